@@ -1,0 +1,153 @@
+//! Decoded events of one stream, or rows of one table, column by column.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Schema, Time, Type, Value};
+
+/// Where an event came from: which input, and the line on which its record starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub input: u32,
+    /// Counted from 1. In a JSON array, where a line may hold everything, it is the record's number.
+    pub line: u64,
+}
+
+/// Every column has one value for each origin.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Batch {
+    pub columns: Vec<Column>,
+    pub origins: Vec<Origin>,
+}
+
+impl Batch {
+    pub fn new(schema: &Schema, capacity: usize) -> Self {
+        let columns = schema.columns.iter().map(|column| Column::new(&column.ty, capacity)).collect();
+        Self { columns, origins: Vec::with_capacity(capacity) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.origins.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.origins.is_empty()
+    }
+
+    pub fn push(&mut self, origin: Origin, values: impl IntoIterator<Item = Value>) {
+        self.columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
+        self.origins.push(origin);
+    }
+
+    /// Takes back the values of a row that was begun but given no origin.
+    pub fn abandon_row(&mut self) {
+        let len = self.len();
+        self.columns.iter_mut().for_each(|column| column.truncate(len));
+    }
+
+    pub fn row(&self, row: usize) -> impl Iterator<Item = Value> {
+        self.columns.iter().map(move |column| column.get(row))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Column {
+    data: Data,
+    /// Ends at the last NULL, so a column without NULLs pays nothing.
+    nulls: Vec<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Data {
+    BigInt(Vec<i64>),
+    Double(Vec<f64>),
+    Timestamp(Vec<Time>),
+    Varchar { text: String, ends: Vec<usize> },
+    Other(Vec<Value>),
+}
+
+impl Column {
+    pub fn new(ty: &Type, capacity: usize) -> Self {
+        let data = match ty {
+            Type::BigInt => Data::BigInt(Vec::with_capacity(capacity)),
+            Type::Double => Data::Double(Vec::with_capacity(capacity)),
+            Type::Timestamp => Data::Timestamp(Vec::with_capacity(capacity)),
+            Type::Varchar => Data::Varchar { text: String::new(), ends: Vec::with_capacity(capacity) },
+            _ => Data::Other(Vec::with_capacity(capacity)),
+        };
+        Self { data, nulls: Vec::new() }
+    }
+
+    /// Appends a NULL, or a value of the column's type.
+    #[inline(always)]
+    pub fn push(&mut self, value: Value) {
+        match (&mut self.data, value) {
+            (Data::BigInt(values), Value::BigInt(value)) => values.push(value),
+            (Data::Double(values), Value::Double(value)) => values.push(value),
+            (Data::Timestamp(values), Value::Timestamp(value)) => values.push(value),
+            (Data::Other(values), value) => values.push(value),
+            (_, Value::Varchar(value)) => self.push_text(&value),
+            (_, value) => {
+                debug_assert!(value.is_null(), "{value:?} does not fit this column");
+                self.push_null();
+            }
+        }
+    }
+
+    /// Appends to a `VARCHAR` column without making a `Value` first.
+    #[inline]
+    pub fn push_text(&mut self, value: &str) {
+        let Data::Varchar { text, ends } = &mut self.data else { unreachable!("text for a column of another type") };
+        text.push_str(value);
+        ends.push(text.len());
+    }
+
+    fn push_null(&mut self) {
+        fn pad<T>(values: &mut Vec<T>, filler: T) -> usize {
+            values.push(filler);
+            values.len() - 1
+        }
+        let row = match &mut self.data {
+            Data::BigInt(values) => pad(values, 0),
+            Data::Double(values) => pad(values, 0.0),
+            Data::Timestamp(values) => pad(values, Time(0)),
+            Data::Varchar { text, ends } => pad(ends, text.len()),
+            Data::Other(values) => pad(values, Value::Null),
+        };
+        self.nulls.resize(row, false);
+        self.nulls.push(true);
+    }
+
+    fn truncate(&mut self, len: usize) {
+        self.nulls.truncate(len);
+        match &mut self.data {
+            Data::BigInt(values) => values.truncate(len),
+            Data::Double(values) => values.truncate(len),
+            Data::Timestamp(values) => values.truncate(len),
+            Data::Varchar { text, ends } => {
+                ends.truncate(len);
+                text.truncate(ends.last().copied().unwrap_or(0));
+            }
+            Data::Other(values) => values.truncate(len),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> Value {
+        if self.nulls.get(row) == Some(&true) {
+            return Value::Null;
+        }
+        match &self.data {
+            Data::BigInt(values) => Value::BigInt(values[row]),
+            Data::Double(values) => Value::Double(values[row]),
+            Data::Timestamp(values) => Value::Timestamp(values[row]),
+            Data::Varchar { text, ends } => Value::text(&text[if row == 0 { 0 } else { ends[row - 1] }..ends[row]]),
+            Data::Other(values) => values[row].clone(),
+        }
+    }
+
+    /// The values of a stream's time column. Empty for a column of another type.
+    #[inline]
+    pub fn times(&self) -> &[Time] {
+        if let Data::Timestamp(values) = &self.data { values } else { &[] }
+    }
+}

@@ -1,0 +1,123 @@
+//! Hashes that are the same on every host and in every release: they place stored state and name alerts.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
+
+use crate::{Value, codec};
+
+/// A 128-bit identity: of an alert, a definition's version, an operator or a row's lineage.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(pub [u64; 2]);
+
+impl Digest {
+    pub fn of(content: &impl Serialize) -> Self {
+        Self::of_bytes(&codec::encode(content))
+    }
+
+    #[inline]
+    fn of_bytes(bytes: &[u8]) -> Self {
+        let hash = xxh3_128(bytes);
+        Self([(hash >> 64) as u64, hash as u64])
+    }
+
+    /// The identity of the ordered pair.
+    #[inline]
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        Self::of_bytes([self.0[0], self.0[1], other.0[0], other.0[1]].map(u64::to_le_bytes).as_flattened())
+    }
+
+    /// The identity of one of several things that come from this one.
+    #[inline]
+    #[must_use]
+    pub fn nth(self, number: u64) -> Self {
+        self.and(Self([0, number]))
+    }
+
+    /// 32 lower-case hexadecimal digits.
+    pub fn hex(self) -> [u8; 32] {
+        std::array::from_fn(|i| b"0123456789abcdef"[(self.0[i / 16] >> (60 - i % 16 * 4)) as usize & 15])
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}{:016x}", self.0[0], self.0[1])
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The hash of an operator's key. Equal keys have equal hashes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct KeyHash(pub u64);
+
+impl KeyHash {
+    #[inline]
+    pub fn of<'a>(key: impl IntoIterator<Item = &'a Value>) -> Self {
+        Self(key.into_iter().fold(0, |seed, value| {
+            let word = |word: i64| xxh3_64_with_seed(&word.to_le_bytes(), seed);
+            match value {
+                Value::Varchar(text) => xxh3_64_with_seed(text.as_bytes(), seed),
+                Value::BigInt(number) => word(*number),
+                Value::Null => word(i64::MIN),
+                Value::Boolean(truth) => word((*truth).into()),
+                Value::Double(number) if number.is_nan() => word(-1),
+                Value::Double(number) => word((number + 0.0).to_bits() as i64),
+                Value::Decimal(number) => xxh3_64_with_seed(&number.normalize().serialize(), seed),
+                Value::Timestamp(time) => word(time.0),
+                Value::Date(date) => word(date.0.into()),
+                Value::Interval(interval) => word(interval.nominal() as i64),
+            }
+        }))
+    }
+
+    /// Hash tables use the lowest and the highest bits, so the slot takes bits from the middle.
+    #[inline]
+    pub fn slot(self) -> Slot {
+        Slot((self.0 >> 40) as u8)
+    }
+}
+
+/// One of the fixed parts into which every operator's keys fall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Slot(pub u8);
+
+impl Slot {
+    pub const COUNT: usize = 256;
+
+    /// The slot that answers for what an event gives without any state. Consecutive events spread evenly.
+    #[inline]
+    pub fn of_event(ordinal: u64) -> Self {
+        Self((ordinal.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8)
+    }
+}
+
+/// The slots from `first` to `last`, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SlotRange {
+    pub first: Slot,
+    pub last: Slot,
+}
+
+impl SlotRange {
+    pub const ALL: Self = Self { first: Slot(0), last: Slot(u8::MAX) };
+
+    /// All slots, in at most `parts` ranges of nearly one size.
+    pub fn split(parts: usize) -> impl Iterator<Item = Self> {
+        let parts = parts.clamp(1, Slot::COUNT);
+        let edge = move |part| part * Slot::COUNT / parts;
+        (0..parts).map(move |part| Self { first: Slot(edge(part) as u8), last: Slot((edge(part + 1) - 1) as u8) })
+    }
+
+    #[inline]
+    pub fn contains(self, slot: Slot) -> bool {
+        self.first <= slot && slot <= self.last
+    }
+}

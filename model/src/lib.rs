@@ -1,0 +1,29 @@
+//! The words that every other part of epzilla shares: values, schemas, batches, the log and what comes out of it.
+//!
+//! Internal to epzilla: this crate has no stable API. Nothing here does I/O or reads a clock.
+
+mod batch;
+pub mod codec;
+mod hash;
+mod interval;
+mod log;
+mod name;
+mod output;
+pub mod read;
+mod schema;
+mod sequencer;
+mod time;
+mod types;
+mod value;
+
+pub use batch::{Batch, Column, Origin};
+pub use hash::{Digest, KeyHash, Slot, SlotRange};
+pub use interval::Interval;
+pub use log::{Chunk, Entry, Position, TableChange};
+pub use name::Name;
+pub use output::{Alert, Failure, Rank, Reason, Signature};
+pub use schema::{ColumnDef, Schema, SchemaKind, Watermark};
+pub use sequencer::{Late, Sequencer};
+pub use time::{DAY, Date, HOUR, MINUTE, Micros, SECOND, Time};
+pub use types::Type;
+pub use value::{Text, Value};

@@ -1,0 +1,44 @@
+//! The types of columns and expressions.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Stored formats hold a variant's index: add new ones at the end.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Type {
+    /// The type of a bare `NULL`, which fits anywhere.
+    Null,
+    Boolean,
+    BigInt,
+    Double,
+    /// The precision and scale, where they are declared. A computed decimal keeps the digits that it has.
+    Decimal(Option<(u8, u8)>),
+    Varchar,
+    Timestamp,
+    Date,
+    Interval,
+}
+
+impl Type {
+    pub fn is_numeric(&self) -> bool {
+        matches!(self, Self::BigInt | Self::Double | Self::Decimal(_))
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Null => "NULL",
+            Self::Boolean => "BOOLEAN",
+            Self::BigInt => "BIGINT",
+            Self::Double => "DOUBLE",
+            Self::Decimal(None) => "DECIMAL",
+            Self::Decimal(Some((precision, scale))) => return write!(f, "DECIMAL({precision},{scale})"),
+            Self::Varchar => "VARCHAR",
+            Self::Timestamp => "TIMESTAMP",
+            Self::Date => "DATE",
+            Self::Interval => "INTERVAL",
+        })
+    }
+}

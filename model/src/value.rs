@@ -1,0 +1,177 @@
+//! One SQL value.
+//!
+//! `Eq`, `Ord` and `Hash` are those of `GROUP BY` and `ORDER BY`: NULL equals NULL and sorts last, NaN equals NaN and
+//! sorts after every other number, and `-0` equals `0`. They are meant for values of one type; the checker casts first.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+use crate::{Date, Interval, KeyHash, Time};
+
+/// Text of up to 23 bytes is held inline, and longer text is shared, so a clone never allocates.
+pub type Text = smol_str::SmolStr;
+
+/// Stored formats hold a variant's index: add new ones at the end.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum Value {
+    #[default]
+    Null,
+    Boolean(bool),
+    BigInt(i64),
+    Double(f64),
+    Decimal(#[serde(with = "crate::codec::decimal")] Decimal),
+    Varchar(Text),
+    Timestamp(Time),
+    Date(Date),
+    Interval(Interval),
+}
+
+impl Value {
+    pub fn text(text: &str) -> Self {
+        Self::Varchar(Text::new(text))
+    }
+
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    #[inline]
+    pub fn is_true(&self) -> bool {
+        matches!(self, Self::Boolean(true))
+    }
+
+    #[inline]
+    pub fn as_time(&self) -> Option<Time> {
+        if let Self::Timestamp(time) = self { Some(*time) } else { None }
+    }
+
+    #[inline]
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::Varchar(text) = self { Some(text) } else { None }
+    }
+
+    /// Equal, and also shown alike: `1.0` and `1.00` are equal but not identical.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Double(a), Self::Double(b)) => a.to_bits() == b.to_bits(),
+            (Self::Decimal(a), Self::Decimal(b)) => a.serialize() == b.serialize(),
+            (Self::Interval(a), Self::Interval(b)) => a == b,
+            _ => self == other,
+        }
+    }
+
+    fn type_order(&self) -> u8 {
+        match self {
+            Self::Boolean(_) => 0,
+            Self::BigInt(_) => 1,
+            Self::Double(_) => 2,
+            Self::Decimal(_) => 3,
+            Self::Varchar(_) => 4,
+            Self::Timestamp(_) => 5,
+            Self::Date(_) => 6,
+            Self::Interval(_) => 7,
+            Self::Null => u8::MAX,
+        }
+    }
+}
+
+impl Ord for Value {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::BigInt(a), Self::BigInt(b)) => a.cmp(b),
+            (Self::Double(a), Self::Double(b)) => a.partial_cmp(b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())),
+            (Self::Timestamp(a), Self::Timestamp(b)) => a.cmp(b),
+            (Self::Varchar(a), Self::Varchar(b)) => a.as_str().cmp(b.as_str()),
+            (Self::Boolean(a), Self::Boolean(b)) => a.cmp(b),
+            (Self::Decimal(a), Self::Decimal(b)) => a.cmp(b),
+            (Self::Date(a), Self::Date(b)) => a.cmp(b),
+            (Self::Interval(a), Self::Interval(b)) => a.nominal().cmp(&b.nominal()),
+            _ => self.type_order().cmp(&other.type_order()),
+        }
+    }
+}
+
+impl PartialOrd for Value {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Value {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Varchar(a), Self::Varchar(b)) => a == b,
+            _ => self.cmp(other).is_eq(),
+        }
+    }
+}
+
+impl Eq for Value {}
+
+impl Hash for Value {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(KeyHash::of([self]).0);
+    }
+}
+
+/// The text that a cast to `VARCHAR` gives; `NULL` for a NULL.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.pad("NULL"),
+            Self::Boolean(value) => value.fmt(f),
+            Self::BigInt(value) => value.fmt(f),
+            Self::Double(value) if value.is_infinite() => f.pad(if *value > 0.0 { "Infinity" } else { "-Infinity" }),
+            Self::Double(value) => {
+                let mut digits = ryu::Buffer::new();
+                let text = digits.format(*value);
+                f.pad(text.strip_suffix(".0").unwrap_or(text))
+            }
+            Self::Decimal(value) => value.fmt(f),
+            Self::Varchar(value) => f.pad(value),
+            Self::Timestamp(value) => value.fmt(f),
+            Self::Date(value) => value.fmt(f),
+            Self::Interval(value) => value.fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_values_hash_alike() {
+        let pairs = [
+            (Value::Double(0.0), Value::Double(-0.0)),
+            (Value::Double(f64::NAN), Value::Double(-f64::NAN)),
+            (Value::Decimal(Decimal::new(10, 1)), Value::Decimal(Decimal::new(100, 2))),
+            (Value::Interval(Interval { months: 1, micros: 0 }), Value::Interval(Interval::of(30 * crate::DAY))),
+        ];
+        for (a, b) in pairs {
+            assert_eq!(a, b);
+            assert_eq!(KeyHash::of([&a]), KeyHash::of([&b]));
+            assert!(!a.is_identical(&b));
+        }
+    }
+
+    #[test]
+    fn nan_and_null_sort_last() {
+        assert!(Value::Double(f64::INFINITY) < Value::Double(f64::NAN));
+        assert!(Value::Double(f64::NAN) < Value::Null);
+    }
+
+    #[test]
+    fn a_value_is_three_words() {
+        assert_eq!(size_of::<Value>(), 24);
+    }
+}

@@ -1,0 +1,1 @@
+//! Internal to epzilla, with no stable API: worker threads that steal work
