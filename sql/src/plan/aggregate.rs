@@ -1,0 +1,56 @@
+//! Aggregates, as both `GROUP BY` and `OVER` use them.
+
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Aggregate {
+    pub function: AggregateFunction,
+    /// The columns of its arguments: none for `count(*)`.
+    pub arguments: Vec<usize>,
+    /// A column that must be true for the row to count.
+    pub filter: Option<usize>,
+    pub distinct: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum AggregateFunction {
+    Count,
+    Sum(Number),
+    Avg(Number),
+    /// Also `bool_and`.
+    Min,
+    /// Also `bool_or`.
+    Max,
+    /// Of a `DOUBLE`: the variance, or with `root` the standard deviation.
+    Spread { sample: bool, root: bool },
+    First { ignore_nulls: bool },
+    Last { ignore_nulls: bool },
+}
+
+/// The type of what is added up.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Number {
+    BigInt,
+    Double,
+    Decimal,
+    /// Without months, or with them counted as 30 days.
+    Interval,
+}
+
+impl AggregateFunction {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::Sum(_) => "sum",
+            Self::Avg(_) => "avg",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::Spread { sample: true, root: true } => "stddev",
+            Self::Spread { sample: true, root: false } => "variance",
+            Self::Spread { sample: false, root: true } => "stddev_pop",
+            Self::Spread { sample: false, root: false } => "var_pop",
+            Self::First { .. } => "first_value",
+            Self::Last { .. } => "last_value",
+        }
+    }
+}

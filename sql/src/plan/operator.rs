@@ -1,0 +1,122 @@
+//! The steps that keep state. Each sees its rows in order of time once the watermark has passed them, key by key.
+
+use epzilla_expr::Expr;
+use epzilla_model::{Micros, Name};
+use serde::Serialize;
+
+use super::{Aggregate, JoinKind};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Operator {
+    /// Without one, nothing is promised about the times of later rows, and rows are taken as they come.
+    pub frontier: Option<Frontier>,
+    /// One for each input.
+    pub ports: Vec<Port>,
+    pub logic: Logic,
+    /// A key that has had no row for this long is forgotten. Only set where it would else be kept for ever.
+    pub ttl: Option<Micros>,
+}
+
+/// A derived watermark: the least of the streams' watermarks, minus `lag`. No later row is before it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Frontier {
+    pub streams: Vec<Name>,
+    pub lag: Micros,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Port {
+    /// The column that orders the rows, if not the row's own time.
+    pub order: Option<usize>,
+    pub key: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Logic {
+    Join(Join),
+    Sliding(Sliding),
+    Grouping(Grouping),
+    /// Drops a row less than this long after the last that passed with its key.
+    Suppress(Micros),
+}
+
+/// A join of two streams. It emits the left row's columns, then the right row's or the `Exists` flag.
+#[derive(Clone, Debug, Serialize)]
+pub struct Join {
+    pub kind: JoinKind,
+    /// In any match, the right row's time is at least this much after the left row's. Negative if it looks back.
+    pub earliest: Micros,
+    /// Never empty. A left row's deadline is the first of them.
+    pub deadlines: Vec<Deadline>,
+    /// Over the left row followed by the right row. It includes the time bounds.
+    pub condition: Expr,
+    pub right_width: usize,
+}
+
+/// An upper bound on the right rows that can match a left row, counted from one of the left row's time columns.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Deadline {
+    pub column: usize,
+    /// The bound as the query gives it: the time of a row that reports an absence.
+    pub offset: Micros,
+    /// The latest time that a matching right row can have.
+    pub last_chance: Micros,
+}
+
+/// Window functions over one partition and order. It emits each row with their results appended.
+#[derive(Clone, Debug, Serialize)]
+pub struct Sliding {
+    pub functions: Vec<WindowFunction>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum WindowFunction {
+    Aggregate(Aggregate, Frame),
+    Lag { column: usize, offset: u64, default: Option<usize>, ignore_nulls: bool },
+}
+
+/// The rows from `start` before the current one, or from the very first, to `end` before it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Frame {
+    Rows { start: Option<u64>, end: u64 },
+    /// With `without_current`, `end` is 0 and the frame holds the other rows of equal time.
+    Range { start: Option<Micros>, end: Micros, without_current: bool },
+}
+
+/// `GROUP BY`. It emits the port's key, `groups`, a session's start and end, and the aggregates.
+#[derive(Clone, Debug, Serialize)]
+pub struct Grouping {
+    pub closing: Closing,
+    /// The grouping columns that are not in the port's key.
+    pub groups: Vec<usize>,
+    pub aggregates: Vec<Aggregate>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub enum Closing {
+    /// `column`, one of `groups`, is the result's time. No row of the group has a time more than `wait` after it.
+    At { column: usize, wait: Micros },
+    /// Every row prolongs its key's session, but where there is a `filter` column only rows that pass are grouped.
+    Session { gap: Micros, filter: Option<usize> },
+}
+
+impl Operator {
+    /// Whether a key stays for ever, unless `ttl` ends it.
+    pub fn remembers_keys(&self) -> bool {
+        match &self.logic {
+            Logic::Sliding(sliding) => sliding.reach().is_none(),
+            Logic::Suppress(_) => self.frontier.is_none(),
+            Logic::Join(_) | Logic::Grouping(_) => false,
+        }
+    }
+}
+
+impl Sliding {
+    /// How long a row can matter to later ones, if time bounds that.
+    pub fn reach(&self) -> Option<Micros> {
+        self.functions.iter().try_fold(0, |longest, function| match function {
+            WindowFunction::Aggregate(_, Frame::Range { start, .. }) => start.map(|start| start.max(longest)),
+            _ => None,
+        })
+    }
+}
