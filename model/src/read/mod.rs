@@ -1,12 +1,58 @@
-//! How a stream's text becomes values.
+//! How text becomes values, and what a definition may say about reading its input.
+//!
+//! An error here is a sentence for the user that quotes the offending text. The caller adds the place.
 
-use serde::{Deserialize, Serialize};
+mod duration;
+mod number;
+mod options;
+mod path;
+mod spelling;
+mod timestamp;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ReadOptions {}
+pub use number::fit_decimal;
+pub use options::{Format, ReadOptions, schema_problems};
+pub use path::{FieldPath, Step};
+pub use timestamp::{TimeFormat, TimeReader, zone};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FieldPath {}
+use crate::{Type, Value};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum TimeFormat {}
+/// Reads a literal, or the operand of a cast. A time that names no zone is in UTC.
+pub fn parse(ty: &Type, text: &str) -> Result<Value, String> {
+    let trimmed = text.trim();
+    match ty {
+        Type::Null => Ok(Value::Null),
+        Type::Varchar => Ok(Value::text(text)),
+        Type::Boolean => boolean(trimmed).map(Value::Boolean),
+        Type::BigInt => number::integer(trimmed).map(Value::BigInt),
+        Type::Double => number::double(trimmed).map(Value::Double),
+        Type::Decimal(None) => number::decimal(trimmed).map(Value::Decimal),
+        Type::Decimal(Some((precision, scale))) => {
+            fit_decimal(number::decimal(trimmed)?, *precision, *scale).map(Value::Decimal)
+        }
+        Type::Timestamp => TimeReader::default().time(trimmed).map(Value::Timestamp),
+        Type::Date => TimeReader::default().date(trimmed).map(Value::Date),
+        Type::Interval => duration::parse(trimmed).map(Value::Interval),
+    }
+}
+
+/// Text as a message shows it: in quotes, cut short, and with control characters escaped.
+pub fn quote(text: &str) -> String {
+    const SHOWN_CHARS: usize = 60;
+    let mut chars = text.chars();
+    let mut shown = String::from("'");
+    for c in chars.by_ref().take(SHOWN_CHARS) {
+        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown + if chars.next().is_some() { "...'" } else { "'" }
+}
+
+fn boolean(text: &str) -> Result<bool, String> {
+    let among = |words: [&str; 6]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    if among(["true", "t", "yes", "y", "on", "1"]) {
+        Ok(true)
+    } else if among(["false", "f", "no", "n", "off", "0"]) {
+        Ok(false)
+    } else {
+        Err(format!("{} is not a BOOLEAN; write true or false", quote(text)))
+    }
+}
