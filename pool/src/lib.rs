@@ -1,1 +1,127 @@
-//! Internal to epzilla, with no stable API: worker threads that steal work
+//! Worker threads that steal work.
+//!
+//! Internal to epzilla: this crate has no stable API.
+//!
+//! A task may name a home worker, so that the state it touches stays in one core's cache. A worker takes its own tasks
+//! first, then those without a home, and then steals, several at once. With nothing to do it sleeps.
+
+mod queues;
+mod task;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::{io, thread};
+
+use queues::Queues;
+pub use task::Task;
+
+/// That of a main thread on Linux, so that what runs without a pool also runs in one.
+const STACK_BYTES: usize = 8 << 20;
+
+/// A handle on some workers. When the last clone is dropped they finish the waiting tasks and end.
+///
+/// The queues have no limit of their own: a caller bounds how many tasks it has in flight.
+#[derive(Clone)]
+pub struct Pool(Arc<Owner>);
+
+struct Owner(Arc<Queues>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Pool {
+    pub fn new(workers: NonZeroUsize) -> io::Result<Self> {
+        let (queues, locals) = Queues::new(workers);
+        let owner = Owner(Arc::new(queues));
+        for (worker, local) in locals.into_iter().enumerate() {
+            let queues = owner.0.clone();
+            thread::Builder::new().name(format!("worker-{worker}")).stack_size(STACK_BYTES).spawn(move || {
+                while let Some(job) = queues.next(worker, &local) {
+                    job();
+                }
+            })?;
+        }
+        Ok(Self(Arc::new(owner)))
+    }
+
+    pub fn workers(&self) -> usize {
+        self.queues().workers()
+    }
+
+    /// Runs `work` on whichever worker is free first.
+    pub fn spawn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Task<T> {
+        let (task, job) = Task::of(work);
+        self.queues().push(None, job);
+        task
+    }
+
+    /// Runs `work` on the worker `home`, counted modulo their number, unless another is idle while that one is busy.
+    pub fn spawn_at<T: Send + 'static>(&self, home: usize, work: impl FnOnce() -> T + Send + 'static) -> Task<T> {
+        let (task, job) = Task::of(work);
+        self.queues().push(Some(home % self.workers()), job);
+        task
+    }
+
+    fn queues(&self) -> &Queues {
+        &self.0.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::sync::Barrier;
+
+    use super::*;
+
+    fn pool(workers: usize) -> Pool {
+        Pool::new(NonZeroUsize::new(workers).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn every_task_gives_its_own_result() {
+        let pool = pool(3);
+        let spawn = |n| if n % 3 == 0 { pool.spawn(move || n * n) } else { pool.spawn_at(n, move || n * n) };
+        let tasks: Vec<_> = (0..1000).map(spawn).collect();
+        assert!(tasks.into_iter().map(Task::join).eq((0..1000).map(|n| n * n)));
+    }
+
+    #[test]
+    fn idle_workers_steal_from_a_busy_one() {
+        let pool = pool(4);
+        for _ in 0..200 {
+            // No task ends until all four run at once, though they have one home.
+            let together = Arc::new(Barrier::new(4));
+            let spawn = |together: Arc<Barrier>| pool.spawn_at(0, move || together.wait().is_leader());
+            let tasks = [(); 4].map(|()| spawn(together.clone()));
+            assert_eq!(tasks.map(Task::join).iter().filter(|&&leads| leads).count(), 1);
+        }
+    }
+
+    #[test]
+    fn no_wake_up_is_lost() {
+        let pool = pool(2);
+        assert!((0..5000).all(|n| pool.spawn_at(n, move || n).join() == n));
+    }
+
+    #[test]
+    fn a_panic_reaches_the_caller_and_spares_the_worker() {
+        let pool = pool(1);
+        let task = pool.spawn(|| panic!("broken"));
+        let panic = catch_unwind(AssertUnwindSafe(|| task.join())).unwrap_err();
+        assert_eq!(panic.downcast_ref(), Some(&"broken"));
+        assert_eq!(pool.spawn(|| 7).join(), 7);
+    }
+
+    #[test]
+    fn a_task_may_spawn_and_outlive_the_callers_handle() {
+        let pool = pool(1);
+        let inner = pool.clone();
+        let outer = pool.spawn(move || inner.spawn(|| "done"));
+        drop(pool);
+        assert_eq!(outer.join().join(), "done");
+    }
+}
