@@ -1,0 +1,56 @@
+//! `LIKE`, `~` and their relatives. A constant pattern is compiled once, into its simplest form.
+
+use epzilla_model::{Text, Type, Value};
+
+use super::coerce::expect;
+use super::compare::compare;
+use super::overload::{apply, choose, resolve};
+use super::{Built, Typed};
+use crate::like::Piece::{self, Any};
+use crate::{Comparison, Expr, LikePattern, RegexPattern, TextPattern};
+
+pub fn like(operand: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: bool) -> Built {
+    let (operand, pattern) = (text(operand, "the left side of LIKE")?, text(pattern, "a pattern")?);
+    let escape = text(escape.unwrap_or(Typed::literal(Value::text("\\"))), "ESCAPE")?;
+    let (Some(source), Some(escape)) = (pattern.as_text(), escape.as_text()) else {
+        return resolve(if ignore_case { "ilike_escape" } else { "like_escape" }, vec![operand, pattern, escape]);
+    };
+    let pattern = LikePattern::new(source, escape, ignore_case)?;
+    let operand = if ignore_case { resolve("lower", vec![operand])? } else { operand };
+    let simplest = match pattern.pieces() {
+        [] | [Piece::Text(_)] => {
+            return compare(Comparison::Equal, operand, Typed::literal(Value::text(pattern.longest_literal())));
+        }
+        [Piece::Text(part), Any] => TextPattern::Prefix(part.into()),
+        [Any, Piece::Text(part)] => TextPattern::Suffix(part.into()),
+        [Any, Piece::Text(part), Any] => TextPattern::Contains(part.into()),
+        _ => TextPattern::Like(pattern),
+    };
+    Ok(matches(operand, simplest))
+}
+
+/// `~`, or `~*`.
+pub fn regex_match(operand: Typed, pattern: Typed, ignore_case: bool) -> Built {
+    let (operand, pattern) = (text(operand, "the left side of `~`")?, text(pattern, "a pattern")?);
+    match pattern.as_text() {
+        Some(source) => Ok(matches(operand, TextPattern::Regex(RegexPattern::new(source, ignore_case)?))),
+        None => resolve(if ignore_case { "~*" } else { "~" }, vec![operand, pattern]),
+    }
+}
+
+/// `contains`, `starts_with` or `ends_with`.
+pub(super) fn search(name: &str, arguments: Vec<Typed>, pattern: fn(Text) -> TextPattern) -> Built {
+    let (builtin, mut arguments) = choose(name, arguments)?;
+    Ok(match arguments[1].as_text().map(Text::new) {
+        Some(part) => matches(arguments.swap_remove(0), pattern(part)),
+        None => apply(builtin, arguments),
+    })
+}
+
+fn text(operand: Typed, role: &str) -> Built {
+    expect(operand, Type::Varchar, role).map_err(|error| error.help("convert it with `CAST(x AS VARCHAR)`"))
+}
+
+fn matches(operand: Typed, pattern: TextPattern) -> Typed {
+    Typed::boolean(Expr::Matches(Box::new(operand.expr), Box::new(pattern)))
+}

@@ -1,0 +1,118 @@
+//! Builds expressions with their types: checks operands, inserts casts and folds constants.
+//!
+//! As in PostgreSQL, a text constant takes the type that its place needs. A constant that fails is left in the tree to
+//! fail at run time, since a guard may keep it from running.
+
+mod call;
+mod coerce;
+mod compare;
+mod literal;
+mod logic;
+mod matching;
+mod operator;
+mod overload;
+mod time;
+
+use std::fmt;
+
+use epzilla_model::{Type, Value};
+
+pub use self::call::{call, function_names};
+pub use self::coerce::{cast, condition, unify};
+pub use self::compare::{between, in_list, is_null, same};
+pub use self::literal::{interval, number};
+pub use self::logic::{and, case, is_truth, not, or};
+pub use self::matching::{like, regex_match};
+pub use self::operator::{BinaryOp, binary, negate};
+pub use self::time::{at_time_zone, window_edge};
+use crate::function::Kind;
+use crate::{Expr, Fault, Function, MAX_NODES, Row};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Typed {
+    pub expr: Expr,
+    pub ty: Type,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TypeError {
+    pub message: String,
+    pub help: Option<String>,
+}
+
+type Built = Result<Typed, TypeError>;
+
+impl Typed {
+    pub fn literal(value: Value) -> Self {
+        let ty = match value {
+            Value::Null => Type::Null,
+            Value::Boolean(_) => Type::Boolean,
+            Value::BigInt(_) => Type::BigInt,
+            Value::Double(_) => Type::Double,
+            Value::Decimal(_) => Type::Decimal(None),
+            Value::Varchar(_) => Type::Varchar,
+            Value::Timestamp(_) => Type::Timestamp,
+            Value::Date(_) => Type::Date,
+            Value::Interval(_) => Type::Interval,
+        };
+        Self { expr: Expr::literal(value), ty }
+    }
+
+    pub fn column(index: usize, ty: Type) -> Self {
+        Self { expr: Expr::Column(index), ty }
+    }
+
+    /// A new node, or its value if its children are constants.
+    fn folded(expr: Expr, ty: Type) -> Self {
+        let is_constant = !matches!(expr, Expr::Column(_)) && expr.children().iter().all(|c| c.as_literal().is_some());
+        let value = if is_constant { expr.eval(Row::one(&[])).ok() } else { None };
+        Self { expr: value.map_or(expr, Expr::literal), ty }
+    }
+
+    fn boolean(expr: Expr) -> Self {
+        Self::folded(expr, Type::Boolean)
+    }
+
+    fn applied(kind: Kind, arguments: impl IntoIterator<Item = Self>, ty: Type) -> Self {
+        let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
+        Self::folded(Expr::Call(Function(Box::new(kind)), arguments), ty)
+    }
+
+    fn as_text(&self) -> Option<&str> {
+        self.expr.as_literal()?.as_str()
+    }
+
+    /// Refuses to use this operand so often that nested forms would grow without bound.
+    fn check_repeats(&self, times: usize) -> Result<(), TypeError> {
+        if self.expr.size().saturating_mul(times) > MAX_NODES {
+            return Err(TypeError::new(format!("this expression grows to more than {MAX_NODES} parts")).help(
+                "BETWEEN, IN and `CASE x WHEN` repeat their operand: compute it in a view, and use that column",
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl TypeError {
+    fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None }
+    }
+
+    fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+impl From<Fault> for TypeError {
+    fn from(fault: Fault) -> Self {
+        Self::new(fault.to_string())
+    }
+}
+
+impl fmt::Display for TypeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.message)
+    }
+}
+
+impl std::error::Error for TypeError {}

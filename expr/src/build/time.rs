@@ -1,0 +1,107 @@
+//! The functions of time whose unit or zone is prepared once.
+
+use epzilla_model::{Micros, Type, Value};
+use rust_decimal::Decimal;
+
+use super::coerce::{cast, expect};
+use super::overload::resolve;
+use super::{Built, TypeError, Typed};
+use crate::Expr;
+use crate::function::Kind;
+use crate::function::calendar::Unit;
+use crate::function::zone::Zone;
+
+/// The start or the end of the window `[start, end)` that holds a time. Windows are aligned to the epoch, or to the
+/// wall clock of a zone.
+pub fn window_edge(time: Typed, size: Micros, zone: Option<&str>, end: bool) -> Built {
+    if size <= 0 {
+        return Err(TypeError::new("a window's size must be more than zero"));
+    }
+    let kind = Kind::WindowEdge { size, zone: zone.map(Zone::named).transpose()?, end };
+    Ok(Typed::applied(kind, [timestamp(time, "a window's time")?], Type::Timestamp))
+}
+
+/// What the wall clock reads at an instant; or, applied to such a reading, the instant again.
+pub fn at_time_zone(time: Typed, zone: Typed) -> Built {
+    let time = timestamp(time, "the left side of AT TIME ZONE")?;
+    let back = is_wall_clock(&time.expr);
+    convert(time, zone, back)
+}
+
+fn convert(time: Typed, zone: Typed, back: bool) -> Built {
+    let name = expect(zone, Type::Varchar, "a time zone")?;
+    let zone = name.as_text().map(Zone::named).transpose()?;
+    Ok(Typed::applied(Kind::Convert { zone, back }, [time, name], Type::Timestamp))
+}
+
+/// PostgreSQL tells the two directions apart by type. With one type of timestamp, the operand's origin tells.
+fn is_wall_clock(time: &Expr) -> bool {
+    match time {
+        Expr::Shift(time, _) => is_wall_clock(time),
+        Expr::Call(function, arguments) => match &*function.0 {
+            Kind::Convert { back, .. } => !back,
+            Kind::Truncate(_) | Kind::Cast { .. } => arguments.iter().any(is_wall_clock),
+            Kind::Builtin(builtin) if matches!(builtin.result, Type::Timestamp | Type::Date) => {
+                builtin.is_operator() && arguments.iter().any(is_wall_clock)
+            }
+            _ => false,
+        },
+        _ => false,
+    }
+}
+
+/// Gives a `DECIMAL`, as in PostgreSQL, so that seconds keep their fraction and dividing a field does not truncate.
+pub(super) fn extract(field: &Typed, source: Typed) -> Built {
+    let word = word(field)?;
+    let (function, scale) = match Unit::named(&word).map_or(&*word, |unit| unit.name) {
+        "epoch" => return resolve("epoch", vec![source]),
+        "second" => ("microsecond", 6),
+        "millisecond" => ("microsecond", 3),
+        "dow" | "dayofweek" | "day_of_week" => ("dayofweek", 0),
+        "doy" | "dayofyear" | "day_of_year" => ("dayofyear", 0),
+        name if name == "isodow" || name == "isoyear" || Unit::named(name).is_some() => (name, 0),
+        _ => return Err(unknown_unit(&word, &["epoch", "dow", "isodow", "doy", "isoyear"])),
+    };
+    let count = cast(resolve(function, vec![source])?, Type::Decimal(None), false)?;
+    if scale == 0 {
+        return Ok(count);
+    }
+    resolve("/", vec![count, Typed::literal(Value::Decimal(Decimal::from(10_i64.pow(scale))))])
+}
+
+pub(super) fn date_trunc(unit: &Typed, time: Typed, zone: Option<Typed>) -> Built {
+    let (unit, time) = (self::unit(unit)?, timestamp(time, "the time of `date_trunc`")?);
+    let truncate = |time| Typed::applied(Kind::Truncate(unit), [time], Type::Timestamp);
+    let Some(zone) = zone else { return Ok(truncate(time)) };
+    match (unit.within_day(), zone.as_text()) {
+        (Some(size), Some(zone)) => window_edge(time, size, Some(zone), false),
+        _ => {
+            zone.check_repeats(2)?;
+            convert(truncate(convert(time, zone.clone(), false)?), zone, true)
+        }
+    }
+}
+
+pub(super) fn date_diff(unit: &Typed, from: Typed, to: Typed) -> Built {
+    let times = [timestamp(from, "the start of `date_diff`")?, timestamp(to, "the end of `date_diff`")?];
+    Ok(Typed::applied(Kind::Boundaries(self::unit(unit)?), times, Type::BigInt))
+}
+
+fn timestamp(time: Typed, role: &str) -> Built {
+    expect(time, Type::Timestamp, role)
+}
+
+fn word(unit: &Typed) -> Result<String, TypeError> {
+    let word = unit.as_text().map(|word| word.trim().to_ascii_lowercase());
+    word.ok_or_else(|| TypeError::new("the unit must be a text constant").help("write it first, in quotes: 'hour'"))
+}
+
+fn unit(unit: &Typed) -> Result<Unit, TypeError> {
+    let word = word(unit)?;
+    Unit::named(&word).ok_or_else(|| unknown_unit(&word, &[]))
+}
+
+fn unknown_unit(word: &str, others: &[&'static str]) -> TypeError {
+    let known: Vec<&str> = Unit::names().chain(others.iter().copied()).collect();
+    TypeError::new(format!("`{word}` is not a unit of time")).help(format!("use one of {}", known.join(", ")))
+}

@@ -1,0 +1,152 @@
+//! What an [`Expr::Call`] runs.
+//!
+//! Most functions and operators are rows in the table of their family: see [`builtin`]. The rest carry something that
+//! was prepared once, such as a type, a unit or a time zone.
+
+#[macro_use]
+pub(crate) mod builtin;
+mod arithmetic;
+pub(crate) mod calendar;
+pub(crate) mod cast;
+pub(crate) mod matching;
+mod math;
+pub(crate) mod text;
+mod time;
+pub(crate) mod variadic;
+pub(crate) mod zone;
+
+use epzilla_model::{Interval, Micros, Type, Value};
+use serde::Serialize;
+
+use self::builtin::Builtin;
+use self::calendar::Unit;
+use self::zone::Zone;
+use crate::fault::Try;
+use crate::show::quote;
+use crate::{Expr, Row};
+
+/// Every function and operator that is chosen by the types of its arguments.
+pub(crate) fn builtins() -> impl Iterator<Item = &'static Builtin> {
+    [arithmetic::TABLE, math::TABLE, text::TABLE, matching::TABLE, time::TABLE].into_iter().flatten()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Function(pub(crate) Box<Kind>);
+
+/// Operators' identities hash the encoding, so add new variants at the end. A builtin is encoded by its signature.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub(crate) enum Kind {
+    Builtin(&'static Builtin),
+    /// Evaluates arguments only until one is not NULL.
+    Coalesce,
+    Cast {
+        from: Type,
+        to: Type,
+        or_null: bool,
+    },
+    Truncate(Unit),
+    /// The number of starts of the unit between two times.
+    Boundaries(Unit),
+    /// From an instant to the clock on the wall, or `back`. Without a zone, the second argument names it.
+    Convert {
+        zone: Option<Zone>,
+        back: bool,
+    },
+    WindowEdge {
+        size: Micros,
+        zone: Option<Zone>,
+        end: bool,
+    },
+}
+
+/// How a call is spelled.
+pub(crate) enum Notation {
+    Prefix(&'static str),
+    Infix(&'static str),
+    /// What stands before and after the list of arguments.
+    Around(String, String),
+}
+
+impl Function {
+    pub(crate) fn call(&self, arguments: &[Expr], row: Row<'_>) -> Try<Value> {
+        if matches!(*self.0, Kind::Coalesce) {
+            let mut values = arguments.iter().map(|argument| argument.eval(row));
+            return values.find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null));
+        }
+        match arguments {
+            [a] => self.apply(&[&*a.eval_ref(row)?]),
+            [a, b] => self.apply(&[&*a.eval_ref(row)?, &*b.eval_ref(row)?]),
+            [a, b, c] => self.apply(&[&*a.eval_ref(row)?, &*b.eval_ref(row)?, &*c.eval_ref(row)?]),
+            _ => {
+                let values = arguments.iter().map(|argument| argument.eval(row)).collect::<Try<Vec<_>>>()?;
+                self.apply(&values.iter().collect::<Vec<_>>())
+            }
+        }
+    }
+
+    #[inline]
+    fn apply(&self, values: &[&Value]) -> Try<Value> {
+        match &*self.0 {
+            Kind::Builtin(builtin) => (builtin.run)(values),
+            prepared => prepared.apply(values),
+        }
+    }
+
+    pub(crate) fn can_fail(&self, arguments: &[Expr]) -> bool {
+        match &*self.0 {
+            Kind::Builtin(builtin) => !(builtin.is_safe)(arguments),
+            Kind::Cast { from, to, or_null } => !or_null && cast::can_fail(from, to),
+            Kind::Convert { zone, .. } => zone.is_none(),
+            Kind::Coalesce | Kind::Truncate(_) | Kind::Boundaries(_) | Kind::WindowEdge { .. } => false,
+        }
+    }
+
+    pub(crate) fn is(&self, name: &str, parameters: &[Type]) -> bool {
+        matches!(*self.0, Kind::Builtin(builtin) if builtin.name == name && builtin.parameters == parameters)
+    }
+
+    pub(crate) fn notation(&self) -> Notation {
+        let call = |name: &str| Notation::Around(format!("{name}("), ")".into());
+        match &*self.0 {
+            Kind::Builtin(builtin) if !builtin.is_operator() => call(builtin.name),
+            Kind::Builtin(builtin) if builtin.parameters.len() == 1 => Notation::Prefix(builtin.name),
+            Kind::Builtin(builtin) => Notation::Infix(builtin.name),
+            Kind::Coalesce => call("coalesce"),
+            Kind::Cast { to, or_null, .. } => {
+                Notation::Around(if *or_null { "TRY_CAST(" } else { "CAST(" }.into(), format!(" AS {to})"))
+            }
+            Kind::Truncate(unit) => Notation::Around(format!("date_trunc('{}', ", unit.name), ")".into()),
+            Kind::Boundaries(unit) => Notation::Around(format!("date_diff('{}', ", unit.name), ")".into()),
+            Kind::Convert { .. } => Notation::Infix("AT TIME ZONE"),
+            Kind::WindowEdge { size, zone, end } => {
+                let zone = zone.as_ref().map(|zone| format!(", {}", quote(zone.name()))).unwrap_or_default();
+                let close = format!(", INTERVAL '{}'{zone})", Interval::in_words(*size));
+                Notation::Around(if *end { "window_end(" } else { "window_start(" }.into(), close)
+            }
+        }
+    }
+}
+
+impl Kind {
+    /// Runs one of the prepared functions, which all give NULL for a NULL.
+    fn apply(&self, values: &[&Value]) -> Try<Value> {
+        use Value::{Timestamp, Varchar};
+        Ok(match (self, values) {
+            (Self::Cast { to, or_null: false, .. }, [value]) => cast::cast(value, to)?,
+            (Self::Cast { to, or_null: true, .. }, [value]) => cast::cast(value, to).unwrap_or_default(),
+            (Self::Truncate(unit), [Timestamp(time)]) => Timestamp(unit.truncate(*time)),
+            (Self::Boundaries(unit), [Timestamp(from), Timestamp(to)]) => Value::BigInt(unit.boundaries(*from, *to)),
+            (Self::Convert { zone: Some(zone), back }, [Timestamp(time), _]) => Timestamp(zone.convert(*time, *back)),
+            (Self::Convert { zone: None, back }, [Timestamp(time), Varchar(name)]) => {
+                Timestamp(Zone::named(name)?.convert(*time, *back))
+            }
+            (Self::WindowEdge { size, zone, end }, [Timestamp(time)]) => Timestamp(match (zone, end) {
+                (None, false) => calendar::floor(*time, *size),
+                (None, true) => calendar::floor(*time, *size).plus(*size),
+                (Some(zone), false) => zone.window_start(*time, *size),
+                (Some(zone), true) => zone.window_end(*time, *size),
+            }),
+            _ => Value::Null,
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! Takes expressions apart and puts them together, for the planner. Nothing here checks types.
+
+use std::slice;
+
+use epzilla_model::{Micros, Type, Value};
+
+use crate::{Expr, Literal};
+
+impl Expr {
+    pub const TRUE: Self = Self::Literal(Literal(Value::Boolean(true)));
+
+    pub fn literal(value: Value) -> Self {
+        Self::Literal(Literal(value))
+    }
+
+    #[inline]
+    pub fn as_literal(&self) -> Option<&Value> {
+        if let Self::Literal(Literal(value)) = self { Some(value) } else { None }
+    }
+
+    /// A flat conjunction without `TRUE`s.
+    pub fn and(terms: Vec<Self>) -> Self {
+        let mut flat: Vec<Self> = terms.into_iter().flat_map(Self::into_conjuncts).collect();
+        if flat.len() > 1 { Self::And(flat) } else { flat.pop().unwrap_or(Self::TRUE) }
+    }
+
+    /// A flat disjunction without `FALSE`s.
+    pub fn or(terms: Vec<Self>) -> Self {
+        let mut flat = Vec::with_capacity(terms.len());
+        for term in terms {
+            match term {
+                Self::Or(inner) => flat.extend(inner),
+                Self::Literal(Literal(Value::Boolean(false))) => {}
+                other => flat.push(other),
+            }
+        }
+        if flat.len() > 1 { Self::Or(flat) } else { flat.pop().unwrap_or(Self::literal(Value::Boolean(false))) }
+    }
+
+    /// This time plus an offset, as at most one `Shift`.
+    #[must_use]
+    pub fn shifted(self, offset: Micros) -> Self {
+        match self {
+            Self::Shift(time, inner) => time.shifted(inner.saturating_add(offset)),
+            _ if offset == 0 => self,
+            _ => Self::Shift(Box::new(self), offset),
+        }
+    }
+
+    /// The conditions that must all hold: none for `TRUE`.
+    #[inline]
+    pub fn conjuncts(&self) -> &[Self] {
+        match self {
+            Self::And(terms) => terms,
+            Self::Literal(Literal(Value::Boolean(true))) => &[],
+            other => slice::from_ref(other),
+        }
+    }
+
+    pub fn into_conjuncts(self) -> Vec<Self> {
+        match self {
+            Self::And(terms) => terms,
+            Self::Literal(Literal(Value::Boolean(true))) => Vec::new(),
+            other => vec![other],
+        }
+    }
+
+    pub fn children(&self) -> &[Self] {
+        match self {
+            Self::Column(_) | Self::Literal(_) => &[],
+            Self::And(all) | Self::Or(all) | Self::Case(all) | Self::Call(_, all) => all,
+            Self::Compare(_, sides) | Self::Same(sides) => &sides[..],
+            Self::Not(one)
+            | Self::IsNull(one)
+            | Self::In(one, _)
+            | Self::Matches(one, _)
+            | Self::Shift(one, _)
+            | Self::Possible(one) => slice::from_ref(one),
+        }
+    }
+
+    pub fn children_mut(&mut self) -> &mut [Self] {
+        match self {
+            Self::Column(_) | Self::Literal(_) => &mut [],
+            Self::And(all) | Self::Or(all) | Self::Case(all) | Self::Call(_, all) => all,
+            Self::Compare(_, sides) | Self::Same(sides) => &mut sides[..],
+            Self::Not(one)
+            | Self::IsNull(one)
+            | Self::In(one, _)
+            | Self::Matches(one, _)
+            | Self::Shift(one, _)
+            | Self::Possible(one) => slice::from_mut(one),
+        }
+    }
+
+    /// Visits every use of a column, from left to right.
+    pub fn visit_columns(&self, visit: &mut impl FnMut(usize)) {
+        match self {
+            Self::Column(column) => visit(*column),
+            _ => self.children().iter().for_each(|child| child.visit_columns(visit)),
+        }
+    }
+
+    /// Replaces every column. `And` and `Or` stay flat, and shifts merge.
+    #[must_use]
+    pub fn substitute(&self, replacement: &impl Fn(usize) -> Self) -> Self {
+        self.clone().into_substituted(replacement)
+    }
+
+    fn into_substituted(mut self, replacement: &impl Fn(usize) -> Self) -> Self {
+        for child in self.children_mut() {
+            *child = std::mem::replace(child, Self::TRUE).into_substituted(replacement);
+        }
+        match self {
+            Self::Column(column) => replacement(column),
+            Self::And(terms) => Self::and(terms),
+            Self::Or(terms) => Self::or(terms),
+            Self::Shift(time, offset) => time.shifted(offset),
+            other => other,
+        }
+    }
+
+    /// The number of nodes. An `IN` list counts as one more for every 16 constants.
+    pub fn size(&self) -> usize {
+        let own = if let Self::In(_, list) = self { 1 + list.len() / 16 } else { 1 };
+        own + self.children().iter().map(Self::size).sum::<usize>()
+    }
+
+    /// Whether some row could make this fail, short of joining texts to more than [`crate::MAX_TEXT_BYTES`].
+    pub fn can_fail(&self) -> bool {
+        !matches!(self, Self::Possible(_)) && (self.fails_itself() || self.children().iter().any(Self::can_fail))
+    }
+
+    /// Whether this node could fail when its children do not.
+    pub fn fails_itself(&self) -> bool {
+        matches!(self, Self::Call(function, arguments) if function.can_fail(arguments))
+    }
+
+    /// The `a` and `b` of `a - b`, if both are timestamps.
+    pub fn as_time_difference(&self) -> Option<(&Self, &Self)> {
+        let Self::Call(function, arguments) = self else { return None };
+        let [later, earlier] = &arguments[..] else { return None };
+        function.is("-", &[Type::Timestamp, Type::Timestamp]).then_some((later, earlier))
+    }
+
+    /// The `x` of `epoch(x)`: a timestamp or an interval, in seconds as a `DOUBLE`.
+    pub fn as_epoch_of(&self) -> Option<&Self> {
+        let Self::Call(function, arguments) = self else { return None };
+        arguments
+            .first()
+            .filter(|_| function.is("epoch", &[Type::Timestamp]) || function.is("epoch", &[Type::Interval]))
+    }
+}
