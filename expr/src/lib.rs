@@ -1,7 +1,7 @@
 //! Typed scalar expressions: how they are built, inspected and evaluated. Nothing here knows SQL text.
 //!
-//! Internal to epzilla: this crate has no stable API. [`build`] checks types and makes an [`Expr`], which gives the same
-//! result on every host.
+//! Internal to epzilla: this crate has no stable API. [`build`] checks types and makes an [`Expr`], which gives the
+//! same result on every host.
 
 pub mod build;
 mod eval;

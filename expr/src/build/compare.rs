@@ -58,7 +58,8 @@ fn unified(mut sides: [Typed; 2]) -> Result<Box<[Expr; 2]>, TypeError> {
     Ok(Box::new(sides.map(|side| side.expr)))
 }
 
-/// The right side of `x comparison constant` in the narrower type of `x`, if the answer stays the same for every `x`.
+/// The right side of `x comparison constant` in the narrower type of `x`, if that type holds it exactly.
+/// A bound on an integer is first moved to the whole number that admits the same values.
 fn narrowed(constant: Typed, ty: &Type, comparison: Comparison) -> Typed {
     let is_wider = *ty != Type::Null && widening(ty, &without_digits(&constant.ty)).is_some_and(|steps| steps > 0);
     let Some(value) = constant.expr.as_literal().filter(|_| is_wider) else { return constant };

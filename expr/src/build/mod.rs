@@ -62,10 +62,11 @@ impl Typed {
         Self { expr: Expr::Column(index), ty }
     }
 
-    /// A new node, or its value if its children are constants.
+    /// A new node, or its value if its children are constants. A wall clock's reading stays, to show its origin.
     fn folded(expr: Expr, ty: Type) -> Self {
         let is_constant = !matches!(expr, Expr::Column(_)) && expr.children().iter().all(|c| c.as_literal().is_some());
-        let value = if is_constant { expr.eval(Row::one(&[])).ok() } else { None };
+        let value =
+            if is_constant && time::wall_clock_zone(&expr).is_none() { expr.eval(Row::one(&[])).ok() } else { None };
         Self { expr: value.map_or(expr, Expr::literal), ty }
     }
 

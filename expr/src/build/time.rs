@@ -21,10 +21,10 @@ pub fn window_edge(time: Typed, size: Micros, zone: Option<&str>, end: bool) -> 
     Ok(Typed::applied(kind, [timestamp(time, "a window's time")?], Type::Timestamp))
 }
 
-/// What the wall clock reads at an instant; or, applied to such a reading, the instant again.
+/// What the wall clock reads at an instant; or, applied to such a reading in the same zone, the instant again.
 pub fn at_time_zone(time: Typed, zone: Typed) -> Built {
     let time = timestamp(time, "the left side of AT TIME ZONE")?;
-    let back = is_wall_clock(&time.expr);
+    let back = wall_clock_zone(&time.expr) == Some(&zone.expr);
     convert(time, zone, back)
 }
 
@@ -34,20 +34,19 @@ fn convert(time: Typed, zone: Typed, back: bool) -> Built {
     Ok(Typed::applied(Kind::Convert { zone, back }, [time, name], Type::Timestamp))
 }
 
-/// PostgreSQL tells the two directions apart by type. With one type of timestamp, the operand's origin tells.
-fn is_wall_clock(time: &Expr) -> bool {
-    match time {
-        Expr::Shift(time, _) => is_wall_clock(time),
+/// The zone whose wall clock an expression reads, if it does. PostgreSQL knows such a reading by its type; with one
+/// type of timestamp, only its origin tells.
+pub(super) fn wall_clock_zone(time: &Expr) -> Option<&Expr> {
+    let keeps_origin = match time {
         Expr::Call(function, arguments) => match &*function.0 {
-            Kind::Convert { back, .. } => !back,
-            Kind::Truncate(_) | Kind::Cast { .. } => arguments.iter().any(is_wall_clock),
-            Kind::Builtin(builtin) if matches!(builtin.result, Type::Timestamp | Type::Date) => {
-                builtin.is_operator() && arguments.iter().any(is_wall_clock)
-            }
+            Kind::Convert { back, .. } => return arguments.get(1).filter(|_| !back),
+            Kind::Truncate(_) | Kind::Cast { to: Type::Timestamp | Type::Date, .. } => true,
+            Kind::Builtin(builtin) => builtin.is_operator() && matches!(builtin.result, Type::Timestamp | Type::Date),
             _ => false,
         },
-        _ => false,
-    }
+        other => matches!(other, Expr::Shift(..)),
+    };
+    if keeps_origin { time.children().iter().find_map(wall_clock_zone) } else { None }
 }
 
 /// Gives a `DECIMAL`, as in PostgreSQL, so that seconds keep their fraction and dividing a field does not truncate.

@@ -17,7 +17,7 @@ table! {
     "sign"(x: Decimal) -> Decimal = x.mantissa().signum().into();
     "sign"(x: f64) -> f64 = if x == 0.0 { 0.0 } else { x.signum() };
 
-    // PostgreSQL rounds an integer as a double, so that `floor(n) / 2` keeps its fraction. A decimal does, and is exact.
+    // An integer is rounded as a decimal: exactly, and so that `floor(n) / 2` keeps its fraction as in PostgreSQL.
     "floor"(x: Decimal) -> Decimal = unsigned_zero(x.floor());
     "floor"(x: f64) -> f64 = x.floor();
     "ceil"(x: Decimal) -> Decimal = unsigned_zero(x.ceil());

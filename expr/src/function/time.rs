@@ -17,8 +17,10 @@ table! {
     "+"(days: i64, date: Date) -> Try<Date> = add_days(date, days);
     "-"(a: Date, b: Date) -> i64 = i64::from(a.0) - i64::from(b.0);
     "-"(date: Date, days: i64) -> Try<Date> = add_days(date, days.saturating_neg());
-    "+"(a: Interval, b: Interval) -> Try<Interval> = interval(a.months.checked_add(b.months), a.micros.checked_add(b.micros));
-    "-"(a: Interval, b: Interval) -> Try<Interval> = interval(a.months.checked_sub(b.months), a.micros.checked_sub(b.micros));
+    "+"(a: Interval, b: Interval) -> Try<Interval> =
+        interval(a.months.checked_add(b.months), a.micros.checked_add(b.micros));
+    "-"(a: Interval, b: Interval) -> Try<Interval> =
+        interval(a.months.checked_sub(b.months), a.micros.checked_sub(b.micros));
     "-"(length: Interval) -> Try<Interval> = negate(length);
     "*"(length: Interval, factor: f64) -> Try<Interval> = scale(length, factor, 1.0);
     "*"(factor: f64, length: Interval) -> Try<Interval> = scale(length, factor, 1.0);

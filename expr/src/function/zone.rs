@@ -2,7 +2,7 @@
 //!
 //! A window starts whenever the wall clock runs onto a multiple of the size, or is set into another multiple's span.
 //! Setting it back within one span starts no window, so that a day has 25 hours; but a window that the repeated time
-//! holds whole is repeated too, so that an hour stays an hour. Both edges follow this one rule, so windows never overlap.
+//! holds whole is repeated too, so that an hour stays an hour. Both edges follow this rule, so windows tile time.
 
 use std::hash::{Hash, Hasher};
 

@@ -1,0 +1,6 @@
+//! Tests of scalar expressions, through the builders that the SQL front end calls.
+
+mod notation;
+mod planning;
+mod properties;
+mod values;
