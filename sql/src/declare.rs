@@ -1,0 +1,237 @@
+//! Checks `CREATE STREAM` and `CREATE TABLE`, and the lengths of time that rules state.
+
+use std::collections::HashMap;
+
+use epzilla_model::read::{self, FieldPath, ReadOptions, TimeFormat};
+use epzilla_model::{ColumnDef, DAY, HOUR, Micros, Name, Schema, SchemaKind, Type, Value, Watermark};
+
+use crate::diagnostic::{Diagnostic, Span, did_you_mean};
+use crate::scalar;
+use crate::syntax::ast::{self, BinaryOp, ExprKind, Kind};
+
+/// Ten thousand years: sums of a few such lengths and a time cannot overflow.
+pub const MAX_DURATION: Micros = 3_652_425 * DAY;
+
+const DEFAULT_MAX_FUTURE: Micros = HOUR;
+const STREAM_OPTIONS: [&str; 2] = ["idle_timeout", "max_future"];
+
+/// The schema that a statement declares, or `None` with all its mistakes reported.
+pub fn schema(input: &ast::CreateInput, diagnostics: &mut Vec<Diagnostic>) -> Option<Schema> {
+    let known = diagnostics.len();
+    let mut declaration = Declaration { input, columns: Vec::new(), indexes: HashMap::new(), diagnostics };
+    input.columns.iter().for_each(|column| declaration.add_column(column));
+    let kind = if input.kind == Kind::Table { declaration.table() } else { declaration.stream() };
+    let read = declaration.read_options();
+    let schema = Schema { name: input.name.name.clone(), kind, columns: declaration.columns, read };
+    diagnostics.extend(read::schema_problems(&schema).into_iter().map(|(column, problem)| {
+        let blamed = column.and_then(|column| input.columns.get(column)).map_or(&input.name, |column| &column.name);
+        explained(blamed.span, &problem, "make the columns and the options agree")
+    }));
+    (diagnostics.len() == known).then_some(schema)
+}
+
+/// The length of a constant interval that is not negative and has no months.
+pub fn duration(expr: &ast::Expr) -> Result<Micros, Diagnostic> {
+    match scalar::constant(expr)?.expr.as_literal().unwrap_or(&Value::Null) {
+        Value::Varchar(text) => duration_option(&ast::Quoted { text: text.clone(), span: expr.span }),
+        value => length(value, expr.span),
+    }
+}
+
+/// The same for a text such as `'30s'`.
+pub fn duration_option(value: &ast::Quoted) -> Result<Micros, Diagnostic> {
+    let help = "write a number and a unit, such as '30 seconds' or '5m'";
+    let parsed = read::parse(&Type::Interval, &value.text);
+    length(&parsed.map_err(|problem| explained(value.span, &problem, help))?, value.span)
+}
+
+fn length(value: &Value, span: Span) -> Result<Micros, Diagnostic> {
+    let (message, help) = match value {
+        Value::Interval(interval) => match interval.fixed() {
+            Some(length @ 0..=MAX_DURATION) => return Ok(length),
+            Some(..0) => ("this length of time is negative", "remove the minus sign"),
+            Some(_) => ("this length of time is too great", "keep it within 10,000 years"),
+            None => ("months and years have no fixed length", "count in days, such as INTERVAL '30' DAY"),
+        },
+        _ => ("a length of time is needed here", "write an interval, such as INTERVAL '5' MINUTE"),
+    };
+    Err(Diagnostic::error(span, message).help(help))
+}
+
+/// A reader's message gives its advice, if it has any, after a semicolon.
+fn explained(span: Span, problem: &str, otherwise: &str) -> Diagnostic {
+    let (message, help) = problem.rsplit_once("; ").unwrap_or((problem, otherwise));
+    Diagnostic::error(span, message).help(help)
+}
+
+struct Declaration<'a> {
+    input: &'a ast::CreateInput,
+    /// One for each of the statement's, whatever its mistakes.
+    columns: Vec<ColumnDef>,
+    indexes: HashMap<&'a Name, usize>,
+    diagnostics: &'a mut Vec<Diagnostic>,
+}
+
+impl<'a> Declaration<'a> {
+    fn report(&mut self, span: Span, message: impl Into<String>, help: impl Into<String>) {
+        self.diagnostics.push(Diagnostic::error(span, message).help(help));
+    }
+
+    fn checked<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|diagnostic| self.diagnostics.push(diagnostic)).ok()
+    }
+
+    fn add_column(&mut self, column: &'a ast::ColumnDef) {
+        let ast::ColumnDef { name, ty, not_null, from, format } = column;
+        if *self.indexes.entry(&name.name).or_insert(self.columns.len()) != self.columns.len() {
+            let help = "rename one: names ignore letter case, and `FROM 'field'` says which field a column reads";
+            self.report(name.span, format!("the column `{name}` is declared twice"), help);
+        }
+        let from = from.as_ref().and_then(|path| {
+            let help = "write a path such as 'reader.zone' or 'coordinates[0]'";
+            self.checked(FieldPath::parse(&path.text).map_err(|problem| explained(path.span, &problem, help)))
+        });
+        let format = format.as_ref().and_then(|format| {
+            let help = "write a layout such as '%d/%m/%Y %H:%M', or 'epoch_s', 'epoch_ms', 'epoch_us' or 'epoch_ns'";
+            self.checked(TimeFormat::parse(&format.text).map_err(|problem| explained(format.span, &problem, help)))
+        });
+        self.columns.push(ColumnDef { name: name.name.clone(), ty: ty.clone(), not_null: *not_null, from, format });
+    }
+
+    /// Finds a time column or a key's column, and makes it `NOT NULL`.
+    fn require(&mut self, name: &ast::Ident) -> Option<usize> {
+        if let Some(&index) = self.indexes.get(&name.name) {
+            self.columns[index].not_null = true;
+            return Some(index);
+        }
+        let near = did_you_mean(name.name.as_str(), self.columns.iter().map(|column| column.name.as_str()));
+        let help = near.map_or("declare it in this list".into(), |near| format!("did you mean `{near}`?"));
+        self.report(name.span, format!("`{}` has no column `{name}`", self.input.name), help);
+        None
+    }
+
+    fn table(&mut self) -> SchemaKind {
+        let input = self.input;
+        for watermark in &input.watermarks {
+            self.report(watermark.span, "a table has no `WATERMARK`", "declare events with `CREATE STREAM`");
+        }
+        for extra in input.keys.iter().skip(1) {
+            self.report(
+                extra.span,
+                "a table has only one primary key",
+                "for several columns, write `PRIMARY KEY (a, b)`",
+            );
+        }
+        let mut key = Vec::new();
+        for name in input.keys.iter().take(1).flat_map(|key| &key.columns) {
+            match self.require(name) {
+                Some(index) if key.contains(&index) => {
+                    self.report(name.span, format!("`{name}` is in the key twice"), "remove one");
+                }
+                index => key.extend(index),
+            }
+        }
+        SchemaKind::Table { key }
+    }
+
+    fn stream(&mut self) -> SchemaKind {
+        let input = self.input;
+        for key in &input.keys {
+            let help = "remove it, or declare reference facts with `CREATE TABLE`";
+            self.report(key.span, "a stream has no `PRIMARY KEY`: every event counts", help);
+        }
+        for extra in input.watermarks.iter().skip(1) {
+            self.report(extra.span, "a stream has only one `WATERMARK`", "keep the one for the time of the event");
+        }
+        let watermark = input.watermarks.first().and_then(|watermark| self.watermark(watermark));
+        let [idle_timeout, max_future] = STREAM_OPTIONS.map(|name| {
+            let option = input.options.iter().find(|option| option.name.name.is(name))?;
+            self.checked(duration_option(&option.value))
+        });
+        SchemaKind::Stream { watermark, idle_timeout, max_future: max_future.unwrap_or(DEFAULT_MAX_FUTURE) }
+    }
+
+    fn watermark(&mut self, watermark: &ast::Watermark) -> Option<Watermark> {
+        let ast::Watermark { column: time, expr, .. } = watermark;
+        let column = self.require(time)?;
+        let ty = &self.columns[column].ty;
+        if *ty != Type::Timestamp {
+            let message = format!("the time column `{time}` is {ty}, not TIMESTAMP");
+            self.report(time.span, message, "declare it as TIMESTAMP, which also reads dates and epoch numbers");
+        }
+        let is_time = |expr: &ast::Expr| matches!(&expr.kind, ExprKind::Column { name, .. } if name.name == time.name);
+        let delay = match &expr.kind {
+            _ if is_time(expr) => Ok(0),
+            ExprKind::Binary { op: BinaryOp::Subtract, left, right } if is_time(left) => duration(right),
+            _ => Err(Diagnostic::error(expr.span, "a watermark is its time column, less a constant delay")
+                .help(format!("write `AS {time} - INTERVAL '5' SECOND`, or `AS {time}` if events come in order"))),
+        };
+        Some(Watermark { column, delay: self.checked(delay)? })
+    }
+
+    fn read_options(&mut self) -> ReadOptions {
+        let input = self.input;
+        let own: &[&str] = if input.kind == Kind::Stream { &STREAM_OPTIONS } else { &[] };
+        let mut options = ReadOptions::default();
+        for ast::Setting { name, value } in &input.options {
+            if let Some(known) = ReadOptions::NAMES.iter().find(|known| name.name.is(known)) {
+                let set = options.set(known, &value.text);
+                self.checked(
+                    set.map_err(|problem| explained(value.span, &problem, "correct the value, or remove the option")),
+                );
+            } else if !own.iter().any(|own| name.name.is(own)) {
+                let names = [ReadOptions::NAMES, own].concat();
+                let help = match did_you_mean(name.name.as_str(), &names) {
+                    Some(near) => format!("did you mean `{near}`?"),
+                    None => format!("the options are {}", names.join(", ")),
+                };
+                self.report(name.span, format!("a {} has no option `{name}`", input.kind), help);
+            }
+        }
+        options
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use epzilla_model::SECOND;
+
+    use super::*;
+    use crate::syntax::{self, ast::Statement};
+
+    fn declare(text: &str) -> (Option<Schema>, Vec<Diagnostic>) {
+        let mut diagnostics = Vec::new();
+        let [Statement::Input(input)] = &syntax::parse(0, text, &mut diagnostics)[..] else {
+            panic!("{diagnostics:?}")
+        };
+        (schema(input, &mut diagnostics), diagnostics)
+    }
+
+    #[test]
+    fn a_stream_has_its_watermark_and_options() {
+        let text = "CREATE STREAM s (k TEXT, ts DATETIME, WATERMARK FOR TS AS ts - INTERVAL '5' SECOND)
+                    WITH (idle_timeout = '30s', 'nullstr' = 'NA', header = false)";
+        let schema = declare(text).0.unwrap();
+        let watermark = Some(Watermark { column: 1, delay: 5 * SECOND });
+        assert_eq!(schema.kind, SchemaKind::Stream { watermark, idle_timeout: Some(30 * SECOND), max_future: HOUR });
+        assert_eq!(schema.columns.iter().map(|column| column.not_null).collect::<Vec<_>>(), [false, true]);
+        assert_eq!((schema.read.nullstr.as_deref(), schema.read.header), (Some("NA"), Some(false)));
+    }
+
+    #[test]
+    fn a_key_keeps_its_order() {
+        let schema = declare("CREATE TABLE t (a INT, b INT, PRIMARY KEY (b, a))").0.unwrap();
+        assert_eq!(schema.kind, SchemaKind::Table { key: vec![1, 0] });
+    }
+
+    #[test]
+    fn all_mistakes_come_in_one_pass() {
+        let text = "CREATE STREAM s (a INT PRIMARY KEY, A INT, ts DATE, WATERMARK FOR ts AS ts - INTERVAL '1' MONTH)
+                    WITH (delimter = ';', format = 'xml', max_future = '-1h')";
+        let (schema, mistakes) = declare(text);
+        let blamed: Vec<_> = mistakes.iter().map(|mistake| &text[mistake.span.range()]).collect();
+        assert_eq!(blamed, ["A", "PRIMARY KEY", "ts", "INTERVAL '1' MONTH", "'-1h'", "delimter", "'xml'"]);
+        assert_eq!(mistakes[5].help.as_deref(), Some("did you mean `delimiter`?"));
+        assert_eq!(schema, None);
+    }
+}

@@ -1,0 +1,439 @@
+//! The syntax tree of a rules file.
+//!
+//! Its serialised form is a definition's identity: spans are skipped and names are case-folded, and the parser has
+//! already dropped redundant parentheses and optional words. Rules that parse the same give the same bytes.
+
+use std::fmt;
+
+use epzilla_model::{Interval, Name, Text, Type};
+use serde::{Serialize, Serializer};
+
+use crate::diagnostic::Span;
+
+/// A name, and where it was written.
+#[derive(Clone, Debug)]
+pub struct Ident {
+    pub name: Name,
+    pub span: Span,
+}
+
+impl Serialize for Ident {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.name.folded().serialize(serializer)
+    }
+}
+
+impl fmt::Display for Ident {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}
+
+/// The content of a string literal or of an option's value.
+#[derive(Clone, Debug, Serialize)]
+pub struct Quoted {
+    pub text: Text,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Statement {
+    /// `CREATE STREAM` or `CREATE TABLE`.
+    Input(Box<CreateInput>),
+    /// `CREATE VIEW` or `CREATE TRIGGER`.
+    Derived(Box<CreateDerived>),
+    Drop {
+        kind: Kind,
+        if_exists: bool,
+        name: Ident,
+    },
+    /// A definition whose mistake has been reported. Whatever reads it should fail without a word.
+    Broken {
+        name: Ident,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Kind {
+    Stream,
+    Table,
+    View,
+    Trigger,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Stream => "stream",
+            Self::Table => "table",
+            Self::View => "view",
+            Self::Trigger => "trigger",
+        })
+    }
+}
+
+/// What a `CREATE` says of an earlier definition with its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Existing {
+    Unmentioned,
+    /// `OR REPLACE`
+    Replace,
+    /// `IF NOT EXISTS`
+    Keep,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CreateInput {
+    /// `Stream` or `Table`.
+    pub kind: Kind,
+    #[serde(skip)]
+    pub existing: Existing,
+    pub name: Ident,
+    pub columns: Vec<ColumnDef>,
+    /// Every `WATERMARK` that was written. More than one is a mistake.
+    pub watermarks: Vec<Watermark>,
+    /// Every `PRIMARY KEY` that was written, on a column or apart. More than one is a mistake.
+    pub keys: Vec<PrimaryKey>,
+    pub options: Vec<Setting>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ColumnDef {
+    pub name: Ident,
+    pub ty: Type,
+    pub not_null: bool,
+    pub from: Option<Quoted>,
+    pub format: Option<Quoted>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Watermark {
+    pub column: Ident,
+    pub expr: Expr,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PrimaryKey {
+    pub columns: Vec<Ident>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+/// One `name = value` of `WITH (...)`. A list of them is sorted by name and has no name twice.
+#[derive(Clone, Debug, Serialize)]
+pub struct Setting {
+    pub name: Ident,
+    pub value: Quoted,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CreateDerived {
+    /// `View` or `Trigger`.
+    pub kind: Kind,
+    #[serde(skip)]
+    pub existing: Existing,
+    pub name: Ident,
+    /// New names for the query's columns, if not empty.
+    pub columns: Vec<Ident>,
+    pub options: Vec<Setting>,
+    pub query: Query,
+    pub suppress: Option<Box<Suppress>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Suppress {
+    pub by: Vec<Ident>,
+    pub duration: Expr,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Query {
+    pub with: Vec<Cte>,
+    /// The branches of `UNION ALL`: at least one.
+    pub branches: Vec<Branch>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Cte {
+    pub name: Ident,
+    /// New names for the query's columns, if not empty.
+    pub columns: Vec<Ident>,
+    pub query: Query,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Branch {
+    Select(Box<Select>),
+    /// A query in parentheses that has a `WITH` of its own. Any other is merged into the query around it.
+    Nested(Box<Query>),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Select {
+    pub items: Vec<SelectItem>,
+    pub from: TableRef,
+    /// Applied from left to right. A comma is an inner join without a constraint.
+    pub joins: Vec<Join>,
+    pub filter: Option<Expr>,
+    pub group_by: Vec<Expr>,
+    pub having: Option<Box<Expr>>,
+    pub windows: Vec<NamedWindow>,
+    pub qualify: Option<Box<Expr>>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum SelectItem {
+    /// `*` or `table.*`
+    Wildcard {
+        table: Option<Ident>,
+        #[serde(skip)]
+        span: Span,
+    },
+    Expr {
+        expr: Expr,
+        alias: Option<Ident>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TableRef {
+    pub relation: Relation,
+    pub alias: Option<Ident>,
+    /// New names for the columns, if not empty: `AS alias (a, b)`.
+    pub columns: Vec<Ident>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Relation {
+    Named(Ident),
+    Query(Box<Query>),
+    Windowed(Box<Windowed>),
+}
+
+/// `TUMBLE`, `HOP` or `SESSION`, in either spelling.
+#[derive(Clone, Debug, Serialize)]
+pub struct Windowed {
+    /// A name or a query.
+    pub source: Relation,
+    pub time: Ident,
+    pub shape: WindowShape,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum WindowShape {
+    Tumble { size: Expr, zone: Option<Quoted> },
+    Hop { slide: Expr, size: Expr, zone: Option<Quoted> },
+    Session { partition_by: Vec<Expr>, gap: Expr },
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub table: TableRef,
+    pub constraint: JoinConstraint,
+    /// From the join's first word to the end of its table.
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum JoinConstraint {
+    /// A comma or `CROSS JOIN`.
+    None,
+    On(Expr),
+    Using(Vec<Ident>),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NamedWindow {
+    pub name: Ident,
+    pub spec: WindowSpec,
+}
+
+/// What follows `OVER`. `OVER w` is a `base` and nothing else.
+#[derive(Clone, Debug, Serialize)]
+pub struct WindowSpec {
+    pub base: Option<Ident>,
+    pub partition_by: Vec<Expr>,
+    pub order_by: Vec<OrderKey>,
+    pub frame: Option<Frame>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct OrderKey {
+    pub expr: Expr,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+/// A frame without `BETWEEN` ends at `CurrentRow`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Frame {
+    pub units: FrameUnits,
+    pub start: FrameBound,
+    pub end: FrameBound,
+    pub exclude: Exclude,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum FrameUnits {
+    Rows,
+    Range,
+    Groups,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum FrameBound {
+    UnboundedPreceding,
+    Preceding(Expr),
+    CurrentRow,
+    Following(Expr),
+    UnboundedFollowing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Exclude {
+    NoOthers,
+    CurrentRow,
+    Group,
+    Ties,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Expr {
+    pub kind: ExprKind,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+/// Every negated form (`NOT IN`, `IS NOT NULL`, `!~`, ...) is a `Not` around the plain one.
+#[derive(Clone, Debug, Serialize)]
+pub enum ExprKind {
+    Null,
+    Boolean(bool),
+    /// As written, with its minus sign if it has one.
+    Number(Text),
+    String(Text),
+    Interval(Interval),
+    Column {
+        table: Option<Box<Ident>>,
+        name: Ident,
+    },
+    Not(Box<Expr>),
+    Negate(Box<Expr>),
+    /// At least two terms, none of them an `And`.
+    And(Vec<Expr>),
+    /// At least two terms, none of them an `Or`.
+    Or(Vec<Expr>),
+    Binary {
+        op: BinaryOp,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
+    /// `IS NULL`, `IS TRUE`, ...
+    Is {
+        expr: Box<Expr>,
+        test: Test,
+    },
+    Between {
+        expr: Box<Expr>,
+        low: Box<Expr>,
+        high: Box<Expr>,
+    },
+    Like {
+        expr: Box<Expr>,
+        pattern: Box<Expr>,
+        escape: Option<Box<Expr>>,
+        ignore_case: bool,
+    },
+    InList {
+        expr: Box<Expr>,
+        list: Vec<Expr>,
+    },
+    InQuery {
+        expr: Box<Expr>,
+        query: Box<Query>,
+    },
+    Exists(Box<Query>),
+    Subquery(Box<Query>),
+    Case {
+        operand: Option<Box<Expr>>,
+        arms: Vec<(Expr, Expr)>,
+        otherwise: Option<Box<Expr>>,
+    },
+    /// Also a typed literal: `DATE '2026-01-01'`. `lenient` is `TRY_CAST`.
+    Cast {
+        expr: Box<Expr>,
+        ty: Type,
+        lenient: bool,
+    },
+    /// Also the functions with a syntax of their own, and `AT TIME ZONE`.
+    Call(Box<Call>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum BinaryOp {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Power,
+    Concat,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    IsDistinctFrom,
+    /// `~`
+    Matches,
+    /// `~*`
+    MatchesIgnoringCase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Test {
+    Null,
+    True,
+    False,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Call {
+    pub name: Ident,
+    pub args: Vec<Expr>,
+    /// `count(*)`, which has no `args`.
+    pub star: bool,
+    pub distinct: bool,
+    pub ignore_nulls: bool,
+    pub order_by: Vec<OrderKey>,
+    pub filter: Option<Box<Expr>>,
+    pub over: Option<Box<WindowSpec>>,
+}

@@ -1,0 +1,112 @@
+//! Calls. The functions to which SQL gives a syntax of their own become plain calls, as they do in PostgreSQL.
+
+use super::ast::{Call, Expr, ExprKind, Ident};
+use super::expr::Precedence;
+use super::lexer::TokenKind;
+use super::parser::{Parsed, Parser};
+use crate::diagnostic::Span;
+
+impl Call {
+    fn new(name: Ident, args: Vec<Expr>) -> Box<Self> {
+        let (star, distinct, ignore_nulls) = (false, false, false);
+        Box::new(Self { name, args, star, distinct, ignore_nulls, order_by: Vec::new(), filter: None, over: None })
+    }
+}
+
+pub fn plain_call(name: &str, span: Span, args: Vec<Expr>) -> ExprKind {
+    ExprKind::Call(Call::new(Ident { name: name.into(), span }, args))
+}
+
+impl Parser<'_> {
+    /// All that follows a function's name.
+    pub fn call(&mut self, name: Ident) -> Parsed<ExprKind> {
+        let special: fn(&mut Self, &Ident) -> Parsed<ExprKind> = match name.name.folded().as_str() {
+            "cast" | "try_cast" => Self::cast,
+            "extract" => Self::extract,
+            "position" => Self::position,
+            "substring" => Self::substring,
+            "trim" => Self::trim,
+            _ => return self.ordinary_call(name).map(ExprKind::Call),
+        };
+        self.parenthesised(|parser| special(parser, &name))
+    }
+
+    fn ordinary_call(&mut self, name: Ident) -> Parsed<Box<Call>> {
+        let mut call = Call::new(name, Vec::new());
+        self.expect("(")?;
+        call.star = self.eat("*");
+        if !call.star && !self.at(")") {
+            call.distinct = self.eat_one_of(&[("DISTINCT", true), ("ALL", false)]).unwrap_or(false);
+            call.args = self.list(Self::expr)?;
+            call.ignore_nulls = self.ignores_nulls();
+            call.order_by = self.order_by()?;
+            call.ignore_nulls |= self.ignores_nulls();
+        }
+        if !self.eat(")") {
+            return self.expected("`,` or `)`");
+        }
+        call.ignore_nulls |= self.ignores_nulls();
+        if self.eat_all(&["FILTER", "("]) {
+            self.eat("WHERE");
+            call.filter = Some(self.boxed_expr()?);
+            self.expect(")")?;
+        }
+        call.over = self.after("OVER", Self::window_spec)?;
+        Ok(call)
+    }
+
+    fn ignores_nulls(&mut self) -> bool {
+        !self.eat_all(&["RESPECT", "NULLS"]) && self.eat_all(&["IGNORE", "NULLS"])
+    }
+
+    fn cast(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        let expr = self.boxed_expr()?;
+        self.expect("AS")?;
+        Ok(ExprKind::Cast { expr, ty: self.data_type()?, lenient: name.name.is("try_cast") })
+    }
+
+    /// `extract(hour FROM ts)` is `extract('hour', ts)`.
+    fn extract(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        if !matches!(self.token.kind, TokenKind::Word | TokenKind::String) {
+            return self.expected("a field such as `hour`");
+        }
+        let field = self.quoted();
+        let field = Expr { kind: ExprKind::String(field.text.to_lowercase().into()), span: field.span };
+        if !self.eat(",") {
+            self.expect("FROM")?;
+        }
+        Ok(plain_call("extract", name.span, vec![field, self.expr()?]))
+    }
+
+    /// `position(part IN text)` is `strpos(text, part)`.
+    fn position(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        let part = self.expr_above(Precedence::Predicate)?;
+        if !self.eat("IN") {
+            return self.expected_with("`IN`", "write `position(part IN text)` or `strpos(text, part)`");
+        }
+        Ok(plain_call("strpos", name.span, vec![self.expr()?, part]))
+    }
+
+    /// `substring(text FROM start FOR count)` is `substring(text, start, count)`.
+    fn substring(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        let mut args = self.list(Self::expr)?;
+        if args.len() == 1 {
+            let (start, count) = (self.after("FROM", Self::expr)?, self.after("FOR", Self::expr)?);
+            let first = || count.as_ref().map(|count| Expr { kind: ExprKind::Number("1".into()), span: count.span });
+            args.extend(start.or_else(first));
+            args.extend(count);
+        }
+        Ok(plain_call("substring", name.span, args))
+    }
+
+    /// `trim(LEADING characters FROM text)` is `ltrim(text, characters)`.
+    fn trim(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        let sides = [("BOTH", "trim"), ("LEADING", "ltrim"), ("TRAILING", "rtrim")];
+        let function = if self.peek().is_any(&[")", ","]) { None } else { self.eat_one_of(&sides) };
+        let mut args = if self.at("FROM") { Vec::new() } else { self.list(Self::expr)? };
+        if let Some(text) = self.after("FROM", Self::expr)? {
+            args.insert(0, text);
+        }
+        Ok(plain_call(function.unwrap_or("trim"), name.span, args))
+    }
+}

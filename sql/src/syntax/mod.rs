@@ -1,0 +1,44 @@
+//! Rules text to a syntax tree: a lexer and a recursive-descent parser.
+//!
+//! A mistake costs only its own statement, so one pass finds them in all. A tree is never deeper than `MAX_DEPTH`,
+//! so whatever walks it may recurse.
+
+pub mod ast;
+mod call;
+mod expr;
+mod from;
+mod lexer;
+mod literal;
+mod parser;
+mod query;
+mod statement;
+#[cfg(test)]
+mod tests;
+mod visit;
+mod window;
+
+use crate::diagnostic::Diagnostic;
+use parser::Parser;
+
+/// How deep a statement may nest. A parenthesis, a call or a link in a chain of operators counts once, a join twice
+/// and a subquery four times. Chains of `AND`, `OR` and `UNION ALL`, and lists, are flat: they may have any length.
+pub const MAX_DEPTH: usize = 200;
+
+/// The size of the largest source.
+pub const MAX_SOURCE_BYTES: usize = 1 << 30;
+
+/// Parses the source at index `file`. A definition with a mistake after its name becomes `Statement::Broken`.
+pub fn parse(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Vec<ast::Statement> {
+    Parser::new(file, text, diagnostics).statements()
+}
+
+/// Parses a query that stands alone, with its `SUPPRESS` if it has one.
+pub fn parse_query(
+    file: usize,
+    text: &str,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<(ast::Query, Option<Box<ast::Suppress>>)> {
+    let known = diagnostics.len();
+    let query = Parser::new(file, text, diagnostics).lone_query().ok();
+    query.filter(|_| diagnostics.len() == known)
+}

@@ -1,0 +1,201 @@
+//! Statements, and recovery from a mistake at the start of the next one.
+
+use super::ast::{
+    ColumnDef, CreateDerived, CreateInput, Existing, Ident, Kind, PrimaryKey, Query, Setting, Statement, Suppress,
+    Watermark,
+};
+use super::lexer::TokenKind;
+use super::parser::{Parsed, Parser};
+
+const KINDS: &[(&str, Kind)] =
+    &[("STREAM", Kind::Stream), ("TABLE", Kind::Table), ("VIEW", Kind::View), ("TRIGGER", Kind::Trigger)];
+
+impl Parser<'_> {
+    pub fn statements(&mut self) -> Vec<Statement> {
+        let mut statements = Vec::new();
+        while self.token.kind != TokenKind::End {
+            if self.eat(";") {
+                continue;
+            }
+            let known = self.diagnostics.len();
+            let mut name = None;
+            match self.statement(&mut name) {
+                Ok(statement) if self.diagnostics.len() == known => {
+                    statements.push(statement);
+                    if self.at_statement() {
+                        self.report(self.previous.span, "a semicolon is missing", "end this statement with `;`");
+                    }
+                }
+                _ => {
+                    statements.extend(name.map(|name| Statement::Broken { name }));
+                    while !self.at_statement_end() {
+                        self.advance();
+                    }
+                }
+            }
+        }
+        statements
+    }
+
+    pub fn lone_query(&mut self) -> Parsed<(Query, Option<Box<Suppress>>)> {
+        let parsed = (self.query()?, self.suppress()?);
+        while self.eat(";") {}
+        if self.token.kind == TokenKind::End { Ok(parsed) } else { self.expected("the end of the query") }
+    }
+
+    /// `CREATE` and `DROP` are good names unless the next word makes a statement of them.
+    pub fn at_statement(&self) -> bool {
+        self.token.is_any(&["CREATE", "DROP"]) && {
+            let next = self.peek();
+            KINDS.iter().any(|(word, _)| next.is(word)) || self.at_all(&["CREATE", "OR", "REPLACE"])
+        }
+    }
+
+    fn at_statement_end(&self) -> bool {
+        self.at(";") || self.token.kind == TokenKind::End || self.at_statement()
+    }
+
+    /// Leaves the name of a definition in `defined` as soon as it is known.
+    fn statement(&mut self, defined: &mut Option<Ident>) -> Parsed<Statement> {
+        let statement = if self.eat("CREATE") {
+            self.create(defined)?
+        } else if self.eat("DROP") {
+            let kind = self.kind()?;
+            Statement::Drop { kind, if_exists: self.eat_all(&["IF", "EXISTS"]), name: self.name("a name")? }
+        } else if self.at_query() {
+            let help = "give it a name: write `CREATE TRIGGER name AS` before it";
+            return self.refuse(self.token.span, "a query cannot stand alone among the rules", help);
+        } else {
+            return self.expected("`CREATE` or `DROP`");
+        };
+        if self.at_statement_end() { Ok(statement) } else { self.expected("`;` or a further clause") }
+    }
+
+    fn kind(&mut self) -> Parsed<Kind> {
+        self.eat_one_of(KINDS).map_or_else(|| self.expected("`STREAM`, `TABLE`, `VIEW` or `TRIGGER`"), Ok)
+    }
+
+    fn create(&mut self, defined: &mut Option<Ident>) -> Parsed<Statement> {
+        let mut existing = if self.eat_all(&["OR", "REPLACE"]) { Existing::Replace } else { Existing::Unmentioned };
+        let kind = self.kind()?;
+        let start = self.token.span;
+        if self.eat_all(&["IF", "NOT", "EXISTS"]) {
+            if existing == Existing::Replace {
+                self.report(self.since(start), "`IF NOT EXISTS` contradicts `OR REPLACE`", "keep one of the two");
+            }
+            existing = Existing::Keep;
+        }
+        let name = defined.insert(self.name("a name")?).clone();
+        if matches!(kind, Kind::Stream | Kind::Table) {
+            return Ok(Statement::Input(Box::new(self.input(kind, existing, name)?)));
+        }
+        let (columns, options) = (self.column_names()?, self.options()?);
+        self.expect("AS")?;
+        let (query, suppress) = (self.query()?, self.suppress()?);
+        Ok(Statement::Derived(Box::new(CreateDerived { kind, existing, name, columns, options, query, suppress })))
+    }
+
+    fn input(&mut self, kind: Kind, existing: Existing, name: Ident) -> Parsed<CreateInput> {
+        if self.at("AS") {
+            let message = format!("a {kind} is declared by its columns, not by a query");
+            return self.refuse(self.token.span, message, format!("write `CREATE VIEW {name} AS ...`"));
+        }
+        let (columns, watermarks, keys, options) = Default::default();
+        let mut input = CreateInput { kind, existing, name, columns, watermarks, keys, options };
+        self.expect("(")?;
+        loop {
+            self.element(&mut input)?;
+            if !self.eat(",") || self.at(")") {
+                break;
+            }
+        }
+        if !self.eat(")") {
+            return self.expected("`,` or `)`");
+        }
+        input.options = self.options()?;
+        Ok(input)
+    }
+
+    fn element(&mut self, input: &mut CreateInput) -> Parsed<()> {
+        let start = self.token.span;
+        if self.eat_all(&["WATERMARK", "FOR"]) {
+            let column = self.column_name()?;
+            self.expect("AS")?;
+            input.watermarks.push(Watermark { column, expr: self.expr()?, span: self.since(start) });
+        } else if self.eat_all(&["PRIMARY", "KEY"]) {
+            let columns = self.parenthesised(|parser| parser.list(Self::column_name))?;
+            input.keys.push(PrimaryKey { columns, span: self.since(start) });
+            self.eat_all(&["NOT", "ENFORCED"]);
+        } else {
+            let column = self.column(&mut input.keys)?;
+            input.columns.push(column);
+        }
+        Ok(())
+    }
+
+    fn column(&mut self, keys: &mut Vec<PrimaryKey>) -> Parsed<ColumnDef> {
+        let name = self.column_name()?;
+        let mut column = ColumnDef { name, ty: self.data_type()?, not_null: false, from: None, format: None };
+        loop {
+            let start = self.token.span;
+            if self.eat_all(&["NOT", "NULL"]) {
+                column.not_null = true;
+            } else if self.eat_all(&["PRIMARY", "KEY"]) {
+                keys.push(PrimaryKey { columns: vec![column.name.clone()], span: self.since(start) });
+                self.eat_all(&["NOT", "ENFORCED"]);
+            } else if column.from.is_none() && self.eat("FROM") {
+                column.from = Some(self.string("a field's path")?);
+            } else if column.format.is_none() && self.eat("FORMAT") {
+                column.format = Some(self.string("a time format")?);
+            } else if !self.eat("NULL") {
+                return Ok(column);
+            }
+        }
+    }
+
+    fn options(&mut self) -> Parsed<Vec<Setting>> {
+        let mut options =
+            self.after("WITH", |parser| parser.parenthesised(|parser| parser.list(Self::setting)))?.unwrap_or_default();
+        options.sort_by(|a, b| a.name.name.cmp(&b.name.name));
+        for (first, second) in options.iter().zip(options.iter().skip(1)) {
+            if first.name.name == second.name.name {
+                self.report(second.name.span, format!("the option `{}` is set twice", second.name), "remove one");
+            }
+        }
+        Ok(options)
+    }
+
+    fn setting(&mut self) -> Parsed<Setting> {
+        let name = if self.token.kind == TokenKind::String {
+            let name = self.quoted();
+            Ident { name: name.text.as_str().into(), span: name.span }
+        } else {
+            self.any_name("an option's name")?
+        };
+        self.expect("=")?;
+        if self.at("INTERVAL") {
+            return self.expected_with("a text", "an option takes a length of time as a text, such as '30 seconds'");
+        }
+        let value = match self.token.kind {
+            TokenKind::Number | TokenKind::Word | TokenKind::QuotedName => self.quoted(),
+            _ => self.string("a value")?,
+        };
+        Ok(Setting { name, value })
+    }
+
+    fn suppress(&mut self) -> Parsed<Option<Box<Suppress>>> {
+        let start = self.token.span;
+        self.after("SUPPRESS", |parser| {
+            let by = match parser.eat("BY") {
+                true if parser.at("(") => parser.column_names()?,
+                true => parser.list(Self::column_name)?,
+                false => Vec::new(),
+            };
+            if !parser.eat("FOR") {
+                let help = "write `SUPPRESS BY a, b FOR INTERVAL '1' HOUR`, with the bare names of output columns";
+                return parser.expected_with("`FOR`", help);
+            }
+            Ok(Box::new(Suppress { by, duration: parser.expr()?, span: parser.since(start) }))
+        })
+    }
+}
