@@ -1,0 +1,234 @@
+//! Whole records as text, and what they decode to.
+
+use std::borrow::Cow;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use epzilla_model::{Batch, Origin};
+use memchr::{memchr_iter, memrchr};
+
+use super::number::Separators;
+use super::window::{Line, Window, as_text};
+use super::{BLOCK_BYTES, Layout, MAX_RECORD_BYTES, Syntax, csv, json};
+
+/// How much of an oversized record its reject shows.
+const EXCERPT_BYTES: usize = 1024;
+
+pub struct Block {
+    layout: Arc<Layout>,
+    text: String,
+    pieces: Vec<Piece>,
+    records: usize,
+    /// Those of the last `Kind::Numbers`.
+    separators: Option<Separators>,
+}
+
+/// A piece starts in the text where the one before it ends.
+struct Piece {
+    end: usize,
+    number: u64,
+    kind: Kind,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Kind {
+    /// Each line is a record.
+    Lines,
+    Record,
+    Reject(String),
+    /// No text. The separators hold for the rest of the block.
+    Numbers(Separators),
+}
+
+pub struct Decoded {
+    pub batch: Arc<Batch>,
+    /// In the order of the input.
+    pub malformed: Vec<Malformed>,
+    layout: Arc<Layout>,
+    text: String,
+    spans: Vec<Range<u32>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Malformed {
+    pub origin: Origin,
+    /// How many rows of the batch came before.
+    pub row: usize,
+    pub message: String,
+    pub record: String,
+}
+
+impl Block {
+    pub(super) fn new(layout: Arc<Layout>) -> Self {
+        Self { layout, text: String::new(), pieces: Vec::new(), records: 0, separators: None }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.text.len() >= BLOCK_BYTES
+    }
+
+    /// Moves the first `len` bytes of the window here, as the line or record of this `number`.
+    pub(super) fn take(&mut self, window: &mut Window, len: usize, number: u64, kind: Kind) {
+        window.take(len, &mut self.text);
+        self.records += if kind == Kind::Lines { (window.line_number() - number) as usize } else { 1 };
+        match self.pieces.last_mut() {
+            Some(last) if kind == Kind::Lines && last.kind == Kind::Lines => last.end = self.text.len(),
+            _ => self.mark(number, kind),
+        }
+    }
+
+    pub(super) fn mark(&mut self, number: u64, kind: Kind) {
+        self.pieces.push(Piece { end: self.text.len(), number, kind });
+    }
+
+    /// Applies to the records that are taken from now on.
+    pub(super) fn read_numbers_with(&mut self, separators: Separators) {
+        if self.separators.replace(separators) != Some(separators) {
+            self.mark(0, Kind::Numbers(separators));
+        }
+    }
+
+    /// Rejects the record at the start of the window, which the caller then skips.
+    pub(super) fn reject_oversized(&mut self, window: &Window, number: u64) {
+        self.text.push_str(&as_text(&window.bytes()[..EXCERPT_BYTES]));
+        let fix = match self.layout.syntax {
+            Syntax::Json(_) => "if it is a document that holds the events, name their array with the option `records`",
+            _ => "check the line ends",
+        };
+        self.mark(
+            number,
+            Kind::Reject(format!("the record is longer than the limit of {} MiB; {fix}", MAX_RECORD_BYTES >> 20)),
+        );
+    }
+
+    /// Takes the whole lines that have arrived, and at least one. Gives `false` at the end of the input.
+    pub(super) fn cut_lines(&mut self, window: &mut Window) -> io::Result<bool> {
+        let number = window.line_number();
+        match window.line(0)? {
+            Line::None => return Ok(false),
+            Line::Until(first) => {
+                let len = whole_lines(window.bytes()).len().max(first);
+                self.take(window, len, number, Kind::Lines);
+            }
+            Line::TooLong => {
+                window.insist_on_waiting()?;
+                self.reject_oversized(window, number);
+                window.skip_line()?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Depends on nothing but the block.
+    pub fn decode(self) -> Decoded {
+        let layout = &*self.layout;
+        let mut rows = Rows {
+            text: &self.text,
+            // A block of blank lines must not reserve a row for each.
+            batch: Batch::new(&layout.schema, self.records.min(self.text.len() / layout.fields.len().max(1))),
+            separators: Separators::initial(layout.schema.read.decimal_separator, None),
+            origin: Origin { input: layout.input, line: 0 },
+            spans: Vec::with_capacity(self.records),
+            malformed: Vec::new(),
+        };
+        match &layout.syntax {
+            Syntax::Json(paths) => {
+                let mut decoder = json::Decoder::new(paths, &layout.fields);
+                self.each_record(&mut rows, |rows, span| decoder.decode(rows, span));
+            }
+            Syntax::Csv(table) => {
+                let mut decoder = csv::Decoder::new(table, &layout.fields);
+                self.each_record(&mut rows, |rows, span| decoder.decode(rows, span));
+            }
+            Syntax::Text(pattern) => self.each_record(&mut rows, pattern.decoder(&layout.fields)),
+        }
+        let Rows { batch, spans, malformed, .. } = rows;
+        Decoded { batch: Arc::new(batch), malformed, layout: self.layout, text: self.text, spans }
+    }
+
+    fn each_record(&self, rows: &mut Rows, mut decode: impl FnMut(&mut Rows, Range<usize>)) {
+        let bytes = self.text.as_bytes();
+        let without =
+            |byte, span: Range<usize>| span.start..span.end - usize::from(bytes[span.clone()].last() == Some(&byte));
+        let mut start = 0;
+        for piece in &self.pieces {
+            rows.origin.line = piece.number;
+            let whole = without(b'\r', without(b'\n', start..piece.end));
+            match &piece.kind {
+                Kind::Lines => {
+                    for end in memchr_iter(b'\n', &bytes[start..piece.end]).map(|at| whole.start + at) {
+                        decode(rows, without(b'\r', start..end));
+                        rows.origin.line += 1;
+                        start = end + 1;
+                    }
+                }
+                Kind::Record => decode(rows, whole),
+                Kind::Reject(message) => rows.reject(whole, message.clone()),
+                Kind::Numbers(separators) => rows.separators = *separators,
+            }
+            start = piece.end;
+        }
+    }
+}
+
+/// The whole lines at the start of `bytes`, up to the size of a block.
+pub(super) fn whole_lines(bytes: &[u8]) -> &[u8] {
+    &bytes[..memrchr(b'\n', &bytes[..bytes.len().min(BLOCK_BYTES)]).map_or(0, |at| at + 1)]
+}
+
+/// A batch in the making. A decoder pushes a value to every column and accepts the row, or rejects it.
+pub(super) struct Rows<'a> {
+    pub text: &'a str,
+    pub batch: Batch,
+    pub separators: Separators,
+    origin: Origin,
+    spans: Vec<Range<u32>>,
+    malformed: Vec<Malformed>,
+}
+
+impl Rows<'_> {
+    #[inline]
+    pub fn accept(&mut self, span: Range<usize>) {
+        self.batch.origins.push(self.origin);
+        self.spans.push(span.start as u32..span.end as u32);
+    }
+
+    #[cold]
+    pub fn reject(&mut self, span: Range<usize>, message: String) {
+        self.batch.abandon_row();
+        let record = self.text[span].into();
+        self.malformed.push(Malformed { origin: self.origin, row: self.batch.len(), message, record });
+    }
+
+    #[inline]
+    pub fn finish(&mut self, span: Range<usize>, outcome: Result<(), String>) {
+        match outcome {
+            Ok(()) => self.accept(span),
+            Err(message) => self.reject(span, message),
+        }
+    }
+}
+
+impl Decoded {
+    /// The text from which a row of the batch was read.
+    pub fn record(&self, row: usize) -> Cow<'_, str> {
+        let span = &self.spans[row];
+        self.text[span.start as usize..span.end as usize].into()
+    }
+
+    /// For each column, whether any row of the batch has a value in it.
+    pub fn seen_columns(&self) -> impl Iterator<Item = bool> {
+        self.batch.columns.iter().map(|column| (0..self.batch.len()).any(|row| !column.get(row).is_null()))
+    }
+
+    /// The path of a field in the first JSON record that may be the one that the column means.
+    pub fn similar_field(&self, column: usize) -> Option<String> {
+        let is_json = matches!(self.layout.syntax, Syntax::Json(_)) && !self.batch.is_empty();
+        is_json.then(|| json::similar_field(&self.record(0), self.layout.schema.columns[column].field()))?
+    }
+}

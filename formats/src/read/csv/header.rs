@@ -1,0 +1,216 @@
+//! Finds the header and the delimiter: the first line that, split somehow, names every declared column.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use epzilla_model::read::quote;
+use epzilla_model::{Column, Name, Schema, Type};
+
+use super::{Cutter, Table, cells, is_comment};
+use crate::read::ReadError;
+use crate::read::field::{Field, essence};
+use crate::read::number::Separators;
+use crate::read::window::{Window, as_text};
+
+const DELIMITERS: &[u8] = b",;\t| ";
+/// How many of a header's names a message lists.
+const NAMES_SHOWN: usize = 40;
+
+pub(in crate::read) struct HeaderSearch<'a> {
+    schema: &'a Schema,
+    fields: &'a [Field],
+    /// Declared, or announced by a line such as `sep=;`.
+    delimiter: Option<u8>,
+    /// The lines so far that were not blank, and the first of them.
+    titles: usize,
+    first_title: String,
+    /// The line that came nearest to being the header.
+    nearest: Option<Split>,
+}
+
+/// A line, split at one delimiter.
+struct Split {
+    delimiter: u8,
+    cells: Vec<String>,
+    end: usize,
+    /// For each column, the cells that name it best.
+    matches: Vec<Vec<usize>>,
+}
+
+impl<'a> HeaderSearch<'a> {
+    pub fn new(schema: &'a Schema, fields: &'a [Field]) -> Self {
+        Self { schema, fields, delimiter: schema.read.delimiter, titles: 0, first_title: String::new(), nearest: None }
+    }
+
+    /// If the line settles the layout, consumes all that comes before the first row.
+    pub fn try_line(&mut self, window: &mut Window, line: Range<usize>) -> Result<Option<(Cutter, Table)>, ReadError> {
+        let text = as_text(&window.bytes()[line.clone()]).into_owned();
+        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter] =
+            *text.trim_matches(['"', '\r', '\n']).as_bytes()
+        {
+            self.delimiter.get_or_insert(delimiter);
+            return Ok(None);
+        }
+        if text.trim().bytes().all(|byte| DELIMITERS.contains(&byte)) {
+            return Ok(None);
+        }
+        let splits = self.splits(window, line.clone())?;
+        let header = self.schema.read.header;
+        let is_first_row = |split: &&Split| !is_comment(text.trim()) && self.is_first_row(split);
+        let (table, start) = if let Some(split) =
+            splits.first().filter(|split| header != Some(false) && split.missing().count() == 0)
+        {
+            (
+                self.by_name(split, as_text(&window.bytes()[line.start..split.end]).trim_end_matches(['\r', '\n']))?,
+                split.end,
+            )
+        } else if let Some(split) = splits.iter().find(is_first_row) {
+            if header.is_none() {
+                window.note("there is no header, so the cells are read in the order of the declared columns; if that is right, set the option header = 'false'".into());
+            }
+            (self.by_position(split), line.start)
+        } else {
+            return self.pass_over(&text, splits).map(|()| None);
+        };
+        if self.titles > 0 {
+            let lines = if self.titles == 1 { "1 line".into() } else { format!("{} lines", self.titles) };
+            window.note(format!("skipped {lines} above the table, starting with {}", self.first_title));
+        }
+        window.consume(start);
+        Ok(Some((Cutter::new(table.clone(), self.schema.read.decimal_separator), table)))
+    }
+
+    /// Why no header was found.
+    pub fn failure(&self) -> ReadError {
+        let Some(nearest) = &self.nearest else {
+            return ReadError::Unusable("there is neither a CSV header nor a JSON record at the start; check the file, or set the option `format`".into());
+        };
+        if nearest.cells.iter().any(|cell| cell.contains('\0')) {
+            return ReadError::Unusable(
+                "this is binary data; export it as CSV or JSON Lines, or set the option `encoding`".into(),
+            );
+        }
+        let missing: Vec<_> =
+            nearest.missing().map(|column| format!("`{}`", self.fields[column].def.field())).collect();
+        let mut present: Vec<_> = nearest.cells.iter().take(NAMES_SHOWN).map(|cell| quote(cell)).collect();
+        present.extend((nearest.cells.len() > NAMES_SHOWN).then(|| "...".into()));
+        let fix = if missing.len() < self.fields.len() {
+            "rename the column, or say where it is with FROM 'its header'"
+        } else {
+            "name headers with FROM 'its header', or set one of the options `delimiter`, header = 'false' (for rows alone) and `pattern` (for text lines)"
+        };
+        let plural = if missing.len() == 1 { "" } else { "s" };
+        ReadError::Unusable(format!(
+            "the header lacks the column{plural} {}: it has {}; {fix}",
+            missing.join(", "),
+            present.join(", ")
+        ))
+    }
+
+    /// The ways to split the record that starts with this line, the likeliest first.
+    fn splits(&self, window: &mut Window, line: Range<usize>) -> Result<Vec<Split>, ReadError> {
+        let mut splits = Vec::new();
+        for &delimiter in self.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref) {
+            let end = cells::end_of_long_record(window, line.clone(), delimiter, &mut Vec::new())?.unwrap_or(line.end);
+            let record = as_text(&window.bytes()[line.start..end]);
+            let Some(cells) = cells::texts(record.trim_end_matches(['\r', '\n']), delimiter) else { continue };
+            let cells: Vec<_> = cells.into_iter().map(Cow::into_owned).collect();
+            let matches = self.fields.iter().map(|field| naming(field.def.field(), &cells)).collect();
+            let split = Split { delimiter, cells, end, matches };
+            // Any title has spaces, so they count only between the declared names and nothing else.
+            let is_exact = || split.missing().count() == 0 && split.named() == self.fields.len();
+            if delimiter != b' ' || self.delimiter.is_some() || is_exact() {
+                splits.push(split);
+            }
+        }
+        splits.sort_by_key(Split::distance);
+        Ok(splits)
+    }
+
+    /// Unless `header` is declared, the table's first line must hold a value of the right type for each column.
+    fn is_first_row(&self, split: &Split) -> bool {
+        if let Some(header) = self.schema.read.header {
+            return !header;
+        }
+        let separators = Separators::initial(self.schema.read.decimal_separator, Some(split.delimiter));
+        let pairs = || self.fields.iter().zip(&split.cells);
+        self.nearest.as_ref().is_none_or(|title| title.named() == 1 && self.fields.len() > 1)
+            && split.cells.len() == self.fields.len()
+            && pairs().any(|(field, cell)| field.def.ty != Type::Varchar && !cell.is_empty())
+            && pairs()
+                .all(|(field, cell)| field.push_cell(&mut Column::new(&field.def.ty, 1), cell, separators).is_ok())
+    }
+
+    /// Gives up early, for the sake of a pipe, when a row follows a header that has most of the columns.
+    fn pass_over(&mut self, text: &str, splits: Vec<Split>) -> Result<(), ReadError> {
+        if self.titles == 0 {
+            self.first_title = quote(text.trim());
+        }
+        self.titles += 1;
+        let Some(split) = splits.into_iter().next().filter(|_| !is_comment(text.trim())) else { return Ok(()) };
+        match &self.nearest {
+            Some(nearest) if nearest.distance() <= split.distance() => {
+                let is_header =
+                    2 * nearest.missing().count() < self.fields.len() && nearest.cells.len() == split.cells.len();
+                return if is_header { Err(self.failure()) } else { Ok(()) };
+            }
+            _ => self.nearest = Some(split),
+        }
+        Ok(())
+    }
+
+    fn by_name(&self, split: &Split, header: &str) -> Result<Table, ReadError> {
+        let positions = self.fields.iter().zip(&split.matches).map(|(field, matches)| match matches[..] {
+            [position] => Ok(position),
+            _ => Err(ReadError::Unusable(format!(
+                "the header has {} columns called `{}`; rename all but one",
+                matches.len(),
+                field.def.field()
+            ))),
+        });
+        Ok(Table {
+            delimiter: split.delimiter,
+            positions: positions.collect::<Result<_, _>>()?,
+            named: split.named(),
+            width: split.cells.len(),
+            // In a single column, the header's word may well be a value too.
+            header: (split.cells.len() > 1).then(|| header.into()),
+        })
+    }
+
+    fn by_position(&self, split: &Split) -> Table {
+        let named = self.fields.len();
+        Table {
+            delimiter: split.delimiter,
+            positions: (0..named).collect(),
+            named,
+            width: named.max(split.cells.len()),
+            header: None,
+        }
+    }
+}
+
+impl Split {
+    fn missing(&self) -> impl Iterator<Item = usize> {
+        (0..self.matches.len()).filter(|&column| self.matches[column].is_empty())
+    }
+
+    /// The number of cells up to the last that is not empty.
+    fn named(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    /// Less is more like the header.
+    fn distance(&self) -> impl Ord + use<> {
+        (self.missing().count(), std::cmp::Reverse(self.named()))
+    }
+}
+
+/// The cells that have this name: exactly, or else in any letter case, or else with other spaces and punctuation.
+fn naming(name: &str, cells: &[String]) -> Vec<usize> {
+    let (folded, core) = (Name::new(name), essence(name));
+    let tests: [&dyn Fn(&str) -> bool; 3] =
+        [&|cell| cell == name, &|cell| folded.is(cell), &|cell| !core.is_empty() && essence(cell) == core];
+    let mut passing = tests.iter().map(|test| (0..cells.len()).filter(|&cell| test(&cells[cell])).collect::<Vec<_>>());
+    passing.find(|cells| !cells.is_empty()).unwrap_or_default()
+}

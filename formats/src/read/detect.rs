@@ -1,0 +1,62 @@
+//! Tells the format from the first lines: the first that starts JSON or is a fitting CSV header decides.
+
+use std::io;
+
+use epzilla_model::Schema;
+use epzilla_model::read::Format;
+
+use super::csv::HeaderSearch;
+use super::field::Field;
+use super::window::{Line, Window};
+use super::{Cutter, MAX_TITLE_LINES, ReadError, Syntax, json, text};
+
+/// A longer line is not split to see whether it is a header.
+const MAX_HEADER_BYTES: usize = 1 << 20;
+
+pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> Result<(Cutter, Syntax), ReadError> {
+    let format = schema.read.implied_format();
+    let as_json = |cutter: Option<json::Cutter>| {
+        (cutter.map_or(Cutter::Lines, Cutter::Json), Syntax::Json(json::Paths::new(schema)))
+    };
+    let as_text = || (Cutter::Lines, Syntax::Text(text::Pattern::new(schema)));
+    if format == Some(Format::Text) {
+        return Ok(as_text());
+    }
+    if let Some(path) = &schema.read.records {
+        return Ok(as_json(Some(json::Cutter::for_document(window, path)?)));
+    }
+    let mut search = HeaderSearch::new(schema, fields);
+    let mut at = 0;
+    for _ in 0..MAX_TITLE_LINES {
+        if format != Some(Format::Csv)
+            && let Some(start) = json_start(window, at)?
+        {
+            return Ok(as_json(json::Cutter::for_values(window, start)?));
+        }
+        let Line::Until(end) = window.line(at)? else { break };
+        if format != Some(Format::Json)
+            && end - at <= MAX_HEADER_BYTES
+            && let Some((cutter, table)) = search.try_line(window, at..end)?
+        {
+            return Ok((Cutter::Csv(cutter), Syntax::Csv(table)));
+        }
+        at = end;
+    }
+    if format == Some(Format::Json) {
+        Ok(as_json(None))
+    } else if window.bytes().trim_ascii().is_empty() && !window.fill()? {
+        Ok(as_text())
+    } else {
+        Err(search.failure())
+    }
+}
+
+/// Where an object or an array of records opens, if the line at `at` starts with one.
+fn json_start(window: &mut Window, at: usize) -> io::Result<Option<usize>> {
+    let Some((start, opener @ (b'{' | b'['))) = window.find(at, |byte| !b" \t\x1e".contains(&byte))? else {
+        return Ok(None);
+    };
+    let next = window.find(start + 1, |byte| !b" \t".contains(&byte))?.map_or(b'\n', |(_, byte)| byte);
+    let plausible: &[u8] = if opener == b'{' { b"\"'}\r\n" } else { b"{[]\r\n" };
+    Ok(plausible.contains(&next).then_some(start))
+}

@@ -1,0 +1,115 @@
+//! One column's way from text to a value, shared by all formats.
+
+use epzilla_model::read::{self, TimeReader, quote};
+use epzilla_model::{Column, ColumnDef, Schema, Type, Value};
+
+use super::number::{self, Separators};
+
+pub(super) struct Field {
+    pub def: ColumnDef,
+    times: TimeReader,
+    nullstr: Option<String>,
+}
+
+impl Field {
+    pub fn all(schema: &Schema) -> Result<Vec<Self>, String> {
+        let zone = schema.read.timezone.as_deref().map(read::zone).transpose()?;
+        let field = |def: &ColumnDef| Self {
+            def: def.clone(),
+            times: TimeReader { format: def.format.clone(), zone: zone.clone() },
+            nullstr: schema.read.nullstr.clone(),
+        };
+        Ok(schema.columns.iter().map(field).collect())
+    }
+
+    /// Pushes the plain number at the start of `bytes` and gives its length, where that is quick and beyond doubt.
+    #[inline(always)]
+    pub fn push_leading_number(
+        &self,
+        column: &mut Column,
+        bytes: &[u8],
+        ends: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
+        let fits = |len| ends(len) && self.nullstr.as_ref().is_none_or(|null| null.as_bytes() != &bytes[..len]);
+        match self.def.ty {
+            Type::BigInt => {
+                let (value, len) = number::leading_integer(bytes).filter(|&(_, len)| fits(len))?;
+                column.push(Value::BigInt(value));
+                Some(len)
+            }
+            Type::Double => {
+                let (value, len) = number::leading_double(bytes).filter(|&(_, len)| fits(len))?;
+                column.push(Value::Double(value));
+                Some(len)
+            }
+            Type::Timestamp => {
+                let (count, len) = number::leading_integer(bytes).filter(|&(_, len)| fits(len))?;
+                column.push(Value::Timestamp(self.times.epoch(count)?));
+                Some(len)
+            }
+            _ => None,
+        }
+    }
+
+    /// Pushes a CSV cell or a pattern's group, which is NULL if it is empty.
+    #[inline(always)]
+    pub fn push_cell(&self, column: &mut Column, cell: &str, separators: Separators) -> Result<(), String> {
+        if cell.is_empty() {
+            return self.push_null(column, "is empty");
+        }
+        let quick = separators.has_decimal_point()
+            && self.push_leading_number(column, cell.as_bytes(), |len| len == cell.len()).is_some();
+        if quick { Ok(()) } else { self.push_text(column, cell, separators) }
+    }
+
+    #[inline(always)]
+    pub fn push_text(&self, column: &mut Column, text: &str, separators: Separators) -> Result<(), String> {
+        if self.nullstr.as_deref() == Some(text) {
+            self.push_null(column, "is the `nullstr`")
+        } else if matches!(self.def.ty, Type::Varchar) {
+            column.push_text(text);
+            Ok(())
+        } else {
+            self.push_parsed(column, text.trim(), separators)
+        }
+    }
+
+    /// `state` says what is the matter with the field, as in "is missing".
+    pub fn push_null(&self, column: &mut Column, state: &str) -> Result<(), String> {
+        if self.def.not_null {
+            return Err(self.blame(&format!("{} {state}, and the column needs a value", quote(self.def.field()))));
+        }
+        column.push(Value::Null);
+        Ok(())
+    }
+
+    fn push_parsed(&self, column: &mut Column, text: &str, separators: Separators) -> Result<(), String> {
+        let value = match &self.def.ty {
+            _ if text.is_empty() => return self.push_null(column, "is empty"),
+            Type::Timestamp => self.times.time(text).map(Value::Timestamp),
+            Type::Date => self.times.date(text).map(Value::Date),
+            ty if ty.is_numeric() => number::parse(ty, text, separators),
+            ty => read::parse(ty, text),
+        };
+        column.push(value.map_err(|cause| self.explain(cause, text))?);
+        Ok(())
+    }
+
+    #[cold]
+    fn explain(&self, mut cause: String, text: &str) -> String {
+        let like_null = ["na", "n/a", "#n/a", "null", "none", "nil", "nan", "nat", "-", "?", "\\n"];
+        if !self.def.not_null && like_null.iter().any(|word| text.eq_ignore_ascii_case(word)) {
+            cause += &format!("; if it means NULL, set the option nullstr = {}", quote(text));
+        }
+        self.blame(&cause)
+    }
+
+    pub fn blame(&self, cause: &str) -> String {
+        format!("column `{}`: {cause}", self.def.name)
+    }
+}
+
+/// A name without its letter case, spaces and punctuation: `Unit Price` and `unit_price` have the same.
+pub(super) fn essence(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}

@@ -1,0 +1,93 @@
+//! Finds where a JSON value ends by its brackets and quotes alone, piece by piece and in constant memory.
+//!
+//! A broken value ends before a line that starts with `{` where JSON allows none, so it does not swallow the next.
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum End {
+    Closed,
+    /// Another record starts before this one is closed.
+    Broken,
+    /// The input ends.
+    CutShort,
+}
+
+#[derive(Default)]
+pub(super) struct Extent {
+    depth: usize,
+    /// One bit for each of the innermost open brackets: whether it is an array's.
+    arrays: u128,
+    in_string: bool,
+    escaped: bool,
+    /// The last byte outside strings that was not blank.
+    last: u8,
+    /// The blanks so far, while the line has nothing else.
+    indent: Option<usize>,
+    /// The least indentation of the value's later lines. What is indented further belongs to the value.
+    least_indent: Option<usize>,
+}
+
+impl Extent {
+    /// For the rest of a value of which `depth` brackets are open.
+    pub fn inside(depth: usize) -> Self {
+        Self { depth, arrays: u128::MAX, last: b',', ..Self::default() }
+    }
+
+    /// Takes the next bytes. If the value ends within them, tells where and how.
+    pub fn feed(&mut self, bytes: &[u8]) -> Option<(usize, End)> {
+        let mut at = 0;
+        while at < bytes.len() {
+            if self.in_string {
+                at += usize::from(std::mem::take(&mut self.escaped) && bytes[at] != b'\n');
+                at = super::scan::end_of_plain_text(bytes, at);
+                let byte = *bytes.get(at)?;
+                self.escaped = byte == b'\\';
+                self.in_string = byte != b'"' && byte != b'\n';
+                if byte != b'\n' {
+                    at += 1;
+                    if self.depth == 0 && !self.in_string {
+                        return Some((at, End::Closed));
+                    }
+                }
+                continue;
+            }
+            let byte = bytes[at];
+            match byte {
+                b'\n' | b',' | b']' | b'}' if self.depth == 0 && self.last != 0 => return Some((at, End::Closed)),
+                b'\n' => self.indent = Some(0),
+                b' ' | b'\t' | b'\r' => self.indent = self.indent.map(|indent| indent + 1),
+                _ => {
+                    if self.indent.take().is_some_and(|indent| self.starts_record(byte, indent)) {
+                        return Some((at, End::Broken));
+                    }
+                    if self.token(byte) {
+                        return Some((at + 1, End::Closed));
+                    }
+                }
+            }
+            at += 1;
+        }
+        None
+    }
+
+    fn starts_record(&mut self, byte: u8, indent: usize) -> bool {
+        let least = *self.least_indent.insert(self.least_indent.map_or(indent, |least| least.min(indent)));
+        let allowed = matches!(self.last, b':' | b'[') || (self.last == b',' && self.arrays & 1 == 1);
+        byte == b'{' && !allowed && indent == least
+    }
+
+    /// Whether the byte closes the value.
+    #[inline]
+    fn token(&mut self, byte: u8) -> bool {
+        self.last = byte;
+        match byte {
+            b'"' => self.in_string = true,
+            b'{' | b'[' => (self.depth, self.arrays) = (self.depth + 1, self.arrays << 1 | u128::from(byte == b'[')),
+            b'}' | b']' => {
+                (self.depth, self.arrays) = (self.depth.saturating_sub(1), self.arrays >> 1);
+                return self.depth == 0;
+            }
+            _ => {}
+        }
+        false
+    }
+}

@@ -1,0 +1,41 @@
+//! Guesses at what the user meant, for messages.
+
+use serde_json::Value;
+
+use crate::read::field::essence;
+
+/// The path of a field in the record whose name is like the last part of `wanted`.
+pub(in crate::read) fn similar_field(record: &str, wanted: &str) -> Option<String> {
+    let last_part = |path: &str| essence(path.rsplit('.').next().unwrap_or(path));
+    let record = serde_json::from_str(record).ok()?;
+    let likeness = |path: &str| {
+        strsim::jaro_winkler(&last_part(path), &last_part(wanted)).max(strsim::jaro(&essence(path), &essence(wanted)))
+    };
+    let others = fields(&record).into_iter().filter(|(path, _)| !path.eq_ignore_ascii_case(wanted));
+    let scored = others.map(|(path, _)| (likeness(&path), path)).filter(|(likeness, _)| *likeness > 0.8);
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, path)| path)
+}
+
+/// The path of the longest array of objects in the record.
+pub(super) fn array_of_objects(record: &str) -> Option<String> {
+    let record = record.contains('[').then(|| serde_json::from_str(record).ok())??;
+    let arrays = fields(&record).into_iter().filter_map(|(path, value)| Some((path, value.as_array()?)));
+    arrays
+        .filter(|(_, array)| array.first().is_some_and(Value::is_object))
+        .max_by_key(|(_, array)| array.len())
+        .map(|(path, _)| path)
+}
+
+/// The fields of an object and of the objects in it, the outer ones first.
+fn fields(record: &Value) -> Vec<(String, &Value)> {
+    const MAX_FIELDS: usize = 500;
+    let mut fields = vec![(String::new(), record)];
+    let mut next = 0;
+    while let Some((path, value)) = fields.get(next).cloned() {
+        let members = value.as_object().into_iter().flatten().take(MAX_FIELDS - fields.len());
+        fields
+            .extend(members.map(|(key, value)| (if next == 0 { key.clone() } else { format!("{path}.{key}") }, value)));
+        next += 1;
+    }
+    fields.split_off(1)
+}

@@ -1,0 +1,148 @@
+//! JSON records to events, straight into columns.
+//!
+//! A record is first tried against the shapes of recent ones. If none fits, or anything is wrong, it is walked in
+//! full. Only the walk rejects, so what comes out does not depend on which shapes are known.
+
+mod cut;
+mod extent;
+mod hints;
+mod paths;
+mod scan;
+mod shape;
+
+use std::ops::Range;
+
+use epzilla_model::read::quote;
+use epzilla_model::{Column, Type};
+
+pub(super) use cut::Cutter;
+pub(super) use hints::similar_field;
+pub(super) use paths::Paths;
+
+use super::block::Rows;
+use super::field::Field;
+use super::number::Separators;
+use paths::Found;
+use shape::Shape;
+
+const MAX_SHAPES: usize = 6;
+/// After this many shapes a block is too varied for more of them to pay.
+const MAX_SHAPES_LEARNED: usize = 32;
+/// A longer record has too many values for a shape to be worth its memory.
+const MAX_SHAPE_BYTES: usize = 64 << 10;
+
+pub(super) struct Decoder<'a> {
+    paths: &'a Paths,
+    fields: &'a [Field],
+    /// The one that was used last comes first.
+    shapes: Vec<Shape<'a>>,
+    learned: usize,
+    found: Found,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(paths: &'a Paths, fields: &'a [Field]) -> Self {
+        Self { paths, fields, shapes: Vec::new(), learned: 0, found: Found::default() }
+    }
+
+    #[inline]
+    pub fn decode(&mut self, rows: &mut Rows, span: Range<usize>) {
+        for (rank, shape) in self.shapes.iter().enumerate() {
+            if shape.read(rows, &span).is_some() {
+                if rank > 0 {
+                    self.shapes[..=rank].rotate_right(1);
+                }
+                return rows.accept(span);
+            }
+            rows.batch.abandon_row();
+        }
+        self.walk(rows, span);
+    }
+
+    /// Decodes a line, which may hold any number of records.
+    #[inline(never)]
+    fn walk(&mut self, rows: &mut Rows, line: Range<usize>) {
+        let text = &rows.text[..line.end];
+        let next_record =
+            |at: usize| line.end - text[at..].trim_start_matches(|c| c <= ' ' || c == ',' || c == '\u{feff}').len();
+        let mut start = next_record(line.start);
+        let first = start;
+        while start < line.end && !is_comment(&text.as_bytes()[start..]) {
+            let rest = &text[start..];
+            if !(rest.starts_with('{') || (rest.starts_with('[') && self.paths.has_elements())) {
+                return rows.reject(start..line.end, format!("expected a JSON object, but found {}", quote(rest)));
+            }
+            let end = match self.paths.walk(text, start, self.fields.len(), &mut self.found) {
+                Ok(end) => end,
+                Err(flaw) => return rows.reject(start..line.end, flaw.describe(text)),
+            };
+            let next = next_record(end);
+            if next < line.end && !text[next..].starts_with(['{', '[']) && !is_comment(&text.as_bytes()[next..]) {
+                return rows
+                    .reject(start..line.end, format!("invalid JSON: {} follows the record", quote(&text[next..])));
+            }
+            let is_alone = start == first && next == line.end;
+            let outcome = self.push_found(rows, &text[start..end]);
+            if outcome.is_ok() && is_alone {
+                self.learn(text, line.clone());
+            }
+            rows.finish(if is_alone { line.clone() } else { start..end }, outcome);
+            start = next;
+        }
+    }
+
+    fn push_found(&self, rows: &mut Rows, record: &str) -> Result<(), String> {
+        let values = || self.fields.iter().zip(&self.found.values);
+        let lacking = values().find(|(field, value)| field.def.not_null && value.is_none()).map(|(field, _)| field);
+        if (lacking.is_some() || self.is_foreign())
+            && let Some(path) = hints::array_of_objects(record)
+        {
+            let lacks = lacking.map_or("the declared fields".into(), |field| quote(field.def.field()));
+            return Err(format!(
+                "the object lacks {lacks} but holds an array; if that has the events, set the option records = {}",
+                quote(&path)
+            ));
+        }
+        values().zip(&mut rows.batch.columns).try_for_each(|((field, value), column)| match value {
+            Some((span, _)) => push_token(field, column, &rows.text[span.clone()], rows.separators),
+            None => field.push_null(column, "is missing").map_err(|problem| {
+                match similar_field(record, field.def.field()) {
+                    Some(path) => format!("{problem}; if it is {0}, add FROM {0} to the column", quote(&path)),
+                    None => problem,
+                }
+            }),
+        })
+    }
+
+    /// Whether the record has none of the declared fields.
+    fn is_foreign(&self) -> bool {
+        self.found.values.iter().all(Option::is_none)
+    }
+
+    fn learn(&mut self, text: &str, record: Range<usize>) {
+        if self.learned < MAX_SHAPES_LEARNED && record.len() <= MAX_SHAPE_BYTES && !self.is_foreign() {
+            self.learned += 1;
+            self.shapes.splice(..0, Shape::of(text, record, &self.found, self.fields));
+            self.shapes.truncate(MAX_SHAPES);
+        }
+    }
+}
+
+/// Pushes a value that has been scanned. A `VARCHAR` takes anything that is not a string as it is written.
+fn push_token(field: &Field, column: &mut Column, token: &str, separators: Separators) -> Result<(), String> {
+    match token.as_bytes()[0] {
+        b'n' => field.push_null(column, "is null"),
+        b'"' => match scan::unquote(token) {
+            Some(text) => field.push_text(column, &text, separators),
+            None => Err(field.blame(&format!("{} has a \\u escape for half a character", quote(token)))),
+        },
+        b'{' | b'[' if field.def.ty != Type::Varchar => {
+            Err(field.blame(&format!("{} is not a {}; point FROM at a value inside it", quote(token), field.def.ty)))
+        }
+        _ => field.push_cell(column, token, Separators::PLAIN),
+    }
+}
+
+fn is_comment(line: &[u8]) -> bool {
+    line.starts_with(b"#") || line.starts_with(b"//")
+}

@@ -1,0 +1,113 @@
+//! The columns' paths as a tree, and the walk that finds their values in a record of any layout.
+
+use std::ops::Range;
+
+use epzilla_model::read::Step;
+use epzilla_model::{Name, Schema};
+
+use super::scan::{self, Member, Scanned};
+
+#[derive(Default)]
+pub(in crate::read) struct Paths {
+    /// The columns whose value is here.
+    columns: Vec<usize>,
+    keys: Vec<(Name, Paths)>,
+    elements: Vec<(usize, Paths)>,
+}
+
+/// What a walk found. Positions are in the block's text.
+#[derive(Default)]
+pub(super) struct Found {
+    /// For each column, its value and how many keys on the way there had another letter case.
+    pub values: Vec<Option<(Range<usize>, usize)>>,
+    /// The values that no path leads into, in their order. Others may stand there without changing the walk.
+    pub leaves: Vec<Range<usize>>,
+}
+
+impl Paths {
+    pub fn new(schema: &Schema) -> Self {
+        let mut root = Self::default();
+        for (index, column) in schema.columns.iter().enumerate() {
+            // Flattened records have keys such as `reader.zone`.
+            let flat = [Step::Key(column.field().into())];
+            root.add(&flat, index);
+            if let Some(path) = column.from.as_ref().filter(|path| path.steps() != flat) {
+                root.add(path.steps(), index);
+            }
+        }
+        root
+    }
+
+    /// Whether a record may be an array.
+    pub(super) fn has_elements(&self) -> bool {
+        !self.elements.is_empty()
+    }
+
+    fn add(&mut self, steps: &[Step], column: usize) {
+        fn child<K>(children: &mut Vec<(K, Paths)>, key: K, same: impl Fn(&K, &K) -> bool) -> &mut Paths {
+            let at = children.iter().position(|(other, _)| same(other, &key)).unwrap_or_else(|| {
+                children.push((key, Paths::default()));
+                children.len() - 1
+            });
+            &mut children[at].1
+        }
+        match steps {
+            [] => self.columns.push(column),
+            [Step::Key(key), rest @ ..] => {
+                child(&mut self.keys, Name::new(key), |a, b| a.as_str() == b.as_str()).add(rest, column)
+            }
+            [Step::Index(index), rest @ ..] => child(&mut self.elements, *index, usize::eq).add(rest, column),
+        }
+    }
+
+    /// Checks the record at `at`, and fills `found`. Of two keys that fit equally well, the later wins.
+    pub(super) fn walk(&self, text: &str, at: usize, columns: usize, found: &mut Found) -> Scanned {
+        found.values.clear();
+        found.values.resize(columns, None);
+        found.leaves.clear();
+        self.visit(text, at, 0, 0, found)
+    }
+
+    fn visit(&self, text: &str, at: usize, depth: usize, miscased: usize, found: &mut Found) -> Scanned {
+        let bytes = text.as_bytes();
+        let end = if self.keys.is_empty() && self.elements.is_empty() {
+            scan::value(bytes, at, depth).inspect(|&end| found.leaves.push(at..end))?
+        } else if matches!(bytes.get(at), Some(b'{' | b'[')) {
+            scan::members(bytes, at, depth, |member, at| {
+                self.visit_member(text, member, at, depth + 1, miscased, found)
+            })?
+        } else {
+            scan::value(bytes, at, depth)?
+        };
+        for &column in &self.columns {
+            if found.values[column].as_ref().is_none_or(|(_, best)| miscased <= *best) {
+                found.values[column] = Some((at..end, miscased));
+            }
+        }
+        Ok(end)
+    }
+
+    fn visit_member(
+        &self,
+        text: &str,
+        member: Member,
+        at: usize,
+        depth: usize,
+        miscased: usize,
+        found: &mut Found,
+    ) -> Scanned {
+        let child = match member {
+            Member::Index(index) => {
+                self.elements.iter().find(|(wanted, _)| *wanted == index).map(|(_, child)| (child, 0))
+            }
+            Member::Key(span) => scan::unquote(&text[span]).and_then(|key| {
+                let exact = self.keys.iter().find(|(name, _)| name.as_str() == key).map(|(_, child)| (child, 0));
+                exact.or_else(|| self.keys.iter().find(|(name, _)| name.is(key.trim())).map(|(_, child)| (child, 1)))
+            }),
+        };
+        match child {
+            Some((child, penalty)) => child.visit(text, at, depth, miscased + penalty, found),
+            None => Self::default().visit(text, at, depth, miscased, found),
+        }
+    }
+}

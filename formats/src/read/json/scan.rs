@@ -1,0 +1,154 @@
+//! JSON's grammar: checks values and finds their ends, without building anything.
+//!
+//! Beyond the standard it takes a comma before a closing bracket, and Python's `NaN` and `Infinity`.
+
+use std::ops::Range;
+
+use epzilla_model::read::quote;
+
+use crate::read::MAX_NESTING;
+
+/// What is wrong, and where.
+pub(super) enum Flaw {
+    Expected(&'static str, usize),
+    TooDeep,
+}
+
+impl Flaw {
+    /// `text` ends with the record.
+    pub fn describe(&self, text: &str) -> String {
+        match *self {
+            Self::TooDeep => format!("the JSON is nested deeper than the limit of {MAX_NESTING} levels"),
+            Self::Expected(what, at) => match text.get(at..).unwrap_or_default().trim_end() {
+                "" => format!("invalid JSON: the record is cut short where {what} should follow"),
+                rest => format!("invalid JSON: expected {what} at {}", quote(rest)),
+            },
+        }
+    }
+}
+
+/// The position after what was scanned.
+pub(super) type Scanned = Result<usize, Flaw>;
+
+/// A member of an object or array.
+pub(super) enum Member {
+    /// With its quotes.
+    Key(Range<usize>),
+    Index(usize),
+}
+
+#[inline]
+pub(super) fn blanks(bytes: &[u8], mut at: usize) -> usize {
+    while matches!(bytes.get(at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
+        at += 1;
+    }
+    at
+}
+
+/// `depth` counts the brackets around the value.
+pub(super) fn value(bytes: &[u8], at: usize, depth: usize) -> Scanned {
+    match bytes.get(at) {
+        Some(b'"') => string(bytes, at),
+        Some(b'{' | b'[') => members(bytes, at, depth, |_, at| value(bytes, at, depth + 1)),
+        _ => number(bytes, at).or_else(|| word(bytes, at)).ok_or(Flaw::Expected("a value", at)),
+    }
+}
+
+/// Scans the object or array at `at`. `each` scans the value of a member.
+#[inline]
+pub(super) fn members(
+    bytes: &[u8],
+    at: usize,
+    depth: usize,
+    mut each: impl FnMut(Member, usize) -> Scanned,
+) -> Scanned {
+    if depth >= MAX_NESTING {
+        return Err(Flaw::TooDeep);
+    }
+    let (closer, after_member) = if bytes[at] == b'{' { (b'}', "',' or '}'") } else { (b']', "',' or ']'") };
+    let (mut at, mut index) = (blanks(bytes, at + 1), 0);
+    while bytes.get(at) != Some(&closer) {
+        let mut member = Member::Index(index);
+        if closer == b'}' {
+            if bytes.get(at) != Some(&b'"') {
+                return Err(Flaw::Expected("a key in double quotes", at));
+            }
+            let end = string(bytes, at)?;
+            (member, at) = (Member::Key(at..end), blanks(bytes, end));
+            if bytes.get(at) != Some(&b':') {
+                return Err(Flaw::Expected("':'", at));
+            }
+            at = blanks(bytes, at + 1);
+        }
+        at = blanks(bytes, each(member, at)?);
+        match bytes.get(at) {
+            Some(b',') => (at, index) = (blanks(bytes, at + 1), index + 1),
+            Some(&byte) if byte == closer => {}
+            _ => return Err(Flaw::Expected(after_member, at)),
+        }
+    }
+    Ok(at + 1)
+}
+
+#[inline]
+fn string(bytes: &[u8], mut at: usize) -> Scanned {
+    at += 1;
+    loop {
+        at = end_of_plain_text(bytes, at);
+        at += match &bytes[at..] {
+            [b'"', ..] => return Ok(at + 1),
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+            [b'\\', b'u', rest @ ..] if rest.get(..4).is_some_and(|code| code.iter().all(u8::is_ascii_hexdigit)) => 6,
+            [b'\\', ..] => return Err(Flaw::Expected(r"an escape such as \\ or \n", at)),
+            _ => return Err(Flaw::Expected("a closing quote", at)),
+        };
+    }
+}
+
+/// The position of the next quote, backslash or control character, or else the end. Tests eight bytes at once.
+#[inline(always)]
+pub(super) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    while let Some(chunk) = bytes[at..].first_chunk() {
+        let word = u64::from_le_bytes(*chunk);
+        // Flipping bit 1 puts the quote just above the control characters, so one subtraction finds them all.
+        let low = (word ^ (EACH * 2)).wrapping_sub(EACH * 0x21);
+        let backslash = (word ^ (EACH * u64::from(b'\\'))).wrapping_sub(EACH);
+        let found = (low | backslash) & !word & (EACH * 0x80);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    at + bytes[at..].iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count()
+}
+
+#[inline]
+fn number(bytes: &[u8], mut at: usize) -> Option<usize> {
+    let digits = |at: usize| {
+        Some(at + bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count()).filter(|&end| end > at)
+    };
+    at += usize::from(bytes.get(at) == Some(&b'-'));
+    at = if bytes.get(at) == Some(&b'0') { at + 1 } else { digits(at)? };
+    if bytes.get(at) == Some(&b'.') {
+        at = digits(at + 1)?;
+    }
+    if matches!(bytes.get(at), Some(b'e' | b'E')) {
+        at = digits(at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-'))))?;
+    }
+    Some(at)
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<usize> {
+    let words = ["null", "true", "false", "NaN", "Infinity", "-Infinity"];
+    words.iter().find(|word| bytes[at..].starts_with(word.as_bytes())).map(|word| at + word.len())
+}
+
+/// The content of a string that has been scanned. `None` if an escape names half a character.
+pub(super) fn unquote(string: &str) -> Option<std::borrow::Cow<'_, str>> {
+    if string.contains('\\') {
+        serde_json::from_str::<String>(string).ok().map(Into::into)
+    } else {
+        Some(string[1..string.len() - 1].into())
+    }
+}

@@ -1,0 +1,117 @@
+//! The fast way through a record: a guess that it differs from an earlier one in its values alone.
+//!
+//! A shape is a record's text with holes for the values. If the text between the holes is the same, so are the keys,
+//! their order and their nesting, and one comparison for each hole takes the place of scanning and looking up a key.
+
+use std::ops::Range;
+
+use epzilla_model::read::FieldPath;
+use epzilla_model::{Column, Value};
+
+use super::paths::Found;
+use super::{push_token, scan};
+use crate::read::block::Rows;
+use crate::read::field::Field;
+use crate::read::number::Separators;
+
+/// No hole lies deeper than this. A value that is too deep from here gets an exact count in the walk.
+const HOLE_DEPTH: usize = FieldPath::MAX_STEPS;
+
+pub(super) struct Shape<'a> {
+    holes: Vec<Hole<'a>>,
+    tail: Literal,
+    absent: Vec<usize>,
+}
+
+struct Hole<'a> {
+    before: Literal,
+    column: Option<(usize, &'a Field)>,
+}
+
+/// Text to compare with. Its start is held as a number, which is quicker than a call to compare memory.
+struct Literal {
+    head: u128,
+    mask: u128,
+    text: Box<[u8]>,
+}
+
+impl<'a> Shape<'a> {
+    /// For a record that was accepted. `None` if a value serves two columns, or lies inside another column's.
+    pub fn of(text: &str, record: Range<usize>, found: &Found, fields: &'a [Field]) -> Option<Self> {
+        let mut at = record.start;
+        let hole = |leaf: &Range<usize>| Hole {
+            before: Literal::new(&text[std::mem::replace(&mut at, leaf.end)..leaf.start]),
+            column: None,
+        };
+        let mut holes: Vec<_> = found.leaves.iter().map(hole).collect();
+        let mut absent = Vec::new();
+        for (column, value) in found.values.iter().enumerate() {
+            let Some((span, _)) = value else {
+                absent.push(column);
+                continue;
+            };
+            let leaf = found.leaves.binary_search_by_key(&span.start, |leaf| leaf.start).ok()?;
+            if holes[leaf].column.replace((column, &fields[column])).is_some() {
+                return None;
+            }
+        }
+        Some(Self { holes, tail: Literal::new(&text[at..record.end]), absent })
+    }
+
+    /// Pushes the record's values, if it has this shape and nothing is wrong with it. Otherwise may push some.
+    #[inline(always)]
+    pub fn read(&self, rows: &mut Rows, record: &Range<usize>) -> Option<()> {
+        // Looking past the record's end saves care at its last bytes. Whatever runs over fails the final test.
+        let (text, mut at) = (rows.text, record.start);
+        for hole in &self.holes {
+            at = hole.before.skip(text.as_bytes(), at)?;
+            at = match hole.column {
+                Some((column, field)) => push_value(field, &mut rows.batch.columns[column], text, at, rows.separators)?,
+                None => scan::value(&text.as_bytes()[..record.end.max(at)], at, HOLE_DEPTH).ok()?,
+            };
+        }
+        (self.tail.skip(text.as_bytes(), at)? == record.end).then_some(())?;
+        self.absent.iter().for_each(|&column| rows.batch.columns[column].push(Value::Null));
+        Some(())
+    }
+}
+
+#[inline(always)]
+fn push_value(field: &Field, column: &mut Column, text: &str, at: usize, separators: Separators) -> Option<usize> {
+    let bytes = text.as_bytes();
+    if *bytes.get(at)? == b'"' {
+        let end = scan::end_of_plain_text(bytes, at + 1);
+        if bytes.get(end) == Some(&b'"') {
+            return field.push_text(column, &text[at + 1..end], separators).ok().map(|()| end + 1);
+        }
+    } else if let Some(len) =
+        field.push_leading_number(column, &bytes[at..], |len| !matches!(bytes.get(at + len), Some(b'.' | b'e' | b'E')))
+    {
+        return Some(at + len);
+    }
+    let end = scan::value(bytes, at, HOLE_DEPTH).ok()?;
+    push_token(field, column, &text[at..end], separators).ok().map(|()| end)
+}
+
+impl Literal {
+    const HEAD: usize = size_of::<u128>();
+
+    fn new(text: &str) -> Self {
+        let (mut head, mut mask) = ([0; Self::HEAD], [0; Self::HEAD]);
+        let len = text.len().min(Self::HEAD);
+        head[..len].copy_from_slice(&text.as_bytes()[..len]);
+        mask[..len].fill(0xff);
+        Self { head: u128::from_le_bytes(head), mask: u128::from_le_bytes(mask), text: text.as_bytes().into() }
+    }
+
+    /// The position after this text, if it stands at `at`.
+    #[inline(always)]
+    fn skip(&self, bytes: &[u8], at: usize) -> Option<usize> {
+        let rest = bytes.get(at..)?;
+        let same = match rest.first_chunk() {
+            Some(head) if self.text.len() <= Self::HEAD => u128::from_le_bytes(*head) & self.mask == self.head,
+            _ => rest.starts_with(&self.text),
+        };
+        same.then_some(at + self.text.len())
+    }
+}

@@ -1,0 +1,122 @@
+//! Bytes to events, in two steps: a `Reader` cuts its input into blocks of whole records, and any thread decodes them.
+//!
+//! What is decoded depends on the bytes alone, never on how they arrive or where blocks are cut. A reader never waits
+//! for input while it holds a whole record.
+
+mod block;
+mod csv;
+mod detect;
+mod field;
+mod json;
+mod number;
+mod source;
+#[cfg(test)]
+mod tests;
+mod text;
+mod window;
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use epzilla_model::Schema;
+use epzilla_model::read::Format;
+
+pub use block::{Block, Decoded, Malformed};
+use field::Field;
+use window::Window;
+
+/// A longer record is one reject.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+/// A JSON record with more levels of objects and arrays is a reject.
+pub const MAX_NESTING: usize = 128;
+/// A CSV quote that is still open after this many lines is taken for a stray one.
+pub const MAX_QUOTED_LINES: usize = 10_000;
+/// The header, or the first JSON record, must be among this many lines.
+pub const MAX_TITLE_LINES: usize = 200;
+
+const BLOCK_BYTES: usize = 192 << 10;
+
+/// Why an input cannot be read, or not any further. The caller adds the input's name.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The content as a whole does not suit the schema. The text names the cause and the fix.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+pub struct Reader {
+    window: Window,
+    cutter: Cutter,
+    layout: Arc<Layout>,
+}
+
+/// What detection found out: all that decoding needs besides a block's text.
+struct Layout {
+    schema: Arc<Schema>,
+    input: u32,
+    fields: Vec<Field>,
+    syntax: Syntax,
+}
+
+enum Syntax {
+    Json(json::Paths),
+    Csv(csv::Table),
+    Text(text::Pattern),
+}
+
+/// How the ends of records are found.
+enum Cutter {
+    Lines,
+    Json(json::Cutter),
+    Csv(csv::Cutter),
+}
+
+impl Reader {
+    /// Reads as far as it takes to tell the format. `input_id` goes into every `Origin`.
+    pub fn open(input: Box<dyn Read + Send>, schema: Arc<Schema>, input_id: u32) -> Result<Self, ReadError> {
+        let mut window = Window::new(source::Source::open(input, schema.read.encoding())?);
+        let fields = Field::all(&schema).map_err(ReadError::Unusable)?;
+        let (cutter, syntax) = detect::detect(&mut window, &schema, &fields)?;
+        Ok(Self { window, cutter, layout: Arc::new(Layout { schema, input: input_id, fields, syntax }) })
+    }
+
+    /// The next records, or `None` at the end of the input. Waits only if no whole record has arrived.
+    pub fn next_block(&mut self) -> Result<Option<Block>, ReadError> {
+        let mut block = Block::new(Arc::clone(&self.layout));
+        while !block.is_full() {
+            self.window.allow_waiting(block.is_empty());
+            let more = match &mut self.cutter {
+                Cutter::Lines => block.cut_lines(&mut self.window),
+                Cutter::Json(cutter) => cutter.cut(&mut self.window, &mut block),
+                Cutter::Csv(cutter) => cutter.cut(&mut self.window, &mut block, &self.layout.fields),
+            };
+            match more {
+                Ok(true) => {}
+                Err(error) if block.is_empty() => return Err(error.into()),
+                // With records in hand the input is not touched, so the error is the window's refusal to wait.
+                Ok(false) | Err(_) => break,
+            }
+        }
+        Ok((!block.is_empty()).then_some(block))
+    }
+
+    /// What `Origin::line` counts: `"line"` or `"record"`.
+    pub fn unit(&self) -> &'static str {
+        if matches!(&self.cutter, Cutter::Json(cutter) if cutter.counts_records()) { "record" } else { "line" }
+    }
+
+    pub fn format(&self) -> Format {
+        match self.layout.syntax {
+            Syntax::Json(_) => Format::Json,
+            Syntax::Csv(_) => Format::Csv,
+            Syntax::Text(_) => Format::Text,
+        }
+    }
+
+    /// Warnings about what was skipped or guessed. A few more may be added until the input ends.
+    pub fn notes(&self) -> &[String] {
+        self.window.notes()
+    }
+}

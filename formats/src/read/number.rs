@@ -1,0 +1,199 @@
+//! Numbers as files hold them: the plain ones quickly, and those with decimal commas or grouped digits with care.
+
+use epzilla_model::read::{self, quote};
+use epzilla_model::{Type, Value};
+
+/// What the mark means in `1.234` and in `1,234`. Every other placing of marks has only one reading.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Separators {
+    point: Meaning,
+    comma: Meaning,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Meaning {
+    Decimal,
+    Grouping,
+    Unclear,
+}
+
+impl Separators {
+    /// Those of JSON's own numbers.
+    pub const PLAIN: Self = Self { point: Meaning::Decimal, comma: Meaning::Grouping };
+
+    pub fn initial(declared: Option<char>, delimiter: Option<u8>) -> Self {
+        match (declared, delimiter) {
+            (Some(','), _) => Self { point: Meaning::Grouping, comma: Meaning::Decimal },
+            (Some(_), _) => Self::PLAIN,
+            (None, Some(b';')) => Self { point: Meaning::Decimal, comma: Meaning::Decimal },
+            (None, _) => Self { point: Meaning::Decimal, comma: Meaning::Unclear },
+        }
+    }
+
+    /// The separators of a file in which a number has shown that this is the decimal mark.
+    pub fn after_seeing(self, mark: char) -> Self {
+        match (mark, self.comma) {
+            (',', _) => Self { point: Meaning::Unclear, comma: Meaning::Decimal },
+            (_, Meaning::Decimal) => Self { point: Meaning::Decimal, comma: Meaning::Unclear },
+            _ => Self::PLAIN,
+        }
+    }
+
+    #[inline]
+    pub fn has_decimal_point(self) -> bool {
+        self.point == Meaning::Decimal
+    }
+
+    pub fn is_decimal(self, mark: char) -> bool {
+        self.meaning(mark) == Meaning::Decimal
+    }
+
+    fn meaning(self, mark: char) -> Meaning {
+        if mark == '.' { self.point } else { self.comma }
+    }
+}
+
+/// What the spelling of a number tells of its decimal mark.
+pub(super) enum Mark {
+    Absent,
+    Is(char),
+    /// This mark stands once, before three digits, where it could also group them.
+    Doubtful(char),
+}
+
+impl Mark {
+    pub fn of(number: &str) -> Self {
+        let number = number.trim_start_matches(['+', '-', '\u{2212}']);
+        let Some(at) = number.rfind(['.', ',']) else { return Self::Absent };
+        let (whole, mark, fraction) = (&number[..at], char::from(number.as_bytes()[at]), &number[at + 1..]);
+        if whole.contains(mark) {
+            Self::Is(other(mark))
+        } else if is_first_group(whole) && fraction.len() == 3 && is_digits(fraction) {
+            Self::Doubtful(mark)
+        } else {
+            Self::Is(mark)
+        }
+    }
+}
+
+pub(super) fn parse(ty: &Type, text: &str, separators: Separators) -> Result<Value, String> {
+    let whole = *ty == Type::BigInt;
+    let decimal_mark = match Mark::of(text) {
+        Mark::Absent => '.',
+        Mark::Is(mark) => mark,
+        Mark::Doubtful(mark) => match separators.meaning(mark) {
+            Meaning::Grouping => other(mark),
+            Meaning::Unclear if whole => other(mark),
+            // Where either mark may be decimal, `1.000` in a column of whole numbers is hardly a 1.
+            Meaning::Decimal if !(whole && separators.is_decimal(other(mark))) => mark,
+            _ => {
+                return Err(format!(
+                    "in {} the '{mark}' may mark decimals or thousands; set the option decimal_separator to '.' or ','",
+                    quote(text)
+                ));
+            }
+        },
+    };
+    let is_plain =
+        decimal_mark == '.' && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".+-".contains(&byte));
+    let respelled = if is_plain { None } else { respell(text, decimal_mark) };
+    let plain = respelled.as_deref().unwrap_or(text);
+    read::parse(ty, plain).or_else(|error| {
+        // `12.0` and `1e3` are whole numbers too. The error of last resort quotes the text as it was.
+        let exact = if whole { read::parse(&Type::Decimal(None), plain).ok() } else { None };
+        match exact {
+            Some(Value::Decimal(exact)) if exact.is_integer() => read::parse(ty, &exact.normalize().to_string()),
+            _ => Err(error.replacen(&quote(plain), &quote(text), 1)),
+        }
+    })
+}
+
+/// The plain spelling, if the digits are grouped in threes, or in the Indian way, or not at all.
+fn respell(text: &str, decimal_mark: char) -> Option<String> {
+    let (sign, text) = match text.strip_prefix(['-', '\u{2212}']) {
+        Some(rest) => ("-", rest),
+        None => ("", text.strip_prefix('+').unwrap_or(text)),
+    };
+    let (whole, fraction) =
+        text.split_once(decimal_mark).map_or((text, None), |(whole, fraction)| (whole, Some(fraction)));
+    let groups: Vec<&str> =
+        whole.split([other(decimal_mark), ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’']).collect();
+    if let [first, middle @ .., last] = &groups[..] {
+        let all_have = |len| middle.iter().all(|group| group.len() == len);
+        let indian = all_have(2) && first.len() <= 2 && decimal_mark == '.';
+        (is_first_group(first) && last.len() == 3 && (all_have(3) || indian)).then_some(())?;
+    }
+    Some([sign, &groups.concat(), fraction.map_or("", |_| "."), fraction.unwrap_or("")].concat())
+}
+
+fn other(mark: char) -> char {
+    if mark == '.' { ',' } else { '.' }
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_first_group(text: &str) -> bool {
+    (1..=3).contains(&text.len()) && is_digits(text) && !text.starts_with('0')
+}
+
+/// The integer at the start of `bytes` and its length, unless it has a leading zero or is very long.
+#[inline(always)]
+pub(super) fn leading_integer(bytes: &[u8]) -> Option<(i64, usize)> {
+    let (negative, magnitude, end) = whole_part(bytes)?;
+    let magnitude = i64::try_from(magnitude).ok()?;
+    Some((if negative { -magnitude } else { magnitude }, end))
+}
+
+/// The number without an exponent at the start of `bytes`, correctly rounded, and its length.
+#[inline(always)]
+pub(super) fn leading_double(bytes: &[u8]) -> Option<(f64, usize)> {
+    const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let (negative, mut mantissa, point) = whole_part(bytes)?;
+    let (mut end, mut places) = (point, 0);
+    if bytes.get(point) == Some(&b'.') {
+        (mantissa, end) = digits(bytes, point + 1, mantissa);
+        places = Some(end - point - 1).filter(|&places| places > 0)?;
+    }
+    if end >= POWERS.len() {
+        return Some((str::from_utf8(&bytes[..end]).ok()?.parse().ok().filter(|value: &f64| value.is_finite())?, end));
+    }
+    // Both numbers are exact in a double, so the division rounds once.
+    let magnitude = mantissa as i64 as f64 / POWERS[places];
+    Some((if negative { -magnitude } else { magnitude }, end))
+}
+
+#[inline(always)]
+fn whole_part(bytes: &[u8]) -> Option<(bool, u64, usize)> {
+    let negative = *bytes.first()? == b'-';
+    let start = usize::from(negative);
+    let (magnitude, end) = match bytes[start..].first_chunk().and_then(|chunk| eight_digits(*chunk)) {
+        Some(high) => digits(bytes, start + 8, high),
+        None => digits(bytes, start, 0),
+    };
+    let len = end - start;
+    (len == 1 || ((2..=19).contains(&len) && bytes[start] != b'0')).then_some((negative, magnitude, end))
+}
+
+/// Appends the digits from `at` on to `value`, which wraps if there are too many, and gives their end.
+#[inline(always)]
+fn digits(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
+    while let Some(digit) = bytes.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
+        value = value.wrapping_mul(10).wrapping_add(digit.into());
+        at += 1;
+    }
+    (value, at)
+}
+
+/// Joins neighbours into numbers of two, four and then eight digits, all within one word.
+#[inline(always)]
+fn eight_digits(chunk: [u8; 8]) -> Option<u64> {
+    let ones = u64::from_le_bytes(chunk) ^ 0x3030_3030_3030_3030;
+    if (ones | ones.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
+        return None;
+    }
+    let twos = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours & 0xffff) * 10_000 + (fours >> 32))
+}

@@ -1,0 +1,173 @@
+//! The bytes that have arrived and are not yet in a block.
+//!
+//! A cutter looks ahead through the window as if the whole input were there, and consumes a record once it has found
+//! its end. While the block holds records, a look past what has arrived fails instead of waiting; the block is then
+//! handed over, and the cutter starts that record again. So no cutter has to be able to pause inside a record.
+
+use std::borrow::Cow;
+use std::io::{self, ErrorKind};
+
+use encoding_rs::WINDOWS_1252;
+use memchr::{memchr, memchr_iter};
+
+use super::source::Source;
+use super::{BLOCK_BYTES, MAX_RECORD_BYTES};
+
+pub(super) struct Window {
+    source: Source,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    line: u64,
+    /// The last byte that arrived was not an LF.
+    inside_line: bool,
+    may_wait: bool,
+    notes: Vec<String>,
+    noted_encoding: bool,
+}
+
+/// What follows a position in the window.
+pub(super) enum Line {
+    /// A line that ends before this position, with its LF.
+    Until(usize),
+    /// The line would end more than `MAX_RECORD_BYTES` into the window.
+    TooLong,
+    None,
+}
+
+impl Window {
+    pub fn new(source: Source) -> Self {
+        let (buffer, notes) = (Vec::new(), Vec::new());
+        Self {
+            source,
+            buffer,
+            start: 0,
+            end: 0,
+            line: 1,
+            inside_line: false,
+            may_wait: true,
+            notes,
+            noted_encoding: false,
+        }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// The number of the line on which the window starts.
+    pub fn line_number(&self) -> u64 {
+        self.line
+    }
+
+    pub fn consume(&mut self, len: usize) {
+        self.line += memchr_iter(b'\n', &self.bytes()[..len]).count() as u64;
+        self.start += len;
+    }
+
+    pub fn allow_waiting(&mut self, allowed: bool) {
+        self.may_wait = allowed;
+    }
+
+    /// A cutter calls this before work that it could not start again.
+    pub fn insist_on_waiting(&self) -> io::Result<()> {
+        if self.may_wait { Ok(()) } else { Err(ErrorKind::WouldBlock.into()) }
+    }
+
+    /// Adds at least one byte, or gives `false` at the end. The last line gets an LF if it has none.
+    pub fn fill(&mut self) -> io::Result<bool> {
+        self.insist_on_waiting()?;
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        if self.buffer.len() < self.end + BLOCK_BYTES {
+            self.buffer.resize(self.end + BLOCK_BYTES, 0);
+        }
+        let room = &mut self.buffer[self.end..][..BLOCK_BYTES];
+        let mut len = self.source.read(room)?;
+        if len == 0 && self.inside_line {
+            (room[0], len) = (b'\n', 1);
+        }
+        self.inside_line = len > 0 && room[len - 1] != b'\n';
+        self.end += len;
+        if let Some(encoding) = self.source.violated {
+            self.note_encoding(&format!("some bytes are not {} and were read as \u{fffd}", encoding.name()));
+        }
+        Ok(len > 0)
+    }
+
+    /// The first position from `at` on whose byte is `wanted`, within the size of a record.
+    pub fn find(&mut self, mut at: usize, wanted: impl Fn(u8) -> bool) -> io::Result<Option<(usize, u8)>> {
+        while at < MAX_RECORD_BYTES && (at < self.bytes().len() || self.fill()?) {
+            let byte = self.bytes()[at];
+            if wanted(byte) {
+                return Ok(Some((at, byte)));
+            }
+            at += 1;
+        }
+        Ok(None)
+    }
+
+    pub fn line(&mut self, mut at: usize) -> io::Result<Line> {
+        loop {
+            let bytes = &self.bytes()[..self.bytes().len().min(MAX_RECORD_BYTES + 1)];
+            if let Some(len) = memchr(b'\n', &bytes[at..]) {
+                return Ok(Line::Until(at + len + 1));
+            }
+            at = bytes.len();
+            if at > MAX_RECORD_BYTES {
+                return Ok(Line::TooLong);
+            } else if !self.fill()? {
+                return Ok(Line::None);
+            }
+        }
+    }
+
+    /// Consumes the rest of a line of any length.
+    pub fn skip_line(&mut self) -> io::Result<()> {
+        loop {
+            let end = memchr(b'\n', self.bytes());
+            self.consume(end.map_or(self.bytes().len(), |at| at + 1));
+            if end.is_some() || !self.fill()? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Consumes `len` bytes and appends them as text.
+    pub fn take(&mut self, len: usize, out: &mut String) {
+        let text = as_text(&self.bytes()[..len]);
+        out.push_str(&text);
+        if let Cow::Owned(_) = text {
+            self.note_encoding("some bytes are not UTF-8 and were read as Windows-1252");
+        }
+        self.consume(len);
+    }
+
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    pub fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    fn note_encoding(&mut self, what: &str) {
+        if !std::mem::replace(&mut self.noted_encoding, true) {
+            self.note(format!("{what}; if the text looks wrong, set the option `encoding`"));
+        }
+    }
+}
+
+/// Reads bytes that are not UTF-8 as Windows-1252. Deciding byte by byte needs no look at the rest of the input.
+pub(super) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.into();
+    }
+    let parts = bytes
+        .utf8_chunks()
+        .flat_map(|chunk| [chunk.valid().into(), WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0]);
+    Cow::Owned(parts.collect())
+}
