@@ -1,0 +1,173 @@
+//! Compiles SQL and runs a log through any arrangement of shards, in memory.
+
+use std::sync::Arc;
+
+use epzilla_engine::{Limits, Output, Piece, RestoreError, Shard, ShardSpec, partition};
+use epzilla_model::{Batch, Chunk, Origin, Position, Schema, Sequencer, Slot, SlotRange, TableChange, Value};
+
+use epzilla_sql::{Program, Source};
+use fastrand::Rng;
+
+use crate::model::{STREAMS, Step, TABLE};
+
+pub fn compile(sql: &str) -> Program {
+    let sources = [Source { name: "rules.sql".into(), text: sql.into() }];
+    epzilla_sql::compile(&sources).unwrap_or_else(|errors| panic!("{}", epzilla_sql::render(&errors, &sources, false)))
+}
+
+/// Everything about a run that must not change its output, and the cap on state, which may.
+#[derive(Clone)]
+pub struct Setup {
+    pub shards: Vec<ShardSpec>,
+    pub limits: Limits,
+    pub chunk_positions: usize,
+    pub batch_rows: usize,
+}
+
+impl Setup {
+    /// One shard, one chunk and one batch for each stream.
+    pub fn plain(program: &Program) -> Self {
+        let (chunk_positions, batch_rows) = (usize::MAX, usize::MAX);
+        Self { shards: partition(program, 1), limits: Limits::default(), chunk_positions, batch_rows }
+    }
+
+    pub fn random(program: &Program, rng: &mut Rng) -> Self {
+        let shards = if rng.bool() { partition(program, rng.usize(1..=8)) } else { random_shards(program, rng) };
+        let mut size = || 1 << rng.u32(..8);
+        let limits = Limits { output_rows: size(), ..Limits::default() };
+        Self { shards, limits, chunk_positions: size(), batch_rows: size() }
+    }
+
+    pub fn with_state_rows(mut self, state_rows: usize) -> Self {
+        self.limits.state_rows = state_rows;
+        self
+    }
+}
+
+/// Packs the sets into a few groups, and cuts the slots of each group that allows it at random.
+fn random_shards(program: &Program, rng: &mut Rng) -> Vec<ShardSpec> {
+    let mut groups = vec![Vec::new(); 4];
+    for (index, set) in program.sets.iter().enumerate() {
+        groups[rng.usize(..if set.splits { 4 } else { 2 })].push(index);
+    }
+    let mut shards = Vec::new();
+    for sets in groups.into_iter().filter(|sets| !sets.is_empty()) {
+        let cuts = if sets.iter().all(|&set| program.sets[set].splits) { rng.usize(..4) } else { 0 };
+        let mut edges = rng.choose_multiple(1..Slot::COUNT, cuts);
+        edges.extend([0, Slot::COUNT]);
+        edges.sort_unstable();
+        let ranges =
+            edges.windows(2).map(|edge| SlotRange { first: Slot(edge[0] as u8), last: Slot((edge[1] - 1) as u8) });
+        shards.extend(ranges.map(|slots| ShardSpec { sets: sets.clone(), slots }));
+    }
+    shards
+}
+
+pub struct Engine<'a> {
+    program: &'a Program,
+    setup: &'a Setup,
+    shards: Vec<Shard>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(program: &'a Program, setup: &'a Setup) -> Self {
+        let shards = setup.shards.iter().map(|spec| Shard::new(program, spec, &setup.limits)).collect();
+        Self { program, setup, shards }
+    }
+
+    pub fn restored(program: &'a Program, setup: &'a Setup, pieces: &[Piece]) -> Result<Self, RestoreError> {
+        let mut engine = Self::new(program, setup);
+        engine.shards.iter_mut().try_for_each(|shard| shard.restore(pieces))?;
+        Ok(engine)
+    }
+
+    /// `steps` is the log from its very beginning; the shards skip what they have seen.
+    pub fn run(&mut self, steps: &[Step]) -> Output {
+        let mut parts: Vec<_> = self.shards.iter().map(|_| Output::default()).collect();
+        let mut whole = Output::default();
+        for chunk in sequence(self.program, steps, self.setup) {
+            while self.position() < chunk.end() {
+                // Only a shard that is furthest behind takes a turn, so the others' output has to wait for it.
+                let behind = self.shards.iter_mut().zip(&mut parts).min_by_key(|(shard, _)| shard.position());
+                let (shard, part) = behind.expect("there is a shard");
+                let before = shard.position();
+                shard.apply(&chunk, part);
+                assert!(shard.position() > before, "a shard is stuck at {before:?}");
+                append(&mut whole, Output::merge(&mut parts, self.position()));
+            }
+        }
+        whole
+    }
+
+    fn position(&self) -> Position {
+        self.shards.iter().map(Shard::position).min().expect("there is a shard")
+    }
+
+    pub fn save(&self) -> Vec<Piece> {
+        self.shards.iter().flat_map(Shard::save).collect()
+    }
+
+    /// The keys and the rows that all shards hold.
+    pub fn state_size(&self) -> (usize, usize) {
+        let sizes = self.shards.iter().map(Shard::state_size);
+        sizes.fold((0, 0), |(keys, rows), size| (keys + size.keys, rows + size.rows))
+    }
+}
+
+pub fn run(program: &Program, steps: &[Step]) -> Output {
+    Engine::new(program, &Setup::plain(program)).run(steps)
+}
+
+pub fn append(output: &mut Output, later: Output) {
+    output.alerts.extend(later.alerts);
+    output.failures.extend(later.failures);
+}
+
+fn sequence(program: &Program, steps: &[Step], setup: &Setup) -> Vec<Chunk> {
+    let schema = |name: &str| program.schema(&name.into()).expect("every program declares the same inputs");
+    let batches = [0, 1, 2].map(|of| {
+        let events = steps.iter().enumerate().filter_map(|(position, step)| match step {
+            Step::Event { stream, cells } if *stream == of => Some((position, &**cells)),
+            _ => None,
+        });
+        let events: Vec<_> = events.collect();
+        events.chunks(setup.batch_rows).map(|rows| batch(schema(STREAMS[of]), rows.iter().copied())).collect::<Vec<_>>()
+    });
+    let same_stream = |a: &Step, b: &Step| match (a, b) {
+        (Step::Event { stream: a, .. }, Step::Event { stream: b, .. }) => a == b,
+        _ => false,
+    };
+
+    let (mut sequencer, mut sent) = (Sequencer::default(), [0; STREAMS.len()]);
+    let chunk = |steps: &[Step]| {
+        for run in steps.chunk_by(same_stream) {
+            match &run[0] {
+                &Step::Event { stream, .. } => {
+                    let end = sent[stream] + run.len();
+                    while sent[stream] < end {
+                        let batch = &batches[stream][sent[stream] / setup.batch_rows];
+                        let first = sent[stream] % setup.batch_rows;
+                        let rows = first..batch.len().min(first + end - sent[stream]);
+                        sent[stream] += rows.len();
+                        sequencer.events(schema(STREAMS[stream]), batch, rows, &mut Vec::new());
+                    }
+                }
+                Step::Tick { stream, watermark } => sequencer.advance(&STREAMS[*stream].into(), *watermark),
+                Step::Upsert(rows) => {
+                    let rows = batch(schema(TABLE), rows.iter().map(|cells| &**cells).enumerate());
+                    sequencer.change_table(&TABLE.into(), TableChange::Upsert(rows));
+                }
+            }
+        }
+        assert_eq!(sequencer.pending(), steps.len(), "every step takes one position");
+        sequencer.take()
+    };
+    steps.chunks(setup.chunk_positions).map(chunk).collect()
+}
+
+/// Each row comes with the line to give as its origin.
+fn batch<'a>(schema: &Schema, rows: impl Iterator<Item = (usize, &'a [Value])>) -> Arc<Batch> {
+    let mut batch = Batch::new(schema, 0);
+    rows.for_each(|(line, cells)| batch.push(Origin { input: 0, line: line as u64 }, cells.iter().cloned()));
+    Arc::new(batch)
+}
