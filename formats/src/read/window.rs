@@ -100,12 +100,13 @@ impl Window {
 
     /// The first position from `at` on whose byte is `wanted`, within the size of a record.
     pub fn find(&mut self, mut at: usize, wanted: impl Fn(u8) -> bool) -> io::Result<Option<(usize, u8)>> {
-        while at < MAX_RECORD_BYTES && (at < self.bytes().len() || self.fill()?) {
-            let byte = self.bytes()[at];
-            if wanted(byte) {
-                return Ok(Some((at, byte)));
+        while at < MAX_RECORD_BYTES {
+            match self.bytes().get(at).copied() {
+                Some(byte) if wanted(byte) => return Ok(Some((at, byte))),
+                Some(_) => at += 1,
+                None if self.fill()? => {}
+                None => break,
             }
-            at += 1;
         }
         Ok(None)
     }

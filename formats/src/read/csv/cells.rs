@@ -52,7 +52,7 @@ impl Cell {
 #[inline]
 pub(super) fn split(record: &[u8], delimiter: u8, mut inside_quotes: bool, cells: &mut Vec<Cell>) -> Ending {
     let past_blanks = |at: usize, delimiter: u8| {
-        at + record[at..].iter().take_while(|&&byte| byte <= b' ' && byte != delimiter).count()
+        at + record[at..].iter().take_while(|&&byte| byte.is_ascii_whitespace() && byte != delimiter).count()
     };
     // Between columns that are lined up with spaces, a run of them is one delimiter.
     let leading = if delimiter == b' ' { b'"' } else { delimiter };

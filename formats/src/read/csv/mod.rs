@@ -78,7 +78,7 @@ impl<'a> Decoder<'a> {
 
 /// A value such as `#1042` is none.
 fn is_comment(line: &str) -> bool {
-    line == "#" || line.starts_with("# ") || line.starts_with("##")
+    line == "#" || line.starts_with("# ") || line.starts_with("##") || line.starts_with("```")
 }
 
 fn ragged(cells: usize, table: &Table) -> String {

@@ -184,7 +184,7 @@ fn next_token(window: &mut Window) -> io::Result<Option<u8>> {
         window.consume(window.bytes().iter().take_while(|&&byte| byte <= b' ' || byte == b',').count());
         match window.bytes().first().copied() {
             None if window.fill()? => {}
-            Some(b'#' | b'/' | 0xef) => {
+            Some(b'#' | b'/' | b'`' | 0xef) => {
                 window.find(2, |_| true)?;
                 if window.bytes().starts_with("\u{feff}".as_bytes()) {
                     window.consume(3);

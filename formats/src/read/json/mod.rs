@@ -144,5 +144,5 @@ fn push_token(field: &Field, column: &mut Column, token: &str, separators: Separ
 }
 
 fn is_comment(line: &[u8]) -> bool {
-    line.starts_with(b"#") || line.starts_with(b"//")
+    line.starts_with(b"#") || line.starts_with(b"//") || line.starts_with(b"```")
 }

@@ -1,0 +1,135 @@
+use std::io::Write;
+
+use epzilla_model::Type;
+use flate2::write::GzEncoder;
+
+use super::{check, sales, schema};
+
+#[test]
+fn files_as_people_save_them_read_like_a_clean_one() {
+    for input in [
+        "id,shop,amount\n1,Café,1234.5\n",
+        "\u{feff}ID ; Shop ; AMOUNT\r\n1 ; Café ; 1.234,5\r\n;;\r\n",
+        "amount\tother\tshop\tid\r1 234,5\t\tCafé\t1.0",
+        "\"id\", \"shop\", \"amount\",\n\"1\", \"Café\", \"1,234.50\"\n# the end\n",
+        "# id|shop|amount\n1|Café|1'234.5||\n\n",
+        "id  shop  amount\n 1  Café  1.2345e3\n",
+        "id,shop,amount\n1,Café,1234.5\n\u{feff}id,shop,amount\n",
+    ] {
+        check(&sales(&[]), input, &["2: 1|Café|1234.5"]);
+    }
+}
+
+#[test]
+fn encodings() {
+    let text = "id,shop,amount\r\n1,Café €,2\r\n";
+    for mark in ["", "\u{feff}"] {
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<_> = mark.encode_utf16().chain(text.encode_utf16()).flat_map(to_bytes).collect();
+            check(&sales(&[]), bytes, &["2: 1|Café €|2"]);
+        }
+    }
+    let legacy = b"id,shop,amount\n1,Caf\xe9 \x80,2\n";
+    check(&sales(&[]), legacy, &["2: 1|Café €|2", "note: *Windows-1252*"]);
+    check(&sales(&[("encoding", "cp1251")]), legacy, &["2: 1|Cafй Ђ|2"]);
+    check(&sales(&[("encoding", "utf8")]), legacy, &["2: 1|Caf\u{fffd} \u{fffd}|2", "note: *not UTF-8*"]);
+}
+
+#[test]
+fn gzip_of_several_members_whole_and_cut_short() {
+    let member = |text: &str| {
+        let mut encoder = GzEncoder::new(Vec::new(), Default::default());
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let bytes = [member("id,shop,amount\n1,a,2\n2,b,3"), member("45\n")].concat();
+    check(&sales(&[]), &bytes, &["2: 1|a|2", "3: 2|b|345"]);
+    check(&sales(&[]), &bytes[..bytes.len() - 15], &["2: 1|a|2", "error: the gzip data is cut short*"]);
+}
+
+#[test]
+fn what_stands_above_the_table() {
+    let titled = "Sales, \"March\n\nshop;all\nid;shop;amount\n1;a;2\n";
+    check(&sales(&[]), titled, &["5: 1|a|2", "note: skipped 2 lines*'Sales, \"March'"]);
+    check(&sales(&[]), "sep=:\nid:shop:amount\n1:a:2\n", &["3: 1|a|2"]);
+    check(&sales(&[]), "1,a,2\n2,b,3\n", &["1: 1|a|2", "2: 2|b|3", "note: there is no header*"]);
+    check(&sales(&[("header", "false")]), "x;a;2\n2;b;3\n", &["1! column `id`*", "2: 2|b|3"]);
+    check(&schema(&[("unit_price", Type::Double)], &[]), "x,\"Unit\nPrice\"\n1,2\n", &["3: 2"]);
+    check(&sales(&[]), " \n\n", &[]);
+}
+
+#[test]
+fn unusable_files_are_refused_with_the_cause() {
+    check(
+        &sales(&[]),
+        "Sales\nid;shop;total\n1;a;2\n",
+        &["error: *lacks the column `amount`: it has 'id', 'shop', 'total';*"],
+    );
+    check(&sales(&[]), "id,shop,amount,amount\n", &["error: *2 columns called `amount`*"]);
+    check(&sales(&[]), "a,b\n1,2\n", &["error: *header = 'false'*"]);
+    check(&sales(&[]), b"PK\x03\x04....", &["error: *.xlsx*"]);
+    check(&sales(&[]), b"\x89PNG\0\0", &["error: this is binary data*"]);
+}
+
+#[test]
+fn a_stray_quote_costs_only_its_line() {
+    let input = "id,shop,amount\n1,\"a\n\"\"b\"\",\",2\n2,\"open,3\n3,5\" disk,4\n4,\"x\"y,5\n5,\"open,6\n6,\" z \",7\n7,\"open\n8,,\n";
+    let expected = [
+        "2: 1|a\n\"b\",|2",
+        "4! a quote opens*",
+        "5: 3|5\" disk|4",
+        "6! text follows*",
+        "7! a quote opens*",
+        "8: 6| z |7",
+        "9! a quote opens*",
+        "10: 8|NULL|NULL",
+    ];
+    check(&sales(&[]), input, &expected);
+}
+
+#[test]
+fn bad_rows_name_the_cause() {
+    let input = "id,shop,amount\n1,a\n2,a,12,5\n,a,1\n1.5,a,1\n3,a,NA\n4,a,\"1,23,4\"\n";
+    let expected = [
+        "2! *2 cells where 3*",
+        "3! *4 cells*quotes*",
+        "4! column `id`*empty*",
+        "5! *'1.5' is not a whole*",
+        "6! *nullstr = 'NA'",
+        "7! *'1,23,4' is not a number*",
+    ];
+    check(&sales(&[]), input, &expected);
+    check(&sales(&[("nullstr", "-99")]), "id,shop,amount\n1,-99,-99\n", &["2: 1|NULL|NULL"]);
+}
+
+#[test]
+fn a_mark_before_three_digits_is_never_guessed_silently() {
+    let unclear = "*decimal_separator*";
+    check(&sales(&[]), "id;shop;amount\n1;a;1,234\n2;a;2,5\n3;a;1.234\n", &["2: 1|a|1.234", "3: 2|a|2.5", unclear]);
+    check(
+        &sales(&[]),
+        "id;shop;amount\n1;a;1.234\n2;a;2,5\n",
+        &["2: 1|a|1.234", "3: 2|a|2.5", "note: '1.234' on line 2*"],
+    );
+    check(&sales(&[]), "id;shop;amount\n1.000;a;1\n2;a;0.125\n3;a;1.125\n", &[unclear, "3: 2|a|0.125", "4: 3|a|1.125"]);
+    let grouped = "id,shop,amount\n1,a,\"1,234\"\n\"2,000\",a,2.5\n3,a,\"1,234\"\n";
+    check(&sales(&[]), grouped, &[unclear, "3: 2000|a|2.5", "4: 3|a|1234"]);
+    check(&sales(&[("decimal_separator", ",")]), "id;shop;amount\n1.000;a;1.234\n", &["2: 1000|a|1234"]);
+}
+
+#[test]
+fn every_type() {
+    let columns = [
+        ("t", Type::Timestamp),
+        ("d", Type::Date),
+        ("b", Type::Boolean),
+        ("m", Type::Decimal(Some((5, 2)))),
+        ("i", Type::Interval),
+    ];
+    let input = "t;d;b;m;i\n2026-03-01 09:00;1 Mar 2026;YES;−1,5;90s\n1772352000;20260301;0;2;1 day\n";
+    let expected = [
+        "2: 2026-03-01T08:00:00Z|2026-03-01|true|-1.50|00:01:30",
+        "3: 2026-03-01T08:00:00Z|2026-03-01|false|2.00|1 day",
+    ];
+    check(&schema(&columns, &[("timezone", "Europe/Berlin")]), input, &expected);
+}
