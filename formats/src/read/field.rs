@@ -9,6 +9,30 @@ pub(super) struct Field {
     pub def: ColumnDef,
     times: TimeReader,
     nullstr: Option<String>,
+    pub quick: Quick,
+}
+
+/// The values that a column can take without the general way.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Quick {
+    Integer,
+    Double,
+    Epoch,
+    Text,
+    Nothing,
+}
+
+impl Quick {
+    fn of(ty: &Type, nullstr: Option<&str>) -> Self {
+        match ty {
+            Type::Varchar if nullstr.is_none() => Self::Text,
+            _ if nullstr.is_some_and(|null| null.parse::<f64>().is_ok_and(f64::is_finite)) => Self::Nothing,
+            Type::BigInt => Self::Integer,
+            Type::Double => Self::Double,
+            Type::Timestamp => Self::Epoch,
+            _ => Self::Nothing,
+        }
+    }
 }
 
 impl Field {
@@ -18,6 +42,7 @@ impl Field {
             def: def.clone(),
             times: TimeReader { format: def.format.clone(), zone: zone.clone() },
             nullstr: schema.read.nullstr.clone(),
+            quick: Quick::of(&def.ty, schema.read.nullstr.as_deref()),
         };
         Ok(schema.columns.iter().map(field).collect())
     }
@@ -30,24 +55,23 @@ impl Field {
         bytes: &[u8],
         ends: impl Fn(usize) -> bool,
     ) -> Option<usize> {
-        let fits = |len| ends(len) && self.nullstr.as_ref().is_none_or(|null| null.as_bytes() != &bytes[..len]);
-        match self.def.ty {
-            Type::BigInt => {
-                let (value, len) = number::leading_integer(bytes).filter(|&(_, len)| fits(len))?;
+        match self.quick {
+            Quick::Integer => {
+                let (value, len) = number::leading_integer(bytes).filter(|&(_, len)| ends(len))?;
                 column.push(Value::BigInt(value));
                 Some(len)
             }
-            Type::Double => {
-                let (value, len) = number::leading_double(bytes).filter(|&(_, len)| fits(len))?;
+            Quick::Double => {
+                let (value, len) = number::leading_double(bytes).filter(|&(_, len)| ends(len))?;
                 column.push(Value::Double(value));
                 Some(len)
             }
-            Type::Timestamp => {
-                let (count, len) = number::leading_integer(bytes).filter(|&(_, len)| fits(len))?;
+            Quick::Epoch => {
+                let (count, len) = number::leading_integer(bytes).filter(|&(_, len)| ends(len))?;
                 column.push(Value::Timestamp(self.times.epoch(count)?));
                 Some(len)
             }
-            _ => None,
+            Quick::Text | Quick::Nothing => None,
         }
     }
 
@@ -56,13 +80,15 @@ impl Field {
     pub fn push_cell(&self, column: &mut Column, cell: &str, separators: Separators) -> Result<(), String> {
         if cell.is_empty() {
             return self.push_null(column, "is empty");
+        } else if self.quick == Quick::Text {
+            column.push_text(cell);
+            return Ok(());
         }
         let quick = separators.has_decimal_point()
             && self.push_leading_number(column, cell.as_bytes(), |len| len == cell.len()).is_some();
         if quick { Ok(()) } else { self.push_text(column, cell, separators) }
     }
 
-    #[inline(always)]
     pub fn push_text(&self, column: &mut Column, text: &str, separators: Separators) -> Result<(), String> {
         if self.nullstr.as_deref() == Some(text) {
             self.push_null(column, "is the `nullstr`")

@@ -157,11 +157,16 @@ pub(super) fn leading_double(bytes: &[u8]) -> Option<(f64, usize)> {
         places = Some(end - point - 1).filter(|&places| places > 0)?;
     }
     if end >= POWERS.len() {
-        return Some((str::from_utf8(&bytes[..end]).ok()?.parse().ok().filter(|value: &f64| value.is_finite())?, end));
+        return Some((long_double(&bytes[..end])?, end));
     }
     // Both numbers are exact in a double, so the division rounds once.
     let magnitude = mantissa as i64 as f64 / POWERS[places];
     Some((if negative { -magnitude } else { magnitude }, end))
+}
+
+#[inline(never)]
+fn long_double(digits: &[u8]) -> Option<f64> {
+    str::from_utf8(digits).ok()?.parse().ok().filter(|value: &f64| value.is_finite())
 }
 
 #[inline(always)]

@@ -59,7 +59,8 @@ pub(super) fn split(record: &[u8], delimiter: u8, mut inside_quotes: bool, cells
     cells.clear();
     let mut at = 0;
     loop {
-        if !inside_quotes {
+        // Blanks and the quote sort before nearly all else, so one test spares most cells the rest.
+        if !inside_quotes && record.get(at).is_some_and(|&byte| byte <= b'"') {
             at = past_blanks(at, leading);
             inside_quotes = record.get(at) == Some(&b'"');
             at += usize::from(inside_quotes);
@@ -78,7 +79,7 @@ pub(super) fn split(record: &[u8], delimiter: u8, mut inside_quotes: bool, cells
             cells.push(Cell { span: start..at - 1, quoting });
             (at, inside_quotes) = (past_blanks(at, delimiter), false);
         } else {
-            at += record[at..].iter().take_while(|&&byte| byte != delimiter).count();
+            at += record[at..].iter().position(|&byte| byte == delimiter).unwrap_or(record.len() - at);
             cells.push(Cell { span: start..at, quoting: Quoting::Bare });
         }
         match record.get(at) {

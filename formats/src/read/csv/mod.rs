@@ -30,7 +30,8 @@ pub(super) struct Table {
 impl Table {
     #[inline]
     fn fits(&self, record: &str, cells: &[Cell]) -> bool {
-        cells.len() >= self.named && cells.iter().skip(self.width).all(|cell| cell.text(record).is_empty())
+        cells.len() >= self.named
+            && cells.get(self.width..).is_none_or(|extra| extra.iter().all(|cell| cell.text(record).is_empty()))
     }
 }
 

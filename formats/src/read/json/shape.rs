@@ -11,7 +11,7 @@ use epzilla_model::{Column, Value};
 use super::paths::Found;
 use super::{push_token, scan};
 use crate::read::block::Rows;
-use crate::read::field::Field;
+use crate::read::field::{Field, Quick};
 use crate::read::number::Separators;
 
 /// No hole lies deeper than this. A value that is too deep from here gets an exact count in the walk.
@@ -59,19 +59,20 @@ impl<'a> Shape<'a> {
     }
 
     /// Pushes the record's values, if it has this shape and nothing is wrong with it. Otherwise may push some.
-    #[inline(always)]
+    #[inline(never)]
     pub fn read(&self, rows: &mut Rows, record: &Range<usize>) -> Option<()> {
         // Looking past the record's end saves care at its last bytes. Whatever runs over fails the final test.
-        let (text, mut at) = (rows.text, record.start);
+        let (text, separators, mut at) = (rows.text, rows.separators, record.start);
+        let columns = &mut rows.batch.columns[..];
         for hole in &self.holes {
             at = hole.before.skip(text.as_bytes(), at)?;
             at = match hole.column {
-                Some((column, field)) => push_value(field, &mut rows.batch.columns[column], text, at, rows.separators)?,
+                Some((column, field)) => push_value(field, &mut columns[column], text, at, separators)?,
                 None => scan::value(&text.as_bytes()[..record.end.max(at)], at, HOLE_DEPTH).ok()?,
             };
         }
         (self.tail.skip(text.as_bytes(), at)? == record.end).then_some(())?;
-        self.absent.iter().for_each(|&column| rows.batch.columns[column].push(Value::Null));
+        self.absent.iter().for_each(|&column| columns[column].push(Value::Null));
         Some(())
     }
 }
@@ -79,17 +80,30 @@ impl<'a> Shape<'a> {
 #[inline(always)]
 fn push_value(field: &Field, column: &mut Column, text: &str, at: usize, separators: Separators) -> Option<usize> {
     let bytes = text.as_bytes();
-    if *bytes.get(at)? == b'"' {
+    if bytes.get(at) == Some(&b'"') {
         let end = scan::end_of_plain_text(bytes, at + 1);
         if bytes.get(end) == Some(&b'"') {
-            return field.push_text(column, &text[at + 1..end], separators).ok().map(|()| end + 1);
+            let string = text.get(at + 1..end)?;
+            if field.quick == Quick::Text {
+                column.push_text(string);
+            } else {
+                field.push_text(column, string, separators).ok()?;
+            }
+            return Some(end + 1);
         }
-    } else if let Some(len) =
-        field.push_leading_number(column, &bytes[at..], |len| !matches!(bytes.get(at + len), Some(b'.' | b'e' | b'E')))
-    {
-        return Some(at + len);
+    } else {
+        let rest = bytes.get(at..)?;
+        let ends = |len| !matches!(rest.get(len), Some(b'.' | b'e' | b'E'));
+        if let Some(len) = field.push_leading_number(column, rest, ends) {
+            return Some(at + len);
+        }
     }
-    let end = scan::value(bytes, at, HOLE_DEPTH).ok()?;
+    push_any_value(field, column, text, at, separators)
+}
+
+#[inline(never)]
+fn push_any_value(field: &Field, column: &mut Column, text: &str, at: usize, separators: Separators) -> Option<usize> {
+    let end = scan::value(text.as_bytes(), at, HOLE_DEPTH).ok()?;
     push_token(field, column, &text[at..end], separators).ok().map(|()| end)
 }
 

@@ -21,6 +21,11 @@ fn files_as_people_save_them_read_like_a_clean_one() {
 }
 
 #[test]
+fn only_blanks_are_trimmed() {
+    check(&sales(&[]), "id,shop,amount\n1,\u{a0}a ,2\n2,\x1b[0m,3\n```\n", &["2: 1|a|2", "3: 2|\x1b[0m|3"]);
+}
+
+#[test]
 fn encodings() {
     let text = "id,shop,amount\r\n1,Café €,2\r\n";
     for mark in ["", "\u{feff}"] {
