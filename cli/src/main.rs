@@ -1,1 +1,5 @@
-fn main() {}
+//! The `epzilla` command.
+
+fn main() -> std::process::ExitCode {
+    epzilla::main()
+}

@@ -1,0 +1,31 @@
+//! `epzilla check`: compiles the rules and runs nothing.
+
+use super::Verdict;
+use crate::console::{self, counted};
+use crate::error::Result;
+use crate::rules::Rules;
+
+#[derive(clap::Args)]
+pub struct Check {
+    #[command(flatten)]
+    rules: Rules,
+}
+
+impl Check {
+    pub fn execute(self) -> Result<Verdict> {
+        let program = self.rules.compile()?.program;
+        let tables = program.schemas.iter().filter(|schema| schema.is_table()).count();
+        let triggers = program.triggers().count();
+        let counts = [
+            (program.schemas.len() - tables, "stream"),
+            (tables, "table"),
+            (program.definitions.len() - triggers, "view"),
+            (triggers, "trigger"),
+            (program.warnings.len(), "warning"),
+        ];
+        let shown = counts.into_iter().filter(|&(count, noun)| count > 0 || noun == "trigger");
+        let shown: Vec<_> = shown.map(|(count, noun)| counted(count as u64, noun)).collect();
+        console::note(format_args!("ok: {}", shown.join(", ")));
+        Ok(Verdict::Passed)
+    }
+}

@@ -1,0 +1,33 @@
+//! The commands, one module each.
+
+mod check;
+mod explain;
+mod run;
+
+use crate::error::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Evaluate triggers on files or a pipe, and print the alerts
+    Run(run::Run),
+    /// Report every error and warning in the rules
+    Check(check::Check),
+    /// Show how the rules will run, and what bounds their state
+    Explain(explain::Explain),
+}
+
+/// How a command that ran to its end went.
+pub enum Verdict {
+    Passed,
+    Failed,
+}
+
+impl Command {
+    pub fn execute(self) -> Result<Verdict> {
+        match self {
+            Self::Run(command) => command.execute(),
+            Self::Check(command) => command.execute(),
+            Self::Explain(command) => command.execute(),
+        }
+    }
+}

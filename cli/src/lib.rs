@@ -1,0 +1,47 @@
+//! The commands behind epzilla's binaries.
+//!
+//! Internal to epzilla: this library has no stable API.
+
+mod command;
+mod console;
+mod error;
+mod pipeline;
+mod rules;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use command::{Command, Verdict};
+use error::Error;
+
+/// The exit status of a command that could not run.
+const COULD_NOT_RUN: u8 = 2;
+
+/// Standing SQL triggers on event streams
+#[derive(Parser)]
+#[command(name = "epzilla", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(mistake) => {
+            mistake.to_string().lines().for_each(console::note);
+            return ExitCode::from(COULD_NOT_RUN);
+        }
+    };
+    match arguments.command.execute() {
+        Ok(Verdict::Passed) | Err(Error::OutputClosed) => ExitCode::SUCCESS,
+        Ok(Verdict::Failed) => ExitCode::FAILURE,
+        Err(error) => {
+            error.report();
+            ExitCode::from(COULD_NOT_RUN)
+        }
+    }
+}

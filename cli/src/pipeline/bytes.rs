@@ -1,0 +1,87 @@
+//! The bytes of one input, counted as they are read.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// How many bytes have been read from all inputs.
+#[derive(Clone, Default)]
+pub struct Meter(Arc<AtomicU64>);
+
+impl Meter {
+    pub fn bytes(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+pub struct Bytes {
+    file: File,
+    meter: Meter,
+    /// `None` for a live input: a pipe, socket or terminal, which may make a reader wait.
+    pub size: Option<u64>,
+}
+
+impl Bytes {
+    /// Opens standard input if there is no path.
+    pub fn open(path: Option<&Path>, meter: Meter) -> io::Result<Self> {
+        let file = path.map_or_else(platform::unbuffered_stdin, File::open)?;
+        let metadata = file.metadata()?;
+        if metadata.is_dir() {
+            return Err(io::Error::other("it is a folder; give each of its files an --input of its own"));
+        }
+        Ok(Self { file, meter, size: metadata.is_file().then_some(metadata.len()) })
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.file.is_terminal()
+    }
+}
+
+/// A read of a live input fails with `BrokenPipe` as soon as standard output is closed.
+impl Read for Bytes {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.size.is_none() && platform::output_closes_before_input_from(&self.file) {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        self.file.read(buffer).inspect(|&count| _ = self.meter.0.fetch_add(count as u64, Ordering::Relaxed))
+    }
+}
+
+#[cfg(unix)]
+mod platform {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::AsFd;
+
+    use rustix::event::{PollFd, PollFlags, poll};
+
+    pub fn unbuffered_stdin() -> io::Result<File> {
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    }
+
+    /// Waits for either. Where that is not possible, the next write finds out.
+    pub fn output_closes_before_input_from(input: &File) -> bool {
+        let stdout = io::stdout();
+        let mut watched = [PollFd::new(input, PollFlags::IN), PollFd::new(&stdout, PollFlags::empty())];
+        let polled = rustix::io::retry_on_intr(|| poll(&mut watched, None));
+        polled.is_ok() && watched[1].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+    }
+}
+
+#[cfg(windows)]
+mod platform {
+    use std::fs::File;
+    use std::io;
+    use std::os::windows::io::AsHandle;
+
+    pub fn unbuffered_stdin() -> io::Result<File> {
+        io::stdin().as_handle().try_clone_to_owned().map(File::from)
+    }
+
+    /// Here only the next write finds out.
+    pub fn output_closes_before_input_from(_input: &File) -> bool {
+        false
+    }
+}

@@ -1,0 +1,115 @@
+//! From the `RULES` of a command line to a checked program.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use epzilla_sql::{Program, Source};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::console::{self, counted};
+use crate::error::{Error, Result};
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct Rules {
+    /// SQL files, or folders that are searched for *.sql
+    #[arg(value_name = "RULES", required_unless_present = "queries")]
+    paths: Vec<PathBuf>,
+
+    /// A query to use in place of the triggers, which it may read. May be repeated
+    #[arg(short = 'e', long = "query", value_name = "SQL", allow_hyphen_values = true)]
+    queries: Vec<String>,
+}
+
+pub struct Compiled {
+    pub program: Program,
+    pub files: Vec<PathBuf>,
+}
+
+impl Rules {
+    /// Shows every warning and error on standard error.
+    pub fn compile(&self) -> Result<Compiled> {
+        let files = self.files()?;
+        let mut sources = files.iter().map(|file| read(file)).collect::<Result<Vec<_>>>()?;
+        sources.extend(self.queries.iter().zip(1..).map(|(text, nth)| {
+            let name = if nth == 1 { "<query>".into() } else { format!("<query {nth}>") };
+            Source { name, text: text.clone() }
+        }));
+        let compiled = match sources.split_at(files.len()) {
+            (rules, []) => epzilla_sql::compile(rules),
+            (rules, queries) => epzilla_sql::compile_with_query(rules, queries),
+        };
+        console::diagnose(compiled.as_ref().map_or_else(|all| all, |program| &program.warnings), &sources);
+        compiled.map(|program| Compiled { program, files }).map_err(|diagnostics| {
+            let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
+            Error::new(format!("the rules have {}", counted(errors as u64, "error")))
+        })
+    }
+
+    /// In the order of the arguments, and by name within a folder. A file that is named twice counts once.
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for path in &self.paths {
+            if path.is_dir() { files.extend(search(path)?) } else { files.push(path.clone()) }
+        }
+        let mut seen = HashSet::new();
+        files.retain(|file| seen.insert(fs::canonicalize(file).unwrap_or_else(|_| file.clone())));
+        Ok(files)
+    }
+}
+
+/// Skips hidden files and folders, where editors and mounted volumes keep copies.
+fn search(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let is_sql = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("sql"));
+    let visible = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.path());
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+        match entry {
+            Ok(entry) if !entry.file_type().is_dir() && is_sql(entry.path()) => files.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error)
+                if error.loop_ancestor().is_some() || error.depth() > 0 && error.path().is_some_and(is_hidden) => {}
+            Err(error) => return Err(Error::cannot(format_args!("search {}", folder.display()), error)),
+        }
+    }
+    if files.is_empty() {
+        return Err(Error::new(format!("the folder {} holds no .sql file", folder.display())));
+    }
+    Ok(files)
+}
+
+fn read(path: &Path) -> Result<Source> {
+    let name = path.display().to_string();
+    let mut bytes = Vec::new();
+    if let Err(cause) = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        let help = name.contains('=').then(|| "if this is an input, put --input before each NAME=FILE".into());
+        return Err(Error::Failed { message: format!("cannot read the rules in {name}: {cause}"), help });
+    }
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        let message = format!("{name} is larger than the limit of {} MiB for a rules file", MAX_FILE_BYTES >> 20);
+        return Err(Error::with_help(message, "split it, or pass events with --input NAME=FILE"));
+    }
+    let (text, encoding, damaged) = without_mark(&bytes).decode(&bytes);
+    if damaged {
+        let line = text.chars().take_while(|&c| c != char::REPLACEMENT_CHARACTER).filter(|&c| c == '\n').count() + 1;
+        return Err(Error::with_help(
+            format!("{name}:{line}: this is not {} text", encoding.name()),
+            "save it as UTF-8",
+        ));
+    }
+    Ok(Source { name, text: text.into_owned() })
+}
+
+/// The encoding to assume if there is no byte-order mark. SQL starts with an ASCII character.
+fn without_mark(bytes: &[u8]) -> &'static Encoding {
+    match bytes {
+        [1..=0x7f, 0, ..] => UTF_16LE,
+        [0, 1..=0x7f, ..] => UTF_16BE,
+        _ => UTF_8,
+    }
+}

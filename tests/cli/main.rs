@@ -1,0 +1,8 @@
+//! Runs the real binary as a user would.
+
+mod arguments;
+mod examples;
+mod order;
+mod pipes;
+mod reports;
+mod sandbox;
