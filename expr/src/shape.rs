@@ -143,6 +143,12 @@ impl Expr {
         function.is("-", &[Type::Timestamp, Type::Timestamp]).then_some((later, earlier))
     }
 
+    /// The `x` of `abs(x)`, if it is a `DOUBLE`.
+    pub fn as_abs_of(&self) -> Option<&Self> {
+        let Self::Call(function, arguments) = self else { return None };
+        arguments.first().filter(|_| function.is("abs", &[Type::Double]))
+    }
+
     /// The `x` of `epoch(x)`: a timestamp or an interval, in seconds as a `DOUBLE`.
     pub fn as_epoch_of(&self) -> Option<&Self> {
         let Self::Call(function, arguments) = self else { return None };

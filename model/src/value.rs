@@ -65,6 +65,19 @@ impl Value {
         }
     }
 
+    /// The one value that stands for all that equal this one.
+    #[must_use]
+    pub fn canonical(&self) -> Self {
+        match self {
+            Self::Double(number) => Self::Double(if number.is_nan() { f64::NAN } else { number + 0.0 }),
+            Self::Decimal(number) => Self::Decimal(number.normalize()),
+            Self::Interval(interval) => {
+                i64::try_from(interval.nominal()).map_or(self.clone(), |length| Self::Interval(Interval::of(length)))
+            }
+            _ => self.clone(),
+        }
+    }
+
     fn type_order(&self) -> u8 {
         match self {
             Self::Boolean(_) => 0,
@@ -161,6 +174,7 @@ mod tests {
             assert_eq!(a, b);
             assert_eq!(KeyHash::of([&a]), KeyHash::of([&b]));
             assert!(!a.is_identical(&b));
+            assert!(a.canonical().is_identical(&b.canonical()));
         }
     }
 

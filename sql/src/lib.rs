@@ -1,1 +1,18 @@
-//! Internal to epzilla, with no stable API: SQL text to typed plans
+//! SQL text to typed plans: the parser, the checker and planner, and the stratification into sets.
+//!
+//! Internal to epzilla: this crate has no stable API. [`compile`] is the way in.
+
+mod compile;
+mod declare;
+mod diagnostic;
+mod namespace;
+pub mod plan;
+mod planner;
+mod program;
+mod scalar;
+mod stratify;
+mod syntax;
+
+pub use compile::{compile, compile_with_query};
+pub use diagnostic::{Diagnostic, Severity, Source, Span, did_you_mean, render};
+pub use program::{Definition, Program, Set};

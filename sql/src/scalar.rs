@@ -172,11 +172,11 @@ fn binary(op: BinaryOp, left: Typed, right: Typed) -> Built {
 mod tests {
     use super::*;
     use crate::syntax::ast::{Branch, SelectItem};
-    use crate::syntax::{MAX_DEPTH, parse_query};
+    use crate::syntax::{MAX_DEPTH, parse_ad_hoc};
 
     fn parse(text: &str) -> Expr {
         let mut diagnostics = Vec::new();
-        let parsed = parse_query(0, &format!("SELECT {text} FROM e"), &mut diagnostics);
+        let parsed = parse_ad_hoc(0, &format!("SELECT {text} FROM e"), &mut diagnostics).1;
         assert_eq!(diagnostics, [], "{text}");
         let Branch::Select(mut select) = parsed.unwrap().0.branches.remove(0) else { panic!("{text}") };
         let SelectItem::Expr { expr, alias: None } = select.items.remove(0) else { panic!("{text}") };

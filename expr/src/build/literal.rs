@@ -21,14 +21,6 @@ pub fn number(text: &str) -> Built {
     }
 }
 
-/// `INTERVAL 'text' [unit]`. Text that has units of its own keeps them.
-pub fn interval(text: &str, unit: Option<&str>) -> Built {
-    match unit {
-        Some(unit) if text.trim().parse::<f64>().is_ok() => parse(&format!("{} {unit}", text.trim()), &Type::Interval),
-        _ => parse(text, &Type::Interval),
-    }
-}
-
 pub(super) fn parse(text: &str, ty: &Type) -> Built {
     let value = read::parse(ty, text).map_err(TypeError::new)?;
     Ok(Typed { expr: Expr::literal(value), ty: ty.clone() })

@@ -20,7 +20,7 @@ use epzilla_model::{Type, Value};
 pub use self::call::{call, function_names};
 pub use self::coerce::{cast, condition, unify};
 pub use self::compare::{between, in_list, is_null, same};
-pub use self::literal::{interval, number};
+pub use self::literal::number;
 pub use self::logic::{and, case, is_truth, not, or};
 pub use self::matching::{like, regex_match};
 pub use self::operator::{BinaryOp, binary, negate};

@@ -182,14 +182,6 @@ fn time() {
 }
 
 #[test]
-fn an_interval_takes_the_unit_after_it() {
-    let value = |text, unit| build::interval(text, unit).unwrap().expr.as_literal().unwrap().to_string();
-    assert_eq!(value("1.5", Some("MINUTE")), "00:01:30");
-    assert_eq!(value("-2", Some("years")), "-2 years");
-    assert_eq!(value("5 minutes", None), "00:05:00");
-}
-
-#[test]
 fn mistakes_name_their_cause_and_a_fix() {
     let cases = "
         (lenght s) => there is no function `lenght`; did you mean `length`?

@@ -22,9 +22,16 @@ pub enum AggregateFunction {
     /// Also `bool_or`.
     Max,
     /// Of a `DOUBLE`: the variance, or with `root` the standard deviation.
-    Spread { sample: bool, root: bool },
-    First { ignore_nulls: bool },
-    Last { ignore_nulls: bool },
+    Spread {
+        sample: bool,
+        root: bool,
+    },
+    First {
+        ignore_nulls: bool,
+    },
+    Last {
+        ignore_nulls: bool,
+    },
 }
 
 /// The type of what is added up.
@@ -35,6 +42,12 @@ pub enum Number {
     Decimal,
     /// Without months, or with them counted as 30 days.
     Interval,
+}
+
+impl Aggregate {
+    pub(crate) fn columns_mut(&mut self) -> impl Iterator<Item = &mut usize> {
+        self.arguments.iter_mut().chain(&mut self.filter)
+    }
 }
 
 impl AggregateFunction {

@@ -6,12 +6,17 @@
 //! an existing step as a change to the state format.
 
 mod aggregate;
+mod names;
 mod operator;
+
+use std::sync::Arc;
 
 pub use aggregate::{Aggregate, AggregateFunction, Number};
 use epzilla_expr::Expr;
-use epzilla_model::{Digest, Micros, Name};
-pub use operator::{Closing, Deadline, Frame, Frontier, Grouping, Join, Logic, Operator, Port, Sliding, WindowFunction};
+use epzilla_model::{Digest, Micros, Name, Signature};
+pub use operator::{
+    Closing, Deadline, Frame, Frontier, Grouping, Join, Logic, Operator, Port, Sliding, SortKey, WindowFunction,
+};
 use serde::Serialize;
 
 #[derive(Clone, Debug)]
@@ -25,13 +30,23 @@ pub struct Plan {
 #[derive(Clone, Debug, Serialize)]
 pub enum Step {
     /// The named columns of a stream's events.
-    Scan { stream: Name, columns: Box<[Name]> },
+    Scan {
+        stream: Name,
+        columns: Box<[Name]>,
+    },
     /// The rows of another view or trigger.
-    Read { definition: Name, version: Digest },
-    Select { filter: Expr, columns: Box<[Expr]> },
+    Read(Arc<Signature>),
+    Select {
+        filter: Expr,
+        columns: Box<[Expr]>,
+    },
     Union,
     /// Repeats a row for each window that holds the time in `column`, and appends the window's start and end.
-    Hop { column: usize, slide: Micros, size: Micros },
+    Hop {
+        column: usize,
+        slide: Micros,
+        size: Micros,
+    },
     Lookup(Box<Lookup>),
     Stateful(Box<Operator>),
 }
@@ -57,6 +72,8 @@ pub struct Lookup {
     pub condition: Expr,
     /// What a match appends, over the table's row.
     pub columns: Vec<Expr>,
+    #[serde(skip)]
+    pub table_names: Vec<Name>,
 }
 
 /// The rows of a table that pass `filter`, by `keys`. None of the expressions can fail.
@@ -69,7 +86,8 @@ pub struct TableIndex {
 
 impl Plan {
     pub(crate) fn new(step: Step, inputs: Vec<Self>) -> Self {
-        let id = inputs.iter().fold(Digest::of(&step), |id, input| id.and(input.id));
+        let own = if let Step::Read(definition) = &step { definition.version } else { Digest::of(&step) };
+        let id = inputs.iter().fold(own, |id, input| id.and(input.id));
         Self { id, step, inputs: inputs.into() }
     }
 

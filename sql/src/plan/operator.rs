@@ -8,8 +8,7 @@ use super::{Aggregate, JoinKind};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Operator {
-    /// Without one, nothing is promised about the times of later rows, and rows are taken as they come.
-    pub frontier: Option<Frontier>,
+    pub frontier: Frontier,
     /// One for each input.
     pub ports: Vec<Port>,
     pub logic: Logic,
@@ -66,7 +65,16 @@ pub struct Deadline {
 /// Window functions over one partition and order. It emits each row with their results appended.
 #[derive(Clone, Debug, Serialize)]
 pub struct Sliding {
+    /// Further keys that order rows of equal time, ahead of their arrival.
+    pub ties: Vec<SortKey>,
     pub functions: Vec<WindowFunction>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct SortKey {
+    pub column: usize,
+    pub descending: bool,
+    pub nulls_first: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -78,9 +86,16 @@ pub enum WindowFunction {
 /// The rows from `start` before the current one, or from the very first, to `end` before it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Frame {
-    Rows { start: Option<u64>, end: u64 },
+    Rows {
+        start: Option<u64>,
+        end: u64,
+    },
     /// With `without_current`, `end` is 0 and the frame holds the other rows of equal time.
-    Range { start: Option<Micros>, end: Micros, without_current: bool },
+    Range {
+        start: Option<Micros>,
+        end: Micros,
+        without_current: bool,
+    },
 }
 
 /// `GROUP BY`. It emits the port's key, `groups`, a session's start and end, and the aggregates.
@@ -94,8 +109,8 @@ pub struct Grouping {
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub enum Closing {
-    /// `column`, one of `groups`, is the result's time. No row of the group has a time more than `wait` after it.
-    At { column: usize, wait: Micros },
+    /// The first of `groups` is the result's time. No row of the group has a time more than `wait` after it.
+    At { wait: Micros },
     /// Every row prolongs its key's session, but where there is a `filter` column only rows that pass are grouped.
     Session { gap: Micros, filter: Option<usize> },
 }
@@ -105,8 +120,7 @@ impl Operator {
     pub fn remembers_keys(&self) -> bool {
         match &self.logic {
             Logic::Sliding(sliding) => sliding.reach().is_none(),
-            Logic::Suppress(_) => self.frontier.is_none(),
-            Logic::Join(_) | Logic::Grouping(_) => false,
+            Logic::Join(_) | Logic::Grouping(_) | Logic::Suppress(_) => false,
         }
     }
 }

@@ -29,16 +29,18 @@ pub const MAX_SOURCE_BYTES: usize = 1 << 30;
 
 /// Parses the source at index `file`. A definition with a mistake after its name becomes `Statement::Broken`.
 pub fn parse(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Vec<ast::Statement> {
-    Parser::new(file, text, diagnostics).statements()
+    Parser::new(file, text, diagnostics).statements(false)
 }
 
-/// Parses a query that stands alone, with its `SUPPRESS` if it has one.
-pub fn parse_query(
+/// As `parse`, but the source may end with a query that stands alone.
+pub fn parse_ad_hoc(
     file: usize,
     text: &str,
     diagnostics: &mut Vec<Diagnostic>,
-) -> Option<(ast::Query, Option<Box<ast::Suppress>>)> {
-    let known = diagnostics.len();
-    let query = Parser::new(file, text, diagnostics).lone_query().ok();
-    query.filter(|_| diagnostics.len() == known)
+) -> (Vec<ast::Statement>, Option<statement::LoneQuery>) {
+    let mut parser = Parser::new(file, text, diagnostics);
+    let statements = parser.statements(true);
+    let known = parser.diagnostics.len();
+    let query = if parser.token.kind == lexer::TokenKind::End { None } else { parser.lone_query().ok() };
+    (statements, query.filter(|_| diagnostics.len() == known))
 }

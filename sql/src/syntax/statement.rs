@@ -7,13 +7,17 @@ use super::ast::{
 use super::lexer::TokenKind;
 use super::parser::{Parsed, Parser};
 
+/// A query outside any definition, with its `SUPPRESS` if it has one.
+pub type LoneQuery = (Query, Option<Box<Suppress>>);
+
 const KINDS: &[(&str, Kind)] =
     &[("STREAM", Kind::Stream), ("TABLE", Kind::Table), ("VIEW", Kind::View), ("TRIGGER", Kind::Trigger)];
 
 impl Parser<'_> {
-    pub fn statements(&mut self) -> Vec<Statement> {
+    /// With `until_query`, it stops at a query that stands alone.
+    pub fn statements(&mut self, until_query: bool) -> Vec<Statement> {
         let mut statements = Vec::new();
-        while self.token.kind != TokenKind::End {
+        while self.token.kind != TokenKind::End && !(until_query && self.token.is_any(&["SELECT", "WITH", "("])) {
             if self.eat(";") {
                 continue;
             }
@@ -37,7 +41,7 @@ impl Parser<'_> {
         statements
     }
 
-    pub fn lone_query(&mut self) -> Parsed<(Query, Option<Box<Suppress>>)> {
+    pub fn lone_query(&mut self) -> Parsed<LoneQuery> {
         let parsed = (self.query()?, self.suppress()?);
         while self.eat(";") {}
         if self.token.kind == TokenKind::End { Ok(parsed) } else { self.expected("the end of the query") }

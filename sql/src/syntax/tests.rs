@@ -3,7 +3,7 @@
 use epzilla_model::Digest;
 
 use super::ast::Statement;
-use super::{MAX_DEPTH, parse, parse_query};
+use super::{MAX_DEPTH, parse, parse_ad_hoc};
 use crate::diagnostic::{Diagnostic, Source, render};
 
 const RULES: &str = "\u{feff}/* a /* nested */ comment */\r
@@ -19,14 +19,14 @@ DROP VIEW IF EXISTS v";
 
 fn identity(query: &str) -> Digest {
     let mut diagnostics = Vec::new();
-    let parsed = parse_query(0, query, &mut diagnostics);
+    let parsed = parse_ad_hoc(0, query, &mut diagnostics).1;
     assert_eq!(diagnostics, [], "{query}");
     Digest::of(&parsed)
 }
 
 fn mistake(query: &str) -> Diagnostic {
     let mut diagnostics = Vec::new();
-    assert!(parse_query(0, query, &mut diagnostics).is_none(), "{query}");
+    assert!(parse_ad_hoc(0, query, &mut diagnostics).1.is_none(), "{query}");
     assert_eq!(diagnostics.len(), 1, "{diagnostics:?}");
     diagnostics.remove(0)
 }

@@ -1,0 +1,138 @@
+//! The names that a program defines, and how far each has been planned.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use epzilla_model::{Name, Schema};
+
+use crate::declare;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::planner::scope::choices;
+use crate::planner::{Catalog, Export, Readable};
+use crate::syntax::ast::{CreateDerived, Existing, Ident, Kind, Statement};
+
+pub enum Entry {
+    Declared(Arc<Schema>),
+    Waiting(Box<CreateDerived>),
+    /// It waits for what it reads.
+    Underway,
+    /// With its index among the program's definitions.
+    Planned(Export, usize),
+    /// Its mistake has been reported.
+    Broken,
+    Dropped(Span),
+}
+
+#[derive(Default)]
+pub struct Namespace {
+    /// In the order in which they were written.
+    pub entries: Vec<Entry>,
+    places: BTreeMap<Name, (usize, Option<Kind>)>,
+    /// What the definition that is being planned reads: the definitions that are planned, and the entries that are not.
+    pub reads: Vec<usize>,
+    pub missing: Vec<usize>,
+    /// How many unknown names have been given a hint.
+    hints: usize,
+}
+
+/// A hint compares a name with all others, so a program that is wrong throughout gets only this many.
+const MOST_HINTS: usize = 100;
+
+impl Namespace {
+    /// Statements about different names are independent. Those about one name apply in the order written.
+    pub fn apply(&mut self, statement: Statement, diagnostics: &mut Vec<Diagnostic>) {
+        let (name, kind, existing, entry) = match statement {
+            Statement::Input(input) => {
+                let entry = declare::schema(&input, diagnostics)
+                    .map_or(Entry::Broken, |schema| Entry::Declared(Arc::new(schema)));
+                (input.name, Some(input.kind), input.existing, entry)
+            }
+            Statement::Derived(derived) => {
+                (derived.name.clone(), Some(derived.kind), derived.existing, Entry::Waiting(derived))
+            }
+            Statement::Broken { name } => (name, None, Existing::Keep, Entry::Broken),
+            Statement::Drop { kind, if_exists, name } => return diagnostics.extend(self.drop(kind, if_exists, &name)),
+        };
+        match (self.live(&name.name), existing) {
+            (Some(_), Existing::Keep) => return,
+            (Some((place, _)), Existing::Replace) => self.entries[place] = Entry::Dropped(name.span),
+            (Some((_, other)), Existing::Unmentioned) => {
+                let other = other.map_or("definition".into(), |kind| kind.to_string());
+                let error = Diagnostic::error(name.span, format!("there is already a {other} called `{name}`"));
+                return diagnostics
+                    .push(error.help("streams, tables, views and triggers share their names: rename one of the two"));
+            }
+            (None, _) => {}
+        }
+        self.places.insert(name.name, (self.entries.len(), kind));
+        self.entries.push(entry);
+    }
+
+    fn live(&self, name: &Name) -> Option<(usize, Option<Kind>)> {
+        self.places.get(name).copied().filter(|(place, _)| !matches!(self.entries[*place], Entry::Dropped(_)))
+    }
+
+    pub fn has(&self, name: &Name) -> bool {
+        self.live(name).is_some()
+    }
+
+    fn drop(&mut self, kind: Kind, if_exists: bool, name: &Ident) -> Option<Diagnostic> {
+        match self.live(&name.name) {
+            Some((_, Some(other))) if other != kind => {
+                let help = format!("write `DROP {} {name}`", other.to_string().to_uppercase());
+                Some(Diagnostic::error(name.span, format!("`{name}` is a {other}, not a {kind}")).help(help))
+            }
+            Some((place, _)) => {
+                self.entries[place] = Entry::Dropped(name.span);
+                None
+            }
+            None if if_exists => None,
+            None => Some(
+                Diagnostic::error(name.span, format!("there is no {kind} `{name}` to drop"))
+                    .help("add IF EXISTS if it may be missing"),
+            ),
+        }
+    }
+
+    fn unknown(&mut self, name: &Ident) -> Diagnostic {
+        self.hints += 1;
+        let error = Diagnostic::error(name.span, format!("there is no stream, table or view `{name}`"));
+        if self.hints > MOST_HINTS || self.places.is_empty() {
+            return error.help("declare it with CREATE STREAM, CREATE TABLE or CREATE VIEW");
+        }
+        let mut known: Vec<_> =
+            self.places.iter().map(|(name, (_, kind))| (*kind == Some(Kind::Trigger), name.as_str())).collect();
+        known.sort_by_key(|(is_trigger, _)| *is_trigger);
+        error.help(choices(name.name.as_str(), &known.into_iter().map(|(_, name)| name).collect::<Vec<_>>(), "names"))
+    }
+}
+
+impl Catalog for Namespace {
+    fn resolve(&mut self, name: &Ident) -> Result<Readable<'_>, Option<Diagnostic>> {
+        let Some(&(place, _)) = self.places.get(&name.name) else { return Err(Some(self.unknown(name))) };
+        match &self.entries[place] {
+            Entry::Declared(schema) => Ok(Readable::Declared(schema)),
+            Entry::Planned(export, index) => {
+                self.reads.push(*index);
+                Ok(Readable::Derived(export))
+            }
+            Entry::Waiting(_) => {
+                self.missing.push(place);
+                Err(None)
+            }
+            Entry::Underway => {
+                let error =
+                    Diagnostic::error(name.span, format!("this makes a cycle: `{name}` would depend on its own rows"));
+                Err(Some(
+                    error.help("to compare with earlier rows, use a window function or a join on the stream itself"),
+                ))
+            }
+            Entry::Dropped(span) => {
+                let error =
+                    Diagnostic::error(*span, format!("`{name}` cannot be dropped while other definitions read it"));
+                Err(Some(error.help("drop or change its readers too")))
+            }
+            Entry::Broken => Err(None),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Gives the expressions of one `SELECT` their meaning: columns, subqueries, and the calls that summarise rows.
+
+use epzilla_expr::{Expr, Typed};
+use epzilla_model::Name;
+
+use super::calls::{self, Summaries};
+use super::query::Ctes;
+use super::scope::Scope;
+use super::{Planner, all};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::scalar;
+use crate::syntax::ast::{self, ExprKind, Ident, NamedWindow, SelectItem};
+
+/// Where an expression stands, which decides what it may hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clause {
+    On,
+    Where,
+    GroupBy,
+    InAggregate,
+    InWindow,
+    Having,
+    Qualify,
+    Select,
+}
+
+/// One column of a select list.
+#[derive(Clone)]
+pub struct Selected {
+    pub name: Name,
+    pub value: Typed,
+    pub span: Span,
+}
+
+pub struct Binder<'a, 'p> {
+    pub(super) planner: &'a mut Planner<'p>,
+    scope: &'a Scope<'a>,
+    ctes: &'a Ctes<'a>,
+    pub clause: Clause,
+    pub windows: &'a [NamedWindow],
+    /// `GROUP BY`, `HAVING` and `QUALIFY` may use the select list's aliases, where no column has the name.
+    pub aliases: &'a [SelectItem],
+    pub summaries: Summaries,
+}
+
+impl<'a, 'p> Binder<'a, 'p> {
+    pub(super) fn new(planner: &'a mut Planner<'p>, scope: &'a Scope<'a>, ctes: &'a Ctes<'a>) -> Self {
+        Self {
+            planner,
+            scope,
+            ctes,
+            clause: Clause::Where,
+            windows: &[],
+            aliases: &[],
+            summaries: Summaries::default(),
+        }
+    }
+
+    fn in_clause<T>(&mut self, clause: Clause, bind: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.clause, clause);
+        let result = bind(self);
+        self.clause = outer;
+        result
+    }
+
+    pub fn value(&mut self, expr: &ast::Expr, clause: Clause) -> Option<Typed> {
+        self.in_clause(clause, |binder| scalar::bind(expr, binder))
+    }
+
+    pub fn condition(&mut self, expr: &ast::Expr, clause: Clause) -> Option<Expr> {
+        Some(self.in_clause(clause, |binder| scalar::bind_condition(expr, binder))?.expr)
+    }
+
+    pub fn conjuncts(&mut self, condition: Option<&ast::Expr>, clause: Clause) -> Option<Vec<Expr>> {
+        condition.map_or(Some(Vec::new()), |condition| Some(self.condition(condition, clause)?.into_conjuncts()))
+    }
+
+    pub fn select_list(&mut self, items: &[SelectItem], clause: Clause) -> Option<Vec<Selected>> {
+        let lists = all(items.iter().zip(1..).map(|(item, number)| match item {
+            SelectItem::Expr { expr, alias } => {
+                let name = alias
+                    .as_ref()
+                    .or_else(|| own_name(expr))
+                    .map_or_else(|| Name::new(&format!("column{number}")), |name| name.name.clone());
+                Some(vec![Selected { name, value: self.value(expr, clause)?, span: expr.span }])
+            }
+            SelectItem::Wildcard { .. } if self.scope.is_partial => None,
+            SelectItem::Wildcard { table: Some(table), .. } if !self.scope.has_table(table) => {
+                self.planner.fail(self.scope.unknown_table(table))
+            }
+            SelectItem::Wildcard { table, span } => Some(
+                self.scope
+                    .visible(table.as_ref())
+                    .map(|field| Selected { name: field.name.clone(), value: field.value(), span: *span })
+                    .collect(),
+            ),
+        }));
+        Some(lists?.into_iter().flatten().collect())
+    }
+
+    fn column(&mut self, table: Option<&Ident>, name: &Ident) -> Option<Typed> {
+        if let Some(field) = self.planner.checked(self.scope.find(table, name))? {
+            return Some(field.value());
+        }
+        if self.scope.may_be_incomplete() {
+            return None;
+        }
+        let aliased = self.aliases.iter().find_map(|item| match item {
+            SelectItem::Expr { expr, alias: Some(alias) } if table.is_none() && alias.name == name.name => Some(expr),
+            _ => None,
+        });
+        match (aliased, self.clause) {
+            (Some(expr), Clause::GroupBy | Clause::Having | Clause::Qualify) => {
+                let aliases = std::mem::take(&mut self.aliases);
+                let value = scalar::bind(expr, self);
+                self.aliases = aliases;
+                value
+            }
+            (Some(expr), Clause::Where) => {
+                let help = if calls::summarises(expr) {
+                    "filter an aggregate with HAVING, and a window's result with QUALIFY"
+                } else {
+                    "repeat its expression here"
+                };
+                self.planner.refuse(
+                    name.span,
+                    format!("WHERE comes before the select list, so it cannot use the alias `{name}`"),
+                    help,
+                )
+            }
+            _ => self.planner.fail(self.scope.unknown_column(table, name)),
+        }
+    }
+}
+
+impl scalar::Context for Binder<'_, '_> {
+    fn special(&mut self, expr: &ast::Expr) -> Option<Option<Typed>> {
+        Some(match &expr.kind {
+            ExprKind::Column { table, name } => self.column(table.as_deref(), name),
+            ExprKind::Call(call) if calls::is_summary(call) => self.summary(call, expr.span),
+            ExprKind::Exists(_) | ExprKind::InQuery { .. } if self.clause == Clause::On => self.planner.refuse(
+                expr.span,
+                "ON cannot hold a subquery",
+                "move it to WHERE, or into a WITH query that the join reads",
+            ),
+            ExprKind::Exists(query) => self.planner.exists(query, self.scope, self.ctes, expr.span),
+            ExprKind::InQuery { expr: value, query } => scalar::bind(value, self)
+                .and_then(|value| self.planner.in_query(value, query, self.scope, self.ctes, expr.span)),
+            ExprKind::Subquery(_) => {
+                let help =
+                    "read a table's value with LEFT JOIN, and summarise a stream with an aggregate OVER a window";
+                self.planner.refuse(expr.span, "a subquery cannot be used as a value", help)
+            }
+            _ => return None,
+        })
+    }
+
+    fn report(&mut self, diagnostic: Diagnostic) {
+        self.planner.diagnostics.push(diagnostic);
+    }
+}
+
+/// As in PostgreSQL, a column without an alias is named after its column or function.
+fn own_name(expr: &ast::Expr) -> Option<&Ident> {
+    match &expr.kind {
+        ExprKind::Column { name, .. } => Some(name),
+        ExprKind::Call(call) => Some(&call.name),
+        ExprKind::Cast { expr, .. } => own_name(expr),
+        _ => None,
+    }
+}

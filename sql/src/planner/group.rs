@@ -1,0 +1,181 @@
+//! Plans `GROUP BY`. A group must end, so one of its keys is a time column or the groups are sessions.
+
+use epzilla_expr::Expr;
+use epzilla_model::Value;
+
+use super::calls::{AggregateCall, Summary, guarded};
+use super::relation::{Columns, Relation, reads_only};
+use super::timing::{Point, Timing};
+use super::windowed::Session;
+use super::{ColumnId, Computed, Planner};
+use crate::diagnostic::Span;
+use crate::plan::{Aggregate, Closing, Grouping, Logic, Operator, Port};
+
+pub struct GroupBy {
+    pub keys: Vec<Expr>,
+    pub aggregates: Vec<Summary<AggregateCall>>,
+    pub span: Span,
+}
+
+/// What expressions after `GROUP BY` can read of the rows before it.
+pub struct Grouped {
+    keys: Vec<(Expr, ColumnId)>,
+    /// The columns that grouping has taken away.
+    gone: Columns,
+}
+
+impl Grouped {
+    /// Makes the expression read the group's keys.
+    pub(super) fn rewrite(&self, expr: &mut Expr, span: Span, planner: &mut Planner) -> Option<()> {
+        if let Some((_, id)) = self.keys.iter().find(|(key, _)| key == expr) {
+            *expr = Expr::Column(*id);
+        } else if let Expr::Column(id) = *expr
+            && self.gone.contains(&id)
+        {
+            let name = planner.labels[id].as_ref().map_or("this column".into(), |(_, name)| format!("`{name}`"));
+            return planner.refuse(
+                span,
+                format!("{name} has many values in a group"),
+                "add it to GROUP BY, or put it in an aggregate such as max()",
+            );
+        }
+        expr.children_mut().iter_mut().try_for_each(|child| self.rewrite(child, span, planner))
+    }
+}
+
+/// A `GROUP BY` whose aggregates read columns.
+struct Prepared {
+    keys: Vec<(Expr, ColumnId)>,
+    aggregates: Vec<Aggregate>,
+    results: Vec<ColumnId>,
+    span: Span,
+}
+
+impl Planner<'_> {
+    /// Computes the keys and the aggregates' arguments. Where `guard` does not hold, only those of `partition` can fail.
+    fn prepare(
+        &mut self,
+        relation: Relation,
+        by: GroupBy,
+        guard: Option<&Expr>,
+        partition: &[Expr],
+    ) -> Option<(Relation, Prepared)> {
+        let mut computed = Computed::default();
+        let mut column =
+            |key: &Expr| computed.column(self, guarded(key.clone(), guard.filter(|_| !partition.contains(key))));
+        let keys = by.keys.iter().map(|key| (key.clone(), column(key))).collect();
+        let over_columns =
+            |summary: Summary<AggregateCall>| (summary.call.over_columns(guard, &mut computed, self), summary.id);
+        let (aggregates, results) = by.aggregates.into_iter().map(over_columns).unzip();
+        Some((computed.add_to(self, relation)?, Prepared { keys, aggregates, results, span: by.span }))
+    }
+
+    pub(super) fn group(&mut self, relation: Relation, mut by: GroupBy) -> Option<(Relation, Grouped)> {
+        for edges in self.windows.iter().filter(|edges| edges.iter().all(|edge| relation.columns.contains(edge))) {
+            // Either edge fixes the other.
+            let edges = edges.map(Expr::Column);
+            if by.keys.iter().any(|key| edges.contains(key)) {
+                by.keys.extend(edges);
+            }
+        }
+        let (mut relation, prepared) = self.prepare(relation, by, None, &[])?;
+        let timing = self.timing(&relation, prepared.span, "GROUP BY")?;
+        let ids: Columns = prepared.keys.iter().map(|(_, id)| *id).collect();
+        let (mut groups, key): (Vec<_>, Vec<_>) = ids.into_iter().partition(|&id| timing.has(id));
+        groups.sort_by_key(|&id| timing.most(Point::RowTime, Point::Column(id)));
+        let Some(&first) = groups.first() else {
+            let help = "read `FROM TUMBLE(stream, ts, INTERVAL '1' MINUTE)` and `GROUP BY window_start, window_end`, or aggregate OVER a window";
+            return self.refuse(
+                prepared.span,
+                "these groups never end, so each new event would change their result",
+                help,
+            );
+        };
+        let mut wait = timing.most(Point::RowTime, Point::Column(first));
+        // Where a key fixes the rows' own time, as window_start does for a window's results, the group keeps that time.
+        if wait > 0 && wait == -timing.most(Point::Column(first), Point::RowTime) {
+            groups.insert(0, self.new_column());
+            relation = relation.extend(vec![(groups[0], Expr::Column(first).shifted(wait))]);
+            wait = 0;
+        }
+        let timing = relation.timing.as_ref()?.project(Point::Column(groups[0]), groups.iter().map(|&id| (id, id)));
+        self.grouping(relation, prepared, Port { order: None, key }, groups, Closing::At { wait }, timing)
+    }
+
+    /// `conditions` are those of `WHERE`. They choose the rows that count, and do not shorten a session.
+    pub(super) fn group_sessions(
+        &mut self,
+        relation: Relation,
+        session: Session,
+        mut conditions: Vec<Expr>,
+        mut by: GroupBy,
+    ) -> Option<(Relation, Grouped)> {
+        let Session { partition, time, gap, edges, span } = session;
+        let is_edge = |key: &Expr| matches!(key, Expr::Column(id) if edges.contains(id));
+        if by.keys.extract_if(.., |key| is_edge(key)).count() == 0 || !partition.iter().all(|key| by.keys.contains(key))
+        {
+            let help = "write `GROUP BY window_start, window_end`, followed by every key of PARTITION BY";
+            return self.refuse(by.span, "GROUP BY must keep sessions apart", help);
+        }
+        let avoids_edges = |expr: &Expr| reads_only(expr, |id| !edges.contains(&id));
+        let on_edges = conditions.extract_if(.., |condition| reads_only(condition, |id| edges.contains(&id))).collect();
+        let arguments =
+            by.aggregates.iter().flat_map(|summary| summary.call.arguments.iter().chain(&summary.call.filter));
+        if !conditions.iter().chain(&by.keys).chain(arguments).all(avoids_edges) {
+            let help = "use them outside the aggregates, in the select list or HAVING";
+            return self.refuse(
+                span,
+                "a session's window_start and window_end are not known while its rows are aggregated",
+                help,
+            );
+        }
+        let mut computed = Computed::default();
+        let counts = Expr::Case(vec![Expr::and(conditions.clone()), Expr::TRUE, Expr::literal(Value::Boolean(false))]);
+        let filter = (!conditions.is_empty()).then(|| computed.column(self, counts));
+        let relation = computed.add_to(self, relation)?;
+        let (relation, mut prepared) = self.prepare(relation, by, filter.map(Expr::Column).as_ref(), &partition)?;
+        prepared.results.splice(0..0, edges);
+        let ids = |in_partition| -> Columns {
+            prepared.keys.iter().filter(|(key, _)| partition.contains(key) == in_partition).map(|(_, id)| *id).collect()
+        };
+        let (port, groups) =
+            (Port { order: Some(time), key: ids(true).into_iter().collect() }, ids(false).into_iter().collect());
+        let timing = Timing::new(relation.timing.as_ref()?.frontier_of(time), edges[1]);
+        let (relation, grouped) =
+            self.grouping(relation, prepared, port, groups, Closing::Session { gap, filter }, timing)?;
+        Some((relation.filter(Expr::and(on_edges)), grouped))
+    }
+
+    pub(super) fn refuse_ungrouped<T>(&mut self, session: &Session) -> Option<T> {
+        self.refuse(
+            session.span,
+            "SESSION needs GROUP BY",
+            "add `GROUP BY window_start, window_end`, followed by the keys of PARTITION BY",
+        )
+    }
+
+    /// `timing` is that of the results.
+    fn grouping(
+        &mut self,
+        relation: Relation,
+        prepared: Prepared,
+        port: Port,
+        groups: Vec<ColumnId>,
+        closing: Closing,
+        timing: Timing,
+    ) -> Option<(Relation, Grouped)> {
+        let Prepared { keys, aggregates, results, span } = prepared;
+        let before = relation.timing?;
+        let frontier = port.order.map_or_else(|| before.frontier.clone(), |time| before.frontier_of(time));
+        let columns: Columns = port.key.iter().chain(&groups).chain(&results).copied().collect();
+        let grouped = Grouped { keys, gone: &relation.columns - &columns };
+        let operator = Operator {
+            frontier,
+            ports: vec![port],
+            logic: Logic::Grouping(Grouping { closing, groups, aggregates }),
+            ttl: None,
+        };
+        let node = self.stateful(vec![relation.node], operator, results, span)?;
+        Some((Relation { node, columns, timing: Some(timing) }, grouped))
+    }
+}

@@ -1,0 +1,212 @@
+//! Plans one join: of a stream with a table, or of two streams within time bounds.
+
+use epzilla_expr::{Comparison, Expr};
+
+use super::bounds::{self, Bound};
+use super::relation::{self, Facts, Input, Node, Relation, is_constant, possible, reads_only};
+use super::timing::{self, Point, Timing};
+use super::{ColumnId, Computed, Planner};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::plan::{Deadline, Join, JoinKind, Logic, Operator, Port, TableIndex};
+
+/// The bounds on the right row's time columns by the left row's: from above, and from below.
+fn bounds_between(left: &Timing, right: &Timing, conditions: &[Expr]) -> (Vec<Bound>, Vec<Bound>) {
+    let crosses = |bound: &Bound| {
+        right.has(bound.column) && left.has(bound.base) || left.has(bound.column) && right.has(bound.base)
+    };
+    conditions.iter().flat_map(bounds::implied_by).filter(crosses).partition(|bound| right.has(bound.column))
+}
+
+pub fn is_bounded(left: &Relation, right: &Relation, conditions: &[Expr]) -> bool {
+    left.timing.as_ref().zip(right.timing.as_ref()).is_some_and(|(left, right)| {
+        let (above, below) = bounds_between(left, right, conditions);
+        !above.is_empty() && !below.is_empty()
+    })
+}
+
+/// The sides of an equality that cannot fail, as `is_left` and `is_right` accept them.
+fn equated(
+    condition: &Expr,
+    is_left: impl Fn(&Expr) -> bool,
+    is_right: impl Fn(&Expr) -> bool,
+) -> Option<(Expr, Expr)> {
+    let Expr::Compare(Comparison::Equal, sides) = condition else { return None };
+    let [a, b] = &**sides;
+    let (left, right) =
+        [(a, b), (b, a)].into_iter().find(|(left, right)| is_left(left) && is_right(right) && !is_constant(right))?;
+    (!condition.can_fail()).then(|| (left.clone(), right.clone()))
+}
+
+impl Planner<'_> {
+    /// `flag` is the column that `Exists` adds.
+    pub(super) fn join(
+        &mut self,
+        mut left: Relation,
+        right: Input,
+        kind: JoinKind,
+        mut conditions: Vec<Expr>,
+        flag: Option<ColumnId>,
+        span: Span,
+    ) -> Option<Relation> {
+        if kind == JoinKind::Inner {
+            let own =
+                conditions.extract_if(.., |condition| reads_only(condition, |id| left.columns.contains(&id))).collect();
+            left = left.filter(Expr::and(own));
+        }
+        let mut joined = match right {
+            Input::Facts(facts) => self.look_up(left, facts, kind, conditions, flag, span)?,
+            Input::Rows(mut right) => {
+                let mut own = Vec::new();
+                conditions.retain(|condition| {
+                    let is_own = reads_only(condition, |id| right.columns.contains(&id));
+                    own.extend(
+                        is_own.then(|| if condition.can_fail() { possible(condition) } else { condition.clone() }),
+                    );
+                    !matches!(condition, Expr::Possible(_)) && (!is_own || condition.can_fail())
+                });
+                right = right.filter(Expr::and(own));
+                self.correlate(left, right, kind, conditions, flag, span)?
+            }
+        };
+        joined.columns.extend(flag);
+        Some(joined)
+    }
+
+    fn look_up(
+        &mut self,
+        left: Relation,
+        mut facts: Facts,
+        kind: JoinKind,
+        conditions: Vec<Expr>,
+        flag: Option<ColumnId>,
+        span: Span,
+    ) -> Option<Relation> {
+        self.count_operator(span)?;
+        let mut conditions = [std::mem::take(&mut facts.filter), conditions].concat();
+        conditions.retain(|condition| !matches!(condition, Expr::Possible(_)));
+        let is_left = |expr: &Expr| reads_only(expr, |id| left.columns.contains(&id));
+        let is_right =
+            |expr: &Expr| reads_only(expr, |id| facts.column(id).is_some()) && !facts.over_table(expr).can_fail();
+        let mut pairs = Vec::new();
+        conditions.retain(|condition| equated(condition, is_left, is_right).map(|pair| pairs.push(pair)).is_none());
+        // With keys, lookups that differ in their other conditions share one index. Without, the index must narrow.
+        let filter = conditions.extract_if(.., |condition| pairs.is_empty() && is_right(condition)).collect();
+        let (keys, table_keys) = pairs.into_iter().map(|(left, right)| (left, facts.over_table(&right))).unzip();
+        let index = TableIndex {
+            table: facts.table.name.clone(),
+            filter: facts.over_table(&Expr::and(filter)),
+            keys: table_keys,
+        };
+        let mut columns = left.columns;
+        columns.extend(facts.columns.iter().map(|(id, _)| *id).filter(|_| kind != JoinKind::Exists));
+        let (condition, results) = (Expr::and(conditions), flag.into_iter().collect());
+        let lookup = relation::Lookup { input: left.node, facts, kind, keys, index, condition, results };
+        Some(Relation { node: Node::Lookup(Box::new(lookup)), columns, timing: left.timing })
+    }
+
+    fn correlate(
+        &mut self,
+        left: Relation,
+        right: Relation,
+        kind: JoinKind,
+        mut conditions: Vec<Expr>,
+        flag: Option<ColumnId>,
+        span: Span,
+    ) -> Option<Relation> {
+        let what = if kind == JoinKind::Exists { "a subquery on a stream" } else { "a join of streams" };
+        let (left_timing, right_timing) =
+            (self.timing(&left, span, what)?.clone(), self.timing(&right, span, what)?.clone());
+        let (above, below) = bounds_between(&left_timing, &right_timing, &conditions);
+        if above.is_empty() || below.is_empty() {
+            return self.fail(self.unbounded(
+                &left_timing,
+                &right_timing,
+                !above.is_empty(),
+                !below.is_empty(),
+                kind,
+                span,
+            ));
+        }
+        let mut pair = left_timing.beside(&right_timing);
+        if !above
+            .iter()
+            .chain(&below)
+            .all(|bound| pair.bound(Point::Column(bound.column), Point::Column(bound.base), bound.most()))
+        {
+            let help = "check the order of the bounds: in BETWEEN the earlier one comes first";
+            self.diagnostics.push(
+                Diagnostic::warning(span, "these time bounds can never hold together, so nothing will match")
+                    .help(help),
+            );
+            pair = left_timing.beside(&right_timing);
+            _ = pair.bound(Point::RowTime, Point::RightTime, 0) && pair.bound(Point::RightTime, Point::RowTime, 0);
+        }
+        let deadline = |bound: &Bound| {
+            let last_chance = timing::sum(bound.most(), right_timing.most(Point::RowTime, Point::Column(bound.column)));
+            Deadline { column: bound.base, offset: bound.offset, last_chance }
+        };
+        let deadlines: Vec<_> = above.iter().map(deadline).collect();
+
+        let (mut left_keys, mut right_keys) = (Computed::default(), Computed::default());
+        let mut ports = [(); 2].map(|()| Port { order: None, key: Vec::new() });
+        conditions.retain(|condition| {
+            let is_left = |expr: &Expr| !is_constant(expr) && reads_only(expr, |id| left.columns.contains(&id));
+            let sides = equated(condition, is_left, |expr| reads_only(expr, |id| right.columns.contains(&id)));
+            let is_bound = !bounds_between(&left_timing, &right_timing, std::slice::from_ref(condition)).0.is_empty();
+            let Some((left, right)) = sides.filter(|_| !is_bound) else { return true };
+            ports[0].key.push(left_keys.column(self, left));
+            ports[1].key.push(right_keys.column(self, right));
+            false
+        });
+        // Pairs outside the bounds are not rows of the query, so they must not get as far as a condition that fails.
+        conditions.sort_by_key(Expr::can_fail);
+        let (left, right) = (left_keys.add_to(self, left)?, right_keys.add_to(self, right)?);
+
+        let (frontier, earliest) = (pair.frontier.clone(), -pair.most(Point::RowTime, Point::RightTime));
+        let timing = Some(timing_after(pair, left_timing, &deadlines, kind));
+        let logic = Logic::Join(Join { kind, earliest, deadlines, condition: Expr::and(conditions), right_width: 0 });
+        let operator = Operator { frontier, ports: ports.into(), logic, ttl: None };
+        let mut columns = left.columns;
+        columns.extend(right.columns.into_iter().filter(|_| kind != JoinKind::Exists));
+        let node = self.stateful(vec![left.node, right.node], operator, flag.into_iter().collect(), span)?;
+        Some(Relation { node, columns, timing })
+    }
+
+    fn unbounded(
+        &self,
+        left: &Timing,
+        right: &Timing,
+        has_above: bool,
+        has_below: bool,
+        kind: JoinKind,
+        span: Span,
+    ) -> Diagnostic {
+        let what = if kind == JoinKind::Exists { "subquery" } else { "join" };
+        let error = Diagnostic::error(span, format!("this {what} has no time bound, so it could keep events for ever"));
+        let (Some(a), Some(b)) = (self.time_label(left), self.time_label(right)) else {
+            return error
+                .label("one side has no time column")
+                .help("select the time column in the view or subquery, and bound it here");
+        };
+        let (label, bound) = match (has_above, has_below) {
+            (true, _) => (format!("nothing bounds {b} from below"), format!("{b} >= {a} - INTERVAL '10' MINUTE")),
+            (_, true) => (format!("nothing bounds {b} from above"), format!("{b} <= {a} + INTERVAL '10' MINUTE")),
+            _ => (format!("nothing bounds {b}"), format!("{b} BETWEEN {a} AND {a} + INTERVAL '10' MINUTE")),
+        };
+        error.label(label).help(format!("add `AND {bound}`; a bound compares time columns, and counts days at most"))
+    }
+}
+
+/// A match has the time of its later row, and a row without one the time of its deadline, if that is later.
+fn timing_after(mut matched: Timing, mut unmatched: Timing, deadlines: &[Deadline], kind: JoinKind) -> Timing {
+    matched.delay_to(&[(Point::RightTime, 0)]);
+    if kind == JoinKind::Inner {
+        return matched.keep(matched.columns());
+    }
+    unmatched.delay_to(
+        &deadlines.iter().map(|deadline| (Point::Column(deadline.column), deadline.offset)).collect::<Vec<_>>(),
+    );
+    let wait = deadlines.iter().map(|deadline| deadline.last_chance - deadline.offset).fold(0, i64::max);
+    unmatched.frontier = matched.frontier.later_by(wait);
+    unmatched.either(&matched)
+}

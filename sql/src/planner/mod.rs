@@ -1,0 +1,196 @@
+//! Checks one view or trigger and makes its plan.
+//!
+//! A function that returns `None` has reported its mistake, or met something whose mistake was reported before.
+//! Callers go on with whatever does not depend on it, so that one pass finds as many mistakes as it can.
+
+mod binder;
+mod bounds;
+mod calls;
+mod definition;
+mod frame;
+mod from;
+mod group;
+mod join;
+mod join_order;
+mod lower;
+mod over;
+mod query;
+mod relation;
+pub mod scope;
+mod select;
+mod subquery;
+mod timing;
+mod windowed;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use definition::{Planned, plan};
+use epzilla_expr::{Expr, TypeError};
+use epzilla_model::{Digest, Micros, Name, Schema, Signature, Type};
+use relation::{Node, Relation};
+use timing::Timing;
+
+use crate::diagnostic::{Diagnostic, Span};
+use crate::plan::Operator;
+use crate::syntax::ast::Ident;
+
+type ColumnId = usize;
+
+/// The most joins, subqueries and window operators in one definition.
+pub const MAX_OPERATORS: usize = 100;
+/// The most inputs in one definition, counting those of a `WITH` query each time that it is used.
+pub const MAX_INPUTS: usize = 10_000;
+/// How deeply queries may nest, also through `WITH`.
+pub const MAX_QUERY_DEPTH: usize = 50;
+
+/// The names that a definition can read.
+pub trait Catalog {
+    /// `Err(None)` if the name's own mistake has been reported, or if it has yet to be planned.
+    fn resolve(&mut self, name: &Ident) -> Result<Readable<'_>, Option<Diagnostic>>;
+}
+
+pub enum Readable<'a> {
+    Declared(&'a Arc<Schema>),
+    Derived(&'a Export),
+}
+
+/// What a view or trigger offers its readers. Its columns' ids are their places.
+pub struct Export {
+    pub signature: Arc<Signature>,
+    types: Box<[Type]>,
+    timing: Option<Box<Timing>>,
+}
+
+struct Planner<'a> {
+    catalog: &'a mut dyn Catalog,
+    diagnostics: Vec<Diagnostic>,
+    state_ttl: Option<Micros>,
+    /// The versions of what the definition reads.
+    reads: BTreeSet<Digest>,
+    /// For each column so far, its name as the query would write it.
+    labels: Vec<Option<(Option<Name>, Name)>>,
+    /// Subqueries that have been checked, by the column of their answer. Each joins the plan where that is first read.
+    marks: BTreeMap<ColumnId, subquery::Mark>,
+    /// The start and end of each fixed window.
+    windows: Vec<[ColumnId; 2]>,
+    used_ctes: Vec<Span>,
+    operators: usize,
+    inputs: usize,
+    depth: usize,
+}
+
+impl Planner<'_> {
+    fn new_column(&mut self) -> ColumnId {
+        self.labels.push(None);
+        self.labels.len() - 1
+    }
+
+    /// A column's name for a message.
+    fn label(&self, id: ColumnId) -> Option<String> {
+        let (table, name) = self.labels[id].as_ref()?;
+        Some(table.as_ref().map_or_else(|| name.to_string(), |table| format!("{table}.{name}")))
+    }
+
+    /// A time column of the relation, for a hint.
+    fn time_label(&self, timing: &Timing) -> Option<String> {
+        timing.columns().find_map(|id| self.label(id))
+    }
+
+    fn fail<T>(&mut self, diagnostic: Diagnostic) -> Option<T> {
+        self.diagnostics.push(diagnostic);
+        None
+    }
+
+    fn refuse<T>(&mut self, span: Span, message: impl Into<String>, help: impl Into<String>) -> Option<T> {
+        self.fail(Diagnostic::error(span, message).help(help))
+    }
+
+    fn checked<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_or_else(|diagnostic| self.fail(diagnostic), Some)
+    }
+
+    fn typed<T>(&mut self, span: Span, result: Result<T, TypeError>) -> Option<T> {
+        result.map_or_else(|error| self.fail(crate::scalar::type_error(error, span)), Some)
+    }
+
+    /// The relation's timing, which `what` cannot do without.
+    fn timing<'r>(&mut self, relation: &'r Relation, span: Span, what: &str) -> Option<&'r Timing> {
+        relation.timing.as_ref().or_else(|| {
+            let help =
+                "add `WATERMARK FOR ts AS ts - INTERVAL '5' SECOND` to the stream, with the name of its time column";
+            self.refuse(span, format!("{what} needs event time, and it reads a stream without WATERMARK"), help)
+        })
+    }
+
+    /// The time column that `expr` is, or is a constant away from.
+    fn time_column(&mut self, timing: &Timing, expr: &Expr, span: Span, what: &str) -> Option<ColumnId> {
+        bounds::shifted_column(expr).map(|(id, _)| id).filter(|&id| timing.has(id)).or_else(|| {
+            let help = match self.time_label(timing) {
+                Some(label) => format!(
+                    "use `{label}`: a time column is the one in WATERMARK, or a window's edge, perhaps plus a constant"
+                ),
+                None => "select the stream's time column, or window_end, in the query that this one reads".into(),
+            };
+            self.refuse(span, format!("{what} must be a time column"), help)
+        })
+    }
+
+    fn count_operator(&mut self, span: Span) -> Option<()> {
+        self.operators += 1;
+        if self.operators > MAX_OPERATORS {
+            let message = format!("a definition may have at most {MAX_OPERATORS} joins, subqueries and windows");
+            return self.refuse(span, message, "move a part of it into a view");
+        }
+        Some(())
+    }
+
+    fn stateful(
+        &mut self,
+        inputs: Vec<Node>,
+        mut operator: Operator,
+        results: Vec<ColumnId>,
+        span: Span,
+    ) -> Option<Node> {
+        self.count_operator(span)?;
+        if operator.remembers_keys() {
+            operator.ttl = self.state_ttl;
+            if operator.ttl.is_none() && !operator.ports[0].key.is_empty() {
+                let help = "if keys come and go, forget the quiet ones: `CREATE TRIGGER name WITH (state_ttl = '30 days') AS ...`";
+                self.diagnostics.push(
+                    Diagnostic::warning(span, "this remembers every key, so its state grows with each new one")
+                        .help(help),
+                );
+            }
+        }
+        Some(Node::Stateful { inputs, operator: Box::new(operator), results })
+    }
+}
+
+/// Gives expressions columns of their own, so that an operator can name them.
+#[derive(Default)]
+struct Computed(Vec<(ColumnId, Expr)>);
+
+impl Computed {
+    fn column(&mut self, planner: &mut Planner, expr: Expr) -> ColumnId {
+        if let Expr::Column(id) = expr
+            && !planner.marks.contains_key(&id)
+        {
+            return id;
+        }
+        self.0.iter().find(|(_, known)| *known == expr).map(|(id, _)| *id).unwrap_or_else(|| {
+            self.0.push((planner.new_column(), expr));
+            planner.labels.len() - 1
+        })
+    }
+
+    fn add_to(self, planner: &mut Planner, relation: Relation) -> Option<Relation> {
+        let relation = self.0.iter().try_fold(relation, |relation, (_, expr)| planner.join_marks(relation, expr))?;
+        Some(relation.extend(self.0))
+    }
+}
+
+/// Collects every item, so that each reports its mistakes, and succeeds only if all did.
+fn all<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
+    items.into_iter().collect::<Vec<_>>().into_iter().collect()
+}

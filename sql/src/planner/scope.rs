@@ -1,0 +1,129 @@
+//! The columns that a part of a query can name.
+
+use epzilla_expr::Typed;
+use epzilla_model::{Name, Type};
+
+use super::ColumnId;
+use crate::diagnostic::{Diagnostic, did_you_mean};
+use crate::syntax::ast::Ident;
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub table: Option<Name>,
+    pub name: Name,
+    pub id: ColumnId,
+    pub ty: Type,
+    /// The second copy of a `USING` column: only its qualified name reaches it.
+    pub is_merged: bool,
+}
+
+impl Field {
+    pub fn new(name: Name, id: ColumnId, ty: Type) -> Self {
+        Self { table: None, name, id, ty, is_merged: false }
+    }
+
+    pub fn value(&self) -> Typed {
+        Typed::column(self.id, self.ty.clone())
+    }
+
+    /// As a query would write it.
+    pub fn qualified(&self) -> String {
+        self.table.as_ref().map_or_else(|| self.name.to_string(), |table| format!("{table}.{}", self.name))
+    }
+}
+
+#[derive(Default)]
+pub struct Scope<'a> {
+    pub fields: Vec<Field>,
+    /// An input had a mistake, so a name that is missing here may well be right.
+    pub is_partial: bool,
+    pub outer: Option<&'a Scope<'a>>,
+}
+
+impl Scope<'_> {
+    /// The innermost field of that name. `Ok(None)` if there is none.
+    pub fn find(&self, table: Option<&Ident>, name: &Ident) -> Result<Option<&Field>, Diagnostic> {
+        let mut found: Vec<_> = self.visible(table).filter(|field| field.name == name.name).collect();
+        if found.len() > 1 && found.iter().all(|field| field.table == found[0].table) {
+            // Columns that differ only in letter case: the exact spelling decides.
+            let exact: Vec<_> =
+                found.iter().copied().filter(|field| field.name.as_str() == name.name.as_str()).collect();
+            found = if exact.is_empty() { found } else { exact };
+        }
+        match found[..] {
+            [] if table.is_some_and(|table| self.has_table(table)) => Ok(None),
+            [] => self.outer.map_or(Ok(None), |outer| outer.find(table, name)),
+            [field] => Ok(Some(field)),
+            [first, second, ..] => Err(Diagnostic::error(name.span, format!("the column name `{name}` is ambiguous"))
+                .help(if first.table == second.table {
+                    "two columns of one input have this name: rename one with AS".into()
+                } else {
+                    format!("write `{}` or `{}`", first.qualified(), second.qualified())
+                })),
+        }
+    }
+
+    /// The fields of `*`, or of `table.*`.
+    pub fn visible(&self, table: Option<&Ident>) -> impl Iterator<Item = &Field> {
+        self.fields
+            .iter()
+            .filter(move |field| table.map_or(!field.is_merged, |table| field.table.as_ref() == Some(&table.name)))
+    }
+
+    pub fn has_table(&self, table: &Ident) -> bool {
+        self.visible(Some(table)).next().is_some()
+    }
+
+    fn chain(&self) -> impl Iterator<Item = &Scope<'_>> {
+        std::iter::successors(Some(self), |scope| scope.outer)
+    }
+
+    pub fn may_be_incomplete(&self) -> bool {
+        self.chain().any(|scope| scope.is_partial)
+    }
+
+    pub fn unknown_table(&self, table: &Ident) -> Diagnostic {
+        let mut tables: Vec<_> = self
+            .chain()
+            .flat_map(|scope| &scope.fields)
+            .filter_map(|field| field.table.as_ref())
+            .map(Name::as_str)
+            .collect();
+        tables.dedup();
+        Diagnostic::error(table.span, format!("nothing in FROM is called `{table}`")).help(choices(
+            table.name.as_str(),
+            &tables,
+            "inputs",
+        ))
+    }
+
+    pub fn unknown_column(&self, table: Option<&Ident>, name: &Ident) -> Diagnostic {
+        if let Some(table) = table.filter(|table| !self.chain().any(|scope| scope.has_table(table))) {
+            return self.unknown_table(table);
+        }
+        let names: Vec<_> =
+            self.chain().flat_map(|scope| scope.visible(table)).map(|field| field.name.as_str()).collect();
+        let is_edge = name.name.is("window_start") || name.name.is("window_end");
+        let help = if is_edge {
+            "it comes from TUMBLE, HOP or SESSION in FROM".into()
+        } else {
+            choices(name.name.as_str(), &names, "columns")
+        };
+        let place = table.map(|table| format!(" in `{table}`")).unwrap_or_default();
+        Diagnostic::error(name.span, format!("there is no column `{name}`{place}")).help(help)
+    }
+}
+
+/// A hint for an unknown name: the nearest one, or else the first few.
+pub fn choices(word: &str, known: &[&str], what: &str) -> String {
+    const MOST: usize = 12;
+    match did_you_mean(word, known) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if known.is_empty() => format!("there are no {what}"),
+        None => format!(
+            "the {what} are {}{}",
+            known[..known.len().min(MOST)].join(", "),
+            if known.len() > MOST { ", ..." } else { "" }
+        ),
+    }
+}

@@ -1,0 +1,167 @@
+//! What the planner knows about a relation's times: which columns are time columns, how far each can be from the
+//! others and from the row's own time, and which watermark no later row's time is before.
+//!
+//! The distances form a difference-bound matrix, so bounds carry through chains of joins and windows.
+
+use epzilla_model::{Micros, Name};
+
+use super::ColumnId;
+use crate::plan::Frontier;
+
+/// No bound. Real ones are far smaller, and sums of these do not overflow.
+const UNBOUNDED: Micros = i64::MAX / 4;
+
+/// A time that a row has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Point {
+    RowTime,
+    /// While a join is planned: the time of its right row. `RowTime` is then that of the left.
+    RightTime,
+    Column(ColumnId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Timing {
+    /// Of the row's own time.
+    pub frontier: Frontier,
+    /// The first is `RowTime`.
+    points: Vec<Point>,
+    /// `most[a][b]` is the most by which point `a` can be after point `b`.
+    most: Vec<Vec<Micros>>,
+}
+
+impl Timing {
+    /// Rows whose time is the value of `column`.
+    pub fn new(frontier: Frontier, column: ColumnId) -> Self {
+        Self { frontier, points: vec![Point::RowTime, Point::Column(column)], most: vec![vec![0; 2]; 2] }
+    }
+
+    pub fn of_stream(stream: &Name, column: ColumnId) -> Self {
+        Self::new(Frontier { streams: vec![stream.folded()], lag: 0 }, column)
+    }
+
+    pub fn has(&self, column: ColumnId) -> bool {
+        self.points.contains(&Point::Column(column))
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = ColumnId> {
+        self.points.iter().filter_map(|point| if let Point::Column(column) = point { Some(*column) } else { None })
+    }
+
+    fn place(&self, point: Point) -> usize {
+        self.points.iter().position(|other| *other == point).expect("only time columns are asked about")
+    }
+
+    /// The most by which `a` can be after `b`.
+    pub fn most(&self, a: Point, b: Point) -> Micros {
+        self.most[self.place(a)][self.place(b)]
+    }
+
+    /// The watermark of a time column.
+    pub fn frontier_of(&self, column: ColumnId) -> Frontier {
+        self.frontier.later_by(self.most(Point::RowTime, Point::Column(column)))
+    }
+
+    fn grow(&mut self, point: Point) {
+        self.most.iter_mut().for_each(|row| row.push(UNBOUNDED));
+        self.points.push(point);
+        self.most.push(self.points.iter().map(|other| if *other == point { 0 } else { UNBOUNDED }).collect());
+    }
+
+    /// Adds a time column that is from `least` to `most` after `base`.
+    pub fn derive(&mut self, column: ColumnId, base: ColumnId, least: Micros, most: Micros) {
+        self.grow(Point::Column(column));
+        self.relate(column, base, least, most);
+    }
+
+    /// Notes that `column` is from `least` to `most` after `base`.
+    pub fn relate(&mut self, column: ColumnId, base: ColumnId, least: Micros, most: Micros) {
+        self.bound(Point::Column(column), Point::Column(base), most);
+        self.bound(Point::Column(base), Point::Column(column), -least);
+    }
+
+    /// Notes that `a` is at most `most` after `b`, and all that follows. Returns false, changing nothing, if it cannot be.
+    pub fn bound(&mut self, a: Point, b: Point, most: Micros) -> bool {
+        let (a, b) = (self.place(a), self.place(b));
+        if sum(most, self.most[b][a]) < 0 {
+            return false;
+        }
+        let from_b = self.most[b].clone();
+        for row in &mut self.most {
+            let to_b = sum(row[a], most);
+            row.iter_mut().zip(&from_b).for_each(|(known, onward)| *known = sum(to_b, *onward).min(*known));
+        }
+        true
+    }
+
+    /// The times of a left and a right row, not yet related, under the watermark of both.
+    pub fn beside(&self, right: &Self) -> Self {
+        let mut both = Self { frontier: self.frontier.with(&right.frontier), ..self.clone() };
+        right
+            .points
+            .iter()
+            .for_each(|&point| both.grow(if point == Point::RowTime { Point::RightTime } else { point }));
+        let first = self.points.len();
+        both.most[first..].iter_mut().zip(&right.most).for_each(|(row, known)| row[first..].copy_from_slice(known));
+        both
+    }
+
+    /// Makes the row's time the later of itself and the earliest of `others`, each a point plus an offset.
+    pub fn delay_to(&mut self, others: &[(Point, Micros)]) {
+        let others: Vec<_> = others.iter().map(|&(point, offset)| (self.place(point), offset)).collect();
+        let before = self.most.clone();
+        for x in 1..self.points.len() {
+            let after_x = others.iter().map(|&(other, offset)| sum(before[other][x], offset)).min();
+            let before_x = others.iter().map(|&(other, offset)| sum(before[x][other], -offset)).max();
+            self.most[0][x] = before[0][x].max(after_x.unwrap_or(UNBOUNDED));
+            self.most[x][0] = before[x][0].min(before_x.unwrap_or(UNBOUNDED));
+        }
+    }
+
+    /// Keeps only some columns, each under a new id, and takes `time` as the row's time.
+    pub fn project(&self, time: Point, columns: impl IntoIterator<Item = (ColumnId, ColumnId)>) -> Self {
+        let kept = columns
+            .into_iter()
+            .filter(|(old, _)| self.has(*old))
+            .map(|(old, new)| (Point::Column(old), Point::Column(new)));
+        let (places, points): (Vec<_>, Vec<_>) =
+            [(time, Point::RowTime)].into_iter().chain(kept).map(|(old, new)| (self.place(old), new)).unzip();
+        let most = places.iter().map(|&a| places.iter().map(|&b| self.most[a][b]).collect()).collect();
+        Self { frontier: self.frontier.later_by(self.most[0][places[0]]), points, most }
+    }
+
+    pub fn keep(&self, columns: impl IntoIterator<Item = ColumnId>) -> Self {
+        self.project(Point::RowTime, columns.into_iter().map(|column| (column, column)))
+    }
+
+    /// What holds for rows that may be of either kind.
+    pub fn either(&self, other: &Self) -> Self {
+        let mut either = self.keep(self.columns().filter(|&column| other.has(column)));
+        let other = other.keep(either.columns());
+        either.most.iter_mut().flatten().zip(other.most.iter().flatten()).for_each(|(a, b)| *a = (*a).max(*b));
+        Self { frontier: self.frontier.with(&other.frontier), ..either }
+    }
+}
+
+impl Frontier {
+    #[must_use]
+    pub(super) fn later_by(&self, lag: Micros) -> Self {
+        Self { streams: self.streams.clone(), lag: sum(self.lag, lag) }
+    }
+
+    fn with(&self, other: &Self) -> Self {
+        let mut streams = [&self.streams[..], &other.streams].concat();
+        streams.sort();
+        streams.dedup();
+        Self { streams, lag: self.lag.max(other.lag) }
+    }
+}
+
+pub fn sum(a: Micros, b: Micros) -> Micros {
+    if a >= UNBOUNDED || b >= UNBOUNDED { UNBOUNDED } else { (a + b).clamp(-UNBOUNDED, UNBOUNDED) }
+}
+
+/// Brings a constant from a query into the range in which distances are reckoned.
+pub fn clamp(offset: Micros) -> Micros {
+    offset.clamp(-UNBOUNDED / 2, UNBOUNDED / 2)
+}
