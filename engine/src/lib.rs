@@ -1,1 +1,28 @@
-//! Internal to epzilla, with no stable API: plans to alerts
+//! Plans to alerts: a Rete-style network whose state expires by event time.
+//!
+//! Internal to epzilla: this crate has no stable API.
+//!
+//! Alerts are a pure function of the log. The engine reads no clock, no random source and no hash-map order, and does
+//! no I/O, so chunk sizes, sharing, the split into shards, and a save and restore change no alert, id or order.
+
+mod aggregate;
+mod explain;
+mod index;
+mod network;
+mod operator;
+mod output;
+mod partition;
+mod row;
+mod schedule;
+mod shard;
+mod snapshot;
+mod table;
+
+pub use explain::{Explanation, explain};
+pub use output::Output;
+pub use partition::{ShardSpec, partition};
+pub use shard::{Limits, Shard, StateSize};
+pub use snapshot::{Piece, RestoreError};
+
+/// Never iterated where the order could show.
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

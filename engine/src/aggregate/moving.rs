@@ -1,0 +1,168 @@
+//! An aggregate over a frame that only moves forward, in constant time a row.
+//!
+//! Each input has a place: its time in a `RANGE` frame, its number in a `ROWS` frame.
+
+use std::collections::VecDeque;
+
+use epzilla_sql::plan::{Aggregate, AggregateFunction};
+use serde::{Deserialize, Serialize};
+
+use super::{Accumulator, Outcome, Partial};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Moving {
+    /// Inputs that the frame's end has not reached.
+    ahead: VecDeque<(i64, Partial)>,
+    inside: Inside,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Inside {
+    /// Nothing ever leaves the frame.
+    Growing(Accumulator),
+    Stacks(Stacks),
+    Bag {
+        inputs: VecDeque<(i64, Partial)>,
+        bag: Accumulator,
+    },
+}
+
+/// A queue made of two stacks, so that the frame's summary is built only from inputs that are still in it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Stacks {
+    /// Each of the first `older` items summarises itself and the older items after it. The rest are single inputs.
+    items: VecDeque<(i64, Partial)>,
+    older: usize,
+    /// The summary of the rest.
+    newer: Partial,
+}
+
+impl Stacks {
+    #[inline]
+    fn drop_before(&mut self, function: AggregateFunction, first: i64) {
+        let mut is_newer_stale = false;
+        while self.items.pop_front_if(|(place, _)| *place < first).is_some() {
+            is_newer_stale |= self.older == 0;
+            self.older = self.older.saturating_sub(1);
+        }
+        if is_newer_stale {
+            let mut after = &Partial::Empty;
+            for (_, item) in self.items.iter_mut().rev() {
+                item.append(function, after);
+                after = item;
+            }
+            (self.older, self.newer) = (self.items.len(), Partial::Empty);
+        }
+    }
+
+    #[inline]
+    fn total(&self, function: AggregateFunction) -> Partial {
+        if self.older == 0 { self.newer.clone() } else { self.items[0].1.then(function, &self.newer) }
+    }
+}
+
+impl Moving {
+    pub fn new(aggregate: &Aggregate, has_start: bool) -> Self {
+        let inside = match Accumulator::new(aggregate) {
+            accumulator if !has_start => Inside::Growing(accumulator),
+            Accumulator::Folded(_) => Inside::Stacks(Stacks::default()),
+            bag => Inside::Bag { inputs: VecDeque::new(), bag },
+        };
+        Self { ahead: VecDeque::new(), inside }
+    }
+
+    /// Adds the newest input. `last` is where the frame ends now.
+    #[inline]
+    pub fn push(&mut self, aggregate: &Aggregate, place: i64, input: Partial, last: i64) {
+        if place <= last && self.ahead.is_empty() {
+            self.inside.enter(aggregate, place, input);
+        } else {
+            self.ahead.push_back((place, input));
+        }
+    }
+
+    /// Moves the frame to the places from `first` to `last`.
+    #[inline]
+    pub fn slide(&mut self, aggregate: &Aggregate, first: i64, last: i64) {
+        while let Some((place, input)) = self.ahead.pop_front_if(|(place, _)| *place <= last) {
+            self.inside.enter(aggregate, place, input);
+        }
+        match &mut self.inside {
+            Inside::Growing(_) => {}
+            Inside::Stacks(stacks) => stacks.drop_before(aggregate.function, first),
+            Inside::Bag { inputs, bag } => {
+                while let Some((_, input)) = inputs.pop_front_if(|(place, _)| *place < first) {
+                    bag.remove(&input);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn result(&self, aggregate: &Aggregate) -> Outcome {
+        match &self.inside {
+            Inside::Stacks(stacks) => stacks.total(aggregate.function).result(aggregate.function),
+            Inside::Growing(accumulator) | Inside::Bag { bag: accumulator, .. } => accumulator.result(aggregate),
+        }
+    }
+
+    /// For each of `peers`, the result over the frame and all the other peers. The frame stays as it is.
+    pub fn results_without_each(&mut self, aggregate: &Aggregate, peers: &[Option<Partial>]) -> Vec<Outcome> {
+        let function = aggregate.function;
+        let mut before = match &mut self.inside {
+            Inside::Stacks(stacks) => stacks.total(function),
+            Inside::Growing(Accumulator::Folded(total)) => total.clone(),
+            Inside::Growing(bag) | Inside::Bag { bag, .. } => return bag_results_without_each(bag, aggregate, peers),
+        };
+        let input = |peer: usize| peers[peer].as_ref().unwrap_or(&Partial::Empty);
+        let mut after = vec![Partial::Empty; peers.len()];
+        for peer in (1..peers.len()).rev() {
+            after[peer - 1] = input(peer).then(function, &after[peer]);
+        }
+        let without = |peer| {
+            let result = before.then(function, &after[peer]).result(function);
+            before.append(function, input(peer));
+            result
+        };
+        (0..peers.len()).map(without).collect()
+    }
+
+    #[inline]
+    pub fn held(&self) -> usize {
+        self.ahead.len()
+            + match &self.inside {
+                Inside::Growing(accumulator) => accumulator.held(),
+                Inside::Stacks(Stacks { items: inputs, .. }) | Inside::Bag { inputs, .. } => inputs.len(),
+            }
+    }
+}
+
+fn bag_results_without_each(bag: &mut Accumulator, aggregate: &Aggregate, peers: &[Option<Partial>]) -> Vec<Outcome> {
+    peers.iter().flatten().for_each(|input| bag.add(aggregate, input));
+    let without = |peer: &Option<Partial>| {
+        peer.iter().for_each(|input| bag.remove(input));
+        let result = bag.result(aggregate);
+        peer.iter().for_each(|input| bag.add(aggregate, input));
+        result
+    };
+    let results = peers.iter().map(without).collect();
+    peers.iter().flatten().for_each(|input| bag.remove(input));
+    results
+}
+
+impl Inside {
+    #[inline]
+    fn enter(&mut self, aggregate: &Aggregate, place: i64, input: Partial) {
+        match self {
+            Self::Growing(accumulator) => accumulator.add(aggregate, &input),
+            Self::Stacks(stacks) => {
+                stacks.newer.append(aggregate.function, &input);
+                stacks.items.push_back((place, input));
+            }
+            Self::Bag { inputs, bag } => {
+                bag.add(aggregate, &input);
+                inputs.push_back((place, input));
+            }
+        }
+    }
+}

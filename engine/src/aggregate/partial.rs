@@ -1,0 +1,145 @@
+//! The summary of a run of rows. Two neighbouring runs' summaries combine, and none is ever subtracted.
+
+use epzilla_model::{Interval, Value};
+use epzilla_sql::plan::{AggregateFunction, Number};
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+/// An aggregate's value, or why it has none.
+pub type Outcome = Result<Value, &'static str>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum Partial {
+    #[default]
+    Empty,
+    Count(u64),
+    /// Integers or microseconds. Only the final sum can overflow, so the order of adding does not matter.
+    Whole {
+        sum: i128,
+        count: u64,
+    },
+    /// `error` collects what rounding took from `sum`.
+    Double {
+        sum: f64,
+        error: f64,
+        count: u64,
+    },
+    Decimal {
+        #[serde(with = "epzilla_model::codec::decimal")]
+        sum: Decimal,
+        count: u64,
+    },
+    /// `squares` is the sum of squared distances from the mean.
+    Moments {
+        mean: f64,
+        squares: f64,
+        count: u64,
+    },
+    Pick(Value),
+    Overflow,
+}
+
+impl Partial {
+    /// The summary of one value, or `None` for a NULL that the function skips.
+    #[inline]
+    pub fn of(function: AggregateFunction, value: &Value) -> Option<Self> {
+        use AggregateFunction::{Avg, Count, First, Last, Spread, Sum};
+        Some(match (function, value) {
+            (First { ignore_nulls: false } | Last { ignore_nulls: false }, _) => Self::Pick(value.clone()),
+            (_, Value::Null) => return None,
+            (Count, _) => Self::Count(1),
+            (Sum(_) | Avg(_), Value::Double(number)) => Self::Double { sum: *number, error: 0.0, count: 1 },
+            (Sum(_) | Avg(_), Value::BigInt(number)) => Self::Whole { sum: (*number).into(), count: 1 },
+            (Sum(_) | Avg(_), Value::Decimal(number)) => Self::Decimal { sum: *number, count: 1 },
+            (Sum(_) | Avg(_), Value::Interval(length)) => Self::Whole { sum: length.nominal(), count: 1 },
+            (Spread { .. }, Value::Double(number)) => {
+                Self::Moments { mean: *number, squares: if number.is_finite() { 0.0 } else { f64::NAN }, count: 1 }
+            }
+            _ => Self::Pick(value.clone()),
+        })
+    }
+
+    /// Extends the run by the one that follows it.
+    #[inline]
+    pub fn append(&mut self, function: AggregateFunction, later: &Self) {
+        match (&mut *self, later) {
+            (Self::Double { sum, error, count }, Self::Double { sum: add, error: more_error, count: more }) => {
+                // Knuth's two-sum gives the rounding error of an addition exactly.
+                let total = *sum + add;
+                let added = total - *sum;
+                *error += more_error + ((*sum - (total - added)) + (add - added));
+                (*sum, *count) = (total, *count + more);
+            }
+            (Self::Count(count), Self::Count(more)) => *count += more,
+            (Self::Whole { sum, count }, Self::Whole { sum: add, count: more }) => {
+                (*sum, *count) = (sum.saturating_add(*add), *count + more);
+            }
+            (Self::Decimal { sum, count }, Self::Decimal { sum: add, count: more }) => {
+                *self = sum.checked_add(*add).map_or(Self::Overflow, |sum| Self::Decimal { sum, count: *count + more });
+            }
+            (
+                Self::Moments { mean, squares, count },
+                Self::Moments { mean: other, squares: more_squares, count: more },
+            ) => {
+                // Chan's update: unlike a sum of squares, it stays exact for large values that lie close together.
+                let (gap, share) = (other - *mean, *more as f64 / (*count + more) as f64);
+                *squares += more_squares + gap * gap * *count as f64 * share;
+                (*mean, *count) = (*mean + gap * share, *count + more);
+            }
+            (Self::Pick(picked), Self::Pick(other)) => {
+                let replaces = match function {
+                    AggregateFunction::Min => other < picked,
+                    AggregateFunction::Max => other > picked,
+                    other => matches!(other, AggregateFunction::Last { .. }),
+                };
+                if replaces {
+                    picked.clone_from(other);
+                }
+            }
+            (_, Self::Empty) | (Self::Overflow, _) => {}
+            _ => self.clone_from(later),
+        }
+    }
+
+    #[inline]
+    #[must_use]
+    pub fn then(&self, function: AggregateFunction, later: &Self) -> Self {
+        let mut both = self.clone();
+        both.append(function, later);
+        both
+    }
+
+    #[inline]
+    pub fn result(&self, function: AggregateFunction) -> Outcome {
+        use AggregateFunction::{Avg, Count, Spread, Sum};
+        let is_mean = matches!(function, Avg(_));
+        Ok(match *self {
+            Self::Double { sum, error, count } => {
+                let sum = if sum.is_finite() { sum + error } else { sum };
+                Value::Double(if is_mean { sum / count as f64 } else { sum })
+            }
+            Self::Count(count) => Value::BigInt(count as i64),
+            Self::Whole { sum, count } => match function {
+                Sum(Number::BigInt) => Value::BigInt(sum.try_into().map_err(|_| "a sum is too large for BIGINT")?),
+                Avg(Number::BigInt) => Value::Double(sum as f64 / count as f64),
+                _ => {
+                    let length = if is_mean { sum / i128::from(count) } else { sum };
+                    Value::Interval(Interval::of(length.try_into().map_err(|_| "a sum is too large for INTERVAL")?))
+                }
+            },
+            Self::Decimal { sum, count } if is_mean => Value::Decimal((sum / Decimal::from(count)).normalize()),
+            Self::Decimal { sum, .. } => Value::Decimal(sum),
+            Self::Moments { squares, count, .. } => match function {
+                Spread { sample, root } if count > u64::from(sample) => {
+                    let variance = squares / (count - u64::from(sample)) as f64;
+                    Value::Double(if root { variance.sqrt() } else { variance })
+                }
+                _ => Value::Null,
+            },
+            Self::Pick(ref value) => value.clone(),
+            Self::Empty if function == Count => Value::BigInt(0),
+            Self::Empty => Value::Null,
+            Self::Overflow => return Err("a sum is too large for DECIMAL"),
+        })
+    }
+}

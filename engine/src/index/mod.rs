@@ -1,0 +1,247 @@
+//! The predicate index: given a row, it finds the few conditions that may hold, however many there are.
+//!
+//! It is a tree. A level has a branch for each expression that its conditions test, and a branch leads, for each test
+//! that the row's value passes, to a deeper level. The index may name too many conditions and never too few: the caller
+//! evaluates each one that it names. That includes every condition that would fail on the row, so no error is hidden.
+
+mod needles;
+pub mod paths;
+mod ranges;
+mod tiers;
+
+use epzilla_expr::{Expr, Row};
+use epzilla_model::{Digest, Value};
+use needles::{Needles, Regexes};
+use paths::{Atom, Test};
+use ranges::Ranges;
+use slab::Slab;
+use smallvec::SmallVec;
+use tiers::Tiers;
+
+use crate::HashMap;
+
+type LevelId = u32;
+const ROOT: LevelId = 0;
+
+pub struct Index<T> {
+    levels: Slab<Level<T>>,
+    /// Expressions that can fail ahead of an indexed test, each with the conditions in which it stands.
+    hazards: HashMap<Expr, Vec<T>>,
+    /// Levels with tests that `settle` has yet to build in.
+    unsettled: Vec<LevelId>,
+}
+
+struct Level<T> {
+    found: SmallVec<[T; 2]>,
+    branches: Vec<Branch>,
+}
+
+struct Branch {
+    subject: Expr,
+    digest: Digest,
+    equal: HashMap<Value, LevelId>,
+    searches: Option<Box<Searches>>,
+}
+
+/// The tests that a hash table cannot answer.
+#[derive(Default)]
+struct Searches {
+    ranges: Tiers<Ranges>,
+    needles: Tiers<Needles>,
+    regexes: Tiers<Regexes>,
+    levels: HashMap<Test, LevelId>,
+}
+
+impl<T> Default for Level<T> {
+    fn default() -> Self {
+        Self { found: SmallVec::new(), branches: Vec::new() }
+    }
+}
+
+impl<T> Default for Index<T> {
+    fn default() -> Self {
+        let mut levels = Slab::new();
+        levels.insert(Level::default());
+        Self { levels, hazards: HashMap::default(), unsettled: Vec::new() }
+    }
+}
+
+impl<T: Copy + Ord> Index<T> {
+    /// Call `settle` before the next `find`.
+    pub fn insert(&mut self, condition: &Expr, target: T) {
+        let access = paths::access(condition);
+        for hazard in access.hazards {
+            self.hazards.entry(hazard.clone()).or_default().push(target);
+        }
+        for path in &access.paths {
+            let level = path.iter().fold(ROOT, |level, atom| self.descend_or_grow(level, atom));
+            self.levels[level as usize].found.push(target);
+        }
+    }
+
+    fn descend_or_grow(&mut self, from: LevelId, atom: &Atom) -> LevelId {
+        let (vacant, digest) = (self.levels.vacant_key() as LevelId, Digest::of(atom.subject));
+        let branches = &mut self.levels[from as usize].branches;
+        let at = branches.iter().position(|branch| branch.digest == digest).unwrap_or_else(|| {
+            // Most levels have one branch, and there can be a level for every trigger.
+            if branches.is_empty() {
+                branches.reserve_exact(1);
+            }
+            branches.push(Branch { subject: atom.subject.clone(), digest, equal: HashMap::default(), searches: None });
+            branches.len() - 1
+        });
+        if let Some(level) = branches[at].level(&atom.test) {
+            return level;
+        }
+        branches[at].link(&atom.test, vacant);
+        if !matches!(atom.test, Test::Equal(_)) {
+            self.unsettled.push(from);
+        }
+        self.levels.insert(Level::default()) as LevelId
+    }
+
+    /// Undoes `insert`, and frees whatever served only this condition.
+    pub fn remove(&mut self, condition: &Expr, target: T) {
+        let access = paths::access(condition);
+        for hazard in access.hazards {
+            if self.hazards.get_mut(hazard).is_some_and(|targets| {
+                targets.retain(|other| *other != target);
+                targets.is_empty()
+            }) {
+                self.hazards.remove(hazard);
+            }
+        }
+        access.paths.iter().for_each(|path| _ = self.prune(ROOT, path, target));
+    }
+
+    /// Returns whether the level is now empty.
+    fn prune(&mut self, id: LevelId, path: &[Atom], target: T) -> bool {
+        let id = id as usize;
+        match path.split_first() {
+            None => self.levels[id].found.retain(|other| *other != target),
+            Some((atom, rest)) => {
+                let (digest, branches) = (Digest::of(atom.subject), &self.levels[id].branches);
+                if let Some(at) = branches.iter().position(|branch| branch.digest == digest)
+                    && let Some(below) = branches[at].level(&atom.test)
+                    && self.prune(below, rest, target)
+                {
+                    self.levels.remove(below as usize);
+                    if self.levels[id].branches[at].unlink(&atom.test, below) {
+                        self.levels[id].branches.swap_remove(at);
+                    }
+                }
+            }
+        }
+        self.levels[id].found.is_empty() && self.levels[id].branches.is_empty()
+    }
+
+    /// Builds new tests into the search structures: once for any number of insertions.
+    pub fn settle(&mut self) {
+        self.unsettled.sort_unstable();
+        self.unsettled.dedup();
+        for id in std::mem::take(&mut self.unsettled) {
+            let branches = self.levels.get_mut(id as usize).into_iter().flat_map(|level| &mut level.branches);
+            for searches in branches.filter_map(|branch| branch.searches.as_mut()) {
+                searches.ranges.settle();
+                searches.needles.settle();
+                searches.regexes.settle();
+            }
+        }
+    }
+
+    /// Appends, once each, the targets whose condition may hold or fail on the row. `levels` is scratch space.
+    #[inline]
+    pub fn find(&self, row: &[Value], found: &mut Vec<T>, levels: &mut Vec<LevelId>) {
+        let (row, start) = (Row::one(row), found.len());
+        let mut next = Some(ROOT);
+        while let Some(id) = next {
+            let level = &self.levels[id as usize];
+            found.extend(level.found.iter().copied());
+            for branch in &level.branches {
+                if let Ok(value) = branch.subject.eval_ref(row) {
+                    branch.follow(&value, levels);
+                }
+            }
+            next = levels.pop();
+        }
+        if !self.hazards.is_empty() {
+            found.extend(
+                self.hazards.iter().filter(|(hazard, _)| hazard.eval(row).is_err()).flat_map(|(_, targets)| targets),
+            );
+        }
+        keep_distinct(found, start);
+    }
+}
+
+impl Branch {
+    fn level(&self, test: &Test) -> Option<LevelId> {
+        match test {
+            Test::Equal(value) => self.equal.get(value).copied(),
+            _ => self.searches.as_ref()?.levels.get(test).copied(),
+        }
+    }
+
+    fn link(&mut self, test: &Test, level: LevelId) {
+        if let Test::Equal(value) = test {
+            self.equal.insert(value.clone(), level);
+            return;
+        }
+        let searches = self.searches.get_or_insert_default();
+        searches.levels.insert(test.clone(), level);
+        match test {
+            Test::Between(low, high) => searches.ranges.insert((*low, *high), level),
+            Test::Holds(anchor, needle) => searches.needles.insert((*anchor, needle.clone()), level),
+            Test::Regex(source) => searches.regexes.insert(source.clone(), level),
+            Test::Equal(_) => {}
+        }
+    }
+
+    /// Returns whether the branch now leads nowhere.
+    fn unlink(&mut self, test: &Test, level: LevelId) -> bool {
+        if let Test::Equal(value) = test {
+            self.equal.remove(value);
+        } else if let Some(searches) = &mut self.searches {
+            searches.levels.remove(test);
+            _ = searches.ranges.remove(level) || searches.needles.remove(level) || searches.regexes.remove(level);
+            self.searches.take_if(|searches| searches.levels.is_empty());
+        }
+        self.equal.is_empty() && self.searches.is_none()
+    }
+
+    #[inline]
+    fn follow(&self, value: &Value, levels: &mut Vec<LevelId>) {
+        if !self.equal.is_empty() {
+            levels.extend(self.equal.get(value));
+        }
+        let Some(searches) = &self.searches else { return };
+        if let Some(key) = ranges::key(value) {
+            searches.ranges.find(&key, levels);
+        }
+        if let Some(text) = value.as_str() {
+            let start = levels.len();
+            searches.needles.find(text, levels);
+            searches.regexes.find(text, levels);
+            keep_distinct(levels, start);
+        }
+    }
+}
+
+/// Sorts the items from `start` on and drops their repeats.
+#[inline]
+fn keep_distinct<T: Copy + Ord>(items: &mut Vec<T>, start: usize) {
+    if items.len() - start < 2 {
+        return;
+    }
+    items[start..].sort_unstable();
+    let mut kept = start + 1;
+    for at in start + 1..items.len() {
+        if items[at] != items[kept - 1] {
+            items[kept] = items[at];
+            kept += 1;
+        }
+    }
+    items.truncate(kept);
+}
+
+#[cfg(test)]
+mod tests;

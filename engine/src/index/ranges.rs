@@ -1,0 +1,85 @@
+//! Finds the ranges that hold a value: bounds sorted by their low end, searched as an implicit interval tree.
+
+use epzilla_model::Value;
+use rust_decimal::prelude::ToPrimitive;
+
+use super::LevelId;
+use super::tiers::Search;
+
+/// Maps values of one type to integers without ever reversing their order. Values that differ may share a key, so a
+/// range of keys, with both ends included, holds at least the values that it should.
+#[inline]
+pub fn key(value: &Value) -> Option<u64> {
+    let signed = |number: i64| (number as u64) ^ (1 << 63);
+    Some(match value {
+        Value::Double(number) if number.is_nan() => u64::MAX,
+        Value::Double(number) => {
+            let bits = (number + 0.0).to_bits();
+            if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
+        }
+        Value::BigInt(number) => signed(*number),
+        Value::Timestamp(time) => signed(time.0),
+        Value::Date(date) => signed(date.0.into()),
+        Value::Interval(interval) => signed(interval.nominal().clamp(i64::MIN.into(), i64::MAX.into()) as i64),
+        Value::Decimal(number) => {
+            // Whole ten-thousandths: a conversion to a double rounds twice, and could reverse two close values.
+            let scaled = number.trunc_with_scale(4).checked_mul(10_000.into()).and_then(|scaled| scaled.to_i64());
+            signed(scaled.unwrap_or(if number.is_sign_negative() { i64::MIN } else { i64::MAX }))
+        }
+        Value::Varchar(text) => {
+            let mut first = [0; 8];
+            first.iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+            u64::from_be_bytes(first)
+        }
+        _ => return None,
+    })
+}
+
+pub struct Ranges(Box<[Range]>);
+
+struct Range {
+    low: u64,
+    high: u64,
+    /// The highest end in the stretch of which this range is the middle.
+    highest: u64,
+}
+
+impl Search for Ranges {
+    type Key = (u64, u64);
+    type Probe = u64;
+
+    fn build(items: &mut [(Self::Key, Option<LevelId>)]) -> Self {
+        fn note_highest(ranges: &mut [Range]) -> u64 {
+            let (before, rest) = ranges.split_at_mut(ranges.len() / 2);
+            let Some((middle, after)) = rest.split_first_mut() else { return 0 };
+            middle.highest = middle.high.max(note_highest(before)).max(note_highest(after));
+            middle.highest
+        }
+        items.sort_unstable();
+        let mut ranges: Box<[_]> = items.iter().map(|&((low, high), _)| Range { low, high, highest: high }).collect();
+        note_highest(&mut ranges);
+        Self(ranges)
+    }
+
+    #[inline]
+    fn find(&self, probe: &u64, found: &mut impl FnMut(usize)) {
+        self.find_in(0, self.0.len(), *probe, found);
+    }
+}
+
+impl Ranges {
+    fn find_in(&self, mut start: usize, end: usize, probe: u64, found: &mut impl FnMut(usize)) {
+        while start < end && self.0[start].low <= probe {
+            let middle = start + (end - start) / 2;
+            let range = &self.0[middle];
+            if range.highest < probe {
+                return;
+            }
+            self.find_in(start, middle, probe, found);
+            if range.low <= probe && probe <= range.high {
+                found(middle);
+            }
+            start = middle + 1;
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Adds definitions to the network and removes them, touching only their own nodes.
+//!
+//! Steps with an equal plan and an equal creation position are one node, which lives while a definition owns it.
+
+use epzilla_expr::Expr;
+use epzilla_model::{Digest, Name, Position, Schema, SlotRange};
+use epzilla_sql::Definition;
+use epzilla_sql::plan::{Plan, Step};
+use smallvec::SmallVec;
+
+use super::{DefinitionId, Edge, Installed, Names, Network, Node, NodeId, Source, Work};
+use crate::operator;
+use crate::schedule::Schedule;
+
+/// One definition on its way into the network.
+struct Installation<'a> {
+    network: &'a mut Network,
+    schedule: &'a mut Schedule,
+    id: DefinitionId,
+    created: Position,
+    slots: SlotRange,
+    cap: usize,
+}
+
+impl Network {
+    pub fn declare(&mut self, schema: &Schema, schedule: &mut Schedule) {
+        if schema.is_table() {
+            return self.tables.declare(schema);
+        }
+        let node = self.add_node(Work::Source, SmallVec::new(), Digest::default(), None);
+        self.sources.insert(schema.name.clone(), Source::new(schema, node, schedule.add_stream()));
+    }
+
+    pub fn has(&self, name: &Name) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    /// Whatever the definition reads is in the network already.
+    pub fn install(
+        &mut self,
+        definition: &Definition,
+        reports: bool,
+        created: Position,
+        slots: SlotRange,
+        cap: usize,
+        schedule: &mut Schedule,
+    ) {
+        let Definition { signature, is_trigger, keeps_state, plan, .. } = definition;
+        let installed = Installed {
+            signature: signature.clone(),
+            is_trigger: *is_trigger,
+            keeps_state: *keeps_state,
+            reports,
+            nodes: SmallVec::new(),
+        };
+        let id = self.definitions.insert(installed) as DefinitionId;
+        self.by_name.insert(signature.name.clone(), id);
+        let mut installation = Installation { network: self, schedule, id, created, slots, cap };
+        let last = installation.step(plan);
+        let output =
+            installation.network.add_node(Work::Output(id), SmallVec::from_slice(&[last]), Digest::default(), None);
+        installation.own(output);
+    }
+
+    /// Returns false, and changes nothing, if there is no such definition or another one reads it.
+    pub fn uninstall(&mut self, name: &Name, schedule: &mut Schedule) -> bool {
+        let Some(&id) = self.by_name.get(name).filter(|_| self.node(self.output_of(name)).readers.is_empty()) else {
+            return false;
+        };
+        self.by_name.remove(name);
+        let installed = self.definitions.remove(id as usize);
+        for &node_id in installed.nodes.iter().rev() {
+            let node = &mut self.nodes[node_id as usize];
+            node.owners.retain(|owner| *owner != id);
+            node.stateless_owners -= u32::from(!installed.keeps_state);
+            if node.owners.is_empty() {
+                self.remove_node(node_id, schedule);
+            }
+        }
+        true
+    }
+
+    fn output_of(&self, name: &Name) -> NodeId {
+        let nodes = &self.definitions[self.by_name[name] as usize].nodes;
+        nodes[nodes.len() - 1]
+    }
+
+    fn add_node(
+        &mut self,
+        work: Work,
+        inputs: SmallVec<[NodeId; 2]>,
+        identity: Digest,
+        names: Option<Box<Names>>,
+    ) -> NodeId {
+        let depth = self.depth_after(&inputs);
+        let (readers, owners) = Default::default();
+        let node = Node { work, readers, stateless_owners: 0, owners, inputs: inputs.clone(), identity, depth, names };
+        let id = self.nodes.insert(node) as NodeId;
+        (0..).zip(inputs).for_each(|(port, input)| self.connect(input, Edge { node: id, port }));
+        id
+    }
+
+    fn depth_after(&self, inputs: &[NodeId]) -> u32 {
+        inputs.iter().map(|&input| self.node(input).depth + 1).max().unwrap_or(0)
+    }
+
+    fn remove_node(&mut self, id: NodeId, schedule: &mut Schedule) {
+        (0..)
+            .zip(self.node(id).inputs.clone())
+            .for_each(|(port, input)| self.disconnect(input, Edge { node: id, port }));
+        let node = self.nodes.remove(id as usize);
+        self.by_identity.remove(&node.identity);
+        match node.work {
+            Work::Operator(operator) => schedule.remove(operator),
+            Work::Lookup(_, index) => self.tables.close_index(index),
+            _ => {}
+        }
+    }
+}
+
+impl Installation<'_> {
+    fn own(&mut self, id: NodeId) {
+        let (node, installed) = (&mut self.network.nodes[id as usize], &mut self.network.definitions[self.id as usize]);
+        if node.owners.last() != Some(&self.id) {
+            node.owners.push(self.id);
+            node.stateless_owners += u32::from(!installed.keeps_state);
+            installed.nodes.push(id);
+        }
+    }
+
+    fn step(&mut self, plan: &Plan) -> NodeId {
+        if let Step::Read(definition) = &plan.step {
+            return self.network.output_of(&definition.name);
+        }
+        // A selection takes its scan's place, so that the stream's one index sees every trigger's condition.
+        let scan = match (&plan.step, plan.inputs.first().map(|input| &input.step)) {
+            (Step::Scan { stream, columns }, _) | (Step::Select { .. }, Some(Step::Scan { stream, columns })) => {
+                Some((stream, columns))
+            }
+            _ => None,
+        };
+        let inputs = match scan {
+            Some((stream, _)) => SmallVec::from_slice(&[self.network.sources[stream].node]),
+            None => plan.inputs.iter().map(|input| self.step(input)).collect(),
+        };
+        let identity = plan.id.nth(self.created.0);
+        let id = self.network.by_identity.get(&identity).copied().unwrap_or_else(|| {
+            let mut names = names(plan);
+            let work = match scan {
+                Some((stream, columns)) => self.scan(&plan.step, stream, columns, names.as_deref_mut()),
+                None => self.work(&plan.step, &inputs),
+            };
+            let id = self.network.add_node(work, inputs, identity, names);
+            self.network.by_identity.insert(identity, id);
+            id
+        });
+        self.own(id);
+        id
+    }
+
+    /// A selection, rewritten to read the stream's own columns.
+    fn scan(&mut self, step: &Step, stream: &Name, scanned: &[Name], names: Option<&mut Names>) -> Work {
+        let source = self.network.sources.get_mut(stream).expect("a plan reads declared streams");
+        let place =
+            |name| source.columns.iter().position(|column| column == name).expect("a plan reads declared columns");
+        let places: Vec<usize> = scanned.iter().map(place).collect();
+        let moved = |column: usize| Expr::Column(places[column]);
+        let (filter, columns) = match step {
+            Step::Select { filter, columns } => {
+                (filter.substitute(&moved), columns.iter().map(|column| column.substitute(&moved)).collect())
+            }
+            _ => (Expr::TRUE, (0..places.len()).map(moved).collect()),
+        };
+        filter.visit_columns(&mut |column| source.test(column));
+        places.iter().for_each(|&column| source.carry(column));
+        names.into_iter().flat_map(|names| &mut names.inputs).for_each(|(place, _)| *place = places[*place]);
+        Work::Select { filter, columns }
+    }
+
+    fn work(&mut self, step: &Step, inputs: &[NodeId]) -> Work {
+        match step {
+            Step::Select { filter, columns } => Work::Select { filter: filter.clone(), columns: columns.clone() },
+            Step::Union => Work::Union,
+            &Step::Hop { column, slide, size } => Work::Hop { column, slide, size },
+            Step::Lookup(lookup) => Work::Lookup(lookup.clone(), self.network.tables.open_index(&lookup.index)),
+            Step::Stateful(plan) => {
+                let streams = plan.frontier.streams.iter().map(|stream| self.network.sources[stream].clock).collect();
+                let (node, depth) = (self.network.nodes.vacant_key() as NodeId, self.network.depth_after(inputs));
+                Work::Operator(self.schedule.add(
+                    operator::new(plan, self.slots, self.cap),
+                    node,
+                    depth,
+                    streams,
+                    plan.frontier.lag,
+                ))
+            }
+            Step::Scan { .. } | Step::Read(_) => unreachable!("`step` handles the steps without inputs"),
+        }
+    }
+}
+
+fn names(plan: &Plan) -> Option<Box<Names>> {
+    let placed = |names: Vec<Name>| names.into_iter().enumerate().collect();
+    let can_fail = match &plan.step {
+        Step::Select { filter, columns } => filter.can_fail() || columns.iter().any(Expr::can_fail),
+        Step::Lookup(lookup) => lookup.condition.can_fail() || lookup.columns.iter().any(Expr::can_fail),
+        Step::Stateful(_) => {
+            let second_input = plan.inputs.get(1).map(Plan::names).map(placed).unwrap_or_default();
+            return Some(Box::new(Names {
+                inputs: placed(plan.input_names()),
+                second_input,
+                output: placed(plan.names()),
+            }));
+        }
+        _ => false,
+    };
+    can_fail.then(|| Box::new(Names { inputs: placed(plan.input_names()), ..Names::default() }))
+}

@@ -1,0 +1,262 @@
+//! Moves rows through the network at one position of the log.
+//!
+//! A row goes depth first through the steps without state, and stops at an operator or an output. The order in which
+//! a node's readers get it is arbitrary: operators sort their arrivals, and the shard sorts each position's output.
+
+use epzilla_expr::{Expr, Fault, Row as Operands};
+use epzilla_model::{Alert, Batch, Failure, Micros, Position, Reason, Time, Value};
+use epzilla_sql::plan::{JoinKind, Lookup};
+
+use super::readers::Readers;
+use super::{Edge, Network, Node, Source, Work};
+use crate::Output;
+use crate::operator::{Emitted, Shape};
+use crate::row::{Row, Spares, Stamp};
+use crate::schedule::Schedule;
+use crate::table::IndexId;
+
+/// In place of a port: the reader's filter has failed. It is reported once the whole row is at hand.
+const FAILED: u32 = u32::MAX;
+
+/// Storage that outlives a flow, so that flowing allocates nothing.
+#[derive(Default)]
+pub struct Scratch {
+    spares: Spares,
+    event: Vec<Value>,
+    /// A stack: each node on the way down holds a stretch with its readers.
+    edges: Vec<Edge>,
+    levels: Vec<u32>,
+    emitted: Emitted,
+}
+
+pub struct Flow<'a> {
+    pub network: &'a Network,
+    pub schedule: &'a mut Schedule,
+    pub scratch: &'a mut Scratch,
+    pub output: &'a mut Output,
+    pub position: Position,
+    /// Only definitions without state see a late event.
+    pub is_late: bool,
+    /// Every shard of a split set sees an event, for the sake of its operators, but only one reports what it gives.
+    pub reports: bool,
+}
+
+impl<'a> Flow<'a> {
+    /// Sends in an event. `stamp` is called only if some reader wants it.
+    #[inline]
+    pub fn event(&mut self, source: &Source, batch: &Batch, row: usize, stamp: impl FnOnce() -> Stamp) {
+        let fill = |event: &mut [Value], columns: &[usize]| {
+            columns.iter().for_each(|&column| event[column] = batch.columns[column].get(row));
+        };
+        let mut event = std::mem::take(&mut self.scratch.event);
+        if event.len() < source.columns.len() {
+            event.resize(source.columns.len(), Value::Null);
+        }
+        fill(&mut event, &source.tested);
+        self.find_readers(self.network.node(source.node), &event);
+        if !self.scratch.edges.is_empty() {
+            fill(&mut event, &source.carried);
+            self.deliver_from(0, &stamp(), &event);
+        }
+        self.scratch.event = event;
+    }
+
+    /// Runs the operators that have work, and sends on what they emit.
+    #[inline]
+    pub fn run_operators(&mut self) {
+        (self.is_late, self.reports) = (false, true);
+        while let Some(id) = {
+            let Scratch { emitted, spares, .. } = &mut *self.scratch;
+            self.schedule.run_next(|operator, watermark| operator.run(watermark, emitted, spares))
+        } {
+            let node = self.network.node(id);
+            while let Some(reject) = self.scratch.emitted.rejects.pop() {
+                self.reject(node, &reject.row.stamp, &reject.row.values, reject.shape, reject.reason, &reject.message);
+            }
+            while let Some(row) = self.scratch.emitted.rows.pop() {
+                self.emit(node, row);
+            }
+        }
+    }
+
+    /// Pushes the readers whose filter passes the row or fails on it.
+    #[inline(always)]
+    fn find_readers(&mut self, node: &Node, values: &[Value]) {
+        let Scratch { edges, levels, .. } = &mut *self.scratch;
+        let start = edges.len();
+        node.readers.find(values, edges, levels);
+        let mut kept = start;
+        for at in start..edges.len() {
+            let (mut edge, reader) = (edges[at], self.network.node(edges[at].node));
+            if self.is_late && reader.stateless_owners == 0 {
+                continue;
+            }
+            if let Work::Select { filter, .. } = &reader.work {
+                match filter.test(Operands::one(values)) {
+                    Ok(true) => {}
+                    Ok(false) => continue,
+                    Err(_) => edge.port = FAILED,
+                }
+            }
+            edges[kept] = edge;
+            kept += 1;
+        }
+        edges.truncate(kept);
+    }
+
+    #[inline]
+    fn deliver_from(&mut self, start: usize, stamp: &Stamp, values: &[Value]) {
+        while self.scratch.edges.len() > start
+            && let Some(edge) = self.scratch.edges.pop()
+        {
+            self.deliver(edge, stamp, values);
+        }
+    }
+
+    fn pass_on(&mut self, node: &Node, stamp: &Stamp, values: &[Value]) {
+        let start = self.scratch.edges.len();
+        self.find_readers(node, values);
+        self.deliver_from(start, stamp, values);
+    }
+
+    /// As `pass_on`, but an operator that is the only reader gets the row without a copy.
+    #[inline]
+    fn emit(&mut self, node: &Node, row: Row) {
+        if let Readers::Few(edges) = &node.readers
+            && let [edge] = edges[..]
+            && let Work::Operator(operator) = self.network.node(edge.node).work
+            && !self.is_late
+        {
+            return self.schedule.wake(operator).arrive(edge.port as usize, row, &mut self.scratch.spares);
+        }
+        self.pass_on(node, &row.stamp, &row.values);
+        self.scratch.spares.give(row.values);
+    }
+
+    fn deliver(&mut self, edge: Edge, stamp: &Stamp, values: &[Value]) {
+        let node: &'a Node = self.network.node(edge.node);
+        match &node.work {
+            Work::Select { filter, .. } if edge.port == FAILED => {
+                if let Err(fault) = filter.test(Operands::one(values)) {
+                    self.fail(node, stamp, values, &fault);
+                }
+            }
+            Work::Select { columns, .. } => {
+                let mut selected = self.scratch.spares.take();
+                match append(&mut selected, columns, values) {
+                    Ok(()) => self.emit(node, Row { stamp: *stamp, values: selected }),
+                    Err(fault) => self.fail(node, stamp, values, &fault),
+                }
+            }
+            Work::Union => {
+                let branch = u64::from(edge.port);
+                self.pass_on(node, &stamp.branch(branch, node.inputs.len() as u64, branch), values);
+            }
+            &Work::Hop { column, slide, size } => self.hop(node, stamp, values, column, slide, size),
+            Work::Lookup(lookup, index) => self.look_up(node, stamp, values, lookup, *index),
+            Work::Operator(operator) => {
+                let row = Row { stamp: *stamp, values: self.scratch.spares.copy(values) };
+                self.schedule.wake(*operator).arrive(edge.port as usize, row, &mut self.scratch.spares);
+            }
+            Work::Output(definition) => {
+                let definition = &self.network.definitions[*definition as usize];
+                if definition.is_trigger && definition.reports && self.reports {
+                    let (position, trigger) = (self.position, definition.signature.clone());
+                    let time = (stamp.time != Time::START).then_some(stamp.time);
+                    self.output.alerts.push(Alert { position, time, trigger, rank: stamp.rank, row: values.into() });
+                }
+                self.pass_on(node, stamp, values);
+            }
+            Work::Source => unreachable!("a source reads no node"),
+        }
+    }
+
+    fn hop(&mut self, node: &Node, stamp: &Stamp, values: &[Value], column: usize, slide: Micros, size: Micros) {
+        let Some(time) = values[column].as_time() else { return };
+        let (mut start, most) = (time.plus(-time.0.rem_euclid(slide)), (size + slide - 1) / slide);
+        for number in (0..most as u64).rev() {
+            if start.plus(size) <= time {
+                break;
+            }
+            let mut values = self.scratch.spares.copy(values);
+            values.extend([start, start.plus(size)].map(Value::Timestamp));
+            self.emit(node, Row { stamp: stamp.branch(number, most as u64, start.0 as u64), values });
+            start = start.plus(-slide);
+        }
+    }
+
+    fn look_up(&mut self, node: &Node, stamp: &Stamp, values: &[Value], lookup: &Lookup, index: IndexId) {
+        let mut has_matched = false;
+        for fact in self.network.tables.find(index, &lookup.keys, values) {
+            let outcome = lookup.condition.test(Operands::pair(values, &fact.values));
+            if matches!(outcome, Ok(false)) {
+                continue;
+            }
+            has_matched = true;
+            let mut row = Row { stamp: *stamp, values: self.scratch.spares.copy(values) };
+            if lookup.kind == JoinKind::Exists {
+                row.values.push(Value::Boolean(true));
+            } else {
+                row.stamp.rank.tie = fact.number;
+                row.stamp.rank.lineage = stamp.rank.lineage.and(fact.identity);
+            }
+            match outcome.and_then(|_| append(&mut row.values, &lookup.columns, &fact.values)) {
+                Ok(()) => self.emit(node, row),
+                Err(fault) => self.fail(node, &row.stamp, values, &fault),
+            }
+            if lookup.kind == JoinKind::Exists {
+                return;
+            }
+        }
+        if !has_matched && lookup.kind != JoinKind::Inner {
+            let mut values = self.scratch.spares.copy(values);
+            match lookup.kind {
+                JoinKind::Exists => values.push(Value::Boolean(false)),
+                _ => values.resize(values.len() + lookup.columns.len(), Value::Null),
+            }
+            self.emit(node, Row { stamp: *stamp, values });
+        }
+    }
+
+    fn fail(&mut self, node: &Node, stamp: &Stamp, values: &[Value], fault: &Fault) {
+        self.reject(node, stamp, values, Shape::Inputs, Reason::Error, &fault.to_string());
+    }
+
+    /// Reports the row once for each definition that shares the node, as if each had a node of its own.
+    #[cold]
+    fn reject(&mut self, node: &Node, stamp: &Stamp, values: &[Value], shape: Shape, reason: Reason, message: &str) {
+        let names = node.names.iter().flat_map(|names| match shape {
+            Shape::Inputs => &names.inputs,
+            Shape::SecondInput => &names.second_input,
+            Shape::Output => &names.output,
+        });
+        let row: Vec<_> = names.filter_map(|(place, name)| Some((name.clone(), values.get(*place)?.clone()))).collect();
+        for owner in node.owners.iter().map(|&owner| &self.network.definitions[owner as usize]) {
+            if self.reports && owner.reports && !(self.is_late && owner.keeps_state) {
+                let (position, definition, Stamp { rank, origin, .. }) =
+                    (self.position, owner.signature.clone(), *stamp);
+                self.output.failures.push(Failure {
+                    position,
+                    definition,
+                    rank,
+                    reason,
+                    message: message.into(),
+                    origin,
+                    row: row.clone(),
+                });
+            }
+        }
+    }
+}
+
+#[inline]
+fn append(row: &mut Vec<Value>, columns: &[Expr], input: &[Value]) -> Result<(), Fault> {
+    for column in columns {
+        row.push(if let Expr::Column(column) = column {
+            input[*column].clone()
+        } else {
+            column.eval(Operands::one(input))?
+        });
+    }
+    Ok(())
+}

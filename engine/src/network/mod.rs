@@ -1,0 +1,108 @@
+//! The network: one node for each distinct step of the installed definitions. Rows flow from streams to outputs.
+
+mod build;
+mod flow;
+mod readers;
+mod source;
+
+use std::sync::Arc;
+
+use epzilla_expr::Expr;
+use epzilla_model::{Digest, Micros, Name, Signature};
+use epzilla_sql::plan::Lookup;
+pub use flow::{Flow, Scratch};
+use readers::Readers;
+use slab::Slab;
+use smallvec::SmallVec;
+pub use source::Source;
+
+use crate::HashMap;
+use crate::schedule::OperatorId;
+use crate::table::{IndexId, Tables};
+
+pub type NodeId = u32;
+type DefinitionId = u32;
+
+#[derive(Default)]
+pub struct Network {
+    nodes: Slab<Node>,
+    by_identity: HashMap<Digest, NodeId>,
+    definitions: Slab<Installed>,
+    by_name: HashMap<Name, DefinitionId>,
+    pub sources: HashMap<Name, Source>,
+    pub tables: Tables,
+    /// Nodes whose readers have changed since the last `settle`.
+    unsettled: Vec<NodeId>,
+}
+
+struct Node {
+    work: Work,
+    readers: Readers,
+    /// How many of its owners keep no state. If none, a late event has no business here.
+    stateless_owners: u32,
+    /// The definitions whose plans hold this step. Each of them reports its failures.
+    owners: SmallVec<[DefinitionId; 2]>,
+    inputs: SmallVec<[NodeId; 2]>,
+    /// The plan's identity and the creation position, which together decide what is shared.
+    identity: Digest,
+    depth: u32,
+    /// Only where a row can be rejected.
+    names: Option<Box<Names>>,
+}
+
+enum Work {
+    Source,
+    Select { filter: Expr, columns: Box<[Expr]> },
+    Union,
+    Hop { column: usize, slide: Micros, size: Micros },
+    Lookup(Box<Lookup>, IndexId),
+    Operator(OperatorId),
+    Output(DefinitionId),
+}
+
+/// How a reject shows a row: the columns of each shape, with their places in the row.
+#[derive(Default)]
+struct Names {
+    inputs: Vec<(usize, Name)>,
+    second_input: Vec<(usize, Name)>,
+    output: Vec<(usize, Name)>,
+}
+
+/// The way into a node, through one of its inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    node: NodeId,
+    port: u32,
+}
+
+struct Installed {
+    signature: Arc<Signature>,
+    is_trigger: bool,
+    keeps_state: bool,
+    /// False for a copy of a stateless view whose own set runs in another shard.
+    reports: bool,
+    /// Those that it owns, inputs first. The last is its output.
+    nodes: SmallVec<[NodeId; 2]>,
+}
+
+impl Network {
+    fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id as usize]
+    }
+
+    /// What names an operator's stored state.
+    pub fn identity(&self, id: NodeId) -> Digest {
+        self.node(id).identity
+    }
+
+    pub fn operator(&self, identity: Digest) -> Option<OperatorId> {
+        if let Work::Operator(id) = self.node(*self.by_identity.get(&identity)?).work { Some(id) } else { None }
+    }
+}
+
+impl Node {
+    fn filter(&self) -> &Expr {
+        static ALWAYS: Expr = Expr::TRUE;
+        if let Work::Select { filter, .. } = &self.work { filter } else { &ALWAYS }
+    }
+}

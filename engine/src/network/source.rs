@@ -1,0 +1,47 @@
+//! Where a stream's events enter the network.
+
+use epzilla_model::{Digest, Name, Schema};
+
+use super::NodeId;
+use crate::schedule::StreamId;
+
+/// An event enters as a row as wide as the stream, in which only the columns that some definition reads are filled.
+pub struct Source {
+    pub node: NodeId,
+    pub clock: StreamId,
+    /// With an event's ordinal, its lineage.
+    pub identity: u64,
+    pub time_column: Option<usize>,
+    pub columns: Vec<Name>,
+    /// The columns that conditions read: filled for every event.
+    pub tested: Vec<usize>,
+    /// The other columns that are read: filled only for an event that some reader wants.
+    pub carried: Vec<usize>,
+}
+
+impl Source {
+    pub(super) fn new(schema: &Schema, node: NodeId, clock: StreamId) -> Self {
+        Self {
+            node,
+            clock,
+            identity: Digest::of(&schema.name.folded()).0[0],
+            time_column: schema.watermark().map(|watermark| watermark.column),
+            columns: schema.columns.iter().map(|column| column.name.clone()).collect(),
+            tested: Vec::new(),
+            carried: Vec::new(),
+        }
+    }
+
+    pub(super) fn test(&mut self, column: usize) {
+        if !self.tested.contains(&column) {
+            self.tested.push(column);
+            self.carried.retain(|other| *other != column);
+        }
+    }
+
+    pub(super) fn carry(&mut self, column: usize) {
+        if !self.tested.contains(&column) && !self.carried.contains(&column) {
+            self.carried.push(column);
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Runs a `Logic` over keys and time.
+//!
+//! Rows and timers take turns in one order: by time, and a timer after the rows of its time. So it does not matter in
+//! what steps the watermark moves. Within a slot, keys take their turns in an order of their own, so the cap falls on
+//! the same rows whichever other slots share the operator.
+
+use std::collections::BTreeMap;
+
+use epzilla_model::{KeyHash, Micros, Slot, SlotRange, Time, Value, codec};
+use epzilla_sql::plan::{self, Port};
+
+use super::inbox::{Inbox, Waiting};
+use super::keys::{Key, KeyId, Keys};
+use super::{Due, Emitted, Logic, Operator, Turn};
+use crate::StateSize;
+use crate::row::{Row, Spares};
+
+pub struct Keyed<L: Logic> {
+    logic: L,
+    ports: Vec<Port>,
+    ttl: Option<Micros>,
+    slots: SlotRange,
+    cap: usize,
+    /// The rows of the present position. They come in an order that depends on the network's other triggers.
+    arrivals: Vec<Waiting>,
+    inbox: Inbox,
+    keys: Keys<L::State>,
+    /// By slot, once there has been a row.
+    counts: Vec<Counts>,
+    /// Scratch space: the rows of one time, and those of one key among them.
+    peers: Vec<Waiting>,
+    rows: [Vec<Row>; 2],
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    waiting: u32,
+    held: u32,
+}
+
+/// One slot's stored state: its waiting rows, and its keys with the time of their last row.
+type Saved<W, K, S> = (Vec<W>, Vec<(K, Time, S)>);
+
+impl<L: Logic> Keyed<L> {
+    pub fn new(logic: L, plan: &plan::Operator, slots: SlotRange, cap: usize) -> Self {
+        Self {
+            logic,
+            ports: plan.ports.clone(),
+            ttl: plan.ttl,
+            slots,
+            cap: cap.min(i32::MAX as usize),
+            arrivals: Vec::new(),
+            inbox: Inbox::default(),
+            keys: Keys::default(),
+            counts: Vec::new(),
+            peers: Vec::new(),
+            rows: Default::default(),
+        }
+    }
+
+    #[inline]
+    fn counts(&mut self, hash: KeyHash) -> &mut Counts {
+        if self.counts.is_empty() {
+            self.counts.resize(Slot::COUNT, Counts::default());
+        }
+        &mut self.counts[usize::from(hash.slot().0)]
+    }
+
+    #[inline]
+    fn admit(&mut self, emitted: &mut Emitted) {
+        if self.arrivals.len() > 1 {
+            self.arrivals.sort_unstable_by(|a, b| b.cmp(a));
+        }
+        while let Some(waiting) = self.arrivals.pop() {
+            let cap = self.cap;
+            let counts = self.counts(waiting.hash);
+            if (counts.waiting as usize) < cap {
+                counts.waiting += 1;
+                self.inbox.push(waiting);
+            } else {
+                let help = "a stream may be silent, or its delay too long";
+                emitted.refuse(
+                    waiting.port,
+                    waiting.row,
+                    format!("{cap} rows of this key slot wait for the watermark: {help}"),
+                );
+            }
+        }
+    }
+
+    /// Hands the rows of the time `turn.now` to the logic, key by key.
+    #[inline]
+    fn release(&mut self, turn: &mut Turn) {
+        let Some(first) = self.inbox.pop() else { return };
+        if self.inbox.next_time() != Some(turn.now) {
+            self.rows[first.port].push(first.row);
+            return self.take_rows(first.hash, turn);
+        }
+        let mut peers = std::mem::take(&mut self.peers);
+        peers.push(first);
+        while self.inbox.next_time() == Some(turn.now) {
+            peers.extend(self.inbox.pop());
+        }
+        peers.sort_by(|a, b| a.hash.cmp(&b.hash).then_with(|| self.key_of(a).cmp(self.key_of(b))));
+        let mut sorted = peers.drain(..).peekable();
+        while let Some(waiting) = sorted.next() {
+            let has_more = sorted
+                .peek()
+                .is_some_and(|next| next.hash == waiting.hash && self.key_of(next).eq(self.key_of(&waiting)));
+            self.rows[waiting.port].push(waiting.row);
+            if !has_more {
+                self.take_rows(waiting.hash, turn);
+            }
+        }
+        drop(sorted);
+        self.peers = peers;
+    }
+
+    fn key_of<'a>(&'a self, waiting: &'a Waiting) -> impl Iterator<Item = &'a Value> {
+        self.ports[waiting.port].key.iter().map(|&column| &waiting.row.values[column])
+    }
+
+    #[inline]
+    fn take_rows(&mut self, hash: KeyHash, turn: &mut Turn) {
+        self.counts(hash).waiting -= (self.rows[0].len() + self.rows[1].len()) as u32;
+        let port = usize::from(self.rows[0].is_empty());
+        let (columns, values) = (&self.ports[port].key, &self.rows[port][0].values);
+        if let Some(id) = self.keys.find(hash, columns, values) {
+            self.keys.get(id).last_seen = turn.now;
+            return self.take_turn(id, turn, |logic, state, _, rows, turn| logic.rows(state, rows, turn));
+        }
+        // Many rows leave no state, so a key enters the table only once it has some.
+        let key: Key = columns.iter().map(|&column| values[column].clone()).collect();
+        let mut state = self.logic.start();
+        turn.room = self.cap.saturating_sub(self.counts(hash).held as usize);
+        self.logic.rows(&mut state, &mut self.rows, turn);
+        if self.logic.due(&state) != Due::Finished {
+            self.keep(key, hash, state, turn.now);
+        }
+    }
+
+    fn keep(&mut self, key: Key, hash: KeyHash, state: L::State, last_seen: Time) {
+        self.counts(hash).held += self.logic.held(&state) as u32;
+        let id = self.keys.insert(key, hash, state, last_seen);
+        self.set_timer(id);
+    }
+
+    /// Lets the logic change a key's state, and keeps the slot's count and the key's timer in step.
+    #[inline]
+    fn take_turn(
+        &mut self,
+        id: KeyId,
+        turn: &mut Turn,
+        change: impl FnOnce(&L, &mut L::State, &[Value], &mut [Vec<Row>; 2], &mut Turn),
+    ) {
+        let entry = self.keys.get(id);
+        let held = &mut self.counts[usize::from(entry.hash.slot().0)].held;
+        *held -= self.logic.held(&entry.state) as u32;
+        turn.room = self.cap.saturating_sub(*held as usize);
+        change(&self.logic, &mut entry.state, &entry.key, &mut self.rows, turn);
+        if self.logic.due(&entry.state) == Due::Finished {
+            self.keys.remove(id);
+        } else {
+            *held += self.logic.held(&entry.state) as u32;
+            self.set_timer(id);
+        }
+    }
+
+    /// The last time at which a key that stays quiet is still remembered.
+    #[inline]
+    fn remembered_until(&self, last_seen: Time) -> Time {
+        self.ttl.map_or(Time::END, |ttl| last_seen.plus((ttl - 1).max(0)))
+    }
+
+    #[inline]
+    fn set_timer(&mut self, id: KeyId) {
+        let entry = self.keys.get(id);
+        let (due, last_seen) = (self.logic.due(&entry.state), entry.last_seen);
+        let forgotten = self.remembered_until(last_seen);
+        self.keys.ring_by(id, if let Due::At(due) = due { due.min(forgotten) } else { forgotten });
+    }
+
+    fn ring(&mut self, turn: &mut Turn) {
+        let Some(id) = self.keys.ring() else { return };
+        let last_seen = self.keys.get(id).last_seen;
+        let is_forgotten = self.remembered_until(last_seen) <= turn.now;
+        self.take_turn(id, turn, |logic, state, key, _, turn| {
+            if matches!(logic.due(state), Due::At(due) if due <= turn.now) {
+                logic.timer(state, key, turn);
+            }
+            if is_forgotten {
+                *state = logic.start();
+            }
+        });
+    }
+}
+
+impl<L: Logic> Operator for Keyed<L> {
+    fn arrive(&mut self, port: usize, row: Row, spares: &mut Spares) {
+        let Port { order, key } = &self.ports[port];
+        let mut key = key.iter().map(|&column| &row.values[column]);
+        let hash = KeyHash::of(key.clone());
+        if !self.slots.contains(hash.slot()) || self.logic.ignores_null_keys(port) && key.any(Value::is_null) {
+            return spares.give(row.values);
+        }
+        let time = order.map_or(row.stamp.time, |column| row.time_in(column));
+        self.arrivals.push(Waiting { time, port, hash, row });
+    }
+
+    fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time> {
+        self.admit(emitted);
+        let mut turn = Turn { now: Time::START, room: 0, cap: self.cap, emitted, spares };
+        loop {
+            let (rows, timer) =
+                (self.inbox.next_time().unwrap_or(Time::END), self.keys.next_timer().unwrap_or(Time::END));
+            turn.now = rows.min(timer);
+            if turn.now >= watermark {
+                return (turn.now != Time::END).then_some(turn.now);
+            }
+            if rows <= timer { self.release(&mut turn) } else { self.ring(&mut turn) }
+        }
+    }
+
+    fn save(&self) -> Vec<(Slot, Vec<u8>)> {
+        let mut slots: BTreeMap<Slot, Saved<&Waiting, &Key, &L::State>> = BTreeMap::new();
+        for waiting in self.inbox.iter() {
+            slots.entry(waiting.hash.slot()).or_default().0.push(waiting);
+        }
+        for entry in self.keys.iter() {
+            slots.entry(entry.hash.slot()).or_default().1.push((&entry.key, entry.last_seen, &entry.state));
+        }
+        for (waiting, keys) in slots.values_mut() {
+            waiting.sort_unstable();
+            keys.sort_unstable_by_key(|(key, ..)| *key);
+        }
+        slots.iter().map(|(slot, saved)| (*slot, codec::encode(saved))).collect()
+    }
+
+    fn load(&mut self, bytes: &[u8]) -> Result<(), codec::Error> {
+        let (waiting, keys): Saved<Waiting, Key, L::State> = codec::decode(bytes)?;
+        for waiting in waiting {
+            self.counts(waiting.hash).waiting += 1;
+            self.inbox.push(waiting);
+        }
+        for (key, last_seen, state) in keys {
+            let hash = KeyHash::of(&key);
+            self.keep(key, hash, state, last_seen);
+        }
+        Ok(())
+    }
+
+    fn size(&self) -> StateSize {
+        let rows = self.counts.iter().map(|counts| counts.waiting as usize + counts.held as usize).sum();
+        StateSize { keys: self.keys.iter().len(), rows }
+    }
+}

@@ -1,0 +1,96 @@
+//! An operator's keys: their state, found by hash, and one timer each.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use epzilla_model::{KeyHash, Time, Value};
+use hashbrown::HashTable;
+use slab::Slab;
+use smallvec::SmallVec;
+
+pub type Key = SmallVec<[Value; 1]>;
+pub type KeyId = u32;
+
+pub struct Entry<S> {
+    pub key: Key,
+    pub hash: KeyHash,
+    pub state: S,
+    /// The time of its last row.
+    pub last_seen: Time,
+    /// When its timer rings: `Time::END` if it has none. A timer may ring early, but never late.
+    rings: Time,
+}
+
+pub struct Keys<S> {
+    entries: Slab<Entry<S>>,
+    by_hash: HashTable<KeyId>,
+    /// Also holds stale timers, which no longer match their entry's `rings`.
+    timers: BinaryHeap<Reverse<(Time, KeyId)>>,
+}
+
+impl<S> Default for Keys<S> {
+    fn default() -> Self {
+        Self { entries: Slab::new(), by_hash: HashTable::new(), timers: BinaryHeap::new() }
+    }
+}
+
+impl<S> Keys<S> {
+    #[inline]
+    pub fn find(&self, hash: KeyHash, columns: &[usize], row: &[Value]) -> Option<KeyId> {
+        let is_it = |id: &KeyId| {
+            let entry = &self.entries[*id as usize];
+            entry.hash == hash && entry.key.iter().zip(columns).all(|(value, &column)| *value == row[column])
+        };
+        self.by_hash.find(hash.0, is_it).copied()
+    }
+
+    pub fn insert(&mut self, key: Key, hash: KeyHash, state: S, last_seen: Time) -> KeyId {
+        let id = self.entries.insert(Entry { key, hash, state, last_seen, rings: Time::END }) as KeyId;
+        self.by_hash.insert_unique(hash.0, id, |id| self.entries[*id as usize].hash.0);
+        id
+    }
+
+    pub fn remove(&mut self, id: KeyId) {
+        let entry = self.entries.remove(id as usize);
+        if let Ok(found) = self.by_hash.find_entry(entry.hash.0, |other| *other == id) {
+            found.remove();
+        }
+    }
+
+    #[inline]
+    pub fn get(&mut self, id: KeyId) -> &mut Entry<S> {
+        &mut self.entries[id as usize]
+    }
+
+    /// Makes the key's timer ring at `time` or before. Leaving an earlier timer alone spares the heap most rows.
+    #[inline]
+    pub fn ring_by(&mut self, id: KeyId, time: Time) {
+        let entry = self.get(id);
+        if time < entry.rings {
+            entry.rings = time;
+            self.timers.push(Reverse((time, id)));
+            if self.timers.len() > 2 * self.entries.capacity() + 64 {
+                let set = self.entries.iter().filter(|(_, entry)| entry.rings != Time::END);
+                self.timers = set.map(|(id, entry)| Reverse((entry.rings, id as KeyId))).collect();
+            }
+        }
+    }
+
+    #[inline]
+    pub fn next_timer(&self) -> Option<Time> {
+        self.timers.peek().map(|timer| timer.0.0)
+    }
+
+    /// Takes the next timer, and returns its key unless it was stale.
+    pub fn ring(&mut self) -> Option<KeyId> {
+        let Reverse((time, id)) = self.timers.pop()?;
+        let entry = self.entries.get_mut(id as usize).filter(|entry| entry.rings == time)?;
+        entry.rings = Time::END;
+        Some(id)
+    }
+
+    /// In no particular order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Entry<S>> {
+        self.entries.iter().map(|(_, entry)| entry)
+    }
+}

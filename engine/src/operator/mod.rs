@@ -1,0 +1,158 @@
+//! Operators that keep state.
+//!
+//! A `Logic` says what one key's rows mean. `Keyed` does the rest for all of them: it holds rows until the watermark
+//! has passed, finds each key's state, runs timers, enforces the cap, and saves and restores by slot.
+
+mod grouping;
+mod inbox;
+mod join;
+mod keyed;
+mod keys;
+mod sliding;
+mod suppress;
+
+use std::cmp::Ordering;
+
+use epzilla_model::{Reason, Slot, SlotRange, Time, Value, codec};
+use epzilla_sql::plan::{self, SortKey};
+use keyed::Keyed;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::StateSize;
+use crate::row::{Row, Spares, Stamp};
+
+pub trait Operator: Send {
+    /// Takes a row. Nothing happens to it before the next `run`.
+    fn arrive(&mut self, port: usize, row: Row, spares: &mut Spares);
+
+    /// Handles all rows and timers before `watermark`. Returns the time of the next, which a watermark must pass.
+    fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time>;
+
+    /// The state of each slot that has any.
+    fn save(&self) -> Vec<(Slot, Vec<u8>)>;
+
+    /// Adds one slot's saved state.
+    fn load(&mut self, bytes: &[u8]) -> Result<(), codec::Error>;
+
+    fn size(&self) -> StateSize;
+}
+
+/// `cap` limits, for each slot, both the rows that wait and the rows that are kept.
+pub fn new(plan: &plan::Operator, slots: SlotRange, cap: usize) -> Box<dyn Operator> {
+    match &plan.logic {
+        plan::Logic::Join(join) => Box::new(Keyed::new(join.clone(), plan, slots, cap)),
+        plan::Logic::Sliding(window) => Box::new(Keyed::new(sliding::Sliding::new(window), plan, slots, cap)),
+        plan::Logic::Grouping(grouping) => Box::new(Keyed::new(grouping.clone(), plan, slots, cap)),
+        plan::Logic::Suppress(length) => Box::new(Keyed::new(suppress::Suppress(*length), plan, slots, cap)),
+    }
+}
+
+trait Logic: Send {
+    /// One key's state. Its encoding is part of the stored format.
+    type State: Serialize + DeserializeOwned + Send;
+
+    /// Whether a row with a NULL in its key can be dropped unseen, because it can match nothing.
+    fn ignores_null_keys(&self, _port: usize) -> bool {
+        false
+    }
+
+    fn start(&self) -> Self::State;
+
+    /// Takes all of one key's rows of the time `turn.now`, by port and in order of arrival. Leaves `rows` empty.
+    fn rows(&self, state: &mut Self::State, rows: &mut [Vec<Row>; 2], turn: &mut Turn);
+
+    /// Does what is due at `turn.now`, when all rows up to that time have been seen.
+    fn timer(&self, state: &mut Self::State, key: &[Value], turn: &mut Turn);
+
+    fn due(&self, state: &Self::State) -> Due;
+
+    /// What the state counts against the cap.
+    fn held(&self, state: &Self::State) -> usize;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Due {
+    /// The state says nothing that a new key's would not: remove it.
+    Finished,
+    At(Time),
+    Never,
+}
+
+/// What one run of an operator gave.
+#[derive(Default)]
+pub struct Emitted {
+    pub rows: Vec<Row>,
+    pub rejects: Vec<Rejected>,
+}
+
+pub struct Rejected {
+    pub row: Row,
+    pub shape: Shape,
+    pub reason: Reason,
+    pub message: String,
+}
+
+/// Which columns a rejected row has.
+#[derive(Clone, Copy)]
+pub enum Shape {
+    /// Those of the first input, which those of the second may follow.
+    Inputs,
+    SecondInput,
+    Output,
+}
+
+impl Emitted {
+    fn refuse(&mut self, port: usize, row: Row, message: String) {
+        let shape = if port == 0 { Shape::Inputs } else { Shape::SecondInput };
+        self.rejects.push(Rejected { row, shape, reason: Reason::Limit, message });
+    }
+}
+
+/// One call of a `Logic` for one key.
+struct Turn<'a> {
+    now: Time,
+    /// How much this key may hold: the cap, less what the slot's other keys hold.
+    room: usize,
+    cap: usize,
+    emitted: &'a mut Emitted,
+    spares: &'a mut Spares,
+}
+
+impl Turn<'_> {
+    #[inline]
+    fn emit(&mut self, row: Row) {
+        self.emitted.rows.push(row);
+    }
+
+    #[inline]
+    fn discard(&mut self, row: Row) {
+        self.spares.give(row.values);
+    }
+
+    fn fail(&mut self, stamp: Stamp, values: Vec<Value>, shape: Shape, error: impl ToString) {
+        let row = Row { stamp, values };
+        self.emitted.rejects.push(Rejected { row, shape, reason: Reason::Error, message: error.to_string() });
+    }
+
+    /// Rejects a row for which there is no room.
+    fn refuse(&mut self, port: usize, row: Row) {
+        let cap = self.cap;
+        let help = "shorten the time bounds, set state_ttl, or raise the limit";
+        self.emitted.refuse(
+            port,
+            row,
+            format!("the state for this row's key slot is at its limit of {cap} rows: {help}"),
+        );
+    }
+}
+
+/// The order of two rows by the further keys of an `ORDER BY`.
+fn compare_by(keys: &[SortKey], a: &Row, b: &Row) -> Ordering {
+    let by_key = |key: &SortKey| {
+        let (a, b) = (&a.values[key.column], &b.values[key.column]);
+        let is_reversed = if a.is_null() || b.is_null() { key.nulls_first } else { key.descending };
+        if is_reversed { b.cmp(a) } else { a.cmp(b) }
+    };
+    keys.iter().map(by_key).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+}

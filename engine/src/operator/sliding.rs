@@ -1,0 +1,230 @@
+//! Window functions: emits each row with the results over the rows of its key that came before.
+//!
+//! If every frame is bounded by time, a key is finished once its last row has left them all.
+
+use std::collections::VecDeque;
+
+use epzilla_model::{Micros, Time, Value};
+use epzilla_sql::plan::{self, Aggregate, Frame, SortKey, WindowFunction};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::{Due, Logic, Shape, Turn, compare_by};
+use crate::aggregate::{self, Moving, Outcome};
+use crate::row::Row;
+
+pub struct Sliding {
+    ties: Vec<SortKey>,
+    functions: Vec<WindowFunction>,
+    reach: Option<Micros>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct History {
+    /// One for each function, once there has been a row.
+    memories: SmallVec<[Memory; 1]>,
+    rows: u64,
+    last: Option<Time>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Memory {
+    Frame(Moving),
+    Lag(VecDeque<Value>),
+}
+
+/// Rows that `ORDER BY` does not tell apart, as their results are appended.
+struct Peers<'a> {
+    rows: &'a mut [Row],
+    /// The place of the first among all rows of the key and time, by which `faults` names them.
+    first: usize,
+    faults: &'a mut Vec<(usize, &'static str)>,
+}
+
+impl Peers<'_> {
+    #[inline]
+    fn append(&mut self, peer: usize, outcome: Outcome) {
+        let value = outcome.unwrap_or_else(|fault| {
+            self.faults.push((self.first + peer, fault));
+            Value::Null
+        });
+        self.rows[peer].values.push(value);
+    }
+}
+
+impl Sliding {
+    pub fn new(plan: &plan::Sliding) -> Self {
+        Self { ties: plan.ties.clone(), functions: plan.functions.clone(), reach: plan.reach() }
+    }
+
+    #[inline]
+    fn append_results(&self, history: &mut History, now: Time, mut peers: Peers) {
+        for (function, memory) in self.functions.iter().zip(&mut history.memories) {
+            match (function, memory) {
+                (WindowFunction::Aggregate(aggregate, frame), Memory::Frame(moving)) => match *frame {
+                    Frame::Range { start, end, without_current: false } => {
+                        over_range(aggregate, moving, now.0, start, end, &mut peers)
+                    }
+                    Frame::Range { start, .. } => over_others(aggregate, moving, now.0, start, &mut peers),
+                    Frame::Rows { start, end } => over_rows(aggregate, moving, history.rows, start, end, &mut peers),
+                },
+                (&WindowFunction::Lag { column, offset, default, ignore_nulls }, Memory::Lag(recent)) => {
+                    peers
+                        .rows
+                        .iter_mut()
+                        .for_each(|row| lag(recent, &mut row.values, column, offset, default, ignore_nulls));
+                }
+                _ => unreachable!("a memory is made from its function"),
+            }
+        }
+        history.rows += peers.rows.len() as u64;
+    }
+
+    /// Rejects the rows for which there is no room, even after dropping what time has passed by.
+    #[cold]
+    fn make_room(&self, history: &mut History, rows: &mut Vec<Row>, turn: &mut Turn) {
+        for (function, memory) in self.functions.iter().zip(&mut history.memories) {
+            if let (WindowFunction::Aggregate(aggregate, Frame::Range { start, end, .. }), Memory::Frame(moving)) =
+                (function, memory)
+            {
+                moving.slide(aggregate, first_place(turn.now.0, *start), turn.now.0.saturating_sub((*end).max(1)));
+            }
+        }
+        let fit = turn.room.saturating_sub(self.held(history)).min(rows.len());
+        rows.drain(fit..).for_each(|row| turn.refuse(0, row));
+    }
+}
+
+impl Logic for Sliding {
+    type State = History;
+
+    fn start(&self) -> History {
+        History::default()
+    }
+
+    #[inline]
+    fn rows(&self, history: &mut History, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
+        if self.held(history) + rows.len() > turn.room {
+            self.make_room(history, rows, turn);
+            if rows.is_empty() {
+                return;
+            }
+        }
+        if history.last.replace(turn.now).is_none() {
+            history.memories = self.functions.iter().map(Memory::new).collect();
+        }
+        let mut faults = Vec::new();
+        if self.ties.is_empty() {
+            self.append_results(history, turn.now, Peers { rows, first: 0, faults: &mut faults });
+        } else {
+            rows.sort_by(|a, b| compare_by(&self.ties, a, b));
+            let mut first = 0;
+            for rows in rows.chunk_by_mut(|a, b| compare_by(&self.ties, a, b).is_eq()) {
+                self.append_results(history, turn.now, Peers { rows, first, faults: &mut faults });
+                first += rows.len();
+            }
+        }
+        for (peer, row) in rows.drain(..).enumerate() {
+            match faults.iter().find(|fault| fault.0 == peer) {
+                Some((_, fault)) => turn.fail(row.stamp, row.values, Shape::Output, fault),
+                None => turn.emit(row),
+            }
+        }
+    }
+
+    fn timer(&self, history: &mut History, _: &[Value], _: &mut Turn) {
+        *history = History::default();
+    }
+
+    #[inline]
+    fn due(&self, history: &History) -> Due {
+        history.last.map_or(Due::Finished, |last| self.reach.map_or(Due::Never, |reach| Due::At(last.plus(reach))))
+    }
+
+    /// The most that any one function holds, and 1 for a key that holds only totals.
+    #[inline]
+    fn held(&self, history: &History) -> usize {
+        let held = |memory: &Memory| match memory {
+            Memory::Frame(moving) => moving.held(),
+            Memory::Lag(recent) => recent.len(),
+        };
+        history.memories.iter().map(|memory| held(memory).max(1)).max().unwrap_or(0)
+    }
+}
+
+impl Memory {
+    fn new(function: &WindowFunction) -> Self {
+        match function {
+            WindowFunction::Aggregate(aggregate, Frame::Range { start, .. }) => {
+                Self::Frame(Moving::new(aggregate, start.is_some()))
+            }
+            WindowFunction::Aggregate(aggregate, Frame::Rows { start, .. }) => {
+                Self::Frame(Moving::new(aggregate, start.is_some()))
+            }
+            WindowFunction::Lag { .. } => Self::Lag(VecDeque::new()),
+        }
+    }
+}
+
+#[inline]
+fn first_place(current: i64, start: Option<i64>) -> i64 {
+    start.map_or(i64::MIN, |start| current.saturating_sub(start))
+}
+
+#[inline]
+fn over_range(
+    aggregate: &Aggregate,
+    moving: &mut Moving,
+    now: i64,
+    start: Option<Micros>,
+    end: Micros,
+    peers: &mut Peers,
+) {
+    let last = now.saturating_sub(end);
+    for input in peers.rows.iter().filter_map(|row| aggregate::input(aggregate, &row.values)) {
+        moving.push(aggregate, now, input, last);
+    }
+    moving.slide(aggregate, first_place(now, start), last);
+    let outcome = moving.result(aggregate);
+    (1..peers.rows.len()).for_each(|peer| peers.append(peer, outcome.clone()));
+    peers.append(0, outcome);
+}
+
+fn over_others(aggregate: &Aggregate, moving: &mut Moving, now: i64, start: Option<Micros>, peers: &mut Peers) {
+    moving.slide(aggregate, first_place(now, start), now);
+    let inputs: Vec<_> = peers.rows.iter().map(|row| aggregate::input(aggregate, &row.values)).collect();
+    for (peer, outcome) in moving.results_without_each(aggregate, &inputs).into_iter().enumerate() {
+        peers.append(peer, outcome);
+    }
+    inputs.into_iter().flatten().for_each(|input| moving.push(aggregate, now, input, now));
+}
+
+fn over_rows(aggregate: &Aggregate, moving: &mut Moving, before: u64, start: Option<u64>, end: u64, peers: &mut Peers) {
+    for peer in 0..peers.rows.len() {
+        let place = before as i64 + peer as i64;
+        let last = place - end as i64;
+        if let Some(input) = aggregate::input(aggregate, &peers.rows[peer].values) {
+            moving.push(aggregate, place, input, last);
+        }
+        moving.slide(aggregate, first_place(place, start.map(|start| start as i64)), last);
+        peers.append(peer, moving.result(aggregate));
+    }
+}
+
+/// `offset` is at least 1.
+fn lag(
+    recent: &mut VecDeque<Value>,
+    row: &mut Vec<Value>,
+    column: usize,
+    offset: u64,
+    default: Option<usize>,
+    ignore_nulls: bool,
+) {
+    let is_full = recent.len() as u64 >= offset;
+    let result = if is_full { recent.front().cloned() } else { default.map(|column| row[column].clone()) };
+    if !(ignore_nulls && row[column].is_null()) {
+        recent.pop_front_if(|_| is_full);
+        recent.push_back(row[column].clone());
+    }
+    row.push(result.unwrap_or_default());
+}

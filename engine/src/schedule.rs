@@ -1,0 +1,128 @@
+//! Decides which operators run at a position: those that got a row, and those whose wait a watermark has ended.
+//!
+//! An operator that has nothing to do costs nothing, however many there are.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use epzilla_model::{Micros, Time};
+use slab::Slab;
+use smallvec::SmallVec;
+
+use crate::network::NodeId;
+use crate::operator::Operator;
+
+pub type StreamId = usize;
+pub type OperatorId = u32;
+
+#[derive(Default)]
+pub struct Schedule {
+    clocks: Vec<Clock>,
+    pub operators: Slab<Scheduled>,
+    /// By depth, so that an operator runs after all that feed it.
+    ready: BinaryHeap<Reverse<(u32, OperatorId)>>,
+}
+
+struct Clock {
+    watermark: Time,
+    /// Each wakes its operator once the watermark has passed its time.
+    alarms: BinaryHeap<Reverse<(Time, OperatorId)>>,
+}
+
+pub struct Scheduled {
+    pub operator: Box<dyn Operator>,
+    pub node: NodeId,
+    depth: u32,
+    streams: SmallVec<[StreamId; 2]>,
+    lag: Micros,
+    is_ready: bool,
+    /// The times of its alarms, the earliest last. A new one is set only if it is earlier than all.
+    alarms: SmallVec<[Time; 2]>,
+}
+
+impl Schedule {
+    pub fn add_stream(&mut self) -> StreamId {
+        self.clocks.push(Clock { watermark: Time::START, alarms: BinaryHeap::new() });
+        self.clocks.len() - 1
+    }
+
+    /// Its watermark is the least of `streams`, minus `lag`. `depth` is greater than that of whatever feeds it.
+    pub fn add(
+        &mut self,
+        operator: Box<dyn Operator>,
+        node: NodeId,
+        depth: u32,
+        streams: SmallVec<[StreamId; 2]>,
+        lag: Micros,
+    ) -> OperatorId {
+        self.operators.insert(Scheduled {
+            operator,
+            node,
+            depth,
+            streams,
+            lag,
+            is_ready: false,
+            alarms: SmallVec::new(),
+        }) as OperatorId
+    }
+
+    pub fn remove(&mut self, id: OperatorId) {
+        let removed = self.operators.remove(id as usize);
+        self.ready.retain(|ready| ready.0.1 != id);
+        if !removed.alarms.is_empty() {
+            removed.streams.iter().for_each(|&stream| self.clocks[stream].alarms.retain(|alarm| alarm.0.1 != id));
+        }
+    }
+
+    pub fn watermark(&self, stream: StreamId) -> Time {
+        self.clocks[stream].watermark
+    }
+
+    #[inline]
+    pub fn advance(&mut self, stream: StreamId, watermark: Time) {
+        self.clocks[stream].watermark = watermark;
+        while let Some(&Reverse((time, id))) = self.clocks[stream].alarms.peek()
+            && time < watermark
+        {
+            self.clocks[stream].alarms.pop();
+            let alarms = &mut self.operators[id as usize].alarms;
+            if let Some(at) = alarms.iter().rposition(|alarm| *alarm == time) {
+                alarms.remove(at);
+            }
+            self.wake(id);
+        }
+    }
+
+    /// Makes the operator run at this position.
+    #[inline]
+    pub fn wake(&mut self, id: OperatorId) -> &mut dyn Operator {
+        let scheduled = &mut self.operators[id as usize];
+        if !std::mem::replace(&mut scheduled.is_ready, true) {
+            self.ready.push(Reverse((scheduled.depth, id)));
+        }
+        &mut *scheduled.operator
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.ready.is_empty()
+    }
+
+    /// Calls `run` on the next operator with its watermark, and sets an alarm for the time that `run` returns.
+    #[inline]
+    pub fn run_next(&mut self, run: impl FnOnce(&mut dyn Operator, Time) -> Option<Time>) -> Option<NodeId> {
+        let Reverse((_, id)) = self.ready.pop()?;
+        let scheduled = &mut self.operators[id as usize];
+        scheduled.is_ready = false;
+        let slowest = scheduled.streams.iter().copied().min_by_key(|&stream| self.clocks[stream].watermark)?;
+        let clock = &mut self.clocks[slowest];
+        if let Some(next) = run(&mut *scheduled.operator, clock.watermark.plus(-scheduled.lag)) {
+            let time = next.plus(scheduled.lag);
+            if scheduled.alarms.last().is_none_or(|earliest| time < *earliest) {
+                scheduled.alarms.push(time);
+                clock.alarms.push(Reverse((time, id)));
+            }
+        }
+        Some(scheduled.node)
+    }
+}

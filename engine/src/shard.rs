@@ -1,0 +1,179 @@
+//! A shard: some sets of definitions, for a range of key slots, applied to the log one position after the other.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use epzilla_model::{Alert, Batch, Chunk, Digest, Entry, Failure, Name, Position, Rank, Slot, SlotRange, Time};
+use epzilla_sql::{Definition, Program};
+
+use crate::network::{Flow, Network, Scratch, Source};
+use crate::row::Stamp;
+use crate::schedule::Schedule;
+use crate::{Output, ShardSpec};
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// For each operator and key slot: the most rows that wait for the watermark, and the most that are kept.
+    /// A row beyond that is rejected, so this limit is part of what decides the alerts.
+    pub state_rows: usize,
+    /// `Shard::apply` returns once its output holds this many rows. It changes no alert.
+    pub output_rows: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { state_rows: 4_000_000, output_rows: 16_384 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StateSize {
+    pub keys: usize,
+    /// Those that wait for the watermark, and those that are kept.
+    pub rows: usize,
+}
+
+pub struct Shard {
+    pub(crate) network: Network,
+    pub(crate) schedule: Schedule,
+    /// The next position to apply.
+    pub(crate) position: Position,
+    pub(crate) slots: SlotRange,
+    limits: Limits,
+    scratch: Scratch,
+}
+
+impl Shard {
+    pub fn new(program: &Program, spec: &ShardSpec, limits: &Limits) -> Self {
+        let (network, schedule, position, scratch) = Default::default();
+        let mut shard = Self { network, schedule, position, slots: spec.slots, limits: limits.clone(), scratch };
+        program.schemas.iter().for_each(|schema| shard.network.declare(schema, &mut shard.schedule));
+        let members: BTreeSet<usize> = spec.sets.iter().flat_map(|&set| &program.sets[set].members).copied().collect();
+        for &member in &members {
+            shard.install(program, &program.definitions[member], true, Position::default());
+        }
+        shard
+    }
+
+    /// Adds a definition, which sees the log from the shard's position on. No other definition is disturbed.
+    pub fn add(&mut self, program: &Program, definition: &Definition) {
+        self.install(program, definition, true, self.position);
+    }
+
+    /// Removes a definition and the state that only it used. Returns false if it is unknown or others read it.
+    pub fn remove(&mut self, name: &Name) -> bool {
+        self.network.uninstall(name, &mut self.schedule)
+    }
+
+    fn install(&mut self, program: &Program, definition: &Definition, reports: bool, created: Position) {
+        // What is missing here is a stateless view of another set, of which every reader's shard runs a copy.
+        for read in definition.reads.iter().map(|&read| &program.definitions[read]) {
+            if !self.network.has(&read.signature.name) {
+                self.install(program, read, false, created);
+            }
+        }
+        self.network.install(definition, reports, created, self.slots, self.limits.state_rows, &mut self.schedule);
+    }
+
+    /// The next position that it will apply. Its output is complete before it.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    pub fn state_size(&self) -> StateSize {
+        let sizes = self.schedule.operators.iter().map(|(_, scheduled)| scheduled.operator.size());
+        sizes.fold(StateSize::default(), |all, one| StateSize { keys: all.keys + one.keys, rows: all.rows + one.rows })
+    }
+
+    /// Applies the chunk from the shard's position on, until its end or until `output` is full.
+    pub fn apply(&mut self, chunk: &Chunk, output: &mut Output) {
+        assert!(chunk.first <= self.position, "the log has a gap before {:?}", chunk.first);
+        self.network.settle();
+        let (full, mut start) = (self.limits.output_rows.max(output.len() + 1), 0);
+        for entry in &chunk.entries {
+            let (next, end) = ((self.position.0 - chunk.first.0) as usize, start + entry.positions());
+            if next < end {
+                self.apply_entry(entry, next - start, &chunk.watermarks[next..end], output, full);
+                if output.len() >= full {
+                    return;
+                }
+            }
+            start = end;
+        }
+    }
+
+    /// Applies the entry's positions after the first `done`, each with one of `watermarks`.
+    fn apply_entry(&mut self, entry: &Entry, done: usize, watermarks: &[Time], output: &mut Output, full: usize) {
+        if let Entry::Table { table, change } = entry {
+            self.network.tables.change(table, change);
+        }
+        let Self { network, schedule, scratch, position, slots, .. } = self;
+        let source = match entry {
+            Entry::Events { stream, .. } | Entry::Tick { stream } => network.sources.get(stream),
+            Entry::Table { .. } => None,
+        };
+        let Some(source) = source else { return *position = position.plus(watermarks.len()) };
+        let mut flow = Flow { network, schedule, scratch, output, position: *position, is_late: false, reports: true };
+        match entry {
+            Entry::Events { batch, rows, ordinal, .. } => {
+                let run = Run {
+                    source,
+                    batch,
+                    rows: rows.start + done..rows.end,
+                    ordinal: ordinal + done as u64,
+                    watermarks,
+                };
+                run.apply(&mut flow, *slots, full);
+            }
+            _ => step(&mut flow, source, watermarks[0], |_| {}),
+        }
+        *position = flow.position;
+    }
+}
+
+/// Consecutive events of one stream.
+struct Run<'a> {
+    source: &'a Source,
+    batch: &'a Batch,
+    rows: Range<usize>,
+    ordinal: u64,
+    watermarks: &'a [Time],
+}
+
+impl Run<'_> {
+    fn apply(self, flow: &mut Flow, slots: SlotRange, full: usize) {
+        let Self { source, batch, .. } = self;
+        let times = source.time_column.map_or(&[][..], |column| batch.columns[column].times());
+        let has_operators = !flow.schedule.operators.is_empty();
+        for ((row, ordinal), &watermark) in self.rows.zip(self.ordinal..).zip(self.watermarks) {
+            step(flow, source, watermark, |flow| {
+                let time = times.get(row).copied().unwrap_or(Time::START);
+                flow.is_late = time < watermark && !times.is_empty();
+                flow.reports = slots.contains(Slot::of_event(ordinal));
+                if flow.reports || has_operators {
+                    let rank = Rank { arrival: flow.position, tie: 0, lineage: Digest([source.identity, ordinal]) };
+                    flow.event(source, batch, row, || Stamp { time, rank, origin: batch.origins[row] });
+                }
+            });
+            if flow.output.len() >= full {
+                return;
+            }
+        }
+    }
+}
+
+/// One position: whatever `enter` sends in, then the watermark's step and all that it releases.
+#[inline(always)]
+fn step(flow: &mut Flow, source: &Source, watermark: Time, enter: impl FnOnce(&mut Flow)) {
+    let (alerts, failures) = (flow.output.alerts.len(), flow.output.failures.len());
+    enter(flow);
+    flow.schedule.advance(source.clock, watermark);
+    if !flow.schedule.is_idle() {
+        flow.run_operators();
+    }
+    if flow.output.len() > alerts + failures + 1 {
+        flow.output.alerts[alerts..].sort_unstable_by(Alert::order);
+        flow.output.failures[failures..].sort_unstable_by(Failure::order);
+    }
+    flow.position = flow.position.plus(1);
+}

@@ -1,0 +1,151 @@
+//! Reference tables, and the hash indexes through which lookups read them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use epzilla_expr::{Expr, Row};
+use epzilla_model::{Digest, Name, Schema, SchemaKind, TableChange, Value};
+use epzilla_sql::plan::TableIndex;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use crate::HashMap;
+
+pub type IndexId = usize;
+type Key = SmallVec<[Value; 1]>;
+
+#[derive(Default)]
+pub struct Tables {
+    tables: BTreeMap<Name, Table>,
+    indexes: Slab<Index>,
+}
+
+struct Table {
+    key: Vec<usize>,
+    /// By identity.
+    rows: HashMap<Digest, Arc<Fact>>,
+    written: u64,
+}
+
+/// A row of a table.
+pub struct Fact {
+    /// Its place in the order of writing, which is the order in which lookups meet rows.
+    pub number: u64,
+    /// Of its primary key, or of its number in a table without one.
+    pub identity: Digest,
+    pub values: Box<[Value]>,
+}
+
+struct Index {
+    plan: TableIndex,
+    users: usize,
+    rows: HashMap<Key, SmallVec<[Arc<Fact>; 1]>>,
+}
+
+/// A table as it is stored: how many rows have been written, and those that remain with their numbers.
+pub type SavedTable = (Name, u64, Vec<(u64, Box<[Value]>)>);
+
+impl Tables {
+    pub fn declare(&mut self, schema: &Schema) {
+        if let SchemaKind::Table { key } = &schema.kind {
+            self.tables.insert(schema.name.clone(), Table { key: key.clone(), rows: HashMap::default(), written: 0 });
+        }
+    }
+
+    pub fn open_index(&mut self, plan: &TableIndex) -> IndexId {
+        if let Some((id, index)) = self.indexes.iter_mut().find(|(_, index)| index.plan == *plan) {
+            index.users += 1;
+            return id;
+        }
+        let mut index = Index { plan: plan.clone(), users: 1, rows: HashMap::default() };
+        self.tables.get(&plan.table).into_iter().flat_map(Table::in_order).for_each(|fact| index.insert(fact));
+        self.indexes.insert(index)
+    }
+
+    pub fn close_index(&mut self, id: IndexId) {
+        self.indexes[id].users -= 1;
+        if self.indexes[id].users == 0 {
+            self.indexes.remove(id);
+        }
+    }
+
+    /// The rows whose keys equal `keys`, evaluated on `row`.
+    #[inline]
+    pub fn find(&self, index: IndexId, keys: &[Expr], row: &[Value]) -> &[Arc<Fact>] {
+        key_of(keys, row).and_then(|key| self.indexes[index].rows.get(&key)).map_or(&[], |facts| facts)
+    }
+
+    pub fn change(&mut self, name: &Name, change: &TableChange) {
+        let TableChange::Upsert(batch) = change;
+        (0..batch.len()).for_each(|row| self.write(name, None, batch.row(row).collect()));
+    }
+
+    fn write(&mut self, name: &Name, number: Option<u64>, values: Box<[Value]>) {
+        let Some(table) = self.tables.get_mut(name) else { return };
+        let number = number.unwrap_or(table.written);
+        table.written = table.written.max(number + 1);
+        let fact = Arc::new(Fact { number, identity: table.identity(number, &values), values });
+        let replaced = table.rows.insert(fact.identity, fact.clone());
+        for (_, index) in self.indexes.iter_mut().filter(|(_, index)| index.plan.table == *name) {
+            replaced.iter().for_each(|old| index.remove(old));
+            index.insert(&fact);
+        }
+    }
+
+    pub fn save(&self) -> Vec<SavedTable> {
+        let rows =
+            |table: &Table| table.in_order().into_iter().map(|fact| (fact.number, fact.values.clone())).collect();
+        self.tables.iter().map(|(name, table)| (name.clone(), table.written, rows(table))).collect()
+    }
+
+    pub fn load(&mut self, (name, written, rows): SavedTable) {
+        rows.into_iter().for_each(|(number, values)| self.write(&name, Some(number), values));
+        self.tables.entry(name).and_modify(|table| table.written = written);
+    }
+}
+
+impl Table {
+    fn identity(&self, number: u64, values: &[Value]) -> Digest {
+        if self.key.is_empty() {
+            return Digest::default().nth(number);
+        }
+        Digest::of(&self.key.iter().map(|&column| values[column].canonical()).collect::<Key>())
+    }
+
+    fn in_order(&self) -> Vec<&Arc<Fact>> {
+        let mut facts: Vec<_> = self.rows.values().collect();
+        facts.sort_unstable_by_key(|fact| fact.number);
+        facts
+    }
+}
+
+impl Index {
+    fn key(&self, fact: &Fact) -> Option<Key> {
+        self.plan.filter.test(Row::one(&fact.values)).ok().filter(|passes| *passes)?;
+        key_of(&self.plan.keys, &fact.values)
+    }
+
+    fn insert(&mut self, fact: &Arc<Fact>) {
+        if let Some(key) = self.key(fact) {
+            self.rows.entry(key).or_default().push(fact.clone());
+        }
+    }
+
+    fn remove(&mut self, fact: &Fact) {
+        if let Some(key) = self.key(fact)
+            && let Some(facts) = self.rows.get_mut(&key)
+            && let Ok(at) = facts.binary_search_by_key(&fact.number, |other| other.number)
+        {
+            facts.remove(at);
+            if facts.is_empty() {
+                self.rows.remove(&key);
+            }
+        }
+    }
+}
+
+/// `None` if a part is NULL, and so equals nothing.
+#[inline]
+fn key_of(keys: &[Expr], row: &[Value]) -> Option<Key> {
+    keys.iter().map(|key| key.eval(Row::one(row)).ok().filter(|value| !value.is_null())).collect()
+}
