@@ -150,4 +150,14 @@ impl Column {
     pub fn times(&self) -> &[Time] {
         if let Data::Timestamp(values) = &self.data { values } else { &[] }
     }
+
+    /// The values of a `BIGINT` column, with 0 for a NULL.
+    pub fn integers(&self) -> Option<&[i64]> {
+        if let Data::BigInt(values) = &self.data { Some(values) } else { None }
+    }
+
+    /// The values of a `DOUBLE` column, with 0 for a NULL.
+    pub fn doubles(&self) -> Option<&[f64]> {
+        if let Data::Double(values) = &self.data { Some(values) } else { None }
+    }
 }
