@@ -22,20 +22,33 @@ impl Name {
 
     /// The spelling that all equal names share.
     pub fn folded(&self) -> Self {
-        Self(self.0.to_lowercase_smolstr())
+        let is_folded = self.0.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+        if is_folded { self.clone() } else { Self(self.0.to_lowercase_smolstr()) }
     }
 
+    #[inline]
     pub fn is(&self, other: &str) -> bool {
         compare(&self.0, other).is_eq()
     }
 }
 
+/// The order of the lower-case spellings, which are made only if no ASCII character decides first.
+#[inline]
 fn compare(a: &str, b: &str) -> Ordering {
-    if a.is_ascii() && b.is_ascii() {
-        a.bytes().map(|c| c.to_ascii_lowercase()).cmp(b.bytes().map(|c| c.to_ascii_lowercase()))
-    } else {
-        a.to_lowercase_smolstr().cmp(&b.to_lowercase_smolstr())
+    for (x, y) in a.bytes().zip(b.bytes()) {
+        if !(x | y).is_ascii() {
+            return compare_folded(a, b);
+        }
+        if x != y && !x.eq_ignore_ascii_case(&y) {
+            return x.to_ascii_lowercase().cmp(&y.to_ascii_lowercase());
+        }
     }
+    a.len().cmp(&b.len())
+}
+
+#[cold]
+fn compare_folded(a: &str, b: &str) -> Ordering {
+    a.to_lowercase_smolstr().cmp(&b.to_lowercase_smolstr())
 }
 
 impl From<&str> for Name {
@@ -45,8 +58,9 @@ impl From<&str> for Name {
 }
 
 impl PartialEq for Name {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0 || self.is(&other.0)
+        self.is(&other.0)
     }
 }
 
@@ -59,6 +73,7 @@ impl PartialOrd for Name {
 }
 
 impl Ord for Name {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         compare(&self.0, &other.0)
     }
@@ -79,5 +94,20 @@ impl fmt::Display for Name {
 impl fmt::Debug for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_ordered_as_their_folded_spellings() {
+        let names = ["", "a", "A", "a_", "aB", "Ab1", "az", "aÉ", "Aé", "aéb", "k", "\u{212a}", "İ", "i", "ΟΣ", "οσ"];
+        for a in names.map(Name::new) {
+            for b in names.map(Name::new) {
+                assert_eq!(a.cmp(&b), a.folded().as_str().cmp(b.folded().as_str()), "{a} and {b}");
+            }
+        }
     }
 }
