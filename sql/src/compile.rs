@@ -1,8 +1,8 @@
 //! From rule files to a program. Definitions may come in any order, and take effect together or not at all.
 
-use std::collections::HashMap;
-
 use epzilla_model::{Digest, Name};
+use foldhash::HashMap;
+use smallvec::{SmallVec, smallvec};
 
 use crate::diagnostic::{Diagnostic, Source, Span};
 use crate::namespace::{Entry, Namespace};
@@ -51,11 +51,12 @@ pub fn compile_with_query(sources: &[Source], ad_hoc: &[Source]) -> Result<Progr
         };
         compiler.names.apply(Statement::Derived(Box::new(trigger)), &mut compiler.diagnostics);
     }
+    compiler.definitions.reserve(compiler.names.entries.len());
     // The queries go first: what is planned by then is what they need.
     let places = 0..compiler.names.entries.len();
     places.clone().skip(first_query.unwrap_or(0)).for_each(|place| compiler.plan(place, first_query));
     let needed = compiler.definitions.len();
-    places.for_each(|place| compiler.plan(place, first_query));
+    places.take(first_query.unwrap_or(0)).for_each(|place| compiler.plan(place, first_query));
     compiler.definitions.truncate(needed);
     compiler.finish()
 }
@@ -78,7 +79,7 @@ struct Extent {
 impl Compiler {
     /// Plans an entry after those that it reads. An attempt that meets unplanned ones is made again after them.
     fn plan(&mut self, place: usize, first_query: Option<usize>) {
-        let mut stack: Vec<(usize, Option<Box<CreateDerived>>)> = vec![(place, None)];
+        let mut stack: SmallVec<[(usize, Option<Box<CreateDerived>>); 4]> = smallvec![(place, None)];
         while let Some((place, taken)) = stack.pop() {
             let Some(definition) = taken.or_else(|| self.take(place)) else { continue };
             let (planned, diagnostics) = planner::plan(&definition, &mut self.names);
@@ -140,8 +141,8 @@ impl Compiler {
     }
 
     fn extent(&self, plan: &Plan) -> Extent {
-        let inputs: Vec<_> = match &plan.step {
-            Step::Read(definition) => vec![self.extents[&definition.version]],
+        let inputs: SmallVec<[_; 2]> = match &plan.step {
+            Step::Read(definition) => smallvec![self.extents[&definition.version]],
             _ => plan.inputs.iter().map(|input| self.extent(input)).collect(),
         };
         let rows = inputs.iter().fold(0, |sum: u64, input| sum.saturating_add(input.fan_out)).max(1);

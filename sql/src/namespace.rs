@@ -1,9 +1,9 @@
 //! The names that a program defines, and how far each has been planned.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_model::{Name, Schema};
+use foldhash::HashMap;
 
 use crate::declare;
 use crate::diagnostic::{Diagnostic, Span};
@@ -27,7 +27,7 @@ pub enum Entry {
 pub struct Namespace {
     /// In the order in which they were written.
     pub entries: Vec<Entry>,
-    places: BTreeMap<Name, (usize, Option<Kind>)>,
+    places: HashMap<Name, (usize, Option<Kind>)>,
     /// What the definition that is being planned reads: the definitions that are planned, and the entries that are not.
     pub reads: Vec<usize>,
     pub missing: Vec<usize>,
@@ -101,9 +101,10 @@ impl Namespace {
             return error.help("declare it with CREATE STREAM, CREATE TABLE or CREATE VIEW");
         }
         let mut known: Vec<_> =
-            self.places.iter().map(|(name, (_, kind))| (*kind == Some(Kind::Trigger), name.as_str())).collect();
-        known.sort_by_key(|(is_trigger, _)| *is_trigger);
-        error.help(choices(name.name.as_str(), &known.into_iter().map(|(_, name)| name).collect::<Vec<_>>(), "names"))
+            self.places.iter().map(|(name, (_, kind))| (*kind == Some(Kind::Trigger), name)).collect();
+        known.sort_unstable();
+        let known: Vec<_> = known.into_iter().map(|(_, name)| name.as_str()).collect();
+        error.help(choices(name.name.as_str(), &known, "names"))
     }
 }
 

@@ -29,9 +29,9 @@ pub fn bind(expr: &Expr, context: &mut dyn Context) -> Option<Typed> {
         return None;
     }
     let bind_part = if matches!(expr.kind, ExprKind::And(_) | ExprKind::Or(_)) { bind_condition } else { bind };
-    let mut parts = Vec::new();
-    expr.for_each_part(&mut |part| parts.push(bind_part(part, context)));
-    let built = assemble(&expr.kind, parts.into_iter().collect::<Option<_>>()?)?;
+    let (mut parts, mut is_whole) = (Vec::new(), true);
+    expr.for_each_part(&mut |part| is_whole &= bind_part(part, context).map(|part| parts.push(part)).is_some());
+    let built = assemble(&expr.kind, is_whole.then_some(parts)?)?;
     reported(built, expr.span, context)
 }
 

@@ -1,9 +1,10 @@
 //! Parts definitions into disjoint sets, and finds out whether a set can be split by key slot.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use epzilla_expr::Expr;
 use epzilla_model::Digest;
+use foldhash::{HashMap, HashMapExt};
 use petgraph::unionfind::UnionFind;
 
 use crate::plan::{JoinKind, Logic, Operator, Plan, Step};
@@ -28,9 +29,9 @@ pub fn sets(definitions: &[Definition]) -> Vec<Set> {
         });
         splits.push(analysis.splits(definition));
     }
-    let (mut sets, mut places) = (Vec::<Set>::new(), HashMap::new());
+    let (mut sets, mut places) = (Vec::<Set>::new(), vec![None; definitions.len()]);
     for (index, component) in joined.into_labeling().into_iter().enumerate() {
-        let place = *places.entry(component).or_insert(sets.len());
+        let place = *places[component].get_or_insert(sets.len());
         if place == sets.len() {
             sets.push(Set { members: Vec::new(), splits: true });
         }

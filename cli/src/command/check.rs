@@ -1,5 +1,7 @@
 //! `epzilla check`: compiles the rules and runs nothing.
 
+use std::mem::ManuallyDrop;
+
 use super::Verdict;
 use crate::console::{self, counted};
 use crate::error::Result;
@@ -13,7 +15,8 @@ pub struct Check {
 
 impl Check {
     pub fn execute(self) -> Result<Verdict> {
-        let program = self.rules.compile()?.program;
+        // The process ends next, and frees it faster.
+        let program = ManuallyDrop::new(self.rules.compile()?.program);
         let tables = program.schemas.iter().filter(|schema| schema.is_table()).count();
         let triggers = program.triggers().count();
         let counts = [

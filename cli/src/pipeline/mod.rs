@@ -19,6 +19,7 @@ mod sort;
 mod source;
 mod stretch;
 
+use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
 use std::sync::Arc;
@@ -86,7 +87,10 @@ pub trait Sink {
 }
 
 /// Runs to the end of the inputs, and returns a survey of each.
+///
+/// The program and the shards are never dropped: the process ends next, and frees them much faster.
 pub fn run(program: Program, inputs: Inputs, options: &Options, sink: &mut dyn Sink) -> Result<Vec<Survey>> {
+    let program = ManuallyDrop::new(Arc::new(program));
     let threads = options.threads();
     let pool = (threads.get() > 1).then(|| Pool::new(threads)).transpose().map_err(Error::of_thread)?;
     let limits = Limits { state_rows: options.max_state_rows, output_rows: OUTPUT_ROWS };
@@ -98,18 +102,18 @@ pub fn run(program: Program, inputs: Inputs, options: &Options, sink: &mut dyn S
     }
     let log = Log::new(&program.schemas, sources, options.at_end);
     let Some(pool) = pool else {
-        return run_inline(log, Shard::new(&program, &specs[0], &limits), courier);
+        return run_inline(log, &mut ManuallyDrop::new(Shard::new(&program, &specs[0], &limits)), courier);
     };
-    let program = Arc::new(program);
     let building = specs.into_iter().enumerate().map(|(home, spec)| {
-        let (program, limits) = (program.clone(), limits.clone());
+        let (program, limits) = (Arc::clone(&program), limits.clone());
         pool.spawn_at(home, move || Shard::new(&program, &spec, &limits))
     });
     let shards = building.collect::<Vec<_>>().into_iter().map(Task::join);
-    run_pooled(log, shards.enumerate().map(|(home, shard)| Lane::new(shard, &pool, home)).collect(), courier)
+    let lanes = shards.enumerate().map(|(home, shard)| Lane::new(shard, &pool, home)).collect();
+    run_pooled(log, &ManuallyDrop::new(lanes), courier)
 }
 
-fn run_inline(mut log: Log, mut shard: Shard, mut courier: Courier) -> Result<Vec<Survey>> {
+fn run_inline(mut log: Log, shard: &mut Shard, mut courier: Courier) -> Result<Vec<Survey>> {
     let mut output = Output::default();
     while let Some(mut stretch) = log.next()? {
         while shard.position() < stretch.chunk.end() {
@@ -125,7 +129,7 @@ fn run_inline(mut log: Log, mut shard: Shard, mut courier: Courier) -> Result<Ve
 
 /// The log gets a thread of its own, because it may wait for input while results are due. If the sink fails, that
 /// thread is not waited for: it ends with its next stretch.
-fn run_pooled(mut log: Log, lanes: Arc<[Arc<Lane>]>, mut courier: Courier) -> Result<Vec<Survey>> {
+fn run_pooled(mut log: Log, lanes: &Arc<[Arc<Lane>]>, mut courier: Courier) -> Result<Vec<Survey>> {
     let (sender, stretches) = sync_channel(STRETCHES_IN_FLIGHT);
     let fed = lanes.clone();
     let feed = move || {

@@ -45,7 +45,7 @@ pub(super) fn expect(operand: Typed, ty: Type, role: &str) -> Built {
 /// Casts all operands to the type that they have in common.
 pub fn unify(operands: &mut [Typed]) -> Result<Type, TypeError> {
     let ty = common_type(operands)?;
-    for operand in operands {
+    for operand in operands.iter_mut().filter(|operand| operand.ty != ty) {
         *operand = cast(std::mem::replace(operand, Typed::literal(Value::Null)), ty.clone(), false)?;
     }
     Ok(ty)

@@ -3,10 +3,10 @@
 use epzilla_expr::{Expr, Typed};
 use epzilla_model::Name;
 
+use super::Planner;
 use super::calls::{self, Summaries};
 use super::query::Ctes;
 use super::scope::Scope;
-use super::{Planner, all};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::scalar;
 use crate::syntax::ast::{self, ExprKind, Ident, NamedWindow, SelectItem};
@@ -76,26 +76,41 @@ impl<'a, 'p> Binder<'a, 'p> {
     }
 
     pub fn select_list(&mut self, items: &[SelectItem], clause: Clause) -> Option<Vec<Selected>> {
-        let lists = all(items.iter().zip(1..).map(|(item, number)| match item {
+        let (mut list, mut is_whole) = (Vec::with_capacity(items.len()), true);
+        for (item, number) in items.iter().zip(1..) {
+            is_whole &= self.select_item(item, number, clause, &mut list).is_some();
+        }
+        is_whole.then_some(list)
+    }
+
+    fn select_item(
+        &mut self,
+        item: &SelectItem,
+        number: usize,
+        clause: Clause,
+        list: &mut Vec<Selected>,
+    ) -> Option<()> {
+        match item {
             SelectItem::Expr { expr, alias } => {
                 let name = alias
                     .as_ref()
                     .or_else(|| own_name(expr))
                     .map_or_else(|| Name::new(&format!("column{number}")), |name| name.name.clone());
-                Some(vec![Selected { name, value: self.value(expr, clause)?, span: expr.span }])
+                list.push(Selected { name, value: self.value(expr, clause)?, span: expr.span });
             }
-            SelectItem::Wildcard { .. } if self.scope.is_partial => None,
+            SelectItem::Wildcard { .. } if self.scope.is_partial => return None,
             SelectItem::Wildcard { table: Some(table), .. } if !self.scope.has_table(table) => {
-                self.planner.fail(self.scope.unknown_table(table))
+                return self.planner.fail(self.scope.unknown_table(table));
             }
-            SelectItem::Wildcard { table, span } => Some(
-                self.scope
-                    .visible(table.as_ref())
-                    .map(|field| Selected { name: field.name.clone(), value: field.value(), span: *span })
-                    .collect(),
-            ),
-        }));
-        Some(lists?.into_iter().flatten().collect())
+            SelectItem::Wildcard { table, span } => {
+                list.extend(self.scope.visible(table.as_ref()).map(|field| Selected {
+                    name: field.name.clone(),
+                    value: field.value(),
+                    span: *span,
+                }))
+            }
+        }
+        Some(())
     }
 
     fn column(&mut self, table: Option<&Ident>, name: &Ident) -> Option<Typed> {

@@ -83,13 +83,13 @@ impl Planner<'_> {
             }
         });
         scope.is_partial |= bound.is_none();
-        let Bound { input, fields } = bound?;
+        let Bound { input, mut fields } = bound?;
         let name: Option<&Name> = name.map(|name| &name.name);
-        for mut field in fields {
+        for field in &mut fields {
             field.table = name.cloned();
             self.labels[field.id] = Some((field.table.clone(), field.name.clone()));
-            scope.fields.push(field);
         }
+        scope.fields.append(&mut fields);
         Some(input)
     }
 

@@ -4,7 +4,8 @@ use epzilla_expr::Expr;
 use epzilla_model::Value;
 
 use super::calls::{AggregateCall, Summary, guarded};
-use super::relation::{Columns, Relation, reads_only};
+use super::columns::Columns;
+use super::relation::{Relation, reads_only};
 use super::timing::{Point, Timing};
 use super::windowed::Session;
 use super::{ColumnId, Computed, Planner};
@@ -81,7 +82,7 @@ impl Planner<'_> {
         let (mut relation, prepared) = self.prepare(relation, by, None, &[])?;
         let timing = self.timing(&relation, prepared.span, "GROUP BY")?;
         let ids: Columns = prepared.keys.iter().map(|(_, id)| *id).collect();
-        let (mut groups, key): (Vec<_>, Vec<_>) = ids.into_iter().partition(|&id| timing.has(id));
+        let (mut groups, key): (Vec<_>, Vec<_>) = ids.iter().partition(|&id| timing.has(id));
         groups.sort_by_key(|&id| timing.most(Point::RowTime, Point::Column(id)));
         let Some(&first) = groups.first() else {
             let help = "read `FROM TUMBLE(stream, ts, INTERVAL '1' MINUTE)` and `GROUP BY window_start, window_end`, or aggregate OVER a window";
@@ -138,8 +139,7 @@ impl Planner<'_> {
         let ids = |in_partition| -> Columns {
             prepared.keys.iter().filter(|(key, _)| partition.contains(key) == in_partition).map(|(_, id)| *id).collect()
         };
-        let (port, groups) =
-            (Port { order: Some(time), key: ids(true).into_iter().collect() }, ids(false).into_iter().collect());
+        let (port, groups) = (Port { order: Some(time), key: ids(true).iter().collect() }, ids(false).iter().collect());
         let timing = Timing::new(relation.timing.as_ref()?.frontier_of(time), edges[1]);
         let (relation, grouped) =
             self.grouping(relation, prepared, port, groups, Closing::Session { gap, filter }, timing)?;
@@ -168,7 +168,7 @@ impl Planner<'_> {
         let before = relation.timing?;
         let frontier = port.order.map_or_else(|| before.frontier.clone(), |time| before.frontier_of(time));
         let columns: Columns = port.key.iter().chain(&groups).chain(&results).copied().collect();
-        let grouped = Grouped { keys, gone: &relation.columns - &columns };
+        let grouped = Grouped { keys, gone: relation.columns.iter().filter(|id| !columns.contains(id)).collect() };
         let operator = Operator {
             frontier,
             ports: vec![port],

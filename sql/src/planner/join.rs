@@ -167,7 +167,7 @@ impl Planner<'_> {
         let logic = Logic::Join(Join { kind, earliest, deadlines, condition: Expr::and(conditions), right_width: 0 });
         let operator = Operator { frontier, ports: ports.into(), logic, ttl: None };
         let mut columns = left.columns;
-        columns.extend(right.columns.into_iter().filter(|_| kind != JoinKind::Exists));
+        columns.extend(right.columns.iter().filter(|_| kind != JoinKind::Exists));
         let node = self.stateful(vec![left.node, right.node], operator, flag.into_iter().collect(), span)?;
         Some(Relation { node, columns, timing })
     }

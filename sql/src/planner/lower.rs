@@ -4,7 +4,8 @@
 use epzilla_expr::Expr;
 
 use super::ColumnId;
-use super::relation::{self, Columns, Node, reads_only};
+use super::columns::Columns;
+use super::relation::{self, Node, reads_only};
 use crate::plan::{Closing, JoinKind, Logic, Lookup, Operator, Plan, Step, WindowFunction};
 
 /// The plan whose rows have exactly these columns.
@@ -80,7 +81,7 @@ fn input(node: Node, needed: &Columns) -> (Plan, Vec<ColumnId>) {
 }
 
 fn need(needed: &mut Columns, expr: &Expr) {
-    expr.visit_columns(&mut |id| _ = needed.insert(id));
+    expr.visit_columns(&mut |id| needed.insert(id));
 }
 
 fn place(layout: &[ColumnId], id: ColumnId) -> usize {
@@ -160,10 +161,10 @@ fn open_operator(inputs: Vec<Node>, mut operator: Box<Operator>, results: Vec<Co
         _ => None,
     };
     if grouped.is_some() {
-        needed.clear();
+        needed = Columns::default();
     }
-    operator.ports.iter().for_each(|port| needed.extend(port.key.iter().chain(&port.order)));
-    each_column(&mut operator.logic, &mut |id| _ = needed.insert(*id));
+    operator.ports.iter().for_each(|port| needed.extend(port.key.iter().copied().chain(port.order)));
+    each_column(&mut operator.logic, &mut |id| needed.insert(*id));
 
     let (plans, mut layouts): (Vec<_>, Vec<_>) = inputs.into_iter().map(|node| input(node, &needed)).unzip();
     for (port, layout) in operator.ports.iter_mut().zip(&layouts) {

@@ -6,6 +6,7 @@
 mod binder;
 mod bounds;
 mod calls;
+mod columns;
 mod definition;
 mod frame;
 mod from;
@@ -192,5 +193,13 @@ impl Computed {
 
 /// Collects every item, so that each reports its mistakes, and succeeds only if all did.
 fn all<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
-    items.into_iter().collect::<Vec<_>>().into_iter().collect()
+    let items = items.into_iter();
+    let mut found = Some(Vec::with_capacity(items.size_hint().0));
+    for item in items {
+        match (&mut found, item) {
+            (Some(found), Some(item)) => found.push(item),
+            _ => found = None,
+        }
+    }
+    found
 }

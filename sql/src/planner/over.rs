@@ -38,7 +38,7 @@ impl Planner<'_> {
             timing.frontier = frontier.later_by(timing.most(Point::Column(time), Point::RowTime));
             let logic = Logic::Sliding(Sliding { ties, functions });
             let operator = Operator { frontier, ports: vec![Port { order: Some(time), key }], logic, ttl: None };
-            relation.columns.extend(&results);
+            relation.columns.extend(results.iter().copied());
             relation = Relation {
                 node: self.stateful(vec![relation.node], operator, results, span)?,
                 columns: relation.columns,

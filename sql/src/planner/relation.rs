@@ -1,17 +1,15 @@
 //! The planner's working form of a query. Expressions name columns by ids that are unique in the definition, so
 //! steps can be reordered freely. `lower` turns ids into places, and drops the columns that nothing needs.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use epzilla_expr::Expr;
 use epzilla_model::{Micros, Name, Schema, Signature};
 
+use super::columns::Columns;
 use super::timing::Timing;
 use super::{ColumnId, bounds};
 use crate::plan::{JoinKind, Operator, TableIndex};
-
-pub type Columns = BTreeSet<ColumnId>;
 
 pub enum Node {
     Scan {

@@ -2,6 +2,7 @@
 
 use epzilla_expr::Typed;
 use epzilla_model::{Name, Type};
+use smallvec::SmallVec;
 
 use super::ColumnId;
 use crate::diagnostic::{Diagnostic, did_you_mean};
@@ -43,10 +44,10 @@ pub struct Scope<'a> {
 impl Scope<'_> {
     /// The innermost field of that name. `Ok(None)` if there is none.
     pub fn find(&self, table: Option<&Ident>, name: &Ident) -> Result<Option<&Field>, Diagnostic> {
-        let mut found: Vec<_> = self.visible(table).filter(|field| field.name == name.name).collect();
+        let mut found: SmallVec<[_; 2]> = self.visible(table).filter(|field| field.name == name.name).collect();
         if found.len() > 1 && found.iter().all(|field| field.table == found[0].table) {
             // Columns that differ only in letter case: the exact spelling decides.
-            let exact: Vec<_> =
+            let exact: SmallVec<[_; 2]> =
                 found.iter().copied().filter(|field| field.name.as_str() == name.name.as_str()).collect();
             found = if exact.is_empty() { found } else { exact };
         }

@@ -4,6 +4,7 @@
 //! The distances form a difference-bound matrix, so bounds carry through chains of joins and windows.
 
 use epzilla_model::{Micros, Name};
+use smallvec::{SmallVec, smallvec};
 
 use super::ColumnId;
 use crate::plan::Frontier;
@@ -27,13 +28,13 @@ pub struct Timing {
     /// The first is `RowTime`.
     points: Vec<Point>,
     /// `most[a][b]` is the most by which point `a` can be after point `b`.
-    most: Vec<Vec<Micros>>,
+    most: Vec<SmallVec<[Micros; 2]>>,
 }
 
 impl Timing {
     /// Rows whose time is the value of `column`.
     pub fn new(frontier: Frontier, column: ColumnId) -> Self {
-        Self { frontier, points: vec![Point::RowTime, Point::Column(column)], most: vec![vec![0; 2]; 2] }
+        Self { frontier, points: vec![Point::RowTime, Point::Column(column)], most: vec![smallvec![0; 2]; 2] }
     }
 
     pub fn of_stream(stream: &Name, column: ColumnId) -> Self {
@@ -124,7 +125,7 @@ impl Timing {
             .into_iter()
             .filter(|(old, _)| self.has(*old))
             .map(|(old, new)| (Point::Column(old), Point::Column(new)));
-        let (places, points): (Vec<_>, Vec<_>) =
+        let (places, points): (SmallVec<[_; 4]>, Vec<_>) =
             [(time, Point::RowTime)].into_iter().chain(kept).map(|(old, new)| (self.place(old), new)).unzip();
         let most = places.iter().map(|&a| places.iter().map(|&b| self.most[a][b]).collect()).collect();
         Self { frontier: self.frontier.later_by(self.most[0][places[0]]), points, most }

@@ -36,10 +36,13 @@ pub enum Flaw {
 
 impl Token<'_> {
     /// Whether this is the given keyword or symbol.
+    #[inline]
     pub fn is(&self, text: &str) -> bool {
         self.text.eq_ignore_ascii_case(text)
     }
 
+    /// Inlined, a constant list becomes a jump on the length.
+    #[inline(always)]
     pub fn is_any(&self, texts: &[&str]) -> bool {
         texts.iter().any(|text| self.is(text))
     }
@@ -94,7 +97,7 @@ impl<'a> Lexer<'a> {
     /// After the last token, `End` for ever.
     pub fn token(&mut self) -> Token<'a> {
         loop {
-            let rest = self.text[self.offset..].trim_start_matches(is_blank);
+            let rest = self.text[self.offset..].trim_ascii_start();
             let start = self.text.len() - rest.len();
             let (kind, length) = scan(rest);
             self.offset = start + length;
@@ -106,6 +109,7 @@ impl<'a> Lexer<'a> {
     }
 }
 
+/// Beyond the blanks of ASCII, which are skipped sooner.
 fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
 }
@@ -114,11 +118,12 @@ fn is_in_word(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '_' | '$' | '\u{300}'..='\u{36f}')
 }
 
-/// The kind and the length of what `text` starts with. A comment has no kind.
+/// The kind and the length of what `text` starts with. A comment or a blank has no kind.
 fn scan(text: &str) -> (Option<TokenKind>, usize) {
     let line = || text.find(['\n', '\r']).unwrap_or(text.len());
     let (kind, length) = match text.as_bytes() {
         [] => (TokenKind::End, 0),
+        [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => (TokenKind::Word, word(text)),
         [b'-', b'-', ..] => return (None, line()),
         [b'/', b'*', ..] => match block_comment(text.as_bytes()) {
             Some(length) => return (None, length),
@@ -145,8 +150,10 @@ fn scan(text: &str) -> (Option<TokenKind>, usize) {
         | [b':', b':', ..]
         | [b'!', b'~', ..]
         | [b'~', b'*', ..] => (TokenKind::Symbol, 2),
-        [first, ..] if b"(),;.+-*/%^=<>~[]".contains(first) => (TokenKind::Symbol, 1),
-        _ if text.starts_with(|c: char| c.is_alphabetic() || c == '_') => (TokenKind::Word, word(text)),
+        [b'(' | b')' | b'[' | b']' | b',' | b';' | b'.', ..]
+        | [b'+' | b'-' | b'*' | b'/' | b'%' | b'^' | b'=' | b'<' | b'>' | b'~', ..] => (TokenKind::Symbol, 1),
+        _ if text.starts_with(is_blank) => return (None, text.ceil_char_boundary(1)),
+        _ if text.starts_with(char::is_alphabetic) => (TokenKind::Word, word(text)),
         _ if text.starts_with(['‘', '’', '‚', '“', '”', '„']) => {
             (TokenKind::Flawed(Flaw::CurlyQuote), '‘'.len_utf8())
         }
@@ -156,7 +163,11 @@ fn scan(text: &str) -> (Option<TokenKind>, usize) {
 }
 
 fn word(text: &str) -> usize {
-    text.find(|c| !is_in_word(c)).unwrap_or(text.len())
+    let plain = text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$')).count();
+    match text.as_bytes().get(plain) {
+        Some(byte) if !byte.is_ascii() => text.find(|c| !is_in_word(c)).unwrap_or(text.len()),
+        _ => plain,
+    }
 }
 
 fn quoted(text: &str, quote: char) -> Option<usize> {

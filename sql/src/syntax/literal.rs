@@ -42,7 +42,10 @@ impl Parser<'_> {
     pub fn literal(&mut self) -> Parsed<Option<ExprKind>> {
         let kind = match self.token.kind {
             TokenKind::String => ExprKind::String(self.token.content()),
-            TokenKind::Number => ExprKind::Number(self.token.text.chars().filter(|&c| c != '_').collect()),
+            TokenKind::Number if self.token.text.contains('_') => {
+                ExprKind::Number(self.token.text.replace('_', "").into())
+            }
+            TokenKind::Number => ExprKind::Number(self.token.text.into()),
             _ if self.at("NULL") => ExprKind::Null,
             _ if self.token.is_any(&["TRUE", "FALSE"]) => ExprKind::Boolean(self.at("TRUE")),
             _ if self.at_interval() => return self.interval().map(Some),

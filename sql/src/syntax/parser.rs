@@ -110,14 +110,21 @@ impl<'a> Parser<'a> {
         lexer.token()
     }
 
+    #[inline]
     pub fn at(&self, text: &str) -> bool {
         self.token.is(text)
     }
 
+    #[inline]
     pub fn at_all(&self, texts: &[&str]) -> bool {
+        texts.first().is_none_or(|first| self.at(first)) && self.all_follow(texts)
+    }
+
+    fn all_follow(&self, texts: &[&str]) -> bool {
         texts.iter().zip(self.ahead()).all(|(text, token)| token.is(text))
     }
 
+    #[inline]
     pub fn eat(&mut self, text: &str) -> bool {
         let found = self.at(text);
         if found {
@@ -156,8 +163,8 @@ impl<'a> Parser<'a> {
 
     /// One or more, with commas between.
     pub fn list<T>(&mut self, mut rule: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        let mut items = vec![rule(self)?];
-        while self.eat(",") {
+        let mut items = Vec::new();
+        while items.is_empty() || self.eat(",") {
             items.push(rule(self)?);
         }
         items.shrink_to_fit();
