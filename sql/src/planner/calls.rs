@@ -30,8 +30,12 @@ const AGGREGATES: &[&str] = &[
 const WINDOW_FUNCTIONS: &[&str] = &["lag", "first_value", "last_value", "row_number"];
 const LOOKING_AHEAD: &[&str] = &["lead", "ntile", "percent_rank", "cume_dist"];
 
+/// Whether the call is named or written like an aggregate or a window function.
 pub fn is_summary(call: &Call) -> bool {
     call.over.is_some()
+        || call.distinct
+        || call.filter.is_some()
+        || !call.order_by.is_empty()
         || [AGGREGATES, WINDOW_FUNCTIONS, LOOKING_AHEAD].iter().copied().flatten().any(|name| call.name.name.is(name))
 }
 
@@ -127,8 +131,12 @@ impl Binder<'_, '_> {
                 "look back from the later row, with lag",
             );
         } else if !AGGREGATES.contains(&name) && !WINDOW_FUNCTIONS.contains(&name) {
-            let help = super::scope::choices(name, &[WINDOW_FUNCTIONS, AGGREGATES].concat(), "window functions");
-            return self.planner.refuse(call.name.span, format!("there is no window function `{name}`"), help);
+            let (kind, known) = match call.over {
+                Some(_) => ("window function", [WINDOW_FUNCTIONS, AGGREGATES].concat()),
+                None => ("aggregate", AGGREGATES.to_vec()),
+            };
+            let help = super::scope::choices(name, &known, &format!("{kind}s"));
+            return self.planner.refuse(call.name.span, format!("there is no {kind} `{name}`"), help);
         }
         match (&call.over, self.clause) {
             (Some(spec), Clause::Select | Clause::Qualify) => self.window_call(name, call, spec, span),

@@ -141,7 +141,11 @@ impl Planner<'_> {
         self.operators += 1;
         if self.operators > MAX_OPERATORS {
             let message = format!("a definition may have at most {MAX_OPERATORS} joins, subqueries and windows");
-            return self.refuse(span, message, "move a part of it into a view");
+            return self.refuse(
+                span,
+                message,
+                "move a part of it into a view; `IN (SELECT ...)` counts three times, and EXISTS once",
+            );
         }
         Some(())
     }

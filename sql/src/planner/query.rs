@@ -79,7 +79,7 @@ impl Planner<'_> {
 
     pub(super) fn rename(&mut self, fields: &mut [Field], names: &[Ident]) -> Option<()> {
         if let Some(extra) = names.get(fields.len()) {
-            let message = format!("there are {} names for {} columns", names.len(), fields.len());
+            let message = format!("there are {} names for {}", names.len(), count_columns(fields));
             return self.refuse(extra.span, message, "remove the names that are too many");
         }
         fields.iter_mut().zip(names).for_each(|(field, name)| field.name = name.name.clone());
@@ -125,7 +125,7 @@ impl Planner<'_> {
         let width = branches[0].0.fields.len();
         if let Some((branch, span)) = branches.iter().find(|(branch, _)| branch.fields.len() != width) {
             let message =
-                format!("this branch of UNION ALL has {} columns, and the first has {width}", branch.fields.len());
+                format!("this branch of UNION ALL has {}, and the first has {width}", count_columns(&branch.fields));
             return self.refuse(
                 *span,
                 message,
@@ -170,6 +170,10 @@ impl Planner<'_> {
         };
         Some(Bound { input: Input::Rows(relation), fields })
     }
+}
+
+fn count_columns(fields: &[Field]) -> String {
+    if let [_] = fields { "1 column".into() } else { format!("{} columns", fields.len()) }
 }
 
 /// A stream or table, whose columns get the ids from `first` on.
