@@ -93,12 +93,48 @@ impl Column {
         }
     }
 
+    /// Appends to a `BIGINT` column without making a `Value` first.
+    #[inline(always)]
+    pub fn push_integer(&mut self, value: i64) {
+        let Data::BigInt(values) = &mut self.data else { unreachable!("an integer for a column of another type") };
+        values.push(value);
+    }
+
+    /// Appends to a `DOUBLE` column without making a `Value` first.
+    #[inline(always)]
+    pub fn push_double(&mut self, value: f64) {
+        let Data::Double(values) = &mut self.data else { unreachable!("a double for a column of another type") };
+        values.push(value);
+    }
+
+    /// Appends to a `TIMESTAMP` column without making a `Value` first.
+    #[inline(always)]
+    pub fn push_time(&mut self, value: Time) {
+        let Data::Timestamp(values) = &mut self.data else { unreachable!("a time for a column of another type") };
+        values.push(value);
+    }
+
     /// Appends to a `VARCHAR` column without making a `Value` first.
     #[inline]
     pub fn push_text(&mut self, value: &str) {
+        self.push_prefix(value, value.len());
+    }
+
+    /// Appends the first `len` bytes of `source` to a `VARCHAR` column.
+    #[inline(always)]
+    pub fn push_prefix(&mut self, source: &str, len: usize) {
+        // A copy of a fixed size is one instruction, where any other is a call.
+        const SHORT: usize = 16;
         let Data::Varchar { text, ends } = &mut self.data else { unreachable!("text for a column of another type") };
-        text.push_str(value);
-        ends.push(text.len());
+        let end = text.len() + len;
+        match source.get(..SHORT) {
+            Some(padded) if len <= SHORT => {
+                text.push_str(padded);
+                text.truncate(end);
+            }
+            _ => text.push_str(&source[..len]),
+        }
+        ends.push(end);
     }
 
     fn push_null(&mut self) {

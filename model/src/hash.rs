@@ -37,9 +37,27 @@ impl Digest {
     }
 
     /// 32 lower-case hexadecimal digits.
+    #[inline]
     pub fn hex(self) -> [u8; 32] {
-        std::array::from_fn(|i| b"0123456789abcdef"[(self.0[i / 16] >> (60 - i % 16 * 4)) as usize & 15])
+        let mut text = [0; 32];
+        let quarters = [self.0[0] >> 32, self.0[0], self.0[1] >> 32, self.0[1]];
+        for (digits, quarter) in text.as_chunks_mut().0.iter_mut().zip(quarters) {
+            *digits = eight_hex_digits(quarter as u32);
+        }
+        text
     }
+}
+
+/// Spreads the nibbles over the bytes of a word, and turns them all into digits at once.
+#[inline]
+fn eight_hex_digits(number: u32) -> [u8; 8] {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let number = u64::from(number);
+    let halves = (number | number << 16) & 0x0000_ffff_0000_ffff;
+    let bytes = (halves | halves << 8) & 0x00ff_00ff_00ff_00ff;
+    let nibbles = (bytes | bytes << 4) & (EACH * 0xf);
+    let letters = (nibbles + EACH * 6) >> 4 & EACH;
+    (nibbles + EACH * u64::from(b'0') + letters * u64::from(b'a' - b'0' - 10)).to_be_bytes()
 }
 
 impl fmt::Display for Digest {

@@ -36,6 +36,7 @@ impl Time {
         Self(self.0.saturating_add(offset).clamp(i64::MIN + 1, i64::MAX - 1))
     }
 
+    #[inline]
     pub fn date(self) -> Date {
         Date(self.0.div_euclid(DAY) as i32)
     }
@@ -43,6 +44,12 @@ impl Time {
     /// Appends RFC 3339 in UTC, with no, three or six digits of fraction.
     pub fn write(self, out: &mut Vec<u8>) {
         self.date().write(out);
+        self.write_clock(out);
+    }
+
+    /// Appends what follows the date, from `T` to `Z`.
+    #[inline]
+    pub fn write_clock(self, out: &mut Vec<u8>) {
         let of_day = self.0.rem_euclid(DAY);
         let [hour, minute, second] = [of_day / HOUR, of_day / MINUTE % 60, of_day / SECOND % 60].map(digits::<2>);
         out.extend_from_slice(&[b'T', hour[0], hour[1], b':', minute[0], minute[1], b':', second[0], second[1]]);
@@ -107,6 +114,7 @@ impl Date {
     }
 }
 
+#[inline]
 fn digits<const N: usize>(number: i64) -> [u8; N] {
     let mut rest = number as u32;
     let mut digits = [b'0'; N];

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use epzilla_model::{Batch, Origin};
-use memchr::{memchr_iter, memrchr};
+use memchr::{memchr, memrchr};
 
 use super::number::Separators;
 use super::window::{Line, Window, as_text};
@@ -137,13 +137,10 @@ impl Block {
             malformed: Vec::new(),
         };
         match &layout.syntax {
-            Syntax::Json(paths) => {
-                let mut decoder = json::Decoder::new(paths, &layout.fields);
-                self.each_record(&mut rows, |rows, span| decoder.decode(rows, span));
-            }
+            Syntax::Json(paths) => self.each_record(&mut rows, json::Decoder::new(paths, &layout.fields)),
             Syntax::Csv(table) => {
                 let mut decoder = csv::Decoder::new(table, &layout.fields);
-                self.each_record(&mut rows, |rows, span| decoder.decode(rows, span));
+                self.each_record(&mut rows, |rows: &mut Rows, span| decoder.decode(rows, span));
             }
             Syntax::Text(pattern) => self.each_record(&mut rows, pattern.decoder(&layout.fields)),
         }
@@ -151,7 +148,7 @@ impl Block {
         Decoded { batch: Arc::new(batch), malformed, layout: self.layout, text: self.text, spans }
     }
 
-    fn each_record(&self, rows: &mut Rows, mut decode: impl FnMut(&mut Rows, Range<usize>)) {
+    fn each_record(&self, rows: &mut Rows, mut decoder: impl Decode) {
         let bytes = self.text.as_bytes();
         let without =
             |byte, span: Range<usize>| span.start..span.end - usize::from(bytes[span.clone()].last() == Some(&byte));
@@ -160,19 +157,36 @@ impl Block {
             rows.origin.line = piece.number;
             let whole = without(b'\r', without(b'\n', start..piece.end));
             match &piece.kind {
-                Kind::Lines => {
-                    for end in memchr_iter(b'\n', &bytes[start..piece.end]).map(|at| whole.start + at) {
-                        decode(rows, without(b'\r', start..end));
-                        rows.origin.line += 1;
-                        start = end + 1;
-                    }
-                }
-                Kind::Record => decode(rows, whole),
+                Kind::Lines => loop {
+                    start = decoder.familiar_lines(rows, start..piece.end);
+                    let Some(len) = memchr(b'\n', &bytes[start..piece.end]) else { break };
+                    decoder.record(rows, without(b'\r', start..start + len));
+                    rows.origin.line += 1;
+                    start += len + 1;
+                },
+                Kind::Record => decoder.record(rows, whole),
                 Kind::Reject(message) => rows.reject(whole, message.clone()),
                 Kind::Numbers(separators) => rows.separators = *separators,
             }
             start = piece.end;
         }
+    }
+}
+
+/// One format's way from text to rows.
+pub(super) trait Decode {
+    fn record(&mut self, rows: &mut Rows, span: Range<usize>);
+
+    /// Accepts as many of the `lines` as it can without being told where they end, and gives the start of the rest.
+    fn familiar_lines(&mut self, _rows: &mut Rows, lines: Range<usize>) -> usize {
+        lines.start
+    }
+}
+
+impl<F: FnMut(&mut Rows, Range<usize>)> Decode for F {
+    #[inline]
+    fn record(&mut self, rows: &mut Rows, span: Range<usize>) {
+        self(rows, span);
     }
 }
 
@@ -196,6 +210,13 @@ impl Rows<'_> {
     pub fn accept(&mut self, span: Range<usize>) {
         self.batch.origins.push(self.origin);
         self.spans.push(span.start as u32..span.end as u32);
+    }
+
+    /// Accepts a record that is all of its line, and goes on to the next.
+    #[inline]
+    pub fn accept_line(&mut self, span: Range<usize>) {
+        self.accept(span);
+        self.origin.line += 1;
     }
 
     #[cold]

@@ -58,17 +58,17 @@ impl Field {
         match self.quick {
             Quick::Integer => {
                 let (value, len) = number::leading_integer(bytes).filter(|&(_, len)| ends(len))?;
-                column.push(Value::BigInt(value));
+                column.push_integer(value);
                 Some(len)
             }
             Quick::Double => {
                 let (value, len) = number::leading_double(bytes).filter(|&(_, len)| ends(len))?;
-                column.push(Value::Double(value));
+                column.push_double(value);
                 Some(len)
             }
             Quick::Epoch => {
                 let (count, len) = number::leading_integer(bytes).filter(|&(_, len)| ends(len))?;
-                column.push(Value::Timestamp(self.times.epoch(count)?));
+                column.push_time(self.times.epoch(count)?);
                 Some(len)
             }
             Quick::Text | Quick::Nothing => None,
@@ -112,7 +112,10 @@ impl Field {
     fn push_parsed(&self, column: &mut Column, text: &str, separators: Separators) -> Result<(), String> {
         let value = match &self.def.ty {
             _ if text.is_empty() => return self.push_null(column, "is empty"),
-            Type::Timestamp => self.times.time(text).map(Value::Timestamp),
+            Type::Timestamp => {
+                column.push_time(self.times.time(text).map_err(|cause| self.explain(cause, text))?);
+                return Ok(());
+            }
             Type::Date => self.times.date(text).map(Value::Date),
             ty if ty.is_numeric() => number::parse(ty, text, separators),
             ty => read::parse(ty, text),

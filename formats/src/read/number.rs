@@ -153,8 +153,8 @@ pub(super) fn leading_double(bytes: &[u8]) -> Option<(f64, usize)> {
     let (negative, mut mantissa, point) = whole_part(bytes)?;
     let (mut end, mut places) = (point, 0);
     if bytes.get(point) == Some(&b'.') {
-        (mantissa, end) = digits(bytes, point + 1, mantissa);
-        places = Some(end - point - 1).filter(|&places| places > 0)?;
+        (mantissa, places) = Some(digits(&bytes[point + 1..], mantissa)).filter(|&(_, places)| places > 0)?;
+        end += 1 + places;
     }
     if end >= POWERS.len() {
         return Some((long_double(&bytes[..end])?, end));
@@ -171,34 +171,44 @@ fn long_double(digits: &[u8]) -> Option<f64> {
 
 #[inline(always)]
 fn whole_part(bytes: &[u8]) -> Option<(bool, u64, usize)> {
-    let negative = *bytes.first()? == b'-';
-    let start = usize::from(negative);
-    let (magnitude, end) = match bytes[start..].first_chunk().and_then(|chunk| eight_digits(*chunk)) {
-        Some(high) => digits(bytes, start + 8, high),
-        None => digits(bytes, start, 0),
+    // With a branch for each sign, the processor need not wait for the first byte to know where the digits start.
+    let (negative, (magnitude, len)) = match bytes {
+        [b'1'..=b'9', ..] => (false, digits(bytes, 0)),
+        [b'0'] | [b'0', ..b'0' | b':'.., ..] => (false, (0, 1)),
+        [b'-', b'0'] | [b'-', b'0', ..b'0' | b':'.., ..] => (true, (0, 1)),
+        [b'-', b'1'..=b'9', ..] => (true, digits(&bytes[1..], 0)),
+        _ => return None,
     };
-    let len = end - start;
-    (len == 1 || ((2..=19).contains(&len) && bytes[start] != b'0')).then_some((negative, magnitude, end))
+    (len <= 19).then_some((negative, magnitude, usize::from(negative) + len))
 }
 
-/// Appends the digits from `at` on to `value`, which wraps if there are too many, and gives their end.
+/// Appends the digits at the start of `bytes` to `value`, which wraps if there are too many, and counts them.
+///
+/// Takes up to eight at once, because a branch for each digit is mispredicted wherever numbers differ in length.
 #[inline(always)]
-fn digits(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
-    while let Some(digit) = bytes.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
-        value = value.wrapping_mul(10).wrapping_add(digit.into());
-        at += 1;
+fn digits(bytes: &[u8], mut value: u64) -> (u64, usize) {
+    const SCALES: [u64; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
+    let mut rest = bytes;
+    while let Some((chunk, after)) = rest.split_first_chunk() {
+        let ones = u64::from_le_bytes(*chunk) ^ 0x3030_3030_3030_3030;
+        let others = (ones | ones.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080;
+        if others != 0 {
+            let len = others.trailing_zeros() as usize / 8;
+            let last = join(ones << 8 << (56 - 8 * len));
+            return (value.wrapping_mul(SCALES[len]).wrapping_add(last), bytes.len() - rest.len() + len);
+        }
+        (value, rest) = (value.wrapping_mul(100_000_000).wrapping_add(join(ones)), after);
     }
-    (value, at)
+    while let [digit @ b'0'..=b'9', after @ ..] = rest {
+        (value, rest) = (value.wrapping_mul(10).wrapping_add((digit - b'0').into()), after);
+    }
+    (value, bytes.len() - rest.len())
 }
 
-/// Joins neighbours into numbers of two, four and then eight digits, all within one word.
+/// Joins a word of digits, the first in its lowest byte, into numbers of two, four and then eight digits.
 #[inline(always)]
-fn eight_digits(chunk: [u8; 8]) -> Option<u64> {
-    let ones = u64::from_le_bytes(chunk) ^ 0x3030_3030_3030_3030;
-    if (ones | ones.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
-        return None;
-    }
-    let twos = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
-    Some((fours & 0xffff) * 10_000 + (fours >> 32))
+fn join(ones: u64) -> u64 {
+    let twos = (ones.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }

@@ -63,8 +63,10 @@ impl Source {
             [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => Some(UTF_16BE),
             _ => declared,
         };
+        // Only a decoder needs a buffer between the input and the window.
+        let buffer_bytes = if encoding.is_some() { BLOCK_BYTES } else { 0 };
         Ok(Self {
-            input: BufReader::with_capacity(BLOCK_BYTES, Box::new(Cursor::new(head).chain(input))),
+            input: BufReader::with_capacity(buffer_bytes, Box::new(Cursor::new(head).chain(input))),
             decoder: encoding.map(Encoding::new_decoder),
             line_ends: LineEnds::Unknown,
             ended: false,

@@ -13,11 +13,15 @@ use memchr::{memchr, memchr_iter};
 use super::source::Source;
 use super::{BLOCK_BYTES, MAX_RECORD_BYTES};
 
+/// Reads start at this size and double up to that of a block, so that a small input takes little memory.
+const FIRST_READ_BYTES: usize = 4 << 10;
+
 pub(super) struct Window {
     source: Source,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
+    read_bytes: usize,
     line: u64,
     /// The last byte that arrived was not an LF.
     inside_line: bool,
@@ -43,6 +47,7 @@ impl Window {
             buffer,
             start: 0,
             end: 0,
+            read_bytes: FIRST_READ_BYTES,
             line: 1,
             inside_line: false,
             may_wait: true,
@@ -82,11 +87,14 @@ impl Window {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
         }
-        if self.buffer.len() < self.end + BLOCK_BYTES {
-            self.buffer.resize(self.end + BLOCK_BYTES, 0);
+        if self.buffer.len() < self.end + self.read_bytes {
+            self.buffer.resize(self.end + self.read_bytes, 0);
         }
-        let room = &mut self.buffer[self.end..][..BLOCK_BYTES];
+        let room = &mut self.buffer[self.end..][..self.read_bytes];
         let mut len = self.source.read(room)?;
+        if len > self.read_bytes / 2 {
+            self.read_bytes = BLOCK_BYTES.min(2 * self.read_bytes);
+        }
         if len == 0 && self.inside_line {
             (room[0], len) = (b'\n', 1);
         }
@@ -164,7 +172,7 @@ impl Window {
 
 /// Reads bytes that are not UTF-8 as Windows-1252. Deciding byte by byte needs no look at the rest of the input.
 pub(super) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
-    if let Ok(text) = str::from_utf8(bytes) {
+    if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
         return text.into();
     }
     let parts = bytes

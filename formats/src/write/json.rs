@@ -1,8 +1,9 @@
 //! JSON Lines, written by hand: this is the hot path of a run with many alerts, and it allocates nothing for one.
 
 use std::io::Write;
+use std::ops::Range;
 
-use epzilla_model::{Alert, Digest, Name, Signature, Value};
+use epzilla_model::{Alert, Date, Digest, Name, Signature, Time, Value};
 use foldhash::HashMap;
 
 use super::AlertWriter;
@@ -10,52 +11,129 @@ use super::AlertWriter;
 /// One object a line, with `trigger`, `id`, `time`, `row` and, if the trigger has any, `labels`.
 #[derive(Default)]
 pub struct JsonLines {
-    /// The fixed text of each trigger version that has fired: the pieces between its values, end to end.
-    /// A trigger that never fires costs nothing.
+    /// The trigger versions that have fired. One that never fires costs nothing.
+    triggers: HashMap<Digest, Template>,
+    /// The fixed text of their lines, piece after piece.
     text: Vec<u8>,
-    /// Where each piece starts, and where a trigger's last one ends.
-    cuts: Vec<usize>,
-    first_cuts: HashMap<Digest, usize>,
+    /// The pieces before each value and after the last, for each form of row.
+    pieces: Vec<Piece>,
+    /// The first piece of each form. Triggers share them, so that thousands of triggers still fit the cache.
+    forms: HashMap<Form, usize>,
+    times: Times,
+}
+
+/// A part of the fixed text.
+type Piece = Range<u32>;
+
+/// A trigger's columns and labels, as they are spelled.
+type Form = Vec<Vec<u8>>;
+
+#[derive(Clone)]
+struct Template {
+    name: Piece,
+    first_piece: usize,
 }
 
 impl JsonLines {
-    /// Renders the pieces before the id, before each value and after the last, and returns the first of their cuts.
     #[cold]
-    fn learn(&mut self, trigger: &Signature) -> usize {
-        let Self { text, cuts, first_cuts } = self;
-        let first = cuts.len();
-        cuts.push(text.len());
-        text.extend_from_slice(b"{\"trigger\":");
-        string(trigger.name.as_str(), text);
-        text.extend_from_slice(b",\"id\":\"");
-        cuts.push(text.len());
-        text.extend_from_slice(b",\"row\":");
-        object(trigger.columns.iter().map(|name| (name, ())), text, |(), text| cuts.push(text.len()));
-        if !trigger.labels.is_empty() {
-            text.extend_from_slice(b",\"labels\":");
-            object(trigger.labels.iter().map(|(name, label)| (name, label.as_str())), text, string);
-        }
-        text.extend_from_slice(b"}\n");
-        cuts.push(text.len());
-        first_cuts.insert(trigger.version, first);
-        first
+    fn learn(&mut self, trigger: &Signature) -> Template {
+        let Self { triggers, text, pieces, forms, .. } = self;
+        let mut keep = |piece: &[u8]| {
+            text.extend_from_slice(piece);
+            (text.len() - piece.len()) as u32..text.len() as u32
+        };
+        let first_piece = *forms.entry(form(trigger)).or_insert_with_key(|form| {
+            pieces.extend(form.iter().map(|piece| keep(piece)));
+            pieces.len() - form.len()
+        });
+        let mut name = Vec::new();
+        string(trigger.name.as_str(), &mut name);
+        let template = Template { name: keep(&name), first_piece };
+        triggers.insert(trigger.version, template.clone());
+        template
     }
+}
+
+/// Renders the pieces before each value and after the last.
+fn form(trigger: &Signature) -> Form {
+    let (mut pieces, mut text) = (Vec::new(), b",\"row\":".to_vec());
+    object(trigger.columns.iter().map(|name| (name, ())), &mut text, |(), text| pieces.push(std::mem::take(text)));
+    if !trigger.labels.is_empty() {
+        text.extend_from_slice(b",\"labels\":");
+        object(trigger.labels.iter().map(|(name, label)| (name, label.as_str())), &mut text, string);
+    }
+    text.extend_from_slice(b"}\n");
+    pieces.push(text);
+    pieces
 }
 
 impl AlertWriter for JsonLines {
     fn write(&mut self, alert: &Alert, out: &mut Vec<u8>) {
-        let known = self.first_cuts.get(&alert.trigger.version).copied();
-        let first = known.unwrap_or_else(|| self.learn(&alert.trigger));
-        let piece = |nth: usize| &self.text[self.cuts[first + nth]..self.cuts[first + nth + 1]];
-        out.extend_from_slice(piece(0));
+        let known = self.triggers.get(&alert.trigger.version).cloned();
+        let Template { name, first_piece } = known.unwrap_or_else(|| self.learn(&alert.trigger));
+        let Self { text, pieces, times, .. } = self;
+        let fixed = |piece: &Piece, out: &mut Vec<u8>| prefix(&text[piece.start as usize..], piece.len(), out);
+        out.extend_from_slice(b"{\"trigger\":");
+        fixed(&name, out);
+        out.extend_from_slice(b",\"id\":\"");
         out.extend_from_slice(&alert.id().hex());
         out.extend_from_slice(b"\",\"time\":");
-        value(&alert.time.map_or(Value::Null, Value::Timestamp), out);
-        out.extend_from_slice(piece(1));
-        for (column, cell) in alert.row.iter().enumerate() {
-            value(cell, out);
-            out.extend_from_slice(piece(column + 2));
+        match alert.time {
+            Some(time) => times.write(time, out),
+            None => value(&Value::Null, out),
         }
+        fixed(&pieces[first_piece], out);
+        for (cell, after) in alert.row.iter().zip(&pieces[first_piece + 1..]) {
+            match cell {
+                Value::Timestamp(time) => times.write(*time, out),
+                _ => value(cell, out),
+            }
+            fixed(after, out);
+        }
+    }
+}
+
+/// Remembers the spelling of the last time: the next is often the same, and nearly always on the same day.
+#[derive(Default)]
+struct Times {
+    last: Option<Time>,
+    date: Option<Date>,
+    text: Vec<u8>,
+    date_len: usize,
+}
+
+impl Times {
+    #[inline]
+    fn write(&mut self, time: Time, out: &mut Vec<u8>) {
+        if self.last.replace(time) != Some(time) {
+            self.spell(time);
+        }
+        out.extend_from_slice(&self.text);
+    }
+
+    fn spell(&mut self, time: Time) {
+        if self.date.replace(time.date()) != Some(time.date()) {
+            self.text.clear();
+            self.text.push(b'"');
+            time.date().write(&mut self.text);
+            self.date_len = self.text.len();
+        }
+        self.text.truncate(self.date_len);
+        time.write_clock(&mut self.text);
+        self.text.push(b'"');
+    }
+}
+
+/// Appends the first `len` bytes of `source`. Copying a fixed size and cutting it back saves a call.
+#[inline(always)]
+fn prefix(source: &[u8], len: usize, out: &mut Vec<u8>) {
+    match source.first_chunk::<16>() {
+        Some(padded) if len <= padded.len() => {
+            let end = out.len() + len;
+            out.extend_from_slice(padded);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&source[..len]),
     }
 }
 
@@ -84,14 +162,24 @@ pub fn value(value: &Value, out: &mut Vec<u8>) {
         Value::Null => out.extend_from_slice(b"null"),
         Value::Boolean(truth) => out.extend_from_slice(if *truth { b"true" } else { b"false" }),
         Value::BigInt(number) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
-        Value::Double(number) if number.is_finite() => {
-            out.extend_from_slice(ryu::Buffer::new().format_finite(*number).as_bytes());
-        }
+        Value::Double(number) if number.is_finite() => double(*number, out),
         Value::Decimal(number) => _ = write!(out, "{number}"),
         Value::Varchar(text) => string(text, out),
         Value::Timestamp(time) => quoted(out, |out| time.write(out)),
         Value::Date(date) => quoted(out, |out| date.write(out)),
         Value::Double(_) | Value::Interval(_) => quoted(out, |out| _ = write!(out, "{value}")),
+    }
+}
+
+/// The shortest digits that read back as `number`, and no `+` in an exponent, as in a cast to `VARCHAR`.
+#[inline]
+fn double(number: f64, out: &mut Vec<u8>) {
+    let mut buffer = zmij::Buffer::new();
+    let text = buffer.format_finite(number);
+    if number.abs() < 1e15 {
+        out.extend_from_slice(text.as_bytes());
+    } else {
+        out.extend(text.bytes().filter(|&byte| byte != b'+'));
     }
 }
 
@@ -116,7 +204,7 @@ fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 
 #[cfg(test)]
 mod tests {
-    use epzilla_model::{Date, Interval, SECOND};
+    use epzilla_model::{DAY, Interval, SECOND};
 
     use super::*;
     use crate::write::samples::{alert, trigger, written};
@@ -132,6 +220,31 @@ mod tests {
             r#"{"trigger":"a","id":"ID","time":null,"row":{"x":-1,"y\"":null}}"#,
         ];
         assert_eq!(lines, expected.join("\n") + "\n");
+    }
+
+    #[test]
+    fn a_time_owes_nothing_to_the_one_before() {
+        let mut times = Times::default();
+        for time in [0, 0, 1500, SECOND, DAY, -1, Time::LATEST.0 + 1, Time::LATEST.0 + 2, 0].map(Time) {
+            let mut out = Vec::new();
+            times.write(time, &mut out);
+            assert_eq!(String::from_utf8(out).unwrap(), format!("\"{time}\""));
+        }
+    }
+
+    #[test]
+    fn doubles_are_spelled_as_a_cast_spells_them() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let powers = (-30..30).flat_map(|power| [10f64.powi(power), -1.25 * 10f64.powi(power)]);
+        let any = (0..20_000).map(|_| f64::from_bits(random.u64(..))).filter(|number| number.is_finite());
+        for number in powers.chain(any).chain([0.0, -0.0, 5e-324, f64::MAX]) {
+            let mut out = Vec::new();
+            double(number, &mut out);
+            assert_eq!(
+                str::from_utf8(out.strip_suffix(b".0").unwrap_or(&out)),
+                Ok(&*Value::Double(number).to_string())
+            );
+        }
     }
 
     #[test]

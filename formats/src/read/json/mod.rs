@@ -19,7 +19,7 @@ pub(super) use cut::Cutter;
 pub(super) use hints::similar_field;
 pub(super) use paths::Paths;
 
-use super::block::Rows;
+use super::block::{Decode, Rows};
 use super::field::Field;
 use super::number::Separators;
 use paths::Found;
@@ -36,27 +36,33 @@ pub(super) struct Decoder<'a> {
     fields: &'a [Field],
     /// The one that was used last comes first.
     shapes: Vec<Shape<'a>>,
+    /// How many of the shapes are known not to fit the next record.
+    ruled_out: usize,
     learned: usize,
     found: Found,
 }
 
-impl<'a> Decoder<'a> {
-    pub fn new(paths: &'a Paths, fields: &'a [Field]) -> Self {
-        Self { paths, fields, shapes: Vec::new(), learned: 0, found: Found::default() }
-    }
-
-    #[inline]
-    pub fn decode(&mut self, rows: &mut Rows, span: Range<usize>) {
-        for (rank, shape) in self.shapes.iter().enumerate() {
-            if shape.read(rows, &span).is_some() {
-                if rank > 0 {
-                    self.shapes[..=rank].rotate_right(1);
-                }
-                return rows.accept(span);
+impl Decode for Decoder<'_> {
+    fn record(&mut self, rows: &mut Rows, span: Range<usize>) {
+        for (rank, shape) in self.shapes.iter().enumerate().skip(std::mem::take(&mut self.ruled_out)) {
+            if shape.read_record(rows, &span) {
+                return self.shapes[..=rank].rotate_right(1);
             }
-            rows.batch.abandon_row();
         }
         self.walk(rows, span);
+    }
+
+    fn familiar_lines(&mut self, rows: &mut Rows, lines: Range<usize>) -> usize {
+        let Some(shape) = self.shapes.first() else { return lines.start };
+        let rest = shape.read_lines(rows, &lines);
+        self.ruled_out = usize::from(rest < lines.end);
+        rest
+    }
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(paths: &'a Paths, fields: &'a [Field]) -> Self {
+        Self { paths, fields, shapes: Vec::new(), ruled_out: 0, learned: 0, found: Found::default() }
     }
 
     /// Decodes a line, which may hold any number of records.

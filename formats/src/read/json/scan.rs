@@ -91,7 +91,7 @@ pub(super) fn members(
 }
 
 #[inline]
-fn string(bytes: &[u8], mut at: usize) -> Scanned {
+pub(super) fn string(bytes: &[u8], mut at: usize) -> Scanned {
     at += 1;
     loop {
         at = end_of_plain_text(bytes, at);

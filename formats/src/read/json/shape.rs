@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use epzilla_model::read::FieldPath;
 use epzilla_model::{Column, Value};
+use memchr::memchr;
 
 use super::paths::Found;
 use super::{push_token, scan};
@@ -58,53 +59,94 @@ impl<'a> Shape<'a> {
         Some(Self { holes, tail: Literal::new(&text[at..record.end]), absent })
     }
 
-    /// Pushes the record's values, if it has this shape and nothing is wrong with it. Otherwise may push some.
+    /// Accepts the record, if it has this shape and nothing is wrong with it.
+    pub fn read_record(&self, rows: &mut Rows, record: &Range<usize>) -> bool {
+        let fits = self.push(rows, record.start, |_| record.end) == Some(record.end);
+        if fits {
+            rows.accept(record.clone())
+        } else {
+            rows.batch.abandon_row()
+        }
+        fits
+    }
+
+    /// Accepts lines for as long as they have this shape, which was learned from a line. Gives the start of the rest.
     #[inline(never)]
-    pub fn read(&self, rows: &mut Rows, record: &Range<usize>) -> Option<()> {
-        // Looking past the record's end saves care at its last bytes. Whatever runs over fails the final test.
-        let (text, separators, mut at) = (rows.text, rows.separators, record.start);
+    pub fn read_lines(&self, rows: &mut Rows, lines: &Range<usize>) -> usize {
+        let (bytes, mut start) = (&rows.text.as_bytes()[..lines.end], lines.start);
+        let end_of_line = |at| bytes.get(at..).and_then(|rest| memchr(b'\n', rest)).map_or(at, |len| at + len);
+        while let Some(end) = self.push(rows, start, end_of_line) {
+            let next = match bytes.get(end..) {
+                Some([b'\r', b'\n', ..]) => end + 2,
+                Some([b'\n', ..]) if bytes[end - 1] != b'\r' => end + 1,
+                _ => break,
+            };
+            rows.accept_line(start..end);
+            start = next;
+        }
+        rows.batch.abandon_row();
+        start
+    }
+
+    /// Pushes the values of the record at `at` and gives its end, or else may push some.
+    ///
+    /// Looking past the record's end saves care at its last bytes; the caller tests where it ended. Only an object or
+    /// an array could run on over lines, so only for those is the `limit` from their start asked for.
+    #[inline(always)]
+    fn push(&self, rows: &mut Rows, mut at: usize, limit: impl Fn(usize) -> usize + Copy) -> Option<usize> {
+        let (text, separators) = (rows.text, rows.separators);
         let columns = &mut rows.batch.columns[..];
         for hole in &self.holes {
             at = hole.before.skip(text.as_bytes(), at)?;
             at = match hole.column {
-                Some((column, field)) => push_value(field, &mut columns[column], text, at, separators)?,
-                None => scan::value(&text.as_bytes()[..record.end.max(at)], at, HOLE_DEPTH).ok()?,
+                Some((column, field)) => push_value(field, &mut columns[column], text, at, separators, limit)?,
+                None => end_of_value(text.as_bytes(), at, limit)?,
             };
         }
-        (self.tail.skip(text.as_bytes(), at)? == record.end).then_some(())?;
         self.absent.iter().for_each(|&column| columns[column].push(Value::Null));
-        Some(())
+        self.tail.skip(text.as_bytes(), at)
     }
 }
 
 #[inline(always)]
-fn push_value(field: &Field, column: &mut Column, text: &str, at: usize, separators: Separators) -> Option<usize> {
-    let bytes = text.as_bytes();
-    if bytes.get(at) == Some(&b'"') {
-        let end = scan::end_of_plain_text(bytes, at + 1);
-        if bytes.get(end) == Some(&b'"') {
-            let string = text.get(at + 1..end)?;
+fn push_value(
+    field: &Field,
+    column: &mut Column,
+    text: &str,
+    at: usize,
+    separators: Separators,
+    limit: impl Fn(usize) -> usize,
+) -> Option<usize> {
+    let rest = text.as_bytes().get(at..)?;
+    if let [b'"', string @ ..] = rest {
+        let len = scan::end_of_plain_text(string, 0);
+        if string.get(len) == Some(&b'"') {
+            let string = text.get(at + 1..)?;
             if field.quick == Quick::Text {
-                column.push_text(string);
+                column.push_prefix(string, len);
             } else {
-                field.push_text(column, string, separators).ok()?;
+                field.push_text(column, &string[..len], separators).ok()?;
             }
-            return Some(end + 1);
+            return Some(at + len + 2);
         }
     } else {
-        let rest = bytes.get(at..)?;
         let ends = |len| !matches!(rest.get(len), Some(b'.' | b'e' | b'E'));
         if let Some(len) = field.push_leading_number(column, rest, ends) {
             return Some(at + len);
         }
     }
-    push_any_value(field, column, text, at, separators)
+    std::hint::cold_path();
+    let end = end_of_value(text.as_bytes(), at, limit)?;
+    push_token(field, column, &text[at..end], separators).ok().map(|()| end)
 }
 
-#[inline(never)]
-fn push_any_value(field: &Field, column: &mut Column, text: &str, at: usize, separators: Separators) -> Option<usize> {
-    let end = scan::value(text.as_bytes(), at, HOLE_DEPTH).ok()?;
-    push_token(field, column, &text[at..end], separators).ok().map(|()| end)
+#[inline(always)]
+fn end_of_value(bytes: &[u8], at: usize, limit: impl Fn(usize) -> usize) -> Option<usize> {
+    match bytes.get(at)? {
+        b'"' => scan::string(bytes, at).ok(),
+        b'{' | b'[' => scan::value(&bytes[..limit(at).max(at)], at, HOLE_DEPTH).ok(),
+        _ => scan::value(bytes, at, HOLE_DEPTH).ok(),
+    }
 }
 
 impl Literal {
