@@ -21,9 +21,14 @@ impl Name {
     }
 
     /// The spelling that all equal names share.
+    #[inline]
     pub fn folded(&self) -> Self {
-        let is_folded = self.0.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
-        if is_folded { self.clone() } else { Self(self.0.to_lowercase_smolstr()) }
+        if self.is_folded() { self.clone() } else { Self(self.0.to_lowercase_smolstr()) }
+    }
+
+    #[inline]
+    fn is_folded(&self) -> bool {
+        self.0.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase())
     }
 
     #[inline]
@@ -81,7 +86,7 @@ impl Ord for Name {
 
 impl Hash for Name {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.folded().0.hash(state);
+        if self.is_folded() { self.0.hash(state) } else { self.folded().0.hash(state) }
     }
 }
 

@@ -90,9 +90,10 @@ fn place(layout: &[ColumnId], id: ColumnId) -> usize {
 
 fn open(node: Node, mut needed: Columns) -> Open {
     match node {
-        Node::Scan { stream, columns } => {
-            let (layout, names): (Vec<_>, Vec<_>) = columns.into_iter().filter(|(id, _)| needed.contains(id)).unzip();
-            Open::new(Step::Scan { stream, columns: names.into() }, Vec::new(), layout)
+        Node::Scan { stream, mut columns } => {
+            columns.retain(|(id, _)| needed.contains(id));
+            let names = columns.iter().map(|(_, name)| name.clone()).collect();
+            Open::new(Step::Scan { stream, columns: names }, Vec::new(), columns.iter().map(|(id, _)| *id))
         }
         Node::Read { definition, columns } => Open::new(Step::Read(definition), Vec::new(), columns),
         Node::Filter(node, condition) => {

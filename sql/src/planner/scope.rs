@@ -2,7 +2,6 @@
 
 use epzilla_expr::Typed;
 use epzilla_model::{Name, Type};
-use smallvec::SmallVec;
 
 use super::ColumnId;
 use crate::diagnostic::{Diagnostic, did_you_mean};
@@ -44,23 +43,12 @@ pub struct Scope<'a> {
 impl Scope<'_> {
     /// The innermost field of that name. `Ok(None)` if there is none.
     pub fn find(&self, table: Option<&Ident>, name: &Ident) -> Result<Option<&Field>, Diagnostic> {
-        let mut found: SmallVec<[_; 2]> = self.visible(table).filter(|field| field.name == name.name).collect();
-        if found.len() > 1 && found.iter().all(|field| field.table == found[0].table) {
-            // Columns that differ only in letter case: the exact spelling decides.
-            let exact: SmallVec<[_; 2]> =
-                found.iter().copied().filter(|field| field.name.as_str() == name.name.as_str()).collect();
-            found = if exact.is_empty() { found } else { exact };
-        }
-        match found[..] {
-            [] if table.is_some_and(|table| self.has_table(table)) => Ok(None),
-            [] => self.outer.map_or(Ok(None), |outer| outer.find(table, name)),
-            [field] => Ok(Some(field)),
-            [first, second, ..] => Err(Diagnostic::error(name.span, format!("the column name `{name}` is ambiguous"))
-                .help(if first.table == second.table {
-                    "two columns of one input have this name: rename one with AS".into()
-                } else {
-                    format!("write `{}` or `{}`", first.qualified(), second.qualified())
-                })),
+        let mut named = self.visible(table).filter(|field| field.name == name.name);
+        match (named.next(), named.next()) {
+            (Some(first), Some(second)) => choose([first, second].into_iter().chain(named).collect(), name).map(Some),
+            (Some(field), None) => Ok(Some(field)),
+            (None, _) if table.is_some_and(|table| self.has_table(table)) => Ok(None),
+            (None, _) => self.outer.map_or(Ok(None), |outer| outer.find(table, name)),
         }
     }
 
@@ -113,6 +101,21 @@ impl Scope<'_> {
         let place = table.map(|table| format!(" in `{table}`")).unwrap_or_default();
         Diagnostic::error(name.span, format!("there is no column `{name}`{place}")).help(help)
     }
+}
+
+/// One of several fields with one name. If they are of one input and differ in letter case, the exact spelling decides.
+fn choose<'a>(mut found: Vec<&'a Field>, name: &Ident) -> Result<&'a Field, Diagnostic> {
+    let is_exact = |field: &&Field| field.name.as_str() == name.name.as_str();
+    if found.iter().all(|field| field.table == found[0].table) && found.iter().any(is_exact) {
+        found.retain(is_exact);
+    }
+    let [first, second, ..] = found[..] else { return Ok(found[0]) };
+    let help = if first.table == second.table {
+        "two columns of one input have this name: rename one with AS".into()
+    } else {
+        format!("write `{}` or `{}`", first.qualified(), second.qualified())
+    };
+    Err(Diagnostic::error(name.span, format!("the column name `{name}` is ambiguous")).help(help))
 }
 
 /// A hint for an unknown name: the nearest one, or else the first few.

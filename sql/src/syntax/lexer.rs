@@ -38,11 +38,10 @@ impl Token<'_> {
     /// Whether this is the given keyword or symbol.
     #[inline]
     pub fn is(&self, text: &str) -> bool {
-        self.text.eq_ignore_ascii_case(text)
+        self.text.len() == text.len() && self.text.bytes().zip(text.bytes()).all(|(a, b)| a.eq_ignore_ascii_case(&b))
     }
 
-    /// Inlined, a constant list becomes a jump on the length.
-    #[inline(always)]
+    #[inline]
     pub fn is_any(&self, texts: &[&str]) -> bool {
         texts.iter().any(|text| self.is(text))
     }

@@ -203,7 +203,8 @@ impl<'a> Parser<'a> {
             return self.expected(what);
         }
         let token = self.advance();
-        Ok(Ident { name: Name::new(&token.content()), span: token.span })
+        let name = if token.kind == TokenKind::Word { Name::new(token.text) } else { Name::new(&token.content()) };
+        Ok(Ident { name, span: token.span })
     }
 
     pub fn column_name(&mut self) -> Parsed<Ident> {
