@@ -74,6 +74,10 @@ impl Block {
 
     /// Moves the first `len` bytes of the window here, as the line or record of this `number`.
     pub(super) fn take(&mut self, window: &mut Window, len: usize, number: u64, kind: Kind) {
+        if self.text.is_empty() {
+            // What has arrived will follow, and growing record by record would copy it over and over.
+            self.text.reserve(window.bytes().len().min(BLOCK_BYTES).max(len));
+        }
         window.take(len, &mut self.text);
         self.records += if kind == Kind::Lines { (window.line_number() - number) as usize } else { 1 };
         match self.pieces.last_mut() {

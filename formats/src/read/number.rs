@@ -212,3 +212,27 @@ fn join(ones: u64) -> u64 {
     let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn leading_numbers_agree_with_the_standard_library() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let whole = random.i64(-i64::MAX..) >> random.u32(..64);
+            let fraction: String = (0..random.usize(1..20)).map(|_| random.digit(10)).collect();
+            let after = ["", "}", ":/", "é and much more"][random.usize(..4)];
+            let (integer, double) = (whole.to_string(), format!("{whole}.{fraction}"));
+            assert_eq!(leading_integer(format!("{integer}{after}").as_bytes()), Some((whole, integer.len())));
+            assert_eq!(
+                leading_double(format!("{double}{after}").as_bytes()),
+                Some((double.parse().unwrap(), double.len()))
+            );
+        }
+        for doubtful in ["", "-", "01", "-01", "+1", "9223372036854775808", "18446744073709551617"] {
+            assert_eq!(leading_integer(doubtful.as_bytes()), None, "{doubtful}");
+        }
+    }
+}

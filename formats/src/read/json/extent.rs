@@ -50,7 +50,10 @@ impl Extent {
                 }
                 continue;
             }
-            let byte = bytes[at];
+            if self.depth > 0 && self.indent.is_none() {
+                at = self.pass_members(bytes, at);
+            }
+            let byte = *bytes.get(at)?;
             match byte {
                 b'\n' | b',' | b']' | b'}' if self.depth == 0 && self.last != 0 => return Some((at, End::Closed)),
                 b'\n' => self.indent = Some(0),
@@ -67,6 +70,27 @@ impl Extent {
             at += 1;
         }
         None
+    }
+
+    /// Passes what changes nothing but `last`: all up to a bracket, a line end, or a string that needs care.
+    #[inline]
+    fn pass_members(&mut self, bytes: &[u8], mut at: usize) -> usize {
+        while let Some(&byte) = bytes.get(at) {
+            if byte == b'"' {
+                let end = super::scan::end_of_plain_text(bytes, at + 1);
+                if bytes.get(end) != Some(&b'"') {
+                    break;
+                }
+                at = end;
+            } else if byte < b' ' || matches!(byte, b'[' | b']' | b'{' | b'}') {
+                break;
+            }
+            if byte != b' ' {
+                self.last = byte;
+            }
+            at += 1;
+        }
+        at
     }
 
     fn starts_record(&mut self, byte: u8, indent: usize) -> bool {

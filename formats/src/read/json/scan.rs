@@ -2,9 +2,11 @@
 //!
 //! Beyond the standard it takes a comma before a closing bracket, and Python's `NaN` and `Infinity`.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use epzilla_model::read::quote;
+use memchr::memchr;
 
 use crate::read::MAX_NESTING;
 
@@ -90,7 +92,7 @@ pub(super) fn members(
     Ok(at + 1)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn string(bytes: &[u8], mut at: usize) -> Scanned {
     at += 1;
     loop {
@@ -123,8 +125,8 @@ pub(super) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
     at + bytes[at..].iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count()
 }
 
-#[inline]
-fn number(bytes: &[u8], mut at: usize) -> Option<usize> {
+#[inline(always)]
+pub(super) fn number(bytes: &[u8], mut at: usize) -> Option<usize> {
     let digits = |at: usize| {
         Some(at + bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count()).filter(|&end| end > at)
     };
@@ -145,10 +147,50 @@ fn word(bytes: &[u8], at: usize) -> Option<usize> {
 }
 
 /// The content of a string that has been scanned. `None` if an escape names half a character.
-pub(super) fn unquote(string: &str) -> Option<std::borrow::Cow<'_, str>> {
-    if string.contains('\\') {
-        serde_json::from_str::<String>(string).ok().map(Into::into)
-    } else {
-        Some(string[1..string.len() - 1].into())
+pub(super) fn unquote(string: &str) -> Option<Cow<'_, str>> {
+    let mut rest = &string[1..string.len() - 1];
+    let mut text = String::new();
+    while let Some(at) = memchr(b'\\', rest.as_bytes()) {
+        text.reserve(rest.len());
+        text.push_str(&rest[..at]);
+        let (meant, len) = unescape(&rest[at..])?;
+        text.push(meant);
+        rest = &rest[at + len..];
+    }
+    Some(if text.is_empty() { rest.into() } else { (text + rest).into() })
+}
+
+/// The character that the escape at the start of `text` stands for, and the escape's length.
+fn unescape(text: &str) -> Option<(char, usize)> {
+    const UNIT_BYTES: usize = r"\u0000".len();
+    let meant = match text.as_bytes()[1] {
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        b'n' => '\n',
+        b'r' => '\r',
+        b't' => '\t',
+        b'u' => {
+            let unit = |at| u16::from_str_radix(text.get(at..at + UNIT_BYTES)?.strip_prefix(r"\u")?, 16).ok();
+            let meant = char::decode_utf16([0, UNIT_BYTES].into_iter().map_while(unit)).next()?.ok()?;
+            return Some((meant, meant.len_utf16() * UNIT_BYTES));
+        }
+        itself => itself.into(),
+    };
+    Some((meant, 2))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_mean_what_they_do_to_serde() {
+        let parts = [r#"\""#, r"\\", r"\/", r"\b\f", r"\n\r\t", r"\u00e9", r"\u0000", r"\ud83d", r"\uDE00", "é", "u00"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let content: String = (0..random.usize(..5)).map(|_| parts[random.usize(..parts.len())]).collect();
+            let string = format!("\"{content}\"");
+            assert_eq!(unquote(&string).map(String::from), serde_json::from_str(&string).ok(), "{string}");
+        }
     }
 }

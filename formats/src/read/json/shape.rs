@@ -29,10 +29,10 @@ struct Hole<'a> {
     column: Option<(usize, &'a Field)>,
 }
 
-/// Text to compare with. Its start is held as a number, which is quicker than a call to compare memory.
+/// Text to compare with. Its start is held as numbers, which is quicker than a call to compare memory.
 struct Literal {
-    head: u128,
-    mask: u128,
+    head: [u64; 2],
+    mask: [u64; 2],
     text: Box<[u8]>,
 }
 
@@ -145,19 +145,25 @@ fn end_of_value(bytes: &[u8], at: usize, limit: impl Fn(usize) -> usize) -> Opti
     match bytes.get(at)? {
         b'"' => scan::string(bytes, at).ok(),
         b'{' | b'[' => scan::value(&bytes[..limit(at).max(at)], at, HOLE_DEPTH).ok(),
+        b'0'..=b'9' => scan::number(bytes, at),
         _ => scan::value(bytes, at, HOLE_DEPTH).ok(),
     }
 }
 
 impl Literal {
-    const HEAD: usize = size_of::<u128>();
+    const HEAD: usize = size_of::<[u64; 2]>();
 
     fn new(text: &str) -> Self {
         let (mut head, mut mask) = ([0; Self::HEAD], [0; Self::HEAD]);
         let len = text.len().min(Self::HEAD);
         head[..len].copy_from_slice(&text.as_bytes()[..len]);
         mask[..len].fill(0xff);
-        Self { head: u128::from_le_bytes(head), mask: u128::from_le_bytes(mask), text: text.as_bytes().into() }
+        Self { head: Self::words(&head), mask: Self::words(&mask), text: text.as_bytes().into() }
+    }
+
+    #[inline(always)]
+    fn words(bytes: &[u8; Self::HEAD]) -> [u64; 2] {
+        std::array::from_fn(|nth| u64::from_le_bytes(bytes.as_chunks().0[nth]))
     }
 
     /// The position after this text, if it stands at `at`.
@@ -165,7 +171,11 @@ impl Literal {
     fn skip(&self, bytes: &[u8], at: usize) -> Option<usize> {
         let rest = bytes.get(at..)?;
         let same = match rest.first_chunk() {
-            Some(head) if self.text.len() <= Self::HEAD => u128::from_le_bytes(*head) & self.mask == self.head,
+            Some(head) if self.text.len() <= Self::HEAD => {
+                let [first, second] = Self::words(head);
+                first & self.mask[0] == self.head[0]
+                    && (self.text.len() <= size_of::<u64>() || second & self.mask[1] == self.head[1])
+            }
             _ => rest.starts_with(&self.text),
         };
         same.then_some(at + self.text.len())

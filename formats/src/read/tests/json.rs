@@ -141,3 +141,19 @@ fn the_scanner_agrees_with_serde_json() {
         );
     }
 }
+
+#[test]
+fn a_familiar_record_ends_with_its_line() {
+    let input = "{\"id\":1,\"shop\":[1]}\r\n{\"id\":2,\"shop\":[2]}\r\n{\"id\":3,\"shop\":[\n3]}\n\
+                 {\"id\":4,\"shop\":\"fifteen letters é\"}\n{\"id\":5,\"shop\":\"é\"}{\"id\":6}\n";
+    let expected = [
+        "1: 1|[1]|NULL",
+        "2: 2|[2]|NULL",
+        "3! *cut short*",
+        "4! expected a JSON object*",
+        "5: 4|fifteen letters é|NULL",
+        "6: 5|é|NULL",
+        "6: 6|NULL|NULL",
+    ];
+    check(&sales(&[]), input, &expected);
+}
