@@ -30,13 +30,16 @@ impl Stamp {
     }
 }
 
+/// Boxed, because a row is handed on many times between a stream and an alert.
+pub type Row = Box<Contents>;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Row {
+pub struct Contents {
     pub stamp: Stamp,
     pub values: Vec<Value>,
 }
 
-impl Row {
+impl Contents {
     /// The value of a time column, which the planner has shown to be a time and never NULL.
     #[inline]
     pub fn time_in(&self, column: usize) -> Time {
@@ -44,30 +47,33 @@ impl Row {
     }
 }
 
-/// Spent rows' storage, so that a steady flow of rows allocates nothing.
+/// Spent rows, so that a steady flow of rows allocates nothing.
 #[derive(Default)]
-pub struct Spares(Vec<Vec<Value>>);
+pub struct Spares(Vec<Row>);
 
 impl Spares {
     const MOST: usize = 256;
 
+    /// A row without values.
     #[inline]
-    pub fn take(&mut self) -> Vec<Value> {
-        self.0.pop().unwrap_or_default()
+    pub fn take(&mut self, stamp: &Stamp) -> Row {
+        let Some(mut row) = self.0.pop() else { return Box::new(Contents { stamp: *stamp, values: Vec::new() }) };
+        row.stamp = *stamp;
+        row
     }
 
     #[inline]
-    pub fn copy(&mut self, values: &[Value]) -> Vec<Value> {
-        let mut copy = self.take();
-        copy.extend_from_slice(values);
-        copy
+    pub fn copy(&mut self, stamp: &Stamp, values: &[Value]) -> Row {
+        let mut row = self.take(stamp);
+        row.values.extend_from_slice(values);
+        row
     }
 
     #[inline]
-    pub fn give(&mut self, mut values: Vec<Value>) {
+    pub fn give(&mut self, mut row: Row) {
         if self.0.len() < Self::MOST {
-            values.clear();
-            self.0.push(values);
+            row.values.clear();
+            self.0.push(row);
         }
     }
 }

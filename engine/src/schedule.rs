@@ -93,6 +93,16 @@ impl Schedule {
         }
     }
 
+    /// No operator has anything to do until the stream's watermark has passed this time, or a row comes.
+    #[inline]
+    pub fn quiet_until(&self, stream: StreamId) -> Time {
+        if self.is_idle() {
+            self.clocks[stream].alarms.peek().map_or(Time::END, |alarm| alarm.0.0)
+        } else {
+            Time::START
+        }
+    }
+
     /// Makes the operator run at this position.
     #[inline]
     pub fn wake(&mut self, id: OperatorId) -> &mut dyn Operator {

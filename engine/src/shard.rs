@@ -6,7 +6,7 @@ use std::ops::Range;
 use epzilla_model::{Alert, Batch, Chunk, Digest, Entry, Failure, Name, Position, Rank, Slot, SlotRange, Time};
 use epzilla_sql::{Definition, Program};
 
-use crate::network::{Flow, Network, Scratch, Source};
+use crate::network::{Flow, Network, Scratch, Sieve, Source};
 use crate::row::Stamp;
 use crate::schedule::Schedule;
 use crate::{Output, ShardSpec};
@@ -141,24 +141,45 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
+    /// Takes only the positions at which something can happen: an event passes the sieve, or an operator's wait ends.
     fn apply(self, flow: &mut Flow, slots: SlotRange, full: usize) {
-        let Self { source, batch, .. } = self;
+        let Self { source, batch, rows, watermarks, .. } = &self;
         let times = source.time_column.map_or(&[][..], |column| batch.columns[column].times());
-        let has_operators = !flow.schedule.operators.is_empty();
-        for ((row, ordinal), &watermark) in self.rows.zip(self.ordinal..).zip(self.watermarks) {
-            step(flow, source, watermark, |flow| {
-                let time = times.get(row).copied().unwrap_or(Time::START);
-                flow.is_late = time < watermark && !times.is_empty();
-                flow.reports = slots.contains(Slot::of_event(ordinal));
-                if flow.reports || has_operators {
-                    let rank = Rank { arrival: flow.position, tie: 0, lineage: Digest([source.identity, ordinal]) };
-                    flow.event(source, batch, row, || Stamp { time, rank, origin: batch.origins[row] });
+        let (sieve, first, has_operators) =
+            (flow.network.sieve(source), flow.position, !flow.schedule.operators.is_empty());
+        let mut quiet_until = flow.schedule.quiet_until(source.clock);
+        for start in (0..rows.len()).step_by(Sieve::ROWS) {
+            let end = rows.len().min(start + Sieve::ROWS);
+            let passes = sieve.passes(batch, rows.start + start..rows.start + end);
+            let mut next = start;
+            while next < end {
+                let wanted = end.min(next + (passes >> (next - start)).trailing_zeros() as usize);
+                let at = watermarks[next..wanted]
+                    .iter()
+                    .position(|watermark| *watermark > quiet_until)
+                    .map_or(wanted, |at| next + at);
+                if at == end {
+                    break;
                 }
-            });
-            if flow.output.len() >= full {
-                return;
+                let (row, ordinal) = (rows.start + at, self.ordinal + at as u64);
+                flow.position = first.plus(at);
+                step(flow, source, watermarks[at], |flow| {
+                    let time = times.get(row).copied().unwrap_or(Time::START);
+                    flow.is_late = time < watermarks[at] && !times.is_empty();
+                    flow.reports = slots.contains(Slot::of_event(ordinal));
+                    if at == wanted && (flow.reports || has_operators) {
+                        let rank = Rank { arrival: flow.position, tie: 0, lineage: Digest([source.identity, ordinal]) };
+                        flow.event(source, batch, row, &Stamp { time, rank, origin: batch.origins[row] });
+                    }
+                });
+                if flow.output.len() >= full {
+                    return;
+                }
+                (next, quiet_until) = (at + 1, flow.schedule.quiet_until(source.clock));
             }
         }
+        flow.position = first.plus(rows.len());
+        flow.schedule.advance(source.clock, watermarks[watermarks.len() - 1]);
     }
 }
 

@@ -15,7 +15,7 @@ pub enum Partial {
     Count(u64),
     /// Integers or microseconds. Only the final sum can overflow, so the order of adding does not matter.
     Whole {
-        sum: i128,
+        sum: Wide,
         count: u64,
     },
     /// `error` collects what rounding took from `sum`.
@@ -39,6 +39,11 @@ pub enum Partial {
     Overflow,
 }
 
+/// An `i128` without its alignment, which would make every summary half as large again.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[repr(Rust, packed(8))]
+pub struct Wide(i128);
+
 impl Partial {
     /// The summary of one value, or `None` for a NULL that the function skips.
     #[inline]
@@ -49,9 +54,9 @@ impl Partial {
             (_, Value::Null) => return None,
             (Count, _) => Self::Count(1),
             (Sum(_) | Avg(_), Value::Double(number)) => Self::Double { sum: *number, error: 0.0, count: 1 },
-            (Sum(_) | Avg(_), Value::BigInt(number)) => Self::Whole { sum: (*number).into(), count: 1 },
+            (Sum(_) | Avg(_), Value::BigInt(number)) => Self::Whole { sum: Wide((*number).into()), count: 1 },
             (Sum(_) | Avg(_), Value::Decimal(number)) => Self::Decimal { sum: *number, count: 1 },
-            (Sum(_) | Avg(_), Value::Interval(length)) => Self::Whole { sum: length.nominal(), count: 1 },
+            (Sum(_) | Avg(_), Value::Interval(length)) => Self::Whole { sum: Wide(length.nominal()), count: 1 },
             (Spread { .. }, Value::Double(number)) => {
                 Self::Moments { mean: *number, squares: if number.is_finite() { 0.0 } else { f64::NAN }, count: 1 }
             }
@@ -60,7 +65,7 @@ impl Partial {
     }
 
     /// Extends the run by the one that follows it.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, function: AggregateFunction, later: &Self) {
         match (&mut *self, later) {
             (Self::Double { sum, error, count }, Self::Double { sum: add, error: more_error, count: more }) => {
@@ -72,7 +77,7 @@ impl Partial {
             }
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Whole { sum, count }, Self::Whole { sum: add, count: more }) => {
-                (*sum, *count) = (sum.saturating_add(*add), *count + more);
+                (*sum, *count) = (Wide(i128::saturating_add(sum.0, add.0)), *count + more);
             }
             (Self::Decimal { sum, count }, Self::Decimal { sum: add, count: more }) => {
                 *self = sum.checked_add(*add).map_or(Self::Overflow, |sum| Self::Decimal { sum, count: *count + more });
@@ -119,7 +124,7 @@ impl Partial {
                 Value::Double(if is_mean { sum / count as f64 } else { sum })
             }
             Self::Count(count) => Value::BigInt(count as i64),
-            Self::Whole { sum, count } => match function {
+            Self::Whole { sum: Wide(sum), count } => match function {
                 Sum(Number::BigInt) => Value::BigInt(sum.try_into().map_err(|_| "a sum is too large for BIGINT")?),
                 Avg(Number::BigInt) => Value::Double(sum as f64 / count as f64),
                 _ => {

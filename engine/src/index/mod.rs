@@ -2,17 +2,17 @@
 //!
 //! It is a tree. A level has a branch for each expression that its conditions test, and a branch leads, for each test
 //! that the row's value passes, to a deeper level. The index may name too many conditions and never too few: the caller
-//! evaluates each one that it names. That includes every condition that would fail on the row, so no error is hidden.
+//! evaluates each one that it names, unless its `Access` is exact. That includes every condition that would fail on the row, so no error is hidden.
 
 mod needles;
 pub mod paths;
-mod ranges;
+pub mod ranges;
 mod tiers;
 
 use epzilla_expr::{Expr, Row};
-use epzilla_model::{Digest, Value};
+use epzilla_model::Value;
 use needles::{Needles, Regexes};
-use paths::{Atom, Test};
+use paths::{Access, Atom, Test};
 use ranges::Ranges;
 use slab::Slab;
 use smallvec::SmallVec;
@@ -38,7 +38,7 @@ struct Level<T> {
 
 struct Branch {
     subject: Expr,
-    digest: Digest,
+    subject_hash: u64,
     equal: HashMap<Value, LevelId>,
     searches: Option<Box<Searches>>,
 }
@@ -68,9 +68,8 @@ impl<T> Default for Index<T> {
 
 impl<T: Copy + Ord> Index<T> {
     /// Call `settle` before the next `find`.
-    pub fn insert(&mut self, condition: &Expr, target: T) {
-        let access = paths::access(condition);
-        for hazard in access.hazards {
+    pub fn insert(&mut self, access: &Access, target: T) {
+        for &hazard in &access.hazards {
             self.hazards.entry(hazard.clone()).or_default().push(target);
         }
         for path in &access.paths {
@@ -80,16 +79,24 @@ impl<T: Copy + Ord> Index<T> {
     }
 
     fn descend_or_grow(&mut self, from: LevelId, atom: &Atom) -> LevelId {
-        let (vacant, digest) = (self.levels.vacant_key() as LevelId, Digest::of(atom.subject));
+        let (vacant, subject_hash) = (self.levels.vacant_key() as LevelId, atom.subject_hash());
         let branches = &mut self.levels[from as usize].branches;
-        let at = branches.iter().position(|branch| branch.digest == digest).unwrap_or_else(|| {
-            // Most levels have one branch, and there can be a level for every trigger.
-            if branches.is_empty() {
-                branches.reserve_exact(1);
-            }
-            branches.push(Branch { subject: atom.subject.clone(), digest, equal: HashMap::default(), searches: None });
-            branches.len() - 1
-        });
+        let at = branches
+            .iter()
+            .position(|branch| branch.subject_hash == subject_hash && branch.subject == *atom.subject)
+            .unwrap_or_else(|| {
+                // Most levels have one branch, and there can be a level for every trigger.
+                if branches.is_empty() {
+                    branches.reserve_exact(1);
+                }
+                branches.push(Branch {
+                    subject: atom.subject.clone(),
+                    subject_hash,
+                    equal: HashMap::default(),
+                    searches: None,
+                });
+                branches.len() - 1
+            });
         if let Some(level) = branches[at].level(&atom.test) {
             return level;
         }
@@ -101,9 +108,8 @@ impl<T: Copy + Ord> Index<T> {
     }
 
     /// Undoes `insert`, and frees whatever served only this condition.
-    pub fn remove(&mut self, condition: &Expr, target: T) {
-        let access = paths::access(condition);
-        for hazard in access.hazards {
+    pub fn remove(&mut self, access: &Access, target: T) {
+        for &hazard in &access.hazards {
             if self.hazards.get_mut(hazard).is_some_and(|targets| {
                 targets.retain(|other| *other != target);
                 targets.is_empty()
@@ -120,8 +126,10 @@ impl<T: Copy + Ord> Index<T> {
         match path.split_first() {
             None => self.levels[id].found.retain(|other| *other != target),
             Some((atom, rest)) => {
-                let (digest, branches) = (Digest::of(atom.subject), &self.levels[id].branches);
-                if let Some(at) = branches.iter().position(|branch| branch.digest == digest)
+                let (subject_hash, branches) = (atom.subject_hash(), &self.levels[id].branches);
+                if let Some(at) = branches
+                    .iter()
+                    .position(|branch| branch.subject_hash == subject_hash && branch.subject == *atom.subject)
                     && let Some(below) = branches[at].level(&atom.test)
                     && self.prune(below, rest, target)
                 {

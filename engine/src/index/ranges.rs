@@ -10,21 +10,16 @@ use super::tiers::Search;
 /// range of keys, with both ends included, holds at least the values that it should.
 #[inline]
 pub fn key(value: &Value) -> Option<u64> {
-    let signed = |number: i64| (number as u64) ^ (1 << 63);
     Some(match value {
-        Value::Double(number) if number.is_nan() => u64::MAX,
-        Value::Double(number) => {
-            let bits = (number + 0.0).to_bits();
-            if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
-        }
-        Value::BigInt(number) => signed(*number),
-        Value::Timestamp(time) => signed(time.0),
-        Value::Date(date) => signed(date.0.into()),
-        Value::Interval(interval) => signed(interval.nominal().clamp(i64::MIN.into(), i64::MAX.into()) as i64),
+        Value::Double(number) => double_key(*number),
+        Value::BigInt(number) => integer_key(*number),
+        Value::Timestamp(time) => integer_key(time.0),
+        Value::Date(date) => integer_key(date.0.into()),
+        Value::Interval(interval) => integer_key(interval.nominal().clamp(i64::MIN.into(), i64::MAX.into()) as i64),
         Value::Decimal(number) => {
             // Whole ten-thousandths: a conversion to a double rounds twice, and could reverse two close values.
             let scaled = number.trunc_with_scale(4).checked_mul(10_000.into()).and_then(|scaled| scaled.to_i64());
-            signed(scaled.unwrap_or(if number.is_sign_negative() { i64::MIN } else { i64::MAX }))
+            integer_key(scaled.unwrap_or(if number.is_sign_negative() { i64::MIN } else { i64::MAX }))
         }
         Value::Varchar(text) => {
             let mut first = [0; 8];
@@ -33,6 +28,22 @@ pub fn key(value: &Value) -> Option<u64> {
         }
         _ => return None,
     })
+}
+
+#[inline]
+pub fn integer_key(number: i64) -> u64 {
+    (number as u64) ^ (1 << 63)
+}
+
+#[inline]
+pub fn double_key(number: f64) -> u64 {
+    let bits = (number + 0.0).to_bits();
+    if number.is_nan() { u64::MAX } else { bits ^ ((bits as i64 >> 63) as u64 | 1 << 63) }
+}
+
+/// Whether no other value of its type has the same key.
+pub fn has_own_key(value: &Value) -> bool {
+    matches!(value, Value::BigInt(_) | Value::Double(_) | Value::Timestamp(_) | Value::Date(_))
 }
 
 pub struct Ranges(Box<[Range]>);

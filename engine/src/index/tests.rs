@@ -55,10 +55,10 @@ fn it_names_every_condition_that_holds_or_fails_through_insertions_and_removals(
     for target in 0..600 {
         let depth = random.usize(..3);
         filed.push((target, condition(&mut random, depth).expr));
-        index.insert(&filed[filed.len() - 1].1, target);
+        index.insert(&paths::access(&filed[filed.len() - 1].1), target);
         if random.usize(..3) == 0 {
             let (target, condition) = filed.swap_remove(random.usize(..filed.len()));
-            index.remove(&condition, target);
+            index.remove(&paths::access(&condition), target);
         }
         if random.bool() {
             continue;
@@ -72,6 +72,9 @@ fn it_names_every_condition_that_holds_or_fails_through_insertions_and_removals(
             found.is_sorted_by(|a, b| a < b) && found.iter().all(|target| filed.iter().any(|known| known.0 == *target))
         );
         for (target, condition) in &filed {
+            if found.contains(target) && paths::access(condition).is_exact {
+                assert!(condition.test(Row::one(&row)).unwrap(), "{condition:?} on {row:?}");
+            }
             assert!(
                 found.contains(target) || matches!(condition.test(Row::one(&row)), Ok(false)),
                 "{condition:?} on {row:?}"
@@ -81,7 +84,7 @@ fn it_names_every_condition_that_holds_or_fails_through_insertions_and_removals(
     }
     assert!(3 * named < 2 * tried, "{named} of {tried}");
 
-    filed.iter().for_each(|(target, condition)| index.remove(condition, *target));
+    filed.iter().for_each(|(target, condition)| index.remove(&paths::access(condition), *target));
     assert_eq!((index.levels.len(), index.levels[0].branches.len(), index.hazards.len()), (1, 0, 0));
 }
 
@@ -104,7 +107,7 @@ fn a_row_costs_what_it_matches() {
             compare(Comparison::Equal, 0, key),
             compare(Comparison::Greater, 1, low),
         ];
-        index.insert(&Expr::and(tests), target);
+        index.insert(&paths::access(&Expr::and(tests)), target);
     }
     index.settle();
     let mut found = Vec::new();

@@ -8,7 +8,7 @@ use epzilla_sql::Definition;
 use epzilla_sql::plan::{Plan, Step};
 use smallvec::SmallVec;
 
-use super::{DefinitionId, Edge, Installed, Names, Network, Node, NodeId, Source, Work};
+use super::{DefinitionId, Edge, Installed, Names, Network, Node, NodeId, Projection, Source, Wiring, Work};
 use crate::operator;
 use crate::schedule::Schedule;
 
@@ -27,7 +27,7 @@ impl Network {
         if schema.is_table() {
             return self.tables.declare(schema);
         }
-        let node = self.add_node(Work::Source, SmallVec::new(), Digest::default(), None);
+        let node = self.add_node(Work::Source(Box::default()), SmallVec::new(), Digest::default(), None);
         self.sources.insert(schema.name.clone(), Source::new(schema, node, schedule.add_stream()));
     }
 
@@ -46,19 +46,18 @@ impl Network {
         schedule: &mut Schedule,
     ) {
         let Definition { signature, is_trigger, keeps_state, plan, .. } = definition;
-        let installed = Installed {
-            signature: signature.clone(),
-            is_trigger: *is_trigger,
-            keeps_state: *keeps_state,
-            reports,
-            nodes: SmallVec::new(),
-        };
+        let installed =
+            Installed { signature: signature.clone(), keeps_state: *keeps_state, reports, nodes: SmallVec::new() };
         let id = self.definitions.insert(installed) as DefinitionId;
         self.by_name.insert(signature.name.clone(), id);
         let mut installation = Installation { network: self, schedule, id, created, slots, cap };
         let last = installation.step(plan);
-        let output =
-            installation.network.add_node(Work::Output(id), SmallVec::from_slice(&[last]), Digest::default(), None);
+        let output = installation.network.add_node(
+            Work::Output((*is_trigger && reports).then(|| signature.clone())),
+            SmallVec::from_slice(&[last]),
+            Digest::default(),
+            None,
+        );
         installation.own(output);
     }
 
@@ -71,9 +70,9 @@ impl Network {
         let installed = self.definitions.remove(id as usize);
         for &node_id in installed.nodes.iter().rev() {
             let node = &mut self.nodes[node_id as usize];
-            node.owners.retain(|owner| *owner != id);
+            node.wiring.owners.retain(|owner| *owner != id);
             node.stateless_owners -= u32::from(!installed.keeps_state);
-            if node.owners.is_empty() {
+            if node.wiring.owners.is_empty() {
                 self.remove_node(node_id, schedule);
             }
         }
@@ -94,22 +93,23 @@ impl Network {
     ) -> NodeId {
         let depth = self.depth_after(&inputs);
         let (readers, owners) = Default::default();
-        let node = Node { work, readers, stateless_owners: 0, owners, inputs: inputs.clone(), identity, depth, names };
+        let wiring = Box::new(Wiring { owners, inputs: inputs.clone(), identity, depth, names });
+        let node = Node { work, readers, stateless_owners: 0, is_indexed_exactly: false, wiring };
         let id = self.nodes.insert(node) as NodeId;
         (0..).zip(inputs).for_each(|(port, input)| self.connect(input, Edge { node: id, port }));
         id
     }
 
     fn depth_after(&self, inputs: &[NodeId]) -> u32 {
-        inputs.iter().map(|&input| self.node(input).depth + 1).max().unwrap_or(0)
+        inputs.iter().map(|&input| self.node(input).wiring.depth + 1).max().unwrap_or(0)
     }
 
     fn remove_node(&mut self, id: NodeId, schedule: &mut Schedule) {
         (0..)
-            .zip(self.node(id).inputs.clone())
+            .zip(self.node(id).wiring.inputs.clone())
             .for_each(|(port, input)| self.disconnect(input, Edge { node: id, port }));
         let node = self.nodes.remove(id as usize);
-        self.by_identity.remove(&node.identity);
+        self.by_identity.remove(&node.wiring.identity);
         match node.work {
             Work::Operator(operator) => schedule.remove(operator),
             Work::Lookup(_, index) => self.tables.close_index(index),
@@ -121,8 +121,8 @@ impl Network {
 impl Installation<'_> {
     fn own(&mut self, id: NodeId) {
         let (node, installed) = (&mut self.network.nodes[id as usize], &mut self.network.definitions[self.id as usize]);
-        if node.owners.last() != Some(&self.id) {
-            node.owners.push(self.id);
+        if node.wiring.owners.last() != Some(&self.id) {
+            node.wiring.owners.push(self.id);
             node.stateless_owners += u32::from(!installed.keeps_state);
             installed.nodes.push(id);
         }
@@ -163,23 +163,25 @@ impl Installation<'_> {
         let source = self.network.sources.get_mut(stream).expect("a plan reads declared streams");
         let place =
             |name| source.columns.iter().position(|column| column == name).expect("a plan reads declared columns");
-        let places: Vec<usize> = scanned.iter().map(place).collect();
+        let places: SmallVec<[usize; 8]> = scanned.iter().map(place).collect();
         let moved = |column: usize| Expr::Column(places[column]);
         let (filter, columns) = match step {
             Step::Select { filter, columns } => {
-                (filter.substitute(&moved), columns.iter().map(|column| column.substitute(&moved)).collect())
+                (filter.substitute(&moved), Projection::new(columns.iter().map(|column| column.substitute(&moved))))
             }
-            _ => (Expr::TRUE, (0..places.len()).map(moved).collect()),
+            _ => (Expr::TRUE, Projection::new((0..places.len()).map(moved))),
         };
         filter.visit_columns(&mut |column| source.test(column));
         places.iter().for_each(|&column| source.carry(column));
         names.into_iter().flat_map(|names| &mut names.inputs).for_each(|(place, _)| *place = places[*place]);
-        Work::Select { filter, columns }
+        Work::Select { filter: Box::new(filter), columns }
     }
 
     fn work(&mut self, step: &Step, inputs: &[NodeId]) -> Work {
         match step {
-            Step::Select { filter, columns } => Work::Select { filter: filter.clone(), columns: columns.clone() },
+            Step::Select { filter, columns } => {
+                Work::Select { filter: Box::new(filter.clone()), columns: Projection::new(columns.iter().cloned()) }
+            }
             Step::Union => Work::Union,
             &Step::Hop { column, slide, size } => Work::Hop { column, slide, size },
             Step::Lookup(lookup) => Work::Lookup(lookup.clone(), self.network.tables.open_index(&lookup.index)),

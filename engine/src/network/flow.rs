@@ -3,15 +3,17 @@
 //! A row goes depth first through the steps without state, and stops at an operator or an output. The order in which
 //! a node's readers get it is arbitrary: operators sort their arrivals, and the shard sorts each position's output.
 
+use std::sync::Arc;
+
 use epzilla_expr::{Expr, Fault, Row as Operands};
-use epzilla_model::{Alert, Batch, Failure, Micros, Position, Reason, Time, Value};
+use epzilla_model::{Alert, Batch, Failure, Micros, Position, Reason, Signature, Time, Value};
 use epzilla_sql::plan::{JoinKind, Lookup};
 
 use super::readers::Readers;
-use super::{Edge, Network, Node, Source, Work};
+use super::{Edge, Network, Node, Projection, Source, Work};
 use crate::Output;
 use crate::operator::{Emitted, Shape};
-use crate::row::{Row, Spares, Stamp};
+use crate::row::{Contents, Row, Spares, Stamp};
 use crate::schedule::Schedule;
 use crate::table::IndexId;
 
@@ -25,6 +27,7 @@ pub struct Scratch {
     event: Vec<Value>,
     /// A stack: each node on the way down holds a stretch with its readers.
     edges: Vec<Edge>,
+    found: Vec<Edge>,
     levels: Vec<u32>,
     emitted: Emitted,
 }
@@ -42,9 +45,9 @@ pub struct Flow<'a> {
 }
 
 impl<'a> Flow<'a> {
-    /// Sends in an event. `stamp` is called only if some reader wants it.
+    /// Sends in an event.
     #[inline]
-    pub fn event(&mut self, source: &Source, batch: &Batch, row: usize, stamp: impl FnOnce() -> Stamp) {
+    pub fn event(&mut self, source: &Source, batch: &Batch, row: usize, stamp: &Stamp) {
         let fill = |event: &mut [Value], columns: &[usize]| {
             columns.iter().for_each(|&column| event[column] = batch.columns[column].get(row));
         };
@@ -54,9 +57,21 @@ impl<'a> Flow<'a> {
         }
         fill(&mut event, &source.tested);
         self.find_readers(self.network.node(source.node), &event);
-        if !self.scratch.edges.is_empty() {
-            fill(&mut event, &source.carried);
-            self.deliver_from(0, &stamp(), &event);
+        let mut is_filled = false;
+        while let Some(edge) = self.scratch.edges.pop() {
+            let reader = self.network.node(edge.node);
+            if let Work::Select { columns: Projection::Plain(columns), .. } = &reader.work
+                && edge.port != FAILED
+            {
+                let mut selected = self.scratch.spares.take(stamp);
+                selected.values.extend(columns.iter().map(|&column| batch.columns[usize::from(column)].get(row)));
+                self.emit(reader, selected);
+            } else {
+                if !std::mem::replace(&mut is_filled, true) {
+                    fill(&mut event, &source.carried);
+                }
+                self.deliver(edge, stamp, &event);
+            }
         }
         self.scratch.event = event;
     }
@@ -82,30 +97,33 @@ impl<'a> Flow<'a> {
     /// Pushes the readers whose filter passes the row or fails on it.
     #[inline(always)]
     fn find_readers(&mut self, node: &Node, values: &[Value]) {
-        let Scratch { edges, levels, .. } = &mut *self.scratch;
-        let start = edges.len();
-        node.readers.find(values, edges, levels);
-        let mut kept = start;
-        for at in start..edges.len() {
-            let (mut edge, reader) = (edges[at], self.network.node(edges[at].node));
-            if self.is_late && reader.stateless_owners == 0 {
-                continue;
-            }
-            if let Work::Select { filter, .. } = &reader.work {
-                match filter.test(Operands::one(values)) {
-                    Ok(true) => {}
-                    Ok(false) => continue,
-                    Err(_) => edge.port = FAILED,
+        let Scratch { edges, found, levels, .. } = &mut *self.scratch;
+        let wants = |mut edge: Edge, is_indexed: bool| {
+            let reader = self.network.node(edge.node);
+            match &reader.work {
+                _ if self.is_late && reader.stateless_owners == 0 => return None,
+                Work::Select { filter, .. } if !(is_indexed && reader.is_indexed_exactly) => {
+                    match filter.test(Operands::one(values)) {
+                        Ok(passes) => return passes.then_some(edge),
+                        Err(_) => edge.port = FAILED,
+                    }
                 }
+                _ => {}
             }
-            edges[kept] = edge;
-            kept += 1;
+            Some(edge)
+        };
+        match &node.readers {
+            Readers::Few(few) => edges.extend(few.iter().filter_map(|edge| wants(*edge, false))),
+            Readers::Many { index, .. } => {
+                index.find(values, found, levels);
+                edges.extend(found.drain(..).filter_map(|edge| wants(edge, true)));
+            }
         }
-        edges.truncate(kept);
     }
 
-    #[inline]
-    fn deliver_from(&mut self, start: usize, stamp: &Stamp, values: &[Value]) {
+    fn pass_on(&mut self, node: &Node, stamp: &Stamp, values: &[Value]) {
+        let start = self.scratch.edges.len();
+        self.find_readers(node, values);
         while self.scratch.edges.len() > start
             && let Some(edge) = self.scratch.edges.pop()
         {
@@ -113,24 +131,42 @@ impl<'a> Flow<'a> {
         }
     }
 
-    fn pass_on(&mut self, node: &Node, stamp: &Stamp, values: &[Value]) {
-        let start = self.scratch.edges.len();
-        self.find_readers(node, values);
-        self.deliver_from(start, stamp, values);
-    }
-
-    /// As `pass_on`, but an operator that is the only reader gets the row without a copy.
+    /// As `pass_on`, but an operator or alert that is the only reader gets the values without a copy.
     #[inline]
-    fn emit(&mut self, node: &Node, row: Row) {
+    fn emit(&mut self, node: &Node, mut row: Row) {
         if let Readers::Few(edges) = &node.readers
             && let [edge] = edges[..]
-            && let Work::Operator(operator) = self.network.node(edge.node).work
             && !self.is_late
         {
-            return self.schedule.wake(operator).arrive(edge.port as usize, row, &mut self.scratch.spares);
+            let reader = self.network.node(edge.node);
+            match &reader.work {
+                Work::Operator(operator) => {
+                    return self.schedule.wake(*operator).arrive(edge.port as usize, row, &mut self.scratch.spares);
+                }
+                Work::Output(Some(trigger)) if reader.readers.is_empty() => {
+                    let Contents { stamp, values } = &mut *row;
+                    self.alert(trigger, stamp, || values.drain(..).collect());
+                    return self.scratch.spares.give(row);
+                }
+                _ => {}
+            }
         }
         self.pass_on(node, &row.stamp, &row.values);
-        self.scratch.spares.give(row.values);
+        self.scratch.spares.give(row);
+    }
+
+    #[inline]
+    fn alert(&mut self, trigger: &Arc<Signature>, stamp: &Stamp, row: impl FnOnce() -> Box<[Value]>) {
+        if self.reports {
+            let time = (stamp.time != Time::START).then_some(stamp.time);
+            self.output.alerts.push(Alert {
+                position: self.position,
+                time,
+                trigger: trigger.clone(),
+                rank: stamp.rank,
+                row: row(),
+            });
+        }
     }
 
     fn deliver(&mut self, edge: Edge, stamp: &Stamp, values: &[Value]) {
@@ -142,32 +178,34 @@ impl<'a> Flow<'a> {
                 }
             }
             Work::Select { columns, .. } => {
-                let mut selected = self.scratch.spares.take();
-                match append(&mut selected, columns, values) {
-                    Ok(()) => self.emit(node, Row { stamp: *stamp, values: selected }),
+                let mut selected = self.scratch.spares.take(stamp);
+                let outcome = match columns {
+                    Projection::Plain(columns) => {
+                        selected.values.extend(columns.iter().map(|&column| values[usize::from(column)].clone()));
+                        Ok(())
+                    }
+                    Projection::Computed(columns) => append(&mut selected.values, columns, values),
+                };
+                match outcome {
+                    Ok(()) => self.emit(node, selected),
                     Err(fault) => self.fail(node, stamp, values, &fault),
                 }
             }
             Work::Union => {
                 let branch = u64::from(edge.port);
-                self.pass_on(node, &stamp.branch(branch, node.inputs.len() as u64, branch), values);
+                self.pass_on(node, &stamp.branch(branch, node.wiring.inputs.len() as u64, branch), values);
             }
             &Work::Hop { column, slide, size } => self.hop(node, stamp, values, column, slide, size),
             Work::Lookup(lookup, index) => self.look_up(node, stamp, values, lookup, *index),
             Work::Operator(operator) => {
-                let row = Row { stamp: *stamp, values: self.scratch.spares.copy(values) };
+                let row = self.scratch.spares.copy(stamp, values);
                 self.schedule.wake(*operator).arrive(edge.port as usize, row, &mut self.scratch.spares);
             }
-            Work::Output(definition) => {
-                let definition = &self.network.definitions[*definition as usize];
-                if definition.is_trigger && definition.reports && self.reports {
-                    let (position, trigger) = (self.position, definition.signature.clone());
-                    let time = (stamp.time != Time::START).then_some(stamp.time);
-                    self.output.alerts.push(Alert { position, time, trigger, rank: stamp.rank, row: values.into() });
-                }
+            Work::Output(trigger) => {
+                trigger.iter().for_each(|trigger| self.alert(trigger, stamp, || values.into()));
                 self.pass_on(node, stamp, values);
             }
-            Work::Source => unreachable!("a source reads no node"),
+            Work::Source(_) => unreachable!("a source reads no node"),
         }
     }
 
@@ -178,9 +216,9 @@ impl<'a> Flow<'a> {
             if start.plus(size) <= time {
                 break;
             }
-            let mut values = self.scratch.spares.copy(values);
-            values.extend([start, start.plus(size)].map(Value::Timestamp));
-            self.emit(node, Row { stamp: stamp.branch(number, most as u64, start.0 as u64), values });
+            let mut row = self.scratch.spares.copy(&stamp.branch(number, most as u64, start.0 as u64), values);
+            row.values.extend([start, start.plus(size)].map(Value::Timestamp));
+            self.emit(node, row);
             start = start.plus(-slide);
         }
     }
@@ -193,7 +231,7 @@ impl<'a> Flow<'a> {
                 continue;
             }
             has_matched = true;
-            let mut row = Row { stamp: *stamp, values: self.scratch.spares.copy(values) };
+            let mut row = self.scratch.spares.copy(stamp, values);
             if lookup.kind == JoinKind::Exists {
                 row.values.push(Value::Boolean(true));
             } else {
@@ -209,12 +247,12 @@ impl<'a> Flow<'a> {
             }
         }
         if !has_matched && lookup.kind != JoinKind::Inner {
-            let mut values = self.scratch.spares.copy(values);
+            let mut row = self.scratch.spares.copy(stamp, values);
             match lookup.kind {
-                JoinKind::Exists => values.push(Value::Boolean(false)),
-                _ => values.resize(values.len() + lookup.columns.len(), Value::Null),
+                JoinKind::Exists => row.values.push(Value::Boolean(false)),
+                _ => row.values.resize(values.len() + lookup.columns.len(), Value::Null),
             }
-            self.emit(node, Row { stamp: *stamp, values });
+            self.emit(node, row);
         }
     }
 
@@ -225,13 +263,13 @@ impl<'a> Flow<'a> {
     /// Reports the row once for each definition that shares the node, as if each had a node of its own.
     #[cold]
     fn reject(&mut self, node: &Node, stamp: &Stamp, values: &[Value], shape: Shape, reason: Reason, message: &str) {
-        let names = node.names.iter().flat_map(|names| match shape {
+        let names = node.wiring.names.iter().flat_map(|names| match shape {
             Shape::Inputs => &names.inputs,
             Shape::SecondInput => &names.second_input,
             Shape::Output => &names.output,
         });
         let row: Vec<_> = names.filter_map(|(place, name)| Some((name.clone(), values.get(*place)?.clone()))).collect();
-        for owner in node.owners.iter().map(|&owner| &self.network.definitions[owner as usize]) {
+        for owner in node.wiring.owners.iter().map(|&owner| &self.network.definitions[owner as usize]) {
             if self.reports && owner.reports && !(self.is_late && owner.keeps_state) {
                 let (position, definition, Stamp { rank, origin, .. }) =
                     (self.position, owner.signature.clone(), *stamp);
@@ -252,11 +290,7 @@ impl<'a> Flow<'a> {
 #[inline]
 fn append(row: &mut Vec<Value>, columns: &[Expr], input: &[Value]) -> Result<(), Fault> {
     for column in columns {
-        row.push(if let Expr::Column(column) = column {
-            input[*column].clone()
-        } else {
-            column.eval(Operands::one(input))?
-        });
+        row.push(column.eval(Operands::one(input))?);
     }
     Ok(())
 }

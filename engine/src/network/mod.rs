@@ -3,6 +3,7 @@
 mod build;
 mod flow;
 mod readers;
+mod sieve;
 mod source;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use epzilla_model::{Digest, Micros, Name, Signature};
 use epzilla_sql::plan::Lookup;
 pub use flow::{Flow, Scratch};
 use readers::Readers;
+pub use sieve::Sieve;
 use slab::Slab;
 use smallvec::SmallVec;
 pub use source::Source;
@@ -40,6 +42,13 @@ struct Node {
     readers: Readers,
     /// How many of its owners keep no state. If none, a late event has no business here.
     stateless_owners: u32,
+    /// Whether its filter holds for every row for which an index names it.
+    is_indexed_exactly: bool,
+    wiring: Box<Wiring>,
+}
+
+/// What no passing row reads. It is kept apart so that the nodes of many triggers fit the processor's cache.
+struct Wiring {
     /// The definitions whose plans hold this step. Each of them reports its failures.
     owners: SmallVec<[DefinitionId; 2]>,
     inputs: SmallVec<[NodeId; 2]>,
@@ -51,13 +60,33 @@ struct Node {
 }
 
 enum Work {
-    Source,
-    Select { filter: Expr, columns: Box<[Expr]> },
+    Source(Box<Sieve>),
+    Select {
+        filter: Box<Expr>,
+        columns: Projection,
+    },
     Union,
-    Hop { column: usize, slide: Micros, size: Micros },
+    Hop {
+        column: usize,
+        slide: Micros,
+        size: Micros,
+    },
     Lookup(Box<Lookup>, IndexId),
     Operator(OperatorId),
-    Output(DefinitionId),
+    /// A definition's rows, with the trigger if they are alerts that this shard reports.
+    Output(Option<Arc<Signature>>),
+}
+
+enum Projection {
+    Plain(SmallVec<[u16; 8]>),
+    Computed(Box<[Expr]>),
+}
+
+impl Projection {
+    fn new(columns: impl Iterator<Item = Expr> + Clone) -> Self {
+        let plain = |column| if let Expr::Column(column) = column { u16::try_from(column).ok() } else { None };
+        columns.clone().map(plain).collect::<Option<_>>().map_or_else(|| Self::Computed(columns.collect()), Self::Plain)
+    }
 }
 
 /// How a reject shows a row: the columns of each shape, with their places in the row.
@@ -77,7 +106,6 @@ struct Edge {
 
 struct Installed {
     signature: Arc<Signature>,
-    is_trigger: bool,
     keeps_state: bool,
     /// False for a copy of a stateless view whose own set runs in another shard.
     reports: bool,
@@ -90,9 +118,14 @@ impl Network {
         &self.nodes[id as usize]
     }
 
+    pub fn sieve(&self, source: &Source) -> &Sieve {
+        let Work::Source(sieve) = &self.node(source.node).work else { unreachable!("a source has a node of its own") };
+        sieve
+    }
+
     /// What names an operator's stored state.
     pub fn identity(&self, id: NodeId) -> Digest {
-        self.node(id).identity
+        self.node(id).wiring.identity
     }
 
     pub fn operator(&self, identity: Digest) -> Option<OperatorId> {

@@ -1,10 +1,9 @@
 //! The nodes that read a node's rows. A few are simply tried in turn; many are found through a predicate index.
 
-use epzilla_model::Value;
 use smallvec::SmallVec;
 
-use super::{Edge, Network, NodeId};
-use crate::index::Index;
+use super::{Edge, Network, NodeId, Work};
+use crate::index::{Index, paths};
 
 /// Up to this many conditions are evaluated sooner than an index is searched.
 const FEW: usize = 4;
@@ -21,39 +20,39 @@ impl Default for Readers {
 }
 
 impl Readers {
+    #[inline]
     pub fn is_empty(&self) -> bool {
         matches!(self, Self::Many { count: 0, .. }) || matches!(self, Self::Few(edges) if edges.is_empty())
-    }
-
-    /// Appends the readers that may want the row.
-    #[inline]
-    pub fn find(&self, row: &[Value], edges: &mut Vec<Edge>, scratch: &mut Vec<u32>) {
-        match self {
-            Self::Few(few) => edges.extend(few.iter().copied()),
-            Self::Many { index, .. } => index.find(row, edges, scratch),
-        }
     }
 }
 
 impl Network {
-    pub(super) fn connect(&mut self, from: NodeId, edge: Edge) {
-        let mut readers = std::mem::take(&mut self.nodes[from as usize].readers);
-        match &mut readers {
-            Readers::Few(edges) if edges.len() < FEW => edges.push(edge),
-            Readers::Few(edges) => {
-                let mut index = Box::<Index<Edge>>::default();
-                edges.iter().chain([&edge]).for_each(|edge| index.insert(self.node(edge.node).filter(), *edge));
-                readers = Readers::Many { index, count: FEW + 1 };
-            }
+    pub(super) fn connect(&mut self, from_id: NodeId, edge: Edge) {
+        if let Readers::Few(edges) = &self.node(from_id).readers
+            && edges.len() == FEW
+        {
+            let mut index = Box::<Index<Edge>>::default();
+            edges.iter().for_each(|edge| index.insert(&paths::access(self.node(edge.node).filter()), *edge));
+            self.nodes[from_id as usize].readers = Readers::Many { index, count: FEW };
+        }
+        let Some((from, reader)) = self.nodes.get2_mut(from_id as usize, edge.node as usize) else { return };
+        let access = paths::access(reader.filter());
+        if let Work::Source(sieve) = &mut from.work {
+            sieve.admit(&access);
+        }
+        match &mut from.readers {
+            Readers::Few(edges) => edges.push(edge),
             Readers::Many { index, count } => {
-                index.insert(self.node(edge.node).filter(), edge);
+                index.insert(&access, edge);
                 *count += 1;
+                if self.unsettled.last() != Some(&from_id) {
+                    self.unsettled.push(from_id);
+                }
             }
         }
-        if matches!(readers, Readers::Many { .. }) && self.unsettled.last() != Some(&from) {
-            self.unsettled.push(from);
-        }
-        self.nodes[from as usize].readers = readers;
+        let is_exact = access.is_exact;
+        drop(access);
+        reader.is_indexed_exactly = is_exact;
     }
 
     pub(super) fn disconnect(&mut self, from: NodeId, edge: Edge) {
@@ -61,7 +60,7 @@ impl Network {
         match &mut from.readers {
             Readers::Few(edges) => edges.retain(|other| *other != edge),
             Readers::Many { index, count } => {
-                index.remove(reader.filter(), edge);
+                index.remove(&paths::access(reader.filter()), edge);
                 *count -= 1;
             }
         }

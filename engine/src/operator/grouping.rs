@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use epzilla_model::{Digest, Rank, Time, Value};
+use epzilla_model::{Digest, Time, Value};
 use epzilla_sql::plan::{Closing, Grouping};
 use serde::{Deserialize, Serialize};
 
@@ -121,15 +121,14 @@ fn add(grouping: &Grouping, group: &mut Group, row: &Row) -> usize {
 }
 
 fn emit(grouping: &Grouping, key: &[Value], group: &Group, time: Time, edges: &[Value], turn: &mut Turn) {
-    let mut values = turn.spares.copy(key);
-    values.extend(group.values.iter().chain(edges).cloned());
-    let rank = Rank { lineage: Digest::of(&values), ..group.latest.rank };
-    let stamp = Stamp { time, rank, ..group.latest };
+    let mut row = turn.spares.copy(&Stamp { time, ..group.latest }, key);
+    row.values.extend(group.values.iter().chain(edges).cloned());
+    row.stamp.rank.lineage = Digest::of(&row.values);
     for (aggregate, accumulator) in grouping.aggregates.iter().zip(&group.accumulators) {
         match accumulator.result(aggregate) {
-            Ok(value) => values.push(value),
-            Err(fault) => return turn.fail(stamp, values, Shape::Output, fault),
+            Ok(value) => row.values.push(value),
+            Err(fault) => return turn.fail(row, Shape::Output, fault),
         }
     }
-    turn.emit(Row { stamp, values });
+    turn.emit(row);
 }

@@ -35,6 +35,10 @@ impl Logic for Join {
         port == 1 || self.kind == JoinKind::Inner
     }
 
+    fn is_second_port_passive(&self) -> bool {
+        self.earliest >= 0
+    }
+
     fn start(&self) -> Sides {
         Sides::default()
     }
@@ -107,7 +111,7 @@ fn meet(join: &Join, open: &mut Open, right: &Row, turn: &mut Turn) -> bool {
     match join.condition.test(epzilla_expr::Row::pair(&left.values, &right.values)) {
         Ok(false) => return true,
         Ok(true) => {
-            let mut row = Row { stamp: left.stamp, values: turn.spares.copy(&left.values) };
+            let mut row = turn.spares.copy(&left.stamp, &left.values);
             if join.kind == JoinKind::Exists {
                 row.stamp.time = row.stamp.time.max(right.stamp.time);
                 row.values.push(Value::Boolean(true));
@@ -119,7 +123,8 @@ fn meet(join: &Join, open: &mut Open, right: &Row, turn: &mut Turn) -> bool {
         }
         // Nobody knows whether the pair matches, so the left row must not be reported as having no match.
         Err(fault) => {
-            turn.fail(left.stamp.joined(&right.stamp), [&left.values[..], &right.values].concat(), Shape::Inputs, fault)
+            let pair = turn.spares.copy(&left.stamp.joined(&right.stamp), &[&left.values[..], &right.values].concat());
+            turn.fail(pair, Shape::Inputs, fault);
         }
     }
     open.has_matched = true;
@@ -136,7 +141,7 @@ fn close(join: &Join, Open { mut row, has_matched, .. }: Open, turn: &mut Turn) 
     if join.kind == JoinKind::Exists {
         row.values.push(Value::Boolean(false));
     } else {
-        row.values.resize(row.values.len() + join.right_width, Value::Null);
+        row.values.extend(std::iter::repeat_n(Value::Null, join.right_width));
     }
     turn.emit(row);
 }

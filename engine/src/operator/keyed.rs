@@ -129,6 +129,9 @@ impl<L: Logic> Keyed<L> {
             self.keys.get(id).last_seen = turn.now;
             return self.take_turn(id, turn, |logic, state, _, rows, turn| logic.rows(state, rows, turn));
         }
+        if port == 1 && self.logic.is_second_port_passive() {
+            return self.rows[1].drain(..).for_each(|row| turn.discard(row));
+        }
         // Many rows leave no state, so a key enters the table only once it has some.
         let key: Key = columns.iter().map(|&column| values[column].clone()).collect();
         let mut state = self.logic.start();
@@ -201,7 +204,7 @@ impl<L: Logic> Operator for Keyed<L> {
         let mut key = key.iter().map(|&column| &row.values[column]);
         let hash = KeyHash::of(key.clone());
         if !self.slots.contains(hash.slot()) || self.logic.ignores_null_keys(port) && key.any(Value::is_null) {
-            return spares.give(row.values);
+            return spares.give(row);
         }
         let time = order.map_or(row.stamp.time, |column| row.time_in(column));
         self.arrivals.push(Waiting { time, port, hash, row });

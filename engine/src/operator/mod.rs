@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::StateSize;
-use crate::row::{Row, Spares, Stamp};
+use crate::row::{Row, Spares};
 
 pub trait Operator: Send {
     /// Takes a row. Nothing happens to it before the next `run`.
@@ -54,6 +54,11 @@ trait Logic: Send {
 
     /// Whether a row with a NULL in its key can be dropped unseen, because it can match nothing.
     fn ignores_null_keys(&self, _port: usize) -> bool {
+        false
+    }
+
+    /// Whether a row of the second port can only affect a key that has state already.
+    fn is_second_port_passive(&self) -> bool {
         false
     }
 
@@ -127,11 +132,10 @@ impl Turn<'_> {
 
     #[inline]
     fn discard(&mut self, row: Row) {
-        self.spares.give(row.values);
+        self.spares.give(row);
     }
 
-    fn fail(&mut self, stamp: Stamp, values: Vec<Value>, shape: Shape, error: impl ToString) {
-        let row = Row { stamp, values };
+    fn fail(&mut self, row: Row, shape: Shape, error: impl ToString) {
         self.emitted.rejects.push(Rejected { row, shape, reason: Reason::Error, message: error.to_string() });
     }
 

@@ -126,7 +126,7 @@ impl Logic for Sliding {
         }
         for (peer, row) in rows.drain(..).enumerate() {
             match faults.iter().find(|fault| fault.0 == peer) {
-                Some((_, fault)) => turn.fail(row.stamp, row.values, Shape::Output, fault),
+                Some((_, fault)) => turn.fail(row, Shape::Output, fault),
                 None => turn.emit(row),
             }
         }
