@@ -111,11 +111,11 @@ impl Timing {
     pub fn delay_to(&mut self, others: &[(Point, Micros)]) {
         let others: Vec<_> = others.iter().map(|&(point, offset)| (self.place(point), offset)).collect();
         let before = self.most.clone();
-        for x in 1..self.points.len() {
+        for (x, from_x) in before.iter().enumerate().skip(1) {
             let after_x = others.iter().map(|&(other, offset)| sum(before[other][x], offset)).min();
-            let before_x = others.iter().map(|&(other, offset)| sum(before[x][other], -offset)).max();
+            let before_x = others.iter().map(|&(other, offset)| sum(from_x[other], -offset)).max();
             self.most[0][x] = before[0][x].max(after_x.unwrap_or(UNBOUNDED));
-            self.most[x][0] = before[x][0].min(before_x.unwrap_or(UNBOUNDED));
+            self.most[x][0] = from_x[0].min(before_x.unwrap_or(UNBOUNDED));
         }
     }
 
