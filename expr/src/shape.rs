@@ -20,7 +20,8 @@ impl Expr {
 
     /// A flat conjunction without `TRUE`s.
     pub fn and(terms: Vec<Self>) -> Self {
-        let mut flat: Vec<Self> = terms.into_iter().flat_map(Self::into_conjuncts).collect();
+        let is_flat = terms.iter().all(|term| !matches!(term, Self::And(_)) && !term.conjuncts().is_empty());
+        let mut flat = if is_flat { terms } else { terms.into_iter().flat_map(Self::into_conjuncts).collect() };
         if flat.len() > 1 { Self::And(flat) } else { flat.pop().unwrap_or(Self::TRUE) }
     }
 

@@ -181,6 +181,18 @@ impl Column {
         }
     }
 
+    /// As `values.push(self.get(row))`. Writing each kind of value straight to its place is much faster than moving it.
+    #[inline(always)]
+    pub fn append_to(&self, row: usize, values: &mut Vec<Value>) {
+        match &self.data {
+            _ if row < self.nulls.len() => values.push(self.get(row)),
+            Data::BigInt(own) => values.extend([own[row]].into_iter().map(Value::BigInt)),
+            Data::Double(own) => values.extend([own[row]].into_iter().map(Value::Double)),
+            Data::Timestamp(own) => values.extend([own[row]].into_iter().map(Value::Timestamp)),
+            _ => values.push(self.get(row)),
+        }
+    }
+
     /// The values of a stream's time column. Empty for a column of another type.
     #[inline]
     pub fn times(&self) -> &[Time] {

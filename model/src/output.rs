@@ -36,7 +36,8 @@ pub struct Alert {
     pub time: Option<Time>,
     pub trigger: Arc<Signature>,
     pub rank: Rank,
-    pub row: Box<[Value]>,
+    /// Triggers that select the same columns of one event share it.
+    pub row: Arc<[Value]>,
 }
 
 impl Alert {

@@ -31,8 +31,11 @@ pub enum Value {
 }
 
 impl Value {
+    #[inline]
     pub fn text(text: &str) -> Self {
-        Self::Varchar(Text::new(text))
+        // `Text::new` first tries other forms, and is not inlined.
+        const LONGEST_INLINE: usize = 23;
+        Self::Varchar(if text.len() <= LONGEST_INLINE { Text::new_inline(text) } else { Text::new(text) })
     }
 
     #[inline]

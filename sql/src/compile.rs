@@ -18,7 +18,19 @@ pub const MAX_FAN_OUT: u64 = 1_000_000;
 
 /// The error holds every mistake, and the warnings, in the order of the sources.
 pub fn compile(sources: &[Source]) -> Result<Program, Vec<Diagnostic>> {
-    compile_with_query(sources, &[])
+    // Planning each definition as it is read lets one syntax tree's memory serve the next, which is much faster.
+    let (mut compiler, mut mistakes) = (Compiler::default(), Vec::new());
+    for (file, source) in sources.iter().enumerate() {
+        syntax::parse(file, &source.text, &mut mistakes, |statement| compiler.read_ahead(statement));
+    }
+    if compiler.names.has_dropped {
+        // Something may have been planned against a definition that did not last.
+        return compile_with_query(sources, &[]);
+    }
+    compiler.diagnostics.extend(mistakes);
+    compiler.names.hints = 0;
+    (0..compiler.names.entries.len()).for_each(|place| compiler.plan(place, None));
+    compiler.finish()
 }
 
 /// As `compile`, with `ad_hoc` after `sources`. If some of those are bare queries, they become the only triggers.
@@ -27,7 +39,9 @@ pub fn compile_with_query(sources: &[Source], ad_hoc: &[Source]) -> Result<Progr
     let mut queries = Vec::new();
     for (file, source) in sources.iter().chain(ad_hoc).enumerate() {
         let (statements, query) = if file < sources.len() {
-            (syntax::parse(file, &source.text, &mut compiler.diagnostics), None)
+            let mut statements = Vec::new();
+            syntax::parse(file, &source.text, &mut compiler.diagnostics, |statement| statements.push(statement));
+            (statements, None)
         } else {
             syntax::parse_ad_hoc(file, &source.text, &mut compiler.diagnostics)
         };
@@ -77,6 +91,24 @@ struct Extent {
 }
 
 impl Compiler {
+    /// Takes a statement, and plans it at once if it is right and reads only what has been planned.
+    fn read_ahead(&mut self, statement: Statement) {
+        let place = self.names.entries.len();
+        self.names.apply(statement, &mut self.diagnostics);
+        let Some(definition) = (place < self.names.entries.len()).then(|| self.take(place)).flatten() else { return };
+        let (planned, diagnostics) = planner::plan(&definition, &mut self.names);
+        let reads = std::mem::take(&mut self.names.reads);
+        self.names.missing.clear();
+        self.names.entries[place] = match planned {
+            Some(planned) if !self.names.has_dropped => {
+                self.diagnostics.extend(diagnostics);
+                self.add(planned, reads, definition.kind == Kind::Trigger, definition.name.span)
+                    .unwrap_or(Entry::Broken)
+            }
+            _ => Entry::Waiting(definition),
+        };
+    }
+
     /// Plans an entry after those that it reads. An attempt that meets unplanned ones is made again after them.
     fn plan(&mut self, place: usize, first_query: Option<usize>) {
         let mut stack: SmallVec<[(usize, Option<Box<CreateDerived>>); 4]> = smallvec![(place, None)];

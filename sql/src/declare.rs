@@ -201,7 +201,7 @@ mod tests {
 
     fn declare(text: &str) -> (Option<Schema>, Vec<Diagnostic>) {
         let mut diagnostics = Vec::new();
-        let [Statement::Input(input)] = &syntax::parse(0, text, &mut diagnostics)[..] else {
+        let [Statement::Input(input)] = &syntax::parse_all(text, &mut diagnostics)[..] else {
             panic!("{diagnostics:?}")
         };
         (schema(input, &mut diagnostics), diagnostics)

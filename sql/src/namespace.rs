@@ -32,7 +32,9 @@ pub struct Namespace {
     pub reads: Vec<usize>,
     pub missing: Vec<usize>,
     /// How many unknown names have been given a hint.
-    hints: usize,
+    pub hints: usize,
+    /// Whether any definition has been dropped or replaced.
+    pub has_dropped: bool,
 }
 
 /// A hint compares a name with all others, so a program that is wrong throughout gets only this many.
@@ -55,7 +57,7 @@ impl Namespace {
         };
         match (self.live(&name.name), existing) {
             (Some(_), Existing::Keep) => return,
-            (Some((place, _)), Existing::Replace) => self.entries[place] = Entry::Dropped(name.span),
+            (Some((place, _)), Existing::Replace) => self.discard(place, name.span),
             (Some((_, other)), Existing::Unmentioned) => {
                 let other = other.map_or("definition".into(), |kind| kind.to_string());
                 let error = Diagnostic::error(name.span, format!("there is already a {other} called `{name}`"));
@@ -66,6 +68,10 @@ impl Namespace {
         }
         self.places.insert(name.name, (self.entries.len(), kind));
         self.entries.push(entry);
+    }
+
+    fn discard(&mut self, place: usize, span: Span) {
+        (self.entries[place], self.has_dropped) = (Entry::Dropped(span), true);
     }
 
     fn live(&self, name: &Name) -> Option<(usize, Option<Kind>)> {
@@ -83,7 +89,7 @@ impl Namespace {
                 Some(Diagnostic::error(name.span, format!("`{name}` is a {other}, not a {kind}")).help(help))
             }
             Some((place, _)) => {
-                self.entries[place] = Entry::Dropped(name.span);
+                self.discard(place, name.span);
                 None
             }
             None if if_exists => None,
@@ -97,7 +103,7 @@ impl Namespace {
     fn unknown(&mut self, name: &Ident) -> Diagnostic {
         self.hints += 1;
         let error = Diagnostic::error(name.span, format!("there is no stream, table or view `{name}`"));
-        if self.hints > MOST_HINTS || self.places.is_empty() {
+        if self.hints > MOST_HINTS || self.places.values().all(|(_, kind)| *kind == Some(Kind::Trigger)) {
             return error.help("declare it with CREATE STREAM, CREATE TABLE or CREATE VIEW");
         }
         let mut known: Vec<_> =

@@ -3,7 +3,8 @@
 //! A mistake does not keep its siblings from being bound, so one pass reports all, and none causes another.
 
 use epzilla_expr::{BinaryOp as Op, Comparison, Row, TypeError, Typed, build};
-use epzilla_model::Value;
+use epzilla_model::read::{self, TimeReader};
+use epzilla_model::{Type, Value};
 
 use crate::diagnostic::{Diagnostic, Span};
 use crate::syntax::ast::{BinaryOp, Call, Expr, ExprKind, Test};
@@ -139,11 +140,23 @@ fn assemble(kind: &ExprKind, parts: Vec<Typed>) -> Option<Built> {
             build::case(operand, arms, parts.next())
         }
         ExprKind::Cast { ty, lenient, .. } => build::cast(parts.next()?, ty.clone(), *lenient),
+        ExprKind::Call(call) if is_local_time_in_zone(call) => {
+            let zone = parts.next()?;
+            build::from_time_zone(parts.next()?, zone)
+        }
         ExprKind::Call(call) => build::call(call.name.name.as_str(), parts.collect()),
         ExprKind::Column { .. } | ExprKind::InQuery { .. } | ExprKind::Exists(_) | ExprKind::Subquery(_) => {
             return None;
         }
     })
+}
+
+/// `TIMESTAMP '2026-07-01 12:00' AT TIME ZONE ...`: as in PostgreSQL, a literal without an offset is a local time.
+fn is_local_time_in_zone(call: &Call) -> bool {
+    let [_, Expr { kind: ExprKind::Cast { expr, ty: Type::Timestamp, .. }, .. }] = &call.args[..] else { return false };
+    let ExprKind::String(text) = &expr.kind else { return false };
+    let read = |zone| TimeReader { format: None, zone }.time(text);
+    call.name.name.is("timezone") && read(None) != read(read::zone("+01:00").ok())
 }
 
 fn binary(op: BinaryOp, left: Typed, right: Typed) -> Built {
@@ -202,7 +215,7 @@ mod tests {
             "'12'::INT = 12 AND TRY_CAST('x' AS DOUBLE PRECISION) IS NULL",
             "position('c' IN 'abc') = 3 AND substring('abcd' FROM 2 FOR 2) = 'bc' AND substring('abc' FOR 1) = 'a'",
             "trim(LEADING 'x' FROM 'xax') = 'ax' AND trim(' a ') = 'a'",
-            "extract(HOUR FROM TIMESTAMP '2026-01-01 10:00:00' AT TIME ZONE 'Europe/Berlin') = 11",
+            "extract(HOUR FROM TIMESTAMP '2026-01-01 10:00:00Z' AT TIME ZONE 'Europe/Berlin') = 11",
             "DATE '2026-01-01' + INTERVAL '36' HOURS = TIMESTAMP WITH TIME ZONE '2026-01-02 12:00:00'",
         ];
         for truth in truths {

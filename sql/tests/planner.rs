@@ -139,7 +139,7 @@ fn branches_of_a_union_must_agree() {
 fn groups_must_end() {
     assert_each_refused(
         "SELECT count(*) FROM s GROUP BY §k
-            these groups never end, so each new event would change their result
+            no key of GROUP BY is a time column, so nothing says when a group is complete
         SELECT §n FROM TUMBLE(s, ts, 1m) GROUP BY window_end
             `n` has many values in a group
         SELECT k FROM TUMBLE(s, ts, 1m) GROUP BY window_end, §2
@@ -340,7 +340,7 @@ fn state_and_alerts_join_definitions_into_sets() {
     let sets: Vec<Vec<_>> = program.sets.iter().map(|set| set.members.iter().map(member).collect()).collect();
     let expected: [&[_]; 3] = [
         &[("plain", 1, false)],
-        &[("counts", 2, true), ("top", 3, true), ("twin", 2, true)],
+        &[("counts", 2, true), ("twin", 2, true), ("top", 3, true)],
         &[("apart", 2, false), ("echo", 3, false)],
     ];
     assert_eq!(sets, expected);

@@ -4,5 +4,6 @@ mod arguments;
 mod examples;
 mod order;
 mod pipes;
+mod queries;
 mod reports;
 mod sandbox;

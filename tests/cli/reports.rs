@@ -43,7 +43,9 @@ fn a_column_that_is_always_null_and_a_missing_input_get_warnings() {
     sandbox.run("run r.sql --input e=e.json").expect(0, &["column n of e is NULL in every event", "FROM 'data.n'"]);
     sandbox.write("more.json", r#"{"ts":"2026-01-02","k":"a","n":1}"#);
     assert!(!sandbox.run("run r.sql --input e=e.json --input e=more.json").stderr.contains("warning"));
-    sandbox.run("run r.sql").expect(0, &["stream e is read but has no input"]);
+    sandbox.run("run r.sql").expect(2, &["nothing to read; add --input e=FILE"]);
+    sandbox.write("f.sql", "CREATE STREAM f (k VARCHAR); CREATE TRIGGER other AS SELECT k FROM f");
+    sandbox.run("run r.sql f.sql --input e=more.json").expect(0, &["stream f is read but has no input"]);
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn save_now() -> Vec<Piece> {
 }
 
 fn lines(alerts: &[Alert]) -> String {
-    let line = |it: &Alert| format!("{} {} {} ({})\n", it.id(), list(it.time), it.trigger.name, list(&it.row));
+    let line = |it: &Alert| format!("{} {} {} ({})\n", it.id(), list(it.time), it.trigger.name, list(it.row.iter()));
     alerts.iter().map(line).collect()
 }
 

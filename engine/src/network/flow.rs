@@ -13,7 +13,7 @@ use super::readers::Readers;
 use super::{Edge, Network, Node, Projection, Source, Work};
 use crate::Output;
 use crate::operator::{Emitted, Shape};
-use crate::row::{Contents, Row, Spares, Stamp};
+use crate::row::{Row, Spares, Stamp};
 use crate::schedule::Schedule;
 use crate::table::IndexId;
 
@@ -58,19 +58,29 @@ impl<'a> Flow<'a> {
         fill(&mut event, &source.tested);
         self.find_readers(self.network.node(source.node), &event);
         let mut is_filled = false;
+        // The columns and values of the last alert, which the next trigger may share.
+        let mut alerted: Option<(&[u16], Arc<[Value]>)> = None;
         while let Some(edge) = self.scratch.edges.pop() {
             let reader = self.network.node(edge.node);
-            if let Work::Select { columns: Projection::Plain(columns), .. } = &reader.work
-                && edge.port != FAILED
-            {
-                let mut selected = self.scratch.spares.take(stamp);
-                selected.values.extend(columns.iter().map(|&column| batch.columns[usize::from(column)].get(row)));
-                self.emit(reader, selected);
-            } else {
-                if !std::mem::replace(&mut is_filled, true) {
-                    fill(&mut event, &source.carried);
+            let columns = match &reader.work {
+                Work::Select { columns: Projection::Plain(columns), .. } if edge.port != FAILED => &columns[..],
+                _ => {
+                    if !std::mem::replace(&mut is_filled, true) {
+                        fill(&mut event, &source.carried);
+                    }
+                    self.deliver(edge, stamp, &event);
+                    continue;
                 }
-                self.deliver(edge, stamp, &event);
+            };
+            let selected_columns = columns.iter().map(|&column| &batch.columns[usize::from(column)]);
+            if let Some(trigger) = self.only_trigger(reader) {
+                let values = selected_columns.map(|column| column.get(row));
+                alerted.take_if(|(known, _)| !known.iter().eq(columns));
+                self.alert(trigger, stamp, || alerted.get_or_insert_with(|| (columns, values.collect())).1.clone());
+            } else {
+                let mut selected = self.scratch.spares.take(stamp);
+                selected_columns.for_each(|column| column.append_to(row, &mut selected.values));
+                self.emit(reader, selected);
             }
         }
         self.scratch.event = event;
@@ -131,32 +141,32 @@ impl<'a> Flow<'a> {
         }
     }
 
-    /// As `pass_on`, but an operator or alert that is the only reader gets the values without a copy.
     #[inline]
-    fn emit(&mut self, node: &Node, mut row: Row) {
-        if let Readers::Few(edges) = &node.readers
-            && let [edge] = edges[..]
-            && !self.is_late
-        {
-            let reader = self.network.node(edge.node);
-            match &reader.work {
-                Work::Operator(operator) => {
-                    return self.schedule.wake(*operator).arrive(edge.port as usize, row, &mut self.scratch.spares);
-                }
-                Work::Output(Some(trigger)) if reader.readers.is_empty() => {
-                    let Contents { stamp, values } = &mut *row;
-                    self.alert(trigger, stamp, || values.drain(..).collect());
-                    return self.scratch.spares.give(row);
-                }
-                _ => {}
-            }
+    fn only_reader(&self, node: &Node) -> Option<(&'a Node, usize)> {
+        let Readers::Few(edges) = &node.readers else { return None };
+        let [edge] = edges[..] else { return None };
+        (!self.is_late).then(|| (self.network.node(edge.node), edge.port as usize))
+    }
+
+    /// The trigger whose alerts the node's rows are, if nothing else reads them.
+    #[inline]
+    fn only_trigger(&self, node: &Node) -> Option<&'a Arc<Signature>> {
+        let (reader, _) = self.only_reader(node).filter(|(reader, _)| reader.readers.is_empty())?;
+        if let Work::Output(trigger) = &reader.work { trigger.as_ref() } else { None }
+    }
+
+    /// As `pass_on`, but an operator that is the only reader gets the row without a copy.
+    #[inline]
+    fn emit(&mut self, node: &Node, row: Row) {
+        if let Some((Node { work: Work::Operator(operator), .. }, port)) = self.only_reader(node) {
+            return self.schedule.wake(*operator).arrive(port, row, &mut self.scratch.spares);
         }
         self.pass_on(node, &row.stamp, &row.values);
         self.scratch.spares.give(row);
     }
 
     #[inline]
-    fn alert(&mut self, trigger: &Arc<Signature>, stamp: &Stamp, row: impl FnOnce() -> Box<[Value]>) {
+    fn alert(&mut self, trigger: &Arc<Signature>, stamp: &Stamp, row: impl FnOnce() -> Arc<[Value]>) {
         if self.reports {
             let time = (stamp.time != Time::START).then_some(stamp.time);
             self.output.alerts.push(Alert {

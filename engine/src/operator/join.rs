@@ -5,8 +5,8 @@
 
 use std::collections::VecDeque;
 
-use epzilla_model::{Time, Value};
-use epzilla_sql::plan::{Join, JoinKind};
+use epzilla_model::{Micros, Time, Value};
+use epzilla_sql::plan::{Deadline, Join, JoinKind};
 use serde::{Deserialize, Serialize};
 
 use super::{Due, Logic, Shape, Turn};
@@ -86,9 +86,16 @@ fn last_use(join: &Join, right: &Row) -> Time {
     right.stamp.time.plus(-join.earliest)
 }
 
+/// The first of a left row's deadlines. If one is NULL nothing can match, and there is nothing to wait for.
+fn first_bound(join: &Join, left: &Row, offset: impl Fn(&Deadline) -> Micros) -> Time {
+    let bound = |deadline: &Deadline| {
+        left.values[deadline.column].as_time().map_or(Time::START, |time| time.plus(offset(deadline)))
+    };
+    join.deadlines.iter().map(bound).min().unwrap_or(Time::START)
+}
+
 fn take_left(join: &Join, sides: &mut Sides, row: Row, turn: &mut Turn) {
-    let chances = join.deadlines.iter().map(|deadline| row.time_in(deadline.column).plus(deadline.last_chance));
-    let last_chance = chances.min().unwrap_or(turn.now);
+    let last_chance = first_bound(join, &row, |deadline| deadline.last_chance);
     let must_wait = last_chance >= turn.now;
     if must_wait && join.held(sides) >= turn.room {
         return turn.refuse(0, row);
@@ -136,8 +143,7 @@ fn close(join: &Join, Open { mut row, has_matched, .. }: Open, turn: &mut Turn) 
     if has_matched || join.kind == JoinKind::Inner {
         return turn.discard(row);
     }
-    let deadline = join.deadlines.iter().map(|deadline| row.time_in(deadline.column).plus(deadline.offset)).min();
-    row.stamp.time = row.stamp.time.max(deadline.unwrap_or(Time::START));
+    row.stamp.time = row.stamp.time.max(first_bound(join, &row, |deadline| deadline.offset));
     if join.kind == JoinKind::Exists {
         row.values.push(Value::Boolean(false));
     } else {

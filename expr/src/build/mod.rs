@@ -24,7 +24,7 @@ pub use self::literal::number;
 pub use self::logic::{and, case, is_truth, not, or};
 pub use self::matching::{like, regex_match};
 pub use self::operator::{BinaryOp, binary, negate};
-pub use self::time::{at_time_zone, window_edge};
+pub use self::time::{at_time_zone, from_time_zone, window_edge};
 use crate::function::Kind;
 use crate::{Expr, Fault, Function, MAX_NODES, Row};
 

@@ -28,6 +28,11 @@ pub fn at_time_zone(time: Typed, zone: Typed) -> Built {
     convert(time, zone, back)
 }
 
+/// The instant at which the zone's wall clock has this reading.
+pub fn from_time_zone(reading: Typed, zone: Typed) -> Built {
+    convert(timestamp(reading, "the left side of AT TIME ZONE")?, zone, true)
+}
+
 fn convert(time: Typed, zone: Typed, back: bool) -> Built {
     let name = expect(zone, Type::Varchar, "a time zone")?;
     let zone = name.as_text().map(Zone::named).transpose()?;

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::ops::Range;
+use std::sync::Arc;
 
 use epzilla_model::{Alert, Date, Digest, Name, Signature, Time, Value};
 use foldhash::HashMap;
@@ -20,6 +21,9 @@ pub struct JsonLines {
     /// The first piece of each form. Triggers share them, so that thousands of triggers still fit the cache.
     forms: HashMap<Form, usize>,
     times: Times,
+    /// The last row with its form's first piece, and its text: the next trigger often has the very same.
+    last_row: Option<(Arc<[Value]>, usize)>,
+    row_text: Vec<u8>,
 }
 
 /// A part of the fixed text.
@@ -71,7 +75,7 @@ impl AlertWriter for JsonLines {
     fn write(&mut self, alert: &Alert, out: &mut Vec<u8>) {
         let known = self.triggers.get(&alert.trigger.version).cloned();
         let Template { name, first_piece } = known.unwrap_or_else(|| self.learn(&alert.trigger));
-        let Self { text, pieces, times, .. } = self;
+        let Self { text, pieces, times, last_row, row_text, .. } = self;
         let fixed = |piece: &Piece, out: &mut Vec<u8>| prefix(&text[piece.start as usize..], piece.len(), out);
         out.extend_from_slice(b"{\"trigger\":");
         fixed(&name, out);
@@ -82,14 +86,19 @@ impl AlertWriter for JsonLines {
             Some(time) => times.write(time, out),
             None => value(&Value::Null, out),
         }
-        fixed(&pieces[first_piece], out);
-        for (cell, after) in alert.row.iter().zip(&pieces[first_piece + 1..]) {
-            match cell {
-                Value::Timestamp(time) => times.write(*time, out),
-                _ => value(cell, out),
+        if !last_row.as_ref().is_some_and(|(row, form)| Arc::ptr_eq(row, &alert.row) && *form == first_piece) {
+            *last_row = Some((alert.row.clone(), first_piece));
+            row_text.clear();
+            fixed(&pieces[first_piece], row_text);
+            for (cell, after) in alert.row.iter().zip(&pieces[first_piece + 1..]) {
+                match cell {
+                    Value::Timestamp(time) => times.write(*time, row_text),
+                    _ => value(cell, row_text),
+                }
+                fixed(after, row_text);
             }
-            fixed(after, out);
         }
+        out.extend_from_slice(row_text);
     }
 }
 

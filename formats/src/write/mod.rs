@@ -39,7 +39,7 @@ mod samples {
         })
     }
 
-    pub fn alert(trigger: &Arc<Signature>, row: impl Into<Box<[Value]>>) -> Alert {
+    pub fn alert(trigger: &Arc<Signature>, row: impl Into<Arc<[Value]>>) -> Alert {
         let (position, rank) = Default::default();
         Alert { position, time: Some(Time(0)), trigger: trigger.clone(), rank, row: row.into() }
     }

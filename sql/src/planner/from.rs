@@ -1,5 +1,7 @@
 //! Checks a `FROM` clause: its inputs, their names, and the conditions of its joins.
 
+use std::ops::Range;
+
 use epzilla_expr::{BinaryOp, Comparison, Expr, build};
 use epzilla_model::Name;
 
@@ -37,17 +39,26 @@ impl Planner<'_> {
             conditions: Vec::new(),
             span: select.from.span,
         })];
+        let mut after_comma = None;
         for join in &select.joins {
             let first_new = scope.fields.len();
             let input = self.table(&join.table, ctes, scope, &mut session);
             let conditions = match &join.constraint {
                 JoinConstraint::None => Some(Vec::new()),
+                JoinConstraint::Comma => {
+                    after_comma = Some(first_new);
+                    Some(Vec::new())
+                }
+                _ if join.kind == JoinKind::Right && after_comma.is_some() => {
+                    self.refuse(join.span, "RIGHT JOIN cannot follow a comma", "swap its sides and write LEFT JOIN")
+                }
                 JoinConstraint::On(condition) => {
                     Binder::new(self, scope, ctes).condition(condition, Clause::On).map(Expr::into_conjuncts)
                 }
-                JoinConstraint::Using(names) => {
-                    all(names.iter().enumerate().map(|(at, name)| self.using(name, at, join.kind, scope, first_new)))
-                }
+                JoinConstraint::Using(names) => all(names
+                    .iter()
+                    .enumerate()
+                    .map(|(at, name)| self.using(name, at, join.kind, scope, after_comma.unwrap_or(0)..first_new))),
             };
             items.push(input.zip(conditions).map(|(input, conditions)| Item {
                 input,
@@ -107,13 +118,20 @@ impl Planner<'_> {
     }
 
     /// The equality for one column of `USING`. As in SQL, the column then stands once, at place `at` of `*`.
-    fn using(&mut self, name: &Ident, at: usize, kind: JoinKind, scope: &mut Scope, first_new: usize) -> Option<Expr> {
-        let find = |places: std::ops::Range<usize>| {
+    fn using(
+        &mut self,
+        name: &Ident,
+        at: usize,
+        kind: JoinKind,
+        scope: &mut Scope,
+        before: Range<usize>,
+    ) -> Option<Expr> {
+        let find = |places: Range<usize>| {
             let mut found =
                 places.filter(|&place| scope.fields[place].name == name.name && !scope.fields[place].is_merged);
             found.next().filter(|_| found.next().is_none())
         };
-        let (Some(left), Some(right)) = (find(0..first_new), find(first_new..scope.fields.len())) else {
+        let (Some(left), Some(right)) = (find(before.clone()), find(before.end..scope.fields.len())) else {
             let message = format!("USING needs exactly one column `{name}` on each side");
             return if scope.is_partial {
                 None
@@ -130,7 +148,7 @@ impl Planner<'_> {
             scope.fields.swap(left, right);
         }
         scope.fields[right].is_merged = true;
-        scope.fields[at.min(left)..=left].rotate_right(1);
+        scope.fields[(before.start + at).min(left)..=left].rotate_right(1);
         Some(self.typed(name.span, equal)?.expr)
     }
 }

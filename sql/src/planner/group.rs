@@ -82,13 +82,13 @@ impl Planner<'_> {
         let (mut relation, prepared) = self.prepare(relation, by, None, &[])?;
         let timing = self.timing(&relation, prepared.span, "GROUP BY")?;
         let ids: Columns = prepared.keys.iter().map(|(_, id)| *id).collect();
-        let (mut groups, key): (Vec<_>, Vec<_>) = ids.iter().partition(|&id| timing.has(id));
+        let (mut groups, key): (Vec<_>, Vec<_>) = ids.iter().partition(|&id| timing.is_sure(id));
         groups.sort_by_key(|&id| timing.most(Point::RowTime, Point::Column(id)));
         let Some(&first) = groups.first() else {
             let help = "read `FROM TUMBLE(stream, ts, INTERVAL '1' MINUTE)` and `GROUP BY window_start, window_end`, or aggregate OVER a window";
             return self.refuse(
                 prepared.span,
-                "these groups never end, so each new event would change their result",
+                "no key of GROUP BY is a time column, so nothing says when a group is complete",
                 help,
             );
         };

@@ -48,6 +48,7 @@ impl Planner<'_> {
         flag: Option<ColumnId>,
         span: Span,
     ) -> Option<Relation> {
+        self.warn_of_slow_keys(&left, &right, &conditions, span);
         if kind == JoinKind::Inner {
             let own =
                 conditions.extract_if(.., |condition| reads_only(condition, |id| left.columns.contains(&id))).collect();
@@ -70,6 +71,24 @@ impl Planner<'_> {
         };
         joined.columns.extend(flag);
         Some(joined)
+    }
+
+    /// A join whose only equalities can fail has no key, which its author is unlikely to expect.
+    fn warn_of_slow_keys(&mut self, left: &Relation, right: &Input, conditions: &[Expr], span: Span) {
+        let links = |condition: &&Expr| {
+            let condition = if let Expr::Possible(inner) = condition { &**inner } else { *condition };
+            let is_within =
+                reads_only(condition, |id| left.columns.contains(&id)) || reads_only(condition, |id| right.has(id));
+            matches!(condition, Expr::Compare(Comparison::Equal, _)) && !is_within
+        };
+        let mut equalities = conditions.iter().filter(links).peekable();
+        if equalities.peek().is_some()
+            && equalities.all(|condition| condition.can_fail() || matches!(condition, Expr::Possible(_)))
+        {
+            let message = "this join's equality can fail, so it is no key, and every pair of rows is tried";
+            let help = "use TRY_CAST, or compute the value in a subquery or view and join on that column";
+            self.diagnostics.push(Diagnostic::warning(span, message).help(help));
+        }
     }
 
     fn look_up(
@@ -193,7 +212,10 @@ impl Planner<'_> {
             (_, true) => (format!("nothing bounds {b} from above"), format!("{b} <= {a} + INTERVAL '10' MINUTE")),
             _ => (format!("nothing bounds {b}"), format!("{b} BETWEEN {a} AND {a} + INTERVAL '10' MINUTE")),
         };
-        error.label(label).help(format!("add `AND {bound}`; a bound compares time columns, and counts days at most"))
+        let place = if kind == JoinKind::Left { " to ON" } else { "" };
+        error
+            .label(label)
+            .help(format!("add `AND {bound}`{place}; a bound compares time columns, and counts days at most"))
     }
 }
 
@@ -203,10 +225,17 @@ fn timing_after(mut matched: Timing, mut unmatched: Timing, deadlines: &[Deadlin
     if kind == JoinKind::Inner {
         return matched.keep(matched.columns());
     }
+    // A row whose bound is NULL has no deadline, and keeps its time.
+    let at_once = deadlines.iter().any(|deadline| !unmatched.is_sure(deadline.column)).then(|| unmatched.clone());
     unmatched.delay_to(
         &deadlines.iter().map(|deadline| (Point::Column(deadline.column), deadline.offset)).collect::<Vec<_>>(),
     );
+    unmatched = at_once.iter().fold(unmatched, Timing::or_padded);
     let wait = deadlines.iter().map(|deadline| deadline.last_chance - deadline.offset).fold(0, i64::max);
     unmatched.frontier = matched.frontier.later_by(wait);
-    unmatched.either(&matched)
+    if kind == JoinKind::Left {
+        matched.keep(matched.columns()).or_padded(&unmatched)
+    } else {
+        unmatched.either(&matched)
+    }
 }

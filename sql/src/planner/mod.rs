@@ -95,7 +95,7 @@ impl Planner<'_> {
 
     /// A time column of the relation, for a hint.
     fn time_label(&self, timing: &Timing) -> Option<String> {
-        timing.columns().find_map(|id| self.label(id))
+        timing.columns().filter(|&id| timing.is_sure(id)).find_map(|id| self.label(id))
     }
 
     fn fail<T>(&mut self, diagnostic: Diagnostic) -> Option<T> {
@@ -126,7 +126,7 @@ impl Planner<'_> {
 
     /// The time column that `expr` is, or is a constant away from.
     fn time_column(&mut self, timing: &Timing, expr: &Expr, span: Span, what: &str) -> Option<ColumnId> {
-        bounds::shifted_column(expr).map(|(id, _)| id).filter(|&id| timing.has(id)).or_else(|| {
+        bounds::shifted_column(expr).map(|(id, _)| id).filter(|&id| timing.is_sure(id)).or_else(|| {
             let help = match self.time_label(timing) {
                 Some(label) => format!(
                     "use `{label}`: a time column is the one in WATERMARK, or a window's edge, perhaps plus a constant"

@@ -29,12 +29,19 @@ pub struct Timing {
     points: Vec<Point>,
     /// `most[a][b]` is the most by which point `a` can be after point `b`.
     most: Vec<SmallVec<[Micros; 2]>>,
+    /// Columns that may be NULL. Their distances hold where they are not, so they can bound a join but order nothing.
+    nullable: Vec<ColumnId>,
 }
 
 impl Timing {
     /// Rows whose time is the value of `column`.
     pub fn new(frontier: Frontier, column: ColumnId) -> Self {
-        Self { frontier, points: vec![Point::RowTime, Point::Column(column)], most: vec![smallvec![0; 2]; 2] }
+        Self {
+            frontier,
+            points: vec![Point::RowTime, Point::Column(column)],
+            most: vec![smallvec![0; 2]; 2],
+            nullable: Vec::new(),
+        }
     }
 
     pub fn of_stream(stream: &Name, column: ColumnId) -> Self {
@@ -43,6 +50,11 @@ impl Timing {
 
     pub fn has(&self, column: ColumnId) -> bool {
         self.points.contains(&Point::Column(column))
+    }
+
+    /// Whether rows can be ordered and grouped by the column.
+    pub fn is_sure(&self, column: ColumnId) -> bool {
+        self.has(column) && !self.nullable.contains(&column)
     }
 
     pub fn columns(&self) -> impl Iterator<Item = ColumnId> {
@@ -73,6 +85,7 @@ impl Timing {
     pub fn derive(&mut self, column: ColumnId, base: ColumnId, least: Micros, most: Micros) {
         self.grow(Point::Column(column));
         self.relate(column, base, least, most);
+        self.nullable.extend(self.nullable.contains(&base).then_some(column));
     }
 
     /// Notes that `column` is from `least` to `most` after `base`.
@@ -102,6 +115,7 @@ impl Timing {
             .points
             .iter()
             .for_each(|&point| both.grow(if point == Point::RowTime { Point::RightTime } else { point }));
+        both.nullable.extend(&right.nullable);
         let first = self.points.len();
         both.most[first..].iter_mut().zip(&right.most).for_each(|(row, known)| row[first..].copy_from_slice(known));
         both
@@ -121,14 +135,16 @@ impl Timing {
 
     /// Keeps only some columns, each under a new id, and takes `time` as the row's time.
     pub fn project(&self, time: Point, columns: impl IntoIterator<Item = (ColumnId, ColumnId)>) -> Self {
+        let mut nullable = Vec::new();
         let kept = columns
             .into_iter()
             .filter(|(old, _)| self.has(*old))
+            .inspect(|(old, new)| nullable.extend(self.nullable.contains(old).then_some(*new)))
             .map(|(old, new)| (Point::Column(old), Point::Column(new)));
         let (places, points): (SmallVec<[_; 4]>, Vec<_>) =
             [(time, Point::RowTime)].into_iter().chain(kept).map(|(old, new)| (self.place(old), new)).unzip();
         let most = places.iter().map(|&a| places.iter().map(|&b| self.most[a][b]).collect()).collect();
-        Self { frontier: self.frontier.later_by(self.most[0][places[0]]), points, most }
+        Self { frontier: self.frontier.later_by(self.most[0][places[0]]), points, most, nullable }
     }
 
     pub fn keep(&self, columns: impl IntoIterator<Item = ColumnId>) -> Self {
@@ -137,10 +153,18 @@ impl Timing {
 
     /// What holds for rows that may be of either kind.
     pub fn either(&self, other: &Self) -> Self {
-        let mut either = self.keep(self.columns().filter(|&column| other.has(column)));
-        let other = other.keep(either.columns());
-        either.most.iter_mut().flatten().zip(other.most.iter().flatten()).for_each(|(a, b)| *a = (*a).max(*b));
-        Self { frontier: self.frontier.with(&other.frontier), ..either }
+        self.keep(self.columns().filter(|&column| other.has(column))).or_padded(other)
+    }
+
+    /// As `either`, where the columns that `other` lacks are NULL in its rows.
+    pub fn or_padded(mut self, other: &Self) -> Self {
+        let shared = self.points.iter().enumerate().filter(|(_, point)| other.points.contains(point));
+        let shared: Vec<_> = shared.map(|(own, point)| (own, other.place(*point))).collect();
+        for (&(a, other_a), &(b, other_b)) in shared.iter().flat_map(|a| shared.iter().map(move |b| (a, b))) {
+            self.most[a][b] = self.most[a][b].max(other.most[other_a][other_b]);
+        }
+        let nullable = self.columns().filter(|&column| !self.is_sure(column) || !other.is_sure(column)).collect();
+        Self { frontier: self.frontier.with(&other.frontier), nullable, ..self }
     }
 }
 

@@ -258,10 +258,12 @@ pub enum JoinKind {
 
 #[derive(Clone, Debug, Serialize)]
 pub enum JoinConstraint {
-    /// A comma or `CROSS JOIN`.
+    /// `CROSS JOIN`.
     None,
     On(Expr),
     Using(Vec<Ident>),
+    /// As `None`, but it binds more loosely than the joins after it.
+    Comma,
 }
 
 #[derive(Clone, Debug, Serialize)]

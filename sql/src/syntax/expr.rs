@@ -159,7 +159,7 @@ impl Parser<'_> {
             let (pattern, escape) = (operand(self)?, self.after("ESCAPE", operand)?);
             Ok(ExprKind::Like { expr, pattern, escape, ignore_case: word.is("ILIKE") })
         } else if self.at_query() {
-            Ok(ExprKind::InQuery { expr, query: self.subquery()? })
+            Ok(ExprKind::InQuery { expr, query: self.question(false)? })
         } else {
             Ok(ExprKind::InList { expr, list: self.parenthesised(|parser| parser.list(Self::expr))? })
         }
@@ -187,7 +187,7 @@ impl Parser<'_> {
             self.case()
         } else if self.at_all(&["EXISTS", "("]) {
             self.advance();
-            self.subquery().map(ExprKind::Exists)
+            self.question(true).map(ExprKind::Exists)
         } else if let Some(literal) = self.literal().transpose() {
             literal
         } else {

@@ -23,11 +23,14 @@ impl Parser<'_> {
     /// Adds the next join, if there is one.
     fn join(&mut self, joins: &mut Vec<Join>) -> Parsed<bool> {
         let start = self.token.span;
-        let cross = self.eat(",") || self.eat_all(&["CROSS", "JOIN"]);
+        let comma = self.eat(",");
+        let cross = comma || self.eat_all(&["CROSS", "JOIN"]);
         let Some(kind) = (if cross { Some(JoinKind::Inner) } else { self.join_kind()? }) else { return Ok(false) };
         let table = self.table()?;
         let span = self.since(start);
-        let constraint = if cross {
+        let constraint = if comma {
+            JoinConstraint::Comma
+        } else if cross {
             JoinConstraint::None
         } else if self.eat("ON") {
             JoinConstraint::On(self.expr()?)

@@ -27,9 +27,9 @@ pub const MAX_DEPTH: usize = 200;
 /// The size of the largest source.
 pub const MAX_SOURCE_BYTES: usize = 1 << 30;
 
-/// Parses the source at index `file`. A definition with a mistake after its name becomes `Statement::Broken`.
-pub fn parse(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Vec<ast::Statement> {
-    Parser::new(file, text, diagnostics).statements(false)
+/// Hands over the statements of the source at index `file`. A definition with a mistake after its name becomes `Statement::Broken`.
+pub fn parse(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>, mut each: impl FnMut(ast::Statement)) {
+    Parser::new(file, text, diagnostics).statements(false, &mut each);
 }
 
 /// As `parse`, but the source may end with a query that stands alone.
@@ -39,8 +39,16 @@ pub fn parse_ad_hoc(
     diagnostics: &mut Vec<Diagnostic>,
 ) -> (Vec<ast::Statement>, Option<statement::LoneQuery>) {
     let mut parser = Parser::new(file, text, diagnostics);
-    let statements = parser.statements(true);
+    let mut statements = Vec::new();
+    parser.statements(true, &mut |statement| statements.push(statement));
     let known = parser.diagnostics.len();
     let query = if parser.token.kind == lexer::TokenKind::End { None } else { parser.lone_query().ok() };
     (statements, query.filter(|_| diagnostics.len() == known))
+}
+
+#[cfg(test)]
+pub fn parse_all(text: &str, diagnostics: &mut Vec<Diagnostic>) -> Vec<ast::Statement> {
+    let mut statements = Vec::new();
+    parse(0, text, diagnostics, |statement| statements.push(statement));
+    statements
 }

@@ -16,10 +16,15 @@ impl Parser<'_> {
     }
 
     pub fn query(&mut self) -> Parsed<Query> {
+        self.query_as(false, false)
+    }
+
+    fn query_as(&mut self, ignores_repeats: bool, needs_one_row: bool) -> Parsed<Query> {
         self.nested(QUERY_LEVELS, |parser| {
             let start = parser.token.span;
             let mut with = parser.after("WITH", Self::ctes)?.unwrap_or_default();
-            let mut branches = parser.branches()?;
+            let mut branches = parser.branches(ignores_repeats)?;
+            _ = needs_one_row && parser.eat_all(&["LIMIT", "1"]);
             parser.refuse_ending()?;
             if let ([], [Branch::Nested(only)]) = (&with[..], &mut branches[..]) {
                 with = std::mem::take(&mut only.with);
@@ -31,6 +36,11 @@ impl Parser<'_> {
 
     pub fn subquery(&mut self) -> Parsed<Box<Query>> {
         self.parenthesised(Self::query).map(Box::new)
+    }
+
+    /// The subquery of `EXISTS` or `IN`. `DISTINCT` changes nothing in it, and neither does `LIMIT 1` in `EXISTS`.
+    pub fn question(&mut self, is_exists: bool) -> Parsed<Box<Query>> {
+        self.parenthesised(|parser| parser.query_as(true, is_exists)).map(Box::new)
     }
 
     fn ctes(&mut self) -> Parsed<Vec<Cte>> {
@@ -45,7 +55,7 @@ impl Parser<'_> {
         })
     }
 
-    fn branches(&mut self) -> Parsed<Vec<Branch>> {
+    fn branches(&mut self, ignores_repeats: bool) -> Parsed<Vec<Branch>> {
         let mut branches = Vec::with_capacity(1);
         loop {
             if self.at("(") {
@@ -56,7 +66,7 @@ impl Parser<'_> {
                     branches.push(Branch::Nested(query))
                 }
             } else {
-                branches.push(Branch::Select(self.select()?));
+                branches.push(Branch::Select(self.select(ignores_repeats)?));
             }
             if !self.eat("UNION") {
                 return Ok(branches);
@@ -87,12 +97,12 @@ impl Parser<'_> {
         self.refuse(self.token.span, message, help)
     }
 
-    fn select(&mut self) -> Parsed<Box<Select>> {
+    fn select(&mut self, ignores_repeats: bool) -> Parsed<Box<Select>> {
         let start = self.token.span;
         self.expect("SELECT")?;
-        if self.eat("DISTINCT") {
+        if self.eat("DISTINCT") && !ignores_repeats {
             let help = format!("remove `DISTINCT` and {ONCE_PER_KEY}, or group by a `TUMBLE` window");
-            self.report(self.previous.span, "`SELECT DISTINCT` would remember every row for ever", help);
+            self.report(self.previous.span, "`SELECT DISTINCT` has no time after which it could forget a row", help);
         }
         self.eat("ALL");
         let items = self.list(Self::select_item)?;

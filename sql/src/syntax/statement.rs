@@ -15,8 +15,7 @@ const KINDS: &[(&str, Kind)] =
 
 impl Parser<'_> {
     /// With `until_query`, it stops at a query that stands alone.
-    pub fn statements(&mut self, until_query: bool) -> Vec<Statement> {
-        let mut statements = Vec::new();
+    pub fn statements(&mut self, until_query: bool, each: &mut dyn FnMut(Statement)) {
         while self.token.kind != TokenKind::End && !(until_query && self.token.is_any(&["SELECT", "WITH", "("])) {
             if self.eat(";") {
                 continue;
@@ -25,20 +24,19 @@ impl Parser<'_> {
             let mut name = None;
             match self.statement(&mut name) {
                 Ok(statement) if self.diagnostics.len() == known => {
-                    statements.push(statement);
+                    each(statement);
                     if self.at_statement() {
                         self.report(self.previous.span, "a semicolon is missing", "end this statement with `;`");
                     }
                 }
                 _ => {
-                    statements.extend(name.map(|name| Statement::Broken { name }));
+                    name.into_iter().for_each(|name| each(Statement::Broken { name }));
                     while !self.at_statement_end() {
                         self.advance();
                     }
                 }
             }
         }
-        statements
     }
 
     pub fn lone_query(&mut self) -> Parsed<LoneQuery> {

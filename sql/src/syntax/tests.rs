@@ -3,7 +3,7 @@
 use epzilla_model::Digest;
 
 use super::ast::Statement;
-use super::{MAX_DEPTH, parse, parse_ad_hoc};
+use super::{MAX_DEPTH, parse_ad_hoc, parse_all};
 use crate::diagnostic::{Diagnostic, Source, render};
 
 const RULES: &str = "\u{feff}/* a /* nested */ comment */\r
@@ -37,7 +37,7 @@ fn spellings_of_one_query_have_one_identity() {
         ("SELECT a AS b FROM e AS x", "(select ALL (A) \"b\" /* c */ from `E` X);"),
         ("SELECT a FROM e WHERE a AND (b AND c)", "SELECT a FROM e WHERE (a AND b) AND c"),
         ("SELECT INTERVAL '120' SECOND, a::INT FROM e", "SELECT INTERVAL '2 minutes', CAST(a AS BIGINT) FROM e"),
-        ("SELECT 1 FROM a INNER JOIN b ON a.k != b.k, c", "SELECT 1 FROM (a JOIN b ON a.k <> b.k) CROSS JOIN c"),
+        ("SELECT 1 FROM a INNER JOIN b ON a.k != b.k CROSS JOIN c", "SELECT 1 FROM (a JOIN b ON a.k <> b.k) CROSS JOIN c"),
         ("SELECT 1 FROM TUMBLE(e, ts, '1h') w", "SELECT 1 FROM TABLE(TUMBLE(TABLE e, DESCRIPTOR(ts), '1h')) AS w"),
         (
             "SELECT 1 FROM SESSION(e PARTITION BY a, lower(b), ts, '1h')",
@@ -101,7 +101,7 @@ fn a_mistake_costs_only_its_statement() {
     let text = "CREATE VIEW a AS SELECT FROM e; nonsense; CREATE VIEW b AS SELECT k FROM e
                 CREATE VIEW c AS SELECT k FROM e WHERE CREATE STREAM d (k TXT, v DUBLE); CREATE TABLE f (k INT)";
     let mut diagnostics = Vec::new();
-    let statements = parse(0, text, &mut diagnostics);
+    let statements = parse_all(text, &mut diagnostics);
     let broken: Vec<_> = statements.iter().map(|statement| matches!(statement, Statement::Broken { .. })).collect();
     assert_eq!(broken, [true, false, true, true, false]);
     let blamed: Vec<_> = diagnostics.iter().map(|mistake| &text[mistake.span.range()]).collect();
@@ -111,11 +111,11 @@ fn a_mistake_costs_only_its_statement() {
 #[test]
 fn rules_cut_anywhere_give_mistakes_that_can_be_shown() {
     let mut diagnostics = Vec::new();
-    assert_eq!((parse(0, RULES, &mut diagnostics).len(), diagnostics), (3, vec![]));
+    assert_eq!((parse_all(RULES, &mut diagnostics).len(), diagnostics), (3, vec![]));
     for (head, tail) in RULES.char_indices().map(|(cut, _)| RULES.split_at(cut)) {
         for text in [head, tail] {
             let mut diagnostics = Vec::new();
-            parse(0, text, &mut diagnostics);
+            parse_all(text, &mut diagnostics);
             let shown = render(&diagnostics, &[Source { name: "r".into(), text: text.into() }], false);
             assert_eq!(shown.matches("= help: ").count(), diagnostics.len(), "{shown}");
         }

@@ -14,7 +14,7 @@ use epzilla_sql::Program;
 
 use super::Verdict;
 use crate::console;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pipeline::{self, Inputs, Reject, Sink};
 use crate::rules::{Compiled, Rules};
 use printer::Printer;
@@ -55,6 +55,9 @@ impl Run {
         let started = Instant::now();
         let Compiled { program, files } = self.rules.compile()?;
         let inputs = Inputs::open(&program, &self.pipeline.inputs)?;
+        if let Some(schema) = program.schemas_read().first().filter(|_| self.pipeline.inputs.is_empty()) {
+            return Err(Error::new(format!("there is nothing to read; add --input {}=FILE", schema.name)));
+        }
         warn_of_gaps(&program, &inputs);
         let rejects = self.rejects.as_deref().map(|path| RejectsFile::create(path, &files, &self.pipeline.inputs));
         let mut report = Report {

@@ -198,3 +198,6 @@ fn step(flow: &mut Flow, source: &Source, watermark: Time, enter: impl FnOnce(&m
     }
     flow.position = flow.position.plus(1);
 }
+
+#[cfg(test)]
+mod tests;
