@@ -193,7 +193,7 @@ impl Installation<'_> {
                     node,
                     depth,
                     streams,
-                    plan.frontier.lag,
+                    if plan.frontier.is_unbounded() { 0 } else { plan.frontier.lag },
                 ))
             }
             Step::Scan { .. } | Step::Read(_) => unreachable!("`step` handles the steps without inputs"),

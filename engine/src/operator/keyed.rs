@@ -19,6 +19,7 @@ pub struct Keyed<L: Logic> {
     logic: L,
     ports: Vec<Port>,
     ttl: Option<Micros>,
+    takes_rows_at_once: bool,
     slots: SlotRange,
     cap: usize,
     /// The rows of the present position. They come in an order that depends on the network's other triggers.
@@ -47,6 +48,7 @@ impl<L: Logic> Keyed<L> {
             logic,
             ports: plan.ports.clone(),
             ttl: plan.ttl,
+            takes_rows_at_once: plan.frontier.is_unbounded(),
             slots,
             cap: cap.min(i32::MAX as usize),
             arrivals: Vec::new(),
@@ -192,6 +194,7 @@ impl<L: Logic> Keyed<L> {
                 logic.timer(state, key, turn);
             }
             if is_forgotten {
+                logic.before_forgetting(state, turn);
                 *state = logic.start();
             }
         });
@@ -211,6 +214,9 @@ impl<L: Logic> Operator for Keyed<L> {
     }
 
     fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time> {
+        if self.takes_rows_at_once {
+            self.arrivals.iter_mut().for_each(|waiting| waiting.time = Time(watermark.0.saturating_sub(1)));
+        }
         self.admit(emitted);
         let mut turn = Turn { now: Time::START, room: 0, cap: self.cap, emitted, spares };
         loop {

@@ -44,7 +44,7 @@ pub fn new(plan: &plan::Operator, slots: SlotRange, cap: usize) -> Box<dyn Opera
         plan::Logic::Join(join) => Box::new(Keyed::new(join.clone(), plan, slots, cap)),
         plan::Logic::Sliding(window) => Box::new(Keyed::new(sliding::Sliding::new(window), plan, slots, cap)),
         plan::Logic::Grouping(grouping) => Box::new(Keyed::new(grouping.clone(), plan, slots, cap)),
-        plan::Logic::Suppress(length) => Box::new(Keyed::new(suppress::Suppress(*length), plan, slots, cap)),
+        plan::Logic::Suppress(length) => Box::new(Keyed::new(suppress::Suppress { length: *length, is_ordered: !plan.frontier.is_unbounded() }, plan, slots, cap)),
     }
 }
 
@@ -69,6 +69,9 @@ trait Logic: Send {
 
     /// Does what is due at `turn.now`, when all rows up to that time have been seen.
     fn timer(&self, state: &mut Self::State, key: &[Value], turn: &mut Turn);
+
+    /// Comes before a key's state is dropped, because the key has been quiet for its `ttl`.
+    fn before_forgetting(&self, _state: &mut Self::State, _turn: &mut Turn) {}
 
     fn due(&self, state: &Self::State) -> Due;
 

@@ -23,6 +23,16 @@ pub struct Frontier {
     pub lag: Micros,
 }
 
+impl Frontier {
+    /// The lag of rows that may have any time, as a pattern's matches without `WITHIN` may. Sums of these do not overflow.
+    pub const UNBOUNDED: Micros = i64::MAX / 4;
+
+    /// An operator then takes its rows as they come.
+    pub fn is_unbounded(&self) -> bool {
+        self.lag >= Self::UNBOUNDED
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Port {
     /// The column that orders the rows, if not the row's own time.
@@ -120,7 +130,8 @@ impl Operator {
     pub fn remembers_keys(&self) -> bool {
         match &self.logic {
             Logic::Sliding(sliding) => sliding.reach().is_none(),
-            Logic::Join(_) | Logic::Grouping(_) | Logic::Suppress(_) => false,
+            Logic::Suppress(_) => self.frontier.is_unbounded(),
+            Logic::Join(_) | Logic::Grouping(_) => false,
         }
     }
 }

@@ -194,7 +194,7 @@ impl Binder<'_, '_> {
         )
     }
 
-    fn aggregate(&mut self, name: &str, call: &Call, clause: Clause, span: Span) -> Option<(AggregateCall, Type)> {
+    pub(super) fn aggregate(&mut self, name: &str, call: &Call, clause: Clause, span: Span) -> Option<(AggregateCall, Type)> {
         let filter = call.filter.as_ref().map_or(Some(None), |filter| self.condition(filter, clause).map(Some));
         for key in &call.order_by {
             let order = self.value(&key.expr, clause)?;

@@ -9,8 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::ColumnId;
 use crate::plan::Frontier;
 
-/// No bound. Real ones are far smaller, and sums of these do not overflow.
-const UNBOUNDED: Micros = i64::MAX / 4;
+const UNBOUNDED: Micros = Frontier::UNBOUNDED;
 
 /// A time that a row has.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -114,7 +114,7 @@ fn is_blank(c: char) -> bool {
 }
 
 fn is_in_word(c: char) -> bool {
-    c.is_alphanumeric() || matches!(c, '_' | '$' | '\u{300}'..='\u{36f}')
+    c.is_alphanumeric() || matches!(c, '_' | '\u{300}'..='\u{36f}')
 }
 
 /// The kind and the length of what `text` starts with. A comment or a blank has no kind.
@@ -142,14 +142,16 @@ fn scan(text: &str) -> (Option<TokenKind>, usize) {
                 glued => (TokenKind::Flawed(Flaw::GluedNumber), length + glued),
             }
         }
-        [b'!', b'~', b'*', ..] => (TokenKind::Symbol, 3),
+        [b'!', b'~', b'*', ..] | [b'<', b'<', b'=', ..] | [b'>', b'>', b'=', ..] => (TokenKind::Symbol, 3),
         [b'<' | b'>' | b'!' | b'=', b'=', ..]
         | [b'<' | b'=', b'>', ..]
+        | [b'<', b'<', ..]
         | [b'|', b'|', ..]
+        | [b'&', b'&', ..]
         | [b':', b':', ..]
         | [b'!', b'~', ..]
         | [b'~', b'*', ..] => (TokenKind::Symbol, 2),
-        [b'(' | b')' | b'[' | b']' | b',' | b';' | b'.', ..]
+        [b'(' | b')' | b'[' | b']' | b',' | b';' | b'.' | b'{' | b'}' | b'|' | b'?' | b'$', ..]
         | [b'+' | b'-' | b'*' | b'/' | b'%' | b'^' | b'=' | b'<' | b'>' | b'~', ..] => (TokenKind::Symbol, 1),
         _ if text.starts_with(is_blank) => return (None, text.ceil_char_boundary(1)),
         _ if text.starts_with(char::is_alphabetic) => (TokenKind::Word, word(text)),
@@ -162,7 +164,7 @@ fn scan(text: &str) -> (Option<TokenKind>, usize) {
 }
 
 fn word(text: &str) -> usize {
-    let plain = text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$')).count();
+    let plain = text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
     match text.as_bytes().get(plain) {
         Some(byte) if !byte.is_ascii() => text.find(|c| !is_in_word(c)).unwrap_or(text.len()),
         _ => plain,
