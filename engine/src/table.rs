@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_expr::{Expr, Row};
-use epzilla_model::{Digest, Name, Schema, SchemaKind, TableChange, Value};
+use epzilla_model::{Digest, Failure, Formula, Name, Origin, Position, Rank, Reason, Schema, SchemaKind, Signature, TableChange, Value};
 use epzilla_sql::plan::TableIndex;
 use slab::Slab;
 use smallvec::SmallVec;
@@ -21,6 +21,8 @@ pub struct Tables {
 }
 
 struct Table {
+    /// Its name and columns, for a failure.
+    signature: Arc<Signature>,
     key: Vec<usize>,
     /// By identity.
     rows: HashMap<Digest, Arc<Fact>>,
@@ -48,7 +50,10 @@ pub type SavedTable = (Name, u64, Vec<(u64, Box<[Value]>)>);
 impl Tables {
     pub fn declare(&mut self, schema: &Schema) {
         if let SchemaKind::Table { key } = &schema.kind {
-            self.tables.insert(schema.name.clone(), Table { key: key.clone(), rows: HashMap::default(), written: 0 });
+            let (name, columns) = (schema.name.clone(), schema.columns.iter().map(|column| column.name.clone()).collect());
+            let signature = Arc::new(Signature { name, version: Digest::of(schema), columns, labels: Box::default() });
+            let table = Table { signature, key: key.clone(), rows: HashMap::default(), written: 0 };
+            self.tables.insert(schema.name.clone(), table);
         }
     }
 
@@ -75,9 +80,39 @@ impl Tables {
         key_of(keys, row).and_then(|key| self.indexes[index].rows.get(&key)).map_or(&[], |facts| facts)
     }
 
-    pub fn change(&mut self, name: &Name, change: &TableChange) {
-        let TableChange::Upsert(batch) = change;
-        (0..batch.len()).for_each(|row| self.write(name, None, batch.row(row).collect()));
+    /// Returns the failure of a `DELETE`, which then has changed nothing.
+    pub fn change(&mut self, name: &Name, change: &TableChange, position: Position) -> Option<Failure> {
+        match change {
+            TableChange::Upsert(batch) => {
+                (0..batch.len()).for_each(|row| self.write(name, None, batch.row(row).collect()));
+                None
+            }
+            TableChange::Delete(condition) => self.delete(name, condition, position),
+        }
+    }
+
+    fn delete(&mut self, name: &Name, condition: &Formula, position: Position) -> Option<Failure> {
+        let table = self.tables.get_mut(name)?;
+        let mut doomed = Vec::new();
+        let failed = table.rows.values().filter_map(|fact| match condition.holds(&fact.values) {
+            Ok(holds) => {
+                doomed.extend(holds.then_some(fact.identity));
+                None
+            }
+            Err(cause) => Some((fact, cause)),
+        });
+        if let Some((fact, cause)) = failed.min_by_key(|(fact, _)| fact.number) {
+            return Some(table.failure(fact, &cause, position));
+        }
+        doomed.iter().for_each(|identity| _ = table.rows.remove(identity));
+        // One sweep, because taking many rows out of one key's list one by one would be quadratic.
+        for (_, index) in self.indexes.iter_mut().filter(|(_, index)| index.plan.table == *name) {
+            index.rows.retain(|_, facts| {
+                facts.retain(|fact| table.rows.contains_key(&fact.identity));
+                !facts.is_empty()
+            });
+        }
+        None
     }
 
     fn write(&mut self, name: &Name, number: Option<u64>, values: Box<[Value]>) {
@@ -110,6 +145,18 @@ impl Table {
             return Digest::default().nth(number);
         }
         Digest::of(&self.key.iter().map(|&column| values[column].canonical()).collect::<Key>())
+    }
+
+    fn failure(&self, fact: &Fact, cause: &str, position: Position) -> Failure {
+        Failure {
+            position,
+            definition: self.signature.clone(),
+            rank: Rank::default(),
+            reason: Reason::Error,
+            message: format!("DELETE removed nothing: {cause}"),
+            origin: Origin::default(),
+            row: self.signature.columns.iter().cloned().zip(fact.values.iter().cloned()).collect(),
+        }
     }
 
     fn in_order(&self) -> Vec<&Arc<Fact>> {

@@ -2,9 +2,13 @@
 //!
 //! Internal to epzilla: this crate has no stable API. Nothing here does I/O or reads a clock.
 
+mod array;
 mod batch;
 pub mod codec;
+mod derivation;
+mod formula;
 mod hash;
+mod inet;
 mod interval;
 mod log;
 mod name;
@@ -16,13 +20,17 @@ mod time;
 mod types;
 mod value;
 
+pub use array::Array;
 pub use batch::{Batch, Column, Origin};
+pub use derivation::Derivation;
+pub use formula::Formula;
 pub use hash::{Digest, KeyHash, Slot, SlotRange};
+pub use inet::Inet;
 pub use interval::Interval;
 pub use log::{Chunk, Entry, Position, TableChange};
 pub use name::Name;
 pub use output::{Alert, Failure, Rank, Reason, Signature};
-pub use schema::{ColumnDef, Schema, SchemaKind, Watermark};
+pub use schema::{ColumnDef, ColumnSource, Schema, SchemaKind, Watermark};
 pub use sequencer::{Late, Sequencer};
 pub use time::{DAY, Date, HOUR, MINUTE, Micros, SECOND, Time};
 pub use types::Type;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Name, Time};
+use crate::{Batch, Formula, Name, Time};
 
 /// A place in the log. Every event, tick and table change has its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -67,4 +67,6 @@ impl Entry {
 pub enum TableChange {
     /// Each row replaces the one with its key.
     Upsert(Arc<Batch>),
+    /// Removes the rows for which a condition holds. If it fails for any, that is reported and all rows stay.
+    Delete(Formula),
 }

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::read::{FieldPath, ReadOptions, TimeFormat};
-use crate::{Micros, Name, Type};
+use crate::{Formula, Micros, Name, Type};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Schema {
     pub name: Name,
     pub kind: SchemaKind,
@@ -28,7 +28,7 @@ pub struct Watermark {
     pub delay: Micros,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ColumnDef {
     pub name: Name,
     pub ty: Type,
@@ -37,11 +37,27 @@ pub struct ColumnDef {
     /// Where the value is, if not in the field called `name`.
     pub from: Option<FieldPath>,
     pub format: Option<TimeFormat>,
+    pub source: ColumnSource,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum ColumnSource {
+    /// A field of each record.
+    Field,
+    /// `METADATA FROM 'filename'`
+    FileName,
+    /// `AS expr`. Of the computed columns, it reads only those with a lower `step`.
+    Computed { formula: Formula, step: usize },
 }
 
 impl ColumnDef {
     pub fn new(name: &str, ty: Type) -> Self {
-        Self { name: name.into(), ty, not_null: false, from: None, format: None }
+        Self { name: name.into(), ty, not_null: false, from: None, format: None, source: ColumnSource::Field }
+    }
+
+    /// Whether it is looked for in the input.
+    pub fn is_read(&self) -> bool {
+        matches!(self.source, ColumnSource::Field)
     }
 }
 

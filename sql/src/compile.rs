@@ -9,7 +9,7 @@ use crate::namespace::{Entry, Namespace};
 use crate::plan::{Plan, Step};
 use crate::planner::{self, Planned};
 use crate::syntax::ast::{CreateDerived, Existing, Ident, Kind, Statement};
-use crate::{Definition, Program, stratify, syntax};
+use crate::{Definition, Program, change, stratify, syntax};
 
 /// The most steps that a row may pass from a stream to an alert, through all views. Each takes room on the stack.
 pub const MAX_PLAN_DEPTH: usize = 500;
@@ -187,6 +187,10 @@ impl Compiler {
     }
 
     fn finish(mut self) -> Result<Program, Vec<Diagnostic>> {
+        let changes = self.names.take_changes();
+        let declared = |entry| if let Entry::Declared(schema) = entry { Some(schema) } else { None };
+        let schemas: Vec<_> = self.names.entries.into_iter().filter_map(declared).collect();
+        let table_changes = change::initial(&changes, &schemas, &mut self.diagnostics);
         // What is planned more than once, such as a WITH query, repeats its mistakes.
         self.diagnostics
             .sort_by(|a, b| (a.span.file, a.span.start, &a.message).cmp(&(b.span.file, b.span.start, &b.message)));
@@ -194,10 +198,9 @@ impl Compiler {
         if self.diagnostics.iter().any(Diagnostic::is_error) {
             return Err(self.diagnostics);
         }
-        let declared = |entry| if let Entry::Declared(schema) = entry { Some(schema) } else { None };
-        let schemas = self.names.entries.into_iter().filter_map(declared).collect();
         Ok(Program {
             schemas,
+            table_changes,
             sets: stratify::sets(&self.definitions),
             definitions: self.definitions,
             warnings: self.diagnostics,

@@ -95,7 +95,7 @@ impl<'a> Declaration<'a> {
             let help = "write a layout such as '%d/%m/%Y %H:%M', or 'epoch_s', 'epoch_ms', 'epoch_us' or 'epoch_ns'";
             self.checked(TimeFormat::parse(&format.text).map_err(|problem| explained(format.span, &problem, help)))
         });
-        self.columns.push(ColumnDef { name: name.name.clone(), ty: ty.clone(), not_null: *not_null, from, format });
+        self.columns.push(ColumnDef { not_null: *not_null, from, format, ..ColumnDef::new(name.name.as_str(), ty.clone()) });
     }
 
     /// Finds a time column or a key's column, and makes it `NOT NULL`.

@@ -2,6 +2,7 @@
 //!
 //! Internal to epzilla: this crate has no stable API. [`compile`] is the way in.
 
+mod change;
 mod compile;
 mod declare;
 mod diagnostic;
@@ -9,10 +10,12 @@ mod namespace;
 pub mod plan;
 mod planner;
 mod program;
+mod record;
 mod scalar;
 mod stratify;
 mod syntax;
 
+pub use change::compile_changes;
 pub use compile::{compile, compile_with_query};
 pub use diagnostic::{Diagnostic, Severity, Source, Span, did_you_mean, render};
 pub use program::{Definition, Program, Set};

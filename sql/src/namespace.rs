@@ -10,6 +10,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::planner::scope::choices;
 use crate::planner::{Catalog, Export, Readable};
 use crate::syntax::ast::{CreateDerived, Existing, Ident, Kind, Statement};
+use crate::syntax::change::Change;
 
 pub enum Entry {
     Declared(Arc<Schema>),
@@ -27,6 +28,8 @@ pub enum Entry {
 pub struct Namespace {
     /// In the order in which they were written.
     pub entries: Vec<Entry>,
+    /// In the order in which they were written.
+    changes: Vec<Change>,
     places: HashMap<Name, (usize, Option<Kind>)>,
     /// What the definition that is being planned reads: the definitions that are planned, and the entries that are not.
     pub reads: Vec<usize>,
@@ -52,12 +55,13 @@ impl Namespace {
             Statement::Derived(derived) => {
                 (derived.name.clone(), Some(derived.kind), derived.existing, Entry::Waiting(derived))
             }
+            Statement::Change(change) => return self.changes.push(change),
             Statement::Broken { name } => (name, None, Existing::Keep, Entry::Broken),
             Statement::Drop { kind, if_exists, name } => return diagnostics.extend(self.drop(kind, if_exists, &name)),
         };
         match (self.live(&name.name), existing) {
             (Some(_), Existing::Keep) => return,
-            (Some((place, _)), Existing::Replace) => self.discard(place, name.span),
+            (Some((place, _)), Existing::Replace) => self.discard(place, &name),
             (Some((_, other)), Existing::Unmentioned) => {
                 let other = other.map_or("definition".into(), |kind| kind.to_string());
                 let error = Diagnostic::error(name.span, format!("there is already a {other} called `{name}`"));
@@ -70,12 +74,23 @@ impl Namespace {
         self.entries.push(entry);
     }
 
-    fn discard(&mut self, place: usize, span: Span) {
-        (self.entries[place], self.has_dropped) = (Entry::Dropped(span), true);
+    fn discard(&mut self, place: usize, name: &Ident) {
+        if matches!(self.entries[place], Entry::Declared(_)) {
+            self.changes.retain(|change| change.table.name != name.name);
+        }
+        (self.entries[place], self.has_dropped) = (Entry::Dropped(name.span), true);
     }
 
     fn live(&self, name: &Name) -> Option<(usize, Option<Kind>)> {
         self.places.get(name).copied().filter(|(place, _)| !matches!(self.entries[*place], Entry::Dropped(_)))
+    }
+
+    /// The changes, but for those of a table whose mistake has been reported.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        let mut changes = std::mem::take(&mut self.changes);
+        let is_broken = |(place, _): (usize, _)| matches!(self.entries[place], Entry::Broken);
+        changes.retain(|change| !self.live(&change.table.name).is_some_and(is_broken));
+        changes
     }
 
     pub fn has(&self, name: &Name) -> bool {
@@ -89,7 +104,7 @@ impl Namespace {
                 Some(Diagnostic::error(name.span, format!("`{name}` is a {other}, not a {kind}")).help(help))
             }
             Some((place, _)) => {
-                self.discard(place, name.span);
+                self.discard(place, name);
                 None
             }
             None if if_exists => None,

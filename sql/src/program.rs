@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use epzilla_model::{Name, Schema, Signature};
+use epzilla_model::{Name, Schema, Signature, TableChange};
 
 use crate::diagnostic::Diagnostic;
 use crate::plan::{Plan, Step};
@@ -11,6 +11,8 @@ use crate::plan::{Plan, Step};
 pub struct Program {
     /// Streams and tables, in the order in which they were written.
     pub schemas: Vec<Arc<Schema>>,
+    /// `INSERT` and `DELETE`, in the order in which they were written. They open the log, and none of them fails.
+    pub table_changes: Vec<(Name, TableChange)>,
     /// Views and triggers. Each comes after those that it reads.
     pub definitions: Vec<Definition>,
     /// Every definition is in exactly one set.

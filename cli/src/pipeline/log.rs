@@ -1,4 +1,5 @@
-//! Puts all sources into the one order: tables, then streams without time, then the other streams merged by time.
+//! Puts all sources into the one order: the rules' own table changes, tables, streams without time, and then the other
+//! streams merged by time.
 //!
 //! Each decision rests on the next event of every source and on nothing else, so where blocks end changes no position.
 //! A malformed record is reported right after the record before it.
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::{mem, slice};
 
 use epzilla_model::{Batch, Position, Schema, Sequencer, TableChange, Time};
+use epzilla_sql::Program;
 
 use super::Survey;
 use super::cursor::{Cursor, Key};
@@ -52,13 +54,15 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn new(schemas: &[Arc<Schema>], sources: Vec<Box<dyn Source>>, at_end: AtEnd) -> Self {
+    pub fn new(program: &Program, sources: Vec<Box<dyn Source>>, at_end: AtEnd) -> Self {
         let cursors: Vec<_> = sources.into_iter().map(Cursor::new).collect();
         let (timed, mut untimed): (Vec<_>, Vec<_>) =
             (0..cursors.len()).partition(|&cursor| cursors[cursor].schema.watermark().is_some());
         untimed.sort_by_key(|&cursor| !cursors[cursor].schema.is_table());
+        let mut sequencer = Sequencer::default();
+        program.table_changes.iter().for_each(|(table, change)| sequencer.change_table(table, change.clone()));
         Self {
-            streams: schemas.iter().filter(|schema| schema.watermark().is_some()).cloned().collect(),
+            streams: program.schemas.iter().filter(|schema| schema.watermark().is_some()).cloned().collect(),
             at_end,
             cursors,
             untimed: untimed.into(),
@@ -67,7 +71,7 @@ impl Log {
             previous: None,
             ended: false,
             table_step: None,
-            sequencer: Sequencer::default(),
+            sequencer,
             open: Stretch::default(),
             surveys: Vec::new(),
         }

@@ -100,7 +100,7 @@ pub fn run(program: Program, inputs: Inputs, options: &Options, sink: &mut dyn S
     if options.sort {
         sources = sort::each_stream(sources);
     }
-    let log = Log::new(&program.schemas, sources, options.at_end);
+    let log = Log::new(&program, sources, options.at_end);
     let Some(pool) = pool else {
         return run_inline(log, &mut ManuallyDrop::new(Shard::new(&program, &specs[0], &limits)), courier);
     };

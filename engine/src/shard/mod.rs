@@ -39,6 +39,8 @@ pub struct Shard {
     /// The next position to apply.
     pub(crate) position: Position,
     pub(crate) slots: SlotRange,
+    /// Every shard has all tables, and one of them reports the changes that fail.
+    reports_tables: bool,
     limits: Limits,
     scratch: Scratch,
 }
@@ -46,7 +48,8 @@ pub struct Shard {
 impl Shard {
     pub fn new(program: &Program, spec: &ShardSpec, limits: &Limits) -> Self {
         let (network, schedule, position, scratch) = Default::default();
-        let mut shard = Self { network, schedule, position, slots: spec.slots, limits: limits.clone(), scratch };
+        let reports_tables = spec.slots.contains(Slot::of_event(0)) && (spec.sets.contains(&0) || program.sets.is_empty());
+        let mut shard = Self { reports_tables, network, schedule, position, slots: spec.slots, limits: limits.clone(), scratch };
         program.schemas.iter().for_each(|schema| shard.network.declare(schema, &mut shard.schedule));
         let members: BTreeSet<usize> = spec.sets.iter().flat_map(|&set| &program.sets[set].members).copied().collect();
         for &member in &members {
@@ -105,7 +108,8 @@ impl Shard {
     /// Applies the entry's positions after the first `done`, each with one of `watermarks`.
     fn apply_entry(&mut self, entry: &Entry, done: usize, watermarks: &[Time], output: &mut Output, full: usize) {
         if let Entry::Table { table, change } = entry {
-            self.network.tables.change(table, change);
+            let failure = self.network.tables.change(table, change, self.position);
+            output.failures.extend(failure.filter(|_| self.reports_tables));
         }
         let Self { network, schedule, scratch, position, slots, .. } = self;
         let source = match entry {

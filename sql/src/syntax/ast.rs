@@ -8,6 +8,7 @@ use std::fmt;
 use epzilla_model::{Interval, Name, Text, Type};
 use serde::{Serialize, Serializer};
 
+use super::change::Change;
 use crate::diagnostic::Span;
 
 /// A name, and where it was written.
@@ -43,6 +44,8 @@ pub enum Statement {
     Input(Box<CreateInput>),
     /// `CREATE VIEW` or `CREATE TRIGGER`.
     Derived(Box<CreateDerived>),
+    /// `INSERT` or `DELETE`.
+    Change(Change),
     Drop {
         kind: Kind,
         if_exists: bool,

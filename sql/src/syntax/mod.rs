@@ -5,6 +5,7 @@
 
 pub mod ast;
 mod call;
+pub mod change;
 mod expr;
 mod from;
 mod lexer;

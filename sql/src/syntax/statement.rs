@@ -45,12 +45,13 @@ impl Parser<'_> {
         if self.token.kind == TokenKind::End { Ok(parsed) } else { self.expected("the end of the query") }
     }
 
-    /// `CREATE` and `DROP` are good names unless the next word makes a statement of them.
+    /// `CREATE`, `DROP` and `INSERT` are good names unless the next word makes a statement of them. `DELETE FROM` may
+    /// be the end of a select list, so it starts a statement only after a semicolon.
     pub fn at_statement(&self) -> bool {
         self.token.is_any(&["CREATE", "DROP"]) && {
             let next = self.peek();
             KINDS.iter().any(|(word, _)| next.is(word)) || self.at_all(&["CREATE", "OR", "REPLACE"])
-        }
+        } || self.at_all(&["INSERT", "INTO"])
     }
 
     fn at_statement_end(&self) -> bool {
@@ -64,11 +65,18 @@ impl Parser<'_> {
         } else if self.eat("DROP") {
             let kind = self.kind()?;
             Statement::Drop { kind, if_exists: self.eat_all(&["IF", "EXISTS"]), name: self.name("a name")? }
+        } else if self.eat("INSERT") {
+            Statement::Change(self.insert()?)
+        } else if self.eat("DELETE") {
+            Statement::Change(self.delete()?)
+        } else if self.at("UPDATE") {
+            let help = "write `INSERT`: a row replaces the one with its key";
+            return self.refuse(self.token.span, "there is no `UPDATE`", help);
         } else if self.at_query() {
             let help = "give it a name: write `CREATE TRIGGER name AS` before it";
             return self.refuse(self.token.span, "a query cannot stand alone among the rules", help);
         } else {
-            return self.expected("`CREATE` or `DROP`");
+            return self.expected("`CREATE`, `DROP`, `INSERT` or `DELETE`");
         };
         if self.at_statement_end() { Ok(statement) } else { self.expected("`;` or a further clause") }
     }

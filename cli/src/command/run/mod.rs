@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use epzilla_formats::write::{AlertWriter, Csv, JsonLines, Pace, Table};
-use epzilla_model::Alert;
+use epzilla_model::{Alert, Schema};
 use epzilla_sql::Program;
 
 use super::Verdict;
@@ -55,7 +55,7 @@ impl Run {
         let started = Instant::now();
         let Compiled { program, files } = self.rules.compile()?;
         let inputs = Inputs::open(&program, &self.pipeline.inputs)?;
-        if let Some(schema) = program.schemas_read().first().filter(|_| self.pipeline.inputs.is_empty()) {
+        if let Some(schema) = needing_input(&program).next().filter(|_| self.pipeline.inputs.is_empty()) {
             return Err(Error::new(format!("there is nothing to read; add --input {}=FILE", schema.name)));
         }
         warn_of_gaps(&program, &inputs);
@@ -88,12 +88,18 @@ impl OutputFormat {
     }
 }
 
+/// The streams that are read, and the tables that are read and that no `INSERT` or `DELETE` looks after.
+fn needing_input(program: &Program) -> impl Iterator<Item = &Schema> {
+    let is_changed = |schema: &Schema| program.table_changes.iter().any(|(table, _)| *table == schema.name);
+    program.schemas_read().into_iter().map(|schema| &**schema).filter(move |schema| !is_changed(schema))
+}
+
 fn warn_of_gaps(program: &Program, inputs: &Inputs) {
     if program.triggers().next().is_none() {
         console::warn("the rules have no trigger, so the inputs are only checked; add CREATE TRIGGER, or pass -e");
     }
     let sources = inputs.sources();
-    for schema in program.schemas_read() {
+    for schema in needing_input(program) {
         if !sources.iter().any(|source| source.schema.name == schema.name) {
             let (kind, name) = (pipeline::kind(schema), &schema.name);
             console::warn(format_args!("the {kind} {name} is read but has no input; add --input {name}=FILE"));

@@ -1,0 +1,49 @@
+//! Expressions over one record of a stream or table: computed columns, and the condition of a `DELETE`.
+
+use epzilla_expr::{Expr, Row, Typed};
+use epzilla_model::{ColumnDef, Digest, Formula, Name};
+
+use crate::diagnostic::Diagnostic;
+use crate::planner::scope::choices;
+use crate::scalar::Context;
+use crate::syntax::ast::{self, ExprKind, Ident};
+
+/// Gives names their meaning: each is one of `columns`.
+pub struct Record<'a> {
+    pub owner: &'a Name,
+    pub columns: &'a [ColumnDef],
+    pub diagnostics: &'a mut Vec<Diagnostic>,
+}
+
+impl Record<'_> {
+    /// `None` if the mistake has been reported.
+    pub fn find(&mut self, name: &Ident) -> Option<usize> {
+        let found = self.columns.iter().position(|column| column.name == name.name);
+        if found.is_none() {
+            let names: Vec<_> = self.columns.iter().map(|column| column.name.as_str()).collect();
+            let error = Diagnostic::error(name.span, format!("`{}` has no column `{name}`", self.owner));
+            self.report(error.help(choices(name.name.as_str(), &names, "columns")));
+        }
+        found
+    }
+}
+
+impl Context for Record<'_> {
+    fn special(&mut self, expr: &ast::Expr) -> Option<Option<Typed>> {
+        let ExprKind::Column { table, name } = &expr.kind else { return None };
+        if let Some(other) = table.as_ref().filter(|table| table.name != *self.owner) {
+            let message = format!("only the columns of `{}` can be read here", self.owner);
+            self.report(Diagnostic::error(other.span, message).help(format!("remove `{other}.`")));
+            return Some(None);
+        }
+        Some(self.find(name).map(|index| Typed::column(index, self.columns[index].ty.clone())))
+    }
+
+    fn report(&mut self, diagnostic: Diagnostic) {
+        self.diagnostics.push(diagnostic);
+    }
+}
+
+pub fn formula(expr: Expr) -> Formula {
+    Formula::new(Digest::of(&expr), move |row| expr.eval(Row::one(row)).map_err(|fault| fault.to_string()))
+}
