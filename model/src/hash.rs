@@ -92,8 +92,16 @@ impl KeyHash {
                 Value::Timestamp(time) => word(time.0),
                 Value::Date(date) => word(date.0.into()),
                 Value::Interval(interval) => word(interval.nominal() as i64),
+                Value::Inet(inet) => xxh3_64_with_seed(&inet.bits().to_le_bytes(), word(inet.prefix().into())),
+                Value::Array(elements) => word(Self::of_elements(elements).0 as i64),
             }
         }))
+    }
+
+    /// Kept apart, since recursion would keep `of` from being inlined.
+    #[inline(never)]
+    fn of_elements(elements: &[Value]) -> Self {
+        Self::of(elements)
     }
 
     /// Hash tables use the lowest and the highest bits, so the slot takes bits from the middle.

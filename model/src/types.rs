@@ -18,11 +18,28 @@ pub enum Type {
     Timestamp,
     Date,
     Interval,
+    Inet,
+    Array(Box<Type>),
 }
 
 impl Type {
     pub fn is_numeric(&self) -> bool {
         matches!(self, Self::BigInt | Self::Double | Self::Decimal(_))
+    }
+
+    /// An array of this type.
+    #[must_use]
+    pub fn array(self) -> Self {
+        Self::Array(Box::new(self))
+    }
+
+    pub fn element(&self) -> Option<&Self> {
+        if let Self::Array(element) = self { Some(element) } else { None }
+    }
+
+    /// How many arrays it nests.
+    pub fn depth(&self) -> usize {
+        self.element().map_or(0, |element| element.depth() + 1)
     }
 }
 
@@ -39,6 +56,8 @@ impl fmt::Display for Type {
             Self::Timestamp => "TIMESTAMP",
             Self::Date => "DATE",
             Self::Interval => "INTERVAL",
+            Self::Inet => "INET",
+            Self::Array(element) => return write!(f, "ARRAY<{element}>"),
         })
     }
 }

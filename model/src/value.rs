@@ -10,7 +10,7 @@ use std::hash::{Hash, Hasher};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Date, Interval, KeyHash, Time};
+use crate::{Array, Date, Inet, Interval, KeyHash, Time};
 
 /// Text of up to 23 bytes is held inline, and longer text is shared, so a clone never allocates.
 pub type Text = smol_str::SmolStr;
@@ -28,6 +28,8 @@ pub enum Value {
     Timestamp(Time),
     Date(Date),
     Interval(Interval),
+    Inet(Inet),
+    Array(Array),
 }
 
 impl Value {
@@ -58,12 +60,19 @@ impl Value {
         if let Self::Varchar(text) = self { Some(text) } else { None }
     }
 
+    pub fn as_array(&self) -> Option<&[Self]> {
+        if let Self::Array(elements) = self { Some(elements) } else { None }
+    }
+
     /// Equal, and also shown alike: `1.0` and `1.00` are equal but not identical.
     pub fn is_identical(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Double(a), Self::Double(b)) => a.to_bits() == b.to_bits(),
             (Self::Decimal(a), Self::Decimal(b)) => a.serialize() == b.serialize(),
             (Self::Interval(a), Self::Interval(b)) => a == b,
+            (Self::Array(a), Self::Array(b)) => {
+                a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.is_identical(b))
+            }
             _ => self == other,
         }
     }
@@ -77,6 +86,7 @@ impl Value {
             Self::Interval(interval) => {
                 i64::try_from(interval.nominal()).map_or(self.clone(), |length| Self::Interval(Interval::of(length)))
             }
+            Self::Array(array) => Array::new(array.iter().map(Self::canonical)).map_or(self.clone(), Self::Array),
             _ => self.clone(),
         }
     }
@@ -91,6 +101,8 @@ impl Value {
             Self::Timestamp(_) => 5,
             Self::Date(_) => 6,
             Self::Interval(_) => 7,
+            Self::Inet(_) => 8,
+            Self::Array(_) => 9,
             Self::Null => u8::MAX,
         }
     }
@@ -108,6 +120,8 @@ impl Ord for Value {
             (Self::Decimal(a), Self::Decimal(b)) => a.cmp(b),
             (Self::Date(a), Self::Date(b)) => a.cmp(b),
             (Self::Interval(a), Self::Interval(b)) => a.nominal().cmp(&b.nominal()),
+            (Self::Inet(a), Self::Inet(b)) => a.cmp(b),
+            (Self::Array(a), Self::Array(b)) => a.cmp(b),
             _ => self.type_order().cmp(&other.type_order()),
         }
     }
@@ -139,7 +153,7 @@ impl Hash for Value {
     }
 }
 
-/// The text that a cast to `VARCHAR` gives; `NULL` for a NULL.
+/// The value's text; `NULL` for a NULL.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -157,6 +171,8 @@ impl fmt::Display for Value {
             Self::Timestamp(value) => value.fmt(f),
             Self::Date(value) => value.fmt(f),
             Self::Interval(value) => value.fmt(f),
+            Self::Inet(value) => value.fmt(f),
+            Self::Array(value) => value.fmt(f),
         }
     }
 }

@@ -26,6 +26,7 @@ pub fn key(value: &Value) -> Option<u64> {
             first.iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
             u64::from_be_bytes(first)
         }
+        Value::Inet(inet) => u64::from(inet.is_v6()) << 63 | (inet.network().bits() >> 65) as u64,
         _ => return None,
     })
 }

@@ -44,7 +44,7 @@ type Built = Result<Typed, TypeError>;
 
 impl Typed {
     pub fn literal(value: Value) -> Self {
-        let ty = match value {
+        let ty = match &value {
             Value::Null => Type::Null,
             Value::Boolean(_) => Type::Boolean,
             Value::BigInt(_) => Type::BigInt,
@@ -54,6 +54,11 @@ impl Typed {
             Value::Timestamp(_) => Type::Timestamp,
             Value::Date(_) => Type::Date,
             Value::Interval(_) => Type::Interval,
+            Value::Inet(_) => Type::Inet,
+            Value::Array(elements) => {
+                let types = elements.iter().map(|element| Self::literal(element.clone()).ty);
+                types.max_by_key(|ty| (ty.depth(), !is_unknown(ty))).unwrap_or(Type::Null).array()
+            }
         };
         Self { expr: Expr::literal(value), ty }
     }
@@ -92,6 +97,11 @@ impl Typed {
         }
         Ok(())
     }
+}
+
+/// Whether it is the type of a bare `NULL`, or of arrays that hold nothing else.
+fn is_unknown(ty: &Type) -> bool {
+    ty.element().map_or(*ty == Type::Null, is_unknown)
 }
 
 impl TypeError {

@@ -116,9 +116,8 @@ impl Field {
                 column.push_time(self.times.time(text).map_err(|cause| self.explain(cause, text))?);
                 return Ok(());
             }
-            Type::Date => self.times.date(text).map(Value::Date),
             ty if ty.is_numeric() => number::parse(ty, text, separators),
-            ty => read::parse(ty, text),
+            ty => read::parse_with(ty, text, &self.times),
         };
         column.push(value.map_err(|cause| self.explain(cause, text))?);
         Ok(())

@@ -95,7 +95,12 @@ fn cell(value: &Value, out: &mut Vec<u8>) {
         Value::Boolean(_) | Value::BigInt(_) | Value::Decimal(_) => return json::value(value, out),
         Value::Double(number) if number.is_finite() => return json::value(value, out),
         Value::Timestamp(time) => time.write(out),
-        Value::Double(_) | Value::Date(_) | Value::Interval(_) => _ = write!(out, "{value}"),
+        Value::Double(_) | Value::Date(_) | Value::Interval(_) | Value::Inet(_) => _ = write!(out, "{value}"),
+        Value::Array(_) => {
+            let mut array = Vec::new();
+            json::value(value, &mut array);
+            return text(&String::from_utf8_lossy(&array), out);
+        }
     }
     // `-Infinity` and `-1 days` are no numbers to a spreadsheet, so it would evaluate them.
     if matches!(out[start], b'+' | b'-') {

@@ -176,8 +176,19 @@ pub fn value(value: &Value, out: &mut Vec<u8>) {
         Value::Varchar(text) => string(text, out),
         Value::Timestamp(time) => quoted(out, |out| time.write(out)),
         Value::Date(date) => quoted(out, |out| date.write(out)),
-        Value::Double(_) | Value::Interval(_) => quoted(out, |out| _ = write!(out, "{value}")),
+        Value::Double(_) | Value::Interval(_) | Value::Inet(_) => quoted(out, |out| _ = write!(out, "{value}")),
+        Value::Array(elements) => array(elements, out),
     }
+}
+
+#[inline(never)]
+fn array(elements: &[Value], out: &mut Vec<u8>) {
+    out.push(b'[');
+    for (nth, element) in elements.iter().enumerate() {
+        out.extend((nth > 0).then_some(b','));
+        value(element, out);
+    }
+    out.push(b']');
 }
 
 /// The shortest digits that read back as `number`, and no `+` in an exponent, as in a cast to `VARCHAR`.
@@ -213,7 +224,7 @@ fn quoted(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 
 #[cfg(test)]
 mod tests {
-    use epzilla_model::{DAY, Interval, SECOND};
+    use epzilla_model::{DAY, Interval, SECOND, Type, read};
 
     use super::*;
     use crate::write::samples::{alert, trigger, written};
@@ -267,6 +278,7 @@ mod tests {
             (Value::text("é\n\x1b\\"), r#""é\n\u001b\\""#),
             (Value::Date(Date(1)), r#""1970-01-02""#),
             (Value::Interval(Interval::of(90 * SECOND)), r#""00:01:30""#),
+            (read::parse(&Type::Inet.array(), "{::1,NULL,10.0.0.0/8}").unwrap(), r#"["::1",null,"10.0.0.0/8"]"#),
         ];
         for (given, expected) in cases {
             let mut out = Vec::new();

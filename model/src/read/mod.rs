@@ -2,6 +2,7 @@
 //!
 //! An error here is a sentence for the user that quotes the offending text. The caller adds the place.
 
+mod array;
 mod duration;
 mod number;
 mod options;
@@ -18,6 +19,11 @@ use crate::{Type, Value};
 
 /// Reads a literal, or the operand of a cast. A time that names no zone is in UTC.
 pub fn parse(ty: &Type, text: &str) -> Result<Value, String> {
+    parse_with(ty, text, &TimeReader::default())
+}
+
+/// As [`parse`], with a column's own way of reading times.
+pub fn parse_with(ty: &Type, text: &str, times: &TimeReader) -> Result<Value, String> {
     let trimmed = text.trim();
     match ty {
         Type::Null => Ok(Value::Null),
@@ -29,9 +35,11 @@ pub fn parse(ty: &Type, text: &str) -> Result<Value, String> {
         Type::Decimal(Some((precision, scale))) => {
             fit_decimal(number::decimal(trimmed)?, *precision, *scale).map(Value::Decimal)
         }
-        Type::Timestamp => TimeReader::default().time(trimmed).map(Value::Timestamp),
-        Type::Date => TimeReader::default().date(trimmed).map(Value::Date),
+        Type::Timestamp => times.time(trimmed).map(Value::Timestamp),
+        Type::Date => times.date(trimmed).map(Value::Date),
         Type::Interval => duration::parse(trimmed).map(Value::Interval),
+        Type::Inet => trimmed.parse().map(Value::Inet),
+        Type::Array(element) => array::parse(element, trimmed, times).map(Value::Array),
     }
 }
 

@@ -142,6 +142,7 @@ fn push_token(field: &Field, column: &mut Column, token: &str, separators: Separ
             Some(text) => field.push_text(column, &text, separators),
             None => Err(field.blame(&format!("{} has a \\u escape for half a character", quote(token)))),
         },
+        b'[' if field.def.ty.element().is_some() => field.push_text(column, token, Separators::PLAIN),
         b'{' | b'[' if field.def.ty != Type::Varchar => {
             Err(field.blame(&format!("{} is not a {}; point FROM at a value inside it", quote(token), field.def.ty)))
         }
