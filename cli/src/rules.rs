@@ -33,7 +33,7 @@ pub struct Compiled {
 impl Rules {
     /// Shows every warning and error on standard error.
     pub fn compile(&self) -> Result<Compiled> {
-        let files = self.files()?;
+        let files = files(&self.paths, &["sql"])?;
         let mut sources = files.iter().map(|file| read(file)).collect::<Result<Vec<_>>>()?;
         sources.extend(self.queries.iter().zip(1..).map(|(text, nth)| {
             let name = if nth == 1 { "<query>".into() } else { format!("<query {nth}>") };
@@ -49,28 +49,32 @@ impl Rules {
             Error::new(format!("the rules have {}", counted(errors as u64, "error")))
         })
     }
+}
 
-    /// In the order of the arguments, and by name within a folder. A file that is named twice counts once.
-    fn files(&self) -> Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        for path in &self.paths {
-            if path.is_dir() { files.extend(search(path)?) } else { files.push(path.clone()) }
-        }
-        let mut seen = HashSet::new();
-        files.retain(|file| seen.insert(fs::canonicalize(file).unwrap_or_else(|_| file.clone())));
-        Ok(files)
+/// In the order of `paths`, and by name within a folder. A file that is named twice counts once.
+pub fn files(paths: &[PathBuf], extensions: &[&str]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if path.is_dir() { files.extend(search(path, extensions)?) } else { files.push(path.clone()) }
     }
+    let mut seen = HashSet::new();
+    files.retain(|file| seen.insert(fs::canonicalize(file).unwrap_or_else(|_| file.clone())));
+    Ok(files)
+}
+
+pub fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
 /// Skips hidden files and folders, where editors and mounted volumes keep copies.
-fn search(folder: &Path) -> Result<Vec<PathBuf>> {
+fn search(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let is_sql = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("sql"));
+    let is_wanted = |path: &Path| extensions.iter().any(|extension| has_extension(path, extension));
     let visible = |entry: &DirEntry| entry.depth() == 0 || !is_hidden(entry.path());
     let mut files = Vec::new();
     for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
         match entry {
-            Ok(entry) if !entry.file_type().is_dir() && is_sql(entry.path()) => files.push(entry.into_path()),
+            Ok(entry) if !entry.file_type().is_dir() && is_wanted(entry.path()) => files.push(entry.into_path()),
             Ok(_) => {}
             Err(error)
                 if error.loop_ancestor().is_some() || error.depth() > 0 && error.path().is_some_and(is_hidden) => {}
@@ -78,13 +82,17 @@ fn search(folder: &Path) -> Result<Vec<PathBuf>> {
         }
     }
     if files.is_empty() {
-        return Err(Error::new(format!("the folder {} holds no .sql file", folder.display())));
+        return Err(Error::new(format!("the folder {} holds no .{} file", folder.display(), extensions[0])));
     }
     Ok(files)
 }
 
-fn read(path: &Path) -> Result<Source> {
+pub fn read(path: &Path) -> Result<Source> {
     let name = path.display().to_string();
+    if is_data(path) && path.exists() {
+        let help = format!("put --input NAME= before each data file; `epzilla infer {name}` writes rules that read it");
+        return Err(Error::with_help(format!("{name} holds data, but stands among the rules"), help));
+    }
     let mut bytes = Vec::new();
     if let Err(cause) = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
         let help = name.contains('=').then(|| "if this is an input, put --input before each NAME=FILE".into());
@@ -103,6 +111,11 @@ fn read(path: &Path) -> Result<Source> {
         ));
     }
     Ok(Source { name, text: text.into_owned() })
+}
+
+fn is_data(path: &Path) -> bool {
+    const ENDINGS: [&str; 8] = ["csv", "tsv", "psv", "json", "jsonl", "ndjson", "log", "gz"];
+    path.extension().is_some_and(|ending| ENDINGS.iter().any(|data| ending.eq_ignore_ascii_case(data)))
 }
 
 /// The encoding to assume if there is no byte-order mark. SQL starts with an ASCII character.

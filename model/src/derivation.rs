@@ -22,13 +22,13 @@ impl<'a> Derivation<'a> {
         for &(index, ColumnDef { name, source, not_null, .. }) in &self.columns {
             match source {
                 ColumnSource::Computed { formula, .. } => {
-                    row[index] = formula.evaluate(row).map_err(|cause| format!("column {name}: {cause}"))?;
+                    row[index] = formula.evaluate(row).map_err(|cause| format!("column `{name}`: {cause}"))?;
                 }
                 _ if row[index].is_null() => row[index] = file_name.clone(),
                 _ => {}
             }
             if *not_null && row[index].is_null() {
-                return Err(format!("column {name}: it comes out as NULL, but must have a value"));
+                return Err(format!("column `{name}`: the result is NULL, and the column needs a value"));
             }
         }
         Ok(())

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use epzilla_model::read::{self, FieldPath, ReadOptions, TimeFormat};
-use epzilla_model::{ColumnDef, DAY, HOUR, Micros, Name, Schema, SchemaKind, Type, Value, Watermark};
+use epzilla_model::{ColumnDef, ColumnSource, DAY, HOUR, Micros, Name, Schema, SchemaKind, Type, Value, Watermark};
 
 use crate::diagnostic::{Diagnostic, Span, did_you_mean};
-use crate::scalar;
 use crate::syntax::ast::{self, BinaryOp, ExprKind, Kind};
+use crate::{computed, scalar};
 
 /// Ten thousand years: sums of a few such lengths and a time cannot overflow.
 pub const MAX_DURATION: Micros = 3_652_425 * DAY;
@@ -20,10 +20,12 @@ pub fn schema(input: &ast::CreateInput, diagnostics: &mut Vec<Diagnostic>) -> Op
     let known = diagnostics.len();
     let mut declaration = Declaration { input, columns: Vec::new(), indexes: HashMap::new(), diagnostics };
     input.columns.iter().for_each(|column| declaration.add_column(column));
-    let kind = if input.kind == Kind::Table { declaration.table() } else { declaration.stream() };
+    let is_typed = computed::define(input, &mut declaration.columns, declaration.diagnostics);
+    let kind = if input.kind == Kind::Table { declaration.table() } else { declaration.stream(is_typed) };
     let read = declaration.read_options();
     let schema = Schema { name: input.name.name.clone(), kind, columns: declaration.columns, read };
-    diagnostics.extend(read::schema_problems(&schema).into_iter().map(|(column, problem)| {
+    let problems = if is_typed { read::schema_problems(&schema) } else { Vec::new() };
+    diagnostics.extend(problems.into_iter().map(|(column, problem)| {
         let blamed = column.and_then(|column| input.columns.get(column)).map_or(&input.name, |column| &column.name);
         explained(blamed.span, &problem, "make the columns and the options agree")
     }));
@@ -82,7 +84,7 @@ impl<'a> Declaration<'a> {
     }
 
     fn add_column(&mut self, column: &'a ast::ColumnDef) {
-        let ast::ColumnDef { name, ty, not_null, from, format } = column;
+        let ast::ColumnDef { name, ty, not_null, from, format, .. } = column;
         if *self.indexes.entry(&name.name).or_insert(self.columns.len()) != self.columns.len() {
             let help = "rename one: names ignore letter case, and `FROM 'field'` says which field a column reads";
             self.report(name.span, format!("the column `{name}` is declared twice"), help);
@@ -95,7 +97,28 @@ impl<'a> Declaration<'a> {
             let help = "write a layout such as '%d/%m/%Y %H:%M', or 'epoch_s', 'epoch_ms', 'epoch_us' or 'epoch_ns'";
             self.checked(TimeFormat::parse(&format.text).map_err(|problem| explained(format.span, &problem, help)))
         });
-        self.columns.push(ColumnDef { not_null: *not_null, from, format, ..ColumnDef::new(name.name.as_str(), ty.clone()) });
+        let (name, ty, source) = (name.name.clone(), ty.clone().unwrap_or(Type::Null), self.source(column));
+        self.columns.push(ColumnDef { name, ty, not_null: *not_null, from, format, source });
+    }
+
+    /// A computed column gets its own once the types of the others are known.
+    fn source(&mut self, column: &ast::ColumnDef) -> ColumnSource {
+        let ast::ColumnDef { name, ty, computed, metadata, from, format, .. } = column;
+        let read = from.as_ref().or(format.as_ref());
+        let rival = if computed.is_some() { read.or(metadata.as_ref()) } else { metadata.as_ref().and(read) };
+        if let Some(rival) = rival {
+            let help = "a column has `FROM` and `FORMAT`, or `METADATA`, or `AS`: declare a second one";
+            self.report(rival.span, format!("`{name}` would get its value in two ways"), help);
+        }
+        let Some(key) = metadata else { return ColumnSource::Field };
+        if !key.text.eq_ignore_ascii_case("filename") {
+            let message = format!("there is no metadata called {}", read::quote(&key.text));
+            self.report(key.span, message, "write `METADATA FROM 'filename'`");
+        } else if *ty != Some(Type::Varchar) {
+            let help = "declare it as VARCHAR, and compute another column from it with `AS`";
+            self.report(name.span, "a file's name is a VARCHAR", help);
+        }
+        ColumnSource::FileName
     }
 
     /// Finds a time column or a key's column, and makes it `NOT NULL`.
@@ -134,7 +157,8 @@ impl<'a> Declaration<'a> {
         SchemaKind::Table { key }
     }
 
-    fn stream(&mut self) -> SchemaKind {
+    /// Unless all columns have their types, nothing can be said of the time column.
+    fn stream(&mut self, is_typed: bool) -> SchemaKind {
         let input = self.input;
         for key in &input.keys {
             let help = "remove it, or declare reference facts with `CREATE TABLE`";
@@ -143,7 +167,7 @@ impl<'a> Declaration<'a> {
         for extra in input.watermarks.iter().skip(1) {
             self.report(extra.span, "a stream has only one `WATERMARK`", "keep the one for the time of the event");
         }
-        let watermark = input.watermarks.first().and_then(|watermark| self.watermark(watermark));
+        let watermark = input.watermarks.first().filter(|_| is_typed).and_then(|watermark| self.watermark(watermark));
         let [idle_timeout, max_future] = STREAM_OPTIONS.map(|name| {
             let option = input.options.iter().find(|option| option.name.name.is(name))?;
             self.checked(duration_option(&option.value))

@@ -4,8 +4,10 @@
 
 mod change;
 mod compile;
+mod computed;
 mod declare;
 mod diagnostic;
+mod lint;
 mod namespace;
 pub mod plan;
 mod planner;

@@ -98,15 +98,24 @@ impl Inputs {
         let meter = Meter::default();
         let open = |argument: &InputArgument| {
             let file = argument.path().map_or("<stdin>".into(), |path| path.display().to_string());
-            let bytes = Bytes::open(argument.path(), meter.clone()).map_err(|cause| read_error(&file, cause.into()))?;
+            let bytes = Bytes::open(argument.path(), meter.clone()).map_err(|cause| match cause.kind() {
+                io::ErrorKind::NotFound if file.contains(['*', '?']) => Error::with_help(
+                    format!("cannot read {file}: {cause}"),
+                    format!("patterns are not expanded; repeat --input {}=FILE for each file", argument.name),
+                ),
+                _ => read_error(&file, cause.into()),
+            })?;
             Ok((file, bytes))
         };
         let opened = arguments.iter().map(open).collect::<Result<Vec<_>>>()?;
         let typed = opened.iter().any(|(_, bytes)| bytes.is_terminal());
         let (mut sources, mut readers) = (Vec::new(), Vec::new());
-        for (((file, bytes), schema), id) in opened.into_iter().zip(schemas).zip(0..) {
+        for ((((file, bytes), schema), argument), id) in opened.into_iter().zip(schemas).zip(arguments).zip(0..) {
             let size = bytes.size;
-            let reader = Reader::open(Box::new(bytes), schema.clone(), id).map_err(|cause| read_error(&file, cause))?;
+            let mut reader = Reader::open(Box::new(bytes), schema.clone(), id).map_err(|cause| read_error(&file, cause))?;
+            if let Some(name) = argument.path().and_then(Path::file_name) {
+                reader = reader.with_file_name(&name.to_string_lossy());
+            }
             sources.push(SourceInfo { schema: schema.clone(), file, unit: reader.unit() });
             readers.push((reader, size));
         }

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use epzilla_model::{Batch, Origin};
+use epzilla_model::{Batch, ColumnDef, Origin};
 use memchr::{memchr, memrchr};
 
 use super::number::Separators;
@@ -148,6 +148,7 @@ impl Block {
             }
             Syntax::Text(pattern) => self.each_record(&mut rows, pattern.decoder(&layout.fields)),
         }
+        layout.derived.iter().for_each(|derived| derived.widen(&mut rows));
         let Rows { batch, spans, malformed, .. } = rows;
         Decoded { batch: Arc::new(batch), malformed, layout: self.layout, text: self.text, spans }
     }
@@ -205,8 +206,8 @@ pub(super) struct Rows<'a> {
     pub batch: Batch,
     pub separators: Separators,
     origin: Origin,
-    spans: Vec<Range<u32>>,
-    malformed: Vec<Malformed>,
+    pub spans: Vec<Range<u32>>,
+    pub malformed: Vec<Malformed>,
 }
 
 impl Rows<'_> {
@@ -246,14 +247,19 @@ impl Decoded {
         self.text[span.start as usize..span.end as usize].into()
     }
 
-    /// For each column, whether any row of the batch has a value in it.
+    /// For each column, whether any row of the batch has a value in it. One that is not read counts as seen.
     pub fn seen_columns(&self) -> impl Iterator<Item = bool> {
-        self.batch.columns.iter().map(|column| (0..self.batch.len()).any(|row| !column.get(row).is_null()))
+        let columns = self.columns().iter().zip(&self.batch.columns);
+        columns.map(|(def, column)| !def.is_read() || (0..self.batch.len()).any(|row| !column.get(row).is_null()))
+    }
+
+    fn columns(&self) -> &[ColumnDef] {
+        &self.layout.derived.as_ref().map_or(&self.layout.schema, |derived| &derived.schema).columns
     }
 
     /// The path of a field in the first JSON record that may be the one that the column means.
     pub fn similar_field(&self, column: usize) -> Option<String> {
         let is_json = matches!(self.layout.syntax, Syntax::Json(_)) && !self.batch.is_empty();
-        is_json.then(|| json::similar_field(&self.record(0), self.layout.schema.columns[column].field()))?
+        is_json.then(|| json::similar_field(&self.record(0), self.columns()[column].field()))?
     }
 }

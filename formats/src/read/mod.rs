@@ -5,6 +5,7 @@
 
 mod block;
 mod csv;
+mod derive;
 mod detect;
 mod field;
 mod json;
@@ -18,10 +19,11 @@ mod window;
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use epzilla_model::Schema;
 use epzilla_model::read::Format;
+use epzilla_model::{Schema, Value};
 
 pub use block::{Block, Decoded, Malformed};
+use derive::Derived;
 use field::Field;
 use window::Window;
 
@@ -54,7 +56,9 @@ pub struct Reader {
 
 /// What detection found out: all that decoding needs besides a block's text.
 struct Layout {
+    /// Only the columns that are read.
     schema: Arc<Schema>,
+    derived: Option<Derived>,
     input: u32,
     fields: Vec<Field>,
     syntax: Syntax,
@@ -77,9 +81,19 @@ impl Reader {
     /// Reads as far as it takes to tell the format. `input_id` goes into every `Origin`.
     pub fn open(input: Box<dyn Read + Send>, schema: Arc<Schema>, input_id: u32) -> Result<Self, ReadError> {
         let mut window = Window::new(source::Source::open(input, schema.read.encoding())?);
+        let (schema, derived) = Derived::split(schema);
         let fields = Field::all(&schema).map_err(ReadError::Unusable)?;
         let (cutter, syntax) = detect::detect(&mut window, &schema, &fields)?;
-        Ok(Self { window, cutter, layout: Arc::new(Layout { schema, input: input_id, fields, syntax }) })
+        Ok(Self { window, cutter, layout: Arc::new(Layout { schema, derived, input: input_id, fields, syntax }) })
+    }
+
+    /// Gives `METADATA FROM 'filename'` a value other than NULL. It must come before the first block.
+    #[must_use]
+    pub fn with_file_name(mut self, name: &str) -> Self {
+        if let Some(Layout { derived: Some(derived), .. }) = Arc::get_mut(&mut self.layout) {
+            derived.file_name = Value::text(name);
+        }
+        self
     }
 
     /// The next records, or `None` at the end of the input. Waits only if no whole record has arrived.

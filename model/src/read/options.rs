@@ -135,10 +135,14 @@ pub fn schema_problems(schema: &Schema) -> Vec<(Option<usize>, String)> {
             .push((None, format!("`{option}` belongs to another format than the other options; remove one of them")));
     }
     let pattern = options.pattern();
-    if format == Some(Format::Text) && pattern.is_none() && schema.columns.len() > 1 {
+    let read = || schema.columns.iter().enumerate().filter(|(_, column)| column.is_read());
+    if read().count() == 0 {
+        problems.push((None, "no column is read from the input; declare one with a name and a type alone".into()));
+    }
+    if format == Some(Format::Text) && pattern.is_none() && read().count() > 1 {
         problems.push((None, "text lines need a `pattern` with a named group for each column".into()));
     }
-    for (index, column) in schema.columns.iter().enumerate() {
+    for (index, column) in read() {
         if column.format.is_some() && !matches!(column.ty, Type::Timestamp | Type::Date) {
             let problem = format!("FORMAT is for TIMESTAMP and DATE columns, and `{}` is {}", column.name, column.ty);
             problems.push((Some(index), problem));

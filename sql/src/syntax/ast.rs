@@ -104,8 +104,13 @@ pub struct CreateInput {
 #[derive(Clone, Debug, Serialize)]
 pub struct ColumnDef {
     pub name: Ident,
-    pub ty: Type,
+    /// Only a computed column may go without.
+    pub ty: Option<Type>,
     pub not_null: bool,
+    /// `AS expr`
+    pub computed: Option<Expr>,
+    /// What follows `METADATA FROM`, or the column's name after a bare `METADATA`.
+    pub metadata: Option<Quoted>,
     pub from: Option<Quoted>,
     pub format: Option<Quoted>,
 }
@@ -222,6 +227,7 @@ pub enum Relation {
     Named(Ident),
     Query(Box<Query>),
     Windowed(Box<Windowed>),
+    Recognize(Box<super::recognize::Recognize>),
 }
 
 /// `TUMBLE`, `HOP` or `SESSION`, in either spelling.
@@ -257,6 +263,8 @@ pub enum JoinKind {
     Inner,
     Left,
     Right,
+    AsOf,
+    AsOfLeft,
 }
 
 #[derive(Clone, Debug, Serialize)]

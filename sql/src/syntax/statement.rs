@@ -1,7 +1,7 @@
 //! Statements, and recovery from a mistake at the start of the next one.
 
 use super::ast::{
-    ColumnDef, CreateDerived, CreateInput, Existing, Ident, Kind, PrimaryKey, Query, Setting, Statement, Suppress,
+    ColumnDef, CreateDerived, CreateInput, Existing, Ident, Kind, PrimaryKey, Query, Quoted, Setting, Statement, Suppress,
     Watermark,
 };
 use super::lexer::TokenKind;
@@ -145,7 +145,9 @@ impl Parser<'_> {
 
     fn column(&mut self, keys: &mut Vec<PrimaryKey>) -> Parsed<ColumnDef> {
         let name = self.column_name()?;
-        let mut column = ColumnDef { name, ty: self.data_type()?, not_null: false, from: None, format: None };
+        let ty = if self.at("AS") { None } else { Some(self.data_type()?) };
+        let (not_null, computed, metadata, from, format) = Default::default();
+        let mut column = ColumnDef { name, ty, not_null, computed, metadata, from, format };
         loop {
             let start = self.token.span;
             if self.eat_all(&["NOT", "NULL"]) {
@@ -153,6 +155,13 @@ impl Parser<'_> {
             } else if self.eat_all(&["PRIMARY", "KEY"]) {
                 keys.push(PrimaryKey { columns: vec![column.name.clone()], span: self.since(start) });
                 self.eat_all(&["NOT", "ENFORCED"]);
+            } else if column.computed.is_none() && (self.eat("AS") || self.eat_all(&["GENERATED", "ALWAYS", "AS"])) {
+                column.computed = Some(self.expr()?);
+                _ = self.eat("STORED") || self.eat("VIRTUAL");
+            } else if column.metadata.is_none() && self.eat("METADATA") {
+                let key = self.after("FROM", |parser| parser.string("`filename`"))?;
+                column.metadata = key.or(Some(Quoted { text: column.name.name.as_str().into(), span: column.name.span }));
+                self.eat("VIRTUAL");
             } else if column.from.is_none() && self.eat("FROM") {
                 column.from = Some(self.string("a field's path")?);
             } else if column.format.is_none() && self.eat("FORMAT") {

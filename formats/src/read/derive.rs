@@ -1,0 +1,70 @@
+//! Widens decoded rows by the columns that no field holds: computed ones, and the file's name.
+
+use std::mem;
+use std::sync::Arc;
+
+use epzilla_model::{Batch, Column, Derivation, Schema, Value};
+
+use super::block::{Malformed, Rows};
+
+pub(super) struct Derived {
+    /// With all columns.
+    pub schema: Arc<Schema>,
+    pub file_name: Value,
+}
+
+impl Derived {
+    /// The part of the schema that decoders see, and what is left to do if that is not all.
+    pub fn split(schema: Arc<Schema>) -> (Arc<Schema>, Option<Self>) {
+        if schema.columns.iter().all(|column| column.is_read()) {
+            return (schema, None);
+        }
+        let columns = schema.columns.iter().filter(|column| column.is_read()).cloned().collect();
+        (Arc::new(Schema { columns, ..Schema::clone(&schema) }), Some(Self { schema, file_name: Value::Null }))
+    }
+
+    /// A row for which a column fails becomes malformed.
+    pub fn widen(&self, rows: &mut Rows) {
+        let (defs, len) = (&self.schema.columns, rows.batch.len());
+        let mut read = mem::take(&mut rows.batch.columns).into_iter();
+        let columns = defs.iter().map(|def| def.is_read().then(|| read.next()).flatten().unwrap_or_else(|| Column::new(&def.ty, len)));
+        rows.batch.columns = columns.collect();
+
+        let (derivation, mut values, mut failed) = (Derivation::of(&self.schema), Vec::new(), Vec::new());
+        for row in 0..len {
+            let columns = defs.iter().zip(&rows.batch.columns);
+            values.extend(columns.map(|(def, column)| if def.is_read() { column.get(row) } else { Value::Null }));
+            if let Err(message) = derivation.complete(&mut values, &self.file_name) {
+                failed.push((row, message));
+            }
+            let columns = defs.iter().zip(&mut rows.batch.columns).zip(values.drain(..));
+            columns.filter(|((def, _), _)| !def.is_read()).for_each(|((_, column), value)| column.push(value));
+        }
+        if !failed.is_empty() {
+            self.reject(rows, failed);
+        }
+    }
+
+    /// Goes through the rows and the earlier rejects again, so that all rejects stay in the order of the input.
+    #[cold]
+    fn reject(&self, rows: &mut Rows, failed: Vec<(usize, String)>) {
+        let all = mem::replace(&mut rows.batch, Batch::new(&self.schema, 0));
+        let mut earlier = mem::take(&mut rows.malformed).into_iter().peekable();
+        let mut failed = failed.into_iter().peekable();
+        for (row, span) in mem::take(&mut rows.spans).into_iter().enumerate() {
+            let (kept, origin) = (rows.batch.len(), all.origins[row]);
+            while let Some(malformed) = earlier.next_if(|malformed| malformed.row <= row) {
+                rows.malformed.push(Malformed { row: kept, ..malformed });
+            }
+            if let Some((_, message)) = failed.next_if(|(failed, _)| *failed == row) {
+                let record = rows.text[span.start as usize..span.end as usize].into();
+                rows.malformed.push(Malformed { origin, row: kept, message, record });
+            } else {
+                rows.batch.push(origin, all.row(row));
+                rows.spans.push(span);
+            }
+        }
+        let kept = rows.batch.len();
+        rows.malformed.extend(earlier.map(|malformed| Malformed { row: kept, ..malformed }));
+    }
+}
