@@ -17,6 +17,7 @@ mod schedule;
 mod shard;
 mod snapshot;
 mod table;
+pub mod trace;
 
 pub use explain::{Explanation, explain};
 pub use output::Output;

@@ -21,6 +21,12 @@ impl Stamp {
         self
     }
 
+    /// As `joined`, for a row that has one partner at most, and so keeps its place among rows of equal time.
+    pub fn with_partner(&self, partner: &Self) -> Self {
+        let rank = Rank { lineage: self.rank.lineage.and(partner.rank.lineage), ..self.rank };
+        Self { time: self.time.max(partner.time), rank, origin: self.origin }
+    }
+
     /// The stamp of the row that joins two.
     pub fn joined(&self, right: &Self) -> Self {
         let (first, last) = if self.rank <= right.rank { (self, right) } else { (right, self) };

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_expr::{Expr, Row};
-use epzilla_model::{Digest, Failure, Formula, Name, Origin, Position, Rank, Reason, Schema, SchemaKind, Signature, TableChange, Value};
+use epzilla_model::{
+    Digest, Failure, Formula, Name, Origin, Position, Rank, Reason, Schema, SchemaKind, Signature, TableChange, Value,
+};
 use epzilla_sql::plan::TableIndex;
 use slab::Slab;
 use smallvec::SmallVec;
@@ -50,7 +52,8 @@ pub type SavedTable = (Name, u64, Vec<(u64, Box<[Value]>)>);
 impl Tables {
     pub fn declare(&mut self, schema: &Schema) {
         if let SchemaKind::Table { key } = &schema.kind {
-            let (name, columns) = (schema.name.clone(), schema.columns.iter().map(|column| column.name.clone()).collect());
+            let (name, columns) =
+                (schema.name.clone(), schema.columns.iter().map(|column| column.name.clone()).collect());
             let signature = Arc::new(Signature { name, version: Digest::of(schema), columns, labels: Box::default() });
             let table = Table { signature, key: key.clone(), rows: HashMap::default(), written: 0 };
             self.tables.insert(schema.name.clone(), table);

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_expr::{Expr, Row, build};
-use epzilla_model::{Batch, ColumnDef, ColumnSource, Derivation, Formula, Name, Origin, Schema, SchemaKind, TableChange, Value};
+use epzilla_model::{
+    Batch, ColumnDef, ColumnSource, Derivation, Formula, Name, Origin, Schema, SchemaKind, TableChange, Value,
+};
 
 use crate::diagnostic::{Diagnostic, Source, Span, did_you_mean};
 use crate::record::{self, Record};

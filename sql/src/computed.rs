@@ -51,8 +51,12 @@ fn dependencies(columns: &[ast::ColumnDef]) -> DiGraph<(), ()> {
     }
     let mut graph = DiGraph::new();
     let nodes: foldhash::HashMap<_, _> = columns.iter().map(|column| (&column.name.name, graph.add_node(()))).collect();
-    for (index, expr) in columns.iter().enumerate().filter_map(|(index, column)| Some((index, column.computed.as_ref()?))) {
-        each_name(expr, &mut |name| graph.extend_with_edges(nodes.get(&name.name).map(|&read| (NodeIndex::new(index), read))));
+    for (index, expr) in
+        columns.iter().enumerate().filter_map(|(index, column)| Some((index, column.computed.as_ref()?)))
+    {
+        each_name(expr, &mut |name| {
+            graph.extend_with_edges(nodes.get(&name.name).map(|&read| (NodeIndex::new(index), read)))
+        });
     }
     graph
 }

@@ -21,3 +21,4 @@ pub use change::compile_changes;
 pub use compile::{compile, compile_with_query};
 pub use diagnostic::{Diagnostic, Severity, Source, Span, did_you_mean, render};
 pub use program::{Definition, Program, Set};
+pub use syntax::is_plain_name;

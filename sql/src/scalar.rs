@@ -223,6 +223,46 @@ mod tests {
         }
     }
 
+    /// Lines of `expression => value`, where a mistake stands for the value with its message.
+    fn check(cases: &str) {
+        for (text, expected) in cases.lines().filter_map(|line| line.trim().split_once(" => ")) {
+            let found = constant(&parse(text)).map(|typed| typed.expr.as_literal().unwrap().to_string());
+            assert_eq!(found.unwrap_or_else(|mistake| mistake.message), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn networks_hold_hosts_and_networks() {
+        check(
+            "INET '10.1.2.3' <<= '10.0.0.0/8' AND '10.0.0.0/8' >> INET '10.0.0.0/9' => true
+            INET '10.0.0.1/8' <<= '10.0.0.0/8' AND NOT INET '10.0.0.1/8' << '10.0.0.0/8' => true
+            INET '10.0.0.0/7' <<= '10.0.0.0/8' OR INET '::1' <<= '0.0.0.0/0' OR INET '::1' << '::1' => false
+            INET '10.0.0.0/7' && '11.0.0.1' AND INET '::1' <<= ANY (ARRAY['10.0.0.0/8', '::/64']) => true
+            concat_ws(' ', host('10.1.2.3/8'), network('10.1.2.3/8'), masklen('::1'), family('::1')) => 10.1.2.3 10.0.0.0/8 128 6
+            concat(INET '10.0.0.1', ' ', INET '10.0.0.1'::TEXT) => 10.0.0.1 10.0.0.1/32
+            1 << 2 => `<<` does not work on BIGINT and BIGINT",
+        );
+    }
+
+    #[test]
+    fn arrays_mean_what_they_do_in_postgresql() {
+        check(
+            "ARRAY[1, 2.5, NULL] => {1,2.5,NULL}
+            ARRAY[ARRAY['1'], ARRAY[]]::ARRAY<ARRAY<INT>> = '{{1},{}}' => true
+            ARRAY[1, NULL] = ARRAY[1, NULL] AND ARRAY[1] < ARRAY[1, 0] AND ARRAY[1, 9] < ARRAY[1, NULL] => true
+            ARRAY[ARRAY[1, 2][2], ARRAY[1][0], ARRAY[1][2], ARRAY[1][-1], element_at([1, 2], -1)] => {2,NULL,NULL,NULL,2}
+            0 || ARRAY[1] || 2.5 || ARRAY[3] || NULL || '{4}' => {0,1,2.5,3,4}
+            ARRAY['a'] || 'b c' => {a,\"b c\"}
+            ARRAY[1 = ANY ('{1,2}'), 3 = ANY (ARRAY[1, NULL]), 3 > ALL (ARRAY[1, 2]), NULL = ALL ([])] => {true,NULL,true,true}
+            'ab' NOT LIKE ALL (ARRAY['a%', 'x%']) OR 'ab' !~ ANY (ARRAY['a', 'b']) => false
+            contains(ARRAY[1, NULL], 2) OR ARRAY[1, NULL] && ARRAY[2, NULL] => false
+            array_to_string(string_split('a,,b', ',') || NULL::TEXT, '-', '?') => a--b-?
+            ARRAY[cardinality(string_split('', ',')), len(string_split('aé', ''))] => {1,2}
+            ARRAY['1', 'x']::INT[] => cannot cast 'x' to BIGINT
+            [[[[[[[[[1]]]]]]]]] => arrays may nest 8 deep",
+        );
+    }
+
     #[test]
     fn every_mistake_is_reported_once() {
         let text = "5 AND lowr('a') = 'a' AND x + (SELECT 1 FROM e) > abs(DISTINCT 1)";

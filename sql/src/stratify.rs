@@ -7,7 +7,7 @@ use epzilla_model::Digest;
 use foldhash::{HashMap, HashMapExt};
 use petgraph::unionfind::UnionFind;
 
-use crate::plan::{JoinKind, Logic, Operator, Plan, Step};
+use crate::plan::{JoinKind, Logic, Operator, Plan, RowsPerMatch, Step};
 use crate::{Definition, Set};
 
 /// Reading the same stream, table or stateless view joins no sets: each shard can work those out for itself.
@@ -119,6 +119,7 @@ fn after(operator: &Operator, left_width: usize) -> Home {
     let key = &operator.ports[0].key;
     let columns = |part: usize| match &operator.logic {
         Logic::Grouping(_) => BTreeSet::from([part]),
+        Logic::Pattern(pattern) if pattern.rows == RowsPerMatch::One => BTreeSet::from([part]),
         Logic::Join(join) if join.kind == JoinKind::Inner => {
             BTreeSet::from([key[part], left_width + operator.ports[1].key[part]])
         }

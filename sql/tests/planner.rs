@@ -309,7 +309,7 @@ fn limits_are_errors() {
     };
     let joins = |count: usize| {
         let joins: String =
-            (0..count).map(|n| format!(" AND EXISTS (SELECT 1 FROM facts WHERE v = n + {n})")).collect();
+            (0..count).map(|n| format!(" AND EXISTS (SELECT 1 FROM facts WHERE v = n AND v > {n})")).collect();
         trigger(&format!("SELECT k FROM s WHERE true{joins}"))
     };
     let (single, double) = ("SELECT k FROM @", "SELECT k FROM @ UNION ALL SELECT k FROM @");

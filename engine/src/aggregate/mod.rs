@@ -1,14 +1,20 @@
 //! Aggregates over a group that only grows, and over a frame that moves.
 
+mod list;
 mod moving;
 mod partial;
+mod ranked;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 use epzilla_model::Value;
 use epzilla_sql::plan::{Aggregate, AggregateFunction};
+use list::List;
 pub use moving::Moving;
 pub use partial::{Outcome, Partial};
+use ranked::Ranked;
 use serde::{Deserialize, Serialize};
 
 /// What a row adds to an aggregate, or `None` if it does not count.
@@ -17,25 +23,48 @@ pub fn input(aggregate: &Aggregate, row: &[Value]) -> Option<Partial> {
     if aggregate.filter.is_some_and(|column| !row[column].is_true()) {
         return None;
     }
-    let Some(&column) = aggregate.arguments.first() else { return Some(Partial::Count(1)) };
-    let value = &row[column];
-    if aggregate.distinct {
-        return (!value.is_null()).then(|| Partial::Pick(value.clone()));
+    match aggregate.arguments[..] {
+        [] => Some(Partial::Count(1)),
+        [column] if aggregate.distinct && !row[column].is_null() => Some(Partial::Pick(row[column].clone())),
+        [column] => Partial::of(aggregate.function, &row[column]),
+        [column, key, ..] => keyed(&row[column], &row[key]),
     }
-    Partial::of(aggregate.function, value)
+}
+
+/// As in DuckDB, a row counts only if it has both.
+fn keyed(value: &Value, key: &Value) -> Option<Partial> {
+    (!value.is_null() && !key.is_null()).then(|| Partial::Keyed([value.clone(), key.clone()].into()))
+}
+
+/// Counts a value once less, and says whether it was the last of its kind.
+fn uncount(counts: &mut BTreeMap<Value, u64>, value: &Value) -> bool {
+    let Some(count) = counts.get_mut(value) else { return false };
+    *count -= 1;
+    *count == 0 && counts.remove(value).is_some()
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Accumulator {
     /// For an aggregate that a summary of fixed size can answer.
     Folded(Partial),
-    /// For one that needs the values themselves: each with how often it occurs.
+    /// For `DISTINCT`: each value with how often it occurs.
     Bag(BTreeMap<Value, u64>),
+    Ranked(Box<Ranked>),
+    List(Box<List>),
 }
 
 impl Accumulator {
     pub fn new(aggregate: &Aggregate) -> Self {
-        if aggregate.distinct { Self::Bag(BTreeMap::new()) } else { Self::Folded(Partial::Empty) }
+        Self::for_frame(aggregate, false)
+    }
+
+    fn for_frame(aggregate: &Aggregate, has_start: bool) -> Self {
+        match aggregate.function {
+            AggregateFunction::Quantile(quantile) => Self::Ranked(Ranked::new(quantile, aggregate.distinct).into()),
+            AggregateFunction::Collect { .. } => Self::List(List::new(aggregate.distinct, has_start).into()),
+            _ if aggregate.distinct => Self::Bag(BTreeMap::new()),
+            _ => Self::Folded(Partial::Empty),
+        }
     }
 
     #[inline]
@@ -43,19 +72,19 @@ impl Accumulator {
         match (self, input) {
             (Self::Folded(total), _) => total.append(aggregate.function, input),
             (Self::Bag(counts), Partial::Pick(value)) => *counts.entry(value.clone()).or_default() += 1,
-            (Self::Bag(_), _) => {}
+            (Self::Ranked(ranked), Partial::Pick(value)) => ranked.add(value),
+            (Self::List(list), Partial::Pick(value)) => list.add(value),
+            _ => {}
         }
     }
 
-    /// Takes back an input. Only a bag can: subtracting from a sum would let it drift.
+    /// Takes back an input, which for a list is the oldest. A summary cannot: subtracting from a sum would let it drift.
     fn remove(&mut self, input: &Partial) {
-        if let (Self::Bag(counts), Partial::Pick(value)) = (self, input)
-            && let Some(count) = counts.get_mut(value)
-        {
-            *count -= 1;
-            if *count == 0 {
-                counts.remove(value);
-            }
+        match (self, input) {
+            (Self::Bag(counts), Partial::Pick(value)) => _ = uncount(counts, value),
+            (Self::Ranked(ranked), Partial::Pick(value)) => ranked.remove(value),
+            (Self::List(list), Partial::Pick(value)) => list.remove_oldest(value),
+            _ => {}
         }
     }
 
@@ -63,6 +92,8 @@ impl Accumulator {
         let function = aggregate.function;
         match self {
             Self::Folded(total) => total.result(function),
+            Self::Ranked(ranked) => ranked.result(),
+            Self::List(list) => list.result(std::iter::empty()),
             Self::Bag(counts) if function == AggregateFunction::Count => Ok(Value::BigInt(counts.len() as i64)),
             Self::Bag(counts) => {
                 let mut total = Partial::Empty;
@@ -80,6 +111,8 @@ impl Accumulator {
         match self {
             Self::Folded(_) => 0,
             Self::Bag(counts) => counts.len(),
+            Self::Ranked(ranked) => ranked.held(),
+            Self::List(list) => list.held(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! An aggregate over a frame that only moves forward, in constant time a row.
+//! An aggregate over a frame that only moves forward, in constant or logarithmic time a row.
 //!
 //! Each input has a place: its time in a `RANGE` frame, its number in a `ROWS` frame.
 
@@ -63,7 +63,7 @@ impl Stacks {
 
 impl Moving {
     pub fn new(aggregate: &Aggregate, has_start: bool) -> Self {
-        let inside = match Accumulator::new(aggregate) {
+        let inside = match Accumulator::for_frame(aggregate, has_start) {
             accumulator if !has_start => Inside::Growing(accumulator),
             Accumulator::Folded(_) => Inside::Stacks(Stacks::default()),
             bag => Inside::Bag { inputs: VecDeque::new(), bag },
@@ -138,6 +138,10 @@ impl Moving {
 }
 
 fn bag_results_without_each(bag: &mut Accumulator, aggregate: &Aggregate, peers: &[Option<Partial>]) -> Vec<Outcome> {
+    if let Accumulator::List(list) = bag {
+        let others = |peer: usize| peers[..peer].iter().chain(&peers[peer + 1..]).flatten().filter_map(Partial::picked);
+        return (0..peers.len()).map(|peer| list.result(others(peer))).collect();
+    }
     peers.iter().flatten().for_each(|input| bag.add(aggregate, input));
     let without = |peer: &Option<Partial>| {
         peer.iter().for_each(|input| bag.remove(input));

@@ -1,5 +1,8 @@
 //! The summary of a run of rows. Two neighbouring runs' summaries combine, and none is ever subtracted.
 
+use std::cmp::Ordering;
+use std::sync::Arc;
+
 use epzilla_model::{Interval, Value};
 use epzilla_sql::plan::{AggregateFunction, Number};
 use rust_decimal::Decimal;
@@ -37,6 +40,8 @@ pub enum Partial {
     },
     Pick(Value),
     Overflow,
+    /// A value, and what `arg_min` or `arg_max` compares for it.
+    Keyed(Arc<[Value; 2]>),
 }
 
 /// An `i128` without its alignment, which would make every summary half as large again.
@@ -48,9 +53,11 @@ impl Partial {
     /// The summary of one value, or `None` for a NULL that the function skips.
     #[inline]
     pub fn of(function: AggregateFunction, value: &Value) -> Option<Self> {
-        use AggregateFunction::{Avg, Count, First, Last, Spread, Sum};
+        use AggregateFunction::{Avg, Collect, Count, First, Last, Spread, Sum};
         Some(match (function, value) {
-            (First { ignore_nulls: false } | Last { ignore_nulls: false }, _) => Self::Pick(value.clone()),
+            (First { ignore_nulls: false } | Last { ignore_nulls: false } | Collect { ignore_nulls: false }, _) => {
+                Self::Pick(value.clone())
+            }
             (_, Value::Null) => return None,
             (Count, _) => Self::Count(1),
             (Sum(_) | Avg(_), Value::Double(number)) => Self::Double { sum: *number, error: 0.0, count: 1 },
@@ -62,6 +69,11 @@ impl Partial {
             }
             _ => Self::Pick(value.clone()),
         })
+    }
+
+    /// The input itself, for an aggregate that holds its values.
+    pub(super) fn picked(&self) -> Option<&Value> {
+        if let Self::Pick(value) = self { Some(value) } else { None }
     }
 
     /// Extends the run by the one that follows it.
@@ -99,6 +111,12 @@ impl Partial {
                 };
                 if replaces {
                     picked.clone_from(other);
+                }
+            }
+            (Self::Keyed(best), Self::Keyed(other)) => {
+                let better = if function == AggregateFunction::ArgMin { Ordering::Less } else { Ordering::Greater };
+                if other[1].cmp(&best[1]) == better {
+                    best.clone_from(other);
                 }
             }
             (_, Self::Empty) | (Self::Overflow, _) => {}
@@ -142,6 +160,7 @@ impl Partial {
                 _ => Value::Null,
             },
             Self::Pick(ref value) => value.clone(),
+            Self::Keyed(ref best) => best[0].clone(),
             Self::Empty if function == Count => Value::BigInt(0),
             Self::Empty => Value::Null,
             Self::Overflow => return Err("a sum is too large for DECIMAL"),

@@ -91,6 +91,16 @@ fn describe_lookup(lookup: &Lookup, names: Vec<Name>) -> StepView {
 fn describe_operator(operator: &Operator, names: &[Name]) -> StepView {
     let (step, detail, state) = match &operator.logic {
         Logic::Join(join) => describe_join(join, names),
+        Logic::AsOf(join) => {
+            let step = if join.keeps_unmatched { "asof left join" } else { "asof join" };
+            (step, clause("on", &join.condition, names), "each key's latest right row".into())
+        }
+        Logic::Pattern(pattern) => {
+            let within =
+                pattern.within.map(|within| format!(" within {}", Interval::in_words(within))).unwrap_or_default();
+            let remembered = if pattern.depends_on_the_past() { ", and each key's place in its rows" } else { "" };
+            ("pattern", format!("{}{within}", pattern.text), format!("the rows of open matches{within}{remembered}"))
+        }
         Logic::Sliding(sliding) => describe_sliding(sliding, names),
         Logic::Grouping(grouping) => describe_grouping(grouping, names),
         &Logic::Suppress(length) => {

@@ -143,7 +143,7 @@ impl Installation<'_> {
             Some((stream, _)) => SmallVec::from_slice(&[self.network.sources[stream].node]),
             None => plan.inputs.iter().map(|input| self.step(input)).collect(),
         };
-        let identity = plan.id.nth(self.created.0);
+        let identity = identity(plan, self.created);
         let id = self.network.by_identity.get(&identity).copied().unwrap_or_else(|| {
             let mut names = names(plan);
             let work = match scan {
@@ -199,6 +199,11 @@ impl Installation<'_> {
             Step::Scan { .. } | Step::Read(_) => unreachable!("`step` handles the steps without inputs"),
         }
     }
+}
+
+/// Equal identities are one node.
+pub fn identity(plan: &Plan, created: Position) -> Digest {
+    plan.id.nth(created.0)
 }
 
 fn names(plan: &Plan) -> Option<Box<Names>> {

@@ -16,6 +16,7 @@ use crate::operator::{Emitted, Shape};
 use crate::row::{Row, Spares, Stamp};
 use crate::schedule::Schedule;
 use crate::table::IndexId;
+use crate::trace::{Note, Tracer};
 
 /// In place of a port: the reader's filter has failed. It is reported once the whole row is at hand.
 const FAILED: u32 = u32::MAX;
@@ -30,6 +31,13 @@ pub struct Scratch {
     found: Vec<Edge>,
     levels: Vec<u32>,
     emitted: Emitted,
+}
+
+impl Scratch {
+    #[inline]
+    pub fn tracer(&mut self) -> &mut Option<Box<Tracer>> {
+        &mut self.emitted.tracer
+    }
 }
 
 pub struct Flow<'a> {
@@ -73,7 +81,7 @@ impl<'a> Flow<'a> {
                 }
             };
             let selected_columns = columns.iter().map(|&column| &batch.columns[usize::from(column)]);
-            if let Some(trigger) = self.only_trigger(reader) {
+            if let Some(trigger) = self.only_trigger(reader).filter(|_| self.scratch.tracer().is_none()) {
                 let values = selected_columns.map(|column| column.get(row));
                 alerted.take_if(|(known, _)| !known.iter().eq(columns));
                 self.alert(trigger, stamp, || alerted.get_or_insert_with(|| (columns, values.collect())).1.clone());
@@ -95,12 +103,22 @@ impl<'a> Flow<'a> {
             self.schedule.run_next(|operator, watermark| operator.run(watermark, emitted, spares))
         } {
             let node = self.network.node(id);
+            self.trace(node, |_| {});
             while let Some(reject) = self.scratch.emitted.rejects.pop() {
                 self.reject(node, &reject.row.stamp, &reject.row.values, reject.shape, reject.reason, &reject.message);
             }
             while let Some(row) = self.scratch.emitted.rows.pop() {
                 self.emit(node, row);
             }
+        }
+    }
+
+    /// Calls `report` only while rows are traced, and files all that has been reported under the node.
+    #[inline]
+    fn trace(&mut self, node: &Node, report: impl FnOnce(&mut Tracer)) {
+        if let Some(tracer) = self.scratch.tracer() {
+            report(tracer);
+            tracer.sign(node.wiring.identity);
         }
     }
 
@@ -132,6 +150,7 @@ impl<'a> Flow<'a> {
     }
 
     fn pass_on(&mut self, node: &Node, stamp: &Stamp, values: &[Value]) {
+        self.trace(node, |tracer| tracer.row(node.wiring.identity, stamp, values));
         let start = self.scratch.edges.len();
         self.find_readers(node, values);
         while self.scratch.edges.len() > start
@@ -159,6 +178,7 @@ impl<'a> Flow<'a> {
     #[inline]
     fn emit(&mut self, node: &Node, row: Row) {
         if let Some((Node { work: Work::Operator(operator), .. }, port)) = self.only_reader(node) {
+            self.trace(node, |tracer| tracer.row(node.wiring.identity, &row.stamp, &row.values));
             return self.schedule.wake(*operator).arrive(port, row, &mut self.scratch.spares);
         }
         self.pass_on(node, &row.stamp, &row.values);
@@ -203,7 +223,12 @@ impl<'a> Flow<'a> {
             }
             Work::Union => {
                 let branch = u64::from(edge.port);
-                self.pass_on(node, &stamp.branch(branch, node.wiring.inputs.len() as u64, branch), values);
+                let made = stamp.branch(branch, node.wiring.inputs.len() as u64, branch);
+                self.trace(node, |tracer| {
+                    tracer.cite(&made, [(stamp, None)]);
+                    tracer.note(&made, || Note::Branch(edge.port as usize));
+                });
+                self.pass_on(node, &made, values);
             }
             &Work::Hop { column, slide, size } => self.hop(node, stamp, values, column, slide, size),
             Work::Lookup(lookup, index) => self.look_up(node, stamp, values, lookup, *index),
@@ -228,6 +253,7 @@ impl<'a> Flow<'a> {
             }
             let mut row = self.scratch.spares.copy(&stamp.branch(number, most as u64, start.0 as u64), values);
             row.values.extend([start, start.plus(size)].map(Value::Timestamp));
+            self.trace(node, |tracer| tracer.cite(&row.stamp, [(stamp, None)]));
             self.emit(node, row);
             start = start.plus(-slide);
         }
@@ -248,6 +274,10 @@ impl<'a> Flow<'a> {
                 row.stamp.rank.tie = fact.number;
                 row.stamp.rank.lineage = stamp.rank.lineage.and(fact.identity);
             }
+            self.trace(node, |tracer| {
+                tracer.cite(&row.stamp, [(stamp, None)]);
+                tracer.note(&row.stamp, || Note::Met(fact.values.to_vec()));
+            });
             match outcome.and_then(|_| append(&mut row.values, &lookup.columns, &fact.values)) {
                 Ok(()) => self.emit(node, row),
                 Err(fault) => self.fail(node, &row.stamp, values, &fault),
@@ -273,6 +303,7 @@ impl<'a> Flow<'a> {
     /// Reports the row once for each definition that shares the node, as if each had a node of its own.
     #[cold]
     fn reject(&mut self, node: &Node, stamp: &Stamp, values: &[Value], shape: Shape, reason: Reason, message: &str) {
+        self.trace(node, |tracer| tracer.note(stamp, || Note::Failed(message.into())));
         let names = node.wiring.names.iter().flat_map(|names| match shape {
             Shape::Inputs => &names.inputs,
             Shape::SecondInput => &names.second_input,

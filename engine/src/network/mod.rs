@@ -11,6 +11,7 @@ use std::sync::Arc;
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
 use epzilla_sql::plan::Lookup;
+pub use build::identity;
 pub use flow::{Flow, Scratch};
 use readers::Readers;
 pub use sieve::Sieve;

@@ -24,12 +24,16 @@ impl Source {
         Self {
             node,
             clock,
-            identity: Digest::of(&schema.name.folded()).0[0],
+            identity: Self::identity_of(&schema.name),
             time_column: schema.watermark().map(|watermark| watermark.column),
             columns: schema.columns.iter().map(|column| column.name.clone()).collect(),
             tested: Vec::new(),
             carried: Vec::new(),
         }
+    }
+
+    pub fn identity_of(stream: &Name) -> u64 {
+        Digest::of(&stream.folded()).0[0]
     }
 
     pub(super) fn test(&mut self, column: usize) {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Due, Logic, Shape, Turn};
 use crate::aggregate::{self, Accumulator};
 use crate::row::{Row, Stamp};
+use crate::trace::Sources;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Groups {
@@ -28,6 +29,9 @@ struct Group {
     accumulators: Box<[Accumulator]>,
     /// Of the row that arrived last.
     latest: Stamp,
+    /// Only while rows are traced.
+    #[serde(skip)]
+    sources: Option<Box<Sources>>,
 }
 
 impl Group {
@@ -64,13 +68,13 @@ impl Logic for Grouping {
             if counts {
                 if let Err(at) = place {
                     let accumulators = self.aggregates.iter().map(Accumulator::new).collect();
-                    groups
-                        .open
-                        .insert(at, Group { values: values.cloned().collect(), accumulators, latest: row.stamp });
+                    let values = values.cloned().collect();
+                    groups.open.insert(at, Group { values, accumulators, latest: row.stamp, sources: None });
                     groups.held += 1;
                 }
                 let (Ok(at) | Err(at)) = place;
                 groups.held += add(self, &mut groups.open[at], &row);
+                turn.trace(|tracer| tracer.add_source(groups.open[at].sources.get_or_insert_default(), &row.stamp, None));
             }
             turn.discard(row);
         }
@@ -124,6 +128,7 @@ fn emit(grouping: &Grouping, key: &[Value], group: &Group, time: Time, edges: &[
     let mut row = turn.spares.copy(&Stamp { time, ..group.latest }, key);
     row.values.extend(group.values.iter().chain(edges).cloned());
     row.stamp.rank.lineage = Digest::of(&row.values);
+    turn.trace(|tracer| tracer.cite_all(&row.stamp, group.sources.as_deref().cloned().unwrap_or_default()));
     for (aggregate, accumulator) in grouping.aggregates.iter().zip(&group.accumulators) {
         match accumulator.result(aggregate) {
             Ok(value) => row.values.push(value),

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Due, Logic, Shape, Turn};
 use crate::row::Row;
+use crate::trace::Note;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Sides {
@@ -105,6 +106,7 @@ fn take_left(join: &Join, sides: &mut Sides, row: Row, turn: &mut Turn) {
     if !in_reach.all(|right| meet(join, &mut open, right, turn)) {
         turn.discard(open.row);
     } else if must_wait {
+        turn.note(&open.row, || Note::Waits(last_chance));
         sides.left.insert(sides.left.partition_point(|other| other.last_chance <= last_chance), open);
     } else {
         close(join, open, turn);
@@ -116,7 +118,10 @@ fn take_left(join: &Join, sides: &mut Sides, row: Row, turn: &mut Turn) {
 fn meet(join: &Join, open: &mut Open, right: &Row, turn: &mut Turn) -> bool {
     let left = &open.row;
     match join.condition.test(epzilla_expr::Row::pair(&left.values, &right.values)) {
-        Ok(false) => return true,
+        Ok(false) => {
+            turn.note(left, || Note::Missed(right.stamp, right.values.clone()));
+            return true;
+        }
         Ok(true) => {
             let mut row = turn.spares.copy(&left.stamp, &left.values);
             if join.kind == JoinKind::Exists {
@@ -126,11 +131,13 @@ fn meet(join: &Join, open: &mut Open, right: &Row, turn: &mut Turn) -> bool {
                 row.stamp = left.stamp.joined(&right.stamp);
                 row.values.extend_from_slice(&right.values);
             }
+            turn.cite(&row.stamp, [(&left.stamp, None), (&right.stamp, None)]);
             turn.emit(row);
         }
         // Nobody knows whether the pair matches, so the left row must not be reported as having no match.
         Err(fault) => {
             let pair = turn.spares.copy(&left.stamp.joined(&right.stamp), &[&left.values[..], &right.values].concat());
+            turn.cite(&pair.stamp, [(&left.stamp, None), (&right.stamp, None)]);
             turn.fail(pair, Shape::Inputs, fault);
         }
     }
@@ -140,10 +147,14 @@ fn meet(join: &Join, open: &mut Open, right: &Row, turn: &mut Turn) -> bool {
 
 /// Ends a left row's wait, and reports it if it found no match.
 fn close(join: &Join, Open { mut row, has_matched, .. }: Open, turn: &mut Turn) {
+    let deadline = |row: &Row| first_bound(join, row, |deadline| deadline.offset);
+    if !has_matched {
+        turn.note(&row, || Note::Unmatched(Some(deadline(&row)).filter(|time| *time != Time::START)));
+    }
     if has_matched || join.kind == JoinKind::Inner {
         return turn.discard(row);
     }
-    row.stamp.time = row.stamp.time.max(first_bound(join, &row, |deadline| deadline.offset));
+    row.stamp.time = row.stamp.time.max(deadline(&row));
     if join.kind == JoinKind::Exists {
         row.values.push(Value::Boolean(false));
     } else {

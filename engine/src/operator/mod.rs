@@ -3,13 +3,16 @@
 //! A `Logic` says what one key's rows mean. `Keyed` does the rest for all of them: it holds rows until the watermark
 //! has passed, finds each key's state, runs timers, enforces the cap, and saves and restores by slot.
 
+mod asof;
 mod grouping;
 mod inbox;
 mod join;
 mod keyed;
 mod keys;
+mod pattern;
 mod sliding;
 mod suppress;
+mod trail;
 
 use std::cmp::Ordering;
 
@@ -20,7 +23,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::StateSize;
-use crate::row::{Row, Spares};
+use crate::row::{Row, Spares, Stamp};
+use crate::trace::{Note, Tracer};
 
 pub trait Operator: Send {
     /// Takes a row. Nothing happens to it before the next `run`.
@@ -41,6 +45,8 @@ pub trait Operator: Send {
 /// `cap` limits, for each slot, both the rows that wait and the rows that are kept.
 pub fn new(plan: &plan::Operator, slots: SlotRange, cap: usize) -> Box<dyn Operator> {
     match &plan.logic {
+        plan::Logic::Pattern(pattern) => Box::new(Keyed::new(pattern::Recognizer::new(pattern, &plan.ports[0].key), plan, slots, cap)),
+        plan::Logic::AsOf(join) => Box::new(Keyed::new(join.clone(), plan, slots, cap)),
         plan::Logic::Join(join) => Box::new(Keyed::new(join.clone(), plan, slots, cap)),
         plan::Logic::Sliding(window) => Box::new(Keyed::new(sliding::Sliding::new(window), plan, slots, cap)),
         plan::Logic::Grouping(grouping) => Box::new(Keyed::new(grouping.clone(), plan, slots, cap)),
@@ -92,6 +98,8 @@ enum Due {
 pub struct Emitted {
     pub rows: Vec<Row>,
     pub rejects: Vec<Rejected>,
+    /// Only while rows are traced.
+    pub tracer: Option<Box<Tracer>>,
 }
 
 pub struct Rejected {
@@ -136,6 +144,32 @@ impl Turn<'_> {
     #[inline]
     fn discard(&mut self, row: Row) {
         self.spares.give(row);
+    }
+
+    /// Calls `report` only while rows are traced.
+    #[inline]
+    fn trace(&mut self, report: impl FnOnce(&mut Tracer)) {
+        if let Some(tracer) = &mut self.emitted.tracer {
+            report(tracer);
+        }
+    }
+
+    /// Names the rows, each with an optional label, behind the row that is about to be emitted or to fail. With two
+    /// inputs, the first source is the row of the first input, and the others are rows of the second.
+    #[inline]
+    fn cite<'s>(&mut self, made: &Stamp, sources: impl IntoIterator<Item = (&'s Stamp, Option<&'s str>)>) {
+        self.trace(|tracer| tracer.cite(made, sources));
+    }
+
+    /// Says why a row of the first input gives nothing, in words that can follow "it": "is part of no match".
+    #[inline]
+    fn note_unused(&mut self, row: &Row, reason: &'static str) {
+        self.note(row, || Note::Unused(reason));
+    }
+
+    #[inline]
+    fn note(&mut self, row: &Row, note: impl FnOnce() -> Note) {
+        self.trace(|tracer| tracer.note(&row.stamp, note));
     }
 
     fn fail(&mut self, row: Row, shape: Shape, error: impl ToString) {

@@ -9,6 +9,7 @@ use epzilla_sql::plan::{self, Aggregate, Frame, SortKey, WindowFunction};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::trail::Trail;
 use super::{Due, Logic, Shape, Turn, compare_by};
 use crate::aggregate::{self, Moving, Outcome};
 use crate::row::Row;
@@ -25,6 +26,9 @@ pub struct History {
     memories: SmallVec<[Memory; 1]>,
     rows: u64,
     last: Option<Time>,
+    /// Only while rows are traced.
+    #[serde(skip)]
+    trail: Option<Box<Trail>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -124,6 +128,12 @@ impl Logic for Sliding {
                 first += rows.len();
             }
         }
+        let now = turn.now;
+        turn.trace(|tracer| {
+            for peers in rows.chunk_by(|a, b| compare_by(&self.ties, a, b).is_eq()) {
+                history.trail.get_or_insert_default().add(&self.functions, now, peers, tracer);
+            }
+        });
         for (peer, row) in rows.drain(..).enumerate() {
             match faults.iter().find(|fault| fault.0 == peer) {
                 Some((_, fault)) => turn.fail(row, Shape::Output, fault),

@@ -1,9 +1,11 @@
 //! `SUPPRESS`: passes a key's row, then drops that key's rows for a time. The key is finished when the time is over.
 
 use epzilla_model::{Micros, Time, Value};
+use serde::{Deserialize, Serialize};
 
 use super::{Due, Logic, Turn};
-use crate::row::Row;
+use crate::row::{Row, Stamp};
+use crate::trace::Note;
 
 pub struct Suppress {
     pub length: Micros,
@@ -11,37 +13,47 @@ pub struct Suppress {
     pub is_ordered: bool,
 }
 
-impl Logic for Suppress {
+#[derive(Default, Serialize, Deserialize)]
+pub struct Quiet {
     /// The time from which a row passes again.
-    type State = Option<Time>;
+    until: Option<Time>,
+    /// The last row that passed, only while rows are traced.
+    #[serde(skip)]
+    after: Option<Box<Stamp>>,
+}
 
-    fn start(&self) -> Option<Time> {
-        None
+impl Logic for Suppress {
+    type State = Quiet;
+
+    fn start(&self) -> Quiet {
+        Quiet::default()
     }
 
-    fn rows(&self, quiet_until: &mut Option<Time>, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
+    fn rows(&self, quiet: &mut Quiet, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
         rows.sort_by_key(|row| row.stamp.time);
         for row in rows.drain(..) {
-            if quiet_until.is_some_and(|until| row.stamp.time < until) {
+            if let Some(until) = quiet.until.filter(|until| row.stamp.time < *until) {
+                quiet.after.iter().for_each(|by| turn.note(&row, || Note::Suppressed { by: **by, until }));
                 turn.discard(row);
             } else if turn.room == 0 {
                 turn.refuse(0, row);
             } else {
-                *quiet_until = Some(row.stamp.time.plus(self.length));
+                quiet.until = Some(row.stamp.time.plus(self.length));
+                turn.trace(|_| quiet.after = Some(Box::new(row.stamp)));
                 turn.emit(row);
             }
         }
     }
 
-    fn timer(&self, quiet_until: &mut Option<Time>, _: &[Value], _: &mut Turn) {
-        *quiet_until = None;
+    fn timer(&self, quiet: &mut Quiet, _: &[Value], _: &mut Turn) {
+        *quiet = Quiet::default();
     }
 
-    fn due(&self, quiet_until: &Option<Time>) -> Due {
-        quiet_until.map_or(Due::Finished, |until| if self.is_ordered { Due::At(until) } else { Due::Never })
+    fn due(&self, quiet: &Quiet) -> Due {
+        quiet.until.map_or(Due::Finished, |until| if self.is_ordered { Due::At(until) } else { Due::Never })
     }
 
-    fn held(&self, quiet_until: &Option<Time>) -> usize {
-        quiet_until.is_some().into()
+    fn held(&self, quiet: &Quiet) -> usize {
+        quiet.until.is_some().into()
     }
 }

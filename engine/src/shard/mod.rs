@@ -9,6 +9,7 @@ use epzilla_sql::{Definition, Program};
 use crate::network::{Flow, Network, Scratch, Sieve, Source};
 use crate::row::Stamp;
 use crate::schedule::Schedule;
+use crate::trace::Tracer;
 use crate::{Output, ShardSpec};
 
 #[derive(Clone, Debug)]
@@ -81,6 +82,10 @@ impl Shard {
     /// The next position that it will apply. Its output is complete before it.
     pub fn position(&self) -> Position {
         self.position
+    }
+
+    pub(crate) fn tracer(&mut self) -> &mut Option<Box<Tracer>> {
+        self.scratch.tracer()
     }
 
     pub fn state_size(&self) -> StateSize {

@@ -1,6 +1,6 @@
 //! Aggregates, as both `GROUP BY` and `OVER` use them.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Aggregate {
@@ -32,6 +32,22 @@ pub enum AggregateFunction {
     Last {
         ignore_nulls: bool,
     },
+    /// `array_agg`.
+    Collect {
+        ignore_nulls: bool,
+    },
+    /// The first argument, from the first row in which the second is least.
+    ArgMin,
+    ArgMax,
+    Quantile(Quantile),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quantile {
+    /// From 0 to 1.
+    pub fraction: f64,
+    /// The declared scale of a `DECIMAL`, to which the result is cut, as in DuckDB.
+    pub scale: Option<u8>,
 }
 
 /// The type of what is added up.
@@ -51,6 +67,11 @@ impl Aggregate {
 }
 
 impl AggregateFunction {
+    /// Whether `DISTINCT` can change its result.
+    pub(crate) fn counts_repeats(self) -> bool {
+        !matches!(self, Self::Min | Self::Max | Self::ArgMin | Self::ArgMax)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Count => "count",
@@ -64,6 +85,11 @@ impl AggregateFunction {
             Self::Spread { sample: false, root: false } => "var_pop",
             Self::First { .. } => "first_value",
             Self::Last { .. } => "last_value",
+            Self::Collect { .. } => "array_agg",
+            Self::ArgMin => "arg_min",
+            Self::ArgMax => "arg_max",
+            Self::Quantile(Quantile { fraction: 0.5, .. }) => "median",
+            Self::Quantile(_) => "quantile_cont",
         }
     }
 }

@@ -3,7 +3,10 @@
 use epzilla_expr::Expr;
 use epzilla_model::Name;
 
-use super::{Aggregate, Closing, JoinKind, Logic, Operator, Plan, Step, WindowFunction};
+use super::{
+    Aggregate, AggregateFunction, Closing, JoinKind, Logic, Operator, Plan, Quantile, RowsPerMatch, Step,
+    WindowFunction,
+};
 
 /// A computed column is named by its expression, cut to this many characters.
 const LONGEST_NAME: usize = 60;
@@ -50,7 +53,13 @@ impl Operator {
                 names.truncate(names.len() - join.right_width);
                 names.push("exists".into());
             }
-            Logic::Join(_) | Logic::Suppress(_) => {}
+            Logic::Join(_) | Logic::AsOf(_) | Logic::Suppress(_) => {}
+            Logic::Pattern(pattern) => {
+                if pattern.rows == RowsPerMatch::One {
+                    names = self.ports[0].key.iter().map(|&column| names[column].clone()).collect();
+                }
+                names.extend(pattern.measure_names.iter().cloned());
+            }
             Logic::Sliding(sliding) => {
                 for function in &sliding.functions {
                     names.push(match function {
@@ -77,6 +86,12 @@ impl Aggregate {
     pub fn name(&self, input: &[Name]) -> Name {
         let arguments: Vec<_> = self.arguments.iter().map(|&column| input[column].as_str()).collect();
         let arguments = if arguments.is_empty() { "*".into() } else { arguments.join(", ") };
+        let arguments = match self.function {
+            AggregateFunction::Quantile(Quantile { fraction, .. }) if fraction != 0.5 => {
+                format!("{arguments}, {fraction}")
+            }
+            _ => arguments,
+        };
         let distinct = if self.distinct { "DISTINCT " } else { "" };
         let filter = self.filter.map(|column| format!(" FILTER ({})", input[column])).unwrap_or_default();
         cut(&format!("{}({distinct}{arguments}){filter}", self.function.name()))

@@ -4,7 +4,7 @@ use epzilla_expr::Expr;
 use epzilla_model::{Micros, Name};
 use serde::Serialize;
 
-use super::{Aggregate, JoinKind};
+use super::{Aggregate, JoinKind, Pattern};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Operator {
@@ -47,6 +47,8 @@ pub enum Logic {
     Grouping(Grouping),
     /// Drops a row less than this long after the last that passed with its key.
     Suppress(Micros),
+    Pattern(Box<Pattern>),
+    AsOf(AsOf),
 }
 
 /// A join of two streams. It emits the left row's columns, then the right row's or the `Exists` flag.
@@ -70,6 +72,16 @@ pub struct Deadline {
     pub offset: Micros,
     /// The latest time that a matching right row can have.
     pub last_chance: Micros,
+}
+
+/// Appends to each left row the latest right row of its key, in the order of the ports' columns.
+#[derive(Clone, Debug, Serialize)]
+pub struct AsOf {
+    /// Whether a left row without one is padded with NULLs, and not dropped.
+    pub keeps_unmatched: bool,
+    /// Over the left row.
+    pub condition: Expr,
+    pub right_width: usize,
 }
 
 /// Window functions over one partition and order. It emits each row with their results appended.
@@ -131,6 +143,8 @@ impl Operator {
         match &self.logic {
             Logic::Sliding(sliding) => sliding.reach().is_none(),
             Logic::Suppress(_) => self.frontier.is_unbounded(),
+            Logic::Pattern(pattern) => pattern.longest_wait().is_none() || pattern.depends_on_the_past(),
+            Logic::AsOf(_) => true,
             Logic::Join(_) | Logic::Grouping(_) => false,
         }
     }

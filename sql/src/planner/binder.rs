@@ -5,6 +5,7 @@ use epzilla_model::Name;
 
 use super::Planner;
 use super::calls::{self, Summaries};
+use super::pattern::Navigation;
 use super::query::Ctes;
 use super::scope::Scope;
 use crate::diagnostic::{Diagnostic, Span};
@@ -34,13 +35,15 @@ pub struct Selected {
 
 pub struct Binder<'a, 'p> {
     pub(super) planner: &'a mut Planner<'p>,
-    scope: &'a Scope<'a>,
+    pub scope: &'a Scope<'a>,
     ctes: &'a Ctes<'a>,
     pub clause: Clause,
     pub windows: &'a [NamedWindow],
     /// `GROUP BY`, `HAVING` and `QUALIFY` may use the select list's aliases, where no column has the name.
     pub aliases: &'a [SelectItem],
     pub summaries: Summaries,
+    /// In `DEFINE` and `MEASURES`.
+    pub navigation: Option<Box<Navigation>>,
 }
 
 impl<'a, 'p> Binder<'a, 'p> {
@@ -53,6 +56,7 @@ impl<'a, 'p> Binder<'a, 'p> {
             windows: &[],
             aliases: &[],
             summaries: Summaries::default(),
+            navigation: None,
         }
     }
 
@@ -68,7 +72,9 @@ impl<'a, 'p> Binder<'a, 'p> {
     }
 
     pub fn condition(&mut self, expr: &ast::Expr, clause: Clause) -> Option<Expr> {
-        Some(self.in_clause(clause, |binder| scalar::bind_condition(expr, binder))?.expr)
+        let condition = self.in_clause(clause, |binder| scalar::bind_condition(expr, binder))?.expr;
+        self.planner.diagnostics.extend(super::lint::check_condition(&condition, &self.summaries, expr.span));
+        Some(condition)
     }
 
     pub fn conjuncts(&mut self, condition: Option<&ast::Expr>, clause: Clause) -> Option<Vec<Expr>> {
@@ -113,7 +119,7 @@ impl<'a, 'p> Binder<'a, 'p> {
         Some(())
     }
 
-    fn column(&mut self, table: Option<&Ident>, name: &Ident) -> Option<Typed> {
+    pub(super) fn column(&mut self, table: Option<&Ident>, name: &Ident) -> Option<Typed> {
         if let Some(field) = self.planner.checked(self.scope.find(table, name))? {
             return Some(field.value());
         }
@@ -150,6 +156,9 @@ impl<'a, 'p> Binder<'a, 'p> {
 
 impl scalar::Context for Binder<'_, '_> {
     fn special(&mut self, expr: &ast::Expr) -> Option<Option<Typed>> {
+        if self.navigation.is_some() {
+            return self.in_pattern(expr);
+        }
         Some(match &expr.kind {
             ExprKind::Column { table, name } => self.column(table.as_deref(), name),
             ExprKind::Call(call) if calls::is_summary(call) => self.summary(call, expr.span),

@@ -7,7 +7,7 @@ use super::binder::{Binder, Clause};
 use super::frame::Window;
 use super::{ColumnId, Computed, Planner, all};
 use crate::diagnostic::Span;
-use crate::plan::{Aggregate, AggregateFunction, Frame, Number};
+use crate::plan::{Aggregate, AggregateFunction, Frame};
 use crate::syntax::ast::{self, Call, ExprKind};
 
 const AGGREGATES: &[&str] = &[
@@ -26,11 +26,22 @@ const AGGREGATES: &[&str] = &[
     "bool_or",
     "every",
     "count_if",
+    "array_agg",
+    "arg_min",
+    "arg_max",
+    "min_by",
+    "max_by",
+    "median",
+    "quantile_cont",
 ];
 const WINDOW_FUNCTIONS: &[&str] = &["lag", "first_value", "last_value", "row_number"];
 const LOOKING_AHEAD: &[&str] = &["lead", "ntile", "percent_rank", "cume_dist"];
 
 /// Whether the call is named or written like an aggregate or a window function.
+pub fn is_aggregate(name: &str) -> bool {
+    AGGREGATES.contains(&name)
+}
+
 pub fn is_summary(call: &Call) -> bool {
     call.over.is_some()
         || call.distinct
@@ -194,7 +205,13 @@ impl Binder<'_, '_> {
         )
     }
 
-    pub(super) fn aggregate(&mut self, name: &str, call: &Call, clause: Clause, span: Span) -> Option<(AggregateCall, Type)> {
+    pub(super) fn aggregate(
+        &mut self,
+        name: &str,
+        call: &Call,
+        clause: Clause,
+        span: Span,
+    ) -> Option<(AggregateCall, Type)> {
         let filter = call.filter.as_ref().map_or(Some(None), |filter| self.condition(filter, clause).map(Some));
         for key in &call.order_by {
             let order = self.value(&key.expr, clause)?;
@@ -206,60 +223,11 @@ impl Binder<'_, '_> {
         if name == "count" && call.args.is_empty() {
             return Some((AggregateCall { filter: filter?, ..AggregateCall::count_all() }, Type::BigInt));
         }
-        let argument = self.arguments(call, 1..=1, clause, span)?.pop()?;
-        let (function, argument, ty) = self.resolve(name, argument, call.ignore_nulls, span)?;
-        let distinct = call.distinct && !matches!(function, AggregateFunction::Min | AggregateFunction::Max);
-        Some((AggregateCall { function, arguments: vec![argument], filter: filter?, distinct }, ty))
-    }
-
-    /// The function, its argument in the type that it works on, and the type of its result.
-    fn resolve(
-        &mut self,
-        name: &str,
-        argument: Typed,
-        ignore_nulls: bool,
-        span: Span,
-    ) -> Option<(AggregateFunction, Expr, Type)> {
-        use AggregateFunction::{Avg, Count, First, Last, Max, Min, Spread, Sum};
-        let number = match argument.ty {
-            Type::BigInt | Type::Null => Some((Number::BigInt, Type::BigInt)),
-            Type::Double => Some((Number::Double, Type::Double)),
-            Type::Decimal(_) => Some((Number::Decimal, Type::Decimal(None))),
-            Type::Interval => Some((Number::Interval, Type::Interval)),
-            _ => None,
-        };
-        let Typed { expr, ty } = argument.clone();
-        Some(match (name, number) {
-            ("count", _) => (Count, expr, Type::BigInt),
-            ("min", _) => (Min, expr, ty),
-            ("max", _) => (Max, expr, ty),
-            ("first_value", _) => (First { ignore_nulls }, expr, ty),
-            ("last_value", _) => (Last { ignore_nulls }, expr, ty),
-            ("bool_and" | "every" | "bool_or" | "count_if", _) => {
-                let truth = self.planner.typed(span, build::condition(argument))?.expr;
-                match name {
-                    "count_if" => {
-                        (Count, Expr::Case(vec![truth, Expr::TRUE, Expr::literal(Value::Null)]), Type::BigInt)
-                    }
-                    _ => (if name == "bool_or" { Max } else { Min }, truth, Type::Boolean),
-                }
-            }
-            ("sum", Some((number, ty))) => (Sum(number), expr, ty),
-            ("avg", Some((number, ty))) => {
-                (Avg(number), expr, if number == Number::BigInt { Type::Double } else { ty })
-            }
-            (_, Some((number, _))) if number != Number::Interval => {
-                let double = self.planner.typed(span, build::cast(argument, Type::Double, false))?.expr;
-                (Spread { sample: !name.ends_with("_pop"), root: name.starts_with("stddev") }, double, Type::Double)
-            }
-            _ => {
-                return self.planner.refuse(
-                    span,
-                    format!("`{name}` needs a number, not {ty}"),
-                    "cast the argument, as in `x::DOUBLE`",
-                );
-            }
-        })
+        let count = if matches!(name, "arg_min" | "arg_max" | "min_by" | "max_by" | "quantile_cont") { 2 } else { 1 };
+        let arguments = self.arguments(call, count..=count, clause, span)?;
+        let (function, arguments, ty) = self.choose_aggregate(name, arguments, call.ignore_nulls, span)?;
+        let distinct = call.distinct && function.counts_repeats();
+        Some((AggregateCall { function, arguments, filter: filter?, distinct }, ty))
     }
 
     fn window_call(&mut self, name: &str, call: &Call, spec: &ast::WindowSpec, span: Span) -> Option<Typed> {

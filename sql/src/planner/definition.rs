@@ -70,7 +70,9 @@ impl Planner<'_> {
                 .timing
                 .map(|timing| Box::new(timing.project(Point::RowTime, ids.iter().copied().zip(0..)))),
         };
-        Some(Planned { export, plan: lower::lower(relation.node, &ids) })
+        let plan = lower::lower(relation.node, &ids);
+        self.diagnostics.extend(crate::lint::check_options(&definition.options, &plan));
+        Some(Planned { export, plan })
     }
 
     /// Takes an option that means something, and returns any other as a label.

@@ -58,7 +58,7 @@ impl Planner<'_> {
                 JoinConstraint::Using(names) => all(names
                     .iter()
                     .enumerate()
-                    .map(|(at, name)| self.using(name, at, join.kind, scope, after_comma.unwrap_or(0)..first_new))),
+                    .map(|(at, name)| self.using(name, at, join, scope, after_comma.unwrap_or(0)..first_new))),
             };
             items.push(input.zip(conditions).map(|(input, conditions)| Item {
                 input,
@@ -74,7 +74,7 @@ impl Planner<'_> {
         Some(From { items: all(items)?, session })
     }
 
-    fn table(
+    pub(super) fn table(
         &mut self,
         table: &TableRef,
         ctes: &Ctes,
@@ -113,6 +113,7 @@ impl Planner<'_> {
         match relation {
             ast::Relation::Named(name) => self.named(name, ctes),
             ast::Relation::Query(query) => self.query(query, ctes),
+            ast::Relation::Recognize(clause) => self.recognize(clause, ctes),
             ast::Relation::Windowed(windowed) => self.windowed(windowed, ctes, session),
         }
     }
@@ -122,7 +123,7 @@ impl Planner<'_> {
         &mut self,
         name: &Ident,
         at: usize,
-        kind: JoinKind,
+        join: &ast::Join,
         scope: &mut Scope,
         before: Range<usize>,
     ) -> Option<Expr> {
@@ -139,12 +140,13 @@ impl Planner<'_> {
                 self.refuse(name.span, message, "write the condition with ON")
             };
         };
-        let equal = build::binary(
-            BinaryOp::Compare(Comparison::Equal),
-            scope.fields[left].value(),
-            scope.fields[right].value(),
-        );
-        if kind == JoinKind::Right {
+        // In an ASOF join, the last column is the one that looks back.
+        let is_last = matches!(&join.constraint, JoinConstraint::Using(names) if at + 1 == names.len());
+        let looks_back = is_last && matches!(join.kind, JoinKind::AsOf | JoinKind::AsOfLeft);
+        let comparison = if looks_back { Comparison::GreaterOrEqual } else { Comparison::Equal };
+        let equal =
+            build::binary(BinaryOp::Compare(comparison), scope.fields[left].value(), scope.fields[right].value());
+        if join.kind == JoinKind::Right {
             scope.fields.swap(left, right);
         }
         scope.fields[right].is_merged = true;
@@ -157,7 +159,7 @@ impl Planner<'_> {
 pub fn own_name(relation: &ast::Relation) -> Option<&Ident> {
     match relation {
         ast::Relation::Named(name) => Some(name),
-        ast::Relation::Query(_) => None,
+        ast::Relation::Query(_) | ast::Relation::Recognize(_) => None,
         ast::Relation::Windowed(windowed) => own_name(&windowed.source),
     }
 }

@@ -10,7 +10,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::plan::{Deadline, Join, JoinKind, Logic, Operator, Port, TableIndex};
 
 /// The bounds on the right row's time columns by the left row's: from above, and from below.
-fn bounds_between(left: &Timing, right: &Timing, conditions: &[Expr]) -> (Vec<Bound>, Vec<Bound>) {
+pub fn bounds_between(left: &Timing, right: &Timing, conditions: &[Expr]) -> (Vec<Bound>, Vec<Bound>) {
     let crosses = |bound: &Bound| {
         right.has(bound.column) && left.has(bound.base) || left.has(bound.column) && right.has(bound.base)
     };
@@ -168,15 +168,7 @@ impl Planner<'_> {
 
         let (mut left_keys, mut right_keys) = (Computed::default(), Computed::default());
         let mut ports = [(); 2].map(|()| Port { order: None, key: Vec::new() });
-        conditions.retain(|condition| {
-            let is_left = |expr: &Expr| !is_constant(expr) && reads_only(expr, |id| left.columns.contains(&id));
-            let sides = equated(condition, is_left, |expr| reads_only(expr, |id| right.columns.contains(&id)));
-            let is_bound = !bounds_between(&left_timing, &right_timing, std::slice::from_ref(condition)).0.is_empty();
-            let Some((left, right)) = sides.filter(|_| !is_bound) else { return true };
-            ports[0].key.push(left_keys.column(self, left));
-            ports[1].key.push(right_keys.column(self, right));
-            false
-        });
+        self.take_keys(&mut conditions, [&left, &right], &mut ports, [&mut left_keys, &mut right_keys]);
         // Pairs outside the bounds are not rows of the query, so they must not get as far as a condition that fails.
         conditions.sort_by_key(Expr::can_fail);
         let (left, right) = (left_keys.add_to(self, left)?, right_keys.add_to(self, right)?);
@@ -189,6 +181,27 @@ impl Planner<'_> {
         columns.extend(right.columns.iter().filter(|_| kind != JoinKind::Exists));
         let node = self.stateful(vec![left.node, right.node], operator, flag.into_iter().collect(), span)?;
         Some(Relation { node, columns, timing })
+    }
+
+    /// Turns the equalities between the sides into the ports' keys. One between time columns stays a bound.
+    pub(super) fn take_keys(
+        &mut self,
+        conditions: &mut Vec<Expr>,
+        [left, right]: [&Relation; 2],
+        ports: &mut [Port; 2],
+        mut computed: [&mut Computed; 2],
+    ) {
+        conditions.retain(|condition| {
+            let is_left = |expr: &Expr| !is_constant(expr) && reads_only(expr, |id| left.columns.contains(&id));
+            let sides = equated(condition, is_left, |expr| reads_only(expr, |id| right.columns.contains(&id)));
+            let Some(sides) = sides.filter(|_| !is_bounded(left, right, std::slice::from_ref(condition))) else {
+                return true;
+            };
+            for ((port, computed), side) in ports.iter_mut().zip(&mut computed).zip([sides.0, sides.1]) {
+                port.key.push(computed.column(self, side));
+            }
+            false
+        });
     }
 
     fn unbounded(

@@ -31,22 +31,39 @@ impl Planner<'_> {
             let mut none = Vec::new();
             let before =
                 self.join_inner(inner, if last_right.is_some_and(|last| at <= last) { &mut none } else { &mut free })?;
-            let (left, right) =
-                if item.kind == ast::JoinKind::Left { (before, item.input) } else { (item.input, before) };
-            let Input::Rows(left) = left else {
-                let message =
-                    "an outer join cannot keep every row of a table: no event would ever say that a row has no match";
-                return self.refuse(
-                    item.span,
-                    message,
-                    "put the stream on the side that is kept: `FROM stream LEFT JOIN table`",
-                );
-            };
-            let input = Input::Rows(self.join(left, right, JoinKind::Left, item.conditions, None, item.span)?);
+            let input = Input::Rows(self.join_in_place(before, item.input, item.kind, item.conditions, item.span)?);
             inner = vec![Item { input, kind: ast::JoinKind::Inner, conditions: Vec::new(), span: item.span }];
         }
         let joined = self.join_inner(inner, &mut free)?;
         self.filter(joined, bound)
+    }
+
+    /// An outer or `ASOF` join, which cannot change places with others.
+    fn join_in_place(
+        &mut self,
+        before: Input,
+        next: Input,
+        kind: ast::JoinKind,
+        conditions: Vec<Expr>,
+        span: Span,
+    ) -> Option<Relation> {
+        let (left, right) = match kind {
+            ast::JoinKind::AsOf | ast::JoinKind::AsOfLeft => {
+                return self.as_of(before, next, kind == ast::JoinKind::AsOfLeft, conditions, span);
+            }
+            ast::JoinKind::Right => (next, before),
+            ast::JoinKind::Left | ast::JoinKind::Inner => (before, next),
+        };
+        let Input::Rows(left) = left else {
+            let message =
+                "an outer join cannot keep every row of a table: no event would ever say that a row has no match";
+            return self.refuse(
+                span,
+                message,
+                "put the stream on the side that is kept: `FROM stream LEFT JOIN table`",
+            );
+        };
+        self.join(left, right, JoinKind::Left, conditions, None, span)
     }
 
     fn is_free(&self, condition: &Expr) -> bool {

@@ -6,7 +6,7 @@ use epzilla_expr::Expr;
 use super::ColumnId;
 use super::columns::Columns;
 use super::relation::{self, Node, reads_only};
-use crate::plan::{Closing, JoinKind, Logic, Lookup, Operator, Plan, Step, WindowFunction};
+use crate::plan::{Closing, JoinKind, Logic, Lookup, Operator, Plan, RowsPerMatch, Step, WindowFunction};
 
 /// The plan whose rows have exactly these columns.
 pub fn lower(node: Node, columns: &[ColumnId]) -> Plan {
@@ -159,6 +159,7 @@ fn open_lookup(lookup: relation::Lookup, mut needed: Columns) -> Open {
 fn open_operator(inputs: Vec<Node>, mut operator: Box<Operator>, results: Vec<ColumnId>, mut needed: Columns) -> Open {
     let grouped = match &operator.logic {
         Logic::Grouping(grouping) => Some([&operator.ports[0].key[..], &grouping.groups].concat()),
+        Logic::Pattern(pattern) if pattern.rows == RowsPerMatch::One => Some(operator.ports[0].key.clone()),
         _ => None,
     };
     if grouped.is_some() {
@@ -173,7 +174,9 @@ fn open_operator(inputs: Vec<Node>, mut operator: Box<Operator>, results: Vec<Co
     }
     let all = layouts.concat();
     each_column(&mut operator.logic, &mut |id| *id = place(&all, *id));
-    if let Logic::Join(join) = &mut operator.logic {
+    if let Logic::AsOf(join) = &mut operator.logic {
+        join.right_width = layouts[1].len();
+    } else if let Logic::Join(join) = &mut operator.logic {
         join.right_width = layouts[1].len();
         if join.kind == JoinKind::Exists {
             layouts.pop();
@@ -213,6 +216,8 @@ fn each_column(logic: &mut Logic, visit: &mut impl FnMut(&mut usize)) {
                 visit(column);
             }
         }
+        Logic::Pattern(pattern) => pattern.columns_mut().for_each(visit),
+        Logic::AsOf(join) => in_expr(&mut join.condition, visit),
         Logic::Suppress(_) => {}
     }
 }

@@ -3,6 +3,8 @@
 //! A function that returns `None` has reported its mistake, or met something whose mistake was reported before.
 //! Callers go on with whatever does not depend on it, so that one pass finds as many mistakes as it can.
 
+mod asof;
+mod aggregates;
 mod binder;
 mod bounds;
 mod calls;
@@ -13,8 +15,10 @@ mod from;
 mod group;
 mod join;
 mod join_order;
+mod lint;
 mod lower;
 mod over;
+mod pattern;
 mod query;
 mod relation;
 pub mod scope;

@@ -93,8 +93,7 @@ impl Scope<'_> {
         let names: Vec<_> =
             self.chain().flat_map(|scope| scope.visible(table)).map(|field| field.name.as_str()).collect();
         let is_edge = name.name.is("window_start") || name.name.is("window_end");
-        let is_quoted = (name.span.end - name.span.start) as usize > name.name.as_str().len();
-        let help = if is_quoted && table.is_none() && did_you_mean(name.name.as_str(), &names).is_none() {
+        let help = if name.is_quoted() && table.is_none() && did_you_mean(name.name.as_str(), &names).is_none() {
             format!("double quotes make a name; for a text write '{name}'")
         } else if is_edge {
             "it comes from TUMBLE, HOP or SESSION in FROM".into()

@@ -17,12 +17,14 @@ pub struct Mark {
     input: Input,
     conditions: Vec<Expr>,
     span: Span,
+    /// If not, it is one of the questions that make up an `IN`.
+    is_exists: bool,
 }
 
 impl Planner<'_> {
     pub(super) fn exists(&mut self, query: &Query, scope: &Scope, ctes: &Ctes, span: Span) -> Option<Typed> {
         let (mark, _) = self.subquery(query, scope, ctes, span)?;
-        Some(Typed::column(self.add_mark(mark), Type::Boolean))
+        Some(Typed::column(self.add_mark(Mark { is_exists: true, ..mark }), Type::Boolean))
     }
 
     /// True if some item equals the value. Else NULL if there is an item and it or the value is NULL. Else false.
@@ -74,7 +76,7 @@ impl Planner<'_> {
             _ => {
                 let bound = self.query(query, ctes)?;
                 Some((
-                    Mark { input: bound.input, conditions: Vec::new(), span },
+                    Mark { input: bound.input, conditions: Vec::new(), span, is_exists: false },
                     bound.fields.iter().map(|field| field.value()).collect(),
                 ))
             }
@@ -104,7 +106,7 @@ impl Planner<'_> {
                 facts => facts,
             };
         }
-        Some((Mark { input, conditions, span }, items?.into_iter().map(|item| item.value).collect()))
+        Some((Mark { input, conditions, span, is_exists: false }, items?.into_iter().map(|item| item.value).collect()))
     }
 
     pub(super) fn has_marks(&self, expr: &Expr) -> bool {
@@ -119,7 +121,7 @@ impl Planner<'_> {
     fn join_marks_from(&mut self, first: ColumnId, mut relation: Relation, expr: &Expr) -> Option<Relation> {
         let mut marks = Vec::new();
         expr.visit_columns(&mut |id| marks.extend((id >= first).then(|| self.marks.remove_entry(&id)).flatten()));
-        for (id, Mark { input, conditions, span }) in marks {
+        for (id, Mark { input, conditions, span, is_exists }) in marks {
             relation =
                 conditions.iter().try_fold(relation, |relation, condition| self.join_marks(relation, condition))?;
             if !conditions
@@ -128,6 +130,9 @@ impl Planner<'_> {
             {
                 let help = "it can use its own columns and those of the query directly around it, after GROUP BY only the grouped ones";
                 return self.refuse(span, "this subquery refers to a column that is out of its reach", help);
+            }
+            if is_exists {
+                self.diagnostics.extend(super::lint::check_witness(&relation.node, &input, &conditions, span));
             }
             relation = self.join(relation, input, JoinKind::Exists, conditions, Some(id), span)?;
         }

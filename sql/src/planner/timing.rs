@@ -56,6 +56,10 @@ impl Timing {
         self.has(column) && !self.nullable.contains(&column)
     }
 
+    pub fn allow_null(&mut self, column: ColumnId) {
+        self.nullable.push(column);
+    }
+
     pub fn columns(&self) -> impl Iterator<Item = ColumnId> {
         self.points.iter().filter_map(|point| if let Point::Column(column) = point { Some(*column) } else { None })
     }
@@ -173,7 +177,8 @@ impl Frontier {
         Self { streams: self.streams.clone(), lag: sum(self.lag, lag) }
     }
 
-    fn with(&self, other: &Self) -> Self {
+    #[must_use]
+    pub(super) fn with(&self, other: &Self) -> Self {
         let mut streams = [&self.streams[..], &other.streams].concat();
         streams.sort();
         streams.dedup();

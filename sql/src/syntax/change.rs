@@ -15,8 +15,13 @@ pub struct Change {
 #[derive(Clone, Debug, Serialize)]
 pub enum Action {
     /// Without `columns`, the values are for all that are not computed.
-    Insert { columns: Vec<Ident>, rows: Vec<Values> },
-    Delete { condition: Option<Expr> },
+    Insert {
+        columns: Vec<Ident>,
+        rows: Vec<Values>,
+    },
+    Delete {
+        condition: Option<Expr>,
+    },
 }
 
 /// One row of `VALUES`.

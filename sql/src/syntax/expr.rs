@@ -32,10 +32,14 @@ enum Operator {
     Is,
     Predicate,
     Binary(BinaryOp),
+    /// One that becomes a call of this name.
+    Network(&'static str),
     Zone,
     Cast,
+    Subscript,
 }
 
+const NETWORK_OPERATORS: [&str; 4] = ["<<=", "<<", ">>=", "&&"];
 const PREDICATES: &[&str] = &["BETWEEN", "IN", "LIKE", "ILIKE"];
 
 impl Parser<'_> {
@@ -61,6 +65,9 @@ impl Parser<'_> {
     }
 
     fn operator(&self) -> Option<(Precedence, Operator)> {
+        if let Some(symbol) = self.network_operator() {
+            return Some((Precedence::Other, Operator::Network(symbol)));
+        }
         let (precedence, op) = match self.token.text {
             "=" | "==" => (Precedence::Comparison, BinaryOp::Equal),
             "<>" | "!=" => (Precedence::Comparison, BinaryOp::NotEqual),
@@ -78,6 +85,7 @@ impl Parser<'_> {
             "%" => (Precedence::Product, BinaryOp::Remainder),
             "^" => (Precedence::Power, BinaryOp::Power),
             "::" => return Some((Precedence::Cast, Operator::Cast)),
+            "[" => return Some((Precedence::Cast, Operator::Subscript)),
             _ if self.at("OR") => return Some((Precedence::Or, Operator::Or)),
             _ if self.at("AND") => return Some((Precedence::And, Operator::And)),
             _ if self.at("IS") => return Some((Precedence::Is, Operator::Is)),
@@ -90,17 +98,28 @@ impl Parser<'_> {
         Some((precedence, Operator::Binary(op)))
     }
 
+    /// `>>` is two tokens, because it also closes `ARRAY<ARRAY<T>>`.
+    fn network_operator(&self) -> Option<&'static str> {
+        let is_doubled = self.at_all(&[">", ">"]) && self.peek().span.start == self.token.span.end;
+        if is_doubled { Some(">>") } else { NETWORK_OPERATORS.into_iter().find(|symbol| self.at(symbol)) }
+    }
+
     /// Reads an operator and what follows it. `start` is where `left` began, before any parenthesis.
     fn operation(&mut self, start: Span, left: Expr, precedence: Precedence, operator: Operator) -> Parsed<Expr> {
         let negated = self.eat("NOT") || self.token.text.starts_with("!~") || self.at_all(&["IS", "NOT"]);
         let kind = match operator {
             Operator::Or | Operator::And => self.chain(left, precedence),
             Operator::Is => self.test(left),
-            Operator::Predicate => self.predicate(Box::new(left)),
+            Operator::Predicate => self.predicate(Box::new(left), negated),
             Operator::Binary(op) => {
-                self.advance();
-                self.binary(op, left, precedence)
+                let symbol = self.advance();
+                match self.at_any_or_all() {
+                    true => self.any_or_all(symbol.text, left, negated),
+                    false => self.binary(op, left, precedence),
+                }
             }
+            Operator::Network(symbol) => self.network(symbol, left),
+            Operator::Subscript => self.subscript(left),
             Operator::Zone => self.in_zone(left),
             Operator::Cast => {
                 self.advance();
@@ -117,6 +136,17 @@ impl Parser<'_> {
 
     fn binary(&mut self, op: BinaryOp, left: Expr, precedence: Precedence) -> Parsed<ExprKind> {
         Ok(ExprKind::Binary { op, left: Box::new(left), right: Box::new(self.expr_above(precedence)?) })
+    }
+
+    fn network(&mut self, symbol: &str, left: Expr) -> Parsed<ExprKind> {
+        let span = self.advance().span;
+        if symbol == ">>" {
+            self.advance();
+        }
+        if self.at_any_or_all() {
+            return self.any_or_all(symbol, left, false);
+        }
+        Ok(plain_call(symbol, span, vec![left, self.expr_above(Precedence::Other)?]))
     }
 
     /// All the terms of an `AND` or an `OR`, with those of any in parentheses.
@@ -148,13 +178,15 @@ impl Parser<'_> {
         }
     }
 
-    fn predicate(&mut self, expr: Box<Expr>) -> Parsed<ExprKind> {
+    fn predicate(&mut self, expr: Box<Expr>, negated: bool) -> Parsed<ExprKind> {
         let word = self.advance();
         let operand = |parser: &mut Self| parser.expr_above(Precedence::Predicate).map(Box::new);
         if word.is("BETWEEN") {
             let low = operand(self)?;
             self.expect("AND")?;
             Ok(ExprKind::Between { expr, low, high: operand(self)? })
+        } else if !word.is("IN") && self.at_any_or_all() {
+            self.any_or_all(word.text, *expr, negated)
         } else if !word.is("IN") {
             let (pattern, escape) = (operand(self)?, self.after("ESCAPE", operand)?);
             Ok(ExprKind::Like { expr, pattern, escape, ignore_case: word.is("ILIKE") })
@@ -188,6 +220,8 @@ impl Parser<'_> {
         } else if self.at_all(&["EXISTS", "("]) {
             self.advance();
             self.question(true).map(ExprKind::Exists)
+        } else if self.at("[") || self.at_all(&["ARRAY", "["]) {
+            self.array()
         } else if let Some(literal) = self.literal().transpose() {
             literal
         } else {
@@ -228,7 +262,11 @@ impl Parser<'_> {
         if self.at("(") {
             return self.call(name);
         }
-        let column = match self.after(".", Self::column_name)? {
+        if self.follows_semantics() {
+            let call = self.expr_above(Precedence::Sign)?;
+            return Ok(plain_call(name.name.as_str(), name.span, vec![call]));
+        }
+        let column = match self.after(".", Self::column_or_star)? {
             Some(column) => ExprKind::Column { table: Some(Box::new(name)), name: column },
             None => ExprKind::Column { table: None, name },
         };

@@ -2,6 +2,7 @@
 
 use super::ast::{Expr, Ident, Join, JoinConstraint, JoinKind, Quoted, Relation, TableRef, WindowShape, Windowed};
 use super::parser::{Parsed, Parser};
+use crate::diagnostic::Span;
 
 /// The levels of `MAX_DEPTH` that a join takes.
 const JOIN_LEVELS: usize = 2;
@@ -52,6 +53,21 @@ impl Parser<'_> {
             let message = "`NATURAL JOIN` would change its meaning whenever a stream gains a column";
             return self.refuse(self.token.span, message, "name the columns with `JOIN ... USING (k)` or `ON`");
         }
+        if self.eat("ASOF") {
+            return match self.join_kind_without_asof()? {
+                Some(JoinKind::Inner) => Ok(Some(JoinKind::AsOf)),
+                Some(JoinKind::Left) => Ok(Some(JoinKind::AsOfLeft)),
+                _ => self.refuse(
+                    self.previous.span,
+                    "ASOF goes with JOIN and LEFT JOIN",
+                    "put the stream whose rows ask on the left",
+                ),
+            };
+        }
+        self.join_kind_without_asof()
+    }
+
+    fn join_kind_without_asof(&mut self) -> Parsed<Option<JoinKind>> {
         let kind = self.eat_one_of(&[("LEFT", JoinKind::Left), ("RIGHT", JoinKind::Right)]);
         if kind.is_some() {
             self.eat("OUTER");
@@ -73,6 +89,15 @@ impl Parser<'_> {
         } else {
             self.source()?
         };
+        let table = self.aliased(relation, start)?;
+        if !self.eat("MATCH_RECOGNIZE") {
+            return Ok(table);
+        }
+        let relation = self.nested(JOIN_LEVELS, |parser| parser.recognize(table))?;
+        self.aliased(relation, start)
+    }
+
+    fn aliased(&mut self, relation: Relation, start: Span) -> Parsed<TableRef> {
         let alias = self.alias()?;
         let columns = if alias.is_some() { self.column_names()? } else { Vec::new() };
         Ok(TableRef { relation, alias, columns, span: self.since(start) })

@@ -1,6 +1,6 @@
 //! Literals and the names of types.
 
-use epzilla_model::{Interval, Type, Value, read};
+use epzilla_model::{Array, Interval, Type, Value, read};
 
 use super::ast::{Expr, ExprKind};
 use super::lexer::{Token, TokenKind};
@@ -18,6 +18,7 @@ const TYPES: &[(&[&str], Type)] = &[
     (&["DECIMAL", "NUMERIC"], Type::Decimal(None)),
     (&["DATE"], Type::Date),
     (&["INTERVAL"], Type::Interval),
+    (&["INET", "CIDR", "IPADDRESS"], Type::Inet),
 ];
 
 /// The words that may follow a type's name and change nothing.
@@ -97,8 +98,30 @@ impl Parser<'_> {
         Interval::of(0)
     }
 
-    /// A type that is not known is reported, and the statement is read on.
+    /// An array is `ARRAY<T>`, `ARRAY(T)`, `T[]` or `T ARRAY`.
     pub fn data_type(&mut self) -> Parsed<Type> {
+        let start = self.token.span;
+        let mut ty = if self.eat("ARRAY") { self.nested(1, Self::element_type)?.array() } else { self.plain_type()? };
+        while ty.depth() <= Array::MAX_DEPTH {
+            if !self.eat_all(&["[", "]"]) && !self.eat("ARRAY") {
+                return Ok(ty);
+            }
+            ty = ty.array();
+        }
+        self.refuse(self.since(start), format!("arrays may nest {} deep", Array::MAX_DEPTH), "use a flatter array")
+    }
+
+    fn element_type(&mut self) -> Parsed<Type> {
+        let Some(close) = self.eat_one_of(&[("<", ">"), ("(", ")")]) else {
+            return self.expected_with("`<`", "name the type of the elements: ARRAY<VARCHAR>");
+        };
+        let ty = self.data_type()?;
+        self.expect(close)?;
+        Ok(ty)
+    }
+
+    /// A type that is not known is reported, and the statement is read on.
+    fn plain_type(&mut self) -> Parsed<Type> {
         if self.token.kind != TokenKind::Word || self.at_statement() {
             return self.expected("a type such as `VARCHAR`");
         }
@@ -142,7 +165,10 @@ impl Parser<'_> {
     fn unknown_type(&mut self, name: Token) -> Type {
         let help = match did_you_mean(name.text, TYPES.iter().flat_map(|(names, _)| *names)) {
             Some(near) => format!("did you mean `{near}`?"),
-            None => format!("the types are {}", TYPES.iter().map(|(names, _)| names[0]).collect::<Vec<_>>().join(", ")),
+            None => {
+                let names: Vec<_> = TYPES.iter().map(|(names, _)| names[0]).collect();
+                format!("the types are {} and ARRAY<type>", names.join(", "))
+            }
         };
         self.report(name.span, format!("there is no type `{}`", name.text), help);
         Type::Null

@@ -3,6 +3,7 @@
 //! A mistake costs only its own statement, so one pass finds them in all. A tree is never deeper than `MAX_DEPTH`,
 //! so whatever walks it may recurse.
 
+mod array;
 pub mod ast;
 mod call;
 pub mod change;
@@ -12,6 +13,7 @@ mod lexer;
 mod literal;
 mod parser;
 mod query;
+pub mod recognize;
 mod statement;
 #[cfg(test)]
 mod tests;
@@ -45,6 +47,13 @@ pub fn parse_ad_hoc(
     let known = parser.diagnostics.len();
     let query = if parser.token.kind == lexer::TokenKind::End { None } else { parser.lone_query().ok() };
     (statements, query.filter(|_| diagnostics.len() == known))
+}
+
+/// Whether a stream or column can have this name, and be used by it, without quotes.
+pub fn is_plain_name(name: &str) -> bool {
+    let query = format!("SELECT {name}, {name} FROM {name} WHERE {name} > 0");
+    let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    is_word && parse_ad_hoc(0, &query, &mut Vec::new()).1.is_some()
 }
 
 #[cfg(test)]

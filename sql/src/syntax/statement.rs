@@ -1,8 +1,8 @@
 //! Statements, and recovery from a mistake at the start of the next one.
 
 use super::ast::{
-    ColumnDef, CreateDerived, CreateInput, Existing, Ident, Kind, PrimaryKey, Query, Quoted, Setting, Statement, Suppress,
-    Watermark,
+    ColumnDef, CreateDerived, CreateInput, Existing, Ident, Kind, PrimaryKey, Query, Quoted, Setting, Statement,
+    Suppress, Watermark,
 };
 use super::lexer::TokenKind;
 use super::parser::{Parsed, Parser};
@@ -160,7 +160,8 @@ impl Parser<'_> {
                 _ = self.eat("STORED") || self.eat("VIRTUAL");
             } else if column.metadata.is_none() && self.eat("METADATA") {
                 let key = self.after("FROM", |parser| parser.string("`filename`"))?;
-                column.metadata = key.or(Some(Quoted { text: column.name.name.as_str().into(), span: column.name.span }));
+                column.metadata =
+                    key.or(Some(Quoted { text: column.name.name.as_str().into(), span: column.name.span }));
                 self.eat("VIRTUAL");
             } else if column.from.is_none() && self.eat("FROM") {
                 column.from = Some(self.string("a field's path")?);

@@ -1,0 +1,63 @@
+//! `ASOF JOIN`: keeps each key's latest right row, and gives it to the left rows that follow.
+
+use epzilla_model::Value;
+use epzilla_sql::plan::AsOf;
+
+use super::{Due, Logic, Shape, Turn};
+use crate::row::Row;
+
+impl Logic for AsOf {
+    type State = Option<Row>;
+
+    fn ignores_null_keys(&self, port: usize) -> bool {
+        port == 1 || !self.keeps_unmatched
+    }
+
+    fn start(&self) -> Option<Row> {
+        None
+    }
+
+    /// The planner has shifted the left rows' order so that a right row of equal time is always in reach.
+    fn rows(&self, latest: &mut Option<Row>, [left, right]: &mut [Vec<Row>; 2], turn: &mut Turn) {
+        for row in right.drain(..) {
+            if turn.room == 0 {
+                turn.refuse(1, row);
+            } else if let Some(old) = latest.replace(row) {
+                turn.discard(old);
+            }
+        }
+        for mut row in left.drain(..) {
+            let allowed = latest
+                .as_ref()
+                .map(|right| Ok(self.condition.test(epzilla_expr::Row::one(&row.values))?.then_some(right)));
+            match allowed.unwrap_or(Ok::<_, epzilla_expr::Fault>(None)) {
+                Ok(Some(right)) => {
+                    let left = row.stamp;
+                    row.stamp = left.with_partner(&right.stamp);
+                    row.values.extend_from_slice(&right.values);
+                    turn.cite(&row.stamp, [(&left, None), (&right.stamp, Some("latest"))].into_iter());
+                    turn.emit(row);
+                }
+                Ok(None) if self.keeps_unmatched => {
+                    row.values.extend(std::iter::repeat_n(Value::Null, self.right_width));
+                    turn.emit(row);
+                }
+                Ok(None) => {
+                    turn.note_unused(&row, "has no earlier row to meet in ASOF JOIN");
+                    turn.discard(row);
+                }
+                Err(fault) => turn.fail(row, Shape::Inputs, fault),
+            }
+        }
+    }
+
+    fn timer(&self, _: &mut Option<Row>, _: &[Value], _: &mut Turn) {}
+
+    fn due(&self, latest: &Option<Row>) -> Due {
+        if latest.is_some() { Due::Never } else { Due::Finished }
+    }
+
+    fn held(&self, latest: &Option<Row>) -> usize {
+        latest.is_some().into()
+    }
+}

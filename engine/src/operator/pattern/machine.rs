@@ -1,0 +1,387 @@
+//! Runs a pattern's program for one start row: a list of threads, in order of preference, that take each row together.
+//!
+//! Of two threads in the same state only the preferred one goes on, so nested loops cost no more than plain ones. A
+//! thread that accepts ends all that are less preferred: the match is final when no thread is left.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use epzilla_expr::{Fault, Row as Operands};
+use epzilla_model::Value;
+use epzilla_sql::plan::{Instruction, Pattern};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::history::History;
+use super::liveness::{self, Trackers};
+use super::registers::{Mark, Progress, Register, Stop, View};
+
+/// For one key.
+pub const MAX_THREADS: usize = 10_000;
+/// Between two rows, for one list of threads.
+const MAX_STEPS: usize = 100 * MAX_THREADS;
+
+/// All that decides a thread's future.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Thread {
+    address: u32,
+    /// Of the loops that it is in, the innermost last.
+    counters: SmallVec<[u32; 2]>,
+    registers: Option<Arc<Vec<Register>>>,
+}
+
+/// Each waits at a `Row` or at `AtEnd`.
+pub type Threads = SmallVec<[Thread; 2]>;
+
+/// Why threads could not take a row.
+pub enum Halt {
+    /// A condition needs a later row. The threads are unchanged.
+    NotYet,
+    TooMany,
+}
+
+/// A row of a finished match.
+#[derive(Clone, Copy)]
+pub struct Label {
+    pub variable: u8,
+    pub is_excluded: bool,
+}
+
+/// The last link of the labels that led to a thread. They are kept only while a match is retraced.
+type Trail = u32;
+const NO_TRAIL: Trail = Trail::MAX;
+
+pub struct Machine {
+    pub pattern: Pattern,
+    /// By variable.
+    reads: Vec<Trackers>,
+    /// By address.
+    needed: Vec<Trackers>,
+    /// Whether a condition's value on a row can change between attempts for a reason other than the registers.
+    pub is_renumbered: bool,
+}
+
+/// Storage that outlives a step, so that a step allocates nothing.
+#[derive(Default)]
+pub struct Scratch {
+    next: Vec<Thread>,
+    /// Each with how many of its innermost loops have taken no row in their present round.
+    stack: Vec<(Thread, u32)>,
+    /// By address, the last round in which a thread without counters and registers was there.
+    visits: Vec<u64>,
+    round: u64,
+    visited: HashSet<(Thread, u32), foldhash::fast::FixedState>,
+    steps: usize,
+    pub values: [Vec<Value>; 2],
+    /// The rows on which a condition has failed.
+    pub faults: Vec<(u64, Fault)>,
+    is_retracing: bool,
+    links: Vec<(Trail, Label)>,
+    /// Of the present threads, and of `next`.
+    trails: [Vec<Trail>; 2],
+    accepted: Option<Trail>,
+}
+
+impl Machine {
+    pub fn new(pattern: &Pattern) -> Self {
+        let reads: Vec<_> =
+            pattern.variables.iter().map(|variable| liveness::read_by(&variable.condition, pattern)).collect();
+        let is_renumbered = pattern.terms(false).any(|term| term == epzilla_sql::plan::Term::MatchNumber);
+        Self { needed: liveness::needed(pattern, &reads), reads, is_renumbered, pattern: pattern.clone() }
+    }
+
+    /// Sets up the threads of an attempt at row `start`. Returns whether one accepts the empty match.
+    pub fn begin(&self, threads: &mut Threads, start: u64, scratch: &mut Scratch) -> Result<bool, Halt> {
+        scratch.start_round(self.pattern.program.len());
+        self.spread(Thread::default(), NO_TRAIL, start, false, scratch)?;
+        Ok(scratch.end_round(threads))
+    }
+
+    /// Gives the threads the row `number`. Returns whether one accepts after it.
+    #[inline]
+    pub fn step(
+        &self,
+        threads: &mut Threads,
+        history: &mut History,
+        number: u64,
+        match_number: u64,
+        scratch: &mut Scratch,
+    ) -> Result<bool, Halt> {
+        scratch.start_round(self.pattern.program.len());
+        for (at, thread) in threads.iter().enumerate() {
+            let Instruction::Row { variable, is_excluded } = self.pattern.program[thread.address as usize] else {
+                continue;
+            };
+            let Some(taken) = self.take(thread, Mark { row: number, variable }, history, match_number, scratch)? else {
+                continue;
+            };
+            let mut trail = NO_TRAIL;
+            if scratch.is_retracing {
+                trail = scratch.links.len() as Trail;
+                scratch.links.push((scratch.trails[0][at], Label { variable, is_excluded }));
+            }
+            self.spread(taken, trail, number + 1, false, scratch)?;
+            if scratch.accepted.is_some() {
+                break;
+            }
+        }
+        Ok(scratch.end_round(threads))
+    }
+
+    /// Ends the threads at the end of the key's rows. Returns whether one accepts there.
+    pub fn finish(&self, threads: &mut Threads, end: u64, scratch: &mut Scratch) -> Result<bool, Halt> {
+        scratch.start_round(self.pattern.program.len());
+        for (at, thread) in threads.drain(..).enumerate().filter(|(_, thread)| self.waits_for_end(thread)) {
+            if scratch.accepted.is_none() {
+                self.spread(thread, scratch.trails[0].get(at).copied().unwrap_or(NO_TRAIL), end, true, scratch)?;
+            }
+        }
+        Ok(scratch.accepted.is_some())
+    }
+
+    pub fn waits_for_end(&self, thread: &Thread) -> bool {
+        matches!(self.pattern.program[thread.address as usize], Instruction::AtEnd)
+    }
+
+    /// The labels of the preferred match of these rows, which is known to exist.
+    ///
+    /// Threads carry no labels while they search, or no two attempts could share them. Running the winner again costs
+    /// about as much as its measures do.
+    pub fn retrace(
+        &self,
+        rows: std::ops::Range<u64>,
+        history: &mut History,
+        match_number: u64,
+        scratch: &mut Scratch,
+        labels: &mut Vec<Label>,
+    ) {
+        let (mut threads, faults) = (Threads::new(), scratch.faults.len());
+        scratch.is_retracing = true;
+        _ = self.begin(&mut threads, rows.start, scratch);
+        rows.clone().for_each(|number| _ = self.step(&mut threads, history, number, match_number, scratch));
+        let mut trail = scratch.accepted;
+        if history.has_ended
+            && rows.end == history.end()
+            && matches!(self.finish(&mut threads, rows.end, scratch), Ok(true))
+        {
+            trail = scratch.accepted;
+        }
+        labels.clear();
+        while let Some(&(earlier, label)) = trail.and_then(|trail| scratch.links.get(trail as usize)) {
+            labels.push(label);
+            trail = Some(earlier);
+        }
+        labels.reverse();
+        scratch.is_retracing = false;
+        scratch.links.clear();
+        scratch.faults.truncate(faults);
+    }
+
+    /// The thread after it has taken the row, if the row meets the variable's condition.
+    #[inline(always)]
+    fn take(
+        &self,
+        thread: &Thread,
+        mark: Mark,
+        history: &mut History,
+        match_number: u64,
+        scratch: &mut Scratch,
+    ) -> Result<Option<Thread>, Halt> {
+        let reads = self.reads[usize::from(mark.variable)];
+        let bit =
+            if reads == 0 && !self.is_renumbered { 1_u32.checked_shl(mark.variable.into()).unwrap_or(0) } else { 0 };
+        let (known, holds) = (history.at(mark.row).known & bit != 0, history.at(mark.row).holds & bit != 0);
+        if known && !holds {
+            return Ok(None);
+        }
+        let trackers = &self.pattern.condition_trackers[..];
+        let (running, whole) = Default::default();
+        let view = View { pattern: &self.pattern, trackers, history, match_number, running, whole, labels: &[] };
+        let mut taken = Thread { address: thread.address + 1, ..thread.clone() };
+        let tracked = reads | self.needed[taken.address as usize];
+        if tracked != 0 {
+            let registers =
+                Arc::make_mut(taken.registers.get_or_insert_with(|| Arc::new(vec![Register::Empty; trackers.len()])));
+            let tracked = registers.iter_mut().enumerate().filter(|(tracker, _)| tracked >> tracker & 1 == 1);
+            tracked.for_each(|(tracker, register)| view.track(tracker, register, mark, &mut scratch.values));
+        }
+        if known {
+            return Ok(Some(taken));
+        }
+        let registers = taken.registers.as_deref().map_or(&[][..], Vec::as_slice);
+        let labels = registers
+            .iter()
+            .find_map(|register| if let Register::Labels(labels) = register { Some(&labels[..]) } else { None });
+        let progress = Progress { current: Some(mark), registers };
+        let view = View { running: progress, whole: progress, labels: labels.unwrap_or_default(), ..view };
+        let (condition, terms) =
+            (&self.pattern.variables[usize::from(mark.variable)].condition, &mut scratch.values[0]);
+        match view.read(condition, terms).and_then(|()| Ok(condition.exprs[0].test(Operands::one(terms))?)) {
+            Ok(holds) => {
+                let seen = history.at_mut(mark.row);
+                (seen.known, seen.holds) = (seen.known | bit, seen.holds | if holds { bit } else { 0 });
+                Ok(holds.then_some(taken))
+            }
+            Err(Stop::NotYet) => Err(Halt::NotYet),
+            Err(Stop::Fault(fault)) => {
+                scratch.faults.push((mark.row, fault));
+                Ok(None)
+            }
+        }
+    }
+
+    /// Follows every way from a thread up to the next row, in order of preference, until one accepts.
+    fn spread(
+        &self,
+        mut thread: Thread,
+        trail: Trail,
+        position: u64,
+        is_at_end: bool,
+        scratch: &mut Scratch,
+    ) -> Result<(), Halt> {
+        let mut fresh = 0;
+        scratch.stack.clear();
+        loop {
+            let instruction = &self.pattern.program[thread.address as usize];
+            let waits = matches!(instruction, Instruction::Row { .. })
+                || matches!(instruction, Instruction::AtEnd) && !is_at_end;
+            if waits {
+                fresh = 0;
+                self.clear_unneeded(&mut thread);
+            }
+            if matches!(instruction, Instruction::Accept) {
+                scratch.accepted = Some(trail);
+                return Ok(());
+            } else if !scratch.is_first_visit(&thread, fresh)? {
+            } else if waits {
+                scratch.next.push(thread);
+                scratch.trails[1].extend(scratch.is_retracing.then_some(trail));
+            } else if self.follow(instruction, &mut thread, &mut fresh, position, &mut scratch.stack) {
+                continue;
+            }
+            let Some(other) = scratch.stack.pop() else { return Ok(()) };
+            (thread, fresh) = other;
+        }
+    }
+
+    /// Moves the thread along its preferred way and stacks the others. Returns whether it has a way.
+    #[inline]
+    fn follow(
+        &self,
+        instruction: &Instruction,
+        thread: &mut Thread,
+        fresh: &mut u32,
+        position: u64,
+        stack: &mut Vec<(Thread, u32)>,
+    ) -> bool {
+        let (count, next) = (thread.counters.last().copied().unwrap_or(0), thread.address + 1);
+        let leaving = |thread: &Thread, exit: u32| {
+            let counters = SmallVec::from_slice(&thread.counters[..thread.counters.len() - 1]);
+            Thread { address: exit, counters, registers: thread.registers.clone() }
+        };
+        match *instruction {
+            Instruction::Fork(first, second) => {
+                stack.push((Thread { address: second, ..thread.clone() }, *fresh));
+                thread.address = first;
+            }
+            Instruction::Jump(address) => thread.address = address,
+            Instruction::AtStart if position > 0 => return false,
+            Instruction::Count => {
+                thread.counters.push(0);
+                thread.address = next;
+            }
+            Instruction::Repeat { most, exit, .. } if most == Some(count) => *thread = leaving(thread, exit),
+            Instruction::Repeat { least, is_greedy, exit, .. } if count >= least && !is_greedy => {
+                stack.push((Thread { address: next, ..thread.clone() }, *fresh + 1));
+                *thread = leaving(thread, exit);
+            }
+            Instruction::Repeat { least, exit, .. } => {
+                stack.extend((count >= least).then(|| (leaving(thread, exit), *fresh)));
+                (thread.address, *fresh) = (next, *fresh + 1);
+            }
+            Instruction::Again(head) => {
+                let Instruction::Repeat { least, most, exit, .. } = self.pattern.program[head as usize] else {
+                    return false;
+                };
+                let was_empty = *fresh > 0;
+                *fresh -= u32::from(was_empty);
+                if was_empty && count + 1 >= least {
+                    *thread = leaving(thread, exit);
+                } else {
+                    // Without a greatest count, all counts from the least on have the same future.
+                    thread
+                        .counters
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|counter| *counter = (count + 1).min(most.unwrap_or(least)));
+                    thread.address = head;
+                }
+            }
+            Instruction::Permute { ref arms, exit } if count.count_ones() as usize == arms.len() => {
+                *thread = leaving(thread, exit)
+            }
+            Instruction::Permute { ref arms, .. } => {
+                for (arm, &address) in arms.iter().enumerate().rev().filter(|(arm, _)| count >> arm & 1 == 0) {
+                    let mut chosen = leaving(thread, address);
+                    chosen.counters.push(count | 1 << arm);
+                    stack.push((chosen, *fresh));
+                }
+                return false;
+            }
+            Instruction::AtStart | Instruction::AtEnd | Instruction::Row { .. } | Instruction::Accept => {
+                thread.address = next
+            }
+        }
+        true
+    }
+
+    #[inline]
+    fn clear_unneeded(&self, thread: &mut Thread) {
+        let Some(registers) = &mut thread.registers else { return };
+        let is_needed = |tracker: usize| self.needed[thread.address as usize] >> tracker & 1 == 1;
+        let filled = || registers.iter().enumerate().filter(|(_, register)| !matches!(register, Register::Empty));
+        if !filled().any(|(tracker, _)| is_needed(tracker)) {
+            thread.registers = None;
+        } else if !filled().all(|(tracker, _)| is_needed(tracker)) {
+            let unneeded = Arc::make_mut(registers).iter_mut().enumerate().filter(|(tracker, _)| !is_needed(*tracker));
+            unneeded.for_each(|(_, register)| *register = Register::Empty);
+        }
+    }
+}
+
+impl Scratch {
+    #[inline]
+    fn start_round(&mut self, instructions: usize) {
+        self.visits.resize(instructions, 0);
+        if self.steps > 0 {
+            // Clearing a table costs its capacity, so one that a rare burst has grown is not kept.
+            self.visited.clear();
+            self.visited.shrink_to(4 * self.steps);
+        }
+        self.next.clear();
+        self.trails[1].clear();
+        (self.round, self.steps, self.accepted) = (self.round + 1, 0, None);
+    }
+
+    #[inline]
+    fn end_round(&mut self, threads: &mut Threads) -> bool {
+        threads.clear();
+        threads.extend(self.next.drain(..));
+        if self.is_retracing {
+            self.trails.swap(0, 1);
+        }
+        self.accepted.is_some()
+    }
+
+    #[inline]
+    fn is_first_visit(&mut self, thread: &Thread, fresh: u32) -> Result<bool, Halt> {
+        if thread.counters.is_empty() && thread.registers.is_none() {
+            return Ok(std::mem::replace(&mut self.visits[thread.address as usize], self.round) != self.round);
+        }
+        self.steps += 1;
+        if self.steps > MAX_STEPS || self.next.len() > MAX_THREADS {
+            return Err(Halt::TooMany);
+        }
+        Ok(self.visited.insert((thread.clone(), fresh)))
+    }
+}

@@ -1,0 +1,261 @@
+//! `MATCH_RECOGNIZE`: emits a match as soon as no preferred one is possible and no earlier one can skip it.
+//!
+//! A key holds its rows from the first at which a match can still start. With none, it is finished, unless the pattern
+//! looks before a match, counts matches, or is anchored at the key's first row.
+
+mod attempts;
+mod history;
+mod liveness;
+mod machine;
+mod registers;
+mod results;
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use attempts::{Attempts, Search, TooManyThreads};
+use epzilla_model::{Time, Value};
+use epzilla_sql::plan::{self, RowsPerMatch, Skip};
+use history::{Fault, History, NotYet};
+use machine::{Label, MAX_THREADS, Machine};
+use results::Match;
+use serde::{Deserialize, Serialize};
+
+use super::{Due, Logic, Shape, Turn, compare_by};
+use crate::row::Row;
+
+/// While this many groups are under way, later attempts wait: the earliest may well skip them all.
+const MOST_SPECULATION: usize = 64;
+/// The time of a timer that only the end of the input lets ring.
+const END_OF_INPUT: Time = Time(Time::END.0 - 1);
+
+pub struct Recognizer {
+    machine: Machine,
+    key: Vec<usize>,
+    depends_on_the_past: bool,
+    /// Whether a match has no bearing on any other, and so need not wait for earlier ones.
+    are_matches_independent: bool,
+    scratch: RefCell<Scratch>,
+}
+
+#[derive(Default)]
+struct Scratch {
+    machine: machine::Scratch,
+    results: results::Scratch,
+    labels: Vec<Label>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Partition {
+    history: History,
+    attempts: Attempts,
+    /// The rows before this one can join no further match.
+    passed: u64,
+    matches: u64,
+    due: Option<Time>,
+}
+
+impl Recognizer {
+    pub fn new(pattern: &plan::Pattern, key: &[usize]) -> Self {
+        Self {
+            machine: Machine::new(pattern),
+            key: key.to_vec(),
+            depends_on_the_past: pattern.depends_on_the_past(),
+            are_matches_independent: pattern.skip == Skip::ToNextRow && !pattern.numbers_matches(),
+            scratch: RefCell::default(),
+        }
+    }
+
+    /// Does all that the rows allow. No more rows will come up to `complete_to`.
+    fn advance(&self, partition: &mut Partition, complete_to: Time, turn: &mut Turn) {
+        if self.search(partition, complete_to, turn).is_err() {
+            let last = &partition.history.at(partition.history.end() - 1).row;
+            let row = turn.spares.copy(&last.stamp, &last.values);
+            let help = "shorten WITHIN, or tighten the conditions that compare with earlier rows";
+            turn.emitted.refuse(
+                0,
+                row,
+                format!(
+                    "the pattern needs more than {MAX_THREADS} threads, so this key's open matches are dropped: {help}"
+                ),
+            );
+            partition.attempts = Attempts::starting_at(partition.history.end());
+        }
+        self.pass_rows(partition, turn);
+    }
+
+    fn search(&self, partition: &mut Partition, complete_to: Time, turn: &mut Turn) -> Result<(), TooManyThreads> {
+        let scratch = &mut *self.scratch.borrow_mut();
+        let mut action: fn(&mut Attempts, &mut Search) -> Result<(), TooManyThreads> = Attempts::run;
+        loop {
+            let Partition { history, attempts, matches, .. } = partition;
+            let (machine, match_number, front) = (&self.machine, *matches + 1, attempts.front());
+            let mut search = Search {
+                machine,
+                history,
+                scratch: &mut scratch.machine,
+                match_number,
+                complete_to,
+                blamed: Vec::new(),
+            };
+            let outcome = action(attempts, &mut search);
+            for (start, (row, fault)) in search.blamed.into_iter().zip(scratch.machine.faults.drain(..)) {
+                let is_certain = start == front || self.machine.pattern.skip == Skip::ToNextRow;
+                note_fault(history, row, fault.to_string().into(), is_certain, turn);
+            }
+            outcome?;
+            while let Some(found) = partition.attempts.found.front().cloned()
+                && (self.are_matches_independent || found.start < partition.attempts.front())
+                && self.conclude(partition, found, scratch, turn).is_ok()
+            {}
+            let is_crowded = partition.attempts.groups() >= MOST_SPECULATION && !self.are_matches_independent;
+            if partition.attempts.next_start == partition.history.end() || is_crowded {
+                return Ok(());
+            }
+            action = Attempts::start;
+        }
+    }
+
+    /// Emits the first match that is found, and skips.
+    fn conclude(
+        &self,
+        partition: &mut Partition,
+        rows: Range<u64>,
+        scratch: &mut Scratch,
+        turn: &mut Turn,
+    ) -> Result<(), NotYet> {
+        let (Partition { history, attempts, matches, .. }, pattern) = (partition, &self.machine.pattern);
+        self.machine.retrace(rows.clone(), history, *matches + 1, &mut scratch.machine, &mut scratch.labels);
+        let found = Match {
+            pattern,
+            history,
+            key: &self.key,
+            number: *matches + 1,
+            start: rows.start,
+            labels: &scratch.labels,
+        };
+        let resume = match skip_target(pattern.skip, &scratch.labels) {
+            Ok(skipped) => {
+                found.emit(&mut scratch.results, turn)?;
+                (rows.start..rows.end.max(rows.start + 1)).for_each(|row| history.at_mut(row).is_matched = true);
+                *matches += 1;
+                rows.start + skipped as u64
+            }
+            Err(message) => {
+                let row = turn.spares.copy(&found.stamp(0), &found.last_row().values);
+                turn.fail(row, Shape::Inputs, message);
+                rows.start + 1
+            }
+        };
+        if self.are_matches_independent {
+            attempts.found.pop_front();
+        } else if self.machine.is_renumbered {
+            *attempts = Attempts::starting_at(resume);
+        } else {
+            attempts.skip_to(resume);
+        }
+        Ok(())
+    }
+
+    /// Deals with the rows that can join no further match, drops those that nothing can read, and sets the timer.
+    fn pass_rows(&self, partition: &mut Partition, turn: &mut Turn) {
+        let (Partition { history, attempts, passed, due, .. }, pattern) = (partition, &self.machine.pattern);
+        let front = attempts.found.front().map_or(u64::MAX, |found| found.start).min(attempts.front());
+        for number in std::mem::replace(passed, front)..front {
+            let seen = history.at_mut(number);
+            if seen.is_matched {
+                continue;
+            }
+            if let Fault::Doubtful(message) = std::mem::take(&mut seen.fault) {
+                note_fault(history, number, message, true, turn);
+            }
+            let row = &history.at(number).row;
+            if pattern.rows == RowsPerMatch::AllWithUnmatched {
+                let stamp = row.stamp.branch(0, 1, u64::MAX);
+                let mut unmatched = turn.spares.copy(&stamp, &row.values);
+                unmatched.values.extend(std::iter::repeat_n(Value::Null, pattern.measures.exprs.len()));
+                turn.cite(&stamp, [(&row.stamp, None)].into_iter());
+                turn.emit(unmatched);
+            } else {
+                turn.note_unused(row, "is part of no match");
+            }
+        }
+        while let Some(row) = history.pop_before(front.saturating_sub(pattern.look_back as u64)) {
+            turn.discard(row);
+        }
+        *due = (front < history.end()).then(|| attempts.next_limit(&self.machine, history).unwrap_or(END_OF_INPUT));
+    }
+}
+
+/// A row on which a condition fails is rejected once, however many attempts meet it.
+fn note_fault(history: &mut History, row: u64, message: Box<str>, is_certain: bool, turn: &mut Turn) {
+    let seen = history.at_mut(row);
+    if is_certain && seen.fault != Fault::Reported {
+        seen.fault = Fault::Reported;
+        let row = turn.spares.copy(&seen.row.stamp, &seen.row.values);
+        turn.fail(row, Shape::Inputs, message);
+    } else if seen.fault == Fault::None {
+        seen.fault = Fault::Doubtful(message);
+    }
+}
+
+/// How many rows after a match's first the search goes on.
+fn skip_target(skip: Skip<plan::Variables>, labels: &[Label]) -> Result<usize, &'static str> {
+    let target = match skip {
+        _ if labels.is_empty() => Some(1),
+        Skip::PastLastRow => Some(labels.len()),
+        Skip::ToNextRow => Some(1),
+        Skip::ToFirst(set) => labels.iter().position(|label| set >> label.variable & 1 == 1),
+        Skip::ToLast(set) => labels.iter().rposition(|label| set >> label.variable & 1 == 1),
+    };
+    match target {
+        None => Err("AFTER MATCH SKIP names a variable that has no row in this match"),
+        Some(0) => Err("AFTER MATCH SKIP leads back to the first row of this match, and so would not advance"),
+        Some(target) => Ok(target),
+    }
+}
+
+impl Logic for Recognizer {
+    type State = Partition;
+
+    fn start(&self) -> Partition {
+        Partition::default()
+    }
+
+    fn rows(&self, partition: &mut Partition, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
+        let ties = &self.machine.pattern.ties;
+        if !ties.is_empty() {
+            rows.sort_by(|a, b| compare_by(ties, a, b));
+        }
+        for row in rows.drain(..) {
+            if self.held(partition) < turn.room {
+                partition.history.push(row, turn.now);
+                self.advance(partition, turn.now.plus(-1), turn);
+            } else {
+                // Only more rows could end the open attempts, so they would hold the room for ever.
+                turn.refuse(0, row);
+                partition.attempts = Attempts::starting_at(partition.history.end());
+                self.pass_rows(partition, turn);
+            }
+        }
+    }
+
+    fn timer(&self, partition: &mut Partition, _: &[Value], turn: &mut Turn) {
+        partition.history.has_ended = turn.now == END_OF_INPUT;
+        self.advance(partition, turn.now, turn);
+    }
+
+    fn before_forgetting(&self, partition: &mut Partition, turn: &mut Turn) {
+        partition.history.has_ended = true;
+        self.advance(partition, turn.now, turn);
+    }
+
+    fn due(&self, partition: &Partition) -> Due {
+        let is_remembered = self.depends_on_the_past && partition.history.end() > 0;
+        partition.due.map_or(if is_remembered { Due::Never } else { Due::Finished }, Due::At)
+    }
+
+    fn held(&self, partition: &Partition) -> usize {
+        partition.history.len().max((partition.history.end() > 0 && self.depends_on_the_past).into())
+    }
+}

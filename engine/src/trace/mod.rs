@@ -1,0 +1,90 @@
+//! Explains alerts, and the lack of them, from what the network itself did.
+//!
+//! A `Replay` runs one trigger over the log with a `Tracer`, which records a few watched rows. The `Trace` that it
+//! leaves is read along the plan: back from an alert to its events, or forward from an event to what became of it.
+
+mod fate;
+mod provenance;
+mod replay;
+mod subject;
+mod tracer;
+mod words;
+
+use std::collections::BTreeMap;
+
+use epzilla_model::{Alert, Digest, Name, Origin, Position, Time, Value};
+use epzilla_sql::plan::{Plan, Step};
+use epzilla_sql::{Definition, Program};
+pub use provenance::Provenance;
+pub use replay::{Event, Replay, Watch, events};
+pub use subject::{StreamColumn, Subject};
+pub use words::record;
+pub(crate) use tracer::{Note, SOURCES_AT_EACH_END, Source, Sources, Tracer};
+
+use crate::HashMap;
+use crate::network::identity;
+
+/// Names the file and line of an event.
+pub type Places<'a> = &'a dyn Fn(Origin) -> String;
+
+/// What one replay found out about the watched rows, each by its lineage.
+pub struct Trace<'a> {
+    subject: &'a Subject<'a>,
+    tracer: Tracer,
+    events: HashMap<Digest, Recorded>,
+    alerts: HashMap<Digest, Alert>,
+    /// At the end of the log.
+    watermarks: BTreeMap<Name, Time>,
+}
+
+struct Recorded {
+    stream: Name,
+    origin: Origin,
+    time: Option<Time>,
+    watermark: Time,
+    values: Vec<Value>,
+    text: String,
+}
+
+impl<'a> Trace<'a> {
+    /// The event's place and its text.
+    pub fn event(&self, lineage: Digest, places: Places) -> Option<String> {
+        let event = self.events.get(&lineage)?;
+        Some(format!("{}  {}", places(event.origin), words::record(&event.text)))
+    }
+
+    fn program(&self) -> &'a Program {
+        self.subject.program
+    }
+
+    fn trigger(&self) -> &'a Definition {
+        self.subject.trigger
+    }
+
+    fn notes(&self, plan: &Plan, lineage: Digest) -> &[Note] {
+        self.tracer.notes.get(&(identity(plan, Position::default()), lineage)).map_or(&[], Vec::as_slice)
+    }
+
+    fn sources(&self, plan: &Plan, lineage: Digest) -> Option<&Sources> {
+        self.notes(plan, lineage).iter().find_map(|note| if let Note::MadeFrom(all) = note { Some(all) } else { None })
+    }
+
+    /// The input of a union from which a row came.
+    fn branch(&self, plan: &Plan, lineage: Digest) -> Option<usize> {
+        self.notes(plan, lineage).iter().find_map(|note| if let Note::Branch(at) = note { Some(*at) } else { None })
+    }
+
+    /// The row's time and values, if the step gave it.
+    fn row(&self, plan: &Plan, lineage: Digest) -> Option<(Time, Vec<Value>)> {
+        match &plan.step {
+            Step::Read(signature) => self.row(&self.subject.definition(&signature.name).plan, lineage),
+            Step::Scan { stream, columns } => {
+                let event = self.events.get(&lineage).filter(|event| event.stream == *stream)?;
+                let schema = self.program().schema(stream)?;
+                let values = columns.iter().map(|name| Some(event.values[schema.column(name)?].clone()));
+                Some((event.time.unwrap_or(Time::START), values.collect::<Option<_>>()?))
+            }
+            _ => self.tracer.rows.get(&(identity(plan, Position::default()), lineage)).cloned(),
+        }
+    }
+}

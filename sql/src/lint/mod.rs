@@ -1,0 +1,7 @@
+//! Warnings of rules that are valid, but cannot mean what their author wants. Each speaks only when it is sure.
+
+mod never;
+mod options;
+
+pub use never::{Never, never_holds};
+pub use options::check_options;

@@ -1,0 +1,118 @@
+//! The warnings that need the planner's working form: of a condition on a count, and of an event that is its own witness.
+
+use std::collections::BTreeMap;
+
+use epzilla_expr::{Comparison, Expr};
+use epzilla_model::{Name, Value};
+
+use super::calls::{Summaries, WindowCall};
+use super::relation::{Input, Node};
+use super::{ColumnId, bounds};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::lint::{Never, never_holds};
+use crate::plan::{AggregateFunction, JoinKind, Logic};
+
+/// A computed column is looked into only up to this size, so that nested ones cannot multiply.
+const LARGEST_FORMULA: usize = 50;
+
+/// For the whole condition of a clause.
+pub fn check_condition(condition: &Expr, summaries: &Summaries, span: Span) -> Option<Diagnostic> {
+    let grouped = summaries.aggregates.iter().map(|summary| (summary.id, &summary.call));
+    let windowed = summaries.windows.iter().filter_map(|summary| match &summary.call.1 {
+        WindowCall::Aggregate(call, _) => Some((summary.id, call)),
+        WindowCall::Lag { .. } => None,
+    });
+    let counts = grouped.chain(windowed).filter(|(_, call)| call.function == AggregateFunction::Count);
+    let zero = || Expr::literal(Value::BigInt(0));
+    let floors: Vec<_> =
+        counts.map(|(id, _)| Expr::Compare(Comparison::GreaterOrEqual, Box::new([Expr::Column(id), zero()]))).collect();
+    let is_below_floor = || !floors.is_empty() && never_holds(&with(&floors, condition.clone())).is_some();
+    Some(never_holds(condition).or_else(|| is_below_floor().then_some(Never::NegativeCount))?.warning(span))
+}
+
+/// For an `EXISTS` that asks whether `inner` has a row that meets `conditions` together with a row of `outer`.
+pub fn check_witness(outer: &Node, inner: &Input, conditions: &[Expr], span: Span) -> Option<Diagnostic> {
+    let Input::Rows(inner) = inner else { return None };
+    let (mut known, mut asked) = (Origins::default(), Origins::default());
+    known.add(outer);
+    let is_plain = asked.add(&inner.node);
+    let [(source, own_columns)] = &asked.sources[..] else { return None };
+    let is_own_witness = |columns: &[ColumnId]| {
+        let same = |id| Expr::Column(own_columns.iter().position(|own| *own == id).map_or(id, |at| columns[at]));
+        let holds = |condition: &Expr| known.implies(&known.expand(&asked.expand(condition)).substitute(&same));
+        asked.conditions.iter().chain(conditions).all(holds)
+    };
+    let candidates = known.sources.iter().filter(|(name, columns)| name == source && columns.len() == own_columns.len());
+    (is_plain && candidates.map(|(_, columns)| &columns[..]).any(is_own_witness)).then(|| {
+        Diagnostic::warning(span, "each event is its own witness, so this subquery always finds a row")
+            .label("EXISTS is always true here, and NOT EXISTS never")
+            .help("leave out the event's own time with `>` or `<`, as in `b.ts > a.ts AND b.ts <= a.ts + INTERVAL '10' MINUTE`, or add a condition that the event itself does not meet")
+    })
+}
+
+fn with(conditions: &[Expr], another: Expr) -> Expr {
+    Expr::and(conditions.iter().cloned().chain([another]).collect())
+}
+
+/// The streams and views of which each row of a relation holds a row, and what is known of those.
+#[derive(Default)]
+struct Origins<'a> {
+    sources: Vec<(&'a Name, Vec<ColumnId>)>,
+    formulas: BTreeMap<ColumnId, Expr>,
+    conditions: Vec<Expr>,
+}
+
+impl<'a> Origins<'a> {
+    /// Returns whether the node's rows are just those of a source that meet the conditions.
+    fn add(&mut self, node: &'a Node) -> bool {
+        match node {
+            Node::Scan { stream, columns } => self.sources.push((stream, columns.iter().map(|(id, _)| *id).collect())),
+            Node::Read { definition, columns } => self.sources.push((&definition.name, columns.clone())),
+            Node::Filter(input, condition) => {
+                let is_plain = self.add(input);
+                self.conditions.extend(self.expand(condition).into_conjuncts());
+                return is_plain;
+            }
+            Node::Extend(input, columns) => {
+                let is_plain = self.add(input);
+                let formulas: Vec<_> = columns.iter().map(|(id, formula)| (*id, self.expand(formula))).collect();
+                self.formulas.extend(formulas.into_iter().filter(|(_, formula)| formula.size() <= LARGEST_FORMULA));
+                return is_plain;
+            }
+            Node::Hop { input, .. } => _ = self.add(input),
+            Node::Lookup(lookup) => _ = self.add(&lookup.input),
+            Node::Stateful { inputs, operator, .. } => {
+                let whole_inputs = match &operator.logic {
+                    Logic::Join(join) if join.kind == JoinKind::Inner => 2,
+                    Logic::Join(_) | Logic::Sliding(_) | Logic::Suppress(_) => 1,
+                    _ => 0,
+                };
+                inputs.iter().take(whole_inputs).for_each(|input| _ = self.add(input));
+            }
+            Node::Union { .. } => {}
+        }
+        matches!(node, Node::Scan { .. } | Node::Read { .. })
+    }
+
+    fn expand(&self, expr: &Expr) -> Expr {
+        expr.substitute(&|id| self.formulas.get(&id).cloned().unwrap_or(Expr::Column(id)))
+    }
+
+    /// Whether the condition is true for every row, but for those in which it compares a NULL.
+    fn implies(&self, condition: &Expr) -> bool {
+        match condition {
+            Expr::And(terms) => terms.iter().all(|term| self.implies(term)),
+            Expr::Or(terms) if terms.iter().any(|term| self.implies(term)) => true,
+            Expr::Possible(inner) => self.implies(inner),
+            Expr::Same(sides) if sides[0] == sides[1] => true,
+            _ => {
+                let bounds = bounds::implied_by(condition);
+                let given = |condition: Expr| never_holds(&with(&self.conditions, condition));
+                let cannot_be_false = || given(Expr::Not(Box::new(condition.clone()))).is_some_and(|never| never != Never::NullInList);
+                !bounds.is_empty() && bounds.iter().all(|bound| bound.column == bound.base && bound.most() >= 0)
+                    || self.conditions.contains(condition)
+                    || cannot_be_false() && given(condition.clone()).is_none()
+            }
+        }
+    }
+}
