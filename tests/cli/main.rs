@@ -1,9 +1,12 @@
 //! Runs the real binary as a user would.
 
 mod arguments;
+mod declarations;
 mod examples;
 mod order;
 mod pipes;
-mod queries;
+mod infer;
 mod reports;
+mod scenarios;
+mod why;
 mod sandbox;

@@ -1,0 +1,89 @@
+//! Tables with `|` between their cells, in which a scenario writes events and alerts.
+
+use std::collections::BTreeMap;
+
+use epzilla_model::Name;
+use epzilla_sql::Diagnostic;
+
+use super::cell;
+use super::page::Page;
+
+pub struct Table<'a> {
+    /// For each cell of a row, an index into the names that the table was read with.
+    pub columns: Vec<usize>,
+    pub rows: Vec<Vec<&'a str>>,
+}
+
+pub fn is_table(lines: &[&str]) -> bool {
+    lines.first().is_some_and(|line| line.trim_start().starts_with('|'))
+}
+
+/// The last header of each stream, table and trigger, which holds for a later table without one.
+#[derive(Default)]
+pub struct Headers(BTreeMap<Name, Vec<usize>>);
+
+impl Headers {
+    /// The columns of `owner` are among `names`. Those in `usual` are meant until a header names others.
+    pub fn read<'a>(
+        &mut self,
+        page: &Page,
+        lines: &[&'a str],
+        owner: &Name,
+        names: &[Name],
+        usual: impl Iterator<Item = usize>,
+    ) -> Result<Table<'a>, Diagnostic> {
+        let mut rows = lines.iter().map(|line| cells(page, line.trim())).collect::<Result<Vec<_>, _>>()?;
+        let is_ruler = |cell: &&str| cell.contains("--") && cell.chars().all(|c| matches!(c, '-' | ':'));
+        rows.retain(|row| !row.iter().all(is_ruler));
+
+        let columns = self.0.entry(owner.clone()).or_insert_with(|| usual.collect());
+        if let Some(header) = rows.first().map(|first| header(page, first, names)).transpose()?.flatten() {
+            *columns = header;
+            rows.remove(0);
+        }
+        if let Some(row) = rows.iter().find(|row| row.len() != columns.len()) {
+            let wanted: Vec<_> = columns.iter().map(|&column| names[column].as_str()).collect();
+            let message = format!("this row does not have one cell for each of: {}", wanted.join(", "));
+            let help = "add or remove cells, or name the columns in a first row";
+            return Err(page.mistake(page.between(row[0], row[row.len() - 1]), message).help(help));
+        }
+        Ok(Table { columns: columns.clone(), rows })
+    }
+}
+
+/// At least one.
+fn cells<'a>(page: &Page, line: &'a str) -> Result<Vec<&'a str>, Diagnostic> {
+    let mut cells = Vec::new();
+    let mut rest = line.strip_prefix('|');
+    while let Some(text) = rest.filter(|text| cells.is_empty() || !is_remark(text)) {
+        let (cell, after) = cell::split_first(text, '|');
+        cells.push(cell);
+        rest = after;
+    }
+    if rest.is_some() {
+        return Ok(cells);
+    }
+    let help = "write `| a | b |`, close every quote, and start a remark after the row with `#`";
+    Err(page.mistake(line, "a row must start and end with `|`").help(help))
+}
+
+fn is_remark(text: &str) -> bool {
+    text.is_empty() || text.trim_start().starts_with('#') && !text.ends_with('|')
+}
+
+/// A first row is a header if more than half of its cells name columns. The others are then slips.
+fn header(page: &Page, row: &[&str], names: &[Name]) -> Result<Option<Vec<usize>>, Diagnostic> {
+    let column = |cell: &str| names.iter().position(|name| name.is(cell));
+    if 2 * row.iter().filter_map(|cell| column(cell)).count() <= row.len() {
+        return Ok(None);
+    }
+    let mut columns = Vec::new();
+    for cell in row {
+        let column = column(cell).ok_or_else(|| page.unknown("column", cell, names.iter().map(Name::as_str)))?;
+        if columns.contains(&column) {
+            return Err(page.mistake(cell, "this column is named twice").help("remove one of them"));
+        }
+        columns.push(column);
+    }
+    Ok(Some(columns))
+}
