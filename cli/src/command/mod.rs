@@ -3,6 +3,9 @@
 mod check;
 mod explain;
 mod run;
+mod why;
+mod infer;
+mod test;
 
 use crate::error::Result;
 
@@ -14,6 +17,12 @@ pub enum Command {
     Check(check::Check),
     /// Show how the rules will run, and what bounds their state
     Explain(explain::Explain),
+    /// Run scenario files: triggers, events and the alerts that they must give
+    Test(test::Test),
+    /// Print a CREATE STREAM that reads a file
+    Infer(infer::Infer),
+    /// Show the events behind an alert, or why nothing fired
+    Why(why::Why),
 }
 
 /// How a command that ran to its end went.
@@ -26,6 +35,9 @@ impl Command {
     pub fn execute(self) -> Result<Verdict> {
         match self {
             Self::Run(command) => command.execute(),
+            Self::Why(command) => command.execute(),
+            Self::Infer(command) => command.execute(),
+            Self::Test(command) => command.execute(),
             Self::Check(command) => command.execute(),
             Self::Explain(command) => command.execute(),
         }

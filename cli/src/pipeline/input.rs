@@ -112,7 +112,8 @@ impl Inputs {
         let (mut sources, mut readers) = (Vec::new(), Vec::new());
         for ((((file, bytes), schema), argument), id) in opened.into_iter().zip(schemas).zip(arguments).zip(0..) {
             let size = bytes.size;
-            let mut reader = Reader::open(Box::new(bytes), schema.clone(), id).map_err(|cause| read_error(&file, cause))?;
+            let mut reader =
+                Reader::open(Box::new(bytes), schema.clone(), id).map_err(|cause| read_error(&file, cause))?;
             if let Some(name) = argument.path().and_then(Path::file_name) {
                 reader = reader.with_file_name(&name.to_string_lossy());
             }

@@ -32,13 +32,14 @@ use epzilla_pool::{Pool, Task};
 use epzilla_sql::Program;
 
 use crate::error::{Error, Result};
-pub use bytes::Meter;
+pub use bytes::{Bytes, Meter};
 pub use decode::Survey;
-pub use input::{InputArgument, Inputs, SourceInfo, kind};
+pub use input::{InputArgument, Inputs, SourceInfo, kind, read_error};
 use lane::Lane;
 use log::{AtEnd, Log};
 pub use reject::{Record, Reject};
 use stretch::Courier;
+pub use stretch::{Fault, Stretch};
 
 const MAX_THREADS: u16 = 256;
 /// How far the log may be ahead of the sink.
@@ -74,6 +75,20 @@ impl Options {
         let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS.into()));
         NonZeroUsize::new(self.threads.map_or_else(cores, usize::from)).unwrap_or(NonZeroUsize::MIN)
     }
+
+    pub fn limits(&self) -> Limits {
+        Limits { state_rows: self.max_state_rows, output_rows: OUTPUT_ROWS }
+    }
+
+    fn pool(&self) -> Result<Option<Pool>> {
+        let threads = self.threads();
+        (threads.get() > 1).then(|| Pool::new(threads)).transpose().map_err(Error::of_thread)
+    }
+
+    fn log(&self, program: &Program, inputs: Inputs, pool: Option<&Pool>) -> Result<Log> {
+        let sources = decode::start(inputs, pool)?;
+        Ok(Log::new(program, if self.sort { sort::each_stream(sources) } else { sources }, self.at_end))
+    }
 }
 
 /// Takes a run's results, on the calling thread. Alerts come in log order, and so do rejects.
@@ -92,15 +107,10 @@ pub trait Sink {
 pub fn run(program: Program, inputs: Inputs, options: &Options, sink: &mut dyn Sink) -> Result<Vec<Survey>> {
     let program = ManuallyDrop::new(Arc::new(program));
     let threads = options.threads();
-    let pool = (threads.get() > 1).then(|| Pool::new(threads)).transpose().map_err(Error::of_thread)?;
-    let limits = Limits { state_rows: options.max_state_rows, output_rows: OUTPUT_ROWS };
+    let (pool, limits) = (options.pool()?, options.limits());
     let specs = partition(&program, threads.get());
     let courier = Courier::new(&program, inputs.sources(), sink);
-    let mut sources = decode::start(inputs, pool.as_ref())?;
-    if options.sort {
-        sources = sort::each_stream(sources);
-    }
-    let log = Log::new(&program, sources, options.at_end);
+    let log = options.log(&program, inputs, pool.as_ref())?;
     let Some(pool) = pool else {
         return run_inline(log, &mut ManuallyDrop::new(Shard::new(&program, &specs[0], &limits)), courier);
     };
@@ -111,6 +121,15 @@ pub fn run(program: Program, inputs: Inputs, options: &Options, sink: &mut dyn S
     let shards = building.collect::<Vec<_>>().into_iter().map(Task::join);
     let lanes = shards.enumerate().map(|(home, shard)| Lane::new(shard, &pool, home)).collect();
     run_pooled(log, &ManuallyDrop::new(lanes), courier)
+}
+
+/// Gives `visit` the log that `run` would apply, a stretch at a time.
+pub fn read(program: &Program, inputs: Inputs, options: &Options, mut visit: impl FnMut(&Stretch)) -> Result<()> {
+    let mut log = options.log(program, inputs, options.pool()?.as_ref())?;
+    while let Some(stretch) = log.next()? {
+        visit(&stretch);
+    }
+    Ok(())
 }
 
 fn run_inline(mut log: Log, shard: &mut Shard, mut courier: Courier) -> Result<Vec<Survey>> {

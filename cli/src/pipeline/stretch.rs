@@ -48,7 +48,7 @@ impl Fault {
 
 impl Stretch {
     /// The origin and text of the event at `position`, if there is one.
-    fn event(&self, position: Position) -> Option<(Origin, Cow<'_, str>)> {
+    pub fn event(&self, position: Position) -> Option<(Origin, Cow<'_, str>)> {
         let run = self.runs[..self.runs.partition_point(|run| run.first <= position)].last()?;
         let row = run.rows.clone().nth((position.0 - run.first.0) as usize)?;
         Some((run.events.batch.origins[row], run.events.records.text(row)))

@@ -27,7 +27,9 @@ impl Derived {
     pub fn widen(&self, rows: &mut Rows) {
         let (defs, len) = (&self.schema.columns, rows.batch.len());
         let mut read = mem::take(&mut rows.batch.columns).into_iter();
-        let columns = defs.iter().map(|def| def.is_read().then(|| read.next()).flatten().unwrap_or_else(|| Column::new(&def.ty, len)));
+        let columns = defs
+            .iter()
+            .map(|def| def.is_read().then(|| read.next()).flatten().unwrap_or_else(|| Column::new(&def.ty, len)));
         rows.batch.columns = columns.collect();
 
         let (derivation, mut values, mut failed) = (Derivation::of(&self.schema), Vec::new(), Vec::new());

@@ -51,6 +51,19 @@ pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> 
     }
 }
 
+/// Where JSON starts, if it does so no later than on this line, counted from 0.
+pub(super) fn first_json(window: &mut Window, last_line: usize) -> io::Result<Option<usize>> {
+    let mut at = 0;
+    for _ in 0..=last_line.min(MAX_TITLE_LINES - 1) {
+        if let Some(start) = json_start(window, at)? {
+            return Ok(Some(start));
+        }
+        let Line::Until(end) = window.line(at)? else { break };
+        at = end;
+    }
+    Ok(None)
+}
+
 /// Where an object or an array of records opens, if the line at `at` starts with one.
 fn json_start(window: &mut Window, at: usize) -> io::Result<Option<usize>> {
     let Some((start, opener @ (b'{' | b'['))) = window.find(at, |byte| !b" \t\x1e".contains(&byte))? else {

@@ -125,8 +125,7 @@ impl Field {
 
     #[cold]
     fn explain(&self, mut cause: String, text: &str) -> String {
-        let like_null = ["na", "n/a", "#n/a", "null", "none", "nil", "nan", "nat", "-", "?", "\\n"];
-        if !self.def.not_null && like_null.iter().any(|word| text.eq_ignore_ascii_case(word)) {
+        if !self.def.not_null && is_like_null(text) {
             cause += &format!("; if it means NULL, set the option nullstr = {}", quote(text));
         }
         self.blame(&cause)
@@ -135,6 +134,12 @@ impl Field {
     pub fn blame(&self, cause: &str) -> String {
         format!("column `{}`: {cause}", self.def.name)
     }
+}
+
+/// Whether some programs write this for a missing value.
+pub(super) fn is_like_null(text: &str) -> bool {
+    let words = ["na", "n/a", "#n/a", "null", "none", "nil", "nan", "nat", "-", "?", "\\n"];
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 /// A name without its letter case, spaces and punctuation: `Unit Price` and `unit_price` have the same.

@@ -8,6 +8,7 @@ mod csv;
 mod derive;
 mod detect;
 mod field;
+pub mod infer;
 mod json;
 mod number;
 mod source;
@@ -80,7 +81,10 @@ enum Cutter {
 impl Reader {
     /// Reads as far as it takes to tell the format. `input_id` goes into every `Origin`.
     pub fn open(input: Box<dyn Read + Send>, schema: Arc<Schema>, input_id: u32) -> Result<Self, ReadError> {
-        let mut window = Window::new(source::Source::open(input, schema.read.encoding())?);
+        Self::over(Window::new(source::Source::open(input, schema.read.encoding())?), schema, input_id)
+    }
+
+    fn over(mut window: Window, schema: Arc<Schema>, input_id: u32) -> Result<Self, ReadError> {
         let (schema, derived) = Derived::split(schema);
         let fields = Field::all(&schema).map_err(ReadError::Unusable)?;
         let (cutter, syntax) = detect::detect(&mut window, &schema, &fields)?;

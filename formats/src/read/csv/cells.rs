@@ -12,7 +12,7 @@ use crate::read::MAX_QUOTED_LINES;
 use crate::read::window::{Line, Window};
 
 #[derive(Clone)]
-pub(super) struct Cell {
+pub(in crate::read) struct Cell {
     /// Without the quotes.
     span: Range<usize>,
     quoting: Quoting,
@@ -26,7 +26,7 @@ enum Quoting {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Ending {
+pub(in crate::read) enum Ending {
     Complete,
     InsideQuotes,
     /// Text follows a closing quote.
@@ -50,7 +50,7 @@ impl Cell {
 
 /// Replaces `cells` by the complete ones of `record`. With `inside_quotes` it goes on from an earlier line.
 #[inline]
-pub(super) fn split(record: &[u8], delimiter: u8, mut inside_quotes: bool, cells: &mut Vec<Cell>) -> Ending {
+pub(in crate::read) fn split(record: &[u8], delimiter: u8, mut inside_quotes: bool, cells: &mut Vec<Cell>) -> Ending {
     let past_blanks = |at: usize, delimiter: u8| {
         at + record[at..].iter().take_while(|&&byte| byte.is_ascii_whitespace() && byte != delimiter).count()
     };
@@ -91,7 +91,7 @@ pub(super) fn split(record: &[u8], delimiter: u8, mut inside_quotes: bool, cells
 }
 
 /// The texts of a record's cells, if its quotes are in order.
-pub(super) fn texts(record: &str, delimiter: u8) -> Option<Vec<Cow<'_, str>>> {
+pub(in crate::read) fn texts(record: &str, delimiter: u8) -> Option<Vec<Cow<'_, str>>> {
     let mut cells = Vec::new();
     let ending = split(record.as_bytes(), delimiter, false, &mut cells);
     (ending == Ending::Complete).then(|| cells.iter().map(|cell| cell.text(record)).collect())

@@ -6,7 +6,7 @@ use std::ops::Range;
 use epzilla_model::read::quote;
 use epzilla_model::{Column, Name, Schema, Type};
 
-use super::{Cutter, Table, cells, is_comment};
+use super::{Cutter, Table, announced_delimiter, cells, is_comment};
 use crate::read::ReadError;
 use crate::read::field::{Field, essence};
 use crate::read::number::Separators;
@@ -45,9 +45,7 @@ impl<'a> HeaderSearch<'a> {
     /// If the line settles the layout, consumes all that comes before the first row.
     pub fn try_line(&mut self, window: &mut Window, line: Range<usize>) -> Result<Option<(Cutter, Table)>, ReadError> {
         let text = as_text(&window.bytes()[line.clone()]).into_owned();
-        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter] =
-            *text.trim_matches(['"', '\r', '\n']).as_bytes()
-        {
+        if let Some(delimiter) = announced_delimiter(&text) {
             self.delimiter.get_or_insert(delimiter);
             return Ok(None);
         }

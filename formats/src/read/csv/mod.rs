@@ -6,12 +6,13 @@ mod header;
 
 use std::ops::Range;
 
+pub(super) use cells::{Ending, split, texts};
 pub(super) use cut::Cutter;
 pub(super) use header::HeaderSearch;
 
 use super::block::Rows;
 use super::field::Field;
-use cells::{Cell, Ending};
+use cells::Cell;
 
 /// How the rows of one file are laid out.
 #[derive(Clone)]
@@ -77,8 +78,16 @@ impl<'a> Decoder<'a> {
     }
 }
 
+/// What a line such as `sep=;` says.
+pub(super) fn announced_delimiter(line: &str) -> Option<u8> {
+    match *line.trim_matches(['"', '\r', '\n']).as_bytes() {
+        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter] => Some(delimiter),
+        _ => None,
+    }
+}
+
 /// A value such as `#1042` is none.
-fn is_comment(line: &str) -> bool {
+pub(super) fn is_comment(line: &str) -> bool {
     line == "#" || line.starts_with("# ") || line.starts_with("##") || line.starts_with("```")
 }
 

@@ -7,7 +7,7 @@ mod cut;
 mod extent;
 mod hints;
 mod paths;
-mod scan;
+pub(super) mod scan;
 mod shape;
 
 use std::ops::Range;
@@ -75,7 +75,7 @@ impl<'a> Decoder<'a> {
         let first = start;
         while start < line.end && !is_comment(&text.as_bytes()[start..]) {
             let rest = &text[start..];
-            if !(rest.starts_with('{') || (rest.starts_with('[') && self.paths.has_elements())) {
+            if !(rest.starts_with('{') || (rest.starts_with('[') && self.paths.takes_arrays())) {
                 return rows.reject(start..line.end, format!("expected a JSON object, but found {}", quote(rest)));
             }
             let end = match self.paths.walk(text, start, self.fields.len(), &mut self.found) {

@@ -38,9 +38,14 @@ impl Paths {
         root
     }
 
+    /// The only column takes each record as it is.
+    pub fn whole_record() -> Self {
+        Self { columns: vec![0], ..Self::default() }
+    }
+
     /// Whether a record may be an array.
-    pub(super) fn has_elements(&self) -> bool {
-        !self.elements.is_empty()
+    pub(super) fn takes_arrays(&self) -> bool {
+        !self.elements.is_empty() || !self.columns.is_empty()
     }
 
     fn add(&mut self, steps: &[Step], column: usize) {

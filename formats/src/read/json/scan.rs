@@ -11,12 +11,17 @@ use memchr::memchr;
 use crate::read::MAX_NESTING;
 
 /// What is wrong, and where.
-pub(super) enum Flaw {
+pub(in crate::read) enum Flaw {
     Expected(&'static str, usize),
     TooDeep,
 }
 
 impl Flaw {
+    /// Whether it may only be that `text` is cut short, perhaps inside a word or an escape.
+    pub fn is_near_end_of(&self, text: &str) -> bool {
+        matches!(*self, Self::Expected(_, at) if at + "-Infinity".len() >= text.trim_end().len())
+    }
+
     /// `text` ends with the record.
     pub fn describe(&self, text: &str) -> String {
         match *self {
@@ -30,17 +35,17 @@ impl Flaw {
 }
 
 /// The position after what was scanned.
-pub(super) type Scanned = Result<usize, Flaw>;
+pub(in crate::read) type Scanned = Result<usize, Flaw>;
 
 /// A member of an object or array.
-pub(super) enum Member {
+pub(in crate::read) enum Member {
     /// With its quotes.
     Key(Range<usize>),
     Index(usize),
 }
 
 #[inline]
-pub(super) fn blanks(bytes: &[u8], mut at: usize) -> usize {
+pub(in crate::read) fn blanks(bytes: &[u8], mut at: usize) -> usize {
     while matches!(bytes.get(at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
         at += 1;
     }
@@ -48,7 +53,7 @@ pub(super) fn blanks(bytes: &[u8], mut at: usize) -> usize {
 }
 
 /// `depth` counts the brackets around the value.
-pub(super) fn value(bytes: &[u8], at: usize, depth: usize) -> Scanned {
+pub(in crate::read) fn value(bytes: &[u8], at: usize, depth: usize) -> Scanned {
     match bytes.get(at) {
         Some(b'"') => string(bytes, at),
         Some(b'{' | b'[') => members(bytes, at, depth, |_, at| value(bytes, at, depth + 1)),
@@ -58,7 +63,7 @@ pub(super) fn value(bytes: &[u8], at: usize, depth: usize) -> Scanned {
 
 /// Scans the object or array at `at`. `each` scans the value of a member.
 #[inline]
-pub(super) fn members(
+pub(in crate::read) fn members(
     bytes: &[u8],
     at: usize,
     depth: usize,
@@ -93,7 +98,7 @@ pub(super) fn members(
 }
 
 #[inline(always)]
-pub(super) fn string(bytes: &[u8], mut at: usize) -> Scanned {
+pub(in crate::read) fn string(bytes: &[u8], mut at: usize) -> Scanned {
     at += 1;
     loop {
         at = end_of_plain_text(bytes, at);
@@ -109,7 +114,7 @@ pub(super) fn string(bytes: &[u8], mut at: usize) -> Scanned {
 
 /// The position of the next quote, backslash or control character, or else the end. Tests eight bytes at once.
 #[inline(always)]
-pub(super) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
+pub(in crate::read) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
     const EACH: u64 = 0x0101_0101_0101_0101;
     while let Some(chunk) = bytes[at..].first_chunk() {
         let word = u64::from_le_bytes(*chunk);
@@ -126,7 +131,7 @@ pub(super) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
 }
 
 #[inline(always)]
-pub(super) fn number(bytes: &[u8], mut at: usize) -> Option<usize> {
+pub(in crate::read) fn number(bytes: &[u8], mut at: usize) -> Option<usize> {
     let digits = |at: usize| {
         Some(at + bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count()).filter(|&end| end > at)
     };
@@ -147,7 +152,7 @@ fn word(bytes: &[u8], at: usize) -> Option<usize> {
 }
 
 /// The content of a string that has been scanned. `None` if an escape names half a character.
-pub(super) fn unquote(string: &str) -> Option<Cow<'_, str>> {
+pub(in crate::read) fn unquote(string: &str) -> Option<Cow<'_, str>> {
     let mut rest = &string[1..string.len() - 1];
     let mut text = String::new();
     while let Some(at) = memchr(b'\\', rest.as_bytes()) {

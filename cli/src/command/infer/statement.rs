@@ -1,0 +1,87 @@
+//! A sketch as SQL. Text from the file stands only in string literals, and in comments of one line.
+
+use epzilla_formats::infer::{Clock, Guess, Sketch};
+use epzilla_formats::write::printable;
+use epzilla_model::{DAY, HOUR, Interval, MINUTE, Micros, SECOND};
+
+use super::names;
+use crate::console::counted;
+
+pub fn write(sketch: &Sketch, stream: &str, file: &str) -> String {
+    let names = names::columns(&sketch.columns);
+    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+    let mut elements: Vec<_> =
+        names.iter().zip(&sketch.columns).map(|(name, guess)| column(name, width, guess)).collect();
+    elements.extend(sketch.clock.as_ref().map(|clock| watermark(&names[clock.column], clock.disorder)));
+    let options: Vec<_> = sketch.options.iter().map(|(name, value)| format!("{name} = {}", literal(value))).collect();
+    let options = if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) };
+
+    let mut text = comment(&format!("Inferred from {}.", counted(sketch.records, "record")));
+    text.extend(sketch.doubts.iter().map(|doubt| comment(&format!("Check: {doubt}."))));
+    text += &format!("CREATE STREAM {stream} (\n  {}\n){options};\n\n", elements.join(",\n  "));
+    text.extend(advice(sketch.clock.as_ref()).iter().map(|line| comment(line)));
+    text += &comment(&format!("Save this as {stream}.sql, and try:"));
+    let (input, query) = (shell_word(&format!("{stream}={file}")), shell_word(&query(sketch, stream, &names)));
+    text + &comment(&format!("  epzilla run {stream}.sql -i {input} -e {query}"))
+}
+
+fn column(name: &str, width: usize, guess: &Guess) -> String {
+    let from = (!guess.field.answers_to(name)).then(|| format!(" FROM {}", literal(&guess.field.path)));
+    let format = guess.format.as_deref().map(|format| format!(" FORMAT {}", literal(format)));
+    format!("{name:width$} {}{}{}", guess.ty, from.unwrap_or_default(), format.unwrap_or_default())
+}
+
+fn watermark(time: &str, disorder: Micros) -> String {
+    match disorder {
+        0 => format!("WATERMARK FOR {time} AS {time}"),
+        _ => format!("WATERMARK FOR {time} AS {time} - INTERVAL '{}'", rounded_up(disorder)),
+    }
+}
+
+fn rounded_up(length: Micros) -> String {
+    let unit = [DAY, HOUR, MINUTE].into_iter().find(|unit| length > 2 * unit).unwrap_or(SECOND);
+    Interval::in_words((length + unit - 1) / unit * unit)
+}
+
+fn advice(clock: Option<&Clock>) -> Vec<String> {
+    match clock {
+        None => vec![
+            "There is no WATERMARK, as no column gives every record a time. Filters work without one; windows, joins"
+                .into(),
+            "and patterns need it. For a number of seconds, declare TIMESTAMP FORMAT 'epoch_s'.".into(),
+        ],
+        Some(&Clock { disorder, span, .. }) if disorder > DAY || (disorder > MINUTE && disorder > span / 2) => vec![
+            format!(
+                "The file is not in the order of time: a record can be {} behind an earlier one, and",
+                rounded_up(disorder)
+            ),
+            "windows wait that long. To keep less in memory, remove the INTERVAL and run with --sort.".into(),
+        ],
+        Some(_) => Vec::new(),
+    }
+}
+
+/// One that gives at least one alert: the highest values of a measure, if there is one.
+fn query(sketch: &Sketch, stream: &str, names: &[String]) -> String {
+    const LABELS: [&str; 7] = ["id", "year", "month", "day", "hour", "minute", "code"];
+    let is_measure = |name: &str| name.rsplit('_').next().is_none_or(|last| !LABELS.contains(&last));
+    let mut measures = names.iter().zip(&sketch.columns).filter(|(name, _)| is_measure(name));
+    let highest = measures.find_map(|(name, guess)| Some((name, guess.greatest.filter(|number| number.abs() < 1e15)?)));
+    let filter = highest.map(|(name, greatest)| {
+        format!(" WHERE {name} >= {}", if greatest.abs() < 10.0 { greatest } else { greatest.floor() })
+    });
+    format!("SELECT * FROM {stream}{}", filter.unwrap_or_default())
+}
+
+fn comment(text: &str) -> String {
+    format!("-- {}\n", printable(text))
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "=_-./".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,204 @@
+//! Works out a declaration that reads a file, in one pass and in bounded memory.
+//!
+//! The start of the file shows its layout. A `Reader` then gives all values as text, and each column keeps the types
+//! that its values have fitted so far. They are tried by the code that will read them, so the result cannot disagree.
+
+mod conclude;
+mod document;
+mod lines;
+mod profile;
+mod readings;
+mod table;
+
+use std::io::Read;
+use std::sync::Arc;
+
+use epzilla_model::read::{FieldPath, Format};
+use epzilla_model::{ColumnDef, Micros, Name, Schema, SchemaKind, Type, Value};
+
+use super::field::essence;
+use super::source::Source;
+use super::window::{Window, as_text};
+use super::{Decoded, Malformed, ReadError, Reader, Syntax, detect, json};
+use document::Tree;
+use profile::Profile;
+use readings::Readings;
+
+/// How much of the input decides its layout.
+const HEAD_BYTES: usize = 1 << 20;
+/// Further fields are left out.
+pub const MAX_COLUMNS: usize = 1000;
+
+/// What a `CREATE STREAM` for one file must say.
+#[derive(Debug)]
+pub struct Sketch {
+    pub columns: Vec<Guess>,
+    pub options: Vec<(&'static str, String)>,
+    pub clock: Option<Clock>,
+    pub records: u64,
+    /// What had to be guessed, was left out, or will be rejected.
+    pub doubts: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Guess {
+    pub field: Place,
+    pub ty: Type,
+    pub format: Option<String>,
+    /// Of a column of numbers.
+    pub greatest: Option<f64>,
+}
+
+/// The best time column.
+#[derive(Debug)]
+pub struct Clock {
+    pub column: usize,
+    /// The furthest that a record lies behind an earlier one.
+    pub disorder: Micros,
+    /// From the earliest time to the latest.
+    pub span: Micros,
+}
+
+/// Where a column's values are.
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// The header, or the keys that lead to it, as the file spells them.
+    pub labels: Vec<String>,
+    /// What `FROM` would say. It is printable.
+    pub path: String,
+    found_by: FoundBy,
+}
+
+/// Which names find a field without `FROM`.
+#[derive(Clone, Copy, Debug)]
+enum FoundBy {
+    Spelling,
+    AnyCase,
+    Essence,
+    Position,
+}
+
+impl Place {
+    fn new(label: &str, found_by: FoundBy) -> Self {
+        Self { labels: vec![label.into()], path: label.into(), found_by }
+    }
+
+    /// Whether a column of this name needs no `FROM`.
+    pub fn answers_to(&self, name: &str) -> bool {
+        match self.found_by {
+            FoundBy::Spelling => self.path == name,
+            FoundBy::AnyCase => Name::new(name).is(&self.path),
+            FoundBy::Essence => essence(&self.path) == essence(name),
+            FoundBy::Position => true,
+        }
+    }
+}
+
+/// What the start of a file shows.
+#[derive(Default)]
+struct Outline {
+    /// None for JSON, whose fields show as the records go by.
+    places: Vec<Place>,
+    options: Vec<(&'static str, String)>,
+    delimiter: Option<u8>,
+    doubts: Vec<String>,
+}
+
+/// Reads `input` to its end.
+pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
+    let mut window = Window::new(Source::open(input, None)?);
+    let mut outline = outline(&mut window)?;
+    let (readings, is_json) = (Readings::new(), outline.places.is_empty());
+    let mut reader = open_as_text(window, &outline)?;
+    let (mut tree, mut flat) = (Tree::default(), vec![Profile::default(); outline.places.len()]);
+    let (mut records, mut rejects, mut first_reject) = (0, 0, None);
+    while let Some(block) = reader.next_block()? {
+        let Decoded { batch, malformed, .. } = block.decode();
+        for (index, column) in batch.columns.iter().enumerate() {
+            for row in 0..batch.len() {
+                match column.get(row) {
+                    Value::Varchar(record) if is_json => tree.add(&record, &readings),
+                    Value::Varchar(cell) => flat[index].add(&cell, &readings),
+                    _ => {}
+                }
+            }
+        }
+        (records, rejects) = (records + batch.len() as u64, rejects + malformed.len());
+        first_reject = first_reject.or(malformed.into_iter().next());
+    }
+    let first_reject =
+        first_reject.map(|Malformed { origin, message, .. }| format!("{} {}: {message}", reader.unit(), origin.line));
+    let columns =
+        if is_json { tree.columns(&mut outline.doubts) } else { outline.places.drain(..).zip(flat).collect() };
+    if columns.is_empty() {
+        return Err(ReadError::Unusable(
+            first_reject.unwrap_or("no record has a field; pass a file with some events".into()),
+        ));
+    }
+    outline.doubts.extend(reader.notes().iter().cloned());
+    outline
+        .doubts
+        .extend(first_reject.map(|first| {
+            format!("whatever the types, {rejects} of the records will be rejected, starting at {first}")
+        }));
+    Ok(conclude::sketch(outline, columns, records, &readings))
+}
+
+fn outline(window: &mut Window) -> Result<Outline, ReadError> {
+    while window.bytes().len() < HEAD_BYTES && window.fill()? {}
+    let is_whole = window.bytes().len() < HEAD_BYTES;
+    let head = as_text(window.bytes()).into_owned();
+    if head.trim().is_empty() {
+        return Err(ReadError::Unusable("it is empty; pass a file with some events".into()));
+    }
+    let lines = if is_whole { &head } else { head.rsplit_once('\n').map_or(&*head, |(lines, _)| lines) };
+    let table = table::find(lines);
+    let last_line = table.as_ref().map_or(usize::MAX, |table| table.line);
+    if let Some(start) = detect::first_json(window, last_line)? {
+        return Ok(document::outline(&window.bytes()[start..]));
+    }
+    Ok(match (table, lines::with_pattern(lines)) {
+        (Some(table), pattern) if table.has_header || pattern.is_none() => table.outline(),
+        (_, Some(pattern)) => pattern,
+        _ if head.contains('\0') => {
+            return Err(ReadError::Unusable("this is binary data; export it as CSV or JSON Lines".into()));
+        }
+        _ => lines::whole(),
+    })
+}
+
+/// A reader that gives each cell as text, or each JSON record as a whole.
+fn open_as_text(window: Window, outline: &Outline) -> Result<Reader, ReadError> {
+    let column = |place: &Place| ColumnDef {
+        from: FieldPath::parse(&place.path).ok(),
+        ..ColumnDef::new(&place.path, Type::Varchar)
+    };
+    let (kind, columns) = (SchemaKind::Table { key: Vec::new() }, outline.places.iter().map(column).collect());
+    let mut schema = Schema { name: Name::default(), kind, columns, read: Default::default() };
+    outline.options.iter().try_for_each(|(name, value)| schema.read.set(name, value)).map_err(ReadError::Unusable)?;
+    if !outline.places.is_empty() {
+        return Reader::over(window, Arc::new(schema), 0);
+    }
+    schema.read.format = Some(Format::Json);
+    schema.columns.push(ColumnDef::new("record", Type::Varchar));
+    let mut reader = Reader::over(window, Arc::new(schema), 0)?;
+    if let Some(layout) = Arc::get_mut(&mut reader.layout) {
+        layout.syntax = Syntax::Json(json::Paths::whole_record());
+    }
+    Ok(reader)
+}
+
+/// The words of a header or key, in lower case: `userID` and `User Id` have the same.
+pub fn words(label: &str) -> Vec<String> {
+    let (mut words, mut previous) = (Vec::<String>::new(), ' ');
+    for c in label.chars() {
+        if c.is_alphanumeric() {
+            if !previous.is_alphanumeric() || (previous.is_lowercase() && c.is_uppercase()) {
+                words.push(String::new());
+            }
+            words.last_mut().into_iter().for_each(|word| word.extend(c.to_lowercase().filter(|c| c.is_alphanumeric())));
+        }
+        previous = c;
+    }
+    words
+}

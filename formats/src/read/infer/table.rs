@@ -1,0 +1,185 @@
+//! The layout of a table whose columns are not known: its delimiter, and its header if it has one.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use epzilla_model::read::{FieldPath, quote};
+
+use super::{FoundBy, MAX_COLUMNS, Outline, Place};
+use crate::read::MAX_TITLE_LINES;
+use crate::read::csv::{self, Ending};
+use crate::read::field::{essence, is_like_null};
+use crate::write::printable;
+
+/// Of two that split the rows equally well, the later is less likely to be part of the values.
+const DELIMITERS: &[u8] = b" ,;|\t";
+/// How many records are looked at, and how many lines one of them may have.
+const RECORDS: usize = 1000;
+const RECORD_LINES: usize = 100;
+/// How many rows show what a column holds.
+const ROWS_COMPARED: usize = 20;
+
+pub(super) struct Table {
+    /// Where the header or first row is, counted from 0.
+    pub line: usize,
+    pub has_header: bool,
+    delimiter: u8,
+    cells: Vec<String>,
+    /// How many records from there on fit.
+    rows: usize,
+}
+
+struct Record<'a> {
+    line: usize,
+    cells: Vec<Cow<'a, str>>,
+    is_comment: bool,
+}
+
+pub(super) fn find(head: &str) -> Option<Table> {
+    let announced = head.lines().next().and_then(csv::announced_delimiter);
+    let delimiters = announced.as_ref().map_or(DELIMITERS, std::slice::from_ref);
+    let tables = delimiters.iter().filter_map(|&delimiter| Table::of(&records(head, delimiter), delimiter));
+    let best = tables.max_by_key(|table| (table.delimiter != b' ', table.rows, table.has_header));
+    best.or_else(|| single_column(head))
+}
+
+/// A word above nothing but numbers or times.
+fn single_column(head: &str) -> Option<Table> {
+    let records = records(head, b',');
+    let (first, rows) = records.split_first()?;
+    let is_table = records.iter().all(|record| record.cells.len() == 1) && first.names_values_of(rows);
+    is_table.then(|| Table::at(first, true, b',', records.len()))
+}
+
+/// Those that are not blank.
+fn records(head: &str, delimiter: u8) -> Vec<Record<'_>> {
+    let (mut records, mut cells, mut end) = (Vec::new(), Vec::new(), 0);
+    let mut lines = head.split_inclusive('\n').enumerate();
+    while records.len() < RECORDS
+        && let Some((line, text)) = lines.next()
+    {
+        let start = end;
+        end += text.len();
+        let mut ending = csv::split(text.as_bytes(), delimiter, false, &mut cells);
+        let (mut further, mut far_end) = (lines.clone(), end);
+        for (_, text) in further.by_ref().take(if ending == Ending::InsideQuotes { RECORD_LINES } else { 0 }) {
+            far_end += text.len();
+            ending = csv::split(text.as_bytes(), delimiter, true, &mut cells);
+            if ending != Ending::InsideQuotes {
+                break;
+            }
+        }
+        if ending == Ending::Complete {
+            (lines, end) = (further, far_end);
+        }
+        let text = head[start..end].trim_end_matches(['\r', '\n']);
+        let cells = csv::texts(text, delimiter).unwrap_or_else(|| vec![text.into()]);
+        if cells.iter().any(|cell| !cell.is_empty()) && csv::announced_delimiter(text).is_none() {
+            records.push(Record { line, cells, is_comment: csv::is_comment(text) });
+        }
+    }
+    records
+}
+
+/// A number, a time or the like, which a header seldom is.
+fn is_value(cell: &str) -> bool {
+    let digits = cell.bytes().filter(u8::is_ascii_digit).count();
+    digits > cell.chars().filter(|c| c.is_alphabetic()).count() && !cell.starts_with(char::is_alphabetic)
+}
+
+impl Record<'_> {
+    /// Without the empty cells at the end.
+    fn named(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    /// Whether it has a word where the rows below have only values.
+    fn names_values_of(&self, rows: &[Record]) -> bool {
+        let is_there = |cell: &&Cow<str>| !cell.is_empty() && !is_like_null(cell);
+        self.cells.iter().enumerate().filter(|(_, cell)| is_there(cell) && !is_value(cell)).any(|(column, _)| {
+            let rows = rows.iter().filter(|row| !row.is_comment && row.cells != self.cells).take(ROWS_COMPARED);
+            let mut below = rows.filter_map(|row| row.cells.get(column)).filter(is_there).peekable();
+            below.peek().is_some() && below.all(|cell| is_value(cell))
+        })
+    }
+}
+
+impl Table {
+    fn of(records: &[Record], delimiter: u8) -> Option<Self> {
+        let mut widths = BTreeMap::<usize, usize>::new();
+        let rows = || records.iter().filter(|record| !record.is_comment);
+        rows().filter(|row| row.cells.len() > 1).for_each(|row| *widths.entry(row.cells.len()).or_default() += 1);
+        let (width, _) = widths.into_iter().max_by_key(|&(width, count)| (count, width))?;
+        let fits = |record: &Record| record.cells.len() == width && !record.is_comment;
+        // A spreadsheet pads a title with empty cells, and some programs end only the rows with a delimiter.
+        let fullest = rows().filter(|row| fits(row)).map(Record::filled).max()?;
+        let is_full = |record: &Record| {
+            2 * record.filled() > fullest
+                && record.cells.len().abs_diff(width) <= 1
+                && record.named() >= fullest
+                && record.named() <= width
+        };
+        let mut starts = (0..records.len()).take_while(|&at| records[at].line < MAX_TITLE_LINES);
+        let first = starts.find(|&at| is_full(&records[at]) && records.get(at + 1).map_or(at == 0, fits))?;
+        let is_header = |at: &usize| {
+            records.get(*at).is_some_and(|record| is_full(record) && record.names_values_of(&records[at + 1..]))
+        };
+        let is_wordy = !records[first].cells.iter().any(|cell| is_value(cell));
+        // Lines of the form `key,value` may stand above a narrow table.
+        let header = (first..first + ROWS_COMPARED).find(is_header).filter(|&at| {
+            at == first
+                || records[at].line > records[at - 1].line + 1
+                || !is_wordy && records[at].cells.iter().all(|cell| !is_value(cell))
+        });
+        let (start, has_header) = (header.unwrap_or(first), header.is_some() || is_wordy);
+        let fitting = records[start..].iter().filter(|record| fits(record)).count();
+        let is_regular = 3 * fitting >= 2 * records[start + 1..].iter().filter(|record| !record.is_comment).count();
+        (is_regular && (delimiter != b' ' || header == Some(0) && fitting == rows().count()))
+            .then(|| Self::at(&records[start], has_header, delimiter, fitting))
+    }
+
+    fn at(record: &Record, has_header: bool, delimiter: u8, rows: usize) -> Self {
+        let width = if has_header { record.named() } else { record.cells.len() };
+        let cells = record.cells[..width].iter().map(|cell| cell.to_string()).collect();
+        Self { line: record.line, has_header, delimiter, cells, rows }
+    }
+
+    pub fn outline(self) -> Outline {
+        let mut outline = Outline { delimiter: Some(self.delimiter), ..Outline::default() };
+        if !self.has_header || self.delimiter == b' ' {
+            let delimiter = if self.delimiter == b'\t' { "\\t".into() } else { char::from(self.delimiter).into() };
+            outline.options.push(("delimiter", delimiter));
+        }
+        if self.cells.len() > MAX_COLUMNS {
+            outline.doubts.push(format!("only the first {MAX_COLUMNS} columns are declared"));
+        }
+        let cells = &self.cells[..self.cells.len().min(MAX_COLUMNS)];
+        if !self.has_header {
+            outline.options.push(("header", "false".into()));
+            outline.doubts.push("the first row does not look like a header, so the columns are numbered".into());
+            outline.places.extend((1..=cells.len()).map(|nth| Place::new(&format!("column_{nth}"), FoundBy::Position)));
+            return outline;
+        }
+        let essences: Vec<_> = self.cells.iter().map(|cell| essence(cell)).collect();
+        for (index, cell) in cells.iter().enumerate() {
+            let is_distinct =
+                !essences[index].is_empty() && essences.iter().filter(|other| **other == essences[index]).count() == 1;
+            let is_unique = self.cells.iter().filter(|other| *other == cell).count() == 1;
+            if is_unique && printable(cell) == *cell && FieldPath::parse(cell).is_ok() {
+                outline.places.push(Place::new(cell, if is_distinct { FoundBy::Essence } else { FoundBy::Spelling }));
+            } else if is_distinct {
+                outline.places.push(Place { path: essences[index].clone(), ..Place::new(cell, FoundBy::Essence) });
+            } else {
+                let (nth, header) = (index + 1, quote(cell));
+                outline
+                    .doubts
+                    .push(format!("column {nth} is left out: give it a header of its own in place of {header}"));
+            }
+        }
+        if outline.places.is_empty() { Self { has_header: false, ..self }.outline() } else { outline }
+    }
+}
