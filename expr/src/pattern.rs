@@ -57,6 +57,10 @@ impl RegexPattern {
     pub fn matches(&self, text: &str) -> bool {
         self.0.is_match(text)
     }
+
+    pub(crate) fn regex(&self) -> &Regex {
+        &self.0
+    }
 }
 
 impl PartialEq for RegexPattern {

@@ -127,7 +127,7 @@ impl Expr {
         own + self.children().iter().map(Self::size).sum::<usize>()
     }
 
-    /// Whether some row could make this fail, short of joining texts to more than [`crate::MAX_TEXT_BYTES`].
+    /// Whether some row could make this fail, short of building a text or an array beyond its limit.
     pub fn can_fail(&self) -> bool {
         !matches!(self, Self::Possible(_)) && (self.fails_itself() || self.children().iter().any(Self::can_fail))
     }

@@ -48,7 +48,7 @@ impl Expr {
             Self::Compare(comparison, sides) => joined(&sides[..], comparison.symbol()),
             Self::Same(sides) => joined(&sides[..], "IS NOT DISTINCT FROM"),
             Self::In(operand, list) => {
-                format!("{} IN ({})", inner(operand), list.iter().map(constant).collect::<Vec<_>>().join(", "))
+                format!("{} IN ({})", inner(operand), constants(list))
             }
             Self::Matches(operand, pattern) => format!("{} {}", inner(operand), predicate(pattern)),
             Self::Shift(time, offset) => {
@@ -67,6 +67,10 @@ impl Expr {
             Self::Call(function, arguments) => match function.notation() {
                 Notation::Prefix(symbol) => format!("{symbol}{}", joined(arguments, "")),
                 Notation::Infix(symbol) => joined(arguments, symbol),
+                Notation::Bracket(open, close) => {
+                    let inside: String = arguments.iter().skip(1).map(|argument| argument.show(column)).collect();
+                    format!("{}{open}{inside}{close}", arguments.first().map(inner).unwrap_or_default())
+                }
                 Notation::Around(open, close) => {
                     let arguments: Vec<String> = arguments.iter().map(|argument| argument.show(column)).collect();
                     format!("{open}{}{close}", arguments.join(", "))
@@ -102,6 +106,10 @@ fn predicate(pattern: &TextPattern) -> String {
     }
 }
 
+fn constants(values: &[Value]) -> String {
+    values.iter().map(constant).collect::<Vec<_>>().join(", ")
+}
+
 fn constant(value: &Value) -> String {
     match value {
         Value::Varchar(text) => quote(text),
@@ -110,6 +118,8 @@ fn constant(value: &Value) -> String {
         Value::Date(date) => format!("DATE '{date}'"),
         Value::Interval(Interval { months: 0, micros }) => format!("INTERVAL '{}'", Interval::in_words(*micros)),
         Value::Interval(interval) => format!("INTERVAL '{interval}'"),
+        Value::Inet(inet) => format!("INET '{inet}'"),
+        Value::Array(elements) => format!("ARRAY[{}]", constants(elements)),
         _ => value.to_string(),
     }
 }

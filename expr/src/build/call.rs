@@ -1,19 +1,26 @@
 //! Calls a function by its name.
 
-use epzilla_model::Type;
+use std::mem::take;
+
+use epzilla_model::{Type, Value};
 
 use super::coerce::{cast, unify};
 use super::logic::case;
 use super::matching::search;
+use super::network::{self, containment};
 use super::overload::{overloads, resolve};
-use super::time::{at_time_zone, date_diff, date_trunc, extract};
-use super::{Built, TypeError, Typed};
+use super::quantified::quantified;
+use super::time::{at_time_zone, date_diff, date_trunc, extract, strftime, strptime};
+use super::{Built, TypeError, Typed, array, regex};
 use crate::TextPattern;
 use crate::function::builtin::Builtin;
-use crate::function::{Kind, builtins, variadic};
+use crate::function::{Kind, array as arrays, builtins, variadic};
 
 /// Other names of functions, and the names that they stand for.
 const ALIASES: &[(&str, &str)] = &[
+    ("array_concat", "array_cat"),
+    ("array_has", "array_contains"),
+    ("array_join", "array_to_string"),
     ("btrim", "trim"),
     ("ceiling", "ceil"),
     ("char_length", "length"),
@@ -28,28 +35,49 @@ const ALIASES: &[(&str, &str)] = &[
     ("ifnull", "coalesce"),
     ("instr", "strpos"),
     ("len", "length"),
+    ("list_contains", "array_contains"),
+    ("list_extract", "element_at"),
     ("log10", "log"),
     ("mod", "%"),
     ("pow", "power"),
+    ("regexp_matches", "regexp_like"),
+    ("split", "string_split"),
+    ("str_split", "string_split"),
     ("substr", "substring"),
     ("to_unixtime", "epoch"),
 ];
 
 /// The functions that have rules of their own for their types, and how each is called.
 const FORMS: &[(&str, &str)] = &[
+    ("array_append", "array, value"),
+    ("array_cat", "array, array"),
+    ("array_contains", "array, value"),
+    ("array_length", "array"),
+    ("array_position", "array, value"),
+    ("array_prepend", "value, array"),
+    ("array_to_string", "array, separator [, text for NULL]"),
+    ("cardinality", "array"),
     ("coalesce", "value, ..."),
     ("concat", "value, ..."),
     ("concat_ws", "separator, value, ..."),
     ("date", "time"),
     ("date_diff", "'unit', start, end"),
     ("date_trunc", "'unit', time [, zone]"),
+    ("element_at", "array, position"),
     ("extract", "field FROM time"),
     ("greatest", "value, ..."),
     ("if", "condition, then [, else]"),
     ("least", "value, ..."),
     ("nullif", "value, other"),
     ("position", "part IN text"),
+    ("regexp_extract", "text, pattern [, group] [, 'flags']"),
+    ("regexp_like", "text, pattern [, 'flags']"),
+    ("regexp_replace", "text, pattern, replacement [, 'flags']"),
+    ("strftime", "time, 'format'"),
+    ("string_split", "text, separator"),
+    ("strptime", "text, 'format'"),
     ("timezone", "zone, time"),
+    ("try_strptime", "text, 'format'"),
 ];
 
 /// The name of every scalar function. Some come more than once.
@@ -58,9 +86,15 @@ pub fn function_names() -> impl Iterator<Item = &'static str> {
     plain.chain(FORMS.iter().chain(ALIASES).map(|&(name, _)| name))
 }
 
+/// Some syntax comes as a call too: `array`, `subscript`, an operator of networks, and `= any` or `like all`.
 pub fn call(name: &str, mut arguments: Vec<Typed>) -> Built {
     let written = name.to_ascii_lowercase();
     let name = look_up(ALIASES, &written).unwrap_or(&written);
+    if let (Some((operator, quantifier @ ("any" | "all"))), 2) = (name.split_once(' '), arguments.len()) {
+        return quantified(operator, quantifier == "all", arguments.remove(0), arguments.remove(0));
+    } else if let Some(built) = of_arrays(name, &mut arguments) {
+        return built;
+    }
     match (name, arguments.len()) {
         ("coalesce", 1..) => of_common_type(Kind::Coalesce, arguments),
         ("greatest", 1..) => of_common_type(Kind::Builtin(&variadic::GREATEST), arguments),
@@ -78,6 +112,14 @@ pub fn call(name: &str, mut arguments: Vec<Typed>) -> Built {
         ("date_trunc", 2 | 3) => date_trunc(&arguments.remove(0), arguments.remove(0), arguments.pop()),
         ("date_diff", 3) => date_diff(&arguments.remove(0), arguments.remove(0), arguments.remove(0)),
         ("timezone", 2) => at_time_zone(arguments.remove(1), arguments.remove(0)),
+        ("strftime", 2) => strftime(arguments.remove(0), arguments.remove(0)),
+        ("strptime" | "try_strptime", 2) => strptime(arguments.remove(0), arguments.remove(0), name != "strptime"),
+        ("regexp_like", 2 | 3) => regex::like(arguments.remove(0), arguments.remove(0), arguments.pop()),
+        ("regexp_extract", 2..=4) => regex::extract(arguments.remove(0), arguments.remove(0), arguments),
+        ("regexp_replace", 3 | 4) => {
+            regex::replace(arguments.remove(0), arguments.remove(0), arguments.remove(0), arguments.pop())
+        }
+        (_, 2) if network::OPERATORS.contains(&name) => containment(name, arguments.remove(0), arguments.remove(0)),
         _ if overloads(name).next().is_some() => resolve(name, arguments),
         (_, count) => Err(match look_up(FORMS, name) {
             Some(form) => TypeError::new(format!(
@@ -90,6 +132,32 @@ pub fn call(name: &str, mut arguments: Vec<Typed>) -> Built {
     }
 }
 
+/// `None`, with the arguments untouched, if this is not a call of an array function.
+fn of_arrays(name: &str, all: &mut Vec<Typed>) -> Option<Built> {
+    let has_array = all.iter().any(array::is_array);
+    let name = match name {
+        "length" if has_array => "cardinality",
+        "contains" if has_array => "array_contains",
+        other => other,
+    };
+    Some(match (name, all.len()) {
+        ("array", _) => array::construct(take(all)),
+        ("cardinality" | "array_length", 1) => array::cardinality(all.remove(0)),
+        ("array_length", 2) if all[1].expr.as_literal() == Some(&Value::BigInt(1)) => array::cardinality(all.remove(0)),
+        ("subscript", 2) => array::element(&arrays::SUBSCRIPT, all.remove(0), all.remove(0)),
+        ("element_at", 2) => array::element(&arrays::ELEMENT_AT, all.remove(0), all.remove(0)),
+        ("array_contains", 2) => array::search(&arrays::CONTAINS, all.remove(0), all.remove(0), Type::Boolean),
+        ("array_position", 2) => array::search(&arrays::POSITION, all.remove(0), all.remove(0), Type::BigInt),
+        ("&&", 2) if has_array => array::overlap(all.remove(0), all.remove(0)),
+        ("array_cat", 2) => array::join([all.remove(0), all.remove(0)]),
+        ("array_append", 2) => array::append(all.remove(0), all.remove(0), false),
+        ("array_prepend", 2) => array::append(all.remove(1), all.remove(0), true),
+        ("array_to_string", 2 | 3) => array::to_string(all.remove(0), take(all)),
+        ("string_split", 2) => array::split(take(all)),
+        _ => return None,
+    })
+}
+
 fn look_up(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
     table.iter().find(|(key, _)| *key == name).map(|&(_, value)| value)
 }
@@ -100,7 +168,11 @@ fn of_common_type(kind: Kind, mut arguments: Vec<Typed>) -> Built {
 }
 
 fn of_texts(builtin: &'static Builtin, arguments: Vec<Typed>) -> Built {
-    let texts = arguments.into_iter().map(|argument| cast(argument, Type::Varchar, false));
+    let texts = arguments.into_iter().map(|argument| match argument.ty {
+        // As in PostgreSQL, only a cast spells out the prefix length of a single host.
+        Type::Inet => resolve("abbrev", vec![argument]),
+        _ => cast(argument, Type::Varchar, false),
+    });
     Ok(Typed::applied(Kind::Builtin(builtin), texts.collect::<Result<Vec<_>, _>>()?, Type::Varchar))
 }
 
@@ -117,9 +189,11 @@ fn unknown(name: &str) -> TypeError {
             let most_edits = (name.len() / 3).clamp(1, 3);
             let near = function_names().filter(|known| known.len().abs_diff(name.len()) <= most_edits);
             let nearest = near.map(|known| (strsim::osa_distance(known, name), known)).min();
-            let help =
-                nearest.filter(|&(edits, _)| edits <= most_edits).map(|(_, known)| format!("did you mean `{known}`?"));
-            TypeError { message: format!("there is no function `{name}`"), help }
+            let help = match nearest.filter(|&(edits, _)| edits <= most_edits) {
+                Some((_, known)) => format!("did you mean `{known}`?"),
+                None => "docs/functions.md lists every function".into(),
+            };
+            TypeError::new(format!("there is no function `{name}`")).help(help)
         }
     }
 }

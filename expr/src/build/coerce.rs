@@ -79,6 +79,9 @@ fn mismatch(a: &Type, b: &Type) -> TypeError {
         (Type::Timestamp, other) | (other, Type::Timestamp) if other.is_numeric() => {
             error.help("write a time in quotes, or take a timestamp's seconds with `epoch(x)`")
         }
+        (Type::Array(_), other) | (other, Type::Array(_)) if other.element().is_none() => {
+            error.help("look for an element with `x = ANY (array)`, or take one with `array[1]`")
+        }
         (Type::Varchar, other) | (other, Type::Varchar) => {
             error.help(format!("put a text constant in single quotes, or convert the text: `CAST(x AS {other})`"))
         }
@@ -88,7 +91,11 @@ fn mismatch(a: &Type, b: &Type) -> TypeError {
 
 /// The type of any value of the same kind, whatever its precision.
 pub(super) fn without_digits(ty: &Type) -> Type {
-    if let Type::Decimal(_) = ty { Type::Decimal(None) } else { ty.clone() }
+    match ty {
+        Type::Decimal(_) => Type::Decimal(None),
+        Type::Array(element) => without_digits(element).array(),
+        _ => ty.clone(),
+    }
 }
 
 /// How many steps an implied cast takes, if there is one.
@@ -99,6 +106,7 @@ pub(super) fn widening(from: &Type, to: &Type) -> Option<u32> {
             Some(1)
         }
         (Type::BigInt, Type::Double) => Some(2),
+        (Type::Array(from), Type::Array(to)) => widening(from, to),
         _ => (from == to).then_some(0),
     }
 }

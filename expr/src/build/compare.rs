@@ -70,6 +70,7 @@ fn narrowed(constant: Typed, ty: &Type, comparison: Comparison) -> Typed {
         (Value::Double(bound), _) if bound.abs() >= (1_u64 << 53) as f64 => {
             return constant;
         }
+        (Value::Array(_), _) => return constant,
         _ => value.clone(),
     };
     let is_exact = |narrow: &Value| cast(narrow, &without_digits(&constant.ty)).is_ok_and(|back| back == value);

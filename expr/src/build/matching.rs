@@ -47,7 +47,7 @@ pub(super) fn search(name: &str, arguments: Vec<Typed>, pattern: fn(Text) -> Tex
     })
 }
 
-fn text(operand: Typed, role: &str) -> Built {
+pub(super) fn text(operand: Typed, role: &str) -> Built {
     expect(operand, Type::Varchar, role).map_err(|error| error.help("convert it with `CAST(x AS VARCHAR)`"))
 }
 

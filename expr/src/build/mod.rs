@@ -3,20 +3,25 @@
 //! As in PostgreSQL, a text constant takes the type that its place needs. A constant that fails is left in the tree to
 //! fail at run time, since a guard may keep it from running.
 
+mod array;
 mod call;
 mod coerce;
 mod compare;
 mod literal;
 mod logic;
 mod matching;
+mod network;
 mod operator;
 mod overload;
+mod quantified;
+mod regex;
 mod time;
 
 use std::fmt;
 
 use epzilla_model::{Type, Value};
 
+pub use self::array::array_of;
 pub use self::call::{call, function_names};
 pub use self::coerce::{cast, condition, unify};
 pub use self::compare::{between, in_list, is_null, same};
@@ -70,8 +75,8 @@ impl Typed {
     /// A new node, or its value if its children are constants. A wall clock's reading stays, to show its origin.
     fn folded(expr: Expr, ty: Type) -> Self {
         let is_constant = !matches!(expr, Expr::Column(_)) && expr.children().iter().all(|c| c.as_literal().is_some());
-        let value =
-            if is_constant && time::wall_clock_zone(&expr).is_none() { expr.eval(Row::one(&[])).ok() } else { None };
+        let is_reading = || time::wall_clock_zone(&expr).is_some() || time::is_read_without_zone(&expr);
+        let value = if is_constant && !is_reading() { expr.eval(Row::one(&[])).ok() } else { None };
         Self { expr: value.map_or(expr, Expr::literal), ty }
     }
 

@@ -5,7 +5,7 @@ use epzilla_model::{Micros, Type, Value};
 use super::coerce::cast;
 use super::compare::compare;
 use super::overload::{apply, choose, resolve};
-use super::{Built, Typed};
+use super::{Built, Typed, array};
 use crate::Comparison;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +32,7 @@ pub fn binary(operator: BinaryOp, left: Typed, right: Typed) -> Built {
         BinaryOp::Divide => resolve("/", vec![left, right]),
         BinaryOp::Remainder => resolve("%", vec![left, right]),
         BinaryOp::Power => resolve("power", vec![left, right]),
+        BinaryOp::Concat if array::is_array(&left) || array::is_array(&right) => array::concat(left, right),
         BinaryOp::Concat => resolve("||", vec![cast(left, Type::Varchar, false)?, cast(right, Type::Varchar, false)?]),
         BinaryOp::Compare(comparison) => compare(comparison, left, right),
     }

@@ -4,7 +4,7 @@ use epzilla_model::Type;
 
 use super::coerce::{cast, widening, without_digits};
 use super::literal::parse;
-use super::{Built, TypeError, Typed};
+use super::{Built, TypeError, Typed, network};
 use crate::function::builtin::Builtin;
 use crate::function::{Kind, builtins};
 
@@ -60,6 +60,7 @@ fn misfit(name: &str, arguments: &[Typed]) -> TypeError {
     let help = match name {
         "+" if given.iter().all(|ty| *ty == Type::Varchar) => "join texts with `||`",
         "+" | "-" if given.contains(&Type::Timestamp) => "move a time by a length, as in `ts + INTERVAL '5' MINUTE`",
+        _ if network::OPERATORS.contains(&name) => "it tests networks: declare the column as INET, or write `x::INET`",
         _ if given.contains(&Type::Interval) => "`epoch(x)` gives the seconds of an interval as a number",
         _ => "convert an operand with CAST",
     };

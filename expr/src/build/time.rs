@@ -1,4 +1,4 @@
-//! The functions of time whose unit or zone is prepared once.
+//! The functions of time whose unit, zone or format is prepared once.
 
 use epzilla_model::{Micros, Type, Value};
 use rust_decimal::Decimal;
@@ -9,6 +9,7 @@ use super::{Built, TypeError, Typed};
 use crate::Expr;
 use crate::function::Kind;
 use crate::function::calendar::Unit;
+use crate::function::layout::Layout;
 use crate::function::zone::Zone;
 
 /// The start or the end of the window `[start, end)` that holds a time. Windows are aligned to the epoch, or to the
@@ -24,7 +25,7 @@ pub fn window_edge(time: Typed, size: Micros, zone: Option<&str>, end: bool) -> 
 /// What the wall clock reads at an instant; or, applied to such a reading in the same zone, the instant again.
 pub fn at_time_zone(time: Typed, zone: Typed) -> Built {
     let time = timestamp(time, "the left side of AT TIME ZONE")?;
-    let back = wall_clock_zone(&time.expr) == Some(&zone.expr);
+    let back = wall_clock_zone(&time.expr) == Some(&zone.expr) || is_read_without_zone(&time.expr);
     convert(time, zone, back)
 }
 
@@ -52,6 +53,38 @@ pub(super) fn wall_clock_zone(time: &Expr) -> Option<&Expr> {
         other => matches!(other, Expr::Shift(..)),
     };
     if keeps_origin { time.children().iter().find_map(wall_clock_zone) } else { None }
+}
+
+/// Whether it is a `strptime` whose formats have no zone, and so gives the reading of some wall clock.
+pub(super) fn is_read_without_zone(time: &Expr) -> bool {
+    let Expr::Call(function, _) = time else { return false };
+    matches!(&*function.0, Kind::ReadTime { layouts, .. } if !layouts.iter().any(|layout| layout.has_zone))
+}
+
+/// As in DuckDB, the format may come first.
+pub(super) fn strftime(first: Typed, second: Typed) -> Built {
+    let is_swapped = first.ty == Type::Varchar && second.ty != Type::Varchar;
+    let (time, format) = if is_swapped { (second, first) } else { (first, second) };
+    let kind = Kind::WriteTime(layout(format.as_text())?);
+    Ok(Typed::applied(kind, [timestamp(time, "the time of `strftime`")?, format], Type::Varchar))
+}
+
+/// `formats` is one, or an array of them.
+pub(super) fn strptime(text: Typed, formats: Typed, or_null: bool) -> Built {
+    let layouts = match formats.expr.as_literal().and_then(Value::as_array) {
+        Some(formats @ [_, ..]) => formats.iter().map(|format| layout(format.as_str())).collect::<Result<_, _>>()?,
+        _ => vec![layout(formats.as_text())?],
+    };
+    let text =
+        expect(text, Type::Varchar, "the text of `strptime`").map_err(|error| error.help("write `x::VARCHAR`"))?;
+    Ok(Typed::applied(Kind::ReadTime { layouts, or_null }, [text, formats], Type::Timestamp))
+}
+
+fn layout(format: Option<&str>) -> Result<Layout, TypeError> {
+    let built = format.ok_or_else(|| TypeError::new("the format must be a text constant"));
+    built
+        .and_then(|format| Ok(Layout::new(format)?))
+        .map_err(|error| error.help("write one such as '%Y-%m-%d %H:%M:%S'"))
 }
 
 /// Gives a `DECIMAL`, as in PostgreSQL, so that seconds keep their fraction and dividing a field does not truncate.

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use epzilla_model::{Date, Interval, Text, Time, Type, Value};
+use epzilla_model::{Date, Inet, Interval, Text, Time, Type, Value};
 use rust_decimal::Decimal;
 use serde::{Serialize, Serializer};
 
@@ -78,7 +78,7 @@ macro_rules! plain_types {
 
 plain_types!(
     bool => Boolean, i64 => BigInt, f64 => Double, Decimal => Decimal(None),
-    Time => Timestamp, Date => Date, Interval => Interval
+    Time => Timestamp, Date => Date, Interval => Interval, Inet => Inet
 );
 
 impl<'a> Argument<'a> for &'a str {

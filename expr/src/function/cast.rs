@@ -4,12 +4,14 @@ use epzilla_model::{Type, Value, read};
 use rust_decimal::{Decimal, RoundingStrategy};
 
 use super::arithmetic::{integer, unsigned_zero};
+use super::array;
 use crate::Fault;
 use crate::fault::Try;
 
 pub(crate) fn exists(from: &Type, to: &Type) -> bool {
     use Type::{BigInt, Boolean, Date, Null, Timestamp, Varchar};
     from == to
+        || from.element().zip(to.element()).is_some_and(|(from, to)| exists(from, to))
         || from.is_numeric() && to.is_numeric()
         || matches!((from, to), (Null | Varchar, _) | (_, Varchar))
         || matches!((from, to), (Boolean, BigInt) | (BigInt, Boolean) | (Date, Timestamp) | (Timestamp, Date))
@@ -17,6 +19,7 @@ pub(crate) fn exists(from: &Type, to: &Type) -> bool {
 
 pub(super) fn can_fail(from: &Type, to: &Type) -> bool {
     match (from, to) {
+        (Type::Array(from), Type::Array(to)) => can_fail(from, to),
         (Type::Varchar, _) | (Type::Double, Type::BigInt | Type::Decimal(_)) => true,
         (Type::Decimal(digits), Type::BigInt) => {
             digits.is_none_or(|(precision, scale)| precision.saturating_sub(scale) > 18)
@@ -27,6 +30,9 @@ pub(super) fn can_fail(from: &Type, to: &Type) -> bool {
 }
 
 pub(crate) fn cast(value: &Value, to: &Type) -> Try<Value> {
+    if let (Value::Array(elements), Type::Array(to)) = (value, to) {
+        return array::collect(elements.iter().map(|element| cast(element, to)).collect::<Try<Vec<_>>>()?);
+    }
     convert(value, to).ok_or_else(|| match value.as_str() {
         Some(text) => Fault::new(format!("cannot cast {} to {to}", read::quote(text))),
         None => Fault::new(format!("cannot cast {value} to {to}: it is out of range")),
@@ -36,6 +42,7 @@ pub(crate) fn cast(value: &Value, to: &Type) -> Try<Value> {
 fn convert(value: &Value, to: &Type) -> Option<Value> {
     Some(match (value, to) {
         (Value::Null, _) => Value::Null,
+        (Value::Inet(inet), Type::Varchar) => Value::text(&format!("{}/{}", inet.address(), inet.prefix())),
         (_, Type::Varchar) => Value::Varchar(smol_str::format_smolstr!("{value}")),
         (Value::Varchar(text), _) => read::parse(to, text).ok()?,
         (Value::Boolean(truth), Type::BigInt) => Value::BigInt((*truth).into()),

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use regex::Regex;
+
 use super::text::lower;
 use crate::fault::Try;
 use crate::{LikePattern, RegexPattern};
@@ -15,8 +17,8 @@ table! {
         Ok(LikePattern::new(pattern, escape, false)?.matches(text));
     "ilike_escape"(text: &str, pattern: &str, escape: &str) -> Try<bool> =
         Ok(LikePattern::new(pattern, escape, true)?.matches(&lower(text)));
-    "~"(text: &str, pattern: &str) -> Try<bool> = regex_match(text, pattern, false);
-    "~*"(text: &str, pattern: &str) -> Try<bool> = regex_match(text, pattern, true);
+    "~"(text: &str, pattern: &str) -> Try<bool> = with_regex(pattern, false, |regex| regex.is_match(text));
+    "~*"(text: &str, pattern: &str) -> Try<bool> = with_regex(pattern, true, |regex| regex.is_match(text));
 }
 
 /// Such patterns mostly come from a small table, and compiling one costs as much as thousands of matches.
@@ -27,16 +29,16 @@ thread_local! {
     static COMPILED: RefCell<[HashMap<String, RegexPattern>; 2]> = RefCell::default();
 }
 
-fn regex_match(text: &str, source: &str, ignore_case: bool) -> Try<bool> {
+pub(super) fn with_regex<T>(source: &str, ignore_case: bool, run: impl FnOnce(&Regex) -> T) -> Try<T> {
     COMPILED.with_borrow_mut(|caches| {
         let cache = &mut caches[usize::from(ignore_case)];
         if let Some(pattern) = cache.get(source) {
-            return Ok(pattern.matches(text));
+            return Ok(run(pattern.regex()));
         }
         let pattern = RegexPattern::new(source, ignore_case)?;
         if cache.len() == MOST_CACHED {
             cache.clear();
         }
-        Ok(cache.entry(source.into()).or_insert(pattern).matches(text))
+        Ok(run(cache.entry(source.into()).or_insert(pattern).regex()))
     })
 }

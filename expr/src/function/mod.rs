@@ -6,12 +6,17 @@
 #[macro_use]
 pub(crate) mod builtin;
 mod arithmetic;
+pub(crate) mod array;
 pub(crate) mod calendar;
 pub(crate) mod cast;
+pub(crate) mod layout;
 pub(crate) mod matching;
 mod math;
+mod network;
+pub(crate) mod rewrite;
 pub(crate) mod text;
 mod time;
+mod trigonometry;
 pub(crate) mod variadic;
 pub(crate) mod zone;
 
@@ -20,14 +25,18 @@ use serde::Serialize;
 
 use self::builtin::Builtin;
 use self::calendar::Unit;
+use self::layout::Layout;
+use self::rewrite::Rewrite;
 use self::zone::Zone;
 use crate::fault::Try;
 use crate::show::quote;
-use crate::{Expr, Row};
+use crate::{Comparison, Expr, RegexPattern, Row};
 
 /// Every function and operator that is chosen by the types of its arguments.
 pub(crate) fn builtins() -> impl Iterator<Item = &'static Builtin> {
-    [arithmetic::TABLE, math::TABLE, text::TABLE, matching::TABLE, time::TABLE].into_iter().flatten()
+    [arithmetic::TABLE, math::TABLE, text::TABLE, matching::TABLE, time::TABLE, trigonometry::TABLE, network::TABLE]
+        .into_iter()
+        .flatten()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -57,6 +66,21 @@ pub(crate) enum Kind {
         zone: Option<Zone>,
         end: bool,
     },
+    /// `ANY` or `ALL`, of an array that differs from row to row.
+    Quantified {
+        comparison: Comparison,
+        all: bool,
+    },
+    /// The pattern is `compiled` if it is a constant.
+    Rewrite {
+        how: Rewrite,
+        compiled: Option<RegexPattern>,
+    },
+    WriteTime(Layout),
+    ReadTime {
+        layouts: Vec<Layout>,
+        or_null: bool,
+    },
 }
 
 /// How a call is spelled.
@@ -65,6 +89,8 @@ pub(crate) enum Notation {
     Infix(&'static str),
     /// What stands before and after the list of arguments.
     Around(String, String),
+    /// What stands between two arguments, and after them.
+    Bracket(String, &'static str),
 }
 
 impl Function {
@@ -97,7 +123,14 @@ impl Function {
             Kind::Builtin(builtin) => !(builtin.is_safe)(arguments),
             Kind::Cast { from, to, or_null } => !or_null && cast::can_fail(from, to),
             Kind::Convert { zone, .. } => zone.is_none(),
-            Kind::Coalesce | Kind::Truncate(_) | Kind::Boundaries(_) | Kind::WindowEdge { .. } => false,
+            Kind::Rewrite { how, compiled } => compiled.is_none() || *how != Rewrite::Extract,
+            Kind::WriteTime(_) => true,
+            Kind::ReadTime { or_null, .. } => !or_null,
+            Kind::Coalesce
+            | Kind::Truncate(_)
+            | Kind::Boundaries(_)
+            | Kind::WindowEdge { .. }
+            | Kind::Quantified { .. } => false,
         }
     }
 
@@ -108,6 +141,8 @@ impl Function {
     pub(crate) fn notation(&self) -> Notation {
         let call = |name: &str| Notation::Around(format!("{name}("), ")".into());
         match &*self.0 {
+            Kind::Builtin(builtin) if **builtin == array::ARRAY => Notation::Around("ARRAY[".into(), "]".into()),
+            Kind::Builtin(builtin) if **builtin == array::SUBSCRIPT => Notation::Bracket("[".into(), "]"),
             Kind::Builtin(builtin) if !builtin.is_operator() => call(builtin.name),
             Kind::Builtin(builtin) if builtin.parameters.len() == 1 => Notation::Prefix(builtin.name),
             Kind::Builtin(builtin) => Notation::Infix(builtin.name),
@@ -123,12 +158,22 @@ impl Function {
                 let close = format!(", INTERVAL '{}'{zone})", Interval::in_words(*size));
                 Notation::Around(if *end { "window_end(" } else { "window_start(" }.into(), close)
             }
+            Kind::Quantified { comparison, all } => {
+                Notation::Bracket(format!(" {} {} (", comparison.symbol(), if *all { "ALL" } else { "ANY" }), ")")
+            }
+            Kind::Rewrite { how: Rewrite::Extract, .. } => call("regexp_extract"),
+            Kind::Rewrite { how: Rewrite::ReplaceFirst, .. } => call("regexp_replace"),
+            Kind::Rewrite { how: Rewrite::ReplaceAll, .. } => {
+                Notation::Around("regexp_replace(".into(), ", 'g')".into())
+            }
+            Kind::WriteTime(_) => call("strftime"),
+            Kind::ReadTime { or_null, .. } => call(if *or_null { "try_strptime" } else { "strptime" }),
         }
     }
 }
 
 impl Kind {
-    /// Runs one of the prepared functions, which all give NULL for a NULL.
+    /// Runs one of the prepared functions, which give NULL for a NULL unless an array is empty.
     fn apply(&self, values: &[&Value]) -> Try<Value> {
         use Value::{Timestamp, Varchar};
         Ok(match (self, values) {
@@ -146,6 +191,18 @@ impl Kind {
                 (Some(zone), false) => zone.window_start(*time, *size),
                 (Some(zone), true) => zone.window_end(*time, *size),
             }),
+            (Self::Quantified { comparison, all }, [value, Value::Array(elements)]) => {
+                array::quantified(*comparison, *all, value, elements)
+            }
+            (Self::Rewrite { how, compiled }, [Varchar(text), Varchar(source), last]) => match compiled {
+                Some(pattern) => how.apply(pattern.regex(), text, last)?,
+                None => matching::with_regex(source, false, |regex| how.apply(regex, text, last))??,
+            },
+            (Self::WriteTime(layout), [Timestamp(time), _]) => Varchar(layout.write(*time)?),
+            (Self::ReadTime { layouts, or_null }, [Varchar(text), _]) => match layout::read(layouts, text) {
+                Err(_) if *or_null => Value::Null,
+                outcome => Timestamp(outcome?),
+            },
             _ => Value::Null,
         })
     }

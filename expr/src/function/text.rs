@@ -94,7 +94,7 @@ fn split_part(text: &str, separator: &str, field: i64) -> Try<Text> {
 }
 
 /// Refuses text before it is built.
-fn check_size(bytes: usize) -> Try<()> {
+pub(super) fn check_size(bytes: usize) -> Try<()> {
     if bytes > MAX_TEXT_BYTES {
         return Err(Fault::new(format!("this text would be longer than the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
     }

@@ -18,7 +18,7 @@ pub(crate) static CONCAT_WS: Builtin = open("concat_ws", |values| match values {
     _ => Ok(Value::Null),
 });
 
-const fn open(name: &'static str, run: fn(&[&Value]) -> Try<Value>) -> Builtin {
+pub(super) const fn open(name: &'static str, run: fn(&[&Value]) -> Try<Value>) -> Builtin {
     Builtin { name, parameters: &[], result: Type::Null, is_safe: |_| true, run }
 }
 

@@ -45,6 +45,8 @@ fn extremes() -> Vec<Value> {
     values.extend([Time::START.date(), Date(0), Time::END.date()].map(Value::Date));
     let intervals = [(i32::MIN, i64::MIN), (0, 0), (0, -1), (1, 1), (i32::MAX, i64::MAX)];
     values.extend(intervals.map(|(months, micros)| Value::Interval(Interval { months, micros })));
+    let spelled = [(Type::Inet, "0.0.0.0/0"), (Type::Inet, "::1"), (Type::BigInt.array(), "[1, null]")];
+    values.extend(spelled.map(|(ty, text)| epzilla_model::read::parse(&ty, text).unwrap()));
     values
 }
 
@@ -88,6 +90,9 @@ fn extreme_values_cause_no_panic_and_no_surprise() {
                 keeps_its_word(&pair, 1, |mut all| build::binary(operator, all.remove(0), all.remove(0)));
             }
             for name in ["round", "trunc", "div", "log", "left", "right", "substr", "repeat", "lpad", "timezone"] {
+                keeps_its_word(&pair, 1, |all| build::call(name, all));
+            }
+            for name in ["<<", ">>=", "&&", "set_masklen", "subscript", "element_at", "= any", "strftime", "strptime"] {
                 keeps_its_word(&pair, 1, |all| build::call(name, all));
             }
             for name in ["extract", "date_trunc"] {

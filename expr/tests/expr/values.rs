@@ -1,6 +1,6 @@
 //! What each operator and function gives, and how mistakes are reported.
 
-use epzilla_expr::{MAX_PATTERN_BYTES, build};
+use epzilla_expr::MAX_PATTERN_BYTES;
 
 use crate::notation::{check, run, typed};
 
@@ -215,4 +215,46 @@ fn sizes_are_limited() {
         let nested = format!("{}(= i 1){}", open.repeat(40), close.repeat(40));
         assert_eq!(typed(&nested).unwrap_err().message, "this expression grows to more than 100000 parts");
     }
+}
+
+#[test]
+fn angles_and_places() {
+    let cases = "
+        (degrees (atan2 1 1)) => 45
+        (sin (radians 90)) => 1
+        (cot 0) => Infinity
+        (acos 1.5) => fails: `acos` needs a number from -1 to 1, not 1.5
+        (round (great_circle_distance 36.12 -86.67 33.94 -118.40) 6) => 2886.448973
+        (great_circle_distance 10 20 10 20) => 0
+        (great_circle_distance 91 0 0 0) => fails: a latitude must be from -90 to 90, not 91";
+    check(cases, run);
+}
+
+#[test]
+fn regular_expressions_extract_and_replace() {
+    let cases = r#"
+        (regexp_like "aBc" "b" 'i') => true
+        (regexp_like "aBc" "b" 'ic') => false
+        (regexp_extract "id=42;" "=(\d+)") => =42
+        (regexp_extract "ID=42;" "id=(\d+)" 1 'i') => 42
+        (length (regexp_extract "abc" "(a)(x)?" 2)) => 0
+        (regexp_extract null "a") => NULL
+        (regexp_replace "abcabc" "(b)" "[\1\&\\$1]") => a[bb\$1]cabc
+        (regexp_replace "aBcb" "b" "\é" 'gi') => a\éc\é"#;
+    check(cases, run);
+}
+
+#[test]
+fn times_are_written_and_read_as_in_duckdb() {
+    let cases = r#"
+        (strftime (TIMESTAMP "2026-03-01 04:05:06.0789") '%f|%g|%-d|%c|%z|%j|%I%p|%a %B|%%f') => 078900|078|1|2026-03-01 04:05:06|+00|060|04AM|Sun March|%f
+        (strftime '%G-%V' (DATE "2027-01-01")) => 2026-53
+        (strptime "10/Oct/2025:13:55:36 -0700" '%d/%b/%Y:%H:%M:%S %z') => 2025-10-10T20:55:36Z
+        (strptime "2026-01-01 10:00:01.5+02" '%Y-%m-%d %H:%M:%S.%f%z') => 2026-01-01T08:00:01.500Z
+        (strptime "2026-01-01 10:00+05:30" '%Y-%m-%d %H:%M%z') => 2026-01-01T04:30:00Z
+        (strptime "Mar  5 10:00:01" '%b %d %X') => 1900-03-05T10:00:01Z
+        (strptime "01/02/2020" (array '%Y' '%d/%m/%Y')) => 2020-02-01T00:00:00Z
+        (at (strptime "2026-07-01 12" '%Y-%m-%d %H') 'Europe/Berlin') => 2026-07-01T10:00:00Z
+        (try_strptime "2026-02-30" '%Y-%m-%d') => NULL"#;
+    check(cases, run);
 }

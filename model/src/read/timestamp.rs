@@ -161,8 +161,8 @@ fn since_epoch(text: &str, count: Decimal, unit_ns: i64) -> Result<Written, Stri
 fn by_layout(layout: &str, text: &str) -> Result<Written, String> {
     let read = || {
         let mut parts = BrokenDownTime::parse(layout, text).or_else(|error| {
-            // jiff's `%z` takes neither a colon nor `Z`.
-            let with_colon = layout.replace("%z", "%:z");
+            // jiff's `%z` takes neither a colon, nor hours alone, nor `Z`.
+            let with_colon = layout.replace("%z", "%:::z");
             let numeric = text.strip_suffix('Z').map(|rest| format!("{rest}+00:00"));
             BrokenDownTime::parse(with_colon, numeric.as_deref().unwrap_or(text)).map_err(|_| error)
         })?;
