@@ -81,7 +81,7 @@ fn a_mistake_points_at_its_own_line_and_column() {
 
 #[test]
 fn cells_may_be_quoted_and_lines_may_end_in_crlf() {
-    let sent = "send e\n |8:00| 'a | ''b''' |1| # it's | here\n |8:00| it's |2|\n |8:00|''||\n";
+    let sent = "send e\n # quoted\n |8:00| 'a | ''b''' |1| # it's | here\n |8:00| it's |2|\n |8:00|''||\n";
     let expected = "expect seen\n |k|n|\n |---|--:|\n |\"a | 'b'\"|1e0|\n |'it''s'|2|\n |''|null|\n";
     run(&format!("{sent}{expected}").replace('\n', "\r\n")).expect(0, &["1 test passed"]);
 }

@@ -53,6 +53,10 @@ pub fn parse(cell: &str, ty: &Type) -> Result<Value, String> {
         Type::Timestamp if text.split_once(':').is_some_and(|(hour, _)| hour.len() <= 2) => {
             read::parse(ty, &format!("{DAY} {text}"))
         }
+        // As in an input file, a whole number may be written `12.0` or `1e3`.
+        Type::BigInt if let Ok(number) = read::parse(&Type::Decimal(None), &text) => {
+            read::parse(ty, &number.canonical().to_string())
+        }
         _ => read::parse(ty, &text),
     }
 }

@@ -37,13 +37,18 @@ pub struct Reject {
     /// The stream, table, view or trigger that rejected it.
     pub subject: Name,
     pub message: String,
-    /// The record's line in the scenario.
+    /// The record's line in the scenario, or 0 for a table change.
     pub line: u64,
 }
 
 /// The alert's time, and then the trigger's own columns.
 pub fn alert_columns(trigger: &Signature) -> Vec<Name> {
     iter::once("@time".into()).chain(trigger.columns.iter().cloned()).collect()
+}
+
+/// In any letter case.
+pub fn mentions(text: &str, words: &str) -> bool {
+    text.to_lowercase().contains(&words.to_lowercase())
 }
 
 fn value(alert: &Alert, column: usize) -> Value {
@@ -105,7 +110,7 @@ fn reject_diff(expected: &[ExpectedReject], found: &[Reject]) -> Vec<String> {
     let fits = |expected: &ExpectedReject, found: &Reject| {
         (expected.reason.is_empty() || expected.reason == found.reason.to_string())
             && (expected.subject.is_empty() || found.subject.is(expected.subject))
-            && found.message.contains(expected.words)
+            && mentions(&found.message, expected.words)
     };
     let line = |change: Change<ExpectedReject, Reject>| match change {
         Change::Missing(ExpectedReject { reason, subject, words }) => {
@@ -113,7 +118,8 @@ fn reject_diff(expected: &[ExpectedReject], found: &[Reject]) -> Vec<String> {
         }
         Change::Same(found) | Change::Extra(found) => {
             let Reject { reason, subject, message, line, .. } = found;
-            format!("{} reject {reason} {subject}: {message} (line {line})", change.mark())
+            let place = if *line > 0 { format!(" (line {line})") } else { String::new() };
+            format!("{} reject {reason} {subject}: {message}{place}", change.mark())
         }
     };
     diff(expected, found, fits).into_iter().map(line).collect()

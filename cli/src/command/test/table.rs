@@ -15,7 +15,11 @@ pub struct Table<'a> {
 }
 
 pub fn is_table(lines: &[&str]) -> bool {
-    lines.first().is_some_and(|line| line.trim_start().starts_with('|'))
+    without_comments(lines).next().is_some_and(|line| line.starts_with('|'))
+}
+
+fn without_comments<'a>(lines: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    lines.iter().map(|line| line.trim()).filter(|line| !line.starts_with('#'))
 }
 
 /// The last header of each stream, table and trigger, which holds for a later table without one.
@@ -32,7 +36,7 @@ impl Headers {
         names: &[Name],
         usual: impl Iterator<Item = usize>,
     ) -> Result<Table<'a>, Diagnostic> {
-        let mut rows = lines.iter().map(|line| cells(page, line.trim())).collect::<Result<Vec<_>, _>>()?;
+        let mut rows = without_comments(lines).map(|line| cells(page, line)).collect::<Result<Vec<_>, _>>()?;
         let is_ruler = |cell: &&str| cell.contains("--") && cell.chars().all(|c| matches!(c, '-' | ':'));
         rows.retain(|row| !row.iter().all(is_ruler));
 

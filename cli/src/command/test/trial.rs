@@ -6,7 +6,7 @@ use epzilla_engine::Output;
 use epzilla_model::Failure;
 use epzilla_sql::{Diagnostic, Program, Severity, Source, Span};
 
-use super::compare::{Check, Reject};
+use super::compare::{Check, Reject, mentions};
 use super::page::{Page, moved};
 use super::replay;
 use super::script::{Kind, Script, Step};
@@ -74,7 +74,7 @@ impl Trial {
             let Kind::ExpectDiagnostic { severity, words } = step.kind else { continue };
             let fits = |one: &Diagnostic| {
                 let texts = [Some(&one.message), one.label.as_ref(), one.help.as_ref()];
-                one.severity == severity && texts.into_iter().flatten().any(|text| text.contains(words))
+                one.severity == severity && texts.into_iter().flatten().any(|text| mentions(text, words))
             };
             expected.iter_mut().zip(&self.diagnostics).for_each(|(expected, one)| *expected |= fits(one));
             if !self.diagnostics.iter().any(fits) {
