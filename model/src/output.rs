@@ -17,6 +17,14 @@ pub struct Signature {
     pub labels: Box<[(Name, String)]>,
 }
 
+impl Signature {
+    /// The id that the row with this lineage has as an alert.
+    #[inline]
+    pub fn alert_id(&self, lineage: Digest) -> Digest {
+        self.version.and(lineage)
+    }
+}
+
 /// Orders rows of equal time, by the arrival of the events behind them, and identifies a row within its query.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rank {
@@ -42,7 +50,7 @@ pub struct Alert {
 
 impl Alert {
     pub fn id(&self) -> Digest {
-        self.trigger.version.and(self.rank.lineage)
+        self.trigger.alert_id(self.rank.lineage)
     }
 
     /// The order of the alert log.

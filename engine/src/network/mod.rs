@@ -8,10 +8,10 @@ mod source;
 
 use std::sync::Arc;
 
+pub use build::identity;
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
 use epzilla_sql::plan::Lookup;
-pub use build::identity;
 pub use flow::{Flow, Scratch};
 use readers::Readers;
 pub use sieve::Sieve;

@@ -74,7 +74,9 @@ impl Logic for Grouping {
                 }
                 let (Ok(at) | Err(at)) = place;
                 groups.held += add(self, &mut groups.open[at], &row);
-                turn.trace(|tracer| tracer.add_source(groups.open[at].sources.get_or_insert_default(), &row.stamp, None));
+                turn.trace(|tracer| {
+                    tracer.add_source(groups.open[at].sources.get_or_insert_default(), &row.stamp, None)
+                });
             }
             turn.discard(row);
         }

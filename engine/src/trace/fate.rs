@@ -81,7 +81,13 @@ impl<'a> Walk<'a> {
         match &plan.step {
             Step::Scan { .. } => {
                 let (lineage, row) = (self.event, self.trace.row(plan, self.event));
-                Vec::from_iter(row.map(|(time, values)| Live { lineage, time, values, answers: Vec::new(), whole: None }))
+                Vec::from_iter(row.map(|(time, values)| Live {
+                    lineage,
+                    time,
+                    values,
+                    answers: Vec::new(),
+                    whole: None,
+                }))
             }
             Step::Read(signature) => {
                 if !self.read.contains_key(&plan.id) {
@@ -116,7 +122,11 @@ impl<'a> Walk<'a> {
         if port == 1 && is_exists(plan) && !made.is_empty() {
             let asking = made.iter().filter_map(|&made| trace.sources(plan, made)?.iter().next());
             let asking: Vec<_> = asking.map(|source| self.place(&source.stamp)).collect();
-            return self.end(Way { role: None, ..way }, row, format!("the witness for {}", cut(asking, "rows").join(", ")));
+            return self.end(
+                Way { role: None, ..way },
+                row,
+                format!("the witness for {}", cut(asking, "rows").join(", ")),
+            );
         }
         if made.is_empty() && port == 0 && !is_union {
             made.push(row.lineage);
@@ -124,7 +134,12 @@ impl<'a> Walk<'a> {
         let mut is_explained = false;
         for lineage in made {
             if let Some((time, values)) = trace.row(plan, lineage) {
-                rows.push(self.carried(plan, port, row, Live { lineage, time, values, answers: Vec::new(), whole: None }));
+                rows.push(self.carried(
+                    plan,
+                    port,
+                    row,
+                    Live { lineage, time, values, answers: Vec::new(), whole: None },
+                ));
                 is_explained = true;
             } else if let Some(failure) = self.failure(plan, lineage) {
                 self.end(way, row, failure);
@@ -241,7 +256,9 @@ impl<'a> Walk<'a> {
                 Closing::Session { .. } => is_open.then(|| "still waiting for its session to end".into()),
             },
             _ if port == 1 => Some(format!("no row has matched it{so_far}")),
-            _ if plan.inputs.len() == 1 && is_open => Some("it is part of no match so far; one may still be open".into()),
+            _ if plan.inputs.len() == 1 && is_open => {
+                Some("it is part of no match so far; one may still be open".into())
+            }
             _ if plan.inputs.len() == 1 => Some("it is part of no match".into()),
             _ => None,
         };

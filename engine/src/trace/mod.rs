@@ -18,8 +18,8 @@ use epzilla_sql::{Definition, Program};
 pub use provenance::Provenance;
 pub use replay::{Event, Replay, Watch, events};
 pub use subject::{StreamColumn, Subject};
-pub use words::record;
 pub(crate) use tracer::{Note, SOURCES_AT_EACH_END, Source, Sources, Tracer};
+pub use words::record;
 
 use crate::HashMap;
 use crate::network::identity;

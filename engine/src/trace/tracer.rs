@@ -34,7 +34,10 @@ pub enum Note {
     /// The step made the row from these.
     MadeFrom(Sources),
     /// The step used this row of an input for the row with the lineage `made`.
-    UsedFor { port: usize, made: Digest },
+    UsedFor {
+        port: usize,
+        made: Digest,
+    },
     /// The input of a union that gave the row.
     Branch(usize),
     /// The row of a table that went into the row.
@@ -47,7 +50,10 @@ pub enum Note {
     Missed(Stamp, Vec<Value>),
     /// The row of the first input went into nothing.
     Unused(&'static str),
-    Suppressed { by: Stamp, until: Time },
+    Suppressed {
+        by: Stamp,
+        until: Time,
+    },
     Failed(String),
 }
 

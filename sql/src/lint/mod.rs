@@ -5,3 +5,6 @@ mod options;
 
 pub use never::{Never, never_holds};
 pub use options::check_options;
+
+#[cfg(test)]
+mod tests;

@@ -27,7 +27,9 @@ pub enum Never {
 impl Never {
     pub fn warning(self, span: Span) -> Diagnostic {
         let (cause, help) = match self {
-            Self::Constant => ("it is false or NULL for every row", "correct or remove it; to test for NULL, use IS NULL"),
+            Self::Constant => {
+                ("it is false or NULL for every row", "correct or remove it; to test for NULL, use IS NULL")
+            }
             Self::ComparedWithNull => ("a comparison with NULL is never true", "use IS NULL or IS NOT NULL"),
             Self::NullInList => ("NOT IN is never true if its list has a NULL", "take the NULL out of the list"),
             Self::ComparedWithItself => {
@@ -37,7 +39,9 @@ impl Never {
                 ("no value is within its bounds", "put the lower bound first in BETWEEN; for either side, use OR")
             }
             Self::Contradiction => ("its parts contradict each other", "to accept either, use OR or IN"),
-            Self::NegativeCount => ("a count is never negative or NULL", "compare the count with a number it can reach"),
+            Self::NegativeCount => {
+                ("a count is never negative or NULL", "compare the count with a number it can reach")
+            }
         };
         Diagnostic::warning(span, format!("this condition can never hold: {cause}")).help(help)
     }
@@ -142,7 +146,10 @@ impl Test<'_> {
             (Self::Compared(a, x), Self::Compared(b, y)) if x == y => {
                 !ORDERINGS.into_iter().any(|ordering| a.has(ordering) && b.has(ordering))
             }
-            (Self::Compared(low @ Allowed([false, _, true]), x), Self::Compared(high @ Allowed([true, _, false]), y)) => {
+            (
+                Self::Compared(low @ Allowed([false, _, true]), x),
+                Self::Compared(high @ Allowed([true, _, false]), y),
+            ) => {
                 let is_empty = match (x.as_literal()?, y.as_literal()?) {
                     (&Value::BigInt(x), &Value::BigInt(y)) => {
                         i128::from(x) + i128::from(!low.equal()) > i128::from(y) - i128::from(!high.equal())

@@ -42,7 +42,8 @@ pub fn check_witness(outer: &Node, inner: &Input, conditions: &[Expr], span: Spa
         let holds = |condition: &Expr| known.implies(&known.expand(&asked.expand(condition)).substitute(&same));
         asked.conditions.iter().chain(conditions).all(holds)
     };
-    let candidates = known.sources.iter().filter(|(name, columns)| name == source && columns.len() == own_columns.len());
+    let candidates =
+        known.sources.iter().filter(|(name, columns)| name == source && columns.len() == own_columns.len());
     (is_plain && candidates.map(|(_, columns)| &columns[..]).any(is_own_witness)).then(|| {
         Diagnostic::warning(span, "each event is its own witness, so this subquery always finds a row")
             .label("EXISTS is always true here, and NOT EXISTS never")
@@ -108,7 +109,8 @@ impl<'a> Origins<'a> {
             _ => {
                 let bounds = bounds::implied_by(condition);
                 let given = |condition: Expr| never_holds(&with(&self.conditions, condition));
-                let cannot_be_false = || given(Expr::Not(Box::new(condition.clone()))).is_some_and(|never| never != Never::NullInList);
+                let cannot_be_false =
+                    || given(Expr::Not(Box::new(condition.clone()))).is_some_and(|never| never != Never::NullInList);
                 !bounds.is_empty() && bounds.iter().all(|bound| bound.column == bound.base && bound.most() >= 0)
                     || self.conditions.contains(condition)
                     || cannot_be_false() && given(condition.clone()).is_none()

@@ -1,0 +1,112 @@
+//! In a case, `§` marks where the one warning must point. A case without it must give none.
+
+use crate::{Source, compile};
+
+const INPUTS: &str = "
+    CREATE STREAM s (ts TIMESTAMP, k VARCHAR, n BIGINT, x DOUBLE, ok BOOLEAN, WATERMARK FOR ts AS ts);
+    CREATE STREAM r (ts TIMESTAMP, k VARCHAR, WATERMARK FOR ts AS ts);
+    CREATE TABLE facts (k VARCHAR, v BIGINT);
+    CREATE VIEW big AS SELECT ts, k FROM s WHERE n > 100;";
+
+#[track_caller]
+fn check(case: &str, phrase: &str) {
+    let text = case.replace("1m", "INTERVAL '1' MINUTE");
+    let sources = [INPUTS, &text].map(|text| Source { name: "rules".into(), text: text.replace('§', "") });
+    let warnings = compile(&sources).unwrap_or_else(|errors| panic!("{case}: {errors:?}")).warnings;
+    let places: Vec<_> = warnings.iter().map(|warning| warning.span.start as usize).collect();
+    assert_eq!(places, Vec::from_iter(text.find('§')), "{case}: {warnings:?}");
+    assert!(warnings.iter().all(|one| one.message.contains(phrase) && one.help.is_some()), "{case}: {warnings:?}");
+}
+
+fn check_query(query: &str, phrase: &str) {
+    check(&format!("CREATE TRIGGER t AS {query}"), phrase);
+}
+
+#[test]
+fn a_condition_that_can_never_hold_is_pointed_out() {
+    for (condition, phrase) in [
+        ("n > 5 AND n < 3", "no value is within"),
+        ("n > 5 AND k = 'a' AND 6 > n", "no value is within"),
+        ("x BETWEEN 10 AND 1", "no value is within"),
+        ("x > 1 AND x <= 1", "contradict"),
+        ("k = 'a' AND k = 'b'", "contradict"),
+        ("k = 'a' AND k <> 'a'", "contradict"),
+        ("k IN ('a', 'b') AND k NOT IN ('a', 'b', 'c')", "contradict"),
+        ("n IN (1, 9) AND n > 1 AND n < 9", "contradict"),
+        ("lower(k) = 'a' AND lower(k) IN ('b', 'c')", "contradict"),
+        ("n IS NULL AND n > 0", "contradict"),
+        ("n IS NULL AND n IS NOT NULL", "contradict"),
+        ("ok AND NOT ok", "contradict"),
+        ("k = NULL", "NULL"),
+        ("n > 1 AND k <> NULL", "NULL"),
+        ("k NOT IN ('a', NULL)", "NOT IN"),
+        ("1 = 2", "for every row"),
+        ("n <> n", "with itself"),
+        ("n > 5 AND n < 3 OR k = 'a' AND k = 'b'", "never hold"),
+    ] {
+        check_query(&format!("SELECT k FROM s WHERE §{condition}"), phrase);
+    }
+}
+
+#[test]
+fn a_condition_that_can_hold_is_left_alone() {
+    for condition in [
+        "n >= 5 AND n <= 5",
+        "x > 5 AND x < 6",
+        "n NOT BETWEEN 10 AND 1",
+        "n > 5 OR n < 3",
+        "n > 5 AND x < 3",
+        "k = 'a' OR k = NULL",
+        "k IN ('a', NULL)",
+        "k IN ('a', 'b') AND k <> 'a'",
+        "k = 'a' AND upper(k) = 'A'",
+        "k IS NULL AND k IS DISTINCT FROM 'a'",
+        "k IS NULL AND coalesce(k, 'a') = 'a'",
+        "NOT (n > 5 AND n < 3)",
+        "k NOT IN (SELECT k FROM facts)",
+    ] {
+        check_query(&format!("SELECT k FROM s WHERE {condition}"), "");
+    }
+}
+
+#[test]
+fn every_clause_is_checked() {
+    let grouped = "SELECT k FROM TUMBLE(s, ts, 1m) GROUP BY window_end, k HAVING";
+    check_query("SELECT s.k FROM s LEFT JOIN facts f ON §f.k = s.k AND f.v = 1 AND f.v = 2", "contradict");
+    check_query(&format!("{grouped} §sum(n) > 9 AND sum(n) < 2"), "no value is within");
+    check_query(&format!("{grouped} §count(*) < 0"), "a count is never negative");
+    check_query(&format!("{grouped} sum(n) < 0 AND count(n) = 0"), "");
+    check_query("SELECT k FROM s QUALIFY §count(*) OVER (ORDER BY ts RANGE 1m PRECEDING) = -1", "a count");
+}
+
+#[test]
+fn an_event_that_is_its_own_witness_is_pointed_out() {
+    let (ahead, after) = ("b.ts BETWEEN a.ts AND a.ts + 1m", "b.ts > a.ts AND b.ts <= a.ts + 1m");
+    for (outer, inner, bounds) in [
+        ("s a WHERE NOT §", "s b WHERE b.k = a.k", ahead),
+        ("s a WHERE §", "s b WHERE lower(b.k) = lower(a.k)", "b.ts BETWEEN a.ts - 1m AND a.ts"),
+        ("big a WHERE NOT §", "big b WHERE b.k = a.k", ahead),
+        ("s a WHERE a.n > 10 AND NOT §", "s b WHERE b.k = a.k AND b.n > 5", ahead),
+        ("s a WHERE a.k = 'on' AND NOT §", "s b WHERE b.k IN ('on', 'off') AND b.n >= a.n", ahead),
+        ("(SELECT ts, k AS key FROM s WHERE ok) a WHERE NOT §", "s b WHERE b.k = a.key AND b.ok", ahead),
+        ("s a WHERE NOT ", "s b WHERE b.k = a.k", after),
+        ("s a WHERE NOT ", "r b WHERE b.k = a.k", ahead),
+        ("s a WHERE NOT ", "big b WHERE b.k = a.k", ahead),
+        ("s a WHERE NOT ", "s b WHERE b.k = a.k AND b.n > a.n", ahead),
+        ("s a WHERE NOT ", "s b WHERE b.k <> a.k", ahead),
+        ("s a WHERE a.n > 5 AND NOT ", "s b WHERE b.k = a.k AND b.n > 10", ahead),
+        ("s a WHERE a.k = 'on' AND NOT ", "s b WHERE b.k = 'off'", ahead),
+        ("s a WHERE a.n IS NULL AND NOT ", "s b WHERE b.n > 0", ahead),
+    ] {
+        check_query(&format!("SELECT a.ts FROM {outer}EXISTS (SELECT 1 FROM {inner} AND {bounds})"), "its own witness");
+    }
+}
+
+#[test]
+fn a_state_ttl_must_be_spelt_right_and_have_something_to_forget() {
+    let counter = "AS SELECT count(*) OVER (PARTITION BY k ORDER BY ts) FROM s";
+    check(&format!("CREATE TRIGGER t WITH (state_ttl = '1 day') {counter}"), "");
+    check("CREATE TRIGGER t WITH (§state_ttl = '1 day') AS SELECT k FROM s", "has no effect");
+    check("CREATE TRIGGER t WITH (§state_tll = '1 day') AS SELECT k FROM s", "is only a label");
+    check("CREATE TRIGGER t WITH (state_id = 'CA', sla = '1 day') AS SELECT k FROM s", "");
+}
