@@ -77,7 +77,7 @@ fn the_cases_give_alerts_for_every_kind_of_query() {
     let kinds = "JOIN s|LEFT JOIN s|t2 ON|JOIN facts|LEFT JOIN facts|(EXISTS|WHERE EXISTS|NOT EXISTS|OR EXISTS\
         |NOT IN (SELECT|UNION ALL|WITH w|FROM (SELECT|SUPPRESS BY|SUPPRESS FOR|TUMBLE(s|HOP(s|SESSION(s|TUMBLE(w|HOP(w\
         |SESSION(w|HAVING|QUALIFY|ROWS BETWEEN|RANGE BETWEEN|UNBOUNDED|EXCLUDE|lag(|first_value(|last_value(\
-        |IGNORE NULLS|row_number(|(DISTINCT|FILTER|avg(|stddev(|bool_|ILIKE|contains(| ~ |CAST(| / ";
+        |IGNORE NULLS|row_number(|(DISTINCT|FILTER|avg(|stddev(|bool_|ILIKE|contains(| ~ |CAST(| / |ASOF JOIN|ASOF LEFT|state_ttl";
     let (mut fruitful, mut triggers, mut undetermined, mut rejects, mut timed) = (Vec::new(), 0, 0, 0, 0);
     for seed in 0..SEEDS / 2 {
         let case = generate::case(seed, Queries::Any).advanced_to(Time::END);

@@ -11,8 +11,12 @@ use fastrand::Rng;
 use crate::model::{STREAMS, Step, TABLE};
 
 pub fn compile(sql: &str) -> Program {
+    try_compile(sql).unwrap_or_else(|errors| panic!("{errors}"))
+}
+
+pub fn try_compile(sql: &str) -> Result<Program, String> {
     let sources = [Source { name: "rules.sql".into(), text: sql.into() }];
-    epzilla_sql::compile(&sources).unwrap_or_else(|errors| panic!("{}", epzilla_sql::render(&errors, &sources, false)))
+    epzilla_sql::compile(&sources).map_err(|errors| epzilla_sql::render(&errors, &sources, false))
 }
 
 /// Everything about a run that must not change its output, and the cap on state, which may.

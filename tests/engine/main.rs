@@ -9,5 +9,6 @@ mod harness;
 mod invariance;
 mod model;
 mod naive;
+mod pattern;
 mod search;
 mod stored;

@@ -1,30 +1,50 @@
 //! Tries a property on many seeds, and shrinks the first case that breaks it.
 
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::{env, iter};
 
+use epzilla_model::Time;
 use fastrand::Rng;
 
 use crate::generate::{self, Queries};
-use crate::model::Case;
+use crate::model::{Case, Step};
 
 /// What went wrong, if anything.
 pub type Verdict = Result<(), String>;
 
-/// Tries `seeds` cases, unless the environment asks for others. The property gets a generator for its own choices.
+/// Rules and a log, which can be printed and shrunk.
+pub trait Trial: Display + Sized {
+    fn sql(&self) -> String;
+
+    fn log(&self) -> &Case;
+
+    /// Each is a little smaller, the boldest cuts first.
+    fn smaller(&self) -> impl Iterator<Item = Self>;
+
+    /// The steps, and a last tick for every stream.
+    fn steps_to(&self, watermark: Time) -> Vec<Step> {
+        self.log().advanced_to(watermark).steps
+    }
+}
+
+/// Searches among programs of several definitions.
 pub fn for_all(seeds: u64, queries: Queries, property: impl Fn(&Case, &mut Rng) -> Verdict) {
+    search(seeds, |seed| generate::case(seed, queries), property);
+}
+
+/// Tries `seeds` cases, unless the environment asks for others. The property gets a generator for its own choices.
+pub fn search<T: Trial>(seeds: u64, draw: impl Fn(u64) -> T, property: impl Fn(&T, &mut Rng) -> Verdict) {
     for seed in chosen(seeds) {
-        let judge = |case: &Case| {
+        let judge = |case: &T| {
             let verdict = panic::catch_unwind(AssertUnwindSafe(|| property(case, &mut Rng::with_seed(!seed))));
             verdict.unwrap_or_else(|cause| Err(format!("panicked: {}", cause.downcast_ref().unwrap_or(&String::new()))))
         };
-        let case = generate::case(seed, queries);
+        let case = draw(seed);
         if let Err(fault) = judge(&case) {
-            let shrink = |(case, _): &(Case, String)| {
-                smaller(case).find_map(|case| judge(&case).err().map(|fault| (case, fault)))
-            };
+            let shrink =
+                |(case, _): &(T, String)| case.smaller().find_map(|case| judge(&case).err().map(|fault| (case, fault)));
             let (case, fault) = iter::successors(Some((case, fault)), shrink).last().expect("there is a first");
             panic!("EPZILLA_SEED={seed} fails. Shrunk:\n{case}\n{fault}");
         }
@@ -37,24 +57,37 @@ fn chosen(seeds: u64) -> Range<u64> {
     number("EPZILLA_SEED").map_or(0..number("EPZILLA_SEEDS").unwrap_or(seeds), |seed| seed..seed + 1)
 }
 
-/// The case with fewer definitions or fewer steps, the boldest cuts first.
-fn smaller(case: &Case) -> impl Iterator<Item = Case> {
-    let alone = case.triggers().map(|trigger| case.only(trigger));
-    let unread = case.definitions.iter().enumerate().filter_map(|(at, definition)| {
-        let mut rest = case.clone();
-        rest.definitions.remove(at);
-        let is_read = rest.definitions.iter().any(|other| other.query.reads(definition));
-        (!is_read && rest.triggers().next().is_some()).then_some(rest)
-    });
+impl Trial for Case {
+    fn sql(&self) -> String {
+        Case::sql(self)
+    }
+
+    fn log(&self) -> &Case {
+        self
+    }
+
+    fn smaller(&self) -> impl Iterator<Item = Self> {
+        let alone = self.triggers().map(|trigger| self.only(trigger));
+        let unread = self.definitions.iter().enumerate().filter_map(|(at, definition)| {
+            let mut rest = self.clone();
+            rest.definitions.remove(at);
+            let is_read = rest.definitions.iter().any(|other| other.query.reads(definition));
+            (!is_read && rest.triggers().next().is_some()).then_some(rest)
+        });
+        alone.filter(|alone| alone.definitions.len() < self.definitions.len()).chain(unread).chain(shorter(self))
+    }
+}
+
+/// The case with fewer steps, the boldest cuts first.
+pub fn shorter(case: &Case) -> impl Iterator<Item = Case> {
     let steps = case.steps.len();
-    let cuts = [16, 4, 1].into_iter().flat_map(move |length| {
+    [16, 4, 1].into_iter().flat_map(move |length| {
         (0..steps).step_by(length).map(move |start| {
             let mut rest = case.clone();
             rest.steps.drain(start..steps.min(start + length));
             rest
         })
-    });
-    alone.filter(|alone| alone.definitions.len() < case.definitions.len()).chain(unread).chain(cuts)
+    })
 }
 
 /// Names the first place at which two lists differ.

@@ -71,7 +71,8 @@ impl Generator {
     fn define(&mut self, is_trigger: bool, query: Query, suppress: Option<Suppress>) {
         // The order of the names differs from that of the definitions, because alerts are ordered by name.
         let name = format!("{}_{}", self.rng.char('a'..='z'), self.definitions.len());
-        self.definitions.push(Rc::new(Definition { name, is_trigger, query, suppress }));
+        let state_ttl = self.one_in(4).then(|| self.seconds(1, 8));
+        self.definitions.push(Rc::new(Definition { name, is_trigger, state_ttl, query, suppress }));
     }
 
     fn keys(&mut self) -> Vec<Column> {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::Generator;
+use super::{Generator, Queries};
 use crate::model::Column::{self, D, K, N, Ts, V};
 use crate::model::Comparison::Equal;
 use crate::model::{Bound, Expr, Link, LinkKind, Op, Query, Select, Shape, Source};
@@ -48,7 +48,11 @@ impl Generator {
         let is_lookup = |this: &mut Self| all_lookups || (!this.table_changes && this.one_in(6));
         for _ in 0..joins {
             let kind = if self.one_in(3) { LinkKind::Left } else { LinkKind::Inner };
-            let link = if is_lookup(self) { self.lookup(kind, &links) } else { self.correlation(kind, &links, depth) };
+            let link = match is_lookup(self) {
+                true => self.lookup(kind, &links),
+                false if self.queries == Queries::Any && self.one_in(4) => self.as_of(&links, depth),
+                false => self.correlation(kind, &links, depth),
+            };
             if matches!(link.kind, LinkKind::Inner) && !link.deadlines.is_empty() {
                 links.timed.push(link.table);
             }
@@ -100,6 +104,15 @@ impl Generator {
         Link { kind, source: self.source(depth.saturating_sub(1)), table, on, deadlines }
     }
 
+    fn as_of(&mut self, earlier: &Links, depth: usize) -> Link {
+        let (table, kind) = (earlier.tables, LinkKind::AsOf { outer: self.one_in(2) });
+        let bound = Bound { table: self.pick(&earlier.timed), offset: 0, strict: self.one_in(3) };
+        let order =
+            if self.one_in(2) { bound.above(Ts.of(table)) } else { Bound { table, ..bound }.below(Ts.of(bound.table)) };
+        let on = self.equal_keys(table).into_iter().fold(order, |on, test| Op::And.of([test, on]));
+        Link { kind, source: self.source(depth.saturating_sub(1)), table, on, deadlines: vec![bound] }
+    }
+
     fn lookup(&mut self, kind: LinkKind, earlier: &Links) -> Link {
         let table = earlier.tables;
         let on = self.matching(table).into_iter().reduce(|on, test| Op::And.of([on, test]));
@@ -115,13 +128,16 @@ impl Generator {
 
     /// Conditions between `table` and those before it: equal keys, and maybe more.
     fn matching(&mut self, table: usize) -> Vec<Expr> {
-        let keys = self.keys().into_iter();
-        let mut tests: Vec<_> =
-            keys.map(|key| Op::Compare(Equal).of([key.of(table), key.of(self.rng.usize(..table))])).collect();
+        let mut tests = self.equal_keys(table);
         if self.one_in(3) {
             tests.push(self.condition(0..table + 1, 1));
         }
         tests
+    }
+
+    fn equal_keys(&mut self, table: usize) -> Vec<Expr> {
+        let keys = self.keys().into_iter();
+        keys.map(|key| Op::Compare(Equal).of([key.of(table), key.of(self.rng.usize(..table))])).collect()
     }
 
     /// The six columns, from `tables` tables.

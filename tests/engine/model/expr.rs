@@ -185,12 +185,17 @@ impl fmt::Display for Expr {
     }
 }
 
+impl fmt::Display for Fold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["count", "sum", "min", "max", "avg", "variance", "stddev", "bool_and", "bool_or"][*self as usize])
+    }
+}
+
 impl fmt::Display for Aggregate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = ["count", "sum", "min", "max", "avg", "variance", "stddev", "bool_and", "bool_or"];
         let distinct = if self.distinct { "DISTINCT " } else { "" };
         let argument = self.argument.as_ref().map_or("*".into(), Expr::to_string);
-        write!(f, "{}({distinct}{argument})", names[self.fold as usize])?;
+        write!(f, "{}({distinct}{argument})", self.fold)?;
         self.filter.iter().try_for_each(|filter| write!(f, " FILTER (WHERE {filter})"))
     }
 }

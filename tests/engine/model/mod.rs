@@ -87,11 +87,20 @@ impl fmt::Display for Case {
 }
 
 /// Prints whole seconds as an interval.
-struct Length(Micros);
+pub struct Length(pub Micros);
 
 impl fmt::Display for Length {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "INTERVAL '{}' SECOND", self.0 / SECOND)
+    }
+}
+
+/// Prints what follows a definition's name to give it a `state_ttl`.
+pub struct Options(pub Option<Micros>);
+
+impl fmt::Display for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|ttl| write!(f, " WITH (state_ttl = '{}s')", ttl / SECOND))
     }
 }
 

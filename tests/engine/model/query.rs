@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use epzilla_model::Micros;
 
-use super::{Column, Comparison, Expr, Length, Op, STREAMS, TABLE, list, separated};
+use super::{Column, Comparison, Expr, Length, Op, Options, STREAMS, TABLE, list, separated};
 
 pub struct Definition {
     pub name: String,
     pub is_trigger: bool,
+    pub state_ttl: Option<Micros>,
     pub query: Query,
     pub suppress: Option<Suppress>,
 }
@@ -77,6 +78,7 @@ pub struct Link {
 pub enum LinkKind {
     Inner,
     Left,
+    AsOf { outer: bool },
     Exists,
     In { value: Expr, column: Column, negated: bool },
 }
@@ -143,13 +145,14 @@ impl Select {
 
 impl Link {
     pub fn is_join(&self) -> bool {
-        matches!(self.kind, LinkKind::Inner | LinkKind::Left)
+        matches!(self.kind, LinkKind::Inner | LinkKind::Left | LinkKind::AsOf { .. })
     }
 }
 
 impl fmt::Display for Definition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "CREATE {} {} AS\n  {}", if self.is_trigger { "TRIGGER" } else { "VIEW" }, self.name, self.query)?;
+        write!(f, "CREATE {} {}", if self.is_trigger { "TRIGGER" } else { "VIEW" }, self.name)?;
+        write!(f, "{} AS\n  {}", Options(self.state_ttl), self.query)?;
         self.suppress.iter().try_for_each(|Suppress { by, quiet }| {
             let by = if by.is_empty() { String::new() } else { format!(" BY {}", list(by)) };
             write!(f, "\n  SUPPRESS{by} FOR {}", Length(*quiet))
@@ -226,6 +229,8 @@ impl fmt::Display for Link {
         match &self.kind {
             LinkKind::Inner => write!(f, "JOIN {source} t{table} ON {on}"),
             LinkKind::Left => write!(f, "LEFT JOIN {source} t{table} ON {on}"),
+            LinkKind::AsOf { outer: false } => write!(f, "ASOF JOIN {source} t{table} ON {on}"),
+            LinkKind::AsOf { outer: true } => write!(f, "ASOF LEFT JOIN {source} t{table} ON {on}"),
             LinkKind::Exists => write!(f, "EXISTS (SELECT 1 FROM {source} t{table} WHERE {on})"),
             LinkKind::In { value, column, negated } => {
                 let not = if *negated { "NOT " } else { "" };

@@ -43,8 +43,13 @@ impl<'a> History<'a> {
         rows.collect()
     }
 
+    /// A stream's events in order of arrival, without the late ones.
+    pub fn on_time(&self, of: usize) -> Vec<Cells> {
+        self.events(of).into_iter().filter(|row| !row.late).flat_map(|row| row.tables).collect()
+    }
+
     /// The first position at which the watermarks of all `streams` are after `time`.
-    pub(super) fn passes(&self, streams: &BTreeSet<usize>, time: Time) -> usize {
+    pub fn passes(&self, streams: &BTreeSet<usize>, time: Time) -> usize {
         let passed = |watermarks: &[Time; STREAMS.len()]| streams.iter().all(|&stream| watermarks[stream] > time);
         self.watermarks.iter().position(passed).expect("the streams end")
     }
@@ -65,7 +70,7 @@ impl<'a> History<'a> {
     }
 }
 
-fn time_of(cells: &Cells) -> Time {
+pub fn time_of(cells: &Cells) -> Time {
     cells[Column::Ts as usize].as_time().expect("every event has a time")
 }
 

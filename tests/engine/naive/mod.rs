@@ -10,8 +10,10 @@ mod window;
 
 use std::collections::BTreeSet;
 
-use epzilla_model::{Time, Value};
-pub use history::History;
+use epzilla_model::{Micros, Time, Value};
+pub use history::{History, time_of};
+pub use scalar::apply;
+pub use window::fold;
 
 use crate::model::{Cells, Column, Definition, Query, Source, Suppress};
 
@@ -69,7 +71,7 @@ pub struct Relation {
 }
 
 pub fn evaluate(definition: &Definition, history: &History) -> Result<Relation, Stop> {
-    let evaluator = Evaluator { history, sees_late: !definition.keeps_state() };
+    let evaluator = Evaluator { history, sees_late: !definition.keeps_state(), state_ttl: definition.state_ttl };
     let relation = evaluator.query(&definition.query)?;
     match &definition.suppress {
         Some(suppress) => evaluator.suppress(suppress, relation),
@@ -80,6 +82,7 @@ pub fn evaluate(definition: &Definition, history: &History) -> Result<Relation, 
 struct Evaluator<'a> {
     history: &'a History<'a>,
     sees_late: bool,
+    state_ttl: Option<Micros>,
 }
 
 impl Evaluator<'_> {

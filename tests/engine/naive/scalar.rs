@@ -1,6 +1,6 @@
 //! Scalar expressions, with SQL's three truth values.
 
-use epzilla_model::Value;
+use epzilla_model::{Micros, Value};
 
 use super::window::aggregate;
 use super::{Row, Stop};
@@ -10,11 +10,12 @@ pub(super) struct Scope<'a> {
     pub row: &'a Row,
     /// The row's group, or all rows that a window function can see.
     pub others: &'a [Row],
+    pub state_ttl: Option<Micros>,
 }
 
 impl<'a> Scope<'a> {
     pub fn of(row: &'a Row) -> Self {
-        Self { row, others: &[] }
+        Self { row, others: &[], state_ttl: None }
     }
 
     /// An absent condition holds.
@@ -48,7 +49,8 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn apply(op: Op, first: &Value, rest: &[Value]) -> Option<Value> {
+/// `None` if the operation fails.
+pub fn apply(op: Op, first: &Value, rest: &[Value]) -> Option<Value> {
     use Value::{BigInt, Boolean, Null};
     Some(match (op, first, rest) {
         (Op::And, _, [second]) => and(first, second),

@@ -17,7 +17,7 @@ impl Evaluator<'_> {
         }
         for link in &select.links {
             let right = self.source(&link.source)?;
-            let linked: Result<Vec<_>, _> = rows.iter().map(|left| self.link(link, left, &right.rows)).collect();
+            let linked: Result<Vec<_>, _> = rows.iter().map(|left| self.link(link, left, &rows, &right.rows)).collect();
             rows = linked?.concat();
             streams.extend(right.streams);
             derived |= right.derived;
@@ -44,10 +44,12 @@ impl Evaluator<'_> {
             Shape::Plain => passed.iter().try_for_each(|row| emit(Scope::of(row), None)),
             Shape::Sliding { qualify } => {
                 passed.sort_by_key(|row| (row.ts(0), row.arrival));
-                passed.iter().try_for_each(|row| emit(Scope { row, others: &passed }, qualify.as_ref()))
+                let scope = |row| Scope { row, others: &passed, state_ttl: self.state_ttl };
+                passed.iter().try_for_each(|row| emit(scope(row), qualify.as_ref()))
             }
             Shape::Grouped(grouping) => groups(grouping, passed).try_for_each(|group| {
-                emit(Scope { row: &summary(&grouping.windows, &group), others: &group }, grouping.having.as_ref())
+                let row = summary(&grouping.windows, &group);
+                emit(Scope { others: &group, ..Scope::of(&row) }, grouping.having.as_ref())
             }),
         }?;
 

@@ -45,9 +45,13 @@ impl Scope<'_> {
         let key = |row| over.partition.iter().map(|key| Scope::of(row).value(key)).collect::<Vec<_>>();
         let own_key = key(self.row);
         let partition: Vec<_> = self.others.iter().filter(|row| key(row) == own_key).collect();
-        let at = partition.iter().position(|row| ptr::eq(*row, self.row)).expect("a row is in its own partition");
-
         let frame = over.frame.unwrap_or(Frame { unit: Unit::Micros, start: None, end: 0, exclude_current: false });
+        let ttl = self.state_ttl.filter(|_| frame.unit == Unit::Rows || frame.start.is_none());
+        let mut lives =
+            partition.chunk_by(|earlier, later| ttl.is_none_or(|ttl| later.ts(0) < earlier.ts(0).plus(ttl)));
+        let own = lives.find_map(|life| Some((life, life.iter().position(|row| ptr::eq(*row, self.row))?)));
+        let (partition, at) = own.expect("a row is in its own partition");
+
         let order_matters = frame.unit == Unit::Rows || !matches!(over.function, WindowFunction::Aggregate(_));
         let ts = self.row.ts(0);
         if order_matters && partition.iter().any(|row| row.ts(0) == ts && row.is_unordered_with(self.row)) {
@@ -84,16 +88,21 @@ fn values<'a>(value: &Expr, rows: impl Iterator<Item = &'a Row>, ignore_nulls: b
 pub(super) fn aggregate<'a>(aggregate: &Aggregate, rows: impl Iterator<Item = &'a Row>) -> Result<Value, Stop> {
     let rows = rows.filter(|row| Scope::of(row).holds(aggregate.filter.as_ref()) == Ok(true));
     let every_row = Expr::Literal(Value::Boolean(true));
-    let mut values = values(aggregate.argument.as_ref().unwrap_or(&every_row), rows, true)?;
+    let values = values(aggregate.argument.as_ref().unwrap_or(&every_row), rows, false)?;
+    Ok(fold(aggregate.fold, aggregate.distinct, values))
+}
+
+pub fn fold(function: Fold, distinct: bool, mut values: Vec<Value>) -> Value {
+    values.retain(|value| !value.is_null());
     values.sort();
-    if aggregate.distinct {
+    if distinct {
         values.dedup();
     }
     let count = values.len() as f64;
     let sum = || values.iter().filter_map(as_f64).sum::<f64>();
     let variance =
         || values.iter().filter_map(as_f64).map(|x| (x - sum() / count).powi(2)).sum::<f64>() / (count - 1.0);
-    Ok(match (aggregate.fold, &values[..]) {
+    match (function, &values[..]) {
         (Fold::Count, _) => Value::BigInt(count as i64),
         (_, []) | (Fold::Variance | Fold::Stddev, [_]) => Value::Null,
         (Fold::Min | Fold::BoolAnd, [least, ..]) => least.clone(),
@@ -103,5 +112,5 @@ pub(super) fn aggregate<'a>(aggregate: &Aggregate, rows: impl Iterator<Item = &'
         (Fold::Avg, _) => Value::Double(sum() / count),
         (Fold::Variance, _) => Value::Double(variance()),
         (Fold::Stddev, _) => Value::Double(variance().sqrt()),
-    })
+    }
 }
