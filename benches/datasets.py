@@ -36,7 +36,7 @@ class Dataset:
 
 
 def replay(path: Path, laps: int) -> Iterator[bytes]:
-    """The file up to ten times over, each lap so much later that it gives the same number of alerts."""
+    """The file up to ten times over, each lap so much later that no time bound reaches back to the last."""
     for lap in range(laps):
         with path.open("rb") as events:
             while block := events.read(1 << 20) + events.readline():

@@ -56,7 +56,10 @@ def compare(workload: Workload, binary: Path, options: argparse.Namespace) -> Re
         raise RunError(f"DuckDB's queries for {workload.name} disagree: {[run.count for run in trials.values()]}")
     fastest = min(trials, key=lambda query: trials[query].cpu_s)
 
-    result = Result(workload)
+    def due(laps: int) -> int:
+        return workload.count(events, laps) if workload.count else laps * trials[fastest].count
+
+    result = Result(workload, due)
     for _ in range(options.repeats):
         result.ours.append(epzilla.on_file(threads=1))
         result.duckdb.append(run_duckdb(workload, fastest, events))

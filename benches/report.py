@@ -16,6 +16,8 @@ GROWTH_MIB = 2
 @dataclass
 class Result:
     workload: Workload
+    # The rows that the events must give, by the number of laps.
+    due: Callable[[int], int]
     ours: list[Run] = field(default_factory=list)
     duckdb: list[Run] = field(default_factory=list)
     two_threads: list[Run] = field(default_factory=list)
@@ -26,12 +28,12 @@ class Result:
         return cpu_s(self.ours) / cpu_s(self.duckdb)
 
     def wrong_counts(self) -> list[str]:
-        once = self.duckdb[0].count
-        checks = [("DuckDB", run, once) for run in self.duckdb]
+        once = self.due(1)
+        checks = [] if self.workload.count else [("DuckDB", run, once) for run in self.duckdb]
         checks += [("one thread", run, once) for run in self.ours]
         checks += [("two threads", run, once) for run in self.two_threads]
         if self.piped:
-            checks += [("a pipe", self.piped[0], once), (f"{LAPS} times the events", self.piped[1], LAPS * once)]
+            checks += [("a pipe", self.piped[0], once), (f"{LAPS} times the events", self.piped[1], self.due(LAPS))]
         return sorted({f"{what} gave {run.count:,} rows, not {due:,}" for what, run, due in checks if run.count != due})
 
     def missed_targets(self) -> list[str]:

@@ -1,7 +1,13 @@
 """The workloads: the same question as triggers and as DuckDB queries, and the targets that it must meet."""
 
+import json
 import random
+import re
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
 
 from datasets import LOGS, NEEDLES, SYMBOLS, TRADES, Dataset
 
@@ -24,6 +30,9 @@ class Workload:
     # What DuckDB runs first, off the clock.
     setup: str = ""
     target: Target | None = None
+    # For a question that DuckDB cannot ask: counts the rows for a file that is sent so many times over.
+    # `queries` then only set the time to beat.
+    count: Callable[[Path, int], int] | None = None
 
     def rules(self) -> str:
         others = "".join(f"{name} {kind}, " for name, kind in self.dataset.columns.items() if name != "ts")
@@ -49,8 +58,21 @@ def means(reach: str) -> str:
     return f"(SELECT ts, sym, avg(price) OVER ({frame}) AS mean FROM trades) m"
 
 
+def valleys(events: Path, laps: int) -> int:
+    """Writes each symbol's moves as letters, and counts the matches of a regex, which prefers them as SQL does."""
+    prices: dict[str, list[float]] = defaultdict(list)
+    with events.open(encoding="utf-8") as lines:
+        for trade in map(json.loads, lines):
+            prices[trade["sym"]].append(trade["price"])
+    steps = (pairwise(series * laps) for series in prices.values())
+    moves = ("".join("d" if now < then else "u" if now > then else "=" for then, now in each) for each in steps)
+    # A symbol's first trade is no move, so it can only be the `A`.
+    return sum(len(re.findall(".d+u+[d=]", "?" + letters)) for letters in moves)
+
+
 OUR_MEANS = means("INTERVAL '10' SECOND")
 DUCKDB_MEANS = means("10000")
+DUCKDB_SLIDING = f"SELECT count(*) FROM {DUCKDB_MEANS} WHERE mean > 120.00001"
 MANY = thresholds(20)
 SHARED = thresholds(1)
 
@@ -78,7 +100,7 @@ WORKLOADS = [
         "sliding",
         TRADES,
         [f"SELECT ts, sym, mean FROM {OUR_MEANS} WHERE mean > 120.00001"],
-        [f"SELECT count(*) FROM {DUCKDB_MEANS} WHERE mean > 120.00001"],
+        [DUCKDB_SLIDING],
         target=Target(),
     ),
     Workload(
@@ -116,6 +138,20 @@ WORKLOADS = [
                WHERE qty > 990 AND (gap IS NULL OR gap > 10000)""",
         ],
         target=Target(),
+    ),
+    Workload(
+        "pattern",
+        TRADES,
+        [
+            """SELECT * FROM trades MATCH_RECOGNIZE (
+               PARTITION BY sym ORDER BY ts
+               MEASURES A.ts AS started, LAST(B.price) AS bottom, D.ts AS ended
+               PATTERN (A B+ C+ D)
+               DEFINE B AS price < PREV(price), C AS price > PREV(price), D AS price <= PREV(price))"""
+        ],
+        [DUCKDB_SLIDING],
+        target=Target(),
+        count=valleys,
     ),
     Workload(
         "shared",
