@@ -108,8 +108,12 @@ impl Recognizer {
                 && (self.are_matches_independent || found.start < partition.attempts.front())
                 && self.conclude(partition, found, scratch, turn).is_ok()
             {}
-            let is_crowded = partition.attempts.groups() >= MOST_SPECULATION && !self.are_matches_independent;
-            if partition.attempts.next_start == partition.history.end() || is_crowded {
+            let (waiting, groups) =
+                (partition.history.end() - partition.attempts.next_start, partition.attempts.groups());
+            if waiting > MAX_THREADS as u64 {
+                // Had they not waited, these attempts would have been too many. An open one may still skip them.
+                return if groups == 0 && partition.attempts.found.is_empty() { Err(TooManyThreads) } else { Ok(()) };
+            } else if waiting == 0 || groups >= MOST_SPECULATION && !self.are_matches_independent {
                 return Ok(());
             }
             action = Attempts::start;
@@ -138,7 +142,6 @@ impl Recognizer {
             Ok(skipped) => {
                 found.emit(&mut scratch.results, turn)?;
                 (rows.start..rows.end.max(rows.start + 1)).for_each(|row| history.at_mut(row).is_matched = true);
-                *matches += 1;
                 rows.start + skipped as u64
             }
             Err(message) => {
@@ -147,6 +150,7 @@ impl Recognizer {
                 rows.start + 1
             }
         };
+        *matches += 1;
         if self.are_matches_independent {
             attempts.found.pop_front();
         } else if self.machine.is_renumbered {

@@ -1,6 +1,7 @@
 //! What a match remembers of its rows, and the formulas that read it. Conditions and measures use the same means.
 
 use std::hash::{Hash, Hasher};
+use std::sync::OnceLock;
 
 use epzilla_expr::{Fault, Row as Operands};
 use epzilla_model::{Digest, Value};
@@ -35,11 +36,21 @@ pub enum Register {
 
 /// An accumulator that threads can compare.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Total(Accumulator);
+pub struct Total {
+    accumulator: Accumulator,
+    #[serde(skip)]
+    digest: OnceLock<Digest>,
+}
+
+impl Total {
+    fn digest(&self) -> &Digest {
+        self.digest.get_or_init(|| Digest::of(&self.accumulator))
+    }
+}
 
 impl PartialEq for Total {
     fn eq(&self, other: &Self) -> bool {
-        Digest::of(self) == Digest::of(other)
+        self.digest() == other.digest()
     }
 }
 
@@ -47,7 +58,7 @@ impl Eq for Total {}
 
 impl Hash for Total {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        Digest::of(self).hash(state);
+        self.digest().hash(state);
     }
 }
 
@@ -156,7 +167,7 @@ impl View<'_> {
     fn total(&self, tracker: usize, is_final: bool) -> Result<Value, Fault> {
         let Tracker::Aggregate { aggregate, .. } = &self.trackers[tracker] else { return Ok(Value::Null) };
         match self.progress(is_final).registers.get(tracker) {
-            Some(Register::Total(total)) => total.0.result(aggregate).map_err(Fault::new),
+            Some(Register::Total(total)) => total.accumulator.result(aggregate).map_err(Fault::new),
             Some(Register::Failed(message)) => Err(Fault::new(&**message)),
             _ => Accumulator::new(aggregate).result(aggregate).map_err(Fault::new),
         }
@@ -191,10 +202,14 @@ impl View<'_> {
                     *register = Register::Failed(fault.to_string().into());
                 } else if let Some(input) = aggregate::input(aggregate, arguments) {
                     if !matches!(register, Register::Total(_)) {
-                        *register = Register::Total(Box::new(Total(Accumulator::new(aggregate))));
+                        *register = Register::Total(Box::new(Total {
+                            accumulator: Accumulator::new(aggregate),
+                            digest: OnceLock::new(),
+                        }));
                     }
                     if let Register::Total(total) = register {
-                        total.0.add(aggregate, &input);
+                        total.accumulator.add(aggregate, &input);
+                        total.digest.take();
                     }
                 }
             }

@@ -14,6 +14,8 @@ pub const MAX_VARIABLES: usize = Variables::BITS as usize;
 pub const MAX_INSTRUCTIONS: usize = 100_000;
 /// One bit of a counter each.
 pub const MAX_PERMUTED: usize = 30;
+/// Each round that may be empty takes a thread before the first row.
+pub const MAX_EMPTY_ROUNDS: u32 = 1_000;
 /// 720 orders.
 pub const MAX_SPELT_OUT: usize = 6;
 
@@ -150,6 +152,10 @@ impl Compiler {
             }
             skip.into_iter().for_each(|skip| self.fill(skip, fork(start, self.here())));
             return Ok(required);
+        }
+        if least > MAX_EMPTY_ROUNDS && shortest(body) == 0 {
+            let message = format!("a part that can match no rows may be required at most {MAX_EMPTY_ROUNDS} times");
+            return Err(Diagnostic::error(self.span, message).help("write `A{0,5000}` in place of `(A?){5000}`"));
         }
         self.push(Instruction::Count);
         let head = self.reserve();
