@@ -17,38 +17,12 @@ impl Logic for AsOf {
         None
     }
 
-    /// The planner has shifted the left rows' order so that a right row of equal time is always in reach.
     fn rows(&self, latest: &mut Option<Row>, [left, right]: &mut [Vec<Row>; 2], turn: &mut Turn) {
-        for row in right.drain(..) {
-            if turn.room == 0 {
-                turn.refuse(1, row);
-            } else if let Some(old) = latest.replace(row) {
-                turn.discard(old);
-            }
+        if !self.is_strict {
+            keep_last(latest, right, turn);
         }
-        for mut row in left.drain(..) {
-            let allowed = latest
-                .as_ref()
-                .map(|right| Ok(self.condition.test(epzilla_expr::Row::one(&row.values))?.then_some(right)));
-            match allowed.unwrap_or(Ok::<_, epzilla_expr::Fault>(None)) {
-                Ok(Some(right)) => {
-                    let left = row.stamp;
-                    row.stamp = left.with_partner(&right.stamp);
-                    row.values.extend_from_slice(&right.values);
-                    turn.cite(&row.stamp, [(&left, None), (&right.stamp, Some("latest"))].into_iter());
-                    turn.emit(row);
-                }
-                Ok(None) if self.keeps_unmatched => {
-                    row.values.extend(std::iter::repeat_n(Value::Null, self.right_width));
-                    turn.emit(row);
-                }
-                Ok(None) => {
-                    turn.note_unused(&row, "has no earlier row to meet in ASOF JOIN");
-                    turn.discard(row);
-                }
-                Err(fault) => turn.fail(row, Shape::Inputs, fault),
-            }
-        }
+        left.drain(..).for_each(|row| meet(self, row, latest.as_ref(), turn));
+        keep_last(latest, right, turn);
     }
 
     fn timer(&self, _: &mut Option<Row>, _: &[Value], _: &mut Turn) {}
@@ -59,5 +33,37 @@ impl Logic for AsOf {
 
     fn held(&self, latest: &Option<Row>) -> usize {
         latest.is_some().into()
+    }
+}
+
+fn keep_last(latest: &mut Option<Row>, right: &mut Vec<Row>, turn: &mut Turn) {
+    for row in right.drain(..) {
+        if turn.room == 0 {
+            turn.refuse(1, row);
+        } else if let Some(old) = latest.replace(row) {
+            turn.discard(old);
+        }
+    }
+}
+
+fn meet(join: &AsOf, mut row: Row, latest: Option<&Row>, turn: &mut Turn) {
+    let allows = latest.map_or(Ok(false), |_| join.condition.test(epzilla_expr::Row::one(&row.values)));
+    match allows.map(|allows| latest.filter(|_| allows)) {
+        Ok(Some(right)) => {
+            let left = row.stamp;
+            row.stamp = left.with_partner(&right.stamp);
+            row.values.extend_from_slice(&right.values);
+            turn.cite(&row.stamp, [(&left, None), (&right.stamp, Some("latest"))].into_iter());
+            turn.emit(row);
+        }
+        Ok(None) if join.keeps_unmatched => {
+            row.values.extend(std::iter::repeat_n(Value::Null, join.right_width));
+            turn.emit(row);
+        }
+        Ok(None) => {
+            turn.note_unused(&row, "has no earlier row to meet in ASOF JOIN");
+            turn.discard(row);
+        }
+        Err(fault) => turn.fail(row, Shape::Inputs, fault),
     }
 }

@@ -79,6 +79,8 @@ pub struct Deadline {
 pub struct AsOf {
     /// Whether a left row without one is padded with NULLs, and not dropped.
     pub keeps_unmatched: bool,
+    /// Whether a right row of equal time is too late.
+    pub is_strict: bool,
     /// Over the left row.
     pub condition: Expr,
     pub right_width: usize,

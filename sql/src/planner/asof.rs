@@ -44,7 +44,7 @@ impl Planner<'_> {
         };
         // The right row must not be after this time.
         let (mut left_columns, mut right_columns) = (Computed::default(), Computed::default());
-        let time = left_columns.column(self, Expr::Column(bound.base).shifted(bound.most()));
+        let time = left_columns.column(self, Expr::Column(bound.base).shifted(bound.offset));
         let mut ports = [time, bound.column].map(|order| Port { order: Some(order), key: Vec::new() });
         self.take_keys(&mut conditions, [&left, &right], &mut ports, [&mut left_columns, &mut right_columns]);
         let own =
@@ -66,7 +66,12 @@ impl Planner<'_> {
         let after = right_timing.most(Point::RowTime, Point::Column(bound.column));
         let mut latest = timing.clone();
         latest.delay_to(&[(Point::Column(time), after)]);
-        let logic = Logic::AsOf(AsOf { keeps_unmatched, condition: Expr::and(conditions), right_width: 0 });
+        let logic = Logic::AsOf(AsOf {
+            keeps_unmatched,
+            is_strict: bound.is_strict,
+            condition: Expr::and(conditions),
+            right_width: 0,
+        });
         let node = self.stateful(
             vec![left.node, right.node],
             Operator { frontier, ports: ports.into(), logic, ttl: None },

@@ -135,6 +135,7 @@ impl Planner<'_> {
                 Some(label) => format!(
                     "use `{label}`: a time column is the one in WATERMARK, or a window's edge, perhaps plus a constant"
                 ),
+                None if timing.frontier.is_unbounded() => "a pattern's times are time columns only under WITHIN, and without NEXT or `$`".into(),
                 None => "select the stream's time column, or window_end, in the query that this one reads".into(),
             };
             self.refuse(span, format!("{what} must be a time column"), help)

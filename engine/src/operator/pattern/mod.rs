@@ -142,6 +142,7 @@ impl Recognizer {
             Ok(skipped) => {
                 found.emit(&mut scratch.results, turn)?;
                 (rows.start..rows.end.max(rows.start + 1)).for_each(|row| history.at_mut(row).is_matched = true);
+                *matches += 1;
                 rows.start + skipped as u64
             }
             Err(message) => {
@@ -150,7 +151,6 @@ impl Recognizer {
                 rows.start + 1
             }
         };
-        *matches += 1;
         if self.are_matches_independent {
             attempts.found.pop_front();
         } else if self.machine.is_renumbered {
