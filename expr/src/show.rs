@@ -38,6 +38,11 @@ impl Expr {
         };
         let joined =
             |terms: &[Self], word: &str| terms.iter().map(inner).collect::<Vec<_>>().join(&format!(" {word} "));
+        let bracketed = |arguments: &[Self], open: &str, close: &str| {
+            let [outside, inside] = arguments else { return String::new() };
+            let outside = if outside.binding() == Binding::Atom { outside.show(column) } else { inner(outside) };
+            format!("{outside}{open}{}{close}", inside.show(column))
+        };
         match self {
             Self::Column(index) => column(*index),
             Self::Literal(literal) => constant(&literal.0),
@@ -67,10 +72,8 @@ impl Expr {
             Self::Call(function, arguments) => match function.notation() {
                 Notation::Prefix(symbol) => format!("{symbol}{}", joined(arguments, "")),
                 Notation::Infix(symbol) => joined(arguments, symbol),
-                Notation::Bracket(open, close) => {
-                    let inside: String = arguments.iter().skip(1).map(|argument| argument.show(column)).collect();
-                    format!("{}{open}{inside}{close}", arguments.first().map(inner).unwrap_or_default())
-                }
+                Notation::Subscript => bracketed(arguments, "[", "]"),
+                Notation::Quantified(operator) => bracketed(arguments, &format!(" {operator} ("), ")"),
                 Notation::Around(open, close) => {
                     let arguments: Vec<String> = arguments.iter().map(|argument| argument.show(column)).collect();
                     format!("{open}{}{close}", arguments.join(", "))
@@ -88,6 +91,7 @@ impl Expr {
                 Binding::Predicate
             }
             Self::Shift(..) => Binding::Operator,
+            Self::Call(function, _) if matches!(function.notation(), Notation::Subscript) => Binding::Atom,
             Self::Call(function, _) if !matches!(function.notation(), Notation::Around(..)) => Binding::Operator,
             Self::Column(_) | Self::Literal(_) | Self::Case(_) | Self::Possible(_) | Self::Call(..) => Binding::Atom,
         }

@@ -172,8 +172,8 @@ fn aggregates_have_their_places() {
     assert_each_refused(
         "SELECT k FROM s WHERE §count(*) > 1
             an aggregate cannot stand in this clause
-        SELECT §array_agg(n ORDER BY ts) FROM s
-            there is no aggregate `array_agg`
+        SELECT §histogram(n ORDER BY ts) FROM s
+            there is no aggregate `histogram`
         SELECT max(§sum(n)) FROM s
             aggregates cannot be nested
         SELECT §sum(n, n) FROM s

@@ -53,10 +53,9 @@ impl Ranked {
         if self.total == 0 {
             return Ok(Value::Null);
         }
-        let rank = self.rank();
-        let is_repeated = rank.ceil() as u64 - self.before < self.weight(&self.cursor);
+        let is_repeated = self.rank().ceil() as u64 - self.before < self.weight(&self.cursor);
         let above = self.next().filter(|_| !is_repeated).unwrap_or(&self.cursor);
-        between(&self.cursor, above, rank.fract(), self.quantile.scale).ok_or("a quantile is out of range")
+        self.between(&self.cursor, above).ok_or("a quantile is out of range")
     }
 
     pub fn held(&self) -> usize {
@@ -76,6 +75,27 @@ impl Ranked {
         self.counts.range((Excluded(&self.cursor), Unbounded)).next().map(|(value, _)| value)
     }
 
+    /// The quantile between two neighbours, or the first if nothing lies between such values.
+    fn between(&self, low: &Value, high: &Value) -> Option<Value> {
+        let (Quantile { fraction, scale }, share) = (self.quantile, self.rank().fract());
+        let micros = |low: i128, high: i128| i64::try_from(low + ((high - low) as f64 * share).round() as i128).ok();
+        Some(match (low, high) {
+            (Value::Double(a), Value::Double(b)) if low != high => Value::Double(a * (1.0 - share) + b * share),
+            (Value::Decimal(a), Value::Decimal(b)) => {
+                // In decimal throughout, or the cut would turn 4.18 less a rounding error into 4.17.
+                let share =
+                    Decimal::from_f64(fraction)? * Decimal::from(self.total - 1) - Decimal::from(self.rank() as u64);
+                let exact = a.checked_add(b.checked_sub(*a)?.checked_mul(share)?)?;
+                Value::Decimal(scale.map_or(exact.normalize(), |scale| exact.trunc_with_scale(scale.into())))
+            }
+            (Value::Timestamp(a), Value::Timestamp(b)) => Value::Timestamp(Time(micros(a.0.into(), b.0.into())?)),
+            (Value::Interval(a), Value::Interval(b)) => {
+                Value::Interval(Interval::of(micros(a.nominal(), b.nominal())?))
+            }
+            _ => low.clone(),
+        })
+    }
+
     fn settle(&mut self) {
         let rank = self.rank() as u64;
         while rank < self.before
@@ -91,19 +111,4 @@ impl Ranked {
             (self.cursor, self.before) = (next.clone(), through);
         }
     }
-}
-
-/// The point at `share` of the way from one value to the next, or the first if nothing lies between such values.
-fn between(low: &Value, high: &Value, share: f64, scale: Option<u8>) -> Option<Value> {
-    let micros = |low: i128, high: i128| i64::try_from(low + ((high - low) as f64 * share).round() as i128).ok();
-    Some(match (low, high) {
-        (Value::Double(a), Value::Double(b)) if low != high => Value::Double(a * (1.0 - share) + b * share),
-        (Value::Decimal(a), Value::Decimal(b)) => {
-            let exact = a.checked_add(b.checked_sub(*a)?.checked_mul(Decimal::from_f64(share)?)?)?;
-            Value::Decimal(scale.map_or(exact.normalize(), |scale| exact.trunc_with_scale(scale.into())))
-        }
-        (Value::Timestamp(a), Value::Timestamp(b)) => Value::Timestamp(Time(micros(a.0.into(), b.0.into())?)),
-        (Value::Interval(a), Value::Interval(b)) => Value::Interval(Interval::of(micros(a.nominal(), b.nominal())?)),
-        _ => low.clone(),
-    })
 }

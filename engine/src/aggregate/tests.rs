@@ -99,6 +99,7 @@ fn a_median_lies_between_values_of_any_type_that_allows_it() {
     assert_eq!(median(Some(2), Type::Decimal(None), "[1.25, 2.10]"), "1.67");
     assert_eq!(median(Some(2), Type::Decimal(None), "[2.00]"), "2.00");
     assert_eq!(median(None, Type::Decimal(None), "[1.25, 2.10]"), "1.675");
+    assert_eq!(accumulate(quantile(0.3, Some(2)), false, Type::Decimal(None), "[0, 0, 10, 10, 10]").0, "2.00");
     assert_eq!(median(None, Type::Double, "[Infinity, 1, Infinity]"), "Infinity");
     assert_eq!(median(None, Type::Interval, "[1 second, 2 minutes]"), "00:01:00.5");
     assert_eq!(median(None, Type::Timestamp, "[1969-12-31, 1970-01-02]"), Time(0).to_string());

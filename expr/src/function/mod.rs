@@ -89,8 +89,9 @@ pub(crate) enum Notation {
     Infix(&'static str),
     /// What stands before and after the list of arguments.
     Around(String, String),
-    /// What stands between two arguments, and after them.
-    Bracket(String, &'static str),
+    Subscript,
+    /// An operator with its `ANY` or `ALL`.
+    Quantified(String),
 }
 
 impl Function {
@@ -142,7 +143,7 @@ impl Function {
         let call = |name: &str| Notation::Around(format!("{name}("), ")".into());
         match &*self.0 {
             Kind::Builtin(builtin) if **builtin == array::ARRAY => Notation::Around("ARRAY[".into(), "]".into()),
-            Kind::Builtin(builtin) if **builtin == array::SUBSCRIPT => Notation::Bracket("[".into(), "]"),
+            Kind::Builtin(builtin) if **builtin == array::SUBSCRIPT => Notation::Subscript,
             Kind::Builtin(builtin) if !builtin.is_operator() => call(builtin.name),
             Kind::Builtin(builtin) if builtin.parameters.len() == 1 => Notation::Prefix(builtin.name),
             Kind::Builtin(builtin) => Notation::Infix(builtin.name),
@@ -159,7 +160,7 @@ impl Function {
                 Notation::Around(if *end { "window_end(" } else { "window_start(" }.into(), close)
             }
             Kind::Quantified { comparison, all } => {
-                Notation::Bracket(format!(" {} {} (", comparison.symbol(), if *all { "ALL" } else { "ANY" }), ")")
+                Notation::Quantified(format!("{} {}", comparison.symbol(), if *all { "ALL" } else { "ANY" }))
             }
             Kind::Rewrite { how: Rewrite::Extract, .. } => call("regexp_extract"),
             Kind::Rewrite { how: Rewrite::ReplaceFirst, .. } => call("regexp_replace"),

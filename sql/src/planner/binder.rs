@@ -188,7 +188,8 @@ impl scalar::Context for Binder<'_, '_> {
 fn own_name(expr: &ast::Expr) -> Option<&Ident> {
     match &expr.kind {
         ExprKind::Column { name, .. } => Some(name),
-        ExprKind::Call(call) => Some(&call.name),
+        ExprKind::Call(call) if call.name.name.is("subscript") => own_name(call.args.first()?),
+        ExprKind::Call(call) => Some(&call.name).filter(|_| !call.is_operator()),
         ExprKind::Cast { expr, .. } => own_name(expr),
         _ => None,
     }

@@ -11,6 +11,11 @@ impl Call {
         let (star, distinct, ignore_nulls) = (false, false, false);
         Box::new(Self { name, args, star, distinct, ignore_nulls, order_by: Vec::new(), filter: None, over: None })
     }
+
+    /// Whether it was written as an operator, such as `<<=` or `= ANY`.
+    pub fn is_operator(&self) -> bool {
+        !self.name.name.as_str().chars().all(|c| c.is_alphanumeric() || c == '_')
+    }
 }
 
 pub fn plain_call(name: &str, span: Span, args: Vec<Expr>) -> ExprKind {
