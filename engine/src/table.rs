@@ -199,3 +199,35 @@ impl Index {
 fn key_of(keys: &[Expr], row: &[Value]) -> Option<Key> {
     keys.iter().map(|key| key.eval(Row::one(row)).ok().filter(|value| !value.is_null())).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use epzilla_model::{Batch, Sequencer};
+    use epzilla_sql::{Source, compile, compile_changes};
+
+    use super::*;
+    use crate::{Limits, Output, Shard, partition};
+
+    #[test]
+    fn a_delete_that_fails_is_reported_once_and_removes_nothing() {
+        let source = |text: &str| Source { name: "rules".into(), text: text.into() };
+        let rules = "CREATE STREAM e (k INT); CREATE TABLE t (n INT); INSERT INTO t VALUES (1), (0), (2), (2);
+                     CREATE TRIGGER rest AS SELECT n FROM e CROSS JOIN t";
+        let program = compile(&[source(rules)]).unwrap();
+        let later = compile_changes(&program, &source("DELETE FROM t WHERE 1 / n = 1; DELETE FROM t WHERE n = 2"));
+        let (mut sequencer, mut event) = (Sequencer::default(), Batch::new(&program.schemas[0], 1));
+        for (table, change) in program.table_changes.iter().cloned().chain(later.unwrap()) {
+            sequencer.change_table(&table, change);
+        }
+        event.push(Origin::default(), [Value::Null]);
+        sequencer.events(&program.schemas[0], &Arc::new(event), 0..1, &mut Vec::new());
+        let (chunk, mut output) = (sequencer.take(), Output::default());
+        for spec in partition(&program, 3) {
+            Shard::new(&program, &spec, &Limits::default()).apply(&chunk, &mut output);
+        }
+
+        assert_eq!(output.alerts.iter().map(|alert| alert.row[0].to_string()).collect::<Vec<_>>(), ["1", "0"]);
+        let failures: Vec<_> = output.failures.iter().map(|failure| (&*failure.message, &failure.row[0].1)).collect();
+        assert_eq!(failures, [("DELETE removed nothing: division by zero", &Value::BigInt(0))]);
+    }
+}

@@ -69,6 +69,7 @@ fn dialects_of_tables() {
     );
     declares("1\ta\n2\tb\n", &["column_1 BIGINT, column_2 VARCHAR", r"delimiter = '\t', header = 'false'"]);
     declares("name  n\na     1\nbc    2\n", &["name VARCHAR, n BIGINT", "delimiter = ' '"]);
+    declares("n\n1,5\n2,5\n", &["( n DOUBLE ) WITH (delimiter = ';')"]);
     declares("n\n1\n2\n", &["( n BIGINT );"]);
     declares("a,b\n\"x\ny\",1\n\"z, z\",2\n", &["a VARCHAR, b BIGINT"]);
     declares(
@@ -82,6 +83,17 @@ fn a_guess_about_days_and_months_is_said() {
     declares("d,n\n03/04/2026,1\n03/05/2026,2\n", &["FORMAT '%m/%d/%Y' is a guess, and '%d/%m/%Y' fits as well"]);
     let settled = infer("input", "d,n\n03/04/2026,1\n13/04/2026,2\n");
     assert!(settled.contains("d TIMESTAMP FORMAT '%d/%m/%Y'") && !settled.contains("Check"), "{settled}");
+}
+
+#[test]
+fn what_a_reader_would_miss_is_said() {
+    declares(
+        &format!("k,n\n{}b,#DIV/0!\n", "a,1\n".repeat(20)),
+        &["'n' is text, as it has a few values such as '#DIV/0!'"],
+    );
+    declares("day,time\n2026-01-01,8:00\n2026-01-01,08:00:30\n", &["time INTERVAL", "`event_time AS day + time`"]);
+    declares("d,n\n01/01/2026,1\n01/02/2026,2\n", &["FORMAT '%d/%m/%Y' is a guess"]);
+    declares("Who,,Amounts\nname,city,sum\na,b,1\n", &["name VARCHAR, city VARCHAR, sum BIGINT"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use epzilla_formats::infer::{Clock, Guess, Sketch};
 use epzilla_formats::write::printable;
-use epzilla_model::{DAY, HOUR, Interval, MINUTE, Micros, SECOND};
+use epzilla_model::{DAY, HOUR, Interval, MINUTE, Micros, SECOND, Type};
 
 use super::names;
 use crate::console::counted;
@@ -20,6 +20,7 @@ pub fn write(sketch: &Sketch, stream: &str, file: &str) -> String {
     text.extend(sketch.doubts.iter().map(|doubt| comment(&format!("Check: {doubt}."))));
     text += &format!("CREATE STREAM {stream} (\n  {}\n){options};\n\n", elements.join(",\n  "));
     text.extend(advice(sketch.clock.as_ref()).iter().map(|line| comment(line)));
+    text.extend(finer_clock(sketch, &names).as_deref().map(comment));
     text += &comment(&format!("Save this as {stream}.sql, and try:"));
     let (input, query) = (shell_word(&format!("{stream}={file}")), shell_word(&query(sketch, stream, &names)));
     text + &comment(&format!("  epzilla run {stream}.sql -i {input} -e {query}"))
@@ -59,6 +60,15 @@ fn advice(clock: Option<&Clock>) -> Vec<String> {
         ],
         Some(_) => Vec::new(),
     }
+}
+
+/// For a file that has the date in one column and the time of day in another.
+fn finer_clock(sketch: &Sketch, names: &[String]) -> Option<String> {
+    let day = &names[sketch.clock.as_ref().filter(|clock| !clock.has_time_of_day)?.column];
+    let time = &names[sketch.columns.iter().position(|guess| guess.ty == Type::Interval)?];
+    Some(format!(
+        "If {time} is the time of day, add the column `event_time AS {day} + {time}` and give it the WATERMARK."
+    ))
 }
 
 /// One that gives at least one alert: the highest values of a measure, if there is one.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use epzilla_formats::write::{AlertWriter, Csv, JsonLines, Pace, Table};
-use epzilla_model::{Alert, Schema};
+use epzilla_model::{Alert, Schema, TableChange};
 use epzilla_sql::Program;
 
 use super::Verdict;
@@ -88,10 +88,11 @@ impl OutputFormat {
     }
 }
 
-/// The streams that are read, and the tables that are read and that no `INSERT` or `DELETE` looks after.
+/// The streams and tables that are read, but for the tables that `INSERT` fills.
 fn needing_input(program: &Program) -> impl Iterator<Item = &Schema> {
-    let is_changed = |schema: &Schema| program.table_changes.iter().any(|(table, _)| *table == schema.name);
-    program.schemas_read().into_iter().map(|schema| &**schema).filter(move |schema| !is_changed(schema))
+    let inserts = || program.table_changes.iter().filter(|(_, change)| matches!(change, TableChange::Upsert(_)));
+    let is_filled = move |schema: &Schema| inserts().any(|(table, _)| *table == schema.name);
+    program.schemas_read().into_iter().map(|schema| &**schema).filter(move |schema| !is_filled(schema))
 }
 
 fn warn_of_gaps(program: &Program, inputs: &Inputs) {

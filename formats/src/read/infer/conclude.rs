@@ -39,6 +39,11 @@ pub(super) fn sketch(outline: Outline, columns: Vec<(Place, Profile)>, records: 
             } else if guess.ty.element().is_some() && !profile.has_elements {
                 guess.ty = Type::Varchar.array();
             }
+        } else if let Some(word) = profile.first_word.as_ref().filter(|_| profile.words <= profile.values / 10) {
+            let path = quote(&guess.field.path);
+            sketch
+                .doubts
+                .push(format!("{path} is text, as it has a few values such as {word} among its numbers or times"));
         }
         sketch.columns.push(guess);
     }
@@ -82,7 +87,8 @@ fn choose<'a>(
         return Some(first);
     }
     let layouts = || fits.iter().filter_map(|&(reading, fit)| Some((reading.format.as_deref()?, reading, fit)));
-    let (format, reading, fit) = layouts().min_by_key(|(_, _, fit)| (fit.times.disorder, fit.times.span()))?;
+    let (format, reading, fit) =
+        layouts().min_by_key(|(_, _, fit)| (fit.times.disorder, fit.times.is_finer_than_months, fit.times.span()))?;
     let date = |layout: &str| layout.split([' ', ',', 'T']).next().map(str::to_owned);
     if let Some((rival, ..)) = layouts().find(|(other, ..)| date(other) != date(format)) {
         doubts.push(format!(
@@ -159,7 +165,12 @@ fn set_clock(clocks: &[(usize, Times, u64)], sketch: &mut Sketch) {
     match clocks.iter().max_by_key(merit) {
         Some(&(column, times, 0)) => {
             sketch.columns[column].ty = Type::Timestamp;
-            sketch.clock = Some(Clock { column, disorder: times.disorder, span: times.span() });
+            sketch.clock = Some(Clock {
+                column,
+                disorder: times.disorder,
+                span: times.span(),
+                has_time_of_day: times.has_time_of_day,
+            });
         }
         Some(&(column, _, gaps)) => sketch.doubts.push(format!(
             "{} has no time in {gaps} of the records, which a WATERMARK for it would reject",

@@ -57,6 +57,7 @@ pub struct Clock {
     pub disorder: Micros,
     /// From the earliest time to the latest.
     pub span: Micros,
+    pub has_time_of_day: bool,
 }
 
 /// Where a column's values are.

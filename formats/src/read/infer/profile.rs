@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use epzilla_model::read::quote;
 use epzilla_model::{DAY, Micros, Time, Value};
 
-use super::readings::Readings;
+use super::readings::{Readings, is_value};
 use crate::read::field::is_like_null;
 use crate::read::number::Mark;
 
@@ -19,6 +20,9 @@ pub(super) struct Profile {
     /// The marks that some number showed to be decimal, and those that could also group digits.
     pub decimal_marks: BTreeSet<char>,
     pub doubtful_marks: BTreeSet<char>,
+    /// How many values are words, and the first of them in quotes.
+    pub words: u64,
+    pub first_word: Option<String>,
     pub holds_objects: bool,
     pub has_elements: bool,
 }
@@ -37,6 +41,8 @@ pub(super) struct Times {
     latest: Time,
     pub disorder: Micros,
     pub has_time_of_day: bool,
+    /// Whether any is on another day than the first of a month.
+    pub is_finer_than_months: bool,
 }
 
 impl Profile {
@@ -67,6 +73,10 @@ impl Profile {
                 (0..readings.0.len()).map(|reading| Fit { reading, greatest: None, times: Times::NONE }).collect();
         }
         self.values += 1;
+        if !is_value(text) {
+            self.words += 1;
+            self.first_word.get_or_insert_with(|| quote(text));
+        }
         self.fits.retain_mut(|fit| {
             let value = readings.0[fit.reading].read(text, is_token);
             match &value {
@@ -90,12 +100,19 @@ impl Fit {
 }
 
 impl Times {
-    const NONE: Self = Self { earliest: Time::LATEST, latest: Time::EARLIEST, disorder: 0, has_time_of_day: false };
+    const NONE: Self = Self {
+        earliest: Time::LATEST,
+        latest: Time::EARLIEST,
+        disorder: 0,
+        has_time_of_day: false,
+        is_finer_than_months: false,
+    };
 
     fn add(&mut self, time: Time, text: &str) {
         (self.earliest, self.latest) = (self.earliest.min(time), self.latest.max(time));
         self.disorder = self.disorder.max(self.latest.0 - time.0);
         self.has_time_of_day |= time.0 % DAY != 0 || text.contains(':');
+        self.is_finer_than_months |= time.date().civil().2 != 1;
     }
 
     pub fn span(&self) -> Micros {

@@ -51,7 +51,7 @@ impl Readings {
         };
         let number = |ty: Type| ['.', ','].map(|mark| Reading { mark: Some(mark), ..Reading::of(ty.clone()) });
         let elements = [Type::BigInt, Type::Double, Type::Boolean, Type::Inet, Type::Double.array(), Type::Varchar];
-        let mut all = Vec::from([Type::Boolean, Type::Inet].map(Reading::of));
+        let mut all = Vec::from([Type::Boolean, Type::Inet, Type::Interval].map(Reading::of));
         all.extend(NUMERIC_TIMES.map(|format| Reading { needs_name: true, ..Reading::time(format) }));
         all.extend([Type::BigInt, Type::Double].into_iter().flat_map(number));
         // A file whose days are all past the 12th needs no layout, but the next file of its kind will.
@@ -81,6 +81,11 @@ impl Reading {
         let is_meant = match &self.ty {
             Type::Boolean => ["true", "false", "yes", "no"].iter().any(|word| text.eq_ignore_ascii_case(word)),
             Type::Timestamp => self.needs_name == text.parse::<f64>().is_ok(),
+            Type::Interval => {
+                matches!(text.find(':'), Some(1 | 2))
+                    && text.len() >= "0:00".len()
+                    && text.bytes().all(|byte| b"0123456789:.".contains(&byte))
+            }
             Type::Array(element) => text.starts_with('[') && is_array_of(element, text, is_token),
             _ => !is_token && text.matches(['.', ':']).count() > 1,
         };
@@ -123,4 +128,10 @@ fn is_array_of(element: &Type, text: &str, is_token: bool) -> bool {
         Type::Inet => text == "[]" || text[1..].trim_start().starts_with(['"', '\'']),
         _ => !text.contains(['"', '\'']),
     }
+}
+
+/// Whether it looks like a number, a time or the like, and not like a word.
+pub(super) fn is_value(text: &str) -> bool {
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    !text.starts_with(char::is_alphabetic) && digits > text.chars().filter(|c| c.is_alphabetic()).count()
 }

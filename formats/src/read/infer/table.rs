@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use epzilla_model::read::{FieldPath, quote};
 
+use super::readings::is_value;
 use super::{FoundBy, MAX_COLUMNS, Outline, Place};
 use crate::read::MAX_TITLE_LINES;
 use crate::read::csv::{self, Ending};
@@ -40,15 +41,19 @@ pub(super) fn find(head: &str) -> Option<Table> {
     let delimiters = announced.as_ref().map_or(DELIMITERS, std::slice::from_ref);
     let tables = delimiters.iter().filter_map(|&delimiter| Table::of(&records(head, delimiter), delimiter));
     let best = tables.max_by_key(|table| (table.delimiter != b' ', table.rows, table.has_header));
-    best.or_else(|| single_column(head))
+    match best {
+        Some(table) if table.has_header => Some(table),
+        // With decimal commas, one column of numbers looks like two without a header.
+        _ => single_column(head, b',').or_else(|| single_column(head, b';')).or(best),
+    }
 }
 
 /// A word above nothing but numbers or times.
-fn single_column(head: &str) -> Option<Table> {
-    let records = records(head, b',');
+fn single_column(head: &str, delimiter: u8) -> Option<Table> {
+    let records = records(head, delimiter);
     let (first, rows) = records.split_first()?;
     let is_table = records.iter().all(|record| record.cells.len() == 1) && first.names_values_of(rows);
-    is_table.then(|| Table::at(first, true, b',', records.len()))
+    is_table.then(|| Table::at(first, true, delimiter, records.len()))
 }
 
 /// Those that are not blank.
@@ -81,13 +86,23 @@ fn records(head: &str, delimiter: u8) -> Vec<Record<'_>> {
     records
 }
 
-/// A number, a time or the like, which a header seldom is.
-fn is_value(cell: &str) -> bool {
-    let digits = cell.bytes().filter(u8::is_ascii_digit).count();
-    digits > cell.chars().filter(|c| c.is_alphabetic()).count() && !cell.starts_with(char::is_alphabetic)
+/// The record near the start that names the values below it.
+///
+/// It need not be the first: lines of the form `key,value`, or titles that span several columns, may stand above it.
+fn header(records: &[Record], is_full: impl Fn(&Record) -> bool) -> Option<usize> {
+    let mut near = 0..records.len().min(ROWS_COMPARED);
+    let at = near.find(|&at| is_full(&records[at]) && records[at].names_values_of(&records[at + 1..]))?;
+    let (first, found) = (&records[0], &records[at]);
+    let is_set_apart = || found.line > records[at - 1].line + 1;
+    (at == 0 || is_set_apart() || (found.is_wordy() && (!first.is_wordy() || first.filled() < found.filled())))
+        .then_some(at)
 }
 
 impl Record<'_> {
+    fn is_wordy(&self) -> bool {
+        !self.cells.iter().any(|cell| is_value(cell))
+    }
+
     /// Without the empty cells at the end.
     fn named(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
@@ -115,31 +130,24 @@ impl Table {
         rows().filter(|row| row.cells.len() > 1).for_each(|row| *widths.entry(row.cells.len()).or_default() += 1);
         let (width, _) = widths.into_iter().max_by_key(|&(width, count)| (count, width))?;
         let fits = |record: &Record| record.cells.len() == width && !record.is_comment;
-        // A spreadsheet pads a title with empty cells, and some programs end only the rows with a delimiter.
         let fullest = rows().filter(|row| fits(row)).map(Record::filled).max()?;
+        // A spreadsheet pads a title with empty cells, and some programs end only the rows with a delimiter.
         let is_full = |record: &Record| {
             2 * record.filled() > fullest
                 && record.cells.len().abs_diff(width) <= 1
-                && record.named() >= fullest
-                && record.named() <= width
+                && (fullest..=width).contains(&record.named())
         };
         let mut starts = (0..records.len()).take_while(|&at| records[at].line < MAX_TITLE_LINES);
         let first = starts.find(|&at| is_full(&records[at]) && records.get(at + 1).map_or(at == 0, fits))?;
-        let is_header = |at: &usize| {
-            records.get(*at).is_some_and(|record| is_full(record) && record.names_values_of(&records[at + 1..]))
-        };
-        let is_wordy = !records[first].cells.iter().any(|cell| is_value(cell));
-        // Lines of the form `key,value` may stand above a narrow table.
-        let header = (first..first + ROWS_COMPARED).find(is_header).filter(|&at| {
-            at == first
-                || records[at].line > records[at - 1].line + 1
-                || !is_wordy && records[at].cells.iter().all(|cell| !is_value(cell))
-        });
-        let (start, has_header) = (header.unwrap_or(first), header.is_some() || is_wordy);
+        let header = header(&records[first..], is_full).map(|at| first + at);
+        let start = header.unwrap_or(first);
         let fitting = records[start..].iter().filter(|record| fits(record)).count();
-        let is_regular = 3 * fitting >= 2 * records[start + 1..].iter().filter(|record| !record.is_comment).count();
-        (is_regular && (delimiter != b' ' || header == Some(0) && fitting == rows().count()))
-            .then(|| Self::at(&records[start], has_header, delimiter, fitting))
+        let is_regular = match delimiter {
+            b' ' => header == Some(0) && fitting == rows().count(),
+            _ => 3 * fitting >= 2 * records[start + 1..].iter().filter(|record| !record.is_comment).count(),
+        };
+        let has_header = header.is_some() || records[first].is_wordy();
+        is_regular.then(|| Self::at(&records[start], has_header, delimiter, fitting))
     }
 
     fn at(record: &Record, has_header: bool, delimiter: u8, rows: usize) -> Self {
@@ -150,7 +158,8 @@ impl Table {
 
     pub fn outline(self) -> Outline {
         let mut outline = Outline { delimiter: Some(self.delimiter), ..Outline::default() };
-        if !self.has_header || self.delimiter == b' ' {
+        let is_evident = self.delimiter == b',' || (self.cells.len() > 1 && self.delimiter != b' ');
+        if !(self.has_header && is_evident) {
             let delimiter = if self.delimiter == b'\t' { "\\t".into() } else { char::from(self.delimiter).into() };
             outline.options.push(("delimiter", delimiter));
         }
