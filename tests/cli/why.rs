@@ -86,6 +86,21 @@ fn windows_and_frames_show_their_rows() {
 }
 
 #[test]
+fn a_match_shows_its_variables_and_an_asof_join_its_partner() {
+    let events = "01,a,5 02,a,1 03,a,2 04,a,3 05,a,1";
+    let rise = "SELECT * FROM e MATCH_RECOGNIZE (PARTITION BY k ORDER BY ts MEASURES LAST(up.n) AS top
+        PATTERN (low up+) WITHIN 10s DEFINE up AS n > PREV(n))";
+    let rise = Case::new(rise, events);
+    assert_eq!(rise.behind()[1..], ["  LOW: e.csv:3  :02,a,1", "  UP: e.csv:4  :03,a,2", "  UP: e.csv:5  :04,a,3"]);
+    rise.says("--key a", &[":01,a,5\n  it is part of no match", ":03,a,2\n  fired at :04Z, with the id #1"]);
+    rise.says("--key a --at-end hold", &[":03,a,2\n  still waiting: a match"]);
+    let latest = "SELECT e.n FROM e ASOF JOIN starts s ON s.job = e.k AND e.ts > s.ts";
+    let latest = Case::new(latest, events);
+    assert_eq!(latest.behind()[1..], ["latest: from view starts: ts = :02Z, job = 'a'", "  event: e.csv:3  :02,a,1"]);
+    latest.says("--key a", &[":01,a,5\n  it has no earlier row"]);
+}
+
+#[test]
 fn stacked_operators_are_followed_to_the_events() {
     let both = "SELECT ts, k FROM e WHERE n = 1 UNION ALL SELECT ts, k FROM e WHERE n = 2";
     let counts = "SELECT window_end AS ts, k, count(*) AS c FROM TUMBLE(u, ts, 10s) GROUP BY window_end, k";

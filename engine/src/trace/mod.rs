@@ -13,7 +13,7 @@ mod words;
 use std::collections::BTreeMap;
 
 use epzilla_model::{Alert, Digest, Name, Origin, Position, Time, Value};
-use epzilla_sql::plan::{Plan, Step};
+use epzilla_sql::plan::{JoinKind, Logic, Plan, Step};
 use epzilla_sql::{Definition, Program};
 pub use provenance::Provenance;
 pub use replay::{Event, Replay, Watch, events};
@@ -86,5 +86,13 @@ impl<'a> Trace<'a> {
             }
             _ => self.tracer.rows.get(&(identity(plan, Position::default()), lineage)).cloned(),
         }
+    }
+}
+
+fn is_exists(plan: &Plan) -> bool {
+    match &plan.step {
+        Step::Lookup(lookup) => lookup.kind == JoinKind::Exists,
+        Step::Stateful(operator) => matches!(&operator.logic, Logic::Join(join) if join.kind == JoinKind::Exists),
+        _ => false,
     }
 }

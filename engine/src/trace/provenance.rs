@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 
 use epzilla_model::Digest;
-use epzilla_sql::plan::{Closing, JoinKind, Logic, Lookup, Operator, Plan, Step};
+use epzilla_sql::plan::{Closing, Logic, Lookup, Operator, Plan, Step};
 
-use super::{Note, Places, Source, Sources, Trace, words};
+use super::{Note, Places, Source, Sources, Trace, is_exists, words};
 
 /// An explanation follows no further rows once it has followed this many.
 const MOST_ROWS: usize = 2000;
@@ -109,7 +109,7 @@ impl Walk<'_> {
         let (trace, first) = (self.trace, &plan.inputs[0]);
         let Some(sources) = trace.sources(plan, lineage) else {
             self.follow(first, lineage, role);
-            if let Some(absence) = trace.absence(plan, operator, lineage) {
+            if let Some(absence) = trace.absence(plan, lineage) {
                 self.beside(role, |walk| walk.line(absence));
             }
             return;
@@ -122,11 +122,10 @@ impl Walk<'_> {
                 let heading = format!("its window functions also read {count}");
                 self.beside(role, |walk| walk.under(heading, |walk| walk.list(first, sources)));
             }
-            (logic, Some(second)) => {
-                let is_exists = matches!(logic, Logic::Join(join) if join.kind == JoinKind::Exists);
+            (_, Some(second)) => {
                 let mut rows = sources.iter();
                 rows.next().into_iter().for_each(|left| self.follow(first, left.stamp.rank.lineage, role));
-                let partner = if is_exists { "witness" } else { "joined with" };
+                let partner = if is_exists(plan) { "witness" } else { "joined with" };
                 self.beside(role, |walk| rows.for_each(|right| walk.source(second, right, partner)));
             }
             (logic, None) => {
@@ -176,13 +175,16 @@ impl Trace<'_> {
     }
 
     /// For a row to which an operator with two inputs joined nothing.
-    pub(super) fn absence(&self, plan: &Plan, operator: &Operator, lineage: Digest) -> Option<String> {
+    pub(super) fn absence(&self, plan: &Plan, lineage: Digest) -> Option<String> {
         plan.inputs.get(1)?;
-        let is_exists = matches!(&operator.logic, Logic::Join(join) if join.kind == JoinKind::Exists);
         let deadline = self.notes(plan, lineage).iter().find_map(|note| match note {
             Note::Unmatched(Some(deadline)) => Some(format!(" came by the deadline, {deadline}")),
             _ => None,
         });
-        Some(format!("no {}{}", if is_exists { "witness" } else { "partner" }, deadline.unwrap_or(" was found".into())))
+        Some(format!(
+            "no {}{}",
+            if is_exists(plan) { "witness" } else { "partner" },
+            deadline.unwrap_or(" was found".into())
+        ))
     }
 }

@@ -135,6 +135,7 @@ fn reach_of(logic: &Logic) -> Micros {
             Closing::Session { gap, .. } => gap,
             Closing::At { .. } => 0,
         },
-        _ => 0,
+        Logic::Pattern(pattern) => pattern.within.unwrap_or(0),
+        Logic::Suppress(_) | Logic::AsOf(_) => 0,
     }
 }

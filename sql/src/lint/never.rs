@@ -53,17 +53,23 @@ pub fn never_holds(condition: &Expr) -> Option<Never> {
         Expr::And(terms) => terms.iter().find_map(never_holds).or_else(|| contradiction(terms)),
         Expr::Or(terms) => terms.iter().try_fold(Never::Constant, |_, term| never_holds(term)),
         _ => match demand(condition, true)? {
-            (_, Test::Compared(_, other)) if other.as_literal().is_some_and(Value::is_null) => {
-                Some(Never::ComparedWithNull)
-            }
+            (_, Test::Compared(_, other)) if is_null(other) => Some(Never::ComparedWithNull),
             (subject, Test::Compared(allowed, other)) if subject == other && !allowed.equal() => {
                 Some(Never::ComparedWithItself)
             }
-            (_, Test::Among(list, false)) if list.iter().any(Value::is_null) => Some(Never::NullInList),
-            (_, Test::Among(list, true)) if list.iter().all(Value::is_null) => Some(Never::ComparedWithNull),
+            (Expr::Or(terms), Test::Truth(false)) if terms.iter().any(is_unknown) => Some(Never::NullInList),
             _ => None,
         },
     }
+}
+
+fn is_null(expr: &Expr) -> bool {
+    expr.as_literal().is_some_and(Value::is_null)
+}
+
+/// Whether it is what a NULL in an `IN` list becomes.
+fn is_unknown(term: &Expr) -> bool {
+    is_null(term) || matches!(term, Expr::Compare(_, sides) if sides.iter().any(is_null))
 }
 
 /// For each of `ORDERINGS`, whether a comparison accepts it.

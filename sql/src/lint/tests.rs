@@ -6,7 +6,8 @@ const INPUTS: &str = "
     CREATE STREAM s (ts TIMESTAMP, k VARCHAR, n BIGINT, x DOUBLE, ok BOOLEAN, WATERMARK FOR ts AS ts);
     CREATE STREAM r (ts TIMESTAMP, k VARCHAR, WATERMARK FOR ts AS ts);
     CREATE TABLE facts (k VARCHAR, v BIGINT);
-    CREATE VIEW big AS SELECT ts, k FROM s WHERE n > 100;";
+    CREATE VIEW big AS SELECT ts, k FROM s WHERE n > 100;
+    CREATE VIEW counts AS SELECT window_end AS ts, k FROM TUMBLE(s, ts, INTERVAL '1' HOUR) GROUP BY window_end, k;";
 
 #[track_caller]
 fn check(case: &str, phrase: &str) {
@@ -40,6 +41,7 @@ fn a_condition_that_can_never_hold_is_pointed_out() {
         ("k = NULL", "NULL"),
         ("n > 1 AND k <> NULL", "NULL"),
         ("k NOT IN ('a', NULL)", "NOT IN"),
+        ("k NOT IN (lower(k), NULL)", "NOT IN"),
         ("1 = 2", "for every row"),
         ("n <> n", "with itself"),
         ("n > 5 AND n < 3 OR k = 'a' AND k = 'b'", "never hold"),
@@ -89,6 +91,11 @@ fn an_event_that_is_its_own_witness_is_pointed_out() {
         ("s a WHERE a.n > 10 AND NOT §", "s b WHERE b.k = a.k AND b.n > 5", ahead),
         ("s a WHERE a.k = 'on' AND NOT §", "s b WHERE b.k IN ('on', 'off') AND b.n >= a.n", ahead),
         ("(SELECT ts, k AS key FROM s WHERE ok) a WHERE NOT §", "s b WHERE b.k = a.key AND b.ok", ahead),
+        ("big a WHERE NOT §", "s b WHERE b.k = a.k AND b.n > 50", ahead),
+        ("s a WHERE a.n = 200 AND NOT §", "big b WHERE b.k = a.k", ahead),
+        ("counts a WHERE NOT §", "counts b WHERE b.k = a.k", ahead),
+        ("counts a WHERE NOT ", "s b WHERE b.k = a.k", ahead),
+        ("big a WHERE NOT ", "s b WHERE b.k = a.k AND b.n < 50", ahead),
         ("s a WHERE NOT ", "s b WHERE b.k = a.k", after),
         ("s a WHERE NOT ", "r b WHERE b.k = a.k", ahead),
         ("s a WHERE NOT ", "big b WHERE b.k = a.k", ahead),

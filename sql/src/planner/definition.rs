@@ -63,7 +63,9 @@ impl Planner<'_> {
         let ids: Vec<_> = fields.iter().map(|field| field.id).collect();
         let columns: Box<[_]> = fields.iter().map(|field| field.name.clone()).collect();
         let version = self.version(definition, &columns);
+        let is_view = definition.kind == ast::Kind::View;
         let export = Export {
+            excerpt: is_view.then(|| super::lint::Excerpt::of(&relation.node, &ids)).flatten().map(Arc::new),
             signature: Arc::new(Signature { name: definition.name.name.clone(), version, columns, labels }),
             types: fields.into_iter().map(|field| field.ty).collect(),
             timing: relation
@@ -71,7 +73,9 @@ impl Planner<'_> {
                 .map(|timing| Box::new(timing.project(Point::RowTime, ids.iter().copied().zip(0..)))),
         };
         let plan = lower::lower(relation.node, &ids);
-        self.diagnostics.extend(crate::lint::check_options(&definition.options, &plan));
+        if !self.diagnostics.iter().any(Diagnostic::is_error) {
+            self.diagnostics.extend(crate::lint::check_options(&definition.options, &plan));
+        }
         Some(Planned { export, plan })
     }
 

@@ -6,7 +6,7 @@ use epzilla_expr::{Comparison, Expr};
 use epzilla_model::{Name, Value};
 
 use super::calls::{Summaries, WindowCall};
-use super::relation::{Input, Node};
+use super::relation::{Input, Node, reads_only};
 use super::{ColumnId, bounds};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::lint::{Never, never_holds};
@@ -14,6 +14,8 @@ use crate::plan::{AggregateFunction, JoinKind, Logic};
 
 /// A computed column is looked into only up to this size, so that nested ones cannot multiply.
 const LARGEST_FORMULA: usize = 50;
+/// Likewise the conditions of a view, with those of the views below it.
+const LARGEST_FILTER: usize = 200;
 
 /// For the whole condition of a clause.
 pub fn check_condition(condition: &Expr, summaries: &Summaries, span: Span) -> Option<Diagnostic> {
@@ -33,8 +35,9 @@ pub fn check_condition(condition: &Expr, summaries: &Summaries, span: Span) -> O
 /// For an `EXISTS` that asks whether `inner` has a row that meets `conditions` together with a row of `outer`.
 pub fn check_witness(outer: &Node, inner: &Input, conditions: &[Expr], span: Span) -> Option<Diagnostic> {
     let Input::Rows(inner) = inner else { return None };
-    let (mut known, mut asked) = (Origins::default(), Origins::default());
+    let mut known = Origins::default();
     known.add(outer);
+    let mut asked = Origins { hidden_columns: known.hidden_columns, ..Origins::default() };
     let is_plain = asked.add(&inner.node);
     let [(source, own_columns)] = &asked.sources[..] else { return None };
     let is_own_witness = |columns: &[ColumnId]| {
@@ -55,12 +58,41 @@ fn with(conditions: &[Expr], another: Expr) -> Expr {
     Expr::and(conditions.iter().cloned().chain([another]).collect())
 }
 
+/// A view that only picks rows of one source and computes columns. Its expressions read the source's columns by place.
+pub struct Excerpt {
+    source: Name,
+    width: usize,
+    conditions: Vec<Expr>,
+    columns: Vec<Expr>,
+}
+
+impl Excerpt {
+    pub fn of(node: &Node, columns: &[ColumnId]) -> Option<Self> {
+        let mut origins = Origins::default();
+        let is_plain = origins.add(node) && origins.conditions.iter().map(Expr::size).sum::<usize>() <= LARGEST_FILTER;
+        let (source, own) = origins.sources.first().filter(|_| is_plain)?;
+        let placed = |expr: &Expr| {
+            let place = |id| own.partition_point(|other| *other < id);
+            reads_only(expr, |id| own.get(place(id)) == Some(&id))
+                .then(|| expr.substitute(&|id| Expr::Column(place(id))))
+        };
+        Some(Self {
+            source: (*source).clone(),
+            width: own.len(),
+            conditions: origins.conditions.iter().map(placed).collect::<Option<_>>()?,
+            columns: columns.iter().map(|&id| placed(&origins.expand(&Expr::Column(id)))).collect::<Option<_>>()?,
+        })
+    }
+}
+
 /// The streams and views of which each row of a relation holds a row, and what is known of those.
 #[derive(Default)]
 struct Origins<'a> {
     sources: Vec<(&'a Name, Vec<ColumnId>)>,
     formulas: BTreeMap<ColumnId, Expr>,
     conditions: Vec<Expr>,
+    /// How many columns behind views have been given ids. Those count down from the greatest.
+    hidden_columns: usize,
 }
 
 impl<'a> Origins<'a> {
@@ -68,7 +100,8 @@ impl<'a> Origins<'a> {
     fn add(&mut self, node: &'a Node) -> bool {
         match node {
             Node::Scan { stream, columns } => self.sources.push((stream, columns.iter().map(|(id, _)| *id).collect())),
-            Node::Read { definition, columns } => self.sources.push((&definition.name, columns.clone())),
+            Node::Read { columns, excerpt: Some(excerpt), .. } => self.add_excerpt(excerpt, columns),
+            Node::Read { definition, columns, .. } => self.sources.push((&definition.name, columns.clone())),
             Node::Filter(input, condition) => {
                 let is_plain = self.add(input);
                 self.conditions.extend(self.expand(condition).into_conjuncts());
@@ -93,6 +126,15 @@ impl<'a> Origins<'a> {
             Node::Union { .. } => {}
         }
         matches!(node, Node::Scan { .. } | Node::Read { .. })
+    }
+
+    fn add_excerpt(&mut self, excerpt: &'a Excerpt, columns: &[ColumnId]) {
+        self.hidden_columns += excerpt.width;
+        let first = ColumnId::MAX - self.hidden_columns;
+        let placed = |expr: &Expr| expr.substitute(&|place| Expr::Column(first + place));
+        self.sources.push((&excerpt.source, (first..first + excerpt.width).collect()));
+        self.formulas.extend(columns.iter().copied().zip(excerpt.columns.iter().map(placed)));
+        self.conditions.extend(excerpt.conditions.iter().map(placed));
     }
 
     fn expand(&self, expr: &Expr) -> Expr {

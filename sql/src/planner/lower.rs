@@ -95,7 +95,7 @@ fn open(node: Node, mut needed: Columns) -> Open {
             let names = columns.iter().map(|(_, name)| name.clone()).collect();
             Open::new(Step::Scan { stream, columns: names }, Vec::new(), columns.iter().map(|(id, _)| *id))
         }
-        Node::Read { definition, columns } => Open::new(Step::Read(definition), Vec::new(), columns),
+        Node::Read { definition, columns, .. } => Open::new(Step::Read(definition), Vec::new(), columns),
         Node::Filter(node, condition) => {
             need(&mut needed, &condition);
             let mut open = open(*node, needed.clone());

@@ -65,6 +65,8 @@ pub struct Export {
     pub signature: Arc<Signature>,
     types: Box<[Type]>,
     timing: Option<Box<Timing>>,
+    /// For warnings only. A trigger has none, because few are read and there may be very many.
+    excerpt: Option<Arc<lint::Excerpt>>,
 }
 
 struct Planner<'a> {

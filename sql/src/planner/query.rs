@@ -108,7 +108,8 @@ impl Planner<'_> {
                 let ids = first..first + fields.len();
                 let timing =
                     export.timing.as_ref().map(|timing| timing.project(Point::RowTime, (0..).zip(ids.clone())));
-                let node = Node::Read { definition: export.signature.clone(), columns: ids.clone().collect() };
+                let (definition, excerpt) = (export.signature.clone(), export.excerpt.clone());
+                let node = Node::Read { definition, excerpt, columns: ids.clone().collect() };
                 (
                     Bound { input: Input::Rows(Relation { node, columns: ids.collect(), timing }), fields },
                     export.signature.version,

@@ -7,6 +7,7 @@ use epzilla_expr::Expr;
 use epzilla_model::{Micros, Name, Schema, Signature};
 
 use super::columns::Columns;
+use super::lint::Excerpt;
 use super::timing::Timing;
 use super::{ColumnId, bounds};
 use crate::plan::{JoinKind, Operator, TableIndex};
@@ -18,6 +19,7 @@ pub enum Node {
     },
     Read {
         definition: Arc<Signature>,
+        excerpt: Option<Arc<Excerpt>>,
         columns: Vec<ColumnId>,
     },
     Filter(Box<Node>, Expr),

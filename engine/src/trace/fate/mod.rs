@@ -1,12 +1,13 @@
 //! From an event forward to what became of it: on each of its ways through the plan, an alert or the step that ended it.
 
-use epzilla_expr::{Expr, Row as Operands};
+mod reasons;
+
+use epzilla_expr::Expr;
 use epzilla_model::{Digest, Time, Value};
 use epzilla_sql::Definition;
-use epzilla_sql::plan::{Closing, JoinKind, Logic, Lookup, Operator, Plan, Step};
+use epzilla_sql::plan::{Logic, Plan, Step};
 
-use super::words::{self, Unmet};
-use super::{Note, Places, Trace};
+use super::{Note, Places, Trace, is_exists, words};
 use crate::HashMap;
 use crate::row::Stamp;
 
@@ -119,7 +120,7 @@ impl<'a> Walk<'a> {
             _ => None,
         });
         let mut made: Vec<_> = used.collect();
-        if port == 1 && is_exists(plan) && !made.is_empty() {
+        if port == 1 && is_exists(plan) && made.iter().any(|&made| self.failure(plan, made).is_none()) {
             let asking = made.iter().filter_map(|&made| trace.sources(plan, made)?.iter().next());
             let asking: Vec<_> = asking.map(|source| self.place(&source.stamp)).collect();
             return self.end(
@@ -148,8 +149,8 @@ impl<'a> Walk<'a> {
         }
         let reason = match &plan.step {
             _ if is_explained => return,
-            Step::Select { filter, .. } => filtered(plan, filter, row),
-            Step::Lookup(lookup) => no_table_row(plan, lookup, row),
+            Step::Select { filter, .. } => reasons::filtered(plan, filter, row),
+            Step::Lookup(lookup) => reasons::no_table_row(plan, lookup, row),
             Step::Stateful(operator) => self.stopped(plan, operator, port, row, way),
             _ => "is in no window".into(),
         };
@@ -199,114 +200,17 @@ impl<'a> Walk<'a> {
         }
         let answer = match &plan.step {
             Step::Lookup(lookup) if is_exists(plan) => Some(self.trace.table_row(plan, lookup, made.lineage)),
-            Step::Stateful(operator) if is_exists(plan) => other
+            Step::Stateful(_) if is_exists(plan) => other
                 .map(|witness| format!("its witness is {witness}"))
-                .or_else(|| Some(self.trace.absence(plan, operator, made.lineage)? + &self.miss(plan, taken))),
+                .or_else(|| Some(self.trace.absence(plan, made.lineage)? + &self.miss(plan, taken))),
             _ => None,
         };
         made.answers.extend(answer.map(|answer| (made.values.len() - 1, answer)));
         made
-    }
-
-    /// The last row of a join's second input that was tried in vain, to follow a sentence.
-    fn miss(&self, plan: &Plan, row: &Live) -> String {
-        let miss = self.trace.notes(plan, row.lineage).iter().find_map(|note| {
-            let (Note::Missed(stamp, right), Step::Stateful(operator)) = (note, &plan.step) else { return None };
-            let Logic::Join(join) = &operator.logic else { return None };
-            let pair = [&row.values[..], right].concat();
-            let unmet = Unmet::find(&join.condition, &pair)?.show(&plan.input_names(), &pair);
-            Some(format!("; the last to be tried was {}, where {unmet}", (self.places)(stamp.origin)))
-        });
-        miss.unwrap_or_default()
-    }
-
-    /// Why an operator has given nothing for a row.
-    fn stopped(&self, plan: &Plan, operator: &Operator, port: usize, row: &Live, way: Way) -> String {
-        let (trace, input) = (self.trace, &operator.ports[port]);
-        let time = input.order.and_then(|column| row.values[column].as_time()).unwrap_or(row.time);
-        let slowest = operator.frontier.streams.iter().map(|stream| (trace.watermarks[stream], stream)).min();
-        let lag = if operator.frontier.is_unbounded() { 0 } else { operator.frontier.lag };
-        let waiting = |what: &str, time: Time| {
-            let (watermark, stream) = slowest.filter(|(watermark, _)| *watermark <= time.plus(lag))?;
-            let stands = if watermark == Time::START { "has not moved".into() } else { format!("is at {watermark}") };
-            Some(format!("still waiting{what}: the watermark of {stream} {stands}, and must pass {}", time.plus(lag)))
-        };
-        let noted = trace.notes(plan, row.lineage).iter().rev().filter(|_| port == 0).find_map(|note| match note {
-            Note::Unused(reason) => Some(format!("it {reason}")),
-            Note::Suppressed { by, until } => Some(self.suppression(by, *until, way.definition)),
-            Note::Waits(deadline) => waiting(" for its deadline", *deadline),
-            Note::Unmatched(_) => Some(trace.absence(plan, operator, row.lineage)? + &self.miss(plan, row)),
-            _ => None,
-        });
-        let null_key = input.key.iter().find(|&&column| plan.inputs.len() == 2 && row.values[column].is_null());
-        let null_key = null_key
-            .map(|&column| format!("no partner, because its {} is NULL", plan.inputs[port].names()[column]))
-            .filter(|_| port == 1 || !is_exists(plan));
-        let is_open = slowest.is_some_and(|(watermark, _)| watermark != Time::END);
-        let so_far = if is_open { " so far" } else { "" };
-        let unused = || match &operator.logic {
-            Logic::Grouping(grouping) => match grouping.closing {
-                Closing::At { wait } => {
-                    let end = grouping.groups.first().and_then(|&column| row.values[column].as_time());
-                    end.and_then(|end| waiting(" for its window to close", end.plus(wait)))
-                }
-                Closing::Session { filter: Some(column), .. } if !row.values[column].is_true() => {
-                    Some(format!("filtered: `{}` is not true", plan.input_names()[column]))
-                }
-                Closing::Session { .. } => is_open.then(|| "still waiting for its session to end".into()),
-            },
-            _ if port == 1 => Some(format!("no row has matched it{so_far}")),
-            _ if plan.inputs.len() == 1 && is_open => {
-                Some("it is part of no match so far; one may still be open".into())
-            }
-            _ if plan.inputs.len() == 1 => Some("it is part of no match".into()),
-            _ => None,
-        };
-        let reason = noted.or(null_key).or_else(|| self.failure(plan, row.lineage)).or_else(|| waiting("", time));
-        reason.or_else(unused).unwrap_or_else(|| "it went into no row".into())
-    }
-
-    fn suppression(&self, by: &Stamp, until: Time, definition: &Definition) -> String {
-        let id = definition.signature.alert_id(by.rank.lineage);
-        let earlier = if definition.is_trigger { format!("the alert {id}") } else { "an earlier row".into() };
-        format!("suppressed until {until} by {earlier}, from {}", self.place(by))
-    }
-}
-
-fn is_exists(plan: &Plan) -> bool {
-    match &plan.step {
-        Step::Lookup(lookup) => lookup.kind == JoinKind::Exists,
-        Step::Stateful(operator) => matches!(&operator.logic, Logic::Join(join) if join.kind == JoinKind::Exists),
-        _ => false,
     }
 }
 
 fn role(plan: &Plan, port: usize) -> Option<&'static str> {
     let role = if is_exists(plan) { "as a witness" } else { "as a partner" };
     (port == 1 && matches!(plan.step, Step::Stateful(_))).then_some(role)
-}
-
-fn filtered(plan: &Plan, filter: &Expr, row: &Live) -> String {
-    let Some(unmet) = Unmet::find(filter, &row.values) else { return "filtered".into() };
-    let answers = row.answers.iter().filter(|(column, _)| unmet.columns.contains(column));
-    let answers = answers.map(|(_, answer)| answer.as_str()).collect::<Vec<_>>().join("; ");
-    match unmet.term {
-        _ if answers.is_empty() => format!("filtered: {}", unmet.show(&plan.input_names(), &row.values)),
-        Expr::Column(_) => format!("EXISTS is false: {answers}"),
-        Expr::Not(inner) if matches!(**inner, Expr::Column(_)) => format!("NOT EXISTS is false: {answers}"),
-        _ => format!("filtered by a condition with a subquery: {answers}"),
-    }
-}
-
-fn no_table_row(plan: &Plan, lookup: &Lookup, row: &Live) -> String {
-    let (table, names) = (&lookup.index.table, [plan.input_names(), lookup.table_names.clone()].concat());
-    let keys = lookup.index.keys.iter().zip(&lookup.keys).map(|(column, key)| {
-        let column = column.show(&|column| lookup.table_names[column].to_string());
-        format!("{column} = {}", words::value(&key.eval(Operands::one(&row.values)).unwrap_or_default()))
-    });
-    let filter = lookup.index.filter.conjuncts().iter().map(|term| term.show(&|at| lookup.table_names[at].to_string()));
-    let others = lookup.condition.conjuncts().iter().map(|term| term.show(&|at| names[at].to_string()));
-    let asked: Vec<_> = keys.chain(filter).chain(others).collect();
-    let asked = if asked.is_empty() { String::new() } else { format!(" with {}", asked.join(" AND ")) };
-    format!("no partner: table {table} has no row{}", words::record(&asked))
 }
