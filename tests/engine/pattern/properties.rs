@@ -5,7 +5,7 @@ use epzilla_model::{Reason, Time, Value};
 
 use super::case::Case;
 use super::generate::Clauses;
-use super::model::Skip;
+use super::model::{Rows, Skip};
 use crate::harness::{compile, run};
 use crate::invariance::{held, interrupted, ordered_and_unique, rearranged, saved_alike, spent};
 use crate::model::{list, separated};
@@ -53,6 +53,31 @@ fn a_match_comes_as_soon_as_no_preferred_one_is_possible() {
         found.sort();
         due.sort();
         same_lines(&due, &found)
+    });
+}
+
+/// A window that reads the matches would miscount if the pattern's watermark let one come late.
+#[test]
+fn a_window_over_the_rows_of_matches_sees_them_in_order() {
+    let draw = |seed| {
+        let mut case = Clauses::TimeBounded.case(seed);
+        if case.clause.rows == Rows::One {
+            case.clause.rows = Rows::OmitEmpty;
+        }
+        case
+    };
+    search(SEEDS / 5, draw, |case, _| {
+        let (Ok(expected), true) = (case.expected(), case.clause.rows != Rows::One) else { return Ok(()) };
+        let reader = "CREATE TRIGGER reader AS SELECT count(*) OVER (ORDER BY ts) FROM found";
+        let output = run(&compile(&(case.sql() + reader)), &case.steps_to(Time::END));
+        let read = output.alerts.iter().filter(|alert| alert.trigger.name.is("reader"));
+        let mut found: Vec<_> = read.map(|alert| alert.row[0].clone()).collect();
+        found.sort();
+
+        let mut times: Vec<_> = expected.rows.iter().map(|row| &row.cells[case.clause.partition.len()]).collect();
+        times.sort();
+        let count_to = |time| Value::BigInt(times.partition_point(|other| other <= time) as i64);
+        same("the counts", &times.iter().map(count_to).collect::<Vec<_>>(), &found)
     });
 }
 
