@@ -4,6 +4,7 @@ use std::slice;
 
 use epzilla_model::{Micros, Type, Value};
 
+use crate::function::Kind;
 use crate::{Expr, Literal};
 
 impl Expr {
@@ -142,6 +143,12 @@ impl Expr {
         let Self::Call(function, arguments) = self else { return None };
         let [later, earlier] = &arguments[..] else { return None };
         function.is("-", &[Type::Timestamp, Type::Timestamp]).then_some((later, earlier))
+    }
+
+    /// The length of the fixed window whose start or end this is.
+    pub fn as_window_size(&self) -> Option<Micros> {
+        let Self::Call(function, _) = self else { return None };
+        if let Kind::WindowEdge { size, .. } = *function.0 { Some(size) } else { None }
     }
 
     /// The `x` of `abs(x)`, if it is a `DOUBLE`.

@@ -75,7 +75,8 @@ fn joins_show_both_sides_and_the_table_rows_that_they_met() {
 #[test]
 fn windows_and_frames_show_their_rows() {
     let events = "01,a,1 02,b,1 03,a,2 12,a,1 13,a,1";
-    assert_eq!(Case::new(WINDOW, events).behind()[1..], ["  row: e.csv:2  :01,a,1", "  row: e.csv:4  :03,a,2"]);
+    let heading = "a window of 2 rows: k = 'a', window_end = :10Z, window_start = :00Z, sum(n) = 3";
+    assert_eq!(Case::new(WINDOW, events).behind(), [heading, "  row: e.csv:2  :01,a,1", "  row: e.csv:4  :03,a,2"]);
     let frame = |call: &str, frame: &str| {
         let query = format!("SELECT {call} OVER (PARTITION BY k ORDER BY ts {frame}) AS v FROM e");
         Case::new(&query, events).behind()[2..].join("")
@@ -156,6 +157,8 @@ fn an_operator_says_what_it_lacked_or_waits_for() {
     join.says("--at 2026-01-01T00:00:04 --within 0s", &["no partner, because its k is NULL"]);
     let window = Case::new(WINDOW, events);
     window.says("--key b", &["its window that ends at :10Z: filtered: `sum(n) > 2` is false, with sum(n) = 1"]);
+    let hourly = Case::new(&WINDOW.replace("10s", "INTERVAL '1' HOUR"), events);
+    hourly.says("--key a --at 2026-01-01T01:00", &["t fired for the 2 events with k = 'a' within 1 hour"]);
     window.says("--key a --at-end hold", &["t did not fire", "still waiting for its window to close"]);
 }
 

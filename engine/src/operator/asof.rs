@@ -53,7 +53,7 @@ fn meet(join: &AsOf, mut row: Row, latest: Option<&Row>, turn: &mut Turn) {
             let left = row.stamp;
             row.stamp = left.with_partner(&right.stamp);
             row.values.extend_from_slice(&right.values);
-            turn.cite(&row.stamp, [(&left, None), (&right.stamp, Some("latest"))].into_iter());
+            turn.cite(&row.stamp, [(&left, None), (&right.stamp, Some("latest"))]);
             turn.emit(row);
         }
         Ok(None) if join.keeps_unmatched => {

@@ -47,6 +47,7 @@ impl<'a> Subject<'a> {
     pub fn reach(&self) -> Micros {
         let reach = |plan: &Plan| match &plan.step {
             Step::Hop { size, .. } => *size,
+            Step::Select { columns, .. } => columns.iter().filter_map(Expr::as_window_size).max().unwrap_or(0),
             Step::Stateful(operator) => reach_of(&operator.logic),
             _ => 0,
         };

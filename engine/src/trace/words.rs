@@ -24,8 +24,14 @@ pub fn row(names: &[Name], values: &[Value]) -> String {
 }
 
 pub fn columns(names: &[Name], values: &[Value], columns: impl IntoIterator<Item = usize>) -> String {
-    let shown = columns.into_iter().map(|column| format!("{} = {}", names[column], value(&values[column])));
+    let shown = columns.into_iter().map(|column| format!("{} = {}", short(&names[column]), value(&values[column])));
     shown.collect::<Vec<_>>().join(", ")
+}
+
+/// A plan names a fixed window's edges by how they are computed.
+fn short(name: &Name) -> &str {
+    let is_edge = |(edge, rest): &(&str, &str)| matches!(*edge, "window_start" | "window_end") && !rest.contains(") ");
+    name.as_str().split_once('(').filter(is_edge).map_or(name.as_str(), |(edge, _)| edge)
 }
 
 pub fn value(value: &Value) -> String {

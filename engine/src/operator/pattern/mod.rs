@@ -178,7 +178,7 @@ impl Recognizer {
                 let stamp = row.stamp.branch(0, 1, u64::MAX);
                 let mut unmatched = turn.spares.copy(&stamp, &row.values);
                 unmatched.values.extend(std::iter::repeat_n(Value::Null, pattern.measures.exprs.len()));
-                turn.cite(&stamp, [(&row.stamp, None)].into_iter());
+                turn.cite(&stamp, [(&row.stamp, None)]);
                 turn.emit(unmatched);
             } else {
                 turn.note_unused(row, "is part of no match");
