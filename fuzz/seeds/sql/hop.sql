@@ -1,0 +1,1 @@
+CREATE TRIGGER x AS SELECT k, count(DISTINCT n) FILTER (WHERE b), arg_max(d, n), quantile_cont(d, 0.9) FROM HOP(s, ts, INTERVAL '2' SECOND, INTERVAL '4' SECOND) GROUP BY window_end, k HAVING avg(n) > 0;
