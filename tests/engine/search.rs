@@ -54,7 +54,8 @@ pub fn search<T: Trial>(seeds: u64, draw: impl Fn(u64) -> T, property: impl Fn(&
 fn chosen(seeds: u64) -> Range<u64> {
     let number =
         |name| env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} takes a number")));
-    number("EPZILLA_SEED").map_or(0..number("EPZILLA_SEEDS").unwrap_or(seeds), |seed| seed..seed + 1)
+    let (first, count) = number("EPZILLA_SEED").map_or((0, seeds), |first| (first, 1));
+    first..first + number("EPZILLA_SEEDS").unwrap_or(count)
 }
 
 impl Trial for Case {
