@@ -5,7 +5,7 @@ use super::frame::Window;
 use super::relation::Relation;
 use super::timing::Point;
 use super::{Computed, Planner};
-use crate::plan::{Logic, Operator, Port, Sliding, SortKey, WindowFunction};
+use crate::plan::{Frame, Logic, Operator, Port, Sliding, SortKey, WindowFunction};
 
 impl Planner<'_> {
     pub(super) fn over(
@@ -15,6 +15,11 @@ impl Planner<'_> {
     ) -> Option<Relation> {
         while let Some(first) = calls.first() {
             let (window, span) = (first.call.0.clone(), first.span);
+            // state_ttl must not cut short a frame that time bounds, so those get an operator of their own.
+            let (has_ttl, is_first_timed) = (self.state_ttl.is_some(), is_timed(&first.call.1));
+            let belongs = |(other, call): &(Window, WindowCall)| {
+                *other == window && (!has_ttl || is_timed(call) == is_first_timed)
+            };
             let mut computed = Computed::default();
             let key = window.partition.iter().map(|key| computed.column(self, key.clone())).collect();
             let sort_key = |(key, descending, nulls_first)| SortKey {
@@ -27,7 +32,7 @@ impl Planner<'_> {
                 (self.window_function(summary.call.1, &mut computed), summary.id)
             };
             let (functions, results): (_, Vec<_>) =
-                calls.extract_if(.., |summary| summary.call.0 == window).map(function).unzip();
+                calls.extract_if(.., |summary| belongs(&summary.call)).map(function).unzip();
             relation = computed.add_to(self, relation)?;
 
             let mut timing = self.timing(&relation, span, "a window function")?.clone();
@@ -60,4 +65,8 @@ impl Planner<'_> {
             }
         }
     }
+}
+
+fn is_timed(call: &WindowCall) -> bool {
+    matches!(call, WindowCall::Aggregate(_, Frame::Range { start: Some(_), .. }))
 }

@@ -68,6 +68,11 @@ impl History {
         &mut self.rows[(number - self.first) as usize]
     }
 
+    #[inline]
+    pub fn before(&self, number: u64, rows: u64) -> Option<&Row> {
+        Some(&self.rows.get((number - self.first).checked_sub(rows)? as usize)?.row)
+    }
+
     /// The number of the row `shift` further on, if the key has such a row.
     #[inline]
     pub fn shifted(&self, number: u64, shift: i64) -> Result<Option<u64>, NotYet> {

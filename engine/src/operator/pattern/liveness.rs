@@ -1,7 +1,7 @@
 //! Which registers a thread still needs at each instruction. The others are cleared, so that threads merge as soon as
 //! no later condition could tell them apart.
 
-use epzilla_sql::plan::{Formula, Instruction, Pattern, Term, Tracker};
+use epzilla_sql::plan::{Formula, Instruction, Pattern, Place, Term, Tracker};
 
 /// A set of the conditions' trackers, one bit each.
 pub type Trackers = u128;
@@ -45,4 +45,20 @@ pub fn needed(pattern: &Pattern, reads: &[Trackers]) -> Vec<Trackers> {
         }
     }
     needed
+}
+
+/// By tracker: the columns that are read of its row, if nothing else is. A thread then keeps their values in place of
+/// the row, and merges with threads that found equal values in other rows.
+pub fn copied(pattern: &Pattern) -> Vec<Option<Vec<usize>>> {
+    let columns = |tracker| {
+        let terms =
+            pattern.terms(false).filter(|term| term.place().is_some_and(|place| place.tracker == Some(tracker)));
+        let column = |term| match term {
+            Term::Column(Place { shift: 0, .. }, column) => Some(Some(column)),
+            Term::Exists(Place { shift: 0, .. }) => Some(None),
+            _ => None,
+        };
+        Some(terms.map(column).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+    };
+    (0..pattern.condition_trackers.len()).map(columns).collect()
 }

@@ -1,7 +1,7 @@
 //! What a match remembers of its rows, and the formulas that read it. Conditions and measures use the same means.
 
 use std::hash::{Hash, Hasher};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use epzilla_expr::{Fault, Row as Operands};
 use epzilla_model::{Digest, Value};
@@ -27,11 +27,18 @@ pub enum Register {
     /// `First` has let this many rows pass.
     Passed(u32),
     /// The row that `First` has found, or the latest rows for `Last`.
-    Marks(SmallVec<[Mark; 1]>),
+    Rows(SmallVec<[Kept; 1]>),
     Total(Box<Total>),
     /// The aggregate's argument has failed on a row.
     Failed(Box<str>),
     Labels(Vec<u8>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Kept {
+    Mark(Mark),
+    /// The row, with NULL in the columns that are not read.
+    Copy(Arc<[Value]>),
 }
 
 /// An accumulator that threads can compare.
@@ -108,9 +115,7 @@ impl View<'_> {
         terms.clear();
         for term in &formula.terms {
             terms.push(match *term {
-                Term::Column(place, column) => {
-                    self.find(place)?.map_or(Value::Null, |row| self.history.at(row).row.values[column].clone())
-                }
+                Term::Column(place, column) => self.find(place)?.map_or(Value::Null, |row| row[column].clone()),
                 Term::Exists(place) => Value::Boolean(self.find(place)?.is_some()),
                 Term::Classifier(place) => self
                     .classifier(place)
@@ -135,23 +140,30 @@ impl View<'_> {
         if is_final { &self.whole } else { &self.running }
     }
 
-    /// The row of the match from which the place is counted.
+    /// What a tracker has for the place.
     #[inline]
-    fn anchor(&self, place: Place) -> Option<Mark> {
-        let progress = self.progress(place.is_final);
-        let Some(tracker) = place.tracker else { return progress.current };
-        match (progress.registers.get(tracker)?, &self.trackers[tracker]) {
-            (Register::Marks(marks), Tracker::Last { offset, .. }) if marks.len() <= *offset as usize => None,
-            (Register::Marks(marks), _) => marks.first().copied(),
+    fn kept(&self, tracker: usize, place: Place) -> Option<&Kept> {
+        match (self.progress(place.is_final).registers.get(tracker)?, &self.trackers[tracker]) {
+            (Register::Rows(rows), Tracker::Last { offset, .. }) if rows.len() <= *offset as usize => None,
+            (Register::Rows(rows), _) => rows.first(),
             _ => None,
         }
     }
 
-    /// The number of the row.
+    /// The row of the match from which the place is counted.
     #[inline]
-    fn find(&self, place: Place) -> Result<Option<u64>, NotYet> {
+    fn anchor(&self, place: Place) -> Option<Mark> {
+        let Some(tracker) = place.tracker else { return self.progress(place.is_final).current };
+        if let Kept::Mark(mark) = self.kept(tracker, place)? { Some(*mark) } else { None }
+    }
+
+    #[inline]
+    fn find(&self, place: Place) -> Result<Option<&[Value]>, NotYet> {
+        if let Some(Kept::Copy(row)) = place.tracker.and_then(|tracker| self.kept(tracker, place)) {
+            return Ok(Some(row));
+        }
         let Some(anchor) = self.anchor(place) else { return Ok(None) };
-        self.history.shifted(anchor.row, place.shift)
+        Ok(self.history.shifted(anchor.row, place.shift)?.map(|row| &self.history.at(row).row.values[..]))
     }
 
     /// A row outside the match has no variable.
@@ -175,23 +187,39 @@ impl View<'_> {
 
     /// Brings a tracker's register up to date with one more row. `scratch` is for an aggregate's terms and arguments.
     #[inline]
-    pub fn track(&self, tracker: usize, register: &mut Register, mark: Mark, scratch: &mut [Vec<Value>; 2]) {
+    pub fn track(
+        &self,
+        tracker: usize,
+        register: &mut Register,
+        mark: Mark,
+        copied: Option<&[usize]>,
+        scratch: &mut [Vec<Value>; 2],
+    ) {
+        let kept = || {
+            let Some(copied) = copied else { return Kept::Mark(mark) };
+            let values = self.history.at(mark.row).row.values.iter().enumerate();
+            Kept::Copy(
+                values
+                    .map(|(column, value)| if copied.contains(&column) { value.clone() } else { Value::Null })
+                    .collect(),
+            )
+        };
         match (&self.trackers[tracker], &mut *register) {
             (Tracker::First { of, .. } | Tracker::Last { of, .. } | Tracker::Aggregate { of, .. }, _)
                 if of >> mark.variable & 1 == 0 => {}
-            (Tracker::First { .. }, Register::Marks(_)) | (_, Register::Failed(_)) => {}
+            (Tracker::First { .. }, Register::Rows(_)) | (_, Register::Failed(_)) => {}
             (Tracker::First { offset, .. }, _) => {
                 let passed = if let Register::Passed(passed) = register { *passed } else { 0 };
                 *register =
-                    if passed == *offset { Register::Marks([mark].into()) } else { Register::Passed(passed + 1) };
+                    if passed == *offset { Register::Rows([kept()].into()) } else { Register::Passed(passed + 1) };
             }
-            (Tracker::Last { offset, .. }, Register::Marks(marks)) => {
-                if marks.len() > *offset as usize {
-                    marks.remove(0);
+            (Tracker::Last { offset, .. }, Register::Rows(rows)) => {
+                if rows.len() > *offset as usize {
+                    rows.remove(0);
                 }
-                marks.push(mark);
+                rows.push(kept());
             }
-            (Tracker::Last { .. }, _) => *register = Register::Marks([mark].into()),
+            (Tracker::Last { .. }, _) => *register = Register::Rows([kept()].into()),
             (Tracker::Labels, Register::Labels(labels)) => labels.push(mark.variable),
             (Tracker::Labels, _) => *register = Register::Labels(vec![mark.variable]),
             (Tracker::Aggregate { aggregate, input, .. }, _) => {

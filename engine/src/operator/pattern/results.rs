@@ -68,7 +68,7 @@ impl Match<'_> {
             registers
                 .iter_mut()
                 .enumerate()
-                .for_each(|(tracker, register)| view.track(tracker, register, mark, values));
+                .for_each(|(tracker, register)| view.track(tracker, register, mark, None, values));
         };
         [&mut *running, &mut *whole].into_iter().for_each(Vec::clear);
         self.marks().for_each(|mark| track(whole, mark, values));

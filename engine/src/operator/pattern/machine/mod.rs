@@ -3,6 +3,7 @@
 //! Of two threads in the same state only the preferred one goes on, so nested loops cost no more than plain ones. A
 //! thread that accepts ends all that are less preferred: the match is final when no thread is left.
 
+mod plain;
 mod spread;
 
 use std::collections::HashSet;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use epzilla_expr::{Fault, Row as Operands};
 use epzilla_model::Value;
 use epzilla_sql::plan::{Instruction, Pattern};
+use plain::Plain;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -59,6 +61,9 @@ pub struct Machine {
     needed: Vec<Trackers>,
     /// Whether a condition's value on a row can change between attempts for a reason other than the registers.
     pub is_renumbered: bool,
+    /// By tracker: the columns to copy, if its rows matter only for their own values.
+    copied: Vec<Option<Vec<usize>>>,
+    plain: Option<Plain>,
 }
 
 /// Storage that outlives a step, so that a step allocates nothing.
@@ -87,11 +92,17 @@ impl Machine {
         let reads: Vec<_> =
             pattern.variables.iter().map(|variable| liveness::read_by(&variable.condition, pattern)).collect();
         let is_renumbered = pattern.terms(false).any(|term| term == epzilla_sql::plan::Term::MatchNumber);
-        Self { needed: liveness::needed(pattern, &reads), reads, is_renumbered, pattern: pattern.clone() }
+        let (needed, copied) = (liveness::needed(pattern, &reads), liveness::copied(pattern));
+        let machine = Self { needed, reads, is_renumbered, copied, plain: None, pattern: pattern.clone() };
+        Self { plain: Plain::of(&machine), ..machine }
     }
 
     /// Sets up the threads of an attempt at row `start`. Returns whether one accepts the empty match.
+    #[inline]
     pub fn begin(&self, threads: &mut Threads, start: u64, scratch: &mut Scratch) -> Result<bool, Halt> {
+        if let Some(plain) = &self.plain {
+            return Ok(plain.begin(threads, scratch));
+        }
         scratch.start_round(self.pattern.program.len());
         self.spread(Thread::default(), NO_TRAIL, start, false, scratch)?;
         Ok(scratch.end_round(threads))
@@ -107,6 +118,9 @@ impl Machine {
         match_number: u64,
         scratch: &mut Scratch,
     ) -> Result<bool, Halt> {
+        if let Some(plain) = &self.plain {
+            return plain.step(self, threads, history, number, match_number, scratch);
+        }
         scratch.start_round(self.pattern.program.len());
         for (at, thread) in threads.iter().enumerate() {
             let Instruction::Row { variable, is_excluded } = self.pattern.program[thread.address as usize] else {
@@ -115,11 +129,7 @@ impl Machine {
             let Some(taken) = self.take(thread, Mark { row: number, variable }, history, match_number, scratch)? else {
                 continue;
             };
-            let mut trail = NO_TRAIL;
-            if scratch.is_retracing {
-                trail = scratch.links.len() as Trail;
-                scratch.links.push((scratch.trails[0][at], Label { variable, is_excluded }));
-            }
+            let trail = scratch.link(at, Label { variable, is_excluded });
             self.spread(taken, trail, number + 1, false, scratch)?;
             if scratch.accepted.is_some() {
                 break;
@@ -178,7 +188,6 @@ impl Machine {
     }
 
     /// The thread after it has taken the row, if the row meets the variable's condition.
-    #[inline(always)]
     fn take(
         &self,
         thread: &Thread,
@@ -203,7 +212,9 @@ impl Machine {
             let registers =
                 Arc::make_mut(taken.registers.get_or_insert_with(|| Arc::new(vec![Register::Empty; trackers.len()])));
             let tracked = registers.iter_mut().enumerate().filter(|(tracker, _)| tracked >> tracker & 1 == 1);
-            tracked.for_each(|(tracker, register)| view.track(tracker, register, mark, &mut scratch.values));
+            tracked.for_each(|(tracker, register)| {
+                view.track(tracker, register, mark, self.copied[tracker].as_deref(), &mut scratch.values)
+            });
         }
         if known {
             return Ok(Some(taken));
@@ -232,6 +243,16 @@ impl Machine {
 }
 
 impl Scratch {
+    /// The trail of the thread at `at`, one label longer.
+    #[inline]
+    fn link(&mut self, at: usize, label: Label) -> Trail {
+        if !self.is_retracing {
+            return NO_TRAIL;
+        }
+        self.links.push((self.trails[0][at], label));
+        self.links.len() as Trail - 1
+    }
+
     #[inline]
     fn start_round(&mut self, instructions: usize) {
         self.visits.resize(instructions, 0);
