@@ -94,6 +94,7 @@ fn a_match_shows_its_variables_and_an_asof_join_its_partner() {
     let rise = Case::new(rise, events);
     assert_eq!(rise.behind()[1..], ["  LOW: e.csv:3  :02,a,1", "  UP: e.csv:4  :03,a,2", "  UP: e.csv:5  :04,a,3"]);
     rise.says("--key a", &[":01,a,5\n  it is part of no match", ":03,a,2\n  fired at :04Z, with the id #1"]);
+    rise.says("--key a", &["needed UP as row 2, and the key's row at", "WITHIN ran out while the match that it began"]);
     rise.says("--key a --at-end hold", &[":03,a,2\n  still waiting: a match"]);
     let latest = "SELECT e.n FROM e ASOF JOIN starts s ON s.job = e.k AND e.ts > s.ts";
     let latest = Case::new(latest, events);

@@ -61,7 +61,7 @@ fn meet(join: &AsOf, mut row: Row, latest: Option<&Row>, turn: &mut Turn) {
             turn.emit(row);
         }
         Ok(None) => {
-            turn.note_unused(&row, "has no earlier row to meet in ASOF JOIN");
+            turn.note_unused(&row, "has no earlier row to meet in ASOF JOIN, or none that state_ttl has kept");
             turn.discard(row);
         }
         Err(fault) => turn.fail(row, Shape::Inputs, fault),

@@ -45,12 +45,19 @@ pub trait Operator: Send {
 /// `cap` limits, for each slot, both the rows that wait and the rows that are kept.
 pub fn new(plan: &plan::Operator, slots: SlotRange, cap: usize) -> Box<dyn Operator> {
     match &plan.logic {
-        plan::Logic::Pattern(pattern) => Box::new(Keyed::new(pattern::Recognizer::new(pattern, &plan.ports[0].key), plan, slots, cap)),
+        plan::Logic::Pattern(pattern) => {
+            Box::new(Keyed::new(pattern::Recognizer::new(pattern, &plan.ports[0].key), plan, slots, cap))
+        }
         plan::Logic::AsOf(join) => Box::new(Keyed::new(join.clone(), plan, slots, cap)),
         plan::Logic::Join(join) => Box::new(Keyed::new(join.clone(), plan, slots, cap)),
         plan::Logic::Sliding(window) => Box::new(Keyed::new(sliding::Sliding::new(window), plan, slots, cap)),
         plan::Logic::Grouping(grouping) => Box::new(Keyed::new(grouping.clone(), plan, slots, cap)),
-        plan::Logic::Suppress(length) => Box::new(Keyed::new(suppress::Suppress { length: *length, is_ordered: !plan.frontier.is_unbounded() }, plan, slots, cap)),
+        plan::Logic::Suppress(length) => Box::new(Keyed::new(
+            suppress::Suppress { length: *length, is_ordered: !plan.frontier.is_unbounded() },
+            plan,
+            slots,
+            cap,
+        )),
     }
 }
 
@@ -161,10 +168,10 @@ impl Turn<'_> {
         self.trace(|tracer| tracer.cite(made, sources));
     }
 
-    /// Says why a row of the first input gives nothing, in words that can follow "it": "is part of no match".
+    /// Says why a row of the first input gives nothing, in words that can follow "it": "has no partner".
     #[inline]
     fn note_unused(&mut self, row: &Row, reason: &'static str) {
-        self.note(row, || Note::Unused(reason));
+        self.note(row, || Note::Unused(reason.into()));
     }
 
     #[inline]

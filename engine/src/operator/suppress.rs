@@ -32,13 +32,15 @@ impl Logic for Suppress {
     fn rows(&self, quiet: &mut Quiet, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
         rows.sort_by_key(|row| row.stamp.time);
         for row in rows.drain(..) {
-            if let Some(until) = quiet.until.filter(|until| row.stamp.time < *until) {
+            // Only a row that comes out of time order can be before the last that passed.
+            let covers = |until: &Time| until.plus(-2 * self.length) < row.stamp.time && row.stamp.time < *until;
+            if let Some(until) = quiet.until.filter(covers) {
                 quiet.after.iter().for_each(|by| turn.note(&row, || Note::Suppressed { by: **by, until }));
                 turn.discard(row);
             } else if turn.room == 0 {
                 turn.refuse(0, row);
             } else {
-                quiet.until = Some(row.stamp.time.plus(self.length));
+                quiet.until = quiet.until.max(Some(row.stamp.time.plus(self.length)));
                 turn.trace(|_| quiet.after = Some(Box::new(row.stamp)));
                 turn.emit(row);
             }

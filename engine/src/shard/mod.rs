@@ -49,8 +49,10 @@ pub struct Shard {
 impl Shard {
     pub fn new(program: &Program, spec: &ShardSpec, limits: &Limits) -> Self {
         let (network, schedule, position, scratch) = Default::default();
-        let reports_tables = spec.slots.contains(Slot::of_event(0)) && (spec.sets.contains(&0) || program.sets.is_empty());
-        let mut shard = Self { reports_tables, network, schedule, position, slots: spec.slots, limits: limits.clone(), scratch };
+        let reports_tables =
+            spec.slots.contains(Slot::of_event(0)) && (spec.sets.contains(&0) || program.sets.is_empty());
+        let mut shard =
+            Self { reports_tables, network, schedule, position, slots: spec.slots, limits: limits.clone(), scratch };
         program.schemas.iter().for_each(|schema| shard.network.declare(schema, &mut shard.schedule));
         let members: BTreeSet<usize> = spec.sets.iter().flat_map(|&set| &program.sets[set].members).copied().collect();
         for &member in &members {

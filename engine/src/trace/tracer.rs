@@ -49,7 +49,7 @@ pub enum Note {
     /// The row of the first input was tried with this row of the second.
     Missed(Stamp, Vec<Value>),
     /// The row of the first input went into nothing.
-    Unused(&'static str),
+    Unused(Box<str>),
     Suppressed {
         by: Stamp,
         until: Time,

@@ -1,50 +1,60 @@
 //! The rows of one key that a match can still read, numbered from the key's first.
+//!
+//! Their values lie end to end in one list, so that a row and the one before it are one fetch from memory.
 
 use std::collections::VecDeque;
 
-use epzilla_model::Time;
+use epzilla_model::{Time, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::row::Row;
+use crate::row::{Contents, Stamp};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct History {
     rows: VecDeque<Seen>,
     /// The number of the first that is kept.
     first: u64,
+    /// Those of the rows from number `stored` on. Dropped rows' values go when they are half of all.
+    values: Vec<Value>,
+    stored: u64,
+    width: usize,
     /// No row will follow.
     pub has_ended: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Seen {
-    pub row: Row,
+    pub stamp: Stamp,
     /// The value of the `ORDER BY` column.
     pub time: Time,
     /// For the first variables, one bit each: whether the condition has been evaluated, and whether it held.
     /// Only for conditions that do not depend on the match so far.
-    pub known: u32,
-    pub holds: u32,
+    pub known: u16,
+    pub holds: u16,
     pub is_matched: bool,
-    pub fault: Fault,
-}
-
-/// Whether a condition has failed on a row.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-pub enum Fault {
-    #[default]
-    None,
-    /// In an attempt that an earlier match may yet skip. It is reported if the row ends up in no match.
-    Doubtful(Box<str>),
-    Reported,
+    pub is_rejected: bool,
+    /// Why a condition failed in an attempt that an earlier match may yet skip. It is reported if the row is in no match.
+    pub doubt: Option<Box<str>>,
 }
 
 /// A row that is needed has not come yet.
 pub struct NotYet;
 
 impl History {
-    pub fn push(&mut self, row: Row, time: Time) {
-        self.rows.push_back(Seen { row, time, known: 0, holds: 0, is_matched: false, fault: Fault::None });
+    /// Takes the row's values.
+    #[inline]
+    pub fn push(&mut self, row: &mut Contents, time: Time) {
+        self.width = row.values.len();
+        self.values.append(&mut row.values);
+        self.rows.push_back(Seen {
+            stamp: row.stamp,
+            time,
+            known: 0,
+            holds: 0,
+            is_matched: false,
+            is_rejected: false,
+            doubt: None,
+        });
     }
 
     /// The number that the next row will have.
@@ -69,30 +79,34 @@ impl History {
     }
 
     #[inline]
-    pub fn before(&self, number: u64, rows: u64) -> Option<&Row> {
-        Some(&self.rows.get((number - self.first).checked_sub(rows)? as usize)?.row)
+    pub fn values(&self, number: u64) -> &[Value] {
+        &self.values[(number - self.stored) as usize * self.width..][..self.width]
+    }
+
+    #[inline]
+    pub fn before(&self, number: u64, rows: u64) -> Option<&[Value]> {
+        (number - self.first >= rows).then(|| self.values(number - rows))
     }
 
     /// The number of the row `shift` further on, if the key has such a row.
     #[inline]
     pub fn shifted(&self, number: u64, shift: i64) -> Result<Option<u64>, NotYet> {
         match number.checked_add_signed(shift).filter(|&number| number >= self.first) {
-            Some(number) if number >= self.end() => {
-                if self.has_ended {
-                    Ok(None)
-                } else {
-                    Err(NotYet)
-                }
-            }
-            found => Ok(found),
+            Some(number) if number >= self.end() && !self.has_ended => Err(NotYet),
+            found => Ok(found.filter(|&number| number < self.end())),
         }
     }
 
-    /// Takes the oldest row, if it is before `number`.
     #[inline]
-    pub fn pop_before(&mut self, number: u64) -> Option<Row> {
-        let seen = self.rows.pop_front_if(|_| self.first < number)?;
-        self.first += 1;
-        Some(seen.row)
+    pub fn drop_before(&mut self, number: u64) {
+        if number <= self.first {
+            return;
+        }
+        self.rows.drain(..(number - self.first) as usize);
+        self.first = number;
+        if (number - self.stored) as usize >= self.rows.len() {
+            self.values.drain(..(number - self.stored) as usize * self.width);
+            self.stored = number;
+        }
     }
 }

@@ -16,13 +16,14 @@ use std::ops::Range;
 use attempts::{Attempts, Search, TooManyThreads};
 use epzilla_model::{Time, Value};
 use epzilla_sql::plan::{self, RowsPerMatch, Skip};
-use history::{Fault, History, NotYet};
+use history::{History, NotYet};
 use machine::{Label, MAX_THREADS, Machine};
 use results::Match;
 use serde::{Deserialize, Serialize};
 
 use super::{Due, Logic, Shape, Turn, compare_by};
 use crate::row::Row;
+use crate::trace::Note;
 
 /// While this many groups are under way, later attempts wait: the earliest may well skip them all.
 const MOST_SPECULATION: usize = 64;
@@ -69,8 +70,8 @@ impl Recognizer {
     /// Does all that the rows allow. No more rows will come up to `complete_to`.
     fn advance(&self, partition: &mut Partition, complete_to: Time, turn: &mut Turn) {
         if self.search(partition, complete_to, turn).is_err() {
-            let last = &partition.history.at(partition.history.end() - 1).row;
-            let row = turn.spares.copy(&last.stamp, &last.values);
+            let (history, last) = (&partition.history, partition.history.end() - 1);
+            let row = turn.spares.copy(&history.at(last).stamp, history.values(last));
             let help = "shorten WITHIN, or tighten the conditions that compare with earlier rows";
             turn.emitted.refuse(
                 0,
@@ -146,7 +147,7 @@ impl Recognizer {
                 rows.start + skipped as u64
             }
             Err(message) => {
-                let row = turn.spares.copy(&found.stamp(0), &found.last_row().values);
+                let row = turn.spares.copy(&found.stamp(0), history.values(found.last_row()));
                 turn.fail(row, Shape::Inputs, message);
                 rows.start + 1
             }
@@ -163,30 +164,29 @@ impl Recognizer {
 
     /// Deals with the rows that can join no further match, drops those that nothing can read, and sets the timer.
     fn pass_rows(&self, partition: &mut Partition, turn: &mut Turn) {
-        let (Partition { history, attempts, passed, due, .. }, pattern) = (partition, &self.machine.pattern);
+        let (Partition { history, attempts, passed, due, matches }, pattern) = (partition, &self.machine.pattern);
         let front = attempts.found.front().map_or(u64::MAX, |found| found.start).min(attempts.front());
         for number in std::mem::replace(passed, front)..front {
             let seen = history.at_mut(number);
             if seen.is_matched {
                 continue;
             }
-            if let Fault::Doubtful(message) = std::mem::take(&mut seen.fault) {
+            let stamp = seen.stamp;
+            if let Some(message) = seen.doubt.take() {
                 note_fault(history, number, message, true, turn);
             }
-            let row = &history.at(number).row;
             if pattern.rows == RowsPerMatch::AllWithUnmatched {
-                let stamp = row.stamp.branch(0, 1, u64::MAX);
-                let mut unmatched = turn.spares.copy(&stamp, &row.values);
+                let mut unmatched = turn.spares.copy(&stamp.branch(0, 1, u64::MAX), history.values(number));
                 unmatched.values.extend(std::iter::repeat_n(Value::Null, pattern.measures.exprs.len()));
-                turn.cite(&stamp, [(&row.stamp, None)]);
+                turn.cite(&unmatched.stamp, [(&stamp, None)]);
                 turn.emit(unmatched);
             } else {
-                turn.note_unused(row, "is part of no match");
+                turn.trace(|tracer| {
+                    tracer.note(&stamp, || Note::Unused(self.machine.diagnose(number, history, *matches + 1).into()))
+                });
             }
         }
-        while let Some(row) = history.pop_before(front.saturating_sub(pattern.look_back as u64)) {
-            turn.discard(row);
-        }
+        history.drop_before(front.saturating_sub(pattern.look_back as u64));
         *due = (front < history.end()).then(|| attempts.next_limit(&self.machine, history).unwrap_or(END_OF_INPUT));
     }
 }
@@ -194,12 +194,11 @@ impl Recognizer {
 /// A row on which a condition fails is rejected once, however many attempts meet it.
 fn note_fault(history: &mut History, row: u64, message: Box<str>, is_certain: bool, turn: &mut Turn) {
     let seen = history.at_mut(row);
-    if is_certain && seen.fault != Fault::Reported {
-        seen.fault = Fault::Reported;
-        let row = turn.spares.copy(&seen.row.stamp, &seen.row.values);
+    if !is_certain {
+        seen.doubt.get_or_insert(message);
+    } else if !std::mem::replace(&mut seen.is_rejected, true) {
+        let row = turn.spares.copy(&history.at(row).stamp, history.values(row));
         turn.fail(row, Shape::Inputs, message);
-    } else if seen.fault == Fault::None {
-        seen.fault = Fault::Doubtful(message);
     }
 }
 
@@ -231,9 +230,10 @@ impl Logic for Recognizer {
         if !ties.is_empty() {
             rows.sort_by(|a, b| compare_by(ties, a, b));
         }
-        for row in rows.drain(..) {
+        for mut row in rows.drain(..) {
             if self.held(partition) < turn.room {
-                partition.history.push(row, turn.now);
+                partition.history.push(&mut row, turn.now);
+                turn.discard(row);
                 self.advance(partition, turn.now.plus(-1), turn);
             } else {
                 // Only more rows could end the open attempts, so they would hold the room for ever.

@@ -163,7 +163,7 @@ impl View<'_> {
             return Ok(Some(row));
         }
         let Some(anchor) = self.anchor(place) else { return Ok(None) };
-        Ok(self.history.shifted(anchor.row, place.shift)?.map(|row| &self.history.at(row).row.values[..]))
+        Ok(self.history.shifted(anchor.row, place.shift)?.map(|row| self.history.values(row)))
     }
 
     /// A row outside the match has no variable.
@@ -197,7 +197,7 @@ impl View<'_> {
     ) {
         let kept = || {
             let Some(copied) = copied else { return Kept::Mark(mark) };
-            let values = self.history.at(mark.row).row.values.iter().enumerate();
+            let values = self.history.values(mark.row).iter().enumerate();
             Kept::Copy(
                 values
                     .map(|(column, value)| if copied.contains(&column) { value.clone() } else { Value::Null })

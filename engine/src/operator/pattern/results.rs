@@ -36,13 +36,13 @@ impl Match<'_> {
     }
 
     /// Its last row, or for an empty match the row at which it stands.
-    pub fn last_row(&self) -> &Row {
-        &self.history.at(self.start + (self.labels.len() as u64).saturating_sub(1)).row
+    pub fn last_row(&self) -> u64 {
+        self.start + (self.labels.len() as u64).saturating_sub(1)
     }
 
     /// Only one match starts at a row, so that row and a number identify a result.
     pub fn stamp(&self, nth: u64) -> Stamp {
-        let (first, last) = (&self.history.at(self.start).row.stamp, &self.last_row().stamp);
+        let (first, last) = (&self.history.at(self.start).stamp, &self.history.at(self.last_row()).stamp);
         let tie = first.rank.arrival.0.wrapping_shl(20).wrapping_add(nth);
         Stamp { rank: Rank { arrival: last.rank.arrival, tie, lineage: first.rank.lineage.nth(nth) }, ..*last }
     }
@@ -76,7 +76,7 @@ impl Match<'_> {
 
         rows.clear();
         let mut measure = |running: Progress, row: u64, terms: &mut Vec<Value>| {
-            let (input, mut result) = (&history.at(row).row.values, turn.spares.take(&self.stamp(row - self.start)));
+            let (input, mut result) = (history.values(row), turn.spares.take(&self.stamp(row - self.start)));
             match pattern.rows {
                 RowsPerMatch::One => result.values.extend(self.key.iter().map(|&column| input[column].clone())),
                 _ => result.values.extend_from_slice(input),
@@ -101,11 +101,13 @@ impl Match<'_> {
         }
         for (row, fault) in rows.drain(..) {
             let name = |mark: Mark| {
-                (&history.at(mark.row).row.stamp, Some(pattern.variables[usize::from(mark.variable)].name.as_str()))
+                (&history.at(mark.row).stamp, Some(pattern.variables[usize::from(mark.variable)].name.as_str()))
             };
             turn.cite(
                 &row.stamp,
-                self.marks().map(name).chain(self.labels.is_empty().then(|| (&self.last_row().stamp, None))),
+                self.marks()
+                    .map(name)
+                    .chain(self.labels.is_empty().then(|| (&self.history.at(self.last_row()).stamp, None))),
             );
             match fault {
                 Some(fault) => turn.fail(row, Shape::Output, fault),

@@ -3,6 +3,7 @@
 //! Of two threads in the same state only the preferred one goes on, so nested loops cost no more than plain ones. A
 //! thread that accepts ends all that are less preferred: the match is final when no thread is left.
 
+mod diagnosis;
 mod plain;
 mod spread;
 
@@ -198,7 +199,7 @@ impl Machine {
     ) -> Result<Option<Thread>, Halt> {
         let reads = self.reads[usize::from(mark.variable)];
         let bit =
-            if reads == 0 && !self.is_renumbered { 1_u32.checked_shl(mark.variable.into()).unwrap_or(0) } else { 0 };
+            if reads == 0 && !self.is_renumbered { 1_u16.checked_shl(mark.variable.into()).unwrap_or(0) } else { 0 };
         let (known, holds) = (history.at(mark.row).known & bit != 0, history.at(mark.row).holds & bit != 0);
         if known && !holds {
             return Ok(None);
@@ -212,9 +213,13 @@ impl Machine {
             let registers =
                 Arc::make_mut(taken.registers.get_or_insert_with(|| Arc::new(vec![Register::Empty; trackers.len()])));
             let tracked = registers.iter_mut().enumerate().filter(|(tracker, _)| tracked >> tracker & 1 == 1);
-            tracked.for_each(|(tracker, register)| {
-                view.track(tracker, register, mark, self.copied[tracker].as_deref(), &mut scratch.values)
-            });
+            for (tracker, register) in tracked {
+                view.track(tracker, register, mark, self.copied[tracker].as_deref(), &mut scratch.values);
+                if let Register::Failed(message) = register {
+                    scratch.faults.push((mark.row, Fault::new(&**message)));
+                    return Ok(None);
+                }
+            }
         }
         if known {
             return Ok(Some(taken));

@@ -137,9 +137,7 @@ impl Operand {
     fn value<'a>(&'a self, history: &'a History, number: u64) -> &'a Value {
         static NULL: Value = Value::Null;
         match self {
-            Self::Column { rows_back, column } => {
-                history.before(number, *rows_back).map_or(&NULL, |row| &row.values[*column])
-            }
+            Self::Column { rows_back, column } => history.before(number, *rows_back).map_or(&NULL, |row| &row[*column]),
             Self::Constant(value) => value,
         }
     }
