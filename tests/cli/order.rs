@@ -44,7 +44,9 @@ fn a_sparse_ended_or_absent_stream_holds_no_state_back() {
     for b in ["-i b=sparse", "-i b=sparse --at-end hold", "-i b=ended", "-i b=ended -i b=sparse", ""] {
         sandbox.run(&format!("run r.sql -i a=a {b} --max-state-rows 50")).expect(0, &["0 rejects"]);
     }
-    sandbox.run("run r.sql -i a=a -i b=ended --at-end hold --max-state-rows 50").expect(1, &["(limit)"]);
+    sandbox
+        .run("run r.sql -i a=a -i b=ended --at-end hold --max-state-rows 50")
+        .expect(1, &["(limit)", "raise --max-state-rows"]);
 }
 
 #[test]

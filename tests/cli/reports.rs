@@ -54,3 +54,14 @@ fn a_table_of_alerts_carries_no_escape() {
     let table = sandbox.run("run r.sql --input e=e.csv --output table").expect(0, &[]).stdout;
     assert_eq!(table.lines().last(), Some(r"seen     2026-01-01T00:00:00Z  \u{1b}[m  7"));
 }
+
+#[test]
+fn the_limit_on_a_patterns_threads_gets_no_advice_about_state() {
+    let rules = "CREATE STREAM e (ts TIMESTAMP, n BIGINT, WATERMARK FOR ts AS ts);
+        CREATE TRIGGER t AS SELECT * FROM e MATCH_RECOGNIZE (ORDER BY ts MEASURES count(*) AS length
+          PATTERN (A X* B X* C X* D X* E) DEFINE E AS n < A.n AND n < B.n AND n < C.n AND n < D.n);";
+    let events: String = (0..40).map(|n| format!("2026-01-01 00:00:{n:02},{n}\n")).collect();
+    let sandbox = Sandbox::with(&[("r.sql", rules), ("e.csv", &format!("ts,n\n{events}"))]);
+    let run = sandbox.run("run r.sql -i e=e.csv").expect(1, &["(limit)"]);
+    assert!(!run.stderr.contains("--max-state-rows"), "{}", run.stderr);
+}

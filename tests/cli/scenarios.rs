@@ -100,3 +100,22 @@ fn a_path_without_a_test_is_an_error() {
     sandbox.run("test rules").expect(2, &["holds no .scenario file"]);
     sandbox.run("test empty.scenario").expect(2, &["tests nothing"]);
 }
+
+#[test]
+fn a_missing_alert_that_waits_for_the_watermark_is_explained() {
+    let rules =
+        "rules\n  CREATE TRIGGER sums AS SELECT sum(n) FROM TUMBLE(e, ts, INTERVAL '1' HOUR) GROUP BY window_end;";
+    for (step, waits) in [("", true), ("end", false)] {
+        let steps = format!("{rules}\nsend e\n |8:00|a|1|\n{step}\nexpect seen\n |a|1|\nexpect sums\n |1|\n |2|");
+        let report = run(&steps).expect(1, &[]).stdout;
+        assert_eq!(report.contains("put `advance to TIME` or `end` before"), waits, "{report}");
+    }
+}
+
+#[test]
+fn a_misspelt_header_is_not_read_as_a_row() {
+    let start = "rules\n  CREATE TRIGGER t AS SELECT k AS user_name, n FROM e;\nsend e\n |8:00|k|1|\nexpect seen\n |k|1|\nexpect t";
+    run(&format!("{start}\n |k|1|")).expect(0, &[]);
+    let run = run(&format!("{start}\n |user|n|\n |k|1|"));
+    assert!(format!("{}{}", run.stdout, run.stderr).contains("did you mean `user_name`?"), "{}", run.stderr);
+}

@@ -182,6 +182,10 @@ fn unknown(name: &str) -> TypeError {
     match name {
         "now" | "current_timestamp" | "current_date" | "current_time" | "localtimestamp" | "localtime" | "today"
         | "clock_timestamp" | "getdate" => unrepeatable().help("use the event's own time column"),
+        "prev" | "next" | "classifier" | "match_number" => {
+            TypeError::new(format!("`{name}` works only inside MATCH_RECOGNIZE"))
+                .help("put it in MEASURES or DEFINE; elsewhere, `lag(x) OVER (ORDER BY ts)` reads the row before")
+        }
         "random" | "rand" | "uuid" | "gen_random_uuid" => {
             unrepeatable().help("derive it from the event: `id % 100 = 0` samples one in a hundred")
         }

@@ -22,6 +22,9 @@ pub fn number(text: &str) -> Built {
 }
 
 pub(super) fn parse(text: &str, ty: &Type) -> Built {
-    let value = read::parse(ty, text).map_err(TypeError::new)?;
+    let value = read::parse(ty, text).map_err(TypeError::new).map_err(|error| match ty {
+        Type::Inet => error.help("write an address or a network: '10.0.0.1', '10.0.0.0/8' or '2001:db8::1'"),
+        _ => error,
+    })?;
     Ok(Typed { expr: Expr::literal(value), ty: ty.clone() })
 }

@@ -5,7 +5,7 @@ use epzilla_model::{Text, Type, Value};
 use super::coerce::expect;
 use super::compare::compare;
 use super::overload::{apply, choose, resolve};
-use super::{Built, Typed};
+use super::{Built, TypeError, Typed};
 use crate::like::Piece::{self, Any};
 use crate::{Comparison, Expr, LikePattern, RegexPattern, TextPattern};
 
@@ -33,7 +33,7 @@ pub fn like(operand: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: 
 pub fn regex_match(operand: Typed, pattern: Typed, ignore_case: bool) -> Built {
     let (operand, pattern) = (text(operand, "the left side of `~`")?, text(pattern, "a pattern")?);
     match pattern.as_text() {
-        Some(source) => Ok(matches(operand, TextPattern::Regex(RegexPattern::new(source, ignore_case)?))),
+        Some(source) => Ok(matches(operand, TextPattern::Regex(compile_regex(source, ignore_case)?))),
         None => resolve(if ignore_case { "~*" } else { "~" }, vec![operand, pattern]),
     }
 }
@@ -53,4 +53,9 @@ pub(super) fn text(operand: Typed, role: &str) -> Built {
 
 fn matches(operand: Typed, pattern: TextPattern) -> Typed {
     Typed::boolean(Expr::Matches(Box::new(operand.expr), Box::new(pattern)))
+}
+
+pub(super) fn compile_regex(source: &str, ignore_case: bool) -> Result<RegexPattern, TypeError> {
+    let help = "check its brackets and counts, and escape each sign that stands for itself";
+    RegexPattern::new(source, ignore_case).map_err(|fault| TypeError::from(fault).help(help))
 }

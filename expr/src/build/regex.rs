@@ -3,10 +3,9 @@
 use epzilla_model::{Type, Value};
 
 use super::coerce::expect;
-use super::matching::{regex_match, text};
+use super::matching::{compile_regex, regex_match, text};
 use super::overload::resolve;
 use super::{Built, TypeError, Typed};
-use crate::RegexPattern;
 use crate::function::Kind;
 use crate::function::rewrite::Rewrite;
 
@@ -30,7 +29,7 @@ pub(super) fn replace(operand: Typed, pattern: Typed, replacement: Typed, flags:
 }
 
 fn rewrite(how: Rewrite, operand: Typed, pattern: Typed, last: Typed) -> Built {
-    let compiled = pattern.as_text().map(|source| RegexPattern::new(source, false)).transpose()?;
+    let compiled = pattern.as_text().map(|source| compile_regex(source, false)).transpose()?;
     let arguments = [text(operand, "the text to search")?, pattern, last];
     Ok(Typed::applied(Kind::Rewrite { how, compiled }, arguments, Type::Varchar))
 }

@@ -18,7 +18,7 @@ pub fn window_edge(time: Typed, size: Micros, zone: Option<&str>, end: bool) -> 
     if size <= 0 {
         return Err(TypeError::new("a window's size must be more than zero"));
     }
-    let kind = Kind::WindowEdge { size, zone: zone.map(Zone::named).transpose()?, end };
+    let kind = Kind::WindowEdge { size, zone: zone.map(zone_named).transpose()?, end };
     Ok(Typed::applied(kind, [timestamp(time, "a window's time")?], Type::Timestamp))
 }
 
@@ -36,8 +36,12 @@ pub fn from_time_zone(reading: Typed, zone: Typed) -> Built {
 
 fn convert(time: Typed, zone: Typed, back: bool) -> Built {
     let name = expect(zone, Type::Varchar, "a time zone")?;
-    let zone = name.as_text().map(Zone::named).transpose()?;
+    let zone = name.as_text().map(zone_named).transpose()?;
     Ok(Typed::applied(Kind::Convert { zone, back }, [time, name], Type::Timestamp))
+}
+
+fn zone_named(name: &str) -> Result<Zone, TypeError> {
+    Zone::named(name).map_err(|fault| TypeError::from(fault).help("write a name such as 'Europe/Berlin' or 'UTC'"))
 }
 
 /// The zone whose wall clock an expression reads, if it does. PostgreSQL knows such a reading by its type; with one
@@ -65,7 +69,12 @@ pub(super) fn is_read_without_zone(time: &Expr) -> bool {
 pub(super) fn strftime(first: Typed, second: Typed) -> Built {
     let is_swapped = first.ty == Type::Varchar && second.ty != Type::Varchar;
     let (time, format) = if is_swapped { (second, first) } else { (first, second) };
-    let kind = Kind::WriteTime(layout(format.as_text())?);
+    let layout = layout(format.as_text())?;
+    if layout.has_zone && wall_clock_zone(&time.expr).is_some() {
+        return Err(TypeError::new("AT TIME ZONE gives a wall clock's reading, which has no offset for `%z` or `%Z`")
+            .help("write the zone's name as plain text in the format, or remove AT TIME ZONE to print UTC"));
+    }
+    let kind = Kind::WriteTime(layout);
     Ok(Typed::applied(kind, [timestamp(time, "the time of `strftime`")?, format], Type::Varchar))
 }
 

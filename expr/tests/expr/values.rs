@@ -193,8 +193,8 @@ fn mistakes_name_their_cause_and_a_fix() {
         (not i) => a condition must be BOOLEAN, and this is BIGINT; compare it with something, or test it with IS NOT NULL
         (BIGINT t) => cannot cast TIMESTAMP to BIGINT; `epoch(x)` gives its seconds
         (coalesce i true) => BIGINT and BOOLEAN have no common type; convert one of them with CAST
-        (~ s 'a[') => invalid regular expression: unclosed character class
-        (~ s '(a{1000}){1000}') => this regular expression compiles to more than 10 MiB: use smaller repeat counts
+        (~ s 'a[') => invalid regular expression: unclosed character class; check its brackets and counts, and escape each sign that stands for itself
+        (~ s '(a{1000}){1000}') => this regular expression compiles to more than 10 MiB: use smaller repeat counts; check its brackets and counts, and escape each sign that stands for itself
         (like s 'a\\') => a LIKE pattern cannot end with its escape character: write it twice
         (date_trunc s t) => the unit must be a text constant; write it first, in quotes: 'hour'";
     check(cases, |source| {

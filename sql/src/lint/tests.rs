@@ -117,3 +117,26 @@ fn a_state_ttl_must_be_spelt_right_and_have_something_to_forget() {
     check("CREATE TRIGGER t WITH (§state_tll = '1 day') AS SELECT k FROM s", "is only a label");
     check("CREATE TRIGGER t WITH (state_id = 'CA', sla = '1 day') AS SELECT k FROM s", "");
 }
+
+#[test]
+fn a_state_ttl_must_not_cut_a_match_short() {
+    for (ttl, mark) in [("59 seconds", "§"), ("1 minute", "")] {
+        let pattern = format!("ORDER BY ts MEASURES MATCH_NUMBER() AS m PATTERN (A B) WITHIN {mark}1m");
+        check(
+            &format!("CREATE TRIGGER t WITH (state_ttl = '{ttl}') AS SELECT * FROM s MATCH_RECOGNIZE ({pattern})"),
+            "shorter than WITHIN",
+        );
+    }
+}
+
+#[test]
+fn a_skip_must_be_able_to_advance() {
+    let stuck = ["FIRST §A PATTERN (A+ B)", "§A PATTERN (A B+)", "FIRST §U PATTERN (A | B) SUBSET U = (A, B)"];
+    let moving = ["A PATTERN (A+ B)", "A PATTERN (A{2})", "A PATTERN (A B A)", "FIRST B PATTERN (A? B)"];
+    for case in stuck.iter().chain(&moving) {
+        check_query(
+            &format!("SELECT * FROM s MATCH_RECOGNIZE (ORDER BY ts MEASURES count(*) AS m AFTER MATCH SKIP TO {case})"),
+            "own first row",
+        );
+    }
+}

@@ -145,7 +145,7 @@ impl Operator {
         match &self.logic {
             Logic::Sliding(sliding) => sliding.reach().is_none(),
             Logic::Suppress(_) => self.frontier.is_unbounded(),
-            Logic::Pattern(pattern) => pattern.longest_wait().is_none() || pattern.depends_on_the_past(),
+            Logic::Pattern(pattern) => pattern.remembers_keys(),
             Logic::AsOf(_) => true,
             Logic::Join(_) | Logic::Grouping(_) => false,
         }

@@ -156,6 +156,11 @@ impl Pattern {
         self.look_back > 0 || self.numbers_matches() || self.program.contains(&Instruction::AtStart)
     }
 
+    /// Whether only `state_ttl` bounds how long a key is kept.
+    pub fn remembers_keys(&self) -> bool {
+        self.longest_wait().is_none() || self.depends_on_the_past()
+    }
+
     /// How long after its first row a match is decided at the latest. `NEXT` and `$` may wait for any later row.
     pub fn longest_wait(&self) -> Option<Micros> {
         let reads_next = self.all_terms().filter_map(Term::place).any(|place| place.shift > 0);

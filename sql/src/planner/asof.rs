@@ -51,7 +51,17 @@ impl Planner<'_> {
             conditions.extract_if(.., |condition| reads_only(condition, |id| right.columns.contains(&id))).collect();
         let (left, right) =
             (left_columns.add_to(self, left)?, right_columns.add_to(self, right.filter(Expr::and(own)))?);
-        if !conditions.iter().all(|condition| reads_only(condition, |id| left.columns.contains(&id))) {
+        if let Some(mixed) = conditions.iter().find(|condition| !reads_only(condition, |id| left.columns.contains(&id)))
+        {
+            if mixed.can_fail() {
+                let help =
+                    "for an equality, compute each side as a column of a view or subquery; test anything else in WHERE";
+                return self.refuse(
+                    span,
+                    "ASOF JOIN cannot match rows by a value that could fail, as arithmetic can",
+                    help,
+                );
+            }
             let help = "test the latest row in WHERE, after the join";
             return self.refuse(
                 span,

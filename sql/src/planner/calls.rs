@@ -263,7 +263,7 @@ impl Binder<'_, '_> {
         let offset = match call.args.get(1) {
             Some(offset) => {
                 arguments.remove(1);
-                self.row_count(offset)?
+                self.row_count(offset, "write how many rows back: `lag(price, 2)`")?
             }
             None => 1,
         };

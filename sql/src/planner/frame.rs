@@ -103,7 +103,9 @@ impl<'a> Binder<'a, '_> {
         let mut distance = |bound: &FrameBound| match bound {
             FrameBound::UnboundedPreceding => Some(None),
             FrameBound::CurrentRow => Some(Some(0)),
-            FrameBound::Preceding(count) if is_rows => Some(Some(self.row_count(count)? as i64)),
+            FrameBound::Preceding(count) if is_rows => {
+                Some(Some(self.row_count(count, "for a length of time, use a RANGE frame")? as i64))
+            }
             FrameBound::Preceding(length) => self.planner.checked(declare::duration(length)).map(Some),
             FrameBound::Following(_) | FrameBound::UnboundedFollowing => self.planner.refuse(
                 span,
@@ -144,14 +146,10 @@ impl<'a> Binder<'a, '_> {
         })
     }
 
-    pub(super) fn row_count(&mut self, count: &ast::Expr) -> Option<u64> {
+    pub(super) fn row_count(&mut self, count: &ast::Expr, help: &str) -> Option<u64> {
         match self.planner.checked(scalar::constant(count))?.expr.as_literal() {
             Some(&Value::BigInt(rows @ 0..)) => Some(rows as u64),
-            _ => self.planner.refuse(
-                count.span,
-                "a number of rows must be a whole number, and not negative",
-                "for a length of time, use a RANGE frame",
-            ),
+            _ => self.planner.refuse(count.span, "a number of rows must be a whole number, and not negative", help),
         }
     }
 }

@@ -216,9 +216,12 @@ impl Planner<'_> {
         let what = if kind == JoinKind::Exists { "subquery" } else { "join" };
         let error = Diagnostic::error(span, format!("this {what} has no time bound, so it could keep events for ever"));
         let (Some(a), Some(b)) = (self.time_label(left), self.time_label(right)) else {
-            return error
-                .label("one side has no time column")
-                .help("select the time column in the view or subquery, and bound it here");
+            let help = if left.frontier.is_unbounded() || right.frontier.is_unbounded() {
+                super::PATTERN_TIMES
+            } else {
+                "select the time column in the view or subquery, and bound it here"
+            };
+            return error.label("one side has no time column").help(help);
         };
         let (label, bound) = match (has_above, has_below) {
             (true, _) => (format!("nothing bounds {b} from below"), format!("{b} >= {a} - INTERVAL '10' MINUTE")),

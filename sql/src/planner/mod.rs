@@ -3,8 +3,8 @@
 //! A function that returns `None` has reported its mistake, or met something whose mistake was reported before.
 //! Callers go on with whatever does not depend on it, so that one pass finds as many mistakes as it can.
 
-mod asof;
 mod aggregates;
+mod asof;
 mod binder;
 mod bounds;
 mod calls;
@@ -137,7 +137,7 @@ impl Planner<'_> {
                 Some(label) => format!(
                     "use `{label}`: a time column is the one in WATERMARK, or a window's edge, perhaps plus a constant"
                 ),
-                None if timing.frontier.is_unbounded() => "a pattern's times are time columns only under WITHIN, and without NEXT or `$`".into(),
+                None if timing.frontier.is_unbounded() => PATTERN_TIMES.into(),
                 None => "select the stream's time column, or window_end, in the query that this one reads".into(),
             };
             self.refuse(span, format!("{what} must be a time column"), help)
@@ -178,6 +178,8 @@ impl Planner<'_> {
         Some(Node::Stateful { inputs, operator: Box::new(operator), results })
     }
 }
+
+const PATTERN_TIMES: &str = "a pattern's times are time columns only under WITHIN, and without NEXT or `$`";
 
 /// Gives expressions columns of their own, so that an operator can name them.
 #[derive(Default)]

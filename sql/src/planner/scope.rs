@@ -79,11 +79,13 @@ impl Scope<'_> {
             .map(Name::as_str)
             .collect();
         tables.dedup();
-        Diagnostic::error(table.span, format!("nothing in FROM is called `{table}`")).help(choices(
-            table.name.as_str(),
-            &tables,
-            "inputs",
-        ))
+        let help = if tables.is_empty() && !self.fields.is_empty() {
+            "write the column's name alone; after MATCH_RECOGNIZE, a variable's value must be one of its MEASURES"
+                .into()
+        } else {
+            choices(table.name.as_str(), &tables, "inputs")
+        };
+        Diagnostic::error(table.span, format!("nothing in FROM is called `{table}`")).help(help)
     }
 
     pub fn unknown_column(&self, table: Option<&Ident>, name: &Ident) -> Diagnostic {

@@ -74,6 +74,9 @@ impl Parser<'_> {
         } else if !self.eat("INNER") && !self.at("JOIN") {
             return Ok(None);
         }
+        if self.at("ASOF") {
+            return self.expected_with("`JOIN`", "ASOF comes first: write `ASOF JOIN` or `ASOF LEFT JOIN`");
+        }
         self.expect("JOIN")?;
         Ok(kind.or(Some(JoinKind::Inner)))
     }

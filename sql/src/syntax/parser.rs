@@ -8,7 +8,7 @@ use super::{MAX_DEPTH, MAX_SOURCE_BYTES};
 use crate::diagnostic::{Diagnostic, Span, did_you_mean};
 
 /// The words that are names only in quotes, after a dot or `AS`, or where a column is declared.
-const RESERVED: &[&str] = &[
+pub const RESERVED: &[&str] = &[
     "AND", "AS", "CASE", "DISTINCT", "ELSE", "FALSE", "FROM", "HAVING", "JOIN", "NOT", "NULL", "ON", "OR", "QUALIFY",
     "SELECT", "THEN", "TRUE", "UNION", "WHEN", "WHERE",
 ];

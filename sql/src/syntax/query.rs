@@ -87,6 +87,11 @@ impl Parser<'_> {
                 "a stream's rows cannot be cut off with `LIMIT`, `OFFSET` or `FETCH`",
                 "for the first rows, write `QUALIFY row_number() OVER (ORDER BY ts) <= 10`; for fewer alerts, `SUPPRESS`",
             )
+        } else if self.at("MATCH_RECOGNIZE") {
+            (
+                "`MATCH_RECOGNIZE` must directly follow a stream, a view or a subquery",
+                "filter or join in a subquery: `FROM (SELECT * FROM s WHERE ...) MATCH_RECOGNIZE (...)`",
+            )
         } else if self.at("INTERSECT") {
             ("`INTERSECT` would remember every row for ever", "write `WHERE EXISTS (...)` with a time bound")
         } else if self.at("EXCEPT") {

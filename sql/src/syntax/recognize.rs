@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::ast::{Expr, Ident, OrderKey, Relation, TableRef};
 use super::lexer::TokenKind;
-use super::parser::{Parsed, Parser};
+use super::parser::{Parsed, Parser, RESERVED};
 use crate::diagnostic::Span;
 
 #[derive(Clone, Debug, Serialize)]
@@ -98,7 +98,7 @@ impl Parser<'_> {
             return self.expected_with("`PATTERN`", help);
         }
         let pattern = self.group_of_patterns()?;
-        let within = self.after("WITHIN", Self::expr)?;
+        let within = self.after("WITHIN", Self::within)?;
         let subsets = self.after("SUBSET", |parser| parser.list(Self::subset))?.unwrap_or_default();
         let definitions = self.after("DEFINE", |parser| parser.list(Self::variable_definition))?.unwrap_or_default();
         if !self.eat(")") {
@@ -123,8 +123,27 @@ impl Parser<'_> {
         Ok(Relation::Recognize(Box::new(recognize)))
     }
 
+    fn within(&mut self) -> Parsed<Expr> {
+        let (amount, unit) = (self.token, self.peek());
+        let is_bare = matches!(amount.kind, TokenKind::Number | TokenKind::String);
+        if is_bare && unit.kind == TokenKind::Word && !unit.is_any(&["SUBSET", "DEFINE"]) {
+            let help = format!("write `WITHIN INTERVAL '{}' {}`", amount.text.trim_matches('\''), unit.text);
+            return self.refuse(amount.span.to(unit.span), "WITHIN takes an interval", help);
+        }
+        self.expr()
+    }
+
     fn measure(&mut self) -> Parsed<(Expr, Ident)> {
+        let next_clauses = [["ONE", "ROW"], ["ALL", "ROWS"], ["AFTER", "MATCH"], ["PATTERN", "("]];
+        if self.previous.is(",") && next_clauses.iter().any(|clause| self.at_all(clause)) {
+            return self.expected_with("a measure", "remove the comma before it");
+        }
         let expr = self.expr()?;
+        if self.previous.is_any(&["RUNNING", "FINAL"]) && self.at_name() {
+            let word = self.previous;
+            let help = format!("name the row: `{} LAST(B.price)`", word.text);
+            return self.refuse(word.span, format!("`{}` goes with FIRST, LAST and aggregates", word.text), help);
+        }
         if !self.eat("AS") {
             return self.expected_with("`AS`", "every measure needs a name: `LAST(B.price) AS bottom`");
         }
@@ -178,6 +197,24 @@ impl Parser<'_> {
     }
 
     fn variable(&mut self) -> Parsed<Variable> {
+        if self.token.is_any(RESERVED) {
+            let word = self.token.text;
+            let way = match word.to_uppercase().as_str() {
+                "NOT" => {
+                    "for a row that is no B, define a variable by the opposite condition; for no B at all, use NOT EXISTS"
+                }
+                "OR" => "write `A | B` for either",
+                "AND" => "write `A B` for one after the other, or `PERMUTE(A, B)` for both in any order",
+                "THEN" => "write `A B` for one after the other",
+                _ => "conditions go in DEFINE, after the pattern's `)`",
+            };
+            let help = format!("{way}; if it is a name, quote it: \"{word}\"");
+            return self.refuse(
+                self.token.span,
+                format!("`{word}` is a reserved word, and not a pattern variable"),
+                help,
+            );
+        }
         Ok(Variable::from(&self.any_name("a pattern variable")?))
     }
 
@@ -194,7 +231,14 @@ impl Parser<'_> {
     }
 
     fn group_of_patterns(&mut self) -> Parsed<Pattern> {
-        self.parenthesised(|parser| if parser.at(")") { Ok(Pattern::Sequence(Vec::new())) } else { parser.choice() })
+        self.parenthesised(|parser| {
+            let pattern = if parser.at(")") { Pattern::Sequence(Vec::new()) } else { parser.choice()? };
+            if parser.token.is_any(&[",", "-", "->"]) {
+                return parser
+                    .expected_with("a pattern variable or `)`", "only a space stands between the steps: `(A B)`");
+            }
+            Ok(pattern)
+        })
     }
 
     fn choice(&mut self) -> Parsed<Pattern> {
@@ -205,7 +249,7 @@ impl Parser<'_> {
             let mut choices = Vec::new();
             while choices.is_empty() || parser.eat("|") {
                 let mut parts = vec![parser.quantified()?];
-                while !parser.token.is_any(&[")", "|", ",", "-"]) {
+                while !parser.token.is_any(&[")", "|", ",", "-", "->"]) {
                     parts.push(parser.quantified()?);
                 }
                 choices.push(only_or(parts, Pattern::Sequence));

@@ -13,6 +13,8 @@ use crate::pipeline::{Record, Reject, SourceInfo, Survey};
 
 const EXAMPLES_PER_REASON: usize = 5;
 const SHOWN_CHARACTERS: usize = 300;
+/// Marks the rejects of a pattern's own limit. They carry their advice, and no option raises that limit.
+const THREAD_LIMIT: &str = " threads";
 
 pub struct Summary {
     sources: Arc<[SourceInfo]>,
@@ -20,6 +22,7 @@ pub struct Summary {
     reasons: BTreeMap<Reason, Tally>,
     /// For each stream, the late event that was furthest behind the clock.
     latest: BTreeMap<Name, Late>,
+    ran_out_of_state: bool,
 }
 
 #[derive(Default)]
@@ -31,7 +34,7 @@ struct Tally {
 
 impl Summary {
     pub fn new(sources: Arc<[SourceInfo]>) -> Self {
-        Self { sources, alerts: 0, reasons: BTreeMap::new(), latest: BTreeMap::new() }
+        Self { sources, alerts: 0, reasons: BTreeMap::new(), latest: BTreeMap::new(), ran_out_of_state: false }
     }
 
     pub fn count_alerts(&mut self, count: usize) {
@@ -41,6 +44,7 @@ impl Summary {
     pub fn add(&mut self, reject: &Reject) {
         let tally = self.reasons.entry(reject.reason).or_default();
         tally.count += 1;
+        self.ran_out_of_state |= reject.reason == Reason::Limit && !reject.message.contains(THREAD_LIMIT);
         if tally.examples.len() < EXAMPLES_PER_REASON {
             tally.examples.push(example(reject));
         }
@@ -72,7 +76,9 @@ impl Summary {
             }
             match reason {
                 Reason::Late => self.latest.values().for_each(|late| self.advise_on(late)),
-                Reason::Limit => note("  help: narrow the query's time bounds, or raise --max-state-rows"),
+                Reason::Limit if self.ran_out_of_state => {
+                    note("  help: narrow the query's time bounds, or raise --max-state-rows")
+                }
                 _ => {}
             }
         }

@@ -56,6 +56,10 @@ fn value(alert: &Alert, column: usize) -> Value {
 }
 
 impl Check<'_> {
+    pub fn expected_alerts(&self) -> usize {
+        self.alerts.values().flatten().map(|(_, table)| table.rows.len()).sum()
+    }
+
     /// Lines to print. There are none if all is as expected.
     pub fn differences(&self, page: &Page, alerts: &[Alert], rejects: &[Reject]) -> Vec<String> {
         let mut by_trigger: BTreeMap<_, Vec<_>> = self.alerts.keys().map(|name| (name, Vec::new())).collect();

@@ -1,7 +1,7 @@
 //! Runs a scenario's log, straight through or with a save and a restore at every stop.
 
 use epzilla_engine::{Limits, Output, RestoreError, Shard, partition};
-use epzilla_model::{Chunk, Position};
+use epzilla_model::{Chunk, Position, Sequencer, Time};
 use epzilla_sql::Program;
 
 /// The splits that the restores go through, as numbers of threads.
@@ -24,6 +24,16 @@ pub fn interrupted(program: &Program, log: &Chunk, stops: &[Position]) -> Result
         whole.failures.extend(failures);
     }
     Ok(whole)
+}
+
+/// Whether more alerts would come if every stream ended at `until`.
+pub fn holds_back_alerts(program: &Program, log: &Chunk, until: Position) -> bool {
+    let (mut running, mut ending) = (shards(program, 1), Sequencer::default());
+    apply(&mut running, &part(log, log.first, until));
+    for stream in program.schemas.iter().filter(|schema| schema.watermark().is_some()) {
+        ending.advance(&stream.name, Time::END);
+    }
+    !apply(&mut running, &Chunk { first: until, ..ending.take() }).alerts.is_empty()
 }
 
 fn shards(program: &Program, threads: usize) -> Vec<Shard> {

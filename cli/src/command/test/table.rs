@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use epzilla_model::Name;
-use epzilla_sql::Diagnostic;
+use epzilla_sql::{Diagnostic, did_you_mean};
 
 use super::cell;
 use super::page::Page;
@@ -76,10 +76,18 @@ fn is_remark(text: &str) -> bool {
 }
 
 /// A first row is a header if more than half of its cells name columns. The others are then slips.
+/// So is one in which some cell names a column, and every other nearly does.
 fn header(page: &Page, row: &[&str], names: &[Name]) -> Result<Option<Vec<usize>>, Diagnostic> {
     let column = |cell: &str| names.iter().position(|name| name.is(cell));
-    if 2 * row.iter().filter_map(|cell| column(cell)).count() <= row.len() {
-        return Ok(None);
+    let named = row.iter().filter_map(|cell| column(cell)).count();
+    if 2 * named <= row.len() {
+        let unnamed: Vec<_> =
+            names.iter().filter(|name| !row.iter().any(|cell| name.is(cell))).map(Name::as_str).collect();
+        let others = row.iter().filter(|cell| column(cell).is_none());
+        let slips: Option<Vec<_>> = others.map(|&cell| Some((cell, resembled(cell, &unnamed)?))).collect();
+        let Some(&[(cell, name), ..]) = slips.as_deref().filter(|_| named > 0) else { return Ok(None) };
+        let help = format!("did you mean `{name}`? If this row holds values, write '{cell}'");
+        return Err(page.mistake(cell, format!("there is no column `{cell}`")).help(help));
     }
     let mut columns = Vec::new();
     for cell in row {
@@ -90,4 +98,11 @@ fn header(page: &Page, row: &[&str], names: &[Name]) -> Result<Option<Vec<usize>
         columns.push(column);
     }
     Ok(Some(columns))
+}
+
+/// The name that a bare word misspells, or is one part of.
+fn resembled<'n>(cell: &str, names: &[&'n str]) -> Option<&'n str> {
+    let is_word = cell.len() > 2 && cell.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let has_part = |name: &&&str| name.split('_').any(|part| part.eq_ignore_ascii_case(cell));
+    did_you_mean(cell, names).or_else(|| names.iter().find(has_part)).copied().filter(|_| is_word)
 }

@@ -98,12 +98,16 @@ fn include(page: &Page, path: &str) -> Result<Vec<Source>, Diagnostic> {
 fn play(page: &Page, program: &Program, timeline: &Timeline) -> Vec<String> {
     let output = replay::straight(program, &timeline.log);
     let (mut alerts, mut failures) = (&output.alerts[..], &output.failures[..]);
+    let mut first_shortfall = None;
     let mut compare = |check: &Check| {
         let (came, failed);
         (came, alerts) = alerts.split_at(alerts.partition_point(|alert| alert.position < check.until));
         (failed, failures) = failures.split_at(failures.partition_point(|failure| failure.position < check.until));
         let mut rejects: Vec<_> = check.refused.iter().cloned().chain(failed.iter().map(reject)).collect();
         rejects.sort_by_key(|reject| reject.position);
+        if came.len() < check.expected_alerts() {
+            first_shortfall.get_or_insert_with(|| (page.place(check.at), check.until));
+        }
         check.differences(page, came, &rejects)
     };
     let mut differences: Vec<_> = timeline.checks.iter().flat_map(&mut compare).collect();
@@ -111,6 +115,13 @@ fn play(page: &Page, program: &Program, timeline: &Timeline) -> Vec<String> {
     if !unchecked.is_empty() {
         differences.extend(unchecked);
         differences.push("no `expect` follows that step".into());
+    }
+    if let Some((place, until)) = first_shortfall
+        && replay::holds_back_alerts(program, &timeline.log, until)
+    {
+        differences.push(format!(
+            "{place}: rows still wait for the watermark here; put `advance to TIME` or `end` before this `expect`"
+        ));
     }
     differences.extend(disturbance(program, timeline, &output));
     differences

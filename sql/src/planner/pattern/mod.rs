@@ -1,5 +1,6 @@
 //! Plans `MATCH_RECOGNIZE`.
 
+mod lint;
 mod navigation;
 mod program;
 
@@ -14,7 +15,6 @@ use super::scope::{Field, Scope};
 use super::timing::{Point, Timing};
 use super::{ColumnId, Computed, Planner, all, bounds};
 use crate::declare;
-use crate::diagnostic::Diagnostic;
 use crate::plan::{
     self, Formula, Frontier, Logic, Operator, Place, Port, RowsPerMatch, Skip, SortKey, Term, Tracker, Variables,
 };
@@ -76,12 +76,7 @@ impl Planner<'_> {
         let results: Vec<_> = measures.iter().map(|field| field.id).collect();
         let fields = self.pattern_fields(clause, &scope.fields, &key, time, &pattern.ties, measures)?;
         let after = self.pattern_timing(&pattern, &compiled, &timing, time, &results);
-        if let Some(end) = compiled.end {
-            let help = "it holds only when the input ends, or once state_ttl forgets the key; on a live stream, bound the pattern with WITHIN instead";
-            self.diagnostics.push(
-                Diagnostic::warning(end, "`$` waits for the end of the key's rows, and a stream has none").help(help),
-            );
-        }
+        self.diagnostics.extend(lint::warnings(clause, &pattern, &compiled, self.state_ttl));
         let ports = vec![Port { order: Some(time), key }];
         let operator =
             Operator { frontier: timing.frontier_of(time), ports, logic: Logic::Pattern(Box::new(pattern)), ttl: None };

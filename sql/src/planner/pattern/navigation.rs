@@ -212,7 +212,7 @@ impl Binder<'_, '_> {
 
     fn offset(&mut self, call: &Call, default: u32) -> Option<u32> {
         let Some(offset) = call.args.get(1) else { return Some(default) };
-        match self.row_count(offset)? {
+        match self.row_count(offset, "PREV and LAST count backwards, and NEXT and FIRST forwards")? {
             count @ ..=MAX_OFFSET => Some(count as u32),
             _ => self.planner.refuse(
                 offset.span,
