@@ -10,7 +10,7 @@ use std::hash::{Hash, Hasher};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Array, Date, Inet, Interval, KeyHash, Time};
+use crate::{Array, Date, Inet, Interval, KeyHash, Time, Type};
 
 /// Text of up to 23 bytes is held inline, and longer text is shared, so a clone never allocates.
 pub type Text = smol_str::SmolStr;
@@ -62,6 +62,23 @@ impl Value {
 
     pub fn as_array(&self) -> Option<&[Self]> {
         if let Self::Array(elements) = self { Some(elements) } else { None }
+    }
+
+    /// Says nothing of an array's elements, or of a decimal's declared digits.
+    pub fn ty(&self) -> Type {
+        match self {
+            Self::Null => Type::Null,
+            Self::Boolean(_) => Type::Boolean,
+            Self::BigInt(_) => Type::BigInt,
+            Self::Double(_) => Type::Double,
+            Self::Decimal(_) => Type::Decimal(None),
+            Self::Varchar(_) => Type::Varchar,
+            Self::Timestamp(_) => Type::Timestamp,
+            Self::Date(_) => Type::Date,
+            Self::Interval(_) => Type::Interval,
+            Self::Inet(_) => Type::Inet,
+            Self::Array(_) => Type::Null.array(),
+        }
     }
 
     /// Equal, and also shown alike: `1.0` and `1.00` are equal but not identical.

@@ -3,10 +3,10 @@
 mod arguments;
 mod declarations;
 mod examples;
+mod infer;
 mod order;
 mod pipes;
-mod infer;
 mod reports;
+mod sandbox;
 mod scenarios;
 mod why;
-mod sandbox;

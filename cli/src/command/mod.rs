@@ -2,10 +2,10 @@
 
 mod check;
 mod explain;
-mod run;
-mod why;
 mod infer;
+mod run;
 mod test;
+mod why;
 
 use crate::error::Result;
 

@@ -50,20 +50,11 @@ type Built = Result<Typed, TypeError>;
 impl Typed {
     pub fn literal(value: Value) -> Self {
         let ty = match &value {
-            Value::Null => Type::Null,
-            Value::Boolean(_) => Type::Boolean,
-            Value::BigInt(_) => Type::BigInt,
-            Value::Double(_) => Type::Double,
-            Value::Decimal(_) => Type::Decimal(None),
-            Value::Varchar(_) => Type::Varchar,
-            Value::Timestamp(_) => Type::Timestamp,
-            Value::Date(_) => Type::Date,
-            Value::Interval(_) => Type::Interval,
-            Value::Inet(_) => Type::Inet,
             Value::Array(elements) => {
                 let types = elements.iter().map(|element| Self::literal(element.clone()).ty);
                 types.max_by_key(|ty| (ty.depth(), !is_unknown(ty))).unwrap_or(Type::Null).array()
             }
+            _ => value.ty(),
         };
         Self { expr: Expr::literal(value), ty }
     }

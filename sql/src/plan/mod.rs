@@ -15,7 +15,8 @@ use std::sync::Arc;
 pub use aggregate::{Aggregate, AggregateFunction, Number, Quantile};
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
-pub use operator::{AsOf, Closing, Deadline, Frame, Frontier, Grouping, Join, Logic, Operator, Port, Sliding, SortKey, WindowFunction,
+pub use operator::{
+    AsOf, Closing, Deadline, Frame, Frontier, Grouping, Join, Logic, Operator, Port, Sliding, SortKey, WindowFunction,
 };
 pub use pattern::{Formula, Instruction, Pattern, Place, RowsPerMatch, Skip, Term, Tracker, Variable, Variables};
 use serde::Serialize;

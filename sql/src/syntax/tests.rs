@@ -37,7 +37,10 @@ fn spellings_of_one_query_have_one_identity() {
         ("SELECT a AS b FROM e AS x", "(select ALL (A) \"b\" /* c */ from `E` X);"),
         ("SELECT a FROM e WHERE a AND (b AND c)", "SELECT a FROM e WHERE (a AND b) AND c"),
         ("SELECT INTERVAL '120' SECOND, a::INT FROM e", "SELECT INTERVAL '2 minutes', CAST(a AS BIGINT) FROM e"),
-        ("SELECT 1 FROM a INNER JOIN b ON a.k != b.k CROSS JOIN c", "SELECT 1 FROM (a JOIN b ON a.k <> b.k) CROSS JOIN c"),
+        (
+            "SELECT 1 FROM a INNER JOIN b ON a.k != b.k CROSS JOIN c",
+            "SELECT 1 FROM (a JOIN b ON a.k <> b.k) CROSS JOIN c",
+        ),
         ("SELECT 1 FROM TUMBLE(e, ts, '1h') w", "SELECT 1 FROM TABLE(TUMBLE(TABLE e, DESCRIPTOR(ts), '1h')) AS w"),
         (
             "SELECT 1 FROM SESSION(e PARTITION BY a, lower(b), ts, '1h')",

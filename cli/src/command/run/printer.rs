@@ -8,7 +8,7 @@ use epzilla_model::Alert;
 use super::progress::Progress;
 use crate::error::{Error, Result};
 
-const BUFFER_BYTES: usize = 64 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
 
 pub struct Printer {
     writer: Box<dyn AlertWriter>,

@@ -71,15 +71,7 @@ pub fn spells(cell: &str, value: &Value) -> bool {
             };
             return elements(cell).is_some_and(alike);
         }
-        Value::Boolean(_) => Type::Boolean,
-        Value::BigInt(_) => Type::BigInt,
-        Value::Double(_) => Type::Double,
-        Value::Decimal(_) => Type::Decimal(None),
-        Value::Varchar(_) => Type::Varchar,
-        Value::Timestamp(_) => Type::Timestamp,
-        Value::Date(_) => Type::Date,
-        Value::Interval(_) => Type::Interval,
-        Value::Inet(_) => Type::Inet,
+        _ => value.ty(),
     };
     match (parse(cell, &ty), value) {
         (Ok(Value::Double(a)), Value::Double(b)) if b.is_finite() => (a - b).abs() <= TOLERANCE * b.abs(),

@@ -90,7 +90,7 @@ impl Group {
 
     /// Whether time alone can end its members.
     fn can_expire(&self, machine: &Machine, history: &History) -> bool {
-        self.at == history.end() && !self.threads.iter().any(|thread| machine.waits_for_end(thread))
+        self.at == history.end() && !machine.waits_for_end(&self.threads)
     }
 
     /// Takes all the rows that it can. Returns whether it is still under way.
@@ -173,7 +173,7 @@ impl Attempts {
     /// Starts the attempt at `next_start`.
     #[inline]
     pub fn start(&mut self, search: &mut Search) -> Result<(), TooManyThreads> {
-        let (start, mut threads) = (self.next_start, Threads::new());
+        let (start, mut threads) = (self.next_start, Threads::default());
         self.next_start += 1;
         let accepts = search.machine.begin(&mut threads, start, search.scratch).map_err(|_| TooManyThreads)?;
         let first = Member { start, joined: start, end: accepts.then_some(start) };

@@ -7,7 +7,7 @@ use super::{History, Machine, Scratch, Threads};
 impl Machine {
     /// Runs the attempt again. The words can follow "it".
     pub fn diagnose(&self, start: u64, history: &mut History, match_number: u64) -> String {
-        let (mut threads, mut scratch) = (Threads::new(), Scratch::default());
+        let (mut threads, mut scratch) = (Threads::default(), Scratch::default());
         _ = self.begin(&mut threads, start, &mut scratch);
         let limit = self.pattern.within.map(|within| history.at(start).time.plus(within));
         let mut number = start;
@@ -38,8 +38,8 @@ impl Machine {
 
     fn wanted(&self, threads: &Threads) -> String {
         let mut names = Vec::new();
-        for thread in threads {
-            let name = match self.pattern.program[thread.address as usize] {
+        for address in threads.addresses() {
+            let name = match self.pattern.program[address] {
                 Instruction::Row { variable, .. } => self.pattern.variables[usize::from(variable)].name.as_str(),
                 _ => "the end of the rows",
             };

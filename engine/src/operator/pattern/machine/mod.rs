@@ -34,7 +34,28 @@ pub struct Thread {
 }
 
 /// Each waits at a `Row` or at `AtEnd`.
-pub type Threads = SmallVec<[Thread; 2]>;
+#[derive(Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Threads {
+    /// Those of a plain pattern, which are only their addresses. One of the two lists is always empty.
+    plain: SmallVec<[u8; 16]>,
+    full: Vec<Thread>,
+}
+
+impl Threads {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.plain.len() + self.full.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = usize> {
+        self.plain.iter().map(|&address| address.into()).chain(self.full.iter().map(|thread| thread.address as usize))
+    }
+}
 
 /// Why threads could not take a row.
 pub enum Halt {
@@ -123,7 +144,7 @@ impl Machine {
             return plain.step(self, threads, history, number, match_number, scratch);
         }
         scratch.start_round(self.pattern.program.len());
-        for (at, thread) in threads.iter().enumerate() {
+        for (at, thread) in threads.full.iter().enumerate() {
             let Instruction::Row { variable, is_excluded } = self.pattern.program[thread.address as usize] else {
                 continue;
             };
@@ -142,7 +163,9 @@ impl Machine {
     /// Ends the threads at the end of the key's rows. Returns whether one accepts there.
     pub fn finish(&self, threads: &mut Threads, end: u64, scratch: &mut Scratch) -> Result<bool, Halt> {
         scratch.start_round(self.pattern.program.len());
-        for (at, thread) in threads.drain(..).enumerate().filter(|(_, thread)| self.waits_for_end(thread)) {
+        for (at, thread) in
+            std::mem::take(threads).full.into_iter().enumerate().filter(|(_, thread)| self.is_at_end(thread))
+        {
             if scratch.accepted.is_none() {
                 self.spread(thread, scratch.trails[0].get(at).copied().unwrap_or(NO_TRAIL), end, true, scratch)?;
             }
@@ -150,7 +173,11 @@ impl Machine {
         Ok(scratch.accepted.is_some())
     }
 
-    pub fn waits_for_end(&self, thread: &Thread) -> bool {
+    pub fn waits_for_end(&self, threads: &Threads) -> bool {
+        threads.full.iter().any(|thread| self.is_at_end(thread))
+    }
+
+    fn is_at_end(&self, thread: &Thread) -> bool {
         matches!(self.pattern.program[thread.address as usize], Instruction::AtEnd)
     }
 
@@ -166,7 +193,7 @@ impl Machine {
         scratch: &mut Scratch,
         labels: &mut Vec<Label>,
     ) {
-        let (mut threads, faults) = (Threads::new(), scratch.faults.len());
+        let (mut threads, faults) = (Threads::default(), scratch.faults.len());
         scratch.is_retracing = true;
         _ = self.begin(&mut threads, rows.start, scratch);
         rows.clone().for_each(|number| _ = self.step(&mut threads, history, number, match_number, scratch));
@@ -273,8 +300,8 @@ impl Scratch {
 
     #[inline]
     fn end_round(&mut self, threads: &mut Threads) -> bool {
-        threads.clear();
-        threads.extend(self.next.drain(..));
+        threads.full.clear();
+        threads.full.append(&mut self.next);
         if self.is_retracing {
             self.trails.swap(0, 1);
         }

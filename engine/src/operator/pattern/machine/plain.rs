@@ -7,6 +7,8 @@ use epzilla_expr::{Comparison, Expr};
 use epzilla_model::Value;
 use epzilla_sql::plan::{Formula, Instruction, Place, Term};
 
+use smallvec::SmallVec;
+
 use super::{Halt, History, Label, Machine, Mark, NO_TRAIL, Scratch, Thread, Threads};
 
 /// One bit each.
@@ -16,14 +18,16 @@ pub struct Plain {
     /// By address.
     ways: Vec<Way>,
     /// By variable: comparisons that must all hold, if its condition is no more than that.
-    tests: Vec<Option<Vec<(Comparison, [Operand; 2])>>>,
+    tests: Vec<Option<Vec<Test>>>,
 }
 
 /// Where a thread waits next, in order of preference, and whether it accepts after those.
 struct Way {
-    addresses: Box<[u8]>,
+    addresses: SmallVec<[u8; 16]>,
     accepts: bool,
 }
+
+type Test = (Comparison, [Operand; 2]);
 
 enum Operand {
     Column { rows_back: u64, column: usize },
@@ -64,7 +68,7 @@ impl Plain {
     #[inline]
     pub fn begin(&self, threads: &mut Threads, scratch: &mut Scratch) -> bool {
         let Way { addresses, accepts } = &self.ways[0];
-        set(threads, addresses);
+        threads.plain.clone_from(addresses);
         if scratch.is_retracing {
             scratch.trails[0].clear();
             scratch.trails[0].resize(addresses.len(), NO_TRAIL);
@@ -86,22 +90,23 @@ impl Plain {
     ) -> Result<bool, Halt> {
         let (mut next, mut count, mut taken, mut accepted) = ([0; MOST_INSTRUCTIONS], 0, 0_u64, None);
         scratch.trails[1].clear();
-        for (at, thread) in threads.iter().enumerate() {
-            let Instruction::Row { variable, is_excluded } = machine.pattern.program[thread.address as usize] else {
+        for (at, address) in threads.plain.iter().map(|&address| usize::from(address)).enumerate() {
+            let Instruction::Row { variable, is_excluded } = machine.pattern.program[address] else {
                 continue;
             };
             let holds = match &self.tests[usize::from(variable)] {
-                Some(tests) => tests.iter().all(|(comparison, sides)| {
-                    let [left, right] = sides.each_ref().map(|side| side.value(history, number));
-                    comparison.of(left, right) == Some(true)
+                Some(tests) => tests.iter().all(|(comparison, [left, right])| {
+                    comparison.of(left.value(history, number), right.value(history, number)) == Some(true)
                 }),
-                None => machine.take(thread, Mark { row: number, variable }, history, match_number, scratch)?.is_some(),
+                None => {
+                    let thread = Thread { address: address as u32, ..Thread::default() };
+                    machine.take(&thread, Mark { row: number, variable }, history, match_number, scratch)?.is_some()
+                }
             };
             if !holds {
                 continue;
             }
-            let (way, trail) =
-                (&self.ways[thread.address as usize + 1], scratch.link(at, Label { variable, is_excluded }));
+            let (way, trail) = (&self.ways[address + 1], scratch.link(at, Label { variable, is_excluded }));
             for &address in &way.addresses {
                 next[count] = address;
                 count += usize::from(taken >> address & 1 == 0);
@@ -115,7 +120,8 @@ impl Plain {
                 break;
             }
         }
-        set(threads, &next[..count]);
+        threads.plain.clear();
+        threads.plain.extend(next[..count].iter().copied());
         if scratch.is_retracing {
             scratch.trails.swap(0, 1);
             scratch.accepted = accepted;
@@ -124,16 +130,8 @@ impl Plain {
     }
 }
 
-#[inline]
-fn set(threads: &mut Threads, addresses: &[u8]) {
-    if threads.len() != addresses.len() {
-        threads.resize_with(addresses.len(), Thread::default);
-    }
-    threads.iter_mut().zip(addresses).for_each(|(thread, address)| thread.address = (*address).into());
-}
-
 impl Operand {
-    #[inline]
+    #[inline(always)]
     fn value<'a>(&'a self, history: &'a History, number: u64) -> &'a Value {
         static NULL: Value = Value::Null;
         match self {
@@ -143,7 +141,7 @@ impl Operand {
     }
 }
 
-fn comparisons(condition: &Formula) -> Option<Vec<(Comparison, [Operand; 2])>> {
+fn comparisons(condition: &Formula) -> Option<Vec<Test>> {
     let operand = |side: &Expr| match side {
         Expr::Literal(value) => Some(Operand::Constant(value.0.clone())),
         Expr::Column(term) => match condition.terms[*term] {
