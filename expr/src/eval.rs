@@ -1,6 +1,7 @@
 //! Evaluates an expression on a row. Columns and constants are read in place, and conditions never become values.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use epzilla_model::Value;
 
@@ -153,18 +154,38 @@ impl crate::Comparison {
     }
 
     /// Compares two values of one type; `None` if either is NULL.
-    #[inline]
+    #[inline(always)]
     pub fn of(self, left: &Value, right: &Value) -> Option<bool> {
+        let order = match (left, right) {
+            (Value::Double(a), Value::Double(b)) => a.partial_cmp(b),
+            (Value::BigInt(a), Value::BigInt(b)) => Some(a.cmp(b)),
+            _ => None,
+        };
+        order.map_or_else(|| self.of_any(left, right), |order| Some(self.accepts(order)))
+    }
+
+    /// Has no branch: with real data the outcome cannot be predicted.
+    #[inline(always)]
+    fn accepts(self, order: Ordering) -> bool {
+        let less_equal_greater: u8 = match self {
+            Self::Less => 0b100,
+            Self::LessOrEqual => 0b110,
+            Self::Equal => 0b010,
+            Self::NotEqual => 0b101,
+            Self::GreaterOrEqual => 0b011,
+            Self::Greater => 0b001,
+        };
+        less_equal_greater >> (1 - order as i8) & 1 == 1
+    }
+
+    fn of_any(self, left: &Value, right: &Value) -> Option<bool> {
         if left.is_null() || right.is_null() {
             return None;
         }
         Some(match self {
             Self::Equal => left == right,
             Self::NotEqual => left != right,
-            Self::Less => left < right,
-            Self::LessOrEqual => left <= right,
-            Self::Greater => left > right,
-            Self::GreaterOrEqual => left >= right,
+            _ => self.accepts(left.cmp(right)),
         })
     }
 }

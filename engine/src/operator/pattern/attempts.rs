@@ -198,6 +198,9 @@ impl Attempts {
     fn merge(&mut self) {
         /// Up to this many groups are compared pair by pair.
         const FEW: usize = 8;
+        if self.groups.len() < 2 {
+            return;
+        }
         let is_few = self.groups.len() <= FEW;
         let (mut by_hash, mut at) = (HashMap::default(), 0);
         while at < self.groups.len() {

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::row::{Contents, Stamp};
 
+/// Moving the remaining values pays only for this many dropped rows.
+const FEWEST_DROPPED: usize = 4;
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct History {
     rows: VecDeque<Seen>,
@@ -104,7 +107,7 @@ impl History {
         }
         self.rows.drain(..(number - self.first) as usize);
         self.first = number;
-        if (number - self.stored) as usize >= self.rows.len() {
+        if (number - self.stored) as usize >= self.rows.len().max(FEWEST_DROPPED) {
             self.values.drain(..(number - self.stored) as usize * self.width);
             self.stored = number;
         }

@@ -7,8 +7,6 @@ use epzilla_expr::{Comparison, Expr};
 use epzilla_model::Value;
 use epzilla_sql::plan::{Formula, Instruction, Place, Term};
 
-use smallvec::SmallVec;
-
 use super::{Halt, History, Label, Machine, Mark, NO_TRAIL, Scratch, Thread, Threads};
 
 /// One bit each.
@@ -17,13 +15,15 @@ const MOST_INSTRUCTIONS: usize = u64::BITS as usize;
 pub struct Plain {
     /// By address.
     ways: Vec<Way>,
-    /// By variable: comparisons that must all hold, if its condition is no more than that.
-    tests: Vec<Option<Vec<Test>>>,
+    /// The variables whose conditions are only comparisons, one bit each.
+    simple: u16,
+    /// Those comparisons, each with its variable's bit.
+    tests: Vec<(u16, Test)>,
 }
 
 /// Where a thread waits next, in order of preference, and whether it accepts after those.
 struct Way {
-    addresses: SmallVec<[u8; 16]>,
+    addresses: Box<[u8]>,
     accepts: bool,
 }
 
@@ -61,14 +61,38 @@ impl Plain {
             })
         };
         let ways = (0..pattern.program.len()).map(way).collect::<Option<_>>()?;
-        Some(Self { ways, tests: pattern.variables.iter().map(|variable| comparisons(&variable.condition)).collect() })
+        let (mut simple, mut tests) = (0, Vec::new());
+        for (variable, bit) in pattern.variables.iter().zip((0..u16::BITS).map(|at| 1 << at)) {
+            if let Some(comparisons) = comparisons(&variable.condition) {
+                simple |= bit;
+                tests.extend(comparisons.into_iter().map(|test| (bit, test)));
+            }
+        }
+        Some(Self { ways, simple, tests })
+    }
+
+    /// The simple variables whose conditions hold on a row. They cannot fail, so all are worked out at its first use.
+    #[inline]
+    fn simple_truths(&self, history: &mut History, number: u64) -> u16 {
+        let seen = history.at(number);
+        if seen.known & self.simple == self.simple {
+            return seen.holds & self.simple;
+        }
+        let holds = self.tests.iter().fold(self.simple, |holds, (bit, (comparison, [left, right]))| {
+            let is_true = comparison.of(left.value(history, number), right.value(history, number)) == Some(true);
+            holds & !(bit * u16::from(!is_true))
+        });
+        let seen = history.at_mut(number);
+        (seen.known, seen.holds) = (seen.known | self.simple, seen.holds | holds);
+        holds
     }
 
     /// As `Machine::begin`.
     #[inline]
     pub fn begin(&self, threads: &mut Threads, scratch: &mut Scratch) -> bool {
         let Way { addresses, accepts } = &self.ways[0];
-        threads.plain.clone_from(addresses);
+        threads.plain.clear();
+        addresses.iter().for_each(|&address| threads.plain.push(address));
         if scratch.is_retracing {
             scratch.trails[0].clear();
             scratch.trails[0].resize(addresses.len(), NO_TRAIL);
@@ -89,19 +113,18 @@ impl Plain {
         scratch: &mut Scratch,
     ) -> Result<bool, Halt> {
         let (mut next, mut count, mut taken, mut accepted) = ([0; MOST_INSTRUCTIONS], 0, 0_u64, None);
+        let truths = self.simple_truths(history, number);
         scratch.trails[1].clear();
         for (at, address) in threads.plain.iter().map(|&address| usize::from(address)).enumerate() {
             let Instruction::Row { variable, is_excluded } = machine.pattern.program[address] else {
                 continue;
             };
-            let holds = match &self.tests[usize::from(variable)] {
-                Some(tests) => tests.iter().all(|(comparison, [left, right])| {
-                    comparison.of(left.value(history, number), right.value(history, number)) == Some(true)
-                }),
-                None => {
-                    let thread = Thread { address: address as u32, ..Thread::default() };
-                    machine.take(&thread, Mark { row: number, variable }, history, match_number, scratch)?.is_some()
-                }
+            let bit = 1_u16.checked_shl(variable.into()).unwrap_or(0);
+            let holds = if self.simple & bit != 0 {
+                truths & bit != 0
+            } else {
+                let thread = Thread { address: address as u32, ..Thread::default() };
+                machine.take(&thread, Mark { row: number, variable }, history, match_number, scratch)?.is_some()
             };
             if !holds {
                 continue;
@@ -121,7 +144,7 @@ impl Plain {
             }
         }
         threads.plain.clear();
-        threads.plain.extend(next[..count].iter().copied());
+        next[..count].iter().for_each(|&address| threads.plain.push(address));
         if scratch.is_retracing {
             scratch.trails.swap(0, 1);
             scratch.accepted = accepted;
