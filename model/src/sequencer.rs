@@ -5,8 +5,6 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Batch, Chunk, Entry, Name, Origin, Position, Schema, TableChange, Time};
 
 #[derive(Debug, Default)]
@@ -15,7 +13,7 @@ pub struct Sequencer {
     open: Chunk,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 struct Clock {
     /// The greatest event time so far, and the event that had it.
     latest: (Time, Origin),
