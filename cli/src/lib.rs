@@ -6,6 +6,8 @@ mod command;
 mod console;
 mod error;
 mod pipeline;
+mod remote;
+pub mod role;
 mod rules;
 
 use std::process::ExitCode;

@@ -1,10 +1,17 @@
 //! The commands, one module each.
 
+mod advance;
+mod apply;
 mod check;
 mod explain;
 mod infer;
+mod replay;
 mod run;
+mod send;
+mod status;
+mod tail;
 mod test;
+mod up;
 mod why;
 
 use crate::error::Result;
@@ -23,6 +30,20 @@ pub enum Command {
     Infer(infer::Infer),
     /// Show the events behind an alert, or why nothing fired
     Why(why::Why),
+    /// Start a whole system on this machine
+    Up(up::Up),
+    /// Create, change or drop definitions in a running system
+    Apply(apply::Apply),
+    /// Send events or table rows to a running system
+    Send(send::Send),
+    /// Raise a stream's watermark
+    Advance(advance::Advance),
+    /// Follow the alerts of a running system
+    Tail(tail::Tail),
+    /// Show members, leaders, shards and triggers
+    Status(status::Status),
+    /// Recompute alerts from a dispatcher's folder, verify it, or restore a system from it
+    Replay(replay::Replay),
 }
 
 /// How a command that ran to its end went.
@@ -40,6 +61,13 @@ impl Command {
             Self::Test(command) => command.execute(),
             Self::Check(command) => command.execute(),
             Self::Explain(command) => command.execute(),
+            Self::Up(command) => command.execute(),
+            Self::Apply(command) => command.execute(),
+            Self::Send(command) => command.execute(),
+            Self::Advance(command) => command.execute(),
+            Self::Tail(command) => command.execute(),
+            Self::Status(command) => command.execute(),
+            Self::Replay(command) => command.execute(),
         }
     }
 }

@@ -1,0 +1,51 @@
+//! What members announce about themselves, and how a client finds the first of them.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use epzilla_config::Settings;
+use epzilla_model::Position;
+use serde::{Deserialize, Serialize};
+
+use crate::host::Host;
+use crate::rpc::Answer;
+use crate::{LogIndex, MemberId, Role, SystemId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Beacon {
+    /// `None` until the member has learnt of a founded system.
+    pub system: Option<SystemId>,
+    pub id: MemberId,
+    pub role: Role,
+    /// Of a node that is no spare.
+    pub cluster: Option<String>,
+    /// For calls over TCP and for datagrams alike.
+    pub address: SocketAddr,
+    /// Minted with the data folder. A member that has lost its folder comes back with another.
+    pub folder: u64,
+    pub pid: u32,
+    pub data: String,
+    pub vitals: Vitals,
+}
+
+/// Soft state, which stays out of the catalog. Each role fills what concerns it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Vitals {
+    /// A dispatcher that knows a leader and is not far behind it, or an accumulator that is in sync.
+    pub is_serving: bool,
+    pub leads: bool,
+    /// A dispatcher's or accumulator's clients of the last few seconds.
+    pub clients: u32,
+    pub events_a_second: u64,
+    /// How far a dispatcher has applied the log, or before where an accumulator's alerts are durable.
+    pub position: Position,
+    /// The mark of the latest checkpoint of which a dispatcher holds all parts durably.
+    pub holds: Option<LogIndex>,
+}
+
+/// Asks the multicast group or the peers who is there, again and again. Returns as soon as a name server has answered.
+/// If none does, it returns the other members that have answered, after a short while. If nobody answers within
+/// `limit`, the refusal names what was tried.
+pub async fn probe(_host: &Host, _settings: &Settings, _limit: Duration) -> Answer<Vec<Beacon>> {
+    todo!()
+}

@@ -1,0 +1,226 @@
+//! The catalog's tables. They are stored in the log and in checkpoints: add tables at the end, and treat a change to a
+//! row as a change of format.
+
+use std::sync::Arc;
+
+use epzilla_model::{Digest, Name, Position, SchemaKind, SlotRange, Time, Type};
+use serde::{Deserialize, Serialize};
+
+use crate::{Epoch, LogIndex, MemberId, ShardId};
+
+pub trait Row: Sized + 'static {
+    const TABLE: Table;
+    fn of(record: &Record) -> Option<&Self>;
+    fn into_record(self) -> Record;
+}
+
+macro_rules! tables {
+    ($($row:ident by $key:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Table { $($row),* }
+
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub enum Record { $($row(Arc<$row>)),* }
+
+        impl Record {
+            pub fn table(&self) -> Table {
+                match self { $(Self::$row(_) => Table::$row),* }
+            }
+
+            pub fn key(&self) -> Key {
+                match self { $(Self::$row(row) => ($key as fn(&$row) -> Key)(row)),* }
+            }
+        }
+
+        $(impl Row for $row {
+            const TABLE: Table = Table::$row;
+
+            fn of(record: &Record) -> Option<&Self> {
+                if let Record::$row(row) = record { Some(row) } else { None }
+            }
+
+            fn into_record(self) -> Record {
+                Record::$row(Arc::new(self))
+            }
+        })*
+    };
+}
+
+tables! {
+    Input by |row| (&row.name).into();
+    Derived by |row| (&row.name).into();
+    Retired by |row| (&row.name).into();
+    Edition by |_| Key::Only;
+    Shard by |row| row.id.into();
+    Replicas by |row| row.shard.into();
+    Enlisted by |row| (&row.node).into();
+    Leader by |row| (&row.group).into();
+    InSync by |row| (&row.accumulator).into();
+    Checkpoint by |_| Key::Only;
+}
+
+impl Table {
+    /// What decides the alerts. Changes to these reach the shards through the log.
+    pub const DEFINITIONS: &[Self] = &[Self::Input, Self::Derived, Self::Retired, Self::Edition, Self::Shard];
+    /// The small tables, which every member watches.
+    pub const TOPOLOGY: &[Self] =
+        &[Self::Shard, Self::Replicas, Self::Enlisted, Self::Leader, Self::InSync, Self::Checkpoint];
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Key {
+    /// Of a table with one row.
+    Only,
+    Name(Name),
+    Shard(ShardId),
+    Member(MemberId),
+    Group(Group),
+}
+
+impl From<&Name> for Key {
+    fn from(name: &Name) -> Self {
+        Self::Name(name.clone())
+    }
+}
+
+impl From<ShardId> for Key {
+    fn from(shard: ShardId) -> Self {
+        Self::Shard(shard)
+    }
+}
+
+impl From<&MemberId> for Key {
+    fn from(member: &MemberId) -> Self {
+        Self::Member(member.clone())
+    }
+}
+
+impl From<&Group> for Key {
+    fn from(group: &Group) -> Self {
+        Self::Group(group.clone())
+    }
+}
+
+/// A stream or a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub name: Name,
+    pub owner: String,
+    /// Its `CREATE` statements, oldest first, each with the edition that brought it. Each adds columns to the last.
+    pub texts: Vec<(u64, String)>,
+    /// The edition that created it. Its clock or its rows start anew when this changes.
+    pub created: u64,
+    /// Of the last text, as `columns` is.
+    pub kind: SchemaKind,
+    pub columns: Vec<(Name, Type)>,
+    /// Names the last text. A batch that was decoded against another is not taken.
+    pub version: Digest,
+    /// The streams on whose watermarks some operator waits together with this one's.
+    pub partners: Vec<Name>,
+    /// Of the `INSERT` and `DELETE` statements that last came with a table's declaration.
+    pub filled_by: Option<Digest>,
+}
+
+/// A view or a trigger.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Derived {
+    pub name: Name,
+    pub owner: String,
+    pub text: String,
+    pub is_trigger: bool,
+    /// The version of the planner by which its state was laid out.
+    pub planner: u32,
+    pub version: Digest,
+    /// How often its name was created before.
+    pub generation: u64,
+    /// The edition that created it. It sees its streams' columns as they were then, and shares operators only with
+    /// definitions of that edition.
+    pub created: u64,
+    /// The streams, tables, views and triggers that its text names.
+    pub reads: Vec<Name>,
+    /// Whether it, or anything that it reads, keeps state.
+    pub keeps_state: bool,
+    /// The plan identities of its own operators.
+    pub operators: Vec<Digest>,
+    pub shard: ShardId,
+}
+
+/// The name of a dropped view or trigger, so that a namesake's alerts get other ids.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retired {
+    pub name: Name,
+    pub generation: u64,
+}
+
+/// Counts the applies that changed something. Each of them reads and writes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Edition {
+    pub number: u64,
+    /// The ids of the last few, by which a retry is recognised.
+    pub requests: Vec<u128>,
+}
+
+/// The first apply creates shard 1, so there is always one that holds the tables.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    pub id: ShardId,
+    pub slots: SlotRange,
+    /// The sum of its definitions' estimated costs. 0 if it has none.
+    pub weight: u64,
+}
+
+/// Who computes a shard. Any node can start any shard from any checkpoint, so a change needs no mark.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replicas {
+    pub shard: ShardId,
+    pub cluster: String,
+    pub nodes: Vec<MemberId>,
+}
+
+/// A spare that serves in a cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enlisted {
+    pub node: MemberId,
+    pub cluster: String,
+}
+
+/// Members that elect a leader among themselves.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Group {
+    /// Their leader and epoch are Raft's, and have no row.
+    Dispatchers,
+    Cluster(String),
+    Accumulators,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leader {
+    pub group: Group,
+    pub member: MemberId,
+    pub epoch: Epoch,
+}
+
+/// An accumulator that checkpoints wait for, and for which nodes keep their output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InSync {
+    pub accumulator: MemberId,
+    /// As in its beacon.
+    pub folder: u64,
+}
+
+/// The latest complete checkpoint. Without one, everything starts from the log's first entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint(pub Mark);
+
+/// A log entry after which every shard saves its state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub index: LogIndex,
+    /// The first position after the entry.
+    pub position: Position,
+    pub time: Time,
+    /// All that exist after the entry. Each has one part in the checkpoint.
+    pub shards: Vec<ShardId>,
+    /// `(from, to)`: the entry moved definitions, whose state is in the part of `from`.
+    pub moves: Vec<(ShardId, ShardId)>,
+}

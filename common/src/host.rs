@@ -1,0 +1,88 @@
+//! All that a member or client takes from its machine besides files: sockets, the time of day, chance and threads.
+//!
+//! A simulation replaces them. Durations come from `tokio::time`, which it controls too.
+
+mod os;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use epzilla_model::Time;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+#[async_trait]
+pub trait Network: Send + Sync + 'static {
+    async fn listen(&self, address: SocketAddr) -> io::Result<Box<dyn Listener>>;
+    async fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Connection>>;
+    /// A datagram socket of this process alone. What it sends to a group leaves by its own address, for `ttl` hops.
+    async fn bind(&self, address: SocketAddr, ttl: u32) -> io::Result<Arc<dyn Datagrams>>;
+    /// A socket that hears a multicast group on one interface, as other processes of this host may.
+    async fn join(&self, group: SocketAddrV4, interface: IpAddr) -> io::Result<Arc<dyn Datagrams>>;
+    /// `name` is `host:port`.
+    async fn resolve(&self, name: &str) -> io::Result<Vec<SocketAddr>>;
+}
+
+pub trait Connection: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Connection for T {}
+
+#[async_trait]
+pub trait Listener: Send + Sync {
+    fn address(&self) -> io::Result<SocketAddr>;
+    async fn accept(&self) -> io::Result<(Box<dyn Connection>, SocketAddr)>;
+}
+
+#[async_trait]
+pub trait Datagrams: Send + Sync {
+    async fn send(&self, bytes: &[u8], to: SocketAddr) -> io::Result<()>;
+    async fn receive(&self, bytes: &mut [u8]) -> io::Result<(usize, SocketAddr)>;
+}
+
+/// The time of day, which may jump.
+pub trait Clock: Send + Sync + 'static {
+    fn now(&self) -> Time;
+}
+
+#[derive(Clone)]
+pub struct Host {
+    pub network: Arc<dyn Network>,
+    clock: Arc<dyn Clock>,
+    /// Without one, chance comes from the operating system and work goes to other threads.
+    seeded: Option<Arc<Mutex<fastrand::Rng>>>,
+}
+
+impl Host {
+    pub fn os() -> Self {
+        Self { network: Arc::new(os::Sockets), clock: Arc::new(os::WallClock), seeded: None }
+    }
+
+    /// A host that starts no thread, and whose chance follows from `seed`.
+    pub fn simulated(network: Arc<dyn Network>, clock: Arc<dyn Clock>, seed: u64) -> Self {
+        Self { network, clock, seeded: Some(Arc::new(Mutex::new(fastrand::Rng::with_seed(seed)))) }
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    pub fn random(&self) -> u64 {
+        self.seeded.as_ref().map_or_else(os::random, |chance| chance.lock().u64(..))
+    }
+
+    /// Runs what blocks or computes for long. It runs to its end even if the caller stops waiting.
+    pub async fn work<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        if self.seeded.is_some() {
+            tokio::task::yield_now().await;
+            return work();
+        }
+        match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+            Ok(outcome) => outcome,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and will drop this task.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+}

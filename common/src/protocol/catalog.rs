@@ -1,0 +1,22 @@
+//! From a member to any dispatcher: the catalog.
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{Catalog, Commit, Table};
+use crate::{Revision, requests};
+
+requests! {
+    Watch as "catalog.watch" => Option<Catalog>;
+    Transact as "catalog.transact" => Revision;
+}
+
+/// A long poll for a copy of `tables`, once one of them has changed after `after`. Without `after`, at once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watch {
+    pub tables: Vec<Table>,
+    pub after: Option<Revision>,
+}
+
+/// `Conflict` if something that it read has changed. It may not write `Table::DEFINITIONS`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Transact(pub Commit);

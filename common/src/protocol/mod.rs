@@ -1,0 +1,11 @@
+//! The calls that cross from one role to another, or from a client to a role.
+
+pub mod alerts;
+pub mod catalog;
+pub mod checkpoint;
+pub mod definitions;
+pub mod ingest;
+pub mod log;
+pub mod lookup;
+pub mod output;
+pub mod status;

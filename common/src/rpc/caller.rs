@@ -1,0 +1,102 @@
+//! Makes calls, over one connection for each address.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_model::codec;
+use parking_lot::Mutex;
+use tarpc::client::{NewClient, RpcError};
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::wire::{self, Identity, MAX_FRAME_BYTES, WireClient};
+use super::{Answer, Cause, PATIENCE, Request};
+use crate::host::Host;
+
+/// tarpc measures its deadline on the real clock, so it is put out of reach and ours decides.
+const NEVER: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Clones share the connections.
+#[derive(Clone)]
+pub struct Caller {
+    host: Host,
+    identity: Identity,
+    links: Arc<Mutex<BTreeMap<SocketAddr, Arc<OnceCell<Link>>>>>,
+}
+
+struct Link {
+    client: WireClient,
+    task: AbortOnDropHandle<()>,
+    last_answer: Mutex<Instant>,
+}
+
+impl Caller {
+    pub fn new(host: Host, identity: Identity) -> Self {
+        Self { host, identity, links: Arc::default() }
+    }
+
+    /// A caller with connections of its own, so that large frames do not hold up its calls.
+    #[must_use]
+    pub fn apart(&self) -> Self {
+        Self::new(self.host.clone(), self.identity.clone())
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub async fn call<R: Request>(&self, to: SocketAddr, request: &R) -> Answer<R::Reply> {
+        self.call_within(to, request, PATIENCE).await
+    }
+
+    pub async fn call_within<R: Request>(&self, to: SocketAddr, request: &R, limit: Duration) -> Answer<R::Reply> {
+        let body = codec::encode(request);
+        if body.len() >= MAX_FRAME_BYTES - 1_024 {
+            return Err(Cause::Invalid.because(format!("the request is larger than {} MiB", MAX_FRAME_BYTES >> 20)));
+        }
+        let cell = self.link(to);
+        let attempt = async {
+            let link = cell.get_or_try_init(|| self.connect(to)).await?;
+            let mut context = tarpc::context::current();
+            context.deadline += NEVER;
+            let answer = link.client.call(context, self.identity.claim(), R::NAME.into(), body.into()).await;
+            *link.last_answer.lock() = Instant::now();
+            answer.map_err(|error| match error {
+                RpcError::Server(_) => Cause::Busy.because(format!("{to} has too many calls under way")),
+                _ => Cause::Unreachable.because(format!("the connection to {to} was lost")),
+            })?
+        };
+        let Ok(answer) = timeout(limit, attempt).await else {
+            // A connection that a partition has cut can stay silent long after the network is whole again.
+            if cell.get().is_some_and(|link| link.last_answer.lock().elapsed() >= PATIENCE) {
+                self.links.lock().retain(|_, other| !Arc::ptr_eq(other, &cell));
+            }
+            return Err(Cause::Unreachable.because(format!("{to} did not answer within {limit:.1?}")));
+        };
+        codec::decode(&answer?).map_err(|error| Cause::Foreign.because(format!("the reply of {to}: {error}")))
+    }
+
+    fn link(&self, to: SocketAddr) -> Arc<OnceCell<Link>> {
+        let mut links = self.links.lock();
+        let is_open = |cell: &Arc<OnceCell<Link>>| match cell.get() {
+            Some(link) => !link.task.is_finished(),
+            None => Arc::strong_count(cell) > 1,
+        };
+        if !links.get(&to).is_some_and(is_open) {
+            links.retain(|_, cell| is_open(cell));
+        }
+        links.entry(to).or_default().clone()
+    }
+
+    async fn connect(&self, to: SocketAddr) -> Answer<Link> {
+        let connection = self.host.network.connect(to).await;
+        let connection =
+            connection.map_err(|error| Cause::Unreachable.because(format!("cannot connect to {to}: {error}")))?;
+        let NewClient { client, dispatch } = WireClient::new(Default::default(), wire::transport(connection));
+        let task = AbortOnDropHandle::new(tokio::spawn(async move { _ = dispatch.await }));
+        Ok(Link { client, task, last_answer: Mutex::new(Instant::now()) })
+    }
+}

@@ -1,0 +1,96 @@
+//! The settings of a system: one TOML file that every role and client reads.
+//!
+//! Internal to epzilla: this crate has no stable API.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
+use std::path::Path;
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// Members and clients ignore systems of other names.
+    pub name: String,
+    /// How many nodes compute each shard.
+    pub replicas: usize,
+    /// The dispatchers that vote. They found the system once all of them have met.
+    pub founders: Vec<String>,
+    /// The log and the alerts are kept this long, or up to `retain_bytes` each, whichever is less.
+    pub retain: Duration,
+    pub retain_bytes: u64,
+    pub network: Network,
+    pub log: Log,
+    pub timing: Timing,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Network {
+    /// The address of this host on which members listen, and from which beacons leave.
+    pub address: IpAddr,
+    pub multicast: SocketAddrV4,
+    /// 0 on loopback.
+    pub ttl: u32,
+    /// `host:port` of some members. If there are any, multicast is not used.
+    pub peers: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Log {
+    /// A mark follows a change to the log after this long, or after `checkpoint_bytes`.
+    pub checkpoint_every: Duration,
+    pub checkpoint_bytes: u64,
+    /// Producers wait while this much of the log has not reached the accumulators.
+    pub backlog_bytes: u64,
+    pub segment_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Timing {
+    pub beacon_every: Duration,
+    /// A member that has been silent this long is down.
+    pub down_after: Duration,
+    /// A node that has been down this long loses its shards, and an accumulator its place among those in sync.
+    pub replace_after: Duration,
+    /// The least gap between two changes that move state between shards.
+    pub restructure_gap: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            name: "epzilla".into(),
+            replicas: 1,
+            founders: vec!["dispatcher-1".into()],
+            retain: Duration::from_secs(24 * 60 * 60),
+            retain_bytes: 10 << 30,
+            network: Network {
+                address: Ipv4Addr::LOCALHOST.into(),
+                multicast: SocketAddrV4::new(Ipv4Addr::new(239, 255, 74, 1), 7401),
+                ttl: 0,
+                peers: Vec::new(),
+            },
+            log: Log {
+                checkpoint_every: Duration::from_secs(30),
+                checkpoint_bytes: 128 << 20,
+                backlog_bytes: 64 << 20,
+                segment_bytes: 32 << 20,
+            },
+            timing: Timing {
+                beacon_every: Duration::from_millis(250),
+                down_after: Duration::from_secs(2),
+                replace_after: Duration::from_secs(3),
+                restructure_gap: Duration::from_secs(1),
+            },
+        }
+    }
+}
+
+/// Its text names the file, the line and the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Settings {
+    pub fn load(_path: &Path) -> Result<Self, Error> {
+        todo!()
+    }
+}

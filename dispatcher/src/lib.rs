@@ -1,0 +1,26 @@
+//! The dispatcher: keeps the one replicated log, the catalog and the checkpoints, and takes clients' calls.
+//!
+//! Internal to epzilla: this crate has no stable API.
+
+mod consensus;
+mod ledger;
+mod service;
+
+use std::sync::Arc;
+
+use epzilla_common::Role;
+use epzilla_common::member::{Fatal, Launch, Member};
+use epzilla_common::rpc::Router;
+
+use consensus::Consensus;
+use ledger::Applied;
+
+pub async fn run(launch: Launch) -> Result<(), Fatal> {
+    let member = Member::open(launch, Role::Dispatcher).await?;
+    let (mut router, applied) = (Router::default(), Arc::new(Applied::default()));
+    let consensus = Consensus::start(&member, &mut router, applied.clone()).await?;
+    service::start(&member, &mut router, &consensus, &applied);
+    let outcome = member.run(router).await;
+    consensus.stop().await;
+    outcome
+}

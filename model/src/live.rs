@@ -1,0 +1,110 @@
+//! A live stream's clock. It differs from a file's in that events have arrival times, and that it can move in silence.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Batch, Micros, SchemaKind, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LiveClock {
+    /// Never ahead of the last arrival time. `Time::START` before the first event.
+    pub time: Time,
+    /// The greatest time of an accepted event, which may be ahead of the clock.
+    pub latest_event: Time,
+    /// Never decreases.
+    pub watermark: Time,
+    /// The decoded events so far, late and future ones included: the next event's ordinal.
+    pub events: u64,
+}
+
+impl Default for LiveClock {
+    fn default() -> Self {
+        Self { time: Time::START, latest_event: Time::START, watermark: Time::START, events: 0 }
+    }
+}
+
+/// What became of a batch's rows.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Admitted {
+    /// The rows that get a position: all but the future ones.
+    pub runs: Vec<Range<usize>>,
+    /// For each of those, the watermark afterwards.
+    pub watermarks: Vec<Time>,
+    /// With the watermark that each is before.
+    pub late: Vec<(usize, Time)>,
+    pub future: Vec<usize>,
+}
+
+impl LiveClock {
+    /// Takes a batch of a stream of this `kind`.
+    pub fn admit(&mut self, kind: &SchemaKind, batch: &Batch, arrival: Time) -> Admitted {
+        self.events += batch.len() as u64;
+        let mut admitted = Admitted { watermarks: Vec::with_capacity(batch.len()), ..Admitted::default() };
+        let mut run_start = 0;
+        if let &SchemaKind::Stream { watermark: Some(declared), max_future, .. } = kind {
+            let horizon = arrival.plus(max_future);
+            for (row, &time) in batch.columns[declared.column].times().iter().enumerate() {
+                if time > horizon {
+                    admitted.runs.push(run_start..row);
+                    admitted.future.push(row);
+                    run_start = row + 1;
+                    continue;
+                }
+                self.latest_event = self.latest_event.max(time);
+                self.reach(time.min(arrival), declared.delay);
+                if time < self.watermark {
+                    admitted.late.push((row, self.watermark));
+                }
+                admitted.watermarks.push(self.watermark);
+            }
+        } else {
+            admitted.watermarks.resize(batch.len(), self.watermark);
+        }
+        admitted.runs.push(run_start..batch.len());
+        admitted.runs.retain(|run| !run.is_empty());
+        admitted
+    }
+
+    /// Moves the clock to `time`, unless it is there already, and the watermark with it.
+    #[inline]
+    pub fn reach(&mut self, time: Time, delay: Micros) {
+        if time > self.time {
+            self.time = time;
+            self.watermark = self.watermark.max(time.plus(-delay));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{ColumnDef, Origin, Schema, Type, Value, Watermark};
+
+    fn admit(clock: &mut LiveClock, times: &[i64], arrival: i64) -> Admitted {
+        let watermark = Some(Watermark { column: 0, delay: 5 });
+        let kind = SchemaKind::Stream { watermark, idle_timeout: None, max_future: 100 };
+        let columns = vec![ColumnDef::new("ts", Type::Timestamp)];
+        let stream = Schema { name: "s".into(), kind, columns, read: Default::default() };
+        let mut batch = Batch::new(&stream, 0);
+        times.iter().for_each(|&time| batch.push(Origin::default(), [Value::Timestamp(Time(time))]));
+        clock.admit(&stream.kind, &batch, Time(arrival))
+    }
+
+    #[test]
+    fn an_event_far_ahead_gets_no_position_and_moves_nothing() {
+        let mut clock = LiveClock::default();
+        let admitted = admit(&mut clock, &[10, 9_999, 11, 2], 50);
+        assert_eq!((admitted.runs, admitted.future), (vec![0..1, 2..4], vec![1]));
+        assert_eq!(admitted.watermarks, [5, 6, 6].map(Time));
+        assert_eq!(admitted.late, [(3, Time(6))]);
+        assert_eq!(clock.events, 4);
+    }
+
+    #[test]
+    fn an_event_moves_the_clock_no_further_than_its_arrival() {
+        let mut clock = LiveClock::default();
+        assert_eq!(admit(&mut clock, &[140, 46], 50).late, []);
+        assert_eq!((clock.time, clock.latest_event, clock.watermark), (Time(50), Time(140), Time(45)));
+    }
+}
