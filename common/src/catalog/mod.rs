@@ -44,6 +44,12 @@ impl Catalog {
         rows.filter_map(|(_, record)| R::of(record))
     }
 
+    /// The rows from `key` on.
+    pub fn starting_at<R: Row>(&self, key: impl Into<Key>) -> impl Iterator<Item = &R> {
+        let rows = self.tables.get(&R::TABLE).map(|rows| rows.by_key.range(key.into()..));
+        rows.into_iter().flatten().filter_map(|(_, (_, record))| R::of(record))
+    }
+
     /// When any of `tables` last changed.
     pub fn changed(&self, tables: &[Table]) -> Revision {
         tables.iter().filter_map(|table| self.tables.get(table)).map(|rows| rows.changed).max().unwrap_or_default()

@@ -49,6 +49,7 @@ macro_rules! tables {
 tables! {
     Input by |row| (&row.name).into();
     Derived by |row| (&row.name).into();
+    Reading by |row| Key::Pair(row.read.clone(), row.reader.clone());
     Retired by |row| (&row.name).into();
     Edition by |_| Key::Only;
     Shard by |row| row.id.into();
@@ -61,7 +62,8 @@ tables! {
 
 impl Table {
     /// What decides the alerts. Changes to these reach the shards through the log.
-    pub const DEFINITIONS: &[Self] = &[Self::Input, Self::Derived, Self::Retired, Self::Edition, Self::Shard];
+    pub const DEFINITIONS: &[Self] =
+        &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard];
     /// The small tables, which every member watches.
     pub const TOPOLOGY: &[Self] =
         &[Self::Shard, Self::Replicas, Self::Enlisted, Self::Leader, Self::InSync, Self::Checkpoint];
@@ -75,6 +77,7 @@ pub enum Key {
     Shard(ShardId),
     Member(MemberId),
     Group(Group),
+    Pair(Name, Name),
 }
 
 impl From<&Name> for Key {
@@ -143,6 +146,13 @@ pub struct Derived {
     /// The plan identities of its own operators.
     pub operators: Vec<Digest>,
     pub shard: ShardId,
+}
+
+/// That a view or trigger is read by another, so that readers are found without a scan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub read: Name,
+    pub reader: Name,
 }
 
 /// The name of a dropped view or trigger, so that a namesake's alerts get other ids.
