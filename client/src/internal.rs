@@ -1,0 +1,36 @@
+//! What epzilla's own commands and tests need beyond the SDK. It has no stable API.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use epzilla_common::host::Host;
+use epzilla_common::rpc::Request;
+use epzilla_config::Settings;
+
+use crate::error::Result;
+pub use crate::producer::window::{Parcel, Window};
+use crate::route::Limits;
+use crate::{Client, Cursor, Options, Subscription};
+
+pub async fn connect(host: Host, settings: Settings, options: Options) -> Result<Client> {
+    Client::find(host, settings, None, options).await
+}
+
+pub fn with_patience(client: &Client, patience: Duration) -> Client {
+    Client { patience, ..client.clone() }
+}
+
+/// Any call to any dispatcher, such as `Describe`, `Advance`, `Barrier` or `GetStatus`. It must be safe to repeat.
+pub async fn ask<R: Request>(client: &Client, request: &R) -> Result<R::Reply> {
+    client.ask(request, Limits::ORDINARY).await
+}
+
+/// For how long the system has been pushing back, and what it said last.
+pub fn pushback(client: &Client) -> Option<(Duration, String)> {
+    client.directory.pushback()
+}
+
+/// As `Subscription::next`, but all of one answer at once, unparsed. It is empty after a long poll without news.
+pub async fn next_page<T>(subscription: &mut Subscription<T>) -> Result<Option<Vec<(Cursor, Bytes)>>> {
+    subscription.next_page().await
+}

@@ -1,0 +1,51 @@
+//! Tells a member that is frozen or cut off from one that is at work on a call.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use epzilla_common::requests;
+use epzilla_common::rpc::{Caller, Cause, PATIENCE, Refusal};
+use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
+
+const PING_EVERY: Duration = Duration::from_millis(300);
+
+/// No member serves it, and the refusal is the sign of life.
+#[derive(Serialize, Deserialize)]
+struct Ping;
+
+requests! { Ping as "ping" => (); }
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// For the answer of a member that shows signs of life.
+    pub answer: Duration,
+    /// For a sign of life.
+    pub silence: Duration,
+}
+
+impl Limits {
+    pub const ORDINARY: Self = Self { answer: PATIENCE, silence: Duration::from_millis(700) };
+    /// Planning a great many triggers takes long, and a false alarm would make it start again.
+    pub const APPLY: Self = Self { answer: Duration::from_secs(600), silence: Duration::from_secs(2) };
+
+    /// Allows a second more for each MiB.
+    pub fn for_batch(bytes: usize) -> Self {
+        Self { answer: PATIENCE + Duration::from_secs(bytes as u64 >> 20), ..Self::ORDINARY }
+    }
+}
+
+/// Ends when it is no use to wait any longer for a call that is under way.
+pub async fn until_overdue(pinger: Caller, member: SocketAddr, limits: Limits) -> Refusal {
+    let silence = async {
+        loop {
+            sleep(PING_EVERY).await;
+            match pinger.call_within(member, &Ping, limits.silence).await {
+                Err(refusal) if refusal.cause == Cause::Unreachable => return refusal,
+                _ => {}
+            }
+        }
+    };
+    let overdue = |_| Cause::Unreachable.because(format!("{member} did not answer within {:.1?}", limits.answer));
+    timeout(limits.answer, silence).await.unwrap_or_else(overdue)
+}
