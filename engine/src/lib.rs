@@ -22,8 +22,9 @@ pub mod trace;
 pub use explain::{Explanation, explain};
 pub use output::Output;
 pub use partition::{ShardSpec, partition};
-pub use shard::{Limits, Shard, StateSize};
+pub use shard::{Holding, Limits, Shard, StateSize};
 pub use snapshot::{Piece, RestoreError};
 
 /// Never iterated where the order could show.
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
+type HashSet<K> = std::collections::HashSet<K, foldhash::fast::FixedState>;

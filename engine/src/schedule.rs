@@ -3,9 +3,9 @@
 //! An operator that has nothing to do costs nothing, however many there are.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
-use epzilla_model::{Micros, Time};
+use epzilla_model::{Micros, Name, Time};
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -18,12 +18,15 @@ pub type OperatorId = u32;
 #[derive(Default)]
 pub struct Schedule {
     clocks: Vec<Clock>,
+    /// The clocks of dropped streams.
+    vacant: Vec<StreamId>,
     pub operators: Slab<Scheduled>,
     /// By depth, so that an operator runs after all that feed it.
     ready: BinaryHeap<Reverse<(u32, OperatorId)>>,
 }
 
 struct Clock {
+    stream: Name,
     watermark: Time,
     /// Each wakes its operator once the watermark has passed its time.
     alarms: BinaryHeap<Reverse<(Time, OperatorId)>>,
@@ -33,7 +36,7 @@ pub struct Scheduled {
     pub operator: Box<dyn Operator>,
     pub node: NodeId,
     depth: u32,
-    streams: SmallVec<[StreamId; 2]>,
+    pub streams: SmallVec<[StreamId; 2]>,
     lag: Micros,
     is_ready: bool,
     /// The times of its alarms, the earliest last. A new one is set only if it is earlier than all.
@@ -41,9 +44,23 @@ pub struct Scheduled {
 }
 
 impl Schedule {
-    pub fn add_stream(&mut self) -> StreamId {
-        self.clocks.push(Clock { watermark: Time::START, alarms: BinaryHeap::new() });
-        self.clocks.len() - 1
+    pub fn add_stream(&mut self, name: &Name) -> StreamId {
+        let clock = Clock { stream: name.clone(), watermark: Time::START, alarms: BinaryHeap::new() };
+        let Some(id) = self.vacant.pop() else {
+            self.clocks.push(clock);
+            return self.clocks.len() - 1;
+        };
+        self.clocks[id] = clock;
+        id
+    }
+
+    /// No operator waits on it any more.
+    pub fn remove_stream(&mut self, stream: StreamId) {
+        self.vacant.push(stream);
+    }
+
+    pub fn name(&self, stream: StreamId) -> &Name {
+        &self.clocks[stream].stream
     }
 
     /// Its watermark is the least of `streams`, minus `lag`. `depth` is greater than that of whatever feeds it.
@@ -66,11 +83,21 @@ impl Schedule {
         }) as OperatorId
     }
 
-    pub fn remove(&mut self, id: OperatorId) {
-        let removed = self.operators.remove(id as usize);
-        self.ready.retain(|ready| ready.0.1 != id);
-        if !removed.alarms.is_empty() {
-            removed.streams.iter().for_each(|&stream| self.clocks[stream].alarms.retain(|alarm| alarm.0.1 != id));
+    /// Sweeps each queue once, however many operators go.
+    pub fn remove(&mut self, ids: &[OperatorId]) {
+        let (mut alarmed, mut was_ready) = (BTreeSet::new(), false);
+        for &id in ids {
+            let removed = self.operators.remove(id as usize);
+            was_ready |= removed.is_ready;
+            if !removed.alarms.is_empty() {
+                alarmed.extend(removed.streams);
+            }
+        }
+        if was_ready {
+            self.ready.retain(|ready| self.operators.contains(ready.0.1 as usize));
+        }
+        for stream in alarmed {
+            self.clocks[stream].alarms.retain(|alarm| self.operators.contains(alarm.0.1 as usize));
         }
     }
 

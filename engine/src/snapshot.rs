@@ -6,8 +6,8 @@ use epzilla_model::codec::{self, Envelope};
 use epzilla_model::{Digest, Name, Position, Slot, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::Shard;
 use crate::table::SavedTable;
+use crate::{HashMap, HashSet, Shard, StateSize};
 
 const STATE: Envelope = Envelope { what: "a piece of engine state", magic: *b"EPZS", version: 1 };
 
@@ -66,34 +66,44 @@ impl Shard {
 
     /// Takes what belongs to this shard, which has applied nothing yet, from the pieces of all shards.
     pub fn restore(&mut self, pieces: &[Piece]) -> Result<(), RestoreError> {
-        let (mut saved_at, mut has_common) = (None, false);
-        let slots = self.slots;
-        for piece in pieces.iter().filter(|piece| piece.slot.is_none_or(|slot| slots.contains(slot))) {
-            let Stored { position, content } = STATE.open(&piece.bytes)?;
-            if let Some(other) = saved_at.replace(position).filter(|other| *other != position) {
-                return Err(RestoreError::Mixed(other, position));
-            }
-            match content {
-                Content::Common { .. } if has_common => {}
-                Content::Common { watermarks, tables } => {
-                    has_common = true;
-                    self.position = position;
-                    tables.into_iter().for_each(|table| self.network.tables.load(table));
-                    for (stream, watermark) in watermarks {
-                        self.network
-                            .sources
-                            .get(&stream)
-                            .inspect(|source| self.schedule.advance(source.clock, watermark));
-                    }
-                }
-                Content::Operator { identity, slot, state } => {
-                    if let Some(operator) = self.network.operator(identity).filter(|_| slots.contains(slot)) {
-                        // Its run at the next position sets its alarm.
-                        self.schedule.wake(operator).load(&state)?;
-                    }
-                }
+        self.restore_inputs(pieces)?;
+        self.load_operators(pieces)
+    }
+
+    /// Takes only the position, and the watermarks and rows of the streams and tables that are declared.
+    pub fn restore_inputs(&mut self, pieces: &[Piece]) -> Result<(), RestoreError> {
+        let mut common = pieces.iter().filter(|piece| piece.slot.is_none());
+        let first = common.next().ok_or(RestoreError::Incomplete)?;
+        let Stored { position, content: Content::Common { watermarks, tables } } = STATE.open(&first.bytes)? else {
+            return Err(RestoreError::Incomplete);
+        };
+        self.position = position;
+        tables.into_iter().for_each(|table| self.network.tables.load(table));
+        for (stream, watermark) in watermarks {
+            self.network.sources.get(&stream).inspect(|source| self.schedule.advance(source.clock, watermark));
+        }
+        common.filter(|other| *other != first).try_for_each(|other| self.open(other).map(drop))
+    }
+
+    /// Gives the operators that have no state theirs, from pieces that were saved at the shard's position.
+    ///
+    /// The others are left alone, and a piece that comes twice counts once: equal identities have equal state.
+    pub fn load_operators(&mut self, pieces: &[Piece]) -> Result<(), RestoreError> {
+        let (slots, mut was_empty, mut loaded) = (self.slots, HashMap::default(), HashSet::default());
+        for piece in pieces.iter().filter(|piece| piece.slot.is_some_and(|slot| slots.contains(slot))) {
+            let Content::Operator { identity, slot, state } = self.open(piece)? else { continue };
+            let Some(id) = self.network.operator(identity).filter(|_| slots.contains(slot)) else { continue };
+            let is_empty = || self.schedule.operators[id as usize].operator.size() == StateSize::default();
+            if *was_empty.entry(id).or_insert_with(is_empty) && loaded.insert((id, slot)) {
+                // Its run at the next position sets its alarm.
+                self.schedule.wake(id).load(&state)?;
             }
         }
-        if has_common { Ok(()) } else { Err(RestoreError::Incomplete) }
+        Ok(())
+    }
+
+    fn open(&self, piece: &Piece) -> Result<Content, RestoreError> {
+        let Stored { position, content } = STATE.open(&piece.bytes)?;
+        if position == self.position { Ok(content) } else { Err(RestoreError::Mixed(self.position, position)) }
     }
 }

@@ -20,6 +20,7 @@ type Key = SmallVec<[Value; 1]>;
 pub struct Tables {
     tables: BTreeMap<Name, Table>,
     indexes: Slab<Index>,
+    by_plan: HashMap<Digest, IndexId>,
 }
 
 struct Table {
@@ -50,30 +51,46 @@ struct Index {
 pub type SavedTable = (Name, u64, Vec<(u64, Box<[Value]>)>);
 
 impl Tables {
+    /// A table that is known keeps its rows.
     pub fn declare(&mut self, schema: &Schema) {
         if let SchemaKind::Table { key } = &schema.kind {
             let (name, columns) =
                 (schema.name.clone(), schema.columns.iter().map(|column| column.name.clone()).collect());
             let signature = Arc::new(Signature { name, version: Digest::of(schema), columns, labels: Box::default() });
-            let table = Table { signature, key: key.clone(), rows: HashMap::default(), written: 0 };
-            self.tables.insert(schema.name.clone(), table);
+            let (rows, written) =
+                self.tables.remove(&schema.name).map(|old| (old.rows, old.written)).unwrap_or_default();
+            self.tables.insert(schema.name.clone(), Table { signature, key: key.clone(), rows, written });
         }
     }
 
+    /// No lookup reads it any more.
+    pub fn remove(&mut self, name: &Name) {
+        self.tables.remove(name);
+    }
+
+    /// Removes all rows.
+    pub fn clear(&mut self, name: &Name) {
+        self.tables.entry(name.clone()).and_modify(|table| table.rows.clear());
+        self.indexes
+            .iter_mut()
+            .filter(|(_, index)| index.plan.table == *name)
+            .for_each(|(_, index)| index.rows.clear());
+    }
+
     pub fn open_index(&mut self, plan: &TableIndex) -> IndexId {
-        if let Some((id, index)) = self.indexes.iter_mut().find(|(_, index)| index.plan == *plan) {
-            index.users += 1;
-            return id;
-        }
-        let mut index = Index { plan: plan.clone(), users: 1, rows: HashMap::default() };
-        self.tables.get(&plan.table).into_iter().flat_map(Table::in_order).for_each(|fact| index.insert(fact));
-        self.indexes.insert(index)
+        let id = *self.by_plan.entry(Digest::of(plan)).or_insert_with(|| {
+            let mut index = Index { plan: plan.clone(), users: 0, rows: HashMap::default() };
+            self.tables.get(&plan.table).into_iter().flat_map(Table::in_order).for_each(|fact| index.insert(fact));
+            self.indexes.insert(index)
+        });
+        self.indexes[id].users += 1;
+        id
     }
 
     pub fn close_index(&mut self, id: IndexId) {
         self.indexes[id].users -= 1;
         if self.indexes[id].users == 0 {
-            self.indexes.remove(id);
+            self.by_plan.remove(&Digest::of(&self.indexes.remove(id).plan));
         }
     }
 

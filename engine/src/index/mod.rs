@@ -7,6 +7,7 @@
 mod needles;
 pub mod paths;
 pub mod ranges;
+mod removal;
 mod tiers;
 
 use epzilla_expr::{Expr, Row};
@@ -107,42 +108,6 @@ impl<T: Copy + Ord> Index<T> {
         self.levels.insert(Level::default()) as LevelId
     }
 
-    /// Undoes `insert`, and frees whatever served only this condition.
-    pub fn remove(&mut self, access: &Access, target: T) {
-        for &hazard in &access.hazards {
-            if self.hazards.get_mut(hazard).is_some_and(|targets| {
-                targets.retain(|other| *other != target);
-                targets.is_empty()
-            }) {
-                self.hazards.remove(hazard);
-            }
-        }
-        access.paths.iter().for_each(|path| _ = self.prune(ROOT, path, target));
-    }
-
-    /// Returns whether the level is now empty.
-    fn prune(&mut self, id: LevelId, path: &[Atom], target: T) -> bool {
-        let id = id as usize;
-        match path.split_first() {
-            None => self.levels[id].found.retain(|other| *other != target),
-            Some((atom, rest)) => {
-                let (subject_hash, branches) = (atom.subject_hash(), &self.levels[id].branches);
-                if let Some(at) = branches
-                    .iter()
-                    .position(|branch| branch.subject_hash == subject_hash && branch.subject == *atom.subject)
-                    && let Some(below) = branches[at].level(&atom.test)
-                    && self.prune(below, rest, target)
-                {
-                    self.levels.remove(below as usize);
-                    if self.levels[id].branches[at].unlink(&atom.test, below) {
-                        self.levels[id].branches.swap_remove(at);
-                    }
-                }
-            }
-        }
-        self.levels[id].found.is_empty() && self.levels[id].branches.is_empty()
-    }
-
     /// Builds new tests into the search structures: once for any number of insertions.
     pub fn settle(&mut self) {
         self.unsettled.sort_unstable();
@@ -202,18 +167,6 @@ impl Branch {
             Test::Regex(source) => searches.regexes.insert(source.clone(), level),
             Test::Equal(_) => {}
         }
-    }
-
-    /// Returns whether the branch now leads nowhere.
-    fn unlink(&mut self, test: &Test, level: LevelId) -> bool {
-        if let Test::Equal(value) = test {
-            self.equal.remove(value);
-        } else if let Some(searches) = &mut self.searches {
-            searches.levels.remove(test);
-            _ = searches.ranges.remove(level) || searches.needles.remove(level) || searches.regexes.remove(level);
-            self.searches.take_if(|searches| searches.levels.is_empty());
-        }
-        self.equal.is_empty() && self.searches.is_none()
     }
 
     #[inline]

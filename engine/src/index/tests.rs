@@ -58,7 +58,7 @@ fn it_names_every_condition_that_holds_or_fails_through_insertions_and_removals(
         index.insert(&paths::access(&filed[filed.len() - 1].1), target);
         if random.usize(..3) == 0 {
             let (target, condition) = filed.swap_remove(random.usize(..filed.len()));
-            index.remove(&paths::access(&condition), target);
+            index.remove(&[(paths::access(&condition), target)]);
         }
         if random.bool() {
             continue;
@@ -84,7 +84,7 @@ fn it_names_every_condition_that_holds_or_fails_through_insertions_and_removals(
     }
     assert!(3 * named < 2 * tried, "{named} of {tried}");
 
-    filed.iter().for_each(|(target, condition)| index.remove(&paths::access(condition), *target));
+    index.remove(&filed.iter().map(|(target, condition)| (paths::access(condition), *target)).collect::<Vec<_>>());
     assert_eq!((index.levels.len(), index.levels[0].branches.len(), index.hazards.len()), (1, 0, 0));
 }
 

@@ -4,6 +4,7 @@
 //! A removed key is struck out, and its tier is rebuilt once half of it is.
 
 use super::LevelId;
+use crate::HashSet;
 
 pub trait Search {
     type Key;
@@ -58,22 +59,20 @@ impl<S: Search> Tiers<S> {
         self.tiers.push(Tier::new(items));
     }
 
-    /// Returns whether the level was here.
-    pub fn remove(&mut self, level: LevelId) -> bool {
+    /// Strikes out the keys that lead to `levels`, in one pass.
+    pub fn remove(&mut self, levels: &HashSet<LevelId>) {
         let strike = |items: &mut [(S::Key, Option<LevelId>)]| {
-            items.iter_mut().find(|item| item.1 == Some(level)).map(|item| item.1 = None).is_some()
+            items.iter_mut().filter_map(|(_, level)| level.take_if(|level| levels.contains(level))).count()
         };
-        let Some(at) = self.tiers.iter_mut().position(|tier| strike(&mut tier.items)) else {
-            return strike(&mut self.fresh);
-        };
-        let tier = &mut self.tiers[at];
-        tier.struck += 1;
-        if tier.struck == tier.items.len() {
-            self.tiers.remove(at);
-        } else if 2 * tier.struck > tier.items.len() {
-            *tier = Tier::new(std::mem::take(&mut tier.items));
-        }
-        true
+        strike(&mut self.fresh);
+        self.tiers.retain_mut(|tier| {
+            tier.struck += strike(&mut tier.items);
+            let is_left = tier.struck < tier.items.len();
+            if is_left && 2 * tier.struck > tier.items.len() {
+                *tier = Tier::new(std::mem::take(&mut tier.items));
+            }
+            is_left
+        });
     }
 
     #[inline]

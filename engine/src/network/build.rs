@@ -1,14 +1,14 @@
-//! Adds definitions to the network and removes them, touching only their own nodes.
+//! Adds definitions to the network, touching only their own nodes.
 //!
-//! Steps with an equal plan and an equal creation position are one node, which lives while a definition owns it.
+//! Steps with an equal plan and an equal creation number are one node, which lives while a definition owns it.
 
 use epzilla_expr::Expr;
-use epzilla_model::{Digest, Name, Position, Schema, SlotRange};
-use epzilla_sql::Definition;
+use epzilla_model::{Digest, Name, SlotRange};
 use epzilla_sql::plan::{Plan, Step};
+use epzilla_sql::{Definition, Program};
 use smallvec::SmallVec;
 
-use super::{DefinitionId, Edge, Installed, Names, Network, Node, NodeId, Projection, Source, Wiring, Work};
+use super::{DefinitionId, Edge, Installed, Names, Network, Node, NodeId, Projection, Wiring, Work};
 use crate::operator;
 use crate::schedule::Schedule;
 
@@ -17,74 +17,56 @@ struct Installation<'a> {
     network: &'a mut Network,
     schedule: &'a mut Schedule,
     id: DefinitionId,
-    created: Position,
+    created: u64,
     slots: SlotRange,
     cap: usize,
 }
 
 impl Network {
-    pub fn declare(&mut self, schema: &Schema, schedule: &mut Schedule) {
-        if schema.is_table() {
-            return self.tables.declare(schema);
-        }
-        let node = self.add_node(Work::Source(Box::default()), SmallVec::new(), Digest::default(), None);
-        self.sources.insert(schema.name.clone(), Source::new(schema, node, schedule.add_stream()));
-    }
-
-    pub fn has(&self, name: &Name) -> bool {
-        self.by_name.contains_key(name)
-    }
-
-    /// Whatever the definition reads is in the network already.
+    /// Installs a definition as a copy, which reports nothing. Whatever it reads is in the network already.
     pub fn install(
         &mut self,
+        program: &Program,
         definition: &Definition,
-        reports: bool,
-        created: Position,
+        created: u64,
         slots: SlotRange,
         cap: usize,
         schedule: &mut Schedule,
     ) {
-        let Definition { signature, is_trigger, keeps_state, plan, .. } = definition;
-        let installed =
-            Installed { signature: signature.clone(), keeps_state: *keeps_state, reports, nodes: SmallVec::new() };
-        let id = self.definitions.insert(installed) as DefinitionId;
+        let Definition { signature, keeps_state, plan, reads, .. } = definition;
+        let reads: Box<[_]> =
+            reads.iter().map(|&read| self.by_name[&program.definitions[read].signature.name]).collect();
+        reads.iter().for_each(|&read| self.definitions[read as usize].readers += 1);
+        let id = self.definitions.insert(Installed {
+            signature: signature.clone(),
+            keeps_state: *keeps_state,
+            reports: false,
+            created,
+            reads,
+            readers: 0,
+            nodes: SmallVec::new(),
+        }) as DefinitionId;
         self.by_name.insert(signature.name.clone(), id);
         let mut installation = Installation { network: self, schedule, id, created, slots, cap };
-        let last = installation.step(plan);
-        let output = installation.network.add_node(
-            Work::Output((*is_trigger && reports).then(|| signature.clone())),
-            SmallVec::from_slice(&[last]),
-            Digest::default(),
-            None,
-        );
+        let inputs = SmallVec::from_slice(&[installation.step(plan)]);
+        let output = installation.network.add_node(Work::Output(None), inputs, Digest::default(), None);
         installation.own(output);
     }
 
-    /// Returns false, and changes nothing, if there is no such definition or another one reads it.
-    pub fn uninstall(&mut self, name: &Name, schedule: &mut Schedule) -> bool {
-        let Some(&id) = self.by_name.get(name).filter(|_| self.node(self.output_of(name)).readers.is_empty()) else {
-            return false;
-        };
-        self.by_name.remove(name);
-        let installed = self.definitions.remove(id as usize);
-        for &node_id in installed.nodes.iter().rev() {
-            let node = &mut self.nodes[node_id as usize];
-            node.wiring.owners.retain(|owner| *owner != id);
-            node.stateless_owners -= u32::from(!installed.keeps_state);
-            if node.wiring.owners.is_empty() {
-                self.remove_node(node_id, schedule);
-            }
-        }
-        true
+    /// Makes an installed definition report its failures and alerts, with the labels that it has now.
+    pub fn adopt(&mut self, Definition { signature, is_trigger, .. }: &Definition) {
+        let output = self.output_of(&signature.name);
+        self.nodes[output as usize].work = Work::Output(is_trigger.then(|| signature.clone()));
+        let installed = &mut self.definitions[self.by_name[&signature.name] as usize];
+        (installed.signature, installed.reports) = (signature.clone(), true);
     }
 
-    fn output_of(&self, name: &Name) -> NodeId {
+    pub(super) fn output_of(&self, name: &Name) -> NodeId {
         let nodes = &self.definitions[self.by_name[name] as usize].nodes;
         nodes[nodes.len() - 1]
     }
 
-    fn add_node(
+    pub(super) fn add_node(
         &mut self,
         work: Work,
         inputs: SmallVec<[NodeId; 2]>,
@@ -102,19 +84,6 @@ impl Network {
 
     fn depth_after(&self, inputs: &[NodeId]) -> u32 {
         inputs.iter().map(|&input| self.node(input).wiring.depth + 1).max().unwrap_or(0)
-    }
-
-    fn remove_node(&mut self, id: NodeId, schedule: &mut Schedule) {
-        (0..)
-            .zip(self.node(id).wiring.inputs.clone())
-            .for_each(|(port, input)| self.disconnect(input, Edge { node: id, port }));
-        let node = self.nodes.remove(id as usize);
-        self.by_identity.remove(&node.wiring.identity);
-        match node.work {
-            Work::Operator(operator) => schedule.remove(operator),
-            Work::Lookup(_, index) => self.tables.close_index(index),
-            _ => {}
-        }
     }
 }
 
@@ -202,8 +171,8 @@ impl Installation<'_> {
 }
 
 /// Equal identities are one node.
-pub fn identity(plan: &Plan, created: Position) -> Digest {
-    plan.id.nth(created.0)
+pub fn identity(plan: &Plan, created: u64) -> Digest {
+    plan.id.nth(created)
 }
 
 fn names(plan: &Plan) -> Option<Box<Names>> {

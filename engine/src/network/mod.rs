@@ -2,7 +2,9 @@
 
 mod build;
 mod flow;
+mod inputs;
 mod readers;
+mod removal;
 mod sieve;
 mod source;
 
@@ -19,9 +21,9 @@ use slab::Slab;
 use smallvec::SmallVec;
 pub use source::Source;
 
-use crate::HashMap;
 use crate::schedule::OperatorId;
 use crate::table::{IndexId, Tables};
+use crate::{HashMap, HashSet};
 
 pub type NodeId = u32;
 type DefinitionId = u32;
@@ -53,7 +55,7 @@ struct Wiring {
     /// The definitions whose plans hold this step. Each of them reports its failures.
     owners: SmallVec<[DefinitionId; 2]>,
     inputs: SmallVec<[NodeId; 2]>,
-    /// The plan's identity and the creation position, which together decide what is shared.
+    /// The plan's identity and the creation number, which together decide what is shared.
     identity: Digest,
     depth: u32,
     /// Only where a row can be rejected.
@@ -99,7 +101,7 @@ struct Names {
 }
 
 /// The way into a node, through one of its inputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Edge {
     node: NodeId,
     port: u32,
@@ -108,8 +110,11 @@ struct Edge {
 struct Installed {
     signature: Arc<Signature>,
     keeps_state: bool,
-    /// False for a copy of a stateless view whose own set runs in another shard.
+    /// False for a copy, which is here only for its readers and goes with the last of them.
     reports: bool,
+    created: u64,
+    reads: Box<[DefinitionId]>,
+    readers: u32,
     /// Those that it owns, inputs first. The last is its output.
     nodes: SmallVec<[NodeId; 2]>,
 }
@@ -131,6 +136,28 @@ impl Network {
 
     pub fn operator(&self, identity: Digest) -> Option<OperatorId> {
         if let Work::Operator(id) = self.node(*self.by_identity.get(&identity)?).work { Some(id) } else { None }
+    }
+
+    pub fn created(&self, name: &Name) -> Option<u64> {
+        self.by_name.get(name).map(|&id| self.definitions[id as usize].created)
+    }
+
+    /// Those of a definition and of all that it reads, each once.
+    pub fn operators_of(&self, name: &Name) -> Vec<OperatorId> {
+        let (mut operators, mut seen) = (Vec::new(), HashSet::default());
+        let mut open: SmallVec<[DefinitionId; 4]> = self.by_name.get(name).copied().into_iter().collect();
+        while let Some(id) = open.pop() {
+            let installed = &self.definitions[id as usize];
+            open.extend(installed.reads.iter().copied().filter(|read| seen.insert(*read)));
+            for &node in &installed.nodes {
+                if let Work::Operator(operator) = self.node(node).work {
+                    operators.push(operator);
+                }
+            }
+        }
+        operators.sort_unstable();
+        operators.dedup();
+        operators
     }
 }
 

@@ -1,5 +1,6 @@
 //! The nodes that read a node's rows. A few are simply tried in turn; many are found through a predicate index.
 
+use epzilla_expr::Expr;
 use smallvec::SmallVec;
 
 use super::{Edge, Network, NodeId, Work};
@@ -55,13 +56,14 @@ impl Network {
         reader.is_indexed_exactly = is_exact;
     }
 
-    pub(super) fn disconnect(&mut self, from: NodeId, edge: Edge) {
-        let Some((from, reader)) = self.nodes.get2_mut(from as usize, edge.node as usize) else { return };
+    /// `readers` are the edges, each with its node's filter.
+    pub(super) fn disconnect(&mut self, from: NodeId, readers: &[(&Expr, Edge)]) {
+        let Some(from) = self.nodes.get_mut(from as usize) else { return };
         match &mut from.readers {
-            Readers::Few(edges) => edges.retain(|other| *other != edge),
+            Readers::Few(edges) => edges.retain(|edge| readers.iter().all(|(_, gone)| gone != edge)),
             Readers::Many { index, count } => {
-                index.remove(&paths::access(reader.filter()), edge);
-                *count -= 1;
+                index.remove(&readers.iter().map(|(filter, edge)| (paths::access(filter), *edge)).collect::<Vec<_>>());
+                *count -= readers.len();
             }
         }
     }

@@ -1,10 +1,15 @@
 //! A shard: some sets of definitions, for a range of key slots, applied to the log one position after the other.
 
+mod changes;
+mod holding;
+mod run_out;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use epzilla_model::{Alert, Batch, Chunk, Digest, Entry, Failure, Name, Position, Rank, Slot, SlotRange, Time};
-use epzilla_sql::{Definition, Program};
+use epzilla_model::{Alert, Batch, Chunk, Digest, Entry, Failure, Position, Rank, Slot, SlotRange, Time};
+use epzilla_sql::Program;
+pub use holding::{Holding, StateSize};
 
 use crate::network::{Flow, Network, Scratch, Sieve, Source};
 use crate::row::Stamp;
@@ -27,13 +32,6 @@ impl Default for Limits {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct StateSize {
-    pub keys: usize,
-    /// Those that wait for the watermark, and those that are kept.
-    pub rows: usize,
-}
-
 pub struct Shard {
     pub(crate) network: Network,
     pub(crate) schedule: Schedule,
@@ -47,38 +45,26 @@ pub struct Shard {
 }
 
 impl Shard {
+    /// One that runs some sets of a program, from the start of the log.
     pub fn new(program: &Program, spec: &ShardSpec, limits: &Limits) -> Self {
-        let (network, schedule, position, scratch) = Default::default();
         let reports_tables =
             spec.slots.contains(Slot::of_event(0)) && (spec.sets.contains(&0) || program.sets.is_empty());
-        let mut shard =
-            Self { reports_tables, network, schedule, position, slots: spec.slots, limits: limits.clone(), scratch };
-        program.schemas.iter().for_each(|schema| shard.network.declare(schema, &mut shard.schedule));
+        let mut shard = Self::empty(spec.slots, reports_tables, limits);
+        program.schemas.iter().for_each(|schema| shard.declare(schema));
         let members: BTreeSet<usize> = spec.sets.iter().flat_map(|&set| &program.sets[set].members).copied().collect();
-        for &member in &members {
-            shard.install(program, &program.definitions[member], true, Position::default());
-        }
+        members.iter().for_each(|&member| shard.add(program, &program.definitions[member], &|_| 0));
         shard
     }
 
-    /// Adds a definition, which sees the log from the shard's position on. No other definition is disturbed.
-    pub fn add(&mut self, program: &Program, definition: &Definition) {
-        self.install(program, definition, true, self.position);
+    /// One without streams, tables or definitions. With `reports_tables` it reports the table changes that fail.
+    pub fn empty(slots: SlotRange, reports_tables: bool, limits: &Limits) -> Self {
+        let (network, schedule, position, scratch) = Default::default();
+        Self { reports_tables, network, schedule, position, slots, limits: limits.clone(), scratch }
     }
 
-    /// Removes a definition and the state that only it used. Returns false if it is unknown or others read it.
-    pub fn remove(&mut self, name: &Name) -> bool {
-        self.network.uninstall(name, &mut self.schedule)
-    }
-
-    fn install(&mut self, program: &Program, definition: &Definition, reports: bool, created: Position) {
-        // What is missing here is a stateless view of another set, of which every reader's shard runs a copy.
-        for read in definition.reads.iter().map(|&read| &program.definitions[read]) {
-            if !self.network.has(&read.signature.name) {
-                self.install(program, read, false, created);
-            }
-        }
-        self.network.install(definition, reports, created, self.slots, self.limits.state_rows, &mut self.schedule);
+    /// Passes over positions at which nothing happens. It never goes back.
+    pub fn skip_to(&mut self, position: Position) {
+        self.position = self.position.max(position);
     }
 
     /// The next position that it will apply. Its output is complete before it.
@@ -88,11 +74,6 @@ impl Shard {
 
     pub(crate) fn tracer(&mut self) -> &mut Option<Box<Tracer>> {
         self.scratch.tracer()
-    }
-
-    pub fn state_size(&self) -> StateSize {
-        let sizes = self.schedule.operators.iter().map(|(_, scheduled)| scheduled.operator.size());
-        sizes.fold(StateSize::default(), |all, one| StateSize { keys: all.keys + one.keys, rows: all.rows + one.rows })
     }
 
     /// Applies the chunk from the shard's position on, until its end or until `output` is full.

@@ -12,7 +12,7 @@ mod words;
 
 use std::collections::BTreeMap;
 
-use epzilla_model::{Alert, Digest, Name, Origin, Position, Time, Value};
+use epzilla_model::{Alert, Digest, Name, Origin, Time, Value};
 use epzilla_sql::plan::{JoinKind, Logic, Plan, Step};
 use epzilla_sql::{Definition, Program};
 pub use provenance::Provenance;
@@ -62,7 +62,7 @@ impl<'a> Trace<'a> {
     }
 
     fn notes(&self, plan: &Plan, lineage: Digest) -> &[Note] {
-        self.tracer.notes.get(&(identity(plan, Position::default()), lineage)).map_or(&[], Vec::as_slice)
+        self.tracer.notes.get(&(identity(plan, 0), lineage)).map_or(&[], Vec::as_slice)
     }
 
     fn sources(&self, plan: &Plan, lineage: Digest) -> Option<&Sources> {
@@ -84,7 +84,7 @@ impl<'a> Trace<'a> {
                 let values = columns.iter().map(|name| Some(event.values[schema.column(name)?].clone()));
                 Some((event.time.unwrap_or(Time::START), values.collect::<Option<_>>()?))
             }
-            _ => self.tracer.rows.get(&(identity(plan, Position::default()), lineage)).cloned(),
+            _ => self.tracer.rows.get(&(identity(plan, 0), lineage)).cloned(),
         }
     }
 }

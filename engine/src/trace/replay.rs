@@ -58,7 +58,7 @@ pub struct Replay<'a> {
 impl<'a> Replay<'a> {
     pub fn new(subject: &'a Subject<'a>, limits: &Limits, watch: Watch) -> Self {
         let mut shard = Shard::new(subject.program, &ShardSpec { sets: Vec::new(), slots: SlotRange::ALL }, limits);
-        shard.add(subject.program, subject.trigger);
+        shard.add(subject.program, subject.trigger, &|_| 0);
         *shard.tracer() = Some(Box::new(match watch {
             Watch::Only(lineages) => Tracer::new(lineages, false),
             Watch::Onward(lineages) => Tracer::new(lineages, true),

@@ -1,0 +1,75 @@
+//! Takes definitions out of the network. Each list that they stand in is swept once, however many go together.
+
+use std::collections::BTreeMap;
+
+use epzilla_model::Name;
+
+use super::{DefinitionId, Edge, Network, Node, NodeId, Work};
+use crate::schedule::Schedule;
+
+impl Network {
+    /// The definitions stop reporting. Each stays as a copy while another reads it, and unknown names are passed over.
+    pub fn release<'a>(&mut self, names: impl IntoIterator<Item = &'a Name>, schedule: &mut Schedule) {
+        let mut unread = Vec::new();
+        for name in names {
+            let Some(&id) = self.by_name.get(name) else { continue };
+            let output = self.output_of(name);
+            self.nodes[output as usize].work = Work::Output(None);
+            let installed = &mut self.definitions[id as usize];
+            if std::mem::take(&mut installed.reports) && installed.readers == 0 {
+                unread.push(id);
+            }
+        }
+        let mut touched = self.uninstall(unread);
+        touched.sort_unstable();
+        touched.dedup();
+        let mut removed = Vec::new();
+        for id in touched {
+            let owners = &mut self.nodes[id as usize].wiring.owners;
+            owners.retain(|owner| self.definitions.contains(*owner as usize));
+            if owners.is_empty() {
+                removed.push((id, self.nodes.remove(id as usize)));
+            }
+        }
+        self.unwire(&removed, schedule);
+    }
+
+    /// Forgets the definitions, and the copies that only they read. Returns the nodes that all these owned.
+    fn uninstall(&mut self, mut unread: Vec<DefinitionId>) -> Vec<NodeId> {
+        let mut touched = Vec::new();
+        while let Some(id) = unread.pop() {
+            let installed = self.definitions.remove(id as usize);
+            self.by_name.remove(&installed.signature.name);
+            for &read in &installed.reads {
+                let other = &mut self.definitions[read as usize];
+                other.readers -= 1;
+                if other.readers == 0 && !other.reports {
+                    unread.push(read);
+                }
+            }
+            for &node in &installed.nodes {
+                self.nodes[node as usize].stateless_owners -= u32::from(!installed.keeps_state);
+            }
+            touched.extend(installed.nodes);
+        }
+        touched
+    }
+
+    /// Removes all that leads to nodes that have left the network, and all that they held.
+    fn unwire(&mut self, removed: &[(NodeId, Node)], schedule: &mut Schedule) {
+        let (mut readers, mut operators) = (BTreeMap::<NodeId, Vec<_>>::new(), Vec::new());
+        for (id, node) in removed {
+            for (port, &input) in (0..).zip(&node.wiring.inputs) {
+                readers.entry(input).or_default().push((node.filter(), Edge { node: *id, port }));
+            }
+            self.by_identity.remove(&node.wiring.identity);
+            match node.work {
+                Work::Operator(operator) => operators.push(operator),
+                Work::Lookup(_, index) => self.tables.close_index(index),
+                _ => {}
+            }
+        }
+        readers.iter().for_each(|(input, readers)| self.disconnect(*input, readers));
+        schedule.remove(&operators);
+    }
+}

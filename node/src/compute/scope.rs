@@ -1,0 +1,106 @@
+//! Which definitions an instance runs: one shard's, all of them, or others in place of the log's.
+
+use epzilla_common::ShardId;
+use epzilla_common::catalog::{Catalog, Derived, Mark, Shard};
+use epzilla_model::{Name, SlotRange};
+
+use super::Error;
+use super::backtest::Rules;
+
+/// Every shard has all tables. This one always exists, so it reports the changes to them that fail.
+const FIRST: ShardId = ShardId(1);
+
+#[derive(Clone, Debug)]
+pub enum Scope {
+    Shard(ShardId),
+    /// The definitions of all shards. Its records are those of the separate shards, merged.
+    All,
+    /// The views and triggers of this catalog, on the log's streams and tables. Each starts empty, and runs for as long
+    /// as the log's streams and tables have the columns that it reads in this catalog's.
+    Backtest(Catalog),
+}
+
+impl Scope {
+    /// The shards whose parts it needs to start from a checkpoint.
+    pub fn parts(&self, mark: &Mark) -> Vec<ShardId> {
+        match *self {
+            Self::Shard(shard) if mark.shards.contains(&shard) => [vec![shard], sources(shard, mark)].concat(),
+            Self::All => mark.shards.clone(),
+            // Any part has the tables and the watermarks.
+            Self::Shard(_) | Self::Backtest(_) => mark.shards.iter().copied().take(1).collect(),
+        }
+    }
+}
+
+/// The shards from which definitions arrive at a mark.
+fn sources(shard: ShardId, mark: &Mark) -> Vec<ShardId> {
+    let mut sources: Vec<_> = mark.moves.iter().filter(|(_, to)| *to == shard).map(|(from, _)| *from).collect();
+    sources.sort_unstable();
+    sources.dedup();
+    sources
+}
+
+/// A scope, made ready.
+pub enum Share {
+    Shard(ShardId),
+    All,
+    Backtest(Rules),
+}
+
+impl Share {
+    pub fn new(scope: Scope) -> Result<Self, Error> {
+        Ok(match scope {
+            Scope::Shard(shard) => Self::Shard(shard),
+            Scope::All => Self::All,
+            Scope::Backtest(catalog) => Self::Backtest(Rules::new(catalog)?),
+        })
+    }
+
+    pub fn reports_tables(&self) -> bool {
+        !matches!(*self, Self::Shard(shard) if shard != FIRST)
+    }
+
+    pub fn runs_the_logs_definitions(&self) -> bool {
+        !matches!(self, Self::Backtest(_))
+    }
+
+    /// Whether it runs one of the log's definitions.
+    pub fn owns(&self, definition: &Derived) -> bool {
+        match *self {
+            Self::Shard(shard) => definition.shard == shard,
+            Self::All => true,
+            Self::Backtest(_) => false,
+        }
+    }
+
+    /// All that it runs when the log's catalog is `log`.
+    pub fn own(&self, log: &Catalog) -> Vec<Name> {
+        match self {
+            Self::Backtest(rules) => rules.fitting(log).cloned().collect(),
+            _ => log.all::<Derived>().filter(|row| self.owns(row)).map(|row| row.name.clone()).collect(),
+        }
+    }
+
+    /// The catalog that has the rows of what it runs.
+    pub fn definitions<'a>(&'a self, log: &'a Catalog) -> &'a Catalog {
+        if let Self::Backtest(rules) = self { rules.catalog() } else { log }
+    }
+
+    pub fn saves_at(&self, mark: &Mark) -> bool {
+        matches!(self, Self::Shard(shard) if mark.shards.contains(shard))
+    }
+
+    pub fn sources(&self, mark: &Mark) -> Vec<ShardId> {
+        if let Self::Shard(shard) = *self { sources(shard, mark) } else { Vec::new() }
+    }
+
+    /// Refuses a shard that has only some slots, rather than repeat the alerts of the others.
+    pub fn check_slots(&self, log: &Catalog) -> Result<(), Error> {
+        match *self {
+            Self::Shard(shard) if log.get::<Shard>(shard).is_some_and(|row| row.slots != SlotRange::ALL) => {
+                Err(Error(format!("{shard} is split by key slot, which this release cannot run: upgrade the node")))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! One step of the log, as positions that the engine applies a portion at a time.
+
+use std::sync::Arc;
+
+use epzilla_common::catalog::{Input, Mark};
+use epzilla_common::protocol::log::{Action, Step};
+use epzilla_common::protocol::output::Record;
+use epzilla_engine::Output;
+use epzilla_model::{Chunk, Entry, Name, Position, TableChange, Time, codec};
+
+use super::change::Turnover;
+use super::roster::Sent;
+use super::{Compute, Error, Phase};
+
+/// A step whose first position is done.
+pub struct Begun {
+    /// The rest of it. It ends where the step does.
+    chunk: Chunk,
+    sent: Option<Sent>,
+    mark: Option<Mark>,
+    /// Of a change.
+    turnover: Option<Turnover>,
+}
+
+impl Compute {
+    pub(super) fn begin(&mut self, step: Step, records: &mut Vec<Record>) -> Result<Begun, Error> {
+        let index = step.index;
+        self.open(step, records).map_err(|Error(cause)| Error(format!("at log entry {index}: {cause}")))
+    }
+
+    fn open(&mut self, Step { first, end, action, mark, .. }: Step, records: &mut Vec<Record>) -> Result<Begun, Error> {
+        if first < self.position() {
+            return Err(Error(format!("it starts at position {}, and the shard is at {}", first.0, self.position().0)));
+        }
+        self.engine.skip_to(first);
+        let (mut sent, mut turnover) = (None, None);
+        let chunk = match action {
+            Action::Events(events) => {
+                let chunk = events.chunk(first).map_err(undecodable)?;
+                sent = Some(Sent { source: events.source, first });
+                chunk
+            }
+            Action::Ticks(ticks) => {
+                last_positions(end, ticks.into_iter().map(|(stream, to)| (Entry::Tick { stream }, to)))
+            }
+            Action::Rows { table, replace, batch } => {
+                let rows = Arc::new(codec::decode(&batch).map_err(undecodable)?);
+                if replace {
+                    self.engine.clear_table(&table);
+                }
+                table_changes(end, vec![(table, TableChange::Upsert(rows))])
+            }
+            Action::Change(change) => {
+                turnover = Some(self.change(&change, records)?);
+                let changes = change.table_changes.iter().map(|(table, statement)| self.table_change(table, statement));
+                table_changes(end, changes.collect::<Result<_, _>>()?)
+            }
+            Action::Rejects(_) => last_positions(end, std::iter::empty()),
+        };
+        if chunk.first < first || chunk.end() != end {
+            return Err(Error(format!("its contents do not fit its positions, {} to {}", first.0, end.0)));
+        }
+        self.engine.skip_to(chunk.first);
+        Ok(Begun { chunk, sent, mark, turnover })
+    }
+
+    fn table_change(&self, table: &Name, statement: &str) -> Result<(Name, TableChange), Error> {
+        let row = self.catalog.get::<Input>(table).ok_or_else(|| Error(format!("there is no table `{table}`")))?;
+        let change = epzilla_definitions::table_change(row, statement);
+        Ok((table.clone(), change.map_err(|cause| Error(format!("a change to `{table}` does not compile: {cause}")))?))
+    }
+
+    /// Applies one portion, and returns what is to do next.
+    pub(super) fn apply(&mut self, begun: Box<Begun>, records: &mut Vec<Record>) -> Phase {
+        let mut output = Output::default();
+        self.engine.apply(&begun.chunk, &mut output);
+        self.roster.record(output, begun.sent.as_ref(), &self.catalog, records);
+        if self.position() < begun.chunk.end() {
+            return Phase::Applying(begun);
+        }
+        match (begun.mark.filter(|mark| self.share.saves_at(mark)), begun.turnover) {
+            (Some(mark), turnover) => Phase::Saving(mark, turnover.unwrap_or_default()),
+            (None, Some(turnover)) => Phase::Installing(turnover),
+            (None, None) => Phase::Between,
+        }
+    }
+}
+
+/// Entries of one position each, with the watermark after it, that end at `end`.
+fn last_positions(end: Position, entries: impl Iterator<Item = (Entry, Time)>) -> Chunk {
+    let (entries, watermarks): (Vec<_>, _) = entries.unzip();
+    Chunk { first: Position(end.0.saturating_sub(entries.len() as u64)), entries, watermarks }
+}
+
+fn table_changes(end: Position, changes: Vec<(Name, TableChange)>) -> Chunk {
+    last_positions(end, changes.into_iter().map(|(table, change)| (Entry::Table { table, change }, Time::START)))
+}
+
+fn undecodable(cause: codec::Error) -> Error {
+    Error(format!("its batch cannot be decoded: {cause}"))
+}
