@@ -1,20 +1,14 @@
 //! From rule files to a program. Definitions may come in any order, and take effect together or not at all.
 
-use epzilla_model::{Digest, Name};
-use foldhash::HashMap;
+use epzilla_model::Name;
 use smallvec::{SmallVec, smallvec};
 
-use crate::diagnostic::{Diagnostic, Source, Span};
+use crate::assembly::Assembly;
+use crate::diagnostic::{self, Diagnostic, Source, Span};
 use crate::namespace::{Entry, Namespace};
-use crate::plan::{Plan, Step};
 use crate::planner::{self, Planned};
 use crate::syntax::ast::{CreateDerived, Existing, Ident, Kind, Statement};
-use crate::{Definition, Program, change, stratify, syntax};
-
-/// The most steps that a row may pass from a stream to an alert, through all views. Each takes room on the stack.
-pub const MAX_PLAN_DEPTH: usize = 500;
-/// The most rows that unions and hopping windows may make of one event.
-pub const MAX_FAN_OUT: u64 = 1_000_000;
+use crate::{Program, change, stratify, syntax};
 
 /// The error holds every mistake, and the warnings, in the order of the sources.
 pub fn compile(sources: &[Source]) -> Result<Program, Vec<Diagnostic>> {
@@ -60,34 +54,28 @@ pub fn compile_with_query(sources: &[Source], ad_hoc: &[Source]) -> Result<Progr
             name,
             columns,
             options,
+            span: query.span,
+            options_span: Span::default(),
             query,
             suppress,
         };
         compiler.names.apply(Statement::Derived(Box::new(trigger)), &mut compiler.diagnostics);
     }
-    compiler.definitions.reserve(compiler.names.entries.len());
+    compiler.assembly.definitions.reserve(compiler.names.entries.len());
     // The queries go first: what is planned by then is what they need.
     let places = 0..compiler.names.entries.len();
     places.clone().skip(first_query.unwrap_or(0)).for_each(|place| compiler.plan(place, first_query));
-    let needed = compiler.definitions.len();
+    let needed = compiler.assembly.definitions.len();
     places.take(first_query.unwrap_or(0)).for_each(|place| compiler.plan(place, first_query));
-    compiler.definitions.truncate(needed);
+    compiler.assembly.definitions.truncate(needed);
     compiler.finish()
 }
 
 #[derive(Default)]
 struct Compiler {
     names: Namespace,
-    definitions: Vec<Definition>,
-    /// By version.
-    extents: HashMap<Digest, Extent>,
+    assembly: Assembly,
     diagnostics: Vec<Diagnostic>,
-}
-
-#[derive(Clone, Copy)]
-struct Extent {
-    depth: usize,
-    fan_out: u64,
 }
 
 impl Compiler {
@@ -138,52 +126,10 @@ impl Compiler {
         }
     }
 
-    fn add(
-        &mut self,
-        Planned { export, plan }: Planned,
-        mut reads: Vec<usize>,
-        is_trigger: bool,
-        span: Span,
-    ) -> Option<Entry> {
-        let (extent, signature) = (self.extent(&plan), export.signature.clone());
-        if extent.depth > MAX_PLAN_DEPTH || extent.fan_out > MAX_FAN_OUT {
-            let (message, help) = if extent.depth > MAX_PLAN_DEPTH {
-                (
-                    format!("a row would pass more than {MAX_PLAN_DEPTH} steps on its way here"),
-                    "stack fewer views on each other",
-                )
-            } else {
-                (
-                    format!("one event could become more than {MAX_FAN_OUT} rows here"),
-                    "stack fewer unions and hopping windows",
-                )
-            };
-            self.diagnostics.push(Diagnostic::error(span, message).help(help));
-            return None;
-        }
-        self.extents.insert(signature.version, extent);
-        reads.sort_unstable();
-        reads.dedup();
-        let read = || reads.iter().map(|&read| &self.definitions[read]);
-        let mut keeps_state = read().any(|definition| definition.keeps_state);
-        plan.visit(&mut |plan| keeps_state |= matches!(plan.step, Step::Stateful(_)));
-        let stratum = 1 + read().map(|definition| definition.stratum).max().unwrap_or(0);
-        self.definitions.push(Definition { signature, is_trigger, plan, keeps_state, reads: reads.into(), stratum });
-        Some(Entry::Planned(export, self.definitions.len() - 1))
-    }
-
-    fn extent(&self, plan: &Plan) -> Extent {
-        let inputs: SmallVec<[_; 2]> = match &plan.step {
-            Step::Read(definition) => smallvec![self.extents[&definition.version]],
-            _ => plan.inputs.iter().map(|input| self.extent(input)).collect(),
-        };
-        let rows = inputs.iter().fold(0, |sum: u64, input| sum.saturating_add(input.fan_out)).max(1);
-        let fan_out = match plan.step {
-            Step::Hop { slide, size, .. } => rows.saturating_mul((size / slide) as u64),
-            Step::Stateful(_) if rows <= MAX_FAN_OUT => 1,
-            _ => rows,
-        };
-        Extent { depth: 1 + inputs.iter().map(|input| input.depth).max().unwrap_or(0), fan_out }
+    fn add(&mut self, planned: Planned, reads: Vec<usize>, is_trigger: bool, span: Span) -> Option<Entry> {
+        let added = self.assembly.add(planned, reads, is_trigger, span);
+        let (export, index) = added.map_err(|mistake| self.diagnostics.push(mistake)).ok()?;
+        Some(Entry::Planned(export, index))
     }
 
     fn finish(mut self) -> Result<Program, Vec<Diagnostic>> {
@@ -191,18 +137,15 @@ impl Compiler {
         let declared = |entry| if let Entry::Declared(schema) = entry { Some(schema) } else { None };
         let schemas: Vec<_> = self.names.entries.into_iter().filter_map(declared).collect();
         let table_changes = change::initial(&changes, &schemas, &mut self.diagnostics);
-        // What is planned more than once, such as a WITH query, repeats its mistakes.
-        self.diagnostics
-            .sort_by(|a, b| (a.span.file, a.span.start, &a.message).cmp(&(b.span.file, b.span.start, &b.message)));
-        self.diagnostics.dedup_by(|a, b| a.span == b.span && a.message == b.message);
+        diagnostic::tidy(&mut self.diagnostics);
         if self.diagnostics.iter().any(Diagnostic::is_error) {
             return Err(self.diagnostics);
         }
         Ok(Program {
             schemas,
             table_changes,
-            sets: stratify::sets(&self.definitions),
-            definitions: self.definitions,
+            sets: stratify::sets(&self.assembly.definitions),
+            definitions: self.assembly.definitions,
             warnings: self.diagnostics,
         })
     }

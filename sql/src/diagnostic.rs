@@ -72,6 +72,12 @@ impl Diagnostic {
     }
 }
 
+/// Orders them as the sources are, without repeats: what is planned twice, such as a `WITH` query, repeats its mistakes.
+pub fn tidy(diagnostics: &mut Vec<Diagnostic>) {
+    diagnostics.sort_by(|a, b| (a.span.file, a.span.start, &a.message).cmp(&(b.span.file, b.span.start, &b.message)));
+    diagnostics.dedup_by(|a, b| a.span == b.span && a.message == b.message);
+}
+
 /// The candidate that `word` is most likely a slip for, in any letter case. The first wins a tie.
 pub fn did_you_mean<T: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
     const LONGEST_WORD: usize = 64;

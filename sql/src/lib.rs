@@ -1,14 +1,18 @@
 //! SQL text to typed plans: the parser, the checker and planner, and the stratification into sets.
 //!
-//! Internal to epzilla: this crate has no stable API. [`compile`] is the way in.
+//! Internal to epzilla: this crate has no stable API. [`compile`] is the way in for files, and
+//! [`piecemeal`] for a running system.
 
+mod assembly;
 mod change;
 mod compile;
 mod computed;
 mod declare;
 mod diagnostic;
 mod lint;
+pub mod misnamed;
 mod namespace;
+pub mod piecemeal;
 pub mod plan;
 mod planner;
 mod program;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::declare;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::planner::scope::choices;
+use crate::misnamed::{cycle, nothing_to_drop, taken, unknown, wrong_kind};
 use crate::planner::{Catalog, Export, Readable};
 use crate::syntax::ast::{CreateDerived, Existing, Ident, Kind, Statement};
 use crate::syntax::change::Change;
@@ -63,10 +63,7 @@ impl Namespace {
             (Some(_), Existing::Keep) => return,
             (Some((place, _)), Existing::Replace) => self.discard(place, &name),
             (Some((_, other)), Existing::Unmentioned) => {
-                let other = other.map_or("definition".into(), |kind| kind.to_string());
-                let error = Diagnostic::error(name.span, format!("there is already a {other} called `{name}`"));
-                return diagnostics
-                    .push(error.help("streams, tables, views and triggers share their names: rename one of the two"));
+                return diagnostics.push(taken(&name, other));
             }
             (None, _) => {}
         }
@@ -99,33 +96,26 @@ impl Namespace {
 
     fn drop(&mut self, kind: Kind, if_exists: bool, name: &Ident) -> Option<Diagnostic> {
         match self.live(&name.name) {
-            Some((_, Some(other))) if other != kind => {
-                let help = format!("write `DROP {} {name}`", other.to_string().to_uppercase());
-                Some(Diagnostic::error(name.span, format!("`{name}` is a {other}, not a {kind}")).help(help))
-            }
+            Some((_, Some(other))) if other != kind => Some(wrong_kind(name, other, kind)),
             Some((place, _)) => {
                 self.discard(place, name);
                 None
             }
             None if if_exists => None,
-            None => Some(
-                Diagnostic::error(name.span, format!("there is no {kind} `{name}` to drop"))
-                    .help("add IF EXISTS if it may be missing"),
-            ),
+            None => Some(nothing_to_drop(name, kind)),
         }
     }
 
     fn unknown(&mut self, name: &Ident) -> Diagnostic {
         self.hints += 1;
-        let error = Diagnostic::error(name.span, format!("there is no stream, table or view `{name}`"));
         if self.hints > MOST_HINTS || self.places.values().all(|(_, kind)| *kind == Some(Kind::Trigger)) {
-            return error.help("declare it with CREATE STREAM, CREATE TABLE or CREATE VIEW");
+            return unknown(name, &[]);
         }
         let mut known: Vec<_> =
             self.places.iter().map(|(name, (_, kind))| (*kind == Some(Kind::Trigger), name)).collect();
         known.sort_unstable();
         let known: Vec<_> = known.into_iter().map(|(_, name)| name.as_str()).collect();
-        error.help(choices(name.name.as_str(), &known, "names"))
+        unknown(name, &known)
     }
 }
 
@@ -142,13 +132,7 @@ impl Catalog for Namespace {
                 self.missing.push(place);
                 Err(None)
             }
-            Entry::Underway => {
-                let error =
-                    Diagnostic::error(name.span, format!("this makes a cycle: `{name}` would depend on its own rows"));
-                Err(Some(
-                    error.help("to compare with earlier rows, use a window function or a join on the stream itself"),
-                ))
-            }
+            Entry::Underway => Err(Some(cycle(name))),
             Entry::Dropped(span) => {
                 let error =
                     Diagnostic::error(*span, format!("`{name}` cannot be dropped while other definitions read it"));

@@ -21,6 +21,9 @@ pub use operator::{
 pub use pattern::{Formula, Instruction, Pattern, Place, RowsPerMatch, Skip, Term, Tracker, Variable, Variables};
 use serde::Serialize;
 
+/// Rises when a definition may get other operators than before, so that its stored state no longer fits.
+pub const PLANNER_VERSION: u32 = 1;
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// Plans with equal identities give identical rows, so the engine runs only one of them.

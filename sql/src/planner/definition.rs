@@ -104,11 +104,9 @@ impl Planner<'_> {
 
     /// Hashes what the user wrote and not the plan, so that a better planner changes no alert's id.
     fn version(&self, definition: &CreateDerived, columns: &[Name]) -> Digest {
-        /// How often the name was created before. Files are compiled afresh, so never.
-        const GENERATION: u64 = 0;
         Digest::of(&(
             &definition.name,
-            GENERATION,
+            self.catalog.generation(),
             &definition.query,
             &definition.suppress,
             self.state_ttl,

@@ -53,6 +53,11 @@ pub const MAX_QUERY_DEPTH: usize = 50;
 pub trait Catalog {
     /// `Err(None)` if the name's own mistake has been reported, or if it has yet to be planned.
     fn resolve(&mut self, name: &Ident) -> Result<Readable<'_>, Option<Diagnostic>>;
+
+    /// How often the name of the definition that is being planned was created before. In files, never.
+    fn generation(&self) -> u64 {
+        0
+    }
 }
 
 pub enum Readable<'a> {

@@ -99,6 +99,9 @@ pub struct CreateInput {
     /// Every `PRIMARY KEY` that was written, on a column or apart. More than one is a mistake.
     pub keys: Vec<PrimaryKey>,
     pub options: Vec<Setting>,
+    /// The whole statement, without its semicolon.
+    #[serde(skip)]
+    pub span: Span,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -149,6 +152,12 @@ pub struct CreateDerived {
     pub options: Vec<Setting>,
     pub query: Query,
     pub suppress: Option<Box<Suppress>>,
+    /// The whole statement, without its semicolon.
+    #[serde(skip)]
+    pub span: Span,
+    /// All between the name, or the names of the columns, and `AS`.
+    #[serde(skip)]
+    pub options_span: Span,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -10,6 +10,9 @@ use crate::diagnostic::Span;
 pub struct Change {
     pub table: Ident,
     pub action: Action,
+    /// The whole statement, without its semicolon.
+    #[serde(skip)]
+    pub span: Span,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -35,6 +38,7 @@ pub struct Values {
 impl Parser<'_> {
     /// What follows `INSERT`.
     pub fn insert(&mut self) -> Parsed<Change> {
+        let start = self.previous.span;
         self.expect("INTO")?;
         let (table, columns) = (self.name("a table's name")?, self.column_names()?);
         if self.at_query() {
@@ -51,13 +55,15 @@ impl Parser<'_> {
             let help = "remove it: a row always replaces the one with its key";
             return self.refuse(self.token.span, "`INSERT` has no `ON CONFLICT`", help);
         }
-        Ok(Change { table, action: Action::Insert { columns, rows } })
+        Ok(Change { table, action: Action::Insert { columns, rows }, span: self.since(start) })
     }
 
     /// What follows `DELETE`.
     pub fn delete(&mut self) -> Parsed<Change> {
+        let start = self.previous.span;
         self.expect("FROM")?;
         let table = self.name("a table's name")?;
-        Ok(Change { table, action: Action::Delete { condition: self.after("WHERE", Self::expr)? } })
+        let condition = self.after("WHERE", Self::expr)?;
+        Ok(Change { table, action: Action::Delete { condition }, span: self.since(start) })
     }
 }

@@ -6,6 +6,7 @@ use super::ast::{
 };
 use super::lexer::TokenKind;
 use super::parser::{Parsed, Parser};
+use crate::diagnostic::Span;
 
 /// A query outside any definition, with its `SUPPRESS` if it has one.
 pub type LoneQuery = (Query, Option<Box<Suppress>>);
@@ -86,6 +87,7 @@ impl Parser<'_> {
     }
 
     fn create(&mut self, defined: &mut Option<Ident>) -> Parsed<Statement> {
+        let first = self.previous.span;
         let mut existing = if self.eat_all(&["OR", "REPLACE"]) { Existing::Replace } else { Existing::Unmentioned };
         let kind = self.kind()?;
         let start = self.token.span;
@@ -97,21 +99,26 @@ impl Parser<'_> {
         }
         let name = defined.insert(self.name("a name")?).clone();
         if matches!(kind, Kind::Stream | Kind::Table) {
-            return Ok(Statement::Input(Box::new(self.input(kind, existing, name)?)));
+            return Ok(Statement::Input(Box::new(self.input(first, kind, existing, name)?)));
         }
-        let (columns, options) = (self.column_names()?, self.options()?);
+        let columns = self.column_names()?;
+        let head = self.previous.span;
+        let options = self.options()?;
+        let options_span = Span { start: head.end, end: self.token.span.start, ..head };
         self.expect("AS")?;
         let (query, suppress) = (self.query()?, self.suppress()?);
-        Ok(Statement::Derived(Box::new(CreateDerived { kind, existing, name, columns, options, query, suppress })))
+        let span = self.since(first);
+        let derived = CreateDerived { kind, existing, name, columns, options, query, suppress, span, options_span };
+        Ok(Statement::Derived(Box::new(derived)))
     }
 
-    fn input(&mut self, kind: Kind, existing: Existing, name: Ident) -> Parsed<CreateInput> {
+    fn input(&mut self, first: Span, kind: Kind, existing: Existing, name: Ident) -> Parsed<CreateInput> {
         if self.at("AS") {
             let message = format!("a {kind} is declared by its columns, not by a query");
             return self.refuse(self.token.span, message, format!("write `CREATE VIEW {name} AS ...`"));
         }
         let (columns, watermarks, keys, options) = Default::default();
-        let mut input = CreateInput { kind, existing, name, columns, watermarks, keys, options };
+        let mut input = CreateInput { kind, existing, name, columns, watermarks, keys, options, span: first };
         self.expect("(")?;
         loop {
             self.element(&mut input)?;
@@ -123,6 +130,7 @@ impl Parser<'_> {
             return self.expected("`,` or `)`");
         }
         input.options = self.options()?;
+        input.span = self.since(first);
         Ok(input)
     }
 

@@ -1,0 +1,80 @@
+//! Streams that grow or change, their partners, and their deadlines.
+
+use epzilla_definitions::{compile, dump, schema};
+
+use crate::system::{System, absence, assert_says, counting, effects};
+
+const GROWN: &str = "CREATE STREAM a (m BIGINT, ts TIMESTAMP, k VARCHAR, note TEXT, n BIGINT, WATERMARK FOR ts AS ts);";
+const READERS: &str = "
+CREATE TRIGGER everything AS SELECT * FROM a;
+CREATE TRIGGER pairs AS SELECT n, m FROM a JOIN b ON a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '1' MINUTE;";
+
+#[test]
+fn a_stream_that_gains_nullable_columns_disturbs_no_reader() {
+    let mut system = System::with(READERS);
+    let (before, readers) = (system.input("a"), ["everything", "pairs"].map(|name| system.derived(name)));
+    assert_eq!(effects(&system.apply(&format!("{GROWN}{READERS}"))), "Updated a");
+    assert!(system.apply(&format!("{GROWN}{READERS}")).commit.writes.is_empty());
+    assert_eq!(["everything", "pairs"].map(|name| system.derived(name)), readers);
+
+    let after = system.input("a");
+    assert_eq!((after.created, after.texts.len(), after.columns.len()), (before.created, 2, 5));
+    assert_ne!(after.version, before.version);
+    assert_eq!(schema(&after).unwrap().watermark().unwrap().column, 1);
+    assert_says(&dump(&system.catalog), &["that a gained later.\nCREATE TRIGGER everything"]);
+}
+
+#[test]
+fn each_definition_sees_the_columns_of_its_own_edition() {
+    let mut system = System::with(READERS);
+    system.apply(&format!("{GROWN} CREATE TRIGGER newer AS SELECT * FROM a"));
+    system.apply("CREATE TRIGGER everything WITH (team = 'x') AS SELECT * FROM a");
+    let program = compile(&system.catalog, &["everything".into(), "newer".into()]).unwrap();
+    assert_eq!(program.triggers().map(|trigger| trigger.columns.len()).collect::<Vec<_>>(), [3, 5]);
+    assert_eq!(program.schemas.iter().map(|schema| schema.columns.len()).collect::<Vec<_>>(), [5]);
+    assert_says(&system.refuse(&format!("DROP TRIGGER pairs; {READERS}")), &["`m` is ambiguous"]);
+}
+
+#[test]
+fn any_other_change_replaces_the_stream_and_its_readers() {
+    for changed in [
+        "(ts TIMESTAMP, k VARCHAR, n BIGINT, x BIGINT NOT NULL, WATERMARK FOR ts AS ts)",
+        "(ts TIMESTAMP, k VARCHAR, WATERMARK FOR ts AS ts)",
+        "(ts TIMESTAMP, n BIGINT, k VARCHAR, WATERMARK FOR ts AS ts)",
+        "(ts TIMESTAMP, k VARCHAR, n DOUBLE, WATERMARK FOR ts AS ts)",
+        "(ts TIMESTAMP, k VARCHAR, n BIGINT, x BIGINT, WATERMARK FOR ts AS ts - INTERVAL '1' SECOND)",
+        "(ts TIMESTAMP, k VARCHAR, n BIGINT, WATERMARK FOR ts AS ts) WITH (idle_timeout = '1s')",
+    ] {
+        let mut system = System::with(&format!("CREATE TRIGGER t AS {}", counting("a", 1)));
+        assert_eq!(effects(&system.apply(&format!("CREATE STREAM a {changed}"))), "Replaced a!, Replaced t<a!");
+        assert_eq!((system.input("a").created, system.input("a").texts.len()), (2, 1));
+    }
+}
+
+#[test]
+fn streams_are_partners_until_the_last_operator_on_both_goes() {
+    let mut system = System::with(&format!("CREATE TRIGGER one AS {}", absence("a", "b")));
+    let both = "CREATE VIEW both_streams AS SELECT ts, k FROM a UNION ALL SELECT ts, k FROM b";
+    system.apply(&format!("{both}; CREATE TRIGGER two AS {}", counting("both_streams", 1)));
+    system.apply("DROP TRIGGER one");
+    assert_eq!((system.input("a").partners, system.input("b").partners), (vec!["b".into()], vec!["a".into()]));
+    system.apply("DROP TRIGGER two");
+    assert_eq!((system.input("a").partners, system.input("b").partners), (vec![], vec![]));
+}
+
+#[test]
+fn a_deadline_on_a_stream_without_idle_timeout_is_warned_of_once() {
+    let mut system = System::with(
+        "CREATE STREAM lively (ts TIMESTAMP, k VARCHAR, WATERMARK FOR ts AS ts) WITH (idle_timeout = '1s')",
+    );
+    let rules = format!(
+        "CREATE TRIGGER one AS {}; CREATE TRIGGER two AS {}; CREATE TRIGGER sliding AS {}",
+        absence("lively", "a"),
+        absence("a", "a"),
+        counting("b", 1)
+    );
+    let warnings = system.apply(&rules).report.warnings;
+    assert_eq!(warnings.len(), 1, "{warnings:?}");
+    assert_says(&warnings[0], &["`one` waits for the next event of `a`", "idle_timeout", "rules.sql:1:16"]);
+    assert_eq!(system.apply(&rules).report.warnings, [""; 0]);
+}

@@ -1,0 +1,65 @@
+//! Which `INSERT` and `DELETE` statements run.
+
+use epzilla_definitions::{Plan, table_change};
+use epzilla_model::TableChange;
+
+use crate::system::{System, assert_says, effects};
+
+const TABLE: &str = "CREATE TABLE t (k VARCHAR PRIMARY KEY, n BIGINT);";
+const FILL: &str = "INSERT INTO t VALUES ('x', 1); DELETE FROM t WHERE n > 5;";
+
+fn statements(plan: &Plan) -> Vec<&str> {
+    assert_eq!(plan.report.table_changes, plan.table_changes.len());
+    plan.table_changes.iter().map(|(_, statement)| statement.as_str()).collect()
+}
+
+#[test]
+fn a_table_is_filled_again_only_if_its_statements_differ() {
+    let mut system = System::with("");
+    let first = system.apply(&format!("{FILL}{TABLE}"));
+    assert_eq!(statements(&first), ["INSERT INTO t VALUES ('x', 1)", "DELETE FROM t WHERE n > 5"]);
+    let again = system.apply(&format!("{TABLE}\n{}", FILL.to_lowercase()));
+    assert_eq!((statements(&again).len(), again.commit.writes.len()), (0, 0));
+    let longer = format!("{TABLE}{FILL} DELETE FROM t");
+    assert_eq!([(); 2].map(|()| statements(&system.apply(&longer)).len()), [3, 0]);
+}
+
+#[test]
+fn statements_without_the_declaration_always_run_but_not_in_a_retry() {
+    let mut system = System::with(&format!("{TABLE}{FILL}"));
+    let request = system.request(FILL);
+    assert_eq!([(); 2].map(|()| statements(&system.send(&request).unwrap()).len()), [2, 0]);
+    assert_eq!(statements(&system.apply(FILL)).len(), 2);
+}
+
+#[test]
+fn a_changed_table_starts_empty_with_its_readers() {
+    let mut system = System::with(&format!("{TABLE}{FILL} CREATE TRIGGER r AS SELECT t.n FROM a JOIN t USING (k)"));
+    let plan = system.apply(&format!("DROP TABLE t; {TABLE}{FILL}"));
+    assert_eq!((effects(&plan).as_str(), statements(&plan).len()), ("Replaced t!, Replaced r<t", 2));
+    let plan = system.apply("CREATE TABLE t (k VARCHAR PRIMARY KEY, n BIGINT, more BIGINT)");
+    assert_eq!(effects(&plan), "Replaced t!, Replaced r<t");
+}
+
+#[test]
+fn statements_go_with_a_declaration_that_the_files_discard() {
+    let plan = System::with("").apply(&format!("{TABLE}{FILL} DROP TABLE t; {TABLE} DELETE FROM t"));
+    assert_eq!(statements(&plan), ["DELETE FROM t"]);
+}
+
+#[test]
+fn statements_are_checked_against_the_live_table() {
+    let mut system = System::with(TABLE);
+    assert_says(&system.refuse("INSERT INTO t VALUES ('x', 'many')"), &["column `n`", "rules.sql:1:28"]);
+    assert_says(&system.refuse("DELETE FROM a"), &["`a` is a stream", "epzilla send a"]);
+    assert_says(&system.refuse("DELETE FROM t; DROP TABLE t"), &["there is no table `t`"]);
+}
+
+#[test]
+fn a_statement_compiles_from_the_catalog() {
+    let table = System::with(TABLE).input("t");
+    let change = table_change(&table, "INSERT INTO t VALUES ('x', 1), ('y', 2)");
+    assert!(matches!(change, Ok(TableChange::Upsert(batch)) if batch.len() == 2));
+    assert_says(&table_change(&table, "DELETE FROM t WHERE z").err().unwrap(), &["no column `z`"]);
+    assert_says(&table_change(&table, FILL).err().unwrap(), &["exactly one"]);
+}

@@ -1,0 +1,48 @@
+//! How a statement compares with an earlier one for the same name. Layout, comments and letter case do not count.
+
+use epzilla_model::{Digest, Name};
+use foldhash::HashSet;
+
+use crate::declare;
+use crate::syntax::ast::{CreateDerived, CreateInput, Kind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Likeness {
+    Same,
+    /// State carries over: a stream has only gained nullable columns, or a view or trigger has only other labels.
+    Compatible,
+    Different,
+}
+
+impl CreateInput {
+    pub fn likeness(&self, earlier: &Self) -> Likeness {
+        let before = Digest::of(earlier);
+        if Digest::of(self) == before {
+            return Likeness::Same;
+        }
+        let known: HashSet<&Name> = earlier.columns.iter().map(|column| &column.name.name).collect();
+        let mut narrowed = self.clone();
+        narrowed.columns.retain(|column| column.not_null || known.contains(&column.name.name));
+        let has_grown = self.kind == Kind::Stream && Digest::of(&narrowed) == before;
+        if has_grown { Likeness::Compatible } else { Likeness::Different }
+    }
+}
+
+impl CreateDerived {
+    pub fn likeness(&self, earlier: &Self) -> Likeness {
+        if self.meaning() != earlier.meaning() {
+            Likeness::Different
+        } else if Digest::of(&self.options) == Digest::of(&earlier.options) {
+            Likeness::Same
+        } else {
+            Likeness::Compatible
+        }
+    }
+
+    /// Of all but the labels.
+    fn meaning(&self) -> Digest {
+        let ttl = self.options.iter().find(|option| option.name.name.is("state_ttl"));
+        let ttl = ttl.map(|option| declare::duration_option(&option.value).ok());
+        Digest::of(&(self.kind, &self.columns, &self.query, &self.suppress, ttl))
+    }
+}
