@@ -6,6 +6,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 use std::path::Path;
 use std::time::Duration;
 
+/// Of a system, a member or a cluster.
+pub const MAX_NAME_BYTES: usize = 64;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     /// Members and clients ignore systems of other names.
@@ -52,6 +55,13 @@ pub struct Timing {
     pub replace_after: Duration,
     /// The least gap between two changes that move state between shards.
     pub restructure_gap: Duration,
+}
+
+impl Timing {
+    /// A member that has been silent this long has missed two beacons. It is not down yet, but others are preferred.
+    pub fn quiet_after(&self) -> Duration {
+        (self.beacon_every * 5 / 2).min(self.down_after)
+    }
 }
 
 impl Default for Settings {

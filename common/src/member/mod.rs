@@ -1,18 +1,40 @@
 //! What every role's process is: a data folder, an address, a beacon, and a view of the other members.
 
+mod directory;
+mod discovery;
+mod dispatchers;
+mod election;
+mod folder;
+mod leadership;
+mod roster;
+mod sockets;
+mod system;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+pub use directory::{Directory, Sighting};
+use discovery::Discovery;
+pub use dispatchers::Dispatchers;
+pub use election::{Candidate, elect};
 use epzilla_config::Settings;
 use epzilla_store::Disk;
+use folder::Folder;
+pub use folder::Label;
+pub use leadership::lead;
+use parking_lot::Mutex;
+use sockets::Sockets;
+use tasks::Tasks;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::beacon::{Beacon, Vitals};
-use crate::catalog::{Catalog, Group, Transaction};
-use crate::host::Host;
-use crate::rpc::{Answer, Caller, Request, Router};
-use crate::{Epoch, MemberId, Role, SystemId};
+use crate::beacon::{Beacon, Vitals, datagram};
+use crate::host::{Host, Listener};
+use crate::rpc::{self, Answer, Caller, Cause, Identity, Request, Router};
+use crate::{MemberId, Role, SystemId};
 
 /// All that a role is started with.
 pub struct Launch {
@@ -39,194 +61,157 @@ impl From<epzilla_store::Error> for Fatal {
     }
 }
 
-/// What a data folder says about itself.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Label {
-    pub system_name: String,
-    pub system: Option<SystemId>,
-    pub role: Role,
-    pub id: MemberId,
-    pub folder: u64,
-}
-
-impl Label {
-    pub fn read(_disk: &dyn Disk) -> Result<Option<Self>, Fatal> {
-        todo!()
-    }
-
-    pub fn write(&self, _disk: &dyn Disk) -> Result<(), Fatal> {
-        todo!()
-    }
-}
-
-/// A cheap handle.
+/// A cheap handle. The folder stays locked until the last one is dropped.
 #[derive(Clone)]
-pub struct Member {}
+pub struct Member(Arc<Shared>);
+
+struct Shared {
+    id: MemberId,
+    host: Host,
+    settings: Arc<Settings>,
+    folder: Folder,
+    /// Set once, after the label has it.
+    system: watch::Sender<Option<SystemId>>,
+    caller: Caller,
+    /// Until `run` takes it.
+    listener: Mutex<Option<Box<dyn Listener>>>,
+    directory: Directory,
+    discovery: Discovery,
+    tasks: Tasks,
+}
 
 impl Member {
     /// Locks and checks the folder, and binds the sockets. It hears others from now on, and announces itself in `run`.
-    pub async fn open(_launch: Launch, _role: Role) -> Result<Self, Fatal> {
-        todo!()
+    pub async fn open(launch: Launch, role: Role) -> Result<Self, Fatal> {
+        let Launch { host, disk, settings, id, cluster, listen, pid, stop } = launch;
+        let Sockets { listener, address, port, group } = Sockets::open(&host, &settings, listen).await?;
+        let data = datagram::shorten(&folder::place(&*disk));
+        let blank = Label { system_name: settings.name.clone(), system: None, role, id, folder: host.random() };
+        let folder = host.work(move || Folder::open(disk, blank)).await?;
+        let Label { system, id, folder: number, .. } = folder.label();
+        let identity = Identity::new(&settings.name);
+        if let Some(system) = system {
+            identity.adopt(system);
+        }
+        let vitals = Vitals::default();
+        let own = Beacon { system, id: id.clone(), role, cluster, address, folder: number, pid, data, vitals };
+        let member = Self(Arc::new(Shared {
+            id,
+            folder,
+            system: watch::Sender::new(system),
+            caller: Caller::new(host.clone(), identity),
+            listener: Mutex::new(Some(listener)),
+            directory: Directory::new(own, &settings.timing),
+            discovery: Discovery::new(&host, port),
+            tasks: Tasks::new(stop.child_token()),
+            host,
+            settings,
+        }));
+        discovery::start(&member, group);
+        member.spawn(system::join(member.clone()));
+        Ok(member)
     }
 
     /// Announces the member and serves calls until it is stopped or fails. Then it says goodbye and ends its tasks.
-    pub async fn run(&self, _router: Router) -> Result<(), Fatal> {
-        todo!()
+    pub async fn run(&self, router: Router) -> Result<(), Fatal> {
+        let listener = self.0.listener.lock().take().ok_or_else(|| Fatal(format!("`{}` has run before", self.id())))?;
+        let _stops_if_dropped = self.stop_token().clone().drop_guard();
+        let serve = async {
+            let Beacon { role, id, address, .. } = self.beacon();
+            tracing::info!("{role} `{id}` of the system `{}` listens on {address}", self.settings().name);
+            discovery::begin_announcing(self);
+            rpc::serve(listener, self.caller().identity().clone(), router).await;
+        };
+        tokio::select! {
+            biased;
+            () = self.stop_token().cancelled() => {}
+            () = serve => {}
+        }
+        discovery::say_goodbye(self).await;
+        self.0.tasks.finish().await
     }
 
     /// Runs a task until the member stops. An error or a panic stops the member.
-    pub fn spawn(&self, _task: impl Future<Output = Result<(), Fatal>> + Send + 'static) {
-        todo!()
+    pub fn spawn(&self, task: impl Future<Output = Result<(), Fatal>> + Send + 'static) {
+        self.0.tasks.spawn(task);
     }
 
-    pub fn fail(&self, _cause: Fatal) {
-        todo!()
+    pub fn fail(&self, cause: Fatal) {
+        self.0.tasks.fail(cause);
+    }
+
+    /// Cancelled when the member is stopped or fails.
+    pub fn stop_token(&self) -> &CancellationToken {
+        self.0.tasks.stop_token()
     }
 
     pub fn id(&self) -> &MemberId {
-        todo!()
+        &self.0.id
     }
 
     pub fn host(&self) -> &Host {
-        todo!()
+        &self.0.host
     }
 
     pub fn disk(&self) -> &Arc<dyn Disk> {
-        todo!()
+        self.0.folder.disk()
     }
 
     pub fn settings(&self) -> &Arc<Settings> {
-        todo!()
+        &self.0.settings
     }
 
     pub fn caller(&self) -> &Caller {
-        todo!()
+        &self.0.caller
     }
 
     /// Its own, as it stands.
     pub fn beacon(&self) -> Beacon {
-        todo!()
+        self.directory().own()
     }
 
     /// A change of `is_serving`, `leads` or `holds` is announced at once, and any other with the next beacon.
-    pub fn set_vitals(&self, _change: impl FnOnce(&mut Vitals)) {
-        todo!()
+    pub fn set_vitals(&self, change: impl FnOnce(&mut Vitals)) {
+        self.change_beacon(|beacon| change(&mut beacon.vitals));
+    }
+
+    fn change_beacon(&self, change: impl FnOnce(&mut Beacon)) {
+        if self.directory().change_own(change) {
+            self.0.discovery.hurry();
+        }
     }
 
     pub fn system(&self) -> Option<SystemId> {
-        todo!()
+        *self.0.system.borrow()
     }
 
     /// Waits until its folder has a system. A member without one takes that of the first founder it hears.
     pub async fn joined(&self) -> SystemId {
-        todo!()
+        let mut system = self.0.system.subscribe();
+        loop {
+            if let Some(system) = *system.borrow_and_update() {
+                return system;
+            }
+            // The sender lives as long as `self`.
+            _ = system.changed().await;
+        }
     }
 
     /// For the founder that mints the id. Durable on return.
-    pub async fn found(&self, _system: SystemId) -> Result<(), Fatal> {
-        todo!()
+    pub async fn found(&self, system: SystemId) -> Result<(), Fatal> {
+        match system::adopt(self, system).await? {
+            own if own == system => Ok(()),
+            own => Err(Fatal(format!("cannot found system {system}: `{}` belongs to system {own}", self.id()))),
+        }
     }
 
     pub fn directory(&self) -> &Directory {
-        todo!()
+        &self.0.directory
     }
 
     /// Calls a member at its last known address.
-    pub async fn call<R: Request>(&self, _to: &MemberId, _request: &R) -> Answer<R::Reply> {
-        todo!()
+    pub async fn call<R: Request>(&self, to: &MemberId, request: &R) -> Answer<R::Reply> {
+        let unknown = || Cause::Unreachable.because(format!("`{to}` has not been heard of"));
+        self.caller().call(self.directory().address(to).ok_or_else(unknown)?, request).await
     }
-}
-
-/// The members of this system that have been heard, the own one included.
-pub struct Directory {}
-
-#[derive(Clone, Debug)]
-pub struct Sighting {
-    pub beacon: Beacon,
-    /// When it was last heard.
-    pub heard: tokio::time::Instant,
-    /// Heard within `down_after`, and has not said goodbye.
-    pub is_live: bool,
-}
-
-impl Directory {
-    pub fn get(&self, _id: &MemberId) -> Option<Sighting> {
-        todo!()
-    }
-
-    /// By id, also those that are down.
-    pub fn all(&self) -> Vec<Sighting> {
-        todo!()
-    }
-
-    /// By id.
-    pub fn live(&self, _role: Role) -> Vec<Beacon> {
-        todo!()
-    }
-
-    /// Fires when a member appears, goes down, or changes its address, system, `is_serving`, `leads` or `holds`.
-    pub fn changes(&self) -> watch::Receiver<()> {
-        todo!()
-    }
-}
-
-/// A node's or accumulator's way to the dispatchers. A cheap handle.
-#[derive(Clone)]
-pub struct Dispatchers {}
-
-impl Dispatchers {
-    /// Starts to watch `Table::TOPOLOGY`.
-    pub fn start(_member: &Member) -> Self {
-        todo!()
-    }
-
-    /// `None` until a dispatcher has answered. It never goes back to an earlier revision.
-    pub fn topology(&self) -> watch::Receiver<Option<Catalog>> {
-        todo!()
-    }
-
-    /// Asks one dispatcher, preferring the leader, and moves to another as soon as that one fails, goes down or stops
-    /// serving. Tries until there is an answer, or `Invalid` or `Conflict`, or `Gone` from all that serve.
-    pub async fn call<R: Request>(&self, _request: &R) -> Answer<R::Reply> {
-        todo!()
-    }
-
-    /// Runs `body` on the topology and commits, again after each conflict. Without writes nothing is sent. When it
-    /// returns, `topology` shows the writes.
-    pub async fn transact<T>(&self, _body: impl FnMut(&mut Transaction) -> T + Send) -> Answer<T> {
-        todo!()
-    }
-}
-
-/// One member's side of its group's elections.
-#[async_trait::async_trait]
-pub trait Candidate: Send + Sync + 'static {
-    /// `None` while it belongs to no group.
-    fn group(&self) -> Option<Group>;
-    /// The ring's members that it believes live, itself included.
-    fn ring(&self) -> Vec<MemberId>;
-    /// While true, it starts rounds. Asked about every 25 ms.
-    fn lacks_leader(&self) -> bool;
-    /// The greatest (rank, member id) wins. `None` passes tokens on without standing.
-    async fn rank(&self) -> Option<(u64, u64)>;
-    /// Its own token has come back.
-    async fn won(&self);
-    /// This many rounds in a row have ended without a leader.
-    async fn leaderless(&self, _rounds: u32) {}
-}
-
-/// Takes part in LCR elections for as long as the member runs.
-pub fn elect(_member: &Member, _router: &mut Router, _candidate: Arc<dyn Candidate>) {
-    todo!()
-}
-
-/// Elects the leader of the group that `group` gives for each member, or `None` for one that may not lead. The winner
-/// claims the next epoch in the catalog. The receiver has that epoch while this member leads. Keeps `Vitals::leads`.
-pub fn lead(
-    _member: &Member,
-    _router: &mut Router,
-    _dispatchers: &Dispatchers,
-    _group: impl Fn(&Beacon, &Catalog) -> Option<Group> + Send + Sync + 'static,
-) -> watch::Receiver<Option<Epoch>> {
-    todo!()
 }

@@ -1,14 +1,14 @@
 //! What members announce about themselves, and how a client finds the first of them.
 
-use std::net::SocketAddr;
-use std::time::Duration;
+pub(crate) mod datagram;
+pub(crate) mod probe;
 
-use epzilla_config::Settings;
+use std::net::SocketAddr;
+
 use epzilla_model::Position;
+pub use probe::probe;
 use serde::{Deserialize, Serialize};
 
-use crate::host::Host;
-use crate::rpc::Answer;
 use crate::{LogIndex, MemberId, Role, SystemId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,11 +41,4 @@ pub struct Vitals {
     pub position: Position,
     /// The mark of the latest checkpoint of which a dispatcher holds all parts durably.
     pub holds: Option<LogIndex>,
-}
-
-/// Asks the multicast group or the peers who is there, again and again. Returns as soon as a name server has answered.
-/// If none does, it returns the other members that have answered, after a short while. If nobody answers within
-/// `limit`, the refusal names what was tried.
-pub async fn probe(_host: &Host, _settings: &Settings, _limit: Duration) -> Answer<Vec<Beacon>> {
-    todo!()
 }
