@@ -4,8 +4,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
-use crate::SystemId;
 use crate::host::Host;
+use crate::{SystemId, requests};
 
 #[derive(Serialize, Deserialize)]
 struct Double(u32);
