@@ -2,12 +2,20 @@
 //!
 //! Internal to epzilla: this crate has no stable API.
 
+mod address;
+mod file;
+mod keys;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod values;
+
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 use std::path::Path;
 use std::time::Duration;
 
-/// Of a system, a member or a cluster.
-pub const MAX_NAME_BYTES: usize = 64;
+pub use file::SettingsFile;
+pub use values::{MAX_NAME_BYTES, check_name};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -100,7 +108,13 @@ impl Default for Settings {
 pub struct Error(String);
 
 impl Settings {
-    pub fn load(_path: &Path) -> Result<Self, Error> {
-        todo!()
+    /// A subnet in `network.address` becomes this host's address in it.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        SettingsFile::read(path)?.complete()
+    }
+
+    /// A file with these settings. It leaves out most defaults.
+    pub fn to_toml(&self) -> String {
+        SettingsFile::default().rewritten(self)
     }
 }

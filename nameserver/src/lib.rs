@@ -1,9 +1,37 @@
 //! The name server: tells clients which member to use.
 //!
+//! It keeps only what beacons say and whom it has just sent where, so any number of them may run, and a new one is
+//! useful at once.
+//!
 //! Internal to epzilla: this crate has no stable API.
 
-use epzilla_common::member::{Fatal, Launch};
+mod balancer;
 
-pub async fn run(_launch: Launch) -> Result<(), Fatal> {
-    todo!()
+use std::sync::Arc;
+
+use balancer::Balancer;
+use epzilla_common::Role;
+use epzilla_common::member::{Fatal, Launch, Member};
+use epzilla_common::protocol::lookup::{Contact, Found, Lookup};
+use epzilla_common::rpc::Router;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+pub async fn run(launch: Launch) -> Result<(), Fatal> {
+    let member = Member::open(launch, Role::NameServer).await?;
+    member.set_vitals(|vitals| vitals.is_serving = true);
+    let (mut router, balancer) = (Router::default(), Arc::new(Mutex::new(Balancer::default())));
+    router.on(&(member.clone(), balancer), |(member, balancer), lookup: Lookup| async move {
+        Ok(look_up(&member, &mut balancer.lock(), &lookup))
+    });
+    member.run(router).await
+}
+
+fn look_up(member: &Member, balancer: &mut Balancer, lookup: &Lookup) -> Found {
+    let directory = member.directory();
+    let seat = directory.live(Role::NameServer).partition_point(|other| other.id < *member.id());
+    let mut members = directory.live(lookup.role);
+    balancer.order(Instant::now(), seat, lookup, &mut members);
+    let members = members.into_iter().map(|beacon| Contact { id: beacon.id, address: beacon.address }).collect();
+    Found { system: member.system(), members }
 }
