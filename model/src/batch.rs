@@ -1,5 +1,10 @@
 //! Decoded events of one stream, or rows of one table, column by column.
 
+mod check;
+#[cfg(test)]
+mod tests;
+mod wire;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Schema, Time, Type, Value};
@@ -13,7 +18,7 @@ pub struct Origin {
 }
 
 /// Every column has one value for each origin.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub columns: Vec<Column>,
     pub origins: Vec<Origin>,
@@ -47,16 +52,22 @@ impl Batch {
     pub fn row(&self, row: usize) -> impl Iterator<Item = Value> {
         self.columns.iter().map(move |column| column.get(row))
     }
+
+    /// Adds the rows of a batch of the same schema.
+    pub fn append(&mut self, other: &Self) {
+        self.columns.iter_mut().zip(&other.columns).for_each(|(column, other)| column.append(other));
+        self.origins.extend_from_slice(&other.origins);
+    }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Column {
     data: Data,
     /// Ends at the last NULL, so a column without NULLs pays nothing.
     nulls: Vec<bool>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 enum Data {
     BigInt(Vec<i64>),
     Double(Vec<f64>),
@@ -151,6 +162,34 @@ impl Column {
         };
         self.nulls.resize(row, false);
         self.nulls.push(true);
+    }
+
+    fn len(&self) -> usize {
+        match &self.data {
+            Data::BigInt(values) => values.len(),
+            Data::Double(values) => values.len(),
+            Data::Timestamp(values) => values.len(),
+            Data::Varchar { ends, .. } => ends.len(),
+            Data::Other(values) => values.len(),
+        }
+    }
+
+    fn append(&mut self, other: &Self) {
+        if !other.nulls.is_empty() {
+            self.nulls.resize(self.len(), false);
+            self.nulls.extend_from_slice(&other.nulls);
+        }
+        match (&mut self.data, &other.data) {
+            (Data::BigInt(values), Data::BigInt(more)) => values.extend_from_slice(more),
+            (Data::Double(values), Data::Double(more)) => values.extend_from_slice(more),
+            (Data::Timestamp(values), Data::Timestamp(more)) => values.extend_from_slice(more),
+            (Data::Varchar { text, ends }, Data::Varchar { text: more, ends: more_ends }) => {
+                ends.extend(more_ends.iter().map(|end| text.len() + end));
+                text.push_str(more);
+            }
+            (Data::Other(values), Data::Other(more)) => values.extend_from_slice(more),
+            _ => unreachable!("a column of another type"),
+        }
     }
 
     fn truncate(&mut self, len: usize) {

@@ -1,90 +1,213 @@
 //! The state machine behind the log: the catalog, the streams' clocks and the producers. It does no I/O.
+//!
+//! What it decides follows from the entries alone, so every dispatcher gives each entry the same positions.
 
-use epzilla_common::LogIndex;
-use epzilla_common::catalog::{Catalog, Commit, Mark};
-use epzilla_common::protocol::log::{Step, Wanted};
-use epzilla_model::{Position, Time};
+mod applied;
+mod entry;
+mod producers;
+pub mod rejects;
+mod streams;
+#[cfg(test)]
+pub mod tests;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+pub use applied::{Applied, Extent};
+pub use entry::{Amendment, Command, Content, Entry, IdleTick, Outcome, Receipt, Submission};
+use epzilla_common::catalog::{Catalog, Checkpoint, Commit, Key, Mark, Row, Shard, Table, Write};
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::{LogIndex, ProducerId, ShardId};
+use epzilla_model::codec::Envelope;
+use epzilla_model::{Name, Position, Time};
+use producers::Producers;
+pub use producers::Turn;
 use serde::{Deserialize, Serialize};
+pub use streams::Stream;
+use verdict::Effect;
+pub use verdict::Verdict;
 
-/// What the leader appends. A clone is cheap.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
-    /// The leader's time of day. The ledger never lets it decrease.
-    pub arrival: Time,
-    pub command: Command,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Command {
-    Transact(std::sync::Arc<Commit>),
-    Mark,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub enum Outcome {
-    #[default]
-    Done,
-}
-
-/// What the ledger decided about an entry: small, and enough to make its step from the entry.
-#[derive(Clone, Debug)]
-pub struct Verdict {
-    pub mark: Option<Mark>,
-}
-
-impl Verdict {
-    /// `None` if the entry means nothing to that reader.
-    pub fn step(&self, _entry: &Entry, _wanted: &Wanted) -> Option<Step> {
-        todo!()
-    }
-}
+/// The envelope of `Part::Ledger`.
+pub const LEDGER: Envelope = Envelope { what: "a ledger", magic: *b"EPZG", version: 1 };
+/// Nodes keep the parts of each in memory.
+pub const MAX_PENDING_MARKS: usize = 4;
 
 /// A clone is cheap enough to take at each mark.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ledger {
     /// It is a part of its own in a checkpoint.
     #[serde(skip)]
     pub catalog: Catalog,
+    position: Position,
+    /// Never decreases.
+    arrival: Time,
+    /// One for each stream of the catalog.
+    streams: BTreeMap<Name, Stream>,
+    producers: Producers,
+    /// The marks after the latest complete checkpoint, oldest first.
+    pending: Vec<Mark>,
+    /// The log after the latest mark, without what only records checkpoints.
+    unmarked: Extent,
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        let (catalog, position, streams, producers, pending, unmarked) = Default::default();
+        Self { catalog, position, arrival: Time::START, streams, producers, pending, unmarked }
+    }
+}
+
+/// A verdict before it has its place.
+struct Ruling {
+    effect: Effect,
+    positions: usize,
+    /// The moves, if the entry is a mark.
+    marks: Option<Vec<(ShardId, ShardId)>>,
+}
+
+impl Ruling {
+    fn new(effect: Effect, positions: usize) -> Self {
+        Self { effect, positions, marks: None }
+    }
 }
 
 impl Ledger {
     /// An entry without a verdict takes no position.
-    pub fn apply(&mut self, _index: LogIndex, _entry: &Entry) -> (Outcome, Option<Verdict>) {
-        todo!()
+    pub fn apply(&mut self, index: LogIndex, entry: &Entry) -> (Outcome, Option<Verdict>) {
+        if entry.arrival > self.arrival {
+            self.producers.pass(entry.arrival.0.saturating_sub(self.arrival.0));
+            self.arrival = entry.arrival;
+        }
+        if !matches!(&entry.command, Command::Transact(commit) if commit.writes.iter().all(is_checkpoint)) {
+            self.unmarked.entries += 1;
+            self.unmarked.bytes += entry.bytes();
+        }
+        let ruled = match &entry.command {
+            Command::Submit(submission) => Ok(self.submit(submission)),
+            Command::Advance { stream, watermark } => Ok(self.advance(stream.as_ref(), *watermark)),
+            Command::Idle(ticks) => Ok((Outcome::Done, self.idle(ticks))),
+            Command::Transact(commit) => self.transact(commit).map(|()| (self.committed(), None)),
+            Command::Apply(amendment) => self.amend(amendment).map(|ruling| (self.committed(), Some(ruling))),
+            Command::Mark => self.room_for_mark().map(|()| {
+                (Outcome::Done, Some(Ruling { marks: Some(Vec::new()), ..Ruling::new(Effect::Ticks(Vec::new()), 1) }))
+            }),
+        };
+        let (outcome, ruling) = ruled.unwrap_or_else(|refusal| (Outcome::Refused(refusal), None));
+        (outcome, ruling.map(|ruling| self.place(index, ruling)))
     }
 
+    /// The first that no entry has yet.
     pub fn position(&self) -> Position {
-        todo!()
+        self.position
+    }
+
+    pub fn streams(&self) -> &BTreeMap<Name, Stream> {
+        &self.streams
+    }
+
+    pub fn pending(&self) -> &[Mark] {
+        &self.pending
+    }
+
+    /// The latest complete one.
+    pub fn checkpoint(&self) -> Option<&Mark> {
+        self.catalog.get::<Checkpoint>(Key::Only).map(|checkpoint| &checkpoint.0)
+    }
+
+    pub fn unmarked(&self) -> Extent {
+        self.unmarked
+    }
+
+    pub fn next_sequence(&self, producer: ProducerId) -> u64 {
+        self.producers.next(producer)
+    }
+
+    pub fn turn(&self, submission: &Submission) -> Turn {
+        self.producers.turn(submission.producer, submission.sequence)
+    }
+
+    pub fn room_for_mark(&self) -> Answer<()> {
+        if self.pending.len() < MAX_PENDING_MARKS {
+            return Ok(());
+        }
+        let message = format!("it needs a checkpoint, and the last {MAX_PENDING_MARKS} are not complete yet");
+        Err(Cause::Busy.because(message))
     }
 
     /// Makes it the ledger of a restored system, whose first checkpoint is at `index`: keeps the definitions, clocks and
     /// position, forgets members and producers, and records the mark as complete.
-    pub fn refound(&mut self, _index: LogIndex, _now: Time) -> Mark {
-        todo!()
+    pub fn refound(&mut self, index: LogIndex, now: Time) -> Mark {
+        // If the ledger stands at a mark, the state that moved there is still in the parts that it came from.
+        let here = self.pending.last().or(self.checkpoint()).filter(|mark| mark.position == self.position);
+        let moves = here.map(|mark| mark.moves.clone()).unwrap_or_default();
+        self.arrival = self.arrival.max(now);
+        let mark = self.mark(index, moves);
+        self.catalog = self.catalog.only(Table::DEFINITIONS);
+        self.catalog.write(&[Write::Put(Checkpoint(mark.clone()).into_record())]);
+        (self.producers, self.pending, self.unmarked) = Default::default();
+        mark
+    }
+
+    fn transact(&mut self, commit: &Commit) -> Answer<()> {
+        if commit.writes.iter().any(|write| Table::DEFINITIONS.contains(&write.table())) {
+            return Err(Cause::Invalid.because("definitions are changed only by an apply"));
+        }
+        let is_pending = |write: &Write| match write {
+            Write::Put(record) => Checkpoint::of(record).is_some_and(|complete| self.pending.contains(&complete.0)),
+            Write::Delete(..) => false,
+        };
+        if !commit.writes.iter().filter(|write| is_checkpoint(write)).all(is_pending) {
+            return Err(Cause::Conflict.because("only a pending mark can become the checkpoint"));
+        }
+        self.commit(commit)?;
+        let complete = self.checkpoint().map(|mark| mark.index);
+        self.pending.retain(|mark| Some(mark.index) > complete);
+        Ok(())
+    }
+
+    fn amend(&mut self, Amendment { commit, table_changes, moves }: &Amendment) -> Answer<Ruling> {
+        if !moves.is_empty() {
+            self.room_for_mark()?;
+        }
+        self.commit(commit)?;
+        let clocks = self.streams.iter().map(|(name, stream)| (name.clone(), stream.clock)).collect();
+        self.follow_catalog();
+        let shards = commit.writes.iter().filter(|write| write.table() == Table::Shard).cloned().collect();
+        let marks = (!moves.is_empty()).then(|| moves.clone());
+        Ok(Ruling { effect: Effect::Change { clocks, shards }, positions: 1 + table_changes.len(), marks })
+    }
+
+    fn commit(&mut self, commit: &Commit) -> Answer<()> {
+        if !self.catalog.admits(commit) {
+            return Err(Cause::Conflict.because("the catalog has changed since the transaction read it"));
+        }
+        if !commit.writes.is_empty() {
+            self.catalog.write(&commit.writes);
+        }
+        Ok(())
+    }
+
+    fn committed(&self) -> Outcome {
+        Outcome::Committed(self.catalog.revision())
+    }
+
+    fn place(&mut self, index: LogIndex, Ruling { effect, positions, marks }: Ruling) -> Verdict {
+        let first = self.position;
+        self.position = first.plus(positions);
+        let mark = marks.map(|moves| self.mark(index, moves));
+        if let Some(mark) = &mark {
+            self.pending.push(mark.clone());
+            self.unmarked = Extent::default();
+        }
+        Verdict { index, first, end: self.position, mark, effect }
+    }
+
+    fn mark(&self, index: LogIndex, moves: Vec<(ShardId, ShardId)>) -> Mark {
+        let shards = self.catalog.all::<Shard>().map(|shard| shard.id).collect();
+        Mark { index, position: self.position, time: self.arrival, shards, moves }
     }
 }
 
-/// This dispatcher's ledger, with the verdicts that feeds still need, for all who read it or wait for it.
-#[derive(Default)]
-pub struct Applied {}
-
-impl Applied {
-    /// Takes each committed entry in order, with `None` for Raft's own. After a mark it also returns the ledger to save.
-    pub fn apply(&self, _index: LogIndex, _entry: Option<&Entry>) -> (Outcome, Option<(Mark, Ledger)>) {
-        todo!()
-    }
-
-    /// Goes on from a checkpoint.
-    pub fn reset(&self, _mark: &Mark, _ledger: Ledger) {
-        todo!()
-    }
-
-    pub fn catalog(&self) -> tokio::sync::watch::Receiver<Catalog> {
-        todo!()
-    }
-
-    /// Feeds read no entry before this one, so the log may be cut there.
-    pub fn first_served(&self) -> LogIndex {
-        todo!()
-    }
+fn is_checkpoint(write: &Write) -> bool {
+    write.table() == Table::Checkpoint
 }

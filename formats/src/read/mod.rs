@@ -84,10 +84,30 @@ impl Reader {
         Self::over(Window::new(source::Source::open(input, schema.read.encoding())?), schema, input_id)
     }
 
-    fn over(mut window: Window, schema: Arc<Schema>, input_id: u32) -> Result<Self, ReadError> {
+    /// Reads each line as JSON in UTF-8, whatever the schema says about files. No line affects another.
+    pub fn json_lines(
+        text: impl AsRef<[u8]> + Send + 'static,
+        schema: Arc<Schema>,
+        first_line: u64,
+    ) -> Result<Self, ReadError> {
+        let len = text.as_ref().len();
+        let window = Window::within(source::Source::plain(Box::new(io::Cursor::new(text))), first_line, len);
+        Self::laid_out(window, schema, 0, |_, schema, _| Ok((Cutter::Lines, Syntax::Json(json::Paths::new(schema)))))
+    }
+
+    fn over(window: Window, schema: Arc<Schema>, input_id: u32) -> Result<Self, ReadError> {
+        Self::laid_out(window, schema, input_id, detect::detect)
+    }
+
+    fn laid_out(
+        mut window: Window,
+        schema: Arc<Schema>,
+        input_id: u32,
+        detect: impl FnOnce(&mut Window, &Schema, &[Field]) -> Result<(Cutter, Syntax), ReadError>,
+    ) -> Result<Self, ReadError> {
         let (schema, derived) = Derived::split(schema);
         let fields = Field::all(&schema).map_err(ReadError::Unusable)?;
-        let (cutter, syntax) = detect::detect(&mut window, &schema, &fields)?;
+        let (cutter, syntax) = detect(&mut window, &schema, &fields)?;
         Ok(Self { window, cutter, layout: Arc::new(Layout { schema, derived, input: input_id, fields, syntax }) })
     }
 

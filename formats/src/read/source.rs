@@ -44,6 +44,12 @@ enum LineEnds {
 }
 
 impl Source {
+    /// Takes the bytes as they are, whatever they start with.
+    pub fn plain(input: Input) -> Self {
+        let input = BufReader::with_capacity(0, input);
+        Self { input, decoder: None, line_ends: LineEnds::Lf, ended: false, violated: None }
+    }
+
     pub fn open(mut input: Input, declared: Option<&'static Encoding>) -> Result<Self, ReadError> {
         let mut head = read_head(&mut input)?;
         if head.starts_with(b"\x1f\x8b") {

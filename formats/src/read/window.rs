@@ -56,6 +56,13 @@ impl Window {
         }
     }
 
+    /// Over `len` bytes from the middle of a longer text.
+    pub fn within(source: Source, first_line: u64, len: usize) -> Self {
+        // The count of lines must have room to grow.
+        let line = first_line.min(u64::MAX / 2);
+        Self { line, read_bytes: len.clamp(FIRST_READ_BYTES, BLOCK_BYTES), ..Self::new(source) }
+    }
+
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.buffer[self.start..self.end]

@@ -1,0 +1,173 @@
+//! This dispatcher's ledger, with the verdicts that feeds still need, for all who read it or wait for it.
+//!
+//! Verdicts go back to the checkpoint before the latest complete one, so that a reader who is a little late is not sent
+//! back to a checkpoint. Backpressure bounds how many there are after it.
+
+use std::collections::VecDeque;
+
+use epzilla_common::LogIndex;
+use epzilla_common::catalog::{Catalog, Mark};
+use epzilla_common::protocol::log::Wanted;
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_model::Position;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::{Entry, Ledger, Outcome, Verdict};
+
+const MAX_PAGE_STEPS: usize = 4_096;
+/// A page ends with the entry that reaches this.
+pub(super) const PAGE_BYTES: u64 = 2 << 20;
+/// About what a reject takes in a page.
+const REJECT_BYTES: u64 = 384;
+
+/// The size of a stretch of the log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Extent {
+    pub entries: u64,
+    pub bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Applied {
+    state: Mutex<State>,
+    catalog: watch::Sender<Catalog>,
+    next: watch::Sender<LogIndex>,
+}
+
+#[derive(Default)]
+struct State {
+    ledger: Ledger,
+    /// Of the entries from `first` up to `next`.
+    verdicts: VecDeque<Kept>,
+    first: LogIndex,
+    next: LogIndex,
+    /// Of all entries that this process has applied.
+    bytes: u64,
+}
+
+struct Kept {
+    verdict: Verdict,
+    /// `State::bytes` before and after its entry.
+    span: std::ops::Range<u64>,
+}
+
+/// The verdicts behind one page of a feed.
+#[derive(Debug)]
+pub struct Stretch {
+    pub verdicts: Vec<Verdict>,
+    pub next: LogIndex,
+    pub frontier: Position,
+}
+
+impl Applied {
+    /// Takes each committed entry in order, with `None` for Raft's own. After a mark it also returns the ledger to save.
+    pub fn apply(&self, index: LogIndex, entry: Option<&Entry>) -> (Outcome, Option<(Mark, Ledger)>) {
+        let mut state = self.state.lock();
+        let revision = state.ledger.catalog.revision();
+        let applied = entry.map(|entry| state.apply(index, entry)).unwrap_or_default();
+        let next = LogIndex(index.0 + 1);
+        state.next = next;
+        let changed = (state.ledger.catalog.revision() != revision).then(|| state.ledger.catalog.clone());
+        drop(state);
+        self.announce(changed, next);
+        applied
+    }
+
+    /// Goes on from a complete checkpoint.
+    pub fn reset(&self, mark: &Mark, ledger: Ledger) {
+        let (catalog, next) = (ledger.catalog.clone(), LogIndex(mark.index.0 + 1));
+        *self.state.lock() = State { ledger, first: next, next, ..State::default() };
+        self.announce(Some(catalog), next);
+    }
+
+    /// The catalog comes first, so that who has waited for an entry sees its writes.
+    fn announce(&self, catalog: Option<Catalog>, next: LogIndex) {
+        if let Some(catalog) = catalog {
+            self.catalog.send_replace(catalog);
+        }
+        self.next.send_replace(next);
+    }
+
+    pub fn catalog(&self) -> watch::Receiver<Catalog> {
+        self.catalog.subscribe()
+    }
+
+    /// The first entry that is not applied yet.
+    pub fn next(&self) -> watch::Receiver<LogIndex> {
+        self.next.subscribe()
+    }
+
+    /// Holds up the log while it runs.
+    pub fn with<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {
+        read(&self.state.lock().ledger)
+    }
+
+    /// Waits until an entry makes `find` find something.
+    pub async fn until<T>(&self, mut find: impl FnMut(&Ledger) -> Option<T>) -> T {
+        let mut next = self.next();
+        loop {
+            if let Some(found) = self.with(&mut find) {
+                return found;
+            }
+            _ = next.changed().await;
+        }
+    }
+
+    /// Feeds read no entry before this one, so the log may be cut there.
+    pub fn first_served(&self) -> LogIndex {
+        self.state.lock().first
+    }
+
+    /// How much of the log that feeds serve has positions from `position` on.
+    pub fn past(&self, position: Position) -> Extent {
+        let state = self.state.lock();
+        let at = state.verdicts.partition_point(|kept| kept.verdict.end <= position);
+        state.verdicts.get(at).map_or_else(Extent::default, |kept| Extent {
+            entries: state.next.0 - kept.verdict.index.0,
+            bytes: state.bytes - kept.span.start,
+        })
+    }
+
+    /// What the next page of a reader covers. `Unavailable` if the reader is ahead of this dispatcher.
+    pub fn stretch(&self, from: LogIndex, wanted: &Wanted) -> Answer<Stretch> {
+        let state = self.state.lock();
+        let State { first, next, .. } = *state;
+        if from < first {
+            return Err(Cause::Gone.because(format!("entry {from} is before {first}, the first that is still served")));
+        } else if from > next {
+            return Err(Cause::Unavailable.because(format!("it is at entry {next}, and has not reached {from}")));
+        }
+        let start = state.verdicts.partition_point(|kept| kept.verdict.index < from);
+        let (mut verdicts, mut bytes) = (Vec::new(), 0u64);
+        for Kept { verdict, span } in state.verdicts.range(start..) {
+            verdicts.push(verdict.clone());
+            let is_for_shard = matches!(wanted, Wanted::Streams(_));
+            if verdict.needs_entry(wanted) {
+                let rejects = if is_for_shard { 0 } else { verdict.rejects().saturating_mul(REJECT_BYTES) };
+                bytes = (bytes + span.end - span.start).saturating_add(rejects);
+            }
+            if bytes >= PAGE_BYTES || verdicts.len() == MAX_PAGE_STEPS || (is_for_shard && verdict.is_change()) {
+                return Ok(Stretch { verdicts, next: LogIndex(verdict.index.0 + 1), frontier: verdict.end });
+            }
+        }
+        Ok(Stretch { verdicts, next, frontier: state.ledger.position() })
+    }
+}
+
+impl State {
+    fn apply(&mut self, index: LogIndex, entry: &Entry) -> (Outcome, Option<(Mark, Ledger)>) {
+        let complete = |ledger: &Ledger| ledger.checkpoint().map(|mark| mark.index);
+        let (earlier, start) = (complete(&self.ledger), self.bytes);
+        let (outcome, verdict) = self.ledger.apply(index, entry);
+        self.bytes += entry.bytes();
+        if let Some(earlier) = earlier.filter(|&earlier| Some(earlier) != complete(&self.ledger)) {
+            self.first = self.first.max(LogIndex(earlier.0 + 1));
+            self.verdicts.drain(..self.verdicts.partition_point(|kept| kept.verdict.index <= earlier));
+        }
+        let mark = verdict.as_ref().and_then(|verdict| verdict.mark.clone());
+        self.verdicts.extend(verdict.map(|verdict| Kept { verdict, span: start..self.bytes }));
+        (outcome, mark.map(|mark| (mark, self.ledger.clone())))
+    }
+}

@@ -1,0 +1,178 @@
+//! A batch's rejects, for its sender and for the alert log. Both get the same ones, of bounded size.
+//!
+//! Late and future events are not stored as rejects: they follow from the batch and its `Timing`.
+
+use std::collections::BTreeMap;
+
+use epzilla_common::catalog::Input;
+use epzilla_common::protocol::ingest::Rejected;
+use epzilla_common::protocol::output::{Item, Record};
+use epzilla_formats::write::json;
+use epzilla_model::{Admitted, Batch, Interval, LiveClock, Name, Position, Rank, Reason, SchemaKind, Time, codec};
+use serde::{Deserialize, Serialize};
+
+use super::Content;
+
+const MAX_MESSAGE_BYTES: usize = 1 << 10;
+const MAX_RECORD_BYTES: usize = 16 << 10;
+/// For a batch's malformed records, and again for its late and future events.
+pub(super) const MAX_LISTED_BYTES: usize = 32 << 20;
+/// What a reject takes besides its message, record and file.
+const FRAME_BYTES: usize = 128;
+
+/// What decides the fate of each event of a batch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    pub kind: SchemaKind,
+    /// Before the batch.
+    pub clock: LiveClock,
+    pub arrival: Time,
+}
+
+impl Timing {
+    /// The clock afterwards, and what became of the rows. It decodes only their times.
+    pub(super) fn admit(&self, batch: &[u8]) -> Result<(LiveClock, Admitted), codec::Error> {
+        let (mut kind, mut clock) = (self.kind.clone(), self.clock);
+        let column = match &mut kind {
+            SchemaKind::Stream { watermark: Some(watermark), .. } => std::mem::take(&mut watermark.column),
+            _ => 0,
+        };
+        let admitted = clock.admit(&kind, &Batch::decode_column(batch, column)?, self.arrival);
+        Ok((clock, admitted))
+    }
+
+    fn list(&self, batch: &Batch, columns: &[Name], listing: &mut Listing) {
+        let SchemaKind::Stream { watermark: Some(declared), max_future, .. } = self.kind else { return };
+        let Some(times) = batch.columns.get(declared.column).map(|column| column.times()) else { return };
+        let admitted = { self.clock }.admit(&self.kind, batch, self.arrival);
+        for (row, watermark) in admitted.late {
+            listing.push(batch.origins[row].line, Reason::Late, || {
+                (format!("its time {} is before the watermark {watermark}", times[row]), row_json(batch, row, columns))
+            });
+        }
+        for row in admitted.future {
+            listing.push(batch.origins[row].line, Reason::Future, || {
+                let (time, limit, arrival) = (times[row], Interval::in_words(max_future), self.arrival);
+                let message = format!(
+                    "its time {time} is more than {limit} after its arrival at {arrival}; \
+                     check the sender's clock, or raise the stream's `max_future`"
+                );
+                (message, row_json(batch, row, columns))
+            });
+        }
+    }
+}
+
+/// Collects rejects until they fill their room, and only counts the rest.
+pub struct Listing {
+    listed: Vec<Rejected>,
+    room: usize,
+    frame_bytes: usize,
+    /// For each reason, the first line and how many.
+    unlisted: BTreeMap<Reason, (u64, u64)>,
+}
+
+impl Listing {
+    pub fn new(source: &str) -> Self {
+        let frame_bytes = FRAME_BYTES + text_json(source).len();
+        Self { listed: Vec::new(), room: MAX_LISTED_BYTES, frame_bytes, unlisted: BTreeMap::new() }
+    }
+
+    /// `describe` gives the message, and the record as JSON.
+    pub fn push(&mut self, line: u64, reason: Reason, describe: impl FnOnce() -> (String, String)) {
+        if self.room == 0 {
+            self.unlisted.entry(reason).or_insert((line, 0)).1 += 1;
+            return;
+        }
+        let (message, record) = describe();
+        let message = clip(&message, MAX_MESSAGE_BYTES);
+        self.room = self.room.saturating_sub(self.frame_bytes + message.len() + record.len());
+        self.listed.push(Rejected { line, reason, message, record });
+    }
+
+    pub fn count(&self) -> u64 {
+        self.listed.len() as u64 + self.unlisted.values().map(|(_, count)| count).sum::<u64>()
+    }
+
+    pub fn finish(mut self) -> Vec<Rejected> {
+        self.listed.extend(self.unlisted.into_iter().map(|(reason, (line, count))| {
+            let message = format!("{count} more from here on are not listed; send smaller batches to see each");
+            Rejected { line, reason, message, record: text_json("") }
+        }));
+        self.listed
+    }
+}
+
+/// All rejects of a batch with these columns, by line.
+pub fn of(content: &Content, timing: Option<&Timing>, columns: &[Name]) -> Vec<Rejected> {
+    let mut listing = Listing::new(&content.source);
+    if let Some(timing) = timing
+        && let Ok(batch) = codec::decode(&content.batch)
+    {
+        timing.list(&batch, columns, &mut listing);
+    }
+    let mut rejects = listing.finish();
+    rejects.extend_from_slice(&content.malformed);
+    rejects.sort_by_key(|reject| reject.line);
+    rejects
+}
+
+/// The stream or table that has rejected something, as it was then.
+#[derive(Clone, Debug)]
+pub(super) struct Subject {
+    name: Name,
+    owner: Name,
+    role: &'static str,
+    columns: Vec<Name>,
+    timing: Option<Timing>,
+    pub count: u64,
+}
+
+impl Subject {
+    pub fn new(input: &Input, timing: Option<Timing>, count: u64) -> Self {
+        let role = if matches!(input.kind, SchemaKind::Table { .. }) { "table" } else { "stream" };
+        let columns = input.columns.iter().map(|(name, _)| name.clone()).collect();
+        Self { name: input.name.clone(), owner: Name::new(&input.owner), role, columns, timing, count }
+    }
+
+    pub fn records(&self, content: &Content, position: Position) -> Vec<Record> {
+        let record = |(tie, reject)| Record {
+            position,
+            time: None,
+            rank: Rank { arrival: position, tie, ..Rank::default() },
+            item: Item {
+                is_reject: true,
+                name: self.name.clone(),
+                owner: self.owner.clone(),
+                json: self.json(&reject, &content.source).into(),
+            },
+        };
+        (0..).zip(of(content, self.timing.as_ref(), &self.columns)).map(record).collect()
+    }
+
+    fn json(&self, Rejected { line, reason, message, record }: &Rejected, file: &str) -> String {
+        let [message, name, file] = [message, self.name.as_str(), file].map(text_json);
+        let role = self.role;
+        format!(r#"{{"reason":"{reason}","message":{message},"{role}":{name},"file":{file},"line":{line},"record":{record}}}"#)
+    }
+}
+
+/// A JSON string with the text, or with its start.
+pub fn text_json(text: &str) -> String {
+    let mut out = Vec::new();
+    json::string(&clip(text, MAX_RECORD_BYTES), &mut out);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+/// A JSON object with the row's values, or a string with the start of one that is too long.
+pub fn row_json(batch: &Batch, row: usize, columns: &[Name]) -> String {
+    let mut out = Vec::new();
+    json::object(columns.iter().zip(batch.row(row)), &mut out, |value, out| json::value(&value, out));
+    let object = String::from_utf8_lossy(&out);
+    if object.len() > MAX_RECORD_BYTES { text_json(&object) } else { object.into_owned() }
+}
+
+/// The text, or as much as fits and three dots.
+pub fn clip(text: &str, most_bytes: usize) -> String {
+    if text.len() <= most_bytes { text.into() } else { format!("{}...", &text[..text.floor_char_boundary(most_bytes)]) }
+}

@@ -1,0 +1,1 @@
+//! The ledger is driven by entries alone.

@@ -1,0 +1,106 @@
+//! What the ledger decided about an entry, and the step that each kind of reader gets from it.
+
+use std::sync::Arc;
+
+use epzilla_common::LogIndex;
+use epzilla_common::catalog::{Mark, Write};
+use epzilla_common::protocol::log::{Action, Change, Events, Step, Wanted};
+use epzilla_model::{LiveClock, Name, Position, Time};
+
+use super::rejects::{Subject, Timing};
+use super::{Command, Content, Entry};
+
+/// Small, and enough to make its step from the entry.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub index: LogIndex,
+    pub first: Position,
+    pub end: Position,
+    pub mark: Option<Mark>,
+    pub(super) effect: Effect,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Effect {
+    /// `raised` is the watermark afterwards, if it has moved.
+    Events { stream: Name, timing: Timing, raised: Option<Time>, rejects: Option<Arc<Subject>> },
+    Rows { table: Name, rejects: Option<Arc<Subject>> },
+    Ticks(Vec<(Name, Time)>),
+    /// The clocks before it, and its writes to `Table::Shard`.
+    Change { clocks: Arc<[(Name, LiveClock)]>, shards: Vec<Write> },
+}
+
+impl Verdict {
+    /// `None` if the entry means nothing to that reader.
+    pub fn step(&self, entry: &Entry, wanted: &Wanted) -> Option<Step> {
+        if self.needs_entry(wanted) { self.with(self.action(entry, wanted)?) } else { self.step_alone(wanted) }
+    }
+
+    pub fn needs_entry(&self, wanted: &Wanted) -> bool {
+        match (wanted, &self.effect) {
+            (Wanted::Streams(streams), Effect::Events { stream, .. }) => streams.contains(stream),
+            (Wanted::Streams(_), effect) => !matches!(effect, Effect::Ticks(_)),
+            (Wanted::Rejects, _) => self.rejects() > 0,
+        }
+    }
+
+    /// The step of a reader that does not need the entry.
+    pub fn step_alone(&self, wanted: &Wanted) -> Option<Step> {
+        self.with(match (wanted, &self.effect) {
+            (Wanted::Streams(_), Effect::Events { stream, raised, .. }) => {
+                Action::Ticks(vec![(stream.clone(), (*raised)?)])
+            }
+            (Wanted::Streams(_), Effect::Ticks(ticks)) => Action::Ticks(ticks.clone()),
+            (Wanted::Rejects, Effect::Change { shards, .. }) => {
+                Action::Change(Arc::new(Change { writes: shards.clone(), ..Change::default() }))
+            }
+            _ if self.mark.is_some() => Action::Ticks(Vec::new()),
+            _ => return None,
+        })
+    }
+
+    pub fn is_change(&self) -> bool {
+        matches!(self.effect, Effect::Change { .. })
+    }
+
+    /// How many records of its batch were rejected.
+    pub fn rejects(&self) -> u64 {
+        self.subject().map_or(0, |subject| subject.count)
+    }
+
+    fn subject(&self) -> Option<&Subject> {
+        match &self.effect {
+            Effect::Events { rejects, .. } | Effect::Rows { rejects, .. } => rejects.as_deref(),
+            Effect::Ticks(_) | Effect::Change { .. } => None,
+        }
+    }
+
+    fn action(&self, entry: &Entry, wanted: &Wanted) -> Option<Action> {
+        let content = || match &entry.command {
+            Command::Submit(submission) => submission.content.as_ref().ok(),
+            _ => None,
+        };
+        Some(match (wanted, &self.effect, &entry.command) {
+            (Wanted::Rejects, ..) => Action::Rejects(self.subject()?.records(content()?, self.first)),
+            (_, Effect::Events { stream, timing, .. }, _) => {
+                let (Content { source, batch, .. }, Timing { kind, clock, arrival }) = (content()?, timing.clone());
+                let (stream, source, batch) = (stream.clone(), source.clone(), batch.clone());
+                Action::Events(Events { stream, source, batch, kind, clock, arrival })
+            }
+            (_, Effect::Rows { table, .. }, _) => {
+                let Content { replace, batch, .. } = content()?;
+                Action::Rows { table: table.clone(), replace: *replace, batch: batch.clone() }
+            }
+            (_, Effect::Change { clocks, .. }, Command::Apply(amendment)) => Action::Change(Arc::new(Change {
+                writes: amendment.commit.writes.clone(),
+                table_changes: amendment.table_changes.clone(),
+                clocks: clocks.to_vec(),
+            })),
+            _ => return None,
+        })
+    }
+
+    fn with(&self, action: Action) -> Option<Step> {
+        Some(Step { index: self.index, first: self.first, end: self.end, action, mark: self.mark.clone() })
+    }
+}
