@@ -38,7 +38,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def build() -> Path:
-    command = ["cargo", "build", "--release", "--manifest-path", str(ROOT / "cli/Cargo.toml"), "--bin", "epzilla"]
+    command = ["cargo", "build", "--release", "--manifest-path", str(ROOT / "cli/Cargo.toml"), "--bins"]
     subprocess.run(command, check=True)
     return TARGET / "release/epzilla"
 
@@ -76,6 +76,10 @@ def processor() -> str:
     return next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
 
 
+def machine() -> str:
+    return f"{processor()}, {os.cpu_count()} cores, {platform.system()}; DuckDB {version('duckdb')}"
+
+
 def main() -> int:
     options = parse_options()
     try:
@@ -87,8 +91,7 @@ def main() -> int:
         return 2
 
     print(table(results))
-    print(f"\n{processor()}, {os.cpu_count()} cores, {platform.system()}; DuckDB {version('duckdb')};", end=" ")
-    print(f"scale {options.scale:g}, median of {options.repeats}.")
+    print(f"\n{machine()}; scale {options.scale:g}, median of {options.repeats}.")
     faults = [
         f"{result.workload.name}: {fault}"
         for result in results

@@ -1,33 +1,46 @@
 //! The accumulator: merges the shards' output into one durable alert log, and serves it to subscribers.
 //!
 //! Internal to epzilla: this crate has no stable API.
+//!
+//! The log's items are a pure function of the dispatchers' log. So all accumulators hold the same, any of them can copy
+//! from any other, and an item may be served before it is synced: a crash only makes it be computed again.
+
+mod copy;
+mod follow;
+mod intake;
+mod journal;
+mod membership;
+mod merge;
+mod role;
+mod seed;
+mod subscribe;
+#[cfg(test)]
+mod tests;
+mod upkeep;
 
 use std::sync::Arc;
 
-use epzilla_common::member::{Fatal, Launch};
-use epzilla_common::protocol::output::Record;
-use epzilla_model::{Position, Time};
-use epzilla_store::Disk;
+use epzilla_common::Role;
+use epzilla_common::member::{Dispatchers, Fatal, Launch, Member};
+use epzilla_common::rpc::Router;
+use journal::Journal;
+use role::Accumulator;
+pub use seed::Seed;
 
-pub async fn run(_launch: Launch) -> Result<(), Fatal> {
-    todo!()
-}
+/// The log is cut by whole segments, so several must fit into `retain_bytes`.
+const LEAST_SEGMENTS: u64 = 4;
 
-/// Writes the alert log of a restored system into a new folder. The caller writes the folder's label.
-pub struct Seed {}
+pub async fn run(launch: Launch) -> Result<(), Fatal> {
+    let member = Member::open(launch, Role::Accumulator).await?;
+    let (disk, settings) = (member.disk().clone(), member.settings());
+    let segment_bytes = settings.log.segment_bytes.min(settings.retain_bytes / LEAST_SEGMENTS);
+    let journal = member.host().work(move || Journal::open(disk, segment_bytes)).await?;
+    let accumulator = Arc::new(Accumulator::new(member.clone(), Dispatchers::start(&member), journal));
 
-impl Seed {
-    pub fn new(_disk: Arc<dyn Disk>, _now: Time) -> Result<Self, Fatal> {
-        todo!()
-    }
-
-    pub fn append(&mut self, _records: Vec<Record>) -> Result<(), Fatal> {
-        todo!()
-    }
-
-    /// The log is complete before the mark of the system's first checkpoint.
-    pub fn finish(self, _mark: &epzilla_common::catalog::Mark) -> Result<(), Fatal> {
-        let _: Position;
-        todo!()
-    }
+    let mut router = Router::default();
+    router.on(&accumulator, subscribe::read_alerts).on(&accumulator, copy::serve);
+    membership::start(&accumulator, &mut router);
+    member.spawn(upkeep::run(accumulator.clone()));
+    member.spawn(follow::run(accumulator));
+    member.run(router).await
 }

@@ -14,6 +14,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+pub use command::cases;
 use command::{Command, Verdict};
 use error::Error;
 

@@ -37,6 +37,8 @@ mod producer;
 mod reason;
 mod route;
 mod subscription;
+#[cfg(test)]
+mod tests;
 mod time;
 
 pub use advance::Advance;

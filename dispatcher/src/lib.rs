@@ -2,8 +2,11 @@
 //!
 //! Internal to epzilla: this crate has no stable API.
 
+mod checkpoint;
 mod consensus;
 mod ledger;
+pub mod offline;
+mod sealed;
 mod service;
 
 use std::sync::Arc;

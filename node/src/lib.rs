@@ -1,11 +1,45 @@
 //! The node: computes shards from the log.
 //!
 //! Internal to epzilla: this crate has no stable API.
+//!
+//! A node stores nothing. It runs a replica of each shard that the catalog gives it, and a replica can always start
+//! again from the latest checkpoint.
 
+mod buffer;
 pub mod compute;
+mod fetch;
+mod node;
+mod readers;
+mod replica;
+mod serve;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
 
-use epzilla_common::member::{Fatal, Launch};
+use std::sync::Arc;
 
-pub async fn run(_launch: Launch) -> Result<(), Fatal> {
-    todo!()
+use epzilla_common::Role;
+use epzilla_common::beacon::Beacon;
+use epzilla_common::catalog::{Catalog, Enlisted, Group};
+use epzilla_common::member::{self, Dispatchers, Fatal, Launch, Member};
+use epzilla_common::rpc::Router;
+use node::Node;
+
+/// Runs a node until it is stopped.
+pub async fn run(launch: Launch) -> Result<(), Fatal> {
+    let member = Member::open(launch, Role::Node).await?;
+    let dispatchers = Dispatchers::start(&member);
+    let node = Arc::new(Node::new(&member, &dispatchers));
+    let mut router = Router::default();
+    router.on(&node, serve::read_output).on(&node, serve::read_part).on(&node, serve::get_report);
+    let _epoch = member::lead(&member, &mut router, &dispatchers, cluster);
+    member.spawn(node.follow_placement());
+    member.run(router).await
+}
+
+/// A spare has none.
+fn cluster(beacon: &Beacon, topology: &Catalog) -> Option<Group> {
+    let enlisted = || topology.get::<Enlisted>(&beacon.id).map(|row| row.cluster.clone());
+    beacon.cluster.clone().or_else(enlisted).filter(|_| beacon.role == Role::Node).map(Group::Cluster)
 }

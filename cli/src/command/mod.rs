@@ -14,6 +14,8 @@ mod test;
 mod up;
 mod why;
 
+pub use test::cases;
+
 use crate::error::Result;
 
 #[derive(clap::Subcommand)]

@@ -14,6 +14,10 @@ impl Meter {
     pub fn bytes(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
+
+    pub(super) fn add(&self, bytes: usize) {
+        self.0.fetch_add(bytes as u64, Ordering::Relaxed);
+    }
 }
 
 pub struct Bytes {
@@ -21,6 +25,8 @@ pub struct Bytes {
     meter: Meter,
     /// `None` for a live input: a pipe, socket or terminal, which may make a reader wait.
     pub size: Option<u64>,
+    /// Whether reading is of no use once standard output is closed.
+    pub(super) feeds_output: bool,
 }
 
 impl Bytes {
@@ -31,7 +37,7 @@ impl Bytes {
         if metadata.is_dir() {
             return Err(io::Error::other("it is a folder; give each of its files an --input of its own"));
         }
-        Ok(Self { file, meter, size: metadata.is_file().then_some(metadata.len()) })
+        Ok(Self { file, meter, size: metadata.is_file().then_some(metadata.len()), feeds_output: true })
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -39,14 +45,19 @@ impl Bytes {
     }
 }
 
-/// A read of a live input fails with `BrokenPipe` as soon as standard output is closed.
+/// A read of a live input that feeds the output fails with `BrokenPipe` as soon as standard output is closed.
 impl Read for Bytes {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.size.is_none() && platform::output_closes_before_input_from(&self.file) {
+        if self.size.is_none() && self.feeds_output && platform::output_closes_before(Some(&self.file)) {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        self.file.read(buffer).inspect(|&count| _ = self.meter.0.fetch_add(count as u64, Ordering::Relaxed))
+        self.file.read(buffer).inspect(|&count| self.meter.add(count))
     }
+}
+
+/// Returns true once whoever reads standard output has gone, or false if there is no way to tell.
+pub fn wait_for_closed_output() -> bool {
+    platform::output_closes_before(None)
 }
 
 #[cfg(unix)]
@@ -62,11 +73,12 @@ mod platform {
     }
 
     /// Waits for either. Where that is not possible, the next write finds out.
-    pub fn output_closes_before_input_from(input: &File) -> bool {
+    pub fn output_closes_before(input: Option<&File>) -> bool {
         let stdout = io::stdout();
-        let mut watched = [PollFd::new(input, PollFlags::IN), PollFd::new(&stdout, PollFlags::empty())];
+        let mut watched = vec![PollFd::new(&stdout, PollFlags::empty())];
+        watched.extend(input.map(|input| PollFd::new(input, PollFlags::IN)));
         let polled = rustix::io::retry_on_intr(|| poll(&mut watched, None));
-        polled.is_ok() && watched[1].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+        polled.is_ok() && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
     }
 }
 
@@ -81,7 +93,7 @@ mod platform {
     }
 
     /// Here only the next write finds out.
-    pub fn output_closes_before_input_from(_input: &File) -> bool {
+    pub fn output_closes_before(_input: Option<&File>) -> bool {
         false
     }
 }

@@ -56,6 +56,11 @@ impl Cursor {
         self.malformed.pop_front_if(|malformed| malformed.row <= self.row)
     }
 
+    /// All malformed records of the block that have not been given yet.
+    pub fn take_malformed(&mut self) -> Vec<Malformed> {
+        self.malformed.drain(..).collect()
+    }
+
     /// The keys of the rows that are left. None for a source without time.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         let batch = &self.events.batch;

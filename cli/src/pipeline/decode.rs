@@ -33,7 +33,6 @@ pub struct Survey {
 pub fn start(inputs: Inputs, pool: Option<&Pool>) -> Result<Vec<Box<dyn Source>>> {
     let (sources, in_use) = (inputs.sources(), Arc::new(AtomicUsize::new(0)));
     let start = |(input, (reader, size)): (usize, (Reader, Option<u64>))| {
-        let is_json = reader.format() == Format::Json;
         let blocks: Box<dyn Blocks> = match pool.cloned() {
             None => Box::new(reader),
             Some(pool) if size.is_none() => Box::new(Live::start(reader, pool)?),
@@ -41,16 +40,18 @@ pub fn start(inputs: Inputs, pool: Option<&Pool>) -> Result<Vec<Box<dyn Source>>
                 Box::new(Ahead { reader, pool, queue: VecDeque::new(), taken: 0, ended: false, in_use: in_use.clone() })
             }
         };
-        let survey = Survey { input, ..Survey::default() };
-        Ok(Box::new(Decoding { blocks, sources: sources.clone(), is_json, survey }) as Box<dyn Source>)
+        Ok(source(blocks, sources.clone(), input))
     };
     inputs.readers.into_iter().enumerate().map(start).collect()
+}
+
+pub fn source(blocks: Box<dyn Blocks>, sources: Arc<[SourceInfo]>, input: usize) -> Box<dyn Source> {
+    Box::new(Decoding { blocks, sources, survey: Survey { input, ..Survey::default() } })
 }
 
 struct Decoding {
     blocks: Box<dyn Blocks>,
     sources: Arc<[SourceInfo]>,
-    is_json: bool,
     survey: Survey,
 }
 
@@ -65,7 +66,7 @@ impl Source for Decoding {
         let Some(mut decoded) = next else {
             return Ok(Next::End(vec![Survey { notes: self.blocks.notes(), ..mem::take(survey) }]));
         };
-        if self.is_json && (survey.rows == 0 || !survey.empty_columns.is_empty()) {
+        if self.blocks.format() == Some(Format::Json) && (survey.rows == 0 || !survey.empty_columns.is_empty()) {
             let seen: Vec<bool> = decoded.seen_columns().collect();
             if survey.rows == 0 {
                 let empty = (0..seen.len()).filter(|&column| !seen[column]);
@@ -79,9 +80,12 @@ impl Source for Decoding {
     }
 }
 
-type Read<T> = std::result::Result<T, ReadError>;
+pub type Read<T> = std::result::Result<T, ReadError>;
 
-trait Blocks: Send {
+pub trait Blocks: Send {
+    /// Known once there has been a block.
+    fn format(&self) -> Option<Format>;
+
     fn next(&mut self) -> Read<Option<Decoded>>;
 
     /// The reader's warnings, once it has ended.
@@ -89,6 +93,10 @@ trait Blocks: Send {
 }
 
 impl Blocks for Reader {
+    fn format(&self) -> Option<Format> {
+        Some(Reader::format(self))
+    }
+
     fn next(&mut self) -> Read<Option<Decoded>> {
         Ok(self.next_block()?.map(Block::decode))
     }
@@ -120,6 +128,10 @@ struct Ahead {
 }
 
 impl Blocks for Ahead {
+    fn format(&self) -> Option<Format> {
+        Some(self.reader.format())
+    }
+
     fn next(&mut self) -> Read<Option<Decoded>> {
         self.taken += 1;
         self.in_use.fetch_add(usize::from(self.taken == 2), Relaxed);
@@ -140,12 +152,14 @@ impl Blocks for Ahead {
 
 /// A pipe. Reading ahead may wait for ever, so a thread of its own does it.
 struct Live {
+    format: Format,
     blocks: Receiver<Read<Task<Decoded>>>,
     thread: Option<JoinHandle<Reader>>,
 }
 
 impl Live {
     fn start(mut reader: Reader, pool: Pool) -> Result<Self> {
+        let format = reader.format();
         let (sender, blocks) = sync_channel(blocks_ahead(&pool));
         let read = move || {
             for block in iter::from_fn(|| begin_block(&mut reader, &pool)) {
@@ -157,11 +171,15 @@ impl Live {
             reader
         };
         let thread = thread::Builder::new().name("input".into()).spawn(read).map_err(Error::of_thread)?;
-        Ok(Self { blocks, thread: Some(thread) })
+        Ok(Self { format, blocks, thread: Some(thread) })
     }
 }
 
 impl Blocks for Live {
+    fn format(&self) -> Option<Format> {
+        Some(self.format)
+    }
+
     fn next(&mut self) -> Read<Option<Decoded>> {
         Ok(self.blocks.recv().ok().transpose()?.map(Task::join))
     }

@@ -10,6 +10,7 @@ use epzilla_model::{Name, Schema};
 use epzilla_sql::{Program, did_you_mean};
 
 use super::bytes::{Bytes, Meter};
+use super::report::Gauge;
 use crate::error::{Error, Result};
 
 const NAMES_LISTED: usize = 10;
@@ -31,6 +32,10 @@ impl FromStr for InputArgument {
 }
 
 impl InputArgument {
+    pub fn new(name: Name, file: PathBuf) -> Self {
+        Self { name, file }
+    }
+
     /// `None` for standard input.
     pub fn path(&self) -> Option<&Path> {
         Some(&*self.file).filter(|&file| file != Path::new("-"))
@@ -59,6 +64,11 @@ pub struct SourceInfo {
 }
 
 impl SourceInfo {
+    /// Of a file that has not been looked into.
+    pub(super) fn of_lines(schema: Arc<Schema>, path: &Path) -> Self {
+        Self { schema, file: path.display().to_string(), unit: "line" }
+    }
+
     pub fn place(&self, line: u64) -> String {
         match self.unit {
             "line" => format!("{}:{line}", self.file),
@@ -90,6 +100,11 @@ pub struct Inputs {
 impl Inputs {
     pub fn open(program: &Program, arguments: &[InputArgument]) -> Result<Self> {
         let schemas = arguments.iter().map(|argument| argument.schema(program)).collect::<Result<Vec<_>>>()?;
+        Self::open_as(schemas, arguments, true)
+    }
+
+    /// With one schema for each argument. If they `feed_output`, live inputs end when standard output is closed.
+    pub(super) fn open_as(schemas: Vec<&Arc<Schema>>, arguments: &[InputArgument], feed_output: bool) -> Result<Self> {
         if arguments.iter().filter(|argument| argument.path().is_none()).count() > 1 {
             let message = "standard input (-) can be read only once";
             return Err(Error::with_help(message, "give the other inputs a file or a named pipe"));
@@ -98,13 +113,14 @@ impl Inputs {
         let meter = Meter::default();
         let open = |argument: &InputArgument| {
             let file = argument.path().map_or("<stdin>".into(), |path| path.display().to_string());
-            let bytes = Bytes::open(argument.path(), meter.clone()).map_err(|cause| match cause.kind() {
+            let mut bytes = Bytes::open(argument.path(), meter.clone()).map_err(|cause| match cause.kind() {
                 io::ErrorKind::NotFound if file.contains(['*', '?']) => Error::with_help(
                     format!("cannot read {file}: {cause}"),
                     format!("patterns are not expanded; repeat --input {}=FILE for each file", argument.name),
                 ),
                 _ => read_error(&file, cause.into()),
             })?;
+            bytes.feeds_output = feed_output;
             Ok((file, bytes))
         };
         let opened = arguments.iter().map(open).collect::<Result<Vec<_>>>()?;
@@ -132,12 +148,7 @@ impl Inputs {
         self.readers.iter().map(|(_, size)| *size).sum()
     }
 
-    pub fn meter(&self) -> Meter {
-        self.meter.clone()
-    }
-
-    /// Whether someone types an input at a terminal.
-    pub fn are_typed(&self) -> bool {
-        self.typed
+    pub fn gauge(&self) -> Gauge {
+        Gauge { meter: self.meter.clone(), size: self.size(), typed: self.typed }
     }
 }

@@ -11,10 +11,12 @@
 mod bytes;
 mod cursor;
 mod decode;
+mod feed;
 mod input;
 mod lane;
 mod log;
 mod reject;
+pub mod report;
 mod sort;
 mod source;
 mod stretch;
@@ -32,12 +34,14 @@ use epzilla_pool::{Pool, Task};
 use epzilla_sql::Program;
 
 use crate::error::{Error, Result};
-pub use bytes::{Bytes, Meter};
+pub use bytes::{Bytes, Meter, wait_for_closed_output};
 pub use decode::Survey;
+pub use feed::Feed;
 pub use input::{InputArgument, Inputs, SourceInfo, kind, read_error};
 use lane::Lane;
 use log::{AtEnd, Log};
 pub use reject::{Record, Reject};
+pub use source::{Events, Next};
 use stretch::Courier;
 pub use stretch::{Fault, Stretch};
 
@@ -72,7 +76,6 @@ pub struct Options {
 
 impl Options {
     fn threads(&self) -> NonZeroUsize {
-        let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS.into()));
         NonZeroUsize::new(self.threads.map_or_else(cores, usize::from)).unwrap_or(NonZeroUsize::MIN)
     }
 
@@ -81,14 +84,22 @@ impl Options {
     }
 
     fn pool(&self) -> Result<Option<Pool>> {
-        let threads = self.threads();
-        (threads.get() > 1).then(|| Pool::new(threads)).transpose().map_err(Error::of_thread)
+        pool(self.threads().get())
     }
 
     fn log(&self, program: &Program, inputs: Inputs, pool: Option<&Pool>) -> Result<Log> {
         let sources = decode::start(inputs, pool)?;
         Ok(Log::new(program, if self.sort { sort::each_stream(sources) } else { sources }, self.at_end))
     }
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS.into()))
+}
+
+/// One thread needs none.
+fn pool(threads: usize) -> Result<Option<Pool>> {
+    NonZeroUsize::new(threads).filter(|_| threads > 1).map(Pool::new).transpose().map_err(Error::of_thread)
 }
 
 /// Takes a run's results, on the calling thread. Alerts come in log order, and so do rejects.

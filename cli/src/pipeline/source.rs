@@ -33,6 +33,16 @@ impl Events {
     pub fn none(schema: &Schema) -> Self {
         Self { batch: Arc::new(Batch::new(schema, 0)), records: Arc::new(Vec::new()) }
     }
+
+    /// A copy of some rows of other blocks.
+    pub(super) fn gather<'a>(schema: &Schema, rows: impl IntoIterator<Item = (&'a Self, usize)>) -> Self {
+        let (mut batch, mut records) = (Batch::new(schema, 0), Vec::new());
+        for (from, row) in rows {
+            batch.push(from.batch.origins[row], from.batch.row(row));
+            records.push(from.records.text(row).into_owned());
+        }
+        Self { batch: Arc::new(batch), records: Arc::new(records) }
+    }
 }
 
 /// The text from which each row of a batch was read.

@@ -55,6 +55,12 @@ struct Numbers {
     last: u64,
 }
 
+impl Numbers {
+    fn count(self) -> u64 {
+        self.last - self.first + 1
+    }
+}
+
 impl fmt::Display for Numbers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { first, last } = self;
@@ -116,7 +122,9 @@ impl Queue {
         (self.settled, self.outage) = (events.last, None);
         self.held_bytes -= bytes;
         let error = match outcome {
-            Ok(Submitted::Taken { accepted, rejects }) => return self.receipt.add(target.as_str(), accepted, rejects),
+            Ok(Submitted::Taken { accepted, rejects }) => {
+                return self.receipt.add(target.as_str(), events.count(), accepted, rejects);
+            }
             Ok(Submitted::Refused(why)) => {
                 ErrorKind::Refused.because(format_args!("the system did not store {events}, for {target}: {why}"))
             }
@@ -125,7 +133,7 @@ impl Queue {
             )),
         };
         match &mut self.loss {
-            Some((_, later)) => *later += events.last - events.first + 1,
+            Some((_, later)) => *later += events.count(),
             none => *none = Some((error, 0)),
         }
     }

@@ -20,9 +20,10 @@ impl Receipt {
         Self { accepted: 0, rejected: 0, rejects: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, target: &str, accepted: u64, rejects: Vec<Rejected>) {
+    pub(super) fn add(&mut self, target: &str, sent: u64, accepted: u64, rejects: Vec<Rejected>) {
         self.accepted += accepted;
-        self.rejected += rejects.len() as u64;
+        // A very long list of rejects is cut short.
+        self.rejected += sent.saturating_sub(accepted).max(rejects.len() as u64);
         let room = MAX_REJECTS_KEPT - self.rejects.len();
         self.rejects.extend(rejects.iter().take(room).map(|reject| RejectedEvent {
             number: reject.line,

@@ -31,6 +31,9 @@ impl Sockets {
         if address.ip().is_unspecified() {
             address.set_ip(network.address);
         }
+        if address.ip().is_unspecified() {
+            return Err(Fatal(format!("others cannot reach a member at {address}; name an address of this host")));
+        }
         let mut group = None;
         if network.peers.is_empty() {
             let joined = host.network.join(network.multicast, address.ip()).await.map_err(|error| {

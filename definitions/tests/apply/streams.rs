@@ -70,7 +70,7 @@ fn a_deadline_on_a_stream_without_idle_timeout_is_warned_of_once() {
     let rules = format!(
         "CREATE TRIGGER one AS {}; CREATE TRIGGER two AS {}; CREATE TRIGGER sliding AS {}",
         absence("lively", "a"),
-        absence("a", "a"),
+        absence("a", "lively"),
         counting("b", 1)
     );
     let warnings = system.apply(&rules).report.warnings;

@@ -1,18 +1,51 @@
 //! The replicated log: openraft on this dispatcher's folder, with its voters, elections and checkpoints.
+//!
+//! A proposal is answered once it is durable on a majority and applied here.
 
+mod election;
+mod founding;
+mod inbox;
+mod log;
+mod machine;
+mod messages;
+mod network;
+mod standing;
+#[cfg(test)]
+mod tests;
+mod timing;
+pub mod types;
+mod voters;
+
+use std::ops::Range;
 use std::sync::Arc;
 
-use epzilla_common::member::{Fatal, Member};
-use epzilla_common::rpc::{Answer, Router};
+use election::Elector;
+use epzilla_common::member::{self, Fatal, Member};
+use epzilla_common::rpc::{Answer, Cause, Refusal, Router};
 use epzilla_common::{Epoch, LogIndex, MemberId};
-use futures::future::BoxFuture;
+use epzilla_store::Segment;
+pub use founding::read_intent;
+use futures::FutureExt;
+use futures::future::{BoxFuture, ready};
+use inbox::unavailable;
+pub use log::LogFiles;
+use log::RaftLog;
+use machine::Machine;
+use network::Network;
+use openraft::async_runtime::WatchReceiver;
+use openraft::impls::ProgressResponder;
+use openraft::{LinearizerOption, RaftMetrics, ReadPolicy};
+use standing::{Hearing, stopped};
+use timing::work_on;
 use tokio::sync::watch;
+use types::{LogId, Proposal, Raft, Types, Voter, bytes_of, entry_of, is_decoded};
 
+use crate::checkpoint::Checkpoints;
 use crate::ledger::{Applied, Entry, Outcome};
 
 /// A cheap handle.
 #[derive(Clone)]
-pub struct Consensus {}
+pub struct Consensus(Arc<Core>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Standing {
@@ -24,33 +57,145 @@ pub struct Standing {
     pub voters: Vec<MemberId>,
 }
 
+struct Core {
+    member: Member,
+    me: Voter,
+    raft: Raft,
+    log: RaftLog,
+    network: Network,
+    checkpoints: Checkpoints,
+    hearing: Hearing,
+    standing: watch::Sender<Standing>,
+    /// Fires when the standing changes, and again and again while there is no leader.
+    unrest: watch::Sender<()>,
+}
+
 impl Consensus {
     /// Keeps the vitals `is_serving`, `leads` and `holds`.
-    pub async fn start(_member: &Member, _router: &mut Router, _applied: Arc<Applied>) -> Result<Self, Fatal> {
-        todo!()
+    pub async fn start(member: &Member, router: &mut Router, applied: Arc<Applied>) -> Result<Self, Fatal> {
+        founding::check_is_founder(member)?;
+        let core = Arc::new(Core::open(member, applied).await?);
+        inbox::serve(&core, router);
+        member::elect(member, router, Arc::new(Elector::new(core.clone())));
+        member.spawn(core.log.clone().keep_writing());
+        member.spawn(core.log.clone().keep_tidy());
+        member.spawn(standing::keep(core.clone()));
+        member.spawn(founding::found(core.clone()));
+        member.spawn(voters::keep(core.clone()));
+        if core.raft.voter_ids().eq([core.me.clone()]) {
+            core.raft.trigger().elect(true).await.map_err(stopped)?;
+        }
+        let consensus = Self(core);
+        consensus.0.checkpoints.start(router, &consensus);
+        Ok(consensus)
     }
 
     pub async fn stop(&self) {
-        todo!()
+        _ = self.0.raft.shutdown().await;
+        self.0.standing.send_modify(|standing| (standing.leader, standing.leads) = (None, false));
+        if let Err(error) = self.0.log.tidy().await {
+            tracing::warn!(%error, "cannot note how far the log is committed");
+        }
     }
 
     pub fn standing(&self) -> watch::Receiver<Standing> {
-        todo!()
+        self.0.standing.subscribe()
     }
 
     /// Returns once the entry has its place in the leader's queue, so that the next call's entry comes after it. The
     /// future that it returns ends when the entry is applied, or with `Unavailable` soon after the majority is lost.
-    pub async fn propose(&self, _entry: Entry) -> BoxFuture<'static, Answer<Outcome>> {
-        todo!()
+    pub async fn propose(&self, entry: Entry) -> BoxFuture<'static, Answer<Outcome>> {
+        if !self.0.standing.borrow().leads {
+            return ready(Err(self.0.not_leading())).boxed();
+        }
+        let (responder, written) = ProgressResponder::complete_only();
+        let written = self.0.while_leading(written);
+        let proposal = work_on(self.0.member.host(), entry.bytes() as usize, || Proposal::new(entry)).await;
+        // If Raft has stopped, it drops the responder.
+        _ = self.0.raft.client_write_ff(proposal, Some(responder)).await;
+        let refusal = self.0.not_leading();
+        async move { written.await?.ok().and_then(Result::ok).map(|written| written.data).ok_or(refusal) }.boxed()
     }
 
     /// On the leader: confirms with a majority that it leads, and waits until all that is committed is applied.
     pub async fn barrier(&self) -> Answer<()> {
-        todo!()
+        let confirmation = LinearizerOption::from(ReadPolicy::ReadIndex).with_wait_timeout(timing::CUT_OFF);
+        let confirmed = self.0.while_leading(self.0.raft.ensure_linearizable(confirmation)).await?;
+        confirmed.map(drop).map_err(|_| self.0.not_leading())
     }
 
     /// Applied entries from the start of `range` on, until `most_bytes` are reached. `None` for Raft's own.
-    pub async fn read(&self, _range: std::ops::Range<LogIndex>, _most_bytes: usize) -> Answer<Vec<Option<Entry>>> {
-        todo!()
+    pub async fn read(&self, range: Range<LogIndex>, most_bytes: usize) -> Answer<Vec<Option<Entry>>> {
+        let records = self.0.log.read(range.start.0..range.end.0, most_bytes).await;
+        if range.start.0 < self.0.log.range().start {
+            return Err(Cause::Gone.because(format!("the log has been cut after entry {}", range.start)));
+        }
+        let records = records.map_err(unavailable)?;
+        let bytes = records.iter().filter(|record| !is_decoded(record)).map(bytes_of).sum();
+        let decode = move || records.iter().map(|it| Ok(entry_of(it).map_err(unavailable)?.cloned())).collect();
+        work_on(self.0.member.host(), bytes, decode).await
+    }
+
+    /// Whether those for whom `counts` holds are a majority of the voters.
+    pub fn is_majority(&self, counts: impl Fn(&Voter) -> bool) -> bool {
+        self.0.look(|metrics| voters::is_majority(metrics.membership_config.membership(), counts))
+    }
+
+    /// The first entry that has not been cut away.
+    pub fn first_kept(&self) -> LogIndex {
+        LogIndex(self.0.log.range().start)
+    }
+
+    pub fn segments(&self) -> Vec<Segment> {
+        self.0.log.segments()
+    }
+
+    /// Makes the latest complete checkpoint, which is at `latest`, Raft's snapshot, and gives up the entries through
+    /// `through`. The leader keeps those that it is sending until it has sent them.
+    pub async fn cut(&self, latest: Option<LogId>, through: LogIndex) -> Result<(), Fatal> {
+        let raft = &self.0.raft;
+        raft.trigger().snapshot().await.map_err(stopped)?;
+        _ = raft.wait(Some(timing::CUT_OFF)).metrics(|metrics| metrics.snapshot >= latest, "snapshot").await;
+        raft.trigger().purge_log(through.0).await.map_err(stopped)
+    }
+}
+
+impl Core {
+    /// Loads the latest complete checkpoint, and applies the log as far as it is known to be committed.
+    async fn open(member: &Member, applied: Arc<Applied>) -> Result<Self, Fatal> {
+        let checkpoints = Checkpoints::open(member, applied.clone()).await?;
+        let latest = checkpoints.latest_complete().and_then(|manifest| manifest.progress.last_log_id);
+        let (host, disk, limit) = (member.host().clone(), member.disk().clone(), member.settings().log.segment_bytes);
+        let log = member.host().work(move || RaftLog::open(host, LogFiles::open(disk, limit)?, latest)).await?;
+
+        let (me, network) = (Voter::from(&member.beacon()), Network::new(member, checkpoints.clone()));
+        let machine = Machine::new(member.host().clone(), applied, checkpoints.clone());
+        let config = Arc::new(timing::raft_config().validate().map_err(stopped)?);
+        let raft = Raft::new(me.clone(), config, network.clone(), log.clone(), machine).await.map_err(stopped)?;
+        // Its metrics are empty until its task has run once.
+        raft.is_initialized().await.map_err(stopped)?;
+        let (hearing, standing, unrest) = Default::default();
+        Ok(Self { member: member.clone(), me, raft, log, network, checkpoints, hearing, standing, unrest })
+    }
+
+    fn look<T>(&self, at: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {
+        at(&self.raft.metrics().borrow_watched())
+    }
+
+    /// Gives `work` up when this dispatcher no longer leads in the present epoch.
+    fn while_leading<F: Future>(&self, work: F) -> impl Future<Output = Answer<F::Output>> + use<F> {
+        let (mut standing, refusal) = (self.standing.subscribe(), self.not_leading());
+        let epoch = standing.borrow().epoch;
+        async move {
+            tokio::select! {
+                biased;
+                outcome = work => Ok(outcome),
+                _ = standing.wait_for(|standing| !standing.leads || standing.epoch != epoch) => Err(refusal),
+            }
+        }
+    }
+
+    fn not_leading(&self) -> Refusal {
+        unavailable(format!("{} does not lead a majority of the dispatchers", self.me))
     }
 }

@@ -18,7 +18,7 @@ use super::{Entry, Ledger, Outcome, Verdict};
 
 const MAX_PAGE_STEPS: usize = 4_096;
 /// A page ends with the entry that reaches this.
-pub(super) const PAGE_BYTES: u64 = 2 << 20;
+pub const PAGE_BYTES: u64 = 2 << 20;
 /// About what a reject takes in a page.
 const REJECT_BYTES: u64 = 384;
 
@@ -27,6 +27,12 @@ const REJECT_BYTES: u64 = 384;
 pub struct Extent {
     pub entries: u64,
     pub bytes: u64,
+}
+
+impl Extent {
+    pub fn exceeds(self, limit: Self) -> bool {
+        self.entries > limit.entries || self.bytes > limit.bytes
+    }
 }
 
 #[derive(Default)]

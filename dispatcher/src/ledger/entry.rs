@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use epzilla_common::catalog::Commit;
 use epzilla_common::protocol::ingest::{Advanced, Rejected};
-use epzilla_common::rpc::Refusal;
+use epzilla_common::rpc::{Answer, Refusal};
 use epzilla_common::{ProducerId, Revision, ShardId};
 use epzilla_model::{Digest, Name, Time};
 use serde::{Deserialize, Serialize};
@@ -115,6 +115,12 @@ pub enum Outcome {
     Acknowledged(Receipt),
     /// The batch was decoded against another version of its `Input`, and its number is still free.
     Outdated,
+}
+
+impl Outcome {
+    pub fn accepted(self) -> Answer<Self> {
+        if let Self::Refused(refusal) = self { Err(refusal) } else { Ok(self) }
+    }
 }
 
 /// All that it takes to answer a batch again, given the batch.

@@ -13,7 +13,7 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
-pub use applied::{Applied, Extent};
+pub use applied::{Applied, Extent, PAGE_BYTES, Stretch};
 pub use entry::{Amendment, Command, Content, Entry, IdleTick, Outcome, Receipt, Submission};
 use epzilla_common::catalog::{Catalog, Checkpoint, Commit, Key, Mark, Row, Shard, Table, Write};
 use epzilla_common::rpc::{Answer, Cause};

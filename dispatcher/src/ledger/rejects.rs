@@ -117,6 +117,10 @@ pub fn of(content: &Content, timing: Option<&Timing>, columns: &[Name]) -> Vec<R
     rejects
 }
 
+pub fn column_names(input: &Input) -> Vec<Name> {
+    input.columns.iter().map(|(name, _)| name.clone()).collect()
+}
+
 /// The stream or table that has rejected something, as it was then.
 #[derive(Clone, Debug)]
 pub(super) struct Subject {
@@ -131,7 +135,7 @@ pub(super) struct Subject {
 impl Subject {
     pub fn new(input: &Input, timing: Option<Timing>, count: u64) -> Self {
         let role = if matches!(input.kind, SchemaKind::Table { .. }) { "table" } else { "stream" };
-        let columns = input.columns.iter().map(|(name, _)| name.clone()).collect();
+        let columns = column_names(input);
         Self { name: input.name.clone(), owner: Name::new(&input.owner), role, columns, timing, count }
     }
 
@@ -153,7 +157,9 @@ impl Subject {
     fn json(&self, Rejected { line, reason, message, record }: &Rejected, file: &str) -> String {
         let [message, name, file] = [message, self.name.as_str(), file].map(text_json);
         let role = self.role;
-        format!(r#"{{"reason":"{reason}","message":{message},"{role}":{name},"file":{file},"line":{line},"record":{record}}}"#)
+        format!(
+            r#"{{"reason":"{reason}","message":{message},"{role}":{name},"file":{file},"line":{line},"record":{record}}}"#
+        )
     }
 }
 

@@ -23,11 +23,22 @@ pub struct Verdict {
 #[derive(Clone, Debug)]
 pub(super) enum Effect {
     /// `raised` is the watermark afterwards, if it has moved.
-    Events { stream: Name, timing: Timing, raised: Option<Time>, rejects: Option<Arc<Subject>> },
-    Rows { table: Name, rejects: Option<Arc<Subject>> },
+    Events {
+        stream: Name,
+        timing: Timing,
+        raised: Option<Time>,
+        rejects: Option<Arc<Subject>>,
+    },
+    Rows {
+        table: Name,
+        rejects: Option<Arc<Subject>>,
+    },
     Ticks(Vec<(Name, Time)>),
     /// The clocks before it, and its writes to `Table::Shard`.
-    Change { clocks: Arc<[(Name, LiveClock)]>, shards: Vec<Write> },
+    Change {
+        clocks: Arc<[(Name, LiveClock)]>,
+        shards: Vec<Write>,
+    },
 }
 
 impl Verdict {

@@ -1,13 +1,94 @@
-//! The calls of clients, nodes and accumulators, and the leader's duties.
+//! The calls of clients, nodes and accumulators, which any dispatcher answers, and the leader's duties.
+
+mod admission;
+mod apply;
+mod backlog;
+mod control;
+mod decode;
+mod feed;
+mod idle;
+mod marks;
+mod placement;
+mod problems;
+mod relay;
+mod status;
+mod submit;
+mod vitals;
 
 use std::sync::Arc;
 
-use epzilla_common::member::Member;
-use epzilla_common::rpc::Router;
+use epzilla_common::catalog::Catalog;
+use epzilla_common::member::{Fatal, Member};
+use epzilla_common::rpc::{Caller, Router};
 
 use crate::consensus::Consensus;
 use crate::ledger::Applied;
 
-pub fn start(_member: &Member, _router: &mut Router, _consensus: &Consensus, _applied: &Arc<Applied>) {
-    todo!()
+struct Service {
+    member: Member,
+    consensus: Consensus,
+    applied: Arc<Applied>,
+    /// For relayed batches, so that they hold up no other call.
+    bulk: Caller,
+    /// The batches that this dispatcher has taken from clients.
+    intake: backlog::Room,
+    /// On the leader: the batches that are proposed and not yet applied.
+    queue: backlog::Room,
+    lanes: admission::Lanes,
+    schemas: submit::Schemas,
+    applies: apply::Applies,
+    meter: vitals::Meter,
+}
+
+pub fn start(member: &Member, router: &mut Router, consensus: &Consensus, applied: &Arc<Applied>) {
+    let service = Arc::new(Service {
+        member: member.clone(),
+        consensus: consensus.clone(),
+        applied: applied.clone(),
+        bulk: member.caller().apart(),
+        intake: Default::default(),
+        queue: Default::default(),
+        lanes: Default::default(),
+        schemas: Default::default(),
+        applies: Default::default(),
+        meter: Default::default(),
+    });
+    router
+        .on(&service, submit::submit)
+        .on(&service, control::describe)
+        .on(&service, control::advance)
+        .on(&service, control::barrier)
+        .on(&service, control::watch)
+        .on(&service, control::transact)
+        .on(&service, apply::apply)
+        .on(&service, feed::read_log)
+        .on(&service, status::status)
+        .on(&service, relay::serve::<relay::Settle>)
+        .on(&service, relay::serve::<control::Propose>)
+        .on(&service, relay::serve::<admission::Append>)
+        .on(&service, relay::serve::<apply::Amend>);
+    member.spawn(vitals::keep(service.clone()));
+    member.spawn(lead(service));
+}
+
+impl Service {
+    fn catalog(&self) -> Catalog {
+        self.applied.catalog().borrow().clone()
+    }
+}
+
+/// Does the leader's duties, from scratch in each epoch that this dispatcher leads.
+async fn lead(service: Arc<Service>) -> Result<(), Fatal> {
+    let mut standing = service.consensus.standing();
+    loop {
+        let Ok(epoch) = standing.wait_for(|now| now.leads).await.map(|now| now.epoch) else { return Ok(()) };
+        let deposed = async { _ = standing.wait_for(|now| !now.leads || now.epoch != epoch).await };
+        tokio::select! {
+            biased;
+            () = deposed => {}
+            () = placement::keep(&service) => {}
+            () = marks::keep(&service) => {}
+            () = idle::keep(&service) => {}
+        }
+    }
 }

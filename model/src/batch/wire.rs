@@ -64,7 +64,8 @@ impl Batch {
     /// Decodes one column of an encoded batch, as a batch of its own, at no cost for the others.
     pub fn decode_column(bytes: &[u8], column: usize) -> Result<Self, Error> {
         // As `codec::decode`, which cannot borrow.
-        let packed: Packed<Bulk<&[u8]>> = bincode::options().deserialize(bytes).map_err(|error| Error::Damaged(error.to_string()))?;
+        let packed: Packed<Bulk<&[u8]>> =
+            bincode::options().deserialize(bytes).map_err(|error| Error::Damaged(error.to_string()))?;
         let only = packed.columns.get(column..=column).ok_or("it lacks a column");
         only.and_then(|only| unpack(only, &packed.runs)).map_err(|flaw| Error::Damaged(flaw.into()))
     }

@@ -1,9 +1,6 @@
 //! `epzilla run`: evaluates triggers on files or a pipe, prints the alerts and accounts for every reject.
 
 mod printer;
-mod progress;
-mod rejects;
-mod summary;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -15,12 +12,10 @@ use epzilla_sql::Program;
 use super::Verdict;
 use crate::console;
 use crate::error::{Error, Result};
+use crate::pipeline::report::{Progress, RejectsFile, Summary};
 use crate::pipeline::{self, Inputs, Reject, Sink};
 use crate::rules::{Compiled, Rules};
 use printer::Printer;
-use progress::Progress;
-use rejects::RejectsFile;
-use summary::Summary;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -62,7 +57,7 @@ impl Run {
         let rejects = self.rejects.as_deref().map(|path| RejectsFile::create(path, &files, &self.pipeline.inputs));
         let mut report = Report {
             rejects: rejects.transpose()?,
-            printer: Printer::new(self.output.writer(&program, &inputs), Progress::start(&inputs)),
+            printer: Printer::new(self.output.writer(&program, &inputs), Progress::start(inputs.gauge())),
             summary: Summary::new(inputs.sources()),
         };
         let outcome = pipeline::run(program, inputs, &self.pipeline, &mut report);

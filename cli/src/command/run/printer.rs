@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use epzilla_formats::write::AlertWriter;
 use epzilla_model::Alert;
 
-use super::progress::Progress;
 use crate::error::{Error, Result};
+use crate::pipeline::report::Progress;
 
 const BUFFER_BYTES: usize = 256 << 10;
 

@@ -2,6 +2,7 @@
 //!
 //! `script` parses a file into tests, `timeline` makes a log of each, and `trial` runs it and compares.
 
+pub mod cases;
 mod cell;
 mod compare;
 mod markdown;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use epzilla_model::{Batch, Chunk, Name, Origin, Position, Reason, Schema, Sequencer, TableChange, Time, Type, Value};
 use epzilla_sql::{Diagnostic, Program, Source, compile_changes};
 
+use super::cases::Act;
 use super::compare::{Check, Reject, alert_columns};
 use super::page::{Page, moved};
 use super::script::{Action, Expectation, Kind, Step};
@@ -22,23 +23,25 @@ pub struct Timeline<'a> {
     /// For what comes after the last `expect`. It expects nothing.
     pub rest: Check<'a>,
     pub stops: Vec<Position>,
+    /// What a client would do to bring the log about, once the rules are applied.
+    pub acts: Vec<Act>,
 }
 
 impl<'a> Timeline<'a> {
     pub fn of(page: &Page<'a>, program: &Program, steps: &[Step<'a>]) -> Result<Self, Vec<Diagnostic>> {
-        let (sequencer, headers, next, checks, stops) = Default::default();
-        let mut builder = Builder { page, program, sequencer, headers, next, checks, stops, has_ended: false };
+        let (sequencer, headers, next, checks, stops, acts) = Default::default();
+        let mut builder = Builder { page, program, sequencer, headers, next, checks, stops, acts, has_ended: false };
         builder.change(program.table_changes.iter().cloned());
         let mistakes: Vec<_> = steps.iter().filter_map(|step| builder.step(step).err()).flatten().collect();
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
-        let Builder { mut sequencer, next, checks, mut stops, .. } = builder;
+        let Builder { mut sequencer, next, checks, mut stops, acts, .. } = builder;
         let log = sequencer.take();
         if log.end().0 <= SMALL_LOG {
             stops = (1..=log.end().0).map(Position).collect();
         }
-        Ok(Self { rest: Check { until: log.end(), ..next }, log, checks, stops })
+        Ok(Self { rest: Check { until: log.end(), ..next }, log, checks, stops, acts })
     }
 }
 
@@ -51,6 +54,7 @@ struct Builder<'p, 'a> {
     next: Check<'a>,
     checks: Vec<Check<'a>>,
     stops: Vec<Position>,
+    acts: Vec<Act>,
     has_ended: bool,
 }
 
@@ -85,6 +89,7 @@ impl<'a> Builder<'_, 'a> {
                 let place = |mistake| moved(mistake, self.page.span(sql));
                 let changes = compile_changes(self.program, &source);
                 self.change(changes.map_err(|mistakes| mistakes.into_iter().map(place).collect::<Vec<_>>())?);
+                self.acts.push(Act::Change { sql: source.text });
                 Ok(())
             }
         };
@@ -120,11 +125,13 @@ impl<'a> Builder<'_, 'a> {
     fn append(&mut self, schema: &Schema, line: u64, row: Vec<Value>) -> Option<String> {
         let (mut batch, mut late) = (Batch::new(schema, 1), Vec::new());
         batch.push(Origin { input: 0, line }, row);
+        let batch = Arc::new(batch);
         if schema.is_table() {
-            self.sequencer.change_table(&schema.name, TableChange::Upsert(Arc::new(batch)));
+            self.sequencer.change_table(&schema.name, TableChange::Upsert(batch.clone()));
         } else {
-            self.sequencer.events(schema, &Arc::new(batch), 0..1, &mut late);
+            self.sequencer.events(schema, &batch, 0..1, &mut late);
         }
+        self.acts.push(Act::Send { name: schema.name.clone(), batch });
         let show = |time| cell::show(&Value::Timestamp(time));
         late.pop().map(|late| format!("{} is before the watermark, {}", show(late.time), show(late.watermark)))
     }
@@ -143,6 +150,7 @@ impl<'a> Builder<'_, 'a> {
         }
         for stream in streams.filter(|stream| name.is_none_or(|name| stream.is(name))) {
             self.sequencer.advance(stream, watermark);
+            self.acts.push(Act::Advance { stream: stream.clone(), watermark });
         }
         Ok(())
     }

@@ -23,9 +23,13 @@ pub struct Trial {
 }
 
 impl Trial {
+    pub fn new(page: &Page) -> Self {
+        Self { sources: vec![page.source.clone()], diagnostics: Vec::new(), differences: Vec::new() }
+    }
+
     pub fn of(page: &Page, script: &Script) -> Self {
-        let mut trial = Self { sources: vec![page.source.clone()], diagnostics: Vec::new(), differences: Vec::new() };
-        let program = trial.compile(page, &script.steps);
+        let mut trial = Self::new(page);
+        let program = trial.compile(page, &script.steps).map(|(program, _)| program);
         trial.take_expected_diagnostics(page, &script.steps);
         let needs_rules = |step: &&Step| matches!(step.kind, Kind::Act(_) | Kind::Expect(_));
         match program.map(|program| (Timeline::of(page, &program, &script.steps), program)) {
@@ -44,7 +48,8 @@ impl Trial {
         self.diagnostics.iter().any(Diagnostic::is_error)
     }
 
-    fn compile(&mut self, page: &Page, steps: &[Step]) -> Option<Program> {
+    /// With the rules that it comes from.
+    pub fn compile(&mut self, page: &Page, steps: &[Step]) -> Option<(Program, Vec<Source>)> {
         let (mut rules, mut homes) = (Vec::new(), Vec::new());
         for step in steps {
             match step.kind {
@@ -65,7 +70,7 @@ impl Trial {
         let compiled = epzilla_sql::compile(&rules);
         let diagnostics = compiled.as_ref().map_or_else(|all| all, |program| &program.warnings);
         self.diagnostics.extend(diagnostics.iter().map(|one| moved(one.clone(), homes[one.span.file as usize])));
-        compiled.ok()
+        Some((compiled.ok()?, rules))
     }
 
     fn take_expected_diagnostics(&mut self, page: &Page, steps: &[Step]) {

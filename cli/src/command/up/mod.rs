@@ -1,13 +1,85 @@
-//! `epzilla up`
+//! `epzilla up`: runs a whole system on this machine, as real role processes, until it is told to stop.
+
+mod home;
+mod ports;
+mod ready;
+mod shape;
+mod supervisor;
+
+use std::path::PathBuf;
+
+use epzilla_config::Settings;
+use home::Home;
+use shape::{Shape, Wishes};
+use supervisor::{Failure, Programs, Supervisor};
+use tokio_util::sync::CancellationToken;
 
 use super::Verdict;
-use crate::error::Result;
+use crate::console;
+use crate::error::{Error, Result};
+use crate::role::{Signal, cancel_on};
+
+/// Another process may take a port between its being chosen and its being bound.
+const MAX_STARTS: usize = 5;
 
 #[derive(clap::Args)]
-pub struct Up {}
+pub struct Up {
+    /// Holds the settings, the members' data and their logs. The same folder resumes
+    #[arg(long, value_name = "DIR")]
+    dir: PathBuf,
+    #[command(flatten)]
+    wishes: Wishes,
+    /// Leave a process dead when it dies
+    #[arg(long)]
+    no_restart: bool,
+}
 
 impl Up {
     pub fn execute(self) -> Result<Verdict> {
-        todo!()
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.map_err(|error| Error::cannot("start the runtime", error))?.block_on(self.run())?;
+        Ok(Verdict::Passed)
+    }
+
+    async fn run(self) -> Result<()> {
+        let stop = CancellationToken::new();
+        cancel_on(&stop, &[Signal::Interrupt, Signal::Terminate, Signal::HangUp])?;
+        let programs = Programs::find()?;
+        let home = Home::open(&self.dir)?;
+        let mut shape = home.shape(&self.wishes)?;
+        home.wait_until_vacated(&shape).await?;
+        for starts_left in (0..MAX_STARTS).rev() {
+            ports::assign(home.address(), &mut shape.members)?;
+            let settings = home.save(&shape)?;
+            let mut supervisor = Supervisor::start(&programs, &home, &shape.members);
+            let outcome = tokio::select! {
+                biased;
+                () = stop.cancelled() => Ok(()),
+                failure = self.attend(&home, &settings, &shape, &mut supervisor) => Err(failure),
+            };
+            supervisor.stop().await;
+            match outcome {
+                Err(Failure { port: Some(port), .. }) if starts_left > 0 && !ports::is_free(home.address(), port) => {}
+                Err(failure) => return Err(failure.error),
+                Ok(()) => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns only if the system does not come up.
+    async fn attend(&self, home: &Home, settings: &Settings, shape: &Shape, supervisor: &mut Supervisor) -> Failure {
+        tokio::select! {
+            biased;
+            failure = supervisor.first_failure() => return failure,
+            () = ready::wait(settings, &shape.members) => {}
+        }
+        let config = home.config();
+        // A system outlives the reader of this line.
+        _ = console::print(&format!("ready {} ({})", config.display(), shape.summary()));
+        console::note("Ctrl-C stops it. In another terminal:");
+        console::note(format_args!("  export EPZILLA_CONFIG={}", home.config_for_a_shell()));
+        console::note("  epzilla apply RULES; epzilla send STREAM FILE; epzilla tail --from start; epzilla status");
+        supervisor.keep_running(!self.no_restart).await
     }
 }

@@ -1,1 +1,113 @@
 //! The ledger is driven by entries alone.
+
+mod clocks;
+mod marks;
+mod producers;
+
+use std::sync::Arc;
+
+use epzilla_common::catalog::{Catalog, Checkpoint, Input, Mark};
+use epzilla_common::{LogIndex, ProducerId};
+use epzilla_model::{
+    Batch, ColumnDef, Digest, Name, Origin, Position, Schema, SchemaKind, Time, Type, Value, Watermark, codec,
+};
+
+use super::{Amendment, Applied, Command, Content, Entry, Ledger, Outcome, Stream, Submission};
+
+pub const PRODUCER: ProducerId = ProducerId(7);
+
+/// With one column, a delay of 5, and room for events up to 100 ahead.
+pub fn stream(name: &str) -> Input {
+    let watermark = Some(Watermark { column: 0, delay: 5 });
+    Input {
+        name: name.into(),
+        owner: "ann".into(),
+        texts: Vec::new(),
+        created: 1,
+        kind: SchemaKind::Stream { watermark, idle_timeout: None, max_future: 100 },
+        columns: vec![("ts".into(), Type::Timestamp)],
+        version: Digest::of(&name),
+        partners: Vec::new(),
+        filled_by: None,
+    }
+}
+
+pub fn table(name: &str) -> Input {
+    Input { kind: SchemaKind::Table { key: vec![0] }, ..stream(name) }
+}
+
+pub struct Rig {
+    pub applied: Applied,
+    /// The arrival time of the next entries.
+    pub now: Time,
+}
+
+impl Rig {
+    pub fn with(inputs: impl IntoIterator<Item = Input>) -> Self {
+        let mut rig = Self { applied: Applied::default(), now: Time(1_000) };
+        inputs.into_iter().for_each(|input| rig.define(input));
+        rig
+    }
+
+    pub fn run(&mut self, command: Command) -> Outcome {
+        let index: LogIndex = *self.applied.next().borrow();
+        self.applied.apply(index, Some(&Entry { arrival: self.now, command })).0
+    }
+
+    pub fn define(&mut self, input: Input) {
+        let catalog = self.catalog();
+        let mut transaction = catalog.begin();
+        transaction.put(input);
+        self.run(Command::Apply(Arc::new(Amendment { commit: transaction.finish(), ..Amendment::default() })));
+    }
+
+    /// A batch of `PRODUCER`, decoded against the present catalog.
+    pub fn batch(&self, name: &str, sequence: u64, times: &[i64]) -> Command {
+        let Input { name, kind, created, version, .. } = self.catalog().get::<Input>(&Name::new(name)).unwrap().clone();
+        let columns = vec![ColumnDef::new("ts", Type::Timestamp)];
+        let mut batch = Batch::new(&Schema { name: name.clone(), kind, columns, read: Default::default() }, 0);
+        for (line, &time) in (1..).zip(times) {
+            batch.push(Origin { line, ..Origin::default() }, [Value::Timestamp(Time(time))]);
+        }
+        let content = Content {
+            target: name,
+            created,
+            version,
+            source: "sent".into(),
+            replace: false,
+            batch: codec::encode(&batch).into(),
+            rows: times.len() as u64,
+            malformed: Vec::new(),
+            malformed_count: 0,
+        };
+        Command::Submit(Arc::new(Submission { producer: PRODUCER, sequence, content: Ok(content) }))
+    }
+
+    pub fn send(&mut self, name: &str, times: &[i64]) -> Outcome {
+        self.run(self.batch(name, self.applied.with(|ledger| ledger.next_sequence(PRODUCER)), times))
+    }
+
+    pub fn mark(&mut self) -> Mark {
+        assert_eq!(self.run(Command::Mark), Outcome::Done);
+        self.applied.with(|ledger| ledger.pending().last().unwrap().clone())
+    }
+
+    pub fn complete(&mut self, mark: &Mark) -> Outcome {
+        let catalog = self.catalog();
+        let mut transaction = catalog.begin();
+        transaction.put(Checkpoint(mark.clone()));
+        self.run(Command::Transact(Arc::new(transaction.finish())))
+    }
+
+    pub fn catalog(&self) -> Catalog {
+        self.applied.catalog().borrow().clone()
+    }
+
+    pub fn position(&self) -> Position {
+        self.applied.with(Ledger::position)
+    }
+
+    pub fn stream(&self, name: &str) -> Stream {
+        self.applied.with(|ledger| ledger.streams()[&Name::new(name)])
+    }
+}

@@ -5,10 +5,20 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::pipeline::{Inputs, Meter};
+use crate::pipeline::Meter;
 
 /// A run that is over by then shows no bar.
 const FIRST_DRAWN_AFTER: Duration = Duration::from_millis(200);
+
+/// How far the inputs have been read.
+#[derive(Clone, Default)]
+pub struct Gauge {
+    pub meter: Meter,
+    /// The bytes in all inputs. `None` if one is live.
+    pub size: Option<u64>,
+    /// Whether someone types an input at a terminal.
+    pub typed: bool,
+}
 
 pub struct Progress {
     bar: ProgressBar,
@@ -19,16 +29,16 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn start(inputs: &Inputs) -> Self {
-        let template = match inputs.size() {
+    pub fn start(Gauge { meter, size, typed }: Gauge) -> Self {
+        let template = match size {
             Some(_) => "{wide_bar} {bytes}/{total_bytes}, {eta} left",
             None => "{spinner} {bytes} read in {elapsed}",
         };
-        let target = if inputs.are_typed() { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
-        let bar = ProgressBar::with_draw_target(inputs.size(), target)
+        let target = if typed { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+        let bar = ProgressBar::with_draw_target(size, target)
             .with_style(ProgressStyle::with_template(template).expect("the templates are valid"))
             .with_finish(ProgressFinish::AndClear);
-        Self { bar, meter: inputs.meter(), shares_screen: io::stdout().is_terminal(), drawn: false }
+        Self { bar, meter, shares_screen: io::stdout().is_terminal(), drawn: false }
     }
 
     pub fn update(&mut self) {
@@ -36,6 +46,11 @@ impl Progress {
             self.drawn = true;
             self.bar.set_position(self.meter.bytes());
         }
+    }
+
+    /// Keeps the bar out of what `note` writes to standard error.
+    pub fn above(&self, note: impl FnOnce()) {
+        if self.drawn { self.bar.suspend(note) } else { note() }
     }
 
     /// Keeps the bar out of what `print` writes to standard output.

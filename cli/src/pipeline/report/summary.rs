@@ -62,6 +62,15 @@ impl Summary {
 
     /// `surveys` has one entry for each source, in their order.
     pub fn show(&self, surveys: &[Survey], elapsed: Duration, rejects_file: Option<&Path>) {
+        self.explain(surveys, rejects_file);
+        let streams = surveys.iter().zip(&*self.sources).filter(|(_, source)| !source.schema.is_table());
+        let events = counted(streams.map(|(survey, _)| survey.rows).sum(), "event");
+        let (alerts, rejects) = (counted(self.alerts, "alert"), counted(self.rejects(), "reject"));
+        note(format_args!("{events}, {alerts}, {rejects} in {:.2} s", elapsed.as_secs_f64()));
+    }
+
+    /// All that `show` says but the closing counts.
+    pub fn explain(&self, surveys: &[Survey], rejects_file: Option<&Path>) {
         self.warn_of_inputs(surveys);
         for (reason, tally) in &self.reasons {
             note(format_args!("{} ({reason}):", counted(tally.count, "reject")));
@@ -82,10 +91,6 @@ impl Summary {
                 _ => {}
             }
         }
-        let streams = surveys.iter().zip(&*self.sources).filter(|(_, source)| !source.schema.is_table());
-        let events = counted(streams.map(|(survey, _)| survey.rows).sum(), "event");
-        let (alerts, rejects) = (counted(self.alerts, "alert"), counted(self.rejects(), "reject"));
-        note(format_args!("{events}, {alerts}, {rejects} in {:.2} s", elapsed.as_secs_f64()));
     }
 
     fn advise_on(&self, late: &Late) {

@@ -1,0 +1,90 @@
+//! The task that extends the alert log: by merging, or from a peer when the sources have moved on without it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::MemberId;
+use epzilla_common::member::Fatal;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::copy;
+use crate::intake::{Gone, Intake};
+use crate::journal::PAGE_BYTES;
+use crate::merge::{Merge, Merged};
+use crate::role::Accumulator;
+
+/// A frontier that moves without items is written after this long. Nodes and producers go by what is durable.
+const LAZY_WRITE: Duration = Duration::from_millis(100);
+const STRANDED_PAUSE: Duration = Duration::from_millis(250);
+/// Falling behind again within this time is the same incident, and is not logged again.
+const INCIDENT: Duration = Duration::from_secs(10);
+
+pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
+    let (mut has_told_of_copy, mut has_told_of_lack) = (false, false);
+    loop {
+        let started = Instant::now();
+        let Gone(source) = merge(&accumulator).await?;
+        if started.elapsed() >= INCIDENT && !accumulator.head().is_stranded {
+            (has_told_of_copy, has_told_of_lack) = (false, false);
+        }
+        let position = accumulator.head().frontier().0;
+        accumulator.change_standing(|head| head.is_stranded = true);
+        if let Some(peer) = catch_up(&accumulator, has_told_of_lack).await? {
+            accumulator.change_standing(|head| head.is_stranded = false);
+            if !std::mem::replace(&mut has_told_of_copy, true) {
+                tracing::info!("copied the alerts after position {position} from {peer}");
+            }
+        } else if !std::mem::replace(&mut has_told_of_lack, true) {
+            tracing::error!(
+                "{source} no longer have position {position}, and no other accumulator has the alerts after it; \
+                 start one that was in sync, or found a new system with `epzilla replay --restore`"
+            );
+        }
+    }
+}
+
+/// Returns the peer that gave something. Before the first complaint, the peers get time to be heard.
+async fn catch_up(accumulator: &Accumulator, has_complained: bool) -> Result<Option<MemberId>, Fatal> {
+    let since = Instant::now();
+    loop {
+        if let Some(peer) = copy::from_any_peer(accumulator).await? {
+            return Ok(Some(peer));
+        }
+        sleep(STRANDED_PAUSE).await;
+        if has_complained || since.elapsed() >= accumulator.member.settings().timing.down_after {
+            return Ok(None);
+        }
+    }
+}
+
+/// Merges for as long as the sources have what it needs.
+async fn merge(accumulator: &Arc<Accumulator>) -> Result<Gone, Fatal> {
+    let (mut merge, mut intake) = (Merge::new(accumulator.head().stand), Intake::new(accumulator.clone()));
+    let mut write_at = None;
+    loop {
+        if let Err(gone) = intake.turn(&mut merge) {
+            return Ok(gone);
+        }
+        let Merged { items, has_passed_mark } = merge.drain(PAGE_BYTES);
+        let (stand, last, head) = (merge.stand().clone(), accumulator.journal.last(), accumulator.head());
+        if head.is_stranded && stand.place > head.stand.place {
+            accumulator.change_standing(|head| head.is_stranded = false);
+        }
+        if !items.is_empty() || has_passed_mark || write_at.is_some_and(|due| due <= Instant::now()) {
+            accumulator.write(last.followed_by(items, stand, accumulator.member.host().now())).await?;
+            write_at = None;
+            continue;
+        }
+        if stand.place > last.stand.place {
+            write_at.get_or_insert_with(|| Instant::now() + LAZY_WRITE);
+        }
+        if stand != head.stand {
+            accumulator.head.send_modify(|head| head.stand = stand);
+        }
+        tokio::select! {
+            biased;
+            outcome = intake.wait(&mut merge) => if let Err(gone) = outcome { return Ok(gone) },
+            () = sleep_until(write_at.unwrap_or_else(Instant::now)), if write_at.is_some() => {}
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The alert log on disk: pages without a gap between their items, the last of which says where the merge goes on.
+//!
+//! Calls block, unless they say otherwise.
+
+mod page;
+mod recent;
+mod retention;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use epzilla_model::Position;
+use epzilla_model::codec::{self, Envelope};
+use epzilla_store::{Disk, Error, Log, Result};
+pub use page::{PAGE_BYTES, Page, Seek};
+use parking_lot::Mutex;
+use recent::Recent;
+
+const FOLDER: &str = "alerts";
+static FORMAT: Envelope = Envelope { what: "an alert log", magic: *b"EPZA", version: 1 };
+
+pub struct Journal {
+    /// One record a page. Their numbers are this folder's own, and are not used twice in one run.
+    log: Log,
+    /// As messages name it.
+    folder: String,
+    writing: Mutex<()>,
+    recent: Mutex<Recent>,
+    /// For the latest reads from the disk: the count at which each ended, and the record that follows.
+    bookmarks: Mutex<VecDeque<(u64, u64)>>,
+}
+
+impl Journal {
+    /// All that it holds is durable on return.
+    pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Self> {
+        let journal = Self {
+            folder: disk.describe(FOLDER),
+            log: Log::open(disk, FOLDER, &FORMAT, segment_bytes)?,
+            writing: Mutex::default(),
+            recent: Mutex::new(Recent::new(0, Arc::default())),
+            bookmarks: Mutex::default(),
+        };
+        let number = journal.log.range().end.saturating_sub(1);
+        if let Some(last) = journal.page(number)? {
+            *journal.recent.lock() = Recent::new(number, Arc::new(last));
+        }
+        Ok(journal)
+    }
+
+    /// Does not block.
+    pub fn last(&self) -> Arc<Page> {
+        self.recent.lock().last()
+    }
+
+    /// A page that does not start where the last one ends replaces all others.
+    pub fn append(&self, page: Arc<Page>) -> Result<()> {
+        let _writing = self.writing.lock();
+        self.push(page)
+    }
+
+    /// Returns the position before which all items are durable.
+    pub fn sync(&self) -> Result<Position> {
+        let position = self.last().stand.place.position;
+        self.log.sync().map(|_| position)
+    }
+
+    /// Needs `writing`.
+    fn push(&self, page: Arc<Page>) -> Result<()> {
+        let (number, leaves_gap) = (self.log.range().end, page.first != self.last().end());
+        if leaves_gap {
+            self.log.restart_at(number)?;
+        }
+        self.log.append(&[codec::encode(&page).into()])?;
+        let mut recent = self.recent.lock();
+        if leaves_gap {
+            *recent = Recent::new(number, page);
+        } else {
+            recent.push(number, page);
+        }
+        Ok(())
+    }
+
+    /// `None` if there is no such record, or no longer.
+    fn page(&self, number: u64) -> Result<Option<Page>> {
+        self.log.read(number..number + 1, 1)?.first().map(|record| self.decode(record)).transpose()
+    }
+
+    fn decode(&self, record: &[u8]) -> Result<Page> {
+        codec::decode(record).map_err(|cause| Error::Format { path: self.folder.clone(), cause })
+    }
+}

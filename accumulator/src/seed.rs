@@ -1,0 +1,69 @@
+//! The alert log of a restored system, written offline.
+
+use std::sync::Arc;
+
+use epzilla_common::catalog::Mark;
+use epzilla_common::member::Fatal;
+use epzilla_common::protocol::output::{Item, Record};
+use epzilla_model::{Position, Time};
+use epzilla_store::Disk;
+
+use crate::journal::{Journal, PAGE_BYTES};
+use crate::merge::{Stand, count_in, weight};
+
+const SEGMENT_BYTES: u64 = 32 << 20;
+
+/// Writes the alert log of a restored system into a new folder. The caller writes the folder's label, after `finish`.
+pub struct Seed {
+    journal: Journal,
+    now: Time,
+    /// Its index is before the system's first checkpoint, so a peer that has copied only this far copies on.
+    stand: Stand,
+    items: Vec<(Position, Item)>,
+    bytes: usize,
+}
+
+impl Seed {
+    pub fn new(disk: Arc<dyn Disk>, now: Time) -> Result<Self, Fatal> {
+        let folder = disk.describe("");
+        let journal = Journal::open(disk, SEGMENT_BYTES)?;
+        if journal.last().stand != Stand::default() {
+            return Err(Fatal(format!("{folder} already has alerts; restore into an empty folder")));
+        }
+        Ok(Self { journal, now, stand: Stand::default(), items: Vec::new(), bytes: 0 })
+    }
+
+    /// In `Record::order`.
+    pub fn append(&mut self, records: Vec<Record>) -> Result<(), Fatal> {
+        for Record { position, item, .. } in records {
+            if position < self.stand.place.position {
+                return Err(Fatal(format!("the alert at position {} comes after later ones", position.0)));
+            }
+            count_in(&mut self.stand.place, position);
+            self.bytes += weight(&item);
+            self.items.push((position, item));
+            if self.bytes >= PAGE_BYTES {
+                self.write()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The log is complete before the mark of the system's first checkpoint.
+    pub fn finish(mut self, mark: &Mark) -> Result<(), Fatal> {
+        let stand = Stand::after(mark);
+        if stand.place < self.stand.place {
+            return Err(Fatal(format!("there are alerts after the checkpoint at position {}", mark.position.0)));
+        }
+        self.stand = stand;
+        self.write()?;
+        self.journal.sync()?;
+        Ok(())
+    }
+
+    fn write(&mut self) -> Result<(), Fatal> {
+        let page = self.journal.last().followed_by(std::mem::take(&mut self.items), self.stand.clone(), self.now);
+        self.bytes = 0;
+        Ok(self.journal.append(Arc::new(page))?)
+    }
+}

@@ -1,0 +1,181 @@
+//! Answers subscribers. They hold no state here, so a slow one holds up nobody.
+//!
+//! An accumulator that does not serve still gives what it has, which is right. It does not say what has expired, what
+//! is oldest, or that nothing is new: a peer knows better.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use epzilla_common::SystemId;
+use epzilla_common::member::Member;
+use epzilla_common::protocol::alerts::{AlertPage, Cursor, ReadAlerts, Start};
+use epzilla_common::protocol::ingest::Barrier;
+use epzilla_common::protocol::output::Item;
+use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
+use epzilla_model::{Name, Position};
+use tokio::time::{Instant, timeout_at};
+
+use crate::journal::{Page, Seek};
+use crate::role::{Accumulator, Head};
+
+pub async fn read_alerts(accumulator: Arc<Accumulator>, request: ReadAlerts) -> Answer<AlertPage> {
+    let _client = Client::count(&accumulator.member);
+    let ReadAlerts { from, rejects, names, owner, enough } = request;
+    let system = accumulator.member.system().ok_or_else(|| unavailable(&accumulator, "has not joined a system yet"))?;
+    let filter = Filter { rejects, names: names.into_iter().collect(), owner };
+    Poll { accumulator: &accumulator, system, filter, enough, deadline: Instant::now() + POLL }.answer(from).await
+}
+
+struct Filter {
+    rejects: bool,
+    names: BTreeSet<Name>,
+    owner: Option<Name>,
+}
+
+impl Filter {
+    fn admits(&self, item: &Item) -> bool {
+        item.is_reject == self.rejects
+            && (self.names.is_empty() || self.names.contains(&item.name))
+            && self.owner.as_ref().is_none_or(|owner| *owner == item.owner)
+    }
+}
+
+struct Poll<'a> {
+    accumulator: &'a Accumulator,
+    system: SystemId,
+    filter: Filter,
+    enough: Option<Position>,
+    deadline: Instant,
+}
+
+impl Poll<'_> {
+    async fn answer(&self, start: Start) -> Answer<AlertPage> {
+        let mut page = self.first_page(start).await?;
+        while page.items.is_empty() && !self.is_enough(page.frontier) && Instant::now() < self.deadline {
+            let is_news = |head: &Head| head.count > page.next.count || self.is_enough(head.frontier());
+            if self.until(is_news).await.is_err() && !self.accumulator.head().is_serving() {
+                return Err(self.not_serving());
+            }
+            page = self.scan(Seek::Count(page.next.count)).await?;
+        }
+        Ok(page)
+    }
+
+    async fn first_page(&self, start: Start) -> Answer<AlertPage> {
+        match start {
+            Start::Oldest if !self.accumulator.head().is_serving() => Err(self.not_serving()),
+            Start::Oldest => loop {
+                match self.scan(Seek::Count(self.oldest().await?)).await {
+                    Err(refusal) if refusal.cause == Cause::Gone => {}
+                    answer => return answer,
+                }
+            },
+            Start::Position(position) => {
+                self.until(|head| head.frontier() >= position).await?;
+                self.scan(Seek::Position(position)).await
+            }
+            Start::After(cursor) => {
+                self.reach(cursor).await?;
+                self.scan(Seek::Count(cursor.count)).await
+            }
+        }
+    }
+
+    /// A cursor that is ahead may come from a peer, or from before a crash. Only the dispatchers can tell that it is wrong.
+    async fn reach(&self, cursor: Cursor) -> Answer<()> {
+        if cursor.system != self.system {
+            return Err(
+                Cause::Invalid.because(format!("cursor {cursor} is not of this system, which is {}", self.system))
+            );
+        }
+        let all_there_is = async {
+            let barrier = self.accumulator.dispatchers.call(&Barrier).await.ok()?;
+            Some(self.accumulator.head_when(|head| head.frontier() >= barrier).await.count)
+        };
+        tokio::select! {
+            biased;
+            reached = self.until(|head| head.count >= cursor.count) => reached,
+            Some(count) = all_there_is => {
+                let message = format!("cursor {cursor} is past the last alert, which has {}", self.cursor(count));
+                if count >= cursor.count { Ok(()) } else { Err(Cause::Invalid.because(message)) }
+            }
+        }
+    }
+
+    /// Waits until the deadline, and not at all while the accumulator does not serve.
+    async fn until(&self, condition: impl Fn(&Head) -> bool + Sync) -> Answer<()> {
+        let head = self.accumulator.head_when(|head| condition(head) || !head.is_serving());
+        match timeout_at(self.deadline, head).await {
+            Ok(head) if condition(&head) => Ok(()),
+            Ok(_) => Err(self.not_serving()),
+            Err(_) => Err(unavailable(self.accumulator, "has not come that far yet")),
+        }
+    }
+
+    async fn scan(&self, from: Seek) -> Answer<AlertPage> {
+        let head = self.accumulator.head();
+        let pages = self.pages(from).await?;
+        let Some(last) = pages.last() else { return Err(self.expired().await) };
+        let items = pages.iter().flat_map(|page| from.items(page)).filter(|(_, item)| self.filter.admits(item));
+        let written = last.stand.place.position;
+        Ok(AlertPage {
+            items: items.map(|(count, item)| (count, item.json.clone())).collect(),
+            next: self.cursor(last.end()),
+            frontier: if last.end() >= head.count { written.max(head.frontier()) } else { written },
+        })
+    }
+
+    /// None if the start has expired.
+    async fn pages(&self, from: Seek) -> Answer<Vec<Arc<Page>>> {
+        if let Some(pages) = self.accumulator.journal.read_recent(from) {
+            return Ok(pages);
+        }
+        let pages = self.accumulator.with_journal(move |journal| journal.read(from)).await;
+        Ok(pages.map_err(|error| self.accumulator.unreadable(&error))?.unwrap_or_default())
+    }
+
+    async fn oldest(&self) -> Answer<u64> {
+        let oldest = self.accumulator.with_journal(|journal| journal.oldest()).await;
+        oldest.map_err(|error| self.accumulator.unreadable(&error))
+    }
+
+    async fn expired(&self) -> Refusal {
+        match self.oldest().await.map(|count| self.cursor(count)) {
+            Ok(_) if !self.accumulator.head().is_serving() => self.not_serving(),
+            Ok(oldest) => Cause::Gone.because(format!("those alerts have expired; the oldest cursor is {oldest}")),
+            Err(refusal) => refusal,
+        }
+    }
+
+    fn is_enough(&self, frontier: Position) -> bool {
+        self.enough.is_some_and(|enough| frontier >= enough)
+    }
+
+    fn cursor(&self, count: u64) -> Cursor {
+        Cursor { system: self.system, count }
+    }
+
+    fn not_serving(&self) -> Refusal {
+        unavailable(self.accumulator, "is not in sync")
+    }
+}
+
+fn unavailable(accumulator: &Accumulator, why: &str) -> Refusal {
+    Cause::Unavailable.because(format!("{} {why}", accumulator.member.id()))
+}
+
+/// A subscriber that keeps up nearly always has a poll open, so the open polls stand for the clients.
+struct Client<'a>(&'a Member);
+
+impl<'a> Client<'a> {
+    fn count(member: &'a Member) -> Self {
+        member.set_vitals(|vitals| vitals.clients += 1);
+        Self(member)
+    }
+}
+
+impl Drop for Client<'_> {
+    fn drop(&mut self) {
+        self.0.set_vitals(|vitals| vitals.clients -= 1);
+    }
+}

@@ -1,0 +1,123 @@
+//! A made-up log with its shards' output, which answers as dispatchers and nodes do.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use epzilla_common::catalog::{Mark, Row, Shard, Table, Write};
+use epzilla_common::protocol::log::{Action, Change, LogPage, Step};
+use epzilla_common::protocol::output::{Item, OutputPage, Place, Record};
+use epzilla_common::{LogIndex, ShardId};
+use epzilla_model::{Name, Position, Rank, SlotRange, Time};
+use fastrand::Rng;
+
+use crate::merge::count_in;
+
+#[derive(Clone, Default)]
+pub struct History {
+    /// The entries that an accumulator is told of.
+    pub steps: Vec<Step>,
+    pub next: LogIndex,
+    pub end: Position,
+    /// Those that exist now.
+    pub shards: Vec<ShardId>,
+    output: BTreeMap<ShardId, Vec<(Place, Record)>>,
+}
+
+/// An alert of trigger `t0`, `t1` or `t2`, which belongs to `o0`, `o1` or `o0`.
+pub fn alert(position: u64, tie: u64, padding: usize) -> Record {
+    let (name, owner) = (Name::new(&format!("t{}", tie % 3)), Name::new(&format!("o{}", tie % 3 % 2)));
+    let item = Item { is_reject: false, name, owner, json: format!("[{position},{tie}{:padding$}]", "").into() };
+    Record { position: Position(position), time: Some(Time(0)), rank: Rank { tie, ..Rank::default() }, item }
+}
+
+impl History {
+    pub fn add_shard(&mut self) -> ShardId {
+        let id = ShardId(self.output.len() as u32 + 1);
+        self.shards.push(id);
+        self.output.insert(id, Vec::new());
+        self.change(Write::Put(Shard { id, slots: SlotRange::ALL, weight: 0 }.into_record()));
+        id
+    }
+
+    pub fn remove_shard(&mut self) {
+        if let Some(id) = self.shards.pop() {
+            self.change(Write::Delete(Table::Shard, id.into()));
+        }
+    }
+
+    pub fn add_mark(&mut self) -> Mark {
+        let (index, position, shards) = (self.next, self.end.plus(1), self.shards.clone());
+        let mark = Mark { index, position, time: Time(0), shards, moves: Vec::new() };
+        self.step(Action::Ticks(Vec::new()), 1, Some(mark.clone()));
+        mark
+    }
+
+    /// An entry of one position, at which each shard has `count` alerts.
+    pub fn add_burst(&mut self, count: u64, padding: usize) {
+        self.emit(self.end.0, count, padding);
+        self.pass(1);
+    }
+
+    /// Batches with a few rejects and alerts.
+    pub fn add_events(&mut self, batches: usize, chance: &mut Rng) {
+        for _ in 0..batches {
+            let (first, positions) = (self.end.0, chance.usize(1..5));
+            (first..first + positions as u64).for_each(|position| self.emit(position, chance.u64(..3), 0));
+            let mut rejects: Vec<_> = (0..chance.u64(..3)).map(|tie| alert(first, 3 * tie, 1)).collect();
+            rejects.iter_mut().for_each(|record| (record.time, record.item.is_reject) = (None, true));
+            if rejects.is_empty() { self.pass(positions) } else { self.step(Action::Rejects(rejects), positions, None) }
+        }
+    }
+
+    /// An entry that gives nothing.
+    pub fn pass(&mut self, positions: usize) {
+        (self.next, self.end) = (LogIndex(self.next.0 + 1), self.end.plus(positions));
+    }
+
+    /// The alert log.
+    pub fn records(&self) -> Vec<Record> {
+        let rejects = self.steps.iter().flat_map(|step| match &step.action {
+            Action::Rejects(records) => records.as_slice(),
+            _ => &[],
+        });
+        let mut all: Vec<_> =
+            self.output.values().flatten().map(|(_, record)| record).chain(rejects).cloned().collect();
+        all.sort_by(Record::order);
+        all
+    }
+
+    pub fn read_log(&self, from: LogIndex, most_steps: usize) -> LogPage {
+        let mut rest = self.steps.iter().filter(|step| step.index >= from);
+        let steps = rest.by_ref().take(most_steps).cloned().collect();
+        let (next, frontier) = rest.next().map_or((self.next, self.end), |step| (step.index, step.first));
+        LogPage { steps, next, frontier }
+    }
+
+    pub fn read_output(&self, shard: ShardId, from: Place, most_records: usize) -> OutputPage {
+        let output = &self.output[&shard];
+        let mut rest = output[output.partition_point(|(place, _)| *place < from)..].iter();
+        let records = rest.by_ref().take(most_records).map(|(_, record)| record.clone()).collect();
+        OutputPage { records, next: rest.next().map_or(Place { position: self.end, seen: 0 }, |(place, _)| *place) }
+    }
+
+    fn emit(&mut self, position: u64, count: u64, padding: usize) {
+        for shard in &self.shards {
+            let mut records: Vec<_> =
+                (0..count).map(|n| alert(position, n * 100 + u64::from(shard.0), padding)).collect();
+            records.sort_by(Record::order);
+            let mut place = Place::default();
+            let placed = records.into_iter().map(|record| (count_in(&mut place, record.position), record));
+            self.output.entry(*shard).or_default().extend(placed);
+        }
+    }
+
+    fn change(&mut self, write: Write) {
+        self.emit(self.end.0, 1, 0);
+        self.step(Action::Change(Arc::new(Change { writes: vec![write], ..Change::default() })), 1, None);
+    }
+
+    fn step(&mut self, action: Action, positions: usize, mark: Option<Mark>) {
+        self.steps.push(Step { index: self.next, first: self.end, end: self.end.plus(positions), action, mark });
+        self.pass(positions);
+    }
+}

@@ -1,0 +1,77 @@
+//! What an apply did, for people and for scripts.
+//!
+//! The text cuts long lists short. A dry run is there to be checked, so it names every drop and every loss of state.
+
+use epzilla_client::{Applied, DefinitionKind, Effect, Outcome};
+use indicatif::HumanCount;
+use serde_json::{Value, json};
+
+use crate::console::counted;
+
+const LISTED: usize = 20;
+const EFFECTS: [Effect; 5] = [Effect::Unchanged, Effect::Created, Effect::Updated, Effect::Replaced, Effect::Dropped];
+
+pub fn text(applied: &Applied, dry_run: bool) -> String {
+    let (mut lines, mut counts) = (Vec::new(), Vec::new());
+    for effect in EFFECTS {
+        let outcomes: Vec<_> = applied.outcomes().iter().filter(|outcome| outcome.effect() == effect).collect();
+        lines.extend(list(effect, &outcomes, dry_run));
+        if !outcomes.is_empty() {
+            counts.push(format!("{} {effect}", HumanCount(outcomes.len() as u64)));
+        }
+    }
+    if let changes @ 1.. = applied.table_changes() {
+        counts.push(counted(changes as u64, "table change"));
+    }
+    let mut total = if counts.is_empty() { "no definitions".into() } else { counts.join(", ") };
+    if let losses @ 1.. = applied.outcomes().iter().filter(|outcome| outcome.loses_state()).count() {
+        total += &format!("; state is lost in {}", counted(losses as u64, "definition"));
+    }
+    lines.push(if dry_run { format!("dry run, nothing has changed: {total}") } else { total });
+    lines.join("\n")
+}
+
+fn list(effect: Effect, outcomes: &[&Outcome], dry_run: bool) -> Vec<String> {
+    let is_grave = |outcome: &&Outcome| outcome.loses_state() || effect == Effect::Dropped;
+    let (mut ordered, plain): (Vec<&Outcome>, Vec<_>) = outcomes.iter().copied().partition(is_grave);
+    let shown = if dry_run { ordered.len().max(LISTED) } else { LISTED };
+    ordered.extend(plain);
+    let mut lines: Vec<_> = ordered.iter().take(shown).map(|outcome| line(outcome)).collect();
+    if let more @ 1.. = ordered.len().saturating_sub(shown) {
+        lines.push(format!("{effect:9}  and {} more; --json lists them all", HumanCount(more as u64)));
+    }
+    lines
+}
+
+fn line(outcome: &Outcome) -> String {
+    let mut line = format!("{:9}  {:7}  {}", outcome.effect(), outcome.kind(), outcome.name());
+    if let Some(cause) = outcome.because_of() {
+        line += &format!(", because {cause} changes");
+    }
+    if outcome.loses_state() {
+        line += match outcome.kind() {
+            DefinitionKind::Stream => " (its state is lost: the watermark)",
+            DefinitionKind::Table => " (its state is lost: all rows)",
+            _ => " (its state is lost)",
+        };
+    }
+    line
+}
+
+pub fn json(applied: &Applied, dry_run: bool) -> Value {
+    let definition = |outcome: &Outcome| {
+        json!({
+            "name": outcome.name(),
+            "kind": outcome.kind().to_string(),
+            "effect": outcome.effect().to_string(),
+            "loses_state": outcome.loses_state(),
+            "because_of": outcome.because_of(),
+        })
+    };
+    json!({
+        "dry_run": dry_run,
+        "definitions": applied.outcomes().iter().map(definition).collect::<Value>(),
+        "table_changes": applied.table_changes(),
+        "warnings": applied.warnings(),
+    })
+}

@@ -1,0 +1,127 @@
+//! The status for people: health first, then what is wrong, then one table for each kind of thing.
+
+use std::cmp::Reverse;
+
+use epzilla_common::Role;
+use epzilla_common::protocol::status::{MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus};
+use epzilla_formats::write::printable;
+use epzilla_model::Time;
+use indicatif::HumanCount;
+
+use super::{Report, grid, state_name};
+use crate::console::counted;
+
+const BUSIEST: usize = 20;
+const NOTHING: &str = "-";
+
+pub fn of(report: &Report, all: bool) -> String {
+    let (status, limit) = (&report.status, if all { usize::MAX } else { BUSIEST });
+    let sections = [
+        head(report),
+        members(&status.members),
+        shards(&status.shards),
+        streams(&status.streams, limit),
+        triggers(&status.triggers, limit),
+    ];
+    let sections = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
+    sections.collect::<Vec<_>>().join("\n\n")
+}
+
+fn head(report: &Report) -> Vec<String> {
+    let status = &report.status;
+    let up = status.members.iter().filter(|member| member.state != State::Down).count();
+    let members = counted(status.members.len() as u64, "member");
+    let triggers = counted(status.shards.iter().map(|shard| shard.triggers.len() as u64).sum(), "trigger");
+    let why = if report.has_majority { "" } else { "no majority of the dispatchers, " };
+    let mut lines = vec![format!("{} is {}: {why}{up} of {members} up, {triggers}", status.name, report.health())];
+    lines.extend(status.problems.iter().map(|problem| format!("problem: {}", printable(problem))));
+    let system = status.system.map_or("not founded yet".into(), |system| format!("system {system}"));
+    let checkpoint = status.checkpoint.map_or("no checkpoint yet".into(), |(position, time)| {
+        format!("checkpoint at {} ({time})", HumanCount(position.0))
+    });
+    lines.push(format!("{system}, position {}, {checkpoint}", HumanCount(status.position.0)));
+    lines
+}
+
+fn members(members: &[MemberStatus]) -> Vec<String> {
+    let mut members: Vec<_> = members.iter().collect();
+    members.sort_by_key(|member| (member.role, member.cluster.is_none(), &member.cluster, &member.id));
+    let row = |member: &MemberStatus| {
+        let beacon = member.beacon.as_ref();
+        let serves = matches!(member.role, Role::Dispatcher | Role::Accumulator) && member.state != State::Down;
+        [
+            member.id.to_string(),
+            member.role.to_string(),
+            or_nothing(member.cluster.as_ref()),
+            format!("{}{}", state_name(member.state), if member.leads { ", leader" } else { "" }),
+            or_nothing(member.lag.map(HumanCount)),
+            or_nothing(beacon.filter(|_| serves).map(|beacon| beacon.vitals.clients)),
+            or_nothing(beacon.map(|beacon| beacon.address)),
+            or_nothing(beacon.map(|beacon| beacon.pid)),
+        ]
+    };
+    grid::lines(
+        ["MEMBER", "ROLE", "CLUSTER", "STATE", ">LAG", ">CLIENTS", "ADDRESS", ">PID"],
+        members.into_iter().map(row),
+    )
+}
+
+fn shards(shards: &[ShardStatus]) -> Vec<String> {
+    let row = |shard: &ShardStatus| {
+        let nodes: Vec<_> = shard.nodes.iter().map(ToString::to_string).collect();
+        [
+            shard.id.to_string(),
+            or_nothing(shard.cluster.as_ref()),
+            or_nothing((!nodes.is_empty()).then(|| nodes.join(", "))),
+            number(shard.triggers.len() as u64),
+            shard.lag.map_or("not running".into(), number),
+        ]
+    };
+    grid::lines(["SHARD", "CLUSTER", "NODES", ">TRIGGERS", ">LAG"], shards.iter().map(row))
+}
+
+fn streams(streams: &[StreamStatus], limit: usize) -> Vec<String> {
+    let (shown, rest) = busiest(streams, limit, "stream", |stream| (stream.events, stream.rejects));
+    let row = |stream: &StreamStatus| {
+        let watermark = or_nothing(stream.watermark.filter(|&time| time != Time::START));
+        [stream.name.to_string(), number(stream.events), number(stream.rejects), watermark]
+    };
+    [grid::lines(["STREAM", ">EVENTS", ">REJECTS", "WATERMARK"], shown.into_iter().map(row)), rest].concat()
+}
+
+fn triggers(triggers: &[TriggerStatus], limit: usize) -> Vec<String> {
+    let load = |TriggerStatus { report, .. }: &TriggerStatus| (report.alerts + report.rejects, report.state_rows);
+    let (shown, rest) = busiest(triggers, limit, "trigger", load);
+    let row = |TriggerStatus { owner, shard, report }: &TriggerStatus| {
+        [
+            report.name.to_string(),
+            owner.clone(),
+            shard.to_string(),
+            number(report.alerts),
+            number(report.rejects),
+            number(report.state_keys),
+            number(report.state_rows),
+            or_nothing(report.held_by.as_ref()),
+        ]
+    };
+    let headings = ["TRIGGER", "OWNER", "SHARD", ">ALERTS", ">REJECTS", ">KEYS", ">ROWS", "WAITS FOR"];
+    [grid::lines(headings, shown.into_iter().map(row)), rest].concat()
+}
+
+/// With a line for the others, if there are any.
+fn busiest<'a, T>(all: &'a [T], limit: usize, noun: &str, load: fn(&T) -> (u64, u64)) -> (Vec<&'a T>, Vec<String>) {
+    let mut shown: Vec<_> = all.iter().collect();
+    shown.sort_by_key(|item| Reverse(load(item)));
+    shown.truncate(limit);
+    let rest = Some(all.len() - shown.len()).filter(|&rest| rest > 0);
+    let line = rest.map(|rest| format!("and {}; --all lists them", counted(rest as u64, &format!("more {noun}"))));
+    (shown, line.into_iter().collect())
+}
+
+fn number(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+fn or_nothing(value: Option<impl ToString>) -> String {
+    value.map_or(NOTHING.into(), |value| value.to_string())
+}

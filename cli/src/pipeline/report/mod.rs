@@ -1,0 +1,9 @@
+//! What the commands that read files tell their user: the progress, every reject, and a summary.
+
+mod progress;
+mod rejects;
+mod summary;
+
+pub use progress::{Gauge, Progress};
+pub use rejects::RejectsFile;
+pub use summary::Summary;

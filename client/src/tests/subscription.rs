@@ -1,0 +1,114 @@
+//! Each alert once and in order, whatever the accumulators do.
+
+use std::ops::Range;
+use std::time::{Duration, UNIX_EPOCH};
+
+use epzilla_common::rpc::Cause;
+use futures::FutureExt;
+use serde::Deserialize;
+
+use super::mock::{Fault, Mock};
+use crate::{Alert, Cursor, ErrorKind, Reason, Subscribe, Subscription};
+
+#[derive(Deserialize)]
+struct Row {
+    n: u64,
+}
+
+fn fire(mock: &Mock, numbers: Range<u64>) {
+    let alert = |n| format!(r#"{{"trigger":"t","id":"{n}","time":null,"row":{{"n":{n}}}}}"#);
+    mock.0.lock().alerts.extend(numbers.map(alert));
+}
+
+fn number(alert: &Alert) -> u64 {
+    alert.row::<Row>().unwrap().n
+}
+
+async fn until_now(alerts: &mut Subscription<Alert>) -> Vec<u64> {
+    alerts.stop_at_now().await.unwrap();
+    let mut numbers = Vec::new();
+    while let Some(alert) = alerts.next().await.unwrap() {
+        numbers.push(number(&alert));
+    }
+    numbers
+}
+
+#[tokio::test]
+async fn failover_and_cancellation_leave_no_gap_and_no_repeat() {
+    let mock = Mock::with(&["n", "d", "a1", "a2"]).await;
+    fire(&mock, 0..20);
+    let mut alerts = mock.client().await.alerts(Subscribe::from_start()).await.unwrap();
+    // The second is an accumulator that has yet to reach the cursor.
+    mock.0.lock().faults.extend([Fault::LoseReply, Fault::Refuse(Cause::Invalid), Fault::Refuse(Cause::Invalid)]);
+    for expected in 0..20 {
+        if expected == 10 {
+            mock.kill("a1");
+        }
+        let alert = loop {
+            match alerts.next().now_or_never() {
+                Some(alert) => break alert.unwrap().unwrap(),
+                None => tokio::task::yield_now().await,
+            }
+        };
+        assert_eq!((number(&alert), alerts.cursor()), (expected, Some(alert.cursor())));
+    }
+}
+
+#[tokio::test]
+async fn a_cursor_resumes_and_the_end_can_be_moved() {
+    let mock = Mock::with(&["n", "d", "a"]).await;
+    fire(&mock, 0..5);
+    let client = mock.client().await;
+    let first = client.alerts(Subscribe::from_start()).await.unwrap().next().await.unwrap().unwrap();
+    let cursor: Cursor = serde_json::from_str(&serde_json::to_string(&first.cursor()).unwrap()).unwrap();
+    let mut alerts = client.alerts(Subscribe::after(cursor)).await.unwrap();
+    assert_eq!(until_now(&mut alerts).await, [1, 2, 3, 4]);
+    fire(&mock, 5..7);
+    assert_eq!(until_now(&mut alerts).await, [5, 6]);
+}
+
+#[tokio::test]
+async fn from_now_leaves_out_what_a_lagging_accumulator_has_yet_to_get() {
+    let mock = Mock::with(&["n", "d", "a"]).await;
+    mock.0.lock().lag = 2;
+    let mut alerts = mock.client().await.alerts(Subscribe::from_now()).await.unwrap();
+    assert_eq!(alerts.cursor(), None);
+    mock.0.lock().lag = 0;
+    fire(&mock, 0..4);
+    assert_eq!(until_now(&mut alerts).await, [2, 3]);
+}
+
+#[tokio::test]
+async fn a_cursor_has_expired_only_if_every_live_accumulator_says_so() {
+    let mock = Mock::with(&["n", "d", "a1", "a2"]).await;
+    fire(&mock, 0..2);
+    let (client, cursor) = (mock.client().await, "0000000000000000-1".parse().unwrap());
+    mock.0.lock().refusing.insert("a1", Cause::Gone);
+    mock.0.lock().faults.extend([Fault::Refuse(Cause::Unavailable); 3]);
+    assert_eq!(until_now(&mut client.alerts(Subscribe::after(cursor)).await.unwrap()).await, [1]);
+    mock.kill("a2");
+    assert_eq!(client.alerts(Subscribe::after(cursor)).await.unwrap_err().kind(), ErrorKind::Expired);
+}
+
+#[tokio::test]
+async fn a_cursor_of_another_system_is_refused() {
+    let client = Mock::with(&["n", "a"]).await.client().await;
+    let error = client.alerts(Subscribe::after("00000000000000ff-1".parse().unwrap())).await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Invalid && error.to_string().contains("another system"), "{error}");
+}
+
+#[tokio::test]
+async fn alerts_and_rejects_give_their_parts_and_keep_their_text() {
+    let mock = Mock::with(&["n", "a"]).await;
+    let json = r#"{"trigger":"big","id":"0b","time":"1970-01-01T00:00:01.500Z","row":{"n":1,"sum":12345678901234567890.10},"labels":{"level":"high"}}"#;
+    mock.0.lock().alerts = vec![json.into()];
+    let client = mock.client().await;
+    let alert = client.alerts(Subscribe::from_start()).await.unwrap().next().await.unwrap().unwrap();
+    assert_eq!((alert.trigger(), alert.id(), alert.json(), &*alert.labels()["level"]), ("big", "0b", json, "high"));
+    assert_eq!((alert.time(), number(&alert)), (Some(UNIX_EPOCH + Duration::from_millis(1_500)), 1));
+    assert_eq!(alert.row::<u64>().unwrap_err().kind(), ErrorKind::Invalid);
+
+    mock.0.lock().alerts = vec![r#"{"reason":"late","message":"too old","record":{}}"#.into()];
+    let reject = client.rejects(Subscribe::from_start()).await.unwrap().next().await.unwrap().unwrap();
+    assert_eq!((reject.reason(), reject.message()), (Reason::Late, "too old"));
+}

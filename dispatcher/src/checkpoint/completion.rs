@@ -1,0 +1,88 @@
+//! The leader completes a checkpoint once a majority of the voters hold it, and every accumulator that is in sync is
+//! durable past its mark.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::catalog::{Checkpoint, Commit, InSync, Key, Mark};
+use epzilla_common::member::Fatal;
+use epzilla_common::{LogIndex, Role};
+
+use super::{Checkpoints, MAX_PENDING};
+use crate::consensus::Consensus;
+use crate::consensus::types::Voter;
+use crate::ledger::{Command, Entry};
+
+/// An accumulator's position comes with its beacons, and wakes nobody.
+const POSITION_GAP: Duration = Duration::from_millis(50);
+
+/// Who has announced which of the marks that are not complete yet. A beacon names only the latest that its sender
+/// holds, which says nothing about earlier ones, but a dispatcher keeps each until a later one is complete.
+#[derive(Default)]
+struct Holders(BTreeMap<LogIndex, BTreeSet<Voter>>);
+
+/// Runs on followers too, so that a new leader knows who holds what.
+pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), Fatal> {
+    let (mut members, mut shelf) = (checkpoints.member.directory().changes(), checkpoints.shelf.subscribe());
+    let (mut standing, mut holders) = (consensus.standing(), Holders::default());
+    loop {
+        holders.update(&checkpoints);
+        let has_work = standing.borrow().leads && !holders.0.is_empty();
+        let marks = if has_work { holders.held_by_majority(&checkpoints, &consensus) } else { Vec::new() };
+        if let Some(commit) = marks.iter().rev().find_map(|mark| completion(&checkpoints, mark)) {
+            let entry =
+                Entry { arrival: checkpoints.member.host().now(), command: Command::Transact(Arc::new(commit)) };
+            // After a conflict or a refusal the mark is simply looked at again.
+            _ = consensus.propose(entry).await.await;
+        }
+        tokio::select! {
+            biased;
+            Ok(()) = members.changed() => {}
+            Ok(()) = shelf.changed() => {}
+            Ok(()) = standing.changed() => {}
+            () = tokio::time::sleep(POSITION_GAP), if !marks.is_empty() => {}
+            else => return Ok(()),
+        }
+    }
+}
+
+impl Holders {
+    fn update(&mut self, checkpoints: &Checkpoints) {
+        let member = &checkpoints.member;
+        for beacon in member.directory().live(Role::Dispatcher).iter().chain([&member.beacon()]) {
+            if let Some(index) = beacon.vitals.holds {
+                self.0.entry(index).or_default().insert(beacon.into());
+            }
+        }
+        let floor = checkpoints.shelf.borrow().floor;
+        self.0.retain(|index, _| *index > floor);
+        while self.0.len() > MAX_PENDING {
+            self.0.pop_first();
+        }
+    }
+
+    /// Oldest first.
+    fn held_by_majority(&self, checkpoints: &Checkpoints, consensus: &Consensus) -> Vec<Mark> {
+        let mut marks = checkpoints.applied.with(|ledger| ledger.pending().to_vec());
+        marks
+            .retain(|mark| self.0.get(&mark.index).is_some_and(|it| consensus.is_majority(|voter| it.contains(voter))));
+        marks
+    }
+}
+
+/// The transaction that completes `mark`, if the accumulators are ready for it. It fails if one joins them meanwhile.
+fn completion(checkpoints: &Checkpoints, mark: &Mark) -> Option<Commit> {
+    let catalog = checkpoints.applied.catalog().borrow().clone();
+    let mut transaction = catalog.begin();
+    let is_later = transaction.get(Key::Only).is_none_or(|Checkpoint(complete)| complete.index < mark.index);
+    let in_sync: Vec<&InSync> = transaction.all().collect();
+    let is_past_mark = |row: &&InSync| {
+        let sighting = checkpoints.member.directory().get(&row.accumulator);
+        sighting.is_some_and(|it| it.beacon.folder == row.folder && it.beacon.vitals.position >= mark.position)
+    };
+    (is_later && !in_sync.is_empty() && in_sync.iter().all(is_past_mark)).then(|| {
+        transaction.put(Checkpoint(mark.clone()));
+        transaction.finish()
+    })
+}

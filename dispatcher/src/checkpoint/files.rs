@@ -1,0 +1,142 @@
+//! Checkpoints on disk: a folder for each, with a file for each part, and a manifest that is written last.
+//!
+//! Every call blocks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use epzilla_common::LogIndex;
+use epzilla_common::catalog::Mark;
+use epzilla_common::member::Fatal;
+use epzilla_common::protocol::checkpoint::{CATALOG, Part, PartPage};
+use epzilla_model::codec::{self, Envelope};
+use epzilla_store::{Disk, read_file, write_file};
+use serde::{Deserialize, Serialize};
+
+use crate::consensus::types::Progress;
+use crate::ledger::{LEDGER, Ledger};
+use crate::sealed::{self, fault};
+
+const MANIFEST: Envelope = Envelope { what: "a checkpoint's manifest", magic: *b"EPZM", version: 1 };
+
+const ROOT: &str = "checkpoints";
+const MANIFEST_FILE: &str = "manifest";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub mark: Mark,
+    pub progress: Progress,
+    /// This dispatcher has applied the entry that says so, or has gone on from this checkpoint.
+    pub is_complete: bool,
+}
+
+impl Manifest {
+    pub fn shard_parts(&self) -> impl Iterator<Item = Part> {
+        self.mark.shards.iter().copied().map(Part::Shard)
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        [Part::Catalog, Part::Ledger].into_iter().chain(self.shard_parts())
+    }
+}
+
+#[derive(Clone)]
+pub struct CheckpointFiles(pub Arc<dyn Disk>);
+
+impl CheckpointFiles {
+    /// All that have a folder, whole or not.
+    pub fn list(&self) -> Result<Vec<LogIndex>, Fatal> {
+        Ok(self.names_in(ROOT)?.iter().filter_map(|name| name.parse().ok().map(LogIndex)).collect())
+    }
+
+    /// Those that have all their files. A crash may have left others half written or half removed.
+    pub fn held(&self) -> Result<BTreeMap<LogIndex, Arc<Manifest>>, Fatal> {
+        let mut held = BTreeMap::new();
+        for index in self.list()? {
+            let names = self.names_in(&folder(index))?;
+            let manifest: Option<Manifest> = sealed::read(&*self.0, &manifest_path(index), &MANIFEST)?;
+            let whole = manifest.filter(|manifest| manifest.parts().all(|part| names.contains(&name(part))));
+            held.extend(whole.map(|manifest| (index, Arc::new(manifest))));
+        }
+        Ok(held)
+    }
+
+    pub fn write_part(&self, index: LogIndex, part: Part, bytes: &[u8]) -> Result<(), Fatal> {
+        Ok(write_file(&*self.0, &path(index, part), bytes)?)
+    }
+
+    /// Writes the parts `Catalog` and `Ledger`.
+    pub fn write_ledger(&self, manifest: &Manifest, ledger: &Ledger) -> Result<(), Fatal> {
+        self.write_part(manifest.mark.index, Part::Catalog, &CATALOG.seal(&ledger.catalog))?;
+        self.write_part(manifest.mark.index, Part::Ledger, &LEDGER.seal(ledger))
+    }
+
+    pub fn write_manifest(&self, manifest: &Manifest) -> Result<(), Fatal> {
+        Ok(write_file(&*self.0, &manifest_path(manifest.mark.index), &MANIFEST.seal(manifest))?)
+    }
+
+    pub fn read_ledger(&self, manifest: &Manifest) -> Result<Ledger, Fatal> {
+        let index = manifest.mark.index;
+        let mut ledger: Ledger = self.read_with(index, Part::Ledger, |bytes| LEDGER.open(&bytes))?;
+        if ledger.position() != manifest.mark.position {
+            return Err(fault(&*self.0, &path(index, Part::Ledger), "it belongs to another checkpoint"));
+        }
+        ledger.catalog = self.read_with(index, Part::Catalog, |bytes| CATALOG.open(&bytes))?;
+        Ok(ledger)
+    }
+
+    /// Still sealed, with its checksum checked.
+    pub fn read_part(&self, index: LogIndex, part: Part) -> Result<Vec<u8>, Fatal> {
+        self.read_with(index, part, |bytes| sealed::check(&bytes).map(|()| bytes))
+    }
+
+    pub fn read_page(&self, index: LogIndex, part: Part, offset: u64) -> Result<PartPage, Fatal> {
+        let path = path(index, part);
+        let page = self.0.open(&path).and_then(|file| {
+            let size = file.size()?;
+            let mut bytes = vec![0; size.saturating_sub(offset).min(PartPage::BYTES as u64) as usize];
+            file.read_at(offset.min(size), &mut bytes)?;
+            Ok(PartPage { size, bytes: bytes.into() })
+        });
+        page.map_err(|cause| fault(&*self.0, &path, cause))
+    }
+
+    pub fn remove(&self, index: LogIndex) -> Result<(), Fatal> {
+        self.0.remove(&folder(index)).map_err(|cause| fault(&*self.0, &folder(index), cause))
+    }
+
+    fn read_with<T>(
+        &self,
+        index: LogIndex,
+        part: Part,
+        open: impl FnOnce(Vec<u8>) -> Result<T, codec::Error>,
+    ) -> Result<T, Fatal> {
+        let (disk, path) = (&*self.0, path(index, part));
+        let bytes = read_file(disk, &path)?.ok_or_else(|| fault(disk, &path, "there is no such file"))?;
+        open(bytes).map_err(|cause| fault(disk, &path, cause))
+    }
+
+    fn names_in(&self, folder: &str) -> Result<Vec<String>, Fatal> {
+        self.0.list(folder).map_err(|cause| fault(&*self.0, folder, cause))
+    }
+}
+
+fn folder(index: LogIndex) -> String {
+    format!("{ROOT}/{:020}", index.0)
+}
+
+fn name(part: Part) -> String {
+    match part {
+        Part::Catalog => "catalog".into(),
+        Part::Ledger => "ledger".into(),
+        Part::Shard(shard) => format!("shard-{}", shard.0),
+    }
+}
+
+fn path(index: LogIndex, part: Part) -> String {
+    format!("{}/{}", folder(index), name(part))
+}
+
+fn manifest_path(index: LogIndex) -> String {
+    format!("{}/{MANIFEST_FILE}", folder(index))
+}

@@ -1,0 +1,80 @@
+//! Collects the parts of a pending checkpoint, for as long as it takes or until it is given up.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::beacon::Beacon;
+use epzilla_common::catalog::Replicas;
+use epzilla_common::member::Fatal;
+use epzilla_common::protocol::checkpoint::{self, Part};
+use epzilla_common::{LogIndex, Role};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Checkpoints, Manifest};
+use crate::ledger::Ledger;
+use crate::sealed;
+
+/// Each is in memory whole.
+const PARTS_AT_ONCE: usize = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// Without a `ledger`, the dispatchers' own parts are fetched too.
+pub async fn gather(checkpoints: Checkpoints, manifest: Arc<Manifest>, ledger: Option<Ledger>) -> Result<(), Fatal> {
+    let mut shelf = checkpoints.shelf.subscribe();
+    tokio::select! {
+        biased;
+        _ = shelf.wait_for(|shelf| !shelf.pending.contains(&manifest.mark.index)) => Ok(()),
+        outcome = collect(&checkpoints, &manifest, ledger) => outcome,
+    }
+}
+
+async fn collect(checkpoints: &Checkpoints, manifest: &Arc<Manifest>, ledger: Option<Ledger>) -> Result<(), Fatal> {
+    let missing: Vec<Part> = if let Some(ledger) = ledger {
+        let owned = manifest.clone();
+        checkpoints.on_disk(move |files| files.write_ledger(&owned, &ledger)).await?;
+        manifest.shard_parts().collect()
+    } else {
+        tracing::info!("fetching the checkpoint at entry {}, since the leader's log starts later", manifest.mark.index);
+        manifest.parts().collect()
+    };
+    let copy = |part| copy(checkpoints, manifest.mark.index, part);
+    stream::iter(missing).map(Ok).try_for_each_concurrent(PARTS_AT_ONCE, copy).await?;
+    checkpoints.hold((**manifest).clone()).await
+}
+
+async fn copy(checkpoints: &Checkpoints, index: LogIndex, part: Part) -> Result<(), Fatal> {
+    let (mut pause, mut has_warned) = (FIRST_PAUSE, false);
+    loop {
+        for source in sources(checkpoints, index, part) {
+            let Ok(bytes) = checkpoint::fetch(&checkpoints.caller, source, index, part).await else { continue };
+            let store = checkpoints.on_disk(move |files| match sealed::check(&bytes) {
+                Ok(()) => files.write_part(index, part, &bytes).map(Ok),
+                Err(damage) => Ok(Err(damage)),
+            });
+            let Err(damage) = store.await? else { return Ok(()) };
+            if !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!("part {part:?} of the checkpoint at entry {index}, from {source}: {damage}");
+            }
+        }
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+/// The shard's live replicas, and the dispatchers that may hold the checkpoint: those first once it is complete, since
+/// nodes then let go of their parts.
+fn sources(checkpoints: &Checkpoints, index: LogIndex, part: Part) -> Vec<SocketAddr> {
+    let (member, catalog) = (&checkpoints.member, checkpoints.applied.catalog().borrow().clone());
+    let replicas: Option<&Replicas> = if let Part::Shard(shard) = part { catalog.get(shard) } else { None };
+    let is_replica = |node: &Beacon| replicas.is_some_and(|replicas| replicas.nodes.contains(&node.id));
+    let may_hold = |peer: &Beacon| peer.id != *member.id() && peer.vitals.holds >= Some(index);
+    let nodes = member.directory().live(Role::Node).into_iter().filter(is_replica);
+    let mut sources: Vec<_> =
+        nodes.chain(member.directory().live(Role::Dispatcher).into_iter().filter(may_hold)).collect();
+    if index <= checkpoints.shelf.borrow().floor {
+        sources.reverse();
+    }
+    sources.iter().map(|beacon| beacon.address).collect()
+}

@@ -1,0 +1,187 @@
+//! This dispatcher's checkpoints.
+//!
+//! A checkpoint is *pending* from its mark on, *held* once all its parts are durable here, and *complete* once the
+//! leader has said so in the catalog. A pending one is given up only for a later one that is complete.
+
+mod completion;
+mod files;
+mod gather;
+mod keeper;
+mod retention;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use epzilla_common::LogIndex;
+use epzilla_common::catalog::{Catalog, Checkpoint, Key, Mark};
+use epzilla_common::member::{Fatal, Member};
+use epzilla_common::protocol::checkpoint::{PartPage, ReadPart};
+use epzilla_common::rpc::{Answer, Caller, Cause, POLL, Router};
+pub use files::{CheckpointFiles, Manifest};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::consensus::Consensus;
+use crate::consensus::types::Progress;
+use crate::ledger::{Applied, Ledger, MAX_PENDING_MARKS};
+
+/// The ledger may be ahead of `Shelf::floor` for a moment. Beyond this the oldest is given up.
+const MAX_PENDING: usize = 4 * MAX_PENDING_MARKS;
+
+/// A cheap handle.
+#[derive(Clone)]
+pub struct Checkpoints {
+    member: Member,
+    /// Parts are large, so they have connections of their own.
+    caller: Caller,
+    applied: Arc<Applied>,
+    files: CheckpointFiles,
+    shelf: watch::Sender<Shelf>,
+}
+
+#[derive(Default)]
+struct Shelf {
+    held: BTreeMap<LogIndex, Arc<Manifest>>,
+    /// None is before `floor`.
+    pending: BTreeSet<LogIndex>,
+    /// The latest that is known to be complete, held or not.
+    floor: LogIndex,
+}
+
+impl Shelf {
+    fn latest_complete(&self) -> Option<&Arc<Manifest>> {
+        self.held.values().rfind(|manifest| manifest.is_complete)
+    }
+}
+
+impl Checkpoints {
+    pub async fn open(member: &Member, applied: Arc<Applied>) -> Result<Self, Fatal> {
+        let (files, caller) = (CheckpointFiles(member.disk().clone()), member.caller().apart());
+        let checkpoints = Self { member: member.clone(), caller, applied, files, shelf: watch::Sender::default() };
+        let held = checkpoints.on_disk(CheckpointFiles::held).await?;
+        checkpoints.change(|shelf| {
+            shelf.held = held;
+            shelf.floor = shelf.latest_complete().map(|manifest| manifest.mark.index).unwrap_or_default();
+        });
+        Ok(checkpoints)
+    }
+
+    /// Serves parts, cuts the log, and completes checkpoints while this dispatcher leads.
+    pub fn start(&self, router: &mut Router, consensus: &Consensus) {
+        router.on(self, Self::read_part);
+        self.member.spawn(keeper::keep(self.clone(), consensus.clone()));
+        self.member.spawn(completion::keep(self.clone(), consensus.clone()));
+    }
+
+    pub fn held(&self, index: LogIndex) -> Option<Arc<Manifest>> {
+        self.shelf.borrow().held.get(&index).cloned()
+    }
+
+    /// Of those that are held.
+    pub fn latest_complete(&self) -> Option<Arc<Manifest>> {
+        self.shelf.borrow().latest_complete().cloned()
+    }
+
+    /// Starts on the checkpoint of a mark that has just been applied.
+    pub fn save(&self, mark: Mark, progress: Progress, ledger: Ledger) {
+        self.begin(Manifest { mark, progress, is_complete: false }, Some(ledger));
+    }
+
+    /// Starts to fetch a complete checkpoint whose mark has not been applied here. A long poll for its being held.
+    pub async fn fetch(&self, manifest: Manifest) -> bool {
+        let index = manifest.mark.index;
+        self.raise_floor(index);
+        self.begin(Manifest { is_complete: false, ..manifest }, None);
+        timeout(POLL, self.shelf.subscribe().wait_for(|shelf| shelf.held.contains_key(&index))).await.is_ok()
+    }
+
+    /// The ledger of a held checkpoint, from which a restart will go on too.
+    pub async fn resume_from(&self, index: LogIndex) -> Result<(Mark, Ledger), Fatal> {
+        let manifest = self.held(index).ok_or_else(|| Fatal(format!("the checkpoint at entry {index} is not held")))?;
+        let loaded = self.on_disk(move |files| Ok((manifest.mark.clone(), files.read_ledger(&manifest)?))).await?;
+        self.note_complete(index).await?;
+        Ok(loaded)
+    }
+
+    fn begin(&self, manifest: Manifest, ledger: Option<Ledger>) {
+        let (index, manifest) = (manifest.mark.index, Arc::new(manifest));
+        let is_new = self.shelf.send_if_modified(|shelf| {
+            if index < shelf.floor || shelf.held.contains_key(&index) || shelf.pending.contains(&index) {
+                return false;
+            }
+            if shelf.pending.len() == MAX_PENDING {
+                shelf.pending.pop_first();
+            }
+            shelf.pending.insert(index)
+        });
+        if is_new {
+            self.member.spawn(gather::gather(self.clone(), manifest, ledger));
+        }
+    }
+
+    fn raise_floor(&self, complete: LogIndex) {
+        self.shelf.send_if_modified(|shelf| {
+            shelf.pending.retain(|index| *index >= complete);
+            let before = shelf.floor;
+            shelf.floor = before.max(complete);
+            complete > before
+        });
+    }
+
+    /// If it is held, that is durable on return.
+    async fn note_complete(&self, index: LogIndex) -> Result<(), Fatal> {
+        self.raise_floor(index);
+        let Some(manifest) = self.held(index).filter(|manifest| !manifest.is_complete) else { return Ok(()) };
+        self.hold(Manifest { is_complete: true, ..(*manifest).clone() }).await
+    }
+
+    /// All its parts must be durable.
+    async fn hold(&self, manifest: Manifest) -> Result<(), Fatal> {
+        let manifest = self.on_disk(move |files| files.write_manifest(&manifest).map(|()| manifest)).await?;
+        self.change(|shelf| {
+            // One that has been given up meanwhile may have lost its files already.
+            let index = manifest.mark.index;
+            if shelf.pending.remove(&index) || shelf.held.contains_key(&index) {
+                shelf.held.insert(index, Arc::new(manifest));
+            }
+        });
+        Ok(())
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Shelf)) {
+        self.shelf.send_modify(|shelf| {
+            change(shelf);
+            self.member.set_vitals(|vitals| vitals.holds = shelf.held.keys().next_back().copied());
+        });
+    }
+
+    async fn read_part(self, ReadPart { mark, part, offset }: ReadPart) -> Answer<PartPage> {
+        let is_decided = |shelf: &Shelf| mark < shelf.floor || shelf.held.contains_key(&mark);
+        _ = timeout(POLL, self.shelf.subscribe().wait_for(is_decided)).await;
+        let id = self.member.id();
+        match self.held(mark) {
+            Some(manifest) if manifest.parts().any(|it| it == part) => {
+                let page = self.on_disk(move |files| files.read_page(mark, part, offset)).await;
+                page.map_err(|error| Cause::Unavailable.because(error))
+            }
+            Some(_) => Err(Cause::Invalid.because(format!("the checkpoint at entry {mark} has no part {part:?}"))),
+            None if mark < self.shelf.borrow().floor => {
+                Err(Cause::Gone.because(format!("{id} has a later checkpoint than that at entry {mark}")))
+            }
+            None => Err(Cause::Unavailable.because(format!("{id} does not hold the checkpoint at entry {mark} yet"))),
+        }
+    }
+
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&CheckpointFiles) -> Result<T, Fatal> + Send + 'static,
+    ) -> Result<T, Fatal> {
+        let files = self.files.clone();
+        self.member.host().work(move || work(&files)).await
+    }
+}
+
+/// The latest complete checkpoint.
+fn completed_in(catalog: &Catalog) -> Option<LogIndex> {
+    catalog.get(Key::Only).map(|Checkpoint(mark)| mark.index)
+}

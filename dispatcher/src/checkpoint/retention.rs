@@ -1,0 +1,123 @@
+//! Decides how much of the log, and which complete checkpoints, a dispatcher keeps.
+//!
+//! The log always starts at a kept checkpoint, or at its first entry, so that all of it can be replayed. Older
+//! checkpoints are kept as anchors, an eighth of either limit apart, and so the log is cut in steps of that size.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use epzilla_common::LogIndex;
+use epzilla_model::Time;
+use epzilla_store::Segment;
+
+const STEPS: u32 = 8;
+
+pub struct Retention {
+    pub age: Duration,
+    pub bytes: u64,
+    pub now: Time,
+    pub segments: Vec<Segment>,
+    pub first_kept: LogIndex,
+    /// Feeds still read from here on.
+    pub first_served: LogIndex,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Plan {
+    /// A checkpoint, if the log should start later than it does.
+    pub cut_through: Option<LogIndex>,
+    pub kept: BTreeSet<LogIndex>,
+}
+
+/// A checkpoint's mark: its entry and its time.
+type Anchor = (LogIndex, Time);
+
+impl Retention {
+    /// `complete` is oldest first.
+    pub fn plan(&self, mut complete: Vec<Anchor>) -> Plan {
+        let start = self.start(&complete).filter(|index| *index >= self.first_kept);
+        complete.retain(|(index, _)| Some(*index) >= start && index.0 + 1 >= self.first_kept.0);
+        let latest = complete.pop();
+        complete.dedup_by(|later, earlier| self.are_close(*earlier, *later));
+        Plan { cut_through: start, kept: complete.into_iter().chain(latest).map(|(index, _)| index).collect() }
+    }
+
+    /// The last checkpoint that is old enough, or the first after which the log is small enough, whichever is later.
+    fn start(&self, complete: &[Anchor]) -> Option<LogIndex> {
+        let allowed = &complete[..complete.partition_point(|(index, _)| *index < self.first_served)];
+        let by_age = allowed.iter().rfind(|(_, time)| between(*time, self.now) >= self.age);
+        let fits = |index| self.bytes_from(index) <= self.bytes;
+        let by_size = allowed.iter().find(|(index, _)| fits(*index)).or(allowed.last());
+        by_age.max(by_size.filter(|_| !fits(self.first_kept))).map(|(index, _)| *index)
+    }
+
+    fn are_close(&self, earlier: Anchor, later: Anchor) -> bool {
+        let bytes = self.bytes_from(earlier.0) - self.bytes_from(later.0);
+        between(earlier.1, later.1) < self.age / STEPS && bytes < self.bytes / u64::from(STEPS)
+    }
+
+    /// Of the segment that holds `index`, and all later ones.
+    fn bytes_from(&self, index: LogIndex) -> u64 {
+        let holder = self.segments.partition_point(|segment| segment.first <= index.0).saturating_sub(1);
+        self.segments[holder..].iter().map(|segment| segment.bytes).sum()
+    }
+}
+
+/// Nothing if the clock has jumped back.
+fn between(earlier: Time, later: Time) -> Duration {
+    Duration::from_micros(later.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use epzilla_model::SECOND;
+
+    use super::*;
+
+    /// Adds a segment of 100 bytes, with a checkpoint at its end, each second. Returns the most segments and
+    /// checkpoints that were kept at once, and the segments at the end.
+    fn run(age_s: u64, bytes: u64, feeds_stay_at: u64) -> (usize, usize, usize) {
+        let (age, start) = (Duration::from_secs(age_s), LogIndex(0));
+        let mut retention =
+            Retention { age, bytes, now: Time(0), segments: Vec::new(), first_kept: start, first_served: start };
+        let (mut complete, mut most) = (Vec::new(), (0, 0));
+        for second in 0..1_000 {
+            retention.now = Time(second as i64 * SECOND);
+            retention.segments.push(Segment { first: second * 10, bytes: 100 });
+            retention.first_served = LogIndex(feeds_stay_at.min(second * 10 + 10));
+            complete.push((LogIndex(second * 10 + 9), retention.now));
+            let plan = retention.plan(complete.clone());
+            complete.retain(|(index, _)| plan.kept.contains(index));
+            assert_eq!(complete.last().unwrap().1, retention.now);
+            if let Some(through) = plan.cut_through {
+                assert!(through < retention.first_served && through == complete[0].0);
+                retention.first_kept = LogIndex(through.0 + 1);
+                retention.segments.retain(|segment| segment.first + 10 > through.0);
+            }
+            most = (most.0.max(retention.segments.len()), most.1.max(complete.len()));
+        }
+        (most.0, most.1, retention.segments.len())
+    }
+
+    #[test]
+    fn the_log_is_kept_for_its_age_and_little_longer() {
+        let (most_segments, most_checkpoints, segments) = run(80, u64::MAX, u64::MAX);
+        assert!(segments >= 80 && most_segments <= 91 && most_checkpoints <= 10);
+    }
+
+    #[test]
+    fn the_log_is_kept_within_its_bytes() {
+        let (most_segments, most_checkpoints, segments) = run(1_000_000, 8_000, u64::MAX);
+        assert!(segments >= 70 && most_segments <= 81 && most_checkpoints <= 10);
+    }
+
+    #[test]
+    fn without_retention_only_the_latest_checkpoint_stays() {
+        assert_eq!(run(0, 0, u64::MAX), (1, 1, 1));
+    }
+
+    #[test]
+    fn nothing_is_cut_that_feeds_still_read() {
+        assert_eq!(run(80, 8_000, 0).2, 1_000);
+    }
+}

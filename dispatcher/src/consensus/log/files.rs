@@ -1,0 +1,118 @@
+//! Raft's files in a dispatcher's folder: the log's segments, the vote, and a hint of how far the log is committed.
+//!
+//! A log that has been cut still holds the last entry that was cut away, or a blank with its id, since Raft needs that
+//! id. Every call blocks.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use epzilla_common::member::Fatal;
+use epzilla_model::codec::{self, Envelope};
+use epzilla_store::{Disk, Log, Segment, write_file};
+use openraft::EntryPayload;
+
+use crate::consensus::types::{LogId, Record, Undecodable, Vote};
+use crate::sealed;
+
+const SEGMENT: Envelope = Envelope { what: "a segment of the replicated log", magic: *b"EPZR", version: 1 };
+const VOTE: Envelope = Envelope { what: "a dispatcher's vote", magic: *b"EPZV", version: 1 };
+const HINT: Envelope = Envelope { what: "the log's last committed entry", magic: *b"EPZH", version: 1 };
+
+const LOG_FOLDER: &str = "log";
+const VOTE_FILE: &str = "vote";
+const HINT_FILE: &str = "committed";
+
+pub struct LogFiles {
+    disk: Arc<dyn Disk>,
+    log: Log,
+}
+
+impl LogFiles {
+    pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Self, Fatal> {
+        Ok(Self { log: Log::open(disk.clone(), LOG_FOLDER, &SEGMENT, segment_bytes)?, disk })
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.log.range()
+    }
+
+    pub fn segments(&self) -> Vec<Segment> {
+        self.log.segments()
+    }
+
+    /// From the start of `range` on, until `most_bytes` are reached. None if the first is not held.
+    pub fn read(&self, range: Range<u64>, most_bytes: usize) -> Result<Vec<Record>, Fatal> {
+        let decode = |(index, bytes): (u64, &Bytes)| {
+            let place = |error| Fatal(format!("{}: {error}", self.disk.describe(LOG_FOLDER)));
+            codec::decode(bytes).map_err(|cause| place(Undecodable { index, cause }))
+        };
+        range.clone().zip(&self.log.read(range, most_bytes)?).map(decode).collect()
+    }
+
+    pub fn id_at(&self, index: u64) -> Result<Option<LogId>, Fatal> {
+        Ok(self.read(index..index.saturating_add(1), 1)?.first().map(|record| record.log_id))
+    }
+
+    pub fn holds(&self, id: LogId) -> Result<bool, Fatal> {
+        Ok(self.id_at(id.index)? == Some(id))
+    }
+
+    /// Whether the log leads on from the checkpoint at `id`, or from the beginning. It does not if a crash took entries
+    /// that were applied before they were durable, or came in the middle of installing a checkpoint.
+    pub fn leads_on_from(&self, id: Option<LogId>) -> Result<bool, Fatal> {
+        let start = self.range().start;
+        if start > id.map_or(0, |id| id.index) {
+            return Err(Fatal(format!(
+                "{} starts at entry {start}, and no checkpoint reaches that far. Restore the folder from a backup",
+                self.disk.describe(LOG_FOLDER)
+            )));
+        }
+        id.map_or(Ok(true), |id| self.holds(id))
+    }
+
+    /// Durable on return.
+    pub fn append(&self, records: &[Record]) -> Result<(), Fatal> {
+        let Some(first) = records.first() else { return Ok(()) };
+        if self.range().is_empty() && self.range().end != first.log_id.index {
+            self.log.restart_at(first.log_id.index)?;
+        }
+        self.log.append(&records.iter().map(|record| codec::encode(record).into()).collect::<Vec<Bytes>>())?;
+        self.log.sync()?;
+        Ok(())
+    }
+
+    pub fn truncate(&self, index: u64) -> Result<(), Fatal> {
+        Ok(self.log.truncate(index)?)
+    }
+
+    /// Removes all entries. The next one follows `id`.
+    pub fn restart_after(&self, id: LogId) -> Result<(), Fatal> {
+        self.log.restart_at(id.index)?;
+        self.append(&[Record { log_id: id, payload: EntryPayload::Blank }])
+    }
+
+    /// Removes the whole segments before `id`, and closes the last one, so that a quiet log is cut next time.
+    pub fn cut(&self, id: LogId) -> Result<(), Fatal> {
+        self.log.cut(id.index)?;
+        Ok(self.log.roll()?)
+    }
+
+    pub fn vote(&self) -> Result<Option<Vote>, Fatal> {
+        sealed::read(&*self.disk, VOTE_FILE, &VOTE)
+    }
+
+    pub fn write_vote(&self, vote: &Vote) -> Result<(), Fatal> {
+        Ok(write_file(&*self.disk, VOTE_FILE, &VOTE.seal(vote))?)
+    }
+
+    /// An entry of this log that is committed. Later ones may be too.
+    pub fn hint(&self) -> Result<Option<LogId>, Fatal> {
+        let Some(id) = sealed::read(&*self.disk, HINT_FILE, &HINT)? else { return Ok(None) };
+        Ok(self.holds(id)?.then_some(id))
+    }
+
+    pub fn write_hint(&self, committed: LogId) -> Result<(), Fatal> {
+        Ok(write_file(&*self.disk, HINT_FILE, &HINT.seal(&committed))?)
+    }
+}

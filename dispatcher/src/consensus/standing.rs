@@ -1,0 +1,151 @@
+//! Works out who leads, and whether this dispatcher serves.
+//!
+//! openraft names a leader until it hears of another, even a dead one or itself when it is cut off. Here a leader
+//! counts only while there is word of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::Epoch;
+use epzilla_common::member::Fatal;
+use openraft::Instant as _;
+use openraft::RaftMetrics;
+use openraft::async_runtime::WatchReceiver;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use super::timing::{CUT_OFF, FAR_BEHIND, LEASE};
+use super::types::{LogId, Types, Vote, Voter, term_of};
+use super::{Core, Standing};
+
+/// How soon a leader notices that it is cut off.
+const LEADER_GAP: Duration = Duration::from_millis(200);
+const LEADERLESS_GAP: Duration = Duration::from_millis(25);
+
+/// The last word from the latest leader.
+#[derive(Default)]
+pub struct Hearing {
+    last: Mutex<Option<Heard>>,
+    has_resumed: Notify,
+}
+
+#[derive(Clone)]
+pub struct Heard {
+    pub vote: Vote,
+    pub at: Instant,
+    committed: Option<LogId>,
+}
+
+impl Hearing {
+    pub fn note(&self, vote: &Vote, committed: Option<LogId>) {
+        let mut last = self.last.lock();
+        if last.as_ref().is_some_and(|last| last.vote > *vote) {
+            return;
+        }
+        if last.as_ref().is_none_or(|last| last.vote != *vote || last.at.elapsed() >= LEASE) {
+            self.has_resumed.notify_one();
+        }
+        *last = Some(Heard { vote: vote.clone(), at: Instant::now(), committed });
+    }
+
+    pub fn last(&self) -> Option<Heard> {
+        self.last.lock().clone()
+    }
+
+    /// The last word, if it is recent and not from a leader that Raft has left behind.
+    pub fn recent(&self, metrics: &RaftMetrics<Types>) -> Option<Heard> {
+        self.last().filter(|heard| heard.at.elapsed() < LEASE && heard.vote >= metrics.vote)
+    }
+}
+
+/// Whether a follower keeps up: it times how long it takes to apply what the leader had committed.
+#[derive(Default)]
+struct Pursuit {
+    target: Option<(LogId, Instant)>,
+    keeps_up: bool,
+}
+
+impl Pursuit {
+    fn update(&mut self, applied: Option<LogId>, committed: Option<LogId>) {
+        let Some(committed) = committed else { return };
+        let (target, since) = *self.target.get_or_insert_with(|| (committed, Instant::now()));
+        let is_in_time = since.elapsed() < FAR_BEHIND;
+        if applied >= Some(target) {
+            (self.target, self.keeps_up) = (None, is_in_time || applied >= Some(committed));
+        } else {
+            self.keeps_up &= is_in_time;
+        }
+    }
+}
+
+/// Keeps `Core::standing` and the vitals. Fails when Raft does.
+pub async fn keep(core: Arc<Core>) -> Result<(), Fatal> {
+    let (mut any_change, mut role_change) = (core.raft.metrics(), core.raft.server_metrics());
+    let mut pursuit = Pursuit::default();
+    loop {
+        let (standing, is_serving) = core.look(|metrics| {
+            let running = metrics.running_state.clone();
+            running.map(|()| review(&core, metrics, &mut pursuit)).map_err(stopped)
+        })?;
+        let is_catching_up = standing.leader.is_some() && !is_serving;
+        let is_new_leader = !standing.leads && core.raft.is_leader();
+        let next_review = match (&standing.leader, core.hearing.last()) {
+            (Some(leader), Some(heard)) if *leader != core.me.id => heard.at + LEASE,
+            (Some(_), _) => Instant::now() + LEADER_GAP,
+            (None, _) => Instant::now() + LEADERLESS_GAP,
+        };
+        publish(&core, standing, is_serving);
+        let is_running = tokio::select! {
+            biased;
+            changed = role_change.changed() => changed.is_ok(),
+            changed = any_change.changed(), if is_catching_up || is_new_leader => changed.is_ok(),
+            () = core.hearing.has_resumed.notified() => true,
+            () = sleep_until(next_review) => true,
+        };
+        if !is_running {
+            return core.raft.is_initialized().await.map(drop).map_err(stopped);
+        }
+    }
+}
+
+pub fn stopped(cause: impl std::fmt::Display) -> Fatal {
+    Fatal(format!("the replicated log has stopped: {cause}"))
+}
+
+fn review(core: &Core, metrics: &RaftMetrics<Types>, pursuit: &mut Pursuit) -> (Standing, bool) {
+    let voters: Vec<Voter> = metrics.membership_config.voter_ids().collect();
+    let epoch = Epoch(metrics.current_term);
+    let mut standing =
+        Standing { epoch, voters: voters.iter().map(|it| it.id.clone()).collect(), ..Standing::default() };
+    // Only an entry of the leader's own epoch shows how far the log is committed.
+    let is_of_epoch = |id: &LogId| term_of(id) == epoch.0;
+    if metrics.state.is_leader() {
+        let is_heard = metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < CUT_OFF);
+        let has_majority = is_heard || voters == [core.me.clone()];
+        standing.leader = has_majority.then(|| core.me.id.clone());
+        standing.leads = has_majority && metrics.last_applied.as_ref().is_some_and(is_of_epoch);
+        let is_serving = standing.leads;
+        return (standing, is_serving);
+    }
+    let Some(heard) = core.hearing.recent(metrics) else { return (standing, false) };
+    standing.leader = Some(heard.vote.leader_id.voted_for.id);
+    pursuit.update(metrics.last_applied, heard.committed.filter(is_of_epoch));
+    (standing, pursuit.keeps_up)
+}
+
+fn publish(core: &Core, standing: Standing, is_serving: bool) {
+    core.member.set_vitals(|vitals| (vitals.is_serving, vitals.leads) = (is_serving, standing.leads));
+    let is_leaderless = standing.leader.is_none();
+    let has_changed = core.standing.send_if_modified(|known| {
+        match &standing.leader {
+            leader if *leader == known.leader => {}
+            Some(leader) => tracing::info!(epoch = %standing.epoch, "{leader} leads the dispatchers"),
+            None => tracing::warn!("the dispatchers have no leader that this one can hear"),
+        }
+        std::mem::replace(known, standing) != *known
+    });
+    if has_changed || is_leaderless {
+        core.unrest.send_replace(());
+    }
+}

@@ -1,0 +1,52 @@
+use epzilla_common::LogIndex;
+use epzilla_common::catalog::Input;
+use epzilla_common::protocol::log::{Action, Wanted};
+use epzilla_model::Time;
+
+use super::{Rig, stream};
+use crate::ledger::{Command, Entry, IdleTick};
+
+#[test]
+fn arrival_never_decreases() {
+    let mut rig = Rig::with([stream("s")]);
+    rig.now = Time(0);
+    rig.send("s", &[900]);
+    assert_eq!((rig.stream("s").clock.time, rig.stream("s").rejects), (Time(900), 0));
+}
+
+#[test]
+fn an_idle_tick_is_void_once_another_event_has_come() {
+    let mut rig = Rig::with([stream("s")]);
+    let tick = |events| Command::Idle([IdleTick { stream: "s".into(), created: 1, events, time: Time(500) }].into());
+    rig.send("s", &[10, 20]);
+    rig.run(tick(1));
+    assert_eq!(rig.stream("s").clock.watermark, Time(15));
+    rig.run(tick(2));
+    assert_eq!(rig.stream("s").clock.watermark, Time(495));
+}
+
+#[test]
+fn an_advance_never_lowers_a_watermark_and_a_new_stream_starts_afresh() {
+    let mut rig = Rig::with([stream("a"), stream("b")]);
+    rig.send("a", &[100]);
+    rig.run(Command::Advance { stream: None, watermark: Time(50) });
+    assert_eq!(["a", "b"].map(|name| rig.stream(name).clock.watermark), [Time(95), Time(50)]);
+    rig.define(Input { created: 2, ..stream("a") });
+    assert_eq!(["a", "b"].map(|name| rig.stream(name).clock.watermark), [Time::START, Time(50)]);
+}
+
+#[test]
+fn each_reader_gets_its_own_view_of_a_batch() {
+    let mut rig = Rig::with([stream("s")]);
+    let entry = Entry { arrival: rig.now, command: rig.batch("s", 0, &[20, 9_999, 3]) };
+    rig.run(entry.command.clone());
+    let verdict = rig.applied.stretch(LogIndex(1), &Wanted::Rejects).unwrap().verdicts.remove(0);
+    let action = |wanted| verdict.step(&entry, &wanted).unwrap().action;
+
+    let Action::Events(events) = action(Wanted::Streams(vec!["s".into()])) else { panic!("it wants the events") };
+    assert_eq!(events.chunk(verdict.first).unwrap().end(), verdict.end);
+    assert!(matches!(action(Wanted::Streams(vec![])), Action::Ticks(ticks) if ticks == [("s".into(), Time(15))]));
+    let Action::Rejects(records) = action(Wanted::Rejects) else { panic!("it wants the rejects") };
+    assert!(records[0].item.json.starts_with(br#"{"reason":"future""#));
+    assert!(records[1].item.json.starts_with(br#"{"reason":"late""#));
+}

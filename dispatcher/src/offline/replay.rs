@@ -1,0 +1,124 @@
+//! Runs a folder's log through the ledger, and gives the steps that feeds would.
+
+use std::ops::Range;
+use std::vec;
+
+use epzilla_common::LogIndex;
+use epzilla_common::Revision;
+use epzilla_common::catalog::{Catalog, Input, Mark, Table};
+use epzilla_common::member::Fatal;
+use epzilla_common::protocol::log::{Action, Step, Wanted};
+use epzilla_model::Position;
+
+use super::Folder;
+use crate::checkpoint::Manifest;
+use crate::consensus::LogFiles;
+use crate::consensus::types::{Record, entry_of};
+use crate::ledger::Ledger;
+use crate::sealed::fault;
+
+const PAGE_BYTES: usize = 4 << 20;
+
+/// Gives each entry's step as a shard that reads all streams gets it. If a batch has rejects, a step with
+/// `Action::Rejects` and the same index comes first.
+pub struct Replay<'a> {
+    folder: &'a Folder,
+    start: Option<&'a Mark>,
+    records: Records<'a>,
+    pub(super) ledger: Ledger,
+    /// The entry after the last that has been run.
+    pub(super) next: LogIndex,
+    /// All streams, as of that revision.
+    wanted: Option<(Revision, Wanted)>,
+    ready: vec::IntoIter<Step>,
+}
+
+impl<'a> Replay<'a> {
+    /// It ends before the entry `end`.
+    pub(super) fn new(folder: &'a Folder, checkpoint: Option<&'a Manifest>, end: u64) -> Result<Self, Fatal> {
+        let ledger = checkpoint.map(|manifest| folder.files.read_ledger(manifest)).transpose()?.unwrap_or_default();
+        let start = checkpoint.map(|manifest| &manifest.mark);
+        let next = LogIndex(start.map_or(0, |mark| mark.index.0 + 1));
+        let records = Records::new(&folder.log, next.0..end);
+        Ok(Self { folder, start, records, ledger, next, wanted: None, ready: vec::IntoIter::default() })
+    }
+
+    /// The checkpoint from which it started. `None` for the empty beginning.
+    pub fn start(&self) -> Option<&'a Mark> {
+        self.start
+    }
+
+    /// After the entries so far: at first the checkpoint's, and in the end the final one.
+    pub fn catalog(&self) -> &Catalog {
+        &self.ledger.catalog
+    }
+
+    /// The first position after the entries so far.
+    pub fn position(&self) -> Position {
+        self.ledger.position()
+    }
+
+    fn run(&mut self, record: &Record) -> Result<Vec<Step>, Fatal> {
+        let index = LogIndex(record.log_id.index);
+        self.next = LogIndex(index.0 + 1);
+        let entry = entry_of(record).map_err(|error| fault(&*self.folder.files.0, "", error))?;
+        let Some(entry) = entry else { return Ok(Vec::new()) };
+        let (_, Some(verdict)) = self.ledger.apply(index, entry) else { return Ok(Vec::new()) };
+        let rejects = verdict.step(entry, &Wanted::Rejects).filter(|step| matches!(step.action, Action::Rejects(_)));
+        let rejects = rejects.map(|step| Step { mark: None, ..step });
+        Ok(rejects.into_iter().chain(verdict.step(entry, self.all_streams())).collect())
+    }
+
+    fn all_streams(&mut self) -> &Wanted {
+        let catalog = &self.ledger.catalog;
+        let revision = catalog.changed(&[Table::Input]);
+        self.wanted.take_if(|(known, _)| *known != revision);
+        let names = || catalog.all().map(|input: &Input| input.name.clone()).collect();
+        &self.wanted.get_or_insert_with(|| (revision, Wanted::Streams(names()))).1
+    }
+}
+
+impl Iterator for Replay<'_> {
+    type Item = Result<Step, Fatal>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(step) = self.ready.next() {
+                return Some(Ok(step));
+            }
+            match self.records.next()?.and_then(|record| self.run(&record)) {
+                Ok(steps) => self.ready = steps.into_iter(),
+                Err(error) => return Some(Err(error)),
+            }
+        }
+    }
+}
+
+/// Reads the log a page at a time, and ends after an error.
+pub struct Records<'a> {
+    log: &'a LogFiles,
+    rest: Range<u64>,
+    page: vec::IntoIter<Record>,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(log: &'a LogFiles, range: Range<u64>) -> Self {
+        Self { log, rest: range, page: vec::IntoIter::default() }
+    }
+}
+
+impl Iterator for Records<'_> {
+    type Item = Result<Record, Fatal>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.page.len() == 0 && !self.rest.is_empty() {
+            let rest = std::mem::take(&mut self.rest);
+            match self.log.read(rest.clone(), PAGE_BYTES) {
+                Ok(page) if page.is_empty() => return Some(Err(Fatal(format!("the log lacks entry {}", rest.start)))),
+                Ok(page) => (self.rest, self.page) = (rest.start + page.len() as u64..rest.end, page.into_iter()),
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        self.page.next().map(Ok)
+    }
+}

@@ -1,0 +1,70 @@
+//! Writes the folder of a new system's one dispatcher, from the end of a replay.
+//!
+//! The label comes last, so a restore that was interrupted leaves no folder that claims a system.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use epzilla_common::catalog::Mark;
+use epzilla_common::host::Host;
+use epzilla_common::member::{Fatal, Label};
+use epzilla_common::protocol::checkpoint::Part;
+use epzilla_common::{LogIndex, MemberId, Role, ShardId, SystemId};
+use epzilla_config::Settings;
+use epzilla_store::Disk;
+use openraft::StoredMembership;
+
+use super::Replay;
+use crate::checkpoint::{CheckpointFiles, Manifest};
+use crate::consensus::LogFiles;
+use crate::consensus::types::{Membership, Progress, Vote, Voter, log_id};
+use crate::sealed::fault;
+
+const FIRST_TERM: u64 = 1;
+
+/// The dispatcher that a restore makes. It must be among the `founders` with which it is started.
+pub struct Successor {
+    /// Empty.
+    pub disk: Arc<dyn Disk>,
+    pub system_name: String,
+    pub id: MemberId,
+}
+
+impl Replay<'_> {
+    /// Founds a new system with the state after the steps taken so far. `save` gives each shard's sealed part, for the
+    /// new system's first mark.
+    pub fn restore(
+        mut self,
+        host: &Host,
+        Successor { disk, system_name, id }: Successor,
+        mut save: impl FnMut(&Mark, ShardId) -> Result<Vec<u8>, Fatal>,
+    ) -> Result<Label, Fatal> {
+        if !disk.list("").map_err(|cause| fault(&*disk, "", cause))?.is_empty() {
+            return Err(fault(&*disk, "", "the folder is not empty. Restore into a new one"));
+        }
+        let _lock = disk.lock().map_err(|cause| fault(&*disk, "", cause))?;
+        let voter = Voter { id, folder: host.random() };
+        // A log that starts at 0 is taken to be whole.
+        let index = self.next.max(LogIndex(1));
+        let last = log_id(FIRST_TERM, index.0);
+        let membership = Membership::new_with_defaults(vec![BTreeSet::from([voter.clone()])], []);
+        let last_membership = StoredMembership::new(Some(last), membership);
+        let progress = Progress { last_log_id: Some(last), last_membership };
+        let manifest = Manifest { mark: self.ledger.refound(index, host.now()), progress, is_complete: true };
+
+        let files = CheckpointFiles(disk.clone());
+        files.write_ledger(&manifest, &self.ledger)?;
+        for &shard in &manifest.mark.shards {
+            files.write_part(index, Part::Shard(shard), &save(&manifest.mark, shard)?)?;
+        }
+        files.write_manifest(&manifest)?;
+        let log = LogFiles::open(disk.clone(), Settings::default().log.segment_bytes)?;
+        log.restart_after(last)?;
+        log.write_vote(&Vote::new(FIRST_TERM, voter.clone()))?;
+
+        let system = Some(SystemId(host.random()));
+        let label = Label { system_name, system, role: Role::Dispatcher, id: voter.id, folder: voter.folder };
+        label.write(&*disk)?;
+        Ok(label)
+    }
+}

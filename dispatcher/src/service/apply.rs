@@ -1,0 +1,135 @@
+//! Applies, one at a time on the leader. Each runs in a task of its own, which a caller who asks again finds by its id.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::protocol::definitions::{Applied, Apply};
+use epzilla_common::requests;
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_definitions::Plan;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::relay::ForLeader;
+use super::{Service, placement};
+use crate::ledger::{Amendment, Command, Ledger};
+
+/// Then the caller is told to ask again, and the apply goes on.
+const ANSWER_WAIT: Duration = Duration::from_millis(1_500);
+/// An apply that cannot be a mark this soon gives up its turn, and is planned again when its caller asks again.
+const MARK_WAIT: Duration = Duration::from_secs(1);
+/// Those that run, and those whose answers are kept.
+const MAX_JOBS: usize = 16;
+/// Only an apply from an earlier leader can get in between planning and appending.
+const MAX_PLANS: usize = 3;
+
+requests! { Amend as "leader.amend" => Applied; }
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Amend(Arc<Apply>);
+
+#[derive(Default)]
+pub struct Applies {
+    /// Held by the one whose turn it is. It has the time of the last that moved state.
+    turn: tokio::sync::Mutex<Option<Instant>>,
+    /// Oldest first.
+    jobs: Mutex<VecDeque<Job>>,
+}
+
+#[derive(Clone)]
+struct Job {
+    id: u128,
+    dry_run: bool,
+    answer: watch::Receiver<Option<Answer<Applied>>>,
+}
+
+pub async fn apply(service: Arc<Service>, request: Apply) -> Answer<Applied> {
+    service.ask_leader(Amend(Arc::new(request))).await
+}
+
+impl ForLeader for Amend {
+    async fn serve(self, service: Arc<Service>) -> Answer<Applied> {
+        let mut job = find_or_start(&service, self.0)?;
+        let answered = timeout(ANSWER_WAIT, job.answer.wait_for(Option::is_some)).await;
+        let answer = answered.ok().and_then(|answer| answer.ok()?.clone());
+        let answer = answer.ok_or_else(|| Cause::Busy.because("the apply is still under way"))?;
+        // Only what has taken effect is worth repeating. Anything else may come out otherwise next time.
+        if answer.is_err() || job.dry_run {
+            service.applies.jobs.lock().retain(|other| !other.answer.same_channel(&job.answer));
+        }
+        answer
+    }
+
+    fn bulk_bytes(&self) -> Option<usize> {
+        Some(self.0.files.iter().map(|file| file.text.len()).sum())
+    }
+}
+
+fn find_or_start(service: &Arc<Service>, request: Arc<Apply>) -> Answer<Job> {
+    let Apply { id, dry_run, .. } = *request;
+    let mut jobs = service.applies.jobs.lock();
+    if let Some(job) = jobs.iter().find(|job| (job.id, job.dry_run) == (id, dry_run)) {
+        return Ok(job.clone());
+    } else if jobs.len() == MAX_JOBS {
+        let finished = jobs.iter().position(|job| job.answer.borrow().is_some());
+        jobs.remove(finished.ok_or_else(|| Cause::Busy.because(format!("{MAX_JOBS} applies are waiting already")))?);
+    }
+    let ((sender, answer), shared) = (watch::channel(None), service.clone());
+    service.member.spawn(async move {
+        sender.send_replace(Some(run(&shared, request).await));
+        Ok(())
+    });
+    let job = Job { id, dry_run, answer };
+    jobs.push_back(job.clone());
+    Ok(job)
+}
+
+async fn run(service: &Service, request: Arc<Apply>) -> Answer<Applied> {
+    let mut last_move = service.applies.turn.lock().await;
+    for _ in 0..MAX_PLANS {
+        service.consensus.barrier().await?;
+        let Plan { commit, table_changes, moves, report } = plan(service, request.clone()).await?;
+        if commit.writes.is_empty() {
+            return Ok(report);
+        } else if !moves.is_empty() {
+            wait_for_mark(service, *last_move).await?;
+            *last_move = Some(Instant::now());
+        }
+        let (writes, moved) = (commit.writes.len(), moves.len());
+        match service.append(Command::Apply(Arc::new(Amendment { commit, table_changes, moves }))).await {
+            Err(refusal) if refusal.cause == Cause::Conflict => {}
+            Err(refusal) => return Err(refusal),
+            Ok(_) => {
+                tracing::info!(owner = request.owner, writes, moved, "changed the definitions");
+                return Ok(report);
+            }
+        }
+    }
+    Err(Cause::Busy.because("other applies keep changing the definitions"))
+}
+
+async fn plan(service: &Service, request: Arc<Apply>) -> Answer<Plan> {
+    let (catalog, member) = (service.catalog(), &service.member);
+    let shards = placement::shards_wanted(&catalog, &member.directory().all(), member.settings());
+    // A retry would carry a panic to every dispatcher in turn.
+    let work = move || catch_unwind(AssertUnwindSafe(|| epzilla_definitions::plan(&catalog, &request, shards)));
+    let planned = member.host().work(work).await;
+    let broken = |_| Err("the planner has failed on these rules, which is a bug; the leader's log has more".into());
+    planned.unwrap_or_else(broken).map_err(|mistakes| Cause::Invalid.because(mistakes))
+}
+
+async fn wait_for_mark(service: &Service, last_move: Option<Instant>) -> Answer<()> {
+    let gap = service.member.settings().timing.restructure_gap;
+    let left = last_move.map_or(Duration::ZERO, |last| gap.saturating_sub(last.elapsed()));
+    sleep(left.min(MARK_WAIT)).await;
+    if left > MARK_WAIT {
+        let message = format!("it moves state between shards, and waits for the `restructure_gap` of {gap:.0?}");
+        return Err(Cause::Busy.because(message));
+    }
+    _ = timeout(MARK_WAIT, service.applied.until(|ledger| ledger.room_for_mark().ok())).await;
+    service.applied.with(Ledger::room_for_mark)
+}

@@ -1,0 +1,116 @@
+//! The small calls: describing an input, advancing watermarks, barriers, and the catalog's watch and transactions.
+
+use std::sync::Arc;
+
+use epzilla_common::catalog::{Catalog, Input, Table};
+use epzilla_common::protocol::catalog::{Transact, Watch};
+use epzilla_common::protocol::ingest::{Advance, Advanced, Barrier, Describe};
+use epzilla_common::rpc::{Answer, Cause, POLL};
+use epzilla_common::{Revision, requests};
+use epzilla_model::{Name, Position, SchemaKind, Time};
+use epzilla_sql::did_you_mean;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::Service;
+use super::relay::{ForLeader, Settle, unexpected};
+use crate::ledger::rejects::clip;
+use crate::ledger::{Command, Outcome};
+
+const MAX_SHOWN_NAME_BYTES: usize = 128;
+
+requests! { Propose as "leader.propose" => Outcome; }
+
+/// A command that backpressure does not hold.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Propose(Command);
+
+impl ForLeader for Propose {
+    async fn serve(self, service: Arc<Service>) -> Answer<Outcome> {
+        service.append(self.0).await
+    }
+}
+
+pub async fn describe(service: Arc<Service>, Describe(name): Describe) -> Answer<Input> {
+    service.catch_up().await?;
+    input(&service.catalog(), &name).cloned().map_err(|message| Cause::Invalid.because(message))
+}
+
+pub async fn advance(service: Arc<Service>, request: Advance) -> Answer<Vec<Advanced>> {
+    service.catch_up().await?;
+    let checked = check_advance(&service.catalog(), &request, service.member.host().now());
+    checked.map_err(|message| Cause::Invalid.because(message))?;
+    let Advance { stream, watermark, .. } = request;
+    match service.ask_leader(Propose(Command::Advance { stream, watermark })).await? {
+        Outcome::Advanced(advanced) => Ok(advanced),
+        other => Err(unexpected(&other)),
+    }
+}
+
+pub async fn barrier(service: Arc<Service>, _: Barrier) -> Answer<Position> {
+    Ok(service.ask_leader(Settle).await?.1)
+}
+
+pub async fn watch(service: Arc<Service>, Watch { tables, after }: Watch) -> Answer<Option<Catalog>> {
+    let mut catalog = service.applied.catalog();
+    let changed = catalog.wait_for(|catalog| after.is_none_or(|after| catalog.changed(&tables) > after));
+    Ok(timeout(POLL, changed).await.ok().and_then(Result::ok).map(|catalog| catalog.only(&tables)))
+}
+
+pub async fn transact(service: Arc<Service>, Transact(commit): Transact) -> Answer<Revision> {
+    if commit.writes.iter().any(|write| write.table() == Table::Checkpoint) {
+        return Err(Cause::Invalid.because("only the dispatchers' leader completes a checkpoint"));
+    }
+    match service.ask_leader(Propose(Command::Transact(Arc::new(commit)))).await? {
+        Outcome::Committed(revision) => Ok(revision),
+        other => Err(unexpected(&other)),
+    }
+}
+
+/// The error suggests what may have been meant.
+pub fn input<'a>(catalog: &'a Catalog, name: &Name) -> Result<&'a Input, String> {
+    catalog.get(name).ok_or_else(|| {
+        let near = did_you_mean(name.as_str(), catalog.all::<Input>().map(|input| input.name.as_str()));
+        let help = near.map_or("apply its definition first".into(), |near| format!("did you mean `{near}`?"));
+        format!("there is no stream or table `{}`; {help}", clip(name.as_str(), MAX_SHOWN_NAME_BYTES))
+    })
+}
+
+fn check_advance(catalog: &Catalog, Advance { stream, watermark, force }: &Advance, now: Time) -> Result<(), String> {
+    if let Some(name) = stream {
+        match input(catalog, name)?.kind {
+            SchemaKind::Table { .. } => return Err(format!("`{name}` is a table, and only streams have watermarks")),
+            SchemaKind::Stream { watermark: None, .. } => return Err(format!("`{name}` declares no WATERMARK")),
+            SchemaKind::Stream { .. } => {}
+        }
+    }
+    if !(Time::EARLIEST..=Time::LATEST).contains(watermark) {
+        Err("a watermark must lie in the years 1 to 9999".into())
+    } else if *watermark > now && !force {
+        Err(format!("{watermark} is after now, so every event until then would be late; use --force if that is meant"))
+    } else {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ledger::tests::{Rig, stream, table};
+
+    #[test]
+    fn an_advance_needs_a_stream_with_a_watermark_and_force_for_the_future() {
+        let kind = SchemaKind::Stream { watermark: None, idle_timeout: None, max_future: 0 };
+        let rig = Rig::with([stream("scans"), table("zones"), Input { kind, ..stream("plain") }]);
+        let check = |stream: &str, watermark, force| {
+            check_advance(&rig.catalog(), &Advance { stream: Some(stream.into()), watermark, force }, Time(100))
+        };
+        assert_eq!(check("SCANS", Time(100), false), Ok(()));
+        assert_eq!(check("scans", Time(101), true), Ok(()));
+        assert!(check("scans", Time(101), false).unwrap_err().contains("--force"));
+        assert!(check("scans", Time::END, true).unwrap_err().contains("years"));
+        assert!(check("scnas", Time(1), false).unwrap_err().ends_with("did you mean `scans`?"));
+        assert!(check("zones", Time(1), false).unwrap_err().contains("is a table"));
+        assert!(check("plain", Time(1), false).unwrap_err().contains("no WATERMARK"));
+    }
+}

@@ -1,0 +1,138 @@
+//! A payload to the content of an entry. What comes out fits its `Input` in every value, so no later reader checks it.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use epzilla_common::catalog::Input;
+use epzilla_common::protocol::ingest::{MAX_BATCH_BYTES, Payload, Submit};
+use epzilla_formats::Reader;
+use epzilla_model::{Batch, Derivation, Name, Reason, Schema, Value, codec};
+
+use crate::ledger::Content;
+use crate::ledger::rejects::{Listing, clip, row_json, text_json};
+
+/// A missing field takes no room in a payload and does in a batch, so bytes alone would not bound it.
+const MAX_VALUES: usize = 16 << 20;
+const MAX_ENCODED_BYTES: usize = 2 * MAX_BATCH_BYTES;
+const MAX_SOURCE_BYTES: usize = 1 << 10;
+
+pub fn payload_bytes(payload: &Payload) -> usize {
+    match payload {
+        Payload::JsonLines { text, .. } => text.len(),
+        Payload::Decoded { batch, malformed, .. } => {
+            batch.len() + malformed.iter().map(|bad| bad.message.len() + bad.record.len()).sum::<usize>()
+        }
+    }
+}
+
+/// The error says why none of the batch can be taken.
+pub fn content(input: &Input, schema: &Arc<Schema>, request: &Submit) -> Result<Content, String> {
+    let Input { name, created, version, .. } = input;
+    if request.replace && !schema.is_table() {
+        return Err(format!("`{name}` is a stream, and only a table can be replaced"));
+    } else if payload_bytes(&request.payload) > MAX_BATCH_BYTES {
+        return Err(too_large());
+    }
+    let source = clip(&request.source, MAX_SOURCE_BYTES);
+    let mut decoder = Decoder { schema, source: &source, malformed: Listing::new(&source) };
+    let (batch, rows) = match &request.payload {
+        Payload::JsonLines { text, first_line } => encoded(&decoder.json_lines(text, *first_line)?)?,
+        Payload::Decoded { created: read_as, .. } if read_as != created => {
+            return Err(format!("`{name}` has been created anew since the batch was read; send it again"));
+        }
+        Payload::Decoded { version: read_as, columns, batch, malformed, .. } => {
+            malformed.iter().for_each(|bad| decoder.reject(bad.line, &bad.message, &bad.record));
+            decoder.decoded(batch, columns, read_as != version)?
+        }
+    };
+    let (malformed_count, malformed) = (decoder.malformed.count(), decoder.malformed.finish());
+    let (target, created, version, replace) = (name.clone(), *created, *version, request.replace);
+    Ok(Content { target, created, version, source, replace, batch, rows, malformed, malformed_count })
+}
+
+struct Decoder<'a> {
+    schema: &'a Arc<Schema>,
+    source: &'a str,
+    malformed: Listing,
+}
+
+impl Decoder<'_> {
+    fn reject(&mut self, line: u64, message: &str, record: &str) {
+        self.malformed.push(line, Reason::Malformed, || (message.into(), text_json(record)));
+    }
+
+    fn json_lines(&mut self, text: &Bytes, first_line: u64) -> Result<Batch, String> {
+        let reader = Reader::json_lines(text.clone(), self.schema.clone(), first_line);
+        let mut reader = reader.map_err(|error| error.to_string())?.with_file_name(self.source);
+        let mut batch = Batch::new(self.schema, 0);
+        while let Some(block) = reader.next_block().map_err(|error| error.to_string())? {
+            let decoded = block.decode();
+            decoded.malformed.iter().for_each(|bad| self.reject(bad.origin.line, &bad.message, &bad.record));
+            self.require_room(batch.len() + decoded.batch.len())?;
+            if batch.is_empty() {
+                batch = Arc::unwrap_or_clone(decoded.batch);
+            } else {
+                batch.append(&decoded.batch);
+            }
+        }
+        Ok(batch)
+    }
+
+    /// The bytes pass as they are, unless the batch was read before the stream gained columns.
+    fn decoded(&mut self, bytes: &Bytes, columns: &[Name], is_older: bool) -> Result<(Bytes, u64), String> {
+        let schema = self.schema;
+        let unfit = |flaw: String| format!("the batch does not fit `{}`: {}", schema.name, clip(&flaw, 256));
+        let place = |name| schema.column(name).ok_or_else(|| unfit(format!("there is no column `{name}`")));
+        let places = columns.iter().map(place).collect::<Result<Vec<_>, _>>()?;
+        let is_whole = places.iter().copied().eq(0..schema.columns.len());
+        if !is_whole && (!is_older || BTreeSet::from_iter(&places).len() < places.len()) {
+            return Err(unfit("it does not have each column once, in order".into()));
+        }
+        let batch: Batch = codec::decode(bytes).map_err(|error| unfit(error.to_string()))?;
+        batch.check(&places.iter().map(|&place| schema.columns[place].clone()).collect::<Vec<_>>()).map_err(unfit)?;
+        self.require_room(batch.len())?;
+        if is_whole { Ok((bytes.clone(), batch.len() as u64)) } else { encoded(&self.widen(&batch, columns, &places)) }
+    }
+
+    /// New columns are as if their fields had been missing.
+    fn widen(&mut self, narrow: &Batch, columns: &[Name], places: &[usize]) -> Batch {
+        let (defs, derivation) = (&self.schema.columns, Derivation::of(self.schema));
+        let (mut wide, file_name) = (Batch::new(self.schema, narrow.len()), Value::text(self.source));
+        let mut values = Vec::new();
+        for (row, &origin) in narrow.origins.iter().enumerate() {
+            values.clear();
+            values.resize(defs.len(), Value::Null);
+            places.iter().zip(narrow.row(row)).for_each(|(&place, value)| values[place] = value);
+            let lacking =
+                defs.iter().zip(&values).find(|(def, value)| def.is_read() && def.not_null && value.is_null());
+            let completed = match lacking {
+                Some((def, _)) => Err(format!("column `{}` was added after it was read, and needs a value", def.name)),
+                None => derivation.complete(&mut values, &file_name),
+            };
+            match completed {
+                Ok(()) => wide.push(origin, values.drain(..)),
+                Err(why) => {
+                    self.malformed.push(origin.line, Reason::Malformed, || (why, row_json(narrow, row, columns)))
+                }
+            }
+        }
+        wide
+    }
+
+    fn require_room(&self, rows: usize) -> Result<(), String> {
+        if rows.saturating_mul(self.schema.columns.len()) > MAX_VALUES { Err(too_large()) } else { Ok(()) }
+    }
+}
+
+fn encoded(batch: &Batch) -> Result<(Bytes, u64), String> {
+    let bytes = codec::encode(batch);
+    if bytes.len() > MAX_ENCODED_BYTES { Err(too_large()) } else { Ok((bytes.into(), batch.len() as u64)) }
+}
+
+fn too_large() -> String {
+    format!("a batch may have {} MiB and {MAX_VALUES} values; send smaller ones", MAX_BATCH_BYTES >> 20)
+}

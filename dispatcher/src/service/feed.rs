@@ -1,0 +1,69 @@
+//! Pages of the applied log. An entry is read only if its verdict alone does not give the reader's step.
+
+use std::sync::Arc;
+
+use epzilla_common::LogIndex;
+use epzilla_common::protocol::log::{LogPage, ReadLog, Wanted};
+use epzilla_common::rpc::{Answer, Cause, POLL};
+use tokio::time::{Instant, timeout_at};
+
+use super::Service;
+use crate::ledger::{Entry, PAGE_BYTES, Stretch, Verdict};
+
+pub async fn read_log(service: Arc<Service>, ReadLog { from, wanted }: ReadLog) -> Answer<LogPage> {
+    let stretch = wait(&service, from, &wanted).await?;
+    let entries = read(&service, &stretch.verdicts, &wanted).await.or_else(|refusal| {
+        // The log may have been cut meanwhile, and then that is what the reader must hear.
+        service.applied.stretch(from, &wanted).and(Err(refusal))
+    })?;
+    if matches!(wanted, Wanted::Rejects) && !entries.is_empty() {
+        service.member.host().work(move || page(stretch, entries, &wanted)).await
+    } else {
+        page(stretch, entries, &wanted)
+    }
+}
+
+/// Waits for an entry that has positions.
+async fn wait(service: &Service, from: LogIndex, wanted: &Wanted) -> Answer<Stretch> {
+    let (mut next, deadline) = (service.applied.next(), Instant::now() + POLL);
+    loop {
+        let stretch = service.applied.stretch(from, wanted);
+        if stretch.as_ref().map_or_else(|refusal| refusal.cause == Cause::Gone, |found| !found.verdicts.is_empty()) {
+            return stretch;
+        } else if timeout_at(deadline, next.changed()).await.is_err() {
+            // Without a leader, the silence may be this dispatcher's alone.
+            return service.require_leader().and(stretch);
+        }
+    }
+}
+
+/// The entries that are needed, in order.
+async fn read(service: &Service, verdicts: &[Verdict], wanted: &Wanted) -> Answer<Vec<Entry>> {
+    let needed: Vec<_> = verdicts.iter().filter(|it| it.needs_entry(wanted)).map(|it| it.index.0).collect();
+    let mut entries = Vec::with_capacity(needed.len());
+    for run in needed.chunk_by(|a, b| a + 1 == *b) {
+        let (mut start, end) = (run[0], run[0] + run.len() as u64);
+        while start < end {
+            let read = service.consensus.read(LogIndex(start)..LogIndex(end), PAGE_BYTES as usize).await?;
+            if read.is_empty() {
+                return Err(Cause::Unavailable.because(format!("entry {start} cannot be read")));
+            }
+            start += read.len() as u64;
+            entries.extend(read.into_iter().flatten());
+        }
+    }
+    Ok(entries)
+}
+
+fn page(Stretch { verdicts, next, frontier }: Stretch, entries: Vec<Entry>, wanted: &Wanted) -> Answer<LogPage> {
+    let (mut entries, mut steps) = (entries.into_iter(), Vec::new());
+    for verdict in verdicts {
+        if verdict.needs_entry(wanted) {
+            let unfit = || Cause::Unavailable.because(format!("entry {} is not what was applied", verdict.index));
+            steps.push(entries.next().and_then(|entry| verdict.step(&entry, wanted)).ok_or_else(unfit)?);
+        } else {
+            steps.extend(verdict.step_alone(wanted));
+        }
+    }
+    Ok(LogPage { steps, next, frontier })
+}

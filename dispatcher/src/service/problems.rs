@@ -1,0 +1,64 @@
+//! What needs an operator's attention, in sentences, the gravest first.
+
+use epzilla_common::catalog::{Replicas, Shard};
+use epzilla_common::member::Sighting;
+use epzilla_common::{MemberId, ShardId};
+
+use super::backlog;
+use super::status::Survey;
+
+pub fn all(survey: &Survey) -> Vec<String> {
+    let mut problems = Vec::new();
+    let down = down(&survey.voters, &survey.sightings);
+    if !survey.has_leader || 2 * down.len() >= survey.voters.len() {
+        problems.push(leaderless(&survey.voters, &survey.sightings));
+    } else if !down.is_empty() {
+        problems.push(format!("the dispatchers have a majority, but cannot reach {}", list(down)));
+    }
+    for shard in survey.catalog.all::<Shard>() {
+        problems.extend(short_of_replicas(survey, shard.id));
+        problems.extend(survey.reports_of(shard.id).filter_map(|(node, report)| {
+            Some(format!("shard {} has halted on {node}: {}", shard.id, report.halted.as_ref()?))
+        }));
+    }
+    let find = |id: &MemberId| survey.sightings.iter().find(|seen| seen.beacon.id == *id).cloned();
+    if backlog::in_sync(&survey.catalog, find).is_empty() {
+        problems.push("no live accumulator is in sync, so alerts are not delivered and checkpoints wait".into());
+    }
+    problems.extend(survey.held_back.clone());
+    problems
+}
+
+pub fn leaderless(voters: &[MemberId], sightings: &[Sighting]) -> String {
+    let (down, count) = (down(voters, sightings), voters.len());
+    if down.is_empty() {
+        format!("the dispatchers have no leader yet, though all voters have been heard lately: {}", list(voters))
+    } else if 2 * down.len() < count {
+        format!("the dispatchers have no leader yet, and cannot reach {}", list(down))
+    } else {
+        format!(
+            "there is no majority: {} of {count} dispatchers are needed, and {} cannot be reached",
+            count / 2 + 1,
+            list(down)
+        )
+    }
+}
+
+fn short_of_replicas(survey: &Survey, shard: ShardId) -> Option<String> {
+    let Some(Replicas { cluster, nodes, .. }) = survey.catalog.get(shard) else {
+        return Some(format!("shard {shard} has no node, so its triggers do not run; start a node"));
+    };
+    let (down, wanted) = (down(nodes, &survey.sightings), survey.replicas);
+    let live = nodes.len() - down.len();
+    let cause = if down.is_empty() { String::new() } else { format!(", with {} down", list(down)) };
+    let help = format!("start a node in cluster `{cluster}`, or a spare");
+    (live < wanted).then(|| format!("shard {shard} has {live} of {wanted} replicas{cause}; {help}"))
+}
+
+fn down<'a>(members: &'a [MemberId], sightings: &[Sighting]) -> Vec<&'a MemberId> {
+    members.iter().filter(|id| !sightings.iter().any(|seen| seen.is_live && seen.beacon.id == **id)).collect()
+}
+
+pub fn list<'a>(members: impl IntoIterator<Item = &'a MemberId>) -> String {
+    members.into_iter().map(|id| id.0.as_str()).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,131 @@
+//! The way to the leader. A request takes at most one hop, and follows a change of leader by itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::rpc::{Answer, Cause, Refusal, Request};
+use epzilla_common::{LogIndex, MemberId, requests};
+use epzilla_model::Position;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout};
+
+use super::{Service, problems};
+use crate::consensus::Standing;
+use crate::ledger::{Command, Entry, Ledger, Outcome};
+
+/// Longer than an election takes, and short enough for the refusal to reach a caller who is still waiting.
+const LEADER_WAIT: Duration = Duration::from_millis(1_500);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+/// The leader holds no request this long.
+const RELAY_LIMIT: Duration = Duration::from_millis(2_500);
+const SLOWEST_BYTES_A_SECOND: f64 = 4e6;
+const CATCH_UP_WAIT: Duration = Duration::from_secs(1);
+
+requests! { Settle as "leader.settle" => (LogIndex, Position); }
+
+/// A request that only the leader serves, and that may be served twice.
+pub trait ForLeader: Request + Clone {
+    fn serve(self, service: Arc<Service>) -> impl Future<Output = Answer<Self::Reply>> + Send;
+
+    /// Its size, if it is a batch.
+    fn bulk_bytes(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// Answers another dispatcher.
+pub async fn serve<R: ForLeader>(service: Arc<Service>, request: R) -> Answer<R::Reply> {
+    // Followers hear of a new leader just before it has applied its first entry.
+    let mut standing = service.consensus.standing();
+    if !timeout(RETRY_AFTER, standing.wait_for(|now| now.leads)).await.is_ok_and(|now| now.is_ok()) {
+        return Err(Cause::Unavailable.because(format!("{} does not lead", service.member.id())));
+    }
+    request.serve(service).await
+}
+
+/// Asks for an entry and a position that are after everything acknowledged.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Settle;
+
+impl ForLeader for Settle {
+    async fn serve(self, service: Arc<Service>) -> Answer<Self::Reply> {
+        service.consensus.barrier().await?;
+        let next = *service.applied.next().borrow();
+        Ok((next, service.applied.with(Ledger::position)))
+    }
+}
+
+impl Service {
+    pub async fn ask_leader<R: ForLeader>(self: &Arc<Self>, request: R) -> Answer<R::Reply> {
+        let (mut standing, deadline) = (self.consensus.standing(), Instant::now() + LEADER_WAIT);
+        loop {
+            let Standing { leader, leads, .. } = standing.borrow_and_update().clone();
+            let answer = match leader.filter(|leader| leader != self.member.id()) {
+                _ if leads => request.clone().serve(self.clone()).await,
+                Some(leader) => self.relay(&leader, &request).await,
+                None => Err(self.leaderless()),
+            };
+            if !answer.as_ref().is_err_and(|refusal| refusal.cause == Cause::Unavailable) {
+                return answer;
+            } else if Instant::now() >= deadline {
+                return self.require_leader().and(answer);
+            }
+            _ = timeout(RETRY_AFTER, standing.changed()).await;
+        }
+    }
+
+    async fn relay<R: ForLeader>(&self, leader: &MemberId, request: &R) -> Answer<R::Reply> {
+        let own = self.member.id();
+        let lost = |cause: &str| Cause::Unavailable.because(format!("{own} cannot reach the leader {leader}: {cause}"));
+        let address = self.member.directory().get(leader).ok_or_else(|| lost("its address is unknown"))?.beacon.address;
+        let (caller, bytes) = request.bulk_bytes().map_or((self.member.caller(), 0), |bytes| (&self.bulk, bytes));
+        let limit = RELAY_LIMIT + Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_A_SECOND);
+        let mut standing = self.consensus.standing();
+        let deposed = async { _ = standing.wait_for(|now| now.leader.as_ref() != Some(leader)).await };
+        tokio::select! {
+            biased;
+            answer = caller.call_within(address, request, limit) => answer.map_err(|refusal| match refusal.cause {
+                Cause::Unreachable | Cause::Foreign => lost(&refusal.message),
+                _ => refusal,
+            }),
+            () = deposed => Err(lost("it has stopped leading")),
+        }
+    }
+
+    /// Waits until this dispatcher has applied everything that has been acknowledged anywhere.
+    pub async fn catch_up(self: &Arc<Self>) -> Answer<()> {
+        let (wanted, _) = self.ask_leader(Settle).await?;
+        let mut next = self.applied.next();
+        let reached = timeout(CATCH_UP_WAIT, next.wait_for(|next| *next >= wanted)).await.is_ok();
+        reached.then_some(()).ok_or_else(|| Cause::Unavailable.because(format!("{} is behind", self.member.id())))
+    }
+
+    pub fn require_leader(&self) -> Answer<()> {
+        let has_leader = self.consensus.standing().borrow().leader.is_some();
+        if has_leader { Ok(()) } else { Err(self.leaderless()) }
+    }
+
+    fn leaderless(&self) -> Refusal {
+        Cause::Unavailable.because(problems::leaderless(&self.voters(), &self.member.directory().all()))
+    }
+
+    pub fn voters(&self) -> Vec<MemberId> {
+        let voters = self.consensus.standing().borrow().voters.clone();
+        let founders = self.member.settings().founders.iter().map(|id| id.as_str().into());
+        if voters.is_empty() { founders.collect() } else { voters }
+    }
+
+    pub fn stamp(&self, command: Command) -> Entry {
+        Entry { arrival: self.member.host().now(), command }
+    }
+
+    /// On the leader: appends a command, whatever the backlog, and waits until it is applied.
+    pub async fn append(&self, command: Command) -> Answer<Outcome> {
+        self.consensus.propose(self.stamp(command)).await.await?.accepted()
+    }
+}
+
+/// For an outcome that belongs to another kind of command.
+pub fn unexpected(outcome: &Outcome) -> Refusal {
+    Cause::Foreign.because(format!("the leader has answered {outcome:?}; do all dispatchers run the same release?"))
+}

@@ -1,0 +1,165 @@
+//! How the system is doing, from what this dispatcher knows and what the nodes report. It needs no majority.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::catalog::{Catalog, Checkpoint, Derived, Enlisted, InSync, Key, Replicas, Shard};
+use epzilla_common::member::Sighting;
+use epzilla_common::protocol::status::{
+    GetReport, GetStatus, MemberStatus, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport,
+    TriggerStatus,
+};
+use epzilla_common::rpc::Answer;
+use epzilla_common::{MemberId, Role, ShardId};
+use epzilla_model::{Name, Position, Time};
+use futures::future::join_all;
+
+use super::placement::Roster;
+use super::{Service, problems};
+use crate::ledger::Stream;
+
+/// A node that takes longer is left out.
+const REPORT_WAIT: Duration = Duration::from_secs(1);
+
+/// All that a status is made from.
+pub struct Survey {
+    pub catalog: Catalog,
+    pub position: Position,
+    pub streams: BTreeMap<Name, Stream>,
+    pub sightings: Vec<Sighting>,
+    /// Of the nodes that have answered.
+    pub reports: BTreeMap<MemberId, Vec<ShardReport>>,
+    pub voters: Vec<MemberId>,
+    pub has_leader: bool,
+    pub held_back: Option<String>,
+    pub replicas: usize,
+}
+
+pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
+    let member = service.member.clone();
+    // Taken before the reports, so that what arrives meanwhile is not shown as lag.
+    let (catalog, position, streams) =
+        service.applied.with(|ledger| (ledger.catalog.clone(), ledger.position(), ledger.streams().clone()));
+    let reports = member.directory().live(Role::Node).into_iter().map(async |node| {
+        Some((node.id, member.caller().call_within(node.address, &GetReport, REPORT_WAIT).await.ok()?))
+    });
+    let reports = join_all(reports).await.into_iter().flatten().collect();
+    let survey = Survey {
+        catalog,
+        position,
+        streams,
+        sightings: member.directory().all(),
+        reports,
+        voters: service.voters(),
+        has_leader: service.require_leader().is_ok(),
+        held_back: service.held_back(),
+        replicas: member.settings().replicas,
+    };
+    let describe = move || Status {
+        name: member.settings().name.clone(),
+        system: member.system(),
+        answered_by: member.id().clone(),
+        problems: problems::all(&survey),
+        position,
+        checkpoint: survey.catalog.get(Key::Only).map(|Checkpoint(mark)| (mark.position, mark.time)),
+        members: survey.members(),
+        shards: survey.shards(),
+        streams: survey.streams(),
+        triggers: survey.triggers(),
+    };
+    Ok(service.member.host().work(describe).await)
+}
+
+impl Survey {
+    /// By role and id. Those that were never heard are known from the settings or the catalog.
+    pub fn members(&self) -> Vec<MemberStatus> {
+        let (catalog, roster) = (&self.catalog, Roster::new(&self.catalog, &self.sightings));
+        let placed = catalog.all::<Replicas>().flat_map(|row| row.nodes.iter().map(|node| (node, &row.cluster)));
+        let nodes = placed.chain(catalog.all::<Enlisted>().map(|row| (&row.node, &row.cluster)));
+        let expected = (self.voters.iter().map(|id| (Role::Dispatcher, id, None)))
+            .chain(nodes.map(|(id, cluster)| (Role::Node, id, Some(cluster.clone()))))
+            .chain(catalog.all::<InSync>().map(|row| (Role::Accumulator, &row.accumulator, None)));
+        let unheard = expected.map(|(role, id, cluster)| MemberStatus {
+            id: id.clone(),
+            role,
+            cluster,
+            state: State::Down,
+            leads: false,
+            lag: None,
+            beacon: None,
+        });
+        let members = unheard.chain(self.sightings.iter().map(|seen| self.member(seen, &roster)));
+        let by_id: BTreeMap<_, _> = members.map(|member| ((member.role, member.id.clone()), member)).collect();
+        by_id.into_values().collect()
+    }
+
+    fn member(&self, Sighting { beacon, is_live, .. }: &Sighting, roster: &Roster) -> MemberStatus {
+        let (id, role) = (beacon.id.clone(), beacon.role);
+        let cluster = roster.cluster_of(&id).map(String::from);
+        let (state, position) = match role {
+            _ if !is_live => (State::Down, None),
+            Role::NameServer => (State::Live, None),
+            Role::Dispatcher | Role::Accumulator => (State::Live, Some(beacon.vitals.position)),
+            Role::Node if cluster.is_none() => (State::Spare, None),
+            Role::Node => (State::Live, self.reports.get(&id).into_iter().flatten().map(|it| it.position).min()),
+        };
+        let (leads, lag) = (*is_live && beacon.vitals.leads, position.map(|position| self.lag(position)));
+        MemberStatus { id, role, cluster, state, leads, lag, beacon: Some(beacon.clone()) }
+    }
+
+    fn shards(&self) -> Vec<ShardStatus> {
+        let mut triggers = BTreeMap::<ShardId, Vec<Name>>::new();
+        for trigger in self.catalog.all::<Derived>().filter(|derived| derived.is_trigger) {
+            triggers.entry(trigger.shard).or_default().push(trigger.name.clone());
+        }
+        let status = |&Shard { id, .. }| {
+            let row = self.catalog.get::<Replicas>(id);
+            ShardStatus {
+                id,
+                cluster: row.map(|row| row.cluster.clone()),
+                nodes: row.map(|row| row.nodes.clone()).unwrap_or_default(),
+                triggers: triggers.remove(&id).unwrap_or_default(),
+                lag: self.ahead(id).filter(|report| report.halted.is_none()).map(|report| self.lag(report.position)),
+            }
+        };
+        self.catalog.all().map(status).collect()
+    }
+
+    fn streams(&self) -> Vec<StreamStatus> {
+        let status = |(name, Stream { clock, rejects, .. }): (&Name, &Stream)| StreamStatus {
+            name: name.clone(),
+            events: clock.events,
+            rejects: *rejects,
+            watermark: (clock.watermark != Time::START).then_some(clock.watermark),
+        };
+        self.streams.iter().map(status).collect()
+    }
+
+    /// A trigger that no node has reported yet has no counts.
+    fn triggers(&self) -> Vec<TriggerStatus> {
+        let ahead = self.catalog.all::<Shard>().filter_map(|shard| self.ahead(shard.id));
+        let reports = ahead.flat_map(|shard| shard.triggers.iter().map(|report| ((shard.shard, &report.name), report)));
+        let reports: BTreeMap<_, _> = reports.collect();
+        let status = |Derived { name, owner, shard, .. }: &Derived| {
+            let unreported = || TriggerReport { name: name.clone(), ..TriggerReport::default() };
+            let report = reports.get(&(*shard, name)).map_or_else(unreported, |&report| report.clone());
+            TriggerStatus { owner: owner.clone(), shard: *shard, report }
+        };
+        self.catalog.all::<Derived>().filter(|derived| derived.is_trigger).map(status).collect()
+    }
+
+    pub fn reports_of(&self, shard: ShardId) -> impl Iterator<Item = (&MemberId, &ShardReport)> {
+        let all = self.reports.iter().flat_map(|(node, reports)| reports.iter().map(move |report| (node, report)));
+        all.filter(move |(_, report)| report.shard == shard)
+    }
+
+    /// The replica that is ahead, among those that run if any does.
+    fn ahead(&self, shard: ShardId) -> Option<&ShardReport> {
+        self.reports_of(shard).map(|(_, report)| report).max_by_key(|it| (it.halted.is_none(), it.position))
+    }
+
+    fn lag(&self, position: Position) -> u64 {
+        self.position.0.saturating_sub(position.0)
+    }
+}

@@ -1,0 +1,92 @@
+//! A client's batch, from its arrival at any dispatcher to its answer.
+//!
+//! It is decoded against this dispatcher's catalog, which may be behind. That is safe: the ledger takes no batch of
+//! another version, and nothing is refused before this dispatcher has caught up.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use epzilla_common::catalog::{Catalog, Input};
+use epzilla_common::protocol::ingest::{Submit, Submitted};
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_model::{Digest, Name, Schema};
+use parking_lot::Mutex;
+
+use super::admission::Append;
+use super::relay::unexpected;
+use super::{Service, control, decode};
+use crate::ledger::{Content, Outcome, Receipt, Submission, rejects};
+
+/// Each after the first needs an apply that changes the target at that very moment.
+const MAX_DECODINGS: usize = 4;
+
+pub async fn submit(service: Arc<Service>, request: Submit) -> Answer<Submitted> {
+    service.meter.hear(&service.member, request.producer);
+    let _room = service.intake.take(decode::payload_bytes(&request.payload)).await?;
+    let request = Arc::new(request);
+    for attempt in 0..MAX_DECODINGS {
+        if attempt > 0 {
+            service.catch_up().await?;
+        }
+        let catalog = service.catalog();
+        let content = prepare(&service, &catalog, &request).await;
+        if content.is_err() && attempt == 0 {
+            continue;
+        }
+        let submission = Arc::new(Submission { producer: request.producer, sequence: request.sequence, content });
+        match service.ask_leader(Append(submission.clone())).await? {
+            Outcome::Acknowledged(receipt) => return Ok(answer(&service, &catalog, submission, receipt).await),
+            Outcome::Outdated => {}
+            other => return Err(unexpected(&other)),
+        }
+    }
+    Err(Cause::Busy.because(format!("the definition of `{}` keeps changing", request.target)))
+}
+
+async fn prepare(service: &Arc<Service>, catalog: &Catalog, request: &Arc<Submit>) -> Result<Content, String> {
+    let (shared, catalog, request) = (service.clone(), catalog.clone(), request.clone());
+    let work = move || {
+        let input = control::input(&catalog, &request.target)?;
+        decode::content(input, &shared.schemas.of(&catalog, input)?, &request)
+    };
+    service.member.host().work(work).await
+}
+
+async fn answer(service: &Service, catalog: &Catalog, submission: Arc<Submission>, receipt: Receipt) -> Submitted {
+    let (accepted, timing) = match receipt {
+        Receipt::Taken { accepted, timing } => (accepted, timing),
+        Receipt::Refused(message) => return Submitted::Refused(message),
+    };
+    service.meter.count(accepted);
+    let rejects = match (&submission.content, timing) {
+        // A retry, after its stream was dropped.
+        (Err(_), _) => Vec::new(),
+        (Ok(content), None) => content.malformed.clone(),
+        (Ok(content), Some(timing)) => {
+            let columns = catalog.get::<Input>(&content.target).map(rejects::column_names).unwrap_or_default();
+            let submission = submission.clone();
+            let list =
+                move || submission.content.iter().flat_map(|it| rejects::of(it, Some(&timing), &columns)).collect();
+            service.member.host().work(list).await
+        }
+    };
+    Submitted::Taken { accepted, rejects }
+}
+
+/// The compiled schemas of the catalog's inputs, each with the version that it is of.
+#[derive(Default)]
+pub struct Schemas(Mutex<BTreeMap<Name, (Digest, Arc<Schema>)>>);
+
+impl Schemas {
+    fn of(&self, catalog: &Catalog, input: &Input) -> Result<Arc<Schema>, String> {
+        let version = input.version.nth(input.created);
+        if let Some((_, schema)) = self.0.lock().get(&input.name).filter(|(known, _)| *known == version) {
+            return Ok(schema.clone());
+        }
+        let schema = epzilla_definitions::schema(input)?;
+        let mut known = self.0.lock();
+        known.retain(|name, _| catalog.get::<Input>(name).is_some());
+        known.insert(input.name.clone(), (version, schema.clone()));
+        Ok(schema)
+    }
+}

@@ -1,0 +1,158 @@
+//! Random logs, whose records and parts must depend on neither placement nor restarts.
+
+use epzilla_common::protocol::log::Action;
+use epzilla_engine::{Limits, Output, Shard, partition};
+use epzilla_formats::write::{AlertWriter, JsonLines};
+use epzilla_model::{Chunk, Entry};
+use epzilla_sql::Source;
+use fastrand::Rng;
+
+use super::{INPUTS, total};
+use crate::compute::{Compute, Scope};
+use crate::testing::{Log, drain, json};
+
+const SEEDS: u64 = 12;
+
+/// Each with the places of the earlier ones that it reads.
+fn pool() -> Vec<(String, &'static [usize])> {
+    let mut pool: Vec<(String, &[usize])> = vec![
+        (total("TRIGGER", "ta", "a"), &[]),
+        (total("TRIGGER", "twin", "a"), &[]),
+        (total("VIEW", "vb", "b"), &[]),
+        ("CREATE VIEW odd AS SELECT ts, k, 12 / n AS n FROM a WHERE k <> 2;".into(), &[]),
+        (total("TRIGGER", "todd", "odd"), &[3]),
+        ("CREATE TRIGGER big AS SELECT ts, k, n FROM odd WHERE n > 3;".into(), &[3]),
+        ("CREATE TRIGGER known AS SELECT vb.n / t.n AS n FROM vb JOIN t ON t.k = vb.k;".into(), &[2]),
+    ];
+    let near = |name, left, right| {
+        format!(
+            "CREATE TRIGGER {name} AS SELECT x.n FROM {left} x WHERE NOT EXISTS (SELECT 1 FROM {right} y
+             WHERE y.k = x.k AND y.ts BETWEEN x.ts AND x.ts + INTERVAL '4' SECOND);"
+        )
+    };
+    pool.extend([
+        (near("j1", "ta", "vb"), &[0, 2][..]),
+        (near("j2", "todd", "twin"), &[4, 1]),
+        (near("j3", "big", "vb"), &[5, 2]),
+        (near("j4", "b", "odd"), &[3]),
+    ]);
+    pool.extend((0..6).map(|n| (format!("CREATE TRIGGER over{n} AS SELECT k FROM a WHERE n > {n};"), &[][..])));
+    pool
+}
+
+fn random_rules(random: &mut Rng, inputs: &mut String) -> String {
+    match random.u8(..8) {
+        0 => *inputs = inputs.replace("a (", &format!("a (x{} INT, ", inputs.len())),
+        1 => *inputs = inputs.replacen("'5'", "'4'", 1),
+        _ => {}
+    }
+    let (mut text, mut chosen) = (inputs.clone(), Vec::<bool>::new());
+    for (definition, reads) in pool() {
+        chosen.push(random.u8(..5) > 0 && reads.iter().all(|&read| chosen[read]));
+        match random.u8(..12) {
+            _ if chosen.last() == Some(&false) => {}
+            0 if definition.contains("TRIGGER") => text += &definition.replacen(" AS ", " WITH (level = 'x') AS ", 1),
+            1 => text += &definition.replace("k <> 2", "k <> 1").replace("sum(", "max("),
+            _ => text += &definition,
+        }
+    }
+    text
+}
+
+fn random_log(seed: u64, shards: usize, has_changes: bool) -> (Log, String) {
+    let (mut random, mut inputs, mut log) = (Rng::with_seed(seed), INPUTS.to_owned(), Log::new(shards));
+    let first = random_rules(&mut random, &mut inputs);
+    log.mark().apply(&first);
+    for now in 0..60 {
+        let stream = ["a", "b"][random.usize(..2)];
+        let rows: Vec<_> =
+            (0..random.u8(..5)).map(|_| (now - random.i64(0..8), random.i64(0..3), random.i64(0..6))).collect();
+        match random.u8(..12) {
+            0 | 1 if has_changes => log.apply(&random_rules(&mut random, &mut inputs)),
+            2 if has_changes => log.fill("t", random.bool(), &rows),
+            3 => log.tick(stream, now - 3),
+            4 => log.mark(),
+            _ => log.send(stream, &rows),
+        };
+    }
+    (log, first)
+}
+
+#[test]
+fn shards_give_the_alerts_of_a_plain_engine() {
+    for seed in 0..SEEDS {
+        let (log, text) = random_log(seed, 3, false);
+        let program = epzilla_sql::compile(&[Source { name: "rules.sql".into(), text }]).unwrap();
+        let mut engine = Shard::new(&program, &partition(&program, 1)[0], &Limits::default());
+        let mut output = Output::default();
+        for step in &log.steps {
+            let chunk = match &step.action {
+                Action::Events(events) => events.chunk(step.first).unwrap(),
+                Action::Ticks(ticks) => {
+                    let (entries, watermarks) =
+                        ticks.iter().cloned().map(|(stream, to)| (Entry::Tick { stream }, to)).unzip();
+                    Chunk { first: step.first, entries, watermarks }
+                }
+                _ => continue,
+            };
+            engine.skip_to(chunk.first);
+            engine.apply(&chunk, &mut output);
+        }
+        let (mut writer, mut expected) = (JsonLines::default(), Vec::new());
+        output.alerts.iter().for_each(|alert| writer.write(alert, &mut expected));
+
+        let (rejects, alerts): (Vec<_>, Vec<_>) =
+            log.run().records.into_iter().partition(|record| record.item.is_reject);
+        let lines: String = alerts.iter().map(|record| format!("{}\n", json(record))).collect();
+        assert!(!lines.is_empty());
+        assert_eq!((lines.as_bytes(), rejects.len()), (&expected[..], output.failures.len()), "seed {seed}");
+    }
+}
+
+#[test]
+fn placement_changes_no_record() {
+    let mut moves = 0;
+    for seed in 0..SEEDS {
+        let (log, _) = random_log(seed, 3, true);
+        let records = log.run().records;
+        assert!(records == log.replay(Scope::All), "seed {seed}");
+        assert!(records == random_log(seed, 1, true).0.run().records, "seed {seed}");
+        moves += log.checkpoints.iter().map(|(mark, _)| mark.moves.len()).sum::<usize>();
+    }
+    assert!(moves > SEEDS as usize / 2, "only {moves} moves were tried");
+}
+
+#[test]
+fn a_restart_from_any_mark_gives_the_same_records_and_parts() {
+    for seed in 0..SEEDS {
+        let (mut log, _) = random_log(seed, 3, true);
+        let whole = log.mark().run();
+        for checkpoint in &log.checkpoints {
+            let (mark, rest) = (&checkpoint.0, log.run_from(Some(checkpoint), &whole));
+            let later = || whole.records.iter().filter(|record| record.position >= mark.position);
+            assert!(later().eq(&rest.records), "seed {seed}, mark {}", mark.index);
+            let parts = whole.parts.iter().filter(|((index, _), _)| *index > mark.index);
+            assert!(parts.eq(&rest.parts), "seed {seed}, mark {}", mark.index);
+
+            let mut all = Compute::start(Scope::All, Some(whole.origin(&Scope::All, checkpoint))).unwrap();
+            all.feed(log.steps[mark.index.0 as usize + 1..].to_vec(), log.end());
+            assert!(later().eq(&drain(&mut all)), "seed {seed}, mark {}", mark.index);
+        }
+    }
+}
+
+#[test]
+fn the_part_of_all_shards_serves_each_of_them() {
+    for seed in 0..SEEDS {
+        let (mut log, _) = random_log(seed, 3, true);
+        let mut all = Compute::start(Scope::All, None).unwrap();
+        all.feed(log.mark().steps.clone(), log.end());
+        drain(&mut all);
+        let checkpoint = log.checkpoints.last().unwrap().clone();
+        let mut whole = log.tick("a", 62).mark().run();
+        let expected = log.run_from(Some(&checkpoint), &whole);
+        whole.parts.values_mut().for_each(|part| *part = all.save());
+        let found = log.run_from(Some(&checkpoint), &whole);
+        assert!((found.records, found.parts) == (expected.records, expected.parts), "seed {seed}");
+    }
+}

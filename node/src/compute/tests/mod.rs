@@ -1,0 +1,25 @@
+mod changes;
+mod invariance;
+mod offline;
+mod stored;
+
+use epzilla_common::protocol::output::Record;
+
+const INPUTS: &str = "
+    CREATE STREAM a (ts TIMESTAMP, k INT, n INT, WATERMARK FOR ts AS ts - INTERVAL '5' SECOND);
+    CREATE STREAM b (ts TIMESTAMP, k INT, n INT, WATERMARK FOR ts AS ts - INTERVAL '5' SECOND);
+    CREATE TABLE t (k INT PRIMARY KEY, n INT);";
+
+/// A running sum for each key.
+fn total(kind: &str, name: &str, stream: &str) -> String {
+    format!("CREATE {kind} {name} AS SELECT ts, k, sum(n) OVER (PARTITION BY k ORDER BY ts) AS n FROM {stream};")
+}
+
+fn rules(definitions: &[&str]) -> String {
+    format!("{INPUTS}{}", definitions.concat())
+}
+
+/// The last column of each of a trigger's alerts.
+fn numbers(records: &[Record], trigger: &str) -> Vec<i64> {
+    crate::testing::rows(records, trigger).iter().map(|row| row.rsplit_once(':').unwrap().1.parse().unwrap()).collect()
+}

@@ -1,0 +1,68 @@
+//! What a node's tasks and handlers share, and the task that keeps its replicas as the catalog wants them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use epzilla_common::ShardId;
+use epzilla_common::catalog::{Catalog, Checkpoint, Key, Mark, Replicas};
+use epzilla_common::member::{Dispatchers, Fatal, Member};
+use tokio::sync::watch;
+
+use crate::readers::Readers;
+use crate::replica::Replica;
+
+pub struct Node {
+    pub member: Member,
+    pub dispatchers: Dispatchers,
+    pub readers: Readers,
+    pub replicas: watch::Sender<BTreeMap<ShardId, Arc<Replica>>>,
+}
+
+impl Node {
+    pub fn new(member: &Member, dispatchers: &Dispatchers) -> Self {
+        let (readers, replicas) = Default::default();
+        Self { member: member.clone(), dispatchers: dispatchers.clone(), readers, replicas }
+    }
+
+    /// Empty until a dispatcher has answered.
+    pub fn topology(&self) -> Catalog {
+        self.dispatchers.topology().borrow().clone().unwrap_or_default()
+    }
+
+    /// The latest complete one that it knows of.
+    pub fn checkpoint(&self) -> Option<Mark> {
+        self.topology().get::<Checkpoint>(Key::Only).map(|checkpoint| checkpoint.0.clone())
+    }
+
+    pub fn replica(&self, shard: ShardId) -> Option<Arc<Replica>> {
+        self.replicas.borrow().get(&shard).cloned()
+    }
+
+    pub async fn follow_placement(self: Arc<Self>) -> Result<(), Fatal> {
+        let mut topology = self.dispatchers.topology();
+        loop {
+            let latest = topology.borrow_and_update().clone().unwrap_or_default();
+            self.place(&latest);
+            if let Some(Checkpoint(mark)) = latest.get(Key::Only) {
+                self.replicas.borrow().values().for_each(|replica| replica.forget_parts(mark.index));
+            }
+            if topology.changed().await.is_err() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn place(self: &Arc<Self>, topology: &Catalog) {
+        let own = topology.all::<Replicas>().filter(|row| row.nodes.contains(self.member.id()));
+        let wanted: BTreeSet<_> = own.map(|row| row.shard).collect();
+        if self.replicas.borrow().keys().eq(&wanted) {
+            return;
+        }
+        self.replicas.send_modify(|replicas| {
+            replicas.extract_if(.., |shard, _| !wanted.contains(shard)).for_each(|(_, replica)| replica.stop());
+            for &shard in &wanted {
+                replicas.entry(shard).or_insert_with(|| Replica::start(self, shard));
+            }
+        });
+    }
+}

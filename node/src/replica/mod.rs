@@ -1,0 +1,116 @@
+//! One shard on this node: what its task has computed, for the handlers to serve.
+
+mod task;
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use epzilla_common::host::Host;
+use epzilla_common::protocol::status::{ShardReport, TriggerReport};
+use epzilla_common::{LogIndex, ShardId};
+use epzilla_model::Position;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+
+use crate::buffer::Buffer;
+use crate::compute::Compute;
+use crate::node::Node;
+
+/// Twice as many as can be pending, since this node may hear late of a complete checkpoint.
+const MOST_SAVED_PARTS: usize = 8;
+/// A report waits this long for its turn, and then gives the triggers' figures of the last one.
+const REPORT_PATIENCE: Duration = Duration::from_millis(200);
+
+pub struct Replica {
+    shard: ShardId,
+    /// `None` while it starts.
+    pub output: watch::Sender<Option<Buffer>>,
+    /// By mark.
+    saved: watch::Sender<BTreeMap<LogIndex, Bytes>>,
+    /// The lock is fair, so a report gets its turn after one portion.
+    compute: Arc<tokio::sync::Mutex<Option<Compute>>>,
+    last_report: Mutex<Vec<TriggerReport>>,
+    halted: OnceLock<String>,
+    rewind: Notify,
+    stop: Notify,
+}
+
+impl Replica {
+    pub fn start(node: &Arc<Node>, shard: ShardId) -> Arc<Self> {
+        let (output, saved, compute, last_report, halted, rewind, stop) = Default::default();
+        let replica = Arc::new(Self { shard, output, saved, compute, last_report, halted, rewind, stop });
+        node.member.spawn(task::run(node.clone(), replica.clone()));
+        replica
+    }
+
+    pub fn stop(&self) {
+        self.stop.notify_one();
+    }
+
+    /// Why it cannot go on.
+    pub fn halted(&self) -> Option<&String> {
+        self.halted.get()
+    }
+
+    fn halt(&self, cause: String) {
+        self.halted.get_or_init(|| cause);
+        // Readers that wait for output turn to another replica at once.
+        self.output.send_modify(|_| {});
+    }
+
+    /// Makes it compute its output again from the latest checkpoint, unless it is starting anyway.
+    pub fn rewind(&self) {
+        if self.output.send_if_modified(|buffer| buffer.take().is_some()) {
+            self.rewind.notify_one();
+        }
+    }
+
+    /// Drops output before `durable`.
+    pub fn trim(&self, durable: Position) {
+        self.output.send_if_modified(|buffer| {
+            buffer.as_mut().is_some_and(|buffer| {
+                let was_full = buffer.is_full();
+                buffer.trim(durable);
+                was_full != buffer.is_full()
+            })
+        });
+    }
+
+    /// Waits until it has saved its part at this mark.
+    pub async fn part(&self, mark: LogIndex) -> Bytes {
+        let mut saved = self.saved.subscribe();
+        let part = saved.wait_for(|saved| saved.contains_key(&mark)).await.map(|saved| saved[&mark].clone());
+        match part {
+            Ok(part) => part,
+            Err(_) => pending().await,
+        }
+    }
+
+    fn keep_part(&self, mark: LogIndex, part: Bytes) {
+        self.saved.send_modify(|saved| {
+            saved.insert(mark, part);
+            if saved.len() > MOST_SAVED_PARTS {
+                saved.pop_first();
+            }
+        });
+    }
+
+    /// The checkpoint at this mark is complete.
+    pub fn forget_parts(&self, complete: LogIndex) {
+        self.saved.send_modify(|saved| saved.retain(|mark, _| *mark > complete));
+    }
+
+    pub async fn report(&self, host: &Host) -> ShardReport {
+        if let Ok(compute) = tokio::time::timeout(REPORT_PATIENCE, self.compute.clone().lock_owned()).await
+            && let Some(triggers) = host.work(move || compute.as_ref().map(Compute::report)).await
+        {
+            *self.last_report.lock() = triggers;
+        }
+        let position = self.output.borrow().as_ref().map(Buffer::frontier).unwrap_or_default();
+        let triggers = self.last_report.lock().clone();
+        ShardReport { shard: self.shard, position, halted: self.halted().cloned(), triggers }
+    }
+}

@@ -1,0 +1,89 @@
+//! The calls that a node answers: a shard's output, its parts of checkpoints, and how it is doing.
+
+use std::sync::Arc;
+
+use epzilla_common::ShardId;
+use epzilla_common::protocol::checkpoint::{Part, PartPage, ReadPart};
+use epzilla_common::protocol::output::{OutputPage, ReadOutput};
+use epzilla_common::protocol::status::{GetReport, ShardReport};
+use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
+use futures::future::join_all;
+use tokio::time::{Instant, timeout_at};
+
+use crate::buffer::{Buffer, Reading};
+use crate::node::Node;
+use crate::replica::Replica;
+
+pub async fn read_output(node: Arc<Node>, request: ReadOutput) -> Answer<OutputPage> {
+    let (deadline, from) = (Instant::now() + POLL, request.from);
+    node.note_durable(&request.reader, request.durable);
+    let replica = replica(&node, request.shard, deadline).await?;
+    replica.trim(node.durable());
+    let mut output = replica.output.subscribe();
+    loop {
+        let has_answer = |buffer: &Option<Buffer>| {
+            buffer.as_ref().is_some_and(|buffer| buffer.has_passed(from)) || replica.halted().is_some()
+        };
+        let is_over = timeout_at(deadline, output.wait_for(has_answer)).await.is_err();
+        let reading = output.borrow().as_ref().map(|buffer| buffer.read(from));
+        match (reading, replica.halted()) {
+            (Some(Reading::Page(page)), _) => return Ok(page),
+            (_, Some(cause)) => return Err(halted(request.shard, cause)),
+            (Some(Reading::Dropped), _) => recompute(&node, &replica, &request)?,
+            _ if !is_over => {}
+            (Some(Reading::NotYet), _) => return Ok(OutputPage { records: Vec::new(), next: from }),
+            (None, _) => return Err(Cause::Unavailable.because(format!("{} is starting here", request.shard))),
+        }
+    }
+}
+
+/// Rewinds the replica for a reader that asks for output which it does not have, or says why not.
+fn recompute(node: &Node, replica: &Replica, request: &ReadOutput) -> Answer<()> {
+    let (shard, position) = (request.shard, request.from.position);
+    match node.note_durable(&request.reader, request.durable) {
+        // It has read on at another replica since it asked. `Gone` would make it doubt its own log.
+        Some(durable) if position < durable => {
+            Err(Cause::Unavailable.because(format!("{} has position {} already", request.reader, position.0)))
+        }
+        Some(_) if node.checkpoint().is_none_or(|mark| mark.position <= position) => {
+            replica.rewind();
+            Ok(())
+        }
+        _ => Err(Cause::Gone.because(format!("the output of {shard} at position {} is no longer kept", position.0))),
+    }
+}
+
+pub async fn read_part(node: Arc<Node>, ReadPart { mark, part, offset }: ReadPart) -> Answer<PartPage> {
+    let Part::Shard(shard) = part else { return Err(Cause::Invalid.because("a node has only shards' parts")) };
+    match node.checkpoint().map(|complete| complete.index) {
+        Some(complete) if complete > mark => {
+            return Err(Cause::Gone.because(format!("the checkpoint at entry {complete} has replaced that at {mark}")));
+        }
+        Some(complete) if complete == mark => {
+            return Err(Cause::Unavailable.because(format!("the dispatchers hold the checkpoint at entry {mark}")));
+        }
+        _ => {}
+    }
+    let deadline = Instant::now() + POLL;
+    let replica = replica(&node, shard, deadline).await?;
+    match (timeout_at(deadline, replica.part(mark)).await, replica.halted()) {
+        (Ok(part), _) => Ok(PartPage::of(&part, offset)),
+        (Err(_), Some(cause)) => Err(halted(shard, cause)),
+        (Err(_), None) => Err(Cause::Unavailable.because(format!("{shard} has not reached entry {mark} here"))),
+    }
+}
+
+pub async fn get_report(node: Arc<Node>, _: GetReport) -> Answer<Vec<ShardReport>> {
+    let replicas: Vec<_> = node.replicas.borrow().values().cloned().collect();
+    Ok(join_all(replicas.iter().map(|replica| replica.report(node.member.host()))).await)
+}
+
+/// The caller may have heard of a placement before this node has, so it waits.
+async fn replica(node: &Node, shard: ShardId, deadline: Instant) -> Answer<Arc<Replica>> {
+    _ = timeout_at(deadline, node.replicas.subscribe().wait_for(|replicas| replicas.contains_key(&shard))).await;
+    node.replica(shard).ok_or_else(|| Cause::Unavailable.because(format!("{} does not run {shard}", node.member.id())))
+}
+
+fn halted(shard: ShardId, cause: &str) -> Refusal {
+    Cause::Unavailable.because(format!("the replica of {shard} has halted: {cause}"))
+}

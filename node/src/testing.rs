@@ -1,0 +1,216 @@
+//! For tests: a log written by hand, as the dispatchers would give it, and shards that run it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use epzilla_common::catalog::{Catalog, Input, Mark, Shard};
+use epzilla_common::protocol::definitions::{Apply, RulesFile};
+use epzilla_common::protocol::log::{Action, Change, Events, Step};
+use epzilla_common::protocol::output::Record;
+use epzilla_common::{LogIndex, ShardId};
+use epzilla_model::{Batch, DAY, LiveClock, Name, Origin, Position, SECOND, Time, Value, codec};
+
+use crate::compute::{self, Compute, Next, Scope};
+
+/// The values of the columns `ts` (in seconds), `k` and `n`. Any other column has 7.
+pub type Event = (i64, i64, i64);
+
+#[derive(Clone, Default)]
+pub struct Log {
+    pub catalog: Catalog,
+    pub steps: Vec<Step>,
+    pub checkpoints: Vec<(Mark, Catalog)>,
+    clocks: BTreeMap<Name, LiveClock>,
+    shards: usize,
+}
+
+impl Log {
+    /// New sets are spread over this many shards.
+    pub fn new(shards: usize) -> Self {
+        Self { shards, ..Self::default() }
+    }
+
+    pub fn end(&self) -> Position {
+        self.steps.last().map_or(Position(0), |step| step.end)
+    }
+
+    pub fn shards(&self) -> Vec<ShardId> {
+        self.catalog.all::<Shard>().map(|shard| shard.id).collect()
+    }
+
+    fn push(&mut self, positions: usize, action: Action) {
+        let (index, first) = (LogIndex(self.steps.len() as u64), self.end());
+        self.steps.push(Step { index, first, end: first.plus(positions), action, mark: None });
+    }
+
+    /// Makes the definitions those of `rules`, and drops all others.
+    pub fn apply(&mut self, rules: &str) -> &mut Self {
+        let files = vec![RulesFile { name: "rules.sql".into(), text: rules.into() }];
+        let request = Apply { id: self.steps.len() as u128, owner: "ops".into(), files, dry_run: false, prune: true };
+        let plan =
+            epzilla_definitions::plan(&self.catalog, &request, self.shards).unwrap_or_else(|text| panic!("{text}"));
+        let (before, clocks) = (self.catalog.clone(), self.clocks.clone().into_iter().collect());
+        self.catalog.write(&plan.commit.writes);
+        let created = |catalog: &Catalog, name: &Name| catalog.get::<Input>(name).map(|input| input.created);
+        self.clocks.retain(|name, _| created(&before, name) == created(&self.catalog, name));
+        let change = Change { writes: plan.commit.writes, table_changes: plan.table_changes, clocks };
+        self.push(1 + change.table_changes.len(), Action::Change(Arc::new(change)));
+        if !plan.moves.is_empty() {
+            self.mark_last(plan.moves);
+        }
+        self
+    }
+
+    fn batch(&self, input: &str, rows: &[Event]) -> (Input, Batch) {
+        let input = self.catalog.get::<Input>(&Name::new(input)).unwrap();
+        let mut batch = Batch::new(&epzilla_definitions::schema(input).unwrap(), rows.len());
+        for (line, &(ts, k, n)) in (1..).zip(rows) {
+            let value = |name: &Name| match name.as_str() {
+                "ts" => Value::Timestamp(Time(ts * SECOND)),
+                "k" => Value::BigInt(k),
+                "n" => Value::BigInt(n),
+                _ => Value::BigInt(7),
+            };
+            batch.push(Origin { input: 0, line }, input.columns.iter().map(|(name, _)| value(name)));
+        }
+        (input.clone(), batch)
+    }
+
+    pub fn send(&mut self, stream: &str, events: &[Event]) -> &mut Self {
+        let (Input { name: stream, kind, .. }, batch) = self.batch(stream, events);
+        let (clock, arrival) = (self.clocks.entry(stream.clone()).or_default(), Time(DAY));
+        let (before, source) = (*clock, format!("{stream}.jsonl"));
+        let admitted = clock.admit(&kind, &batch, arrival).watermarks.len();
+        let events = Events { stream, source, batch: codec::encode(&batch).into(), kind, clock: before, arrival };
+        self.push(1 + admitted, Action::Events(events));
+        self
+    }
+
+    pub fn fill(&mut self, table: &str, replace: bool, rows: &[Event]) -> &mut Self {
+        let batch = codec::encode(&self.batch(table, rows).1).into();
+        self.push(2, Action::Rows { table: table.into(), replace, batch });
+        self
+    }
+
+    pub fn tick(&mut self, stream: &str, seconds: i64) -> &mut Self {
+        let clock = self.clocks.entry(stream.into()).or_default();
+        clock.watermark = clock.watermark.max(Time(seconds * SECOND));
+        let ticks = vec![(stream.into(), clock.watermark)];
+        self.push(1, Action::Ticks(ticks));
+        self
+    }
+
+    pub fn mark(&mut self) -> &mut Self {
+        self.push(1, Action::Ticks(Vec::new()));
+        self.mark_last(Vec::new());
+        self
+    }
+
+    fn mark_last(&mut self, moves: Vec<(ShardId, ShardId)>) {
+        let (shards, step) = (self.shards(), self.steps.last_mut().unwrap());
+        let mark = Mark { index: step.index, position: step.end, time: Time(0), shards, moves };
+        step.mark = Some(mark.clone());
+        self.checkpoints.push((mark, self.catalog.clone()));
+    }
+
+    /// What one instance with this scope gives for the whole log.
+    pub fn replay(&self, scope: Scope) -> Vec<Record> {
+        let mut compute = Compute::start(scope, None).unwrap();
+        compute.feed(self.steps.clone(), self.end());
+        drain(&mut compute)
+    }
+
+    pub fn run(&self) -> Run {
+        self.run_from(None, &Run::default())
+    }
+
+    /// Runs every shard that will ever exist, from a checkpoint whose parts are in `earlier`.
+    pub fn run_from(&self, checkpoint: Option<&(Mark, Catalog)>, earlier: &Run) -> Run {
+        let start = |scope: Scope| {
+            let origin = checkpoint.map(|checkpoint| earlier.origin(&scope, checkpoint));
+            Compute::start(scope, origin).unwrap()
+        };
+        let shards = self.shards().into_iter().map(|shard| (shard, start(Scope::Shard(shard)))).collect();
+        let mut run = Run { shards, ..Run::default() };
+        let first = checkpoint.map_or(0, |(mark, _)| mark.index.0 as usize + 1);
+        self.steps[first..].iter().for_each(|step| run.take(step));
+        run.records.sort_by(Record::order);
+        run
+    }
+}
+
+/// A step as a reader of `streams` gets it.
+pub fn trimmed(step: &Step, streams: &[Name]) -> Step {
+    match &step.action {
+        Action::Events(events) if !streams.contains(&events.stream) => {
+            let watermark = events.chunk(step.first).unwrap().watermarks.pop();
+            let ticks = watermark.map(|watermark| (events.stream.clone(), watermark)).into_iter().collect();
+            Step { action: Action::Ticks(ticks), ..step.clone() }
+        }
+        _ => step.clone(),
+    }
+}
+
+pub fn drain(compute: &mut Compute) -> Vec<Record> {
+    let mut records = Vec::new();
+    loop {
+        let portion = compute.advance().unwrap();
+        records.extend(portion.records);
+        if portion.next != Next::Advance {
+            return records;
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Run {
+    /// Of all shards, merged.
+    pub records: Vec<Record>,
+    pub parts: BTreeMap<(LogIndex, ShardId), Bytes>,
+    pub shards: BTreeMap<ShardId, Compute>,
+}
+
+impl Run {
+    pub fn origin(&self, scope: &Scope, (mark, catalog): &(Mark, Catalog)) -> compute::Origin {
+        let parts = scope.parts(mark).into_iter().map(|shard| self.parts[&(mark.index, shard)].clone()).collect();
+        compute::Origin { catalog: catalog.clone(), mark: mark.clone(), parts }
+    }
+
+    fn take(&mut self, step: &Step) {
+        self.shards.values_mut().for_each(|shard| shard.feed([trimmed(step, &shard.streams())], step.end));
+        let ids: Vec<_> = self.shards.keys().copied().collect();
+        for (id, next) in ids.into_iter().map(|id| (id, self.advance(id))).collect::<Vec<_>>() {
+            if let Next::Parts { mark, shards } = next {
+                let parts: Vec<_> = shards.into_iter().map(|source| self.parts[&(mark, source)].clone()).collect();
+                self.shards.get_mut(&id).unwrap().receive(&parts).unwrap();
+                assert_eq!(self.advance(id), Next::Steps);
+            }
+        }
+    }
+
+    fn advance(&mut self, id: ShardId) -> Next {
+        let shard = self.shards.get_mut(&id).unwrap();
+        loop {
+            let (before, portion) = (shard.position(), shard.advance().unwrap());
+            assert!(portion.records.is_sorted_by(|a, b| a.order(b).is_le()));
+            assert!(portion.records.iter().all(|record| (before..portion.frontier).contains(&record.position)));
+            self.records.extend(portion.records);
+            self.parts.extend(portion.saved.map(|(mark, part)| ((mark, id), part)));
+            if portion.next != Next::Advance {
+                return portion.next;
+            }
+        }
+    }
+}
+
+pub fn json(record: &Record) -> &str {
+    std::str::from_utf8(&record.item.json).unwrap()
+}
+
+/// The `row` of each of a trigger's alerts, without its braces and quotes.
+pub fn rows(records: &[Record], trigger: &str) -> Vec<String> {
+    let alerts = records.iter().filter(|record| record.item.name.is(trigger) && !record.item.is_reject);
+    let row = |record| json(record).split_once("\"row\":{").unwrap().1.split_once('}').unwrap().0.replace('"', "");
+    alerts.map(row).collect()
+}

@@ -1,0 +1,188 @@
+//! A system in a temporary folder, and the commands on it.
+
+use std::fs::{self, File};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use super::process::exists;
+use super::{Process, Signal, eventually, signal, wait_until};
+use crate::sandbox::{Finished, Sandbox, json_lines};
+
+/// Its folders are under `run/`, with the logs in `run/logs/`.
+pub struct System {
+    up: Option<Process>,
+    sandbox: Sandbox,
+}
+
+impl Deref for System {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl System {
+    /// Nothing runs yet. `settings` is the content of its TOML file, if any.
+    pub fn with_settings(settings: &str) -> Self {
+        let system = Self { up: None, sandbox: Sandbox::with(&[]) };
+        if !settings.is_empty() {
+            system.write("run/epzilla.toml", settings);
+        }
+        system
+    }
+
+    pub fn up(flags: &str) -> Self {
+        Self::with_settings("").started(flags)
+    }
+
+    #[must_use]
+    pub fn started(mut self, flags: &str) -> Self {
+        self.start(flags);
+        self
+    }
+
+    pub fn start(&mut self, flags: &str) {
+        let errors = File::create(self.path("up.log")).unwrap();
+        let mut up = Process::start(self.command(&format!("up --dir run {flags}")).stderr(errors));
+        assert!(up.line().starts_with("ready"), "{}", self.read("up.log"));
+        self.up = Some(up);
+    }
+
+    pub fn stop(&mut self) {
+        assert_eq!(self.up.take().unwrap().stop(Signal::TERM), Some(0));
+    }
+
+    /// Nothing gets to write or say another word.
+    pub fn kill_everything(&mut self) {
+        let pids: Vec<_> = self.members().iter().filter_map(|member| member["pid"].as_u64()).collect();
+        let mut up = self.up.take().unwrap();
+        up.signal(Signal::STOP);
+        pids.iter().for_each(|&pid| signal(pid as u32, Signal::KILL));
+        up.stop(Signal::KILL);
+    }
+
+    /// A role's binary, with its folder under `run/`. `id` starts with the role.
+    pub fn role(&self, id: &str, flags: &str) -> Command {
+        let binary = match id.split('-').next().unwrap() {
+            "nameserver" => env!("CARGO_BIN_EXE_epzilla-nameserver"),
+            "dispatcher" => env!("CARGO_BIN_EXE_epzilla-dispatcher"),
+            "node" => env!("CARGO_BIN_EXE_epzilla-node"),
+            _ => env!("CARGO_BIN_EXE_epzilla-accumulator"),
+        };
+        let mut command = Command::new(binary);
+        command.args(["--config", "run/epzilla.toml", "--data", &format!("run/{id}"), "--id", id]);
+        command.args(flags.split_whitespace()).current_dir(self.path("")).stdin(Stdio::null());
+        command
+    }
+
+    pub fn start_role(&self, id: &str, flags: &str) -> Process {
+        fs::create_dir_all(self.path("run/logs")).unwrap();
+        let log = File::options().create(true).append(true).open(self.path(&format!("run/logs/{id}.log"))).unwrap();
+        Process::start(self.role(id, flags).stderr(log))
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.path("run/epzilla.toml")
+    }
+
+    pub fn client(&self, words: &str) -> Command {
+        let mut command = self.command(words);
+        command.env("EPZILLA_CONFIG", self.config());
+        command
+    }
+
+    pub fn attempt(&self, words: &str) -> Finished {
+        Finished::of(&mut self.client(words))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, words: &str) -> Finished {
+        self.attempt(words).expect(0, &[])
+    }
+
+    #[track_caller]
+    pub fn apply(&self, sql: &str) -> Finished {
+        self.write("applied.sql", sql);
+        self.ok("apply applied.sql")
+    }
+
+    #[track_caller]
+    pub fn send(&self, name: &str, content: &str) {
+        self.write("sent.txt", content);
+        self.ok(&format!("send {name} sent.txt"));
+    }
+
+    /// All that has been accepted so far gives these, without their cursors.
+    #[track_caller]
+    pub fn alerts(&self) -> Vec<String> {
+        let without_cursor = |line: &str| format!("{}}}", line.rsplit_once(",\"cursor\":").unwrap().0);
+        self.ok("tail --from start --no-follow").stdout.lines().map(without_cursor).collect()
+    }
+
+    /// One column of a trigger's alerts, with spaces between.
+    #[track_caller]
+    pub fn column(&self, trigger: &str, column: &str) -> String {
+        self.ok(&format!("tail --from start --no-follow --trigger {trigger}")).column(column)
+    }
+
+    pub fn status(&self) -> Value {
+        eventually("status answers", || json_lines(&self.attempt("status --json").stdout.replace('\n', "")).pop())
+    }
+
+    pub fn members(&self) -> Vec<Value> {
+        self.status()["members"].as_array().unwrap().clone()
+    }
+
+    pub fn leader(&self, role: &str) -> String {
+        let leads = |member: &Value| member["role"] == role && member["leader"] == true && member["state"] == "live";
+        let leader = eventually("there is a leader", || self.members().into_iter().find(leads));
+        leader["id"].as_str().unwrap().into()
+    }
+
+    /// Returns the process's id.
+    pub fn signal(&self, id: &str, which: Signal) -> u32 {
+        let member = self.members().into_iter().find(|member| member["id"] == id).unwrap();
+        let pid = member["pid"].as_u64().unwrap() as u32;
+        signal(pid, which);
+        pid
+    }
+
+    pub fn shard_of(&self, trigger: &str) -> Value {
+        let has_it = |shard: &&Value| shard["triggers"].as_array().unwrap().contains(&trigger.into());
+        self.status()["shards"].as_array().unwrap().iter().find(has_it).unwrap().clone()
+    }
+
+    pub fn nodes_of(&self, trigger: &str) -> Vec<String> {
+        serde_json::from_value(self.shard_of(trigger)["nodes"].clone()).unwrap()
+    }
+
+    pub fn wait_until_healthy(&self) {
+        wait_until("every member is back and nothing is amiss", || {
+            let status = self.status();
+            let is_up = |member: &Value| member["state"] != "down" && exists(member["pid"].as_u64().unwrap() as u32);
+            status["problems"] == serde_json::json!([]) && status["members"].as_array().unwrap().iter().all(is_up)
+        });
+    }
+
+    /// Until a complete checkpoint covers all that has been accepted.
+    pub fn wait_for_checkpoint(&self) {
+        let position = self.status()["position"].as_u64().unwrap();
+        wait_until("a checkpoint is complete", || self.status()["checkpoint"]["position"].as_u64() >= Some(position));
+    }
+}
+
+impl Drop for System {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for log in fs::read_dir(self.path("run/logs")).into_iter().flatten().flatten() {
+                let text = fs::read_to_string(log.path()).unwrap_or_default();
+                let lines: Vec<_> = text.lines().collect();
+                eprintln!("--- {}\n{}", log.file_name().display(), lines[lines.len().saturating_sub(25)..].join("\n"));
+            }
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The distributed system, as real processes on loopback.
+
+#![cfg(unix)]
+
+mod changes;
+mod forming;
+mod harness;
+mod live_time;
+mod recovery;
+mod refusals;
+mod same_alerts;
+#[allow(dead_code, reason = "the tests of the commands on files use the rest")]
+#[path = "../cli/sandbox.rs"]
+mod sandbox;
+mod scenarios;
+mod sdk;
