@@ -14,3 +14,4 @@ mod same_alerts;
 mod sandbox;
 mod scenarios;
 mod sdk;
+mod stored;

@@ -1,5 +1,6 @@
 //! Crashes, full disks, eviction, copying and restoring.
 
+use epzilla_common::member::Label;
 use epzilla_model::Time;
 
 use super::*;
@@ -91,6 +92,8 @@ async fn a_restored_system_goes_on_from_its_seed() {
         world.catalog.write(&[Write::Put(Checkpoint(mark).into_record())]);
     });
     assert!(Seed::new(device.mount(), Time(0)).is_err());
+    let (system_name, role) = (rig.settings.name.clone(), Role::Accumulator);
+    Label { system_name, system: Some(SYSTEM), role, id: "a1".into(), folder: 1 }.write(&*device.mount()).unwrap();
     rig.add_events(20);
 
     // Until the seeded one is there, nobody has what the other lacks.

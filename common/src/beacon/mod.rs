@@ -31,7 +31,7 @@ pub struct Beacon {
 /// Soft state, which stays out of the catalog. Each role fills what concerns it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vitals {
-    /// A dispatcher that knows a leader and is not far behind it, or an accumulator that is in sync.
+    /// A dispatcher that votes, knows a leader and is not far behind it, or an accumulator that is in sync.
     pub is_serving: bool,
     pub leads: bool,
     /// A dispatcher's or accumulator's clients of the last few seconds.

@@ -131,7 +131,9 @@ fn review(core: &Core, metrics: &RaftMetrics<Types>, pursuit: &mut Pursuit) -> (
     let Some(heard) = core.hearing.recent(metrics) else { return (standing, false) };
     standing.leader = Some(heard.vote.leader_id.voted_for.id);
     pursuit.update(metrics.last_applied, heard.committed.filter(is_of_epoch));
-    (standing, pursuit.keeps_up)
+    // Until it votes, a system that counts on it cannot lose another.
+    let votes = metrics.membership_config.get_joint_config().iter().all(|voters| voters.contains(&core.me));
+    (standing, pursuit.keeps_up && votes)
 }
 
 fn publish(core: &Core, standing: Standing, is_serving: bool) {

@@ -27,7 +27,7 @@ pub enum Act {
     Advance { stream: Name, watermark: Time },
 }
 
-/// The tests at `path` whose rules compile.
+/// The tests at `path` whose rules compile. A live stream has no end, so theirs is the latest time there is.
 pub fn cases(path: &Path) -> Result<Vec<Case>, String> {
     let mut cases = Vec::new();
     for file in rules::files(&[path.into()], &["scenario", MARKDOWN]).map_err(|error| error.to_string())? {
@@ -36,7 +36,8 @@ pub fn cases(path: &Path) -> Result<Vec<Case>, String> {
         let broken = |_| format!("{} has a mistake", file.display());
         for script in script::parse(&page, rules::has_extension(&file, MARKDOWN)).map_err(broken)? {
             let Some((program, rules)) = Trial::new(&page).compile(&page, &script.steps) else { continue };
-            let Timeline { log, acts, .. } = Timeline::of(&page, &program, &script.steps).map_err(broken)?;
+            let Timeline { log, acts, .. } =
+                Timeline::ending_at(Time::LATEST, &page, &program, &script.steps).map_err(broken)?;
             let (mut writer, mut text) = (JsonLines::default(), Vec::new());
             replay::straight(&program, &log).alerts.iter().for_each(|alert| writer.write(alert, &mut text));
             let alerts = String::from_utf8_lossy(&text).lines().map(Into::into).collect();

@@ -29,8 +29,19 @@ pub struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     pub fn of(page: &Page<'a>, program: &Program, steps: &[Step<'a>]) -> Result<Self, Vec<Diagnostic>> {
+        Self::ending_at(Time::END, page, program, steps)
+    }
+
+    /// The action `end` raises the watermarks to `end`.
+    pub fn ending_at(
+        end: Time,
+        page: &Page<'a>,
+        program: &Program,
+        steps: &[Step<'a>],
+    ) -> Result<Self, Vec<Diagnostic>> {
         let (sequencer, headers, next, checks, stops, acts) = Default::default();
-        let mut builder = Builder { page, program, sequencer, headers, next, checks, stops, acts, has_ended: false };
+        let mut builder =
+            Builder { page, program, sequencer, headers, next, checks, stops, acts, end, has_ended: false };
         builder.change(program.table_changes.iter().cloned());
         let mistakes: Vec<_> = steps.iter().filter_map(|step| builder.step(step).err()).flatten().collect();
         if !mistakes.is_empty() {
@@ -55,6 +66,7 @@ struct Builder<'p, 'a> {
     checks: Vec<Check<'a>>,
     stops: Vec<Position>,
     acts: Vec<Act>,
+    end: Time,
     has_ended: bool,
 }
 
@@ -82,7 +94,7 @@ impl<'a> Builder<'_, 'a> {
             Action::Advance { stream, time } => self.time(time).and_then(|time| self.advance(stream, time)),
             Action::End => {
                 self.has_ended = true;
-                self.advance(None, Time::END)
+                self.advance(None, self.end)
             }
             Action::Change { sql } => {
                 let source = Source { name: self.page.source.name.clone(), text: sql.into() };

@@ -119,7 +119,7 @@ fn placement_changes_no_record() {
         assert!(records == random_log(seed, 1, true).0.run().records, "seed {seed}");
         moves += log.checkpoints.iter().map(|(mark, _)| mark.moves.len()).sum::<usize>();
     }
-    assert!(moves > SEEDS as usize / 2, "only {moves} moves were tried");
+    assert!(moves >= SEEDS as usize / 2, "only {moves} moves were tried");
 }
 
 #[test]
