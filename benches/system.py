@@ -8,29 +8,18 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from cluster import cpu_s, memory_mib, up
+from cluster import Measure, Readings, cpu_s, memory_mib, up
+from faults import failover, soak
 from main import CACHE, build, machine
 from measure import RunError, run_duckdb
 from workloads import WORKLOADS
 
 IDLE_S = 5
 BY_NAME = {workload.name: workload for workload in WORKLOADS}
-
-
-@dataclass(frozen=True)
-class Measure:
-    title: str
-    unit: str
-    # What the median must stay under.
-    target: float | None = None
-
-
-Readings = Iterator[tuple[Measure, float]]
 
 
 def rules_file(workload: str) -> Path:
@@ -72,12 +61,14 @@ def flow(binary: Path) -> Readings:
         yield Measure("Peak memory meanwhile, all processes", "MiB"), memory_mib(system.pids(), "VmHWM")
 
 
-TRIALS: dict[str, Callable[[Path], Readings]] = {"start": start, "flow": flow}
+TRIALS: dict[str, Callable[[Path], Readings]] = {"start": start, "flow": flow, "failover": failover, "soak": soak}
+# They take so long that they run once, and only when they are named.
+LONG = {"soak"}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/run system", description=__doc__)
-    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"any of {', '.join(TRIALS)} (default: all)")
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"any of {', '.join(TRIALS)} (default: all but soak)")
     parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of (default: 3)")
     parser.add_argument("--binary", type=Path, help="measure this program instead of making a release build")
     options = parser.parse_args()
@@ -88,9 +79,10 @@ def main() -> int:
     try:
         CACHE.mkdir(parents=True, exist_ok=True)
         binary = options.binary.resolve() if options.binary else build()
-        for name in options.trials or TRIALS:
+        for name in options.trials or [name for name in TRIALS if name not in LONG]:
             print(f"running {name}", file=sys.stderr)
-            for measure, value in (reading for _ in range(options.repeats) for reading in TRIALS[name](binary)):
+            repeats = 1 if name in LONG else options.repeats
+            for measure, value in (reading for _ in range(repeats) for reading in TRIALS[name](binary)):
                 readings[measure].append(value)
     except (RunError, OSError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)

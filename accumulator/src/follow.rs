@@ -7,11 +7,11 @@ use epzilla_common::MemberId;
 use epzilla_common::member::Fatal;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::copy;
 use crate::intake::{Gone, Intake};
 use crate::journal::PAGE_BYTES;
 use crate::merge::{Merge, Merged};
 use crate::role::Accumulator;
+use crate::{copy, rebuild};
 
 /// A frontier that moves without items is written after this long. Nodes and producers go by what is durable.
 const LAZY_WRITE: Duration = Duration::from_millis(100);
@@ -23,7 +23,10 @@ pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
     let (mut has_told_of_copy, mut has_told_of_lack) = (false, false);
     loop {
         let started = Instant::now();
-        let Gone(source) = merge(&accumulator).await?;
+        let Some(Gone(source)) = merge(&accumulator).await? else {
+            rebuild::start_over(&accumulator).await?;
+            continue;
+        };
         if started.elapsed() >= INCIDENT && !accumulator.head().is_stranded {
             (has_told_of_copy, has_told_of_lack) = (false, false);
         }
@@ -57,13 +60,13 @@ async fn catch_up(accumulator: &Accumulator, has_complained: bool) -> Result<Opt
     }
 }
 
-/// Merges for as long as the sources have what it needs.
-async fn merge(accumulator: &Arc<Accumulator>) -> Result<Gone, Fatal> {
+/// Merges for as long as the sources have what it needs, or until the log is to be rebuilt.
+async fn merge(accumulator: &Arc<Accumulator>) -> Result<Option<Gone>, Fatal> {
     let (mut merge, mut intake) = (Merge::new(accumulator.head().stand), Intake::new(accumulator.clone()));
-    let mut write_at = None;
+    let (mut write_at, mut rebuild_is_due) = (None, std::pin::pin!(rebuild::is_due(accumulator)));
     loop {
         if let Err(gone) = intake.turn(&mut merge) {
-            return Ok(gone);
+            return Ok(Some(gone));
         }
         let Merged { items, has_passed_mark } = merge.drain(PAGE_BYTES);
         let (stand, last, head) = (merge.stand().clone(), accumulator.journal.last(), accumulator.head());
@@ -83,7 +86,8 @@ async fn merge(accumulator: &Arc<Accumulator>) -> Result<Gone, Fatal> {
         }
         tokio::select! {
             biased;
-            outcome = intake.wait(&mut merge) => if let Err(gone) = outcome { return Ok(gone) },
+            () = &mut rebuild_is_due => return Ok(None),
+            outcome = intake.wait(&mut merge) => if let Err(gone) = outcome { return Ok(Some(gone)) },
             () = sleep_until(write_at.unwrap_or_else(Instant::now)), if write_at.is_some() => {}
         }
     }

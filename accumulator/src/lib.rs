@@ -11,6 +11,7 @@ mod intake;
 mod journal;
 mod membership;
 mod merge;
+mod rebuild;
 mod role;
 mod seed;
 mod subscribe;
@@ -23,7 +24,6 @@ use std::sync::Arc;
 use epzilla_common::Role;
 use epzilla_common::member::{Dispatchers, Fatal, Launch, Member};
 use epzilla_common::rpc::Router;
-use journal::Journal;
 use role::Accumulator;
 pub use seed::Seed;
 
@@ -32,15 +32,16 @@ const LEAST_SEGMENTS: u64 = 4;
 
 pub async fn run(launch: Launch) -> Result<(), Fatal> {
     let member = Member::open(launch, Role::Accumulator).await?;
-    let (disk, settings) = (member.disk().clone(), member.settings());
+    let settings = member.settings();
     let segment_bytes = settings.log.segment_bytes.min(settings.retain_bytes / LEAST_SEGMENTS);
-    let journal = member.host().work(move || Journal::open(disk, segment_bytes)).await?;
+    let journal = rebuild::open(&member, segment_bytes).await?;
     let accumulator = Arc::new(Accumulator::new(member.clone(), Dispatchers::start(&member), journal));
 
     let mut router = Router::default();
     router.on(&accumulator, subscribe::read_alerts).on(&accumulator, copy::serve);
     membership::start(&accumulator, &mut router);
     member.spawn(upkeep::run(accumulator.clone()));
+    member.spawn(rebuild::scrub(accumulator.clone()));
     member.spawn(follow::run(accumulator));
     member.run(router).await
 }

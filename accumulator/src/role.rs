@@ -1,12 +1,13 @@
 //! What the accumulator's tasks and handlers share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use epzilla_common::beacon::DiskHealth;
 use epzilla_common::member::{Dispatchers, Fatal, Member};
 use epzilla_common::rpc::{Cause, Refusal};
 use epzilla_model::Position;
+use epzilla_store::Error;
 use tokio::sync::{Notify, watch};
 
 use crate::journal::{Journal, Page};
@@ -23,7 +24,9 @@ pub struct Accumulator {
     pub durable: watch::Sender<Position>,
     /// Fires when there is something to sync.
     pub written: Notify,
-    has_failed_to_read: AtomicBool,
+    /// Held while the log is synced or given up, so that `durable` is never of a log that is gone.
+    pub syncing: tokio::sync::Mutex<()>,
+    is_damaged: watch::Sender<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,7 +62,8 @@ impl Accumulator {
             durable: watch::Sender::new(head.frontier()),
             head: watch::Sender::new(head),
             written: Notify::new(),
-            has_failed_to_read: AtomicBool::new(false),
+            syncing: Default::default(),
+            is_damaged: watch::Sender::new(false),
         }
     }
 
@@ -84,30 +88,66 @@ impl Accumulator {
         self.member.host().work(move || work(&journal)).await
     }
 
-    /// Appends a page and shows it to subscribers. It waits out a full disk.
+    /// Appends a page and shows it to subscribers.
     pub async fn write(&self, page: Page) -> Result<(), Fatal> {
-        let (page, mut has_warned) = (Arc::new(page), false);
-        loop {
-            let attempt = page.clone();
-            match self.with_journal(|journal| journal.append(attempt)).await {
-                Ok(()) => break,
-                Err(error) if !error.is_disk_full() => return Err(error.into()),
-                Err(_) if has_warned => {}
-                Err(error) => tracing::error!("{error}; alerts wait until there is room"),
-            }
-            has_warned = true;
-            tokio::time::sleep(FULL_DISK_PAUSE).await;
-        }
-        self.head.send_modify(|head| (head.count, head.stand) = (page.end(), page.stand.clone()));
+        let (after, page) = ((page.end(), page.stand.clone()), Arc::new(page));
+        self.when_there_is_room(move |journal| journal.append(page.clone())).await?;
+        self.head.send_modify(|head| (head.count, head.stand) = after);
         self.written.notify_one();
         Ok(())
     }
 
+    /// Leaves it like one that has been started on an empty folder.
+    pub async fn forget_alerts(&self) -> Result<(), Fatal> {
+        let _syncing = self.syncing.lock().await;
+        self.change_standing(|head| (head.count, head.stand, head.is_stranded) = (0, Stand::default(), true));
+        self.announce_durable(Position(0));
+        self.when_there_is_room(Journal::clear).await?;
+        self.is_damaged.send_replace(false);
+        self.announce_disk(false);
+        Ok(())
+    }
+
+    pub fn announce_durable(&self, position: Position) {
+        self.member.set_vitals(|vitals| vitals.position = position);
+        self.durable.send_replace(position);
+    }
+
     /// Sends a reader elsewhere. The rest of the log is still of use, so the role goes on.
-    pub fn unreadable(&self, error: &epzilla_store::Error) -> Refusal {
-        if !self.has_failed_to_read.swap(true, Ordering::Relaxed) {
-            tracing::error!("{error}; to copy the alerts from a peer, restart with an empty data folder");
+    pub fn unreadable(&self, error: &Error) -> Refusal {
+        if error.is_damage() && !self.is_damaged.send_replace(true) {
+            tracing::error!("{error}; the alerts are copied anew as soon as a sound peer has them");
+            self.announce_disk(false);
         }
         Cause::Unavailable.because(format!("{} cannot read its alerts: {error}", self.member.id()))
+    }
+
+    pub async fn until_damaged(&self) {
+        _ = self.is_damaged.subscribe().wait_for(|is_damaged| *is_damaged).await;
+    }
+
+    async fn when_there_is_room(
+        &self,
+        change: impl Fn(&Journal) -> Result<(), Error> + Clone + Send + 'static,
+    ) -> Result<(), Fatal> {
+        let mut has_waited = false;
+        while let Err(error) = self.with_journal(change.clone()).await {
+            if !error.is_disk_full() {
+                return Err(error.into());
+            } else if !std::mem::replace(&mut has_waited, true) {
+                tracing::error!("the disk is full: {error}; alerts wait until there is room");
+                self.announce_disk(true);
+            }
+            tokio::time::sleep(FULL_DISK_PAUSE).await;
+        }
+        if has_waited {
+            self.announce_disk(false);
+        }
+        Ok(())
+    }
+
+    fn announce_disk(&self, is_full: bool) {
+        let otherwise = if *self.is_damaged.borrow() { DiskHealth::Damaged } else { DiskHealth::Sound };
+        self.member.set_vitals(|vitals| vitals.disk = if is_full { DiskHealth::Full } else { otherwise });
     }
 }

@@ -33,9 +33,9 @@ pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
 }
 
 async fn sync(accumulator: &Accumulator) -> Result<(), Fatal> {
-    let position = accumulator.with_journal(|journal| journal.sync()).await?;
-    accumulator.member.set_vitals(|vitals| vitals.position = position);
-    accumulator.durable.send_replace(position);
+    let syncing = accumulator.syncing.lock().await;
+    accumulator.announce_durable(accumulator.with_journal(|journal| journal.sync()).await?);
+    drop(syncing);
     sleep(SYNC_GAP).await;
     Ok(())
 }

@@ -25,6 +25,10 @@ pub struct Remote {
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// A file that `epzilla keys` has written [default: the one that the settings name]
+    #[arg(long, value_name = "FILE", env = "EPZILLA_CREDENTIALS")]
+    credentials: Option<PathBuf>,
+
     /// How long to go on trying while no system, or no majority of it, answers
     #[arg(long, value_name = "SECONDS", default_value_t = 5)]
     patience: u32,
@@ -38,6 +42,7 @@ impl Remote {
         let runtime = runtime.map_err(|cause| Error::cannot("start the runtime", cause))?;
         let outcome = runtime.block_on(async {
             let options = Options::default().patience(Duration::from_secs(self.patience.into()));
+            let options = self.credentials.iter().fold(options, Options::credentials);
             let client = Client::connect_with(&config, options).await.map_err(|error| match error.kind() {
                 ErrorKind::Unavailable => Error::with_help(
                     error.to_string(),

@@ -3,7 +3,7 @@
 //! It exits with 0 when it is told to stop, and with 2 when it cannot start or go on.
 
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{self, ExitCode};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use std::{env, io, thread};
 use clap::{CommandFactory, FromArgMatches};
 use epzilla_common::host::Host;
 use epzilla_common::member::{Fatal, Launch};
+use epzilla_common::security::Keys;
 use epzilla_common::{MemberId, Role};
 use epzilla_config::{Settings, check_name};
 use tokio_util::sync::CancellationToken;
@@ -47,6 +48,12 @@ struct Arguments {
     /// IP, IP:PORT or :PORT [default: the address in the settings, and a free port]
     #[arg(long, value_name = "ADDRESS", value_parser = Listen::parse)]
     listen: Option<Listen>,
+    /// The member.toml that `epzilla keys` has written [default: the file that the settings name]
+    #[arg(long, value_name = "FILE", env = "EPZILLA_CREDENTIALS")]
+    credentials: Option<PathBuf>,
+    /// Listen beyond loopback without credentials, so that anyone who reaches this member can read and change everything
+    #[arg(long)]
+    insecure: bool,
     /// Stop when standard input closes, and so with the process that holds its other end
     #[arg(long, hide = true)]
     tethered: bool,
@@ -115,16 +122,32 @@ impl Arguments {
     fn launch(self, stop: CancellationToken) -> Result<Launch> {
         let settings = Settings::load(&self.config).map_err(|error| Error::new(error.to_string()))?;
         let Listen { ip, port } = self.listen.unwrap_or_default();
+        let ip = ip.unwrap_or(settings.network.address);
         Ok(Launch {
-            host: Host::os(),
+            host: host(ip, &settings, self.credentials.as_deref(), self.insecure)?,
             disk: epzilla_store::os_disk(&self.data),
-            listen: (ip.unwrap_or(settings.network.address), port).into(),
+            listen: (ip, port).into(),
             settings: Arc::new(settings),
             id: MemberId(self.id),
             cluster: self.cluster,
             pid: process::id(),
             stop,
         })
+    }
+}
+
+/// For a member that listens on `ip`.
+pub(crate) fn host(ip: IpAddr, settings: &Settings, credentials: Option<&Path>, is_insecure: bool) -> Result<Host> {
+    match Keys::load(credentials, settings).map_err(Error::new)? {
+        Some(keys) if !keys.are_a_members() => Err(Error::with_help(
+            format!("{} holds a client's credentials", keys.place),
+            "a role needs the member.toml that `epzilla keys` has written",
+        )),
+        None if !ip.is_loopback() && !is_insecure => Err(Error::with_help(
+            format!("{ip} is not a loopback address, and without credentials anyone who reaches it has every right"),
+            "make them with `epzilla keys DIR` and pass --credentials DIR/member.toml, or pass --insecure",
+        )),
+        keys => Ok(Host::os().with_keys(keys)),
     }
 }
 

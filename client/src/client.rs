@@ -9,6 +9,7 @@ use epzilla_common::Role;
 use epzilla_common::beacon;
 use epzilla_common::host::Host;
 use epzilla_common::rpc::Request;
+use epzilla_common::security::Keys;
 use epzilla_config::Settings;
 use futures::FutureExt;
 
@@ -25,11 +26,12 @@ const MAX_PATIENCE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 #[must_use]
 pub struct Options {
     pub(crate) patience: Duration,
+    credentials: Option<PathBuf>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { patience: DEFAULT_PATIENCE }
+        Self { patience: DEFAULT_PATIENCE, credentials: None }
     }
 }
 
@@ -39,6 +41,12 @@ impl Options {
     /// A system that answers and pushes back is waited for without a limit.
     pub fn patience(mut self, patience: Duration) -> Self {
         self.patience = patience.min(MAX_PATIENCE);
+        self
+    }
+
+    /// A file that `epzilla keys` has written, in place of the one that the settings name.
+    pub fn credentials(mut self, file: impl Into<PathBuf>) -> Self {
+        self.credentials = Some(file.into());
         self
     }
 }
@@ -73,6 +81,9 @@ impl Client {
     pub async fn connect_with(config: impl AsRef<Path>, options: Options) -> Result<Self> {
         let (host, path) = (Host::os(), config.as_ref().to_owned());
         let settings = load(&host, path.clone()).await?;
+        let (file, named) = (options.credentials.clone(), settings.clone());
+        let keys = host.work(move || Keys::load(file.as_deref(), &named)).await;
+        let host = host.with_keys(keys.map_err(|cause| ErrorKind::Config.because(cause))?);
         Self::find(host, settings, Some(path), options).await
     }
 
@@ -93,7 +104,7 @@ impl Client {
         Self::meet(Directory::new(host, &name, Box::new(probe)), options).await
     }
 
-    pub(crate) async fn meet(directory: Directory, Options { patience }: Options) -> Result<Self> {
+    pub(crate) async fn meet(directory: Directory, Options { patience, .. }: Options) -> Result<Self> {
         directory.meet(patience).await.map_err(|message| ErrorKind::Unavailable.because(message))?;
         Ok(Self { directory: Arc::new(directory), patience })
     }

@@ -16,7 +16,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The settings file cannot be read, or has a mistake.
+    /// The settings or the credentials cannot be read, or have a mistake.
     Config,
     /// No system, or no majority of it, answered in time. The call may have taken effect, and is worth repeating.
     Unavailable,
@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Expired,
     /// The settings now lead to another system than the one that this client began with. Connect again.
     OtherSystem,
+    /// The credentials do not allow the call, or have been revoked.
+    Denied,
 }
 
 impl Error {

@@ -1,4 +1,4 @@
-//! All that a member or client takes from its machine besides files: sockets, the time of day, chance and threads.
+//! All that a member or client takes from its machine besides files: sockets, credentials, the time of day, chance and threads.
 //!
 //! A simulation replaces them. Durations come from `tokio::time`, which it controls too.
 
@@ -12,6 +12,8 @@ use async_trait::async_trait;
 use epzilla_model::Time;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::security::Keys;
 
 #[async_trait]
 pub trait Network: Send + Sync + 'static {
@@ -49,6 +51,8 @@ pub trait Clock: Send + Sync + 'static {
 #[derive(Clone)]
 pub struct Host {
     pub network: Arc<dyn Network>,
+    /// Without them, traffic is neither encrypted nor authenticated.
+    pub keys: Option<Arc<Keys>>,
     clock: Arc<dyn Clock>,
     /// Without one, chance comes from the operating system and work goes to other threads.
     seeded: Option<Arc<Mutex<fastrand::Rng>>>,
@@ -56,12 +60,17 @@ pub struct Host {
 
 impl Host {
     pub fn os() -> Self {
-        Self { network: Arc::new(os::Sockets), clock: Arc::new(os::WallClock), seeded: None }
+        Self { network: Arc::new(os::Sockets), keys: None, clock: Arc::new(os::WallClock), seeded: None }
     }
 
     /// A host that starts no thread, and whose chance follows from `seed`.
     pub fn simulated(network: Arc<dyn Network>, clock: Arc<dyn Clock>, seed: u64) -> Self {
-        Self { network, clock, seeded: Some(Arc::new(Mutex::new(fastrand::Rng::with_seed(seed)))) }
+        Self { network, keys: None, clock, seeded: Some(Arc::new(Mutex::new(fastrand::Rng::with_seed(seed)))) }
+    }
+
+    #[must_use]
+    pub fn with_keys(self, keys: Option<Arc<Keys>>) -> Self {
+        Self { keys, ..self }
     }
 
     pub fn now(&self) -> Time {
@@ -74,15 +83,25 @@ impl Host {
 
     /// Runs what blocks or computes for long. It runs to its end even if the caller stops waiting.
     pub async fn work<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        if self.seeded.is_some() {
-            tokio::task::yield_now().await;
-            return work();
-        }
-        match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        let task = match &self.seeded {
+            Some(chance) => tokio::spawn(after_a_while(chance.lock().u64(..), work)),
+            None => tokio::task::spawn_blocking(work),
+        };
+        match task.await.map_err(|error| error.try_into_panic()) {
             Ok(outcome) => outcome,
             Err(Ok(panic)) => std::panic::resume_unwind(panic),
             // The runtime is shutting down, and will drop this task.
             Err(Err(_)) => std::future::pending().await,
         }
     }
+}
+
+/// Simulates a thread, which now and then is slow.
+async fn after_a_while<T>(chance: u64, work: impl FnOnce() -> T) -> T {
+    const SLOW_ONE_IN: u64 = 8;
+    const SLOWEST_MS: u64 = 40;
+    if chance.is_multiple_of(SLOW_ONE_IN) {
+        tokio::time::sleep(std::time::Duration::from_millis(chance / SLOW_ONE_IN % SLOWEST_MS)).await;
+    }
+    work()
 }

@@ -10,5 +10,6 @@ mod ids;
 pub mod member;
 pub mod protocol;
 pub mod rpc;
+pub mod security;
 
 pub use ids::{Epoch, LogIndex, MemberId, ProducerId, Revision, Role, ShardId, SystemId};

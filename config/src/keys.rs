@@ -1,5 +1,6 @@
 //! Every key of the file: where it stands, and how it is read and written.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use toml_edit::Value;
@@ -54,6 +55,8 @@ keys! {
     "network.multicast" in network.multicast: |value| address::multicast(text(value, "239.255.74.1:7401")?), shown;
     "network.ttl" in network.ttl: |value| number(value, 0..=255), i64::from;
     "network.peers" in network.peers: |value| list(value, "10.0.0.1:7400", address::peer), Value::from_iter;
+    "security.credentials" in security.credentials: |value| Ok(Some(text(value, "member.toml")?.into())), path;
+    "security.revoked" in security.revoked: |value| list(value, "old-till", check_name), Value::from_iter;
     "log.checkpoint_every" in log.checkpoint_every: |value| duration(value, MILLISECOND * 10..=CENTURY), in_words;
     "log.checkpoint_size" in log.checkpoint_bytes: |value| size(value, KIB), in_units;
     "log.backlog_size" in log.backlog_bytes: |value| size(value, KIB), in_units;
@@ -66,6 +69,10 @@ keys! {
 
 fn shown(value: impl ToString) -> String {
     value.to_string()
+}
+
+fn path(path: Option<PathBuf>) -> String {
+    path.unwrap_or_default().display().to_string()
 }
 
 /// What to write in place of an unknown key.

@@ -3,6 +3,7 @@
 //! Internal to epzilla: this crate has no stable API.
 
 mod address;
+mod credentials;
 mod file;
 mod keys;
 mod rules;
@@ -11,9 +12,10 @@ mod tests;
 mod values;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use credentials::{Credentials, MemberSecrets, Secret};
 pub use file::SettingsFile;
 pub use values::{MAX_NAME_BYTES, check_name};
 
@@ -29,6 +31,7 @@ pub struct Settings {
     pub retain: Duration,
     pub retain_bytes: u64,
     pub network: Network,
+    pub security: Security,
     pub log: Log,
     pub timing: Timing,
 }
@@ -42,6 +45,14 @@ pub struct Network {
     pub ttl: u32,
     /// `host:port` of some members. If there are any, multicast is not used.
     pub peers: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Security {
+    /// A file that `epzilla keys` has written. In the settings it is relative to their own file.
+    pub credentials: Option<PathBuf>,
+    /// The holders whose tokens members refuse.
+    pub revoked: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,6 +97,7 @@ impl Default for Settings {
                 ttl: 0,
                 peers: Vec::new(),
             },
+            security: Security::default(),
             log: Log {
                 checkpoint_every: Duration::from_secs(30),
                 checkpoint_bytes: 128 << 20,
@@ -110,7 +122,9 @@ pub struct Error(String);
 impl Settings {
     /// A subnet in `network.address` becomes this host's address in it.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        SettingsFile::read(path)?.complete()
+        let mut settings = SettingsFile::read(path)?.complete()?;
+        settings.security.credentials = settings.security.credentials.map(|file| path.with_file_name("").join(file));
+        Ok(settings)
     }
 
     /// A file with these settings. It leaves out most defaults.

@@ -11,6 +11,9 @@ pub type Breach = (&'static str, String);
 pub fn check(settings: &Settings) -> Result<(), Breach> {
     check_founders(&settings.founders)?;
     check_network(&settings.network)?;
+    if settings.security.revoked.iter().any(|holder| holder == "member") {
+        return Err(("security.revoked", "`member` cannot be revoked; make new keys instead".into()));
+    }
     check_timing(&settings.timing)
 }
 

@@ -2,11 +2,13 @@
 //!
 //! Internal to epzilla: this crate has no stable API.
 
+mod care;
 mod checkpoint;
 mod consensus;
+mod fault;
 mod ledger;
 pub mod offline;
-mod sealed;
+mod scrub;
 mod service;
 
 use std::sync::Arc;

@@ -5,7 +5,7 @@
 use bincode::Options;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(256);
@@ -35,33 +35,43 @@ pub enum Error {
     Damaged(String),
 }
 
-/// A kind of stored data. Its bytes are the magic, the version, a checksum of the content, and the content.
+/// A kind of stored data. Its bytes are the magic, the version, a checksum of all the rest, and the content.
 pub struct Envelope {
     pub what: &'static str,
     pub magic: [u8; 4],
     pub version: u16,
 }
 
+const HEAD_BYTES: usize = 6;
+
 impl Envelope {
     pub fn seal(&self, value: &impl Serialize) -> Vec<u8> {
-        let content = encode(value);
-        [&self.magic[..], &self.version.to_le_bytes(), &xxh3_64(&content).to_le_bytes(), &content].concat()
+        let mut bytes = [&self.magic[..], &self.version.to_le_bytes(), &[0; 8]].concat();
+        encode_into(&mut bytes, value);
+        let (head, rest) = bytes.split_at_mut(HEAD_BYTES);
+        let (sum, content) = rest.split_at_mut(8);
+        sum.copy_from_slice(&checksum(head, content));
+        bytes
     }
 
     pub fn open<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T, Error> {
-        let short = || Error::Damaged("it ends early".into());
         let rest = bytes.strip_prefix(&self.magic).ok_or(Error::Foreign(self.what))?;
-        let (version, rest) = rest.split_first_chunk().ok_or_else(short)?;
-        let found = u16::from_le_bytes(*version);
-        if found != self.version {
-            return Err(Error::Version { what: self.what, found, known: self.version });
+        match rest.first_chunk().map(|version| u16::from_le_bytes(*version)) {
+            Some(found) if found != self.version => Err(Error::Version { what: self.what, found, known: self.version }),
+            _ => decode(check(bytes)?),
         }
-        let (checksum, content) = rest.split_first_chunk().ok_or_else(short)?;
-        if u64::from_le_bytes(*checksum) != xxh3_64(content) {
-            return Err(Error::Damaged("its checksum is wrong".into()));
-        }
-        decode(content)
     }
+}
+
+/// Checks an envelope of any kind and version, and gives its content.
+pub fn check(sealed: &[u8]) -> Result<&[u8], Error> {
+    let parts = sealed.split_at_checked(HEAD_BYTES).and_then(|(head, rest)| Some((head, rest.split_first_chunk()?)));
+    let (head, (sum, content)) = parts.ok_or_else(|| Error::Damaged("it ends early".into()))?;
+    if *sum == checksum(head, content) { Ok(content) } else { Err(Error::Damaged("its checksum is wrong".into())) }
+}
+
+fn checksum(head: &[u8], content: &[u8]) -> [u8; 8] {
+    xxh3_64_with_seed(content, xxh3_64(head)).to_le_bytes()
 }
 
 /// For `#[serde(with)]`: a decimal as its 16 bytes, which keep its scale.

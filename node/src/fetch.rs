@@ -8,6 +8,7 @@ use epzilla_common::catalog::Replicas;
 use epzilla_common::protocol::checkpoint::{Part, PartPage, ReadPart};
 use epzilla_common::rpc::Answer;
 use epzilla_common::{LogIndex, MemberId, Role, ShardId};
+use epzilla_model::codec;
 use futures::StreamExt;
 use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
@@ -44,8 +45,8 @@ impl Node {
             };
             drop(offers);
             match self.read_rest(holder, request.clone(), page).await {
-                Ok(whole) => return Ok(whole),
-                Err(_) => tokio::time::sleep(FIRST_PAUSE).await,
+                Ok(whole) if codec::check(&whole).is_ok() => return Ok(whole),
+                _ => tokio::time::sleep(FIRST_PAUSE).await,
             }
         }
         Err(Superseded)

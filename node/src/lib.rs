@@ -5,6 +5,7 @@
 //! A node stores nothing. It runs a replica of each shard that the catalog gives it, and a replica can always start
 //! again from the latest checkpoint.
 
+mod audit;
 mod buffer;
 pub mod compute;
 mod fetch;
@@ -16,6 +17,7 @@ mod serve;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod trail;
 
 use std::sync::Arc;
 
@@ -33,6 +35,7 @@ pub async fn run(launch: Launch) -> Result<(), Fatal> {
     let node = Arc::new(Node::new(&member, &dispatchers));
     let mut router = Router::default();
     router.on(&node, serve::read_output).on(&node, serve::read_part).on(&node, serve::get_report);
+    router.on(&node, audit::compare).on(&node, audit::halt);
     let _epoch = member::lead(&member, &mut router, &dispatchers, cluster);
     member.spawn(node.follow_placement());
     member.run(router).await

@@ -13,7 +13,7 @@ use crate::{computed, scalar};
 pub const MAX_DURATION: Micros = 3_652_425 * DAY;
 
 const DEFAULT_MAX_FUTURE: Micros = HOUR;
-const STREAM_OPTIONS: [&str; 2] = ["idle_timeout", "max_future"];
+pub const STREAM_OPTIONS: [&str; 2] = ["idle_timeout", "max_future"];
 
 /// The schema that a statement declares, or `None` with all its mistakes reported.
 pub fn schema(input: &ast::CreateInput, diagnostics: &mut Vec<Diagnostic>) -> Option<Schema> {

@@ -24,6 +24,11 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    /// Whether stored bytes have changed, as against the disk failing or the format being another.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::Format { cause: codec::Error::Damaged(_), .. })
+    }
+
     /// Whether the same write can succeed once there is room.
     pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};

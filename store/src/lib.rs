@@ -5,9 +5,11 @@
 mod disk;
 mod error;
 mod log;
+mod mend;
 mod whole;
 
 pub use disk::{Disk, File, MemoryDisk, memory_disk, os_disk, read_only_os_disk};
 pub use error::{Error, Result};
 pub use log::{Log, Segment};
+pub use mend::read_sealed;
 pub use whole::{read_file, write_file};

@@ -71,9 +71,7 @@ fn up_restarts_what_dies_and_grows_on_request() {
     let mut system = System::up("");
     system.apply(trades::RULES);
     system.send("trades", &trades::events(0..500));
-    let killed = system.signal("node-1", Signal::KILL);
-    let is_new = |member: &serde_json::Value| member["id"] == "node-1" && member["pid"] != killed;
-    wait_until("the node is back", || system.members().iter().any(is_new));
+    system.restart("node-1", Signal::KILL);
     system.stop();
 
     system.start("--ha --no-restart");

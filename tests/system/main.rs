@@ -3,9 +3,14 @@
 #![cfg(unix)]
 
 mod changes;
+mod containment;
+mod disks;
+mod faults;
 mod forming;
 mod harness;
 mod live_time;
+#[cfg(target_os = "linux")]
+mod privileged;
 mod recovery;
 mod refusals;
 mod same_alerts;
@@ -14,4 +19,5 @@ mod same_alerts;
 mod sandbox;
 mod scenarios;
 mod sdk;
+mod security;
 mod stored;

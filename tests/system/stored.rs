@@ -25,8 +25,9 @@ fn write_fixture(fixture: &Path) {
     copy(&system.path("run"), fixture);
 }
 
-pub fn copy(from: &Path, to: &Path) {
-    for entry in walkdir::WalkDir::new(from).into_iter().flatten().filter(|entry| entry.file_name() != "lock") {
+fn copy(from: &Path, to: &Path) {
+    let has_content = |entry: &walkdir::DirEntry| entry.file_name() != "lock" && entry.file_name() != "reserve";
+    for entry in walkdir::WalkDir::new(from).into_iter().flatten().filter(has_content) {
         let target = to.join(entry.path().strip_prefix(from).unwrap());
         if entry.file_type().is_dir() { fs::create_dir_all(target) } else { fs::copy(entry.path(), target).map(drop) }
             .unwrap();

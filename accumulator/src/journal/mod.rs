@@ -10,6 +10,7 @@ mod search;
 mod tests;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use epzilla_model::Position;
@@ -20,6 +21,7 @@ use parking_lot::Mutex;
 use recent::Recent;
 
 const FOLDER: &str = "alerts";
+const GIVEN_UP: &str = "given-up";
 static FORMAT: Envelope = Envelope { what: "an alert log", magic: *b"EPZA", version: 1 };
 
 pub struct Journal {
@@ -48,6 +50,33 @@ impl Journal {
             *journal.recent.lock() = Recent::new(number, Arc::new(last));
         }
         Ok(journal)
+    }
+
+    /// Removes what the folder holds, whatever state that is in.
+    pub fn anew(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Self> {
+        // In one step, since a crash in the middle of a removal could leave a log with holes.
+        let aside =
+            disk.remove(GIVEN_UP).and_then(|()| disk.rename(FOLDER, GIVEN_UP)).and_then(|()| disk.sync_folder(""));
+        aside.and_then(|()| disk.remove(GIVEN_UP)).map_err(|cause| Error::Io { path: disk.describe(FOLDER), cause })?;
+        Self::open(disk, segment_bytes)
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        let (_writing, number) = (self.writing.lock(), self.log.range().end);
+        self.log.restart_at(number)?;
+        *self.recent.lock() = Recent::new(number, Arc::default());
+        Ok(())
+    }
+
+    /// The numbers of its records. Does not block.
+    pub fn pages(&self) -> Range<u64> {
+        self.log.range()
+    }
+
+    /// Checks some records, and returns the number of the next.
+    pub fn check_from(&self, number: u64) -> Result<u64> {
+        let first = number.max(self.log.range().start);
+        Ok(first + self.log.read(first..u64::MAX, 4 * PAGE_BYTES)?.len().max(1) as u64)
     }
 
     /// Does not block.

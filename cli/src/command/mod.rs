@@ -5,6 +5,8 @@ mod apply;
 mod check;
 mod explain;
 mod infer;
+mod keys;
+mod replace;
 mod replay;
 mod run;
 mod send;
@@ -44,6 +46,10 @@ pub enum Command {
     Tail(tail::Tail),
     /// Show members, leaders, shards and triggers
     Status(status::Status),
+    /// Let a dispatcher or accumulator that has lost its folder take its place again, on an empty one
+    Replace(replace::Replace),
+    /// Make the credentials for a system's members and clients
+    Keys(keys::Keys),
     /// Recompute alerts from a dispatcher's folder, verify it, or restore a system from it
     Replay(replay::Replay),
 }
@@ -69,6 +75,8 @@ impl Command {
             Self::Advance(command) => command.execute(),
             Self::Tail(command) => command.execute(),
             Self::Status(command) => command.execute(),
+            Self::Replace(command) => command.execute(),
+            Self::Keys(command) => command.execute(),
             Self::Replay(command) => command.execute(),
         }
     }

@@ -59,6 +59,7 @@ const KEPT_LINE_BYTES: usize = 64 << 10;
 /// | [`Invalid`](ErrorKind::Invalid) | this event is no JSON object, or is larger than 16 MiB | go on with the next |
 /// | [`Unavailable`](ErrorKind::Unavailable) | earlier events are in doubt, and are still being tried | call again; do not send those again |
 /// | [`Refused`](ErrorKind::Refused) | earlier events were not stored | mend the cause, and send those again |
+/// | [`Denied`](ErrorKind::Denied) | the credentials do not allow sending | connect with others |
 /// | [`Expired`](ErrorKind::Expired) | an outage was so long that nobody can tell whether earlier events were stored | choose between a gap and a repeat |
 pub struct Producer {
     shared: Arc<Shared>,

@@ -122,7 +122,7 @@ impl Queue {
         (self.settled, self.outage) = (events.last, None);
         self.held_bytes -= bytes;
         let error = match outcome {
-            Ok(Submitted::Taken { accepted, rejects }) => {
+            Ok(Submitted::Taken { accepted, rejects, .. }) => {
                 return self.receipt.add(target.as_str(), events.count(), accepted, rejects);
             }
             Ok(Submitted::Refused(why)) => {

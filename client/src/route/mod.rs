@@ -142,7 +142,10 @@ impl Route {
         }
         self.set_pushback(None);
         // Dispatchers share one log, whereas each accumulator keeps its own stretch of the alerts.
-        if let Some(error) = as_final(&refusal).filter(|_| self.lookup.role == Role::Dispatcher) {
+        let holds_for_all = self.lookup.role == Role::Dispatcher || refusal.cause == Cause::Denied;
+        if let Some(error) = as_final(&refusal).filter(|_| holds_for_all) {
+            // A producer asks again by itself, and must not spin.
+            self.back_off();
             return Err(error);
         }
         if let Some(Contact { id, address }) = self.member.take() {

@@ -71,6 +71,7 @@ pub fn as_final(refusal: &Refusal) -> Option<Error> {
     match refusal.cause {
         Cause::Invalid => Some(ErrorKind::Invalid.because(refusal)),
         Cause::Gone => Some(ErrorKind::Expired.because(refusal)),
+        Cause::Denied => Some(ErrorKind::Denied.because(refusal)),
         _ => None,
     }
 }

@@ -71,7 +71,7 @@ impl Mock {
         router.on(&member, |(mock, id), read| async move { mock.answer(id, |state| state.read(&read)) });
         router.on(&member, |(mock, id), Barrier| async move { mock.answer(id, |state| Ok(state.end())) });
         router.on(&member, |(mock, id), apply| async move { mock.answer(id, |state| state.apply(&apply)) });
-        self.enrol(id, listener.address().unwrap(), serve(listener, identity, router));
+        self.enrol(id, listener.address().unwrap(), serve(listener, None, identity, router));
     }
 
     /// A member whose port is open, and that never answers.
@@ -170,7 +170,7 @@ impl State {
                 });
             }
         }
-        answers.push(Submitted::Taken { accepted, rejects });
+        answers.push(Submitted::Taken { accepted, rejects, is_narrow: false });
         Ok(answers[sequence as usize].clone())
     }
 

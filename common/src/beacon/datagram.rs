@@ -1,5 +1,5 @@
 //! What crosses the datagram sockets. Each message fits one Ethernet frame, and whatever is not a message of this
-//! system in this version is dropped without a word.
+//! system, in this version and signed if there are keys, is dropped without a word.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use epzilla_model::{Digest, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Beacon;
-use crate::host::Datagrams;
+use crate::host::{Datagrams, Host};
+use crate::security::{Keys, Signer};
 
 const DATAGRAM: Envelope = Envelope { what: "a datagram", magic: *b"EPZU", version: 1 };
 const MAX_BYTES: usize = 1_400;
@@ -23,8 +24,6 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
 struct Datagram<M> {
     system_name: Digest,
     message: M,
-    /// Reserved. Neither written nor checked.
-    mac: Option<[u8; 32]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,16 +61,17 @@ pub struct Run {
 pub struct Port {
     socket: Arc<dyn Datagrams>,
     system_name: Digest,
+    keys: Option<Arc<Keys>>,
 }
 
 impl Port {
-    pub fn new(socket: Arc<dyn Datagrams>, system_name: &str) -> Self {
-        Self { socket, system_name: Digest::of(&system_name) }
+    pub fn new(socket: Arc<dyn Datagrams>, system_name: &str, host: &Host) -> Self {
+        Self { socket, system_name: Digest::of(&system_name), keys: host.keys.clone() }
     }
 
     /// Any datagram may be lost, so a failure is only logged.
     pub async fn send(&self, message: &Message, targets: &[SocketAddr]) {
-        let bytes = seal(self.system_name, message);
+        let bytes = seal(self.system_name, self.keys.as_deref(), message);
         for &to in targets {
             if let Err(error) = self.socket.send(&bytes, to).await {
                 tracing::debug!(%to, %error, "cannot send a datagram");
@@ -84,10 +84,12 @@ impl Port {
         let mut bytes = [0; MAX_BYTES];
         loop {
             match self.socket.receive(&mut bytes).await {
-                Ok((length, from)) => match open(self.system_name, &bytes[..length.min(MAX_BYTES)]) {
-                    Some(message) => return (message, from),
-                    None => tracing::trace!(%from, "ignored a datagram"),
-                },
+                Ok((length, from)) => {
+                    match open(self.system_name, self.keys.as_deref(), &bytes[..length.min(MAX_BYTES)]) {
+                        Some(message) => return (message, from),
+                        None => tracing::trace!(%from, "ignored a datagram"),
+                    }
+                }
                 Err(error) => {
                     tracing::debug!(%error, "cannot receive a datagram");
                     tokio::time::sleep(PAUSE_AFTER_ERROR).await;
@@ -97,19 +99,23 @@ impl Port {
     }
 }
 
-fn seal(system_name: Digest, message: &Message) -> Vec<u8> {
-    DATAGRAM.seal(&Datagram { system_name, message, mac: None })
+fn seal(system_name: Digest, keys: Option<&Keys>, message: &Message) -> Vec<u8> {
+    let mut bytes = DATAGRAM.seal(&Datagram { system_name, message });
+    keys.inspect(|keys| keys.sign(&mut bytes));
+    bytes
 }
 
-fn open(system_name: Digest, bytes: &[u8]) -> Option<Message> {
+fn open(system_name: Digest, keys: Option<&Keys>, bytes: &[u8]) -> Option<Message> {
+    let (bytes, signer) = keys.map_or(Some((bytes, Signer::Member)), |keys| keys.verify(bytes))?;
     let datagram: Datagram<Message> = DATAGRAM.open(bytes).ok()?;
-    (datagram.system_name == system_name).then_some(datagram.message)
+    let may_say_it = signer == Signer::Member || matches!(datagram.message, Message::Probe { .. });
+    (datagram.system_name == system_name && may_say_it).then_some(datagram.message)
 }
 
 /// The end of a folder's path, as much as a beacon has room for.
 #[cfg(feature = "member")]
 pub fn shorten(path: &str) -> String {
-    const MAX_PATH_BYTES: usize = 384;
+    const MAX_PATH_BYTES: usize = 256;
     match path.len().checked_sub(MAX_PATH_BYTES) {
         None | Some(0) => path.into(),
         Some(excess) => format!("...{}", &path[path.ceil_char_boundary(excess)..]),
@@ -122,6 +128,7 @@ mod tests {
 
     use super::*;
     use crate::beacon::Vitals;
+    use crate::security::tests::keys;
     use crate::{LogIndex, MemberId, Role, SystemId};
 
     fn largest() -> Message {
@@ -157,17 +164,24 @@ mod tests {
     }
 
     #[test]
-    fn the_largest_announcement_fits_with_a_mac() {
-        let datagram = Datagram { system_name: Digest::of(&"a"), message: largest(), mac: Some([0xff; 32]) };
-        assert!(DATAGRAM.seal(&datagram).len() <= MAX_BYTES);
+    fn the_largest_announcement_fits_with_its_tags() {
+        assert!(seal(Digest::of(&"a"), Some(&keys().0), &largest()).len() <= MAX_BYTES);
     }
 
     #[test]
     fn only_whole_messages_of_this_system_are_read() {
         let (own, other) = (Digest::of(&"a"), Digest::of(&"b"));
-        let bytes = seal(own, &largest());
-        assert_eq!(open(own, &bytes), Some(largest()));
-        assert_eq!(open(other, &bytes), None);
-        assert!((0..bytes.len()).all(|length| open(own, &bytes[..length]).is_none()));
+        let bytes = seal(own, None, &largest());
+        assert_eq!(open(own, None, &bytes), Some(largest()));
+        assert_eq!(open(other, None, &bytes), None);
+        assert!((0..bytes.len()).all(|length| open(own, None, &bytes[..length]).is_none()));
+    }
+
+    #[test]
+    fn a_member_hears_a_clients_probes_but_not_its_announcements() {
+        let (name, (member, client)) = (Digest::of(&"a"), keys());
+        let is_heard = |from, message| open(name, Some(&member), &seal(name, from, &message)).is_some();
+        assert!(is_heard(Some(&member), largest()) && is_heard(Some(&client), Message::Probe { nonce: 1 }));
+        assert!(!is_heard(Some(&client), largest()) && !is_heard(None, Message::Probe { nonce: 1 }));
     }
 }

@@ -41,4 +41,14 @@ pub struct Vitals {
     pub position: Position,
     /// The mark of the latest checkpoint of which a dispatcher holds all parts durably.
     pub holds: Option<LogIndex>,
+    pub disk: DiskHealth,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DiskHealth {
+    #[default]
+    Sound,
+    Full,
+    /// And not repaired so far.
+    Damaged,
 }

@@ -29,7 +29,7 @@ pub async fn probe(host: &Host, settings: &Settings, limit: Duration) -> Answer<
         Cause::Unreachable
             .because(format!("cannot open a socket on {}, the `network.address`: {error}", network.address))
     })?;
-    let port = Port::new(socket, &settings.name);
+    let port = Port::new(socket, &settings.name, host);
     let mut targets = BTreeSet::from_iter(timeout(limit, first_contacts(host, settings)).await.unwrap_or_default());
     let (question, mut asks_at) = (Message::Probe { nonce: host.random() }, Instant::now());
     let mut found = BTreeMap::new();
@@ -57,7 +57,11 @@ pub async fn probe(host: &Host, settings: &Settings, limit: Duration) -> Answer<
     }
     if found.is_empty() {
         let (name, tried) = (&settings.name, tried(settings));
-        let message = format!("no member of the system `{name}` answered within {limit:.1?}; tried {tried}");
+        let keys = host
+            .keys
+            .as_ref()
+            .map_or("without credentials".into(), |keys| format!("with the credentials in {}", keys.place));
+        let message = format!("no member of the system `{name}` answered within {limit:.1?}; tried {tried}, {keys}");
         return Err(Cause::Unreachable.because(message));
     }
     Ok(found.into_values().collect())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use epzilla_model::{Digest, Name, Position, SchemaKind, SlotRange, Time, Type};
 use serde::{Deserialize, Serialize};
 
+use super::Catalog;
 use crate::{Epoch, LogIndex, MemberId, ShardId};
 
 pub trait Row: Sized + 'static {
@@ -58,6 +59,7 @@ tables! {
     Leader by |row| (&row.group).into();
     InSync by |row| (&row.accumulator).into();
     Checkpoint by |_| Key::Only;
+    Quarantine by |row| Key::Version(row.name.clone(), row.created);
 }
 
 impl Table {
@@ -66,7 +68,7 @@ impl Table {
         &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard];
     /// The small tables, which every member watches.
     pub const TOPOLOGY: &[Self] =
-        &[Self::Shard, Self::Replicas, Self::Enlisted, Self::Leader, Self::InSync, Self::Checkpoint];
+        &[Self::Shard, Self::Replicas, Self::Enlisted, Self::Leader, Self::InSync, Self::Checkpoint, Self::Quarantine];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -78,6 +80,8 @@ pub enum Key {
     Member(MemberId),
     Group(Group),
     Pair(Name, Name),
+    /// A name, and the edition that created it.
+    Version(Name, u64),
 }
 
 impl From<&Name> for Key {
@@ -233,4 +237,21 @@ pub struct Mark {
     pub shards: Vec<ShardId>,
     /// `(from, to)`: the entry moved definitions, whose state is in the part of `from`.
     pub moves: Vec<(ShardId, ShardId)>,
+}
+
+/// A view or trigger that made the engine panic. The row outlives it, since every replay of that stretch must skip it too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quarantine {
+    pub name: Name,
+    pub created: u64,
+    /// The first position that it does not see. Its shard had not passed it when the row was written.
+    pub at: Position,
+    pub cause: String,
+}
+
+impl Quarantine {
+    /// Whether it is about the definition that has its name now.
+    pub fn holds(&self, definitions: &Catalog) -> bool {
+        definitions.get::<Derived>(&self.name).is_some_and(|row| row.created == self.created)
+    }
 }

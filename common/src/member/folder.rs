@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use epzilla_model::codec::Envelope;
-use epzilla_store::{Disk, Error, read_file, write_file};
+use epzilla_store::{Disk, read_sealed, write_file};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -26,8 +26,7 @@ pub struct Label {
 
 impl Label {
     pub fn read(disk: &dyn Disk) -> Result<Option<Self>, Fatal> {
-        let label = read_file(disk, LABEL_FILE)?.map(|bytes| LABEL.open(&bytes)).transpose();
-        Ok(label.map_err(|cause| Error::Format { path: disk.describe(LABEL_FILE), cause })?)
+        Ok(read_sealed(disk, LABEL_FILE, &LABEL)?)
     }
 
     pub fn write(&self, disk: &dyn Disk) -> Result<(), Fatal> {

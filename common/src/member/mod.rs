@@ -120,7 +120,7 @@ impl Member {
             let Beacon { role, id, address, .. } = self.beacon();
             tracing::info!("{role} `{id}` of the system `{}` listens on {address}", self.settings().name);
             discovery::begin_announcing(self);
-            rpc::serve(listener, self.caller().identity().clone(), router).await;
+            rpc::serve(listener, self.host().keys.clone(), self.caller().identity().clone(), router).await;
         };
         tokio::select! {
             biased;
@@ -170,7 +170,7 @@ impl Member {
         self.directory().own()
     }
 
-    /// A change of `is_serving`, `leads` or `holds` is announced at once, and any other with the next beacon.
+    /// A change of `is_serving`, `leads`, `holds` or `disk` is announced at once, and any other with the next beacon.
     pub fn set_vitals(&self, change: impl FnOnce(&mut Vitals)) {
         self.change_beacon(|beacon| change(&mut beacon.vitals));
     }

@@ -127,7 +127,8 @@ impl Entry {
 
 /// Whether the difference is one that others act on at once.
 pub fn is_news(old: &Beacon, new: &Beacon) -> bool {
-    let essence = |it: &Beacon| (it.address, it.system, it.vitals.is_serving, it.vitals.leads, it.vitals.holds);
+    let essence =
+        |it: &Beacon| (it.address, it.system, it.vitals.is_serving, it.vitals.leads, it.vitals.holds, it.vitals.disk);
     essence(old) != essence(new)
 }
 

@@ -43,9 +43,9 @@ impl Sockets {
                      where there is no multicast, list `peers` under `[network]`"
                 ))
             })?;
-            group = Some(Port::new(joined, &settings.name));
+            group = Some(Port::new(joined, &settings.name, host));
         }
-        Ok(Self { listener, address, port: Port::new(socket, &settings.name), group })
+        Ok(Self { listener, address, port: Port::new(socket, &settings.name, host), group })
     }
 }
 

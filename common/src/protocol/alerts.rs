@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{SystemId, requests};
 
-requests! { ReadAlerts as "alerts.read" => AlertPage; }
+requests! { ReadAlerts as "alerts.read" needs Subscribe => AlertPage; }
 
 /// A long poll. `Gone` for a cursor that has expired here, `Invalid` for one of another system or past the log's end.
 #[derive(Clone, Debug, Serialize, Deserialize)]

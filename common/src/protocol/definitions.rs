@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::requests;
 
-requests! { Apply as "apply" => Applied; }
+requests! { Apply as "apply" needs Admin => Applied; }
 
 /// `Invalid` carries every mistake, rendered. `Busy` says that it waits for its mark: ask again.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,10 +8,10 @@ use crate::catalog::Input;
 use crate::{ProducerId, requests};
 
 requests! {
-    Submit as "submit" => Submitted;
-    Describe as "describe" => Input;
-    Advance as "advance" => Vec<Advanced>;
-    Barrier as "barrier" => Position;
+    Submit as "submit" needs Send => Submitted;
+    Describe as "describe" needs Send => Input;
+    Advance as "advance" needs Admin => Vec<Advanced>;
+    Barrier as "barrier" needs Any => Position;
 }
 
 /// The most batches that a producer may have without an answer.
@@ -55,8 +55,8 @@ pub struct Malformed {
 /// Either way the batch's number is used, durably.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Submitted {
-    /// `accepted` leaves out every reject.
-    Taken { accepted: u64, rejects: Vec<Rejected> },
+    /// `accepted` leaves out every reject. `is_narrow` says that the target has gained columns since it was decoded.
+    Taken { accepted: u64, rejects: Vec<Rejected>, is_narrow: bool },
     /// None of it went through, for example because there is no such stream.
     Refused(String),
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{MemberId, Role, SystemId, requests};
 
-requests! { Lookup as "lookup" => Found; }
+requests! { Lookup as "lookup" needs Any => Found; }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lookup {

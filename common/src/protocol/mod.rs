@@ -7,5 +7,6 @@ pub mod definitions;
 pub mod ingest;
 pub mod log;
 pub mod lookup;
+pub mod members;
 pub mod output;
 pub mod status;

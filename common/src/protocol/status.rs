@@ -7,7 +7,7 @@ use crate::beacon::Beacon;
 use crate::{MemberId, Role, ShardId, SystemId, requests};
 
 requests! {
-    GetStatus as "status" => Status;
+    GetStatus as "status" needs Admin => Status;
     GetReport as "node.report" => Vec<ShardReport>;
 }
 
@@ -74,6 +74,7 @@ pub struct StreamStatus {
 pub struct TriggerStatus {
     pub owner: String,
     pub shard: ShardId,
+    pub is_quarantined: bool,
     pub report: TriggerReport,
 }
 

@@ -13,11 +13,8 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::wire::{self, Identity, MAX_FRAME_BYTES, WireClient};
-use super::{Answer, Cause, PATIENCE, Request};
+use super::{Answer, Cause, PATIENCE, Request, greeting};
 use crate::host::Host;
-
-/// tarpc measures its deadline on the real clock, so it is put out of reach and ours decides.
-const NEVER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Clones share the connections.
 #[derive(Clone)]
@@ -60,9 +57,7 @@ impl Caller {
         let cell = self.link(to);
         let attempt = async {
             let link = cell.get_or_try_init(|| self.connect(to)).await?;
-            let mut context = tarpc::context::current();
-            context.deadline += NEVER;
-            let answer = link.client.call(context, self.identity.claim(), R::NAME.into(), body.into()).await;
+            let answer = link.client.call(wire::context(), self.identity.claim(), R::NAME.into(), body.into()).await;
             *link.last_answer.lock() = Instant::now();
             answer.map_err(|error| match error {
                 RpcError::Server(_) => Cause::Busy.because(format!("{to} has too many calls under way")),
@@ -92,10 +87,13 @@ impl Caller {
     }
 
     async fn connect(&self, to: SocketAddr) -> Answer<Link> {
-        let connection = self.host.network.connect(to).await;
-        let connection =
-            connection.map_err(|error| Cause::Unreachable.because(format!("cannot connect to {to}: {error}")))?;
-        let NewClient { client, dispatch } = WireClient::new(Default::default(), wire::transport(connection));
+        let greet = async { greeting::offer(self.host.network.connect(to).await?, self.host.keys.as_deref()).await };
+        // The call may have far longer, and others wait for this connection too.
+        let greeted = timeout(PATIENCE, greet).await.unwrap_or_else(|late| Err(late.into()));
+        let verdict =
+            greeted.map_err(|error| Cause::Unreachable.because(format!("cannot connect to {to}: {error}")))?;
+        let connection = verdict.map_err(|refusal| Cause::Denied.because(refusal))?;
+        let NewClient { client, dispatch } = WireClient::new(Default::default(), wire::calling(connection));
         let task = AbortOnDropHandle::new(tokio::spawn(async move { _ = dispatch.await }));
         Ok(Link { client, task, last_answer: Mutex::new(Instant::now()) })
     }

@@ -3,6 +3,7 @@
 //! tarpc has no streams, so a feed is a long poll. A handler is dropped when its caller stops waiting.
 
 mod caller;
+mod greeting;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,8 @@ use serde::{Deserialize, Serialize};
 pub use server::{Router, serve};
 pub use wire::{Identity, MAX_FRAME_BYTES};
 
+use crate::security::Access;
+
 /// The longest that a handler holds a long poll.
 pub const POLL: Duration = Duration::from_secs(1);
 /// How long a caller waits for an ordinary call or a long poll.
@@ -25,15 +28,17 @@ pub const PATIENCE: Duration = Duration::from_secs(3);
 pub trait Request: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Names the call on the wire. A change to a released request or its reply needs a new name.
     const NAME: &'static str;
+    const ACCESS: Access = Access::Member;
     type Reply: Serialize + DeserializeOwned + Send + 'static;
 }
 
-/// Declares requests: `Type as "name" => Reply;`.
+/// Declares requests: `Type as "name" => Reply;`. One that clients may make has `needs Right` after its name.
 #[macro_export]
 macro_rules! requests {
-    ($($request:ty as $name:literal => $reply:ty;)*) => {$(
+    ($($request:ty as $name:literal $(needs $access:ident)? => $reply:ty;)*) => {$(
         impl $crate::rpc::Request for $request {
             const NAME: &'static str = $name;
+            $(const ACCESS: $crate::security::Access = $crate::security::Access::$access;)?
             type Reply = $reply;
         }
     )*};
@@ -65,6 +70,8 @@ pub enum Cause {
     Gone,
     /// The member belongs to another system, or does not know the call.
     Foreign,
+    /// The caller's token does not allow it.
+    Denied,
 }
 
 impl Cause {

@@ -12,8 +12,9 @@ use tarpc::server::{BaseChannel, Channel};
 use tokio::task::JoinSet;
 
 use super::wire::{self, Claim, Identity, MAX_FRAME_BYTES, Wire};
-use super::{Answer, Cause, Request};
+use super::{Answer, Cause, Request, greeting};
 use crate::host::{Connection, Listener};
+use crate::security::{Access, Grant, Keys};
 
 const MAX_CONNECTIONS: usize = 16_384;
 const MAX_CALLS_A_CONNECTION: usize = 1_024;
@@ -22,7 +23,7 @@ type Handler = Box<dyn Fn(Bytes) -> BoxFuture<'static, Answer<Bytes>> + Send + S
 
 #[derive(Default)]
 pub struct Router {
-    handlers: BTreeMap<&'static str, Handler>,
+    handlers: BTreeMap<&'static str, (Access, Handler)>,
 }
 
 impl Router {
@@ -45,32 +46,40 @@ impl Router {
             }
             .boxed()
         });
-        assert!(self.handlers.insert(R::NAME, handler).is_none(), "`{}` has two handlers", R::NAME);
+        assert!(self.handlers.insert(R::NAME, (R::ACCESS, handler)).is_none(), "`{}` has two handlers", R::NAME);
         self
     }
 }
 
 #[derive(Clone)]
-struct Service(Arc<(Identity, Router)>);
+struct Service(Arc<(Identity, Router)>, Arc<Grant>);
 
 impl Wire for Service {
     async fn call(self, _: tarpc::context::Context, claim: Claim, name: String, body: Bytes) -> Answer<Bytes> {
         let (identity, router) = &*self.0;
         identity.check(claim)?;
         let unknown = || Cause::Foreign.because(format!("it does not serve `{name}`"));
-        router.handlers.get(name.as_str()).ok_or_else(unknown)?(body).await
+        let (needed, handler) = router.handlers.get(name.as_str()).ok_or_else(unknown)?;
+        self.1.check(*needed).map_err(|lack| Cause::Denied.because(lack))?;
+        handler(body).await
     }
 }
 
 /// Serves until it is dropped, which closes every connection.
-pub async fn serve(listener: Box<dyn Listener>, identity: Identity, router: Router) {
-    let (service, mut connections) = (Service(Arc::new((identity, router))), JoinSet::new());
+pub async fn serve(listener: Box<dyn Listener>, keys: Option<Arc<Keys>>, identity: Identity, router: Router) {
+    let (shared, mut connections) = (Arc::new((identity, router)), JoinSet::new());
     loop {
         let accepted = listener.accept().await;
         while connections.try_join_next().is_some() {}
         match accepted {
-            Ok((connection, _)) if connections.len() < MAX_CONNECTIONS => {
-                connections.spawn(converse(connection, service.clone()));
+            Ok((connection, from)) if connections.len() < MAX_CONNECTIONS => {
+                let (shared, keys) = (shared.clone(), keys.clone());
+                connections.spawn(async move {
+                    match greeting::accept(connection, keys.as_deref()).await {
+                        Ok((connection, grant)) => converse(connection, Service(shared, Arc::new(grant))).await,
+                        Err(error) => tracing::debug!(%from, %error, "turned a connection away"),
+                    }
+                });
             }
             Ok((_, from)) => tracing::warn!(%from, "refused a connection: {MAX_CONNECTIONS} are open"),
             Err(error) => {
@@ -82,7 +91,7 @@ pub async fn serve(listener: Box<dyn Listener>, identity: Identity, router: Rout
 }
 
 async fn converse(connection: Box<dyn Connection>, service: Service) {
-    let channel = BaseChannel::with_defaults(wire::transport(connection));
+    let channel = BaseChannel::with_defaults(wire::serving(connection));
     let mut requests = std::pin::pin!(channel.max_concurrent_requests(MAX_CALLS_A_CONNECTION).requests());
     let mut calls = JoinSet::new();
     while let Some(Ok(request)) = requests.next().await {

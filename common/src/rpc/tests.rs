@@ -23,7 +23,7 @@ async fn server(address: SocketAddr, identity: &Identity) -> (SocketAddr, AbortO
     let mut router = Router::default();
     router.on(&(), |(), Double(number)| async move { Ok(number * 2) });
     router.on(&(), |(), Hang| std::future::pending());
-    (listener.address().unwrap(), AbortOnDropHandle::new(tokio::spawn(serve(listener, identity.clone(), router))))
+    (listener.address().unwrap(), AbortOnDropHandle::new(tokio::spawn(serve(listener, None, identity.clone(), router))))
 }
 
 fn any_port() -> SocketAddr {
@@ -57,9 +57,16 @@ async fn a_call_for_another_system_is_refused() {
 async fn garbage_costs_only_its_connection() {
     let identity = Identity::new("a");
     let (address, _server) = server(any_port(), &identity).await;
-    for garbage in [&b"\xff\xff\xff\xff"[..], b"\0\0\0\x03abc"] {
+    let (oversized, truncated, senseless) = (b"\xff\xff\xff\xff\0\0", b"\0\0\0\x09ab", b"\0\0\0\x02ab");
+    for (garbage, greets) in [(oversized, true), (truncated, true), (senseless, true), (senseless, false)] {
         let mut connection = Host::os().network.connect(address).await.unwrap();
+        if greets {
+            connection = greeting::offer(connection, None).await.unwrap().unwrap();
+        }
         connection.write_all(garbage).await.unwrap();
+        if garbage == truncated {
+            connection.shutdown().await.unwrap();
+        }
         assert_eq!(connection.read(&mut [0; 1]).await.unwrap_or(0), 0);
     }
     assert_eq!(Caller::new(Host::os(), identity).call(address, &Double(2)).await, Ok(4));

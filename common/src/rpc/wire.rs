@@ -2,12 +2,14 @@
 
 use std::io;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use epzilla_model::{Digest, codec};
 use futures::{Sink, SinkExt, Stream, StreamExt, future};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tarpc::{ClientMessage, Response};
 use tokio_util::codec::LengthDelimitedCodec;
 
 use super::{Answer, Cause};
@@ -15,6 +17,9 @@ use crate::SystemId;
 use crate::host::Connection;
 
 pub const MAX_FRAME_BYTES: usize = 256 << 20;
+
+/// tarpc measures its deadline on the real clock, so it is put out of reach and the caller's own decides.
+const NEVER: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[tarpc::service]
 pub trait Wire {
@@ -67,7 +72,43 @@ impl Identity {
     }
 }
 
-pub fn transport<In: DeserializeOwned, Out: Serialize>(
+/// tarpc's message without its context, whose deadline a peer could set so that reading it panics.
+#[derive(Serialize, Deserialize)]
+enum Asking {
+    Call(u64, WireRequest),
+    Cancel(u64),
+}
+
+pub fn context() -> tarpc::context::Context {
+    let mut context = tarpc::context::current();
+    context.deadline += NEVER;
+    context
+}
+
+pub fn calling(
+    connection: Box<dyn Connection>,
+) -> impl Stream<Item = io::Result<Response<WireResponse>>> + Sink<ClientMessage<WireRequest>, Error = io::Error> {
+    frames(connection).with(|message| {
+        future::ready(match message {
+            ClientMessage::Request(request) => Ok(Asking::Call(request.id, request.message)),
+            ClientMessage::Cancel { request_id, .. } => Ok(Asking::Cancel(request_id)),
+            _ => Err(io::Error::other("tarpc has a kind of message that this release cannot send")),
+        })
+    })
+}
+
+pub fn serving(
+    connection: Box<dyn Connection>,
+) -> impl Stream<Item = io::Result<ClientMessage<WireRequest>>> + Sink<Response<WireResponse>, Error = io::Error> {
+    frames(connection).map(|asking| {
+        Ok(match asking? {
+            Asking::Call(id, message) => ClientMessage::Request(tarpc::Request { context: context(), id, message }),
+            Asking::Cancel(request_id) => ClientMessage::Cancel { trace_context: Default::default(), request_id },
+        })
+    })
+}
+
+fn frames<In: DeserializeOwned, Out: Serialize>(
     connection: Box<dyn Connection>,
 ) -> impl Stream<Item = io::Result<In>> + Sink<Out, Error = io::Error> {
     let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_framed(connection);

@@ -6,10 +6,12 @@
 mod deadlines;
 mod fates;
 mod files;
+mod growth;
 mod messages;
 mod overlay;
 mod partners;
 mod placement;
+mod quarantined;
 mod rows;
 mod tables;
 
@@ -64,11 +66,13 @@ pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, S
     let filling = tables::check(&context, &files, &fates, &mut diagnostics);
     let mut overlay = Overlay::new(&context, &fates);
     let linked = overlay.link(&mut diagnostics);
+    diagnostics.extend(quarantined::mistakes(catalog, &fates, &linked.program));
     if diagnostics.iter().any(Diagnostic::is_error) {
         return Err(messages::mistakes(diagnostics, &request.files, &overlay.shelf));
     }
-    let waits = deadlines::warnings(&linked.program, &fates);
-    let warnings = messages::warnings(waits, diagnostics, &request.files, &overlay.shelf);
+    let mut advice = deadlines::warnings(&linked.program, &fates);
+    advice.extend(growth::warnings(&fates));
+    let warnings = messages::warnings(advice, diagnostics, &request.files, &overlay.shelf);
     let report = Applied { outcomes: fates.outcomes(), table_changes: filling.statements.len(), warnings };
     if request.dry_run {
         return Ok(Plan { commit: transaction.finish(), report, ..Plan::default() });

@@ -43,7 +43,7 @@ fn any_other_change_replaces_the_stream_and_its_readers() {
         "(ts TIMESTAMP, n BIGINT, k VARCHAR, WATERMARK FOR ts AS ts)",
         "(ts TIMESTAMP, k VARCHAR, n DOUBLE, WATERMARK FOR ts AS ts)",
         "(ts TIMESTAMP, k VARCHAR, n BIGINT, x BIGINT, WATERMARK FOR ts AS ts - INTERVAL '1' SECOND)",
-        "(ts TIMESTAMP, k VARCHAR, n BIGINT, WATERMARK FOR ts AS ts) WITH (idle_timeout = '1s')",
+        "(ts TIMESTAMP, k VARCHAR, n BIGINT, WATERMARK FOR ts AS ts) WITH (nullstr = 'NA')",
     ] {
         let mut system = System::with(&format!("CREATE TRIGGER t AS {}", counting("a", 1)));
         assert_eq!(effects(&system.apply(&format!("CREATE STREAM a {changed}"))), "Replaced a!, Replaced t<a!");
@@ -77,4 +77,14 @@ fn a_deadline_on_a_stream_without_idle_timeout_is_warned_of_once() {
     assert_eq!(warnings.len(), 1, "{warnings:?}");
     assert_says(&warnings[0], &["`one` waits for the next event of `a`", "idle_timeout", "rules.sql:1:16"]);
     assert_eq!(system.apply(&rules).report.warnings, [""; 0]);
+}
+
+#[test]
+fn another_idle_timeout_keeps_all_state_and_a_new_column_is_warned_of() {
+    let mut system = System::with(&format!("CREATE TRIGGER t AS {}", counting("a", 1)));
+    let stream =
+        "CREATE STREAM a (ts TIMESTAMP, k VARCHAR, n BIGINT, WATERMARK FOR ts AS ts) WITH (idle_timeout = '1s')";
+    let plan = system.apply(stream);
+    assert_eq!((effects(&plan).as_str(), plan.report.warnings.len()), ("Updated a", 0));
+    assert_says(&system.apply(&stream.replace("n BIGINT", "n BIGINT, z INT")).report.warnings[0], &["`z`", "CSV"]);
 }

@@ -10,12 +10,12 @@ use epzilla_common::catalog::Mark;
 use epzilla_common::member::Fatal;
 use epzilla_common::protocol::checkpoint::{CATALOG, Part, PartPage};
 use epzilla_model::codec::{self, Envelope};
-use epzilla_store::{Disk, read_file, write_file};
+use epzilla_store::{Disk, Result as Stored, read_file, read_sealed, write_file};
 use serde::{Deserialize, Serialize};
 
 use crate::consensus::types::Progress;
+use crate::fault::fault;
 use crate::ledger::{LEDGER, Ledger};
-use crate::sealed::{self, fault};
 
 const MANIFEST: Envelope = Envelope { what: "a checkpoint's manifest", magic: *b"EPZM", version: 1 };
 
@@ -54,25 +54,25 @@ impl CheckpointFiles {
         let mut held = BTreeMap::new();
         for index in self.list()? {
             let names = self.names_in(&folder(index))?;
-            let manifest: Option<Manifest> = sealed::read(&*self.0, &manifest_path(index), &MANIFEST)?;
+            let manifest: Option<Manifest> = read_sealed(&*self.0, &manifest_path(index), &MANIFEST)?;
             let whole = manifest.filter(|manifest| manifest.parts().all(|part| names.contains(&name(part))));
             held.extend(whole.map(|manifest| (index, Arc::new(manifest))));
         }
         Ok(held)
     }
 
-    pub fn write_part(&self, index: LogIndex, part: Part, bytes: &[u8]) -> Result<(), Fatal> {
-        Ok(write_file(&*self.0, &path(index, part), bytes)?)
+    pub fn write_part(&self, index: LogIndex, part: Part, bytes: &[u8]) -> Stored<()> {
+        write_file(&*self.0, &path(index, part), bytes)
     }
 
     /// Writes the parts `Catalog` and `Ledger`.
-    pub fn write_ledger(&self, manifest: &Manifest, ledger: &Ledger) -> Result<(), Fatal> {
+    pub fn write_ledger(&self, manifest: &Manifest, ledger: &Ledger) -> Stored<()> {
         self.write_part(manifest.mark.index, Part::Catalog, &CATALOG.seal(&ledger.catalog))?;
         self.write_part(manifest.mark.index, Part::Ledger, &LEDGER.seal(ledger))
     }
 
-    pub fn write_manifest(&self, manifest: &Manifest) -> Result<(), Fatal> {
-        Ok(write_file(&*self.0, &manifest_path(manifest.mark.index), &MANIFEST.seal(manifest))?)
+    pub fn write_manifest(&self, manifest: &Manifest) -> Stored<()> {
+        write_file(&*self.0, &manifest_path(manifest.mark.index), &MANIFEST.seal(manifest))
     }
 
     pub fn read_ledger(&self, manifest: &Manifest) -> Result<Ledger, Fatal> {
@@ -87,7 +87,7 @@ impl CheckpointFiles {
 
     /// Still sealed, with its checksum checked.
     pub fn read_part(&self, index: LogIndex, part: Part) -> Result<Vec<u8>, Fatal> {
-        self.read_with(index, part, |bytes| sealed::check(&bytes).map(|()| bytes))
+        self.read_with(index, part, |bytes| codec::check(&bytes).map(drop).map(|()| bytes))
     }
 
     pub fn read_page(&self, index: LogIndex, part: Part, offset: u64) -> Result<PartPage, Fatal> {

@@ -9,11 +9,11 @@ use epzilla_common::catalog::Replicas;
 use epzilla_common::member::Fatal;
 use epzilla_common::protocol::checkpoint::{self, Part};
 use epzilla_common::{LogIndex, Role};
+use epzilla_model::codec;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Checkpoints, Manifest};
 use crate::ledger::Ledger;
-use crate::sealed;
 
 /// Each is in memory whole.
 const PARTS_AT_ONCE: usize = 4;
@@ -33,7 +33,7 @@ pub async fn gather(checkpoints: Checkpoints, manifest: Arc<Manifest>, ledger: O
 async fn collect(checkpoints: &Checkpoints, manifest: &Arc<Manifest>, ledger: Option<Ledger>) -> Result<(), Fatal> {
     let missing: Vec<Part> = if let Some(ledger) = ledger {
         let owned = manifest.clone();
-        checkpoints.on_disk(move |files| files.write_ledger(&owned, &ledger)).await?;
+        checkpoints.write(move |files| files.write_ledger(&owned, &ledger)).await?;
         manifest.shard_parts().collect()
     } else {
         tracing::info!("fetching the checkpoint at entry {}, since the leader's log starts later", manifest.mark.index);
@@ -49,8 +49,10 @@ async fn copy(checkpoints: &Checkpoints, index: LogIndex, part: Part) -> Result<
     loop {
         for source in sources(checkpoints, index, part) {
             let Ok(bytes) = checkpoint::fetch(&checkpoints.caller, source, index, part).await else { continue };
-            let store = checkpoints.on_disk(move |files| match sealed::check(&bytes) {
-                Ok(()) => files.write_part(index, part, &bytes).map(Ok),
+            // The reserve is not for parts.
+            checkpoints.care.until_there_is_room().await;
+            let store = checkpoints.write(move |files| match codec::check(&bytes) {
+                Ok(_) => files.write_part(index, part, &bytes).map(Ok),
                 Err(damage) => Ok(Err(damage)),
             });
             let Err(damage) = store.await? else { return Ok(()) };

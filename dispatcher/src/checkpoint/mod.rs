@@ -7,6 +7,7 @@ mod completion;
 mod files;
 mod gather;
 mod keeper;
+mod mend;
 mod retention;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,9 +19,10 @@ use epzilla_common::member::{Fatal, Member};
 use epzilla_common::protocol::checkpoint::{PartPage, ReadPart};
 use epzilla_common::rpc::{Answer, Caller, Cause, POLL, Router};
 pub use files::{CheckpointFiles, Manifest};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
+use crate::care::{Care, persist};
 use crate::consensus::Consensus;
 use crate::consensus::types::Progress;
 use crate::ledger::{Applied, Ledger, MAX_PENDING_MARKS};
@@ -34,9 +36,12 @@ pub struct Checkpoints {
     member: Member,
     /// Parts are large, so they have connections of their own.
     caller: Caller,
+    care: Care,
     applied: Arc<Applied>,
     files: CheckpointFiles,
     shelf: watch::Sender<Shelf>,
+    /// Fires when a reader has met damage.
+    suspicion: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -55,20 +60,28 @@ impl Shelf {
 }
 
 impl Checkpoints {
-    pub async fn open(member: &Member, applied: Arc<Applied>) -> Result<Self, Fatal> {
+    pub async fn open(member: &Member, care: &Care, applied: Arc<Applied>) -> Result<Self, Fatal> {
         let (files, caller) = (CheckpointFiles(member.disk().clone()), member.caller().apart());
-        let checkpoints = Self { member: member.clone(), caller, applied, files, shelf: watch::Sender::default() };
+        let checkpoints = Self {
+            member: member.clone(),
+            caller,
+            care: care.clone(),
+            applied,
+            files,
+            shelf: watch::Sender::default(),
+            suspicion: Arc::default(),
+        };
         let held = checkpoints.on_disk(CheckpointFiles::held).await?;
         checkpoints.change(|shelf| {
             shelf.held = held;
             shelf.floor = shelf.latest_complete().map(|manifest| manifest.mark.index).unwrap_or_default();
         });
-        Ok(checkpoints)
+        checkpoints.secure_start().await.map(|()| checkpoints)
     }
 
     /// Serves parts, cuts the log, and completes checkpoints while this dispatcher leads.
     pub fn start(&self, router: &mut Router, consensus: &Consensus) {
-        router.on(self, Self::read_part);
+        router.on(self, Self::read_part).on(self, Self::serve_latest);
         self.member.spawn(keeper::keep(self.clone(), consensus.clone()));
         self.member.spawn(completion::keep(self.clone(), consensus.clone()));
     }
@@ -137,7 +150,7 @@ impl Checkpoints {
 
     /// All its parts must be durable.
     async fn hold(&self, manifest: Manifest) -> Result<(), Fatal> {
-        let manifest = self.on_disk(move |files| files.write_manifest(&manifest).map(|()| manifest)).await?;
+        let manifest = self.write(move |files| files.write_manifest(&manifest).map(|()| manifest.clone())).await?;
         self.change(|shelf| {
             // One that has been given up meanwhile may have lost its files already.
             let index = manifest.mark.index;
@@ -161,6 +174,9 @@ impl Checkpoints {
         let id = self.member.id();
         match self.held(mark) {
             Some(manifest) if manifest.parts().any(|it| it == part) => {
+                if offset == 0 {
+                    self.refuse_if_damaged(mark, part).await?;
+                }
                 let page = self.on_disk(move |files| files.read_page(mark, part, offset)).await;
                 page.map_err(|error| Cause::Unavailable.because(error))
             }
@@ -170,6 +186,15 @@ impl Checkpoints {
             }
             None => Err(Cause::Unavailable.because(format!("{id} does not hold the checkpoint at entry {mark} yet"))),
         }
+    }
+
+    /// It waits out a full disk.
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl Fn(&CheckpointFiles) -> epzilla_store::Result<T> + Send + Sync + 'static,
+    ) -> Result<T, Fatal> {
+        let files = self.files.clone();
+        persist(self.member.host(), &self.care, move || work(&files)).await
     }
 
     async fn on_disk<T: Send + 'static>(

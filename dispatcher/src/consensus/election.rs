@@ -47,7 +47,7 @@ impl Elector {
 
     fn may_stand(&self) -> bool {
         let is_voter = self.core.look(|metrics| metrics.membership_config.voter_ids().any(|it| it == self.core.me));
-        is_voter && !self.core.raft.is_leader()
+        is_voter && !self.core.raft.is_leader() && !self.core.care.should_yield()
     }
 
     /// Whether a term began so lately that its votes may still be on their way. Another campaign would spoil them.

@@ -10,13 +10,12 @@ use std::time::Duration;
 use epzilla_common::member::{Fatal, Member};
 use epzilla_common::{Role, SystemId};
 use epzilla_model::codec::Envelope;
-use epzilla_store::{Disk, write_file};
+use epzilla_store::{Disk, read_sealed, write_file};
 use serde::{Deserialize, Serialize};
 
 use super::Core;
 use super::standing::stopped;
 use super::types::Voter;
-use crate::sealed;
 
 const INTENT: Envelope = Envelope { what: "the founding of a system", magic: *b"EPZI", version: 1 };
 const INTENT_FILE: &str = "founding";
@@ -29,7 +28,7 @@ pub struct Intent {
 }
 
 pub fn read_intent(disk: &dyn Disk) -> Result<Option<Intent>, Fatal> {
-    sealed::read(disk, INTENT_FILE, &INTENT)
+    Ok(read_sealed(disk, INTENT_FILE, &INTENT)?)
 }
 
 pub fn check_is_founder(member: &Member) -> Result<(), Fatal> {

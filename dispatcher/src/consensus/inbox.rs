@@ -19,11 +19,13 @@ use super::Core;
 use super::machine::Snapshot;
 use super::messages::{Append, Ballot, Canvass, Heartbeat, Offer, Piece, Turn};
 use super::types::{Types, Voter};
+use crate::care::CopyRecord;
 
 pub fn serve(core: &Arc<Core>, router: &mut Router) {
     let (next, pieces, has_warned) = Default::default();
     let inbox = Arc::new(Inbox { core: core.clone(), next, pieces, has_warned });
     router.on(&inbox, Inbox::piece);
+    router.on(&core.log, |log, CopyRecord(index)| async move { Ok(log.copy(index).await) });
     router.on(&inbox, Inbox::append).on(&inbox, Inbox::heartbeat).on(&inbox, Inbox::ballot).on(&inbox, Inbox::offer);
     router.on(&inbox, |inbox, Canvass { to }| async move { inbox.admit(&to) });
 }
@@ -64,7 +66,8 @@ impl Inbox {
         if to.id == me.id && to != me && !self.has_warned.swap(true, Ordering::Relaxed) {
             tracing::error!(
                 "{me} votes in this system with another data folder than {}. Without that folder it has forgotten its \
-                 votes and its log, so it takes no part. Start it on the folder that it had",
+                 votes and its log, so it takes no part. Start it on the folder that it had or, if that is gone, \
+                 run `epzilla replace {me}`",
                 member.disk().describe("")
             );
         }

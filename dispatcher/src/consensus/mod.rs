@@ -34,14 +34,16 @@ use machine::Machine;
 use network::Network;
 use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
-use openraft::{LinearizerOption, RaftMetrics, ReadPolicy};
+use openraft::{ChangeMembers, LinearizerOption, RaftMetrics, ReadPolicy};
 use standing::{Hearing, stopped};
 use timing::work_on;
 use tokio::sync::watch;
 use types::{LogId, Proposal, Raft, Types, Voter, bytes_of, entry_of, is_decoded};
 
+use crate::care::{Care, persist};
 use crate::checkpoint::Checkpoints;
 use crate::ledger::{Applied, Entry, Outcome};
+use crate::scrub;
 
 /// A cheap handle.
 #[derive(Clone)]
@@ -61,6 +63,7 @@ struct Core {
     member: Member,
     me: Voter,
     raft: Raft,
+    care: Care,
     log: RaftLog,
     network: Network,
     checkpoints: Checkpoints,
@@ -87,6 +90,7 @@ impl Consensus {
         }
         let consensus = Self(core);
         consensus.0.checkpoints.start(router, &consensus);
+        member.spawn(scrub::keep(member.clone(), consensus.clone(), consensus.0.checkpoints.clone()));
         Ok(consensus)
     }
 
@@ -141,6 +145,22 @@ impl Consensus {
         self.0.look(|metrics| voters::is_majority(metrics.membership_config.membership(), counts))
     }
 
+    pub fn voters(&self) -> Vec<Voter> {
+        self.0.look(|metrics| metrics.membership_config.voter_ids().collect())
+    }
+
+    /// On the leader: takes out a voter whose folder is gone.
+    pub async fn retire(&self, voter: Voter) -> Answer<()> {
+        let removal = self.0.raft.change_membership(ChangeMembers::RemoveVoters([voter.clone()].into()), false);
+        self.0.while_leading(removal).await?.map_err(|error| Cause::Busy.because(error))?;
+        tracing::info!("{voter} no longer votes with the folder that it has lost");
+        Ok(())
+    }
+
+    pub async fn scrub(&self) -> Result<(), Fatal> {
+        self.0.log.scrub().await
+    }
+
     /// The first entry that has not been cut away.
     pub fn first_kept(&self) -> LogIndex {
         LogIndex(self.0.log.range().start)
@@ -163,19 +183,22 @@ impl Consensus {
 impl Core {
     /// Loads the latest complete checkpoint, and applies the log as far as it is known to be committed.
     async fn open(member: &Member, applied: Arc<Applied>) -> Result<Self, Fatal> {
-        let checkpoints = Checkpoints::open(member, applied.clone()).await?;
+        let care = Care::start(member);
+        let checkpoints = Checkpoints::open(member, &care, applied.clone()).await?;
         let latest = checkpoints.latest_complete().and_then(|manifest| manifest.progress.last_log_id);
         let (host, disk, limit) = (member.host().clone(), member.disk().clone(), member.settings().log.segment_bytes);
-        let log = member.host().work(move || RaftLog::open(host, LogFiles::open(disk, limit)?, latest)).await?;
+        let remedy = Arc::new(care.clone());
+        let open = move || RaftLog::open(host.clone(), remedy.clone(), LogFiles::open(disk.clone(), limit)?, latest);
+        let log = persist(member.host(), &care, open).await?;
 
-        let (me, network) = (Voter::from(&member.beacon()), Network::new(member, checkpoints.clone()));
+        let (me, network) = (Voter::from(&member.beacon()), Network::new(member, &care, checkpoints.clone()));
         let machine = Machine::new(member.host().clone(), applied, checkpoints.clone());
         let config = Arc::new(timing::raft_config().validate().map_err(stopped)?);
         let raft = Raft::new(me.clone(), config, network.clone(), log.clone(), machine).await.map_err(stopped)?;
         // Its metrics are empty until its task has run once.
         raft.is_initialized().await.map_err(stopped)?;
         let (hearing, standing, unrest) = Default::default();
-        Ok(Self { member: member.clone(), me, raft, log, network, checkpoints, hearing, standing, unrest })
+        Ok(Self { member: member.clone(), me, raft, care, log, network, checkpoints, hearing, standing, unrest })
     }
 
     fn look<T>(&self, at: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {

@@ -25,6 +25,7 @@ use tokio::sync::Mutex;
 use super::machine::Snapshot;
 use super::messages::{Append, Ballot, Heartbeat, Offer, Piece, Turn};
 use super::types::{Types, Vote, Voter, bytes_of};
+use crate::care::Care;
 use crate::checkpoint::Checkpoints;
 
 const APPENDS_UNDER_WAY: usize = 8;
@@ -38,14 +39,21 @@ type Sent<T> = Result<T, RPCError<Types>>;
 #[derive(Clone)]
 pub struct Network {
     member: Member,
+    care: Care,
     checkpoints: Checkpoints,
     urgent: Caller,
     bulky: Caller,
 }
 
 impl Network {
-    pub fn new(member: &Member, checkpoints: Checkpoints) -> Self {
-        Self { member: member.clone(), checkpoints, urgent: member.caller().apart(), bulky: member.caller().apart() }
+    pub fn new(member: &Member, care: &Care, checkpoints: Checkpoints) -> Self {
+        Self {
+            member: member.clone(),
+            care: care.clone(),
+            checkpoints,
+            urgent: member.caller().apart(),
+            bulky: member.caller().apart(),
+        }
     }
 
     /// For a small request. The call goes on when its caller gives up, as openraft soon does: a late heartbeat is still
@@ -89,7 +97,10 @@ pub struct Peer {
 impl Peer {
     async fn append(&self, turn: Turn, request: AppendEntriesRequest<Types>) -> Answer<AppendEntriesResponse<Types>> {
         let to = self.to.clone();
-        if self.is_for_heartbeats {
+        if self.network.care.should_yield() {
+            // Unlike a transfer, silence cannot block on a successor that is out of reach.
+            return Err(Cause::Unavailable.because("this leader's disk is full, so it lets the others elect"));
+        } else if self.is_for_heartbeats {
             return self.network.call(&self.to, Heartbeat { to, request }).await;
         }
         let (address, bytes) = (self.network.address_of(&to)?, request.entries.iter().map(bytes_of).sum::<usize>());

@@ -141,8 +141,11 @@ fn publish(core: &Core, standing: Standing, is_serving: bool) {
     let is_leaderless = standing.leader.is_none();
     let has_changed = core.standing.send_if_modified(|known| {
         match &standing.leader {
-            leader if *leader == known.leader => {}
-            Some(leader) => tracing::info!(epoch = %standing.epoch, "{leader} leads the dispatchers"),
+            Some(leader) if standing.leads && (!known.leads || known.epoch != standing.epoch) => {
+                tracing::info!("`{leader}` leads the dispatchers in epoch {}", standing.epoch);
+            }
+            leader if *leader == known.leader || *leader == Some(core.me.id.clone()) => {}
+            Some(leader) => tracing::info!("follows {leader}"),
             None => tracing::warn!("the dispatchers have no leader that this one can hear"),
         }
         std::mem::replace(known, standing) != *known

@@ -2,8 +2,8 @@
 //! caught up.
 //!
 //! No voter is ever removed here. One that returns with another folder may have forgotten a vote or an entry that
-//! counted, so putting the new folder in its place is for an operator to decide: `ReplaceAllVoters` without the old
-//! one, after which it joins like any other.
+//! counted, so putting the new folder in its place is for an operator to decide. Once `Consensus::retire` has taken
+//! the old one out, it joins like any other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

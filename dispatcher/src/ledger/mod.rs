@@ -142,7 +142,7 @@ impl Ledger {
         let moves = here.map(|mark| mark.moves.clone()).unwrap_or_default();
         self.arrival = self.arrival.max(now);
         let mark = self.mark(index, moves);
-        self.catalog = self.catalog.only(Table::DEFINITIONS);
+        self.catalog = self.catalog.only(&[Table::DEFINITIONS, &[Table::Quarantine]].concat());
         self.catalog.write(&[Write::Put(Checkpoint(mark.clone()).into_record())]);
         (self.producers, self.pending, self.unmarked) = Default::default();
         mark

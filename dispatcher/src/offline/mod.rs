@@ -8,6 +8,7 @@ mod restore;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use epzilla_common::catalog::Quarantine;
 use epzilla_common::member::{Fatal, Label};
 use epzilla_common::protocol::checkpoint::Part;
 use epzilla_common::{LogIndex, Role, ShardId};
@@ -19,7 +20,7 @@ pub use restore::Successor;
 use crate::checkpoint::{CheckpointFiles, Manifest};
 use crate::consensus::types::entry_of;
 use crate::consensus::{LogFiles, read_intent};
-use crate::sealed::fault;
+use crate::fault::fault;
 
 pub struct Folder {
     label: Label,
@@ -64,6 +65,13 @@ impl Folder {
     /// The shortest way to the final state: from the latest complete checkpoint.
     pub fn replay_latest(&self) -> Result<Replay<'_>, Fatal> {
         self.replay_from(self.latest_complete())
+    }
+
+    /// As at the end of the log. A replay must know them from its start, since each is logged after the place that it names.
+    pub fn quarantines(&self) -> Result<Vec<Quarantine>, Fatal> {
+        let mut replay = self.replay_latest()?;
+        replay.by_ref().try_for_each(|step| step.map(drop))?;
+        Ok(replay.catalog().all().cloned().collect())
     }
 
     /// A shard's part of the checkpoint at `mark`, as its node sealed it.

@@ -14,8 +14,8 @@ use super::Folder;
 use crate::checkpoint::Manifest;
 use crate::consensus::LogFiles;
 use crate::consensus::types::{Record, entry_of};
+use crate::fault::fault;
 use crate::ledger::Ledger;
-use crate::sealed::fault;
 
 const PAGE_BYTES: usize = 4 << 20;
 
@@ -116,7 +116,7 @@ impl Iterator for Records<'_> {
             match self.log.read(rest.clone(), PAGE_BYTES) {
                 Ok(page) if page.is_empty() => return Some(Err(Fatal(format!("the log lacks entry {}", rest.start)))),
                 Ok(page) => (self.rest, self.page) = (rest.start + page.len() as u64..rest.end, page.into_iter()),
-                Err(error) => return Some(Err(error)),
+                Err(error) => return Some(Err(error.into())),
             }
         }
         self.page.next().map(Ok)

@@ -18,7 +18,7 @@ use super::Replay;
 use crate::checkpoint::{CheckpointFiles, Manifest};
 use crate::consensus::LogFiles;
 use crate::consensus::types::{Membership, Progress, Vote, Voter, log_id};
-use crate::sealed::fault;
+use crate::fault::fault;
 
 const FIRST_TERM: u64 = 1;
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::rpc::Answer;
+use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{ProducerId, requests};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,7 @@ impl ForLeader for Append {
         if let Turn::Past(receipt) = turn() {
             return Ok(Outcome::Acknowledged(receipt));
         }
+        service.lack_of_room().map_or(Ok(()), |why| Err(Cause::Unavailable.because(why)))?;
         let lane = service.lanes.join(producer);
         service.wait_for_backlog().await?;
         if timeout(TURN_WAIT, lane.reach(sequence, &service.applied)).await.is_err() {

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use epzilla_common::MemberId;
+use epzilla_common::beacon::DiskHealth;
 use epzilla_common::catalog::{Catalog, InSync};
 use epzilla_common::member::Sighting;
 use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::{MemberId, Role};
 use epzilla_config::Log;
 use epzilla_model::Position;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Service;
 use super::marks::CHECKPOINT_ENTRIES;
+use super::{Service, problems};
 use crate::ledger::{Applied, Extent};
 
 const ROOM_BYTES: usize = 64 << 20;
@@ -53,6 +54,17 @@ impl Service {
             sleep(LOOK_EVERY).await;
         }
         Ok(())
+    }
+
+    /// Why no events are taken, if the disk of this leader is full, or those of too many others.
+    pub fn lack_of_room(&self) -> Option<String> {
+        let mut full = self.member.directory().live(Role::Dispatcher);
+        full.retain(|beacon| beacon.vitals.disk == DiskHealth::Full);
+        let is_full = |id: &MemberId| full.iter().any(|beacon| beacon.id == *id);
+        let lacks =
+            !full.is_empty() && (is_full(self.member.id()) || !self.consensus.is_majority(|it| !is_full(&it.id)));
+        let names = || problems::list(full.iter().map(|beacon| &beacon.id));
+        lacks.then(|| format!("the disk of {} is full, so no events are taken until there is room", names()))
     }
 
     /// Why producers must wait, if they must.

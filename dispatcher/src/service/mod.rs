@@ -11,6 +11,7 @@ mod marks;
 mod placement;
 mod problems;
 mod relay;
+mod replace;
 mod status;
 mod submit;
 mod vitals;
@@ -63,6 +64,8 @@ pub fn start(member: &Member, router: &mut Router, consensus: &Consensus, applie
         .on(&service, apply::apply)
         .on(&service, feed::read_log)
         .on(&service, status::status)
+        .on(&service, replace::replace)
+        .on(&service, relay::serve::<replace::Reseat>)
         .on(&service, relay::serve::<relay::Settle>)
         .on(&service, relay::serve::<control::Propose>)
         .on(&service, relay::serve::<admission::Append>)

@@ -1,11 +1,14 @@
 //! What needs an operator's attention, in sentences, the gravest first.
 
-use epzilla_common::catalog::{Replicas, Shard};
+use epzilla_common::beacon::{Beacon, DiskHealth};
+use epzilla_common::catalog::{Quarantine, Replicas, Shard};
 use epzilla_common::member::Sighting;
-use epzilla_common::{MemberId, ShardId};
+use epzilla_common::{MemberId, Role, ShardId};
 
 use super::backlog;
 use super::status::Survey;
+
+const MOST_NAMED: usize = 20;
 
 pub fn all(survey: &Survey) -> Vec<String> {
     let mut problems = Vec::new();
@@ -15,6 +18,11 @@ pub fn all(survey: &Survey) -> Vec<String> {
     } else if !down.is_empty() {
         problems.push(format!("the dispatchers have a majority, but cannot reach {}", list(down)));
     }
+    let live = survey.sightings.iter().filter(|seen| seen.is_live);
+    problems.extend(live.filter_map(|seen| of_member(survey, &seen.beacon)));
+    problems.extend(
+        survey.catalog.all::<Quarantine>().filter(|row| row.holds(&survey.catalog)).take(MOST_NAMED).map(quarantined),
+    );
     for shard in survey.catalog.all::<Shard>() {
         problems.extend(short_of_replicas(survey, shard.id));
         problems.extend(survey.reports_of(shard.id).filter_map(|(node, report)| {
@@ -27,6 +35,26 @@ pub fn all(survey: &Survey) -> Vec<String> {
     }
     problems.extend(survey.held_back.clone());
     problems
+}
+
+fn of_member(survey: &Survey, Beacon { id, role, vitals, .. }: &Beacon) -> Option<String> {
+    let is_behind = matches!(role, Role::Dispatcher | Role::Accumulator) && survey.has_leader && !vitals.is_serving;
+    match vitals.disk {
+        _ if survey.disowned.contains(id) => Some(disowned(id)),
+        DiskHealth::Full => Some(format!("the disk of {id} is full; make room, and it goes on by itself")),
+        DiskHealth::Damaged => {
+            Some(format!("the folder of {id} is damaged, and no peer has had a copy; its log has more"))
+        }
+        DiskHealth::Sound => is_behind.then(|| format!("{id} has not caught up")),
+    }
+}
+
+pub fn disowned(id: &MemberId) -> String {
+    format!("{id} runs without its folder, and so does not vote; if that is gone for good, run `epzilla replace {id}`")
+}
+
+fn quarantined(Quarantine { name, at, cause, .. }: &Quarantine) -> String {
+    format!("`{name}` is quarantined since position {}, where it made the engine panic: {cause}", at.0)
 }
 
 pub fn leaderless(voters: &[MemberId], sightings: &[Sighting]) -> String {

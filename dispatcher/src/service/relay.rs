@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{Service, problems};
 use crate::consensus::Standing;
+use crate::consensus::types::Voter;
 use crate::ledger::{Command, Entry, Ledger, Outcome};
 
 /// Longer than an election takes, and short enough for the refusal to reach a caller who is still waiting.
@@ -106,7 +107,21 @@ impl Service {
     }
 
     fn leaderless(&self) -> Refusal {
-        Cause::Unavailable.because(problems::leaderless(&self.voters(), &self.member.directory().all()))
+        let (mut sightings, disowned) = (self.member.directory().all(), self.disowned());
+        sightings.retain(|seen| !disowned.contains(&seen.beacon.id));
+        let causes = [problems::leaderless(&self.voters(), &sightings)].into_iter();
+        Cause::Unavailable.because(causes.chain(disowned.iter().map(problems::disowned)).collect::<Vec<_>>().join("; "))
+    }
+
+    /// The voters that run on another folder than the one with which they vote.
+    pub fn disowned(&self) -> Vec<MemberId> {
+        let has_other_folder = |voter: &Voter| {
+            self.member
+                .directory()
+                .get(&voter.id)
+                .is_some_and(|seen| seen.is_live && seen.beacon.folder != voter.folder)
+        };
+        self.consensus.voters().into_iter().filter(has_other_folder).map(|voter| voter.id).collect()
     }
 
     pub fn voters(&self) -> Vec<MemberId> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::catalog::{Catalog, Checkpoint, Derived, Enlisted, InSync, Key, Replicas, Shard};
+use epzilla_common::catalog::{Catalog, Checkpoint, Derived, Enlisted, InSync, Key, Quarantine, Replicas, Shard};
 use epzilla_common::member::Sighting;
 use epzilla_common::protocol::status::{
     GetReport, GetStatus, MemberStatus, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport,
@@ -31,6 +31,7 @@ pub struct Survey {
     /// Of the nodes that have answered.
     pub reports: BTreeMap<MemberId, Vec<ShardReport>>,
     pub voters: Vec<MemberId>,
+    pub disowned: Vec<MemberId>,
     pub has_leader: bool,
     pub held_back: Option<String>,
     pub replicas: usize,
@@ -52,6 +53,7 @@ pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
         sightings: member.directory().all(),
         reports,
         voters: service.voters(),
+        disowned: service.disowned(),
         has_leader: service.require_leader().is_ok(),
         held_back: service.held_back(),
         replicas: member.settings().replicas,
@@ -141,10 +143,11 @@ impl Survey {
         let ahead = self.catalog.all::<Shard>().filter_map(|shard| self.ahead(shard.id));
         let reports = ahead.flat_map(|shard| shard.triggers.iter().map(|report| ((shard.shard, &report.name), report)));
         let reports: BTreeMap<_, _> = reports.collect();
-        let status = |Derived { name, owner, shard, .. }: &Derived| {
+        let status = |Derived { name, owner, shard, created, .. }: &Derived| {
             let unreported = || TriggerReport { name: name.clone(), ..TriggerReport::default() };
             let report = reports.get(&(*shard, name)).map_or_else(unreported, |&report| report.clone());
-            TriggerStatus { owner: owner.clone(), shard: *shard, report }
+            let is_quarantined = self.catalog.get::<Quarantine>(Key::Version(name.clone(), *created)).is_some();
+            TriggerStatus { owner: owner.clone(), shard: *shard, is_quarantined, report }
         };
         self.catalog.all::<Derived>().filter(|derived| derived.is_trigger).map(status).collect()
     }

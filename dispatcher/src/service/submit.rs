@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_common::catalog::{Catalog, Input};
-use epzilla_common::protocol::ingest::{Submit, Submitted};
+use epzilla_common::protocol::ingest::{Payload, Submit, Submitted};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_model::{Digest, Name, Schema};
 use parking_lot::Mutex;
@@ -35,7 +35,9 @@ pub async fn submit(service: Arc<Service>, request: Submit) -> Answer<Submitted>
         }
         let submission = Arc::new(Submission { producer: request.producer, sequence: request.sequence, content });
         match service.ask_leader(Append(submission.clone())).await? {
-            Outcome::Acknowledged(receipt) => return Ok(answer(&service, &catalog, submission, receipt).await),
+            Outcome::Acknowledged(receipt) => {
+                return Ok(answer(&service, &catalog, &request, submission, receipt).await);
+            }
             Outcome::Outdated => {}
             other => return Err(unexpected(&other)),
         }
@@ -52,7 +54,13 @@ async fn prepare(service: &Arc<Service>, catalog: &Catalog, request: &Arc<Submit
     service.member.host().work(work).await
 }
 
-async fn answer(service: &Service, catalog: &Catalog, submission: Arc<Submission>, receipt: Receipt) -> Submitted {
+async fn answer(
+    service: &Service,
+    catalog: &Catalog,
+    request: &Submit,
+    submission: Arc<Submission>,
+    receipt: Receipt,
+) -> Submitted {
     let (accepted, timing) = match receipt {
         Receipt::Taken { accepted, timing } => (accepted, timing),
         Receipt::Refused(message) => return Submitted::Refused(message),
@@ -70,7 +78,9 @@ async fn answer(service: &Service, catalog: &Catalog, submission: Arc<Submission
             service.member.host().work(list).await
         }
     };
-    Submitted::Taken { accepted, rejects }
+    let width = catalog.get::<Input>(&request.target).map_or(0, |input| input.columns.len());
+    let is_narrow = matches!(&request.payload, Payload::Decoded { columns, .. } if columns.len() < width);
+    Submitted::Taken { accepted, rejects, is_narrow }
 }
 
 /// The compiled schemas of the catalog's inputs, each with the version that it is of.

@@ -78,13 +78,19 @@ impl Shard {
 
     /// Applies the chunk from the shard's position on, until its end or until `output` is full.
     pub fn apply(&mut self, chunk: &Chunk, output: &mut Output) {
+        self.apply_before(Position(u64::MAX), chunk, output);
+    }
+
+    /// As `apply`, but it also stops at `limit`.
+    pub fn apply_before(&mut self, limit: Position, chunk: &Chunk, output: &mut Output) {
         assert!(chunk.first <= self.position, "the log has a gap before {:?}", chunk.first);
         self.network.settle();
         let (full, mut start) = (self.limits.output_rows.max(output.len() + 1), 0);
         for entry in &chunk.entries {
             let (next, end) = ((self.position.0 - chunk.first.0) as usize, start + entry.positions());
-            if next < end {
-                self.apply_entry(entry, next - start, &chunk.watermarks[next..end], output, full);
+            let stop = limit.0.saturating_sub(chunk.first.0).min(end as u64) as usize;
+            if next < stop {
+                self.apply_entry(entry, next - start, &chunk.watermarks[next..stop], output, full);
                 if output.len() >= full {
                     return;
                 }
@@ -111,7 +117,7 @@ impl Shard {
                 let run = Run {
                     source,
                     batch,
-                    rows: rows.start + done..rows.end,
+                    rows: rows.start + done..rows.start + done + watermarks.len(),
                     ordinal: ordinal + done as u64,
                     watermarks,
                 };

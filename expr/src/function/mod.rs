@@ -9,6 +9,8 @@ mod arithmetic;
 pub(crate) mod array;
 pub(crate) mod calendar;
 pub(crate) mod cast;
+#[cfg(feature = "faults")]
+mod faults;
 pub(crate) mod layout;
 pub(crate) mod matching;
 mod math;
@@ -32,10 +34,16 @@ use crate::fault::Try;
 use crate::show::quote;
 use crate::{Comparison, Expr, RegexPattern, Row};
 
+const FAULTS: Option<&[Builtin]> = cfg_select! {
+    feature = "faults" => Some(faults::TABLE),
+    _ => None,
+};
+
 /// Every function and operator that is chosen by the types of its arguments.
 pub(crate) fn builtins() -> impl Iterator<Item = &'static Builtin> {
     [arithmetic::TABLE, math::TABLE, text::TABLE, matching::TABLE, time::TABLE, trigonometry::TABLE, network::TABLE]
         .into_iter()
+        .chain(FAULTS)
         .flatten()
 }
 

@@ -100,20 +100,23 @@ impl Compute {
         let keeps_state = |name: &&Name| self.catalog.get::<Derived>(*name).is_some_and(|row| row.keeps_state);
         match (parts, arriving.iter().find(keeps_state)) {
             (Some(parts), _) => self.inherit(parts, arriving),
-            (None, Some(name)) => Err(Error(format!("`{name}` arrives from another shard, but no mark has its state"))),
+            (None, Some(name)) => {
+                Err(Error::new(format!("`{name}` arrives from another shard, but no mark has its state")))
+            }
             (None, None) => Ok(()),
         }
     }
 
     pub(super) fn declare(&mut self, input: &Input) -> Result<(), Error> {
         let schema = epzilla_definitions::schema(input);
-        let schema = schema.map_err(|cause| Error(format!("`{}` does not compile: {cause}", input.name)))?;
+        let schema = schema.map_err(|cause| Error::new(format!("`{}` does not compile: {cause}", input.name)))?;
         self.engine.declare(&schema);
         Ok(())
     }
 
     /// Makes the definitions its own, or brings them up to date.
     pub(super) fn install(&mut self, names: &[Name]) -> Result<(), Error> {
+        let names = &names.iter().filter(|name| !self.is_barred(name)).cloned().collect::<Vec<_>>();
         if names.is_empty() {
             return Ok(());
         }
@@ -135,14 +138,15 @@ impl Compute {
         self.engine.load_operators(&parts.pieces).map_err(part::unfit)
     }
 
-    fn remove(&mut self, names: &[Name]) {
+    pub(super) fn remove(&mut self, names: &[Name]) {
         self.engine.remove(names);
         self.roster.strike(names);
     }
 }
 
 pub fn compile(catalog: &Catalog, names: &[Name]) -> Result<Program, Error> {
-    epzilla_definitions::compile(catalog, names).map_err(|cause| Error(format!("a definition does not load: {cause}")))
+    epzilla_definitions::compile(catalog, names)
+        .map_err(|cause| Error::new(format!("a definition does not load: {cause}")))
 }
 
 /// The rows of one table that `writes` touch, as they are afterwards.

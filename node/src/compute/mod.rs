@@ -6,6 +6,7 @@
 mod backtest;
 mod change;
 mod part;
+mod quarantine;
 mod roster;
 mod scope;
 mod step;
@@ -13,10 +14,11 @@ mod step;
 mod tests;
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use change::Turnover;
-use epzilla_common::catalog::{Catalog, Input, Mark, Table};
+use epzilla_common::catalog::{Catalog, Input, Mark, Quarantine, Table};
 use epzilla_common::protocol::log::Step;
 use epzilla_common::protocol::output::Record;
 use epzilla_common::protocol::status::TriggerReport;
@@ -24,6 +26,7 @@ use epzilla_common::{LogIndex, ShardId};
 use epzilla_engine::{Limits, Shard};
 use epzilla_model::{Name, Position, SlotRange};
 use part::Parts;
+pub use quarantine::message as panic_message;
 use roster::Roster;
 pub use scope::Scope;
 use scope::Share;
@@ -34,8 +37,18 @@ const PORTION_RECORDS: usize = 4_096;
 
 /// Why a shard cannot go on. The instance that returned it must not be used again.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+#[error("{message}")]
+pub struct Error {
+    message: String,
+    /// The entry at which the engine has panicked, if that is what happened.
+    pub panicked_at: Option<LogIndex>,
+}
+
+impl Error {
+    fn new(message: String) -> Self {
+        Self { message, panicked_at: None }
+    }
+}
 
 /// A complete checkpoint.
 pub struct Origin {
@@ -58,7 +71,7 @@ pub struct Portion {
 }
 
 /// What a shard needs in order to go on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Next {
     /// Another call of `advance`.
     Advance,
@@ -66,6 +79,8 @@ pub enum Next {
     Steps,
     /// These shards' parts at this mark, through `receive`: definitions arrive from them.
     Parts { mark: LogIndex, shards: Vec<ShardId> },
+    /// That these are in the catalog, and then all of its rows through `quarantine`.
+    Quarantine(Vec<Quarantine>),
 }
 
 /// How far the present step has come.
@@ -89,16 +104,29 @@ pub struct Compute {
     steps: VecDeque<Step>,
     /// Where the log stands after `steps`.
     frontier: Position,
+    /// Of the step that was begun last.
+    entry: LogIndex,
+    quarantines: Vec<Quarantine>,
+    suspected: Option<LogIndex>,
 }
 
 impl Compute {
     /// Without an origin it starts before the log's first entry.
     pub fn start(scope: Scope, origin: Option<Origin>) -> Result<Self, Error> {
-        let share = Share::new(scope)?;
+        Self::start_without(Vec::new(), scope, origin)
+    }
+
+    /// The definitions of `quarantines` stop where those say.
+    pub fn start_without(quarantines: Vec<Quarantine>, scope: Scope, origin: Option<Origin>) -> Result<Self, Error> {
+        Self::with(Share::new(scope)?, origin, quarantines)
+    }
+
+    fn with(share: Share, origin: Option<Origin>, quarantines: Vec<Quarantine>) -> Result<Self, Error> {
         let limits = Limits { output_rows: PORTION_RECORDS, ..Limits::default() };
         let engine = Shard::empty(SlotRange::ALL, share.reports_tables(), &limits);
-        let (catalog, roster, phase, steps, frontier) = Default::default();
-        let mut compute = Self { share, catalog, engine, roster, phase, steps, frontier };
+        let (catalog, roster, phase, steps, frontier, entry, suspected) = Default::default();
+        let mut compute =
+            Self { share, catalog, engine, roster, phase, steps, frontier, entry, quarantines, suspected };
         origin.map_or(Ok(()), |origin| compute.restore(&origin))?;
         Ok(compute)
     }
@@ -128,6 +156,13 @@ impl Compute {
 
     /// Computes until it has a portion of records, has saved a part, or needs something.
     pub fn advance(&mut self) -> Result<Portion, Error> {
+        catch_unwind(AssertUnwindSafe(|| self.proceed())).unwrap_or_else(|panic| {
+            let message = format!("the engine panicked at log entry {}: {}", self.entry, panic_message(&*panic));
+            Err(Error { message, panicked_at: Some(self.entry) })
+        })
+    }
+
+    fn proceed(&mut self) -> Result<Portion, Error> {
         let (mut records, mut saved) = (Vec::new(), None);
         let next = loop {
             match std::mem::take(&mut self.phase) {
@@ -136,6 +171,12 @@ impl Compute {
                         self.engine.skip_to(self.frontier);
                         break Next::Steps;
                     };
+                    self.entry = step.index;
+                    if self.suspected.take_if(|entry| *entry == step.index).is_some() {
+                        let culprits = self.culprits(&step)?;
+                        self.steps.push_front(step);
+                        break Next::Quarantine(culprits);
+                    }
                     self.phase = Phase::Applying(Box::new(self.begin(step, &mut records)?));
                 }
                 Phase::Applying(begun) => {
@@ -160,6 +201,9 @@ impl Compute {
                 Phase::Installing(turnover) => self.turn_over(&turnover, None)?,
             }
         };
+        if !self.quarantines.is_empty() {
+            records.sort_by(Record::order);
+        }
         Ok(Portion { records, frontier: self.position(), saved, next })
     }
 
@@ -169,7 +213,7 @@ impl Compute {
             Phase::Awaiting(_, shards, turnover) if shards.len() == parts.len() => {
                 self.turn_over(&turnover, Some(&Parts::open(parts, self.position())?))
             }
-            _ => Err(Error(format!("the shard does not wait for {} parts", parts.len()))),
+            _ => Err(Error::new(format!("the shard does not wait for {} parts", parts.len()))),
         }
     }
 

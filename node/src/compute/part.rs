@@ -58,5 +58,5 @@ impl Parts {
 }
 
 pub fn unfit(cause: impl Display) -> Error {
-    Error(format!("a checkpoint part does not load: {cause}"))
+    Error::new(format!("a checkpoint part does not load: {cause}"))
 }

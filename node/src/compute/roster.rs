@@ -1,14 +1,14 @@
 //! A shard's own definitions. Turns their alerts and failures into records, and counts them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Write;
 
 use bytes::Bytes;
-use epzilla_common::catalog::{Catalog, Derived, Input};
+use epzilla_common::catalog::{Catalog, Derived, Input, Quarantine};
 use epzilla_common::protocol::output::{Item, Record};
 use epzilla_engine::Output;
 use epzilla_formats::write::{AlertWriter, JsonLines, json};
-use epzilla_model::{Failure, Name, Position};
+use epzilla_model::{Failure, Name, Position, Rank, Reason};
 
 use super::part::Counts;
 
@@ -34,6 +34,21 @@ pub struct Sent {
 impl Roster {
     pub fn has(&self, name: &Name) -> bool {
         self.entries.contains_key(name)
+    }
+
+    pub fn names(&self) -> BTreeSet<Name> {
+        self.entries.keys().cloned().collect()
+    }
+
+    /// The reject that tells subscribers of a quarantine.
+    pub fn notice(&mut self, row: &Quarantine, position: Position, catalog: &Catalog) -> Record {
+        let (kind, owner) = self.count_failure(&row.name, catalog);
+        let message = format!("it is quarantined from here on, because it made the engine panic: {}", row.cause);
+        let mut text = Vec::new();
+        write_subject(Reason::Error, &message, kind, &row.name, &mut text);
+        text.extend_from_slice(b",\"record\":null}");
+        let item = Item { is_reject: true, name: row.name.clone(), owner, json: text.into() };
+        Record { position, time: None, rank: Rank::default(), item }
     }
 
     /// One that is on it already keeps its counts.
@@ -107,10 +122,7 @@ impl Roster {
 
 /// A replica that started after an earlier batch does not know its source, so no replica names it.
 fn write_reject(failure: &Failure, kind: &str, sent: Option<&Sent>, text: &mut Vec<u8>) {
-    _ = write!(text, "{{\"reason\":\"{}\",\"message\":", failure.reason);
-    json::string(&failure.message, text);
-    _ = write!(text, ",\"{kind}\":");
-    json::string(failure.definition.name.as_str(), text);
+    write_subject(failure.reason, &failure.message, kind, &failure.definition.name, text);
     if let Some(sent) = sent.filter(|sent| failure.rank.arrival >= sent.first) {
         text.extend_from_slice(b",\"file\":");
         json::string(&sent.source, text);
@@ -119,4 +131,11 @@ fn write_reject(failure: &Failure, kind: &str, sent: Option<&Sent>, text: &mut V
     text.extend_from_slice(b",\"record\":");
     json::object(failure.row.iter().map(|(name, value)| (name, value)), text, json::value);
     text.push(b'}');
+}
+
+fn write_subject(reason: Reason, message: &str, kind: &str, name: &Name, text: &mut Vec<u8>) {
+    _ = write!(text, "{{\"reason\":\"{reason}\",\"message\":");
+    json::string(message, text);
+    _ = write!(text, ",\"{kind}\":");
+    json::string(name.as_str(), text);
 }

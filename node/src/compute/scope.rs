@@ -1,5 +1,7 @@
 //! Which definitions an instance runs: one shard's, all of them, or others in place of the log's.
 
+use std::collections::BTreeSet;
+
 use epzilla_common::ShardId;
 use epzilla_common::catalog::{Catalog, Derived, Mark, Shard};
 use epzilla_model::{Name, SlotRange};
@@ -45,6 +47,8 @@ pub enum Share {
     Shard(ShardId),
     All,
     Backtest(Rules),
+    /// Some definitions, tried out on a copy of their state.
+    Trial(BTreeSet<Name>),
 }
 
 impl Share {
@@ -70,6 +74,7 @@ impl Share {
             Self::Shard(shard) => definition.shard == shard,
             Self::All => true,
             Self::Backtest(_) => false,
+            Self::Trial(ref names) => names.contains(&definition.name),
         }
     }
 
@@ -97,9 +102,9 @@ impl Share {
     /// Refuses a shard that has only some slots, rather than repeat the alerts of the others.
     pub fn check_slots(&self, log: &Catalog) -> Result<(), Error> {
         match *self {
-            Self::Shard(shard) if log.get::<Shard>(shard).is_some_and(|row| row.slots != SlotRange::ALL) => {
-                Err(Error(format!("{shard} is split by key slot, which this release cannot run: upgrade the node")))
-            }
+            Self::Shard(shard) if log.get::<Shard>(shard).is_some_and(|row| row.slots != SlotRange::ALL) => Err(
+                Error::new(format!("{shard} is split by key slot, which this release cannot run: upgrade the node")),
+            ),
             _ => Ok(()),
         }
     }

@@ -10,6 +10,7 @@ use epzilla_model::{Chunk, Entry, Name, Position, TableChange, Time, codec};
 
 use super::change::Turnover;
 use super::roster::Sent;
+use super::scope::Share;
 use super::{Compute, Error, Phase};
 
 /// A step whose first position is done.
@@ -25,14 +26,19 @@ pub struct Begun {
 impl Compute {
     pub(super) fn begin(&mut self, step: Step, records: &mut Vec<Record>) -> Result<Begun, Error> {
         let index = step.index;
-        self.open(step, records).map_err(|Error(cause)| Error(format!("at log entry {index}: {cause}")))
+        self.open(step, records).map_err(|cause| Error::new(format!("at log entry {index}: {cause}")))
     }
 
     fn open(&mut self, Step { first, end, action, mark, .. }: Step, records: &mut Vec<Record>) -> Result<Begun, Error> {
         if first < self.position() {
-            return Err(Error(format!("it starts at position {}, and the shard is at {}", first.0, self.position().0)));
+            return Err(Error::new(format!(
+                "it starts at position {}, and the shard is at {}",
+                first.0,
+                self.position().0
+            )));
         }
         self.engine.skip_to(first);
+        self.enforce(records);
         let (mut sent, mut turnover) = (None, None);
         let chunk = match action {
             Action::Events(events) => {
@@ -58,22 +64,27 @@ impl Compute {
             Action::Rejects(_) => last_positions(end, std::iter::empty()),
         };
         if chunk.first < first || chunk.end() != end {
-            return Err(Error(format!("its contents do not fit its positions, {} to {}", first.0, end.0)));
+            return Err(Error::new(format!("its contents do not fit its positions, {} to {}", first.0, end.0)));
         }
         self.engine.skip_to(chunk.first);
         Ok(Begun { chunk, sent, mark, turnover })
     }
 
     fn table_change(&self, table: &Name, statement: &str) -> Result<(Name, TableChange), Error> {
-        let row = self.catalog.get::<Input>(table).ok_or_else(|| Error(format!("there is no table `{table}`")))?;
+        let row = self.catalog.get::<Input>(table).ok_or_else(|| Error::new(format!("there is no table `{table}`")))?;
         let change = epzilla_definitions::table_change(row, statement);
-        Ok((table.clone(), change.map_err(|cause| Error(format!("a change to `{table}` does not compile: {cause}")))?))
+        Ok((
+            table.clone(),
+            change.map_err(|cause| Error::new(format!("a change to `{table}` does not compile: {cause}")))?,
+        ))
     }
 
     /// Applies one portion, and returns what is to do next.
     pub(super) fn apply(&mut self, begun: Box<Begun>, records: &mut Vec<Record>) -> Phase {
         let mut output = Output::default();
-        self.engine.apply(&begun.chunk, &mut output);
+        let limit = if self.position() < begun.chunk.end() { self.enforce(records) } else { self.position() };
+        let limit = if matches!(self.share, Share::Trial(_)) { self.position().plus(1) } else { limit };
+        self.engine.apply_before(limit, &begun.chunk, &mut output);
         self.roster.record(output, begun.sent.as_ref(), &self.catalog, records);
         if self.position() < begun.chunk.end() {
             return Phase::Applying(begun);
@@ -97,5 +108,5 @@ fn table_changes(end: Position, changes: Vec<(Name, TableChange)>) -> Chunk {
 }
 
 fn undecodable(cause: codec::Error) -> Error {
-    Error(format!("its batch cannot be decoded: {cause}"))
+    Error::new(format!("its batch cannot be decoded: {cause}"))
 }

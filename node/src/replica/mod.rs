@@ -18,6 +18,7 @@ use tokio::sync::{Notify, watch};
 use crate::buffer::Buffer;
 use crate::compute::Compute;
 use crate::node::Node;
+use crate::trail::Trail;
 
 /// Twice as many as can be pending, since this node may hear late of a complete checkpoint.
 const MOST_SAVED_PARTS: usize = 8;
@@ -33,6 +34,7 @@ pub struct Replica {
     /// The lock is fair, so a report gets its turn after one portion.
     compute: Arc<tokio::sync::Mutex<Option<Compute>>>,
     last_report: Mutex<Vec<TriggerReport>>,
+    pub trail: Mutex<Trail>,
     halted: OnceLock<String>,
     rewind: Notify,
     stop: Notify,
@@ -40,8 +42,8 @@ pub struct Replica {
 
 impl Replica {
     pub fn start(node: &Arc<Node>, shard: ShardId) -> Arc<Self> {
-        let (output, saved, compute, last_report, halted, rewind, stop) = Default::default();
-        let replica = Arc::new(Self { shard, output, saved, compute, last_report, halted, rewind, stop });
+        let (output, saved, compute, last_report, trail, halted, rewind, stop) = Default::default();
+        let replica = Arc::new(Self { shard, output, saved, compute, last_report, trail, halted, rewind, stop });
         node.member.spawn(task::run(node.clone(), replica.clone()));
         replica
     }
@@ -55,8 +57,12 @@ impl Replica {
         self.halted.get()
     }
 
-    fn halt(&self, cause: String) {
-        self.halted.get_or_init(|| cause);
+    pub fn halt(&self, cause: String) {
+        self.halted.get_or_init(|| {
+            tracing::error!(shard = %self.shard, "the replica has halted until this node is restarted: {cause}");
+            cause
+        });
+        self.stop();
         // Readers that wait for output turn to another replica at once.
         self.output.send_modify(|_| {});
     }

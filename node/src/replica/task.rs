@@ -1,15 +1,14 @@
 //! A replica's task: starts from the latest checkpoint, and computes the log into the replica's buffer.
 //!
-//! Whatever goes wrong in it, a panic included, halts this replica and no other.
+//! After a panic of the engine it starts again, to find what to quarantine. Anything else halts this replica and no other.
 
-use std::any::Any;
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::Mark;
+use epzilla_common::catalog::{Key, Mark, Quarantine};
 use epzilla_common::member::Fatal;
 use epzilla_common::protocol::checkpoint::{CATALOG, Part};
 use epzilla_common::protocol::log::{Action, LogPage, ReadLog, Wanted};
@@ -20,14 +19,17 @@ use futures::future::try_join;
 use tokio::time::{sleep, timeout};
 
 use super::Replica;
+use crate::audit;
 use crate::buffer::Buffer;
-use crate::compute::{self, Compute, Next, Origin, Portion, Scope};
+use crate::compute::{self, Compute, Next, Origin, Portion, Scope, panic_message};
 use crate::fetch::Superseded;
 use crate::node::Node;
+use crate::trail::Trail;
 
 enum Interruption {
     /// What it needs is gone, and a later checkpoint takes its place.
     Behind,
+    Panic(LogIndex, String),
     Halt(String),
 }
 
@@ -39,7 +41,7 @@ impl From<Superseded> for Interruption {
 
 impl From<compute::Error> for Interruption {
     fn from(error: compute::Error) -> Self {
-        Self::Halt(error.to_string())
+        error.panicked_at.map_or_else(|| Self::Halt(error.to_string()), |entry| Self::Panic(entry, error.to_string()))
     }
 }
 
@@ -54,19 +56,14 @@ pub async fn run(node: Arc<Node>, replica: Arc<Replica>) -> Result<(), Fatal> {
     let (shard, task) = (replica.shard, Task { node, replica });
     tokio::select! {
         biased;
-        () = task.replica.stop.notified() => tracing::info!(%shard, "stopped the replica: the shard is placed elsewhere"),
+        () = task.replica.stop.notified() => tracing::info!(%shard, "stopped the replica"),
+        report = audit::until_dissent(&task.node, &task.replica, shard) => task.replica.halt(report),
         ended = AssertUnwindSafe(task.keep_running()).catch_unwind() => {
-            let cause = ended.unwrap_or_else(|panic| format!("the engine panicked: {}", message(&*panic)));
-            tracing::error!(%shard, "the replica has halted until this node is restarted: {cause}");
-            task.replica.halt(cause);
+            task.replica.halt(ended.unwrap_or_else(|panic| format!("it has panicked: {}", panic_message(&*panic))));
         }
     }
     task.discard_state().await;
     Ok(())
-}
-
-fn message(panic: &(dyn Any + Send)) -> &str {
-    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied()).unwrap_or("no message")
 }
 
 fn open(mark: Mark, catalog: &[u8], parts: Vec<Bytes>) -> Outcome<Origin> {
@@ -77,13 +74,19 @@ fn open(mark: Mark, catalog: &[u8], parts: Vec<Bytes>) -> Outcome<Origin> {
 impl Task {
     /// Returns why it cannot go on.
     async fn keep_running(&self) -> String {
+        let mut suspected = None;
         loop {
             let reason = tokio::select! {
                 biased;
                 () = self.replica.rewind.notified() => "an accumulator needs earlier output",
-                Err(interruption) = self.follow_log() => match interruption {
+                Err(interruption) = self.follow_log(suspected) => match interruption {
                     Interruption::Behind => "it has fallen behind a complete checkpoint",
-                    Interruption::Halt(cause) => return cause,
+                    Interruption::Panic(entry, cause) if suspected != Some(entry) => {
+                        tracing::error!(shard = %self.replica.shard, "{cause}");
+                        suspected = Some(entry);
+                        "it looks for the definition that panics"
+                    }
+                    Interruption::Panic(_, cause) | Interruption::Halt(cause) => return cause,
                 },
             };
             tracing::info!(shard = %self.replica.shard, "the replica starts again: {reason}");
@@ -98,10 +101,10 @@ impl Task {
         self.node.member.host().work(move || *compute = None).await;
     }
 
-    async fn follow_log(&self) -> Outcome<Infallible> {
+    async fn follow_log(&self, suspected: Option<LogIndex>) -> Outcome<Infallible> {
         let mark = self.node.checkpoint();
         let from = mark.as_ref().map_or(LogIndex(0), |mark| LogIndex(mark.index.0 + 1));
-        let mut streams = self.start(mark).await?;
+        let mut streams = self.start(mark, suspected).await?;
         let mut page = self.read(from, &streams).await?;
         loop {
             let next = page.next;
@@ -116,7 +119,7 @@ impl Task {
     }
 
     /// Returns the streams that the shard wants.
-    async fn start(&self, mark: Option<Mark>) -> Outcome<Vec<Name>> {
+    async fn start(&self, mark: Option<Mark>, suspected: Option<LogIndex>) -> Outcome<Vec<Name>> {
         let (shard, node) = (self.replica.shard, &self.node);
         let scope = Scope::Shard(shard);
         let mut fetched = None;
@@ -127,13 +130,16 @@ impl Task {
             fetched = Some((mark, catalog, parts));
         }
         let mut slot = self.replica.compute.clone().lock_owned().await;
+        let quarantines = node.topology().all().cloned().collect();
         let start = move || -> Outcome<_> {
             let origin = fetched.map(|(mark, catalog, parts)| open(mark, &catalog, parts)).transpose()?;
-            let compute = slot.insert(Compute::start(scope, origin)?);
+            let compute = slot.insert(Compute::start_without(quarantines, scope, origin)?);
+            compute.suspect(suspected);
             Ok((compute.position(), compute.streams()))
         };
         let (position, streams) = node.member.host().work(start).await?;
         tracing::info!(%shard, position = position.0, "started a replica");
+        *self.replica.trail.lock() = Trail::new(position);
         self.replica.output.send_replace(Some(Buffer::new(position)));
         Ok(streams)
     }
@@ -176,12 +182,34 @@ impl Task {
             portion = match self.publish(portion) {
                 Next::Steps => return Ok(()),
                 Next::Advance => self.advance(|_| Ok(())).await?,
+                Next::Quarantine(culprits) => {
+                    let all = self.quarantine(&culprits).await?;
+                    let resume = move |compute: &mut Compute| {
+                        compute.quarantine(all);
+                        Ok(())
+                    };
+                    self.advance(resume).await?
+                }
                 Next::Parts { mark, shards } => {
                     let parts = self.node.fetch_shards(mark, &shards).await?;
                     self.advance(move |compute| compute.receive(&parts)).await?
                 }
             };
         }
+    }
+
+    /// Returns all of the catalog's rows. Another replica's may be there first.
+    async fn quarantine(&self, culprits: &[Quarantine]) -> Outcome<Vec<Quarantine>> {
+        let logged = self.node.dispatchers.transact(|transaction| {
+            for row in culprits {
+                if transaction.get::<Quarantine>(Key::Version(row.name.clone(), row.created)).is_none() {
+                    transaction.put(row.clone());
+                }
+            }
+        });
+        logged.await.map_err(|refusal| Interruption::Halt(format!("a quarantine was refused: {refusal}")))?;
+        culprits.iter().for_each(|row| tracing::error!("`{}` is quarantined at position {}", row.name, row.at.0));
+        Ok(self.node.topology().all().cloned().collect())
     }
 
     /// Computes a portion, after `prepare`, once there is room for it.
@@ -218,6 +246,10 @@ impl Task {
     }
 
     fn publish(&self, Portion { records, frontier, saved, next }: Portion) -> Next {
+        let mut trail = self.replica.trail.lock();
+        trail.push(&records, frontier);
+        saved.as_ref().inspect(|_| trail.close());
+        drop(trail);
         self.replica.output.send_modify(|buffer| {
             if let Some(buffer) = buffer {
                 buffer.push(records, frontier);

@@ -9,22 +9,25 @@ use crate::syntax::ast::{CreateDerived, CreateInput, Kind};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Likeness {
     Same,
-    /// State carries over: a stream has only gained nullable columns, or a view or trigger has only other labels.
+    /// State carries over: a stream has only gained nullable columns or has other limits on live time, or a view or trigger has only other labels.
     Compatible,
     Different,
 }
 
 impl CreateInput {
     pub fn likeness(&self, earlier: &Self) -> Likeness {
-        let before = Digest::of(earlier);
-        if Digest::of(self) == before {
+        if Digest::of(self) == Digest::of(earlier) {
             return Likeness::Same;
         }
         let known: HashSet<&Name> = earlier.columns.iter().map(|column| &column.name.name).collect();
-        let mut narrowed = self.clone();
-        narrowed.columns.retain(|column| column.not_null || known.contains(&column.name.name));
-        let has_grown = self.kind == Kind::Stream && Digest::of(&narrowed) == before;
-        if has_grown { Likeness::Compatible } else { Likeness::Different }
+        let essence = |input: &Self| {
+            let mut input = input.clone();
+            input.columns.retain(|column| column.not_null || known.contains(&column.name.name));
+            input.options.retain(|option| !declare::STREAM_OPTIONS.iter().any(|name| option.name.name.is(name)));
+            Digest::of(&input)
+        };
+        let carries_over = self.kind == Kind::Stream && essence(self) == essence(earlier);
+        if carries_over { Likeness::Compatible } else { Likeness::Different }
     }
 }
 

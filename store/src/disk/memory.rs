@@ -48,6 +48,12 @@ impl MemoryDisk {
         (device.is_locked, device.steps_left) = (false, None);
     }
 
+    /// Its process is killed: the mounts end and the lock is freed, and what has been written stays.
+    pub fn unmount(&self) {
+        let mut device = self.0.lock();
+        (device.crashes, device.is_locked) = (device.crashes + 1, false);
+    }
+
     /// After this many more writes, syncs and changes of names, all others fail until `crash`. That puts a crash in
     /// the middle of an operation.
     pub fn halt_after(&self, steps: u64) {
@@ -63,7 +69,7 @@ impl MemoryDisk {
         self.0.lock().fails_syncs = fails;
     }
 
-    /// Does nothing if there is no such byte.
+    /// In a file whose writes have all reached the disk by then. Does nothing if there is no such byte.
     pub fn flip_bit(&self, path: &str, offset: u64, bit: u8) {
         if let Some(inode) = self.0.lock().names.files().get(path) {
             inode.lock().flip(offset as usize, bit % 8);

@@ -65,6 +65,7 @@ impl Content {
     }
 
     pub fn flip(&mut self, offset: usize, bit: u8) {
+        self.sync();
         [&mut self.seen, &mut self.durable]
             .into_iter()
             .filter_map(|it| it.get_mut(offset))

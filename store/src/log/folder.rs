@@ -10,6 +10,7 @@ use epzilla_model::codec::Envelope;
 use super::layout;
 use super::segment::SegmentFile;
 use crate::error::At;
+use crate::mend::mend_sealed;
 use crate::whole::{self, DRAFT};
 use crate::{Disk, Result};
 
@@ -57,6 +58,10 @@ impl Folder {
         let path = self.path_of(&name.text());
         let segment =
             SegmentFile::new(name.first, self.disk.describe(&path), self.disk.open(&path).at(&*self.disk, &path)?);
+        let mut head = segment.at_most(0, layout::NOTE_AT as usize)?;
+        if mend_sealed(&*self.disk, &path, &mut head) {
+            segment.overwrite(0, &head)?;
+        }
         let synced = segment.check_head(self.format)?;
         Ok((segment, synced))
     }

@@ -7,6 +7,7 @@
 mod contents;
 mod folder;
 mod layout;
+mod mend;
 mod segment;
 mod write;
 

@@ -110,6 +110,17 @@ impl SegmentFile {
         self.sync(end.number)
     }
 
+    /// Fewer if the file ends first.
+    pub fn at_most(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
+        let rest = self.size()?.saturating_sub(offset).min(length as u64);
+        if rest == 0 { Ok(Vec::new()) } else { self.bytes(offset, rest as usize).map(Vec::from) }
+    }
+
+    /// Not synced: a sync here could take the news of a failure from the log's own, and a loss only brings the damage back.
+    pub fn overwrite(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.named(self.file.write_at(offset, bytes))
+    }
+
     fn remember(&self, spot: Spot) {
         let mut index = self.index.lock();
         if spot.offset >= index.last().map_or(0, |last| last.offset) + STRIDE_BYTES {

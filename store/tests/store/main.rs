@@ -3,6 +3,7 @@
 mod crashes;
 mod disks;
 mod faults;
+mod mending;
 mod stored;
 
 use bytes::Bytes;

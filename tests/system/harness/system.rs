@@ -15,6 +15,8 @@ use crate::sandbox::{Finished, Sandbox, json_lines};
 pub struct System {
     up: Option<Process>,
     sandbox: Sandbox,
+    /// The network namespace in which roles and clients are started.
+    pub namespace: Option<String>,
 }
 
 impl Deref for System {
@@ -28,7 +30,7 @@ impl Deref for System {
 impl System {
     /// Nothing runs yet. `settings` is the content of its TOML file, if any.
     pub fn with_settings(settings: &str) -> Self {
-        let system = Self { up: None, sandbox: Sandbox::with(&[]) };
+        let system = Self { up: None, sandbox: Sandbox::with(&[]), namespace: None };
         if !settings.is_empty() {
             system.write("run/epzilla.toml", settings);
         }
@@ -73,9 +75,16 @@ impl System {
             "node" => env!("CARGO_BIN_EXE_epzilla-node"),
             _ => env!("CARGO_BIN_EXE_epzilla-accumulator"),
         };
-        let mut command = Command::new(binary);
+        let mut command = self.program(binary);
         command.args(["--config", "run/epzilla.toml", "--data", &format!("run/{id}"), "--id", id]);
-        command.args(flags.split_whitespace()).current_dir(self.path("")).stdin(Stdio::null());
+        command.args(flags.split_whitespace());
+        command
+    }
+
+    fn program(&self, binary: &str) -> Command {
+        let mut command = Command::new(if self.namespace.is_some() { "ip" } else { binary });
+        command.args(self.namespace.iter().flat_map(|name| ["netns", "exec", name, binary]));
+        command.current_dir(self.path("")).stdin(Stdio::null());
         command
     }
 
@@ -90,8 +99,8 @@ impl System {
     }
 
     pub fn client(&self, words: &str) -> Command {
-        let mut command = self.command(words);
-        command.env("EPZILLA_CONFIG", self.config());
+        let mut command = self.program(env!("CARGO_BIN_EXE_epzilla"));
+        command.args(words.split_whitespace()).env("EPZILLA_CONFIG", self.config());
         command
     }
 
@@ -149,6 +158,13 @@ impl System {
         let pid = member["pid"].as_u64().unwrap() as u32;
         signal(pid, which);
         pid
+    }
+
+    /// Ends it, and waits until `up` has started it again.
+    pub fn restart(&self, id: &str, which: Signal) {
+        let old = self.signal(id, which);
+        let is_back = |member: &Value| member["id"] == id && member["pid"] != old && member["state"] != "down";
+        wait_until("it is back", || self.members().iter().any(is_back));
     }
 
     pub fn shard_of(&self, trigger: &str) -> Value {

@@ -35,7 +35,9 @@ pub fn all_retained<'a>(
         Some(Origin { mark, .. }) => format!("the retained log starts at a checkpoint of {}", mark.time),
         None => "the log is retained from the system's beginning".into(),
     });
-    let (mut compute, mut tally) = (Compute::start(scope, origin).map_err(failed)?, Tally::default());
+    let quarantines = if matches!(scope, Scope::All) { folder.quarantines().map_err(failed)? } else { Vec::new() };
+    let (mut compute, mut tally) =
+        (Compute::start_without(quarantines, scope, origin).map_err(failed)?, Tally::default());
     let mut emit = |records: Vec<Record>| {
         tally.count(&records);
         take(records)

@@ -38,6 +38,7 @@ pub struct Delivery<'a> {
     stop: Stop,
     is_stopping: bool,
     is_out: bool,
+    is_narrow: bool,
     /// How the reading has ended.
     outcome: Option<Result<Vec<Survey>>>,
 }
@@ -45,7 +46,17 @@ pub struct Delivery<'a> {
 impl<'a> Delivery<'a> {
     pub fn new(client: &Client, account: &'a mut Account, follows: bool, stop: Stop) -> Result<Self> {
         let (window, signals) = (Window::new(client), Signals::catch()?);
-        Ok(Self { window, account, signals, follows, stop, is_stopping: false, is_out: false, outcome: None })
+        Ok(Self {
+            window,
+            account,
+            signals,
+            follows,
+            stop,
+            is_stopping: false,
+            is_out: false,
+            is_narrow: false,
+            outcome: None,
+        })
     }
 
     pub async fn run(mut self, packed: Receiver<Result<Packed>>) -> Result<Vec<Survey>> {
@@ -103,7 +114,13 @@ impl<'a> Delivery<'a> {
     ) -> Result<()> {
         self.is_out = false;
         let error = match outcome {
-            Ok(Submitted::Taken { rejects, .. }) => return self.account.add(contents, &rejects),
+            Ok(Submitted::Taken { rejects, is_narrow, .. }) => {
+                if is_narrow && !std::mem::replace(&mut self.is_narrow, true) {
+                    let warning = "the stream has gained columns, which stay NULL until this `send` is started again";
+                    self.account.progress.above(|| console::warn(warning));
+                }
+                return self.account.add(contents, &rejects);
+            }
             Ok(Submitted::Refused(why)) => Error::new(why),
             Err(error) => {
                 self.account.doubt(contents);

@@ -16,6 +16,7 @@ use crate::pipeline::{Events, Feed, Next, Survey};
 const PARCELS_AHEAD: usize = 4;
 const FILES_NAMED: usize = 3;
 
+#[expect(clippy::large_enum_variant, reason = "all but the last are parcels")]
 pub enum Packed {
     Parcel(Parcel, Contents),
     End(Vec<Survey>),

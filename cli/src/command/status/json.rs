@@ -51,7 +51,7 @@ fn stream(StreamStatus { name, events, rejects, watermark }: &StreamStatus) -> V
     json!({"name": name, "events": events, "rejects": rejects, "watermark": watermark})
 }
 
-fn trigger(TriggerStatus { owner, shard, report }: &TriggerStatus) -> Value {
+fn trigger(TriggerStatus { owner, shard, is_quarantined, report }: &TriggerStatus) -> Value {
     json!({
         "name": report.name,
         "owner": owner,
@@ -60,6 +60,7 @@ fn trigger(TriggerStatus { owner, shard, report }: &TriggerStatus) -> Value {
         "rejects": report.rejects,
         "state_keys": report.state_keys,
         "state_rows": report.state_rows,
+        "quarantined": is_quarantined,
         "held_by": report.held_by,
     })
 }

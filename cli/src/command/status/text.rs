@@ -92,7 +92,7 @@ fn streams(streams: &[StreamStatus], limit: usize) -> Vec<String> {
 fn triggers(triggers: &[TriggerStatus], limit: usize) -> Vec<String> {
     let load = |TriggerStatus { report, .. }: &TriggerStatus| (report.alerts + report.rejects, report.state_rows);
     let (shown, rest) = busiest(triggers, limit, "trigger", load);
-    let row = |TriggerStatus { owner, shard, report }: &TriggerStatus| {
+    let row = |TriggerStatus { owner, shard, is_quarantined, report }: &TriggerStatus| {
         [
             report.name.to_string(),
             owner.clone(),
@@ -101,7 +101,7 @@ fn triggers(triggers: &[TriggerStatus], limit: usize) -> Vec<String> {
             number(report.rejects),
             number(report.state_keys),
             number(report.state_rows),
-            or_nothing(report.held_by.as_ref()),
+            if *is_quarantined { "(quarantined)".into() } else { or_nothing(report.held_by.as_ref()) },
         ]
     };
     let headings = ["TRIGGER", "OWNER", "SHARD", ">ALERTS", ">REJECTS", ">KEYS", ">ROWS", "WAITS FOR"];

@@ -90,7 +90,7 @@ impl Home {
         settings.network.peers = ports.map(|port| SocketAddr::new(self.address(), port).to_string()).collect();
         write_file(&*self.disk, CONFIG_FILE, self.file.rewritten(&settings).as_bytes()).map_err(plain)?;
         write_file(&*self.disk, SHAPE_FILE, &SHAPE.seal(shape)).map_err(plain)?;
-        Ok(settings)
+        Settings::load(&self.config()).map_err(plain)
     }
 
     pub fn address(&self) -> IpAddr {

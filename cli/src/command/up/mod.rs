@@ -6,9 +6,9 @@ mod ready;
 mod shape;
 mod supervisor;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use epzilla_config::Settings;
 use home::Home;
 use shape::{Shape, Wishes};
 use supervisor::{Failure, Programs, Supervisor};
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::Verdict;
 use crate::console;
 use crate::error::{Error, Result};
-use crate::role::{Signal, cancel_on};
+use crate::role::{self, Signal, cancel_on};
 
 /// Another process may take a port between its being chosen and its being bound.
 const MAX_STARTS: usize = 5;
@@ -32,6 +32,12 @@ pub struct Up {
     /// Leave a process dead when it dies
     #[arg(long)]
     no_restart: bool,
+    /// The member.toml that `epzilla keys` has written [default: the file that the settings name, if any]
+    #[arg(long, value_name = "FILE", env = "EPZILLA_CREDENTIALS")]
+    credentials: Option<PathBuf>,
+    /// Run without credentials although the settings name an address beyond loopback
+    #[arg(long)]
+    insecure: bool,
 }
 
 impl Up {
@@ -51,11 +57,12 @@ impl Up {
         for starts_left in (0..MAX_STARTS).rev() {
             ports::assign(home.address(), &mut shape.members)?;
             let settings = home.save(&shape)?;
-            let mut supervisor = Supervisor::start(&programs, &home, &shape.members);
+            let host = role::host(home.address(), &settings, self.credentials.as_deref(), self.insecure)?;
+            let mut supervisor = Supervisor::start(&programs, &home, &shape.members, &self.flags_of_roles());
             let outcome = tokio::select! {
                 biased;
                 () = stop.cancelled() => Ok(()),
-                failure = self.attend(&home, &settings, &shape, &mut supervisor) => Err(failure),
+                failure = self.attend(&home, ready::wait(&host, &settings, &shape.members), &shape, &mut supervisor) => Err(failure),
             };
             supervisor.stop().await;
             match outcome {
@@ -67,12 +74,23 @@ impl Up {
         Ok(())
     }
 
+    fn flags_of_roles(&self) -> Vec<OsString> {
+        let credentials = self.credentials.iter().flat_map(|file| ["--credentials".into(), file.into()]);
+        credentials.chain(self.insecure.then(|| "--insecure".into())).collect()
+    }
+
     /// Returns only if the system does not come up.
-    async fn attend(&self, home: &Home, settings: &Settings, shape: &Shape, supervisor: &mut Supervisor) -> Failure {
+    async fn attend(
+        &self,
+        home: &Home,
+        ready: impl Future<Output = ()>,
+        shape: &Shape,
+        supervisor: &mut Supervisor,
+    ) -> Failure {
         tokio::select! {
             biased;
             failure = supervisor.first_failure() => return failure,
-            () = ready::wait(settings, &shape.members) => {}
+            () = ready => {}
         }
         let config = home.config();
         // A system outlives the reader of this line.

@@ -6,7 +6,7 @@ use epzilla_common::Role;
 use epzilla_common::beacon::probe;
 use epzilla_common::host::Host;
 use epzilla_common::protocol::lookup::Lookup;
-use epzilla_common::protocol::status::{GetStatus, MemberStatus, State};
+use epzilla_common::protocol::status::{GetStatus, MemberStatus, State, Status};
 use epzilla_common::rpc::{Answer, Caller, Cause, Identity, POLL};
 use epzilla_config::Settings;
 use tokio::time::{Instant, sleep};
@@ -18,12 +18,15 @@ const ASK_EVERY: Duration = Duration::from_millis(40);
 /// There is no limit to the wait, since a long log takes long to read again.
 const EXPLAIN_EVERY: Duration = Duration::from_secs(10);
 
-pub async fn wait(settings: &Settings, planned: &[Planned]) {
-    let caller = Caller::new(Host::os(), Identity::new(&settings.name));
+pub async fn wait(host: &Host, settings: &Settings, planned: &[Planned]) {
+    let caller = Caller::new(host.clone(), Identity::new(&settings.name));
     let mut explained = Instant::now();
     loop {
-        let lack = match members(&caller, settings).await {
-            Ok(members) => planned.iter().find_map(|member| lack(member, &members)),
+        let lack = match status(host, &caller, settings).await {
+            Ok(Status { members, problems, .. }) => {
+                let lack = planned.iter().find_map(|member| lack(member, &members));
+                lack.map(|lack| [vec![lack], problems].concat().join("; "))
+            }
             Err(refusal) => Some(refusal.message),
         };
         let Some(lack) = lack else { return };
@@ -35,13 +38,13 @@ pub async fn wait(settings: &Settings, planned: &[Planned]) {
     }
 }
 
-async fn members(caller: &Caller, settings: &Settings) -> Answer<Vec<MemberStatus>> {
+async fn status(host: &Host, caller: &Caller, settings: &Settings) -> Answer<Status> {
     let no = |role: Role| Cause::Unavailable.because(format!("no {role} is live"));
-    let beacons = probe(&Host::os(), settings, POLL).await?;
+    let beacons = probe(host, settings, POLL).await?;
     let names = beacons.iter().find(|beacon| beacon.role == Role::NameServer).ok_or_else(|| no(Role::NameServer))?;
     let found = caller.call(names.address, &Lookup { role: Role::Dispatcher, settles: false }).await?;
     let dispatcher = found.members.first().ok_or_else(|| no(Role::Dispatcher))?;
-    Ok(caller.call(dispatcher.address, &GetStatus).await?.members)
+    caller.call(dispatcher.address, &GetStatus).await
 }
 
 /// What keeps this member, or its group, from being ready.

@@ -3,6 +3,7 @@
 //! Each stops when its standard input closes. That is how it is asked to, and why none outlives an `up` that is killed.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::net::IpAddr;
@@ -77,13 +78,14 @@ enum Policy {
 }
 
 impl Supervisor {
-    pub fn start(programs: &Programs, home: &Home, members: &[Planned]) -> Self {
+    pub fn start(programs: &Programs, home: &Home, members: &[Planned], flags: &[OsString]) -> Self {
         let (report, failures) = mpsc::channel(1);
         let (policy, stop, mut keepers) = (watch::Sender::new(Policy::Fail), CancellationToken::new(), JoinSet::new());
         for member in members {
             let keeper = Keeper {
                 member: member.clone(),
                 program: programs.of(member.role),
+                flags: flags.to_vec(),
                 config: home.config(),
                 data: home.data(&member.id),
                 log: home.log(&member.id),
@@ -118,6 +120,7 @@ impl Supervisor {
 struct Keeper {
     member: Planned,
     program: PathBuf,
+    flags: Vec<OsString>,
     config: PathBuf,
     data: PathBuf,
     log: PathBuf,
@@ -178,7 +181,7 @@ impl Keeper {
     fn command(&self, port: Option<u16>) -> Command {
         let mut command = Command::new(&self.program);
         command.arg("--config").arg(&self.config).arg("--data").arg(&self.data);
-        command.args(["--id", &self.member.id, "--tethered"]);
+        command.args(["--id", &self.member.id, "--tethered"]).args(&self.flags);
         command.args(self.member.cluster.iter().flat_map(|cluster| ["--cluster", cluster]));
         command.args(port.into_iter().flat_map(|port| ["--listen".into(), format!(":{port}")]));
         // Ctrl-C then reaches only `up`, which would otherwise see its members die.

@@ -7,13 +7,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_common::member::Fatal;
 use epzilla_model::codec::{self, Envelope};
-use epzilla_store::{Disk, Log, Segment, write_file};
+use epzilla_store::{Disk, Error, Log, Result, Segment, read_sealed, write_file};
 use openraft::EntryPayload;
 
-use crate::consensus::types::{LogId, Record, Undecodable, Vote};
-use crate::sealed;
+use crate::consensus::types::{LogId, Record, Vote};
 
 const SEGMENT: Envelope = Envelope { what: "a segment of the replicated log", magic: *b"EPZR", version: 1 };
 const VOTE: Envelope = Envelope { what: "a dispatcher's vote", magic: *b"EPZV", version: 1 };
@@ -29,7 +27,7 @@ pub struct LogFiles {
 }
 
 impl LogFiles {
-    pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Self, Fatal> {
+    pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Self> {
         Ok(Self { log: Log::open(disk.clone(), LOG_FOLDER, &SEGMENT, segment_bytes)?, disk })
     }
 
@@ -42,37 +40,45 @@ impl LogFiles {
     }
 
     /// From the start of `range` on, until `most_bytes` are reached. None if the first is not held.
-    pub fn read(&self, range: Range<u64>, most_bytes: usize) -> Result<Vec<Record>, Fatal> {
+    pub fn read(&self, range: Range<u64>, most_bytes: usize) -> Result<Vec<Record>> {
         let decode = |(index, bytes): (u64, &Bytes)| {
-            let place = |error| Fatal(format!("{}: {error}", self.disk.describe(LOG_FOLDER)));
-            codec::decode(bytes).map_err(|cause| place(Undecodable { index, cause }))
+            let path = || format!("{}, entry {index}", self.disk.describe(LOG_FOLDER));
+            codec::decode(bytes).map_err(|cause| Error::Format { path: path(), cause })
         };
         range.clone().zip(&self.log.read(range, most_bytes)?).map(decode).collect()
     }
 
-    pub fn id_at(&self, index: u64) -> Result<Option<LogId>, Fatal> {
+    /// As it is stored.
+    pub fn copy(&self, index: u64) -> Result<Option<Bytes>> {
+        Ok(self.log.read(index..index.saturating_add(1), 1)?.pop())
+    }
+
+    /// As `Log::mend`.
+    pub fn mend(disk: Arc<dyn Disk>, index: u64, copy: Option<&[u8]>) -> Result<bool> {
+        Log::mend(disk, LOG_FOLDER, &SEGMENT, index, copy)
+    }
+
+    pub fn id_at(&self, index: u64) -> Result<Option<LogId>> {
         Ok(self.read(index..index.saturating_add(1), 1)?.first().map(|record| record.log_id))
     }
 
-    pub fn holds(&self, id: LogId) -> Result<bool, Fatal> {
+    pub fn holds(&self, id: LogId) -> Result<bool> {
         Ok(self.id_at(id.index)? == Some(id))
     }
 
     /// Whether the log leads on from the checkpoint at `id`, or from the beginning. It does not if a crash took entries
     /// that were applied before they were durable, or came in the middle of installing a checkpoint.
-    pub fn leads_on_from(&self, id: Option<LogId>) -> Result<bool, Fatal> {
+    pub fn leads_on_from(&self, id: Option<LogId>) -> Result<bool> {
         let start = self.range().start;
         if start > id.map_or(0, |id| id.index) {
-            return Err(Fatal(format!(
-                "{} starts at entry {start}, and no checkpoint reaches that far. Restore the folder from a backup",
-                self.disk.describe(LOG_FOLDER)
-            )));
+            let cause = format!("it starts at entry {start}, and no checkpoint reaches that far; restore a backup");
+            return Err(Error::Io { path: self.disk.describe(LOG_FOLDER), cause: std::io::Error::other(cause) });
         }
         id.map_or(Ok(true), |id| self.holds(id))
     }
 
     /// Durable on return.
-    pub fn append(&self, records: &[Record]) -> Result<(), Fatal> {
+    pub fn append(&self, records: &[Record]) -> Result<()> {
         let Some(first) = records.first() else { return Ok(()) };
         if self.range().is_empty() && self.range().end != first.log_id.index {
             self.log.restart_at(first.log_id.index)?;
@@ -82,37 +88,37 @@ impl LogFiles {
         Ok(())
     }
 
-    pub fn truncate(&self, index: u64) -> Result<(), Fatal> {
-        Ok(self.log.truncate(index)?)
+    pub fn truncate(&self, index: u64) -> Result<()> {
+        self.log.truncate(index)
     }
 
     /// Removes all entries. The next one follows `id`.
-    pub fn restart_after(&self, id: LogId) -> Result<(), Fatal> {
+    pub fn restart_after(&self, id: LogId) -> Result<()> {
         self.log.restart_at(id.index)?;
         self.append(&[Record { log_id: id, payload: EntryPayload::Blank }])
     }
 
     /// Removes the whole segments before `id`, and closes the last one, so that a quiet log is cut next time.
-    pub fn cut(&self, id: LogId) -> Result<(), Fatal> {
+    pub fn cut(&self, id: LogId) -> Result<()> {
         self.log.cut(id.index)?;
-        Ok(self.log.roll()?)
+        self.log.roll()
     }
 
-    pub fn vote(&self) -> Result<Option<Vote>, Fatal> {
-        sealed::read(&*self.disk, VOTE_FILE, &VOTE)
+    pub fn vote(&self) -> Result<Option<Vote>> {
+        read_sealed(&*self.disk, VOTE_FILE, &VOTE)
     }
 
-    pub fn write_vote(&self, vote: &Vote) -> Result<(), Fatal> {
-        Ok(write_file(&*self.disk, VOTE_FILE, &VOTE.seal(vote))?)
+    pub fn write_vote(&self, vote: &Vote) -> Result<()> {
+        write_file(&*self.disk, VOTE_FILE, &VOTE.seal(vote))
     }
 
     /// An entry of this log that is committed. Later ones may be too.
-    pub fn hint(&self) -> Result<Option<LogId>, Fatal> {
-        let Some(id) = sealed::read(&*self.disk, HINT_FILE, &HINT)? else { return Ok(None) };
+    pub fn hint(&self) -> Result<Option<LogId>> {
+        let Some(id) = read_sealed(&*self.disk, HINT_FILE, &HINT)? else { return Ok(None) };
         Ok(self.holds(id)?.then_some(id))
     }
 
-    pub fn write_hint(&self, committed: LogId) -> Result<(), Fatal> {
-        Ok(write_file(&*self.disk, HINT_FILE, &HINT.seal(&committed))?)
+    pub fn write_hint(&self, committed: LogId) -> Result<()> {
+        write_file(&*self.disk, HINT_FILE, &HINT.seal(&committed))
     }
 }

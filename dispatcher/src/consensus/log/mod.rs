@@ -13,9 +13,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use epzilla_common::host::Host;
 use epzilla_common::member::Fatal;
-use epzilla_store::Segment;
+use epzilla_store::{Result as Stored, Segment};
 pub use files::LogFiles;
 use openraft::LogIdOptionExt;
 use openraft::storage::IOFlushed;
@@ -24,7 +25,11 @@ use tail::Tail;
 use tokio::sync::Notify;
 
 use super::types::{LogId, Record, Types, Vote};
+use crate::care::{Remedy, persist};
 
+/// These hold a scrub to about 50 MB a second.
+const SCRUB_BYTES: usize = 1 << 20;
+const SCRUB_PAUSE: Duration = Duration::from_millis(20);
 const TIDY_GAP: Duration = Duration::from_secs(1);
 
 /// A cheap handle.
@@ -33,6 +38,7 @@ pub struct RaftLog(Arc<Shared>);
 
 struct Shared {
     host: Host,
+    remedy: Arc<dyn Remedy>,
     files: LogFiles,
     /// Held during each change to the files, and taken before `state`.
     writer: Mutex<Tidied>,
@@ -60,7 +66,7 @@ struct Tidied {
 
 impl RaftLog {
     /// `checkpoint` is where the ledger starts. It blocks.
-    pub fn open(host: Host, files: LogFiles, checkpoint: Option<LogId>) -> Result<Self, Fatal> {
+    pub fn open(host: Host, remedy: Arc<dyn Remedy>, files: LogFiles, checkpoint: Option<LogId>) -> Stored<Self> {
         if let (false, Some(id)) = (files.leads_on_from(checkpoint)?, checkpoint) {
             files.restart_after(id)?;
         }
@@ -69,7 +75,15 @@ impl RaftLog {
         let (committed, last) = (files.hint()?, files.id_at(end.saturating_sub(1))?);
         let state = Mutex::new(State { vote: files.vote()?, purged, committed, last, ..State::default() });
         let writer = Mutex::new(Tidied { purged, committed });
-        Ok(Self(Arc::new(Shared { host, files, writer, state, has_appended: Notify::new(), is_untidy: Notify::new() })))
+        Ok(Self(Arc::new(Shared {
+            host,
+            remedy,
+            files,
+            writer,
+            state,
+            has_appended: Notify::new(),
+            is_untidy: Notify::new(),
+        })))
     }
 
     pub async fn keep_writing(self) -> Result<(), Fatal> {
@@ -126,8 +140,29 @@ impl RaftLog {
         if let Some(records) = self.look(|state| state.tail.read(&range, most_bytes)) {
             return Ok(records);
         }
+        self.read_files(range, most_bytes).await
+    }
+
+    /// Reads every entry from the disk, which mends what is damaged.
+    pub async fn scrub(&self) -> Result<(), Fatal> {
+        let Range { mut start, end } = self.0.files.range();
+        while start < end {
+            let read = self.read_files(start..end, SCRUB_BYTES).await?.len() as u64;
+            start = self.0.files.range().start.max(start + read.max(1));
+            tokio::time::sleep(SCRUB_PAUSE).await;
+        }
+        Ok(())
+    }
+
+    /// For a peer. It mends nothing, or two damaged logs would wait for each other.
+    pub async fn copy(&self, index: u64) -> Option<Bytes> {
         let shared = self.0.clone();
-        self.0.host.work(move || shared.files.read(range, most_bytes)).await
+        self.0.host.work(move || shared.files.copy(index)).await.ok().flatten()
+    }
+
+    async fn read_files(&self, range: Range<u64>, most_bytes: usize) -> Result<Vec<Record>, Fatal> {
+        let shared = self.0.clone();
+        persist(&self.0.host, &*self.0.remedy, move || shared.files.read(range.clone(), most_bytes)).await
     }
 
     fn look<T>(&self, at: impl FnOnce(&State) -> T) -> T {
@@ -135,9 +170,10 @@ impl RaftLog {
     }
 
     /// Changes the files once all earlier appends are durable: Raft relies on its writes taking effect in order.
+    /// While the disk is full it tries again and again, so `change` must be safe to repeat.
     async fn after_flush(
         &self,
-        change: impl FnOnce(&Shared, &mut Tidied) -> Result<(), Fatal> + Send + 'static,
+        change: impl Fn(&Shared, &mut Tidied) -> Stored<()> + Send + Sync + 'static,
     ) -> Result<(), Fatal> {
         let shared = self.0.clone();
         let work = move || {
@@ -145,19 +181,22 @@ impl RaftLog {
             shared.flush()?;
             change(&shared, &mut writer)
         };
-        self.0.host.work(work).await
+        persist(&self.0.host, &*self.0.remedy, work).await
     }
 }
 
 impl Shared {
-    fn flush(&self) -> Result<(), Fatal> {
-        let (records, waiting) = {
-            let mut state = self.state.lock();
-            (state.tail.unwritten(), std::mem::take(&mut state.waiting))
+    fn flush(&self) -> Stored<()> {
+        let (records, callbacks) = {
+            let state = self.state.lock();
+            (state.tail.unwritten(), state.waiting.len())
         };
         self.files.append(&records)?;
-        self.state.lock().tail.written(records.len());
-        waiting.into_iter().for_each(|callback| callback.io_completed(Ok(())));
+        let mut state = self.state.lock();
+        state.tail.written(records.len());
+        let durable: Vec<_> = state.waiting.drain(..callbacks).collect();
+        drop(state);
+        durable.into_iter().for_each(|callback| callback.io_completed(Ok(())));
         Ok(())
     }
 }

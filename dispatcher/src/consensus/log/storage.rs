@@ -81,7 +81,7 @@ impl RaftLogStorage<Types> for RaftLog {
         let vote = vote.clone();
         let saved = self.after_flush(move |shared, _| {
             shared.files.write_vote(&vote)?;
-            shared.state.lock().vote = Some(vote);
+            shared.state.lock().vote = Some(vote.clone());
             Ok(())
         });
         saved.await.map_err(io::Error::other)

@@ -15,8 +15,17 @@ use crate::consensus::types::{Progress, Proposal, Voter, log_id};
 
 type Writer = AbortOnDropHandle<Result<(), Fatal>>;
 
+struct NoRemedy;
+
+#[async_trait::async_trait]
+impl Remedy for NoRemedy {
+    async fn remedy(&self, error: epzilla_store::Error) -> Result<(), Fatal> {
+        Err(error.into())
+    }
+}
+
 fn open(disk: Arc<dyn Disk>, checkpoint: Option<LogId>) -> Result<(Writer, RaftLog), Fatal> {
-    let log = RaftLog::open(Host::os(), LogFiles::open(disk, 128)?, checkpoint)?;
+    let log = RaftLog::open(Host::os(), Arc::new(NoRemedy), LogFiles::open(disk, 128)?, checkpoint)?;
     Ok((AbortOnDropHandle::new(tokio::spawn(log.clone().keep_writing())), log))
 }
 

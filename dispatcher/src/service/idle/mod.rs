@@ -32,8 +32,8 @@ pub async fn keep(service: &Service) {
             continue;
         };
         sleep_until(last + step).await;
-        let is_accepting =
-            service.held_back().is_none() && matches!(timeout(STALL, service.consensus.barrier()).await, Ok(Ok(())));
+        let is_accepting = service.held_back().or_else(|| service.lack_of_room()).is_none()
+            && matches!(timeout(STALL, service.consensus.barrier()).await, Ok(Ok(())));
         let passed = last.elapsed();
         last += passed;
         let counted = if is_accepting && passed <= step + STALL { passed } else { Duration::ZERO };

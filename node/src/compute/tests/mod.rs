@@ -1,6 +1,7 @@
 mod changes;
 mod invariance;
 mod offline;
+mod quarantine;
 mod stored;
 
 use epzilla_common::protocol::output::Record;

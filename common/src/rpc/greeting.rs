@@ -1,0 +1,73 @@
+//! How a connection begins: TLS if there are keys, the caller's token, and the member's verdict.
+//!
+//! Until the token has passed, a caller can make a member hold only a few kilobytes, for a few seconds.
+
+use std::io;
+use std::time::Duration;
+
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::host::Connection;
+use crate::security::{Grant, Keys, MEMBER_NAME};
+
+/// Its last byte is the version of the framing.
+const MAGIC: [u8; 5] = *b"EPZN\x01";
+const GREET_WITHIN: Duration = Duration::from_secs(5);
+
+type Line = Box<dyn Connection>;
+
+/// The inner error is the member's refusal.
+pub async fn offer(mut line: Line, keys: Option<&Keys>) -> io::Result<Result<Line, String>> {
+    if let Some(keys) = keys {
+        let name = ServerName::try_from(MEMBER_NAME).map_err(io::Error::other)?;
+        line = Box::new(TlsConnector::from(keys.calling.clone()).connect(name, line).await?);
+    }
+    say(&mut line, keys.map_or("", |keys| &keys.token)).await?;
+    let refusal = hear(&mut line).await?;
+    Ok(if refusal.is_empty() { Ok(line) } else { Err(refusal) })
+}
+
+pub async fn accept(line: Line, keys: Option<&Keys>) -> io::Result<(Line, Grant)> {
+    timeout(GREET_WITHIN, admit(line, keys)).await?
+}
+
+async fn admit(mut line: Line, keys: Option<&Keys>) -> io::Result<(Line, Grant)> {
+    let member = keys.map(|keys| keys.member.as_ref().ok_or_else(|| io::Error::other("these are a client's keys")));
+    let member = member.transpose()?;
+    if let Some(member) = member {
+        line = Box::new(TlsAcceptor::from(member.serving.clone()).accept(line).await?);
+    }
+    let token = hear(&mut line).await?;
+    let verdict = member.map_or_else(
+        || Ok(Grant::unlimited()),
+        |member| match member.issuer.read(&token) {
+            Some(Grant { holder, .. }) if member.revoked.contains(&holder) => {
+                Err(format!("the token of `{holder}` has been revoked"))
+            }
+            grant => grant.ok_or_else(|| "the token was not issued for this system".into()),
+        },
+    );
+    say(&mut line, verdict.as_ref().err().map_or("", String::as_str)).await?;
+    Ok((line, verdict.map_err(io::Error::other)?))
+}
+
+async fn say(line: &mut Line, text: &str) -> io::Result<()> {
+    let length = u8::try_from(text.len()).map_err(|_| io::Error::other("the token is too long"))?;
+    line.write_all(&[&MAGIC[..], &[length], text.as_bytes()].concat()).await?;
+    line.flush().await
+}
+
+async fn hear(line: &mut Line) -> io::Result<String> {
+    let mut head = [0; MAGIC.len() + 1];
+    line.read_exact(&mut head).await?;
+    let [magic @ .., length] = head;
+    if magic != MAGIC {
+        return Err(io::Error::other("it speaks another protocol, or only one side has credentials"));
+    }
+    let mut text = vec![0; length.into()];
+    line.read_exact(&mut text).await?;
+    Ok(String::from_utf8_lossy(&text).into())
+}

@@ -1,0 +1,119 @@
+//! Replaces a damaged part of a checkpoint with a peer's. All who hold a part hold the same bytes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::member::Fatal;
+use epzilla_common::protocol::checkpoint::{self, Part};
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::{LogIndex, MemberId, Role, requests};
+use epzilla_model::codec;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::{Checkpoints, Manifest};
+use crate::care::beyond_repair;
+
+const RETRY_AFTER: Duration = Duration::from_millis(250);
+
+requests! { Latest as "checkpoint.latest" => Option<Manifest>; }
+
+/// The latest complete checkpoint that a dispatcher holds.
+#[derive(Serialize, Deserialize)]
+pub struct Latest;
+
+impl Checkpoints {
+    pub(super) async fn serve_latest(self, _: Latest) -> Answer<Option<Manifest>> {
+        Ok(self.latest_complete().map(Arc::unwrap_or_clone))
+    }
+
+    /// Makes sure that the checkpoint from which the dispatcher starts is sound. If the others have given it up by now,
+    /// it takes their later one.
+    pub(super) async fn secure_start(&self) -> Result<(), Fatal> {
+        let settings = self.member.settings();
+        let wait = if settings.founders.len() > 1 { settings.timing.down_after } else { Duration::ZERO };
+        let deadline = Instant::now() + wait;
+        while let Some(latest) = self.latest_complete() {
+            let Err(damage) = self.mend(&latest).await else { break };
+            if self.take_later(latest.mark.index).await? {
+                tracing::warn!("{damage}; a later checkpoint of another dispatcher takes its place");
+            } else if Instant::now() >= deadline {
+                return Err(beyond_repair(&self.member, damage));
+            } else {
+                sleep(RETRY_AFTER).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// The repair is left to the scrub: here, two damaged copies would wait for each other.
+    pub(super) async fn refuse_if_damaged(&self, index: LogIndex, part: Part) -> Answer<()> {
+        let checked = self.on_disk(move |files| files.read_part(index, part).map(drop)).await;
+        checked.inspect_err(|_| self.suspicion.notify_one()).map_err(|damage| Cause::Unavailable.because(damage))
+    }
+
+    pub async fn until_damage_is_met(&self) {
+        self.suspicion.notified().await;
+    }
+
+    pub async fn scrub(&self) -> Result<(), Fatal> {
+        let (held, mut outcome): (Vec<_>, _) = (self.shelf.borrow().held.values().cloned().collect(), Ok(()));
+        for manifest in held {
+            outcome = outcome.and(self.mend(&manifest).await.map_err(|damage| beyond_repair(&self.member, damage)));
+        }
+        outcome
+    }
+
+    async fn mend(&self, manifest: &Manifest) -> Result<(), Fatal> {
+        for part in manifest.parts() {
+            self.mend_part(manifest.mark.index, part).await?;
+        }
+        Ok(())
+    }
+
+    /// The error is the damage that remains.
+    async fn mend_part(&self, index: LogIndex, part: Part) -> Result<(), Fatal> {
+        let Err(damage) = self.on_disk(move |files| files.read_part(index, part)).await else { return Ok(()) };
+        for peer in self.peers() {
+            if self.held(index).is_some() && self.copy_from(&peer, index, part).await? {
+                tracing::warn!("{damage}; it has been repaired from {peer}");
+                return Ok(());
+            }
+        }
+        // It may have been removed meanwhile.
+        if self.held(index).is_some() { Err(damage) } else { Ok(()) }
+    }
+
+    async fn take_later(&self, own: LogIndex) -> Result<bool, Fatal> {
+        'peers: for peer in self.peers() {
+            let offered = self.member.call(&peer, &Latest).await.ok().flatten();
+            let Some(manifest) = offered.filter(|manifest| manifest.mark.index > own) else { continue };
+            let index = manifest.mark.index;
+            for part in manifest.parts().collect::<Vec<_>>() {
+                if !self.copy_from(&peer, index, part).await? {
+                    continue 'peers;
+                }
+            }
+            self.shelf.send_modify(|shelf| _ = shelf.pending.insert(index));
+            self.hold(manifest).await?;
+            self.raise_floor(index);
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    async fn copy_from(&self, peer: &MemberId, index: LogIndex, part: Part) -> Result<bool, Fatal> {
+        let Some(address) = self.member.directory().get(peer).map(|seen| seen.beacon.address) else { return Ok(false) };
+        match checkpoint::fetch(&self.caller, address, index, part).await {
+            Ok(bytes) if codec::check(&bytes).is_ok() => {
+                self.write(move |files| files.write_part(index, part, &bytes)).await.map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn peers(&self) -> Vec<MemberId> {
+        let live = self.member.directory().live(Role::Dispatcher).into_iter();
+        live.map(|peer| peer.id).filter(|id| id != self.member.id()).collect()
+    }
+}

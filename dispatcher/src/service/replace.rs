@@ -1,0 +1,66 @@
+//! Gives a member that has lost its folder its place again. The caller asks again for as long as it is told `Busy`.
+
+use std::sync::Arc;
+
+use epzilla_common::beacon::Beacon;
+use epzilla_common::catalog::{Checkpoint, InSync, Key};
+use epzilla_common::protocol::members::Replace;
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::{MemberId, Role, requests};
+use serde::{Deserialize, Serialize};
+
+use super::Service;
+use super::relay::ForLeader;
+use crate::consensus::types::Voter;
+
+requests! { Reseat as "leader.reseat" => (); }
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Reseat(MemberId);
+
+pub async fn replace(service: Arc<Service>, Replace(id): Replace) -> Answer<()> {
+    service.ask_leader(Reseat(id)).await
+}
+
+impl ForLeader for Reseat {
+    async fn serve(self, service: Arc<Service>) -> Answer<()> {
+        let Self(id) = self;
+        let Some(seen) = service.member.directory().get(&id).filter(|seen| seen.is_live) else {
+            let message = format!("no member `{id}` is running; first start it under that id, on an empty folder");
+            return Err(Cause::Invalid.because(message));
+        };
+        match seen.beacon.role {
+            Role::Dispatcher => dispatcher(&service, &seen.beacon).await,
+            Role::Accumulator => accumulator(&service, &seen.beacon),
+            Role::NameServer | Role::Node => Ok(()),
+        }
+    }
+}
+
+/// Once the old voter is out, the new one is taken in like any founder that does not vote yet.
+async fn dispatcher(service: &Service, beacon: &Beacon) -> Answer<()> {
+    let (new, voters) = (Voter::from(beacon), service.consensus.voters());
+    if voters.contains(&new) && beacon.vitals.is_serving {
+        return Ok(());
+    }
+    if let Some(old) = voters.into_iter().find(|voter| voter.id == new.id && *voter != new) {
+        service.consensus.retire(old).await?;
+    }
+    Err(Cause::Busy.because(format!("{new} is copying the log, and has reached position {}", beacon.vitals.position.0)))
+}
+
+/// It copies the alerts and joins by itself.
+fn accumulator(service: &Service, Beacon { id, folder, vitals, .. }: &Beacon) -> Answer<()> {
+    let catalog = service.catalog();
+    if vitals.is_serving && catalog.get::<InSync>(id).is_some_and(|row| row.folder == *folder) {
+        return Ok(());
+    }
+    let is_behind = catalog.get(Key::Only).is_some_and(|Checkpoint(mark)| vitals.position < mark.position);
+    if is_behind && service.member.directory().live(Role::Accumulator).len() == 1 {
+        return Err(Cause::Invalid.because(format!(
+            "no other accumulator runs from which {id} could copy the alerts; start one that has them, or found a new \
+             system with `epzilla replay --restore`"
+        )));
+    }
+    Err(Cause::Busy.because(format!("{id} is copying the alerts, and has reached position {}", vitals.position.0)))
+}

@@ -1,0 +1,91 @@
+//! Has the replicas of a shard compare their trails, and halts them all if they differ.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::catalog::Replicas;
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::{MemberId, ShardId, requests};
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+use crate::node::Node;
+use crate::replica::Replica;
+use crate::trail::{Reading, Stretch};
+
+const COMPARE_EVERY: Duration = Duration::from_millis(500);
+const HALT_TRIES: usize = 4;
+
+requests! {
+    Compare as "replica.compare" => Reading;
+    Halt as "replica.halt" => ();
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Compare {
+    shard: ShardId,
+    from: MemberId,
+    reading: Reading,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Halt {
+    shard: ShardId,
+    report: String,
+}
+
+/// A halted replica does not compare, so one that an operator has restarted runs on alone.
+pub async fn compare(node: Arc<Node>, Compare { shard, from, reading }: Compare) -> Answer<Reading> {
+    let replica = node.replica(shard).filter(|replica| replica.halted().is_none());
+    let replica = replica.ok_or_else(|| Cause::Unavailable.because(format!("{shard} does not run here")))?;
+    let mut trail = replica.trail.lock();
+    trail.hear(&from, &reading);
+    Ok(trail.reading().clone())
+}
+
+pub async fn halt(node: Arc<Node>, Halt { shard, report }: Halt) -> Answer<()> {
+    node.replica(shard).inspect(|replica| replica.halt(report));
+    Ok(())
+}
+
+/// Returns the report of a disagreement, once the other replicas have it too.
+pub async fn until_dissent(node: &Node, replica: &Replica, shard: ShardId) -> String {
+    let (peer, Stretch { since, until, .. }) = loop {
+        sleep(COMPARE_EVERY).await;
+        if !replica.trail.lock().is_confirmed() {
+            let request =
+                Compare { shard, from: node.member.id().clone(), reading: replica.trail.lock().reading().clone() };
+            let exchange = async |peer| {
+                let reading = node.member.call(&peer, &request).await;
+                reading.inspect(|reading| replica.trail.lock().hear(&peer, reading))
+            };
+            join_all(peers(node, shard).into_iter().map(exchange)).await;
+        }
+        if let Some(dissent) = replica.trail.lock().dissent.take() {
+            break dissent;
+        }
+    };
+    let (own, since, until) = (node.member.id(), since.0, until.0);
+    let report = format!(
+        "the replicas on {own} and {peer} disagree on the alerts between positions {since} and {until}, so some of those \
+         that were delivered may be wrong. Check that both run the same release on sound memory, and restart the one \
+         that you trust"
+    );
+    let halt = Halt { shard, report };
+    let tell = async |peer| {
+        for _ in 0..HALT_TRIES {
+            if node.member.call(&peer, &halt).await.is_ok() {
+                return;
+            }
+        }
+    };
+    join_all(peers(node, shard).into_iter().map(tell)).await;
+    halt.report
+}
+
+fn peers(node: &Node, shard: ShardId) -> Vec<MemberId> {
+    let topology = node.topology();
+    let nodes = topology.get::<Replicas>(shard).into_iter().flat_map(|row| &row.nodes);
+    nodes.filter(|other| *other != node.member.id()).cloned().collect()
+}

@@ -1,0 +1,68 @@
+//! A definition that panics is found and stopped, with its readers, and no other notices.
+
+use epzilla_common::ShardId;
+use epzilla_common::catalog::Quarantine;
+use epzilla_common::protocol::output::Record;
+
+use super::{numbers, rules, total};
+use crate::compute::{Compute, Next, Scope};
+use crate::testing::{Log, json};
+
+/// As a node does it: again from the start after each panic.
+fn survive(log: &Log) -> (Vec<Record>, Vec<Quarantine>) {
+    let (mut quarantines, mut suspected) = (Vec::new(), None);
+    loop {
+        let mut compute = Compute::start_without(quarantines.clone(), Scope::Shard(ShardId(1)), None).unwrap();
+        compute.suspect(suspected);
+        compute.feed(log.steps.clone(), log.end());
+        let mut records = Vec::new();
+        let error = loop {
+            let portion = match compute.advance() {
+                Ok(portion) => portion,
+                Err(error) => break error,
+            };
+            records.extend(portion.records);
+            match portion.next {
+                Next::Steps => return (records, quarantines),
+                Next::Quarantine(rows) => quarantines.extend(rows),
+                _ => {}
+            }
+            compute.quarantine(quarantines.clone());
+        };
+        assert_ne!(error.panicked_at, suspected, "{error}");
+        suspected = error.panicked_at;
+    }
+}
+
+fn names(quarantines: &[Quarantine]) -> Vec<&str> {
+    let mut names: Vec<_> = quarantines.iter().map(|row| row.name.as_str()).collect();
+    names.sort_unstable();
+    names
+}
+
+#[test]
+fn it_stops_at_the_very_event_with_its_readers_and_a_new_version_runs() {
+    let (sum, mut log) = (total("TRIGGER", "sum", "a"), Log::new(1));
+    let frail = "CREATE TRIGGER frail AS SELECT ts, n FROM a WHERE fault_panic(n = 3);";
+    let reader = "CREATE TRIGGER reader AS SELECT n FROM frail;";
+    log.apply(&rules(&[&sum, frail, reader])).send("a", &[(1, 0, 1), (2, 0, 2), (3, 0, 3), (4, 0, 4)]).mark();
+    log.send("a", &[(5, 0, 5)]).apply(&rules(&[&sum, &frail.replace("= 3", "= 0"), reader]));
+    log.send("a", &[(6, 0, 6)]).tick("a", 9);
+
+    let (records, quarantines) = survive(&log);
+    assert_eq!(names(&quarantines), ["frail", "reader"]);
+    let (rejects, alerts): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.item.is_reject);
+    assert_eq!([numbers(&alerts, "frail"), numbers(&alerts, "reader")], [[1, 2, 6], [1, 2, 6]]);
+    assert_eq!(numbers(&alerts, "sum"), [1, 3, 6, 10, 15, 21]);
+    assert!(rejects.len() == 2 && json(&rejects[0]).contains("quarantined"));
+}
+
+#[test]
+fn a_panic_while_a_definition_ends_spares_its_successor() {
+    let frail = "CREATE TRIGGER t AS SELECT sum(n) OVER (ORDER BY ts) AS s FROM a QUALIFY fault_panic(s = 1);";
+    let mut log = Log::new(1);
+    log.apply(&rules(&[frail])).send("a", &[(1, 0, 1)]).apply(&rules(&[&total("TRIGGER", "t", "a")]));
+    let (mut records, quarantines) = survive(log.send("a", &[(2, 0, 2)]).tick("a", 9));
+    records.retain(|record| !record.item.is_reject);
+    assert_eq!((names(&quarantines), numbers(&records, "t")), (vec!["t"], vec![2]));
+}

@@ -1,0 +1,137 @@
+//! A digest of a replica's output since the last mark, by which two replicas see that they disagree. It does no I/O.
+//!
+//! It keeps no history. The replica that is behind holds the other's reading, and compares when it gets there.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use epzilla_common::MemberId;
+use epzilla_common::protocol::output::Record;
+use epzilla_model::Position;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+const KEPT_STRETCHES: usize = 8;
+
+/// The output at `since..until`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stretch {
+    pub since: Position,
+    pub until: Position,
+    digest: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// Each from one mark to the next.
+    closed: VecDeque<Stretch>,
+    open: Stretch,
+}
+
+#[derive(Default)]
+pub struct Trail {
+    own: Reading,
+    /// Of the peers that were ahead.
+    awaited: BTreeMap<MemberId, Stretch>,
+    /// The furthest that a peer has been seen to agree.
+    confirmed: Position,
+    pub dissent: Option<(MemberId, Stretch)>,
+}
+
+impl Trail {
+    /// `start` is that of the log, or a mark.
+    pub fn new(start: Position) -> Self {
+        let open = Stretch { since: start, until: start, digest: 0 };
+        Self { own: Reading { open, ..Reading::default() }, confirmed: start, ..Self::default() }
+    }
+
+    pub fn reading(&self) -> &Reading {
+        &self.own
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        self.confirmed == self.own.open.until
+    }
+
+    /// Takes all records from its frontier to the new one.
+    pub fn push(&mut self, records: &[Record], frontier: Position) {
+        let passed: Vec<_> = self.awaited.extract_if(.., |_, theirs| theirs.until <= frontier).collect();
+        for (peer, theirs) in passed {
+            let before = &records[..records.partition_point(|record| record.position < theirs.until)];
+            self.compare(&peer, theirs, extended(self.own.open, before, theirs.until));
+        }
+        self.own.open = extended(self.own.open, records, frontier);
+    }
+
+    /// Its frontier is at a mark.
+    pub fn close(&mut self) {
+        let Reading { closed, open } = &mut self.own;
+        closed.push_front(std::mem::replace(open, Stretch { since: open.until, until: open.until, digest: 0 }));
+        closed.truncate(KEPT_STRETCHES);
+    }
+
+    pub fn hear(&mut self, peer: &MemberId, reading: &Reading) {
+        let own: Vec<_> = self.own.closed.iter().chain([&self.own.open]).copied().collect();
+        for theirs in reading.closed.iter().chain([&reading.open]) {
+            own.iter().for_each(|own| self.compare(peer, *theirs, *own));
+        }
+        if reading.open.until > self.own.open.until {
+            self.awaited.entry(peer.clone()).or_insert(reading.open);
+        }
+    }
+
+    fn compare(&mut self, peer: &MemberId, theirs: Stretch, own: Stretch) {
+        if theirs == own {
+            self.confirmed = self.confirmed.max(own.until);
+        } else if (theirs.since, theirs.until) == (own.since, own.until) {
+            self.dissent.get_or_insert((peer.clone(), own));
+        }
+    }
+}
+
+fn extended(stretch: Stretch, records: &[Record], until: Position) -> Stretch {
+    let add = |digest: u64, record: &Record| xxh3_64_with_seed(&record.item.json, digest ^ record.position.0);
+    Stretch { until, digest: records.iter().fold(stretch.digest, add), ..stretch }
+}
+
+#[cfg(test)]
+mod tests {
+    use epzilla_common::protocol::output::Item;
+
+    use super::*;
+
+    /// One record a letter, at consecutive positions. A bar is a mark.
+    fn push(trail: &mut Trail, letters: &str) {
+        for (number, run) in letters.split('|').enumerate() {
+            if number > 0 {
+                trail.close();
+            }
+            let start = trail.own.open.until;
+            let record = |(at, letter): (usize, u8)| {
+                let item = Item { is_reject: false, name: "t".into(), owner: "o".into(), json: vec![letter].into() };
+                Record { position: start.plus(at), time: None, rank: Default::default(), item }
+            };
+            trail.push(&run.bytes().enumerate().map(record).collect::<Vec<_>>(), start.plus(run.len()));
+        }
+    }
+
+    /// Whether a replica objects that hears the other's reading between `before` and `after`.
+    fn objects(theirs: &str, before: &str, after: &str) -> bool {
+        let (mut other, mut own) = (Trail::default(), Trail::default());
+        push(&mut other, theirs);
+        push(&mut own, before);
+        own.hear(&"other".into(), other.reading());
+        push(&mut own, after);
+        own.dissent.is_some()
+    }
+
+    #[test]
+    fn a_difference_is_seen_at_once_or_on_the_way_or_behind_a_mark() {
+        assert!(objects("abc", "axc", "") && objects("abc", "a", "xcde") && objects("ab|c", "ax|cde", ""));
+        assert!(objects("ab", "", "ba"));
+    }
+
+    #[test]
+    fn being_ahead_or_behind_is_no_difference() {
+        assert!(!objects("abc", "a", "bcde") && !objects("a", "abc", "d") && !objects("ab|cd", "a", "b|cde"));
+    }
+}

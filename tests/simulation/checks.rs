@@ -1,0 +1,111 @@
+//! The promises.
+
+use std::fmt::Debug;
+
+use epzilla_common::Role;
+use epzilla_common::catalog::{Input, Quarantine, Table};
+use epzilla_common::protocol::alerts::{ReadAlerts, Start};
+use epzilla_common::protocol::catalog::Watch;
+use epzilla_common::protocol::log::{Action, Step};
+use epzilla_common::rpc::Caller;
+use epzilla_model::{Batch, Name, Position, codec};
+use epzilla_node::compute::{Compute, Next, Scope};
+
+use crate::clients::{Record, STREAMS};
+use crate::site::{Site, Verdict, address};
+use crate::trace::Trace;
+
+pub fn one_leader_an_epoch(trace: &Trace) -> Verdict {
+    if ["the dispatchers", "the nodes", "the accumulators"]
+        .iter()
+        .any(|group| !trace.leaders.keys().any(|it| it.starts_with(group)))
+    {
+        return Err(format!("the log has not named the leaders: {:?}", trace.leaders));
+    }
+    match trace.leaders.iter().find(|(_, claims)| claims.iter().any(|claim| *claim != claims[0])) {
+        Some((office, claims)) => Err(format!("{claims:?} have each led {office}")),
+        None => Ok(()),
+    }
+}
+
+/// What one engine gives for the log. It also checks that the log has each acknowledged event once, in order.
+pub fn expected_alerts(log: Vec<Step>, quarantines: Vec<Quarantine>, record: &Record) -> Verdict<Vec<String>> {
+    let mut compute = Compute::start_without(quarantines, Scope::All, None).map_err(text)?;
+    let (mut alerts, mut numbers) = (Vec::new(), STREAMS.map(|_| Vec::new()));
+    for step in log {
+        if let Action::Events(events) = &step.action {
+            let input: &Input = compute.catalog().get(&events.stream).ok_or("events before their stream")?;
+            let column = input.columns.iter().position(|(name, _)| *name == Name::new("n")).unwrap();
+            let stream = STREAMS.iter().position(|name| events.stream.is(name)).unwrap();
+            let batch: Batch = codec::decode(&events.batch).map_err(text)?;
+            numbers[stream].extend_from_slice(batch.columns[column].integers().unwrap());
+        }
+        let end = step.end;
+        compute.feed([step], end);
+        loop {
+            let portion = compute.advance().map_err(text)?;
+            let items = portion.records.iter().map(|record| &record.item).filter(|item| !item.is_reject);
+            alerts.extend(items.map(|item| String::from_utf8_lossy(&item.json).into_owned()));
+            if portion.next == Next::Steps {
+                break;
+            }
+        }
+    }
+    for (found, acknowledged) in numbers.iter().zip(&record.acknowledged) {
+        same("the log's events", found, &Vec::from_iter(0..acknowledged.get()))?;
+    }
+    Ok(alerts)
+}
+
+pub async fn quarantines(site: &Site, caller: &Caller) -> Verdict<Vec<Quarantine>> {
+    let dispatcher = address(&site.of(Role::Dispatcher).next().unwrap().id);
+    let catalog =
+        caller.call(dispatcher, &Watch { tables: vec![Table::Quarantine], after: None }).await.map_err(text)?;
+    Ok(catalog.unwrap_or_default().all().cloned().collect())
+}
+
+/// The same alerts and rejects under the same cursors, and the alerts are the expected ones.
+pub async fn accumulators_agree(site: &Site, caller: &Caller, end: Position, expected: &[String]) -> Verdict {
+    for rejects in [false, true] {
+        let mut first = None;
+        for accumulator in site.of(Role::Accumulator) {
+            let items = items(caller, &accumulator.id, rejects, end).await?;
+            if !rejects {
+                let alerts: Vec<_> = items.iter().map(|(_, json)| json.clone()).collect();
+                same(
+                    &format!("the alerts of {}", accumulator.id),
+                    &alerts[..alerts.len().min(expected.len())],
+                    expected,
+                )?;
+            }
+            let first: &Vec<_> = first.get_or_insert_with(|| items.clone());
+            let shared = first.len().min(items.len());
+            same("the accumulators' logs", &items[..shared], &first[..shared])?;
+        }
+    }
+    Ok(())
+}
+
+async fn items(caller: &Caller, accumulator: &str, rejects: bool, end: Position) -> Verdict<Vec<(u64, String)>> {
+    let mut request = ReadAlerts { from: Start::Oldest, rejects, names: Vec::new(), owner: None, enough: Some(end) };
+    let mut items = Vec::new();
+    loop {
+        let page = caller.call(address(accumulator), &request).await.map_err(text)?;
+        items.extend(page.items.iter().map(|(count, json)| (*count, String::from_utf8_lossy(json).into_owned())));
+        if page.frontier >= end {
+            return Ok(items);
+        }
+        request.from = Start::After(page.next);
+    }
+}
+
+pub fn same<T: PartialEq + Debug>(what: &str, found: &[T], expected: &[T]) -> Verdict {
+    match (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at)) {
+        Some(at) => Err(format!("{what} have {:?} at {at}, and not {:?}", found.get(at), expected.get(at))),
+        None => Ok(()),
+    }
+}
+
+fn text(error: impl ToString) -> String {
+    error.to_string()
+}

@@ -1,0 +1,133 @@
+//! What users do all the while, through the SDK: send events, change triggers and follow the alerts.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_client::{Apply, Client, Error, ErrorKind, Options, Subscribe, internal};
+use epzilla_common::host::Clock;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::machine::Machine;
+use crate::site::{CLIENTS, Site};
+
+pub const STREAMS: [&str; 2] = ["a", "b"];
+/// The client never gives up, so that each apply ends with a known outcome.
+const PATIENCE: Duration = Duration::from_secs(3_600);
+
+/// What the clients have been told.
+#[derive(Default)]
+pub struct Record {
+    /// For each stream. Its events have the numbers from 0 on.
+    pub acknowledged: [Cell<i64>; 2],
+    pub alerts: RefCell<Vec<String>>,
+    pub must_stop: Cell<bool>,
+    pub have_stopped: Cell<bool>,
+}
+
+pub async fn connect(site: &Site, host: &str) -> Client {
+    loop {
+        let (settings, options) = (site.settings_at(turmoil::lookup(host)), Options::default().patience(PATIENCE));
+        if let Ok(client) = internal::connect(site.host(Arc::default()), settings, options).await {
+            return client;
+        }
+    }
+}
+
+pub async fn run(site: Rc<Site>, record: Rc<Record>) -> turmoil::Result {
+    let client = connect(&site, CLIENTS).await;
+    let mut inputs = inputs(&site);
+    client.apply(rules(&site, &inputs)).await?;
+    let writers = async {
+        let [first, second] = [0, 1].map(|stream| produce(&site, &client, &record, stream));
+        tokio::try_join!(biased; first, second, change(&site, &client, &record, &mut inputs))?;
+        record.have_stopped.set(true);
+        Ok(())
+    };
+    tokio::try_join!(biased; writers, subscribe(&client, &record))?;
+    Ok(())
+}
+
+async fn produce(site: &Site, client: &Client, record: &Record, stream: usize) -> Result<(), Error> {
+    let (mut producer, mut n) = (client.producer(), 0);
+    while !record.must_stop.get() {
+        // Several batches are then under way at once.
+        for _ in 0..site.pick(&[1, 1, 3]) {
+            for _ in 0..=site.below(6) {
+                let ts = Machine::default().now().0 / 1_000 - site.below(1_200) as i64;
+                producer.send(STREAMS[stream], &json!({"ts": ts, "k": site.below(5), "n": n})).await?;
+                n += 1;
+            }
+            sleep(Duration::from_millis(site.below(20))).await;
+        }
+        producer.flush().await?;
+        record.acknowledged[stream].set(n);
+        sleep(Duration::from_millis(site.below(900))).await;
+    }
+    Ok(())
+}
+
+async fn change(site: &Site, client: &Client, record: &Record, inputs: &mut String) -> Result<(), Error> {
+    while !record.must_stop.get() {
+        sleep(Duration::from_millis(site.below(2_500))).await;
+        if site.below(6) == 0 {
+            *inputs = inputs.replace("a (", &format!("a (x{} INT, ", inputs.len()));
+        }
+        match client.apply(rules(site, inputs)).await {
+            Err(error) if error.kind() == ErrorKind::Invalid && error.to_string().contains("quarantined") => {}
+            outcome => _ = outcome?,
+        }
+    }
+    Ok(())
+}
+
+async fn subscribe(client: &Client, record: &Record) -> Result<(), Error> {
+    let mut alerts = client.alerts(Subscribe::from_start()).await?;
+    while let Some(alert) = alerts.next().await? {
+        record.alerts.borrow_mut().push(alert.json().into());
+    }
+    Ok(())
+}
+
+fn inputs(site: &Site) -> String {
+    let stream = |name| {
+        let options = site.pick(&["", "WITH (idle_timeout = '3s')"]);
+        format!(
+            "CREATE STREAM {name} (ts TIMESTAMP, k INT, n BIGINT, WATERMARK FOR ts AS ts - INTERVAL '1' SECOND) {options};"
+        )
+    };
+    STREAMS.map(stream).concat() + "CREATE TABLE t (k INT PRIMARY KEY, v BIGINT);"
+}
+
+/// All that there is to be. The later triggers read earlier ones, and so join their sets.
+fn rules(site: &Site, inputs: &str) -> Apply {
+    let total = |name: &str, stream: &str| {
+        let function = site.pick(&["sum", "sum", "sum", "sum", "max"]);
+        format!(
+            "CREATE TRIGGER {name} AS SELECT ts, k, {function}(n) OVER (PARTITION BY k ORDER BY ts) AS n FROM {stream};"
+        )
+    };
+    let optional = [
+        "CREATE TRIGGER known AS SELECT n, v FROM b JOIN t USING (k);".into(),
+        format!("INSERT INTO t VALUES ({}, {});", site.below(5), site.below(100)),
+        "CREATE TRIGGER counted AS SELECT k, count(*) AS c FROM TUMBLE(b, ts, INTERVAL '2' SECOND)
+         GROUP BY k, window_start, window_end;"
+            .into(),
+        "CREATE TRIGGER rise AS SELECT * FROM a MATCH_RECOGNIZE (PARTITION BY k ORDER BY ts
+         MEASURES FIRST(x.n) AS n PATTERN (x+ y) DEFINE x AS n % 3 > 0, y AS n % 3 = 0);"
+            .into(),
+        "CREATE TRIGGER alone AS SELECT x.n FROM total_a x WHERE NOT EXISTS (SELECT 1 FROM total_b y
+         WHERE y.k = x.k AND y.ts BETWEEN x.ts AND x.ts + INTERVAL '1' SECOND);"
+            .into(),
+        "CREATE TRIGGER failing AS SELECT 6 / k AS v FROM a;".into(),
+    ];
+    let mut text =
+        [inputs, "CREATE TRIGGER each AS SELECT n FROM a;", &total("total_a", "a"), &total("total_b", "b")].concat();
+    text.extend(optional.into_iter().filter(|_: &String| site.below(3) > 0));
+    if site.below(12) == 0 {
+        text += "CREATE TRIGGER frail AS SELECT n FROM b WHERE fault_panic(k = 4);";
+    }
+    Apply::new().sql("rules.sql", text).prune(true)
+}

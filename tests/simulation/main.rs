@@ -1,0 +1,51 @@
+//! The whole system on its production code, under turmoil, with faults that follow from a seed.
+//!
+//! `EPZILLA_SEEDS=17` or `EPZILLA_SEEDS=0..10000` chooses the seeds, and `EPZILLA_LOG=info` prints the members' logs.
+
+mod checks;
+mod clients;
+mod faults;
+mod machine;
+mod site;
+mod story;
+mod trace;
+mod witness;
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+use std::sync::Mutex;
+use std::thread;
+
+const QUICK_SEEDS: Range<u64> = 0..40;
+const MOST_FAILURES: usize = 10;
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("EPZILLA_SEEDS") else { return QUICK_SEEDS };
+    let number = |text: &str| text.parse::<u64>().expect("EPZILLA_SEEDS is a number, or a range such as 0..100");
+    text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(start, end)| number(start)..number(end))
+}
+
+#[test]
+fn the_promises_hold_under_faults() {
+    let (seeds, failed) = (Mutex::new(seeds()), Mutex::new(Vec::new()));
+    let next = || seeds.lock().unwrap().next().filter(|_| failed.lock().unwrap().len() < MOST_FAILURES);
+    let work = || {
+        while let Some(seed) = next() {
+            if let Err(cause) = catch_unwind(|| site::run(seed, story::play)).unwrap_or(Err("a panic".into())) {
+                eprintln!("seed {seed}: {cause}");
+                failed.lock().unwrap().push(seed);
+            }
+        }
+    };
+    thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
+    let failed = failed.into_inner().unwrap();
+    assert!(failed.is_empty(), "seeds {failed:?} have failed; replay one with EPZILLA_SEEDS=N EPZILLA_LOG=info");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..4 {
+        let elsewhere = thread::spawn(move || site::run(seed, story::play));
+        assert_eq!(site::run(seed, story::play), elsewhere.join().unwrap(), "seed {seed}");
+    }
+}

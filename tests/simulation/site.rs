@@ -1,0 +1,158 @@
+//! The hosts of one run, and the loop that steps them and carries out the story's orders.
+
+use std::cell::{Cell, RefCell};
+use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::Role;
+use epzilla_common::host::Host;
+use epzilla_common::member::Launch;
+use epzilla_config::Settings;
+use epzilla_store::MemoryDisk;
+use fastrand::Rng;
+use turmoil::Sim;
+
+use crate::machine::Machine;
+use crate::{checks, trace};
+
+/// It runs the story and the witness, and no fault touches it.
+pub const JUDGE: &str = "judge";
+pub const CLIENTS: &str = "clients";
+const PORT: u16 = 7400;
+
+pub type Verdict<T = ()> = Result<T, String>;
+type Order = Box<dyn FnOnce(&mut Sim)>;
+
+pub struct Site {
+    pub members: Vec<Member>,
+    pub chance: RefCell<Rng>,
+    pub settings: Settings,
+    /// What the dispatchers have instead of `settings.retain`, so that their log is cut while all alerts stay.
+    retain_of_log: Duration,
+    orders: RefCell<Vec<Order>>,
+}
+
+pub struct Member {
+    pub id: String,
+    pub role: Role,
+    pub cluster: Option<String>,
+    pub disk: RefCell<MemoryDisk>,
+    pub machine: Arc<Machine>,
+    /// Whether its disk has been made to fail since it was started. If not, it has no reason to stop.
+    pub may_stop: Cell<bool>,
+}
+
+/// Returns the run's fingerprint.
+pub fn run(seed: u64, story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static) -> Verdict<u64> {
+    trace::take();
+    let site = Rc::new(Site::new(Rng::with_seed(seed)));
+    let mut sim = turmoil::Builder::new()
+        .rng_seed(seed)
+        .enable_random_order()
+        .simulation_duration(Duration::from_secs(3_600))
+        .tick_duration(Duration::from_millis(site.pick(&[2, 5, 10, 10, 10, 10])))
+        .max_message_latency(Duration::from_millis(site.pick(&[1, 10, 30])))
+        .tcp_capacity(4_096)
+        .build();
+    for (number, member) in site.members.iter().enumerate() {
+        let site = site.clone();
+        sim.host(&*member.id, move || serve(site.clone(), number));
+    }
+    let teller = site.clone();
+    sim.client(JUDGE, async move { Ok(story(teller).await?) });
+    while !sim.step().map_err(|cause| format!("at {:.2?}: {cause}", sim.elapsed()))? {
+        site.orders.take().into_iter().for_each(|order| order(&mut sim));
+    }
+    let trace = trace::take();
+    checks::one_leader_an_epoch(&trace).map(|()| trace.fingerprint())
+}
+
+async fn serve(site: Rc<Site>, number: usize) -> turmoil::Result {
+    let Member { id, role, cluster, disk, machine, may_stop } = &site.members[number];
+    let mut settings = site.settings_at(turmoil::lookup(&**id));
+    if *role == Role::Dispatcher {
+        settings.retain = site.retain_of_log;
+    }
+    let launch = Launch {
+        host: site.host(machine.clone()),
+        disk: disk.borrow().mount(),
+        settings: Arc::new(settings),
+        id: id.as_str().into(),
+        cluster: cluster.clone(),
+        listen: address(id),
+        pid: 1,
+        stop: Default::default(),
+    };
+    let outcome = match role {
+        Role::NameServer => epzilla_nameserver::run(launch).await,
+        Role::Dispatcher => epzilla_dispatcher::run(launch).await,
+        Role::Node => epzilla_node::run(launch).await,
+        Role::Accumulator => epzilla_accumulator::run(launch).await,
+    };
+    tracing::info!("{id} has ended: {outcome:?}");
+    if may_stop.get() { Ok(()) } else { Err(format!("{id} has ended for no reason: {outcome:?}").into()) }
+}
+
+pub fn address(id: &str) -> SocketAddr {
+    (turmoil::lookup(id), PORT).into()
+}
+
+impl Site {
+    fn new(chance: Rng) -> Self {
+        let (members, settings, retain_of_log, orders) = Default::default();
+        let mut site = Self { members, chance: chance.into(), settings, retain_of_log, orders };
+        let (dispatchers, clusters) = (site.pick(&[3, 3, 3, 3, 3, 3, 5, 1]), site.pick(&[&["a"][..], &["a", "b"]]));
+        (0..2).for_each(|_| site.add(Role::NameServer, None));
+        (0..dispatchers).for_each(|_| site.add(Role::Dispatcher, None));
+        clusters.iter().flat_map(|cluster| [cluster; 2]).for_each(|cluster| site.add(Role::Node, Some(cluster)));
+        (0..site.pick(&[0, 1])).for_each(|_| site.add(Role::Node, None));
+        (0..2).for_each(|_| site.add(Role::Accumulator, None));
+
+        let millis = |choices: &[u64]| Duration::from_millis(site.pick(choices));
+        let mut settings = Settings { replicas: 2, ..Settings::default() };
+        settings.founders = site.of(Role::Dispatcher).map(|member| member.id.clone()).collect();
+        settings.log.checkpoint_every = millis(&[500, 1_500, 30_000]);
+        settings.log.segment_bytes = site.pick(&[1 << 10, 16 << 10]);
+        settings.timing.down_after = millis(&[1_000, 2_000]);
+        settings.timing.replace_after = millis(&[0, 1_000, 3_000]);
+        // An ordinary jump of a clock must not expire the alerts that the checks compare.
+        settings.retain = Duration::from_hours(24 * 365);
+        (site.retain_of_log, site.settings) = (site.pick(&[Duration::ZERO, settings.retain]), settings);
+        site
+    }
+
+    fn add(&mut self, role: Role, cluster: Option<&str>) {
+        let id = format!("{role}-{}", self.of(role).count() + 1);
+        let (disk, machine, may_stop) = Default::default();
+        self.members.push(Member { id, role, cluster: cluster.map(Into::into), disk, machine, may_stop });
+    }
+
+    pub fn of(&self, role: Role) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(move |member| member.role == role)
+    }
+
+    pub fn pick<T: Copy>(&self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u64) as usize]
+    }
+
+    pub fn below(&self, end: u64) -> u64 {
+        self.chance.borrow_mut().u64(..end)
+    }
+
+    pub fn host(&self, machine: Arc<Machine>) -> Host {
+        Host::simulated(machine.clone(), machine, self.below(u64::MAX))
+    }
+
+    pub fn settings_at(&self, address: IpAddr) -> Settings {
+        let mut settings = self.settings.clone();
+        settings.network.address = address;
+        settings
+    }
+
+    /// It is carried out after the present step.
+    pub fn order(&self, order: impl FnOnce(&mut Sim) + 'static) {
+        self.orders.borrow_mut().push(Box::new(order));
+    }
+}

@@ -1,0 +1,185 @@
+//! The course of a run: a storm of faults, then one blow to a healthy system, then the checks.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_client::{Client, internal};
+use epzilla_common::Role;
+use epzilla_common::protocol::ingest::Barrier;
+use epzilla_common::protocol::members::Replace;
+use epzilla_common::protocol::status::{GetStatus, State};
+use epzilla_common::rpc::{Caller, Identity};
+use epzilla_store::MemoryDisk;
+use futures::future::{join_all, try_join_all};
+use tokio::time::{sleep, timeout};
+
+use crate::checks;
+use crate::clients::{self, Record};
+use crate::faults::{self, Fault};
+use crate::site::{CLIENTS, JUDGE, Site, Verdict};
+use crate::witness::Witness;
+
+/// Far above what any recovery takes.
+const PROGRESS_WITHIN: Duration = Duration::from_secs(40);
+const STORM_MS: u64 = 5_000;
+
+struct Story {
+    site: Rc<Site>,
+    record: Rc<Record>,
+    witness: Witness,
+    caller: Caller,
+    operator: Client,
+}
+
+pub async fn play(site: Rc<Site>) -> Verdict {
+    let (record, theirs) = (Rc::<Record>::default(), Rc::downgrade(&site));
+    let told = record.clone();
+    site.order(move |sim| sim.host(CLIENTS, move || clients::run(theirs.upgrade().unwrap(), told.clone())));
+    let caller = Caller::new(site.host(Arc::default()), Identity::new(&site.settings.name));
+    let story =
+        Story { operator: clients::connect(&site, JUDGE).await, site, record, witness: Witness::default(), caller };
+    let witnesses = story.site.of(Role::Dispatcher).map(|member| story.witness.follow(&story.caller, &member.id));
+    tokio::select! {
+        biased;
+        Err(contradiction) = try_join_all(witnesses) => Err(contradiction),
+        verdict = story.tell() => verdict,
+    }
+}
+
+impl Story {
+    async fn tell(&self) -> Verdict {
+        // Sometimes the storm meets the founding.
+        sleep(Duration::from_millis(self.site.pick(&[0, 700, 700, 700]))).await;
+        self.storm().await;
+        self.until_healthy().await?;
+        match self.site.below(6) {
+            0 => self.lose_one_of_each().await?,
+            1 => self.lose_a_folder().await?,
+            2 => self.flip_a_bit(),
+            _ => {}
+        }
+        self.until_progress().await?;
+        self.record.must_stop.set(true);
+        within("the clients end", until(|| self.record.have_stopped.get())).await?;
+        self.until_healthy().await?;
+        self.check().await
+    }
+
+    /// Faults overlap, except on one member.
+    async fn storm(&self) {
+        let (site, afflicted) = (&self.site, RefCell::new(BTreeSet::new()));
+        let episode = async |_| {
+            sleep(Duration::from_millis(site.below(STORM_MS))).await;
+            let mut faults = Fault::some(site);
+            faults.retain(|fault| fault.victim().is_none_or(|victim| afflicted.borrow_mut().insert(victim)));
+            faults.iter().for_each(|fault| fault.begin(site));
+            sleep(Fault::length(site)).await;
+            for fault in faults {
+                fault.heal(site);
+                sleep(Duration::from_millis(20)).await;
+                fault.victim().inspect(|victim| _ = afflicted.borrow_mut().remove(victim));
+            }
+        };
+        join_all((0..2 + site.below(9)).map(episode)).await;
+    }
+
+    /// The system must go on while they are away.
+    async fn lose_one_of_each(&self) -> Verdict {
+        let roles = [Role::NameServer, Role::Dispatcher, Role::Node, Role::Accumulator];
+        let spared = roles.into_iter().filter(|role| self.site.of(*role).count() > 1);
+        let faults: Vec<_> = spared.map(|role| Fault::loss_of(&self.site, faults::any(&self.site, role))).collect();
+        faults.iter().for_each(|fault| fault.begin(&self.site));
+        self.until_progress().await?;
+        faults.iter().for_each(|fault| fault.heal(&self.site));
+        Ok(())
+    }
+
+    async fn lose_a_folder(&self) -> Verdict {
+        let (site, victim) = (self.site.clone(), self.keeper_of_a_log());
+        let id = site.members[victim].id.as_str().into();
+        tracing::info!("{id} loses its folder");
+        self.site.order(move |sim| {
+            site.members[victim].disk.replace(MemoryDisk::default());
+            faults::restart(sim, &site.members[victim], None);
+        });
+        // Until its beacon has been heard, the old process is taken for it.
+        sleep(self.site.settings.timing.down_after).await;
+        within("it is replaced", internal::ask(&self.operator, &Replace(id))).await?.map_err(|error| error.to_string())
+    }
+
+    fn flip_a_bit(&self) {
+        let (site, victim) = (self.site.clone(), self.keeper_of_a_log());
+        self.site.order(move |sim| {
+            let (member, disk) = (&site.members[victim], site.members[victim].disk.borrow().clone());
+            let files: Vec<_> = disk.files().into_iter().filter(|(_, size)| *size > 0).collect();
+            let (path, size) = &files[site.below(files.len() as u64) as usize];
+            tracing::info!("a bit flips in {path} of {}", member.id);
+            disk.flip_bit(path, site.below(*size), site.below(8) as u8);
+            faults::restart(sim, member, None);
+        });
+    }
+
+    /// One that has a peer.
+    fn keeper_of_a_log(&self) -> usize {
+        let role = self.site.pick(&[Role::Dispatcher, Role::Dispatcher, Role::Accumulator]);
+        faults::any(&self.site, if self.site.of(role).count() > 1 { role } else { Role::Accumulator })
+    }
+
+    /// An event that is sent from now on is acknowledged, and after that more alerts arrive.
+    async fn until_progress(&self) -> Verdict {
+        let acknowledged = || self.record.acknowledged[0].get();
+        for _ in 0..2 {
+            let before = acknowledged();
+            within("events are acknowledged", until(|| acknowledged() > before)).await?;
+        }
+        let seen = self.record.alerts.borrow().len();
+        within("alerts arrive", until(|| self.record.alerts.borrow().len() > seen)).await
+    }
+
+    async fn until_healthy(&self) -> Verdict {
+        let problems = RefCell::new(Vec::new());
+        let is_healthy = async || {
+            let Ok(status) = internal::ask(&self.operator, &GetStatus).await else { return false };
+            let up = status.members.iter().filter(|member| member.state != State::Down).count();
+            problems.replace(status.problems);
+            problems.borrow().is_empty() && up == self.site.members.len() && !status.shards.is_empty()
+        };
+        let healthy = async {
+            // A member that has just been restarted is still known by its last beacon.
+            sleep(self.site.settings.timing.beacon_every).await;
+            while !is_healthy().await {
+                sleep(Duration::from_millis(200)).await;
+            }
+        };
+        within("all is healthy", healthy).await.map_err(|late| format!("{late}: {:?}", problems.borrow()))
+    }
+
+    /// Idle ticks go on, so the log is checked as far as it stands now.
+    async fn check(&self) -> Verdict {
+        let now =
+            within("a barrier", internal::ask(&self.operator, &Barrier)).await?.map_err(|error| error.to_string())?;
+        within("the witness has the log", until(|| self.witness.end.borrow().1 >= now)).await?;
+        let (log, end) = (self.witness.steps.borrow().values().cloned().collect(), self.witness.end.borrow().1);
+        let quarantines = checks::quarantines(&self.site, &self.caller).await?;
+        let expected = checks::expected_alerts(log, quarantines, &self.record)?;
+        within("the accumulators answer", checks::accumulators_agree(&self.site, &self.caller, end, &expected))
+            .await??;
+        within("the subscriber has all", until(|| self.record.alerts.borrow().len() >= expected.len())).await?;
+        checks::same("the subscriber's alerts", &self.record.alerts.borrow()[..expected.len()], &expected)
+    }
+}
+
+async fn until(condition: impl Fn() -> bool) {
+    while !condition() {
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+async fn within<T>(what: &str, work: impl Future<Output = T>) -> Verdict<T> {
+    timeout(PROGRESS_WITHIN, work)
+        .await
+        .map_err(|_| format!("no progress: it has waited {PROGRESS_WITHIN:?} until {what}"))
+}

@@ -1,0 +1,43 @@
+//! A fault of the engine harms no more than it must.
+
+use crate::harness::{Signal, System, wait_until};
+use crate::sandbox::json_lines;
+
+const STREAM: &str = "CREATE STREAM e (n BIGINT); CREATE TRIGGER sound AS SELECT n FROM e;";
+
+#[test]
+fn a_trigger_that_panics_is_quarantined_with_its_reader_and_the_others_go_on() {
+    let mut system = System::up("--ha");
+    let frail = "CREATE TRIGGER frail AS SELECT n FROM e WHERE fault_panic(n = 3);";
+    system.apply(&format!("{STREAM}{frail} CREATE TRIGGER reader AS SELECT n FROM frail;"));
+    system.send("e", "n\n1\n2\n3\n4\n");
+    assert_eq!(["sound", "frail", "reader"].map(|name| system.column(name, "n")), ["1 2 3 4", "1 2", "1 2"]);
+    assert!(system.ok("status").stdout.contains("`frail` is quarantined"));
+    assert_eq!(json_lines(&system.ok("tail --no-follow --rejects").stdout)[0]["trigger"], "frail");
+    system.write("more.sql", "CREATE TRIGGER another AS SELECT n FROM reader;");
+    system.attempt("apply more.sql").expect(2, &["`reader`, which is quarantined"]);
+
+    system.kill_everything();
+    system.start("");
+    system.send("e", "n\n5\n");
+    system.apply(&frail.replace("= 3", "= 0"));
+    system.send("e", "n\n6\n");
+    assert_eq!(system.column("reader", "n"), "1 2 6");
+    system.wait_until_healthy();
+    let replayed = system.run(&format!("replay run/{}", system.leader("dispatcher"))).expect(0, &[]).stdout;
+    assert_eq!(replayed.lines().collect::<Vec<_>>(), system.alerts());
+}
+
+#[test]
+fn replicas_that_disagree_halt_until_one_is_restarted() {
+    let system = System::up("--replicas 2");
+    system.apply(&format!("{STREAM} CREATE TRIGGER fickle AS SELECT fault_drift(n) AS n FROM e;"));
+    system.send("e", "n\n1\n");
+    let halts = || system.status()["problems"].to_string().matches("disagree on the alerts between positions").count();
+    wait_until("both have halted", || halts() == 2);
+    assert!(system.read("run/logs/node-1.log").contains("ERROR the replica has halted"));
+
+    system.send("e", "n\n2\n");
+    system.restart("node-2", Signal::TERM);
+    assert_eq!((system.column("sound", "n").as_str(), halts()), ("1 2", 1));
+}
