@@ -7,7 +7,7 @@ use epzilla_common::catalog::{Input, Quarantine, Table};
 use epzilla_common::protocol::alerts::{ReadAlerts, Start};
 use epzilla_common::protocol::catalog::Watch;
 use epzilla_common::protocol::log::{Action, Step};
-use epzilla_common::rpc::Caller;
+use epzilla_common::rpc::{Caller, Cause};
 use epzilla_model::{Batch, Name, Position, codec};
 use epzilla_node::compute::{Compute, Next, Scope};
 
@@ -90,7 +90,10 @@ async fn items(caller: &Caller, accumulator: &str, rejects: bool, end: Position)
     let mut request = ReadAlerts { from: Start::Oldest, rejects, names: Vec::new(), owner: None, enough: Some(end) };
     let mut items = Vec::new();
     loop {
-        let page = caller.call(address(accumulator), &request).await.map_err(text)?;
+        let page = match caller.call(address(accumulator), &request).await {
+            Err(refusal) if matches!(refusal.cause, Cause::Unavailable | Cause::Unreachable) => continue,
+            answer => answer.map_err(text)?,
+        };
         items.extend(page.items.iter().map(|(count, json)| (*count, String::from_utf8_lossy(json).into_owned())));
         if page.frontier >= end {
             return Ok(items);

@@ -13,7 +13,7 @@ use crate::site::{CLIENTS, Member, Site};
 pub enum Fault {
     /// The process dies, and what it has written stays.
     Kill(usize),
-    /// Unsynced writes are kept, torn or lost.
+    /// Unsynced writes are kept, torn or lost, and its connections fall silent.
     PowerLoss(usize),
     /// The disk stops after so many steps, in the middle of whatever it does, and then the power goes.
     Brownout(usize, u64),
@@ -98,7 +98,11 @@ impl Fault {
         let member = &site.members[self.victim().unwrap_or_default()];
         let disk = member.disk.borrow();
         match self {
-            Self::Kill(_) => stop(sim, member, None),
+            Self::Kill(_) => {
+                stop(sim, member, None);
+                member.stays_dead.set(true);
+                sim.bounce(&*member.id);
+            }
             Self::PowerLoss(_) => stop(sim, member, Some(site.below(u64::MAX))),
             Self::Brownout(_, steps) => disk.halt_after(*steps),
             Self::FailingSyncs(_) => disk.fail_syncs(true),
@@ -137,6 +141,7 @@ pub fn any(site: &Site, role: Role) -> usize {
 
 /// With a seed, the power goes too.
 fn stop(sim: &mut Sim, member: &Member, power_loss: Option<u64>) {
+    member.machine.lines.lock().unwrap().orphans.get_or_insert_default();
     sim.crash(&*member.id);
     power_loss.map_or_else(|| member.disk.borrow().unmount(), |seed| member.disk.borrow().crash(seed));
 }
@@ -144,6 +149,7 @@ fn stop(sim: &mut Sim, member: &Member, power_loss: Option<u64>) {
 pub fn restart(sim: &mut Sim, member: &Member, power_loss: Option<u64>) {
     stop(sim, member, power_loss);
     member.may_stop.set(false);
+    member.stays_dead.set(false);
     sim.bounce(&*member.id);
 }
 

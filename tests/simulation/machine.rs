@@ -1,9 +1,12 @@
 //! A host's sockets and clock, on turmoil.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::sync::Arc;
+use std::ops::{Deref, DerefMut};
+use std::pin::Pin;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use epzilla_common::host::{Clock, Connection, Datagrams, Listener, Network};
@@ -18,6 +21,49 @@ const EPOCH: Time = Time(1_767_225_600_000_000);
 #[derive(Default)]
 pub struct Machine {
     skew: AtomicI64,
+    pub lines: Arc<Mutex<Lines>>,
+}
+
+/// A dying runtime drops its tasks in an order that no seed decides, so their connections are kept, and closed in order.
+#[derive(Default)]
+pub struct Lines {
+    opened: u64,
+    /// `None` while the process runs.
+    pub orphans: Option<BTreeMap<u64, TcpStream>>,
+}
+
+struct Line {
+    stream: Option<TcpStream>,
+    number: u64,
+    lines: Arc<Mutex<Lines>>,
+}
+
+fn line(stream: TcpStream, lines: &Arc<Mutex<Lines>>) -> Box<dyn Connection> {
+    let mut all = lines.lock().unwrap();
+    all.opened += 1;
+    Box::new(Pin::new(Line { stream: Some(stream), number: all.opened, lines: lines.clone() }))
+}
+
+impl Deref for Line {
+    type Target = TcpStream;
+
+    fn deref(&self) -> &TcpStream {
+        self.stream.as_ref().unwrap()
+    }
+}
+
+impl DerefMut for Line {
+    fn deref_mut(&mut self) -> &mut TcpStream {
+        self.stream.as_mut().unwrap()
+    }
+}
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        if let Some(orphans) = &mut self.lines.lock().unwrap().orphans {
+            orphans.insert(self.number, self.stream.take().unwrap());
+        }
+    }
 }
 
 impl Machine {
@@ -40,12 +86,12 @@ fn anywhere(port: u16) -> SocketAddr {
 #[async_trait]
 impl Network for Machine {
     async fn listen(&self, address: SocketAddr) -> io::Result<Box<dyn Listener>> {
-        Ok(Box::new(Socket(TcpListener::bind(anywhere(address.port())).await?)))
+        Ok(Box::new(Socket((TcpListener::bind(anywhere(address.port())).await?, self.lines.clone()))))
     }
 
     async fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Connection>> {
         trace::note(address);
-        Ok(Box::new(TcpStream::connect(address).await?))
+        Ok(line(TcpStream::connect(address).await?, &self.lines))
     }
 
     async fn bind(&self, address: SocketAddr, _: u32) -> io::Result<Arc<dyn Datagrams>> {
@@ -66,13 +112,14 @@ impl Network for Machine {
 struct Socket<T>(T);
 
 #[async_trait]
-impl Listener for Socket<TcpListener> {
+impl Listener for Socket<(TcpListener, Arc<Mutex<Lines>>)> {
     fn address(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
+        self.0.0.local_addr()
     }
 
     async fn accept(&self) -> io::Result<(Box<dyn Connection>, SocketAddr)> {
-        self.0.accept().await.map(|(stream, from)| (Box::new(stream) as _, from))
+        let Self((listener, lines)) = self;
+        listener.accept().await.map(|(stream, from)| (line(stream, lines), from))
     }
 }
 

@@ -42,6 +42,8 @@ pub struct Member {
     pub machine: Arc<Machine>,
     /// Whether its disk has been made to fail since it was started. If not, it has no reason to stop.
     pub may_stop: Cell<bool>,
+    /// Its host is up, and only closes the connections that the process has left.
+    pub stays_dead: Cell<bool>,
 }
 
 /// Returns the run's fingerprint.
@@ -70,7 +72,11 @@ pub fn run(seed: u64, story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static) ->
 }
 
 async fn serve(site: Rc<Site>, number: usize) -> turmoil::Result {
-    let Member { id, role, cluster, disk, machine, may_stop } = &site.members[number];
+    let Member { id, role, cluster, disk, machine, may_stop, stays_dead } = &site.members[number];
+    machine.lines.lock().unwrap().orphans = None;
+    if stays_dead.get() {
+        return Ok(());
+    }
     let mut settings = site.settings_at(turmoil::lookup(&**id));
     if *role == Role::Dispatcher {
         settings.retain = site.retain_of_log;
@@ -125,8 +131,8 @@ impl Site {
 
     fn add(&mut self, role: Role, cluster: Option<&str>) {
         let id = format!("{role}-{}", self.of(role).count() + 1);
-        let (disk, machine, may_stop) = Default::default();
-        self.members.push(Member { id, role, cluster: cluster.map(Into::into), disk, machine, may_stop });
+        let (disk, machine, may_stop, stays_dead) = Default::default();
+        self.members.push(Member { id, role, cluster: cluster.map(Into::into), disk, machine, may_stop, stays_dead });
     }
 
     pub fn of(&self, role: Role) -> impl Iterator<Item = &Member> {

@@ -43,7 +43,8 @@ fn subscribe() {
     let printer = std::env::var("EPZILLA_LOG").ok().map(|wanted| {
         let clock: fn(&mut Writer) -> fmt::Result =
             |out| write!(out, "{:7.3}", turmoil::sim_elapsed().unwrap_or_default().as_secs_f64());
-        let targets: Targets = format!("openraft=off,tarpc=off,turmoil=info,{wanted}").parse().unwrap();
+        let targets: Targets =
+            format!("openraft=off,tarpc=off,turmoil=off,turmoil::sim=info,{wanted}").parse().unwrap();
         tracing_subscriber::fmt::layer().with_timer(clock).with_target(false).with_test_writer().with_filter(targets)
     });
     let is_ours = filter_fn(|it| it.is_event() && *it.level() <= Level::INFO && it.target().starts_with("epzilla"));

@@ -102,8 +102,12 @@ fn a_full_disk_refuses_events_and_takes_them_again_when_there_is_room() {
     system.apply(trades::RULES);
     fs::write(format!("{disk}/ballast"), vec![0; 4 << 20]).unwrap_err();
 
-    system.send("trades", &trades::events(0..1_000));
-    system.write("more.jsonl", trades::events(1_000..2_000));
+    let mut sent = 0;
+    while system.status()["problems"] == serde_json::json!([]) {
+        system.send("trades", &trades::events(sent..sent + 20));
+        sent += 20;
+    }
+    system.write("more.jsonl", trades::events(sent..2_000));
     system.attempt("send trades more.jsonl --patience 1").expect(2, &["the disk of dispatcher-1 is full"]);
     assert!(system.ok("status").stdout.contains("the disk of dispatcher-1 is full"));
     system.apply("CREATE TABLE control (k INT PRIMARY KEY);");

@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpStream, UdpSocket};
 
 use epzilla_config::Credentials;
 
-use crate::harness::System;
+use crate::harness::{Process, System};
 use crate::sandbox::{EVENTS, Finished, RULES};
 
 /// Its settings name the members' credentials, so the harness has every right.
@@ -54,7 +54,8 @@ fn strangers_and_revoked_or_altered_tokens_are_refused() {
 #[test]
 fn keys_are_private_never_overwritten_and_never_shown() {
     let system = secured("");
-    let mut up = crate::harness::Process::start(system.command("up --dir run").env("EPZILLA_LOG", "trace,tarpc=trace"));
+    let mut up = system.command("up --dir run");
+    let mut up = Process::start(up.env("EPZILLA_LOG", "trace,tarpc=trace").stderr(std::process::Stdio::null()));
     assert!(up.line().starts_with("ready"));
     system.ok("apply rules.sql --credentials keys/admin.toml");
     system.run("keys keys").expect(2, &["never overwritten"]);
@@ -63,9 +64,7 @@ fn keys_are_private_never_overwritten_and_never_shown() {
     assert_eq!(mode & 0o077, 0);
 
     let logs =
-        for role in ["nameserver", "dispatcher", "node", "accumulator"] {
-            system.read(&format!("run/logs/{role}-1.log"));
-        }
+        ["nameserver", "dispatcher", "node", "accumulator"].map(|role| system.read(&format!("run/logs/{role}-1.log")));
     let shown =
         [logs.concat(), system.status().to_string(), system.ok("replay run/dispatcher-1 --triggers").stdout].concat();
     for holder in ["member", "admin"] {

@@ -26,8 +26,11 @@ pub struct Limits {
 
 impl Limits {
     pub const ORDINARY: Self = Self { answer: PATIENCE, silence: Duration::from_millis(700) };
-    /// Planning a great many triggers takes long, and a false alarm would make it start again.
-    pub const APPLY: Self = Self { answer: Duration::from_secs(600), silence: Duration::from_secs(2) };
+
+    /// A dispatcher answers in time, if only that it is still at work. Planning a great many triggers slows its pings.
+    pub fn for_apply(bytes: usize) -> Self {
+        Self { answer: PATIENCE + Self::for_batch(bytes).answer, silence: Duration::from_secs(2) }
+    }
 
     /// Allows a second more for each MiB.
     pub fn for_batch(bytes: usize) -> Self {

@@ -27,7 +27,8 @@ pub struct Caller {
 struct Link {
     client: WireClient,
     task: AbortOnDropHandle<()>,
-    last_answer: Mutex<Instant>,
+    /// When the first call since the last answer was made.
+    silent_since: Mutex<Option<Instant>>,
 }
 
 impl Caller {
@@ -57,18 +58,15 @@ impl Caller {
         let cell = self.link(to);
         let attempt = async {
             let link = cell.get_or_try_init(|| self.connect(to)).await?;
+            link.silent_since.lock().get_or_insert_with(Instant::now);
             let answer = link.client.call(wire::context(), self.identity.claim(), R::NAME.into(), body.into()).await;
-            *link.last_answer.lock() = Instant::now();
+            *link.silent_since.lock() = None;
             answer.map_err(|error| match error {
                 RpcError::Server(_) => Cause::Busy.because(format!("{to} has too many calls under way")),
                 _ => Cause::Unreachable.because(format!("the connection to {to} was lost")),
             })?
         };
         let Ok(answer) = timeout(limit, attempt).await else {
-            // A connection that a partition has cut can stay silent long after the network is whole again.
-            if cell.get().is_some_and(|link| link.last_answer.lock().elapsed() >= PATIENCE) {
-                self.links.lock().retain(|_, other| !Arc::ptr_eq(other, &cell));
-            }
             return Err(Cause::Unreachable.because(format!("{to} did not answer within {limit:.1?}")));
         };
         codec::decode(&answer?).map_err(|error| Cause::Foreign.because(format!("the reply of {to}: {error}")))
@@ -77,7 +75,8 @@ impl Caller {
     fn link(&self, to: SocketAddr) -> Arc<OnceCell<Link>> {
         let mut links = self.links.lock();
         let is_open = |cell: &Arc<OnceCell<Link>>| match cell.get() {
-            Some(link) => !link.task.is_finished(),
+            // One that a partition has cut can stay silent long after the network is whole again.
+            Some(link) => !link.task.is_finished() && link.silent_since.lock().is_none_or(|it| it.elapsed() < PATIENCE),
             None => Arc::strong_count(cell) > 1,
         };
         if !links.get(&to).is_some_and(is_open) {
@@ -95,6 +94,6 @@ impl Caller {
         let connection = verdict.map_err(|refusal| Cause::Denied.because(refusal))?;
         let NewClient { client, dispatch } = WireClient::new(Default::default(), wire::calling(connection));
         let task = AbortOnDropHandle::new(tokio::spawn(async move { _ = dispatch.await }));
-        Ok(Link { client, task, last_answer: Mutex::new(Instant::now()) })
+        Ok(Link { client, task, silent_since: Mutex::default() })
     }
 }

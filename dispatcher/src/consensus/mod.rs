@@ -38,7 +38,7 @@ use openraft::{ChangeMembers, LinearizerOption, RaftMetrics, ReadPolicy};
 use standing::{Hearing, stopped};
 use timing::work_on;
 use tokio::sync::watch;
-use types::{LogId, Proposal, Raft, Types, Voter, bytes_of, entry_of, is_decoded};
+use types::{LogId, Proposal, Raft, Runtime, Types, Voter, bytes_of, entry_of, is_decoded};
 
 use crate::care::{Care, persist};
 use crate::checkpoint::Checkpoints;
@@ -194,7 +194,8 @@ impl Core {
         let (me, network) = (Voter::from(&member.beacon()), Network::new(member, &care, checkpoints.clone()));
         let machine = Machine::new(member.host().clone(), applied, checkpoints.clone());
         let config = Arc::new(timing::raft_config().validate().map_err(stopped)?);
-        let raft = Raft::new(me.clone(), config, network.clone(), log.clone(), machine).await.map_err(stopped)?;
+        let start = Raft::new(me.clone(), config, network.clone(), log.clone(), machine);
+        let raft = Runtime::scope(member.host().random(), start).await.map_err(stopped)?;
         // Its metrics are empty until its task has run once.
         raft.is_initialized().await.map_err(stopped)?;
         let (hearing, standing, unrest) = Default::default();

@@ -9,6 +9,7 @@ use epzilla_common::beacon::Beacon;
 use epzilla_model::codec;
 use openraft::EntryPayload;
 use openraft::type_config::alias;
+use openraft_rt::deterministic_rng::DeterministicRng;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::{Entry, Outcome};
@@ -21,7 +22,11 @@ openraft::declare_raft_types!(
         NodeId = Voter,
         Node = (),
         LeaderId = openraft::impls::leader_id_std::LeaderId<u64, Voter>,
+        AsyncRuntime = Runtime,
 );
+
+/// Takes its chance from the host, within `Runtime::scope`.
+pub type Runtime = DeterministicRng<openraft::impls::TokioRuntime>;
 
 pub type Raft = openraft::Raft<Types, super::machine::Machine>;
 pub type LogId = alias::LogIdOf<Types>;
