@@ -16,6 +16,9 @@ use std::panic::catch_unwind;
 use std::sync::Mutex;
 use std::thread;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const QUICK_SEEDS: Range<u64> = 0..40;
 const MOST_FAILURES: usize = 10;
 

@@ -54,7 +54,7 @@ pub fn run(seed: u64, story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static) ->
         .rng_seed(seed)
         .enable_random_order()
         .simulation_duration(Duration::from_secs(3_600))
-        .tick_duration(Duration::from_millis(site.pick(&[2, 5, 10, 10, 10, 10])))
+        .tick_duration(Duration::from_millis(if site.below(20) == 0 { 2 } else { site.pick(&[7, 10, 15, 15]) }))
         .max_message_latency(Duration::from_millis(site.pick(&[1, 10, 30])))
         .tcp_capacity(4_096)
         .build();

@@ -48,10 +48,11 @@ fn subscribe() {
         tracing_subscriber::fmt::layer().with_timer(clock).with_target(false).with_test_writer().with_filter(targets)
     });
     let is_ours = filter_fn(|it| it.is_event() && *it.level() <= Level::INFO && it.target().starts_with("epzilla"));
-    tracing_subscriber::registry()
-        .with(printer)
-        .with(Listener.with_filter(is_ours.with_max_level_hint(Level::INFO)))
-        .init();
+    match printer {
+        Some(printer) => tracing_subscriber::registry().with(printer).with(Listener.with_filter(is_ours)).init(),
+        // A filter on the whole spares turmoil a span for each host in each step.
+        None => tracing_subscriber::registry().with(is_ours).with(Listener).init(),
+    }
 }
 
 struct Listener;
