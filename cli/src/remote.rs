@@ -46,7 +46,7 @@ impl Remote {
             let client = Client::connect_with(&config, options).await.map_err(|error| match error.kind() {
                 ErrorKind::Unavailable => Error::with_help(
                     error.to_string(),
-                    format!("start it, as with `epzilla up`, or check the addresses in {}", config.display()),
+                    format!("start it, as with `epzilla up`, or check the credentials and the addresses in {}", config.display()),
                 ),
                 _ => error.into(),
             })?;

@@ -24,11 +24,17 @@ const RESERVES_A_SEGMENT: u64 = 8;
 const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
-requests! { CopyRecord as "log.copy" => Option<Bytes>; }
+requests! { CopyRecord as "log.copy" => Option<Duplicate>; }
 
 /// An entry as the member has it on disk, committed or not.
 #[derive(Serialize, Deserialize)]
 pub struct CopyRecord(pub u64);
+
+#[derive(Serialize, Deserialize)]
+pub struct Duplicate {
+    pub bytes: Bytes,
+    pub is_committed: bool,
+}
 
 #[async_trait]
 pub trait Remedy: Send + Sync {
@@ -64,6 +70,7 @@ impl Remedy for Care {
     async fn remedy(&self, error: Error) -> Result<(), Fatal> {
         match error {
             Error::Damaged { number, .. } => return self.mend_record(number, &error).await,
+            _ if error.is_damage() => return Err(beyond_repair(&self.member, error)),
             _ if !error.is_disk_full() => return Err(error.into()),
             _ if self.is_full() => sleep(RETRY_AFTER).await,
             _ => {
@@ -132,9 +139,9 @@ impl Care {
         let (member, settings) = (&self.member, self.member.settings());
         let wait = if settings.founders.len() > 1 { settings.timing.down_after } else { Duration::ZERO };
         let deadline = Instant::now() + wait;
-        let mend = |copy: Option<Bytes>| {
+        let mend = |copy: Option<Duplicate>| {
             let disk = member.disk().clone();
-            member.host().work(move || LogFiles::mend(disk, number, copy.as_deref()))
+            member.host().work(move || LogFiles::mend(disk, number, copy.as_ref()))
         };
         loop {
             for peer in member.directory().live(Role::Dispatcher).iter().filter(|peer| peer.id != *member.id()) {
@@ -161,7 +168,7 @@ impl Care {
 pub fn beyond_repair(member: &Member, damage: impl std::fmt::Display) -> Fatal {
     let id = member.id();
     Fatal(format!(
-        "{damage}, and no other dispatcher has given a copy. If a majority of them run without {id}, start it on an \
+        "{damage}, and this damage cannot be repaired from a peer. If a majority run without {id}, start it on an \
          empty folder and run `epzilla replace {id}`; if not, start the others, or restore a backup"
     ))
 }

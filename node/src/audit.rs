@@ -69,8 +69,8 @@ pub async fn until_dissent(node: &Node, replica: &Replica, shard: ShardId) -> St
     let (own, since, until) = (node.member.id(), since.0, until.0);
     let report = format!(
         "the replicas on {own} and {peer} disagree on the alerts between positions {since} and {until}, so some of those \
-         that were delivered may be wrong. Check that both run the same release on sound memory, and restart the one \
-         that you trust"
+         that were delivered may be wrong. Check that both run the same release on sound memory, and restart first the one \
+         that you trust, and then the other"
     );
     let halt = Halt { shard, report };
     let tell = async |peer| {

@@ -78,6 +78,31 @@ fn damage_that_no_peer_can_repair_stops_the_member_and_is_left_alone() {
 }
 
 #[test]
+fn a_wiped_stretch_of_the_log_is_repaired_and_a_garbled_hint_is_ignored() {
+    let mut system = stopped("--dispatchers 3");
+    let path = largest_file(&system, "run/dispatcher-1/log");
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[512..4_096].fill(0);
+    fs::write(path, bytes).unwrap();
+    system.write("run/dispatcher-2/committed", "garbage, and more of it");
+    system.start("");
+    assert_goes_on(&system);
+}
+
+#[test]
+fn a_dispatcher_whose_log_has_lost_files_does_not_start() {
+    let mut system = System::with_settings("[log]\nsegment_size = '16 KiB'\n").started("");
+    system.apply(trades::RULES);
+    (0..4).for_each(|round| system.send("trades", &trades::events(round * 500..(round + 1) * 500)));
+    system.stop();
+    let segments = walkdir::WalkDir::new(system.path("run/dispatcher-1/log")).min_depth(1).sort_by_file_name();
+    for segment in segments.into_iter().flatten().collect::<Vec<_>>().iter().rev() {
+        fs::remove_file(segment.path()).unwrap();
+        system.run("up --dir run").expect(2, &["dispatcher-1/log", "damaged", "epzilla replace"]);
+    }
+}
+
+#[test]
 fn members_whose_disks_are_gone_are_replaced_under_load() {
     let settings = "[log]\ncheckpoint_every = '200ms'\n";
     let system = System::with_settings(settings).started("--ha --no-restart");

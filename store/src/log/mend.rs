@@ -15,21 +15,22 @@ impl Log {
     /// Mends the record that an `Error::Damaged` names, from another log's `copy` or else from its own checksums, and
     /// returns whether it could. The log may be open.
     ///
-    /// Another log may hold something else under that number. So a copy is believed only if the header or the content
-    /// that is still here agrees with it.
+    /// Another log may hold something else under that number. So unless the caller `is_sure`, a copy is believed only if
+    /// the header or the content that is still here agrees with it.
     pub fn mend(
         disk: Arc<dyn Disk>,
         folder: &str,
         format: &'static Envelope,
         number: u64,
         copy: Option<&[u8]>,
+        is_sure: bool,
     ) -> Result<bool> {
         let folder = Folder { disk, path: folder.into(), format };
         let Some(name) = folder.names()?.into_iter().rfind(|name| name.first <= number) else { return Ok(false) };
         let file = folder.open(name)?.0;
         let offset = file.seek(number, file.size()?)?.at.offset;
         let content = match copy {
-            Some(copy) => agrees(&file, offset, number, copy)?.then(|| copy.to_vec()),
+            Some(copy) => (is_sure || agrees(&file, offset, number, copy)?).then(|| copy.to_vec()),
             None => work_out(&file, offset, number)?,
         };
         let Some((header, content)) = content.and_then(|it| Some((Header::of(number, &it)?, it))) else {

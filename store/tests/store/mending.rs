@@ -18,7 +18,7 @@ fn written(records: &[Bytes]) -> (MemoryDisk, String, u64) {
 }
 
 fn mend(device: &MemoryDisk, number: u64, copy: Option<&[u8]>) -> bool {
-    Log::mend(device.mount(), "log", &FORMAT, number, copy).unwrap()
+    Log::mend(device.mount(), "log", &FORMAT, number, copy, false).unwrap()
 }
 
 #[test]

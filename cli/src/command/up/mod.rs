@@ -97,6 +97,9 @@ impl Up {
         _ = console::print(&format!("ready {} ({})", config.display(), shape.summary()));
         console::note("Ctrl-C stops it. In another terminal:");
         console::note(format_args!("  export EPZILLA_CONFIG={}", home.config_for_a_shell()));
+        if self.credentials.is_some() {
+            console::note("  export EPZILLA_CREDENTIALS=...  # admin.toml, or another client's file");
+        }
         console::note("  epzilla apply RULES; epzilla send STREAM FILE; epzilla tail --from start; epzilla status");
         supervisor.keep_running(!self.no_restart).await
     }

@@ -11,6 +11,7 @@ use epzilla_model::codec::{self, Envelope};
 use epzilla_store::{Disk, Error, Log, Result, Segment, read_sealed, write_file};
 use openraft::EntryPayload;
 
+use crate::care::Duplicate;
 use crate::consensus::types::{LogId, Record, Vote};
 
 const SEGMENT: Envelope = Envelope { what: "a segment of the replicated log", magic: *b"EPZR", version: 1 };
@@ -28,6 +29,10 @@ pub struct LogFiles {
 
 impl LogFiles {
     pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Self> {
+        let has = |folder, is_it: fn(&String) -> bool| disk.list(folder).is_ok_and(|names| names.iter().any(is_it));
+        if has("", |name| name == VOTE_FILE) && !has(LOG_FOLDER, |name| name.ends_with(".log")) {
+            return Err(lost(&*disk, "its files are missing".into()));
+        }
         Ok(Self { log: Log::open(disk.clone(), LOG_FOLDER, &SEGMENT, segment_bytes)?, disk })
     }
 
@@ -53,9 +58,16 @@ impl LogFiles {
         Ok(self.log.read(index..index.saturating_add(1), 1)?.pop())
     }
 
-    /// As `Log::mend`.
-    pub fn mend(disk: Arc<dyn Disk>, index: u64, copy: Option<&[u8]>) -> Result<bool> {
-        Log::mend(disk, LOG_FOLDER, &SEGMENT, index, copy)
+    /// As `Log::mend`. Two logs are sure to agree on an entry if each has it as committed.
+    pub fn mend(disk: Arc<dyn Disk>, index: u64, copy: Option<&Duplicate>) -> Result<bool> {
+        let is_sure = copy.is_some_and(|copy| copy.is_committed) && read_hint(&*disk)?.is_some_and(|id| id.index >= index);
+        Log::mend(disk, LOG_FOLDER, &SEGMENT, index, copy.map(|copy| &copy.bytes[..]), is_sure)
+    }
+
+    /// A dispatcher that voted with a log that has lost entries could elect a leader that lacks them.
+    pub fn check_is_whole(&self, checkpoint: Option<LogId>) -> Result<()> {
+        let committed = read_hint(&*self.disk)?.filter(|id| Some(*id) > checkpoint && id.index >= self.range().end);
+        committed.map_or(Ok(()), |id| Err(lost(&*self.disk, format!("it ends before entry {}, which it had", id.index))))
     }
 
     pub fn id_at(&self, index: u64) -> Result<Option<LogId>> {
@@ -114,11 +126,23 @@ impl LogFiles {
 
     /// An entry of this log that is committed. Later ones may be too.
     pub fn hint(&self) -> Result<Option<LogId>> {
-        let Some(id) = read_sealed(&*self.disk, HINT_FILE, &HINT)? else { return Ok(None) };
+        let Some(id) = read_hint(&*self.disk)? else { return Ok(None) };
         Ok(self.holds(id)?.then_some(id))
     }
 
     pub fn write_hint(&self, committed: LogId) -> Result<()> {
         write_file(&*self.disk, HINT_FILE, &HINT.seal(&committed))
     }
+}
+
+/// It is only a hint, so a dispatcher does without one that is damaged.
+fn read_hint(disk: &dyn Disk) -> Result<Option<LogId>> {
+    match read_sealed(disk, HINT_FILE, &HINT) {
+        Err(error) if error.is_damage() && !disk.is_read_only() => Ok(None),
+        read => read,
+    }
+}
+
+fn lost(disk: &dyn Disk, what: String) -> Error {
+    Error::Format { path: disk.describe(LOG_FOLDER), cause: codec::Error::Damaged(what) }
 }

@@ -13,7 +13,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use epzilla_common::host::Host;
 use epzilla_common::member::Fatal;
 use epzilla_store::{Result as Stored, Segment};
@@ -25,7 +24,7 @@ use tail::Tail;
 use tokio::sync::Notify;
 
 use super::types::{LogId, Record, Types, Vote};
-use crate::care::{Remedy, persist};
+use crate::care::{Duplicate, Remedy, persist};
 
 /// These hold a scrub to about 50 MB a second.
 const SCRUB_BYTES: usize = 1 << 20;
@@ -67,6 +66,7 @@ struct Tidied {
 impl RaftLog {
     /// `checkpoint` is where the ledger starts. It blocks.
     pub fn open(host: Host, remedy: Arc<dyn Remedy>, files: LogFiles, checkpoint: Option<LogId>) -> Stored<Self> {
+        files.check_is_whole(checkpoint)?;
         if let (false, Some(id)) = (files.leads_on_from(checkpoint)?, checkpoint) {
             files.restart_after(id)?;
         }
@@ -155,9 +155,11 @@ impl RaftLog {
     }
 
     /// For a peer. It mends nothing, or two damaged logs would wait for each other.
-    pub async fn copy(&self, index: u64) -> Option<Bytes> {
-        let shared = self.0.clone();
-        self.0.host.work(move || shared.files.copy(index)).await.ok().flatten()
+    pub async fn copy(&self, index: u64) -> Option<Duplicate> {
+        let (shared, is_committed) = (self.0.clone(), self.look(|state| state.committed.is_some_and(|id| id.index >= index)));
+        let bytes = self.0.host.work(move || shared.files.copy(index)).await.ok().flatten()?;
+        // The first of a cut log may be a blank that only stands for its entry.
+        Some(Duplicate { bytes, is_committed: is_committed && self.range().start <= index })
     }
 
     async fn read_files(&self, range: Range<u64>, most_bytes: usize) -> Result<Vec<Record>, Fatal> {
