@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from cluster import Measure, Readings, cpu_s, memory_mib, up
+from elastic import large_move, phased, sizes
 from faults import failover, soak
 from main import CACHE, build, machine
 from measure import RunError, run_duckdb
@@ -61,14 +62,14 @@ def flow(binary: Path) -> Readings:
         yield Measure("Peak memory meanwhile, all processes", "MiB"), memory_mib(system.pids(), "VmHWM")
 
 
-TRIALS: dict[str, Callable[[Path], Readings]] = {"start": start, "flow": flow, "failover": failover, "soak": soak}
+TRIALS: dict[str, Callable[[Path], Readings]] = {"start": start, "flow": flow, "failover": failover, "move": large_move, "sizes": sizes, "phased": phased, "soak": soak}
 # They take so long that they run once, and only when they are named.
-LONG = {"soak"}
+LONG = {"phased", "soak"}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/run system", description=__doc__)
-    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"any of {', '.join(TRIALS)} (default: all but soak)")
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"any of {', '.join(TRIALS)} (default: all but phased and soak)")
     parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of (default: 3)")
     parser.add_argument("--binary", type=Path, help="measure this program instead of making a release build")
     options = parser.parse_args()
@@ -92,7 +93,7 @@ def main() -> int:
     for measure, values in readings.items():
         target = "" if measure.target is None else f"under {measure.target:g}"
         print(f"| {measure.title} | {measure.unit} | {median(values):.3g} | {max(values):.3g} | {target} |")
-    print(f"\n{machine()}; {options.repeats} runs.")
+    print(f"\n{machine()}; {options.repeats} runs, and 1 of {' and '.join(sorted(LONG))}.")
     missed = [each for each, values in readings.items() if each.target is not None and median(values) >= each.target]
     for measure in missed:
         print(f"failed: {measure.title}", file=sys.stderr)

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::catalog::{Catalog, Replicas};
+use epzilla_common::catalog::{Catalog, Checkpoint, Key, Replicas, Shard};
 use epzilla_common::protocol::log::{LogPage, ReadLog, Wanted};
 use epzilla_common::protocol::output::{OutputPage, Place, ReadOutput};
 use epzilla_common::rpc::{Answer, Cause};
@@ -77,6 +77,7 @@ impl Intake {
     /// Asks for more, and waits until it has taken an answer or the replicas may have changed. Cancel-safe.
     pub async fn wait(&mut self, merge: &mut Merge) -> Result<(), Gone> {
         self.ask(merge);
+        self.check_shards(merge)?;
         tokio::select! {
             biased;
             Some(reply) = self.polls.join_next() => self.take(merge, reply),
@@ -89,18 +90,35 @@ impl Intake {
     fn ask(&mut self, merge: &Merge) {
         self.ask_dispatchers(merge);
         let Some(topology) = self.topology.borrow_and_update().clone() else { return };
-        let nodes = |shard| topology.get::<Replicas>(shard).map_or(&[][..], |replicas| &replicas.nodes);
-        self.replicas.retain(|(shard, node), line| line.is_busy || nodes(*shard).contains(node));
+        let nodes = |shard| topology.get::<Replicas>(shard).into_iter().flat_map(Replicas::running);
+        self.replicas.retain(|(shard, node), line| line.is_busy || nodes(*shard).any(|other| other == node));
         for (shard, from) in merge.wanted_output() {
-            nodes(shard).iter().for_each(|node| self.ask_node(shard, node.clone(), from));
+            nodes(shard).for_each(|node| self.ask_node(shard, node.clone(), from));
         }
+    }
+
+    /// A shard that has been merged away runs only until those in sync are past its end, and then nobody can be asked.
+    fn check_shards(&self, merge: &Merge) -> Result<(), Gone> {
+        let topology = self.topology.borrow().clone().unwrap_or_default();
+        let Some(Checkpoint(mark)) = topology.get(Key::Only) else { return Ok(()) };
+        let is_gone = |&(shard, from): &(ShardId, Place)| {
+            from.position < mark.position
+                && topology.get::<Shard>(shard).is_none()
+                && topology.get::<Replicas>(shard).is_none()
+        };
+        merge
+            .wanted_output()
+            .find(is_gone)
+            .map_or(Ok(()), |(shard, _)| Err(Gone(format!("the replicas of shard {shard}"))))
     }
 
     fn ask_dispatchers(&mut self, merge: &Merge) {
         let Some(from) = merge.wanted_entry() else { return };
         let Some(pause) = self.log.occupy() else { return };
         let dispatchers = self.accumulator.dispatchers.clone();
-        self.poll(pause, async move { Reply::Log(dispatchers.call(&ReadLog { from, wanted: Wanted::Rejects }).await) });
+        self.poll(pause, async move {
+            Reply::Log(dispatchers.call(&ReadLog { from, wanted: Wanted::Rejects, selection: None }).await)
+        });
     }
 
     fn ask_node(&mut self, shard: ShardId, node: MemberId, from: Place) {

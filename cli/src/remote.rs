@@ -27,7 +27,7 @@ pub struct Remote {
 
     /// A file that `epzilla keys` has written [default: the one that the settings name]
     #[arg(long, value_name = "FILE", env = "EPZILLA_CREDENTIALS")]
-    credentials: Option<PathBuf>,
+    pub credentials: Option<PathBuf>,
 
     /// How long to go on trying while no system, or no majority of it, answers
     #[arg(long, value_name = "SECONDS", default_value_t = 5)]
@@ -46,7 +46,10 @@ impl Remote {
             let client = Client::connect_with(&config, options).await.map_err(|error| match error.kind() {
                 ErrorKind::Unavailable => Error::with_help(
                     error.to_string(),
-                    format!("start it, as with `epzilla up`, or check the credentials and the addresses in {}", config.display()),
+                    format!(
+                        "start it, as with `epzilla up`, or check the credentials and the addresses in {}",
+                        config.display()
+                    ),
                 ),
                 _ => error.into(),
             })?;
@@ -60,7 +63,7 @@ impl Remote {
         outcome
     }
 
-    fn config(&self) -> Result<PathBuf> {
+    pub fn config(&self) -> Result<PathBuf> {
         let from_variable = || env::var_os(CONFIG_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
         let path = self.config.clone().or_else(from_variable).ok_or_else(|| {
             let help =

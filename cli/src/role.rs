@@ -45,6 +45,9 @@ struct Arguments {
     /// The cluster in which this node serves. Without one it is a spare
     #[arg(long, value_name = "NAME", value_parser = check_name)]
     cluster: Option<String>,
+    /// How many shards this node computes at once [default: its cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
     /// IP, IP:PORT or :PORT [default: the address in the settings, and a free port]
     #[arg(long, value_name = "ADDRESS", value_parser = Listen::parse)]
     listen: Option<Listen>,
@@ -111,16 +114,21 @@ impl Arguments {
             Role::Accumulator => "Keep the alerts, and serve them to subscribers",
         };
         let command = Self::command().name(program(role)).about(about);
-        let mut command = command.mut_arg("cluster", |cluster| cluster.hide(role != Role::Node));
+        let only_for_nodes = |flag: clap::Arg| flag.hide(role != Role::Node);
+        let mut command = command.mut_arg("cluster", only_for_nodes).mut_arg("threads", only_for_nodes);
         let arguments = Self::from_arg_matches(&command.try_get_matches_from_mut(env::args_os())?)?;
-        if arguments.cluster.is_some() && role != Role::Node {
-            return Err(command.error(clap::error::ErrorKind::UnknownArgument, "only a node takes --cluster"));
+        if (arguments.cluster.is_some() || arguments.threads.is_some()) && role != Role::Node {
+            return Err(
+                command.error(clap::error::ErrorKind::UnknownArgument, "only a node takes --cluster and --threads")
+            );
         }
         Ok(arguments)
     }
 
     fn launch(self, stop: CancellationToken) -> Result<Launch> {
-        let settings = Settings::load(&self.config).map_err(|error| Error::new(error.to_string()))?;
+        let mut settings = Settings::load(&self.config).map_err(|error| Error::new(error.to_string()))?;
+        settings.threads =
+            self.threads.map_or_else(|| thread::available_parallelism().map_or(1, usize::from), usize::from);
         let Listen { ip, port } = self.listen.unwrap_or_default();
         let ip = ip.unwrap_or(settings.network.address);
         Ok(Launch {

@@ -7,6 +7,7 @@ mod os;
 use std::io;
 use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use epzilla_model::Time;
@@ -46,6 +47,11 @@ pub trait Datagrams: Send + Sync {
 /// The time of day, which may jump.
 pub trait Clock: Send + Sync + 'static {
     fn now(&self) -> Time;
+
+    /// How long so much of the engine's effort is to take, where computing takes no time by itself.
+    fn cost(&self, _effort: u64) -> Duration {
+        Duration::ZERO
+    }
 }
 
 #[derive(Clone)]
@@ -77,6 +83,17 @@ impl Host {
         self.clock.now()
     }
 
+    pub fn is_real(&self) -> bool {
+        self.seeded.is_none()
+    }
+
+    pub async fn pay_for(&self, effort: u64) {
+        let cost = self.clock.cost(effort);
+        if !cost.is_zero() {
+            tokio::time::sleep(cost).await;
+        }
+    }
+
     pub fn random(&self) -> u64 {
         self.seeded.as_ref().map_or_else(os::random, |chance| chance.lock().u64(..))
     }
@@ -101,7 +118,7 @@ async fn after_a_while<T>(chance: u64, work: impl FnOnce() -> T) -> T {
     const SLOW_ONE_IN: u64 = 8;
     const SLOWEST_MS: u64 = 40;
     if chance.is_multiple_of(SLOW_ONE_IN) {
-        tokio::time::sleep(std::time::Duration::from_millis(chance / SLOW_ONE_IN % SLOWEST_MS)).await;
+        tokio::time::sleep(Duration::from_millis(chance / SLOW_ONE_IN % SLOWEST_MS)).await;
     }
     work()
 }

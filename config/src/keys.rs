@@ -55,6 +55,7 @@ keys! {
     "network.multicast" in network.multicast: |value| address::multicast(text(value, "239.255.74.1:7401")?), shown;
     "network.ttl" in network.ttl: |value| number(value, 0..=255), i64::from;
     "network.peers" in network.peers: |value| list(value, "10.0.0.1:7400", address::peer), Value::from_iter;
+    "network.capacity" in network.bytes_a_second: |value| size(value, KIB), in_units;
     "security.credentials" in security.credentials: |value| Ok(Some(text(value, "member.toml")?.into())), path;
     "security.revoked" in security.revoked: |value| list(value, "old-till", check_name), Value::from_iter;
     "log.checkpoint_every" in log.checkpoint_every: |value| duration(value, MILLISECOND * 10..=CENTURY), in_words;
@@ -65,6 +66,14 @@ keys! {
     "timing.down_after" in timing.down_after: |value| duration(value, MILLISECOND * 30..=DAY), in_words;
     "timing.replace_after" in timing.replace_after: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
     "timing.restructure_gap" in timing.restructure_gap: |value| duration(value, Duration::ZERO..=DAY), in_words;
+    "balance.enabled" in balance.enabled: |value| value.as_bool().ok_or("expected true or false".into()), bool::from;
+    "balance.above" in balance.above: |value| Ok(number(value, 1..=100)? as u8), i64::from;
+    "balance.payback" in balance.payback: |value| duration(value, Duration::ZERO..=DAY), in_words;
+    "balance.merge_after" in balance.merge_after: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
+    "balance.wake_at" in balance.wake_at: |value| Ok(number(value, 1..=9)? as u8), i64::from;
+    "balance.wake_after" in balance.wake_after: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
+    "balance.release_at" in balance.release_at: |value| Ok(number(value, 0..=8)? as u8), i64::from;
+    "balance.release_after" in balance.release_after: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
 }
 
 fn shown(value: impl ToString) -> String {

@@ -34,6 +34,9 @@ pub struct Settings {
     pub security: Security,
     pub log: Log,
     pub timing: Timing,
+    pub balance: Balance,
+    /// How many shards a node computes at once. It is no key of the file, since it differs from host to host.
+    pub threads: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +48,8 @@ pub struct Network {
     pub ttl: u32,
     /// `host:port` of some members. If there are any, multicast is not used.
     pub peers: Vec<String>,
+    /// What a node's link can carry, for the load index.
+    pub bytes_a_second: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,6 +81,23 @@ pub struct Timing {
     pub restructure_gap: Duration,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Balance {
+    /// Without it, shards move only off nodes that are lost or draining.
+    pub enabled: bool,
+    /// A node gives work away only if it is this busy, in percent.
+    pub above: u8,
+    /// A move must save more time within this than it costs.
+    pub payback: Duration,
+    pub merge_after: Duration,
+    /// A cluster gets a spare when its load index has been at least this for `wake_after`.
+    pub wake_at: u8,
+    pub wake_after: Duration,
+    /// It gives one back when its index has been at most this for `release_after`.
+    pub release_at: u8,
+    pub release_after: Duration,
+}
+
 impl Timing {
     /// A member that has been silent this long has missed two beacons. It is not down yet, but others are preferred.
     pub fn quiet_after(&self) -> Duration {
@@ -96,6 +118,7 @@ impl Default for Settings {
                 multicast: SocketAddrV4::new(Ipv4Addr::new(239, 255, 74, 1), 7401),
                 ttl: 0,
                 peers: Vec::new(),
+                bytes_a_second: 125_000_000,
             },
             security: Security::default(),
             log: Log {
@@ -110,6 +133,17 @@ impl Default for Settings {
                 replace_after: Duration::from_secs(3),
                 restructure_gap: Duration::from_secs(1),
             },
+            balance: Balance {
+                enabled: true,
+                above: 50,
+                payback: Duration::from_secs(60),
+                merge_after: Duration::from_secs(5 * 60),
+                wake_at: 7,
+                wake_after: Duration::from_secs(10),
+                release_at: 2,
+                release_after: Duration::from_secs(5 * 60),
+            },
+            threads: 1,
         }
     }
 }

@@ -14,6 +14,12 @@ pub fn check(settings: &Settings) -> Result<(), Breach> {
     if settings.security.revoked.iter().any(|holder| holder == "member") {
         return Err(("security.revoked", "`member` cannot be revoked; make new keys instead".into()));
     }
+    if settings.balance.release_at >= settings.balance.wake_at {
+        return Err((
+            "balance.release_at",
+            format!("it must be below `wake_at`, which is {}", settings.balance.wake_at),
+        ));
+    }
     check_timing(&settings.timing)
 }
 

@@ -4,11 +4,13 @@
 //! up, so no result depends on their order.
 
 mod apply;
+mod bundles;
 mod dump;
 mod live;
 mod readers;
 mod stored;
 
 pub use apply::{Plan, plan};
+pub use bundles::{Reshaping, Set};
 pub use dump::dump;
 pub use stored::{compile, schema, table_change};

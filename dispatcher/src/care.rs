@@ -4,6 +4,7 @@
 //! placements and the entries under way can still be written. Events are taken again once the reserve is back.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -63,6 +64,7 @@ pub async fn persist<T: Send + 'static>(
 pub struct Care {
     member: Member,
     is_full: watch::Sender<bool>,
+    pub is_draining: Arc<AtomicBool>,
 }
 
 #[async_trait]
@@ -85,7 +87,7 @@ impl Remedy for Care {
 
 impl Care {
     pub fn start(member: &Member) -> Self {
-        let care = Self { member: member.clone(), is_full: watch::Sender::new(false) };
+        let care = Self { member: member.clone(), is_full: watch::Sender::new(false), is_draining: Arc::default() };
         member.spawn(care.clone().keep_reserve());
         care
     }
@@ -98,14 +100,17 @@ impl Care {
         _ = self.is_full.subscribe().wait_for(|is_full| !is_full).await;
     }
 
-    /// Whether its disk is full while a majority have room, so that one of those had better lead.
+    /// Whether its disk is full or it is draining, while a majority without it have room, so that one of those had better lead.
     pub fn should_yield(&self) -> bool {
         let founders = &self.member.settings().founders;
         let has_room = |id: &&String| {
             let seen = self.member.directory().get(&MemberId((*id).clone()));
-            seen.is_some_and(|it| it.is_live && it.beacon.vitals.disk != DiskHealth::Full)
+            seen.is_some_and(|it| {
+                it.is_live && it.beacon.id != *self.member.id() && it.beacon.vitals.disk != DiskHealth::Full
+            })
         };
-        self.is_full() && 2 * founders.iter().filter(has_room).count() > founders.len()
+        (self.is_full() || self.is_draining.load(Ordering::Relaxed))
+            && 2 * founders.iter().filter(has_room).count() > founders.len()
     }
 
     fn declare_full(&self, cause: &dyn std::fmt::Display) {

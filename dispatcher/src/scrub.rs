@@ -12,7 +12,7 @@ use crate::consensus::Consensus;
 const LEAST_GAP: Duration = Duration::from_secs(1);
 const EVERY: Duration = Duration::from_hours(24);
 /// Peers that were down may be back by then.
-const AFTER_FAILURE: Duration = Duration::from_secs(60);
+const AFTER_FAILURE: Duration = Duration::from_secs(15);
 
 pub async fn keep(member: Member, consensus: Consensus, checkpoints: Checkpoints) -> Result<(), Fatal> {
     loop {

@@ -22,8 +22,8 @@ pub mod trace;
 pub use explain::{Explanation, explain};
 pub use output::Output;
 pub use partition::{ShardSpec, partition};
-pub use shard::{Holding, Limits, Shard, StateSize};
-pub use snapshot::{Piece, RestoreError};
+pub use shard::{Holding, Limits, Shard, StateSize, Usage};
+pub use snapshot::{Piece, RestoreError, Saving};
 
 /// Never iterated where the order could show.
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

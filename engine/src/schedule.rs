@@ -5,12 +5,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use epzilla_model::{Micros, Name, Time};
+use epzilla_model::{Micros, Name, Slot, Time};
 use slab::Slab;
 use smallvec::SmallVec;
 
 use crate::network::NodeId;
 use crate::operator::Operator;
+use crate::row::{Row, Spares};
 
 pub type StreamId = usize;
 pub type OperatorId = u32;
@@ -23,11 +24,26 @@ pub struct Schedule {
     pub operators: Slab<Scheduled>,
     /// By depth, so that an operator runs after all that feed it.
     ready: BinaryHeap<Reverse<(u32, OperatorId)>>,
+    pub tally: Tally,
+}
+
+/// The events that have entered, and the rows that operators have taken.
+pub struct Tally {
+    pub events: u64,
+    pub rows: u64,
+    pub recent_by_slot: [u64; Slot::COUNT],
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self { events: 0, rows: 0, recent_by_slot: [0; Slot::COUNT] }
+    }
 }
 
 struct Clock {
     stream: Name,
     watermark: Time,
+    recent_events: u64,
     /// Each wakes its operator once the watermark has passed its time.
     alarms: BinaryHeap<Reverse<(Time, OperatorId)>>,
 }
@@ -35,6 +51,7 @@ struct Clock {
 pub struct Scheduled {
     pub operator: Box<dyn Operator>,
     pub node: NodeId,
+    pub recent_rows: u64,
     depth: u32,
     pub streams: SmallVec<[StreamId; 2]>,
     lag: Micros,
@@ -45,7 +62,7 @@ pub struct Scheduled {
 
 impl Schedule {
     pub fn add_stream(&mut self, name: &Name) -> StreamId {
-        let clock = Clock { stream: name.clone(), watermark: Time::START, alarms: BinaryHeap::new() };
+        let clock = Clock { stream: name.clone(), watermark: Time::START, recent_events: 0, alarms: BinaryHeap::new() };
         let Some(id) = self.vacant.pop() else {
             self.clocks.push(clock);
             return self.clocks.len() - 1;
@@ -75,6 +92,7 @@ impl Schedule {
         self.operators.insert(Scheduled {
             operator,
             node,
+            recent_rows: 0,
             depth,
             streams,
             lag,
@@ -128,6 +146,31 @@ impl Schedule {
         } else {
             Time::START
         }
+    }
+
+    /// Gives an operator a row.
+    #[inline]
+    pub fn deliver(&mut self, id: OperatorId, port: usize, row: Row, spares: &mut Spares) {
+        if let Some(slot) = self.wake(id).arrive(port, row, spares) {
+            self.operators[id as usize].recent_rows += 1;
+            self.tally.recent_by_slot[usize::from(slot.0)] += 1;
+            self.tally.rows += 1;
+        }
+    }
+
+    pub fn count_events(&mut self, stream: StreamId, events: u64) {
+        self.clocks[stream].recent_events += events;
+        self.tally.events += events;
+    }
+
+    pub fn recent_events(&self, stream: StreamId) -> u64 {
+        self.clocks[stream].recent_events
+    }
+
+    pub fn reset_recent(&mut self) {
+        self.tally.recent_by_slot.fill(0);
+        self.clocks.iter_mut().for_each(|clock| clock.recent_events = 0);
+        self.operators.iter_mut().for_each(|(_, scheduled)| scheduled.recent_rows = 0);
     }
 
     /// Makes the operator run at this position.

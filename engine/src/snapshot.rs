@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use epzilla_model::codec::{self, Envelope};
 use epzilla_model::{Digest, Name, Position, Slot, Time};
 use serde::{Deserialize, Serialize};
 
+use crate::operator::Draft;
+use crate::schedule::OperatorId;
 use crate::table::SavedTable;
 use crate::{HashMap, HashSet, Shard, StateSize};
 
@@ -27,7 +30,7 @@ struct Stored {
 #[derive(Serialize, Deserialize)]
 enum Content {
     Common { watermarks: BTreeMap<Name, Time>, tables: Vec<SavedTable> },
-    Operator { identity: Digest, slot: Slot, state: Vec<u8> },
+    Operator { identity: Digest, slot: Slot, state: Bytes },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,28 +43,77 @@ pub enum RestoreError {
     Incomplete,
 }
 
+/// A save that is under way, or that lacks only the work that any thread can do.
+pub struct Saving {
+    position: Position,
+    common: Piece,
+    unfinished: Vec<(Digest, OperatorId)>,
+    drafts: BTreeMap<Digest, Draft>,
+}
+
+impl Saving {
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// As `Shard::save` would have given them at its position, once `Shard::go_on_saving` has said that it is complete.
+    pub fn pieces(self) -> Vec<Piece> {
+        assert!(self.unfinished.is_empty(), "the save is not complete");
+        let states = self.drafts.into_iter().map(|(identity, draft)| (identity, draft.finish()));
+        pieces(self.position, self.common, states)
+    }
+}
+
+fn pieces<S: IntoIterator<Item = (Slot, Vec<u8>)>>(
+    position: Position,
+    common: Piece,
+    states: impl Iterator<Item = (Digest, S)>,
+) -> Vec<Piece> {
+    let of_operator = |(identity, states): (Digest, S)| {
+        states.into_iter().map(move |(slot, state)| {
+            let content = Content::Operator { identity, slot, state: state.into() };
+            Piece { slot: Some(slot), bytes: STATE.seal(&Stored { position, content }) }
+        })
+    };
+    [common].into_iter().chain(states.flat_map(of_operator)).collect()
+}
+
 impl Shard {
     /// The same log gives the same pieces, whatever the shard's history of saves and restores.
     pub fn save(&self) -> Vec<Piece> {
-        let piece = |slot, content| Piece { slot, bytes: STATE.seal(&Stored { position: self.position, content }) };
+        let state =
+            |(identity, id): (Digest, OperatorId)| (identity, self.schedule.operators[id as usize].operator.save());
+        pieces(self.position, self.common(), self.operators().into_iter().map(state))
+    }
+
+    /// Starts a save that does not hold the shard up: it may apply the log meanwhile, but no definition may come or go.
+    pub fn begin_saving(&mut self) -> Saving {
+        self.schedule.operators.iter_mut().for_each(|(_, scheduled)| scheduled.operator.begin_saving());
+        let unfinished = self.operators().into_iter().collect();
+        Saving { position: self.position, common: self.common(), unfinished, drafts: BTreeMap::new() }
+    }
+
+    /// Saves about so many more bytes, and returns whether the save is complete.
+    pub fn go_on_saving(&mut self, saving: &mut Saving, mut budget_bytes: usize) -> bool {
+        while let Some(&(identity, id)) = saving.unfinished.last() {
+            let Some(draft) = self.schedule.operators[id as usize].operator.go_on_saving(&mut budget_bytes) else {
+                break;
+            };
+            saving.drafts.insert(identity, draft);
+            saving.unfinished.pop();
+        }
+        saving.unfinished.is_empty()
+    }
+
+    fn operators(&self) -> BTreeMap<Digest, OperatorId> {
+        self.schedule.operators.iter().map(|(id, it)| (self.network.identity(it.node), id as OperatorId)).collect()
+    }
+
+    fn common(&self) -> Piece {
         let watermarks =
             self.network.sources.iter().map(|(name, source)| (name.clone(), self.schedule.watermark(source.clock)));
-        let mut pieces =
-            vec![piece(None, Content::Common { watermarks: watermarks.collect(), tables: self.network.tables.save() })];
-        let operators = self
-            .schedule
-            .operators
-            .iter()
-            .map(|(_, scheduled)| (self.network.identity(scheduled.node), &scheduled.operator));
-        for (identity, operator) in operators.collect::<BTreeMap<_, _>>() {
-            pieces.extend(
-                operator
-                    .save()
-                    .into_iter()
-                    .map(|(slot, state)| piece(Some(slot), Content::Operator { identity, slot, state })),
-            );
-        }
-        pieces
+        let content = Content::Common { watermarks: watermarks.collect(), tables: self.network.tables.save() };
+        Piece { slot: None, bytes: STATE.seal(&Stored { position: self.position, content }) }
     }
 
     /// Takes what belongs to this shard, which has applied nothing yet, from the pieces of all shards.

@@ -53,6 +53,15 @@ impl Batch {
         self.columns.iter().map(move |column| column.get(row))
     }
 
+    /// Only these rows, which are in ascending order.
+    #[must_use]
+    pub fn pick(&self, rows: &[usize]) -> Self {
+        Self {
+            columns: self.columns.iter().map(|column| column.pick(rows)).collect(),
+            origins: picked(&self.origins, rows),
+        }
+    }
+
     /// Adds the rows of a batch of the same schema.
     pub fn append(&mut self, other: &Self) {
         self.columns.iter_mut().zip(&other.columns).for_each(|(column, other)| column.append(other));
@@ -192,6 +201,24 @@ impl Column {
         }
     }
 
+    fn pick(&self, rows: &[usize]) -> Self {
+        let data = match &self.data {
+            Data::BigInt(values) => Data::BigInt(picked(values, rows)),
+            Data::Double(values) => Data::Double(picked(values, rows)),
+            Data::Timestamp(values) => Data::Timestamp(picked(values, rows)),
+            Data::Other(values) => Data::Other(picked(values, rows)),
+            Data::Varchar { text: all, ends } => {
+                let mut text = String::new();
+                let copy = |&row: &usize| {
+                    text.push_str(&all[if row == 0 { 0 } else { ends[row - 1] }..ends[row]]);
+                    text.len()
+                };
+                Data::Varchar { ends: rows.iter().map(copy).collect(), text }
+            }
+        };
+        Self { data, nulls: picked(&self.nulls, &rows[..rows.partition_point(|&row| row < self.nulls.len())]) }
+    }
+
     fn truncate(&mut self, len: usize) {
         self.nulls.truncate(len);
         match &mut self.data {
@@ -247,4 +274,8 @@ impl Column {
     pub fn doubles(&self) -> Option<&[f64]> {
         if let Data::Double(values) = &self.data { Some(values) } else { None }
     }
+}
+
+fn picked<T: Clone>(values: &[T], rows: &[usize]) -> Vec<T> {
+    rows.iter().map(|&row| values[row].clone()).collect()
 }

@@ -146,4 +146,18 @@ impl SlotRange {
     pub fn contains(self, slot: Slot) -> bool {
         self.first <= slot && slot <= self.last
     }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
+
+    pub fn count(self) -> usize {
+        usize::from(self.last.0 - self.first.0) + 1
+    }
+}
+
+impl fmt::Display for SlotRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.first.0, self.last.0)
+    }
 }

@@ -44,6 +44,11 @@ pub enum Entry {
         rows: Range<usize>,
         ordinal: u64,
     },
+    /// So many events that only other key slots need. Here each just moves the watermark.
+    Elsewhere {
+        stream: Name,
+        events: usize,
+    },
     /// The stream's watermark moves without an event.
     Tick {
         stream: Name,
@@ -58,6 +63,7 @@ impl Entry {
     pub fn positions(&self) -> usize {
         match self {
             Self::Events { rows, .. } => rows.len(),
+            Self::Elsewhere { events, .. } => *events,
             Self::Tick { .. } | Self::Table { .. } => 1,
         }
     }

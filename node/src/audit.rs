@@ -86,6 +86,6 @@ pub async fn until_dissent(node: &Node, replica: &Replica, shard: ShardId) -> St
 
 fn peers(node: &Node, shard: ShardId) -> Vec<MemberId> {
     let topology = node.topology();
-    let nodes = topology.get::<Replicas>(shard).into_iter().flat_map(|row| &row.nodes);
+    let nodes = topology.get::<Replicas>(shard).into_iter().flat_map(Replicas::running);
     nodes.filter(|other| *other != node.member.id()).cloned().collect()
 }

@@ -64,7 +64,7 @@ impl Node {
     fn holders(&self, part: Part) -> Vec<MemberId> {
         let topology = self.topology();
         let replicas = if let Part::Shard(shard) = part { topology.get::<Replicas>(shard) } else { None };
-        let nodes = replicas.into_iter().flat_map(|row| &row.nodes).filter(|node| *node != self.member.id()).cloned();
+        let nodes = replicas.into_iter().flat_map(Replicas::running).filter(|node| *node != self.member.id()).cloned();
         nodes.chain(self.member.directory().live(Role::Dispatcher).into_iter().map(|beacon| beacon.id)).collect()
     }
 

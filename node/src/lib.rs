@@ -9,6 +9,8 @@ mod audit;
 mod buffer;
 pub mod compute;
 mod fetch;
+mod load;
+mod meter;
 mod node;
 mod readers;
 mod replica;
@@ -35,8 +37,10 @@ pub async fn run(launch: Launch) -> Result<(), Fatal> {
     let node = Arc::new(Node::new(&member, &dispatchers));
     let mut router = Router::default();
     router.on(&node, serve::read_output).on(&node, serve::read_part).on(&node, serve::get_report);
-    router.on(&node, audit::compare).on(&node, audit::halt);
-    let _epoch = member::lead(&member, &mut router, &dispatchers, cluster);
+    router.on(&node, audit::compare).on(&node, audit::halt).on(&node, serve::get_load);
+    let epoch = member::lead(&member, &mut router, &dispatchers, cluster);
+    member.spawn(load::measure(node.clone()));
+    member.spawn(load::keep_index(node.clone(), epoch));
     member.spawn(node.follow_placement());
     member.run(router).await
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use epzilla_common::ShardId;
 use epzilla_common::catalog::{Catalog, Checkpoint, Key, Mark, Replicas};
 use epzilla_common::member::{Dispatchers, Fatal, Member};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::readers::Readers;
 use crate::replica::Replica;
@@ -15,13 +15,21 @@ pub struct Node {
     pub member: Member,
     pub dispatchers: Dispatchers,
     pub readers: Readers,
+    /// One permit for each shard that may compute at once, so that busy time is not spent waiting for a core.
+    pub threads: Semaphore,
     pub replicas: watch::Sender<BTreeMap<ShardId, Arc<Replica>>>,
 }
 
 impl Node {
     pub fn new(member: &Member, dispatchers: &Dispatchers) -> Self {
         let (readers, replicas) = Default::default();
-        Self { member: member.clone(), dispatchers: dispatchers.clone(), readers, replicas }
+        Self {
+            member: member.clone(),
+            dispatchers: dispatchers.clone(),
+            readers,
+            threads: Semaphore::new(member.settings().threads),
+            replicas,
+        }
     }
 
     /// Empty until a dispatcher has answered.
@@ -53,7 +61,7 @@ impl Node {
     }
 
     fn place(self: &Arc<Self>, topology: &Catalog) {
-        let own = topology.all::<Replicas>().filter(|row| row.nodes.contains(self.member.id()));
+        let own = topology.all::<Replicas>().filter(|row| row.running().any(|node| node == self.member.id()));
         let wanted: BTreeSet<_> = own.map(|row| row.shard).collect();
         if self.replicas.borrow().keys().eq(&wanted) {
             return;

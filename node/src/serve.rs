@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use epzilla_common::ShardId;
 use epzilla_common::protocol::checkpoint::{Part, PartPage, ReadPart};
+use epzilla_common::protocol::load::{GetLoad, ShardLoad};
 use epzilla_common::protocol::output::{OutputPage, ReadOutput};
 use epzilla_common::protocol::status::{GetReport, ShardReport};
 use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
@@ -76,6 +77,10 @@ pub async fn read_part(node: Arc<Node>, ReadPart { mark, part, offset }: ReadPar
 pub async fn get_report(node: Arc<Node>, _: GetReport) -> Answer<Vec<ShardReport>> {
     let replicas: Vec<_> = node.replicas.borrow().values().cloned().collect();
     Ok(join_all(replicas.iter().map(|replica| replica.report(node.member.host()))).await)
+}
+
+pub async fn get_load(node: Arc<Node>, _: GetLoad) -> Answer<Vec<ShardLoad>> {
+    Ok(node.replicas.borrow().values().filter_map(|replica| replica.load()).collect())
 }
 
 /// The caller may have heard of a placement before this node has, so it waits.

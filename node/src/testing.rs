@@ -1,6 +1,6 @@
 //! For tests: a log written by hand, as the dispatchers would give it, and shards that run it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use epzilla_common::protocol::definitions::{Apply, RulesFile};
 use epzilla_common::protocol::log::{Action, Change, Events, Step};
 use epzilla_common::protocol::output::Record;
 use epzilla_common::{LogIndex, ShardId};
+use epzilla_definitions::Reshaping;
 use epzilla_model::{Batch, DAY, LiveClock, Name, Origin, Position, SECOND, Time, Value, codec};
 
 use crate::compute::{self, Compute, Next, Scope};
@@ -62,6 +63,20 @@ impl Log {
         self
     }
 
+    /// Nothing is logged if `change` changes nothing.
+    pub fn reshape(&mut self, change: impl FnOnce(&mut Reshaping)) -> &mut Self {
+        let catalog = self.catalog.clone();
+        let (mut shape, mut transaction) = (Reshaping::new(&catalog), catalog.begin());
+        change(&mut shape);
+        let (moves, writes) = (shape.finish(&mut transaction), transaction.finish().writes);
+        if !moves.is_empty() {
+            self.catalog.write(&writes);
+            self.push(1, Action::Change(Arc::new(Change { writes, table_changes: Vec::new(), clocks: Vec::new() })));
+            self.mark_last(moves);
+        }
+        self
+    }
+
     fn batch(&self, input: &str, rows: &[Event]) -> (Input, Batch) {
         let input = self.catalog.get::<Input>(&Name::new(input)).unwrap();
         let mut batch = Batch::new(&epzilla_definitions::schema(input).unwrap(), rows.len());
@@ -108,7 +123,8 @@ impl Log {
     }
 
     fn mark_last(&mut self, moves: Vec<(ShardId, ShardId)>) {
-        let (shards, step) = (self.shards(), self.steps.last_mut().unwrap());
+        let shards: BTreeSet<_> = self.shards().into_iter().chain(moves.iter().map(|&(from, _)| from)).collect();
+        let (shards, step) = (shards.into_iter().collect(), self.steps.last_mut().unwrap());
         let mark = Mark { index: step.index, position: step.end, time: Time(0), shards, moves };
         step.mark = Some(mark.clone());
         self.checkpoints.push((mark, self.catalog.clone()));
@@ -131,7 +147,10 @@ impl Log {
             let origin = checkpoint.map(|checkpoint| earlier.origin(&scope, checkpoint));
             Compute::start(scope, origin).unwrap()
         };
-        let shards = self.shards().into_iter().map(|shard| (shard, start(Scope::Shard(shard)))).collect();
+        let later =
+            self.checkpoints.iter().filter(|(mark, _)| checkpoint.is_none_or(|(first, _)| mark.index > first.index));
+        let ids: BTreeSet<_> = later.flat_map(|(mark, _)| mark.shards.clone()).chain(self.shards()).collect();
+        let shards = ids.into_iter().map(|shard| (shard, start(Scope::Shard(shard)))).collect();
         let mut run = Run { shards, ..Run::default() };
         let first = checkpoint.map_or(0, |(mark, _)| mark.index.0 as usize + 1);
         self.steps[first..].iter().for_each(|step| run.take(step));
@@ -150,6 +169,11 @@ pub fn trimmed(step: &Step, streams: &[Name]) -> Step {
         }
         _ => step.clone(),
     }
+}
+
+fn excerpted(step: Step, reader: &Compute) -> Step {
+    let (Action::Events(events), Some(selection)) = (&step.action, reader.selection()) else { return step };
+    Step { action: selection.excerpt(events).unwrap().map_or(step.action.clone(), Action::Excerpt), ..step }
 }
 
 pub fn drain(compute: &mut Compute) -> Vec<Record> {
@@ -178,7 +202,9 @@ impl Run {
     }
 
     fn take(&mut self, step: &Step) {
-        self.shards.values_mut().for_each(|shard| shard.feed([trimmed(step, &shard.streams())], step.end));
+        self.shards
+            .values_mut()
+            .for_each(|shard| shard.feed([excerpted(trimmed(step, &shard.streams()), shard)], step.end));
         let ids: Vec<_> = self.shards.keys().copied().collect();
         for (id, next) in ids.into_iter().map(|id| (id, self.advance(id))).collect::<Vec<_>>() {
             if let Next::Parts { mark, shards } = next {
@@ -196,8 +222,8 @@ impl Run {
             assert!(portion.records.is_sorted_by(|a, b| a.order(b).is_le()));
             assert!(portion.records.iter().all(|record| (before..portion.frontier).contains(&record.position)));
             self.records.extend(portion.records);
-            self.parts.extend(portion.saved.map(|(mark, part)| ((mark, id), part)));
-            if portion.next != Next::Advance {
+            self.parts.extend(portion.saved.map(|(mark, part)| ((mark, id), part.seal())));
+            if portion.next != Next::Advance && !portion.is_saving {
                 return portion.next;
             }
         }

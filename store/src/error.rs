@@ -26,7 +26,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Error {
     /// Whether stored bytes have changed, as against the disk failing or the format being another.
     pub fn is_damage(&self) -> bool {
-        matches!(self, Self::Damaged { .. } | Self::Format { cause: codec::Error::Damaged(_) | codec::Error::Foreign(_), .. })
+        matches!(
+            self,
+            Self::Damaged { .. } | Self::Format { cause: codec::Error::Damaged(_) | codec::Error::Foreign(_), .. }
+        )
     }
 
     /// Whether the same write can succeed once there is room.

@@ -71,7 +71,7 @@ async fn produce(site: &Site, client: &Client, record: &Record, stream: usize) -
 
 async fn change(site: &Site, client: &Client, record: &Record, inputs: &mut String) -> Result<(), Error> {
     while !record.must_stop.get() {
-        sleep(Duration::from_millis(site.below(2_500))).await;
+        sleep(Duration::from_millis(site.below(if site.is_elastic { 8_000 } else { 2_500 }))).await;
         if site.below(6) == 0 {
             *inputs = inputs.replace("a (", &format!("a (x{} INT, ", inputs.len()));
         }
@@ -126,7 +126,8 @@ fn rules(site: &Site, inputs: &str) -> Apply {
     let mut text =
         [inputs, "CREATE TRIGGER each AS SELECT n FROM a;", &total("total_a", "a"), &total("total_b", "b")].concat();
     text.extend(optional.into_iter().filter(|_: &String| site.below(3) > 0));
-    if site.below(12) == 0 {
+    // Each shard of a split set quarantines by itself, and one engine has no twin of that.
+    if site.below(12) == 0 && !site.is_elastic {
         text += "CREATE TRIGGER frail AS SELECT n FROM b WHERE fault_panic(k = 4);";
     }
     Apply::new().sql("rules.sql", text).prune(true)

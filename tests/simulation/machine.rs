@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use epzilla_common::host::{Clock, Connection, Datagrams, Listener, Network};
 use epzilla_model::{Micros, Time};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use turmoil::net::{TcpListener, TcpStream, UdpSocket};
 
 use crate::trace;
@@ -21,6 +23,9 @@ const EPOCH: Time = Time(1_767_225_600_000_000);
 #[derive(Default)]
 pub struct Machine {
     skew: AtomicI64,
+    /// What a unit of the engine's effort takes.
+    pub micros_a_unit: AtomicU64,
+    pub effort: AtomicU64,
     pub lines: Arc<Mutex<Lines>>,
 }
 
@@ -28,6 +33,8 @@ pub struct Machine {
 #[derive(Default)]
 pub struct Lines {
     opened: u64,
+    /// Bytes in and out, with datagrams.
+    pub traffic: usize,
     /// `None` while the process runs.
     pub orphans: Option<BTreeMap<u64, TcpStream>>,
 }
@@ -41,20 +48,36 @@ struct Line {
 fn line(stream: TcpStream, lines: &Arc<Mutex<Lines>>) -> Box<dyn Connection> {
     let mut all = lines.lock().unwrap();
     all.opened += 1;
-    Box::new(Pin::new(Line { stream: Some(stream), number: all.opened, lines: lines.clone() }))
+    Box::new(Line { stream: Some(stream), number: all.opened, lines: lines.clone() })
 }
 
-impl Deref for Line {
-    type Target = TcpStream;
-
-    fn deref(&self) -> &TcpStream {
-        self.stream.as_ref().unwrap()
+impl Line {
+    fn stream(&mut self) -> Pin<&mut TcpStream> {
+        Pin::new(self.stream.as_mut().unwrap())
     }
 }
 
-impl DerefMut for Line {
-    fn deref_mut(&mut self) -> &mut TcpStream {
-        self.stream.as_mut().unwrap()
+impl AsyncRead for Line {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, bytes: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let (before, outcome) = (bytes.filled().len(), self.stream().poll_read(context, bytes));
+        self.lines.lock().unwrap().traffic += bytes.filled().len() - before;
+        outcome
+    }
+}
+
+impl AsyncWrite for Line {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let written = ready!(self.stream().poll_write(context, bytes))?;
+        self.lines.lock().unwrap().traffic += written;
+        Poll::Ready(Ok(written))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        self.stream().poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        self.stream().poll_shutdown(context)
     }
 }
 
@@ -76,6 +99,11 @@ impl Clock for Machine {
     fn now(&self) -> Time {
         EPOCH.plus(turmoil::sim_elapsed().unwrap_or_default().as_micros() as Micros + self.skew.load(Relaxed))
     }
+
+    fn cost(&self, effort: u64) -> Duration {
+        self.effort.fetch_add(effort, Relaxed);
+        Duration::from_micros(effort * self.micros_a_unit.load(Relaxed))
+    }
 }
 
 /// turmoil binds only to this.
@@ -86,7 +114,7 @@ fn anywhere(port: u16) -> SocketAddr {
 #[async_trait]
 impl Network for Machine {
     async fn listen(&self, address: SocketAddr) -> io::Result<Box<dyn Listener>> {
-        Ok(Box::new(Socket((TcpListener::bind(anywhere(address.port())).await?, self.lines.clone()))))
+        Ok(Box::new(Socket(TcpListener::bind(anywhere(address.port())).await?, self.lines.clone())))
     }
 
     async fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Connection>> {
@@ -95,13 +123,13 @@ impl Network for Machine {
     }
 
     async fn bind(&self, address: SocketAddr, _: u32) -> io::Result<Arc<dyn Datagrams>> {
-        Ok(Arc::new(Socket(UdpSocket::bind(anywhere(address.port())).await?)))
+        Ok(Arc::new(Socket(UdpSocket::bind(anywhere(address.port())).await?, self.lines.clone())))
     }
 
     async fn join(&self, group: SocketAddrV4, _: IpAddr) -> io::Result<Arc<dyn Datagrams>> {
         let socket = UdpSocket::bind(anywhere(group.port())).await?;
         socket.join_multicast_v4(*group.ip(), Ipv4Addr::UNSPECIFIED)?;
-        Ok(Arc::new(Socket(socket)))
+        Ok(Arc::new(Socket(socket, self.lines.clone())))
     }
 
     async fn resolve(&self, name: &str) -> io::Result<Vec<SocketAddr>> {
@@ -109,16 +137,16 @@ impl Network for Machine {
     }
 }
 
-struct Socket<T>(T);
+struct Socket<T>(T, Arc<Mutex<Lines>>);
 
 #[async_trait]
-impl Listener for Socket<(TcpListener, Arc<Mutex<Lines>>)> {
+impl Listener for Socket<TcpListener> {
     fn address(&self) -> io::Result<SocketAddr> {
-        self.0.0.local_addr()
+        self.0.local_addr()
     }
 
     async fn accept(&self) -> io::Result<(Box<dyn Connection>, SocketAddr)> {
-        let Self((listener, lines)) = self;
+        let Self(listener, lines) = self;
         listener.accept().await.map(|(stream, from)| (line(stream, lines), from))
     }
 }
@@ -127,10 +155,11 @@ impl Listener for Socket<(TcpListener, Arc<Mutex<Lines>>)> {
 impl Datagrams for Socket<UdpSocket> {
     async fn send(&self, bytes: &[u8], to: SocketAddr) -> io::Result<()> {
         trace::note(bytes);
+        self.1.lock().unwrap().traffic += bytes.len();
         self.0.send_to(bytes, to).await.map(drop)
     }
 
     async fn receive(&self, bytes: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.0.recv_from(bytes).await
+        self.0.recv_from(bytes).await.inspect(|(length, _)| self.1.lock().unwrap().traffic += length)
     }
 }

@@ -5,6 +5,7 @@
 mod checks;
 mod clients;
 mod faults;
+mod large;
 mod machine;
 mod site;
 mod story;
@@ -15,6 +16,9 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 use std::thread;
+
+use site::{Site, Verdict};
+use trace::{CHANGES, Trace};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -28,27 +32,44 @@ fn seeds() -> Range<u64> {
     text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(start, end)| number(start)..number(end))
 }
 
+fn run(seed: u64) -> Verdict<Trace> {
+    site::run(seed, Site::furnish_at_random, story::play)
+}
+
 #[test]
 fn the_promises_hold_under_faults() {
     let (seeds, failed) = (Mutex::new(seeds()), Mutex::new(Vec::new()));
+    let changes = Mutex::new(CHANGES.map(|words| (words, 0)));
     let next = || seeds.lock().unwrap().next().filter(|_| failed.lock().unwrap().len() < MOST_FAILURES);
     let work = || {
         while let Some(seed) = next() {
-            if let Err(cause) = catch_unwind(|| site::run(seed, story::play)).unwrap_or(Err("a panic".into())) {
-                eprintln!("seed {seed}: {cause}");
-                failed.lock().unwrap().push(seed);
+            match catch_unwind(|| run(seed)).unwrap_or(Err("a panic".into())) {
+                Ok(trace) => {
+                    changes.lock().unwrap().iter_mut().zip(trace.changes).for_each(|(sum, count)| sum.1 += count)
+                }
+                Err(cause) => {
+                    eprintln!("seed {seed}: {cause}");
+                    failed.lock().unwrap().push(seed);
+                }
             }
         }
     };
     thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
     let failed = failed.into_inner().unwrap();
     assert!(failed.is_empty(), "seeds {failed:?} have failed; replay one with EPZILLA_SEEDS=N EPZILLA_LOG=info");
+    let changes = changes.into_inner().unwrap();
+    eprintln!("met on the way: {changes:?}");
+    assert!(
+        self::seeds() != QUICK_SEEDS || changes.iter().all(|(_, count)| *count > 0),
+        "some kind of move was not tried"
+    );
 }
 
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..4 {
-        let elsewhere = thread::spawn(move || site::run(seed, story::play));
-        assert_eq!(site::run(seed, story::play), elsewhere.join().unwrap(), "seed {seed}");
+        let fingerprint = move || run(seed).map(|trace| trace.fingerprint());
+        let elsewhere = thread::spawn(fingerprint);
+        assert_eq!(fingerprint(), elsewhere.join().unwrap(), "seed {seed}");
     }
 }

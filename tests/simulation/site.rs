@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use epzilla_common::Role;
@@ -14,8 +15,9 @@ use epzilla_store::MemoryDisk;
 use fastrand::Rng;
 use turmoil::Sim;
 
+use crate::checks;
 use crate::machine::Machine;
-use crate::{checks, trace};
+use crate::trace::{self, Trace};
 
 /// It runs the story and the witness, and no fault touches it.
 pub const JUDGE: &str = "judge";
@@ -29,6 +31,8 @@ pub struct Site {
     pub members: Vec<Member>,
     pub chance: RefCell<Rng>,
     pub settings: Settings,
+    /// Whether computing takes time there, and so work moves.
+    pub is_elastic: bool,
     /// What the dispatchers have instead of `settings.retain`, so that their log is cut while all alerts stay.
     retain_of_log: Duration,
     orders: RefCell<Vec<Order>>,
@@ -46,10 +50,17 @@ pub struct Member {
     pub stays_dead: Cell<bool>,
 }
 
-/// Returns the run's fingerprint.
-pub fn run(seed: u64, story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static) -> Verdict<u64> {
+pub fn run(
+    seed: u64,
+    furnish: fn(&mut Site),
+    story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static,
+) -> Verdict<Trace> {
     trace::take();
-    let site = Rc::new(Site::new(Rng::with_seed(seed)));
+    let (members, settings, is_elastic, retain_of_log, orders) = Default::default();
+    let mut site = Site { members, chance: Rng::with_seed(seed).into(), settings, is_elastic, retain_of_log, orders };
+    furnish(&mut site);
+    site.settings.founders = site.of(Role::Dispatcher).map(|member| member.id.clone()).collect();
+    let site = Rc::new(site);
     let mut sim = turmoil::Builder::new()
         .rng_seed(seed)
         .enable_random_order()
@@ -57,6 +68,7 @@ pub fn run(seed: u64, story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static) ->
         .tick_duration(Duration::from_millis(if site.below(20) == 0 { 2 } else { site.pick(&[7, 10, 15, 15]) }))
         .max_message_latency(Duration::from_millis(site.pick(&[1, 10, 30])))
         .tcp_capacity(4_096)
+        .udp_capacity(1_024)
         .build();
     for (number, member) in site.members.iter().enumerate() {
         let site = site.clone();
@@ -68,7 +80,7 @@ pub fn run(seed: u64, story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static) ->
         site.orders.take().into_iter().for_each(|order| order(&mut sim));
     }
     let trace = trace::take();
-    checks::one_leader_an_epoch(&trace).map(|()| trace.fingerprint())
+    checks::one_leader_an_epoch(&trace).map(|()| trace)
 }
 
 async fn serve(site: Rc<Site>, number: usize) -> turmoil::Result {
@@ -106,19 +118,22 @@ pub fn address(id: &str) -> SocketAddr {
 }
 
 impl Site {
-    fn new(chance: Rng) -> Self {
-        let (members, settings, retain_of_log, orders) = Default::default();
-        let mut site = Self { members, chance: chance.into(), settings, retain_of_log, orders };
+    pub fn furnish_at_random(site: &mut Self) {
+        site.is_elastic = site.below(4) == 0;
         let (dispatchers, clusters) = (site.pick(&[3, 3, 3, 3, 3, 3, 5, 1]), site.pick(&[&["a"][..], &["a", "b"]]));
         (0..2).for_each(|_| site.add(Role::NameServer, None));
         (0..dispatchers).for_each(|_| site.add(Role::Dispatcher, None));
         clusters.iter().flat_map(|cluster| [cluster; 2]).for_each(|cluster| site.add(Role::Node, Some(cluster)));
-        (0..site.pick(&[0, 1])).for_each(|_| site.add(Role::Node, None));
+        (0..site.pick(&[0, 1]) + u8::from(site.is_elastic)).for_each(|_| site.add(Role::Node, None));
         (0..2).for_each(|_| site.add(Role::Accumulator, None));
 
         let millis = |choices: &[u64]| Duration::from_millis(site.pick(choices));
-        let mut settings = Settings { replicas: 2, ..Settings::default() };
-        settings.founders = site.of(Role::Dispatcher).map(|member| member.id.clone()).collect();
+        let mut settings = Settings { replicas: 2, threads: 1, ..Settings::default() };
+        if site.is_elastic {
+            let (balance, soon) = (&mut settings.balance, millis(&[0, 300]));
+            (balance.above, balance.wake_at, balance.release_at) = (4, 2, 0);
+            (balance.merge_after, balance.wake_after, balance.release_after) = (soon, soon, soon);
+        }
         settings.log.checkpoint_every = millis(&[500, 1_500, 30_000]);
         settings.log.segment_bytes = site.pick(&[1 << 10, 16 << 10]);
         settings.timing.down_after = millis(&[1_000, 2_000]);
@@ -126,10 +141,9 @@ impl Site {
         // An ordinary jump of a clock must not expire the alerts that the checks compare.
         settings.retain = Duration::from_hours(24 * 365);
         (site.retain_of_log, site.settings) = (site.pick(&[Duration::ZERO, settings.retain]), settings);
-        site
     }
 
-    fn add(&mut self, role: Role, cluster: Option<&str>) {
+    pub fn add(&mut self, role: Role, cluster: Option<&str>) {
         let id = format!("{role}-{}", self.of(role).count() + 1);
         let (disk, machine, may_stop, stays_dead) = Default::default();
         self.members.push(Member { id, role, cluster: cluster.map(Into::into), disk, machine, may_stop, stays_dead });
@@ -137,6 +151,10 @@ impl Site {
 
     pub fn of(&self, role: Role) -> impl Iterator<Item = &Member> {
         self.members.iter().filter(move |member| member.role == role)
+    }
+
+    pub fn set_cost(&self, micros_a_unit: u64) {
+        self.of(Role::Node).for_each(|node| node.machine.micros_a_unit.store(micros_a_unit, Relaxed));
     }
 
     pub fn pick<T: Copy>(&self, choices: &[T]) -> T {

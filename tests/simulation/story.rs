@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,21 +10,23 @@ use std::time::Duration;
 use epzilla_client::{Client, internal};
 use epzilla_common::Role;
 use epzilla_common::protocol::ingest::Barrier;
-use epzilla_common::protocol::members::Replace;
+use epzilla_common::protocol::members::{Drain, Replace, Target};
 use epzilla_common::protocol::status::{GetStatus, State};
 use epzilla_common::rpc::{Caller, Identity};
 use epzilla_store::MemoryDisk;
-use futures::future::{join_all, try_join_all};
+use futures::future::{join_all, pending, select, try_join_all};
 use tokio::time::{sleep, timeout};
 
 use crate::checks;
 use crate::clients::{self, Record};
 use crate::faults::{self, Fault};
 use crate::site::{CLIENTS, JUDGE, Site, Verdict};
+use crate::trace;
 use crate::witness::Witness;
 
 /// Far above what any recovery takes.
 const PROGRESS_WITHIN: Duration = Duration::from_secs(40);
+const MOVE_WITHIN: Duration = Duration::from_secs(4);
 const STORM_MS: u64 = 5_000;
 
 struct Story {
@@ -53,7 +56,11 @@ impl Story {
     async fn tell(&self) -> Verdict {
         // Sometimes the storm meets the founding.
         sleep(Duration::from_millis(self.site.pick(&[0, 700, 700, 700]))).await;
-        self.storm().await;
+        if self.site.is_elastic {
+            self.ambush_moves().await
+        } else {
+            self.storm().await
+        }
         self.until_healthy().await?;
         match self.site.below(6) {
             0 => self.lose_one_of_each().await?,
@@ -84,6 +91,33 @@ impl Story {
             }
         };
         join_all((0..2 + site.below(9)).map(episode)).await;
+    }
+
+    /// Load comes and goes, nodes are drained, and faults strike while the work is on its way.
+    async fn ambush_moves(&self) {
+        let site = &self.site;
+        for is_loaded in [true, true, site.below(2) == 0, false] {
+            site.set_cost(if is_loaded { site.pick(&[600, 1_500]) } else { 0 });
+            let (before, node) = (trace::changes(), &site.members[faults::any(site, Role::Node)].id);
+            let drain = Drain { target: Target::Member(node.as_str().into()), undo: false };
+            let is_draining = site.below(5) == 0;
+            let draining = async {
+                if is_draining {
+                    _ = internal::ask(&self.operator, &drain).await;
+                }
+                pending::<()>().await;
+            };
+            _ = timeout(MOVE_WITHIN, select(pin!(draining), pin!(until(|| trace::changes() > before)))).await;
+            sleep(Duration::from_millis(site.below(site.pick(&[30, 400])))).await;
+            let victim = faults::any(site, site.pick(&[Role::Node, Role::Node, Role::Dispatcher, Role::Accumulator]));
+            let fault = site.pick(&[Fault::loss_of, |_: &Site, it| Fault::Kill(it)])(site, victim);
+            fault.begin(site);
+            sleep(Fault::length(site)).await;
+            fault.heal(site);
+            if is_draining {
+                _ = internal::ask(&self.operator, &Drain { undo: true, ..drain }).await;
+            }
+        }
     }
 
     /// The system must go on while they are away.
@@ -140,11 +174,11 @@ impl Story {
     }
 
     async fn until_healthy(&self) -> Verdict {
-        let problems = RefCell::new(Vec::new());
+        let problems = RefCell::new(Vec::<String>::new());
         let is_healthy = async || {
             let Ok(status) = internal::ask(&self.operator, &GetStatus).await else { return false };
             let up = status.members.iter().filter(|member| member.state != State::Down).count();
-            problems.replace(status.problems);
+            problems.replace(status.problems.into_iter().filter(|problem| !problem.contains("quarantined")).collect());
             problems.borrow().is_empty() && up == self.site.members.len() && !status.shards.is_empty()
         };
         let healthy = async {

@@ -13,6 +13,8 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
+pub const CHANGES: [&str; 6] = ["moved s", "split slots", "split `", "merged s", "woke ", "gives back"];
+
 thread_local!(static TRACE: RefCell<Trace> = RefCell::default());
 
 #[derive(Default)]
@@ -20,6 +22,8 @@ pub struct Trace {
     fingerprint: DefaultHasher,
     /// By group and epoch, as the log words them.
     pub leaders: BTreeMap<String, Vec<String>>,
+    /// How often each of `CHANGES` has been announced.
+    pub changes: [usize; CHANGES.len()],
 }
 
 impl Trace {
@@ -33,6 +37,10 @@ pub fn take() -> Trace {
     static SUBSCRIBED: Once = Once::new();
     SUBSCRIBED.call_once(subscribe);
     TRACE.take()
+}
+
+pub fn changes() -> usize {
+    TRACE.with_borrow(|trace| trace.changes.iter().sum())
 }
 
 pub fn note(what: impl Hash) {
@@ -62,6 +70,9 @@ impl<S: Subscriber> tracing_subscriber::Layer<S> for Listener {
         let mut line = String::new();
         event.record(&mut |_: &Field, value: &dyn fmt::Debug| _ = write!(line, "{value:?}"));
         note(&line);
+        if let Some(kind) = CHANGES.iter().position(|words| line.contains(words)) {
+            TRACE.with_borrow_mut(|trace| trace.changes[kind] += 1);
+        }
         if let Some((leader, office)) = line.split_once("` leads ") {
             TRACE.with_borrow_mut(|trace| trace.leaders.entry(office.into()).or_default().push(leader.into()));
         }

@@ -26,7 +26,8 @@ pub struct Witness {
 impl Witness {
     /// Ends only if the dispatcher contradicts what has been seen.
     pub async fn follow(&self, caller: &Caller, dispatcher: &str) -> Verdict {
-        let mut request = ReadLog { from: LogIndex(0), wanted: Wanted::Streams(STREAMS.map(Into::into).into()) };
+        let mut request =
+            ReadLog { from: LogIndex(0), wanted: Wanted::Streams(STREAMS.map(Into::into).into()), selection: None };
         loop {
             let page = match caller.call(address(dispatcher), &request).await {
                 Ok(page) => page,

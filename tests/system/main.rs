@@ -5,6 +5,7 @@
 mod changes;
 mod containment;
 mod disks;
+mod elastic;
 mod faults;
 mod forming;
 mod harness;

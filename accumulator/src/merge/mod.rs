@@ -91,7 +91,10 @@ impl Merge {
 
     /// Where to read each shard for which there is room.
     pub fn wanted_output(&self) -> impl Iterator<Item = (ShardId, Place)> {
-        self.shards.iter().filter(|(_, source)| source.has_room()).map(|(&shard, source)| (shard, source.next))
+        self.shards
+            .iter()
+            .filter(|(_, source)| source.has_room() && !source.has_all())
+            .map(|(&shard, source)| (shard, source.next))
     }
 
     /// Takes the page that starts at `wanted_entry`.

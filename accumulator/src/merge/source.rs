@@ -29,6 +29,10 @@ impl Source {
         self.bytes < BUFFER_BYTES
     }
 
+    pub fn has_all(&self) -> bool {
+        self.until.is_some_and(|until| self.next.position >= until)
+    }
+
     pub fn is_finished(&self) -> bool {
         self.until.is_some_and(|until| self.position() >= until)
     }

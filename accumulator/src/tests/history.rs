@@ -35,7 +35,7 @@ impl History {
         let id = ShardId(self.output.len() as u32 + 1);
         self.shards.push(id);
         self.output.insert(id, Vec::new());
-        self.change(Write::Put(Shard { id, slots: SlotRange::ALL, weight: 0 }.into_record()));
+        self.change(Write::Put(Shard { id, bundle: id, slots: SlotRange::ALL, weight: 0 }.into_record()));
         id
     }
 

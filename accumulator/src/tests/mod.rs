@@ -121,7 +121,7 @@ impl Rig {
     fn add_shard(&self, nodes: &[&str]) {
         self.world.send_modify(|World { history, catalog, .. }| {
             let (shard, nodes) = (history.add_shard(), nodes.iter().map(|&id| id.into()).collect());
-            catalog.write(&[Write::Put(Replicas { shard, cluster: "a".into(), nodes }.into_record())]);
+            catalog.write(&[Write::Put(Replicas { shard, cluster: "a".into(), nodes, leaving: vec![] }.into_record())]);
         });
     }
 

@@ -3,8 +3,10 @@
 mod advance;
 mod apply;
 mod check;
+mod drain;
 mod explain;
 mod infer;
+mod join;
 mod keys;
 mod replace;
 mod replay;
@@ -46,6 +48,10 @@ pub enum Command {
     Tail(tail::Tail),
     /// Show members, leaders, shards and triggers
     Status(status::Status),
+    /// Move a member's work away, and return when it is safe to stop
+    Drain(drain::Drain),
+    /// Start whichever role the system lacks most on this host
+    Join(join::Join),
     /// Let a dispatcher or accumulator that has lost its folder take its place again, on an empty one
     Replace(replace::Replace),
     /// Make the credentials for a system's members and clients
@@ -75,6 +81,8 @@ impl Command {
             Self::Advance(command) => command.execute(),
             Self::Tail(command) => command.execute(),
             Self::Status(command) => command.execute(),
+            Self::Drain(command) => command.execute(),
+            Self::Join(command) => command.execute(),
             Self::Replace(command) => command.execute(),
             Self::Keys(command) => command.execute(),
             Self::Replay(command) => command.execute(),

@@ -42,6 +42,30 @@ pub struct Vitals {
     /// The mark of the latest checkpoint of which a dispatcher holds all parts durably.
     pub holds: Option<LogIndex>,
     pub disk: DiskHealth,
+    /// Differs from one start of the process to the next.
+    pub run: u32,
+    pub load: Load,
+}
+
+/// A node's, in percent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Load {
+    pub threads: u16,
+    /// How much of their time its threads compute.
+    pub busy: u8,
+    /// Of one thread.
+    pub busiest_shard: u8,
+    pub cpu: u8,
+    pub memory: u8,
+    pub network: u8,
+    pub lag: u8,
+}
+
+impl Load {
+    /// Whatever it is shortest of.
+    pub fn pressure(self) -> u8 {
+        [self.busy, self.cpu, self.memory, self.network, self.lag].into_iter().max().unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@
 mod rows;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod transaction;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use rows::*;
 use serde::{Deserialize, Serialize};
+pub use topology::*;
 pub use transaction::{Commit, Transaction, Write};
 
 use crate::Revision;

@@ -1,13 +1,14 @@
-//! The catalog's tables. They are stored in the log and in checkpoints: add tables at the end, and treat a change to a
+//! The catalog's tables, and the rows that hold definitions. They are stored in the log and in checkpoints: add tables at the end, and treat a change to a
 //! row as a change of format.
 
 use std::sync::Arc;
 
-use epzilla_model::{Digest, Name, Position, SchemaKind, SlotRange, Time, Type};
+use epzilla_model::{Digest, Name, Position, SchemaKind, Type};
 use serde::{Deserialize, Serialize};
 
 use super::Catalog;
-use crate::{Epoch, LogIndex, MemberId, ShardId};
+use super::topology::{Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Replicas, Shard};
+use crate::{MemberId, ShardId};
 
 pub trait Row: Sized + 'static {
     const TABLE: Table;
@@ -59,16 +60,31 @@ tables! {
     Leader by |row| (&row.group).into();
     InSync by |row| (&row.accumulator).into();
     Checkpoint by |_| Key::Only;
-    Quarantine by |row| Key::Version(row.name.clone(), row.created);
+    Quarantine by |row| Key::Version(row.name.clone(), row.created, row.shard);
+    LoadIndex by |row| Key::Group(Group::Cluster(row.cluster.clone()));
+    Draining by |row| (&row.member).into();
+    Moved by |row| Key::Number(row.number);
 }
 
 impl Table {
-    /// What decides the alerts. Changes to these reach the shards through the log.
+    /// What only an apply or a change to the shards may write.
     pub const DEFINITIONS: &[Self] =
         &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard];
+    /// Those, and the quarantines: all that a shard computes by.
+    pub const COMPUTED: &[Self] =
+        &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard, Self::Quarantine];
     /// The small tables, which every member watches.
-    pub const TOPOLOGY: &[Self] =
-        &[Self::Shard, Self::Replicas, Self::Enlisted, Self::Leader, Self::InSync, Self::Checkpoint, Self::Quarantine];
+    pub const TOPOLOGY: &[Self] = &[
+        Self::Shard,
+        Self::Replicas,
+        Self::Enlisted,
+        Self::Leader,
+        Self::InSync,
+        Self::Checkpoint,
+        Self::Quarantine,
+        Self::LoadIndex,
+        Self::Draining,
+    ];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -80,8 +96,9 @@ pub enum Key {
     Member(MemberId),
     Group(Group),
     Pair(Name, Name),
-    /// A name, and the edition that created it.
-    Version(Name, u64),
+    /// A name, the edition that created it, and a shard.
+    Version(Name, u64, ShardId),
+    Number(u64),
 }
 
 impl From<&Name> for Key {
@@ -149,6 +166,9 @@ pub struct Derived {
     pub keeps_state: bool,
     /// The plan identities of its own operators.
     pub operators: Vec<Digest>,
+    /// Whether ranges of key slots can run it apart, to any gain.
+    pub splits: bool,
+    /// Its bundle.
     pub shard: ShardId,
 }
 
@@ -166,77 +186,14 @@ pub struct Retired {
     pub generation: u64,
 }
 
-/// Counts the applies that changed something. Each of them reads and writes it.
+/// Counts the applies that changed something. Each of them, and each change to the shards, reads and writes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Edition {
     pub number: u64,
     /// The ids of the last few, by which a retry is recognised.
     pub requests: Vec<u128>,
-}
-
-/// The first apply creates shard 1, so there is always one that holds the tables.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shard {
-    pub id: ShardId,
-    pub slots: SlotRange,
-    /// The sum of its definitions' estimated costs. 0 if it has none.
-    pub weight: u64,
-}
-
-/// Who computes a shard. Any node can start any shard from any checkpoint, so a change needs no mark.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Replicas {
-    pub shard: ShardId,
-    pub cluster: String,
-    pub nodes: Vec<MemberId>,
-}
-
-/// A spare that serves in a cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Enlisted {
-    pub node: MemberId,
-    pub cluster: String,
-}
-
-/// Members that elect a leader among themselves.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Group {
-    /// Their leader and epoch are Raft's, and have no row.
-    Dispatchers,
-    Cluster(String),
-    Accumulators,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Leader {
-    pub group: Group,
-    pub member: MemberId,
-    pub epoch: Epoch,
-}
-
-/// An accumulator that checkpoints wait for, and for which nodes keep their output.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct InSync {
-    pub accumulator: MemberId,
-    /// As in its beacon.
-    pub folder: u64,
-}
-
-/// The latest complete checkpoint. Without one, everything starts from the log's first entry.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Checkpoint(pub Mark);
-
-/// A log entry after which every shard saves its state.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Mark {
-    pub index: LogIndex,
-    /// The first position after the entry.
-    pub position: Position,
-    pub time: Time,
-    /// All that exist after the entry. Each has one part in the checkpoint.
-    pub shards: Vec<ShardId>,
-    /// `(from, to)`: the entry moved definitions, whose state is in the part of `from`.
-    pub moves: Vec<(ShardId, ShardId)>,
+    /// No id is used twice.
+    pub last_shard: ShardId,
 }
 
 /// A view or trigger that made the engine panic. The row outlives it, since every replay of that stretch must skip it too.
@@ -244,7 +201,9 @@ pub struct Mark {
 pub struct Quarantine {
     pub name: Name,
     pub created: u64,
-    /// The first position that it does not see. Its shard had not passed it when the row was written.
+    pub shard: ShardId,
+    /// The first position that it does not see in that shard, which had not passed it when the row was written. In any
+    /// other shard of its bundle, it ends where the row is written.
     pub at: Position,
     pub cause: String,
 }

@@ -93,7 +93,7 @@ impl Member {
         if let Some(system) = system {
             identity.adopt(system);
         }
-        let vitals = Vitals::default();
+        let vitals = Vitals { run: host.random() as u32, ..Vitals::default() };
         let own = Beacon { system, id: id.clone(), role, cluster, address, folder: number, pid, data, vitals };
         let member = Self(Arc::new(Shared {
             id,

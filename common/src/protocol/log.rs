@@ -6,6 +6,7 @@ use bytes::Bytes;
 use epzilla_model::{Batch, Chunk, Entry, LiveClock, Name, Position, SchemaKind, Time, codec};
 use serde::{Deserialize, Serialize};
 
+use super::excerpt::{Excerpt, Selection};
 use super::output::Record;
 use crate::catalog::{Mark, Write};
 use crate::{LogIndex, requests};
@@ -17,6 +18,8 @@ requests! { ReadLog as "log.read" => LogPage; }
 pub struct ReadLog {
     pub from: LogIndex,
     pub wanted: Wanted,
+    /// Of a shard that has only some key slots.
+    pub selection: Option<Selection>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +55,8 @@ pub struct Step {
 pub enum Action {
     /// `first` is the position of the batch's rejects, and each admitted event has one after it.
     Events(Events),
+    /// The same, for a reader with a `Selection`.
+    Excerpt(Excerpt),
     /// Watermarks, one at each of the step's last positions. A step that is only a mark has none.
     Ticks(Vec<(Name, Time)>),
     /// Two positions: at `first` are the rejects and, with `replace`, the removal of all rows; then the upsert.
@@ -74,10 +79,10 @@ pub struct Events {
     pub arrival: Time,
 }
 
-/// What an apply did.
+/// What an apply, a change to the shards or a quarantine did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Change {
-    /// Those to `Table::DEFINITIONS`.
+    /// Those to `Table::COMPUTED`.
     pub writes: Vec<Write>,
     /// `INSERT` and `DELETE`: the table, and one statement.
     pub table_changes: Vec<(Name, String)>,

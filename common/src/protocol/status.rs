@@ -1,9 +1,11 @@
 //! How the system is doing: from a client to any dispatcher, which asks the nodes.
 
-use epzilla_model::{Name, Position, Time};
+use epzilla_model::{Name, Position, SlotRange, Time};
 use serde::{Deserialize, Serialize};
 
+use super::load::ShardLoad;
 use crate::beacon::Beacon;
+use crate::catalog::Moved;
 use crate::{MemberId, Role, ShardId, SystemId, requests};
 
 requests! {
@@ -22,11 +24,17 @@ pub struct Status {
     pub answered_by: MemberId,
     /// What needs an operator's attention, in sentences.
     pub problems: Vec<String>,
+    /// What keeps busy shards from being spread further, in sentences.
+    pub bottlenecks: Vec<String>,
     pub position: Position,
     /// The position and time of the latest complete checkpoint.
     pub checkpoint: Option<(Position, Time)>,
     pub members: Vec<MemberStatus>,
+    /// Each with its load index, once it has one.
+    pub clusters: Vec<(String, Option<u8>)>,
     pub shards: Vec<ShardStatus>,
+    /// The oldest first.
+    pub moves: Vec<Moved>,
     pub streams: Vec<StreamStatus>,
     pub triggers: Vec<TriggerStatus>,
 }
@@ -39,6 +47,8 @@ pub struct MemberStatus {
     pub cluster: Option<String>,
     pub state: State,
     pub leads: bool,
+    pub votes: bool,
+    pub is_draining: bool,
     /// In positions.
     pub lag: Option<u64>,
     /// Its last. `None` for one that is known only from the catalog or the settings.
@@ -57,6 +67,10 @@ pub struct ShardStatus {
     pub id: ShardId,
     pub cluster: Option<String>,
     pub nodes: Vec<MemberId>,
+    pub leaving: Vec<MemberId>,
+    pub slots: SlotRange,
+    /// The share of a thread that it keeps busy.
+    pub busy: Option<f64>,
     pub triggers: Vec<Name>,
     /// Of the replica that is ahead, in positions. `None` if none runs.
     pub lag: Option<u64>,
@@ -87,6 +101,7 @@ pub struct ShardReport {
     pub position: Position,
     /// Why the replica has stopped, if it has.
     pub halted: Option<String>,
+    pub load: Option<ShardLoad>,
     pub triggers: Vec<TriggerReport>,
 }
 

@@ -54,7 +54,7 @@ struct Context<'a> {
 /// A dry run and a retry get only a report.
 pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, String> {
     let mut transaction = catalog.begin();
-    let last = transaction.get::<Edition>(Key::Only).cloned().unwrap_or_default();
+    let mut last = transaction.get::<Edition>(Key::Only).cloned().unwrap_or_default();
     let context = Context { catalog, request, readers: Readers::new(catalog), edition: last.number + 1 };
     let mut diagnostics = Vec::new();
     let files = Files::read(&context, &mut diagnostics);
@@ -81,7 +81,7 @@ pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, S
     let mut rows = Rows::draft(&context, &fates, &linked);
     filling.record(&mut rows);
     partners::update(&context, &fates, &linked.program, &mut rows);
-    let moves = placement::place(&context, &fates, shards, &mut rows);
+    let moves = placement::place(&context, &fates, shards, &mut last.last_shard, &mut rows);
     if !rows.is_empty() || !filling.statements.is_empty() {
         rows.write(&mut transaction);
         transaction.put(next_edition(last, request.id));
@@ -89,8 +89,8 @@ pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, S
     Ok(Plan { commit: transaction.finish(), table_changes: filling.statements, moves, report })
 }
 
-fn next_edition(Edition { number, mut requests }: Edition, id: u128) -> Edition {
+fn next_edition(Edition { number, mut requests, last_shard }: Edition, id: u128) -> Edition {
     requests.push(id);
     requests.drain(..requests.len().saturating_sub(REMEMBERED_REQUESTS));
-    Edition { number: number + 1, requests }
+    Edition { number: number + 1, requests, last_shard }
 }

@@ -8,7 +8,7 @@ use epzilla_common::protocol::definitions::Effect;
 use epzilla_model::{Digest, Name, Schema};
 use epzilla_sql::Definition;
 use epzilla_sql::piecemeal::{CreateDerived, CreateInput, Kind, Linked};
-use epzilla_sql::plan::PLANNER_VERSION;
+use epzilla_sql::plan::{PLANNER_VERSION, Step};
 
 use super::Context;
 use super::fates::{Fate, Fates};
@@ -45,11 +45,13 @@ impl<'a> Rows<'a> {
             }
         }
         let definitions = &linked.program.definitions;
-        for (definition, names) in definitions.iter().zip(&linked.names) {
+        let whole: BTreeSet<_> =
+            linked.program.sets.iter().filter(|set| !set.splits).flat_map(|set| &set.members).collect();
+        for (place, (definition, names)) in definitions.iter().zip(&linked.names).enumerate() {
             let Some(fate) = fates.get(&definition.signature.name).filter(|fate| fate.is_new()) else { continue };
             let read = definition.reads.iter().map(|&read| definitions[read].signature.name.clone());
             rows.new_readings.extend(read.map(|read| (read, fate.name.clone())));
-            rows.define(fate, definition, names);
+            rows.define(fate, definition, names, !whole.contains(&place) && has_keys(definition));
         }
         rows
     }
@@ -140,7 +142,7 @@ impl<'a> Rows<'a> {
         self.amend(live).text.replace_range(earlier.options_span.range(), &format!("{blank}{options}"));
     }
 
-    fn define(&mut self, fate: &Fate, definition: &Definition, reads: &[Name]) {
+    fn define(&mut self, fate: &Fate, definition: &Definition, reads: &[Name], splits: bool) {
         let text = match fate.body() {
             Some(Body::Derived(syntax)) => self.context.text(syntax.span),
             _ => fate.live.map_or("", Live::text),
@@ -157,7 +159,17 @@ impl<'a> Rows<'a> {
             reads: reads.to_vec(),
             keeps_state: definition.keeps_state,
             operators: stored::operators(definition),
+            splits,
             shard: ShardId::default(),
         });
     }
+}
+
+/// All operators without a key are in one and the same slot, so a split would tie them together for no gain.
+fn has_keys(definition: &Definition) -> bool {
+    let mut has_keys = true;
+    definition
+        .plan
+        .visit(&mut |plan| has_keys &= !matches!(&plan.step, Step::Stateful(it) if it.ports[0].key.is_empty()));
+    has_keys
 }

@@ -70,7 +70,7 @@ async fn copy(checkpoints: &Checkpoints, index: LogIndex, part: Part) -> Result<
 fn sources(checkpoints: &Checkpoints, index: LogIndex, part: Part) -> Vec<SocketAddr> {
     let (member, catalog) = (&checkpoints.member, checkpoints.applied.catalog().borrow().clone());
     let replicas: Option<&Replicas> = if let Part::Shard(shard) = part { catalog.get(shard) } else { None };
-    let is_replica = |node: &Beacon| replicas.is_some_and(|replicas| replicas.nodes.contains(&node.id));
+    let is_replica = |node: &Beacon| replicas.is_some_and(|replicas| replicas.running().any(|id| *id == node.id));
     let may_hold = |peer: &Beacon| peer.id != *member.id() && peer.vitals.holds >= Some(index);
     let nodes = member.directory().live(Role::Node).into_iter().filter(is_replica);
     let mut sources: Vec<_> =

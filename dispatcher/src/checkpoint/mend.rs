@@ -59,7 +59,14 @@ impl Checkpoints {
     pub async fn scrub(&self) -> Result<(), Fatal> {
         let (held, mut outcome): (Vec<_>, _) = (self.shelf.borrow().held.values().cloned().collect(), Ok(()));
         for manifest in held {
-            outcome = outcome.and(self.mend(&manifest).await.map_err(|damage| beyond_repair(&self.member, damage)));
+            let Err(damage) = self.mend(&manifest).await else { continue };
+            // Each dispatcher chooses its own older checkpoints, and they only serve replays.
+            if manifest.mark.index < self.latest_complete().map(|latest| latest.mark.index).unwrap_or_default() {
+                tracing::warn!("{damage}; no peer has this older checkpoint, so it is given up");
+                self.change(|shelf| _ = shelf.held.remove(&manifest.mark.index));
+            } else {
+                outcome = Err(beyond_repair(&self.member, damage));
+            }
         }
         outcome
     }

@@ -157,6 +157,11 @@ impl Consensus {
         Ok(())
     }
 
+    /// While it is, it leaves the lead to the others.
+    pub fn set_draining(&self, is_draining: bool) {
+        self.0.care.is_draining.store(is_draining, std::sync::atomic::Ordering::Relaxed);
+    }
+
     pub async fn scrub(&self) -> Result<(), Fatal> {
         self.0.log.scrub().await
     }

@@ -99,7 +99,7 @@ impl Peer {
         let to = self.to.clone();
         if self.network.care.should_yield() {
             // Unlike a transfer, silence cannot block on a successor that is out of reach.
-            return Err(Cause::Unavailable.because("this leader's disk is full, so it lets the others elect"));
+            return Err(Cause::Unavailable.because("this leader is full or draining, so it lets the others elect"));
         } else if self.is_for_heartbeats {
             return self.network.call(&self.to, Heartbeat { to, request }).await;
         }

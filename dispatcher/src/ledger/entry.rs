@@ -68,7 +68,7 @@ pub struct IdleTick {
     pub time: Time,
 }
 
-/// A planned apply. With moves it is a mark.
+/// A planned apply, or a change to the shards. With moves it is a mark.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Amendment {
     pub commit: Commit,

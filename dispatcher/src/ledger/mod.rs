@@ -11,7 +11,7 @@ mod streams;
 pub mod tests;
 mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use applied::{Applied, Extent, PAGE_BYTES, Stretch};
 pub use entry::{Amendment, Command, Content, Entry, IdleTick, Outcome, Receipt, Submission};
@@ -86,7 +86,7 @@ impl Ledger {
             Command::Submit(submission) => Ok(self.submit(submission)),
             Command::Advance { stream, watermark } => Ok(self.advance(stream.as_ref(), *watermark)),
             Command::Idle(ticks) => Ok((Outcome::Done, self.idle(ticks))),
-            Command::Transact(commit) => self.transact(commit).map(|()| (self.committed(), None)),
+            Command::Transact(commit) => self.transact(commit).map(|ruling| (self.committed(), ruling)),
             Command::Apply(amendment) => self.amend(amendment).map(|ruling| (self.committed(), Some(ruling))),
             Command::Mark => self.room_for_mark().map(|()| {
                 (Outcome::Done, Some(Ruling { marks: Some(Vec::new()), ..Ruling::new(Effect::Ticks(Vec::new()), 1) }))
@@ -137,18 +137,15 @@ impl Ledger {
     /// Makes it the ledger of a restored system, whose first checkpoint is at `index`: keeps the definitions, clocks and
     /// position, forgets members and producers, and records the mark as complete.
     pub fn refound(&mut self, index: LogIndex, now: Time) -> Mark {
-        // If the ledger stands at a mark, the state that moved there is still in the parts that it came from.
-        let here = self.pending.last().or(self.checkpoint()).filter(|mark| mark.position == self.position);
-        let moves = here.map(|mark| mark.moves.clone()).unwrap_or_default();
         self.arrival = self.arrival.max(now);
-        let mark = self.mark(index, moves);
-        self.catalog = self.catalog.only(&[Table::DEFINITIONS, &[Table::Quarantine]].concat());
+        let mark = self.mark(index, Vec::new());
+        self.catalog = self.catalog.only(Table::COMPUTED);
         self.catalog.write(&[Write::Put(Checkpoint(mark.clone()).into_record())]);
         (self.producers, self.pending, self.unmarked) = Default::default();
         mark
     }
 
-    fn transact(&mut self, commit: &Commit) -> Answer<()> {
+    fn transact(&mut self, commit: &Commit) -> Answer<Option<Ruling>> {
         if commit.writes.iter().any(|write| Table::DEFINITIONS.contains(&write.table())) {
             return Err(Cause::Invalid.because("definitions are changed only by an apply"));
         }
@@ -162,7 +159,8 @@ impl Ledger {
         self.commit(commit)?;
         let complete = self.checkpoint().map(|mark| mark.index);
         self.pending.retain(|mark| Some(mark.index) > complete);
-        Ok(())
+        let concerns_shards = commit.writes.iter().any(|write| Table::COMPUTED.contains(&write.table()));
+        Ok(concerns_shards.then(|| Ruling::new(Effect::Change { clocks: [].into(), shards: Vec::new() }, 1)))
     }
 
     fn amend(&mut self, Amendment { commit, table_changes, moves }: &Amendment) -> Answer<Ruling> {
@@ -203,7 +201,8 @@ impl Ledger {
     }
 
     fn mark(&self, index: LogIndex, moves: Vec<(ShardId, ShardId)>) -> Mark {
-        let shards = self.catalog.all::<Shard>().map(|shard| shard.id).collect();
+        let existing = self.catalog.all::<Shard>().map(|shard| shard.id);
+        let shards = Vec::from_iter(existing.chain(moves.iter().map(|(from, _)| *from)).collect::<BTreeSet<_>>());
         Mark { index, position: self.position, time: self.arrival, shards, moves }
     }
 }

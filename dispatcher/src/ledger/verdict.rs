@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::{Mark, Write};
+use epzilla_common::catalog::{Commit, Mark, Table, Write};
 use epzilla_common::protocol::log::{Action, Change, Events, Step, Wanted};
 use epzilla_model::{LiveClock, Name, Position, Time};
 
@@ -103,10 +103,13 @@ impl Verdict {
                 Action::Rows { table: table.clone(), replace: *replace, batch: batch.clone() }
             }
             (_, Effect::Change { clocks, .. }, Command::Apply(amendment)) => Action::Change(Arc::new(Change {
-                writes: amendment.commit.writes.clone(),
+                writes: computed(&amendment.commit),
                 table_changes: amendment.table_changes.clone(),
                 clocks: clocks.to_vec(),
             })),
+            (_, Effect::Change { .. }, Command::Transact(commit)) => {
+                Action::Change(Arc::new(Change { writes: computed(commit), ..Change::default() }))
+            }
             _ => return None,
         })
     }
@@ -114,4 +117,8 @@ impl Verdict {
     fn with(&self, action: Action) -> Option<Step> {
         Some(Step { index: self.index, first: self.first, end: self.end, action, mark: self.mark.clone() })
     }
+}
+
+fn computed(commit: &Commit) -> Vec<Write> {
+    commit.writes.iter().filter(|write| Table::COMPUTED.contains(&write.table())).cloned().collect()
 }

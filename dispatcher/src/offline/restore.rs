@@ -32,7 +32,7 @@ pub struct Successor {
 
 impl Replay<'_> {
     /// Founds a new system with the state after the steps taken so far. `save` gives each shard's sealed part, for the
-    /// new system's first mark.
+    /// new system's first mark. It must hold all of that shard's state, also what has only just moved there.
     pub fn restore(
         mut self,
         host: &Host,

@@ -35,7 +35,7 @@ pub struct Amend(Arc<Apply>);
 #[derive(Default)]
 pub struct Applies {
     /// Held by the one whose turn it is. It has the time of the last that moved state.
-    turn: tokio::sync::Mutex<Option<Instant>>,
+    pub turn: tokio::sync::Mutex<Option<Instant>>,
     /// Oldest first.
     jobs: Mutex<VecDeque<Job>>,
 }

@@ -3,24 +3,34 @@
 use std::sync::Arc;
 
 use epzilla_common::LogIndex;
-use epzilla_common::protocol::log::{LogPage, ReadLog, Wanted};
+use epzilla_common::protocol::excerpt::Selection;
+use epzilla_common::protocol::log::{Action, LogPage, ReadLog, Wanted};
 use epzilla_common::rpc::{Answer, Cause, POLL};
 use tokio::time::{Instant, timeout_at};
 
 use super::Service;
 use crate::ledger::{Entry, PAGE_BYTES, Stretch, Verdict};
 
-pub async fn read_log(service: Arc<Service>, ReadLog { from, wanted }: ReadLog) -> Answer<LogPage> {
+pub async fn read_log(service: Arc<Service>, ReadLog { from, wanted, selection }: ReadLog) -> Answer<LogPage> {
     let stretch = wait(&service, from, &wanted).await?;
     let entries = read(&service, &stretch.verdicts, &wanted).await.or_else(|refusal| {
         // The log may have been cut meanwhile, and then that is what the reader must hear.
         service.applied.stretch(from, &wanted).and(Err(refusal))
     })?;
-    if matches!(wanted, Wanted::Rejects) && !entries.is_empty() {
-        service.member.host().work(move || page(stretch, entries, &wanted)).await
-    } else {
-        page(stretch, entries, &wanted)
+    let must_decode = (matches!(wanted, Wanted::Rejects) || selection.is_some()) && !entries.is_empty();
+    let work = move || selection.iter().try_fold(page(stretch, entries, &wanted)?, select);
+    if must_decode { service.member.host().work(work).await } else { work() }
+}
+
+fn select(mut page: LogPage, selection: &Selection) -> Answer<LogPage> {
+    for step in &mut page.steps {
+        if let Action::Events(events) = &step.action
+            && let Some(excerpt) = selection.excerpt(events).map_err(|cause| Cause::Unavailable.because(cause))?
+        {
+            step.action = Action::Excerpt(excerpt);
+        }
     }
+    Ok(page)
 }
 
 /// Waits for an entry that has positions.

@@ -3,8 +3,10 @@
 mod admission;
 mod apply;
 mod backlog;
+mod bottlenecks;
 mod control;
 mod decode;
+mod drain;
 mod feed;
 mod idle;
 mod marks;
@@ -64,6 +66,8 @@ pub fn start(member: &Member, router: &mut Router, consensus: &Consensus, applie
         .on(&service, apply::apply)
         .on(&service, feed::read_log)
         .on(&service, status::status)
+        .on(&service, drain::drain)
+        .on(&service, relay::serve::<drain::Relieve>)
         .on(&service, replace::replace)
         .on(&service, relay::serve::<replace::Reseat>)
         .on(&service, relay::serve::<relay::Settle>)

@@ -50,8 +50,10 @@ fn of_member(survey: &Survey, Beacon { id, role, vitals, .. }: &Beacon) -> Optio
 }
 
 pub fn disowned(id: &MemberId) -> String {
-    format!("{id} runs without its folder, and so does not vote; if that is gone for good, run `epzilla replace {id}` once \
-         the other dispatchers are a majority")
+    format!(
+        "{id} runs without its folder, and so does not vote; if that is gone for good, run `epzilla replace {id}` once \
+         the other dispatchers are a majority"
+    )
 }
 
 fn quarantined(Quarantine { name, at, cause, .. }: &Quarantine) -> String {

@@ -1,11 +1,14 @@
 //! How the system is doing, from what this dispatcher knows and what the nodes report. It needs no majority.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::catalog::{Catalog, Checkpoint, Derived, Enlisted, InSync, Key, Quarantine, Replicas, Shard};
+use epzilla_common::catalog::{
+    Catalog, Checkpoint, Derived, Draining, Enlisted, Group, InSync, Key, LoadIndex, Quarantine, Replicas, Shard,
+};
 use epzilla_common::member::Sighting;
+use epzilla_common::protocol::load::ShardLoad;
 use epzilla_common::protocol::status::{
     GetReport, GetStatus, MemberStatus, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport,
     TriggerStatus,
@@ -16,7 +19,7 @@ use epzilla_model::{Name, Position, Time};
 use futures::future::join_all;
 
 use super::placement::Roster;
-use super::{Service, problems};
+use super::{Service, bottlenecks, problems};
 use crate::ledger::Stream;
 
 /// A node that takes longer is left out.
@@ -31,6 +34,8 @@ pub struct Survey {
     /// Of the nodes that have answered.
     pub reports: BTreeMap<MemberId, Vec<ShardReport>>,
     pub voters: Vec<MemberId>,
+    /// Unlike `voters`, without the founders of a system that has yet to be founded.
+    pub seated: Vec<MemberId>,
     pub disowned: Vec<MemberId>,
     pub has_leader: bool,
     pub held_back: Option<String>,
@@ -53,6 +58,7 @@ pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
         sightings: member.directory().all(),
         reports,
         voters: service.voters(),
+        seated: service.consensus.voters().into_iter().map(|voter| voter.id).collect(),
         disowned: service.disowned(),
         has_leader: service.require_leader().is_ok(),
         held_back: service.held_back(),
@@ -63,10 +69,13 @@ pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
         system: member.system(),
         answered_by: member.id().clone(),
         problems: problems::all(&survey),
+        bottlenecks: bottlenecks::all(&survey, member.settings().balance.above),
         position,
         checkpoint: survey.catalog.get(Key::Only).map(|Checkpoint(mark)| (mark.position, mark.time)),
         members: survey.members(),
+        clusters: survey.clusters(),
         shards: survey.shards(),
+        moves: survey.catalog.all().cloned().collect(),
         streams: survey.streams(),
         triggers: survey.triggers(),
     };
@@ -88,6 +97,8 @@ impl Survey {
             cluster,
             state: State::Down,
             leads: false,
+            votes: self.seated.contains(id),
+            is_draining: false,
             lag: None,
             beacon: None,
         });
@@ -107,7 +118,28 @@ impl Survey {
             Role::Node => (State::Live, self.reports.get(&id).into_iter().flatten().map(|it| it.position).min()),
         };
         let (leads, lag) = (*is_live && beacon.vitals.leads, position.map(|position| self.lag(position)));
-        MemberStatus { id, role, cluster, state, leads, lag, beacon: Some(beacon.clone()) }
+        let is_draining = *is_live && self.catalog.get(&id).is_some_and(|row: &Draining| row.concerns(beacon));
+        MemberStatus {
+            votes: self.seated.contains(&id),
+            id,
+            role,
+            cluster,
+            state,
+            leads,
+            is_draining,
+            lag,
+            beacon: Some(beacon.clone()),
+        }
+    }
+
+    fn clusters(&self) -> Vec<(String, Option<u8>)> {
+        let index = |cluster: &str| self.catalog.get(&Group::Cluster(cluster.into())).map(|row: &LoadIndex| row.index);
+        Roster::new(&self.catalog, &self.sightings).clusters().into_iter().map(|it| (it.into(), index(it))).collect()
+    }
+
+    /// Of its busiest replica.
+    pub fn load_of(&self, shard: ShardId) -> Option<&ShardLoad> {
+        self.reports_of(shard).filter_map(|(_, report)| report.load.as_ref()).max_by(|a, b| a.busy.total_cmp(&b.busy))
     }
 
     fn shards(&self) -> Vec<ShardStatus> {
@@ -115,13 +147,16 @@ impl Survey {
         for trigger in self.catalog.all::<Derived>().filter(|derived| derived.is_trigger) {
             triggers.entry(trigger.shard).or_default().push(trigger.name.clone());
         }
-        let status = |&Shard { id, .. }| {
+        let status = |&Shard { id, bundle, slots, .. }| {
             let row = self.catalog.get::<Replicas>(id);
             ShardStatus {
                 id,
                 cluster: row.map(|row| row.cluster.clone()),
                 nodes: row.map(|row| row.nodes.clone()).unwrap_or_default(),
-                triggers: triggers.remove(&id).unwrap_or_default(),
+                leaving: row.map(|row| row.leaving.clone()).unwrap_or_default(),
+                slots,
+                busy: self.load_of(id).map(|load| load.busy),
+                triggers: triggers.get(&bundle).cloned().unwrap_or_default(),
                 lag: self.ahead(id).filter(|report| report.halted.is_none()).map(|report| self.lag(report.position)),
             }
         };
@@ -138,15 +173,21 @@ impl Survey {
         self.streams.iter().map(status).collect()
     }
 
-    /// A trigger that no node has reported yet has no counts.
+    /// Each with the sums over the shards of its bundle. One that no node has reported yet has no counts.
     fn triggers(&self) -> Vec<TriggerStatus> {
-        let ahead = self.catalog.all::<Shard>().filter_map(|shard| self.ahead(shard.id));
-        let reports = ahead.flat_map(|shard| shard.triggers.iter().map(|report| ((shard.shard, &report.name), report)));
-        let reports: BTreeMap<_, _> = reports.collect();
+        let mut sums = BTreeMap::<(ShardId, &Name), TriggerReport>::new();
+        for shard in self.catalog.all::<Shard>() {
+            for part in self.ahead(shard.id).into_iter().flat_map(|report| &report.triggers) {
+                let sum = sums.entry((shard.bundle, &part.name)).or_default();
+                (sum.alerts, sum.rejects) = (sum.alerts + part.alerts, sum.rejects + part.rejects);
+                (sum.state_keys, sum.state_rows) = (sum.state_keys + part.state_keys, sum.state_rows + part.state_rows);
+                sum.held_by = sum.held_by.take().or_else(|| part.held_by.clone());
+            }
+        }
+        let barred: BTreeSet<_> = self.catalog.all::<Quarantine>().map(|row| (&row.name, row.created)).collect();
         let status = |Derived { name, owner, shard, created, .. }: &Derived| {
-            let unreported = || TriggerReport { name: name.clone(), ..TriggerReport::default() };
-            let report = reports.get(&(*shard, name)).map_or_else(unreported, |&report| report.clone());
-            let is_quarantined = self.catalog.get::<Quarantine>(Key::Version(name.clone(), *created)).is_some();
+            let report = TriggerReport { name: name.clone(), ..sums.get(&(*shard, name)).cloned().unwrap_or_default() };
+            let is_quarantined = barred.contains(&(name, *created));
             TriggerStatus { owner: owner.clone(), shard: *shard, is_quarantined, report }
         };
         self.catalog.all::<Derived>().filter(|derived| derived.is_trigger).map(status).collect()

@@ -179,7 +179,7 @@ impl<'a> Flow<'a> {
     fn emit(&mut self, node: &Node, row: Row) {
         if let Some((Node { work: Work::Operator(operator), .. }, port)) = self.only_reader(node) {
             self.trace(node, |tracer| tracer.row(node.wiring.identity, &row.stamp, &row.values));
-            return self.schedule.wake(*operator).arrive(port, row, &mut self.scratch.spares);
+            return self.schedule.deliver(*operator, port, row, &mut self.scratch.spares);
         }
         self.pass_on(node, &row.stamp, &row.values);
         self.scratch.spares.give(row);
@@ -234,7 +234,7 @@ impl<'a> Flow<'a> {
             Work::Lookup(lookup, index) => self.look_up(node, stamp, values, lookup, *index),
             Work::Operator(operator) => {
                 let row = self.scratch.spares.copy(stamp, values);
-                self.schedule.wake(*operator).arrive(edge.port as usize, row, &mut self.scratch.spares);
+                self.schedule.deliver(*operator, edge.port as usize, row, &mut self.scratch.spares);
             }
             Work::Output(trigger) => {
                 trigger.iter().for_each(|trigger| self.alert(trigger, stamp, || values.into()));

@@ -142,6 +142,22 @@ impl Network {
         self.by_name.get(name).map(|&id| self.definitions[id as usize].created)
     }
 
+    /// The definitions whose plans hold the node.
+    pub fn owners(&self, id: NodeId) -> impl Iterator<Item = &Name> {
+        self.node(id).wiring.owners.iter().map(|&owner| &self.definitions[owner as usize].signature.name)
+    }
+
+    /// The definitions that read each stream themselves, by its node.
+    pub fn readers_of_sources(&self) -> HashMap<NodeId, Vec<&Name>> {
+        let mut readers = HashMap::<_, Vec<_>>::default();
+        for (id, node) in &self.nodes {
+            for &input in node.wiring.inputs.iter().filter(|&&input| matches!(self.node(input).work, Work::Source(_))) {
+                readers.entry(input).or_default().extend(self.owners(id as NodeId));
+            }
+        }
+        readers
+    }
+
     /// Those of a definition and of all that it reads, each once.
     pub fn operators_of(&self, name: &Name) -> Vec<OperatorId> {
         let (mut operators, mut seen) = (Vec::new(), HashSet::default());

@@ -4,14 +4,13 @@
 //! what steps the watermark moves. Within a slot, keys take their turns in an order of their own, so the cap falls on
 //! the same rows whichever other slots share the operator.
 
-use std::collections::BTreeMap;
-
 use epzilla_model::{KeyHash, Micros, Slot, SlotRange, Time, Value, codec};
 use epzilla_sql::plan::{self, Port};
 
 use super::inbox::{Inbox, Waiting};
 use super::keys::{Key, KeyId, Keys};
-use super::{Due, Emitted, Logic, Operator, Turn};
+use super::vote::Vote;
+use super::{Draft, Due, Emitted, Logic, Operator, Turn};
 use crate::StateSize;
 use crate::row::{Row, Spares};
 
@@ -31,6 +30,9 @@ pub struct Keyed<L: Logic> {
     /// Scratch space: the rows of one time, and those of one key among them.
     peers: Vec<Waiting>,
     rows: [Vec<Row>; 2],
+    /// With the id below which the keys are still to be looked at.
+    draft: Option<(Draft, KeyId)>,
+    vote: Vote,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -40,7 +42,7 @@ struct Counts {
 }
 
 /// One slot's stored state: its waiting rows, and its keys with the time of their last row.
-type Saved<W, K, S> = (Vec<W>, Vec<(K, Time, S)>);
+type Saved<S> = (Vec<Waiting>, Vec<(Key, Time, S)>);
 
 impl<L: Logic> Keyed<L> {
     pub fn new(logic: L, plan: &plan::Operator, slots: SlotRange, cap: usize) -> Self {
@@ -57,6 +59,8 @@ impl<L: Logic> Keyed<L> {
             counts: Vec::new(),
             peers: Vec::new(),
             rows: Default::default(),
+            draft: None,
+            vote: Vote::default(),
         }
     }
 
@@ -128,6 +132,7 @@ impl<L: Logic> Keyed<L> {
         let port = usize::from(self.rows[0].is_empty());
         let (columns, values) = (&self.ports[port].key, &self.rows[port][0].values);
         if let Some(id) = self.keys.find(hash, columns, values) {
+            self.before_changing(id);
             self.keys.get(id).last_seen = turn.now;
             return self.take_turn(id, turn, |logic, state, _, rows, turn| logic.rows(state, rows, turn));
         }
@@ -141,6 +146,13 @@ impl<L: Logic> Keyed<L> {
         self.logic.rows(&mut state, &mut self.rows, turn);
         if self.logic.due(&state) != Due::Finished {
             self.keep(key, hash, state, turn.now);
+        }
+    }
+
+    #[inline]
+    fn before_changing(&mut self, id: KeyId) {
+        if let Some((draft, _)) = &mut self.draft {
+            self.keys.take_unsaved(id).map(|entry| draft.add(entry));
         }
     }
 
@@ -187,6 +199,7 @@ impl<L: Logic> Keyed<L> {
 
     fn ring(&mut self, turn: &mut Turn) {
         let Some(id) = self.keys.ring() else { return };
+        self.before_changing(id);
         let last_seen = self.keys.get(id).last_seen;
         let is_forgotten = self.remembered_until(last_seen) <= turn.now;
         self.take_turn(id, turn, |logic, state, key, _, turn| {
@@ -202,15 +215,18 @@ impl<L: Logic> Keyed<L> {
 }
 
 impl<L: Logic> Operator for Keyed<L> {
-    fn arrive(&mut self, port: usize, row: Row, spares: &mut Spares) {
+    fn arrive(&mut self, port: usize, row: Row, spares: &mut Spares) -> Option<Slot> {
         let Port { order, key } = &self.ports[port];
-        let mut key = key.iter().map(|&column| &row.values[column]);
+        let key = key.iter().map(|&column| &row.values[column]);
         let hash = KeyHash::of(key.clone());
-        if !self.slots.contains(hash.slot()) || self.logic.ignores_null_keys(port) && key.any(Value::is_null) {
-            return spares.give(row);
+        if !self.slots.contains(hash.slot()) || self.logic.ignores_null_keys(port) && key.clone().any(Value::is_null) {
+            spares.give(row);
+            return None;
         }
+        self.vote.cast(hash, key);
         let time = order.map_or(row.stamp.time, |column| row.time_in(column));
         self.arrivals.push(Waiting { time, port, hash, row });
+        Some(hash.slot())
     }
 
     fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time> {
@@ -231,22 +247,31 @@ impl<L: Logic> Operator for Keyed<L> {
     }
 
     fn save(&self) -> Vec<(Slot, Vec<u8>)> {
-        let mut slots: BTreeMap<Slot, Saved<&Waiting, &Key, &L::State>> = BTreeMap::new();
-        for waiting in self.inbox.iter() {
-            slots.entry(waiting.hash.slot()).or_default().0.push(waiting);
+        let mut draft = Draft::of(&self.inbox);
+        self.keys.iter().for_each(|entry| _ = draft.add(entry));
+        draft.finish().collect()
+    }
+
+    fn begin_saving(&mut self) {
+        self.keys.mark_unsaved();
+        self.draft = Some((Draft::of(&self.inbox), self.keys.id_limit()));
+    }
+
+    fn go_on_saving(&mut self, budget_bytes: &mut usize) -> Option<Draft> {
+        let (draft, limit) = self.draft.as_mut()?;
+        while *limit > 0 && *budget_bytes > 0 {
+            *limit -= 1;
+            *budget_bytes = budget_bytes.saturating_sub(self.keys.take_unsaved(*limit).map_or(0, |it| draft.add(it)));
         }
-        for entry in self.keys.iter() {
-            slots.entry(entry.hash.slot()).or_default().1.push((&entry.key, entry.last_seen, &entry.state));
-        }
-        for (waiting, keys) in slots.values_mut() {
-            waiting.sort_unstable();
-            keys.sort_unstable_by_key(|(key, ..)| *key);
-        }
-        slots.iter().map(|(slot, saved)| (*slot, codec::encode(saved))).collect()
+        self.draft.take_if(|(_, limit)| *limit == 0).map(|(draft, _)| draft)
+    }
+
+    fn hot_key(&self) -> Option<Vec<Value>> {
+        self.vote.winner.clone()
     }
 
     fn load(&mut self, bytes: &[u8]) -> Result<(), codec::Error> {
-        let (waiting, keys): Saved<Waiting, Key, L::State> = codec::decode(bytes)?;
+        let (waiting, keys): Saved<L::State> = codec::decode(bytes)?;
         for waiting in waiting {
             self.counts(waiting.hash).waiting += 1;
             self.inbox.push(waiting);

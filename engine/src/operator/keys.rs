@@ -19,6 +19,8 @@ pub struct Entry<S> {
     pub last_seen: Time,
     /// When its timer rings: `Time::END` if it has none. A timer may ring early, but never late.
     rings: Time,
+    /// It is not in the draft that is under way yet.
+    pub is_unsaved: bool,
 }
 
 pub struct Keys<S> {
@@ -45,7 +47,8 @@ impl<S> Keys<S> {
     }
 
     pub fn insert(&mut self, key: Key, hash: KeyHash, state: S, last_seen: Time) -> KeyId {
-        let id = self.entries.insert(Entry { key, hash, state, last_seen, rings: Time::END }) as KeyId;
+        let id =
+            self.entries.insert(Entry { key, hash, state, last_seen, rings: Time::END, is_unsaved: false }) as KeyId;
         self.by_hash.insert_unique(hash.0, id, |id| self.entries[*id as usize].hash.0);
         id
     }
@@ -87,6 +90,21 @@ impl<S> Keys<S> {
         let entry = self.entries.get_mut(id as usize).filter(|entry| entry.rings == time)?;
         entry.rings = Time::END;
         Some(id)
+    }
+
+    /// Each key has a lower id.
+    pub fn id_limit(&self) -> KeyId {
+        self.entries.capacity() as KeyId
+    }
+
+    pub fn mark_unsaved(&mut self) {
+        self.entries.iter_mut().for_each(|(_, entry)| entry.is_unsaved = true);
+    }
+
+    /// The key, if there is one and it has not been saved. It counts as saved afterwards.
+    pub fn take_unsaved(&mut self, id: KeyId) -> Option<&Entry<S>> {
+        let entry = self.entries.get_mut(id as usize)?;
+        std::mem::take(&mut entry.is_unsaved).then_some(entry)
     }
 
     /// In no particular order.

@@ -4,6 +4,7 @@
 //! has passed, finds each key's state, runs timers, enforces the cap, and saves and restores by slot.
 
 mod asof;
+mod draft;
 mod grouping;
 mod inbox;
 mod join;
@@ -13,9 +14,11 @@ mod pattern;
 mod sliding;
 mod suppress;
 mod trail;
+mod vote;
 
 use std::cmp::Ordering;
 
+pub use draft::Draft;
 use epzilla_model::{Reason, Slot, SlotRange, Time, Value, codec};
 use epzilla_sql::plan::{self, SortKey};
 use keyed::Keyed;
@@ -27,14 +30,22 @@ use crate::row::{Row, Spares, Stamp};
 use crate::trace::{Note, Tracer};
 
 pub trait Operator: Send {
-    /// Takes a row. Nothing happens to it before the next `run`.
-    fn arrive(&mut self, port: usize, row: Row, spares: &mut Spares);
+    /// Takes a row. Nothing happens to it before the next `run`. Returns its slot, unless it is of no concern here.
+    fn arrive(&mut self, port: usize, row: Row, spares: &mut Spares) -> Option<Slot>;
 
     /// Handles all rows and timers before `watermark`. Returns the time of the next, which a watermark must pass.
     fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time>;
 
     /// The state of each slot that has any.
     fn save(&self) -> Vec<(Slot, Vec<u8>)>;
+
+    /// Starts to save the present state. Until that ends, a key is saved before it changes.
+    fn begin_saving(&mut self);
+
+    /// Saves keys until they have used up `budget_bytes`. Gives the draft once it has them all.
+    fn go_on_saving(&mut self, budget_bytes: &mut usize) -> Option<Draft>;
+
+    fn hot_key(&self) -> Option<Vec<Value>>;
 
     /// Adds one slot's saved state.
     fn load(&mut self, bytes: &[u8]) -> Result<(), codec::Error>;

@@ -3,6 +3,7 @@
 mod changes;
 mod holding;
 mod run_out;
+mod usage;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -10,6 +11,7 @@ use std::ops::Range;
 use epzilla_model::{Alert, Batch, Chunk, Digest, Entry, Failure, Position, Rank, Slot, SlotRange, Time};
 use epzilla_sql::Program;
 pub use holding::{Holding, StateSize};
+pub use usage::Usage;
 
 use crate::network::{Flow, Network, Scratch, Sieve, Source};
 use crate::row::Stamp;
@@ -107,7 +109,9 @@ impl Shard {
         }
         let Self { network, schedule, scratch, position, slots, .. } = self;
         let source = match entry {
-            Entry::Events { stream, .. } | Entry::Tick { stream } => network.sources.get(stream),
+            Entry::Events { stream, .. } | Entry::Elsewhere { stream, .. } | Entry::Tick { stream } => {
+                network.sources.get(stream)
+            }
             Entry::Table { .. } => None,
         };
         let Some(source) = source else { return *position = position.plus(watermarks.len()) };
@@ -122,7 +126,9 @@ impl Shard {
                     watermarks,
                 };
                 run.apply(&mut flow, *slots, full);
+                flow.schedule.count_events(source.clock, flow.position.0 - position.0);
             }
+            Entry::Elsewhere { .. } => pass_by(&mut flow, source, watermarks, full),
             _ => step(&mut flow, source, watermarks[0], |_| {}),
         }
         *position = flow.position;
@@ -178,6 +184,18 @@ impl Run<'_> {
         }
         flow.position = first.plus(rows.len());
         flow.schedule.advance(source.clock, watermarks[watermarks.len() - 1]);
+    }
+}
+
+/// Takes only the positions at which an operator's wait ends.
+fn pass_by(flow: &mut Flow, source: &Source, watermarks: &[Time], full: usize) {
+    let (first, mut next) = (flow.position, 0);
+    while next < watermarks.len() && flow.output.len() < full {
+        let quiet_until = flow.schedule.quiet_until(source.clock);
+        let quiet = watermarks[next..].partition_point(|watermark| *watermark <= quiet_until);
+        let at = (next + quiet).min(watermarks.len() - 1);
+        (flow.position, next) = (first.plus(at), at + 1);
+        step(flow, source, watermarks[at], |_| {});
     }
 }
 

@@ -9,7 +9,7 @@ use epzilla_common::catalog::{Catalog, Derived, Input, Key, Row, Write};
 use epzilla_common::protocol::log::Change;
 use epzilla_common::protocol::output::Record;
 use epzilla_engine::{Output, StateSize};
-use epzilla_model::{Name, Time};
+use epzilla_model::{Name, SlotRange, Time};
 use epzilla_sql::Program;
 
 use super::part::{self, Parts};
@@ -24,6 +24,14 @@ pub struct Turnover {
     arriving: Vec<Name>,
     /// New ones, and those that stay with a changed row.
     written: Vec<Name>,
+    /// Its slots or its bundle change, so it starts anew from the parts of the mark.
+    pub starts_anew: bool,
+}
+
+impl Turnover {
+    pub fn is_empty(&self) -> bool {
+        !self.starts_anew && [&self.leaving, &self.arriving, &self.written].iter().all(|names| names.is_empty())
+    }
 }
 
 impl Compute {
@@ -45,7 +53,6 @@ impl Compute {
         self.remove(&dropped);
         ended.iter().for_each(|name| self.engine.undeclare(name));
         self.catalog.write(&change.writes);
-        self.share.check_slots(&self.catalog)?;
         inputs.values().flatten().try_for_each(|input| self.declare(input))?;
         if let Share::Backtest(rules) = &self.share
             && !inputs.is_empty()
@@ -56,8 +63,15 @@ impl Compute {
     }
 
     /// Returns its own definitions that are dropped or replaced, and what else happens to it.
-    fn sort_out(&self, writes: &[Write]) -> (Vec<Name>, Turnover) {
+    fn sort_out(&mut self, writes: &[Write]) -> (Vec<Name>, Turnover) {
         let (mut dropped, mut turnover) = (Vec::new(), Turnover::default());
+        if let Share::Shard(seat) = &mut self.share {
+            let next = seat.after(writes);
+            if !seat.leads_to(next) {
+                return (dropped, Turnover { starts_anew: true, ..turnover });
+            }
+            *seat = next;
+        }
         for (name, new) in final_rows::<Derived>(writes) {
             let old = self.catalog.get::<Derived>(&name);
             let is_kept =
@@ -93,7 +107,7 @@ impl Compute {
 
     /// The second half. `parts` are those of the shards that definitions arrive from.
     pub(super) fn turn_over(&mut self, turnover: &Turnover, parts: Option<&Parts>) -> Result<(), Error> {
-        let Turnover { leaving, arriving, written } = turnover;
+        let Turnover { leaving, arriving, written, .. } = turnover;
         self.remove(leaving);
         self.install(&[&arriving[..], written].concat())?;
         self.roster.forget_labels();
@@ -116,16 +130,21 @@ impl Compute {
 
     /// Makes the definitions its own, or brings them up to date.
     pub(super) fn install(&mut self, names: &[Name]) -> Result<(), Error> {
-        let names = &names.iter().filter(|name| !self.is_barred(name)).cloned().collect::<Vec<_>>();
+        let (barred, names): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| self.is_barred(name));
+        barred.iter().filter_map(|name| self.catalog.get(name)).for_each(|row| self.roster.enter(row));
+        self.roster.bar(&barred);
         if names.is_empty() {
             return Ok(());
         }
         let catalog = self.share.definitions(&self.catalog);
-        let (program, names) = (compile(catalog, names)?, names.iter().collect::<BTreeSet<_>>());
+        let (program, names) = (compile(catalog, &names)?, names.iter().collect::<BTreeSet<_>>());
         let row = |name: &Name| catalog.get::<Derived>(name).expect("a definition is compiled from its row");
         for definition in program.definitions.iter().filter(|definition| names.contains(&definition.signature.name)) {
             self.engine.add(&program, definition, &|name| row(name).created);
             self.roster.enter(row(&definition.signature.name));
+        }
+        if self.share.slots() != SlotRange::ALL {
+            self.routes.extend(epzilla_sql::routes(&program));
         }
         Ok(())
     }
@@ -138,7 +157,7 @@ impl Compute {
         self.engine.load_operators(&parts.pieces).map_err(part::unfit)
     }
 
-    pub(super) fn remove(&mut self, names: &[Name]) {
+    fn remove(&mut self, names: &[Name]) {
         self.engine.remove(names);
         self.roster.strike(names);
     }

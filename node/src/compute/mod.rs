@@ -8,7 +8,9 @@ mod change;
 mod part;
 mod quarantine;
 mod roster;
+mod saving;
 mod scope;
+mod seat;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -19,21 +21,27 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use bytes::Bytes;
 use change::Turnover;
 use epzilla_common::catalog::{Catalog, Input, Mark, Quarantine, Table};
-use epzilla_common::protocol::log::Step;
+use epzilla_common::protocol::excerpt::Selection;
+use epzilla_common::protocol::load::Profile;
+use epzilla_common::protocol::log::{Action, Step};
 use epzilla_common::protocol::output::Record;
 use epzilla_common::protocol::status::TriggerReport;
 use epzilla_common::{LogIndex, ShardId};
-use epzilla_engine::{Limits, Shard};
+use epzilla_engine::{Limits, Shard, Usage};
 use epzilla_model::{Name, Position, SlotRange};
 use part::Parts;
+pub use part::Unsealed;
 pub use quarantine::message as panic_message;
 use roster::Roster;
+use saving::Drafting;
 pub use scope::Scope;
 use scope::Share;
+use seat::Routes;
 use step::Begun;
 
 /// A portion ends with the position at which it has this many records.
 const PORTION_RECORDS: usize = 4_096;
+const PROFILED_DEFINITIONS: usize = 256;
 
 /// Why a shard cannot go on. The instance that returned it must not be used again.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -59,14 +67,17 @@ pub struct Origin {
 }
 
 /// What one call of `Compute::advance` gave.
-#[derive(Debug)]
 pub struct Portion {
     /// In `Record::order`. A position's records are all in one portion.
     pub records: Vec<Record>,
     /// No later record is before it.
     pub frontier: Position,
-    /// The shard's part of the checkpoint at this mark. Only `Scope::Shard` saves at marks.
-    pub saved: Option<(LogIndex, Bytes)>,
+    /// Whether `frontier` is at a mark. Only `Scope::Shard` stops and saves there.
+    pub is_at_mark: bool,
+    /// The shard's part of the checkpoint at this mark. A large one comes some portions after its mark.
+    pub saved: Option<(LogIndex, Unsealed)>,
+    /// Whether more calls of `advance` are needed for that, also without steps.
+    pub is_saving: bool,
     pub next: Next,
 }
 
@@ -89,8 +100,10 @@ enum Phase {
     #[default]
     Between,
     Applying(Box<Begun>),
-    Saving(Mark, Turnover),
-    Awaiting(LogIndex, Vec<ShardId>, Turnover),
+    /// With a turnover if the step is a change.
+    Saving(Mark, Option<Turnover>),
+    /// For other shards' parts, with its own at hand.
+    Awaiting(Mark, Bytes, Turnover),
     Installing(Turnover),
 }
 
@@ -108,6 +121,9 @@ pub struct Compute {
     entry: LogIndex,
     quarantines: Vec<Quarantine>,
     suspected: Option<LogIndex>,
+    /// Only while it has part of the slots.
+    routes: Routes,
+    drafting: Option<Drafting>,
 }
 
 impl Compute {
@@ -118,26 +134,38 @@ impl Compute {
 
     /// The definitions of `quarantines` stop where those say.
     pub fn start_without(quarantines: Vec<Quarantine>, scope: Scope, origin: Option<Origin>) -> Result<Self, Error> {
-        Self::with(Share::new(scope)?, origin, quarantines)
+        Self::with(Share::new(scope, origin.as_ref().map(|origin| &origin.catalog))?, origin, quarantines)
     }
 
     fn with(share: Share, origin: Option<Origin>, quarantines: Vec<Quarantine>) -> Result<Self, Error> {
         let limits = Limits { output_rows: PORTION_RECORDS, ..Limits::default() };
-        let engine = Shard::empty(SlotRange::ALL, share.reports_tables(), &limits);
-        let (catalog, roster, phase, steps, frontier, entry, suspected) = Default::default();
-        let mut compute =
-            Self { share, catalog, engine, roster, phase, steps, frontier, entry, quarantines, suspected };
+        let engine = Shard::empty(share.slots(), share.reports_tables(), &limits);
+        let (catalog, roster, phase, steps, frontier, entry, suspected, routes, drafting) = Default::default();
+        let mut compute = Self {
+            share,
+            catalog,
+            engine,
+            roster,
+            phase,
+            steps,
+            frontier,
+            entry,
+            quarantines: vec![],
+            suspected,
+            routes,
+            drafting,
+        };
+        compute.quarantine(quarantines);
         origin.map_or(Ok(()), |origin| compute.restore(&origin))?;
         Ok(compute)
     }
 
     fn restore(&mut self, Origin { catalog, mark, parts }: &Origin) -> Result<(), Error> {
-        self.catalog = catalog.only(Table::DEFINITIONS);
-        self.share.check_slots(&self.catalog)?;
+        self.catalog = catalog.only(Table::COMPUTED);
         for input in catalog.all::<Input>() {
             self.declare(input)?;
         }
-        let parts = Parts::open(parts, mark.position)?;
+        let parts = Parts::open(parts, mark.position, self.share.slots())?;
         // Before the first apply there is no shard, and so no part.
         if !mark.shards.is_empty() {
             self.engine.restore_inputs(&parts.pieces).map_err(part::unfit)?;
@@ -163,10 +191,15 @@ impl Compute {
     }
 
     fn proceed(&mut self) -> Result<Portion, Error> {
-        let (mut records, mut saved) = (Vec::new(), None);
+        let (mut records, mut saved, mut is_at_mark) = (Vec::new(), None, false);
         let next = loop {
             match std::mem::take(&mut self.phase) {
                 Phase::Between => {
+                    let ends_saving = |step: &Step| step.mark.is_some() || matches!(step.action, Action::Change(_));
+                    if self.drafting.is_some() && self.steps.front().is_some_and(ends_saving) {
+                        saved = self.go_on_saving(usize::MAX);
+                        break Next::Advance;
+                    }
                     let Some(step) = self.steps.pop_front() else {
                         self.engine.skip_to(self.frontier);
                         break Next::Steps;
@@ -187,16 +220,13 @@ impl Compute {
                     }
                 }
                 Phase::Saving(mark, turnover) => {
-                    saved = Some((mark.index, self.save()));
-                    self.phase = match self.share.sources(&mark) {
-                        sources if sources.is_empty() => Phase::Installing(turnover),
-                        sources => Phase::Awaiting(mark.index, sources, turnover),
-                    };
+                    (saved, is_at_mark) = (self.save_at(mark, turnover)?, true);
                     break Next::Advance;
                 }
-                Phase::Awaiting(mark, shards, turnover) => {
-                    self.phase = Phase::Awaiting(mark, shards.clone(), turnover);
-                    break Next::Parts { mark, shards };
+                Phase::Awaiting(mark, own, turnover) => {
+                    let next = Next::Parts { mark: mark.index, shards: self.share.sources(&mark) };
+                    self.phase = Phase::Awaiting(mark, own, turnover);
+                    break next;
                 }
                 Phase::Installing(turnover) => self.turn_over(&turnover, None)?,
             }
@@ -204,17 +234,8 @@ impl Compute {
         if !self.quarantines.is_empty() {
             records.sort_by(Record::order);
         }
-        Ok(Portion { records, frontier: self.position(), saved, next })
-    }
-
-    /// Takes the parts that `Next::Parts` asked for.
-    pub fn receive(&mut self, parts: &[Bytes]) -> Result<(), Error> {
-        match std::mem::take(&mut self.phase) {
-            Phase::Awaiting(_, shards, turnover) if shards.len() == parts.len() => {
-                self.turn_over(&turnover, Some(&Parts::open(parts, self.position())?))
-            }
-            _ => Err(Error::new(format!("the shard does not wait for {} parts", parts.len()))),
-        }
+        let saved = saved.or_else(|| self.go_on_saving(saving::PORTION_BYTES));
+        Ok(Portion { records, frontier: self.position(), is_at_mark, saved, is_saving: self.drafting.is_some(), next })
     }
 
     /// The next position to compute.
@@ -232,9 +253,26 @@ impl Compute {
         &self.catalog
     }
 
-    /// The state after `Next::Steps`. That of `Scope::All` serves as the part of every shard.
-    pub fn save(&self) -> Bytes {
-        part::seal(self.position(), self.engine.save(), self.roster.counts())
+    /// Which of those streams' events it needs, if not all.
+    pub fn selection(&self) -> Option<Selection> {
+        Some(self.share.slots())
+            .filter(|slots| *slots != SlotRange::ALL)
+            .map(|slots| seat::selection(&self.routes, slots, &self.catalog))
+    }
+
+    /// In the engine's units, since it last started anew.
+    pub fn effort(&self) -> u64 {
+        self.engine.effort()
+    }
+
+    /// Where its work has gone since the last call, if that `is_wanted`, and how many rows it holds.
+    pub fn take_profile(&mut self, is_wanted: bool) -> (Profile, usize) {
+        let Usage { by_slot, mut by_definition, hot_key } =
+            if is_wanted { self.engine.usage() } else { Usage::default() };
+        self.engine.reset_usage();
+        by_definition.truncate(PROFILED_DEFINITIONS);
+        let hot_key = hot_key.map(|(name, key)| (name, roster::key_json(&key)));
+        (Profile { by_slot, by_definition, hot_key }, self.engine.state_size().rows)
     }
 
     /// Its own triggers, by name.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use bytes::Bytes;
-use epzilla_engine::Piece;
+use epzilla_engine::{Piece, Saving};
 use epzilla_model::codec::Envelope;
-use epzilla_model::{Name, Position, Slot};
+use epzilla_model::{Name, Position, Slot, SlotRange};
 use serde::{Deserialize, Serialize};
 
 use super::Error;
@@ -23,14 +23,30 @@ pub struct Counts {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     position: Position,
+    slots: SlotRange,
     pieces: Vec<(Option<Slot>, Bytes)>,
     /// By folded name, without those that have given nothing.
     counts: BTreeMap<Name, Counts>,
 }
 
-pub fn seal(position: Position, pieces: Vec<Piece>, counts: BTreeMap<Name, Counts>) -> Bytes {
+/// Sealing takes long, and any thread can do it.
+pub enum Unsealed {
+    Sealed(Bytes),
+    Draft(Box<Saving>, SlotRange, BTreeMap<Name, Counts>),
+}
+
+impl Unsealed {
+    pub fn seal(self) -> Bytes {
+        match self {
+            Self::Sealed(part) => part,
+            Self::Draft(saving, slots, counts) => seal(saving.position(), slots, saving.pieces(), counts),
+        }
+    }
+}
+
+pub fn seal(position: Position, slots: SlotRange, pieces: Vec<Piece>, counts: BTreeMap<Name, Counts>) -> Bytes {
     let pieces = pieces.into_iter().map(|piece| (piece.slot, piece.bytes.into())).collect();
-    PART.seal(&Stored { position, pieces, counts }).into()
+    PART.seal(&Stored { position, slots, pieces, counts }).into()
 }
 
 /// The contents of some parts of one checkpoint.
@@ -41,7 +57,8 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub fn open(sealed: &[Bytes], position: Position) -> Result<Self, Error> {
+    /// A part's counts go to the shard that has its first slot, so that a bundle's sums stay right.
+    pub fn open(sealed: &[Bytes], position: Position, slots: SlotRange) -> Result<Self, Error> {
         let mut all = Self::default();
         // After a restore, every shard has the same part.
         let distinct = sealed.iter().enumerate().filter(|(at, part)| !sealed[..*at].contains(part));
@@ -51,7 +68,10 @@ impl Parts {
                 return Err(unfit(format!("it was saved at position {}, not {}", stored.position.0, position.0)));
             }
             all.pieces.extend(stored.pieces.into_iter().map(|(slot, bytes)| Piece { slot, bytes: bytes.into() }));
-            all.counts.extend(stored.counts);
+            for (name, counts) in stored.counts.into_iter().filter(|_| slots.contains(stored.slots.first)) {
+                let sum = all.counts.entry(name).or_default();
+                *sum = Counts { alerts: sum.alerts + counts.alerts, rejects: sum.rejects + counts.rejects };
+            }
         }
         Ok(all)
     }

@@ -7,10 +7,10 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
-use epzilla_common::LogIndex;
 use epzilla_common::catalog::{Derived, Mark, Quarantine, Row, Write};
 use epzilla_common::protocol::log::{Action, Step};
 use epzilla_common::protocol::output::Record;
+use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::{Name, Position, Time};
 
 use super::scope::Share;
@@ -28,28 +28,36 @@ impl Compute {
         self.suspected = entry;
     }
 
-    /// None may lie before its position, unless it was in force there.
-    pub fn quarantine(&mut self, rows: Vec<Quarantine>) {
+    /// None may lie before its position, unless it was in force there. A shard takes only its own.
+    pub fn quarantine(&mut self, mut rows: Vec<Quarantine>) {
+        rows.retain(|row| self.share.shard().is_none_or(|shard| shard == row.shard));
         self.quarantines = rows;
     }
 
     pub(super) fn is_barred(&self, name: &Name) -> bool {
-        self.in_force().any(|row| row.name == *name && row.at < self.position())
+        let passed = self.quarantines.iter().filter(|row| row.at < self.position());
+        passed.chain(self.catalog.all()).any(|row| row.name == *name && row.holds(&self.catalog))
     }
 
-    /// Takes out the definitions whose end has come, each with a reject. Returns where the next one ends.
+    /// Takes out the definitions whose end has come, with a reject where they have panicked. Returns where the next ends.
     pub(super) fn enforce(&mut self, records: &mut Vec<Record>) -> Position {
-        let running: Vec<_> = self.in_force().filter(|row| self.roster.has(&row.name)).cloned().collect();
-        let (due, later): (Vec<_>, Vec<_>) = running.into_iter().partition(|row| row.at <= self.position());
-        if !due.is_empty() {
-            records.extend(due.iter().map(|row| self.roster.notice(row, self.engine.position(), &self.catalog)));
-            self.remove(&due.into_iter().map(|row| row.name).collect::<Vec<_>>());
+        let (position, mut next) = (self.position(), Position(u64::MAX));
+        let own = self.quarantines.iter().map(|row| (row, true));
+        for (row, is_own) in own.chain(self.catalog.all().map(|row| (row, false))) {
+            if !row.holds(&self.catalog) || !self.roster.runs(&row.name) {
+                continue;
+            } else if is_own && row.at > position {
+                next = next.min(row.at);
+                continue;
+            }
+            self.drafting
+                .iter_mut()
+                .for_each(|drafting| _ = self.engine.go_on_saving(&mut drafting.saving, usize::MAX));
+            records.extend(is_own.then(|| self.roster.notice(row, position, &self.catalog)));
+            self.roster.bar(std::slice::from_ref(&row.name));
+            self.engine.remove([&row.name]);
         }
-        later.iter().map(|row| row.at).min().unwrap_or(Position(u64::MAX))
-    }
-
-    fn in_force(&self) -> impl Iterator<Item = &Quarantine> {
-        self.quarantines.iter().filter(|row| row.holds(&self.catalog))
+        next
     }
 
     /// Empty if the step goes through this time, or fails whatever the definitions.
@@ -69,7 +77,9 @@ impl Compute {
         while let Some(group) = groups.pop() {
             match (self.try_out(group, &state, step)?, group) {
                 (None, _) => {}
-                (Some((trial, cause)), [name]) => culprits.extend(trial.blame(name, step, &cause)),
+                (Some((trial, cause)), [name]) => {
+                    culprits.extend(trial.blame(name, self.share.shard().unwrap_or_default(), step, &cause))
+                }
                 (Some(_), _) => groups.extend(<[_; 2]>::from(group.split_at(group.len() / 2))),
             }
         }
@@ -81,7 +91,7 @@ impl Compute {
         let (position, shards) = (self.position(), vec![Default::default()]);
         let mark = Mark { index: step.index, position, time: Time::START, shards, moves: Vec::new() };
         let origin = Origin { catalog: self.catalog.clone(), mark, parts: vec![state.clone()] };
-        let share = Share::Trial(names.iter().cloned().collect());
+        let share = Share::Trial(names.iter().cloned().collect(), self.share.slots());
         let mut trial = Self::with(share, Some(origin), self.quarantines.clone())?;
         trial.feed([step.clone()], step.end);
         let run = || {
@@ -95,9 +105,9 @@ impl Compute {
     }
 
     /// A trial goes one position at a time, so it stands at the one that has failed.
-    fn blame(&self, name: &Name, step: &Step, cause: &str) -> Option<Quarantine> {
+    fn blame(&self, name: &Name, shard: ShardId, step: &Step, cause: &str) -> Option<Quarantine> {
         let Derived { name, created, .. } = self.catalog.get::<Derived>(name)?.clone();
         let at = if matches!(step.action, Action::Change(_)) { step.first } else { self.position() };
-        Some(Quarantine { name, created, at, cause: cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into() })
+        Some(Quarantine { name, created, shard, at, cause: cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into() })
     }
 }

@@ -8,7 +8,7 @@ use epzilla_common::catalog::{Catalog, Derived, Input, Quarantine};
 use epzilla_common::protocol::output::{Item, Record};
 use epzilla_engine::Output;
 use epzilla_formats::write::{AlertWriter, JsonLines, json};
-use epzilla_model::{Failure, Name, Position, Rank, Reason};
+use epzilla_model::{Failure, Name, Position, Rank, Reason, Value};
 
 use super::part::Counts;
 
@@ -22,6 +22,7 @@ pub struct Roster {
 struct Entry {
     owner: Name,
     is_trigger: bool,
+    is_barred: bool,
     counts: Counts,
 }
 
@@ -34,6 +35,15 @@ pub struct Sent {
 impl Roster {
     pub fn has(&self, name: &Name) -> bool {
         self.entries.contains_key(name)
+    }
+
+    pub fn runs(&self, name: &Name) -> bool {
+        self.entries.get(name).is_some_and(|entry| !entry.is_barred)
+    }
+
+    /// They keep their counts.
+    pub fn bar(&mut self, names: &[Name]) {
+        names.iter().for_each(|name| _ = self.entries.entry(name.clone()).and_modify(|entry| entry.is_barred = true));
     }
 
     pub fn names(&self) -> BTreeSet<Name> {
@@ -54,7 +64,7 @@ impl Roster {
     /// One that is on it already keeps its counts.
     pub fn enter(&mut self, row: &Derived) {
         let counts = self.entries.remove(&row.name).unwrap_or_default().counts;
-        let entry = Entry { owner: Name::new(&row.owner), is_trigger: row.is_trigger, counts };
+        let entry = Entry { owner: Name::new(&row.owner), is_trigger: row.is_trigger, is_barred: false, counts };
         self.entries.insert(row.name.clone(), entry);
     }
 
@@ -138,4 +148,14 @@ fn write_subject(reason: Reason, message: &str, kind: &str, name: &Name, text: &
     json::string(message, text);
     _ = write!(text, ",\"{kind}\":");
     json::string(name.as_str(), text);
+}
+
+/// Its values, with commas between.
+pub fn key_json(key: &[Value]) -> String {
+    let json = |value| {
+        let mut text = Vec::new();
+        json::value(value, &mut text);
+        String::from_utf8_lossy(&text).into_owned()
+    };
+    key.iter().map(json).collect::<Vec<_>>().join(", ")
 }

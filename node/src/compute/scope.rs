@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::{Catalog, Derived, Mark, Shard};
+use epzilla_common::catalog::{Catalog, Derived, Mark};
 use epzilla_model::{Name, SlotRange};
 
 use super::Error;
 use super::backtest::Rules;
+use super::seat::Seat;
 
 /// Every shard has all tables. This one always exists, so it reports the changes to them that fail.
 const FIRST: ShardId = ShardId(1);
@@ -34,7 +35,7 @@ impl Scope {
     }
 }
 
-/// The shards from which definitions arrive at a mark.
+/// The shards from which definitions or key slots arrive at a mark.
 fn sources(shard: ShardId, mark: &Mark) -> Vec<ShardId> {
     let mut sources: Vec<_> = mark.moves.iter().filter(|(_, to)| *to == shard).map(|(from, _)| *from).collect();
     sources.sort_unstable();
@@ -44,24 +45,25 @@ fn sources(shard: ShardId, mark: &Mark) -> Vec<ShardId> {
 
 /// A scope, made ready.
 pub enum Share {
-    Shard(ShardId),
+    Shard(Seat),
     All,
     Backtest(Rules),
     /// Some definitions, tried out on a copy of their state.
-    Trial(BTreeSet<Name>),
+    Trial(BTreeSet<Name>, SlotRange),
 }
 
 impl Share {
-    pub fn new(scope: Scope) -> Result<Self, Error> {
+    /// At the start of the log, or at the checkpoint that has this catalog.
+    pub fn new(scope: Scope, catalog: Option<&Catalog>) -> Result<Self, Error> {
         Ok(match scope {
-            Scope::Shard(shard) => Self::Shard(shard),
+            Scope::Shard(shard) => Self::Shard(Seat::of(shard, catalog.and_then(|catalog| catalog.get(shard)))),
             Scope::All => Self::All,
             Scope::Backtest(catalog) => Self::Backtest(Rules::new(catalog)?),
         })
     }
 
     pub fn reports_tables(&self) -> bool {
-        !matches!(*self, Self::Shard(shard) if shard != FIRST)
+        !matches!(*self, Self::Shard(seat) if seat.shard != FIRST)
     }
 
     pub fn runs_the_logs_definitions(&self) -> bool {
@@ -71,10 +73,10 @@ impl Share {
     /// Whether it runs one of the log's definitions.
     pub fn owns(&self, definition: &Derived) -> bool {
         match *self {
-            Self::Shard(shard) => definition.shard == shard,
+            Self::Shard(seat) => Some(definition.shard) == seat.bundle,
             Self::All => true,
             Self::Backtest(_) => false,
-            Self::Trial(ref names) => names.contains(&definition.name),
+            Self::Trial(ref names, _) => names.contains(&definition.name),
         }
     }
 
@@ -92,20 +94,21 @@ impl Share {
     }
 
     pub fn saves_at(&self, mark: &Mark) -> bool {
-        matches!(self, Self::Shard(shard) if mark.shards.contains(shard))
+        matches!(self, Self::Shard(seat) if mark.shards.contains(&seat.shard))
     }
 
     pub fn sources(&self, mark: &Mark) -> Vec<ShardId> {
-        if let Self::Shard(shard) = *self { sources(shard, mark) } else { Vec::new() }
+        if let Self::Shard(seat) = self { sources(seat.shard, mark) } else { Vec::new() }
     }
 
-    /// Refuses a shard that has only some slots, rather than repeat the alerts of the others.
-    pub fn check_slots(&self, log: &Catalog) -> Result<(), Error> {
+    pub fn slots(&self) -> SlotRange {
         match *self {
-            Self::Shard(shard) if log.get::<Shard>(shard).is_some_and(|row| row.slots != SlotRange::ALL) => Err(
-                Error::new(format!("{shard} is split by key slot, which this release cannot run: upgrade the node")),
-            ),
-            _ => Ok(()),
+            Self::Shard(Seat { slots, .. }) | Self::Trial(_, slots) => slots,
+            Self::All | Self::Backtest(_) => SlotRange::ALL,
         }
+    }
+
+    pub fn shard(&self) -> Option<ShardId> {
+        if let Self::Shard(seat) = self { Some(seat.shard) } else { None }
     }
 }

@@ -46,6 +46,11 @@ impl Compute {
                 sent = Some(Sent { source: events.source, first });
                 chunk
             }
+            Action::Excerpt(excerpt) => {
+                let chunk = excerpt.chunk(first).map_err(undecodable)?;
+                sent = Some(Sent { source: excerpt.source, first });
+                chunk
+            }
             Action::Ticks(ticks) => {
                 last_positions(end, ticks.into_iter().map(|(stream, to)| (Entry::Tick { stream }, to)))
             }
@@ -83,14 +88,14 @@ impl Compute {
     pub(super) fn apply(&mut self, begun: Box<Begun>, records: &mut Vec<Record>) -> Phase {
         let mut output = Output::default();
         let limit = if self.position() < begun.chunk.end() { self.enforce(records) } else { self.position() };
-        let limit = if matches!(self.share, Share::Trial(_)) { self.position().plus(1) } else { limit };
+        let limit = if matches!(self.share, Share::Trial(..)) { self.position().plus(1) } else { limit };
         self.engine.apply_before(limit, &begun.chunk, &mut output);
         self.roster.record(output, begun.sent.as_ref(), &self.catalog, records);
         if self.position() < begun.chunk.end() {
             return Phase::Applying(begun);
         }
         match (begun.mark.filter(|mark| self.share.saves_at(mark)), begun.turnover) {
-            (Some(mark), turnover) => Phase::Saving(mark, turnover.unwrap_or_default()),
+            (Some(mark), turnover) => Phase::Saving(mark, turnover),
             (None, Some(turnover)) => Phase::Installing(turnover),
             (None, None) => Phase::Between,
         }

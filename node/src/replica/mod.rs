@@ -9,14 +9,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use epzilla_common::host::Host;
+use epzilla_common::protocol::load::{Profile, ShardLoad};
 use epzilla_common::protocol::status::{ShardReport, TriggerReport};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::Position;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
 use crate::buffer::Buffer;
 use crate::compute::Compute;
+use crate::meter::Meter;
 use crate::node::Node;
 use crate::trail::Trail;
 
@@ -24,7 +27,13 @@ use crate::trail::Trail;
 const MOST_SAVED_PARTS: usize = 8;
 /// A report waits this long for its turn, and then gives the triggers' figures of the last one.
 const REPORT_PATIENCE: Duration = Duration::from_millis(200);
+const PROFILE_EVERY: Duration = Duration::from_millis(700);
+/// The share of a thread below which nobody asks where the work goes.
+const PROFILED_ABOVE: f64 = 0.02;
+/// About what a row of state takes in a part.
+const ROW_BYTES: usize = 48;
 
+#[derive(Default)]
 pub struct Replica {
     shard: ShardId,
     /// `None` while it starts.
@@ -35,15 +44,24 @@ pub struct Replica {
     compute: Arc<tokio::sync::Mutex<Option<Compute>>>,
     last_report: Mutex<Vec<TriggerReport>>,
     pub trail: Mutex<Trail>,
+    pub meter: Mutex<Meter>,
+    measured: Mutex<Measured>,
     halted: OnceLock<String>,
     rewind: Notify,
     stop: Notify,
 }
 
+#[derive(Default)]
+struct Measured {
+    at: Option<Instant>,
+    profile: Profile,
+    state_rows: usize,
+    part_bytes: usize,
+}
+
 impl Replica {
     pub fn start(node: &Arc<Node>, shard: ShardId) -> Arc<Self> {
-        let (output, saved, compute, last_report, trail, halted, rewind, stop) = Default::default();
-        let replica = Arc::new(Self { shard, output, saved, compute, last_report, trail, halted, rewind, stop });
+        let replica = Arc::new(Self { shard, ..Self::default() });
         node.member.spawn(task::run(node.clone(), replica.clone()));
         replica
     }
@@ -96,6 +114,7 @@ impl Replica {
     }
 
     fn keep_part(&self, mark: LogIndex, part: Bytes) {
+        self.measured.lock().part_bytes = part.len();
         self.saved.send_modify(|saved| {
             saved.insert(mark, part);
             if saved.len() > MOST_SAVED_PARTS {
@@ -109,6 +128,26 @@ impl Replica {
         self.saved.send_modify(|saved| saved.retain(|mark, _| *mark > complete));
     }
 
+    /// `None` while it starts, and once it has halted.
+    pub fn load(&self) -> Option<ShardLoad> {
+        let position = self.output.borrow().as_ref().map(Buffer::frontier).filter(|_| self.halted().is_none())?;
+        let (busy, measured) = (self.meter.lock().busy(Instant::now()), self.measured.lock());
+        let state_bytes = measured.part_bytes.max(ROW_BYTES * measured.state_rows) as u64;
+        let profile = if busy >= PROFILED_ABOVE { measured.profile.clone() } else { Profile::default() };
+        Some(ShardLoad { shard: self.shard, position, busy, state_bytes, profile })
+    }
+
+    /// It blocks, now and then.
+    fn measure(&self, compute: &mut Compute) {
+        let now = Instant::now();
+        if self.measured.lock().at.is_none_or(|at| now - at >= PROFILE_EVERY) {
+            let is_wanted = self.meter.lock().busy(now) >= PROFILED_ABOVE;
+            let (profile, state_rows) = compute.take_profile(is_wanted);
+            let mut measured = self.measured.lock();
+            *measured = Measured { at: Some(now), profile, state_rows, ..*measured };
+        }
+    }
+
     pub async fn report(&self, host: &Host) -> ShardReport {
         if let Ok(compute) = tokio::time::timeout(REPORT_PATIENCE, self.compute.clone().lock_owned()).await
             && let Some(triggers) = host.work(move || compute.as_ref().map(Compute::report)).await
@@ -117,6 +156,6 @@ impl Replica {
         }
         let position = self.output.borrow().as_ref().map(Buffer::frontier).unwrap_or_default();
         let triggers = self.last_report.lock().clone();
-        ShardReport { shard: self.shard, position, halted: self.halted().cloned(), triggers }
+        ShardReport { shard: self.shard, position, halted: self.halted().cloned(), load: self.load(), triggers }
     }
 }

@@ -5,6 +5,8 @@
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use epzilla_common::LogIndex;
@@ -13,10 +15,9 @@ use epzilla_common::member::Fatal;
 use epzilla_common::protocol::checkpoint::{CATALOG, Part};
 use epzilla_common::protocol::log::{Action, LogPage, ReadLog, Wanted};
 use epzilla_common::rpc::{Cause, POLL};
-use epzilla_model::Name;
 use futures::FutureExt;
 use futures::future::try_join;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Replica;
 use crate::audit;
@@ -50,10 +51,24 @@ type Outcome<T> = Result<T, Interruption>;
 struct Task {
     node: Arc<Node>,
     replica: Arc<Replica>,
+    is_saving: AtomicBool,
+}
+
+/// Ends the replica's busy time, however its work ends.
+struct Working<'a>(&'a Replica);
+
+impl Drop for Working<'_> {
+    fn drop(&mut self) {
+        self.0.meter.lock().end(Instant::now());
+    }
+}
+
+fn request_of(compute: &Compute, from: LogIndex) -> ReadLog {
+    ReadLog { from, wanted: Wanted::Streams(compute.streams()), selection: compute.selection() }
 }
 
 pub async fn run(node: Arc<Node>, replica: Arc<Replica>) -> Result<(), Fatal> {
-    let (shard, task) = (replica.shard, Task { node, replica });
+    let (shard, task) = (replica.shard, Task { node, replica, is_saving: AtomicBool::new(false) });
     tokio::select! {
         biased;
         () = task.replica.stop.notified() => tracing::info!(%shard, "stopped the replica"),
@@ -102,24 +117,51 @@ impl Task {
     }
 
     async fn follow_log(&self, suspected: Option<LogIndex>) -> Outcome<Infallible> {
-        let mark = self.node.checkpoint();
+        let (mark, begun) = (self.node.checkpoint(), Instant::now());
         let from = mark.as_ref().map_or(LogIndex(0), |mark| LogIndex(mark.index.0 + 1));
-        let mut streams = self.start(mark, suspected).await?;
-        let mut page = self.read(from, &streams).await?;
+        let mut request = self.start(mark, from, suspected).await?;
+        // Until it has caught up once, a later checkpoint may be the quicker way.
+        let mut start_took = Some(begun.elapsed());
+        let mut page = self.read(&request).await?;
         loop {
             let next = page.next;
-            page = if page.steps.iter().any(|step| matches!(step.action, Action::Change(_))) {
+            if page.steps.iter().any(|step| matches!(step.action, Action::Change(_))) {
                 self.compute(page).await?;
-                streams = self.work(|compute| Ok(compute.streams())).await?;
-                self.read(next, &streams).await?
+                request = self.work(move |compute| Ok(request_of(compute, next))).await?;
             } else {
-                try_join(self.read(next, &streams), self.compute(page)).await?.0
-            };
+                request.from = next;
+                let (following, had_to_wait) = self.compute_while_reading(page, &request).await?;
+                start_took.take_if(|_| had_to_wait);
+                let is_overtaken = self.node.checkpoint().is_some_and(|mark| mark.index >= following.next);
+                if is_overtaken && start_took.is_some_and(|took| begun.elapsed() > 3 * took) {
+                    return Err(Interruption::Behind);
+                }
+                page = following;
+                continue;
+            }
+            page = self.compute_while_reading(LogPage::default(), &request).await?.0;
         }
     }
 
-    /// Returns the streams that the shard wants.
-    async fn start(&self, mark: Option<Mark>, suspected: Option<LogIndex>) -> Outcome<Vec<Name>> {
+    /// Returns the next page, and whether it has had to wait for that. A save goes on in that time.
+    async fn compute_while_reading(&self, page: LogPage, request: &ReadLog) -> Outcome<(LogPage, bool)> {
+        let has_next = AtomicBool::new(false);
+        let reading = self.read(request).inspect(|_| has_next.store(true, Relaxed));
+        let computing = async {
+            self.compute(page).await?;
+            let (has_to_wait, meter) = (!has_next.load(Relaxed), || self.replica.meter.lock());
+            let behind_since = meter().behind_since.unwrap_or_else(Instant::now);
+            meter().behind_since = (!has_to_wait).then_some(behind_since);
+            while self.is_saving.load(Relaxed) && !has_next.load(Relaxed) {
+                self.run_on(self.advance(|_| Ok(())).await?).await?;
+            }
+            Ok(has_to_wait)
+        };
+        try_join(reading, computing).await
+    }
+
+    /// Returns what the shard wants of the log.
+    async fn start(&self, mark: Option<Mark>, from: LogIndex, suspected: Option<LogIndex>) -> Outcome<ReadLog> {
         let (shard, node) = (self.replica.shard, &self.node);
         let scope = Scope::Shard(shard);
         let mut fetched = None;
@@ -135,19 +177,20 @@ impl Task {
             let origin = fetched.map(|(mark, catalog, parts)| open(mark, &catalog, parts)).transpose()?;
             let compute = slot.insert(Compute::start_without(quarantines, scope, origin)?);
             compute.suspect(suspected);
-            Ok((compute.position(), compute.streams()))
+            Ok((compute.position(), request_of(compute, from)))
         };
-        let (position, streams) = node.member.host().work(start).await?;
+        let (position, request) = node.member.host().work(start).await?;
         tracing::info!(%shard, position = position.0, "started a replica");
         *self.replica.trail.lock() = Trail::new(position);
         self.replica.output.send_replace(Some(Buffer::new(position)));
-        Ok(streams)
+        self.is_saving.store(false, Relaxed);
+        Ok(request)
     }
 
-    async fn read(&self, from: LogIndex, streams: &[Name]) -> Outcome<LogPage> {
-        let request = ReadLog { from, wanted: Wanted::Streams(streams.to_vec()) };
+    async fn read(&self, request: &ReadLog) -> Outcome<LogPage> {
+        let from = request.from;
         loop {
-            match self.node.dispatchers.call(&request).await {
+            match self.node.dispatchers.call(request).await {
                 Ok(page) => return Ok(page),
                 Err(refusal) if refusal.cause != Cause::Gone => {
                     return Err(Interruption::Halt(format!("the log cannot be read from entry {from}: {refusal}")));
@@ -177,7 +220,11 @@ impl Task {
             compute.feed(steps, frontier);
             Ok(())
         };
-        let mut portion = self.advance(feed).await?;
+        self.run_on(self.advance(feed).await?).await
+    }
+
+    /// Until it needs more steps.
+    async fn run_on(&self, mut portion: Portion) -> Outcome<()> {
         loop {
             portion = match self.publish(portion) {
                 Next::Steps => return Ok(()),
@@ -202,7 +249,7 @@ impl Task {
     async fn quarantine(&self, culprits: &[Quarantine]) -> Outcome<Vec<Quarantine>> {
         let logged = self.node.dispatchers.transact(|transaction| {
             for row in culprits {
-                if transaction.get::<Quarantine>(Key::Version(row.name.clone(), row.created)).is_none() {
+                if transaction.get::<Quarantine>(Key::Version(row.name.clone(), row.created, row.shard)).is_none() {
                     transaction.put(row.clone());
                 }
             }
@@ -227,7 +274,19 @@ impl Task {
                 break;
             }
         }
-        self.work(|compute| prepare(compute).and_then(|()| compute.advance())).await
+        let (_thread, replica) = (self.node.threads.acquire().await, self.replica.clone());
+        let _working = Working(&self.replica);
+        let (portion, effort) = self
+            .work(move |compute| {
+                replica.meter.lock().begin(Instant::now());
+                prepare(compute)?;
+                let (before, portion) = (compute.effort(), compute.advance()?);
+                replica.measure(compute);
+                Ok((portion, compute.effort().saturating_sub(before)))
+            })
+            .await?;
+        self.node.member.host().pay_for(effort).await;
+        Ok(portion)
     }
 
     /// A state in which `work` has failed or panicked is dropped, so that no report reads it.
@@ -245,10 +304,10 @@ impl Task {
         self.node.member.host().work(guarded).await
     }
 
-    fn publish(&self, Portion { records, frontier, saved, next }: Portion) -> Next {
+    fn publish(&self, Portion { records, frontier, is_at_mark, saved, is_saving, next }: Portion) -> Next {
         let mut trail = self.replica.trail.lock();
         trail.push(&records, frontier);
-        saved.as_ref().inspect(|_| trail.close());
+        is_at_mark.then(|| trail.close());
         drop(trail);
         self.replica.output.send_modify(|buffer| {
             if let Some(buffer) = buffer {
@@ -258,8 +317,13 @@ impl Task {
         if let Some((mark, part)) = saved
             && self.node.checkpoint().is_none_or(|complete| complete.index < mark)
         {
-            self.replica.keep_part(mark, part);
+            let (host, replica) = (self.node.member.host().clone(), self.replica.clone());
+            self.node.member.spawn(async move {
+                replica.keep_part(mark, host.work(|| part.seal()).await);
+                Ok(())
+            });
         }
+        self.is_saving.store(is_saving, Relaxed);
         next
     }
 }

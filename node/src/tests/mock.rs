@@ -38,7 +38,7 @@ impl State {
 
     pub fn place(&mut self, shard: u32, nodes: &[&str]) {
         let nodes = nodes.iter().map(|&node| node.into()).collect();
-        self.put(Replicas { shard: ShardId(shard), cluster: "a".into(), nodes });
+        self.put(Replicas { shard: ShardId(shard), cluster: "a".into(), nodes, leaving: Vec::new() });
     }
 
     /// Completes the checkpoint at the log's last mark, and cuts the log.
@@ -134,7 +134,7 @@ async fn transact(state: Shared, Transact(commit): Transact) -> Answer<Revision>
     if admitted { Ok(state.borrow().topology.revision()) } else { Err(Cause::Conflict.because("changed")) }
 }
 
-async fn read_log(state: Shared, ReadLog { from, wanted }: ReadLog) -> Answer<LogPage> {
+async fn read_log(state: Shared, ReadLog { from, wanted, .. }: ReadLog) -> Answer<LogPage> {
     let Wanted::Streams(streams) = wanted else { panic!("a node reads streams") };
     _ = timeout(POLL, state.subscribe().wait_for(|state| state.log.steps.len() as u64 > from.0)).await;
     let state = state.borrow();

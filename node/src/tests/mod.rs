@@ -182,7 +182,7 @@ async fn dropped_output_is_computed_again_only_for_a_reader_in_sync() {
 }
 
 #[tokio::test]
-async fn a_replica_that_panics_halts_alone() {
+async fn a_trigger_that_panics_is_quarantined_alone() {
     let mut log = apart();
     let Action::Events(events) = &mut log.steps[1].action else { unreachable!() };
     let mut batch: Batch = codec::decode(&events.batch).unwrap();
@@ -193,20 +193,22 @@ async fn a_replica_that_panics_halts_alone() {
         (1..=2).for_each(|shard| state.place(shard, &["node-1"]));
     });
     let system = system.await;
-    let outcomes = [system.read("node-1", 1, START).await, system.read("node-1", 2, START).await];
-    let reports = system.call("node-1", &GetReport).await.unwrap();
-    assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 1);
-    for (outcome, report) in outcomes.iter().zip(reports) {
-        assert_eq!(outcome.is_err(), report.halted.is_some_and(|cause| cause.contains("panicked")));
-    }
+    let records = read_both(&system, ["node-1"; 2], START).await;
+    let found: Vec<_> = records.iter().map(|record| (record.item.name.as_str(), record.item.is_reject)).collect();
+    assert_eq!(found, [("ta", true), ("tb", false)]);
 }
 
 #[tokio::test]
-async fn a_damaged_part_halts_the_replica() {
+async fn a_part_in_an_unknown_format_halts_the_replica() {
     let system = System::start(&["node-1"], |state| {
         state.log = apart().mark().clone();
         state.complete();
-        state.parts.iter_mut().filter(|((_, part), _)| *part != Part::Catalog).for_each(|(_, part)| part.truncate(20));
+        let foreign = codec::Envelope { what: "a part", magic: *b"NONE", version: 1 }.seal(&0);
+        state
+            .parts
+            .iter_mut()
+            .filter(|((_, part), _)| *part != Part::Catalog)
+            .for_each(|(_, part)| *part = foreign.clone().into());
         state.place(1, &["node-1"]);
     });
     let refusal = system.await.read("node-1", 1, START).await.unwrap_err();

@@ -37,7 +37,7 @@ pub fn scope(paths: &[PathBuf], system: &Catalog) -> Result<Scope> {
 fn only_inputs(system: &Catalog) -> Catalog {
     let number = system.get::<Edition>(Key::Only).map_or(0, |edition| edition.number);
     let adopted = system.all().map(|row: &Input| Input { owner: OWNER.into(), ..row.clone() }.into_record());
-    let records = adopted.chain([Edition { number, requests: Vec::new() }.into_record()]);
+    let records = adopted.chain([Edition { number, ..Edition::default() }.into_record()]);
     let mut catalog = Catalog::default();
     catalog.write(&records.map(Write::Put).collect::<Vec<_>>());
     catalog

@@ -1,5 +1,8 @@
 //! The status for scripts. Every key is always there, with `null` for what is not known.
 
+use epzilla_common::Role;
+use epzilla_common::beacon::Load;
+use epzilla_common::catalog::Moved;
 use epzilla_common::protocol::status::{MemberStatus, ShardStatus, StreamStatus, TriggerStatus};
 use epzilla_model::Time;
 use serde_json::{Value, json};
@@ -16,10 +19,13 @@ pub fn of(report: &Report) -> Value {
         "majority": report.has_majority,
         "answered_by": status.answered_by,
         "problems": status.problems,
+        "bottlenecks": status.bottlenecks,
         "position": status.position,
         "checkpoint": checkpoint,
         "http": null,
         "members": status.members.iter().map(member).collect::<Value>(),
+        "clusters": status.clusters.iter().map(|(name, index)| json!({"name": name, "load_index": index})).collect::<Value>(),
+        "moves": status.moves.iter().map(moved).collect::<Value>(),
         "shards": status.shards.iter().map(shard).collect::<Value>(),
         "streams": status.streams.iter().map(stream).collect::<Value>(),
         "triggers": status.triggers.iter().map(trigger).collect::<Value>(),
@@ -35,6 +41,8 @@ fn member(member: &MemberStatus) -> Value {
         "pid": beacon.map(|beacon| beacon.pid),
         "state": state_name(member.state),
         "leader": member.leads,
+        "draining": member.is_draining,
+        "load": beacon.filter(|it| it.role == Role::Node).map(|it| load(it.vitals.load)),
         "data": beacon.map(|beacon| &beacon.data),
         "address": beacon.map(|beacon| beacon.address),
         "lag": member.lag,
@@ -42,8 +50,25 @@ fn member(member: &MemberStatus) -> Value {
     })
 }
 
-fn shard(ShardStatus { id, cluster, nodes, triggers, lag }: &ShardStatus) -> Value {
-    json!({"id": id.to_string(), "cluster": cluster, "nodes": nodes, "triggers": triggers, "lag": lag})
+fn load(Load { threads, busy, cpu, memory, network, lag, .. }: Load) -> Value {
+    json!({"threads": threads, "busy": busy, "cpu": cpu, "memory": memory, "network": network, "lag": lag})
+}
+
+fn moved(Moved { time, what, reason, .. }: &Moved) -> Value {
+    json!({"time": time.to_string(), "what": what, "reason": reason})
+}
+
+fn shard(ShardStatus { id, cluster, nodes, leaving, slots, busy, triggers, lag }: &ShardStatus) -> Value {
+    json!({
+        "id": id.to_string(),
+        "cluster": cluster,
+        "nodes": nodes,
+        "leaving": leaving,
+        "slots": [slots.first, slots.last],
+        "busy": busy.map(|busy| (100.0 * busy).round() as u64),
+        "triggers": triggers,
+        "lag": lag,
+    })
 }
 
 fn stream(StreamStatus { name, events, rejects, watermark }: &StreamStatus) -> Value {

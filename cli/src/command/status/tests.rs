@@ -1,6 +1,6 @@
 use epzilla_common::protocol::status::{MemberStatus, ShardStatus, TriggerReport, TriggerStatus};
 use epzilla_common::{Role, ShardId};
-use epzilla_model::{Name, Position};
+use epzilla_model::{Name, Position, SlotRange};
 use serde_json::json;
 
 use super::*;
@@ -13,14 +13,35 @@ fn report(triggers: u64, has_majority: bool) -> Report {
     let triggers: Vec<_> = (0..triggers).map(trigger).collect();
     let (id, cluster) = ("node-1".into(), Some("a".to_owned()));
     let names = triggers.iter().map(|trigger| trigger.report.name.clone()).collect();
-    let shard = ShardStatus { id: ShardId(1), cluster: cluster.clone(), nodes: vec![], triggers: names, lag: None };
-    let node =
-        MemberStatus { id, role: Role::Node, cluster, state: State::Down, leads: false, lag: None, beacon: None };
+    let shard = ShardStatus {
+        id: ShardId(1),
+        cluster: cluster.clone(),
+        nodes: vec![],
+        leaving: vec![],
+        slots: SlotRange::ALL,
+        busy: None,
+        triggers: names,
+        lag: None,
+    };
+    let node = MemberStatus {
+        id,
+        role: Role::Node,
+        cluster,
+        state: State::Down,
+        leads: false,
+        votes: false,
+        is_draining: false,
+        lag: None,
+        beacon: None,
+    };
     let status = status::Status {
         name: "shop".into(),
         system: None,
         answered_by: "dispatcher-1".into(),
         problems: vec!["node-1 is down".into()],
+        bottlenecks: Vec::new(),
+        clusters: Vec::new(),
+        moves: Vec::new(),
         position: Position(1_234),
         checkpoint: None,
         members: vec![node],
@@ -45,5 +66,5 @@ fn what_is_not_known_is_null() {
     let json = json::of(&report(1, false));
     assert_eq!((&json["health"], json.get("http")), (&json!("unavailable"), Some(&json!(null))));
     assert_eq!((json["members"][0].get("pid"), &json["members"][0]["state"]), (Some(&json!(null)), &json!("down")));
-    assert_eq!(json["shards"], json!([{"id": "s1", "cluster": "a", "nodes": [], "triggers": ["t0"], "lag": null}]));
+    assert_eq!(["busy", "lag"].map(|key| json["shards"][0].get(key)), [Some(&json!(null)); 2]);
 }

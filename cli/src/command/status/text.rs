@@ -3,15 +3,17 @@
 use std::cmp::Reverse;
 
 use epzilla_common::Role;
+use epzilla_common::catalog::Moved;
 use epzilla_common::protocol::status::{MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus};
 use epzilla_formats::write::printable;
-use epzilla_model::Time;
+use epzilla_model::{SECOND, SlotRange, Time};
 use indicatif::HumanCount;
 
 use super::{Report, grid, state_name};
 use crate::console::counted;
 
 const BUSIEST: usize = 20;
+const RECENT_MOVES: usize = 5;
 const NOTHING: &str = "-";
 
 pub fn of(report: &Report, all: bool) -> String {
@@ -19,7 +21,9 @@ pub fn of(report: &Report, all: bool) -> String {
     let sections = [
         head(report),
         members(&status.members),
+        clusters(&status.clusters),
         shards(&status.shards),
+        moves(&status.moves, if all { usize::MAX } else { RECENT_MOVES }),
         streams(&status.streams, limit),
         triggers(&status.triggers, limit),
     ];
@@ -31,10 +35,11 @@ fn head(report: &Report) -> Vec<String> {
     let status = &report.status;
     let up = status.members.iter().filter(|member| member.state != State::Down).count();
     let members = counted(status.members.len() as u64, "member");
-    let triggers = counted(status.shards.iter().map(|shard| shard.triggers.len() as u64).sum(), "trigger");
+    let triggers = counted(status.triggers.len() as u64, "trigger");
     let why = if report.has_majority { "" } else { "no majority of the dispatchers, " };
     let mut lines = vec![format!("{} is {}: {why}{up} of {members} up, {triggers}", status.name, report.health())];
     lines.extend(status.problems.iter().map(|problem| format!("problem: {}", printable(problem))));
+    lines.extend(status.bottlenecks.iter().map(|bottleneck| format!("bottleneck: {}", printable(bottleneck))));
     let system = status.system.map_or("not founded yet".into(), |system| format!("system {system}"));
     let checkpoint = status.checkpoint.map_or("no checkpoint yet".into(), |(position, time)| {
         format!("checkpoint at {} ({time})", HumanCount(position.0))
@@ -53,7 +58,17 @@ fn members(members: &[MemberStatus]) -> Vec<String> {
             member.id.to_string(),
             member.role.to_string(),
             or_nothing(member.cluster.as_ref()),
-            format!("{}{}", state_name(member.state), if member.leads { ", leader" } else { "" }),
+            [
+                state_name(member.state),
+                ["", ", leader"][usize::from(member.leads)],
+                ["", ", draining"][usize::from(member.is_draining)],
+            ]
+            .concat(),
+            or_nothing(
+                beacon
+                    .filter(|_| member.role == Role::Node && member.state == State::Live)
+                    .map(|it| format!("{}%", it.vitals.load.busy)),
+            ),
             or_nothing(member.lag.map(HumanCount)),
             or_nothing(beacon.filter(|_| serves).map(|beacon| beacon.vitals.clients)),
             or_nothing(beacon.map(|beacon| beacon.address)),
@@ -61,23 +76,36 @@ fn members(members: &[MemberStatus]) -> Vec<String> {
         ]
     };
     grid::lines(
-        ["MEMBER", "ROLE", "CLUSTER", "STATE", ">LAG", ">CLIENTS", "ADDRESS", ">PID"],
+        ["MEMBER", "ROLE", "CLUSTER", "STATE", ">BUSY", ">LAG", ">CLIENTS", "ADDRESS", ">PID"],
         members.into_iter().map(row),
     )
 }
 
+fn clusters(clusters: &[(String, Option<u8>)]) -> Vec<String> {
+    grid::lines(["CLUSTER", ">LOAD INDEX"], clusters.iter().map(|(name, index)| [name.clone(), or_nothing(*index)]))
+}
+
 fn shards(shards: &[ShardStatus]) -> Vec<String> {
     let row = |shard: &ShardStatus| {
-        let nodes: Vec<_> = shard.nodes.iter().map(ToString::to_string).collect();
+        let leaving = shard.leaving.iter().map(|node| format!("{node} (leaving)"));
+        let nodes: Vec<_> = shard.nodes.iter().map(ToString::to_string).chain(leaving).collect();
         [
             shard.id.to_string(),
             or_nothing(shard.cluster.as_ref()),
             or_nothing((!nodes.is_empty()).then(|| nodes.join(", "))),
+            if shard.slots == SlotRange::ALL { "all".into() } else { shard.slots.to_string() },
             number(shard.triggers.len() as u64),
+            or_nothing(shard.busy.map(|busy| format!("{:.0}%", 100.0 * busy))),
             shard.lag.map_or("not running".into(), number),
         ]
     };
-    grid::lines(["SHARD", "CLUSTER", "NODES", ">TRIGGERS", ">LAG"], shards.iter().map(row))
+    grid::lines(["SHARD", "CLUSTER", "NODES", "SLOTS", ">TRIGGERS", ">BUSY", ">LAG"], shards.iter().map(row))
+}
+
+fn moves(moves: &[Moved], limit: usize) -> Vec<String> {
+    let row =
+        |moved: &Moved| [Time(moved.time.0 / SECOND * SECOND).to_string(), moved.what.clone(), moved.reason.clone()];
+    grid::lines(["TIME", "MOVE", "REASON"], moves[moves.len().saturating_sub(limit)..].iter().map(row))
 }
 
 fn streams(streams: &[StreamStatus], limit: usize) -> Vec<String> {

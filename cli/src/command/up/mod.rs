@@ -11,7 +11,8 @@ use std::path::PathBuf;
 
 use home::Home;
 use shape::{Shape, Wishes};
-use supervisor::{Failure, Programs, Supervisor};
+pub use supervisor::Programs;
+use supervisor::{Failure, Supervisor};
 use tokio_util::sync::CancellationToken;
 
 use super::Verdict;

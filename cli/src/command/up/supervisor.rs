@@ -50,7 +50,7 @@ impl Programs {
         }
     }
 
-    fn of(&self, role: Role) -> PathBuf {
+    pub fn of(&self, role: Role) -> PathBuf {
         self.0.join(role::program(role)).with_extension(env::consts::EXE_EXTENSION)
     }
 }

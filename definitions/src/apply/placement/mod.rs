@@ -1,7 +1,7 @@
-//! Gives every new definition a shard, so that each set is on one, and keeps the shards' weights.
+//! Gives every new definition a bundle, so that each set is in one, and keeps the bundles' weights.
 //!
 //! A set with live members stays where most of their weight is, and the others move there. Wholly new sets go, the
-//! heaviest first, to the lightest shard.
+//! heaviest first, to the lightest bundle outside the loaded clusters. A bundle that is split takes only sets that split.
 
 mod sets;
 
@@ -9,79 +9,109 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::{Catalog, Derived, Shard};
+use epzilla_common::catalog::{Catalog, Derived, LoadIndex, Replicas, Shard};
 use epzilla_model::SlotRange;
 
 use super::Context;
 use super::fates::Fates;
 use super::rows::Rows;
+use crate::bundles::{self, FIRST_SHARD, weight};
 
-/// It always exists, so that some shard holds the tables.
-const FIRST_SHARD: ShardId = ShardId(1);
-/// The cost of an operator, where an indexed condition costs 1.
-const OPERATOR_WEIGHT: u64 = 10;
+struct Bundles<'a> {
+    catalog: &'a Catalog,
+    weights: BTreeMap<ShardId, u64>,
+    /// Those on a cluster that is clearly more loaded than another.
+    loaded: BTreeSet<ShardId>,
+    /// How many there may be.
+    wanted: usize,
+    last_shard: ShardId,
+}
 
-type Weights = BTreeMap<ShardId, u64>;
-
-/// Returns the moves, as `(from, to)`.
-pub fn place(context: &Context, fates: &Fates, shards: usize, rows: &mut Rows) -> Vec<(ShardId, ShardId)> {
-    let mut weights: Weights = context.catalog.all::<Shard>().map(|shard| (shard.id, shard.weight)).collect();
-    weights.entry(FIRST_SHARD).or_default();
-    fates.ended().for_each(|row| relieve(&mut weights, row));
-    let (mut moves, mut free) = (BTreeSet::new(), Vec::new());
+/// Returns the moves, as `(from, to)`, and raises `last_shard` for each new shard.
+pub fn place(
+    context: &Context,
+    fates: &Fates,
+    wanted: usize,
+    last_shard: &mut ShardId,
+    rows: &mut Rows,
+) -> Vec<(ShardId, ShardId)> {
+    let mut bundles = Bundles::new(context.catalog, wanted, *last_shard);
+    fates.ended().for_each(|row| bundles.relieve(row));
+    let (mut flows, mut free) = (BTreeSet::new(), Vec::new());
     for set in sets::find(context, fates, &rows.new) {
+        let splits = set.new.iter().all(|&place| rows.new[place].splits) && set.live.iter().all(|row| row.splits);
         let Some(home) = heaviest(&set.live) else {
-            free.push((set.new.iter().map(|&place| weight(&rows.new[place])).sum::<u64>(), set.new));
+            free.push((set.new.iter().map(|&place| weight(&rows.new[place])).sum::<u64>(), splits, set.new));
             continue;
         };
+        let home = if splits || !is_split(context.catalog, home) { home } else { bundles.lightest(false) };
         for row in set.live.into_iter().filter(|row| row.shard != home) {
-            moves.insert((row.shard, home));
-            relieve(&mut weights, row);
-            settle(&mut weights, rows.amend(row), home);
+            flows.insert((row.shard, home));
+            bundles.relieve(row);
+            bundles.settle(rows.amend(row), home);
         }
-        set.new.into_iter().for_each(|place| settle(&mut weights, &mut rows.new[place], home));
+        set.new.into_iter().for_each(|place| bundles.settle(&mut rows.new[place], home));
     }
-    free.sort_by_key(|(weight, _)| Reverse(*weight));
-    for (weight, members) in free {
-        let home = if weight == 0 { FIRST_SHARD } else { lightest(&weights, shards) };
-        members.into_iter().for_each(|place| settle(&mut weights, &mut rows.new[place], home));
+    free.sort_by_key(|(weight, ..)| Reverse(*weight));
+    for (weight, splits, members) in free {
+        let home = if weight == 0 { FIRST_SHARD } else { bundles.lightest(splits) };
+        members.into_iter().for_each(|place| bundles.settle(&mut rows.new[place], home));
     }
-    rows.shards = changed(context.catalog, weights);
-    moves.into_iter().collect()
+    (*last_shard, rows.shards) = (bundles.last_shard, bundles.changed());
+    let new = rows.shards.iter().filter(|shard| context.catalog.get::<Shard>(shard.id).is_none());
+    let all: Vec<_> = context.catalog.all::<Shard>().chain(new).collect();
+    bundles::moves(&flows, context.catalog, all.into_iter())
 }
 
-/// A view without state runs only where it is read.
-fn weight(row: &Derived) -> u64 {
-    u64::from(sets::binds(row)) + OPERATOR_WEIGHT * row.operators.len() as u64
+fn is_split(catalog: &Catalog, bundle: ShardId) -> bool {
+    catalog.get::<Shard>(bundle).is_some_and(|shard| shard.slots != SlotRange::ALL)
 }
 
-fn relieve(weights: &mut Weights, row: &Derived) {
-    weights.entry(row.shard).and_modify(|sum| *sum = sum.saturating_sub(weight(row)));
-}
-
-fn settle(weights: &mut Weights, row: &mut Derived, shard: ShardId) {
-    row.shard = shard;
-    *weights.entry(shard).or_default() += weight(row);
-}
-
-/// The shard that has the most of these.
+/// The bundle that has the most of these.
 fn heaviest(rows: &[&Derived]) -> Option<ShardId> {
-    let mut weights = Weights::new();
+    let mut weights = BTreeMap::<ShardId, u64>::new();
     rows.iter().for_each(|row| *weights.entry(row.shard).or_default() += weight(row));
     weights.into_iter().min_by_key(|(_, weight)| Reverse(*weight)).map(|(shard, _)| shard)
 }
 
-/// A new shard, if there may be more and none is empty.
-fn lightest(weights: &Weights, shards: usize) -> ShardId {
-    let unborn = weights.keys().next_back().filter(|_| weights.len() < shards).map(|last| (0, ShardId(last.0 + 1)));
-    let existing = weights.iter().map(|(&shard, &weight)| (weight, shard));
-    existing.chain(unborn).min().map_or(FIRST_SHARD, |(_, shard)| shard)
-}
+impl<'a> Bundles<'a> {
+    fn new(catalog: &'a Catalog, wanted: usize, last_shard: ShardId) -> Self {
+        let heads = catalog.all::<Shard>().filter(|shard| shard.id == shard.bundle);
+        let mut weights: BTreeMap<_, _> = heads.map(|shard| (shard.id, shard.weight)).collect();
+        weights.entry(FIRST_SHARD).or_default();
+        let is_loaded = |bundle: &&ShardId| {
+            catalog.get::<Replicas>(**bundle).is_some_and(|row| LoadIndex::stands_out(catalog, &row.cluster))
+        };
+        let loaded = weights.keys().filter(is_loaded).copied().collect();
+        Self { catalog, weights, loaded, wanted, last_shard: last_shard.max(FIRST_SHARD) }
+    }
 
-fn changed(catalog: &Catalog, weights: Weights) -> Vec<Shard> {
-    let row = |(id, weight)| match catalog.get::<Shard>(id) {
-        Some(live) => (live.weight != weight).then(|| Shard { weight, ..live.clone() }),
-        None => Some(Shard { id, slots: SlotRange::ALL, weight }),
-    };
-    weights.into_iter().filter_map(row).collect()
+    fn relieve(&mut self, row: &Derived) {
+        self.weights.entry(row.shard).and_modify(|sum| *sum = sum.saturating_sub(weight(row)));
+    }
+
+    fn settle(&mut self, row: &mut Derived, bundle: ShardId) {
+        row.shard = bundle;
+        *self.weights.entry(bundle).or_default() += weight(row);
+    }
+
+    /// A new one if none will do, or if there may be more and none is empty.
+    fn lightest(&mut self, splits: bool) -> ShardId {
+        let fits = |bundle: &ShardId| !self.loaded.contains(bundle) && (splits || !is_split(self.catalog, *bundle));
+        match self.weights.iter().filter(|(bundle, _)| fits(bundle)).map(|(&bundle, &weight)| (weight, bundle)).min() {
+            Some((weight, bundle)) if weight == 0 || self.weights.len() >= self.wanted => bundle,
+            _ => {
+                self.last_shard.0 += 1;
+                self.last_shard
+            }
+        }
+    }
+
+    fn changed(&self) -> Vec<Shard> {
+        let row = |(&id, &weight): (&ShardId, &u64)| match self.catalog.get::<Shard>(id) {
+            Some(live) => (live.weight != weight).then(|| Shard { weight, ..live.clone() }),
+            None => Some(Shard { id, bundle: id, slots: SlotRange::ALL, weight }),
+        };
+        self.weights.iter().filter_map(row).collect()
+    }
 }

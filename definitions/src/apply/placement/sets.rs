@@ -12,18 +12,14 @@ use petgraph::unionfind::UnionFind;
 
 use crate::apply::Context;
 use crate::apply::fates::Fates;
+use crate::bundles::binds;
 
 #[derive(Default)]
 pub struct Set<'a> {
     /// Indexes into the new rows.
     pub new: Vec<usize>,
-    /// If they are on several shards, these are all its live members. Otherwise they may be only some.
+    /// If any of them must move, these are all its live members. Otherwise they may be only some.
     pub live: Vec<&'a Derived>,
-}
-
-/// Whether its readers must run where it does. A view without state is copied instead.
-pub fn binds(row: &Derived) -> bool {
-    row.keeps_state || row.is_trigger
 }
 
 pub fn find<'a>(context: &Context<'a>, fates: &Fates, new: &[Derived]) -> Vec<Set<'a>> {
@@ -37,7 +33,11 @@ pub fn find<'a>(context: &Context<'a>, fates: &Fates, new: &[Derived]) -> Vec<Se
         }
     }
     let sets = graph.sets();
-    if sets.iter().all(|set| set.live.iter().all(|row| row.shard == set.live[0].shard)) {
+    let can_stay = |set: &Set, row: &Derived| {
+        row.shard == set.live[0].shard
+            && (!super::is_split(context.catalog, row.shard) || set.new.iter().all(|&it| new[it].splits))
+    };
+    if sets.iter().all(|set| set.live.iter().all(|row| can_stay(set, row))) {
         return sets;
     }
     graph.complete_live_sets();

@@ -60,14 +60,16 @@ impl LogFiles {
 
     /// As `Log::mend`. Two logs are sure to agree on an entry if each has it as committed.
     pub fn mend(disk: Arc<dyn Disk>, index: u64, copy: Option<&Duplicate>) -> Result<bool> {
-        let is_sure = copy.is_some_and(|copy| copy.is_committed) && read_hint(&*disk)?.is_some_and(|id| id.index >= index);
+        let is_sure =
+            copy.is_some_and(|copy| copy.is_committed) && read_hint(&*disk)?.is_some_and(|id| id.index >= index);
         Log::mend(disk, LOG_FOLDER, &SEGMENT, index, copy.map(|copy| &copy.bytes[..]), is_sure)
     }
 
     /// A dispatcher that voted with a log that has lost entries could elect a leader that lacks them.
     pub fn check_is_whole(&self, checkpoint: Option<LogId>) -> Result<()> {
         let committed = read_hint(&*self.disk)?.filter(|id| Some(*id) > checkpoint && id.index >= self.range().end);
-        committed.map_or(Ok(()), |id| Err(lost(&*self.disk, format!("it ends before entry {}, which it had", id.index))))
+        committed
+            .map_or(Ok(()), |id| Err(lost(&*self.disk, format!("it ends before entry {}, which it had", id.index))))
     }
 
     pub fn id_at(&self, index: u64) -> Result<Option<LogId>> {

@@ -156,7 +156,8 @@ impl RaftLog {
 
     /// For a peer. It mends nothing, or two damaged logs would wait for each other.
     pub async fn copy(&self, index: u64) -> Option<Duplicate> {
-        let (shared, is_committed) = (self.0.clone(), self.look(|state| state.committed.is_some_and(|id| id.index >= index)));
+        let (shared, is_committed) =
+            (self.0.clone(), self.look(|state| state.committed.is_some_and(|id| id.index >= index)));
         let bytes = self.0.host.work(move || shared.files.copy(index)).await.ok().flatten()?;
         // The first of a cut log may be a blank that only stands for its entry.
         Some(Duplicate { bytes, is_committed: is_committed && self.range().start <= index })

@@ -202,8 +202,8 @@ impl Rig {
             (open("n", Role::Node).run(router), open("a", Role::Accumulator).run(Router::default()));
         accumulator.member.set_vitals(|vitals| vitals.position = position);
         self.commit(|transaction| {
-            transaction.put(Shard { id: SHARD, slots: SlotRange::ALL, weight: 0 });
-            transaction.put(Replicas { shard: SHARD, cluster: "c".into(), nodes: vec!["n".into()] });
+            transaction.put(Shard { id: SHARD, bundle: SHARD, slots: SlotRange::ALL, weight: 0 });
+            transaction.put(Replicas { shard: SHARD, cluster: "c".into(), nodes: vec!["n".into()], leaving: vec![] });
             transaction.put(InSync { accumulator: "a".into(), folder: accumulator.member.beacon().folder });
         });
         [node, accumulator]

@@ -1,46 +1,111 @@
-//! The leader's duty to give every shard its nodes. `plan` decides; this file runs it whenever something changes.
+//! The leader's duty to give every shard its nodes. Pure functions decide; this file measures, and logs what they say.
+//!
+//! `plan` mends and drains, `spares` grows and shrinks clusters, and `balance` follows the load. All of it is in the
+//! catalog, so another leader goes on from any step.
 
+mod balance;
+mod history;
+mod loads;
 mod plan;
 mod roster;
+#[cfg(test)]
+mod site;
+mod spares;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use balance::Balancer;
+use epzilla_common::ShardId;
 use epzilla_common::catalog::{Catalog, Commit, Record, Write};
 use epzilla_common::member::Sighting;
 use epzilla_config::Settings;
+use epzilla_model::Time;
+use loads::{Handovers, Loads};
 pub use roster::Roster;
 use roster::Vigil;
+use spares::Spares;
 use tokio::time::{Instant, sleep};
 
 use super::Service;
-use crate::ledger::Command;
+use crate::ledger::{Amendment, Command};
 
 /// That a node has been down for long enough is not an event.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+const HANDOVER_LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A leader that has not looked for this long may not have heard either.
 const STALL: Duration = Duration::from_secs(1);
 
+/// What the decisions are made from, besides the load of each shard.
+pub struct Scene<'a> {
+    pub catalog: &'a Catalog,
+    pub sightings: &'a [Sighting],
+    pub settings: &'a Settings,
+    pub vigil: Vigil,
+    pub time: Time,
+}
+
 pub async fn keep(service: &Service) {
     let (member, mut vigil) = (&service.member, Vigil { since: Instant::now(), now: Instant::now() });
-    let (mut catalog, mut members) = (service.applied.catalog(), member.directory().changes());
+    let (mut changes, mut members) = (service.applied.catalog(), member.directory().changes());
+    let (mut handovers, mut spares, mut balancer) = (Handovers::default(), Spares::default(), Balancer::new(vigil.now));
     loop {
         let now = Instant::now();
         vigil = Vigil { since: if now - vigil.now > STALL { now } else { vigil.since }, now };
-        let seen = catalog.borrow_and_update().clone();
-        let commit = Arc::new(plan::place(&seen, &member.directory().all(), member.settings(), vigil));
-        if !commit.writes.is_empty() && service.append(Command::Transact(commit.clone())).await.is_ok() {
-            announce(&commit);
+        changes.mark_unchanged();
+        let (catalog, pending) = service.applied.with(|ledger| (ledger.catalog.clone(), ledger.pending().to_vec()));
+        let (sightings, settings) = (member.directory().all(), member.settings());
+        let scene = Scene { catalog: &catalog, sightings: &sightings, settings, vigil, time: member.host().now() };
+
+        let caught_up = handovers.caught_up(member, &catalog).await;
+        let needed = pending.iter().flat_map(|mark| &mark.shards).copied().collect();
+        let mut commit = plan::place(&scene, &needed, &caught_up);
+        if commit.writes.is_empty() {
+            commit = spares.review(&scene);
+        }
+        if !commit.writes.is_empty() || handovers.are_under_way() || pending.iter().any(|mark| !mark.moves.is_empty()) {
+            balancer.pause(now);
+            write(service, commit, Vec::new()).await;
+        } else if balancer.is_due(&scene) {
+            rebalance(service, &scene, &mut balancer).await;
         }
         tokio::select! {
             biased;
-            Ok(()) = catalog.changed() => {}
+            Ok(()) = changes.changed() => {}
             Ok(()) = members.changed() => {}
-            () = sleep(LOOK_EVERY) => {}
+            () = sleep(if handovers.are_under_way() { HANDOVER_LOOK_EVERY } else { LOOK_EVERY }) => {}
         }
     }
+}
+
+async fn rebalance(service: &Service, scene: &Scene<'_>, balancer: &mut Balancer) {
+    let loads = Loads::gather(&service.member, scene.catalog.all()).await;
+    // An apply that is being planned would have to start again.
+    let Ok(mut last_move) = service.applies.turn.try_lock() else { return };
+    if last_move.is_some_and(|last| last.elapsed() < scene.settings.timing.restructure_gap) {
+        return;
+    }
+    let Some((commit, moves)) = balancer.review(scene, &loads) else { return };
+    let is_mark = !moves.is_empty();
+    if write(service, commit, moves).await {
+        *last_move = Some(Instant::now());
+        // A new owner then has little of the log to compute again.
+        if !is_mark && service.applied.with(|ledger| ledger.pending().is_empty()) {
+            _ = service.append(Command::Mark).await;
+        }
+    }
+}
+
+async fn write(service: &Service, commit: Commit, moves: Vec<(ShardId, ShardId)>) -> bool {
+    let writes = commit.writes.clone();
+    let command = match moves[..] {
+        _ if writes.is_empty() => return false,
+        [] => Command::Transact(Arc::new(commit)),
+        _ => Command::Apply(Arc::new(Amendment { commit, table_changes: Vec::new(), moves })),
+    };
+    service.append(command).await.inspect(|_| writes.iter().for_each(announce)).is_ok()
 }
 
 /// How many shards the live nodes have room for.
@@ -49,17 +114,13 @@ pub fn shards_wanted(catalog: &Catalog, sightings: &[Sighting], settings: &Setti
     roster.clusters().into_iter().map(|cluster| roster.room(cluster, settings.replicas)).sum::<usize>().max(1)
 }
 
-fn announce(commit: &Commit) {
-    for write in &commit.writes {
-        match write {
-            Write::Put(Record::Replicas(row)) => {
-                let nodes = super::problems::list(&row.nodes);
-                tracing::info!(shard = %row.shard, cluster = row.cluster, nodes, "placed a shard");
-            }
-            Write::Put(Record::Enlisted(row)) => {
-                tracing::info!(node = %row.node, cluster = row.cluster, "enlisted a spare");
-            }
-            _ => {}
+fn announce(write: &Write) {
+    match write {
+        Write::Put(Record::Replicas(row)) => {
+            let (nodes, leaving) = (super::problems::list(&row.nodes), super::problems::list(&row.leaving));
+            tracing::info!(shard = %row.shard, cluster = row.cluster, nodes, leaving, "placed a shard");
         }
+        Write::Put(Record::Moved(row)) => tracing::info!("{}: {}", row.what, row.reason),
+        _ => {}
     }
 }

@@ -1,68 +1,94 @@
-//! Placement, as one pure function. Applied to its own result it changes nothing.
+//! Keeps every shard on its nodes, as one pure function. Applied to its own result it changes nothing.
 //!
-//! A change costs a replay from the checkpoint, so a shard is moved only to mend it or to even out the load.
+//! A live node that loses a shard stays in its row as `leaving`, and runs on until the new owners have caught up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use epzilla_common::catalog::{Catalog, Commit, Enlisted, Replicas, Shard, Transaction};
-use epzilla_common::member::Sighting;
+use epzilla_common::catalog::{Commit, Draining, Enlisted, Group, LoadIndex, Replicas, Shard, Transaction};
 use epzilla_common::{MemberId, ShardId};
-use epzilla_config::Settings;
 
-use super::roster::{Roster, Vigil};
+use super::Scene;
+use super::history::History;
+use super::roster::Roster;
 
 /// The cluster that spares form when there are no other nodes.
 pub const CLUSTER_OF_SPARES: &str = "spares";
 
-pub fn place(catalog: &Catalog, sightings: &[Sighting], settings: &Settings, vigil: Vigil) -> Commit {
-    let mut transaction = catalog.begin();
-    let shards: Vec<_> = transaction.all::<Shard>().map(|shard| shard.id).collect();
+const LONG_GONE: Duration = Duration::from_hours(1);
+
+/// `needed` are shards whose parts a pending checkpoint lacks. One that has been merged away runs on for that.
+pub fn place(scene: &Scene, needed: &BTreeSet<ShardId>, caught_up: &BTreeSet<ShardId>) -> Commit {
+    let (catalog, mut transaction) = (scene.catalog, scene.catalog.begin());
+    let shards: BTreeSet<_> = transaction.all::<Shard>().map(|shard| shard.id).chain(needed.iter().copied()).collect();
     let rows = shards.iter().filter_map(|&shard| Some((shard, catalog.get::<Replicas>(shard)?.clone()))).collect();
-    let mut plan = Plan { roster: Roster::new(catalog, sightings), settings, vigil, rows };
+    let mut plan = Plan { roster: Roster::new(catalog, scene.sightings), scene, rows, history: History::default() };
+    for row in plan.rows.values_mut() {
+        row.leaving.retain(|node| plan.roster.is_live(node) && !caught_up.contains(&row.shard));
+    }
     for &shard in &shards {
+        plan.evacuate(shard);
         plan.mend(shard);
     }
     for &shard in &shards {
         plan.house(shard);
     }
-    if plan.has_heard_all() && !plan.listed().any(|node| plan.may_return(node)) {
-        while plan.even_out_clusters().is_some() {}
-        while plan.even_out_nodes().is_some() {}
+    if scene.settings.balance.enabled && plan.has_heard_all() && !plan.listed().any(|node| plan.may_return(node)) {
+        while plan.employ_a_cluster().or_else(|| plan.employ_a_node()).is_some() {}
     }
-    plan.write(catalog, &mut transaction);
+    plan.write_members(&mut transaction);
+    plan.write_shards(&mut transaction);
     transaction.finish()
 }
 
 struct Plan<'a> {
+    scene: &'a Scene<'a>,
     roster: Roster<'a>,
-    settings: &'a Settings,
-    vigil: Vigil,
     rows: BTreeMap<ShardId, Replicas>,
+    history: History,
 }
 
 impl Plan<'_> {
-    /// Brings a shard up to its replicas within its cluster. A lost node stays listed until another takes its place.
+    /// Takes a shard out of a cluster whose nodes are all draining, if another has all the replicas to give.
+    fn evacuate(&mut self, shard: ShardId) {
+        let Some(row) = self.rows.get(&shard) else { return };
+        if self.strength(&row.cluster) == 0 && row.nodes.iter().any(|node| self.roster.is_draining(node)) {
+            let whole = self.roster.clusters().into_iter().filter(|it| self.strength(it) == self.replicas());
+            let reason = format!("cluster {} is draining", row.cluster);
+            self.emptiest(whole).into_iter().for_each(|cluster| self.settle(shard, cluster, &reason));
+        }
+    }
+
+    /// Brings a shard up to its replicas within its cluster. A node that is lost or draining stays until another takes
+    /// its place.
     fn mend(&mut self, shard: ShardId) {
         let Some(mut row) = self.rows.remove(&shard) else { return };
-        let replicas = self.settings.replicas;
-        row.nodes.retain(|node| !self.roster.has_left(node, &row.cluster));
-        if row.nodes.len() > replicas {
-            row.nodes.sort_by_key(|node| !self.roster.is_live(node));
-            row.nodes.truncate(replicas);
+        let (mut nodes, replicas) = (row.nodes.clone(), self.replicas());
+        nodes.retain(|node| !self.roster.has_left(node, &row.cluster));
+        if nodes.len() > replicas {
+            nodes.sort_by_key(|node| !self.roster.is_live(node));
+            nodes.truncate(replicas);
         }
         loop {
-            let lost = row.nodes.iter().position(|node| self.is_lost(node));
-            let Some(place) = (row.nodes.len() < replicas).then_some(row.nodes.len()).or(lost) else { break };
-            let Some(node) = self.recruit(&row) else { break };
-            row.nodes.splice(place..row.nodes.len().min(place + 1), [node]);
+            let unfit = nodes.iter().position(|node| self.is_lost(node) || self.roster.is_draining(node));
+            let Some(place) = (nodes.len() < replicas).then_some(nodes.len()).or(unfit) else { break };
+            let Some(node) = self.recruit(&row, &nodes) else { break };
+            if let Some(old) = nodes.get(place) {
+                let state = if self.is_lost(old) { "lost" } else { "draining" };
+                self.history.add(format!("moved {shard} from {old} to {node}"), format!("{old} is {state}"));
+            }
+            nodes.splice(place..nodes.len().min(place + 1), [node]);
         }
+        row.hand_over(nodes, |node| self.roster.is_live(node));
         self.rows.insert(shard, row);
     }
 
-    /// The idlest node of the cluster that does not run the shard yet, or else a spare.
-    fn recruit(&mut self, row: &Replicas) -> Option<MemberId> {
-        let free = self.roster.live(Some(&row.cluster)).filter(|node| !row.nodes.contains(node));
-        if let Some(node) = free.min_by_key(|node| self.load_of_node(node)) {
+    /// A node of the cluster that still runs the shard, else the idlest, else a spare.
+    fn recruit(&mut self, row: &Replicas, taken: &[MemberId]) -> Option<MemberId> {
+        let free = self.roster.live(Some(&row.cluster)).filter(|node| !taken.contains(node));
+        let effort =
+            |node: &&MemberId| (!row.leaving.contains(node), self.roster.load(node).busy / 25, self.shards_on(node));
+        if let Some(node) = free.min_by_key(effort) {
             return Some(node.clone());
         }
         let spare = self.spare()?;
@@ -80,79 +106,105 @@ impl Plan<'_> {
             return;
         }
         let emptiest = self.emptiest(self.roster.clusters()).or_else(|| self.spare().map(|_| CLUSTER_OF_SPARES.into()));
-        if let Some(cluster) = emptiest {
-            self.settle(shard, cluster);
-        }
+        emptiest.into_iter().for_each(|cluster| self.settle(shard, cluster, "its nodes are lost"));
     }
 
-    fn settle(&mut self, shard: ShardId, cluster: String) {
-        self.rows.insert(shard, Replicas { shard, cluster, nodes: Vec::new() });
+    fn settle(&mut self, shard: ShardId, cluster: String, reason: &str) {
+        let old = self.rows.remove(&shard);
+        if let Some(old) = &old {
+            self.history.add(format!("moved {shard} from cluster {} to {cluster}", old.cluster), reason);
+        }
+        let leaving =
+            old.iter().flat_map(Replicas::running).filter(|node| self.roster.is_live(node)).cloned().collect();
+        self.rows.insert(shard, Replicas { shard, cluster, nodes: Vec::new(), leaving });
         self.mend(shard);
     }
 
-    /// The one with the fewest shards for its room. Of equals, one that has all the replicas to give.
+    /// Of those whose load does not stand out, the one with the fewest shards for its room. Of equals, one that has all
+    /// the replicas to give.
     fn emptiest<'c>(&self, clusters: impl IntoIterator<Item = &'c str>) -> Option<String> {
-        let fullness = |cluster: &str| self.shards_of(cluster).count() as f64 / self.room(cluster) as f64;
-        let order =
-            |a: &&str, b: &&str| fullness(a).total_cmp(&fullness(b)).then(self.strength(b).cmp(&self.strength(a)));
-        clusters.into_iter().min_by(order).map(String::from)
+        let rank = |cluster: &&str| {
+            let fullness = 1_000 * self.shards_of(cluster).count() / self.roster.room(cluster, self.replicas());
+            (LoadIndex::stands_out(self.scene.catalog, cluster), fullness, std::cmp::Reverse(self.strength(cluster)))
+        };
+        clusters.into_iter().min_by_key(rank).map(String::from)
     }
 
-    /// Moves one shard from a crowded cluster to one that will be less so, and that gives it no fewer replicas.
-    fn even_out_clusters(&mut self) -> Option<()> {
+    /// Gives a cluster without shards one of a cluster that has several, if it gets no fewer replicas there.
+    fn employ_a_cluster(&mut self) -> Option<()> {
         let clusters = self.roster.clusters();
-        let load = |cluster: &str| self.shards_of(cluster).count();
-        let (shard, to) = clusters.iter().filter(|from| load(from) > self.room(from)).find_map(|from| {
-            let is_better = |to: &&str| {
-                self.strength(to) >= self.strength(from)
-                    && (load(to) + 1) * self.room(from) < load(from) * self.room(to)
-            };
-            Some((self.shards_of(from).last()?.shard, self.emptiest(clusters.iter().copied().filter(is_better))?))
-        })?;
-        self.settle(shard, to);
+        let to = *clusters.iter().filter(|it| self.shards_of(it).count() == 0).max_by_key(|it| self.strength(it))?;
+        let weaker = clusters.iter().filter(|from| self.strength(from) <= self.strength(to));
+        let from = weaker.max_by_key(|from| self.shards_of(from).count())?;
+        let shard = self.shards_of(from).skip(1).filter(|row| self.can_move(row)).last()?.shard;
+        self.settle(shard, to.into(), &format!("cluster {to} had no work"));
         Some(())
     }
 
-    /// Moves one replica to a node of its cluster that runs at least two fewer.
-    fn even_out_nodes(&mut self) -> Option<()> {
-        let (shard, place, to) = self.rows.values().rev().find_map(|row| {
-            let free = self.roster.live(Some(&row.cluster)).filter(|node| !row.nodes.contains(node));
-            let idlest = free.min_by_key(|node| self.load_of_node(node))?;
-            let place = row.nodes.iter().position(|node| self.load_of_node(node) >= self.load_of_node(idlest) + 2)?;
-            Some((row.shard, place, idlest.clone()))
+    /// Gives a node without shards one of a node of its cluster that has several.
+    fn employ_a_node(&mut self) -> Option<()> {
+        let (shard, place, to) = self.rows.values().rev().filter(|row| self.can_move(row)).find_map(|row| {
+            let idle = self.roster.live(Some(&row.cluster)).find(|node| self.shards_on(node) == 0)?;
+            Some((row.shard, row.nodes.iter().position(|node| self.shards_on(node) > 1)?, idle.clone()))
         })?;
-        self.rows.get_mut(&shard)?.nodes[place] = to;
+        let row = self.rows.get_mut(&shard)?;
+        let mut nodes = row.nodes.clone();
+        let from = std::mem::replace(&mut nodes[place], to.clone());
+        self.history.add(format!("moved {shard} from {from} to {to}"), format!("{to} had no work"));
+        row.hand_over(nodes, |node| self.roster.is_live(node));
         Some(())
     }
 
-    fn write(&self, catalog: &Catalog, transaction: &mut Transaction) {
+    fn can_move(&self, row: &Replicas) -> bool {
+        row.leaving.is_empty() && self.scene.catalog.get::<Shard>(row.shard).is_some()
+    }
+
+    fn write_members(&mut self, transaction: &mut Transaction) {
+        let catalog = self.scene.catalog;
+        let is_free = |node: &MemberId| !self.rows.values().any(|row| row.running().any(|other| other == node));
+        let mut returned = Vec::new();
+        for row in transaction.all::<Draining>() {
+            let seen = self.scene.sightings.iter().find(|seen| seen.beacon.id == row.member);
+            let is_given_back = row.run.is_none() && is_free(&row.member);
+            let is_long_gone =
+                seen.is_none_or(|seen| !seen.is_live) && self.roster.is_lost(&row.member, self.scene.vigil, LONG_GONE);
+            if is_given_back || is_long_gone || seen.is_some_and(|seen| !row.concerns(&seen.beacon)) {
+                transaction.delete::<Draining>(&row.member);
+                returned.extend(is_given_back.then_some(&row.member));
+            }
+        }
         // A lost spare that runs nothing comes back as a spare.
-        let is_needed = |node: &MemberId| !self.is_lost(node) || self.load_of_node(node) > 0;
+        let enlisted = &self.roster.enlisted;
         for Enlisted { node, .. } in transaction.all() {
-            if !self.roster.enlisted.contains_key(node) || !is_needed(node) {
+            if !enlisted.contains_key(node) || returned.contains(&node) || self.is_lost(node) && is_free(node) {
                 transaction.delete::<Enlisted>(node);
             }
         }
-        for (node, cluster) in self.roster.enlisted.iter().filter(|(node, _)| catalog.get::<Enlisted>(*node).is_none())
-        {
+        for (node, cluster) in enlisted.iter().filter(|(node, _)| catalog.get::<Enlisted>(*node).is_none()) {
             transaction.put(Enlisted { node: node.clone(), cluster: cluster.clone() });
         }
+        for row in catalog.all::<LoadIndex>().filter(|row| self.has_heard_all() && !self.roster.has_any(&row.cluster)) {
+            transaction.delete::<LoadIndex>(&Group::Cluster(row.cluster.clone()));
+        }
+    }
+
+    fn write_shards(self, transaction: &mut Transaction) {
         for row in transaction.all::<Replicas>().filter(|row| !self.rows.contains_key(&row.shard)) {
             transaction.delete::<Replicas>(row.shard);
         }
-        for row in self.rows.values().filter(|row| catalog.get(row.shard) != Some(*row)) {
-            transaction.put(row.clone());
-        }
+        let changed = self.rows.into_values().filter(|row| self.scene.catalog.get(row.shard) != Some(row));
+        changed.for_each(|row| transaction.put(row));
+        self.history.write(transaction, self.scene.time);
     }
 
     /// Whether every live node has had time to be heard by this leader.
     fn has_heard_all(&self) -> bool {
-        let timing = &self.settings.timing;
-        self.vigil.now - self.vigil.since >= timing.down_after.min(timing.replace_after)
+        let (timing, vigil) = (&self.scene.settings.timing, self.scene.vigil);
+        vigil.now - vigil.since >= timing.down_after.min(timing.replace_after)
     }
 
     fn is_lost(&self, node: &MemberId) -> bool {
-        self.roster.is_lost(node, self.vigil, self.settings.timing.replace_after)
+        self.roster.is_lost(node, self.scene.vigil, self.scene.settings.timing.replace_after)
     }
 
     fn may_return(&self, node: &MemberId) -> bool {
@@ -163,7 +215,7 @@ impl Plan<'_> {
         self.rows.values().flat_map(|row| &row.nodes)
     }
 
-    fn load_of_node(&self, node: &MemberId) -> usize {
+    fn shards_on(&self, node: &MemberId) -> usize {
         self.listed().filter(|listed| *listed == node).count()
     }
 
@@ -171,12 +223,12 @@ impl Plan<'_> {
         self.rows.values().filter(move |row| row.cluster == cluster)
     }
 
-    fn room(&self, cluster: &str) -> usize {
-        self.roster.room(cluster, self.settings.replicas)
+    fn replicas(&self) -> usize {
+        self.scene.settings.replicas
     }
 
     /// How many replicas a shard gets there.
     fn strength(&self, cluster: &str) -> usize {
-        self.roster.live(Some(cluster)).count().min(self.settings.replicas)
+        self.roster.live(Some(cluster)).count().min(self.replicas())
     }
 }

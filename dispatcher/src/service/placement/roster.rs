@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use epzilla_common::catalog::{Catalog, Enlisted};
+use epzilla_common::beacon::Load;
+use epzilla_common::catalog::{Catalog, Draining, Enlisted};
 use epzilla_common::member::Sighting;
 use epzilla_common::{MemberId, Role};
 use tokio::time::Instant;
@@ -19,6 +20,7 @@ pub struct Roster<'a> {
     nodes: BTreeMap<&'a MemberId, &'a Sighting>,
     /// Without those that have come back with a cluster of their own.
     pub(super) enlisted: BTreeMap<MemberId, String>,
+    draining: BTreeSet<&'a MemberId>,
 }
 
 impl<'a> Roster<'a> {
@@ -27,7 +29,10 @@ impl<'a> Roster<'a> {
         let nodes: BTreeMap<_, _> = nodes.map(|seen| (&seen.beacon.id, seen)).collect();
         let is_spare = |row: &&Enlisted| nodes.get(&row.node).is_none_or(|seen| seen.beacon.cluster.is_none());
         let enlisted = catalog.all().filter(is_spare).map(|row| (row.node.clone(), row.cluster.clone())).collect();
-        Self { nodes, enlisted }
+        let drains =
+            |seen: &&&Sighting| catalog.get(&seen.beacon.id).is_some_and(|row: &Draining| row.concerns(&seen.beacon));
+        let draining = nodes.values().filter(drains).map(|seen| &seen.beacon.id).collect();
+        Self { nodes, enlisted, draining }
     }
 
     pub fn cluster_of(&self, node: &MemberId) -> Option<&str> {
@@ -49,14 +54,30 @@ impl<'a> Roster<'a> {
         !self.is_live(node) && vigil.now - heard >= limit
     }
 
-    /// The live nodes of a cluster, or the live spares.
-    pub(super) fn live(&self, cluster: Option<&str>) -> impl Iterator<Item = &'a MemberId> {
-        self.nodes.keys().copied().filter(move |node| self.is_live(node) && self.cluster_of(node) == cluster)
+    pub(super) fn is_draining(&self, node: &MemberId) -> bool {
+        self.draining.contains(node)
     }
 
-    /// Those with a live node.
-    pub(super) fn clusters(&self) -> BTreeSet<&str> {
-        self.nodes.keys().filter(|node| self.is_live(node)).filter_map(|node| self.cluster_of(node)).collect()
+    pub(super) fn load(&self, node: &MemberId) -> Load {
+        self.nodes.get(node).map(|seen| seen.beacon.vitals.load).unwrap_or_default()
+    }
+
+    /// The live nodes of a cluster, or the live spares, without those that are draining.
+    pub fn live(&self, cluster: Option<&str>) -> impl Iterator<Item = &'a MemberId> {
+        self.available().filter(move |node| self.cluster_of(node) == cluster)
+    }
+
+    /// Those with a node that can take work.
+    pub fn clusters(&self) -> BTreeSet<&str> {
+        self.available().filter_map(|node| self.cluster_of(node)).collect()
+    }
+
+    pub(super) fn has_any(&self, cluster: &str) -> bool {
+        self.nodes.keys().any(|node| self.is_live(node) && self.cluster_of(node) == Some(cluster))
+    }
+
+    fn available(&self) -> impl Iterator<Item = &'a MemberId> {
+        self.nodes.keys().copied().filter(|node| self.is_live(node) && !self.is_draining(node))
     }
 
     /// How many shards a cluster can run with none of its nodes running two, and at least one.

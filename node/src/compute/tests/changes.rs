@@ -173,7 +173,7 @@ fn a_step_that_comes_twice_is_refused() {
     let mut compute = Compute::start(Scope::All, None).unwrap();
     compute.feed([&log.steps[..], &log.steps[1..]].concat(), log.end());
     assert_eq!(
-        compute.advance().unwrap_err().to_string(),
+        compute.advance().err().unwrap().to_string(),
         "at log entry 1: it starts at position 1, and the shard is at 2"
     );
 }

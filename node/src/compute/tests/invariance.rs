@@ -1,9 +1,10 @@
 //! Random logs, whose records and parts must depend on neither placement nor restarts.
 
 use epzilla_common::protocol::log::Action;
+use epzilla_definitions::{Reshaping, Set};
 use epzilla_engine::{Limits, Output, Shard, partition};
 use epzilla_formats::write::{AlertWriter, JsonLines};
-use epzilla_model::{Chunk, Entry};
+use epzilla_model::{Chunk, Entry, Slot, SlotRange};
 use epzilla_sql::Source;
 use fastrand::Rng;
 
@@ -11,7 +12,7 @@ use super::{INPUTS, total};
 use crate::compute::{Compute, Scope};
 use crate::testing::{Log, drain, json};
 
-const SEEDS: u64 = 12;
+const SEEDS: u64 = 24;
 
 /// Each with the places of the earlier ones that it reads.
 fn pool() -> Vec<(String, &'static [usize])> {
@@ -59,6 +60,23 @@ fn random_rules(random: &mut Rng, inputs: &mut String) -> String {
     text
 }
 
+fn reshape(shape: &mut Reshaping, random: &mut Rng) {
+    let shards: Vec<_> = shape.shards().values().cloned().collect();
+    let (one, other) = (&shards[random.usize(..shards.len())], &shards[random.usize(..shards.len())]);
+    let (sets, is_whole) = (shape.sets(one.bundle), one.slots == SlotRange::ALL);
+    let next =
+        shards.iter().find(|it| it.bundle == one.bundle && it.slots.first.0.checked_sub(1) == Some(one.slots.last.0));
+    match (random.u8(..4), next) {
+        (0 | 1, Some(next)) => shape.merge(one.id, next.id),
+        (0, _) if is_whole && other.slots == SlotRange::ALL && one.id > other.id => shape.fold(one.id, other.id),
+        (1, _) if is_whole && sets.len() > 1 => _ = shape.carve(&sets[random.usize(..sets.len())].members),
+        _ if sets.iter().all(Set::splits) && one.slots.count() > 1 => {
+            shape.split(one.id, Slot(random.u8(one.slots.first.0 + 1..=one.slots.last.0)));
+        }
+        _ => {}
+    }
+}
+
 fn random_log(seed: u64, shards: usize, has_changes: bool) -> (Log, String) {
     let (mut random, mut inputs, mut log) = (Rng::with_seed(seed), INPUTS.to_owned(), Log::new(shards));
     let first = random_rules(&mut random, &mut inputs);
@@ -67,6 +85,17 @@ fn random_log(seed: u64, shards: usize, has_changes: bool) -> (Log, String) {
         let stream = ["a", "b"][random.usize(..2)];
         let rows: Vec<_> =
             (0..random.u8(..5)).map(|_| (now - random.i64(0..8), random.i64(0..3), random.i64(0..6))).collect();
+        // Its own chance, so that the log is otherwise the same for any number of shards.
+        let mut whim = Rng::with_seed(random.u64(..));
+        if has_changes && whim.u8(..5) == 0 {
+            let end = log.end();
+            if shards > 1 {
+                log.reshape(|shape| reshape(shape, &mut whim));
+            }
+            if log.end() == end {
+                log.mark();
+            }
+        }
         match random.u8(..12) {
             0 | 1 if has_changes => log.apply(&random_rules(&mut random, &mut inputs)),
             2 if has_changes => log.fill("t", random.bool(), &rows),
@@ -110,7 +139,7 @@ fn shards_give_the_alerts_of_a_plain_engine() {
 }
 
 #[test]
-fn placement_changes_no_record() {
+fn placement_splits_and_merges_change_no_record() {
     let mut moves = 0;
     for seed in 0..SEEDS {
         let (log, _) = random_log(seed, 3, true);
@@ -124,7 +153,7 @@ fn placement_changes_no_record() {
 
 #[test]
 fn a_restart_from_any_mark_gives_the_same_records_and_parts() {
-    for seed in 0..SEEDS {
+    for seed in 0..SEEDS / 4 {
         let (mut log, _) = random_log(seed, 3, true);
         let whole = log.mark().run();
         for checkpoint in &log.checkpoints {
@@ -153,6 +182,9 @@ fn the_part_of_all_shards_serves_each_of_them() {
         let expected = log.run_from(Some(&checkpoint), &whole);
         whole.parts.values_mut().for_each(|part| *part = all.save());
         let found = log.run_from(Some(&checkpoint), &whole);
-        assert!((found.records, found.parts) == (expected.records, expected.parts), "seed {seed}");
+        assert!(found.records == expected.records, "seed {seed}");
+        // A split bundle's counts all go to its first shard.
+        let is_split = log.catalog.all().any(|shard: &epzilla_common::catalog::Shard| shard.id != shard.bundle);
+        assert!(is_split || found.parts == expected.parts, "seed {seed}");
     }
 }

@@ -59,10 +59,10 @@ fn it_stops_at_the_very_event_with_its_readers_and_a_new_version_runs() {
 
 #[test]
 fn a_panic_while_a_definition_ends_spares_its_successor() {
-    let frail = "CREATE TRIGGER t AS SELECT sum(n) OVER (ORDER BY ts) AS s FROM a QUALIFY fault_panic(s = 1);";
+    let frail = "CREATE TRIGGER u AS SELECT sum(n) OVER (ORDER BY ts) AS s FROM a QUALIFY fault_panic(s = 1);";
     let mut log = Log::new(1);
-    log.apply(&rules(&[frail])).send("a", &[(1, 0, 1)]).apply(&rules(&[&total("TRIGGER", "t", "a")]));
+    log.apply(&rules(&[frail])).send("a", &[(1, 0, 1)]).apply(&rules(&[&total("TRIGGER", "u", "a")]));
     let (mut records, quarantines) = survive(log.send("a", &[(2, 0, 2)]).tick("a", 9));
     records.retain(|record| !record.item.is_reject);
-    assert_eq!((names(&quarantines), numbers(&records, "t")), (vec!["t"], vec![2]));
+    assert_eq!((names(&quarantines), numbers(&records, "u")), (vec!["u"], vec![2]));
 }

@@ -1,0 +1,30 @@
+//! What keeps a busy shard from being spread further, in sentences.
+
+use epzilla_common::catalog::{Derived, Shard};
+use epzilla_common::protocol::load::ShardLoad;
+
+use super::status::Survey;
+use crate::ledger::rejects::clip;
+
+const MOST_KEY_BYTES: usize = 120;
+
+pub fn all(survey: &Survey, above: u8) -> Vec<String> {
+    let busy = survey.catalog.all::<Shard>().filter_map(|shard| survey.load_of(shard.id));
+    busy.filter(|load| 100.0 * load.busy >= above.into()).filter_map(|load| cause(survey, load)).collect()
+}
+
+fn cause(survey: &Survey, ShardLoad { shard, busy, profile, .. }: &ShardLoad) -> Option<String> {
+    let (heaviest, units) = profile.by_definition.first()?;
+    let dominates = 2 * units >= profile.by_definition.iter().map(|(_, units)| units).sum();
+    let cause = match &profile.hot_key {
+        Some((name, key)) if key.is_empty() => format!("`{name}` has no key, so its set cannot be split"),
+        _ if dominates && !survey.catalog.get::<Derived>(heaviest)?.splits => {
+            format!("the set of `{heaviest}` has no common key, so it cannot be split")
+        }
+        Some((name, key)) => {
+            format!("the key {} has most rows of `{name}`, and a key runs on one thread", clip(key, MOST_KEY_BYTES))
+        }
+        None => return None,
+    };
+    Some(format!("shard {shard} is {:.0}% busy: {cause}", 100.0 * busy))
+}

@@ -1,0 +1,112 @@
+//! Takes the work off members, or refuses to. The caller asks again for as long as it is told `Busy`.
+
+use std::sync::Arc;
+
+use epzilla_common::beacon::Beacon;
+use epzilla_common::catalog::{Catalog, Draining, Replicas};
+use epzilla_common::member::Sighting;
+use epzilla_common::protocol::members::{Drain, Target};
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::{MemberId, Role, requests};
+use serde::{Deserialize, Serialize};
+
+use super::placement::Roster;
+use super::relay::ForLeader;
+use super::{Service, problems};
+use crate::ledger::Command;
+
+requests! { Relieve as "leader.relieve" => (); }
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Relieve(Drain);
+
+pub async fn drain(service: Arc<Service>, request: Drain) -> Answer<()> {
+    service.ask_leader(Relieve(request)).await
+}
+
+impl ForLeader for Relieve {
+    async fn serve(self, service: Arc<Service>) -> Answer<()> {
+        let Self(Drain { target, undo }) = self;
+        let (catalog, sightings) = (service.catalog(), service.member.directory().all());
+        let members = find(&target, &catalog, &sightings).map_err(|message| Cause::Invalid.because(message))?;
+        let mut transaction = catalog.begin();
+        // Of two drains at once, one must see the other.
+        _ = transaction.all::<Draining>();
+        for member in &members {
+            let row = Draining { member: member.id.clone(), run: Some(member.vitals.run) };
+            if undo {
+                transaction.delete::<Draining>(&member.id);
+            } else if catalog.get(&member.id) != Some(&row) {
+                transaction.put(row);
+            }
+        }
+        let commit = transaction.finish();
+        if !commit.writes.is_empty() {
+            let obstacle = obstacle(&service, &members, &catalog, &sightings).filter(|_| !undo);
+            obstacle.map_or(Ok(()), |why| Err(Cause::Invalid.because(format!("cannot drain {target}: {why}"))))?;
+            service
+                .append(Command::Transact(Arc::new(commit)))
+                .await
+                .map_err(|refusal| Cause::Busy.because(refusal))?;
+        }
+        let work = members.iter().filter(|_| !undo).find_map(|member| work_left(member, &catalog));
+        work.map_or(Ok(()), |work| Err(Cause::Busy.because(work)))
+    }
+}
+
+fn find<'a>(target: &Target, catalog: &Catalog, sightings: &'a [Sighting]) -> Result<Vec<&'a Beacon>, String> {
+    let roster = Roster::new(catalog, sightings);
+    let is_meant = |id: &MemberId| match target {
+        Target::Member(member) => member == id,
+        Target::Cluster(cluster) => roster.cluster_of(id) == Some(cluster),
+    };
+    let live = sightings.iter().filter(|seen| seen.is_live).map(|seen| &seen.beacon);
+    let found: Vec<_> = live.filter(|beacon| is_meant(&beacon.id)).collect();
+    if found.is_empty() {
+        Err(format!("{target} is not running; `epzilla status` lists the members"))
+    } else {
+        Ok(found)
+    }
+}
+
+/// Why the system cannot do without these, which have one role.
+fn obstacle(service: &Service, members: &[&Beacon], catalog: &Catalog, sightings: &[Sighting]) -> Option<String> {
+    let stays =
+        |it: &&Beacon| !members.contains(it) && !catalog.get(&it.id).is_some_and(|row: &Draining| row.concerns(it));
+    let live = sightings.iter().filter(|seen| seen.is_live && seen.beacon.role == members[0].role);
+    let serving: Vec<_> = live.map(|seen| &seen.beacon).filter(stays).filter(|it| it.vitals.is_serving).collect();
+    match members[0].role {
+        Role::NameServer => None,
+        Role::Accumulator => serving.is_empty().then(|| "no other accumulator is in sync".into()),
+        Role::Dispatcher => {
+            let remain = service.consensus.is_majority(|voter| serving.iter().any(|it| it.id == voter.id));
+            (!remain).then(|| "the other dispatchers that run would be no majority".into())
+        }
+        Role::Node => shortage(members, catalog, Roster::new(catalog, sightings), service.member.settings().replicas),
+    }
+}
+
+fn shortage(nodes: &[&Beacon], catalog: &Catalog, roster: Roster, replicas: usize) -> Option<String> {
+    let goes = |id: &MemberId| nodes.iter().any(|node| node.id == *id);
+    let Replicas { shard, cluster, .. } = catalog.all().find(|row: &&Replicas| row.nodes.iter().any(goes))?;
+    let left = roster.live(Some(cluster)).filter(|id| !goes(id)).count();
+    let has_other_home =
+        left == 0 && roster.clusters().iter().any(|it| it != cluster && roster.live(Some(it)).count() >= replicas);
+    (left + roster.live(None).count() < replicas && !has_other_home).then(|| {
+        format!(
+            "shard {shard} needs {replicas} replicas, and cluster `{cluster}` would have {left} nodes left, with too few \
+             spares; start a node in that cluster or a spare, as with `epzilla join`"
+        )
+    })
+}
+
+fn work_left(member: &Beacon, catalog: &Catalog) -> Option<String> {
+    let shards: Vec<_> = catalog.all::<Replicas>().filter(|row| row.running().any(|node| *node == member.id)).collect();
+    match shards.first() {
+        Some(row) => {
+            let (id, count, owners) = (&member.id, shards.len(), problems::list(&row.nodes));
+            Some(format!("{id} still runs {count} shards; {} waits until {owners} have caught up", row.shard))
+        }
+        None => (member.role == Role::Dispatcher && member.vitals.leads).then(|| format!("{} still leads", member.id)),
+    }
+}

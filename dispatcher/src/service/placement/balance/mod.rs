@@ -1,0 +1,83 @@
+//! Moves work from busy nodes to idle ones, and merges shards that have gone quiet. It owns no clock and no socket.
+//!
+//! Load is counted in threads that are kept busy. A round works on a model of the shards, one step after the other, and
+//! its outcome is one transaction.
+
+mod cut;
+mod model;
+mod quiet;
+mod spread;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use epzilla_common::ShardId;
+use epzilla_common::catalog::Commit;
+use epzilla_common::member::Sighting;
+use model::Model;
+use quiet::Quiet;
+use spread::FULL_THREAD;
+use tokio::time::Instant;
+
+use super::Scene;
+use super::loads::Loads;
+
+/// After a change, the nodes' figures take this long to show only the new state.
+const SETTLE: Duration = Duration::from_millis(1_100);
+const BUSY_LOOK_EVERY: Duration = Duration::from_millis(500);
+const QUIET_LOOK_EVERY: Duration = Duration::from_secs(2);
+
+pub struct Balancer {
+    paused: Instant,
+    looked: Instant,
+    /// Whether the last look has called for a move too. One alone may be a burst.
+    was_uneven: bool,
+    quiet: Quiet,
+}
+
+impl Balancer {
+    pub fn new(now: Instant) -> Self {
+        Self { paused: now, looked: now, was_uneven: false, quiet: Quiet::default() }
+    }
+
+    /// Something is on the move.
+    pub fn pause(&mut self, now: Instant) {
+        (self.paused, self.was_uneven) = (now, false);
+    }
+
+    /// Whether the nodes are worth asking, judging by their beacons.
+    pub fn is_due(&mut self, scene: &Scene) -> bool {
+        let (limits, now) = (&scene.settings.balance, scene.vigil.now);
+        let is_busy = |seen: &Sighting| {
+            let load = seen.beacon.vitals.load;
+            seen.is_live && (load.busy >= limits.above || f64::from(load.busiest_shard) >= 100.0 * FULL_THREAD)
+        };
+        let is_busy = scene.sightings.iter().any(is_busy);
+        if !is_busy && !quiet::has_candidates(scene) {
+            self.quiet = Quiet::default();
+            return false;
+        }
+        let every = if is_busy { BUSY_LOOK_EVERY } else { QUIET_LOOK_EVERY };
+        let is_due = limits.enabled && now - self.paused >= SETTLE && now - self.looked >= every;
+        self.looked = if is_due { now } else { self.looked };
+        is_due
+    }
+
+    /// The transaction, and the moves of state for which it must be a mark.
+    pub fn review(&mut self, scene: &Scene, loads: &Loads) -> Option<(Commit, Vec<(ShardId, ShardId)>)> {
+        let mut model = Model::new(scene, loads)?;
+        self.quiet.observe(&model);
+        spread::spread(&mut model);
+        if model.history.is_empty() {
+            self.was_uneven = false;
+            self.quiet.merge(&mut model);
+        } else if !std::mem::replace(&mut self.was_uneven, true) {
+            return None;
+        }
+        (!model.history.is_empty()).then(|| {
+            self.pause(scene.vigil.now);
+            model.finish()
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! The shards and nodes with their loads, as they would be after the steps of a round so far.
+
+use std::collections::BTreeMap;
+
+use epzilla_common::catalog::{Commit, Replicas, Shard};
+use epzilla_common::{MemberId, ShardId};
+use epzilla_definitions::Reshaping;
+use epzilla_model::Name;
+
+use crate::service::placement::history::History;
+use crate::service::placement::loads::Loads;
+use crate::service::placement::{Roster, Scene};
+
+pub struct Model<'a> {
+    pub scene: &'a Scene<'a>,
+    pub nodes: BTreeMap<&'a MemberId, Node>,
+    pub pieces: BTreeMap<ShardId, Piece>,
+    pub shape: Reshaping<'a>,
+    pub history: History,
+}
+
+pub struct Node {
+    pub cluster: String,
+    pub threads: f64,
+    pub load: f64,
+    pub shards: usize,
+}
+
+impl Node {
+    /// The share of its threads that is busy.
+    pub fn usage(&self) -> f64 {
+        self.load / self.threads
+    }
+}
+
+#[derive(Clone)]
+pub struct Piece {
+    pub row: Replicas,
+    /// On each of its nodes.
+    pub load: f64,
+    pub state_bytes: f64,
+    /// These two are parts of `load`. They are empty if the shard is nearly idle.
+    pub by_slot: Vec<f64>,
+    pub by_definition: BTreeMap<Name, f64>,
+}
+
+impl<'a> Model<'a> {
+    /// `None` unless every shard runs on all its nodes, and those stay.
+    pub fn new(scene: &'a Scene<'a>, loads: &Loads) -> Option<Self> {
+        let (roster, mut nodes) = (Roster::new(scene.catalog, scene.sightings), BTreeMap::new());
+        for cluster in roster.clusters() {
+            let node = |id| Node {
+                cluster: cluster.into(),
+                threads: roster.load(id).threads.max(1).into(),
+                load: 0.0,
+                shards: 0,
+            };
+            nodes.extend(roster.live(Some(cluster)).map(|id| (id, node(id))));
+        }
+        let (pieces, history) = Default::default();
+        let mut model = Self { scene, nodes, pieces, shape: Reshaping::new(scene.catalog), history };
+        for &Shard { id, .. } in scene.catalog.all() {
+            let row: &Replicas = scene.catalog.get(id)?;
+            let staying = row.nodes.iter().map(|node| loads.of(id, node).filter(|_| model.nodes.contains_key(node)));
+            let load = staying.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.busy.total_cmp(&b.busy))?;
+            let (profile, total) = (&load.profile, load.profile.by_slot.iter().sum::<u64>().max(1) as f64);
+            let of_definitions = total.max(profile.by_definition.iter().map(|(_, units)| units).sum::<u64>() as f64);
+            let of_definition =
+                |(name, units): &(Name, u64)| (name.clone(), load.busy * *units as f64 / of_definitions);
+            model.add(Piece {
+                row: row.clone(),
+                load: load.busy,
+                state_bytes: load.state_bytes as f64,
+                by_slot: profile.by_slot.iter().map(|&units| load.busy * units as f64 / total).collect(),
+                by_definition: profile.by_definition.iter().map(of_definition).collect(),
+            });
+        }
+        Some(model)
+    }
+
+    /// The usage that a round aims at for every node. It is the mean, unless that would spread a little work very thin.
+    pub fn level(&self) -> f64 {
+        let sum = |of: fn(&Node) -> f64| self.nodes.values().map(of).sum::<f64>();
+        (sum(|node| node.load) / sum(|node| node.threads)).max(f64::from(self.scene.settings.balance.above) / 300.0)
+    }
+
+    pub fn shard(&self, id: ShardId) -> &Shard {
+        &self.shape.shards()[&id]
+    }
+
+    pub fn add(&mut self, piece: Piece) {
+        self.count(&piece, 1);
+        self.pieces.insert(piece.row.shard, piece);
+    }
+
+    pub fn take(&mut self, shard: ShardId) -> Piece {
+        let piece = self.pieces.remove(&shard).expect("only the model's own shards are changed");
+        self.count(&piece, -1);
+        piece
+    }
+
+    fn count(&mut self, piece: &Piece, sign: i8) {
+        for id in &piece.row.nodes {
+            let node = self.nodes.get_mut(id).expect("a shard runs on the model's own nodes");
+            (node.load, node.shards) =
+                (node.load + f64::from(sign) * piece.load, node.shards.saturating_add_signed(sign.into()));
+        }
+    }
+
+    pub fn relocate(&mut self, shard: ShardId, nodes: Vec<MemberId>) {
+        let mut piece = self.take(shard);
+        (piece.row.cluster, piece.row.nodes) = (self.nodes[&nodes[0]].cluster.clone(), nodes);
+        self.add(piece);
+    }
+
+    pub fn finish(self) -> (Commit, Vec<(ShardId, ShardId)>) {
+        let (catalog, mut transaction) = (self.scene.catalog, self.scene.catalog.begin());
+        _ = transaction.all::<Replicas>();
+        let moves = self.shape.finish(&mut transaction);
+        for Piece { row: wanted, .. } in self.pieces.into_values() {
+            let old = catalog.get::<Replicas>(wanted.shard);
+            let mut row = Replicas { cluster: wanted.cluster.clone(), ..old.unwrap_or(&wanted).clone() };
+            row.hand_over(wanted.nodes, |_| true);
+            if old != Some(&row) {
+                transaction.put(row);
+            }
+        }
+        self.history.write(&mut transaction, self.scene.time);
+        (transaction.finish(), moves)
+    }
+}

@@ -1,0 +1,143 @@
+//! Lets idle nodes take work from the busiest: from their own cluster first, and whole shards before cutting one.
+
+use std::collections::BTreeSet;
+
+use epzilla_common::{MemberId, ShardId};
+
+use super::model::Model;
+
+/// A shard that keeps its one thread this busy is split, however idle its node is.
+pub const FULL_THREAD: f64 = 0.85;
+/// A node is left alone up to this many times the level.
+const TOLERANCE: f64 = 1.15;
+/// In threads. Less is noise.
+const LEAST_GAIN: f64 = 0.03;
+/// Each shard costs the dispatchers a feed and the accumulators a source.
+const MOST_SHARDS_A_THREAD: usize = 8;
+/// What a move is taken to cost: saving, sending and loading the state, and a fixed part.
+const STATE_BYTES_A_SECOND: f64 = 25e6;
+const FIXED_COST_S: f64 = 0.1;
+const MOST_STEPS: usize = 256;
+
+pub fn spread(model: &mut Model) {
+    let floor = (f64::from(model.scene.settings.balance.above) / 100.0).max(TOLERANCE * model.level());
+    let overloaded: BTreeSet<_> =
+        model.nodes.iter().filter(|(_, node)| node.usage() > floor).map(|(id, _)| *id).collect();
+    // Once a node gives, it gives down to about the level.
+    let (goal, mut stuck) = (TOLERANCE * model.level(), BTreeSet::new());
+    for _ in 0..MOST_STEPS {
+        let givers = overloaded.difference(&stuck).copied().filter(|id| model.nodes[id].usage() > goal);
+        let Some(giver) = givers.max_by(|a, b| model.nodes[a].usage().total_cmp(&model.nodes[b].usage())) else {
+            break;
+        };
+        if relieve(model, giver, true).or_else(|| relieve(model, giver, false)).is_none() {
+            stuck.insert(giver);
+        }
+    }
+    let full: Vec<_> = model.pieces.values().filter(|it| it.load >= FULL_THREAD).map(|it| it.row.shard).collect();
+    full.into_iter().for_each(|shard| _ = add_a_thread(model, shard));
+}
+
+/// One step. `None` if there is none that pays.
+fn relieve(model: &mut Model, giver: &MemberId, in_own_cluster: bool) -> Option<()> {
+    let (level, node) = (model.level(), &model.nodes[giver]);
+    let (excess, reason) = (node.load - level * node.threads, format!("{giver} was {:.0}% busy", 100.0 * node.usage()));
+    let own = model.pieces.values().filter(|piece| piece.row.nodes.contains(giver));
+    let mut options: Vec<_> = own
+        .filter_map(|piece| {
+            let nodes = takers(model, piece.row.shard, giver, in_own_cluster)?;
+            let new = nodes.iter().filter(|id| !piece.row.nodes.contains(id)).map(|id| &model.nodes[id]);
+            let room = new.map(|node| level * node.threads - node.load).reduce(f64::min)?;
+            (room > 0.0).then(|| (piece.row.shard, piece.load, excess.min(room), nodes))
+        })
+        .collect();
+    options.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let is_good = |model: &Model, shard, load, nodes: &[MemberId]| {
+        pays(model, shard, load, gain(model, giver, shard, load, nodes))
+    };
+
+    let fits = |&&(shard, load, wanted, ref nodes): &&(ShardId, f64, f64, Vec<_>)| {
+        load <= TOLERANCE * wanted && is_good(model, shard, load, nodes)
+    };
+    let whole = options.iter().find(fits);
+    for (shard, _, wanted, nodes) in options.iter().filter(|_| whole.is_none()) {
+        if model.pieces.len()
+            >= MOST_SHARDS_A_THREAD * model.nodes.values().map(|node| node.threads as usize).sum::<usize>()
+        {
+            break;
+        }
+        if let Some((cut, load)) =
+            model.find_cut(*shard, *wanted).filter(|(_, load)| is_good(model, *shard, *load, nodes))
+        {
+            let (new, words) = model.cut(*shard, cut, load);
+            model.history.add(format!("split {words} of {shard} off as {new}, on {}", list(nodes)), reason);
+            model.relocate(new, nodes.clone());
+            return Some(());
+        } else if is_good(model, *shard, *wanted, nodes) && free_captives(model, *shard).is_some() {
+            return Some(());
+        }
+    }
+    let (shard, _, _, nodes) = whole.or_else(|| options.iter().rev().find(|it| is_good(model, it.0, it.1, &it.3)))?;
+    model
+        .history
+        .add(format!("moved {shard} from {} to {}", list(&model.pieces[shard].row.nodes), list(nodes)), reason);
+    model.relocate(*shard, nodes.clone());
+    Some(())
+}
+
+/// Where a shard would run without `giver`: with the idlest node of its cluster, or on the idlest of another cluster.
+fn takers(model: &Model, shard: ShardId, giver: &MemberId, in_own_cluster: bool) -> Option<Vec<MemberId>> {
+    let row = &model.pieces[&shard].row;
+    let mut free: Vec<_> = model.nodes.iter().filter(|(id, _)| !row.nodes.contains(id)).collect();
+    free.retain(|(_, node)| (node.cluster == row.cluster) == in_own_cluster);
+    free.sort_by(|(_, a), (_, b)| a.usage().total_cmp(&b.usage()).then(a.shards.cmp(&b.shards)));
+    if in_own_cluster {
+        let taker = *free.first()?.0;
+        return Some(row.nodes.iter().map(|node| if node == giver { taker } else { node }).cloned().collect());
+    }
+    let replicas = model.scene.settings.replicas;
+    (1..=free.len()).find_map(|seen| {
+        let mates = free[..seen].iter().filter(|(_, node)| node.cluster == free[seen - 1].1.cluster);
+        Some(mates.map(|(id, _)| (**id).clone()).collect::<Vec<_>>()).filter(|mates| mates.len() == replicas)
+    })
+}
+
+/// By how many threads the busier of the giver and the takers is relieved.
+fn gain(model: &Model, giver: &MemberId, shard: ShardId, load: f64, nodes: &[MemberId]) -> f64 {
+    let (giver, old) = (&model.nodes[giver], &model.pieces[&shard].row.nodes);
+    let takers = nodes.iter().filter(|id| !old.contains(id)).map(|id| &model.nodes[id]);
+    let after =
+        takers.map(|node| (node.load + load) / node.threads).fold((giver.load - load) / giver.threads, f64::max);
+    (giver.usage() - after) * giver.threads
+}
+
+/// A cut makes both parts load their state again.
+fn pays(model: &Model, shard: ShardId, load: f64, gain: f64) -> bool {
+    let cost_s = FIXED_COST_S + model.pieces[&shard].state_bytes / STATE_BYTES_A_SECOND;
+    load > 0.0 && gain >= LEAST_GAIN && gain * model.scene.settings.balance.payback.as_secs_f64() > cost_s
+}
+
+fn free_captives(model: &mut Model, shard: ShardId) -> Option<ShardId> {
+    let (cut, load) = model.find_captives(shard)?;
+    let (new, words) = model.cut(shard, cut, load);
+    model.history.add(format!("split {words} of {shard} off as {new}"), "other sets there cannot be split by key");
+    Some(new)
+}
+
+/// Halves a shard whose nodes have a thread to spare.
+fn add_a_thread(model: &mut Model, shard: ShardId) -> Option<()> {
+    let piece = &model.pieces[&shard];
+    let has_thread = piece.row.nodes.iter().all(|id| model.nodes[id].threads - model.nodes[id].load >= FULL_THREAD);
+    let half = Some(piece.load / 2.0).filter(|&half| has_thread && pays(model, shard, half, half))?;
+    let Some((cut, load)) = model.find_cut(shard, half) else { return free_captives(model, shard).map(drop) };
+    (load.min(2.0 * half - load) >= half / 4.0).then(|| {
+        let (new, words) = model.cut(shard, cut, load);
+        model
+            .history
+            .add(format!("split {words} of {shard} off as {new}"), format!("{shard} kept its one thread busy"));
+    })
+}
+
+fn list(nodes: &[MemberId]) -> String {
+    crate::service::problems::list(nodes)
+}

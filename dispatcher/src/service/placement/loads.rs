@@ -1,0 +1,69 @@
+//! Asks the nodes how their replicas are doing, and tells when the new owners of a shard have caught up.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use epzilla_common::catalog::{Catalog, Replicas};
+use epzilla_common::member::{Member, Sighting};
+use epzilla_common::protocol::load::{GetLoad, ShardLoad};
+use epzilla_common::{MemberId, ShardId};
+use epzilla_model::Position;
+use futures::future::join_all;
+use tokio::time::Instant;
+
+/// Short, since the leader mends nothing while it waits.
+const ANSWER_WAIT: Duration = Duration::from_millis(400);
+/// A new owner that runs but is no faster than the old one never catches up, and takes over after this long.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(60);
+
+/// Of the replicas that run, on the nodes that have answered.
+#[derive(Default)]
+pub struct Loads(pub BTreeMap<(ShardId, MemberId), ShardLoad>);
+
+impl Loads {
+    pub async fn gather(member: &Member, rows: impl Iterator<Item = &Replicas>) -> Self {
+        let nodes: BTreeSet<_> = rows.flat_map(Replicas::running).collect();
+        let live = nodes.into_iter().filter_map(|node| member.directory().get(node)).filter(|seen| seen.is_live);
+        let ask = async |seen: Sighting| {
+            let loads =
+                member.caller().call_within(seen.beacon.address, &GetLoad, ANSWER_WAIT).await.unwrap_or_default();
+            loads.into_iter().map(move |load| ((load.shard, seen.beacon.id.clone()), load))
+        };
+        Self(join_all(live.map(ask)).await.into_iter().flatten().collect())
+    }
+
+    pub fn of(&self, shard: ShardId, node: &MemberId) -> Option<&ShardLoad> {
+        self.0.get(&(shard, node.clone()))
+    }
+}
+
+#[derive(Default)]
+pub struct Handovers(BTreeMap<ShardId, Handover>);
+
+#[derive(Clone, Copy, Default)]
+struct Handover {
+    /// Where the old owners were at the last look. Under load nobody is ever level with them.
+    goal: Option<Position>,
+    running_since: Option<Instant>,
+}
+
+impl Handovers {
+    pub fn are_under_way(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// The shards that no longer need the nodes that are leaving.
+    pub async fn caught_up(&mut self, member: &Member, catalog: &Catalog) -> BTreeSet<ShardId> {
+        let rows = || catalog.all::<Replicas>().filter(|row| !row.leaving.is_empty());
+        let (loads, earlier) = (Loads::gather(member, rows()).await, std::mem::take(&mut self.0));
+        let mut has_caught_up = |row: &&Replicas| {
+            let position = |node| loads.of(row.shard, node).map(|load| load.position);
+            let (slowest, last) = (row.nodes.iter().map(position).min().flatten(), earlier.get(&row.shard).copied());
+            let running_since = slowest.map(|_| last.and_then(|last| last.running_since).unwrap_or_else(Instant::now));
+            self.0.insert(row.shard, Handover { goal: row.running().filter_map(position).max(), running_since });
+            let is_overdue = running_since.is_some_and(|since| since.elapsed() >= CATCH_UP_LIMIT);
+            is_overdue || last.is_some_and(|last| last.goal.is_some() && slowest >= last.goal)
+        };
+        rows().filter(|row| has_caught_up(row)).map(|row| row.shard).collect()
+    }
+}

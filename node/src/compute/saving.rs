@@ -1,0 +1,79 @@
+//! What a shard does at a mark.
+//!
+//! At an ordinary one it saves a little with each portion, and computes on. At one that changes its definitions or slots
+//! it saves at once, since other shards wait for that part.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use epzilla_common::LogIndex;
+use epzilla_common::catalog::Mark;
+use epzilla_engine::Saving;
+use epzilla_model::Name;
+
+use super::change::Turnover;
+use super::part::{self, Counts, Parts, Unsealed};
+use super::{Compute, Error, Origin, Phase, Scope};
+
+/// A few milliseconds' work.
+pub const PORTION_BYTES: usize = 1 << 20;
+
+pub struct Drafting {
+    mark: LogIndex,
+    pub saving: Saving,
+    counts: BTreeMap<Name, Counts>,
+}
+
+type Saved = Option<(LogIndex, Unsealed)>;
+
+impl Compute {
+    /// The state after `Next::Steps`. That of `Scope::All` serves as the part of every shard.
+    pub fn save(&self) -> Bytes {
+        part::seal(self.position(), self.share.slots(), self.engine.save(), self.roster.counts())
+    }
+
+    pub(super) fn save_at(&mut self, mark: Mark, turnover: Option<Turnover>) -> Result<Saved, Error> {
+        let is_involved = mark.moves.iter().flat_map(|&(from, to)| [from, to]).any(|it| Some(it) == self.share.shard());
+        let Some(turnover) = turnover.filter(|turnover| is_involved || !turnover.is_empty()) else {
+            let (saving, counts) = (self.engine.begin_saving(), self.roster.counts());
+            self.drafting = Some(Drafting { mark: mark.index, saving, counts });
+            return Ok(None);
+        };
+        let (own, index) = (self.save(), mark.index);
+        if self.share.sources(&mark).is_empty() {
+            self.go_on_from(mark, own.clone(), &turnover, &[])?;
+        } else {
+            self.phase = Phase::Awaiting(mark, own.clone(), turnover);
+        }
+        Ok(Some((index, Unsealed::Sealed(own))))
+    }
+
+    pub(super) fn go_on_saving(&mut self, budget_bytes: usize) -> Saved {
+        let complete = self.drafting.take_if(|drafting| self.engine.go_on_saving(&mut drafting.saving, budget_bytes));
+        complete
+            .map(|Drafting { mark, saving, counts }| (mark, Unsealed::Draft(saving.into(), self.share.slots(), counts)))
+    }
+
+    /// Takes the parts that `Next::Parts` asked for.
+    pub fn receive(&mut self, parts: &[Bytes]) -> Result<(), Error> {
+        match std::mem::take(&mut self.phase) {
+            Phase::Awaiting(mark, own, turnover) if self.share.sources(&mark).len() == parts.len() => {
+                self.go_on_from(mark, own, &turnover, parts)
+            }
+            _ => Err(Error::new(format!("the shard does not wait for {} parts", parts.len()))),
+        }
+    }
+
+    /// Starting anew is the very same as a restart from this mark's checkpoint.
+    fn go_on_from(&mut self, mark: Mark, own: Bytes, turnover: &Turnover, others: &[Bytes]) -> Result<(), Error> {
+        let Some(shard) = self.share.shard().filter(|_| turnover.starts_anew) else {
+            let parts = Parts::open(others, self.position(), self.share.slots())?;
+            return self.turn_over(turnover, Some(&parts).filter(|_| !others.is_empty()));
+        };
+        let origin = Origin { catalog: self.catalog.clone(), mark, parts: [&[own], others].concat() };
+        let anew = Self::start_without(self.quarantines.clone(), Scope::Shard(shard), Some(origin))?;
+        let Self { steps, frontier, entry, suspected, .. } = std::mem::replace(self, anew);
+        (self.steps, self.frontier, self.entry, self.suspected) = (steps, frontier, entry, suspected);
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! A shard's place in its bundle, and the events that it needs there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use epzilla_common::ShardId;
+use epzilla_common::catalog::{Catalog, Input, Key, Row, Shard, Table, Write};
+use epzilla_common::protocol::excerpt::Selection;
+use epzilla_model::{Name, Route, SlotRange};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Seat {
+    pub shard: ShardId,
+    /// `None` before the shard exists, and after it has been merged away.
+    pub bundle: Option<ShardId>,
+    pub slots: SlotRange,
+}
+
+impl Seat {
+    pub fn of(shard: ShardId, row: Option<&Shard>) -> Self {
+        Self { shard, bundle: row.map(|row| row.bundle), slots: row.map_or(SlotRange::ALL, |row| row.slots) }
+    }
+
+    #[must_use]
+    pub fn after(self, writes: &[Write]) -> Self {
+        writes.iter().fold(self, |seat, write| match write {
+            Write::Put(record) => {
+                Shard::of(record).filter(|row| row.id == seat.shard).map_or(seat, |row| Self::of(row.id, Some(row)))
+            }
+            Write::Delete(Table::Shard, Key::Shard(shard)) if *shard == seat.shard => Self::of(*shard, None),
+            Write::Delete(..) => seat,
+        })
+    }
+
+    /// Whether an engine that has run here can go on there.
+    pub fn leads_to(self, next: Self) -> bool {
+        self.slots == next.slots && (self.bundle.is_none() || self.bundle == next.bundle)
+    }
+}
+
+/// Those of all definitions that the shard has had. One too many only costs events that are not needed.
+pub type Routes = BTreeSet<(Name, Route<Name>)>;
+
+pub fn selection(routes: &Routes, slots: SlotRange, catalog: &Catalog) -> Selection {
+    let mut by_stream = BTreeMap::<Name, Vec<Route<usize>>>::new();
+    for (stream, route) in routes {
+        let columns = catalog.get::<Input>(stream).map_or(&[][..], |input| &input.columns);
+        let placed = route.through(|name| columns.iter().position(|(column, _)| column == name));
+        by_stream.entry(stream.clone()).or_default().push(placed);
+    }
+    by_stream.retain(|_, routes| !routes.contains(&Route::Everywhere));
+    Selection { slots, routes: by_stream.into_iter().collect() }
+}

@@ -1,0 +1,65 @@
+//! How busy a replica is, and how far behind. It owns no clock.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// Busy time is averaged over about this long.
+const WINDOW: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Meter {
+    total: Duration,
+    working_since: Option<Instant>,
+    /// `total` at some recent times, oldest first.
+    samples: VecDeque<(Instant, Duration)>,
+    /// Since when there has always been more of the log waiting.
+    pub behind_since: Option<Instant>,
+}
+
+impl Meter {
+    pub fn begin(&mut self, now: Instant) {
+        self.working_since = Some(now);
+    }
+
+    pub fn end(&mut self, now: Instant) {
+        (self.total, self.working_since) = (self.total_at(now), None);
+    }
+
+    /// To be called a few times in each window.
+    pub fn sample(&mut self, now: Instant) {
+        self.samples.push_back((now, self.total_at(now)));
+        while self.samples.get(1).is_some_and(|(at, _)| now - *at >= WINDOW) {
+            self.samples.pop_front();
+        }
+    }
+
+    pub fn busy(&self, now: Instant) -> f64 {
+        let Some(&(at, total)) = self.samples.front() else { return 0.0 };
+        (self.total_at(now) - total).div_duration_f64((now - at).max(WINDOW))
+    }
+
+    fn total_at(&self, now: Instant) -> Duration {
+        self.total + self.working_since.map_or(Duration::ZERO, |since| now - since)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_counts_work_that_is_under_way_and_forgets_what_is_old() {
+        let (mut meter, start) = (Meter::default(), Instant::now());
+        let at = |quarters: u32| start + WINDOW / 4 * quarters;
+        meter.sample(at(0));
+        meter.begin(at(1));
+        assert_eq!(meter.busy(at(4)), 0.75);
+        meter.end(at(4));
+        (4..=6).for_each(|quarters| meter.sample(at(quarters)));
+        assert_eq!(meter.busy(at(6)), 0.5);
+        meter.sample(at(8));
+        assert_eq!(meter.busy(at(8)), 0.0);
+    }
+}
