@@ -16,13 +16,13 @@ from throttle import throttled
 
 TYPES = 20
 PHASES = 10
-FILES_A_PHASE = 8
+FILES_A_PHASE = 16
 EVENTS_A_FILE = 15_000
 NODE_SHARE = 0.3
 HEAVY = """CREATE TRIGGER heavy_{0} AS SELECT k, sum({1}) OVER (PARTITION BY k ORDER BY ts ROWS 20 PRECEDING) AS score
-  FROM events WHERE type = {0} QUALIFY score > 4750;
+  FROM events WHERE type = {0} QUALIFY score > 1340;
 """
-SCORE = " + ".join(f"levenshtein(text, '{'abcdefgh'[turn:] * 8}')" for turn in range(4))
+SCORE = " + ".join(rf"length(regexp_replace(text, '([a-f]+)([0-9]{{1,{n}}})', '\2', 'g'))" for n in (1, 2))
 EVENTS = "CREATE STREAM events (ts TIMESTAMP, type INT, k INT, text VARCHAR, WATERMARK FOR ts AS ts);\n"
 STATE_MB = 100
 
