@@ -31,6 +31,11 @@ pub use seed::Seed;
 const LEAST_SEGMENTS: u64 = 4;
 
 pub async fn run(launch: Launch) -> Result<(), Fatal> {
+    run_with(launch, |_, _| {}).await
+}
+
+/// `extend` starts whatever else the process does.
+pub async fn run_with(launch: Launch, extend: impl FnOnce(&Member, &mut Router)) -> Result<(), Fatal> {
     let member = Member::open(launch, Role::Accumulator).await?;
     let settings = member.settings();
     let segment_bytes = settings.log.segment_bytes.min(settings.retain_bytes / LEAST_SEGMENTS);
@@ -43,5 +48,6 @@ pub async fn run(launch: Launch) -> Result<(), Fatal> {
     member.spawn(upkeep::run(accumulator.clone()));
     member.spawn(rebuild::scrub(accumulator.clone()));
     member.spawn(follow::run(accumulator));
+    extend(&member, &mut router);
     member.run(router).await
 }

@@ -20,9 +20,9 @@ use crate::role::{Accumulator, Head};
 
 pub async fn read_alerts(accumulator: Arc<Accumulator>, request: ReadAlerts) -> Answer<AlertPage> {
     let _client = Client::count(&accumulator.member);
-    let ReadAlerts { from, rejects, names, owner, enough } = request;
+    let ReadAlerts { from, rejects, names, owner, sink, enough } = request;
     let system = accumulator.member.system().ok_or_else(|| unavailable(&accumulator, "has not joined a system yet"))?;
-    let filter = Filter { rejects, names: names.into_iter().collect(), owner };
+    let filter = Filter { rejects, names: names.into_iter().collect(), owner, sink };
     Poll { accumulator: &accumulator, system, filter, enough, deadline: Instant::now() + POLL }.answer(from).await
 }
 
@@ -30,6 +30,7 @@ struct Filter {
     rejects: bool,
     names: BTreeSet<Name>,
     owner: Option<Name>,
+    sink: Option<Name>,
 }
 
 impl Filter {
@@ -37,6 +38,7 @@ impl Filter {
         item.is_reject == self.rejects
             && (self.names.is_empty() || self.names.contains(&item.name))
             && self.owner.as_ref().is_none_or(|owner| *owner == item.owner)
+            && (self.sink.is_none() || self.sink == item.sink)
     }
 }
 

@@ -135,7 +135,11 @@ impl Signals {
 }
 
 /// On standard output, in one line.
-pub fn print_json(value: &serde_json::Value) -> Result<()> {
-    let mut out = io::stdout().lock();
-    out.write_all(format!("{value}\n").as_bytes()).and_then(|()| out.flush()).map_err(Error::of_stdout)
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    serde_json::to_writer(&mut out, value)
+        .map_err(io::Error::from)
+        .and_then(|()| writeln!(out))
+        .and_then(|()| out.flush())
+        .map_err(Error::of_stdout)
 }

@@ -2,7 +2,7 @@
 //!
 //! It exits with 0 when it is told to stop, and with 2 when it cannot start or go on.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitCode};
 use std::sync::Arc;
@@ -51,6 +51,9 @@ struct Arguments {
     /// IP, IP:PORT or :PORT [default: the address in the settings, and a free port]
     #[arg(long, value_name = "ADDRESS", value_parser = Listen::parse)]
     listen: Option<Listen>,
+    /// Where this dispatcher serves HTTP and the console: IP, IP:PORT or :PORT [default: its own address, and a free port]
+    #[arg(long, value_name = "ADDRESS", value_parser = Listen::parse)]
+    http: Option<Listen>,
     /// The member.toml that `epzilla keys` has written [default: the file that the settings name]
     #[arg(long, value_name = "FILE", env = "EPZILLA_CREDENTIALS")]
     credentials: Option<PathBuf>,
@@ -77,7 +80,11 @@ impl Listen {
     }
 }
 
-pub fn main<F: Future<Output = std::result::Result<(), Fatal>>>(role: Role, run: fn(Launch) -> F) -> ExitCode {
+/// A dispatcher gets the socket for HTTP.
+pub fn main(
+    role: Role,
+    run: impl AsyncFnOnce(Launch, Option<TcpListener>) -> std::result::Result<(), Fatal>,
+) -> ExitCode {
     let arguments = match Arguments::of(role) {
         Ok(arguments) => arguments,
         Err(help) if !help.use_stderr() => help.exit(),
@@ -86,7 +93,7 @@ pub fn main<F: Future<Output = std::result::Result<(), Fatal>>>(role: Role, run:
             return ExitCode::from(COULD_NOT_RUN);
         }
     };
-    match serve(arguments, run) {
+    match serve(role, arguments, run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             error.report();
@@ -115,6 +122,7 @@ impl Arguments {
         };
         let command = Self::command().name(program(role)).about(about);
         let only_for_nodes = |flag: clap::Arg| flag.hide(role != Role::Node);
+        let command = command.mut_arg("http", |flag| flag.hide(role != Role::Dispatcher));
         let mut command = command.mut_arg("cluster", only_for_nodes).mut_arg("threads", only_for_nodes);
         let arguments = Self::from_arg_matches(&command.try_get_matches_from_mut(env::args_os())?)?;
         if (arguments.cluster.is_some() || arguments.threads.is_some()) && role != Role::Node {
@@ -122,17 +130,27 @@ impl Arguments {
                 command.error(clap::error::ErrorKind::UnknownArgument, "only a node takes --cluster and --threads")
             );
         }
+        if arguments.http.is_some() && role != Role::Dispatcher {
+            return Err(command.error(clap::error::ErrorKind::UnknownArgument, "only a dispatcher takes --http"));
+        }
         Ok(arguments)
     }
 
-    fn launch(self, stop: CancellationToken) -> Result<Launch> {
+    fn launch(self, role: Role, stop: CancellationToken) -> Result<(Launch, Option<TcpListener>)> {
         let mut settings = Settings::load(&self.config).map_err(|error| Error::new(error.to_string()))?;
         settings.threads =
             self.threads.map_or_else(|| thread::available_parallelism().map_or(1, usize::from), usize::from);
         let Listen { ip, port } = self.listen.unwrap_or_default();
         let ip = ip.unwrap_or(settings.network.address);
-        Ok(Launch {
-            host: host(ip, &settings, self.credentials.as_deref(), self.insecure)?,
+        let http = self.http.unwrap_or_default();
+        let http = SocketAddr::new(http.ip.unwrap_or(ip), http.port);
+        let host =
+            host(if ip.is_loopback() { http.ip() } else { ip }, &settings, self.credentials.as_deref(), self.insecure)?;
+        let listen =
+            || TcpListener::bind(http).map_err(|cause| Error::cannot(format_args!("listen for HTTP on {http}"), cause));
+        let http = (role == Role::Dispatcher).then(listen).transpose()?;
+        let launch = Launch {
+            host,
             disk: epzilla_store::os_disk(&self.data),
             listen: (ip, port).into(),
             settings: Arc::new(settings),
@@ -140,7 +158,8 @@ impl Arguments {
             cluster: self.cluster,
             pid: process::id(),
             stop,
-        })
+        };
+        Ok((launch, http))
     }
 }
 
@@ -159,7 +178,11 @@ pub(crate) fn host(ip: IpAddr, settings: &Settings, credentials: Option<&Path>, 
     }
 }
 
-fn serve<F: Future<Output = std::result::Result<(), Fatal>>>(arguments: Arguments, run: fn(Launch) -> F) -> Result<()> {
+fn serve(
+    role: Role,
+    arguments: Arguments,
+    run: impl AsyncFnOnce(Launch, Option<TcpListener>) -> std::result::Result<(), Fatal>,
+) -> Result<()> {
     start_logging()?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(RUNTIME_THREADS).enable_all().build();
     let runtime = runtime.map_err(|error| Error::cannot("start the runtime", error))?;
@@ -169,9 +192,10 @@ fn serve<F: Future<Output = std::result::Result<(), Fatal>>>(arguments: Argument
         if arguments.tethered {
             cancel_at_end_of_input(stop.clone())?;
         }
+        let (launch, http) = arguments.launch(role, stop.clone())?;
         tokio::select! {
             biased;
-            outcome = run(arguments.launch(stop.clone())?) => outcome.map_err(|Fatal(cause)| Error::new(cause))?,
+            outcome = run(launch, http) => outcome.map_err(|Fatal(cause)| Error::new(cause))?,
             () = async { stop.cancelled().await; tokio::time::sleep(STOP_WITHIN).await } => {}
         }
         tracing::info!("stopped");

@@ -104,6 +104,7 @@ impl Outcome {
             wire::Kind::Table => DefinitionKind::Table,
             wire::Kind::View => DefinitionKind::View,
             wire::Kind::Trigger => DefinitionKind::Trigger,
+            wire::Kind::Sink => DefinitionKind::Sink,
         }
     }
 
@@ -141,6 +142,8 @@ pub enum DefinitionKind {
     View,
     /// `CREATE TRIGGER`
     Trigger,
+    /// `CREATE SINK`
+    Sink,
 }
 
 impl fmt::Display for DefinitionKind {
@@ -150,6 +153,7 @@ impl fmt::Display for DefinitionKind {
             Self::Table => "table",
             Self::View => "view",
             Self::Trigger => "trigger",
+            Self::Sink => "sink",
         })
     }
 }

@@ -58,6 +58,7 @@ keys! {
     "network.capacity" in network.bytes_a_second: |value| size(value, KIB), in_units;
     "security.credentials" in security.credentials: |value| Ok(Some(text(value, "member.toml")?.into())), path;
     "security.revoked" in security.revoked: |value| list(value, "old-till", check_name), Value::from_iter;
+    "security.hosts" in security.hosts: |value| list(value, "events.example.org", check_name), Value::from_iter;
     "log.checkpoint_every" in log.checkpoint_every: |value| duration(value, MILLISECOND * 10..=CENTURY), in_words;
     "log.checkpoint_size" in log.checkpoint_bytes: |value| size(value, KIB), in_units;
     "log.backlog_size" in log.backlog_bytes: |value| size(value, KIB), in_units;

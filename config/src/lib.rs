@@ -58,6 +58,8 @@ pub struct Security {
     pub credentials: Option<PathBuf>,
     /// The holders whose tokens members refuse.
     pub revoked: Vec<String>,
+    /// The names under which the HTTP API answers without credentials, besides addresses and `localhost`.
+    pub hosts: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,6 +1,6 @@
 //! The catalog's definitions as one file of rules.
 
-use epzilla_common::catalog::{Catalog, Derived, Input};
+use epzilla_common::catalog::{Catalog, Derived, Input, Sink};
 use epzilla_sql::piecemeal::Kind;
 
 use crate::live::Live;
@@ -9,7 +9,7 @@ use crate::live::Live;
 ///
 /// A file has one form of each stream, so a comment marks the definitions that are older than some column.
 pub fn dump(catalog: &Catalog) -> String {
-    let mut statements = Vec::new();
+    let mut statements: Vec<_> = catalog.all().map(|sink: &Sink| format!("{};\n", sink.text)).collect();
     for kind in [Kind::Stream, Kind::Table, Kind::View, Kind::Trigger] {
         for live in Live::all(catalog).filter(|live| live.kind() == kind) {
             let remarks = live.derived().map(|row| unseen_columns(catalog, row)).unwrap_or_default();

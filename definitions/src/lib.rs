@@ -7,10 +7,13 @@ mod apply;
 mod bundles;
 mod dump;
 mod live;
+mod outline;
 mod readers;
 mod stored;
 
 pub use apply::{Plan, plan};
 pub use bundles::{Reshaping, Set};
 pub use dump::dump;
-pub use stored::{compile, schema, table_change};
+pub use epzilla_sql::{Connector, Link};
+pub use outline::{Outlined, outline};
+pub use stored::{compile, connector, schema, source, table_change};

@@ -6,7 +6,7 @@ use epzilla_common::catalog::{Catalog, Derived, Input};
 use epzilla_model::{Digest, Name, Schema, TableChange};
 use epzilla_sql::piecemeal::{self, CreateDerived, Found, Ident, Library, Linker, Statement, Unplanned};
 use epzilla_sql::plan::Step;
-use epzilla_sql::{Definition, Diagnostic, Program, Source, misnamed};
+use epzilla_sql::{Connector, Definition, Diagnostic, Program, Source, misnamed};
 
 use crate::live::Live;
 
@@ -43,6 +43,19 @@ pub fn schema(input: &Input) -> Result<Arc<Schema>, String> {
         Some(mistake) => show(mistake, Some(live.source(live.text()))),
         None => format!("the catalog has no declaration of `{}`", input.name),
     })
+}
+
+/// Of a `CREATE SINK`, or of a `CREATE STREAM` with a source.
+pub fn connector(text: &str) -> Option<Connector> {
+    match statement(0, text, &mut Vec::new())? {
+        Statement::Sink(sink) => Connector::of_sink(&sink, &mut Vec::new()),
+        Statement::Input(stream) => Connector::of_stream(&stream, &mut Vec::new()),
+        _ => None,
+    }
+}
+
+pub fn source(input: &Input) -> Option<Connector> {
+    connector(Live::Input(input).text())
 }
 
 /// Compiles one `INSERT` or `DELETE`.

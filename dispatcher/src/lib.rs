@@ -21,10 +21,16 @@ use consensus::Consensus;
 use ledger::Applied;
 
 pub async fn run(launch: Launch) -> Result<(), Fatal> {
+    run_with(launch, |_, _| {}).await
+}
+
+/// `extend` starts whatever else the process does.
+pub async fn run_with(launch: Launch, extend: impl FnOnce(&Member, &mut Router)) -> Result<(), Fatal> {
     let member = Member::open(launch, Role::Dispatcher).await?;
     let (mut router, applied) = (Router::default(), Arc::new(Applied::default()));
     let consensus = Consensus::start(&member, &mut router, applied.clone()).await?;
     service::start(&member, &mut router, &consensus, &applied);
+    extend(&member, &mut router);
     let outcome = member.run(router).await;
     consensus.stop().await;
     outcome

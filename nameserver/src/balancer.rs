@@ -39,10 +39,13 @@ impl Balancer {
         }
     }
 
-    fn burden(&self, member: &Beacon) -> (bool, u64) {
+    fn burden(&self, member: &Beacon) -> ((bool, bool), u64) {
         let referred = self.referrals.iter().filter(|(_, id)| *id == member.id).count() as u64;
         let vitals = &member.vitals;
-        (!vitals.is_serving, u64::from(vitals.clients) + referred + vitals.events_a_second / EVENTS_A_CLIENT)
+        (
+            (!vitals.is_serving, vitals.is_draining),
+            u64::from(vitals.clients) + referred + vitals.events_a_second / EVENTS_A_CLIENT,
+        )
     }
 }
 

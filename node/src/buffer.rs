@@ -110,7 +110,7 @@ mod tests {
     /// Of a quarter of a page each.
     fn records(position: u64, count: usize) -> Vec<Record> {
         let json = Bytes::from(vec![b' '; PAGE_BYTES / 4]);
-        let item = Item { is_reject: false, name: "t".into(), owner: "o".into(), json };
+        let item = Item { is_reject: false, name: "t".into(), owner: "o".into(), sink: None, json };
         let record = |tie| {
             let rank = Rank { tie, ..Rank::default() };
             Record { position: Position(position), time: None, rank, item: item.clone() }

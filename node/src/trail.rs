@@ -107,7 +107,13 @@ mod tests {
             }
             let start = trail.own.open.until;
             let record = |(at, letter): (usize, u8)| {
-                let item = Item { is_reject: false, name: "t".into(), owner: "o".into(), json: vec![letter].into() };
+                let item = Item {
+                    is_reject: false,
+                    name: "t".into(),
+                    owner: "o".into(),
+                    sink: None,
+                    json: vec![letter].into(),
+                };
                 Record { position: start.plus(at), time: None, rank: Default::default(), item }
             };
             trail.push(&run.bytes().enumerate().map(record).collect::<Vec<_>>(), start.plus(run.len()));

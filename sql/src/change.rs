@@ -31,6 +31,7 @@ pub fn compile_changes(program: &Program, source: &Source) -> Result<Vec<(Name, 
             }
             Statement::Input(input) => input.name,
             Statement::Derived(derived) => derived.name,
+            Statement::Sink(sink) => sink.name,
             Statement::Drop { name, .. } | Statement::Broken { name } => name,
         };
         let error = Diagnostic::error(defined.span, "only `INSERT` and `DELETE` can stand here");

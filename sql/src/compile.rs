@@ -133,6 +133,7 @@ impl Compiler {
     }
 
     fn finish(mut self) -> Result<Program, Vec<Diagnostic>> {
+        self.diagnostics.extend(self.names.unknown_sinks());
         let changes = self.names.take_changes();
         let declared = |entry| if let Entry::Declared(schema) = entry { Some(schema) } else { None };
         let schemas: Vec<_> = self.names.entries.into_iter().filter_map(declared).collect();

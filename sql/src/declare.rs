@@ -7,7 +7,7 @@ use epzilla_model::{ColumnDef, ColumnSource, DAY, HOUR, Micros, Name, Schema, Sc
 
 use crate::diagnostic::{Diagnostic, Span, did_you_mean};
 use crate::syntax::ast::{self, BinaryOp, ExprKind, Kind};
-use crate::{computed, scalar};
+use crate::{Connector, computed, connector, scalar};
 
 /// Ten thousand years: sums of a few such lengths and a time cannot overflow.
 pub const MAX_DURATION: Micros = 3_652_425 * DAY;
@@ -23,6 +23,16 @@ pub fn schema(input: &ast::CreateInput, diagnostics: &mut Vec<Diagnostic>) -> Op
     let is_typed = computed::define(input, &mut declaration.columns, declaration.diagnostics);
     let kind = if input.kind == Kind::Table { declaration.table() } else { declaration.stream(is_typed) };
     let read = declaration.read_options();
+    if input.kind == Kind::Stream
+        && Connector::of_stream(input, declaration.diagnostics).is_some()
+        && read.implied_format().is_some_and(|format| format != read::Format::Json)
+    {
+        declaration.report(
+            input.name.span,
+            "each message of a broker is read as one JSON object",
+            "remove the other format",
+        );
+    }
     let schema = Schema { name: input.name.name.clone(), kind, columns: declaration.columns, read };
     let problems = if is_typed { read::schema_problems(&schema) } else { Vec::new() };
     diagnostics.extend(problems.into_iter().map(|(column, problem)| {
@@ -195,7 +205,11 @@ impl<'a> Declaration<'a> {
 
     fn read_options(&mut self) -> ReadOptions {
         let input = self.input;
-        let own: &[&str] = if input.kind == Kind::Stream { &STREAM_OPTIONS } else { &[] };
+        let own: Vec<_> = STREAM_OPTIONS
+            .into_iter()
+            .chain(connector::source_options())
+            .filter(|_| input.kind == Kind::Stream)
+            .collect();
         let mut options = ReadOptions::default();
         for ast::Setting { name, value } in &input.options {
             if let Some(known) = ReadOptions::NAMES.iter().find(|known| name.name.is(known)) {
@@ -204,7 +218,7 @@ impl<'a> Declaration<'a> {
                     set.map_err(|problem| explained(value.span, &problem, "correct the value, or remove the option")),
                 );
             } else if !own.iter().any(|own| name.name.is(own)) {
-                let names = [ReadOptions::NAMES, own].concat();
+                let names = [ReadOptions::NAMES, &own].concat();
                 let help = match did_you_mean(name.name.as_str(), &names) {
                     Some(near) => format!("did you mean `{near}`?"),
                     None => format!("the options are {}", names.join(", ")),

@@ -9,6 +9,7 @@ use crate::declare;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::misnamed::{cycle, nothing_to_drop, taken, unknown, wrong_kind};
 use crate::planner::{Catalog, Export, Readable};
+use crate::sinks::Sinks;
 use crate::syntax::ast::{CreateDerived, Existing, Ident, Kind, Statement};
 use crate::syntax::change::Change;
 
@@ -38,6 +39,9 @@ pub struct Namespace {
     pub hints: usize,
     /// Whether any definition has been dropped or replaced.
     pub has_dropped: bool,
+    sinks: Sinks,
+    /// The sinks that triggers name, each with its trigger's entry.
+    fed: Vec<(usize, Ident)>,
 }
 
 /// A hint compares a name with all others, so a program that is wrong throughout gets only this many.
@@ -57,6 +61,10 @@ impl Namespace {
             }
             Statement::Change(change) => return self.changes.push(change),
             Statement::Broken { name } => (name, None, Existing::Keep, Entry::Broken),
+            Statement::Sink(sink) => return self.sinks.create(sink, diagnostics),
+            Statement::Drop { kind: Kind::Sink, if_exists, name } => {
+                return diagnostics.extend(self.sinks.drop(name, if_exists, false));
+            }
             Statement::Drop { kind, if_exists, name } => return diagnostics.extend(self.drop(kind, if_exists, &name)),
         };
         match (self.live(&name.name), existing) {
@@ -68,7 +76,16 @@ impl Namespace {
             (None, _) => {}
         }
         self.places.insert(name.name, (self.entries.len(), kind));
+        if let Entry::Waiting(definition) = &entry {
+            self.fed.extend(definition.sink().map(|sink| (self.entries.len(), sink)));
+        }
         self.entries.push(entry);
+    }
+
+    pub fn unknown_sinks(&self) -> impl Iterator<Item = Diagnostic> {
+        let fed = self.fed.iter().filter(|(place, _)| !matches!(self.entries[*place], Entry::Dropped(_)));
+        fed.filter(|(_, sink)| !self.sinks.has(&sink.name, false))
+            .map(|(_, sink)| self.sinks.unknown(sink, [].into_iter()))
     }
 
     fn discard(&mut self, place: usize, name: &Ident) {

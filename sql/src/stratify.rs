@@ -14,8 +14,7 @@ use crate::{Definition, Set};
 pub fn sets(definitions: &[Definition]) -> Vec<Set> {
     let mut joined = UnionFind::<usize>::new(definitions.len());
     let mut keepers = HashMap::new();
-    let mut analysis = Analysis::default();
-    let mut splits = Vec::new();
+    let splits = keep_their_slots(definitions);
     for (index, definition) in definitions.iter().enumerate() {
         for &read in
             definition.reads.iter().filter(|&&read| definitions[read].keeps_state || definitions[read].is_trigger)
@@ -27,7 +26,6 @@ pub fn sets(definitions: &[Definition]) -> Vec<Set> {
                 joined.union(index, *keepers.entry(plan.id).or_insert(index));
             }
         });
-        splits.push(analysis.splits(definition));
     }
     let (mut sets, mut places) = (Vec::<Set>::new(), vec![None; definitions.len()]);
     for (index, component) in joined.into_labeling().into_iter().enumerate() {
@@ -39,6 +37,12 @@ pub fn sets(definitions: &[Definition]) -> Vec<Set> {
         sets[place].splits &= splits[index];
     }
     sets
+}
+
+/// For each definition, whether its own rows stay in their key slots. A set splits if that holds for all its members.
+pub fn keep_their_slots(definitions: &[Definition]) -> Vec<bool> {
+    let mut analysis = Analysis::default();
+    definitions.iter().map(|definition| analysis.splits(definition)).collect()
 }
 
 /// Which shards of a split set have a step's rows.

@@ -87,7 +87,7 @@ pub async fn accumulators_agree(site: &Site, caller: &Caller, end: Position, exp
 }
 
 async fn items(caller: &Caller, accumulator: &str, rejects: bool, end: Position) -> Verdict<Vec<(u64, String)>> {
-    let mut request = ReadAlerts { from: Start::Oldest, rejects, names: Vec::new(), owner: None, enough: Some(end) };
+    let mut request = ReadAlerts { rejects, enough: Some(end), ..ReadAlerts::default() };
     let mut items = Vec::new();
     loop {
         let page = match caller.call(address(accumulator), &request).await {

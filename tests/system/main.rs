@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod brokers;
 mod changes;
 mod containment;
 mod disks;
@@ -9,6 +10,7 @@ mod elastic;
 mod faults;
 mod forming;
 mod harness;
+mod http;
 mod live_time;
 #[cfg(target_os = "linux")]
 mod privileged;
@@ -21,4 +23,5 @@ mod sandbox;
 mod scenarios;
 mod sdk;
 mod security;
+mod sinks;
 mod stored;

@@ -17,7 +17,7 @@ async fn log_of(system: &System, accumulator: &str) -> Vec<(u64, bytes::Bytes)> 
     let address = member["address"].as_str().unwrap().parse().unwrap();
     let end = Position(system.status()["position"].as_u64().unwrap());
     let caller = Caller::new(Host::os(), Identity::new(&Settings::load(&system.config()).unwrap().name));
-    let mut request = ReadAlerts { from: Start::Oldest, rejects: false, names: vec![], owner: None, enough: Some(end) };
+    let mut request = ReadAlerts { enough: Some(end), ..ReadAlerts::default() };
     let mut log = Vec::new();
     loop {
         let page = caller.call(address, &request).await.unwrap();

@@ -33,7 +33,8 @@ async fn play(case: Case) {
                     malformed: Vec::new(),
                 };
                 let (producer, source) = (ProducerId(1), String::new());
-                let submit = Submit { producer, sequence, target: name, source, replace: false, payload };
+                let submit =
+                    Submit { producer, sequence, target: name, source, replace: false, payload, bookmark: None };
                 assert!(matches!(ask(&client, &submit).await.unwrap(), Submitted::Taken { .. }), "{}", case.title);
                 sequence += 1;
             }

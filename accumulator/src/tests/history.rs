@@ -26,7 +26,8 @@ pub struct History {
 /// An alert of trigger `t0`, `t1` or `t2`, which belongs to `o0`, `o1` or `o0`.
 pub fn alert(position: u64, tie: u64, padding: usize) -> Record {
     let (name, owner) = (Name::new(&format!("t{}", tie % 3)), Name::new(&format!("o{}", tie % 3 % 2)));
-    let item = Item { is_reject: false, name, owner, json: format!("[{position},{tie}{:padding$}]", "").into() };
+    let item =
+        Item { is_reject: false, name, owner, sink: None, json: format!("[{position},{tie}{:padding$}]", "").into() };
     Record { position: Position(position), time: Some(Time(0)), rank: Rank { tie, ..Rank::default() }, item }
 }
 

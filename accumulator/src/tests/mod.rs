@@ -67,7 +67,7 @@ fn launch(settings: &Settings, id: &str, device: &MemoryDisk) -> Launch {
 }
 
 fn request(from: Start) -> ReadAlerts {
-    ReadAlerts { from, rejects: false, names: Vec::new(), owner: None, enough: None }
+    ReadAlerts { from, ..ReadAlerts::default() }
 }
 
 fn after(count: u64) -> Start {

@@ -4,5 +4,7 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    epzilla::role::main(epzilla_common::Role::Accumulator, epzilla_accumulator::run)
+    epzilla::role::main(epzilla_common::Role::Accumulator, async |launch, _| {
+        epzilla_accumulator::run_with(launch, epzilla_connectors::feed_sinks).await
+    })
 }

@@ -4,5 +4,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    epzilla::role::main(epzilla_common::Role::NameServer, epzilla_nameserver::run)
+    epzilla::role::main(epzilla_common::Role::NameServer, async |launch, _| epzilla_nameserver::run(launch).await)
 }

@@ -4,5 +4,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    epzilla::role::main(epzilla_common::Role::Node, epzilla_node::run)
+    epzilla::role::main(epzilla_common::Role::Node, async |launch, _| epzilla_node::run(launch).await)
 }

@@ -22,6 +22,10 @@ pub struct Join {
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
 
+    /// The new member's name [default: the first that is free]
+    #[arg(long, value_name = "NAME", value_parser = check_name)]
+    id: Option<String>,
+
     /// Become a node of this cluster, which may be new
     #[arg(long, value_name = "NAME", value_parser = check_name)]
     cluster: Option<String>,
@@ -54,9 +58,18 @@ impl Join {
             None => {
                 let settings = Settings::load(&config).map_err(|error| Error::new(error.to_string()))?;
                 let status = self.remote.run(async |client| Ok(internal::ask(client, &GetStatus).await?))?;
-                choose(&status.members, &settings, self.cluster.is_some())
+                let choice = choose(&status.members, &settings, self.cluster.is_some());
+                Choice {
+                    id: self.id.clone().filter(|_| choice.role != Role::Dispatcher).unwrap_or(choice.id),
+                    ..choice
+                }
             }
         };
+        if self.cluster.is_some() && role != Role::Node {
+            return Err(Error::new(format!(
+                "the folder is that of the {role} `{id}`, and only a node takes --cluster"
+            )));
+        }
         let data = self.data.clone().unwrap_or_else(|| id.clone().into());
         console::print(&format!("joining as {role} `{id}`, with the folder {}: {reason}", data.display()))?;
         if self.dry_run {

@@ -17,6 +17,9 @@ const FIRST_CLIENTS: [Access; 3] = [Access::Admin, Access::Send, Access::Subscri
 pub struct Keys {
     /// Gets member.toml for the roles, and admin.toml, send.toml and subscribe.toml for clients
     dir: PathBuf,
+    /// A name or address under which HTTP clients reach the dispatchers, besides loopback. May be repeated
+    #[arg(long, value_name = "NAME", conflicts_with = "add")]
+    host: Vec<String>,
     /// Add NAME.toml to the credentials that DIR has, for a client that can be revoked by that name
     #[arg(long, value_name = "NAME", value_parser = check_name, requires = "may")]
     add: Option<String>,
@@ -38,8 +41,11 @@ impl Keys {
         clients.iter().try_for_each(|grant| refuse_existing(&self.file(&grant.holder)))?;
         fs::create_dir_all(&self.dir)
             .map_err(|cause| Error::cannot(format_args!("create {}", self.dir.display()), cause))?;
-        let member = mint().map_err(|cause| Error::new(format!("cannot make the keys: {cause}")))?;
+        let member = mint(&self.host).map_err(|cause| Error::new(format!("cannot make the keys: {cause}")))?;
         write_secret(&members_file, &member)?;
+        let authority = self.dir.join("authority.pem");
+        fs::write(&authority, &member.authority)
+            .map_err(|cause| Error::cannot(format_args!("write {}", authority.display()), cause))?;
         clients.into_iter().try_for_each(|grant| self.add_client(&member, grant))?;
         console::note("give member.toml to every role and one of the others to each client, with --credentials FILE");
         Ok(Verdict::Passed)

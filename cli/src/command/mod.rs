@@ -3,6 +3,8 @@
 mod advance;
 mod apply;
 mod check;
+mod completions;
+mod demo;
 mod drain;
 mod explain;
 mod infer;
@@ -38,6 +40,8 @@ pub enum Command {
     Why(why::Why),
     /// Start a whole system on this machine
     Up(up::Up),
+    /// Start a local system with made-up traffic, and print its console's address
+    Demo(demo::Demo),
     /// Create, change or drop definitions in a running system
     Apply(apply::Apply),
     /// Send events or table rows to a running system
@@ -58,6 +62,8 @@ pub enum Command {
     Keys(keys::Keys),
     /// Recompute alerts from a dispatcher's folder, verify it, or restore a system from it
     Replay(replay::Replay),
+    /// Print a shell's completions
+    Completions(completions::Completions),
 }
 
 /// How a command that ran to its end went.
@@ -75,6 +81,8 @@ impl Command {
             Self::Test(command) => command.execute(),
             Self::Check(command) => command.execute(),
             Self::Explain(command) => command.execute(),
+            Self::Demo(command) => command.execute(),
+            Self::Completions(command) => command.execute(),
             Self::Up(command) => command.execute(),
             Self::Apply(command) => command.execute(),
             Self::Send(command) => command.execute(),

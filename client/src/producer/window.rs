@@ -83,7 +83,15 @@ impl<T> Window<T> {
     /// Only if it `has_room`.
     pub fn push(&mut self, Parcel { target, source, replace, payload }: Parcel, tag: T) {
         debug_assert!(self.flights.len() < WINDOW);
-        let submit = Submit { producer: self.producer, sequence: self.next_sequence, target, source, replace, payload };
+        let submit = Submit {
+            producer: self.producer,
+            sequence: self.next_sequence,
+            target,
+            source,
+            replace,
+            payload,
+            bookmark: None,
+        };
         self.next_sequence += 1;
         self.flights.push_back(Flight { tag, submit: Arc::new(submit), first_sent: None });
     }

@@ -84,7 +84,7 @@ impl<T> Subscription<T> {
             Beginning::Now => (Start::Position(client.ask(&Barrier, Limits::ORDINARY).await?), None),
             Beginning::After(cursor) => (start_after(cursor, client)?, Some(cursor)),
         };
-        let mut reader = Reader::new(client, ReadAlerts { from, rejects, names, owner, enough: None });
+        let mut reader = Reader::new(client, ReadAlerts { from, rejects, names, owner, sink: None, enough: None });
         let Page { items, next, frontier } = reader.read(Some(Position::default())).await?;
         let (client, end) = (client.clone(), watch::Sender::new(None));
         let reading = read_on(reader, end.subscribe());

@@ -34,6 +34,8 @@ pub struct Vitals {
     /// A dispatcher that votes, knows a leader and is not far behind it, or an accumulator that is in sync.
     pub is_serving: bool,
     pub leads: bool,
+    /// An accumulator that is to get no new clients.
+    pub is_draining: bool,
     /// A dispatcher's or accumulator's clients of the last few seconds.
     pub clients: u32,
     pub events_a_second: u64,
@@ -45,6 +47,8 @@ pub struct Vitals {
     /// Differs from one start of the process to the next.
     pub run: u32,
     pub load: Load,
+    /// Where a dispatcher serves HTTP, and whether under TLS.
+    pub http: Option<(SocketAddr, bool)>,
 }
 
 /// A node's, in percent.

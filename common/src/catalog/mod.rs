@@ -3,6 +3,7 @@
 //! A transaction reads a copy, and commits only if nothing that it read has changed since.
 
 mod rows;
+mod sinks;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub use rows::*;
 use serde::{Deserialize, Serialize};
+pub use sinks::{Delivery, Sink};
 pub use topology::*;
 pub use transaction::{Commit, Transaction, Write};
 

@@ -7,6 +7,7 @@ use epzilla_model::{Digest, Name, Position, SchemaKind, Type};
 use serde::{Deserialize, Serialize};
 
 use super::Catalog;
+use super::sinks::{Delivery, Sink};
 use super::topology::{Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Replicas, Shard};
 use crate::{MemberId, ShardId};
 
@@ -64,13 +65,15 @@ tables! {
     LoadIndex by |row| Key::Group(Group::Cluster(row.cluster.clone()));
     Draining by |row| (&row.member).into();
     Moved by |row| Key::Number(row.number);
+    Sink by |row| (&row.name).into();
+    Delivery by |row| (&row.sink).into();
 }
 
 impl Table {
     /// What only an apply or a change to the shards may write.
     pub const DEFINITIONS: &[Self] =
-        &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard];
-    /// Those, and the quarantines: all that a shard computes by.
+        &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard, Self::Sink];
+    /// All that a shard computes by.
     pub const COMPUTED: &[Self] =
         &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard, Self::Quarantine];
     /// The small tables, which every member watches.
@@ -166,8 +169,9 @@ pub struct Derived {
     pub keeps_state: bool,
     /// The plan identities of its own operators.
     pub operators: Vec<Digest>,
-    /// Whether ranges of key slots can run it apart, to any gain.
+    /// Whether ranges of key slots can run it apart, to any gain, whatever the rest of its set.
     pub splits: bool,
+    pub sink: Option<Name>,
     /// Its bundle.
     pub shard: ShardId,
 }

@@ -61,6 +61,10 @@ impl<'a> Transaction<'a> {
         self.writes.push(Write::Delete(R::TABLE, key.into()));
     }
 
+    pub fn extend(&mut self, writes: Vec<Write>) {
+        self.writes.extend(writes);
+    }
+
     pub fn finish(self) -> Commit {
         let seen = |(table, key): (Table, Option<Key>)| {
             let revision = self.catalog.revision_of(table, key.as_ref());

@@ -38,9 +38,14 @@ struct Standing {
 impl Dispatchers {
     /// Starts to watch `Table::TOPOLOGY`.
     pub fn start(member: &Member) -> Self {
-        let dispatchers = Self { member: member.clone(), bulk: member.caller().apart(), topology: Arc::default() };
+        let dispatchers = Self::without_topology(member);
         member.spawn(dispatchers.clone().follow_topology());
         dispatchers
+    }
+
+    /// Only for `call`.
+    pub fn without_topology(member: &Member) -> Self {
+        Self { member: member.clone(), bulk: member.caller().apart(), topology: Arc::default() }
     }
 
     /// `None` until a dispatcher has answered. It never goes back to an earlier revision.

@@ -12,7 +12,7 @@ use crate::{SystemId, requests};
 requests! { ReadAlerts as "alerts.read" needs Subscribe => AlertPage; }
 
 /// A long poll. `Gone` for a cursor that has expired here, `Invalid` for one of another system or past the log's end.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ReadAlerts {
     pub from: Start,
     /// Rejects in place of alerts.
@@ -20,13 +20,15 @@ pub struct ReadAlerts {
     /// Only these, unless there are none.
     pub names: Vec<Name>,
     pub owner: Option<Name>,
+    pub sink: Option<Name>,
     /// Answers without waiting if the page's frontier is at least this.
     pub enough: Option<Position>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub enum Start {
     /// The first that is still kept.
+    #[default]
     Oldest,
     /// The first at or after this position.
     Position(Position),

@@ -7,6 +7,7 @@ use crate::{Revision, requests};
 
 requests! {
     Watch as "catalog.watch" => Option<Catalog>;
+    Latest as "catalog.latest" => Catalog;
     Transact as "catalog.transact" => Revision;
 }
 
@@ -16,6 +17,10 @@ pub struct Watch {
     pub tables: Vec<Table>,
     pub after: Option<Revision>,
 }
+
+/// A copy of these tables with every change that has been acknowledged. It needs a majority.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Latest(pub Vec<Table>);
 
 /// `Conflict` if something that it read has changed. It may not write `Table::DEFINITIONS`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -51,6 +51,7 @@ pub enum Kind {
     Table,
     View,
     Trigger,
+    Sink,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

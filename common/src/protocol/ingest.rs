@@ -4,6 +4,7 @@ use bytes::Bytes;
 use epzilla_model::{Digest, Name, Position, Reason, Time};
 use serde::{Deserialize, Serialize};
 
+use super::connectors::Bookmark;
 use crate::catalog::Input;
 use crate::{ProducerId, requests};
 
@@ -19,6 +20,9 @@ pub const WINDOW: usize = 8;
 /// The most bytes in one batch. A table is replaced by a single batch.
 pub const MAX_BATCH_BYTES: usize = 64 << 20;
 
+/// The number of a batch that is the only one with its producer's id.
+pub const ALONE: u64 = u64::MAX;
+
 /// A batch takes effect once, after all earlier ones of its producer, however often and wherever it is sent.
 ///
 /// A refusal leaves its number unused or in doubt, so the same batch must be sent again. `Conflict` says that an
@@ -26,7 +30,7 @@ pub const MAX_BATCH_BYTES: usize = 64 << 20;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submit {
     pub producer: ProducerId,
-    /// Counted from 0.
+    /// Counted from 0, or `ALONE`.
     pub sequence: u64,
     /// A stream or a table.
     pub target: Name,
@@ -35,6 +39,7 @@ pub struct Submit {
     /// Empties the table first, in the same step.
     pub replace: bool,
     pub payload: Payload,
+    pub bookmark: Option<Bookmark>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

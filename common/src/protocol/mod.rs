@@ -3,6 +3,7 @@
 pub mod alerts;
 pub mod catalog;
 pub mod checkpoint;
+pub mod connectors;
 pub mod definitions;
 pub mod excerpt;
 pub mod ingest;

@@ -56,6 +56,8 @@ pub struct Item {
     /// The trigger, or whatever rejected the record.
     pub name: Name,
     pub owner: Name,
+    /// That of its trigger at the time.
+    pub sink: Option<Name>,
     /// One JSON object as `epzilla run` writes it, without a line end.
     pub json: Bytes,
 }

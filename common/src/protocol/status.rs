@@ -3,6 +3,7 @@
 use epzilla_model::{Name, Position, SlotRange, Time};
 use serde::{Deserialize, Serialize};
 
+use super::connectors::Health;
 use super::load::ShardLoad;
 use crate::beacon::Beacon;
 use crate::catalog::Moved;
@@ -37,6 +38,18 @@ pub struct Status {
     pub moves: Vec<Moved>,
     pub streams: Vec<StreamStatus>,
     pub triggers: Vec<TriggerStatus>,
+    pub sinks: Vec<ConnectorStatus>,
+    pub sources: Vec<ConnectorStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConnectorStatus {
+    pub name: Name,
+    pub protocol: String,
+    /// The alerts that a sink has delivered, or the events of a source's stream.
+    pub count: u64,
+    /// `None` while no leader runs it.
+    pub health: Option<Health>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -116,4 +129,10 @@ pub struct TriggerReport {
     pub state_rows: u64,
     /// Of the streams that it waits on, the one with the least watermark, while it holds any rows.
     pub held_by: Option<Name>,
+}
+
+impl ConnectorStatus {
+    pub fn state(&self) -> &'static str {
+        self.health.as_ref().map_or("waiting", |health| if health.error.is_some() { "failing" } else { "running" })
+    }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_rustls::TlsConnector;
 
 use crate::host::Connection;
 use crate::security::{Grant, Keys, MEMBER_NAME};
@@ -35,21 +35,11 @@ pub async fn accept(line: Line, keys: Option<&Keys>) -> io::Result<(Line, Grant)
 }
 
 async fn admit(mut line: Line, keys: Option<&Keys>) -> io::Result<(Line, Grant)> {
-    let member = keys.map(|keys| keys.member.as_ref().ok_or_else(|| io::Error::other("these are a client's keys")));
-    let member = member.transpose()?;
-    if let Some(member) = member {
-        line = Box::new(TlsAcceptor::from(member.serving.clone()).accept(line).await?);
+    if let Some(keys) = keys {
+        line = keys.shake_hands(line).await?;
     }
     let token = hear(&mut line).await?;
-    let verdict = member.map_or_else(
-        || Ok(Grant::unlimited()),
-        |member| match member.issuer.read(&token) {
-            Some(Grant { holder, .. }) if member.revoked.contains(&holder) => {
-                Err(format!("the token of `{holder}` has been revoked"))
-            }
-            grant => grant.ok_or_else(|| "the token was not issued for this system".into()),
-        },
-    );
+    let verdict = keys.map_or_else(|| Ok(Grant::unlimited()), |keys| keys.admit(&token));
     say(&mut line, verdict.as_ref().err().map_or("", String::as_str)).await?;
     Ok((line, verdict.map_err(io::Error::other)?))
 }

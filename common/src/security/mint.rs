@@ -9,15 +9,20 @@ use ring::rand::SystemRandom;
 use super::{Grant, Issuer, MEMBER_NAME};
 
 /// The members' of a new system. The authority's own key is thrown away, so nothing else can ever be signed with it.
-pub fn mint() -> Result<Credentials, Box<dyn Error>> {
+///
+/// Clients of the HTTP API check the certificate against one of `hosts`, or against loopback.
+pub fn mint(hosts: &[String]) -> Result<Credentials, Box<dyn Error>> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     authority.distinguished_name.push(DnType::CommonName, "epzilla authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
-    let (mut member, key, secret) =
-        (CertificateParams::new([MEMBER_NAME.into()])?, KeyPair::generate()?, new_secret()?);
+    let (mut member, key, secret) = (
+        CertificateParams::new([&[MEMBER_NAME, "localhost", "127.0.0.1", "::1"].map(String::from), hosts].concat())?,
+        KeyPair::generate()?,
+        new_secret()?,
+    );
     member.distinguished_name.push(DnType::CommonName, "epzilla member");
     member.use_authority_key_identifier_extension = true;
     let certificate = member.signed_by(&key, &authority)?.pem();

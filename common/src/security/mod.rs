@@ -7,6 +7,7 @@
 mod mint;
 mod token;
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,6 +20,9 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 pub use token::{Access, Grant, Issuer};
+use tokio_rustls::TlsAcceptor;
+
+use crate::host::Connection;
 
 /// The name in the members' certificate that callers check, whatever the address.
 pub const MEMBER_NAME: &str = "member.epzilla.invalid";
@@ -75,6 +79,23 @@ impl Keys {
         self.member.is_some()
     }
 
+    /// What the holder of `token` may do. Only a member can tell.
+    pub fn admit(&self, token: &str) -> Result<Grant, String> {
+        let member = self.member.as_ref().ok_or("these are a client's keys")?;
+        match member.issuer.read(token) {
+            Some(Grant { holder, .. }) if member.revoked.contains(&holder) => {
+                Err(format!("the token of `{holder}` has been revoked"))
+            }
+            grant => grant.ok_or_else(|| "the token was not issued for this system".into()),
+        }
+    }
+
+    /// Answers a caller's TLS handshake, as a member.
+    pub async fn shake_hands(&self, line: Box<dyn Connection>) -> io::Result<Box<dyn Connection>> {
+        let member = self.member.as_ref().ok_or_else(|| io::Error::other("these are a client's keys"))?;
+        Ok(Box::new(TlsAcceptor::from(member.serving.clone()).accept(line).await?))
+    }
+
     /// Appends a tag that clients can check, and one that only members can make.
     pub(crate) fn sign(&self, datagram: &mut Vec<u8>) {
         let for_clients = hmac::sign(&self.discovery, datagram);
@@ -128,7 +149,7 @@ pub(crate) mod tests {
 
     /// A member's and a client's, of a new system.
     pub fn keys() -> (Keys, Keys) {
-        let member = mint().unwrap();
+        let member = mint(&[]).unwrap();
         let client = for_client(&member, &Grant { holder: "till".into(), rights: vec![Access::Send] }).unwrap();
         [member, client].map(|credentials| Keys::new(String::new(), &credentials, &[]).unwrap()).into()
     }

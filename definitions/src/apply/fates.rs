@@ -123,7 +123,9 @@ impl<'a> Fates<'a> {
     }
 
     fn prune(&mut self, context: &Context<'a>, files: &Files, mistakes: &mut Vec<Diagnostic>) {
-        if !files.wishes.iter().any(|wish| wish.body.defines()) {
+        if !files.wishes.iter().any(|wish| wish.body.defines())
+            && files.sinks.wishes.values().all(|it| it.syntax.is_none())
+        {
             return mistakes.push(messages::nothing_to_keep(context.request));
         }
         for live in Live::all(context.catalog) {
@@ -196,5 +198,6 @@ pub fn reported(kind: Kind) -> protocol::Kind {
         Kind::Table => protocol::Kind::Table,
         Kind::View => protocol::Kind::View,
         Kind::Trigger => protocol::Kind::Trigger,
+        Kind::Sink => protocol::Kind::Sink,
     }
 }

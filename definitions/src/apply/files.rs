@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use epzilla_common::catalog::Catalog;
+use epzilla_common::catalog::{Catalog, Sink};
 use epzilla_common::protocol::definitions::{Applied, Effect, Outcome};
 use epzilla_model::{Name, Schema};
-use epzilla_sql::piecemeal::{self, Change, CreateDerived, CreateInput, Existing, Ident, Kind, Statement};
+use epzilla_sql::piecemeal::{self, Change, CreateDerived, CreateInput, Existing, Ident, Kind, Sinks, Statement};
 use epzilla_sql::{Diagnostic, Span, misnamed};
 use foldhash::HashMap;
 
@@ -20,6 +20,7 @@ pub struct Files {
     pub wishes: Vec<Wish>,
     places: HashMap<Name, usize>,
     changes: Vec<Change>,
+    pub sinks: Sinks,
 }
 
 pub struct Wish {
@@ -110,6 +111,11 @@ impl Files {
             Statement::Derived(syntax) => (syntax.name.clone(), syntax.existing, Body::Derived(syntax.into())),
             Statement::Broken { name } => (name, Existing::Keep, Body::Broken),
             Statement::Change(change) => return self.changes.push(change),
+            Statement::Sink(sink) => return self.sinks.create(sink, mistakes),
+            Statement::Drop { kind: Kind::Sink, if_exists, name } => {
+                let is_live = catalog.get::<Sink>(&name.name).is_some();
+                return mistakes.extend(self.sinks.drop(name, if_exists, is_live));
+            }
             Statement::Drop { kind, if_exists, name } => {
                 return mistakes.extend(self.drop(catalog, kind, if_exists, name));
             }

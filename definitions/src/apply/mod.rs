@@ -13,6 +13,7 @@ mod partners;
 mod placement;
 mod quarantined;
 mod rows;
+mod sinks;
 mod tables;
 
 use epzilla_common::ShardId;
@@ -64,6 +65,7 @@ pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, S
 
     let fates = Fates::decide(&context, &files, &mut diagnostics);
     let filling = tables::check(&context, &files, &fates, &mut diagnostics);
+    let sinks = sinks::decide(&context, &files, &fates, &mut diagnostics);
     let mut overlay = Overlay::new(&context, &fates);
     let linked = overlay.link(&mut diagnostics);
     diagnostics.extend(quarantined::mistakes(catalog, &fates, &linked.program));
@@ -73,7 +75,11 @@ pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, S
     let mut advice = deadlines::warnings(&linked.program, &fates);
     advice.extend(growth::warnings(&fates));
     let warnings = messages::warnings(advice, diagnostics, &request.files, &overlay.shelf);
-    let report = Applied { outcomes: fates.outcomes(), table_changes: filling.statements.len(), warnings };
+    let report = Applied {
+        outcomes: [fates.outcomes(), sinks.outcomes].concat(),
+        table_changes: filling.statements.len(),
+        warnings,
+    };
     if request.dry_run {
         return Ok(Plan { commit: transaction.finish(), report, ..Plan::default() });
     }
@@ -82,7 +88,8 @@ pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, S
     filling.record(&mut rows);
     partners::update(&context, &fates, &linked.program, &mut rows);
     let moves = placement::place(&context, &fates, shards, &mut last.last_shard, &mut rows);
-    if !rows.is_empty() || !filling.statements.is_empty() {
+    if !rows.is_empty() || !filling.statements.is_empty() || !sinks.writes.is_empty() {
+        transaction.extend(sinks.writes);
         rows.write(&mut transaction);
         transaction.put(next_edition(last, request.id));
     }

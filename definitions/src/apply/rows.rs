@@ -7,7 +7,7 @@ use epzilla_common::catalog::{Derived, Input, Key, Reading, Retired, Shard, Tran
 use epzilla_common::protocol::definitions::Effect;
 use epzilla_model::{Digest, Name, Schema};
 use epzilla_sql::Definition;
-use epzilla_sql::piecemeal::{CreateDerived, CreateInput, Kind, Linked};
+use epzilla_sql::piecemeal::{CreateDerived, CreateInput, Kind, Linked, keep_their_slots};
 use epzilla_sql::plan::{PLANNER_VERSION, Step};
 
 use super::Context;
@@ -45,13 +45,12 @@ impl<'a> Rows<'a> {
             }
         }
         let definitions = &linked.program.definitions;
-        let whole: BTreeSet<_> =
-            linked.program.sets.iter().filter(|set| !set.splits).flat_map(|set| &set.members).collect();
+        let stay = keep_their_slots(definitions);
         for (place, (definition, names)) in definitions.iter().zip(&linked.names).enumerate() {
             let Some(fate) = fates.get(&definition.signature.name).filter(|fate| fate.is_new()) else { continue };
             let read = definition.reads.iter().map(|&read| definitions[read].signature.name.clone());
             rows.new_readings.extend(read.map(|read| (read, fate.name.clone())));
-            rows.define(fate, definition, names, !whole.contains(&place) && has_keys(definition));
+            rows.define(fate, definition, names, stay[place] && has_keys(definition));
         }
         rows
     }
@@ -139,13 +138,15 @@ impl<'a> Rows<'a> {
         let Some(earlier) = stored::syntax(0, &live.text, &mut Vec::new()) else { return };
         let options = self.context.text(syntax.options_span);
         let blank = if options.starts_with(char::is_whitespace) { "" } else { " " };
-        self.amend(live).text.replace_range(earlier.options_span.range(), &format!("{blank}{options}"));
+        let row = self.amend(live);
+        row.text.replace_range(earlier.options_span.range(), &format!("{blank}{options}"));
+        row.sink = syntax.sink().map(|sink| sink.name);
     }
 
     fn define(&mut self, fate: &Fate, definition: &Definition, reads: &[Name], splits: bool) {
-        let text = match fate.body() {
-            Some(Body::Derived(syntax)) => self.context.text(syntax.span),
-            _ => fate.live.map_or("", Live::text),
+        let (text, sink) = match fate.body() {
+            Some(Body::Derived(syntax)) => (self.context.text(syntax.span), syntax.sink().map(|sink| sink.name)),
+            _ => (fate.live.map_or("", Live::text), fate.live.and_then(|live| live.derived()?.sink.clone())),
         };
         self.new.push(Derived {
             name: definition.signature.name.clone(),
@@ -160,6 +161,7 @@ impl<'a> Rows<'a> {
             keeps_state: definition.keeps_state,
             operators: stored::operators(definition),
             splits,
+            sink,
             shard: ShardId::default(),
         });
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_common::catalog::Commit;
+use epzilla_common::protocol::connectors::Bookmark;
 use epzilla_common::protocol::ingest::{Advanced, Rejected};
 use epzilla_common::rpc::{Answer, Refusal};
 use epzilla_common::{ProducerId, Revision, ShardId};
@@ -57,6 +58,7 @@ pub struct Content {
     pub malformed: Vec<Rejected>,
     /// More than `malformed` has, if its last stands for many.
     pub malformed_count: u64,
+    pub bookmark: Option<Bookmark>,
 }
 
 /// Moves a silent stream's clock. It is void unless the stream is still as the leader saw it.

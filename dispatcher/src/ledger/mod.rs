@@ -3,7 +3,9 @@
 //! What it decides follows from the entries alone, so every dispatcher gives each entry the same positions.
 
 mod applied;
+mod connectors;
 mod entry;
+mod keys;
 mod producers;
 pub mod rejects;
 mod streams;
@@ -16,10 +18,13 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use applied::{Applied, Extent, PAGE_BYTES, Stretch};
 pub use entry::{Amendment, Command, Content, Entry, IdleTick, Outcome, Receipt, Submission};
 use epzilla_common::catalog::{Catalog, Checkpoint, Commit, Key, Mark, Row, Shard, Table, Write};
+use epzilla_common::protocol::connectors::Offsets;
+use epzilla_common::protocol::ingest::ALONE;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{LogIndex, ProducerId, ShardId};
 use epzilla_model::codec::Envelope;
 use epzilla_model::{Name, Position, Time};
+use keys::Keys;
 use producers::Producers;
 pub use producers::Turn;
 use serde::{Deserialize, Serialize};
@@ -43,7 +48,10 @@ pub struct Ledger {
     arrival: Time,
     /// One for each stream of the catalog.
     streams: BTreeMap<Name, Stream>,
+    /// Of those that read from a broker, each with its stream's `created`.
+    offsets: BTreeMap<Name, (u64, Offsets)>,
     producers: Producers,
+    keys: Keys,
     /// The marks after the latest complete checkpoint, oldest first.
     pending: Vec<Mark>,
     /// The log after the latest mark, without what only records checkpoints.
@@ -52,8 +60,8 @@ pub struct Ledger {
 
 impl Default for Ledger {
     fn default() -> Self {
-        let (catalog, position, streams, producers, pending, unmarked) = Default::default();
-        Self { catalog, position, arrival: Time::START, streams, producers, pending, unmarked }
+        let (catalog, position, streams, offsets, producers, keys, pending, unmarked) = Default::default();
+        Self { catalog, position, arrival: Time::START, streams, offsets, producers, keys, pending, unmarked }
     }
 }
 
@@ -123,7 +131,10 @@ impl Ledger {
     }
 
     pub fn turn(&self, submission: &Submission) -> Turn {
-        self.producers.turn(submission.producer, submission.sequence)
+        match submission.sequence {
+            ALONE => self.keys.get(submission.producer).cloned().map_or(Turn::Next, Turn::Past),
+            sequence => self.producers.turn(submission.producer, sequence),
+        }
     }
 
     pub fn room_for_mark(&self) -> Answer<()> {
@@ -139,7 +150,7 @@ impl Ledger {
     pub fn refound(&mut self, index: LogIndex, now: Time) -> Mark {
         self.arrival = self.arrival.max(now);
         let mark = self.mark(index, Vec::new());
-        self.catalog = self.catalog.only(Table::COMPUTED);
+        self.catalog = self.catalog.only(&[Table::COMPUTED, &[Table::Sink, Table::Delivery]].concat());
         self.catalog.write(&[Write::Put(Checkpoint(mark.clone()).into_record())]);
         (self.producers, self.pending, self.unmarked) = Default::default();
         mark
@@ -170,6 +181,7 @@ impl Ledger {
         self.commit(commit)?;
         let clocks = self.streams.iter().map(|(name, stream)| (name.clone(), stream.clock)).collect();
         self.follow_catalog();
+        self.follow_connectors();
         let shards = commit.writes.iter().filter(|write| write.table() == Table::Shard).cloned().collect();
         let marks = (!moves.is_empty()).then(|| moves.clone());
         Ok(Ruling { effect: Effect::Change { clocks, shards }, positions: 1 + table_changes.len(), marks })

@@ -145,6 +145,7 @@ impl Subject {
             time: None,
             rank: Rank { arrival: position, tie, ..Rank::default() },
             item: Item {
+                sink: None,
                 is_reject: true,
                 name: self.name.clone(),
                 owner: self.owner.clone(),

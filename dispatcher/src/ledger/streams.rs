@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use epzilla_common::catalog::Input;
-use epzilla_common::protocol::ingest::Advanced;
+use epzilla_common::protocol::ingest::{ALONE, Advanced};
 use epzilla_model::{LiveClock, Micros, Name, SchemaKind, Time};
 use serde::{Deserialize, Serialize};
 
@@ -41,13 +41,19 @@ impl Ledger {
             // Before a gap, so that the batches behind an outdated one are decoded again too, and not refused.
             (_, Ok(content)) if is_outdated(content) => return (Outcome::Outdated, None),
             (Turn::Refused(refusal), _) => return (Outcome::Refused(refusal), None),
-            (Turn::Next, Ok(content)) => match self.take(content) {
-                Ok((receipt, ruling)) => (receipt, Some(ruling)),
+            (Turn::Next, Ok(content)) => match self.check_bookmark(content).and_then(|()| self.take(content)) {
+                Ok((receipt, ruling)) => {
+                    self.keep_bookmark(content);
+                    (receipt, Some(ruling))
+                }
                 Err(refusal) => (Receipt::Refused(refusal), None),
             },
             (Turn::Next, Err(refusal)) => (Receipt::Refused(refusal.clone()), None),
         };
-        self.producers.record(submission.producer, receipt.clone());
+        match submission.sequence {
+            ALONE => self.keys.record(submission.producer, receipt.clone()),
+            _ => self.producers.record(submission.producer, receipt.clone()),
+        }
         (Outcome::Acknowledged(receipt), ruling)
     }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use epzilla_common::protocol::ingest::ALONE;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{ProducerId, requests};
 use parking_lot::Mutex;
@@ -29,6 +30,7 @@ pub struct Append(pub Arc<Submission>);
 impl ForLeader for Append {
     async fn serve(self, service: Arc<Service>) -> Answer<Outcome> {
         let Submission { producer, sequence, .. } = *self.0;
+        let sequence = if sequence == ALONE { 0 } else { sequence };
         let turn = || service.applied.with(|ledger| ledger.turn(&self.0));
         if let Turn::Past(receipt) = turn() {
             return Ok(Outcome::Acknowledged(receipt));

@@ -1,7 +1,9 @@
 //! What keeps a busy shard from being spread further, in sentences.
 
-use epzilla_common::catalog::{Derived, Shard};
+use epzilla_common::catalog::{Catalog, Derived, Shard};
 use epzilla_common::protocol::load::ShardLoad;
+use epzilla_definitions::Reshaping;
+use epzilla_model::Name;
 
 use super::status::Survey;
 use crate::ledger::rejects::clip;
@@ -18,7 +20,7 @@ fn cause(survey: &Survey, ShardLoad { shard, busy, profile, .. }: &ShardLoad) ->
     let dominates = 2 * units >= profile.by_definition.iter().map(|(_, units)| units).sum();
     let cause = match &profile.hot_key {
         Some((name, key)) if key.is_empty() => format!("`{name}` has no key, so its set cannot be split"),
-        _ if dominates && !survey.catalog.get::<Derived>(heaviest)?.splits => {
+        _ if dominates && is_in_a_whole_set(&survey.catalog, heaviest)? => {
             format!("the set of `{heaviest}` has no common key, so it cannot be split")
         }
         Some((name, key)) => {
@@ -27,4 +29,9 @@ fn cause(survey: &Survey, ShardLoad { shard, busy, profile, .. }: &ShardLoad) ->
         None => return None,
     };
     Some(format!("shard {shard} is {:.0}% busy: {cause}", 100.0 * busy))
+}
+
+fn is_in_a_whole_set(catalog: &Catalog, name: &Name) -> Option<bool> {
+    let sets = Reshaping::new(catalog).sets(catalog.get::<Derived>(name)?.shard);
+    sets.iter().find(|set| set.members.iter().any(|row| row.name == *name)).map(|set| !set.splits())
 }

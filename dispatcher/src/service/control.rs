@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use epzilla_common::catalog::{Catalog, Input, Table};
-use epzilla_common::protocol::catalog::{Transact, Watch};
+use epzilla_common::protocol::catalog::{Latest, Transact, Watch};
 use epzilla_common::protocol::ingest::{Advance, Advanced, Barrier, Describe};
 use epzilla_common::rpc::{Answer, Cause, POLL};
 use epzilla_common::{Revision, requests};
@@ -55,6 +55,11 @@ pub async fn watch(service: Arc<Service>, Watch { tables, after }: Watch) -> Ans
     let mut catalog = service.applied.catalog();
     let changed = catalog.wait_for(|catalog| after.is_none_or(|after| catalog.changed(&tables) > after));
     Ok(timeout(POLL, changed).await.ok().and_then(Result::ok).map(|catalog| catalog.only(&tables)))
+}
+
+pub async fn latest(service: Arc<Service>, Latest(tables): Latest) -> Answer<Catalog> {
+    service.catch_up().await?;
+    Ok(service.catalog().only(&tables))
 }
 
 pub async fn transact(service: Arc<Service>, Transact(commit): Transact) -> Answer<Revision> {

@@ -50,7 +50,13 @@ impl ForLeader for Relieve {
                 .map_err(|refusal| Cause::Busy.because(refusal))?;
         }
         let work = members.iter().filter(|_| !undo).find_map(|member| work_left(member, &catalog));
-        work.map_or(Ok(()), |work| Err(Cause::Busy.because(work)))
+        let Some(work) = work else { return Ok(()) };
+        Err(match obstacle(&service, &members, &catalog, &sightings) {
+            Some(why) => {
+                Cause::Invalid.because(format!("the drain of {target} is stuck: {why}; or end it with --undo"))
+            }
+            None => Cause::Busy.because(work),
+        })
     }
 }
 
@@ -88,13 +94,13 @@ fn obstacle(service: &Service, members: &[&Beacon], catalog: &Catalog, sightings
 
 fn shortage(nodes: &[&Beacon], catalog: &Catalog, roster: Roster, replicas: usize) -> Option<String> {
     let goes = |id: &MemberId| nodes.iter().any(|node| node.id == *id);
-    let Replicas { shard, cluster, .. } = catalog.all().find(|row: &&Replicas| row.nodes.iter().any(goes))?;
+    let Replicas { shard, cluster, .. } = catalog.all().find(|row: &&Replicas| row.running().any(goes))?;
     let left = roster.live(Some(cluster)).filter(|id| !goes(id)).count();
     let has_other_home =
         left == 0 && roster.clusters().iter().any(|it| it != cluster && roster.live(Some(it)).count() >= replicas);
     (left + roster.live(None).count() < replicas && !has_other_home).then(|| {
         format!(
-            "shard {shard} needs {replicas} replicas, and cluster `{cluster}` would have {left} nodes left, with too few \
+            "shard {shard} needs {replicas} replicas, and cluster `{cluster}` would be left with {left}, with too few \
              spares; start a node in that cluster or a spare, as with `epzilla join`"
         )
     })
@@ -105,7 +111,7 @@ fn work_left(member: &Beacon, catalog: &Catalog) -> Option<String> {
     match shards.first() {
         Some(row) => {
             let (id, count, owners) = (&member.id, shards.len(), problems::list(&row.nodes));
-            Some(format!("{id} still runs {count} shards; {} waits until {owners} have caught up", row.shard))
+            Some(format!("{id} still runs {count} of the shards; {} is catching up on {owners}", row.shard))
         }
         None => (member.role == Role::Dispatcher && member.vitals.leads).then(|| format!("{} still leads", member.id)),
     }

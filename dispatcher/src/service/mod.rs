@@ -4,6 +4,7 @@ mod admission;
 mod apply;
 mod backlog;
 mod bottlenecks;
+mod connectors;
 mod control;
 mod decode;
 mod drain;
@@ -62,7 +63,9 @@ pub fn start(member: &Member, router: &mut Router, consensus: &Consensus, applie
         .on(&service, control::advance)
         .on(&service, control::barrier)
         .on(&service, control::watch)
+        .on(&service, control::latest)
         .on(&service, control::transact)
+        .on(&service, connectors::offsets)
         .on(&service, apply::apply)
         .on(&service, feed::read_log)
         .on(&service, status::status)

@@ -3,6 +3,7 @@
 use epzilla_common::beacon::{Beacon, DiskHealth};
 use epzilla_common::catalog::{Quarantine, Replicas, Shard};
 use epzilla_common::member::Sighting;
+use epzilla_common::protocol::status::ConnectorStatus;
 use epzilla_common::{MemberId, Role, ShardId};
 
 use super::backlog;
@@ -35,6 +36,12 @@ pub fn all(survey: &Survey) -> Vec<String> {
     }
     problems.extend(survey.held_back.clone());
     problems
+}
+
+pub fn of_connectors(noun: &str, all: &[ConnectorStatus]) -> Vec<String> {
+    let problem =
+        |it: &ConnectorStatus| Some(format!("the {noun} `{}` fails: {}", it.name, it.health.as_ref()?.error.as_ref()?));
+    all.iter().filter_map(problem).take(MOST_NAMED).collect()
 }
 
 fn of_member(survey: &Survey, Beacon { id, role, vitals, .. }: &Beacon) -> Option<String> {

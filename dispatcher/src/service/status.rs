@@ -19,7 +19,7 @@ use epzilla_model::{Name, Position, Time};
 use futures::future::join_all;
 
 use super::placement::Roster;
-use super::{Service, bottlenecks, problems};
+use super::{Service, bottlenecks, connectors, problems};
 use crate::ledger::Stream;
 
 /// A node that takes longer is left out.
@@ -50,7 +50,8 @@ pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
     let reports = member.directory().live(Role::Node).into_iter().map(async |node| {
         Some((node.id, member.caller().call_within(node.address, &GetReport, REPORT_WAIT).await.ok()?))
     });
-    let reports = join_all(reports).await.into_iter().flatten().collect();
+    let (reports, sinks, sources) = tokio::join!(biased; join_all(reports), connectors::sinks(&member, &catalog), connectors::sources(&service, &catalog));
+    let reports = reports.into_iter().flatten().collect();
     let survey = Survey {
         catalog,
         position,
@@ -68,7 +69,12 @@ pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
         name: member.settings().name.clone(),
         system: member.system(),
         answered_by: member.id().clone(),
-        problems: problems::all(&survey),
+        problems: [
+            problems::all(&survey),
+            problems::of_connectors("sink", &sinks),
+            problems::of_connectors("source of", &sources),
+        ]
+        .concat(),
         bottlenecks: bottlenecks::all(&survey, member.settings().balance.above),
         position,
         checkpoint: survey.catalog.get(Key::Only).map(|Checkpoint(mark)| (mark.position, mark.time)),
@@ -78,6 +84,8 @@ pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
         moves: survey.catalog.all().cloned().collect(),
         streams: survey.streams(),
         triggers: survey.triggers(),
+        sinks,
+        sources,
     };
     Ok(service.member.host().work(describe).await)
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_common::catalog::{Catalog, Input};
-use epzilla_common::protocol::ingest::{Payload, Submit, Submitted};
+use epzilla_common::protocol::ingest::{ALONE, Payload, Submit, Submitted};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_model::{Digest, Name, Schema};
 use parking_lot::Mutex;
@@ -21,7 +21,9 @@ use crate::ledger::{Content, Outcome, Receipt, Submission, rejects};
 const MAX_DECODINGS: usize = 4;
 
 pub async fn submit(service: Arc<Service>, request: Submit) -> Answer<Submitted> {
-    service.meter.hear(&service.member, request.producer);
+    if request.sequence != ALONE {
+        service.meter.hear(&service.member, request.producer);
+    }
     let _room = service.intake.take(decode::payload_bytes(&request.payload)).await?;
     let request = Arc::new(request);
     for attempt in 0..MAX_DECODINGS {

@@ -21,6 +21,7 @@ pub struct Roster {
 #[derive(Default)]
 struct Entry {
     owner: Name,
+    sink: Option<Name>,
     is_trigger: bool,
     is_barred: bool,
     counts: Counts,
@@ -57,14 +58,20 @@ impl Roster {
         let mut text = Vec::new();
         write_subject(Reason::Error, &message, kind, &row.name, &mut text);
         text.extend_from_slice(b",\"record\":null}");
-        let item = Item { is_reject: true, name: row.name.clone(), owner, json: text.into() };
+        let item = Item { is_reject: true, name: row.name.clone(), owner, sink: None, json: text.into() };
         Record { position, time: None, rank: Rank::default(), item }
     }
 
     /// One that is on it already keeps its counts.
     pub fn enter(&mut self, row: &Derived) {
         let counts = self.entries.remove(&row.name).unwrap_or_default().counts;
-        let entry = Entry { owner: Name::new(&row.owner), is_trigger: row.is_trigger, is_barred: false, counts };
+        let entry = Entry {
+            owner: Name::new(&row.owner),
+            sink: row.sink.clone(),
+            is_trigger: row.is_trigger,
+            is_barred: false,
+            counts,
+        };
         self.entries.insert(row.name.clone(), entry);
     }
 
@@ -100,7 +107,7 @@ impl Roster {
             let (kind, owner) = self.count_failure(&name, catalog);
             write_reject(failure, kind, sent, &mut text);
             ends.push(text.len());
-            let item = Item { is_reject: true, name, owner, json: Bytes::new() };
+            let item = Item { is_reject: true, name, owner, sink: None, json: Bytes::new() };
             records.push(Record { position: failure.position, time: None, rank: failure.rank, item });
         }
         for alert in &output.alerts {
@@ -110,7 +117,13 @@ impl Roster {
             self.writer.write(alert, &mut text);
             text.pop_if(|last| *last == b'\n');
             ends.push(text.len());
-            let item = Item { is_reject: false, name, owner: entry.owner.clone(), json: Bytes::new() };
+            let item = Item {
+                is_reject: false,
+                name,
+                owner: entry.owner.clone(),
+                sink: entry.sink.clone(),
+                json: Bytes::new(),
+            };
             records.push(Record { position: alert.position, time: alert.time, rank: alert.rank, item });
         }
         let (text, mut from) = (Bytes::from(text), 0);

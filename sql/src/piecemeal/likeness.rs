@@ -3,13 +3,13 @@
 use epzilla_model::{Digest, Name};
 use foldhash::HashSet;
 
-use crate::declare;
 use crate::syntax::ast::{CreateDerived, CreateInput, Kind};
+use crate::{connector, declare};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Likeness {
     Same,
-    /// State carries over: a stream has only gained nullable columns or has other limits on live time, or a view or trigger has only other labels.
+    /// State carries over: a stream has only gained nullable columns or has other limits on live time or another source, or a view or trigger has only other labels.
     Compatible,
     Different,
 }
@@ -24,6 +24,7 @@ impl CreateInput {
             let mut input = input.clone();
             input.columns.retain(|column| column.not_null || known.contains(&column.name.name));
             input.options.retain(|option| !declare::STREAM_OPTIONS.iter().any(|name| option.name.name.is(name)));
+            input.options.retain(|option| !connector::is_source_option(option));
             Digest::of(&input)
         };
         let carries_over = self.kind == Kind::Stream && essence(self) == essence(earlier);

@@ -40,7 +40,7 @@ pub fn plan(definition: &CreateDerived, catalog: &mut dyn Catalog) -> (Option<Pl
 
 impl Planner<'_> {
     fn definition(&mut self, definition: &CreateDerived) -> Option<Planned> {
-        let labels = definition.options.iter().filter_map(|option| self.option(option)).collect();
+        let labels = definition.options.iter().filter_map(|option| self.option(definition.kind, option)).collect();
         let Bound { input, mut fields } = self.query(&definition.query, &Ctes::default())?;
         self.rename(&mut fields, &definition.columns)?;
         for (at, field) in fields.iter().enumerate() {
@@ -80,7 +80,7 @@ impl Planner<'_> {
     }
 
     /// Takes an option that means something, and returns any other as a label.
-    fn option(&mut self, ast::Setting { name, value }: &ast::Setting) -> Option<(Name, String)> {
+    fn option(&mut self, kind: ast::Kind, ast::Setting { name, value }: &ast::Setting) -> Option<(Name, String)> {
         if name.name.is("state_ttl") {
             self.state_ttl = self.checked(declare::duration_option(value));
             if self.state_ttl == Some(0) {
@@ -92,12 +92,14 @@ impl Planner<'_> {
             }
             return None;
         }
-        if name.name.is("sink") {
+        if name.name.is("sink") && kind == ast::Kind::View {
             return self.refuse(
-                value.span,
-                format!("there is no sink `{}`", value.text),
-                "remove the option: alerts go to standard output",
+                name.span,
+                "a view gives no alerts to deliver",
+                "make it a trigger, or remove the option",
             );
+        } else if name.name.is("sink") {
+            return None;
         }
         Some((name.name.clone(), value.text.to_string()))
     }

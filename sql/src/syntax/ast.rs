@@ -55,6 +55,18 @@ pub enum Statement {
     Broken {
         name: Ident,
     },
+    Sink(CreateSink),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CreateSink {
+    #[serde(skip)]
+    pub existing: Existing,
+    pub name: Ident,
+    pub options: Vec<Setting>,
+    /// The whole statement, without its semicolon.
+    #[serde(skip)]
+    pub span: Span,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -63,6 +75,7 @@ pub enum Kind {
     Table,
     View,
     Trigger,
+    Sink,
 }
 
 impl fmt::Display for Kind {
@@ -72,6 +85,7 @@ impl fmt::Display for Kind {
             Self::Table => "table",
             Self::View => "view",
             Self::Trigger => "trigger",
+            Self::Sink => "sink",
         })
     }
 }

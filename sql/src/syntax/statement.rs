@@ -1,8 +1,8 @@
 //! Statements, and recovery from a mistake at the start of the next one.
 
 use super::ast::{
-    ColumnDef, CreateDerived, CreateInput, Existing, Ident, Kind, PrimaryKey, Query, Quoted, Setting, Statement,
-    Suppress, Watermark,
+    ColumnDef, CreateDerived, CreateInput, CreateSink, Existing, Ident, Kind, PrimaryKey, Query, Quoted, Setting,
+    Statement, Suppress, Watermark,
 };
 use super::lexer::TokenKind;
 use super::parser::{Parsed, Parser};
@@ -11,8 +11,13 @@ use crate::diagnostic::Span;
 /// A query outside any definition, with its `SUPPRESS` if it has one.
 pub type LoneQuery = (Query, Option<Box<Suppress>>);
 
-const KINDS: &[(&str, Kind)] =
-    &[("STREAM", Kind::Stream), ("TABLE", Kind::Table), ("VIEW", Kind::View), ("TRIGGER", Kind::Trigger)];
+const KINDS: &[(&str, Kind)] = &[
+    ("STREAM", Kind::Stream),
+    ("TABLE", Kind::Table),
+    ("VIEW", Kind::View),
+    ("TRIGGER", Kind::Trigger),
+    ("SINK", Kind::Sink),
+];
 
 impl Parser<'_> {
     /// With `until_query`, it stops at a query that stands alone.
@@ -83,7 +88,7 @@ impl Parser<'_> {
     }
 
     fn kind(&mut self) -> Parsed<Kind> {
-        self.eat_one_of(KINDS).map_or_else(|| self.expected("`STREAM`, `TABLE`, `VIEW` or `TRIGGER`"), Ok)
+        self.eat_one_of(KINDS).map_or_else(|| self.expected("`STREAM`, `TABLE`, `VIEW`, `TRIGGER` or `SINK`"), Ok)
     }
 
     fn create(&mut self, defined: &mut Option<Ident>) -> Parsed<Statement> {
@@ -100,6 +105,13 @@ impl Parser<'_> {
         let name = defined.insert(self.name("a name")?).clone();
         if matches!(kind, Kind::Stream | Kind::Table) {
             return Ok(Statement::Input(Box::new(self.input(first, kind, existing, name)?)));
+        } else if kind == Kind::Sink {
+            return Ok(Statement::Sink(CreateSink {
+                existing,
+                name,
+                options: self.options()?,
+                span: self.since(first),
+            }));
         }
         let columns = self.column_names()?;
         let head = self.previous.span;

@@ -3,6 +3,7 @@
 mod process;
 mod system;
 pub mod trades;
+pub mod web;
 
 use std::time::{Duration, Instant};
 

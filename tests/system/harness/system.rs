@@ -17,6 +17,8 @@ pub struct System {
     sandbox: Sandbox,
     /// The network namespace in which roles and clients are started.
     pub namespace: Option<String>,
+    /// Of what `up` starts.
+    pub environment: Vec<(&'static str, &'static str)>,
 }
 
 impl Deref for System {
@@ -30,7 +32,7 @@ impl Deref for System {
 impl System {
     /// Nothing runs yet. `settings` is the content of its TOML file, if any.
     pub fn with_settings(settings: &str) -> Self {
-        let system = Self { up: None, sandbox: Sandbox::with(&[]), namespace: None };
+        let system = Self { up: None, sandbox: Sandbox::with(&[]), namespace: None, environment: Vec::new() };
         if !settings.is_empty() {
             system.write("run/epzilla.toml", settings);
         }
@@ -49,7 +51,9 @@ impl System {
 
     pub fn start(&mut self, flags: &str) {
         let errors = File::create(self.path("up.log")).unwrap();
-        let mut up = Process::start(self.command(&format!("up --dir run {flags}")).stderr(errors));
+        let mut up = Process::start(
+            self.command(&format!("up --dir run {flags}")).envs(self.environment.clone()).stderr(errors),
+        );
         assert!(up.line().starts_with("ready"), "{}", self.read("up.log"));
         self.up = Some(up);
     }

@@ -48,7 +48,7 @@ impl Apply {
             self.remote.run(async |client| client.apply(request).await.map_err(|error| self.explain(error)))?;
         applied.warnings().iter().for_each(|warning| show(warning));
         if self.json {
-            remote::print_json(&report::json(&applied, self.dry_run))?;
+            remote::print_json(&epzilla_gateway::view::Applied::of(&applied, self.dry_run))?;
         } else {
             console::print(&report::text(&applied, self.dry_run))?;
         }

@@ -1,10 +1,9 @@
-//! What an apply did, for people and for scripts.
+//! What an apply did, for people.
 //!
 //! The text cuts long lists short. A dry run is there to be checked, so it names every drop and every loss of state.
 
 use epzilla_client::{Applied, DefinitionKind, Effect, Outcome};
 use indicatif::HumanCount;
-use serde_json::{Value, json};
 
 use crate::console::counted;
 
@@ -52,26 +51,9 @@ fn line(outcome: &Outcome) -> String {
         line += match outcome.kind() {
             DefinitionKind::Stream => " (its state is lost: the watermark)",
             DefinitionKind::Table => " (its state is lost: all rows)",
+            DefinitionKind::Sink => " (its state is lost: the alerts that it has not delivered)",
             _ => " (its state is lost)",
         };
     }
     line
-}
-
-pub fn json(applied: &Applied, dry_run: bool) -> Value {
-    let definition = |outcome: &Outcome| {
-        json!({
-            "name": outcome.name(),
-            "kind": outcome.kind().to_string(),
-            "effect": outcome.effect().to_string(),
-            "loses_state": outcome.loses_state(),
-            "because_of": outcome.because_of(),
-        })
-    };
-    json!({
-        "dry_run": dry_run,
-        "definitions": applied.outcomes().iter().map(definition).collect::<Value>(),
-        "table_changes": applied.table_changes(),
-        "warnings": applied.warnings(),
-    })
 }

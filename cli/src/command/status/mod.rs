@@ -1,7 +1,6 @@
 //! `epzilla status`: how the system is doing, as one dispatcher sees it.
 
 mod grid;
-mod json;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -10,7 +9,8 @@ use std::time::Duration;
 
 use epzilla_client::{Client, internal};
 use epzilla_common::protocol::ingest::Barrier;
-use epzilla_common::protocol::status::{self, GetStatus, State};
+use epzilla_common::protocol::status::{self, GetStatus};
+use epzilla_gateway::view;
 use tokio::time::timeout;
 
 use super::Verdict;
@@ -44,7 +44,7 @@ impl Status {
     pub fn execute(self) -> Result<Verdict> {
         let report = self.remote.run(Report::fetch)?;
         if self.json {
-            remote::print_json(&json::of(&report))?;
+            remote::print_json(&view::Status::of(report.status.clone(), report.has_majority))?;
         } else {
             console::print(&text::of(&report, self.all))?;
         }
@@ -67,21 +67,5 @@ impl Report {
         // By now those who are missing have been silent long enough to show as down.
         let status = if has_majority { first } else { status().await.unwrap_or(first) };
         Ok(Self { status, has_majority })
-    }
-
-    fn health(&self) -> &'static str {
-        match self.status.problems[..] {
-            _ if !self.has_majority => "unavailable",
-            [] => "healthy",
-            _ => "degraded",
-        }
-    }
-}
-
-fn state_name(state: State) -> &'static str {
-    match state {
-        State::Live => "live",
-        State::Spare => "spare",
-        State::Down => "down",
     }
 }

@@ -1,4 +1,4 @@
-use epzilla_common::protocol::status::{MemberStatus, ShardStatus, TriggerReport, TriggerStatus};
+use epzilla_common::protocol::status::{MemberStatus, ShardStatus, State, TriggerReport, TriggerStatus};
 use epzilla_common::{Role, ShardId};
 use epzilla_model::{Name, Position, SlotRange};
 use serde_json::json;
@@ -48,6 +48,8 @@ fn report(triggers: u64, has_majority: bool) -> Report {
         shards: vec![shard],
         streams: Vec::new(),
         triggers,
+        sinks: Vec::new(),
+        sources: Vec::new(),
     };
     Report { status, has_majority }
 }
@@ -63,7 +65,7 @@ fn health_and_problems_come_first_and_only_the_busiest_triggers_follow() {
 
 #[test]
 fn what_is_not_known_is_null() {
-    let json = json::of(&report(1, false));
+    let json = json!(view::Status::of(report(1, false).status, false));
     assert_eq!((&json["health"], json.get("http")), (&json!("unavailable"), Some(&json!(null))));
     assert_eq!((json["members"][0].get("pid"), &json["members"][0]["state"]), (Some(&json!(null)), &json!("down")));
     assert_eq!(["busy", "lag"].map(|key| json["shards"][0].get(key)), [Some(&json!(null)); 2]);

@@ -4,12 +4,15 @@ use std::cmp::Reverse;
 
 use epzilla_common::Role;
 use epzilla_common::catalog::Moved;
-use epzilla_common::protocol::status::{MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus};
+use epzilla_common::protocol::status::{
+    ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus,
+};
 use epzilla_formats::write::printable;
+use epzilla_gateway::view::{health, http_address, state_name};
 use epzilla_model::{SECOND, SlotRange, Time};
 use indicatif::HumanCount;
 
-use super::{Report, grid, state_name};
+use super::{Report, grid};
 use crate::console::counted;
 
 const BUSIEST: usize = 20;
@@ -26,6 +29,8 @@ pub fn of(report: &Report, all: bool) -> String {
         moves(&status.moves, if all { usize::MAX } else { RECENT_MOVES }),
         streams(&status.streams, limit),
         triggers(&status.triggers, limit),
+        connectors(["SOURCE OF", "TYPE", "STATE", ">EVENTS"], &status.sources),
+        connectors(["SINK", "TYPE", "STATE", ">DELIVERED"], &status.sinks),
     ];
     let sections = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
     sections.collect::<Vec<_>>().join("\n\n")
@@ -37,7 +42,11 @@ fn head(report: &Report) -> Vec<String> {
     let members = counted(status.members.len() as u64, "member");
     let triggers = counted(status.triggers.len() as u64, "trigger");
     let why = if report.has_majority { "" } else { "no majority of the dispatchers, " };
-    let mut lines = vec![format!("{} is {}: {why}{up} of {members} up, {triggers}", status.name, report.health())];
+    let mut lines = vec![format!(
+        "{} is {}: {why}{up} of {members} up, {triggers}",
+        status.name,
+        health(status, report.has_majority)
+    )];
     lines.extend(status.problems.iter().map(|problem| format!("problem: {}", printable(problem))));
     lines.extend(status.bottlenecks.iter().map(|bottleneck| format!("bottleneck: {}", printable(bottleneck))));
     let system = status.system.map_or("not founded yet".into(), |system| format!("system {system}"));
@@ -45,6 +54,7 @@ fn head(report: &Report) -> Vec<String> {
         format!("checkpoint at {} ({time})", HumanCount(position.0))
     });
     lines.push(format!("{system}, position {}, {checkpoint}", HumanCount(status.position.0)));
+    lines.extend(http_address(&status.members).map(|url| format!("console and HTTP API: {url}")));
     lines
 }
 
@@ -134,6 +144,13 @@ fn triggers(triggers: &[TriggerStatus], limit: usize) -> Vec<String> {
     };
     let headings = ["TRIGGER", "OWNER", "SHARD", ">ALERTS", ">REJECTS", ">KEYS", ">ROWS", "WAITS FOR"];
     [grid::lines(headings, shown.into_iter().map(row)), rest].concat()
+}
+
+fn connectors(headings: [&str; 4], all: &[ConnectorStatus]) -> Vec<String> {
+    grid::lines(
+        headings,
+        all.iter().map(|it| [it.name.to_string(), it.protocol.clone(), it.state().into(), number(it.count)]),
+    )
 }
 
 /// With a line for the others, if there are any.

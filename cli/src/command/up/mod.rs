@@ -6,8 +6,9 @@ mod ready;
 mod shape;
 mod supervisor;
 
+use std::convert::Infallible;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use home::Home;
 use shape::{Shape, Wishes};
@@ -30,6 +31,9 @@ pub struct Up {
     dir: PathBuf,
     #[command(flatten)]
     wishes: Wishes,
+    /// The first dispatcher's port for HTTP and the console; the others take the next [default: free ones]
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    http: Option<u16>,
     /// Leave a process dead when it dies
     #[arg(long)]
     no_restart: bool,
@@ -42,13 +46,22 @@ pub struct Up {
 }
 
 impl Up {
+    pub fn for_demo(dir: &Path, http: Option<u16>) -> Self {
+        Self { dir: dir.into(), wishes: Wishes::ha(), http, no_restart: false, credentials: None, insecure: false }
+    }
+
     pub fn execute(self) -> Result<Verdict> {
+        self.execute_with(async |_, _| std::future::pending().await)
+    }
+
+    /// Once the system is ready, `beside` runs with its settings file and its console's address.
+    pub fn execute_with(self, beside: impl AsyncFn(&Path, &str) -> Result<Infallible>) -> Result<Verdict> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime.map_err(|error| Error::cannot("start the runtime", error))?.block_on(self.run())?;
+        runtime.map_err(|error| Error::cannot("start the runtime", error))?.block_on(self.run(beside))?;
         Ok(Verdict::Passed)
     }
 
-    async fn run(self) -> Result<()> {
+    async fn run(self, beside: impl AsyncFn(&Path, &str) -> Result<Infallible>) -> Result<()> {
         let stop = CancellationToken::new();
         cancel_on(&stop, &[Signal::Interrupt, Signal::Terminate, Signal::HangUp])?;
         let programs = Programs::find()?;
@@ -56,14 +69,14 @@ impl Up {
         let mut shape = home.shape(&self.wishes)?;
         home.wait_until_vacated(&shape).await?;
         for starts_left in (0..MAX_STARTS).rev() {
-            ports::assign(home.address(), &mut shape.members)?;
+            ports::assign(home.address(), &mut shape.members, self.http)?;
             let settings = home.save(&shape)?;
             let host = role::host(home.address(), &settings, self.credentials.as_deref(), self.insecure)?;
             let mut supervisor = Supervisor::start(&programs, &home, &shape.members, &self.flags_of_roles());
             let outcome = tokio::select! {
                 biased;
                 () = stop.cancelled() => Ok(()),
-                failure = self.attend(&home, ready::wait(&host, &settings, &shape.members), &shape, &mut supervisor) => Err(failure),
+                failure = self.attend(&home, ready::wait(&host, &settings, &shape.members), &shape, &mut supervisor, &beside) => Err(failure),
             };
             supervisor.stop().await;
             match outcome {
@@ -84,24 +97,30 @@ impl Up {
     async fn attend(
         &self,
         home: &Home,
-        ready: impl Future<Output = ()>,
+        ready: impl Future<Output = String>,
         shape: &Shape,
         supervisor: &mut Supervisor,
+        beside: &impl AsyncFn(&Path, &str) -> Result<Infallible>,
     ) -> Failure {
-        tokio::select! {
+        let url = tokio::select! {
             biased;
             failure = supervisor.first_failure() => return failure,
-            () = ready => {}
-        }
+            url = ready => url,
+        };
         let config = home.config();
         // A system outlives the reader of this line.
         _ = console::print(&format!("ready {} ({})", config.display(), shape.summary()));
+        console::note(format_args!("The console and the HTTP API are at {url}"));
         console::note("Ctrl-C stops it. In another terminal:");
         console::note(format_args!("  export EPZILLA_CONFIG={}", home.config_for_a_shell()));
         if self.credentials.is_some() {
             console::note("  export EPZILLA_CREDENTIALS=...  # admin.toml, or another client's file");
         }
         console::note("  epzilla apply RULES; epzilla send STREAM FILE; epzilla tail --from start; epzilla status");
-        supervisor.keep_running(!self.no_restart).await
+        tokio::select! {
+            biased;
+            failure = supervisor.keep_running(!self.no_restart) => failure,
+            Err(error) = beside(&config, &url) => Failure { error, port: None },
+        }
     }
 }

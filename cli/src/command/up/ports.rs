@@ -14,12 +14,26 @@ const PORTS: Range<u16> = 20_000..32_000;
 const MAX_TRIES: usize = 200;
 
 /// A member keeps its port if that is free, so that running clients find the system again.
-pub fn assign(address: IpAddr, members: &mut [Planned]) -> Result<()> {
-    let mut taken: Vec<_> = members.iter().filter_map(|member| member.port).collect();
+///
+/// The dispatchers serve HTTP from `http` on, if that is given.
+pub fn assign(address: IpAddr, members: &mut [Planned], http: Option<u16>) -> Result<()> {
+    for (member, offset) in members.iter_mut().filter(|member| member.role == Role::Dispatcher).zip(0..) {
+        let wanted = http.map(|first| first.saturating_add(offset));
+        if let Some(port) = wanted.filter(|&port| !is_free(address, port)) {
+            return Err(Error::with_help(
+                format!("port {port} is in use"),
+                "each dispatcher needs one, from --http on",
+            ));
+        }
+        member.http = wanted.or(member.http);
+    }
+    let mut taken: Vec<_> = members.iter().flat_map(|member| [member.port, member.http]).flatten().collect();
     for member in members.iter_mut().filter(|member| matches!(member.role, Role::NameServer | Role::Dispatcher)) {
-        if !member.port.is_some_and(|port| is_free(address, port)) {
-            member.port = Some(choose(address, &taken)?);
-            taken.extend(member.port);
+        for port in [&mut member.port].into_iter().chain((member.role == Role::Dispatcher).then_some(&mut member.http))
+        {
+            if !port.is_some_and(|port| is_free(address, port)) {
+                taken.push(*port.insert(choose(address, &taken)?));
+            }
         }
     }
     Ok(())
@@ -44,12 +58,12 @@ mod tests {
     #[test]
     fn a_port_is_kept_unless_it_has_been_taken() {
         let address = IpAddr::from([127, 0, 0, 1]);
-        let planned = |role| Planned { id: String::new(), role, cluster: None, port: None };
+        let planned = |role| Planned { id: String::new(), role, cluster: None, port: None, http: None };
         let mut members = [Role::NameServer, Role::Dispatcher, Role::Node].map(planned);
-        assign(address, &mut members).unwrap();
+        assign(address, &mut members, None).unwrap();
         let before = members.clone();
         let _squatter = UdpSocket::bind((address, before[1].port.unwrap())).unwrap();
-        assign(address, &mut members).unwrap();
+        assign(address, &mut members, None).unwrap();
         assert_eq!((members[0].port, members[2].port), (before[0].port, None));
         assert_ne!(members[1].port, before[1].port);
     }

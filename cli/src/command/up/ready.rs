@@ -18,18 +18,20 @@ const ASK_EVERY: Duration = Duration::from_millis(40);
 /// There is no limit to the wait, since a long log takes long to read again.
 const EXPLAIN_EVERY: Duration = Duration::from_secs(10);
 
-pub async fn wait(host: &Host, settings: &Settings, planned: &[Planned]) {
+/// Returns the console's address.
+pub async fn wait(host: &Host, settings: &Settings, planned: &[Planned]) -> String {
     let caller = Caller::new(host.clone(), Identity::new(&settings.name));
     let mut explained = Instant::now();
     loop {
         let lack = match status(host, &caller, settings).await {
             Ok(Status { members, problems, .. }) => {
-                let lack = planned.iter().find_map(|member| lack(member, &members));
-                lack.map(|lack| [vec![lack], problems].concat().join("; "))
+                let Some(lack) = planned.iter().find_map(|member| lack(member, &members)) else {
+                    return epzilla_gateway::view::http_address(&members).unwrap_or_default();
+                };
+                [vec![lack], problems].concat().join("; ")
             }
-            Err(refusal) => Some(refusal.message),
+            Err(refusal) => refusal.message,
         };
-        let Some(lack) = lack else { return };
         if explained.elapsed() >= EXPLAIN_EVERY {
             console::note(format_args!("still starting: {lack}"));
             explained = Instant::now();

@@ -40,6 +40,12 @@ pub struct Wishes {
     replicas: Option<usize>,
 }
 
+impl Wishes {
+    pub fn ha() -> Self {
+        Self { ha: true, ..Self::default() }
+    }
+}
+
 fn count(least: u64, most: u64) -> RangedU64ValueParser<usize> {
     (least..=most).into()
 }
@@ -64,6 +70,8 @@ pub struct Planned {
     pub cluster: Option<String>,
     /// Of a member that is listed in `peers`.
     pub port: Option<u16>,
+    /// Of a dispatcher.
+    pub http: Option<u16>,
 }
 
 /// What the settings file says, where it says anything.
@@ -115,7 +123,7 @@ impl Shape {
     fn enlist(&mut self, last: &Self, role: Role, cluster: Option<&str>, count: usize) {
         let is_free = |id: &String| self.members.iter().chain(&last.members).all(|member| member.id != *id);
         let ids = (1..).map(|number| format!("{role}-{number}")).filter(is_free);
-        let new = ids.map(|id| Planned { id, role, cluster: cluster.map(Into::into), port: None });
+        let new = ids.map(|id| Planned { id, role, cluster: cluster.map(Into::into), port: None, http: None });
         let kept = last.of(role).filter(|member| member.cluster.as_deref() == cluster).cloned();
         let enlisted: Vec<_> = kept.chain(new).take(count).collect();
         self.members.extend(enlisted);
@@ -143,10 +151,6 @@ impl Shape {
 mod tests {
     use super::*;
 
-    fn ha() -> Wishes {
-        Wishes { ha: true, ..Wishes::default() }
-    }
-
     fn first(wishes: &Wishes) -> Shape {
         Shape::default().reshaped(wishes, &Written::default()).unwrap()
     }
@@ -163,7 +167,7 @@ mod tests {
 
     #[test]
     fn a_system_resumes_without_its_flags() {
-        let shape = first(&Wishes { spares: Some(1), ..ha() });
+        let shape = first(&Wishes { spares: Some(1), ..Wishes::ha() });
         assert_eq!(shape.summary(), "2 nameservers, 3 dispatchers, 5 nodes, 2 accumulators");
         assert_eq!((nodes(&shape).as_str(), shape.replicas), ("a1 a2 b3 b4 spare5", 2));
         assert_eq!(again(&shape, &Wishes::default()).unwrap(), shape);
@@ -171,8 +175,8 @@ mod tests {
 
     #[test]
     fn it_grows_without_moving_a_node_and_keeps_its_dispatchers() {
-        let grown = again(&first(&Wishes::default()), &ha()).unwrap();
-        assert_eq!(grown, first(&ha()));
+        let grown = again(&first(&Wishes::default()), &Wishes::ha()).unwrap();
+        assert_eq!(grown, first(&Wishes::ha()));
         let wider = again(&grown, &Wishes { nodes: Some(3), ..Wishes::default() }).unwrap();
         assert_eq!(nodes(&wider), "a1 a2 a5 b3 b4 b6");
         let refusal = again(&grown, &Wishes { dispatchers: Some(1), ..Wishes::default() }).unwrap_err();
@@ -182,17 +186,17 @@ mod tests {
     #[test]
     fn replicas_follow_the_flag_then_the_file_and_must_fit() {
         let one = Written { replicas: Some(1), founders: 0 };
-        assert_eq!(Shape::default().reshaped(&ha(), &one).unwrap().replicas, 1);
-        assert_eq!(first(&ha()).reshaped(&ha(), &one).unwrap().replicas, 1);
-        assert_eq!(first(&Wishes { nodes: Some(1), ..ha() }).replicas, 1);
+        assert_eq!(Shape::default().reshaped(&Wishes::ha(), &one).unwrap().replicas, 1);
+        assert_eq!(first(&Wishes::ha()).reshaped(&Wishes::ha(), &one).unwrap().replicas, 1);
+        assert_eq!(first(&Wishes { nodes: Some(1), ..Wishes::ha() }).replicas, 1);
         assert_eq!(nodes(&first(&Wishes { replicas: Some(3), ..Wishes::default() })), "a1 a2 a3");
-        assert!(again(&first(&ha()), &Wishes { nodes: Some(1), ..Wishes::default() }).is_err());
+        assert!(again(&first(&Wishes::ha()), &Wishes { nodes: Some(1), ..Wishes::default() }).is_err());
     }
 
     #[test]
     fn a_stored_shape_still_opens() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/command/up/fixtures/shape");
-        let mut shape = first(&ha());
+        let mut shape = first(&Wishes::ha());
         shape.members[0].port = Some(20_000);
         if std::env::var_os("EPZILLA_WRITE_FIXTURES").is_some() {
             std::fs::write(path, SHAPE.seal(&shape)).unwrap();

@@ -184,6 +184,8 @@ impl Keeper {
         command.args(["--id", &self.member.id, "--tethered"]).args(&self.flags);
         command.args(self.member.cluster.iter().flat_map(|cluster| ["--cluster", cluster]));
         command.args(port.into_iter().flat_map(|port| ["--listen".into(), format!(":{port}")]));
+        let http = self.member.http.filter(|&port| ports::is_free(self.address, port));
+        command.args(http.into_iter().flat_map(|port| ["--http".into(), format!(":{port}")]));
         // Ctrl-C then reaches only `up`, which would otherwise see its members die.
         #[cfg(unix)]
         command.process_group(0);

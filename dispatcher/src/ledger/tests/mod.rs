@@ -70,6 +70,7 @@ impl Rig {
             batch.push(Origin { line, ..Origin::default() }, [Value::Timestamp(Time(time))]);
         }
         let content = Content {
+            bookmark: None,
             target: name,
             created,
             version,

@@ -51,7 +51,18 @@ pub fn content(input: &Input, schema: &Arc<Schema>, request: &Submit) -> Result<
     };
     let (malformed_count, malformed) = (decoder.malformed.count(), decoder.malformed.finish());
     let (target, created, version, replace) = (name.clone(), *created, *version, request.replace);
-    Ok(Content { target, created, version, source, replace, batch, rows, malformed, malformed_count })
+    Ok(Content {
+        target,
+        created,
+        version,
+        source,
+        replace,
+        batch,
+        rows,
+        malformed,
+        malformed_count,
+        bookmark: request.bookmark.clone(),
+    })
 }
 
 struct Decoder<'a> {

@@ -13,7 +13,7 @@ fn declare(catalog: &mut Catalog, columns: &str) -> Input {
 
 fn decode(input: &Input, payload: Payload) -> Result<Content, String> {
     let (producer, target, source) = (ProducerId(1), input.name.clone(), String::new());
-    let request = Submit { producer, sequence: 0, target, source, replace: false, payload };
+    let request = Submit { producer, sequence: 0, target, source, replace: false, payload, bookmark: None };
     content(input, &epzilla_definitions::schema(input).unwrap(), &request)
 }
 

@@ -106,7 +106,12 @@ impl Plan<'_> {
             return;
         }
         let emptiest = self.emptiest(self.roster.clusters()).or_else(|| self.spare().map(|_| CLUSTER_OF_SPARES.into()));
-        emptiest.into_iter().for_each(|cluster| self.settle(shard, cluster, "its nodes are lost"));
+        if let Some(cluster) = emptiest {
+            self.settle(shard, cluster, "its nodes are lost");
+        } else if let Some(row) = self.rows.get_mut(&shard).filter(|row| row.leaving.is_empty()) {
+            // A node that is draining is better than none.
+            row.leaving.extend(self.roster.draining().filter(|node| self.roster.is_live(node)).take(1).cloned());
+        }
     }
 
     fn settle(&mut self, shard: ShardId, cluster: String, reason: &str) {

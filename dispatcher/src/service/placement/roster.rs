@@ -58,6 +58,10 @@ impl<'a> Roster<'a> {
         self.draining.contains(node)
     }
 
+    pub(super) fn draining(&self) -> impl Iterator<Item = &'a MemberId> {
+        self.draining.iter().copied()
+    }
+
     pub(super) fn load(&self, node: &MemberId) -> Load {
         self.nodes.get(node).map(|seen| seen.beacon.vitals.load).unwrap_or_default()
     }

@@ -67,3 +67,12 @@ fn a_spare_is_woken_by_a_lasting_high_index_and_given_back_after_a_lasting_low_o
     assert_eq!([hold(9, 9), hold(6, 60), hold(7, 9), hold(7, 1)], [0, 0, 0, 1]);
     assert_eq!([hold(3, 900), hold(1, 299), hold(4, 1), hold(1, 299), hold(2, 1)], [1, 1, 1, 1, 0]);
 }
+
+#[test]
+fn a_draining_node_runs_what_nobody_else_can() {
+    let mut site = Site::new(2, &["a1", "b1"]);
+    site.after(0);
+    site.kill("b1");
+    site.drain("a1");
+    assert_eq!(site.after(3), ["a1", "b1 (a1)"]);
+}

@@ -16,11 +16,16 @@ fn site(nodes: &[&str], partitions: &[&str]) -> Site {
     for (n, partition) in partitions.iter().enumerate() {
         text += &format!("CREATE TRIGGER t{n} AS SELECT sum(k + {n}) OVER ({partition} ORDER BY ts) AS c FROM e;");
     }
-    let files = vec![RulesFile { name: "rules.sql".into(), text }];
-    let apply = Apply { id: 1, owner: "ops".into(), files, dry_run: false, prune: false };
+    apply(&mut site, &text);
+    site
+}
+
+fn apply(site: &mut Site, text: &str) {
+    let files = vec![RulesFile { name: "rules.sql".into(), text: text.into() }];
+    let apply =
+        Apply { id: site.catalog.revision().0.into(), owner: "ops".into(), files, dry_run: false, prune: false };
     site.catalog.write(&epzilla_definitions::plan(&site.catalog, &apply, 1).unwrap().commit.writes);
     site.after(0);
-    site
 }
 
 /// Every trigger costs `each`, evenly over the slots. Returns what has been done in a few looks.
@@ -83,4 +88,14 @@ fn one_busy_node_among_very_many_gives_to_a_few() {
     let names: Vec<_> = (0..50).map(|n| format!("a{n}")).collect();
     let mut site = site(&names.iter().map(String::as_str).collect::<Vec<_>>(), &[KEYED]);
     assert_eq!(balance(&mut site, 1.0, 0).len(), 5);
+}
+
+#[test]
+fn a_set_splits_again_once_its_reader_without_a_key_is_gone() {
+    let mut site = site(&["a1", "a2"], &[]);
+    let keyed = "CREATE TRIGGER t AS SELECT ts, sum(k) OVER (PARTITION BY k ORDER BY ts) AS c FROM e;";
+    apply(&mut site, &format!("{keyed} CREATE TRIGGER whole AS SELECT max(c) OVER (ORDER BY ts) AS m FROM t"));
+    assert_eq!(balance(&mut site, 0.4, 0), [""; 0]);
+    apply(&mut site, "DROP TRIGGER whole");
+    assert_eq!(balance(&mut site, 0.8, 0).len(), 1);
 }

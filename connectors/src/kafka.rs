@@ -1,0 +1,227 @@
+//! Kafka, in both directions.
+//!
+//! The reader assigns itself every partition and joins no group, so there are no rebalances. Offsets that compaction or
+//! transactions leave out are no gap.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use epzilla_definitions::Connector;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
+use tokio::task::spawn_blocking;
+use tokio::time::Instant;
+
+use crate::sink::{Alert, Outlet};
+use crate::source::{Inlet, Message, News, PORTION_BYTES, PORTION_MESSAGES};
+use crate::{Result, secret};
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(100);
+/// For new partitions, and for whether the brokers answer.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+const MOST_IN_FLIGHT: usize = 1_000;
+
+fn config(connector: &Connector) -> Result<ClientConfig> {
+    let (mut config, login) = (ClientConfig::new(), secret::login(connector)?);
+    let protocol = [["plaintext", "ssl"], ["sasl_plaintext", "sasl_ssl"]][usize::from(login.is_some())];
+    config.set("bootstrap.servers", connector.get("brokers").unwrap_or_default()).set("client.id", "epzilla");
+    config.set("security.protocol", protocol[usize::from(connector.says("tls", "true"))]);
+    if let Some((user, password)) = login {
+        config.set("sasl.mechanism", connector.get("mechanism").unwrap_or("plain").to_uppercase());
+        config.set("sasl.username", user).set("sasl.password", password);
+    }
+    Ok(config)
+}
+
+/// The error's own text quotes the value, which may be a secret.
+fn unusable(error: KafkaError) -> String {
+    let cause = if let KafkaError::ClientConfig(_, cause, ..) = error { cause } else { error.to_string() };
+    format!("cannot set up the client; TLS and SCRAM need `--features kafka-tls`: {cause}")
+}
+
+pub struct Publisher {
+    config: ClientConfig,
+    producer: Option<FutureProducer>,
+    topic: String,
+}
+
+impl Publisher {
+    pub fn new(connector: &Connector) -> Result<Self> {
+        let mut config = config(connector)?;
+        config
+            .set("enable.idempotence", "true")
+            .set("enable.gapless.guarantee", "true")
+            .set("message.timeout.ms", "10000");
+        config.set("partitioner", "murmur2_random");
+        Ok(Self { config, producer: None, topic: connector.get("topic").unwrap_or_default().into() })
+    }
+}
+
+#[async_trait]
+impl Outlet for Publisher {
+    /// A producer that has failed is not used again, since the error may be fatal to it.
+    async fn deliver(&mut self, alerts: &[Alert]) -> Result<usize> {
+        let producer = self.producer.take().map_or_else(|| self.config.create(), Ok).map_err(unusable)?;
+        let send = |alert: &Alert| {
+            let headers = OwnedHeaders::new().insert(Header { key: "id", value: Some(&alert.id) });
+            let record = FutureRecord::to(&self.topic).key(&alert.trigger).payload(&alert.json[..]).headers(headers);
+            FutureProducer::send_result(&producer, record).map_err(|(error, _)| error)
+        };
+        let failed = |error: KafkaError| format!("cannot publish to `{}`: {error}", self.topic);
+        let mut sent = vec![send(&alerts[0]).map_err(failed)?];
+        sent.extend(alerts[1..].iter().take(MOST_IN_FLIGHT).map_while(|alert| send(alert).ok()));
+        let count = sent.len();
+        for (done, delivery) in sent.into_iter().enumerate() {
+            if let Err((error, _)) = delivery.await? {
+                return if done > 0 { Ok(done) } else { Err(failed(error).into()) };
+            }
+        }
+        self.producer = Some(producer);
+        Ok(count)
+    }
+}
+
+pub struct Reader {
+    /// `None` only while it is dropped.
+    consumer: Option<Arc<BaseConsumer>>,
+    topic: String,
+    extents: BTreeMap<i32, (u64, u64)>,
+    paused: Vec<i32>,
+    looked: Instant,
+    trouble: Option<String>,
+}
+
+impl Reader {
+    pub async fn connect(connector: &Connector) -> Result<Self> {
+        let mut config = config(connector)?;
+        // librdkafka wants a group's id even if it joins none.
+        config.set("group.id", "epzilla").set("enable.auto.commit", "false").set("auto.offset.reset", "error");
+        config
+            .set("enable.partition.eof", "true")
+            .set("fetch.wait.max.ms", "100")
+            .set("isolation.level", "read_committed");
+        let (consumer, topic) =
+            (Some(Arc::new(config.create().map_err(unusable)?)), connector.get("topic").unwrap_or_default().into());
+        let mut reader = Self {
+            consumer,
+            topic,
+            extents: BTreeMap::new(),
+            paused: Vec::new(),
+            looked: Instant::now(),
+            trouble: None,
+        };
+        let extents = reader.with(|consumer, topic| {
+            let extent = |number| {
+                consumer
+                    .fetch_watermarks(topic, number, ANSWER_WITHIN)
+                    .map(|(low, high)| (number, (low as u64, high as u64)))
+            };
+            partitions(consumer, topic)?.into_iter().map(extent).collect()
+        });
+        reader.extents = extents.await?;
+        Ok(reader)
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&BaseConsumer, &str) -> KafkaResult<T> + Send + 'static,
+    ) -> Result<T> {
+        let (consumer, topic) = (self.consumer.clone().ok_or("it is closed")?, self.topic.clone());
+        Ok(spawn_blocking(move || work(&consumer, &topic))
+            .await?
+            .map_err(|error| format!("cannot read `{}`: {error}", self.topic))?)
+    }
+}
+
+/// Closing it blocks.
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let consumer = self.consumer.take();
+        std::thread::spawn(move || drop(consumer));
+    }
+}
+
+fn partitions(consumer: &BaseConsumer, topic: &str) -> KafkaResult<Vec<i32>> {
+    match consumer.fetch_metadata(Some(topic), ANSWER_WITHIN)?.topics() {
+        [found] if found.error().is_none() => Ok(found.partitions().iter().map(|partition| partition.id()).collect()),
+        found => {
+            let code = found.first().and_then(|found| found.error()).map_or(RDKafkaErrorCode::UnknownTopic, Into::into);
+            Err(KafkaError::MetadataFetch(code))
+        }
+    }
+}
+
+fn list(topic: &str, partitions: impl IntoIterator<Item = (i32, Offset)>) -> KafkaResult<TopicPartitionList> {
+    TopicPartitionList::from_topic_map(
+        &partitions.into_iter().map(|(number, offset)| ((topic.into(), number), offset)).collect(),
+    )
+}
+
+fn poll(consumer: &BaseConsumer) -> KafkaResult<Vec<(i32, News)>> {
+    let (mut news, mut bytes) = (Vec::new(), 0);
+    while news.len() < PORTION_MESSAGES && bytes < PORTION_BYTES {
+        match consumer.poll(if news.is_empty() { POLL } else { Duration::ZERO }) {
+            None => break,
+            Some(Ok(message)) => {
+                let (offset, body) =
+                    (message.offset() as u64, Bytes::copy_from_slice(message.payload().unwrap_or_default()));
+                bytes += body.len();
+                news.push((message.partition(), News::Message(Message { offset, body })));
+            }
+            Some(Err(KafkaError::PartitionEOF(partition))) => news.push((partition, News::End(0))),
+            // It reconnects by itself.
+            Some(Err(KafkaError::MessageConsumption(
+                RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::AllBrokersDown,
+            ))) => break,
+            Some(Err(error)) => return Err(error),
+        }
+    }
+    Ok(news)
+}
+
+#[async_trait]
+impl Inlet for Reader {
+    fn extents(&self) -> BTreeMap<i32, (u64, u64)> {
+        self.extents.clone()
+    }
+
+    async fn begin(&mut self, offsets: &BTreeMap<i32, u64>) -> Result<()> {
+        let offsets: Vec<_> =
+            offsets.iter().map(|(&number, &offset)| (number, Offset::Offset(offset as i64))).collect();
+        self.with(move |consumer, topic| consumer.assign(&list(topic, offsets)?)).await
+    }
+
+    async fn next(&mut self, full: &[i32]) -> Result<Vec<(i32, News)>> {
+        if self.looked.elapsed() >= LOOK_EVERY {
+            let found = self.with(partitions).await;
+            if found.as_ref().is_ok_and(|found| found.len() != self.extents.len()) {
+                return Err("the topic has other partitions now, so reading starts again".into());
+            }
+            (self.looked, self.trouble) = (Instant::now(), found.err().map(|failure| failure.message));
+        }
+        let lacking = |all: &[i32], others: &[i32]| {
+            Vec::from_iter(all.iter().filter(|it| !others.contains(it)).map(|&it| (it, Offset::Invalid)))
+        };
+        let (pause, resume) = (lacking(full, &self.paused), lacking(&self.paused, full));
+        self.paused = full.into();
+        self.with(move |consumer, topic| {
+            if !pause.is_empty() || !resume.is_empty() {
+                consumer.pause(&list(topic, pause)?)?;
+                consumer.resume(&list(topic, resume)?)?;
+            }
+            poll(consumer)
+        })
+        .await
+    }
+
+    fn trouble(&self) -> Option<String> {
+        self.trouble.clone()
+    }
+}

@@ -1,0 +1,16 @@
+//! Reads the secrets that a connector's options name.
+
+use epzilla_definitions::Connector;
+
+use crate::Result;
+
+/// The value of the variable that the option `NAME_env` names, or else the option `NAME`.
+pub fn get(connector: &Connector, name: &str) -> Result<Option<String>> {
+    let Some(variable) = connector.get(&format!("{name}_env")) else { return Ok(connector.get(name).map(Into::into)) };
+    // The error itself may quote the value.
+    Ok(Some(std::env::var(variable).map_err(|_| format!("the variable {variable} is not set for this member"))?))
+}
+
+pub fn login(connector: &Connector) -> Result<Option<(String, String)>> {
+    Ok(connector.get("user").map(String::from).zip(get(connector, "password")?))
+}

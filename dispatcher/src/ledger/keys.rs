@@ -1,0 +1,33 @@
+//! What batches that stand alone were told, by their ids. Unlike producers they are many, so the oldest make room.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use epzilla_common::ProducerId;
+use serde::{Deserialize, Serialize};
+
+use super::Receipt;
+
+const MOST_KEYS: usize = 131_072;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Keys {
+    receipts: BTreeMap<ProducerId, Receipt>,
+    oldest_first: VecDeque<ProducerId>,
+}
+
+impl Keys {
+    pub fn get(&self, id: ProducerId) -> Option<&Receipt> {
+        self.receipts.get(&id)
+    }
+
+    /// A refused batch has had no effect, so it may be tried again.
+    pub fn record(&mut self, id: ProducerId, receipt: Receipt) {
+        if matches!(receipt, Receipt::Taken { .. }) {
+            self.receipts.insert(id, receipt);
+            self.oldest_first.push_back(id);
+        }
+        if self.oldest_first.len() > MOST_KEYS {
+            self.oldest_first.pop_front().inspect(|oldest| _ = self.receipts.remove(oldest));
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a dispatcher knows of sinks and sources.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_common::Role;
+use epzilla_common::catalog::{Catalog, Delivery, Input, Sink};
+use epzilla_common::member::Member;
+use epzilla_common::protocol::connectors::{GetHealth, GetOffsets, Health, Offsets};
+use epzilla_common::protocol::status::ConnectorStatus;
+use epzilla_common::rpc::Answer;
+use epzilla_model::Name;
+
+use super::Service;
+
+const ANSWER_WAIT: Duration = Duration::from_secs(1);
+
+pub async fn offsets(service: Arc<Service>, GetOffsets(stream): GetOffsets) -> Answer<Offsets> {
+    service.catch_up().await?;
+    Ok(service.applied.with(|ledger| ledger.offsets(&stream)))
+}
+
+pub async fn sinks(member: &Member, catalog: &Catalog) -> Vec<ConnectorStatus> {
+    let status = |sink: &Sink| {
+        let count = catalog.get(&sink.name).map_or(0, |row: &Delivery| row.delivered);
+        (sink.name.clone(), epzilla_definitions::connector(&sink.text).map(|it| it.link.protocol()), count)
+    };
+    with_health(member, Role::Accumulator, catalog.all().map(status).collect()).await
+}
+
+pub async fn sources(service: &Service, catalog: &Catalog) -> Vec<ConnectorStatus> {
+    let status = |input: &Input| {
+        let count = service.applied.with(|ledger| ledger.streams().get(&input.name).map_or(0, |it| it.clock.events));
+        (input.name.clone(), epzilla_definitions::source(input).map(|it| it.link.protocol()), count)
+    };
+    with_health(&service.member, Role::Dispatcher, catalog.all().map(status).collect()).await
+}
+
+async fn with_health(member: &Member, role: Role, mut all: Vec<(Name, Option<&str>, u64)>) -> Vec<ConnectorStatus> {
+    all.retain(|(_, protocol, _)| protocol.is_some());
+    let leader = member.directory().live(role).into_iter().find(|beacon| beacon.vitals.leads && !all.is_empty());
+    let mut health = BTreeMap::<Name, Health>::new();
+    if let Some(leader) = leader {
+        health = member.caller().call_within(leader.address, &GetHealth, ANSWER_WAIT).await.unwrap_or_default();
+    }
+    let status = |(name, protocol, count): (Name, Option<&str>, u64)| ConnectorStatus {
+        health: health.remove(&name),
+        name,
+        protocol: protocol.unwrap_or_default().into(),
+        count,
+    };
+    all.into_iter().map(status).collect()
+}

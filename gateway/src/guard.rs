@@ -1,0 +1,76 @@
+//! Who may ask: the holder of a token, and never another site's page.
+
+use std::net::IpAddr;
+
+use axum::extract::{Request, State};
+use axum::http::header::{self, HeaderName};
+use axum::http::uri::Authority;
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use epzilla_common::security::{Access, Grant};
+
+use crate::Shared;
+use crate::problem::Problem;
+
+const ALWAYS: [(HeaderName, &str); 5] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+    ),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::CACHE_CONTROL, "no-store"),
+    (header::REFERRER_POLICY, "same-origin"),
+    (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+];
+
+pub async fn same_site(State(gateway): State<Shared>, request: Request, next: Next) -> Response {
+    // With credentials, a page that has taken over a name still has no token.
+    let hosts = gateway.member.host().keys.is_none().then_some(&gateway.hosts[..]);
+    let mut response = match objection(&request, hosts) {
+        Some(why) => Problem::new(StatusCode::FORBIDDEN, why).into_response(),
+        None => next.run(request).await,
+    };
+    response.headers_mut().extend(ALWAYS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+fn objection(request: &Request, hosts: Option<&[String]>) -> Option<String> {
+    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
+    let host = header("host").unwrap_or("localhost");
+    let is_own = |name: &str| {
+        let listed = hosts.into_iter().flatten().map(String::as_str);
+        name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || listed.chain(["localhost"]).any(|it| it.eq_ignore_ascii_case(name))
+    };
+    if hosts.is_some() && !host.parse().is_ok_and(|host: Authority| is_own(host.host())) {
+        return Some(format!(
+            "without credentials it answers only to an address, to localhost and to `security.hosts`, not to {host}"
+        ));
+    }
+    let is_link_to_console = request.method() == Method::GET && request.uri().path() == "/";
+    let is_foreign = header("origin")
+        .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, from)| from != host))
+        || header("sec-fetch-site").is_some_and(|site| !matches!(site, "same-origin" | "none"));
+    (is_foreign && !is_link_to_console).then(|| "another site's page may not call this".into())
+}
+
+pub async fn authorise(
+    State((gateway, needed)): State<(Shared, Access)>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let offered = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    let grant = match (&gateway.member.host().keys, token) {
+        (None, _) => Ok(Grant::unlimited()),
+        (Some(keys), Some(token)) => keys.admit(token),
+        (Some(_), None) => {
+            Err("send `Authorization: Bearer TOKEN`, with the token of a file from `epzilla keys`".into())
+        }
+    };
+    let grant = grant.map_err(|why| Problem::new(StatusCode::UNAUTHORIZED, why))?;
+    grant.check(needed).map_err(|lack| Problem::new(StatusCode::FORBIDDEN, lack))?;
+    request.extensions_mut().insert(grant);
+    Ok(next.run(request).await)
+}

@@ -1,0 +1,8 @@
+//! What `--json` and the HTTP API both show. Every key is always there, with `null` for what is not known.
+
+mod applied;
+mod status;
+
+pub use applied::Applied;
+pub(crate) use status::{Connector, Member, Trigger};
+pub use status::{Status, health, http_address, state_name};

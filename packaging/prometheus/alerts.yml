@@ -1,0 +1,48 @@
+# Sample alerting rules for a scrape job called `epzilla`. Every dispatcher gives the same series, hence `max` and `min`.
+groups:
+  - name: epzilla
+    rules:
+      - alert: EpzillaUnavailable
+        expr: absent(epzilla_majority == 1)
+        for: 30s
+        labels: { severity: page }
+        annotations: { summary: "No majority of the dispatchers answers, so no events are taken" }
+      - alert: EpzillaShardDown
+        expr: max by (shard) (epzilla_shard_up) == 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "No node runs shard {{ $labels.shard }}, so no alerts are given" }
+      - alert: EpzillaSinkFailing
+        expr: max by (name) (epzilla_sink_up) == 0
+        for: 5m
+        labels: { severity: page }
+        annotations: { summary: "The sink {{ $labels.name }} does not deliver" }
+      - alert: EpzillaSourceFailing
+        expr: max by (name) (epzilla_source_up) == 0
+        for: 5m
+        labels: { severity: page }
+        annotations: { summary: "The stream {{ $labels.name }} does not read from its broker" }
+      - alert: EpzillaTriggerQuarantined
+        expr: max(epzilla_triggers_quarantined) > 0
+        labels: { severity: page }
+        annotations: { summary: "A trigger is quarantined; `epzilla status` names it" }
+      - alert: EpzillaMemberDown
+        expr: max by (member, role) (epzilla_member_up) == 0
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "The {{ $labels.role }} {{ $labels.member }} is down" }
+      - alert: EpzillaClusterLoaded
+        expr: max by (cluster) (epzilla_cluster_load_index) >= 8
+        for: 15m
+        labels: { severity: ticket }
+        annotations: { summary: "Cluster {{ $labels.cluster }} needs more nodes" }
+      - alert: EpzillaManyRejects
+        expr: max by (stream) (rate(epzilla_stream_rejects_total[10m])) > 0.01 * max by (stream) (rate(epzilla_stream_events_total[10m]))
+        for: 10m
+        labels: { severity: ticket }
+        annotations: { summary: "Over 1% of {{ $labels.stream }} is rejected" }
+      - alert: EpzillaDegraded
+        expr: min(epzilla_problems) > 0
+        for: 15m
+        labels: { severity: ticket }
+        annotations: { summary: "`epzilla status` lists problems" }

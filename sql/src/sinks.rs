@@ -1,0 +1,71 @@
+//! Folds the statements about sinks, whose names are apart from all others.
+
+use std::collections::BTreeMap;
+
+use epzilla_model::Name;
+
+use crate::Connector;
+use crate::diagnostic::{Diagnostic, did_you_mean};
+use crate::misnamed;
+use crate::syntax::ast::{CreateDerived, CreateSink, Existing, Ident, Kind};
+
+#[derive(Default)]
+pub struct Sinks {
+    pub wishes: BTreeMap<Name, SinkWish>,
+}
+
+pub struct SinkWish {
+    pub name: Ident,
+    /// `None` if it ends up dropped.
+    pub syntax: Option<CreateSink>,
+    pub was_dropped: bool,
+}
+
+impl CreateDerived {
+    /// Of a trigger.
+    pub fn sink(&self) -> Option<Ident> {
+        let option = self.options.iter().find(|option| option.name.name.is("sink") && self.kind == Kind::Trigger)?;
+        Some(Ident { name: option.value.text.as_str().into(), span: option.value.span })
+    }
+}
+
+impl Sinks {
+    pub fn create(&mut self, sink: CreateSink, mistakes: &mut Vec<Diagnostic>) {
+        Connector::of_sink(&sink, mistakes);
+        let name = sink.name.clone();
+        match sink.existing {
+            Existing::Keep if self.has(&name.name, false) => {}
+            Existing::Unmentioned if self.has(&name.name, false) => {
+                mistakes.push(
+                    Diagnostic::error(name.span, format!("there is already a sink called `{name}`")).help("rename one"),
+                );
+            }
+            _ => self.wish(name).syntax = Some(sink),
+        }
+    }
+
+    /// Here and below, `is_live` says that a running system has one of that name.
+    pub fn drop(&mut self, name: Ident, if_exists: bool, is_live: bool) -> Option<Diagnostic> {
+        if !self.has(&name.name, is_live) {
+            return (!if_exists).then(|| misnamed::nothing_to_drop(&name, Kind::Sink));
+        }
+        let wish = self.wish(name);
+        (wish.syntax, wish.was_dropped) = (None, true);
+        None
+    }
+
+    pub fn has(&self, name: &Name, is_live: bool) -> bool {
+        self.wishes.get(name).map_or(is_live, |wish| wish.syntax.is_some())
+    }
+
+    pub fn unknown<'a>(&'a self, name: &Ident, live: impl Iterator<Item = &'a str>) -> Diagnostic {
+        let known = self.wishes.keys().map(Name::as_str).chain(live).filter(|known| !name.name.is(known));
+        let help = did_you_mean(name.name.as_str(), known).map(|near| format!("did you mean `{near}`?"));
+        let error = Diagnostic::error(name.span, format!("there is no sink `{name}`"));
+        error.help(help.unwrap_or_else(|| "declare it with CREATE SINK, or remove the option".into()))
+    }
+
+    fn wish(&mut self, name: Ident) -> &mut SinkWish {
+        self.wishes.entry(name.name.clone()).or_insert(SinkWish { name, syntax: None, was_dropped: false })
+    }
+}

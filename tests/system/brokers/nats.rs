@@ -1,0 +1,130 @@
+//! Against a real `nats-server`, which each test starts on loopback.
+
+use std::process::{Command, Stdio};
+
+use async_nats::jetstream::{self, Context, stream};
+use tokio::runtime::Runtime;
+
+use super::{events, large, rules, until_events, until_problem};
+use crate::harness::{Process, Signal, System, assert_same_lines, eventually, trades, wait_until};
+
+struct Nats {
+    server: Process,
+    port: u16,
+    context: Context,
+    runtime: Runtime,
+}
+
+fn serve(system: &System, port: u16) -> Process {
+    let mut command = Command::new("nats-server");
+    command.args(["-js", "-a", "127.0.0.1", "-p", &port.to_string(), "-sd"]).arg(system.path("nats"));
+    Process::start(command.stderr(Stdio::null()))
+}
+
+impl Nats {
+    fn start(system: &System) -> Self {
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let (server, runtime) = (serve(system, port), Runtime::new().unwrap());
+        let client =
+            eventually("NATS answers", || runtime.block_on(async_nats::connect(format!("127.0.0.1:{port}"))).ok());
+        let context = runtime.block_on(async { jetstream::new(client) });
+        for name in ["in", "out"] {
+            let config =
+                stream::Config { name: name.into(), subjects: vec![format!("{name}.>")], ..Default::default() };
+            runtime.block_on(context.create_stream(config)).unwrap();
+        }
+        Self { server, port, context, runtime }
+    }
+
+    fn rules(&self, more: &str) -> String {
+        let url = format!("url = 'nats://127.0.0.1:{}'", self.port);
+        rules(
+            &format!("source = 'nats', {url}, stream = 'in' {more}"),
+            &format!("type = 'nats', {url}, subject = 'out.large'"),
+        )
+    }
+
+    fn publish(&self, subject: &'static str, lines: &str) {
+        for line in lines.lines() {
+            self.runtime.block_on(async {
+                self.context.publish(subject, line.to_owned().into()).await.unwrap().await.unwrap()
+            });
+        }
+    }
+
+    fn delivered(&self) -> Vec<String> {
+        self.runtime.block_on(async {
+            let (stream, mut all) = (self.context.get_stream("out").await.unwrap(), Vec::new());
+            for sequence in 1..=stream.cached_info().state.last_sequence {
+                all.push(String::from_utf8(stream.get_raw_message(sequence).await.unwrap().payload.into()).unwrap());
+            }
+            all
+        })
+    }
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn killing_the_leaders_in_mid_stream_repeats_and_skips_nothing() {
+    let system = System::up("--ha");
+    let nats = Nats::start(&system);
+    system.apply(&nats.rules(""));
+    std::thread::scope(|scope| {
+        scope.spawn(|| nats.publish("in.trades", &trades::events(0..30_000)));
+        for (role, count) in [("dispatcher", 2_000), ("accumulator", 6_000), ("dispatcher", 12_000)] {
+            wait_until("it is under way", || events(&system) > count);
+            system.restart(&system.leader(role), Signal::KILL);
+        }
+    });
+    until_events(&system, 30_000);
+    let expected = system.alerts_of_run(&nats.rules(""), 30_000);
+    assert_same_lines(&system.alerts(), &expected);
+    wait_until("all are delivered", || system.status()["sinks"][0]["count"] == large(&expected).len());
+    assert_same_lines(&nats.delivered(), &large(&expected));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_bad_message_another_subject_and_a_restart_of_the_server_block_nothing() {
+    let system = System::up("");
+    let mut nats = Nats::start(&system);
+    system.apply(&nats.rules(", subject = 'in.trades'"));
+    nats.publish("in.other", &trades::events(0..3));
+    nats.publish("in.trades", &format!("not json\n\n{}", trades::events(0..5)));
+    until_events(&system, 5);
+    let rejects = system.ok("tail --rejects --no-follow");
+    assert!(
+        rejects.stdout.contains(r#""file":"nats:in","line":4,"#) && rejects.stdout.contains("the message is empty"),
+        "{}",
+        rejects.stdout
+    );
+
+    nats.server.stop(Signal::TERM);
+    until_problem(&system, "the source of `trades` fails");
+    nats.server = serve(&system, nats.port);
+    wait_until("NATS is back", || nats.runtime.block_on(nats.context.get_stream("in")).is_ok());
+    nats.publish("in.trades", &trades::events(5..9));
+    until_events(&system, 9);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn expired_messages_stop_the_stream_until_the_loss_is_accepted() {
+    let mut system = System::up("");
+    let nats = Nats::start(&system);
+    nats.publish("in.trades", &trades::events(0..2));
+    system.apply(&nats.rules(", start = 'latest'"));
+    wait_until("it has a place", || system.status()["position"].as_u64() > Some(2));
+    nats.publish("in.trades", &trades::events(2..5));
+    until_events(&system, 3);
+    system.stop();
+    nats.publish("in.trades", &trades::events(5..7));
+    nats.runtime.block_on(async { nats.context.get_stream("in").await.unwrap().purge().await.unwrap() });
+    nats.publish("in.trades", &trades::events(7..8));
+    system.start("");
+    until_problem(&system, "no longer has offset 6, and goes on at 8");
+    assert_eq!(events(&system), 3);
+    system.apply(&nats.rules(", on_gap = 'skip'"));
+    until_events(&system, 4);
+    assert!(system.ok("tail --rejects --no-follow").stdout.contains("no longer has offset 6"));
+}

@@ -1,0 +1,130 @@
+//! A client of the HTTP API, and an endpoint for webhooks.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
+use serde_json::Value;
+
+use super::System;
+
+#[allow(deprecated, reason = "it is the provider that the product uses")]
+pub fn client() -> ClientBuilder {
+    _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder().no_proxy().tls_certs_only([])
+}
+
+pub struct Web {
+    pub client: Client,
+    pub url: String,
+}
+
+impl Web {
+    pub fn of(system: &System) -> Self {
+        Self { client: client().build().unwrap(), url: system.status()["http"].as_str().unwrap().into() }
+    }
+
+    pub fn get(&self, path: &str) -> RequestBuilder {
+        self.client.get(format!("{}{path}", self.url))
+    }
+
+    pub fn post(&self, path: &str, body: impl Into<Vec<u8>>) -> RequestBuilder {
+        self.client.post(format!("{}{path}", self.url)).body(body.into())
+    }
+}
+
+pub trait Ask {
+    /// The body, which must be JSON.
+    fn expect(self, status: u16) -> Value;
+    fn refused(self, status: u16, cause: &str);
+}
+
+impl Ask for RequestBuilder {
+    #[track_caller]
+    fn expect(self, status: u16) -> Value {
+        let response = self.send().unwrap();
+        let (found, text) = (response.status().as_u16(), response.text().unwrap());
+        assert_eq!(found, status, "{text}");
+        serde_json::from_str(&text).unwrap()
+    }
+
+    #[track_caller]
+    fn refused(self, status: u16, cause: &str) {
+        let problem = self.expect(status);
+        assert!(problem["error"].as_str().unwrap().contains(cause), "{problem}");
+    }
+}
+
+#[derive(Clone)]
+pub struct Call {
+    pub at: Instant,
+    pub headers: BTreeMap<String, String>,
+    pub body: String,
+    pub was_taken: bool,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    pub all: Vec<Call>,
+    /// The status and any headers of the answer, while it is not 200.
+    pub refusal: Option<&'static str>,
+}
+
+pub struct Hook {
+    pub url: String,
+    pub calls: Arc<Mutex<Calls>>,
+}
+
+impl Hook {
+    pub fn start() -> Self {
+        let (listener, calls) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Calls>>::default());
+        let hook = Self { url: format!("http://{}/alerts", listener.local_addr().unwrap()), calls: calls.clone() };
+        std::thread::spawn(move || {
+            for (stream, calls) in listener.incoming().flatten().zip(std::iter::repeat(calls)) {
+                std::thread::spawn(move || {
+                    let mut reader = BufReader::new(stream);
+                    while answer(&mut reader, &calls).is_some() {}
+                });
+            }
+        });
+        hook
+    }
+
+    pub fn refuse(&self, refusal: Option<&'static str>) {
+        self.calls.lock().unwrap().refusal = refusal;
+    }
+
+    pub fn all(&self) -> Vec<Call> {
+        self.calls.lock().unwrap().all.clone()
+    }
+
+    /// What a receiver keeps that honours the key.
+    pub fn taken(&self) -> Vec<String> {
+        let (calls, mut seen) = (self.all(), std::collections::BTreeSet::new());
+        calls
+            .into_iter()
+            .filter(|it| it.was_taken && seen.insert(it.headers["idempotency-key"].clone()))
+            .map(|it| it.body)
+            .collect()
+    }
+}
+
+fn answer(reader: &mut BufReader<TcpStream>, calls: &Mutex<Calls>) -> Option<()> {
+    let head = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let headers: BTreeMap<_, _> =
+        head.filter_map(|line| line.split_once(": ").map(|(name, value)| (name.into(), value.into()))).collect();
+    let mut body = vec![0; headers.get("content-length").map(|length: &String| length.parse().unwrap())?];
+    reader.read_exact(&mut body).ok()?;
+    let mut calls = calls.lock().unwrap();
+    let status = calls.refusal.unwrap_or("200 OK");
+    calls.all.push(Call {
+        at: Instant::now(),
+        headers,
+        body: String::from_utf8(body).unwrap(),
+        was_taken: status == "200 OK",
+    });
+    reader.get_mut().write_all(format!("HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n").as_bytes()).ok()
+}
