@@ -192,6 +192,10 @@ impl Inlet for Reader {
         self.extents.clone()
     }
 
+    fn created(&self) -> Option<i64> {
+        None
+    }
+
     async fn begin(&mut self, offsets: &BTreeMap<i32, u64>) -> Result<()> {
         let offsets: Vec<_> =
             offsets.iter().map(|(&number, &offset)| (number, Offset::Offset(offset as i64))).collect();

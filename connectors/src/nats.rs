@@ -37,6 +37,10 @@ async fn connect(connector: &Connector) -> Result<Context> {
         options = options.token(token);
     } else if let Some((user, password)) = secret::login(connector)? {
         options = options.user_and_password(user, password);
+    } else if let Some(server) = servers.first()
+        && let Some((user, password)) = server.username().zip(server.password())
+    {
+        options = options.user_and_password(user.into(), password.into());
     }
     Ok(jetstream::new(options.connect(servers).await.map_err(|cause| format!("cannot connect to NATS: {cause}"))?))
 }
@@ -64,6 +68,7 @@ impl Outlet for Publisher {
 
 pub struct Reader {
     stream: Stream,
+    created: i64,
     subject: String,
     reading: Option<(PullConsumer, pull::Stream)>,
     /// The next sequence of the stream, and how many messages the consumer has given.
@@ -82,7 +87,7 @@ impl Reader {
             .get_stream(name)
             .await
             .map_err(|cause| format!("cannot open the stream `{name}`: {cause}"))?;
-        Ok(Self { stream, subject, reading: None, next: 0, received: 0, stalled_at: None })
+        Ok(Self { created: stream.cached_info().created.unix_timestamp(), stream, subject, reading: None, next: 0, received: 0, stalled_at: None })
     }
 }
 
@@ -95,6 +100,10 @@ fn extent(state: &State) -> (u64, u64) {
 impl Inlet for Reader {
     fn extents(&self) -> BTreeMap<i32, (u64, u64)> {
         [(0, extent(&self.stream.cached_info().state))].into()
+    }
+
+    fn created(&self) -> Option<i64> {
+        Some(self.created)
     }
 
     /// Nothing is acknowledged, and the consumer is ours alone. One that has lost a message is given up.

@@ -8,7 +8,8 @@ use crate::Result;
 pub fn get(connector: &Connector, name: &str) -> Result<Option<String>> {
     let Some(variable) = connector.get(&format!("{name}_env")) else { return Ok(connector.get(name).map(Into::into)) };
     // The error itself may quote the value.
-    Ok(Some(std::env::var(variable).map_err(|_| format!("the variable {variable} is not set for this member"))?))
+    let value = std::env::var(variable).map_err(|_| format!("the variable {variable} is not set for this member"))?;
+    Ok(Some(value.trim_end_matches(['\r', '\n']).into()))
 }
 
 pub fn login(connector: &Connector) -> Result<Option<(String, String)>> {

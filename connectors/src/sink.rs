@@ -14,7 +14,7 @@ use epzilla_common::protocol::catalog::{Latest, Transact};
 use epzilla_common::rpc::Cause;
 use epzilla_definitions::{Connector, Link};
 use serde::Deserialize;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::crew::Job;
 use crate::{Result, nats, webhook};
@@ -54,7 +54,12 @@ pub async fn feed(job: Job, sink: Sink) -> Result<Infallible> {
     let connector = epzilla_definitions::connector(&sink.text).ok_or("its definition does not load")?;
     let (mut outlet, mut place) = (open(&connector).await?, Place::load(&job, &sink).await?);
     loop {
-        let AlertPage { items, next, frontier } = place.read(connector.says("on_gap", "skip")).await?;
+        let patience = if place.has_unsaved_alerts() { SAVE_EVERY.saturating_sub(place.saved_at.elapsed()) } else { SAVE_IDLE_EVERY };
+        let Ok(page) = timeout(patience, place.read(connector.says("on_gap", "skip"))).await else {
+            place.save_after(Duration::ZERO).await?;
+            continue;
+        };
+        let AlertPage { items, next, frontier } = page?;
         let parse =
             |(_, json): &(u64, Bytes)| serde_json::from_slice(json).map(|alert| Alert { json: json.clone(), ..alert });
         let (alerts, mut done) = (items.iter().map(parse).collect::<serde_json::Result<Vec<_>>>()?, 0);
@@ -77,7 +82,7 @@ pub async fn feed(job: Job, sink: Sink) -> Result<Infallible> {
         }
         job.is_well();
         place
-            .save_after(if place.now.delivered > place.saved.delivered { SAVE_EVERY } else { SAVE_IDLE_EVERY })
+            .save_after(if place.has_unsaved_alerts() { SAVE_EVERY } else { SAVE_IDLE_EVERY })
             .await?;
     }
 }
@@ -97,6 +102,10 @@ impl<'a> Place<'a> {
             .filter(|row: &&Delivery| row.created == sink.created)
             .ok_or("its place is not known yet")?;
         Ok(Self { job, now: row.clone(), saved: row.clone(), saved_at: Instant::now() })
+    }
+
+    fn has_unsaved_alerts(&self) -> bool {
+        self.now.delivered > self.saved.delivered
     }
 
     async fn read(&self, skips_gaps: bool) -> Result<AlertPage> {

@@ -29,7 +29,7 @@ impl Webhook {
         }
         let mut request = client.build().map_err(explain)?.post(url).header(CONTENT_TYPE, "application/json");
         if let Some(token) = secret::get(connector, "token")? {
-            request = request.bearer_auth(token.trim());
+            request = request.bearer_auth(token);
         } else if let Some((user, password)) = secret::login(connector)? {
             request = request.basic_auth(user, Some(password));
         }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use flate2::read::MultiGzDecoder;
@@ -30,20 +30,38 @@ impl Gateway {
                 return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the only Content-Encoding is gzip"));
             }
         };
-        let mut room = self.make_room(body.size_hint().exact().unwrap_or(MOST_BYTES as u64)).await?;
+        let mut room = self.make_room(0).await?;
         let slow = |_| {
             Problem::new(StatusCode::REQUEST_TIMEOUT, format!("the body has not arrived within {ARRIVES_WITHIN:?}"))
         };
-        let mut bytes = timeout(ARRIVES_WITHIN, gather(body)).await.map_err(slow)??;
+        let mut bytes = timeout(ARRIVES_WITHIN, self.gather(body, &mut room)).await.map_err(slow)??;
         if is_gzip || bytes.starts_with(&GZIP) {
-            room.merge(self.make_room(MOST_BYTES as u64).await?);
+            room.merge(self.make_room(MOST_BYTES).await?);
             bytes = self.member.host().work(move || inflate(&bytes)).await?;
         }
         Ok((bytes, room))
     }
 
-    async fn make_room(&self, bytes: u64) -> Result<SemaphorePermit<'_>, Problem> {
-        let room = timeout(ROOM_WAIT, self.room.acquire_many(bytes.min(MOST_BYTES as u64) as u32))
+/// Some excess is read too, since a client that is still writing would not see the answer.
+async fn gather<'a>(&'a self, body: Body, room: &mut SemaphorePermit<'a>) -> Result<Vec<u8>, Problem> {
+    let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
+    while let Some(chunk) = chunks.next().await.filter(|_| length <= 8 * MOST_BYTES) {
+        let chunk = chunk.map_err(|cause| Problem::bad(format!("the body is cut off: {cause}")))?;
+        length += chunk.len();
+        if length <= MOST_BYTES {
+ room.merge(self.make_room(chunk.len()).await?);
+ bytes.extend_from_slice(&chunk);
+ }
+    }
+    if length > MOST_BYTES {
+        Err(too_large(&format!("the body has more than {} MiB", MOST_BYTES >> 20)))
+    } else {
+        Ok(bytes)
+    }
+}
+
+    async fn make_room(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Problem> {
+        let room = timeout(ROOM_WAIT, self.room.acquire_many(bytes as u32))
             .await
             .ok()
             .and_then(Result::ok);
@@ -59,21 +77,6 @@ pub fn media_type(headers: &HeaderMap) -> String {
 
 pub fn too_large(what: &str) -> Problem {
     Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("{what}; nothing was taken, so send it in smaller parts"))
-}
-
-/// Some excess is read too, since a client that is still writing would not see the answer.
-async fn gather(body: Body) -> Result<Vec<u8>, Problem> {
-    let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
-    while let Some(chunk) = chunks.next().await.filter(|_| length <= 8 * MOST_BYTES) {
-        let chunk = chunk.map_err(|cause| Problem::bad(format!("the body is cut off: {cause}")))?;
-        length += chunk.len();
-        bytes.extend_from_slice(if length <= MOST_BYTES { &chunk } else { &[] });
-    }
-    if length > MOST_BYTES {
-        Err(too_large(&format!("the body has more than {} MiB", MOST_BYTES >> 20)))
-    } else {
-        Ok(bytes)
-    }
 }
 
 fn inflate(packed: &[u8]) -> Result<Vec<u8>, Problem> {

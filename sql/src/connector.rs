@@ -54,7 +54,7 @@ const RULES: &[Rule] = &[
     rule("url", WITH_URL, WITH_URL, url),
     rule("url_env", WITH_URL, &[], variable),
     rule("stream", &[FromNats], &[FromNats], word),
-    rule("subject", &[ToNats, FromNats], &[ToNats], word),
+    rule("subject", &[ToNats, FromNats], &[ToNats], subject),
     rule("brokers", KAFKA, KAFKA, word),
     rule("topic", KAFKA, KAFKA, word),
     rule("user", ALL, &[], word),
@@ -139,6 +139,9 @@ impl Connector {
             mistakes.extend((rule.check)(link, &value.text).err().map(wrong));
             options.insert(rule.name, value.text.to_string());
         }
+        if options.contains_key("url") && options.contains_key("url_env") {
+            mistakes.push(Diagnostic::error(subject, "it has both `url` and `url_env`").help("remove one"));
+        }
         let has = |name: &str| options.contains_key(name) || options.contains_key(&*format!("{name}_env"));
         let needed = rules().filter(|rule| rule.needed_by.contains(&link)).map(|rule| rule.name);
         let paired = [("user", "password_env"), ("password_env", "user")].into_iter().filter(|(one, _)| has(one));
@@ -169,10 +172,18 @@ fn url(link: Link, text: &str) -> Result<(), String> {
             host if host.contains('@') => {
                 return Err("keep secrets out of the SQL: use `user` and `password_env`".into());
             }
+            host if host.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']') && port.parse::<u16>().is_err()) => {
+                return Err("a port is a number up to 65535".into());
+            }
             _ => {}
         }
     }
     word(link, text)
+}
+
+fn subject(link: Link, text: &str) -> Result<(), String> {
+    let is_pattern = link == ToNats && text.split('.').any(|token| matches!(token, "*" | ">" | ""));
+    if is_pattern { Err("name one subject, without wildcards".into()) } else { word(link, text) }
 }
 
 fn word(_: Link, text: &str) -> Result<(), String> {
@@ -214,6 +225,8 @@ mod tests {
             sink("url = 'http://h', token = 'x'"),
             "token: a secret comes from the environment: write `token_env`"
         );
+        assert_eq!(sink("url = 'http://[::1]', url_env = 'EPZILLA_SECRET_HOOK'"), "s: remove one");
+        assert!(sink("url = 'http://h:99999/'").contains("a port is"));
         assert!(sink("url = 'http://u:p@h/'").contains("keep secrets out"));
         assert!(sink("url = 'http://h', token_env = 'HOME'").contains("starts with EPZILLA_SECRET_"));
     }

@@ -21,6 +21,8 @@ pub struct GetOffsets(pub Name);
 pub struct Offsets {
     /// The topic or stream that they are of.
     pub origin: String,
+    /// When that was created, in seconds, where the broker says so.
+    pub created: Option<i64>,
     /// By partition.
     pub next: BTreeMap<i32, u64>,
 }

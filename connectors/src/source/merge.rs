@@ -113,18 +113,22 @@ impl Merge {
             text.push(b'\n');
             decoded.push(None);
         }
+        let mut note = |line: u64, outcome| {
+            let place: &mut Option<_> = &mut decoded[line as usize - 1];
+            *place = Some(if place.is_none() { outcome } else { Err("the message holds several records; send one in each".into()) });
+        };
         let mut reader = Reader::json_lines(text, self.schema.clone(), 1)?.with_file_name(&self.origin);
         while let Some(block) = reader.next_block()? {
             let block = block.decode();
             let times = self.schema.watermark().map(|watermark| block.batch.columns[watermark.column].times());
             for (row, origin) in block.batch.origins.iter().enumerate() {
                 let time = times.map_or(Time::START, |times| times[row]);
-                decoded[origin.line as usize - 1] = Some(Ok(Content::Event(time, block.batch.clone(), row)));
+                note(origin.line, Ok(Content::Event(time, block.batch.clone(), row)));
             }
             block
                 .malformed
                 .iter()
-                .for_each(|bad| decoded[bad.origin.line as usize - 1] = Some(Err(bad.message.clone())));
+                .for_each(|bad| note(bad.origin.line, Err(bad.message.clone())));
         }
         Ok(decoded)
     }
@@ -203,6 +207,14 @@ mod tests {
         assert_eq!(merge.release(now).2, [(0, 2), (1, 2)].into());
         assert_eq!(seconds(&mut merge, now + TIMEOUT), [9]);
         assert_eq!(merge.release(now).2, [(0, 8), (1, 2)].into());
+    }
+
+    #[test]
+    fn a_message_with_several_records_is_one_reject() {
+        let (mut merge, now) = (merge(false), Instant::now());
+        merge.take(vec![message(0, 0, &"{\"ts\": \"2026-01-01\"}\n".repeat(3))], now).unwrap();
+        let (batch, rejects, _) = merge.release(now);
+        assert!(batch.is_empty() && rejects.len() == 1 && rejects[0].message.contains("several records"));
     }
 
     #[test]

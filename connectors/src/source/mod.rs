@@ -48,6 +48,7 @@ pub enum News {
 pub trait Inlet: Send {
     /// Of each partition, the oldest offset that the broker has, and the one after its last.
     fn extents(&self) -> BTreeMap<i32, (u64, u64)>;
+    fn created(&self) -> Option<i64>;
     async fn begin(&mut self, offsets: &BTreeMap<i32, u64>) -> Result<()>;
     /// With the partition of each. It waits a moment at most, and reads no more of the partitions that are `full`.
     async fn next(&mut self, full: &[i32]) -> Result<Vec<(i32, News)>>;
@@ -75,7 +76,7 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
     let mut stored = job.dispatchers.call(&GetOffsets(input.name.clone())).await?;
     let mut inlet = open(&connector).await?;
     let (offsets, gaps) =
-        resume(Some(&stored).filter(|it| it.origin == origin), &inlet.extents(), connector.says("start", "latest"));
+        resume(Some(&stored).filter(|it| it.origin == origin), &*inlet, connector.says("start", "latest"));
     let timeout = connector.duration("partition_timeout").unwrap_or(PARTITION_TIMEOUT);
     let mut merge =
         Merge::new(epzilla_definitions::schema(&input)?, &origin, &offsets, timeout, connector.says("on_gap", "skip"));
@@ -85,7 +86,7 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
     let producer = ProducerId(u128::from(host.random()) << 64 | u128::from(host.random()));
     loop {
         let (batch, malformed, next) = merge.release(Instant::now());
-        let offsets = Offsets { origin: origin.clone(), next };
+        let offsets = Offsets { origin: origin.clone(), created: inlet.created(), next };
         if offsets == stored && malformed.is_empty() {
             inlet.trouble().map_or_else(|| job.is_well(), |trouble| _ = job.report(&trouble));
             let news = inlet.next(&merge.full()).await?;
@@ -115,13 +116,13 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
 /// Where each partition goes on, and the gaps on the way there. A partition that is new to us is read from its start.
 fn resume(
     stored: Option<&Offsets>,
-    extents: &BTreeMap<i32, (u64, u64)>,
+    inlet: &dyn Inlet,
     starts_at_end: bool,
 ) -> (BTreeMap<i32, u64>, Vec<(i32, News)>) {
-    let mut gaps = Vec::new();
+    let (mut gaps, is_the_same) = (Vec::new(), stored.is_some_and(|stored| stored.created == inlet.created()));
     let start =
         |(&partition, &(first, end)): (&i32, &(u64, u64))| match stored.map(|stored| stored.next.get(&partition)) {
-            Some(Some(&next)) if (first..=end).contains(&next) => (partition, next),
+            Some(Some(&next)) if is_the_same && (first..=end).contains(&next) => (partition, next),
             Some(Some(&from)) => {
                 gaps.push((partition, News::Gap { from, to: first }));
                 (partition, first)
@@ -129,5 +130,5 @@ fn resume(
             None if starts_at_end => (partition, end),
             _ => (partition, first),
         };
-    (extents.iter().map(start).collect(), gaps)
+    (inlet.extents().iter().map(start).collect(), gaps)
 }

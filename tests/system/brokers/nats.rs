@@ -128,3 +128,25 @@ fn expired_messages_stop_the_stream_until_the_loss_is_accepted() {
     until_events(&system, 4);
     assert!(system.ok("tail --rejects --no-follow").stdout.contains("no longer has offset 6"));
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_stream_that_is_created_anew_is_a_gap_however_long_it_is() {
+    let mut system = System::up("");
+    let nats = Nats::start(&system);
+    system.apply(&nats.rules(""));
+    nats.publish("in.trades", &trades::events(0..2));
+    until_events(&system, 2);
+    system.stop();
+    let old = nats.runtime.block_on(nats.context.get_stream("in")).unwrap().cached_info().clone();
+    wait_until("the new one is of another second", || {
+        nats.runtime.block_on(nats.context.delete_stream("in")).unwrap();
+        let new = nats.runtime.block_on(nats.context.create_stream(old.config.clone())).unwrap();
+        new.cached_info().created.unix_timestamp() != old.created.unix_timestamp()
+    });
+    nats.publish("in.trades", &trades::events(2..7));
+    system.start("");
+    until_problem(&system, "no longer has offset 3, and goes on at 1");
+    system.apply(&nats.rules(", on_gap = 'skip'"));
+    until_events(&system, 7);
+}
