@@ -61,7 +61,7 @@ impl Spares {
     const MOST: usize = 256;
 
     /// A row without values.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, stamp: &Stamp) -> Row {
         let Some(mut row) = self.0.pop() else { return Box::new(Contents { stamp: *stamp, values: Vec::new() }) };
         row.stamp = *stamp;
@@ -75,10 +75,10 @@ impl Spares {
         row
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn give(&mut self, mut row: Row) {
         if self.0.len() < Self::MOST {
-            row.values.clear();
+            Value::clear(&mut row.values);
             self.0.push(row);
         }
     }

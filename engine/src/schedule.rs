@@ -34,6 +34,14 @@ pub struct Tally {
     pub recent_by_slot: [u64; Slot::COUNT],
 }
 
+impl Tally {
+    #[inline(always)]
+    pub fn count(&mut self, slot: Slot) {
+        self.recent_by_slot[usize::from(slot.0)] += 1;
+        self.rows += 1;
+    }
+}
+
 impl Default for Tally {
     fn default() -> Self {
         Self { events: 0, rows: 0, recent_by_slot: [0; Slot::COUNT] }
@@ -153,9 +161,15 @@ impl Schedule {
     pub fn deliver(&mut self, id: OperatorId, port: usize, row: Row, spares: &mut Spares) {
         if let Some(slot) = self.wake(id).arrive(port, row, spares) {
             self.operators[id as usize].recent_rows += 1;
-            self.tally.recent_by_slot[usize::from(slot.0)] += 1;
-            self.tally.rows += 1;
+            self.tally.count(slot);
         }
+    }
+
+    /// `run` also gets the operator's lag.
+    pub fn run_ahead(&mut self, id: OperatorId, run: impl FnOnce(&mut dyn Operator, Micros, &mut Tally)) {
+        let (scheduled, before) = (&mut self.operators[id as usize], self.tally.rows);
+        run(&mut *scheduled.operator, scheduled.lag, &mut self.tally);
+        scheduled.recent_rows += self.tally.rows - before;
     }
 
     pub fn count_events(&mut self, stream: StreamId, events: u64) {

@@ -7,7 +7,7 @@ mod wire;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Schema, Time, Type, Value};
+use crate::{KeyHash, Schema, Time, Type, Value};
 
 /// Where an event came from: which input, and the line on which its record starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -173,7 +173,9 @@ impl Column {
         self.nulls.push(true);
     }
 
-    fn len(&self) -> usize {
+    #[inline]
+    #[expect(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
         match &self.data {
             Data::BigInt(values) => values.len(),
             Data::Double(values) => values.len(),
@@ -210,7 +212,7 @@ impl Column {
             Data::Varchar { text: all, ends } => {
                 let mut text = String::new();
                 let copy = |&row: &usize| {
-                    text.push_str(&all[if row == 0 { 0 } else { ends[row - 1] }..ends[row]]);
+                    text.push_str(text_at(all, ends, row));
                     text.len()
                 };
                 Data::Varchar { ends: rows.iter().map(copy).collect(), text }
@@ -242,7 +244,7 @@ impl Column {
             Data::BigInt(values) => Value::BigInt(values[row]),
             Data::Double(values) => Value::Double(values[row]),
             Data::Timestamp(values) => Value::Timestamp(values[row]),
-            Data::Varchar { text, ends } => Value::text(&text[if row == 0 { 0 } else { ends[row - 1] }..ends[row]]),
+            Data::Varchar { text, ends } => Value::text(text_at(text, ends, row)),
             Data::Other(values) => values[row].clone(),
         }
     }
@@ -255,7 +257,17 @@ impl Column {
             Data::BigInt(own) => values.extend([own[row]].into_iter().map(Value::BigInt)),
             Data::Double(own) => values.extend([own[row]].into_iter().map(Value::Double)),
             Data::Timestamp(own) => values.extend([own[row]].into_iter().map(Value::Timestamp)),
-            _ => values.push(self.get(row)),
+            Data::Varchar { text, ends } => values.extend([text_at(text, ends, row)].into_iter().map(Value::text)),
+            Data::Other(own) => values.push(own[row].clone()),
+        }
+    }
+
+    /// The hash of a key that has this value as its next part.
+    #[inline(always)]
+    pub fn hash_after(&self, before: KeyHash, row: usize) -> KeyHash {
+        match &self.data {
+            Data::Varchar { text, ends } if row >= self.nulls.len() => before.and_text(text_at(text, ends, row)),
+            _ => before.and(&self.get(row)),
         }
     }
 
@@ -274,6 +286,11 @@ impl Column {
     pub fn doubles(&self) -> Option<&[f64]> {
         if let Data::Double(values) = &self.data { Some(values) } else { None }
     }
+}
+
+#[inline(always)]
+fn text_at<'a>(text: &'a str, ends: &[usize], row: usize) -> &'a str {
+    &text[if row == 0 { 0 } else { ends[row - 1] }..ends[row]]
 }
 
 fn picked<T: Clone>(values: &[T], rows: &[usize]) -> Vec<T> {

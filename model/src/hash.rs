@@ -79,10 +79,21 @@ pub struct KeyHash(pub u64);
 impl KeyHash {
     #[inline]
     pub fn of<'a>(key: impl IntoIterator<Item = &'a Value>) -> Self {
-        Self(key.into_iter().fold(0, |seed, value| {
+        key.into_iter().fold(Self(0), Self::and)
+    }
+
+    #[inline(always)]
+    pub(crate) fn and_text(self, text: &str) -> Self {
+        Self(xxh3_64_with_seed(text.as_bytes(), self.0))
+    }
+
+    /// Of the key that has one more part.
+    #[inline(always)]
+    pub(crate) fn and(self, value: &Value) -> Self {
+        let seed = self.0;
             let word = |word: i64| xxh3_64_with_seed(&word.to_le_bytes(), seed);
-            match value {
-                Value::Varchar(text) => xxh3_64_with_seed(text.as_bytes(), seed),
+            Self(match value {
+                Value::Varchar(text) => self.and_text(text).0,
                 Value::BigInt(number) => word(*number),
                 Value::Null => word(i64::MIN),
                 Value::Boolean(truth) => word((*truth).into()),
@@ -94,8 +105,7 @@ impl KeyHash {
                 Value::Interval(interval) => word(interval.nominal() as i64),
                 Value::Inet(inet) => xxh3_64_with_seed(&inet.bits().to_le_bytes(), word(inet.prefix().into())),
                 Value::Array(elements) => word(Self::of_elements(elements).0 as i64),
-            }
-        }))
+            })
     }
 
     /// Kept apart, since recursion would keep `of` from being inlined.

@@ -33,11 +33,21 @@ pub enum Value {
 }
 
 impl Value {
-    #[inline]
+    #[inline(always)]
     pub fn text(text: &str) -> Self {
         // `Text::new` first tries other forms, and is not inlined.
         const LONGEST_INLINE: usize = 23;
         Self::Varchar(if text.len() <= LONGEST_INLINE { Text::new_inline(text) } else { Text::new(text) })
+    }
+
+    /// Empties the list. Most values own nothing, and a test for that is much quicker than a call to drop each.
+    #[inline(always)]
+    pub fn clear(values: &mut Vec<Self>) {
+        let owns_nothing = |value: &Self| match value {
+            Self::Varchar(text) => !text.is_heap_allocated(),
+            other => !matches!(other, Self::Array(_) | Self::Inet(_)),
+        };
+        if values.iter().all(owns_nothing) { values.drain(..).for_each(std::mem::forget) } else { values.clear() }
     }
 
     #[inline]

@@ -18,7 +18,7 @@ use ranked::Ranked;
 use serde::{Deserialize, Serialize};
 
 /// What a row adds to an aggregate, or `None` if it does not count.
-#[inline]
+#[inline(always)]
 pub fn input(aggregate: &Aggregate, row: &[Value]) -> Option<Partial> {
     if aggregate.filter.is_some_and(|column| !row[column].is_true()) {
         return None;

@@ -38,7 +38,7 @@ struct Stacks {
 }
 
 impl Stacks {
-    #[inline]
+    #[inline(always)]
     fn drop_before(&mut self, function: AggregateFunction, first: i64) {
         let mut is_newer_stale = false;
         while self.items.pop_front_if(|(place, _)| *place < first).is_some() {
@@ -55,7 +55,7 @@ impl Stacks {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn total(&self, function: AggregateFunction) -> Partial {
         if self.older == 0 { self.newer.clone() } else { self.items[0].1.then(function, &self.newer) }
     }
@@ -72,7 +72,7 @@ impl Moving {
     }
 
     /// Adds the newest input. `last` is where the frame ends now.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, aggregate: &Aggregate, place: i64, input: Partial, last: i64) {
         if place <= last && self.ahead.is_empty() {
             self.inside.enter(aggregate, place, input);
@@ -82,7 +82,7 @@ impl Moving {
     }
 
     /// Moves the frame to the places from `first` to `last`.
-    #[inline]
+    #[inline(always)]
     pub fn slide(&mut self, aggregate: &Aggregate, first: i64, last: i64) {
         while let Some((place, input)) = self.ahead.pop_front_if(|(place, _)| *place <= last) {
             self.inside.enter(aggregate, place, input);
@@ -98,7 +98,7 @@ impl Moving {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn result(&self, aggregate: &Aggregate) -> Outcome {
         match &self.inside {
             Inside::Stacks(stacks) => stacks.total(aggregate.function).result(aggregate.function),
@@ -127,7 +127,7 @@ impl Moving {
         (0..peers.len()).map(without).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn held(&self) -> usize {
         self.ahead.len()
             + match &self.inside {
@@ -155,7 +155,7 @@ fn bag_results_without_each(bag: &mut Accumulator, aggregate: &Aggregate, peers:
 }
 
 impl Inside {
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, aggregate: &Aggregate, place: i64, input: Partial) {
         match self {
             Self::Growing(accumulator) => accumulator.add(aggregate, &input),

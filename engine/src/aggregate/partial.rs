@@ -51,7 +51,7 @@ pub struct Wide(i128);
 
 impl Partial {
     /// The summary of one value, or `None` for a NULL that the function skips.
-    #[inline]
+    #[inline(always)]
     pub fn of(function: AggregateFunction, value: &Value) -> Option<Self> {
         use AggregateFunction::{Avg, Collect, Count, First, Last, Spread, Sum};
         Some(match (function, value) {
@@ -124,7 +124,7 @@ impl Partial {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn then(&self, function: AggregateFunction, later: &Self) -> Self {
         let mut both = self.clone();
@@ -132,7 +132,7 @@ impl Partial {
         both
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn result(&self, function: AggregateFunction) -> Outcome {
         use AggregateFunction::{Avg, Count, Spread, Sum};
         let is_mean = matches!(function, Avg(_));

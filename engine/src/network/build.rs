@@ -76,7 +76,7 @@ impl Network {
         let depth = self.depth_after(&inputs);
         let (readers, owners) = Default::default();
         let wiring = Box::new(Wiring { owners, inputs: inputs.clone(), identity, depth, names });
-        let node = Node { work, readers, stateless_owners: 0, is_indexed_exactly: false, wiring };
+        let node = Node { work, readers, stateless_owners: 0, is_indexed_exactly: false, feeds_a_line: false, wiring };
         let id = self.nodes.insert(node) as NodeId;
         (0..).zip(inputs).for_each(|(port, input)| self.connect(input, Edge { node: id, port }));
         id
@@ -163,7 +163,7 @@ impl Installation<'_> {
                     depth,
                     streams,
                     if plan.frontier.is_unbounded() { 0 } else { plan.frontier.lag },
-                ))
+                ), Box::default())
             }
             Step::Scan { .. } | Step::Read(_) => unreachable!("`step` handles the steps without inputs"),
         }

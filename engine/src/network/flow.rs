@@ -9,8 +9,9 @@ use epzilla_expr::{Expr, Fault, Row as Operands};
 use epzilla_model::{Alert, Batch, Failure, Micros, Position, Reason, Signature, Time, Value};
 use epzilla_sql::plan::{JoinKind, Lookup};
 
+use super::express::{Events, Released, Stretch};
 use super::readers::Readers;
-use super::{Edge, Network, Node, Projection, Source, Work};
+use super::{Edge, Network, Node, NodeId, Projection, Sieve, Source, Work};
 use crate::Output;
 use crate::operator::{Emitted, Shape};
 use crate::row::{Row, Spares, Stamp};
@@ -31,6 +32,8 @@ pub struct Scratch {
     found: Vec<Edge>,
     levels: Vec<u32>,
     emitted: Emitted,
+    /// By operators that have run ahead, the earliest last.
+    released: Vec<(u8, NodeId, Released)>,
 }
 
 impl Scratch {
@@ -50,9 +53,53 @@ pub struct Flow<'a> {
     pub is_late: bool,
     /// Every shard of a split set sees an event, for the sake of its operators, but only one reports what it gives.
     pub reports: bool,
+    /// Whether the operators on the stream's express lines get its events there.
+    pub is_express: bool,
 }
 
 impl<'a> Flow<'a> {
+    /// Prepares for a stream's events. Returns what those must pass that are to be sent in.
+    pub fn begin_run(&mut self, source: &'a Source) -> &'a Sieve {
+        if self.scratch.event.len() < source.columns.len() {
+            self.scratch.event.resize(source.columns.len(), Value::Null);
+        }
+        self.is_express = !source.express.lines.is_empty() && self.scratch.tracer().is_none();
+        source.express.rest.as_ref().filter(|_| self.is_express).unwrap_or(self.network.sieve(source))
+    }
+
+    /// Gives the events to the operators on express lines. Returns one bit for each position at which any has emitted.
+    pub fn run_ahead(&mut self, events: &Events) -> u64 {
+        let Scratch { event, released, emitted, spares, .. } = &mut *self.scratch;
+        for line in events.source.express.lines.iter().filter(|_| self.is_express) {
+            self.schedule.run_ahead(line.operator, |operator, lag, tally| {
+                operator.run_through(&mut Stretch::new(self.network, line, events, lag, event, released), emitted, spares, tally);
+            });
+        }
+        released.sort_unstable_by_key(|(at, ..)| std::cmp::Reverse(*at));
+        released.iter().fold(0, |bits, (at, ..)| bits | 1 << at)
+    }
+
+    /// Sends on what they have emitted at this one of those events.
+    #[inline]
+    pub fn catch_up(&mut self, at: usize) {
+        (self.is_late, self.reports) = (false, true);
+        while let Some((_, node, released)) = self.scratch.released.pop_if(|(next, ..)| usize::from(*next) == at) {
+            let node = self.network.node(node);
+            match released {
+                Released::Row(row) => self.emit(node, row),
+                Released::Reject(it) => self.reject(node, &it.row.stamp, &it.row.values, it.shape, it.reason, &it.message),
+            }
+        }
+    }
+
+    /// They have nothing left to do, and only set their alarms.
+    pub fn end_run(&mut self, source: &Source) {
+        if self.is_express {
+            source.express.lines.iter().for_each(|line| _ = self.schedule.wake(line.operator));
+            self.run_operators();
+        }
+    }
+
     /// Sends in an event.
     #[inline]
     pub fn event(&mut self, source: &Source, batch: &Batch, row: usize, stamp: &Stamp) {
@@ -60,9 +107,6 @@ impl<'a> Flow<'a> {
             columns.iter().for_each(|&column| event[column] = batch.columns[column].get(row));
         };
         let mut event = std::mem::take(&mut self.scratch.event);
-        if event.len() < source.columns.len() {
-            event.resize(source.columns.len(), Value::Null);
-        }
         fill(&mut event, &source.tested);
         self.find_readers(self.network.node(source.node), &event);
         let mut is_filled = false;
@@ -129,7 +173,7 @@ impl<'a> Flow<'a> {
         let wants = |mut edge: Edge, is_indexed: bool| {
             let reader = self.network.node(edge.node);
             match &reader.work {
-                _ if self.is_late && reader.stateless_owners == 0 => return None,
+                _ if self.is_late && reader.stateless_owners == 0 || self.is_express && reader.feeds_a_line => return None,
                 Work::Select { filter, .. } if !(is_indexed && reader.is_indexed_exactly) => {
                     match filter.test(Operands::one(values)) {
                         Ok(passes) => return passes.then_some(edge),
@@ -177,7 +221,7 @@ impl<'a> Flow<'a> {
     /// As `pass_on`, but an operator that is the only reader gets the row without a copy.
     #[inline]
     fn emit(&mut self, node: &Node, row: Row) {
-        if let Some((Node { work: Work::Operator(operator), .. }, port)) = self.only_reader(node) {
+        if let Some((Node { work: Work::Operator(operator, _), .. }, port)) = self.only_reader(node) {
             self.trace(node, |tracer| tracer.row(node.wiring.identity, &row.stamp, &row.values));
             return self.schedule.deliver(*operator, port, row, &mut self.scratch.spares);
         }
@@ -232,7 +276,7 @@ impl<'a> Flow<'a> {
             }
             &Work::Hop { column, slide, size } => self.hop(node, stamp, values, column, slide, size),
             Work::Lookup(lookup, index) => self.look_up(node, stamp, values, lookup, *index),
-            Work::Operator(operator) => {
+            Work::Operator(operator, _) => {
                 let row = self.scratch.spares.copy(stamp, values);
                 self.schedule.deliver(*operator, edge.port as usize, row, &mut self.scratch.spares);
             }

@@ -1,6 +1,7 @@
 //! The network: one node for each distinct step of the installed definitions. Rows flow from streams to outputs.
 
 mod build;
+mod express;
 mod flow;
 mod inputs;
 mod readers;
@@ -14,6 +15,7 @@ pub use build::identity;
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
 use epzilla_sql::plan::Lookup;
+pub use express::{Events, Stretch};
 pub use flow::{Flow, Scratch};
 use readers::Readers;
 pub use sieve::Sieve;
@@ -38,6 +40,7 @@ pub struct Network {
     pub tables: Tables,
     /// Nodes whose readers have changed since the last `settle`.
     unsettled: Vec<NodeId>,
+    has_changed: bool,
 }
 
 struct Node {
@@ -47,6 +50,7 @@ struct Node {
     stateless_owners: u32,
     /// Whether its filter holds for every row for which an index names it.
     is_indexed_exactly: bool,
+    feeds_a_line: bool,
     wiring: Box<Wiring>,
 }
 
@@ -75,7 +79,8 @@ enum Work {
         size: Micros,
     },
     Lookup(Box<Lookup>, IndexId),
-    Operator(OperatorId),
+    /// With what its readers may pass.
+    Operator(OperatorId, Box<Sieve>),
     /// A definition's rows, with the trigger if they are alerts that this shard reports.
     Output(Option<Arc<Signature>>),
 }
@@ -135,7 +140,7 @@ impl Network {
     }
 
     pub fn operator(&self, identity: Digest) -> Option<OperatorId> {
-        if let Work::Operator(id) = self.node(*self.by_identity.get(&identity)?).work { Some(id) } else { None }
+        if let Work::Operator(id, _) = self.node(*self.by_identity.get(&identity)?).work { Some(id) } else { None }
     }
 
     pub fn created(&self, name: &Name) -> Option<u64> {
@@ -166,7 +171,7 @@ impl Network {
             let installed = &self.definitions[id as usize];
             open.extend(installed.reads.iter().copied().filter(|read| seen.insert(*read)));
             for &node in &installed.nodes {
-                if let Work::Operator(operator) = self.node(node).work {
+                if let Work::Operator(operator, _) = self.node(node).work {
                     operators.push(operator);
                 }
             }

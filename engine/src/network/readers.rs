@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Edge, Network, NodeId, Work};
 use crate::index::{Index, paths};
+use crate::schedule::Schedule;
 
 /// Up to this many conditions are evaluated sooner than an index is searched.
 const FEW: usize = 4;
@@ -38,7 +39,8 @@ impl Network {
         }
         let Some((from, reader)) = self.nodes.get2_mut(from_id as usize, edge.node as usize) else { return };
         let access = paths::access(reader.filter());
-        if let Work::Source(sieve) = &mut from.work {
+        self.has_changed = true;
+        if let Work::Source(sieve) | Work::Operator(_, sieve) = &mut from.work {
             sieve.admit(&access);
         }
         match &mut from.readers {
@@ -58,6 +60,7 @@ impl Network {
 
     /// `readers` are the edges, each with its node's filter.
     pub(super) fn disconnect(&mut self, from: NodeId, readers: &[(&Expr, Edge)]) {
+        self.has_changed = true;
         let Some(from) = self.nodes.get_mut(from as usize) else { return };
         match &mut from.readers {
             Readers::Few(edges) => edges.retain(|edge| readers.iter().all(|(_, gone)| gone != edge)),
@@ -68,8 +71,11 @@ impl Network {
         }
     }
 
-    /// Makes the indexes ready for rows, after any number of changes.
-    pub fn settle(&mut self) {
+    /// Makes the indexes and the express lines ready for rows, after any number of changes.
+    pub fn settle(&mut self, schedule: &Schedule) {
+        if std::mem::take(&mut self.has_changed) {
+            self.lay_lines(schedule);
+        }
         for id in std::mem::take(&mut self.unsettled) {
             if let Some(Readers::Many { index, .. }) = self.nodes.get_mut(id as usize).map(|node| &mut node.readers) {
                 index.settle();

@@ -64,7 +64,7 @@ impl Network {
             }
             self.by_identity.remove(&node.wiring.identity);
             match node.work {
-                Work::Operator(operator) => operators.push(operator),
+                Work::Operator(operator, _) => operators.push(operator),
                 Work::Lookup(_, index) => self.tables.close_index(index),
                 _ => {}
             }

@@ -47,7 +47,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, waiting: Waiting) {
         if self.in_order.back().is_none_or(|last| *last <= waiting) {
             self.in_order.push_back(waiting);
@@ -56,12 +56,12 @@ impl Inbox {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_straggler_first(&self) -> bool {
         self.stragglers.peek().is_some_and(|first| self.in_order.front().is_none_or(|front| first.0 < *front))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_time(&self) -> Option<Time> {
         let first = if self.is_straggler_first() {
             self.stragglers.peek().map(|first| &first.0)
@@ -71,7 +71,7 @@ impl Inbox {
         first.map(|waiting| waiting.time)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<Waiting> {
         if self.is_straggler_first() { self.stragglers.pop().map(|first| first.0) } else { self.in_order.pop_front() }
     }

@@ -12,7 +12,9 @@ use super::keys::{Key, KeyId, Keys};
 use super::vote::Vote;
 use super::{Draft, Due, Emitted, Logic, Operator, Turn};
 use crate::StateSize;
+use crate::network::Stretch;
 use crate::row::{Row, Spares};
+use crate::schedule::Tally;
 
 pub struct Keyed<L: Logic> {
     logic: L,
@@ -64,7 +66,7 @@ impl<L: Logic> Keyed<L> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn counts(&mut self, hash: KeyHash) -> &mut Counts {
         if self.counts.is_empty() {
             self.counts.resize(Slot::COUNT, Counts::default());
@@ -72,36 +74,71 @@ impl<L: Logic> Keyed<L> {
         &mut self.counts[usize::from(hash.slot().0)]
     }
 
-    #[inline]
-    fn admit(&mut self, emitted: &mut Emitted) {
+    /// `None` if the row is of no concern here.
+    #[inline(always)]
+    fn receive(&mut self, port: usize, row: Row, hash: Option<KeyHash>, spares: &mut Spares) -> Option<Waiting> {
+        let Port { order, key } = &self.ports[port];
+        let key = key.iter().map(|&column| &row.values[column]);
+        let hash = hash.unwrap_or_else(|| KeyHash::of(key.clone()));
+        if !self.slots.contains(hash.slot()) || self.logic.ignores_null_keys(port) && key.clone().any(Value::is_null) {
+            spares.give(row);
+            return None;
+        }
+        self.vote.cast(hash, key);
+        Some(Waiting { time: order.map_or(row.stamp.time, |column| row.time_in(column)), port, hash, row })
+    }
+
+    #[inline(always)]
+    fn admit_arrivals(&mut self, watermark: Time, emitted: &mut Emitted) {
+        if self.takes_rows_at_once {
+            self.arrivals.iter_mut().for_each(|waiting| waiting.time = Time(watermark.0.saturating_sub(1)));
+        }
         if self.arrivals.len() > 1 {
             self.arrivals.sort_unstable_by(|a, b| b.cmp(a));
         }
         while let Some(waiting) = self.arrivals.pop() {
-            let cap = self.cap;
-            let counts = self.counts(waiting.hash);
-            if (counts.waiting as usize) < cap {
-                counts.waiting += 1;
-                self.inbox.push(waiting);
-            } else {
-                let help = "a stream may be silent, or its delay too long";
-                emitted.refuse(
-                    waiting.port,
-                    waiting.row,
-                    format!("{cap} rows of this key slot wait for the watermark: {help}"),
-                );
+            self.admit(waiting, emitted);
+        }
+    }
+
+    #[inline(always)]
+    fn admit(&mut self, waiting: Waiting, emitted: &mut Emitted) {
+        let (cap, counts) = (self.cap, self.counts(waiting.hash));
+        if (counts.waiting as usize) < cap {
+            counts.waiting += 1;
+            self.inbox.push(waiting);
+        } else {
+            let help = "a stream may be silent, or its delay too long";
+            emitted.refuse(waiting.port, waiting.row, format!("{cap} rows of this key slot wait for the watermark: {help}"));
+        }
+    }
+
+    /// Returns the time of the next row or timer.
+    #[inline(always)]
+    fn work_before(&mut self, watermark: Time, turn: &mut Turn) -> Time {
+        loop {
+            let (rows, timer) = (self.inbox.next_time().unwrap_or(Time::END), self.keys.next_timer().unwrap_or(Time::END));
+            turn.now = rows.min(timer);
+            if turn.now >= watermark {
+                return turn.now;
             }
+            if rows <= timer { self.release(turn) } else { self.ring(turn) }
         }
     }
 
     /// Hands the rows of the time `turn.now` to the logic, key by key.
-    #[inline]
+    #[inline(always)]
     fn release(&mut self, turn: &mut Turn) {
         let Some(first) = self.inbox.pop() else { return };
         if self.inbox.next_time() != Some(turn.now) {
             self.rows[first.port].push(first.row);
             return self.take_rows(first.hash, turn);
         }
+        self.release_peers(first, turn);
+    }
+
+    #[inline(never)]
+    fn release_peers(&mut self, first: Waiting, turn: &mut Turn) {
         let mut peers = std::mem::take(&mut self.peers);
         peers.push(first);
         while self.inbox.next_time() == Some(turn.now) {
@@ -126,7 +163,7 @@ impl<L: Logic> Keyed<L> {
         self.ports[waiting.port].key.iter().map(|&column| &waiting.row.values[column])
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_rows(&mut self, hash: KeyHash, turn: &mut Turn) {
         self.counts(hash).waiting -= (self.rows[0].len() + self.rows[1].len()) as u32;
         let port = usize::from(self.rows[0].is_empty());
@@ -149,7 +186,7 @@ impl<L: Logic> Keyed<L> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn before_changing(&mut self, id: KeyId) {
         if let Some((draft, _)) = &mut self.draft {
             self.keys.take_unsaved(id).map(|entry| draft.add(entry));
@@ -163,7 +200,7 @@ impl<L: Logic> Keyed<L> {
     }
 
     /// Lets the logic change a key's state, and keeps the slot's count and the key's timer in step.
-    #[inline]
+    #[inline(always)]
     fn take_turn(
         &mut self,
         id: KeyId,
@@ -184,12 +221,12 @@ impl<L: Logic> Keyed<L> {
     }
 
     /// The last time at which a key that stays quiet is still remembered.
-    #[inline]
+    #[inline(always)]
     fn remembered_until(&self, last_seen: Time) -> Time {
         self.ttl.map_or(Time::END, |ttl| last_seen.plus((ttl - 1).max(0)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_timer(&mut self, id: KeyId) {
         let entry = self.keys.get(id);
         let (due, last_seen) = (self.logic.due(&entry.state), entry.last_seen);
@@ -216,33 +253,37 @@ impl<L: Logic> Keyed<L> {
 
 impl<L: Logic> Operator for Keyed<L> {
     fn arrive(&mut self, port: usize, row: Row, spares: &mut Spares) -> Option<Slot> {
-        let Port { order, key } = &self.ports[port];
-        let key = key.iter().map(|&column| &row.values[column]);
-        let hash = KeyHash::of(key.clone());
-        if !self.slots.contains(hash.slot()) || self.logic.ignores_null_keys(port) && key.clone().any(Value::is_null) {
-            spares.give(row);
-            return None;
-        }
-        self.vote.cast(hash, key);
-        let time = order.map_or(row.stamp.time, |column| row.time_in(column));
-        self.arrivals.push(Waiting { time, port, hash, row });
-        Some(hash.slot())
+        let waiting = self.receive(port, row, None, spares)?;
+        Some(self.arrivals.push_mut(waiting).hash.slot())
     }
 
     fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time> {
-        if self.takes_rows_at_once {
-            self.arrivals.iter_mut().for_each(|waiting| waiting.time = Time(watermark.0.saturating_sub(1)));
-        }
-        self.admit(emitted);
-        let mut turn = Turn { now: Time::START, room: 0, cap: self.cap, emitted, spares };
-        loop {
-            let (rows, timer) =
-                (self.inbox.next_time().unwrap_or(Time::END), self.keys.next_timer().unwrap_or(Time::END));
-            turn.now = rows.min(timer);
-            if turn.now >= watermark {
-                return (turn.now != Time::END).then_some(turn.now);
+        self.admit_arrivals(watermark, emitted);
+        let turn = &mut Turn { now: Time::START, room: 0, cap: self.cap, emitted, spares };
+        Some(self.work_before(watermark, turn)).filter(|next| *next != Time::END)
+    }
+
+    fn run_through(&mut self, stretch: &mut Stretch, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally) {
+        let turn = &mut Turn { now: Time::START, room: 0, cap: self.cap, emitted, spares };
+        let (feeds, mut next) = (std::mem::take(&mut stretch.feeds), Time::START);
+        let (feeds, candidates) = (&feeds[..], feeds.iter().fold(0, |any, feed| any | feed.candidates));
+        for (at, watermark) in stretch.events.watermarks.iter().enumerate() {
+            let watermark = if stretch.lag == 0 { *watermark } else { watermark.plus(-stretch.lag) };
+            if candidates >> at & 1 == 1 {
+                for (port, feed) in feeds.iter().enumerate().filter(|(_, feed)| feed.candidates >> at & 1 == 1) {
+                    let hash = stretch.hash(feed, at, &self.ports[port].key);
+                    let row = hash.is_none_or(|hash| self.slots.contains(hash.slot())).then(|| stretch.row(feed, at, turn.spares));
+                    let Some(waiting) = row.flatten().and_then(|row| self.receive(port, row, hash, turn.spares)) else { continue };
+                    tally.count(waiting.hash.slot());
+                    if feeds.len() == 1 && !self.takes_rows_at_once { self.admit(waiting, turn.emitted) } else { self.arrivals.push(waiting) }
+                    next = Time::START;
+                }
+                self.admit_arrivals(watermark, turn.emitted);
             }
-            if rows <= timer { self.release(&mut turn) } else { self.ring(&mut turn) }
+            if next < watermark || next == Time::START {
+                next = self.work_before(watermark, turn);
+                stretch.release(at, turn.emitted, turn.spares);
+            }
         }
     }
 

@@ -37,7 +37,7 @@ impl<S> Default for Keys<S> {
 }
 
 impl<S> Keys<S> {
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: KeyHash, columns: &[usize], row: &[Value]) -> Option<KeyId> {
         let is_it = |id: &KeyId| {
             let entry = &self.entries[*id as usize];
@@ -60,13 +60,13 @@ impl<S> Keys<S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, id: KeyId) -> &mut Entry<S> {
         &mut self.entries[id as usize]
     }
 
     /// Makes the key's timer ring at `time` or before. Leaving an earlier timer alone spares the heap most rows.
-    #[inline]
+    #[inline(always)]
     pub fn ring_by(&mut self, id: KeyId, time: Time) {
         let entry = self.get(id);
         if time < entry.rings {

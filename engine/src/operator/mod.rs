@@ -26,7 +26,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::StateSize;
+use crate::network::Stretch;
 use crate::row::{Row, Spares, Stamp};
+use crate::schedule::Tally;
 use crate::trace::{Note, Tracer};
 
 pub trait Operator: Send {
@@ -35,6 +37,9 @@ pub trait Operator: Send {
 
     /// Handles all rows and timers before `watermark`. Returns the time of the next, which a watermark must pass.
     fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time>;
+
+    /// As `arrive` and `run` for each of the events in turn.
+    fn run_through(&mut self, stretch: &mut Stretch, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally);
 
     /// The state of each slot that has any.
     fn save(&self) -> Vec<(Slot, Vec<u8>)>;

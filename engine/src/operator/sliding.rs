@@ -46,7 +46,7 @@ struct Peers<'a> {
 }
 
 impl Peers<'_> {
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, peer: usize, outcome: Outcome) {
         let value = outcome.unwrap_or_else(|fault| {
             self.faults.push((self.first + peer, fault));
@@ -61,7 +61,7 @@ impl Sliding {
         Self { ties: plan.ties.clone(), functions: plan.functions.clone(), reach: plan.reach() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn append_results(&self, history: &mut History, now: Time, mut peers: Peers) {
         for (function, memory) in self.functions.iter().zip(&mut history.memories) {
             match (function, memory) {
@@ -106,7 +106,7 @@ impl Logic for Sliding {
         History::default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn rows(&self, history: &mut History, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
         if self.held(history) + rows.len() > turn.room {
             self.make_room(history, rows, turn);
@@ -146,13 +146,13 @@ impl Logic for Sliding {
         *history = History::default();
     }
 
-    #[inline]
+    #[inline(always)]
     fn due(&self, history: &History) -> Due {
         history.last.map_or(Due::Finished, |last| self.reach.map_or(Due::Never, |reach| Due::At(last.plus(reach))))
     }
 
     /// The most that any one function holds, and 1 for a key that holds only totals.
-    #[inline]
+    #[inline(always)]
     fn held(&self, history: &History) -> usize {
         let held = |memory: &Memory| match memory {
             Memory::Frame(moving) => moving.held(),
@@ -181,7 +181,7 @@ fn first_place(current: i64, start: Option<i64>) -> i64 {
     start.map_or(i64::MIN, |start| current.saturating_sub(start))
 }
 
-#[inline]
+#[inline(always)]
 fn over_range(
     aggregate: &Aggregate,
     moving: &mut Moving,

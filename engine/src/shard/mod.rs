@@ -1,20 +1,20 @@
 //! A shard: some sets of definitions, for a range of key slots, applied to the log one position after the other.
 
 mod changes;
+mod events;
 mod holding;
 mod run_out;
 mod usage;
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
-use epzilla_model::{Alert, Batch, Chunk, Digest, Entry, Failure, Position, Rank, Slot, SlotRange, Time};
+use epzilla_model::{Chunk, Entry, Position, Slot, SlotRange, Time};
 use epzilla_sql::Program;
+use events::{Run, pass_by, step};
 pub use holding::{Holding, StateSize};
 pub use usage::Usage;
 
-use crate::network::{Flow, Network, Scratch, Sieve, Source};
-use crate::row::Stamp;
+use crate::network::{Flow, Network, Scratch};
 use crate::schedule::Schedule;
 use crate::trace::Tracer;
 use crate::{Output, ShardSpec};
@@ -24,7 +24,7 @@ pub struct Limits {
     /// For each operator and key slot: the most rows that wait for the watermark, and the most that are kept.
     /// A row beyond that is rejected, so this limit is part of what decides the alerts.
     pub state_rows: usize,
-    /// `Shard::apply` returns once its output holds this many rows. It changes no alert.
+    /// `Shard::apply` returns soon after its output holds this many rows. It changes no alert.
     pub output_rows: usize,
 }
 
@@ -86,7 +86,7 @@ impl Shard {
     /// As `apply`, but it also stops at `limit`.
     pub fn apply_before(&mut self, limit: Position, chunk: &Chunk, output: &mut Output) {
         assert!(chunk.first <= self.position, "the log has a gap before {:?}", chunk.first);
-        self.network.settle();
+        self.network.settle(&self.schedule);
         let (full, mut start) = (self.limits.output_rows.max(output.len() + 1), 0);
         for entry in &chunk.entries {
             let (next, end) = ((self.position.0 - chunk.first.0) as usize, start + entry.positions());
@@ -115,7 +115,7 @@ impl Shard {
             Entry::Table { .. } => None,
         };
         let Some(source) = source else { return *position = position.plus(watermarks.len()) };
-        let mut flow = Flow { network, schedule, scratch, output, position: *position, is_late: false, reports: true };
+        let mut flow = Flow { network, schedule, scratch, output, position: *position, is_late: false, reports: true, is_express: false };
         match entry {
             Entry::Events { batch, rows, ordinal, .. } => {
                 let run = Run {
@@ -133,86 +133,6 @@ impl Shard {
         }
         *position = flow.position;
     }
-}
-
-/// Consecutive events of one stream.
-struct Run<'a> {
-    source: &'a Source,
-    batch: &'a Batch,
-    rows: Range<usize>,
-    ordinal: u64,
-    watermarks: &'a [Time],
-}
-
-impl Run<'_> {
-    /// Takes only the positions at which something can happen: an event passes the sieve, or an operator's wait ends.
-    fn apply(self, flow: &mut Flow, slots: SlotRange, full: usize) {
-        let Self { source, batch, rows, watermarks, .. } = &self;
-        let times = source.time_column.map_or(&[][..], |column| batch.columns[column].times());
-        let (sieve, first, has_operators) =
-            (flow.network.sieve(source), flow.position, !flow.schedule.operators.is_empty());
-        let mut quiet_until = flow.schedule.quiet_until(source.clock);
-        for start in (0..rows.len()).step_by(Sieve::ROWS) {
-            let end = rows.len().min(start + Sieve::ROWS);
-            let passes = sieve.passes(batch, rows.start + start..rows.start + end);
-            let mut next = start;
-            while next < end {
-                let wanted = end.min(next + (passes >> (next - start)).trailing_zeros() as usize);
-                let at = watermarks[next..wanted]
-                    .iter()
-                    .position(|watermark| *watermark > quiet_until)
-                    .map_or(wanted, |at| next + at);
-                if at == end {
-                    break;
-                }
-                let (row, ordinal) = (rows.start + at, self.ordinal + at as u64);
-                flow.position = first.plus(at);
-                step(flow, source, watermarks[at], |flow| {
-                    let time = times.get(row).copied().unwrap_or(Time::START);
-                    flow.is_late = time < watermarks[at] && !times.is_empty();
-                    flow.reports = slots.contains(Slot::of_event(ordinal));
-                    if at == wanted && (flow.reports || has_operators) {
-                        let rank = Rank { arrival: flow.position, tie: 0, lineage: Digest([source.identity, ordinal]) };
-                        flow.event(source, batch, row, &Stamp { time, rank, origin: batch.origins[row] });
-                    }
-                });
-                if flow.output.len() >= full {
-                    return;
-                }
-                (next, quiet_until) = (at + 1, flow.schedule.quiet_until(source.clock));
-            }
-        }
-        flow.position = first.plus(rows.len());
-        flow.schedule.advance(source.clock, watermarks[watermarks.len() - 1]);
-    }
-}
-
-/// Takes only the positions at which an operator's wait ends.
-fn pass_by(flow: &mut Flow, source: &Source, watermarks: &[Time], full: usize) {
-    let (first, mut next) = (flow.position, 0);
-    while next < watermarks.len() && flow.output.len() < full {
-        let quiet_until = flow.schedule.quiet_until(source.clock);
-        let quiet = watermarks[next..].partition_point(|watermark| *watermark <= quiet_until);
-        let at = (next + quiet).min(watermarks.len() - 1);
-        (flow.position, next) = (first.plus(at), at + 1);
-        step(flow, source, watermarks[at], |_| {});
-    }
-}
-
-/// One position: whatever `enter` sends in, then the watermark's step and all that it releases.
-#[inline(always)]
-fn step(flow: &mut Flow, source: &Source, watermark: Time, enter: impl FnOnce(&mut Flow)) {
-    let (alerts, failures) = (flow.output.alerts.len(), flow.output.failures.len());
-    enter(flow);
-    flow.schedule.advance(source.clock, watermark);
-    if !flow.schedule.is_idle() {
-        flow.run_operators();
-    }
-    if flow.output.len() > alerts + failures + 1 {
-        flow.output.alerts[alerts..].sort_unstable_by(Alert::order);
-        flow.output.failures[failures..].sort_unstable_by(Failure::order);
-    }
-    flow.position = flow.position.plus(1);
 }
 
 #[cfg(test)]

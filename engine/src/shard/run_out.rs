@@ -46,9 +46,9 @@ impl Shard {
         let created = |name: &Name| self.network.created(name).expect("a definition that ends runs here");
         definitions.iter().for_each(|definition| copy.add(program, definition, &created));
         copy.take_state_of(self);
-        copy.network.settle();
+        copy.network.settle(&copy.schedule);
         let Self { network, schedule, scratch, .. } = &mut copy;
-        Flow { network, schedule, scratch, output, position: self.position, is_late: false, reports: true }
+        Flow { network, schedule, scratch, output, position: self.position, is_late: false, reports: true, is_express: false }
             .run_operators();
         copy.remove(definitions.iter().map(|definition| &definition.signature.name));
         std::mem::swap(&mut self.network.tables, &mut copy.network.tables);

@@ -142,10 +142,7 @@ impl Block {
         };
         match &layout.syntax {
             Syntax::Json(paths) => self.each_record(&mut rows, json::Decoder::new(paths, &layout.fields)),
-            Syntax::Csv(table) => {
-                let mut decoder = csv::Decoder::new(table, &layout.fields);
-                self.each_record(&mut rows, |rows: &mut Rows, span| decoder.decode(rows, span));
-            }
+            Syntax::Csv(table) => self.each_record(&mut rows, csv::Decoder::new(table, &layout.fields)),
             Syntax::Text(pattern) => self.each_record(&mut rows, pattern.decoder(&layout.fields)),
         }
         layout.derived.iter().for_each(|derived| derived.widen(&mut rows));
@@ -217,11 +214,13 @@ impl Rows<'_> {
         self.spans.push(span.start as u32..span.end as u32);
     }
 
-    /// Accepts a record that is all of its line, and goes on to the next.
+    /// Accepts records that are each all of their line, and goes on after them.
     #[inline]
-    pub fn accept_line(&mut self, span: Range<usize>) {
-        self.accept(span);
-        self.origin.line += 1;
+    pub fn accept_lines(&mut self, spans: impl ExactSizeIterator<Item = Range<u32>>) {
+        let (Origin { input, line }, count) = (self.origin, spans.len() as u64);
+        self.batch.origins.extend((line..line + count).map(|line| Origin { input, line }));
+        self.spans.extend(spans);
+        self.origin.line += count;
     }
 
     #[cold]

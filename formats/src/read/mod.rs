@@ -10,6 +10,7 @@ mod detect;
 mod field;
 pub mod infer;
 mod json;
+mod lines;
 mod number;
 mod source;
 #[cfg(test)]

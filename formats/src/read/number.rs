@@ -3,6 +3,8 @@
 use epzilla_model::read::{self, quote};
 use epzilla_model::{Type, Value};
 
+const SCALES: [u64; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
+
 /// What the mark means in `1.234` and in `1,234`. Every other placing of marks has only one reading.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Separators {
@@ -138,6 +140,42 @@ fn is_first_group(text: &str) -> bool {
     (1..=3).contains(&text.len()) && is_digits(text) && !text.starts_with('0')
 }
 
+/// As `leading_integer`, for one without a sign and of at most 15 digits.
+#[inline(always)]
+pub(super) fn short_integer(window: &[u8; 32]) -> Option<(i64, usize)> {
+    let (high, len) = eight_digits(window, 0);
+    if len == 0 || len > 1 && window[0] == b'0' {
+        return None;
+    } else if len < 8 {
+        return Some((high as i64, len));
+    }
+    let (low, more) = eight_digits(window, 8);
+    Some(((high * SCALES.get(more)? + low) as i64, 8 + more))
+}
+
+/// As `leading_double`, for one without a sign and of at most seven digits on each side of the point.
+#[inline(always)]
+pub(super) fn short_double(window: &[u8; 32]) -> Option<(f64, usize)> {
+    let (whole, point) = eight_digits(window, 0);
+    if point == 0 || point >= 8 || point > 1 && window[0] == b'0' {
+        return None;
+    } else if window[point] != b'.' {
+        return Some((whole as i64 as f64, point));
+    }
+    let (fraction, places) = eight_digits(window, point + 1);
+    let scale = *SCALES.get(places).filter(|_| places > 0)? as i64;
+    Some(((whole as i64 * scale + fraction as i64) as f64 / scale as f64, point + 1 + places))
+}
+
+/// The value and the number of the digits from `at` on, up to eight.
+#[inline(always)]
+fn eight_digits(window: &[u8; 32], at: usize) -> (u64, usize) {
+    let ones = window[at..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word)) ^ 0x3030_3030_3030_3030;
+    let others = (ones | ones.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080;
+    let len = others.trailing_zeros() as usize / 8;
+    (join(ones.unbounded_shl(64 - 8 * len as u32)), len)
+}
+
 /// The integer at the start of `bytes` and its length, unless it has a leading zero or is very long.
 #[inline(always)]
 pub(super) fn leading_integer(bytes: &[u8]) -> Option<(i64, usize)> {
@@ -187,7 +225,6 @@ fn whole_part(bytes: &[u8]) -> Option<(bool, u64, usize)> {
 /// Takes up to eight at once, because a branch for each digit is mispredicted wherever numbers differ in length.
 #[inline(always)]
 fn digits(bytes: &[u8], mut value: u64) -> (u64, usize) {
-    const SCALES: [u64; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
     let mut rest = bytes;
     while let Some((chunk, after)) = rest.split_first_chunk() {
         let ones = u64::from_le_bytes(*chunk) ^ 0x3030_3030_3030_3030;
@@ -230,6 +267,11 @@ mod tests {
                 leading_double(format!("{double}{after}").as_bytes()),
                 Some((double.parse().unwrap(), double.len()))
             );
+        }
+        for _ in 0..50_000 {
+            let window = std::array::from_fn(|_| *random.choice(b"0001234567890123456789.,-e").unwrap());
+            assert!(short_integer(&window).is_none_or(|short| Some(short) == leading_integer(&window)), "{window:?}");
+            assert!(short_double(&window).is_none_or(|short| Some(short) == leading_double(&window)), "{window:?}");
         }
         for doubtful in ["", "-", "01", "-01", "+1", "9223372036854775808", "18446744073709551617"] {
             assert_eq!(leading_integer(doubtful.as_bytes()), None, "{doubtful}");

@@ -27,6 +27,9 @@ use crate::trace::Note;
 
 /// While this many groups are under way, later attempts wait: the earliest may well skip them all.
 const MOST_SPECULATION: usize = 64;
+/// Most attempts are short, and a match skips those that have waited. Only where no condition can fail, since which
+/// attempts run decides which failures are met.
+const PATIENCE: u64 = 24;
 /// The time of a timer that only the end of the input lets ring.
 const END_OF_INPUT: Time = Time(Time::END.0 - 1);
 
@@ -36,6 +39,8 @@ pub struct Recognizer {
     depends_on_the_past: bool,
     /// Whether a match has no bearing on any other, and so need not wait for earlier ones.
     are_matches_independent: bool,
+    /// Up to this many attempts wait behind any that is under way.
+    patience: u64,
     scratch: RefCell<Scratch>,
 }
 
@@ -58,8 +63,10 @@ pub struct Partition {
 
 impl Recognizer {
     pub fn new(pattern: &plan::Pattern, key: &[usize]) -> Self {
+        let machine = Machine::new(pattern);
         Self {
-            machine: Machine::new(pattern),
+            patience: if machine.cannot_fail() { PATIENCE } else { 0 },
+            machine,
             key: key.to_vec(),
             depends_on_the_past: pattern.depends_on_the_past(),
             are_matches_independent: pattern.skip == Skip::ToNextRow && !pattern.numbers_matches(),
@@ -114,7 +121,7 @@ impl Recognizer {
             if waiting > MAX_THREADS as u64 {
                 // Had they not waited, these attempts would have been too many. An open one may still skip them.
                 return if groups == 0 && partition.attempts.found.is_empty() { Err(TooManyThreads) } else { Ok(()) };
-            } else if waiting == 0 || groups >= MOST_SPECULATION && !self.are_matches_independent {
+            } else if waiting == 0 || !self.are_matches_independent && (groups >= MOST_SPECULATION || groups > 0 && waiting < self.patience) {
                 return Ok(());
             }
             action = Attempts::start;

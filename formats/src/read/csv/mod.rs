@@ -3,6 +3,7 @@
 mod cells;
 mod cut;
 mod header;
+mod quick;
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ pub(super) use cells::{Ending, split, texts};
 pub(super) use cut::Cutter;
 pub(super) use header::HeaderSearch;
 
-use super::block::Rows;
+use super::block::{Decode, Rows};
 use super::field::Field;
 use cells::Cell;
 
@@ -40,16 +41,23 @@ pub(super) struct Decoder<'a> {
     table: &'a Table,
     fields: &'a [Field],
     cells: Vec<Cell>,
+    layout: Option<Vec<Option<usize>>>,
 }
 
 impl<'a> Decoder<'a> {
     pub fn new(table: &'a Table, fields: &'a [Field]) -> Self {
-        Self { table, fields, cells: Vec::new() }
+        Self { table, fields, cells: Vec::new(), layout: quick::layout(table) }
+    }
+}
+
+impl Decode for Decoder<'_> {
+    fn familiar_lines(&mut self, rows: &mut Rows, lines: Range<usize>) -> usize {
+        self.layout.as_ref().map_or(lines.start, |layout| quick::read_lines(self.table, layout, self.fields, rows, &lines))
     }
 
     #[inline]
-    pub fn decode(&mut self, rows: &mut Rows, span: Range<usize>) {
-        let Self { table, fields, cells } = self;
+    fn record(&mut self, rows: &mut Rows, span: Range<usize>) {
+        let Self { table, fields, cells, .. } = self;
         let record = &rows.text[span.clone()];
         let record = record.strip_prefix('\u{feff}').unwrap_or(record);
         let ending = cells::split(record.as_bytes(), table.delimiter, false, cells);

@@ -1,11 +1,12 @@
 //! JSON records to events, straight into columns.
 //!
-//! A record is first tried against the shapes of recent ones. If none fits, or anything is wrong, it is walked in
+//! A record is first tried against the shapes of recent ones, or in a varied block key by key. If that fails, or anything is wrong, it is walked in
 //! full. Only the walk rejects, so what comes out does not depend on which shapes are known.
 
 mod cut;
 mod extent;
 mod hints;
+mod loose;
 mod paths;
 pub(super) mod scan;
 mod shape;
@@ -22,12 +23,13 @@ pub(super) use paths::Paths;
 use super::block::{Decode, Rows};
 use super::field::Field;
 use super::number::Separators;
+use loose::Loose;
 use paths::Found;
 use shape::Shape;
 
 const MAX_SHAPES: usize = 6;
 /// After this many shapes a block is too varied for more of them to pay.
-const MAX_SHAPES_LEARNED: usize = 32;
+const MAX_SHAPES_LEARNED: usize = 12;
 /// A longer record has too many values for a shape to be worth its memory.
 const MAX_SHAPE_BYTES: usize = 64 << 10;
 
@@ -40,10 +42,15 @@ pub(super) struct Decoder<'a> {
     ruled_out: usize,
     learned: usize,
     found: Found,
+    /// Once the block has proved too varied for shapes.
+    loose: Option<Loose>,
 }
 
 impl Decode for Decoder<'_> {
     fn record(&mut self, rows: &mut Rows, span: Range<usize>) {
+        if self.loose.as_mut().is_some_and(|loose| loose.read(self.paths, self.fields, rows, &span)) {
+            return;
+        }
         for (rank, shape) in self.shapes.iter().enumerate().skip(std::mem::take(&mut self.ruled_out)) {
             if shape.read_record(rows, &span) {
                 return self.shapes[..=rank].rotate_right(1);
@@ -53,7 +60,7 @@ impl Decode for Decoder<'_> {
     }
 
     fn familiar_lines(&mut self, rows: &mut Rows, lines: Range<usize>) -> usize {
-        let Some(shape) = self.shapes.first() else { return lines.start };
+        let Some(shape) = self.shapes.first().filter(|_| self.loose.is_none()) else { return lines.start };
         let rest = shape.read_lines(rows, &lines);
         self.ruled_out = usize::from(rest < lines.end);
         rest
@@ -62,7 +69,7 @@ impl Decode for Decoder<'_> {
 
 impl<'a> Decoder<'a> {
     pub fn new(paths: &'a Paths, fields: &'a [Field]) -> Self {
-        Self { paths, fields, shapes: Vec::new(), ruled_out: 0, learned: 0, found: Found::default() }
+        Self { paths, fields, shapes: Vec::new(), ruled_out: 0, learned: 0, found: Found::default(), loose: None }
     }
 
     /// Decodes a line, which may hold any number of records.
@@ -130,6 +137,7 @@ impl<'a> Decoder<'a> {
             self.learned += 1;
             self.shapes.splice(..0, Shape::of(text, record, &self.found, self.fields));
             self.shapes.truncate(MAX_SHAPES);
+            self.loose = (self.learned == MAX_SHAPES_LEARNED && self.paths.is_flat()).then(Loose::default);
         }
     }
 }

@@ -24,6 +24,15 @@ pub(super) struct Found {
     pub leaves: Vec<Range<usize>>,
 }
 
+/// What a key of the record itself leads to.
+#[derive(Clone, Copy)]
+pub(super) enum Meaning {
+    Nothing,
+    Column(usize),
+    /// Several columns, or values inside its own.
+    More,
+}
+
 impl Paths {
     pub fn new(schema: &Schema) -> Self {
         let mut root = Self::default();
@@ -46,6 +55,27 @@ impl Paths {
     /// Whether a record may be an array.
     pub(super) fn takes_arrays(&self) -> bool {
         !self.elements.is_empty() || !self.columns.is_empty()
+    }
+
+    pub(super) fn is_flat(&self) -> bool {
+        self.keys.iter().all(|(key, _)| !matches!(self.meaning(key.as_str()), Meaning::More))
+    }
+
+    pub(super) fn meaning(&self, key: &str) -> Meaning {
+        match self.child(key) {
+            _ if !self.columns.is_empty() => Meaning::More,
+            None => Meaning::Nothing,
+            Some((Self { columns, keys, elements }, _)) => match columns[..] {
+                [column] if keys.is_empty() && elements.is_empty() => Meaning::Column(column),
+                _ => Meaning::More,
+            },
+        }
+    }
+
+    /// With 1 if the key has another letter case.
+    fn child(&self, key: &str) -> Option<(&Self, usize)> {
+        let exact = self.keys.iter().find(|(name, _)| name.as_str() == key).map(|(_, child)| (child, 0));
+        exact.or_else(|| self.keys.iter().find(|(name, _)| name.is(key.trim())).map(|(_, child)| (child, 1)))
     }
 
     fn add(&mut self, steps: &[Step], column: usize) {
@@ -105,10 +135,7 @@ impl Paths {
             Member::Index(index) => {
                 self.elements.iter().find(|(wanted, _)| *wanted == index).map(|(_, child)| (child, 0))
             }
-            Member::Key(span) => scan::unquote(&text[span]).and_then(|key| {
-                let exact = self.keys.iter().find(|(name, _)| name.as_str() == key).map(|(_, child)| (child, 0));
-                exact.or_else(|| self.keys.iter().find(|(name, _)| name.is(key.trim())).map(|(_, child)| (child, 1)))
-            }),
+            Member::Key(span) => scan::unquote(&text[span]).and_then(|key| self.child(&key)),
         };
         match child {
             Some((child, penalty)) => child.visit(text, at, depth, miscased + penalty, found),

@@ -7,12 +7,12 @@ use std::ops::Range;
 
 use epzilla_model::read::FieldPath;
 use epzilla_model::{Column, Value};
-use memchr::memchr;
 
 use super::paths::Found;
 use super::{push_token, scan};
 use crate::read::block::Rows;
 use crate::read::field::{Field, Quick};
+use crate::read::lines::{Lines, for_kind};
 use crate::read::number::Separators;
 
 /// No hole lies deeper than this. A value that is too deep from here gets an exact count in the walk.
@@ -61,7 +61,7 @@ impl<'a> Shape<'a> {
 
     /// Accepts the record, if it has this shape and nothing is wrong with it.
     pub fn read_record(&self, rows: &mut Rows, record: &Range<usize>) -> bool {
-        let fits = self.push(rows, record.start, |_| record.end) == Some(record.end);
+        let fits = self.push(rows, record.start, record.end) == Some(record.end);
         if fits {
             rows.accept(record.clone())
         } else {
@@ -73,33 +73,35 @@ impl<'a> Shape<'a> {
     /// Accepts lines for as long as they have this shape, which was learned from a line. Gives the start of the rest.
     #[inline(never)]
     pub fn read_lines(&self, rows: &mut Rows, lines: &Range<usize>) -> usize {
-        let (bytes, mut start) = (&rows.text.as_bytes()[..lines.end], lines.start);
-        let end_of_line = |at| bytes.get(at..).and_then(|rest| memchr(b'\n', rest)).map_or(at, |len| at + len);
-        while let Some(end) = self.push(rows, start, end_of_line) {
-            let next = match bytes.get(end..) {
-                Some([b'\r', b'\n', ..]) => end + 2,
-                Some([b'\n', ..]) if bytes[end - 1] != b'\r' => end + 1,
-                _ => break,
-            };
-            rows.accept_line(start..end);
-            start = next;
-        }
-        rows.batch.abandon_row();
-        start
+        let (text, bytes, separators) = (rows.text, rows.text.as_bytes(), rows.separators);
+        Lines::read_all(rows, lines, |lines, rows| {
+            for Hole { before, column } in &self.holes {
+                match column.map(|(column, field)| (&mut rows.batch.columns[column], field)) {
+                    None => lines.each(|at, end| end_of_value(bytes, before.skip(bytes, at)?, end)),
+                    Some((column, field)) => for_kind!(field, QUICK => {
+                        lines.each(|at, end| push_value(field, QUICK, column, text, before.skip(bytes, at)?, separators, end))
+                    }),
+                }
+            }
+            lines.each(|at, _| {
+                self.absent.iter().for_each(|&column| rows.batch.columns[column].push(Value::Null));
+                self.tail.skip(bytes, at)
+            });
+        })
     }
 
     /// Pushes the values of the record at `at` and gives its end, or else may push some.
     ///
     /// Looking past the record's end saves care at its last bytes; the caller tests where it ended. Only an object or
-    /// an array could run on over lines, so only for those is the `limit` from their start asked for.
+    /// an array could run on over lines, so only those are held to the `limit`.
     #[inline(always)]
-    fn push(&self, rows: &mut Rows, mut at: usize, limit: impl Fn(usize) -> usize + Copy) -> Option<usize> {
+    fn push(&self, rows: &mut Rows, mut at: usize, limit: usize) -> Option<usize> {
         let (text, separators) = (rows.text, rows.separators);
         let columns = &mut rows.batch.columns[..];
         for hole in &self.holes {
             at = hole.before.skip(text.as_bytes(), at)?;
             at = match hole.column {
-                Some((column, field)) => push_value(field, &mut columns[column], text, at, separators, limit)?,
+                Some((column, field)) => push_value(field, field.quick, &mut columns[column], text, at, separators, limit)?,
                 None => end_of_value(text.as_bytes(), at, limit)?,
             };
         }
@@ -109,42 +111,44 @@ impl<'a> Shape<'a> {
 }
 
 #[inline(always)]
-fn push_value(
+pub(super) fn push_value(
     field: &Field,
+    quick: Quick,
     column: &mut Column,
     text: &str,
     at: usize,
     separators: Separators,
-    limit: impl Fn(usize) -> usize,
+    limit: usize,
 ) -> Option<usize> {
     let rest = text.as_bytes().get(at..)?;
     if let [b'"', string @ ..] = rest {
         let len = scan::end_of_plain_text(string, 0);
         if string.get(len) == Some(&b'"') {
             let string = text.get(at + 1..)?;
-            if field.quick == Quick::Text {
+            if quick == Quick::Text {
                 column.push_prefix(string, len);
             } else {
                 field.push_text(column, &string[..len], separators).ok()?;
             }
             return Some(at + len + 2);
         }
-    } else {
-        let ends = |len| !matches!(rest.get(len), Some(b'.' | b'e' | b'E'));
-        if let Some(len) = field.push_leading_number(column, rest, ends) {
-            return Some(at + len);
-        }
+    } else if let Some(len) = field.push_short_number(quick, column, rest, |_, next| next != b'.' && next | 0x20 != b'e') {
+        return Some(at + len);
     }
-    std::hint::cold_path();
+    push_other(field, column, text, at, separators, limit)
+}
+
+#[inline(never)]
+fn push_other(field: &Field, column: &mut Column, text: &str, at: usize, separators: Separators, limit: usize) -> Option<usize> {
     let end = end_of_value(text.as_bytes(), at, limit)?;
     push_token(field, column, &text[at..end], separators).ok().map(|()| end)
 }
 
 #[inline(always)]
-fn end_of_value(bytes: &[u8], at: usize, limit: impl Fn(usize) -> usize) -> Option<usize> {
+pub(super) fn end_of_value(bytes: &[u8], at: usize, limit: usize) -> Option<usize> {
     match bytes.get(at)? {
         b'"' => scan::string(bytes, at).ok(),
-        b'{' | b'[' => scan::value(&bytes[..limit(at).max(at)], at, HOLE_DEPTH).ok(),
+        b'{' | b'[' => scan::value(&bytes[..limit.max(at)], at, HOLE_DEPTH).ok(),
         b'0'..=b'9' => scan::number(bytes, at),
         _ => scan::value(bytes, at, HOLE_DEPTH).ok(),
     }

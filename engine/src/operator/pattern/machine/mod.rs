@@ -119,6 +119,10 @@ impl Machine {
         Self { plain: Plain::of(&machine), ..machine }
     }
 
+    pub fn cannot_fail(&self) -> bool {
+        self.plain.as_ref().is_some_and(|plain| plain.simple.count_ones() as usize == self.pattern.variables.len())
+    }
+
     /// Sets up the threads of an attempt at row `start`. Returns whether one accepts the empty match.
     #[inline]
     pub fn begin(&self, threads: &mut Threads, start: u64, scratch: &mut Scratch) -> Result<bool, Halt> {

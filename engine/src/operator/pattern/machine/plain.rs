@@ -16,7 +16,7 @@ pub struct Plain {
     /// By address.
     ways: Vec<Way>,
     /// The variables whose conditions are only comparisons, one bit each.
-    simple: u16,
+    pub simple: u16,
     /// Those comparisons, each with its variable's bit.
     tests: Vec<(u16, Test)>,
 }

@@ -1,0 +1,104 @@
+//! Applies a stream's events. It stops only at positions where something can happen: an event passes the sieve, an
+//! operator on the express way has emitted, or another's wait ends.
+
+use std::ops::Range;
+
+use epzilla_model::{Alert, Batch, Failure, Slot, SlotRange, Time};
+
+use crate::network::{Events, Flow, Sieve, Source};
+
+/// Consecutive events of one stream.
+pub struct Run<'a> {
+    pub source: &'a Source,
+    pub batch: &'a Batch,
+    pub rows: Range<usize>,
+    pub ordinal: u64,
+    pub watermarks: &'a [Time],
+}
+
+impl<'a> Run<'a> {
+    pub fn apply(self, flow: &mut Flow<'a>, slots: SlotRange, full: usize) {
+        let Self { source, batch, rows, ordinal, watermarks } = self;
+        let times = source.time_column.map(|column| &batch.columns[column].times()[rows.clone()]);
+        let sieve = flow.begin_run(source);
+        for start in (0..rows.len()).step_by(Sieve::ROWS) {
+            let end = rows.len().min(start + Sieve::ROWS);
+            let events = Events {
+                source,
+                batch,
+                rows: rows.start + start..rows.start + end,
+                position: flow.position,
+                ordinal: ordinal + start as u64,
+                times: times.map_or(&[], |times| &times[start..end]),
+                watermarks: &watermarks[start..end],
+            };
+            // Operators that have run ahead must be caught up with.
+            apply_some(flow, &events, sieve, slots, if flow.is_express { usize::MAX } else { full });
+            if flow.output.len() >= full {
+                break;
+            }
+        }
+        flow.end_run(source);
+    }
+}
+
+#[inline]
+fn apply_some(flow: &mut Flow, events: &Events, sieve: &Sieve, slots: SlotRange, full: usize) {
+    let Events { source, batch, watermarks, .. } = *events;
+    let (released, passes) = (flow.run_ahead(events), sieve.passes(batch, events.rows.clone()));
+    let (has_operators, mut next) = (!flow.schedule.operators.is_empty(), 0);
+    while next < watermarks.len() {
+        let quiet_until = flow.schedule.quiet_until(source.clock);
+        let wanted = watermarks.len().min(next + ((passes | released) >> next).trailing_zeros() as usize);
+        let is_quiet = watermarks[next..wanted].last().is_none_or(|last| *last <= quiet_until);
+        let at = if is_quiet { wanted } else { next + watermarks[next..wanted].partition_point(|it| *it <= quiet_until) };
+        if at == watermarks.len() {
+            break;
+        }
+        flow.position = events.position.plus(at);
+        step(flow, source, watermarks[at], |flow| {
+            flow.is_late = events.times.get(at).is_some_and(|time| *time < watermarks[at]);
+            flow.reports = slots.contains(Slot::of_event(events.ordinal + at as u64));
+            if passes >> at & 1 == 1 && (flow.reports || has_operators) {
+                flow.event(source, batch, events.rows.start + at, &events.stamp(at));
+            }
+            if released >> at & 1 == 1 {
+                flow.catch_up(at);
+            }
+        });
+        if flow.output.len() >= full {
+            return;
+        }
+        next = at + 1;
+    }
+    flow.position = events.position.plus(watermarks.len());
+    flow.schedule.advance(source.clock, watermarks[watermarks.len() - 1]);
+}
+
+/// Takes only the positions at which an operator's wait ends.
+pub fn pass_by(flow: &mut Flow, source: &Source, watermarks: &[Time], full: usize) {
+    let (first, mut next) = (flow.position, 0);
+    while next < watermarks.len() && flow.output.len() < full {
+        let quiet_until = flow.schedule.quiet_until(source.clock);
+        let quiet = watermarks[next..].partition_point(|watermark| *watermark <= quiet_until);
+        let at = (next + quiet).min(watermarks.len() - 1);
+        (flow.position, next) = (first.plus(at), at + 1);
+        step(flow, source, watermarks[at], |_| {});
+    }
+}
+
+/// One position: whatever `enter` sends in, then the watermark's step and all that it releases.
+#[inline(always)]
+pub fn step(flow: &mut Flow, source: &Source, watermark: Time, enter: impl FnOnce(&mut Flow)) {
+    let (alerts, failures) = (flow.output.alerts.len(), flow.output.failures.len());
+    enter(flow);
+    flow.schedule.advance(source.clock, watermark);
+    if !flow.schedule.is_idle() {
+        flow.run_operators();
+    }
+    if flow.output.len() > alerts + failures + 1 {
+        flow.output.alerts[alerts..].sort_unstable_by(Alert::order);
+        flow.output.failures[failures..].sort_unstable_by(Failure::order);
+    }
+    flow.position = flow.position.plus(1);
+}
