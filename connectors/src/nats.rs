@@ -87,7 +87,15 @@ impl Reader {
             .get_stream(name)
             .await
             .map_err(|cause| format!("cannot open the stream `{name}`: {cause}"))?;
-        Ok(Self { created: stream.cached_info().created.unix_timestamp(), stream, subject, reading: None, next: 0, received: 0, stalled_at: None })
+        Ok(Self {
+            created: stream.cached_info().created.unix_timestamp(),
+            stream,
+            subject,
+            reading: None,
+            next: 0,
+            received: 0,
+            stalled_at: None,
+        })
     }
 }
 

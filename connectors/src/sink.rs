@@ -54,7 +54,11 @@ pub async fn feed(job: Job, sink: Sink) -> Result<Infallible> {
     let connector = epzilla_definitions::connector(&sink.text).ok_or("its definition does not load")?;
     let (mut outlet, mut place) = (open(&connector).await?, Place::load(&job, &sink).await?);
     loop {
-        let patience = if place.has_unsaved_alerts() { SAVE_EVERY.saturating_sub(place.saved_at.elapsed()) } else { SAVE_IDLE_EVERY };
+        let patience = if place.has_unsaved_alerts() {
+            SAVE_EVERY.saturating_sub(place.saved_at.elapsed())
+        } else {
+            SAVE_IDLE_EVERY
+        };
         let Ok(page) = timeout(patience, place.read(connector.says("on_gap", "skip"))).await else {
             place.save_after(Duration::ZERO).await?;
             continue;
@@ -81,9 +85,7 @@ pub async fn feed(job: Job, sink: Sink) -> Result<Infallible> {
             (place.now.cursor, place.now.position) = (Some(next), frontier);
         }
         job.is_well();
-        place
-            .save_after(if place.has_unsaved_alerts() { SAVE_EVERY } else { SAVE_IDLE_EVERY })
-            .await?;
+        place.save_after(if place.has_unsaved_alerts() { SAVE_EVERY } else { SAVE_IDLE_EVERY }).await?;
     }
 }
 

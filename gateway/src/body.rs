@@ -42,29 +42,26 @@ impl Gateway {
         Ok((bytes, room))
     }
 
-/// Some excess is read too, since a client that is still writing would not see the answer.
-async fn gather<'a>(&'a self, body: Body, room: &mut SemaphorePermit<'a>) -> Result<Vec<u8>, Problem> {
-    let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
-    while let Some(chunk) = chunks.next().await.filter(|_| length <= 8 * MOST_BYTES) {
-        let chunk = chunk.map_err(|cause| Problem::bad(format!("the body is cut off: {cause}")))?;
-        length += chunk.len();
-        if length <= MOST_BYTES {
- room.merge(self.make_room(chunk.len()).await?);
- bytes.extend_from_slice(&chunk);
- }
+    /// Some excess is read too, since a client that is still writing would not see the answer.
+    async fn gather<'a>(&'a self, body: Body, room: &mut SemaphorePermit<'a>) -> Result<Vec<u8>, Problem> {
+        let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
+        while let Some(chunk) = chunks.next().await.filter(|_| length <= 8 * MOST_BYTES) {
+            let chunk = chunk.map_err(|cause| Problem::bad(format!("the body is cut off: {cause}")))?;
+            length += chunk.len();
+            if length <= MOST_BYTES {
+                room.merge(self.make_room(chunk.len()).await?);
+                bytes.extend_from_slice(&chunk);
+            }
+        }
+        if length > MOST_BYTES {
+            Err(too_large(&format!("the body has more than {} MiB", MOST_BYTES >> 20)))
+        } else {
+            Ok(bytes)
+        }
     }
-    if length > MOST_BYTES {
-        Err(too_large(&format!("the body has more than {} MiB", MOST_BYTES >> 20)))
-    } else {
-        Ok(bytes)
-    }
-}
 
     async fn make_room(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Problem> {
-        let room = timeout(ROOM_WAIT, self.room.acquire_many(bytes as u32))
-            .await
-            .ok()
-            .and_then(Result::ok);
+        let room = timeout(ROOM_WAIT, self.room.acquire_many(bytes as u32)).await.ok().and_then(Result::ok);
         room.ok_or_else(|| Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many large requests are under way"))
     }
 }

@@ -91,21 +91,21 @@ impl KeyHash {
     #[inline(always)]
     pub(crate) fn and(self, value: &Value) -> Self {
         let seed = self.0;
-            let word = |word: i64| xxh3_64_with_seed(&word.to_le_bytes(), seed);
-            Self(match value {
-                Value::Varchar(text) => self.and_text(text).0,
-                Value::BigInt(number) => word(*number),
-                Value::Null => word(i64::MIN),
-                Value::Boolean(truth) => word((*truth).into()),
-                Value::Double(number) if number.is_nan() => word(-1),
-                Value::Double(number) => word((number + 0.0).to_bits() as i64),
-                Value::Decimal(number) => xxh3_64_with_seed(&number.normalize().serialize(), seed),
-                Value::Timestamp(time) => word(time.0),
-                Value::Date(date) => word(date.0.into()),
-                Value::Interval(interval) => word(interval.nominal() as i64),
-                Value::Inet(inet) => xxh3_64_with_seed(&inet.bits().to_le_bytes(), word(inet.prefix().into())),
-                Value::Array(elements) => word(Self::of_elements(elements).0 as i64),
-            })
+        let word = |word: i64| xxh3_64_with_seed(&word.to_le_bytes(), seed);
+        Self(match value {
+            Value::Varchar(text) => self.and_text(text).0,
+            Value::BigInt(number) => word(*number),
+            Value::Null => word(i64::MIN),
+            Value::Boolean(truth) => word((*truth).into()),
+            Value::Double(number) if number.is_nan() => word(-1),
+            Value::Double(number) => word((number + 0.0).to_bits() as i64),
+            Value::Decimal(number) => xxh3_64_with_seed(&number.normalize().serialize(), seed),
+            Value::Timestamp(time) => word(time.0),
+            Value::Date(date) => word(date.0.into()),
+            Value::Interval(interval) => word(interval.nominal() as i64),
+            Value::Inet(inet) => xxh3_64_with_seed(&inet.bits().to_le_bytes(), word(inet.prefix().into())),
+            Value::Array(elements) => word(Self::of_elements(elements).0 as i64),
+        })
     }
 
     /// Kept apart, since recursion would keep `of` from being inlined.

@@ -172,7 +172,10 @@ fn url(link: Link, text: &str) -> Result<(), String> {
             host if host.contains('@') => {
                 return Err("keep secrets out of the SQL: use `user` and `password_env`".into());
             }
-            host if host.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']') && port.parse::<u16>().is_err()) => {
+            host if host
+                .rsplit_once(':')
+                .is_some_and(|(_, port)| !port.ends_with(']') && port.parse::<u16>().is_err()) =>
+            {
                 return Err("a port is a number up to 65535".into());
             }
             _ => {}

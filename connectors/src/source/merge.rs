@@ -115,7 +115,11 @@ impl Merge {
         }
         let mut note = |line: u64, outcome| {
             let place: &mut Option<_> = &mut decoded[line as usize - 1];
-            *place = Some(if place.is_none() { outcome } else { Err("the message holds several records; send one in each".into()) });
+            *place = Some(if place.is_none() {
+                outcome
+            } else {
+                Err("the message holds several records; send one in each".into())
+            });
         };
         let mut reader = Reader::json_lines(text, self.schema.clone(), 1)?.with_file_name(&self.origin);
         while let Some(block) = reader.next_block()? {
@@ -125,10 +129,7 @@ impl Merge {
                 let time = times.map_or(Time::START, |times| times[row]);
                 note(origin.line, Ok(Content::Event(time, block.batch.clone(), row)));
             }
-            block
-                .malformed
-                .iter()
-                .for_each(|bad| note(bad.origin.line, Err(bad.message.clone())));
+            block.malformed.iter().for_each(|bad| note(bad.origin.line, Err(bad.message.clone())));
         }
         Ok(decoded)
     }

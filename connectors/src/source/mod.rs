@@ -114,11 +114,7 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
 }
 
 /// Where each partition goes on, and the gaps on the way there. A partition that is new to us is read from its start.
-fn resume(
-    stored: Option<&Offsets>,
-    inlet: &dyn Inlet,
-    starts_at_end: bool,
-) -> (BTreeMap<i32, u64>, Vec<(i32, News)>) {
+fn resume(stored: Option<&Offsets>, inlet: &dyn Inlet, starts_at_end: bool) -> (BTreeMap<i32, u64>, Vec<(i32, News)>) {
     let (mut gaps, is_the_same) = (Vec::new(), stored.is_some_and(|stored| stored.created == inlet.created()));
     let start =
         |(&partition, &(first, end)): (&i32, &(u64, u64))| match stored.map(|stored| stored.next.get(&partition)) {

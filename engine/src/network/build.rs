@@ -157,13 +157,16 @@ impl Installation<'_> {
             Step::Stateful(plan) => {
                 let streams = plan.frontier.streams.iter().map(|stream| self.network.sources[stream].clock).collect();
                 let (node, depth) = (self.network.nodes.vacant_key() as NodeId, self.network.depth_after(inputs));
-                Work::Operator(self.schedule.add(
-                    operator::new(plan, self.slots, self.cap),
-                    node,
-                    depth,
-                    streams,
-                    if plan.frontier.is_unbounded() { 0 } else { plan.frontier.lag },
-                ), Box::default())
+                Work::Operator(
+                    self.schedule.add(
+                        operator::new(plan, self.slots, self.cap),
+                        node,
+                        depth,
+                        streams,
+                        if plan.frontier.is_unbounded() { 0 } else { plan.frontier.lag },
+                    ),
+                    Box::default(),
+                )
             }
             Step::Scan { .. } | Step::Read(_) => unreachable!("`step` handles the steps without inputs"),
         }

@@ -79,7 +79,11 @@ impl Events<'_> {
     pub fn stamp(&self, at: usize) -> Stamp {
         let lineage = Digest([self.source.identity, self.ordinal + at as u64]);
         let rank = Rank { arrival: self.position.plus(at), tie: 0, lineage };
-        Stamp { time: self.times.get(at).copied().unwrap_or(Time::START), rank, origin: self.batch.origins[self.rows.start + at] }
+        Stamp {
+            time: self.times.get(at).copied().unwrap_or(Time::START),
+            rank,
+            origin: self.batch.origins[self.rows.start + at],
+        }
     }
 
     /// One bit for each.
@@ -104,7 +108,9 @@ impl<'a> Stretch<'a> {
     ) -> Self {
         let on_time = events.on_time();
         let feed = |(node, sieve): &(NodeId, Sieve)| {
-            let Work::Select { filter, columns } = &network.node(*node).work else { unreachable!("only selections feed a line") };
+            let Work::Select { filter, columns } = &network.node(*node).work else {
+                unreachable!("only selections feed a line")
+            };
             let candidates = on_time & sieve.passes(events.batch, events.rows.clone());
             Feed { candidates, filter: Some(&**filter).filter(|filter| **filter != Expr::TRUE), columns }
         };
@@ -117,14 +123,18 @@ impl<'a> Stretch<'a> {
     pub fn hash(&self, feed: &Feed, at: usize, key: &[usize]) -> Option<KeyHash> {
         let Projection::Plain(columns) = feed.columns else { return None };
         let (batch, row) = (self.events.batch, self.events.rows.start + at);
-        Some(key.iter().fold(KeyHash::of([]), |hash, &part| batch.columns[usize::from(columns[part])].hash_after(hash, row)))
+        Some(
+            key.iter()
+                .fold(KeyHash::of([]), |hash, &part| batch.columns[usize::from(columns[part])].hash_after(hash, row)),
+        )
     }
 
     /// What the selection gives for a candidate.
     #[inline(always)]
     pub fn row(&mut self, feed: &Feed, at: usize, spares: &mut Spares) -> Option<Row> {
         let (Events { source, batch, .. }, row) = (self.events, self.events.rows.start + at);
-        let mut fill = |columns: &[usize]| columns.iter().for_each(|&column| self.event[column] = batch.columns[column].get(row));
+        let mut fill =
+            |columns: &[usize]| columns.iter().for_each(|&column| self.event[column] = batch.columns[column].get(row));
         if let Projection::Computed(_) = feed.columns {
             fill(&source.carried);
             fill(&source.tested);
@@ -140,7 +150,9 @@ impl<'a> Stretch<'a> {
                     batch.columns[usize::from(column)].append_to(row, &mut selected.values);
                 }
             }
-            Projection::Computed(columns) => selected.values.extend(columns.iter().map(|it| it.eval(event).unwrap_or_default())),
+            Projection::Computed(columns) => {
+                selected.values.extend(columns.iter().map(|it| it.eval(event).unwrap_or_default()))
+            }
         }
         Some(selected)
     }
@@ -164,7 +176,8 @@ impl<'a> Stretch<'a> {
 impl Network {
     /// Works out each stream's lines anew.
     pub(super) fn lay_lines(&mut self, schedule: &Schedule) {
-        let old: Vec<_> = self.sources.values_mut().flat_map(|source| std::mem::take(&mut source.express).lines).collect();
+        let old: Vec<_> =
+            self.sources.values_mut().flat_map(|source| std::mem::take(&mut source.express).lines).collect();
         for (feed, _) in old.iter().flat_map(|line| &line.feeds) {
             self.nodes.get_mut(*feed as usize).into_iter().for_each(|node| node.feeds_a_line = false);
         }
@@ -190,13 +203,18 @@ impl Network {
     fn can_feed(&self, source: NodeId, id: NodeId) -> bool {
         let node = self.node(id);
         let has_one_reader = matches!(&node.readers, Readers::Few(edges) if edges.len() == 1);
-        matches!(node.work, Work::Select { .. }) && node.wiring.inputs[..] == [source] && node.wiring.names.is_none() && has_one_reader
+        matches!(node.work, Work::Select { .. })
+            && node.wiring.inputs[..] == [source]
+            && node.wiring.names.is_none()
+            && has_one_reader
     }
 
     fn rest_of(&self, source: &Source) -> Option<Sieve> {
         let feeds: usize = source.express.lines.iter().map(|line| line.feeds.len()).sum();
         match &self.node(source.node).readers {
-            Readers::Few(edges) => Some(self.sieve_of(edges.iter().map(|edge| edge.node).filter(|&id| !self.node(id).feeds_a_line))),
+            Readers::Few(edges) => {
+                Some(self.sieve_of(edges.iter().map(|edge| edge.node).filter(|&id| !self.node(id).feeds_a_line)))
+            }
             Readers::Many { count, .. } => (*count == feeds).then(Sieve::default),
         }
     }

@@ -72,7 +72,12 @@ impl<'a> Flow<'a> {
         let Scratch { event, released, emitted, spares, .. } = &mut *self.scratch;
         for line in events.source.express.lines.iter().filter(|_| self.is_express) {
             self.schedule.run_ahead(line.operator, |operator, lag, tally| {
-                operator.run_through(&mut Stretch::new(self.network, line, events, lag, event, released), emitted, spares, tally);
+                operator.run_through(
+                    &mut Stretch::new(self.network, line, events, lag, event, released),
+                    emitted,
+                    spares,
+                    tally,
+                );
             });
         }
         released.sort_unstable_by_key(|(at, ..)| std::cmp::Reverse(*at));
@@ -87,7 +92,9 @@ impl<'a> Flow<'a> {
             let node = self.network.node(node);
             match released {
                 Released::Row(row) => self.emit(node, row),
-                Released::Reject(it) => self.reject(node, &it.row.stamp, &it.row.values, it.shape, it.reason, &it.message),
+                Released::Reject(it) => {
+                    self.reject(node, &it.row.stamp, &it.row.values, it.shape, it.reason, &it.message)
+                }
             }
         }
     }
@@ -173,7 +180,9 @@ impl<'a> Flow<'a> {
         let wants = |mut edge: Edge, is_indexed: bool| {
             let reader = self.network.node(edge.node);
             match &reader.work {
-                _ if self.is_late && reader.stateless_owners == 0 || self.is_express && reader.feeds_a_line => return None,
+                _ if self.is_late && reader.stateless_owners == 0 || self.is_express && reader.feeds_a_line => {
+                    return None;
+                }
                 Work::Select { filter, .. } if !(is_indexed && reader.is_indexed_exactly) => {
                     match filter.test(Operands::one(values)) {
                         Ok(passes) => return passes.then_some(edge),

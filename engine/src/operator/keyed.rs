@@ -109,7 +109,11 @@ impl<L: Logic> Keyed<L> {
             self.inbox.push(waiting);
         } else {
             let help = "a stream may be silent, or its delay too long";
-            emitted.refuse(waiting.port, waiting.row, format!("{cap} rows of this key slot wait for the watermark: {help}"));
+            emitted.refuse(
+                waiting.port,
+                waiting.row,
+                format!("{cap} rows of this key slot wait for the watermark: {help}"),
+            );
         }
     }
 
@@ -117,7 +121,8 @@ impl<L: Logic> Keyed<L> {
     #[inline(always)]
     fn work_before(&mut self, watermark: Time, turn: &mut Turn) -> Time {
         loop {
-            let (rows, timer) = (self.inbox.next_time().unwrap_or(Time::END), self.keys.next_timer().unwrap_or(Time::END));
+            let (rows, timer) =
+                (self.inbox.next_time().unwrap_or(Time::END), self.keys.next_timer().unwrap_or(Time::END));
             turn.now = rows.min(timer);
             if turn.now >= watermark {
                 return turn.now;
@@ -272,10 +277,18 @@ impl<L: Logic> Operator for Keyed<L> {
             if candidates >> at & 1 == 1 {
                 for (port, feed) in feeds.iter().enumerate().filter(|(_, feed)| feed.candidates >> at & 1 == 1) {
                     let hash = stretch.hash(feed, at, &self.ports[port].key);
-                    let row = hash.is_none_or(|hash| self.slots.contains(hash.slot())).then(|| stretch.row(feed, at, turn.spares));
-                    let Some(waiting) = row.flatten().and_then(|row| self.receive(port, row, hash, turn.spares)) else { continue };
+                    let row = hash
+                        .is_none_or(|hash| self.slots.contains(hash.slot()))
+                        .then(|| stretch.row(feed, at, turn.spares));
+                    let Some(waiting) = row.flatten().and_then(|row| self.receive(port, row, hash, turn.spares)) else {
+                        continue;
+                    };
                     tally.count(waiting.hash.slot());
-                    if feeds.len() == 1 && !self.takes_rows_at_once { self.admit(waiting, turn.emitted) } else { self.arrivals.push(waiting) }
+                    if feeds.len() == 1 && !self.takes_rows_at_once {
+                        self.admit(waiting, turn.emitted)
+                    } else {
+                        self.arrivals.push(waiting)
+                    }
                     next = Time::START;
                 }
                 self.admit_arrivals(watermark, turn.emitted);

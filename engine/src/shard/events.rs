@@ -51,7 +51,8 @@ fn apply_some(flow: &mut Flow, events: &Events, sieve: &Sieve, slots: SlotRange,
         let quiet_until = flow.schedule.quiet_until(source.clock);
         let wanted = watermarks.len().min(next + ((passes | released) >> next).trailing_zeros() as usize);
         let is_quiet = watermarks[next..wanted].last().is_none_or(|last| *last <= quiet_until);
-        let at = if is_quiet { wanted } else { next + watermarks[next..wanted].partition_point(|it| *it <= quiet_until) };
+        let at =
+            if is_quiet { wanted } else { next + watermarks[next..wanted].partition_point(|it| *it <= quiet_until) };
         if at == watermarks.len() {
             break;
         }

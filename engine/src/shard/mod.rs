@@ -115,7 +115,16 @@ impl Shard {
             Entry::Table { .. } => None,
         };
         let Some(source) = source else { return *position = position.plus(watermarks.len()) };
-        let mut flow = Flow { network, schedule, scratch, output, position: *position, is_late: false, reports: true, is_express: false };
+        let mut flow = Flow {
+            network,
+            schedule,
+            scratch,
+            output,
+            position: *position,
+            is_late: false,
+            reports: true,
+            is_express: false,
+        };
         match entry {
             Entry::Events { batch, rows, ordinal, .. } => {
                 let run = Run {

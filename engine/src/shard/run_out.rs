@@ -48,8 +48,17 @@ impl Shard {
         copy.take_state_of(self);
         copy.network.settle(&copy.schedule);
         let Self { network, schedule, scratch, .. } = &mut copy;
-        Flow { network, schedule, scratch, output, position: self.position, is_late: false, reports: true, is_express: false }
-            .run_operators();
+        Flow {
+            network,
+            schedule,
+            scratch,
+            output,
+            position: self.position,
+            is_late: false,
+            reports: true,
+            is_express: false,
+        }
+        .run_operators();
         copy.remove(definitions.iter().map(|definition| &definition.signature.name));
         std::mem::swap(&mut self.network.tables, &mut copy.network.tables);
     }

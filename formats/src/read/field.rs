@@ -51,16 +51,28 @@ impl Field {
     ///
     /// `quick` is the field's own. `ends` also gets the byte after the number.
     #[inline(always)]
-    pub fn push_short_number(&self, quick: Quick, column: &mut Column, bytes: &[u8], ends: impl Fn(usize, u8) -> bool) -> Option<usize> {
+    pub fn push_short_number(
+        &self,
+        quick: Quick,
+        column: &mut Column,
+        bytes: &[u8],
+        ends: impl Fn(usize, u8) -> bool,
+    ) -> Option<usize> {
         let window: &[u8; 32] = bytes.first_chunk()?;
         let ends = |len| window.get(len).is_some_and(|&next| ends(len, next));
         match quick {
             Quick::Integer | Quick::Epoch if let Some((value, len)) = number::short_integer(window) => {
                 ends(len).then_some(())?;
-                if quick == Quick::Epoch { column.push_time(self.times.epoch(value)?) } else { column.push_integer(value) }
+                if quick == Quick::Epoch {
+                    column.push_time(self.times.epoch(value)?)
+                } else {
+                    column.push_integer(value)
+                }
                 Some(len)
             }
-            Quick::Double if let Some((value, len)) = number::short_double(window) => ends(len).then(|| column.push_double(value)).map(|()| len),
+            Quick::Double if let Some((value, len)) = number::short_double(window) => {
+                ends(len).then(|| column.push_double(value)).map(|()| len)
+            }
             Quick::Text | Quick::Nothing => None,
             _ => self.push_other_number(column, window, &ends),
         }
@@ -73,12 +85,7 @@ impl Field {
 
     /// Pushes the plain number at the start of `bytes` and gives its length, where that is quick and beyond doubt.
     #[inline(always)]
-    fn push_leading_number(
-        &self,
-        column: &mut Column,
-        bytes: &[u8],
-        ends: impl Fn(usize) -> bool,
-    ) -> Option<usize> {
+    fn push_leading_number(&self, column: &mut Column, bytes: &[u8], ends: impl Fn(usize) -> bool) -> Option<usize> {
         match self.quick {
             Quick::Integer => {
                 let (value, len) = number::leading_integer(bytes).filter(|&(_, len)| ends(len))?;

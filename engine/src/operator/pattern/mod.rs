@@ -121,7 +121,10 @@ impl Recognizer {
             if waiting > MAX_THREADS as u64 {
                 // Had they not waited, these attempts would have been too many. An open one may still skip them.
                 return if groups == 0 && partition.attempts.found.is_empty() { Err(TooManyThreads) } else { Ok(()) };
-            } else if waiting == 0 || !self.are_matches_independent && (groups >= MOST_SPECULATION || groups > 0 && waiting < self.patience) {
+            } else if waiting == 0
+                || !self.are_matches_independent
+                    && (groups >= MOST_SPECULATION || groups > 0 && waiting < self.patience)
+            {
                 return Ok(());
             }
             action = Attempts::start;

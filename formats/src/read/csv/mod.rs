@@ -52,7 +52,9 @@ impl<'a> Decoder<'a> {
 
 impl Decode for Decoder<'_> {
     fn familiar_lines(&mut self, rows: &mut Rows, lines: Range<usize>) -> usize {
-        self.layout.as_ref().map_or(lines.start, |layout| quick::read_lines(self.table, layout, self.fields, rows, &lines))
+        self.layout
+            .as_ref()
+            .map_or(lines.start, |layout| quick::read_lines(self.table, layout, self.fields, rows, &lines))
     }
 
     #[inline]

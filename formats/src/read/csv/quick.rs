@@ -21,16 +21,27 @@ pub(super) fn layout(table: &Table) -> Option<Vec<Option<usize>>> {
 
 /// Accepts lines for as long as they are plain. Gives the start of the rest.
 #[inline(never)]
-pub(super) fn read_lines(table: &Table, layout: &[Option<usize>], fields: &[Field], rows: &mut Rows, span: &Range<usize>) -> usize {
+pub(super) fn read_lines(
+    table: &Table,
+    layout: &[Option<usize>],
+    fields: &[Field],
+    rows: &mut Rows,
+    span: &Range<usize>,
+) -> usize {
     let (text, separators, delimiter) = (rows.text, rows.separators, table.delimiter);
     let (bytes, header) = (text.as_bytes(), table.header.as_deref().map(str::as_bytes));
     Lines::read_all(rows, span, |lines, rows| {
         // That leaves out blank rows, and those with a byte-order mark.
-        let starts_plainly = |line: &[u8]| !matches!(line, [] | [..=b' ' | 0x7f.., ..] | [b'"', b'"', ..]) && line[0] != delimiter;
-        lines.each(|at, end| Some(&bytes[at..end]).filter(|&line| starts_plainly(line) && Some(line) != header).map(|_| at));
+        let starts_plainly =
+            |line: &[u8]| !matches!(line, [] | [..=b' ' | 0x7f.., ..] | [b'"', b'"', ..]) && line[0] != delimiter;
+        lines.each(|at, end| {
+            Some(&bytes[at..end]).filter(|&line| starts_plainly(line) && Some(line) != header).map(|_| at)
+        });
         for (cell, column) in layout.iter().enumerate() {
             let is_last = cell + 1 == layout.len();
-            let close = |at: usize, end: usize| if is_last { Some(at) } else { (at < end && bytes[at] == delimiter).then_some(at + 1) };
+            let close = |at: usize, end: usize| {
+                if is_last { Some(at) } else { (at < end && bytes[at] == delimiter).then_some(at + 1) }
+            };
             match column.map(|column| (&fields[column], &mut rows.batch.columns[column])) {
                 None => lines.each(|at, end| close(cell_at(bytes, at, end, delimiter)?.1, end)),
                 Some((field, column)) => for_kind!(field, QUICK => {
@@ -42,7 +53,15 @@ pub(super) fn read_lines(table: &Table, layout: &[Option<usize>], fields: &[Fiel
 }
 
 #[inline(always)]
-fn push(field: &Field, quick: Quick, column: &mut Column, text: &str, rest: Range<usize>, delimiter: u8, separators: Separators) -> Option<usize> {
+fn push(
+    field: &Field,
+    quick: Quick,
+    column: &mut Column,
+    text: &str,
+    rest: Range<usize>,
+    delimiter: u8,
+    separators: Separators,
+) -> Option<usize> {
     let (bytes, Range { start, end }) = (text.as_bytes(), rest);
     let ends = |len: usize, next: u8| next == delimiter || start + len == end;
     if separators.has_decimal_point()

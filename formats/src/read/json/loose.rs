@@ -25,7 +25,11 @@ impl Loose {
     #[inline(never)]
     pub fn read(&mut self, paths: &Paths, fields: &[Field], rows: &mut Rows, record: &Range<usize>) -> bool {
         let fits = self.push(paths, fields, rows, record).is_some();
-        if fits { rows.accept(record.clone()) } else { rows.batch.abandon_row() }
+        if fits {
+            rows.accept(record.clone())
+        } else {
+            rows.batch.abandon_row()
+        }
         fits
     }
 
@@ -47,7 +51,15 @@ impl Loose {
             at = match meaning {
                 Meaning::Column(column) if columns[column].len() == row => {
                     seen += 1;
-                    push_value(&fields[column], fields[column].quick, &mut columns[column], text, at, separators, record.end)?
+                    push_value(
+                        &fields[column],
+                        fields[column].quick,
+                        &mut columns[column],
+                        text,
+                        at,
+                        separators,
+                        record.end,
+                    )?
                 }
                 Meaning::Nothing => end_of_value(bytes, at, record.end)?,
                 Meaning::Column(_) | Meaning::More => return None,

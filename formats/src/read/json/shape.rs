@@ -101,7 +101,9 @@ impl<'a> Shape<'a> {
         for hole in &self.holes {
             at = hole.before.skip(text.as_bytes(), at)?;
             at = match hole.column {
-                Some((column, field)) => push_value(field, field.quick, &mut columns[column], text, at, separators, limit)?,
+                Some((column, field)) => {
+                    push_value(field, field.quick, &mut columns[column], text, at, separators, limit)?
+                }
                 None => end_of_value(text.as_bytes(), at, limit)?,
             };
         }
@@ -132,14 +134,23 @@ pub(super) fn push_value(
             }
             return Some(at + len + 2);
         }
-    } else if let Some(len) = field.push_short_number(quick, column, rest, |_, next| next != b'.' && next | 0x20 != b'e') {
+    } else if let Some(len) =
+        field.push_short_number(quick, column, rest, |_, next| next != b'.' && next | 0x20 != b'e')
+    {
         return Some(at + len);
     }
     push_other(field, column, text, at, separators, limit)
 }
 
 #[inline(never)]
-fn push_other(field: &Field, column: &mut Column, text: &str, at: usize, separators: Separators, limit: usize) -> Option<usize> {
+fn push_other(
+    field: &Field,
+    column: &mut Column,
+    text: &str,
+    at: usize,
+    separators: Separators,
+    limit: usize,
+) -> Option<usize> {
     let end = end_of_value(text.as_bytes(), at, limit)?;
     push_token(field, column, &text[at..end], separators).ok().map(|()| end)
 }
