@@ -1,15 +1,17 @@
 //! The promises.
 
 use std::fmt::Debug;
+use std::time::Duration;
 
 use epzilla_common::Role;
 use epzilla_common::catalog::{Input, Quarantine, Table};
 use epzilla_common::protocol::alerts::{ReadAlerts, Start};
-use epzilla_common::protocol::catalog::Watch;
+use epzilla_common::protocol::catalog::Latest;
 use epzilla_common::protocol::log::{Action, Step};
 use epzilla_common::rpc::{Caller, Cause};
 use epzilla_model::{Batch, Name, Position, codec};
 use epzilla_node::compute::{Compute, Next, Scope};
+use tokio::time::sleep;
 
 use crate::clients::{Record, STREAMS};
 use crate::site::{Site, Verdict, address};
@@ -57,11 +59,16 @@ pub fn expected_alerts(log: Vec<Step>, quarantines: Vec<Quarantine>, record: &Re
     Ok(alerts)
 }
 
-pub async fn quarantines(site: &Site, caller: &Caller) -> Verdict<Vec<Quarantine>> {
+/// All up to `end`: no output passes a panic before its quarantine is in the catalog.
+pub async fn quarantines(site: &Site, caller: &Caller, end: Position) -> Verdict<Vec<Quarantine>> {
+    items(caller, &site.of(Role::Accumulator).next().unwrap().id, false, end).await?;
     let dispatcher = address(&site.of(Role::Dispatcher).next().unwrap().id);
-    let catalog =
-        caller.call(dispatcher, &Watch { tables: vec![Table::Quarantine], after: None }).await.map_err(text)?;
-    Ok(catalog.unwrap_or_default().all().cloned().collect())
+    loop {
+        match caller.call(dispatcher, &Latest(vec![Table::Quarantine])).await {
+            Err(refusal) if refusal.cause == Cause::Unavailable => sleep(Duration::from_millis(20)).await,
+            answer => return Ok(answer.map_err(text)?.all().cloned().collect()),
+        }
+    }
 }
 
 /// The same alerts and rejects under the same cursors, and the alerts are the expected ones.

@@ -1,6 +1,6 @@
 //! The course of a run: a storm of faults, then one blow to a healthy system, then the checks.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::pin::pin;
 use std::rc::Rc;
@@ -175,11 +175,16 @@ impl Story {
 
     async fn until_healthy(&self) -> Verdict {
         let problems = RefCell::new(Vec::<String>::new());
+        let goal = OnceCell::new();
         let is_healthy = async || {
             let Ok(status) = internal::ask(&self.operator, &GetStatus).await else { return false };
             let up = status.members.iter().filter(|member| member.state != State::Down).count();
+            // One that is in sync but still stuck from the last fault may be evicted at any moment.
+            let goal = *goal.get_or_init(|| status.position);
+            let mut accumulators = status.members.iter().filter(|it| it.role == Role::Accumulator);
+            let have_caught_up = accumulators.all(|it| it.beacon.as_ref().is_some_and(|it| it.vitals.position >= goal));
             problems.replace(status.problems.into_iter().filter(|problem| !problem.contains("quarantined")).collect());
-            problems.borrow().is_empty() && up == self.site.members.len() && !status.shards.is_empty()
+            problems.borrow().is_empty() && have_caught_up && up == self.site.members.len() && !status.shards.is_empty()
         };
         let healthy = async {
             // A member that has just been restarted is still known by its last beacon.
@@ -197,7 +202,8 @@ impl Story {
             within("a barrier", internal::ask(&self.operator, &Barrier)).await?.map_err(|error| error.to_string())?;
         within("the witness has the log", until(|| self.witness.end.borrow().1 >= now)).await?;
         let (log, end) = (self.witness.steps.borrow().values().cloned().collect(), self.witness.end.borrow().1);
-        let quarantines = checks::quarantines(&self.site, &self.caller).await?;
+        let quarantines =
+            within("the accumulators have the log", checks::quarantines(&self.site, &self.caller, end)).await??;
         let expected = checks::expected_alerts(log, quarantines, &self.record)?;
         within("the accumulators answer", checks::accumulators_agree(&self.site, &self.caller, end, &expected))
             .await??;

@@ -24,7 +24,7 @@ pub async fn run(accumulator: Arc<Accumulator>, mut leads: watch::Receiver<Optio
 
 async fn patrol(accumulator: &Accumulator, epoch: Epoch) {
     let (timing, topology) = (&accumulator.member.settings().timing, accumulator.dispatchers.topology());
-    let mut watchdog = Watchdog::new(timing.replace_after);
+    let mut watchdog = Watchdog::new(timing.replace_after, timing.down_after);
     loop {
         sleep(timing.beacon_every).await;
         let observed = topology.borrow().as_ref().map(|topology| observe(accumulator, topology)).unwrap_or_default();

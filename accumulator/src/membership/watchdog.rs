@@ -25,13 +25,15 @@ pub struct Verdict<'a> {
 
 pub struct Watchdog {
     patience: Duration,
+    /// No less than `patience`: positions are known from beacons, so one that keeps up seems behind now and then.
+    patience_while_live: Duration,
     /// Who has been down or behind, at which position, since when.
     suspects: Vec<(InSync, Position, Instant)>,
 }
 
 impl Watchdog {
-    pub fn new(patience: Duration) -> Self {
-        Self { patience, suspects: Vec::new() }
+    pub fn new(replace_after: Duration, down_after: Duration) -> Self {
+        Self { patience: replace_after, patience_while_live: replace_after.max(down_after), suspects: Vec::new() }
     }
 
     pub fn judge<'a>(&mut self, now: Instant, all: &'a [Observed]) -> Option<Verdict<'a>> {
@@ -44,7 +46,7 @@ impl Watchdog {
             let known = earlier.iter().find(|(row, position, _)| *row == laggard.row && *position == laggard.position);
             let since = known.map_or(now, |(_, _, since)| *since);
             self.suspects.push((laggard.row.clone(), laggard.position, since));
-            if now - since >= self.patience {
+            if now - since >= if laggard.is_live { self.patience_while_live } else { self.patience } {
                 verdict = Some(Verdict { laggard, heir });
             }
         }
@@ -59,9 +61,10 @@ mod tests {
     const UP: bool = true;
     const DOWN: bool = false;
 
-    /// Who is evicted in the last of these seconds, with a patience of two.
+    /// Who is evicted in the last of these seconds, with a patience of two, or three for one that is live.
     fn evicted(seconds: &[[(bool, u64); 2]]) -> Option<String> {
-        let (mut watchdog, start, mut evicted) = (Watchdog::new(Duration::from_secs(2)), Instant::now(), None);
+        let (mut watchdog, start, mut evicted) =
+            (Watchdog::new(Duration::from_secs(2), Duration::from_secs(3)), Instant::now(), None);
         for (second, states) in (0..).zip(seconds) {
             let observed = |(id, &(is_live, position)): (&str, &(bool, u64))| Observed {
                 row: InSync { accumulator: id.into(), folder: 1 },
@@ -79,13 +82,14 @@ mod tests {
     fn one_that_is_down_or_stuck_goes_after_a_while() {
         assert_eq!(evicted(&[[(UP, 5), (DOWN, 5)]; 2]), None);
         assert_eq!(evicted(&[[(UP, 5), (DOWN, 5)]; 3]).unwrap(), "b");
-        assert_eq!(evicted(&[[(UP, 4), (UP, 5)]; 3]).unwrap(), "a");
+        assert_eq!(evicted(&[[(UP, 4), (UP, 5)]; 3]), None);
+        assert_eq!(evicted(&[[(UP, 4), (UP, 5)]; 4]).unwrap(), "a");
     }
 
     #[test]
     fn one_that_is_slow_or_idle_stays() {
-        assert_eq!(evicted(&[[(UP, 1), (UP, 9)], [(UP, 1), (UP, 9)], [(UP, 2), (UP, 9)]]), None);
-        assert_eq!(evicted(&[[(UP, 5), (UP, 5)], [(UP, 5), (UP, 5)], [(UP, 5), (UP, 6)]]), None);
+        assert_eq!(evicted(&[1, 1, 1, 2].map(|slow| [(UP, slow), (UP, 9)])), None);
+        assert_eq!(evicted(&[5, 5, 5, 6].map(|ahead| [(UP, 5), (UP, ahead)])), None);
     }
 
     #[test]

@@ -15,6 +15,8 @@ use super::{Checkpoints, Manifest};
 use crate::care::beyond_repair;
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// While peers run, a try may fail only because they went on to a later checkpoint during the copy.
+const TRIES_WITH_PEERS: usize = 20;
 
 requests! { Latest as "checkpoint.latest" => Option<Manifest>; }
 
@@ -32,12 +34,13 @@ impl Checkpoints {
     pub(super) async fn secure_start(&self) -> Result<(), Fatal> {
         let settings = self.member.settings();
         let wait = if settings.founders.len() > 1 { settings.timing.down_after } else { Duration::ZERO };
-        let deadline = Instant::now() + wait;
+        let (deadline, mut tries) = (Instant::now() + wait, 0);
         while let Some(latest) = self.latest_complete() {
             let Err(damage) = self.mend(&latest).await else { break };
+            tries += 1;
             if self.take_later(latest.mark.index).await? {
                 tracing::warn!("{damage}; a later checkpoint of another dispatcher takes its place");
-            } else if Instant::now() >= deadline {
+            } else if Instant::now() >= deadline && (tries >= TRIES_WITH_PEERS || self.peers().is_empty()) {
                 return Err(beyond_repair(&self.member, damage));
             } else {
                 sleep(RETRY_AFTER).await;

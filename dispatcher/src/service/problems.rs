@@ -1,7 +1,7 @@
 //! What needs an operator's attention, in sentences, the gravest first.
 
 use epzilla_common::beacon::{Beacon, DiskHealth};
-use epzilla_common::catalog::{Quarantine, Replicas, Shard};
+use epzilla_common::catalog::{InSync, Quarantine, Replicas, Shard};
 use epzilla_common::member::Sighting;
 use epzilla_common::protocol::status::ConnectorStatus;
 use epzilla_common::{MemberId, Role, ShardId};
@@ -44,8 +44,14 @@ pub fn of_connectors(noun: &str, all: &[ConnectorStatus]) -> Vec<String> {
     all.iter().filter_map(problem).take(MOST_NAMED).collect()
 }
 
-fn of_member(survey: &Survey, Beacon { id, role, vitals, .. }: &Beacon) -> Option<String> {
-    let is_behind = matches!(role, Role::Dispatcher | Role::Accumulator) && survey.has_leader && !vitals.is_serving;
+fn of_member(survey: &Survey, Beacon { id, role, vitals, folder, .. }: &Beacon) -> Option<String> {
+    // An accumulator that has been evicted may be the last to learn of it.
+    let is_in_sync = survey.catalog.get::<InSync>(id).is_some_and(|row| row.folder == *folder);
+    let is_behind = match role {
+        Role::Dispatcher => survey.has_leader && !vitals.is_serving,
+        Role::Accumulator => survey.has_leader && !(vitals.is_serving && is_in_sync),
+        Role::NameServer | Role::Node => false,
+    };
     match vitals.disk {
         _ if survey.disowned.contains(id) => Some(disowned(id)),
         DiskHealth::Full => Some(format!("the disk of {id} is full; make room, and it goes on by itself")),
