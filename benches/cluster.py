@@ -15,17 +15,6 @@ from measure import RunError
 
 
 @dataclass(frozen=True)
-class Measure:
-    title: str
-    unit: str
-    # What the median must stay under.
-    target: float | None = None
-
-
-Readings = Iterator[tuple[Measure, float]]
-
-
-@dataclass(frozen=True)
 class System:
     binary: Path
     folder: Path

@@ -6,6 +6,7 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 # Every line begins with its time, and adding one to the fourth digit moves that time on by more than a file spans.
 START_MS = 1_770_000_000_000
@@ -26,13 +27,17 @@ class Dataset:
         """The events on disk. They are written again only if this module has changed."""
         events = max(1, round(self.events * scale))
         version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
-        path = cache / f"{self.name}-{events}-{version}.jsonl"
-        if not path.exists():
-            partial = path.with_suffix(".partial")
-            with partial.open("w", encoding="utf-8") as out:
-                out.writelines(self.lines(events))
-            partial.rename(path)
-        return path
+        return cached(cache / f"{self.name}-{events}-{version}.jsonl", lambda out: out.writelines(self.lines(events)))
+
+
+def cached(path: Path, write: Callable[[IO[str]], None]) -> Path:
+    """Writes the file if it is not there, and never leaves half of it."""
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        with partial.open("w", encoding="utf-8", newline="") as out:
+            write(out)
+        partial.rename(path)
+    return path
 
 
 def replay(path: Path, laps: int) -> Iterator[bytes]:

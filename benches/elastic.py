@@ -8,10 +8,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from cluster import Measure, Readings, System, cpu_s, up
+from cluster import System, cpu_s, up
 from load import apply, longest_gap_ms, steady, wait_until
-from main import CACHE
 from measure import RunError
+from paths import CACHE
+from report import Measure, Readings
 from throttle import throttled
 
 TYPES = 20

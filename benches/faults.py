@@ -8,9 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cluster import Measure, Readings, System, memory_mib, up
+from cluster import System, memory_mib, up
 from load import apply, longest_gap_ms, steady, wait_until
-from main import CACHE
+from paths import CACHE
+from report import Measure, Readings
 
 RATE = 10_000
 SOAK_S = 600

@@ -12,7 +12,8 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from statistics import median
+from typing import IO, Self
 
 from datasets import replay
 from workloads import Workload
@@ -39,6 +40,10 @@ class Epzilla:
     stream: str
     events: Path
 
+    @classmethod
+    def of(cls, binary: Path, workload: Workload, events: Path) -> Self:
+        return cls(binary, workload.file(), workload.dataset.name, events)
+
     def on_file(self, threads: int) -> Run:
         return measure(self.command(str(self.events), threads), [], count_lines)
 
@@ -50,11 +55,33 @@ class Epzilla:
         return [str(self.binary), "run", str(self.rules), *options]
 
 
+def cpu_s(runs: list[Run]) -> float:
+    return median(run.cpu_s for run in runs)
+
+
+def peak_mib(runs: list[Run]) -> float:
+    return max(run.peak_mib for run in runs)
+
+
+def literal(path: Path) -> str:
+    return "'{}'".format(str(path).replace("'", "''"))
+
+
+def duckdb_view(name: str, events: Path, columns: dict[str, str]) -> str:
+    if events.suffix == ".csv":
+        source = f"read_csv({literal(events)}, header = true, auto_detect = false, columns = {columns})"
+    else:
+        source = f"read_json({literal(events)}, format = 'newline_delimited', columns = {columns})"
+    return f"CREATE VIEW {name} AS FROM {source};"
+
+
 def run_duckdb(workload: Workload, query: str, events: Path) -> Run:
-    dataset = workload.dataset
-    path = str(events).replace("'", "''")
-    source = f"read_json('{path}', format = 'newline_delimited', columns = {dataset.columns})"
-    job = {"setup": f"CREATE VIEW {dataset.name} AS FROM {source}; {workload.setup}", "query": query}
+    return ask_duckdb(duckdb_view(workload.dataset.name, events, workload.dataset.columns) + workload.setup, query)
+
+
+def ask_duckdb(setup: str, query: str) -> Run:
+    """The query gives one number."""
+    job = {"setup": setup, "query": query}
     answer: dict[str, float] = {}
 
     def read_answer(out: IO[bytes]) -> int:

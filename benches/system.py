@@ -1,47 +1,43 @@
-"""Measures `epzilla up --ha`, with every process on this machine, and prints a Markdown table. Needs Linux.
+"""The speed of `epzilla up --ha`, with every process on this machine. Needs Linux."""
 
-Exit status: 0 if all is well, 1 if a count differs or a target is missed, 2 if something could not run.
-"""
-
-import argparse
+import json
+import os
+import random
 import subprocess
-import sys
+import tempfile
+import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
+from typing import IO
 
-from cluster import Measure, Readings, cpu_s, memory_mib, up
-from elastic import large_move, phased, sizes
-from faults import failover, soak
-from main import CACHE, build, machine
+from cluster import System, cpu_s, memory_mib, up
+from growth import FEW, MANY, limits
+from load import apply, wait_until
 from measure import RunError, run_duckdb
-from workloads import WORKLOADS
+from paths import CACHE
+from report import Measure, Readings
+from workloads import BY_NAME
 
-IDLE_S = 5
-BY_NAME = {workload.name: workload for workload in WORKLOADS}
-
-
-def rules_file(workload: str) -> Path:
-    path = CACHE / f"{workload}.sql"
-    path.write_text(BY_NAME[workload].rules(), encoding="utf-8")
-    return path
+IDLE_S = 10
+RATE = 50_000
+STEP_S = 0.001
+WARM_UP_S = 1
+LATENCY_S = 10
+CHANGES = 9
 
 
 def start(binary: Path) -> Readings:
-    many = rules_file("many")
+    many = BY_NAME["many"].file()
     with up(binary, CACHE, "--ha") as system:
         yield Measure("`up --ha` until it is ready", "s", 5), system.ready_s
         pids = system.pids()
         before = cpu_s(pids)
         time.sleep(IDLE_S)
-        yield Measure("Idle, all processes", "% of a core"), (cpu_s(pids) - before) / IDLE_S * 100
+        yield Measure("Idle, all processes", "% of a core", 5), (cpu_s(pids) - before) / IDLE_S * 100
         applied_s = system.timed("apply", many)
         yield Measure("Applying 20,000 triggers", "s", 5), applied_s
         yield Measure("The same, until every shard runs them", "s", 5), applied_s + system.timed("tail", "--no-follow")
-        yield Measure("Applying them again, unchanged", "s"), system.timed("apply", many)
-        yield Measure("Pruning them", "s"), system.timed("apply", rules_file("filter"), "--prune")
 
 
 def flow(binary: Path) -> Readings:
@@ -49,7 +45,7 @@ def flow(binary: Path) -> Readings:
     events = workload.dataset.file(CACHE, 1.0)
     duckdb = run_duckdb(workload, workload.queries[0], events)
     with up(binary, CACHE, "--ha") as system:
-        system.run("apply", rules_file(workload.name))
+        system.run("apply", workload.file())
         started = time.monotonic()
         system.run("send", workload.dataset.name, events)
         system.run("advance", "2026-03-01", "--all", "--force")
@@ -58,47 +54,85 @@ def flow(binary: Path) -> Readings:
         if alerts != duckdb.count:
             raise RunError(f"sliding gave {alerts:,} alerts, not {duckdb.count:,}")
         yield Measure("sliding, from `send` to the last alert", "s"), elapsed_s
-        yield Measure("The same, over DuckDB's time on one thread", "×"), elapsed_s / duckdb.cpu_s
+        yield Measure("The same, over DuckDB's time on one thread", "×", 2), elapsed_s / duckdb.cpu_s
         yield Measure("Peak memory meanwhile, all processes", "MiB"), memory_mib(system.pids(), "VmHWM")
 
 
-TRIALS: dict[str, Callable[[Path], Readings]] = {"start": start, "flow": flow, "failover": failover, "move": large_move, "sizes": sizes, "phased": phased, "soak": soak}
-# They take so long that they run once, and only when they are named.
-LONG = {"phased", "soak"}
+def sync_ms() -> list[float]:
+    """The times to append a page to a file and sync it."""
+    times = []
+    with tempfile.TemporaryFile(dir=CACHE, buffering=0) as file:
+        for _ in range(500):
+            started = time.monotonic()
+            file.write(bytes(4096))
+            os.fdatasync(file.fileno())
+            times.append((time.monotonic() - started) * 1000)
+    return times
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="benches/run system", description=__doc__)
-    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"any of {', '.join(TRIALS)} (default: all but phased and soak)")
-    parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of (default: 3)")
-    parser.add_argument("--binary", type=Path, help="measure this program instead of making a release build")
-    options = parser.parse_args()
-    if unknown := [name for name in options.trials if name not in TRIALS]:
-        parser.error(f"no trial is called {unknown[0]}; choose from {', '.join(TRIALS)}")
-
-    readings: dict[Measure, list[float]] = defaultdict(list)
-    try:
-        CACHE.mkdir(parents=True, exist_ok=True)
-        binary = options.binary.resolve() if options.binary else build()
-        for name in options.trials or [name for name in TRIALS if name not in LONG]:
-            print(f"running {name}", file=sys.stderr)
-            repeats = 1 if name in LONG else options.repeats
-            for measure, value in (reading for _ in range(repeats) for reading in TRIALS[name](binary)):
-                readings[measure].append(value)
-    except (RunError, OSError, subprocess.CalledProcessError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-
-    print("| Measure | Unit | Median | Worst | Target |\n| --- | --- | ---: | ---: | ---: |")
-    for measure, values in readings.items():
-        target = "" if measure.target is None else f"under {measure.target:g}"
-        print(f"| {measure.title} | {measure.unit} | {median(values):.3g} | {max(values):.3g} | {target} |")
-    print(f"\n{machine()}; {options.repeats} runs, and 1 of {' and '.join(sorted(LONG))}.")
-    missed = [each for each, values in readings.items() if each.target is not None and median(values) >= each.target]
-    for measure in missed:
-        print(f"failed: {measure.title}", file=sys.stderr)
-    return 1 if missed else 0
+def note_blocks(pipe: IO[bytes], blocks: list[tuple[float, bytes]]) -> None:
+    while block := os.read(pipe.fileno(), 1 << 20):
+        blocks.append((time.monotonic(), block))
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def delays_ms(blocks: list[tuple[float, bytes]], started: float) -> list[float]:
+    """For each alert after the warm-up, from when its event was due until its line was whole."""
+    delays, rest = [], b""
+    for arrived, block in blocks:
+        *lines, rest = (rest + block).split(b"\n")
+        dues = (json.loads(line)["row"]["n"] / RATE for line in lines)
+        delays += [(arrived - started - due) * 1000 for due in dues if due >= WARM_UP_S]
+    return delays
+
+
+def latency(binary: Path) -> Readings:
+    rng, a_step, now = random.Random(1), round(RATE * STEP_S), int(time.time() * 1000)
+    values = [rng.randrange(1000) for _ in range(RATE * (WARM_UP_S + LATENCY_S))]
+    lines = [f'{{"ts":{now + n // a_step},"n":{n},"k":{n % 997},"v":{v}}}\n' for n, v in enumerate(values)]
+    steps = ["".join(lines[first : first + a_step]).encode() for first in range(0, len(lines), a_step)]
+    blocks: list[tuple[float, bytes]] = []
+    with up(binary, CACHE, "--ha") as system:
+        apply(system, "CREATE TRIGGER rare AS SELECT n FROM flow WHERE v < 10;")
+        system.run("tail", "--no-follow")
+        sending = system.command("send", "flow", "-", "--follow")
+        with (
+            subprocess.Popen(system.command("tail", "--from", "start"), stdout=subprocess.PIPE) as tail,
+            subprocess.Popen(sending, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0) as send,
+        ):
+            assert send.stdin
+            reader = threading.Thread(target=note_blocks, args=(tail.stdout, blocks))
+            reader.start()
+            try:
+                started = time.monotonic()
+                for number, step in enumerate(steps, start=1):
+                    time.sleep(max(0, started + number * STEP_S - time.monotonic()))
+                    send.stdin.write(step)
+                due = sum(value < 10 for value in values)
+                wait_until("all alerts are there", lambda: sum(block.count(b"\n") for _, block in blocks) == due)
+            finally:
+                tail.terminate()
+                reader.join()
+    delays, syncs = delays_ms(blocks, started), sync_ms()
+    yield Measure(f"From send to alert at {RATE:,} events a second, median", "ms"), median(delays)
+    yield Measure("The same, 99th percentile", "ms", 20), quantiles(delays, n=100)[-1]
+    yield Measure("A sync of this disk, median", "ms"), median(syncs)
+    yield Measure("A sync of this disk, 99th percentile", "ms"), quantiles(syncs, n=100)[-1]
+
+
+def add_one_s(system: System, number: int) -> float:
+    """Until every shard runs it."""
+    rules = system.folder / "one.sql"
+    rules.write_text(f"CREATE TRIGGER new{number} AS SELECT ts FROM trades WHERE sym = 'S001' AND price > {number};")
+    return system.timed("apply", rules) + system.timed("tail", "--no-follow")
+
+
+def live_change(binary: Path) -> Readings:
+    def median_s(count: int) -> float:
+        with up(binary, CACHE, "--ha") as system:
+            system.run("apply", limits(count).file())
+            system.run("tail", "--no-follow")
+            return median(add_one_s(system, number) for number in range(CHANGES))
+
+    few_s, many_s = median_s(FEW), median_s(MANY)
+    yield Measure(f"Adding a trigger to {FEW}, until it runs", "ms"), few_s * 1000
+    yield Measure(f"Adding one to {MANY:,}, over that", "×", 2), many_s / few_s

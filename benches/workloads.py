@@ -1,23 +1,16 @@
-"""The workloads: the same question as triggers and as DuckDB queries, and the targets that it must meet."""
+"""The workloads: the same question as triggers and as DuckDB queries."""
 
 import json
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 from datasets import LOGS, NEEDLES, SYMBOLS, TRADES, Dataset
-
-
-@dataclass(frozen=True)
-class Target:
-    """At most `cpu_ratio` times DuckDB's CPU time, and less than `peak_mib` of memory."""
-
-    cpu_ratio: float = 1.0
-    peak_mib: int = 64
+from paths import CACHE
 
 
 @dataclass(frozen=True)
@@ -29,17 +22,21 @@ class Workload:
     queries: list[str]
     # What DuckDB runs first, off the clock.
     setup: str = ""
-    target: Target | None = None
+    peak_mib: int = 64
     # For a question that DuckDB cannot ask: counts the rows for a file that is sent so many times over.
     # `queries` then only set the time to beat.
     count: Callable[[Path, int], int] | None = None
 
-    def rules(self) -> str:
+    def file(self) -> Path:
+        """Writes its rules."""
         others = "".join(f"{name} {kind}, " for name, kind in self.dataset.columns.items() if name != "ts")
         stream = (
             f"CREATE STREAM {self.dataset.name} (ts TIMESTAMP FORMAT 'epoch_ms', {others}WATERMARK FOR ts AS ts);\n"
         )
-        return stream + "".join(f"CREATE TRIGGER t{n} AS {query};\n" for n, query in enumerate(self.triggers))
+        path = CACHE / f"{self.name}.sql"
+        triggers = "".join(f"CREATE TRIGGER t{n} AS {query};\n" for n, query in enumerate(self.triggers))
+        path.write_text(stream + triggers, encoding="utf-8")
+        return path
 
 
 def thresholds(per_symbol: int) -> list[tuple[str, str]]:
@@ -82,7 +79,6 @@ WORKLOADS = [
         TRADES,
         ["SELECT ts, sym, price, qty FROM trades WHERE qty > 995 AND price > 105"],
         ["SELECT count(*) FROM trades WHERE qty > 995 AND price > 105"],
-        target=Target(),
     ),
     Workload(
         "many",
@@ -94,14 +90,13 @@ WORKLOADS = [
                WHERE t.price > (SELECT min(above) FROM rules)""",
         ],
         setup=threshold_table(MANY),
-        target=Target(peak_mib=150),
+        peak_mib=150,
     ),
     Workload(
         "sliding",
         TRADES,
         [f"SELECT ts, sym, mean FROM {OUR_MEANS} WHERE mean > 120.00001"],
         [DUCKDB_SLIDING],
-        target=Target(),
     ),
     Workload(
         "join",
@@ -116,7 +111,6 @@ WORKLOADS = [
                SELECT count(*) FROM t a JOIN t b ON b.trader = a.trader AND b.ts > a.ts AND b.ts <= a.ts + 5000
                WHERE a.qty > 950 AND b.qty < 50"""
         ],
-        target=Target(),
     ),
     Workload(
         "absence",
@@ -137,7 +131,6 @@ WORKLOADS = [
                FROM (SELECT qty, lead(ts) OVER (PARTITION BY trader ORDER BY ts) - ts AS gap FROM trades)
                WHERE qty > 990 AND (gap IS NULL OR gap > 10000)""",
         ],
-        target=Target(),
     ),
     Workload(
         "pattern",
@@ -150,7 +143,6 @@ WORKLOADS = [
                DEFINE B AS price < PREV(price), C AS price > PREV(price), D AS price <= PREV(price))"""
         ],
         [DUCKDB_SLIDING],
-        target=Target(),
         count=valleys,
     ),
     Workload(
@@ -173,3 +165,8 @@ WORKLOADS = [
         setup=f"CREATE TABLE rules AS SELECT unnest({NEEDLES}) AS needle",
     ),
 ]
+BY_NAME = {workload.name: workload for workload in WORKLOADS}
+
+
+def chosen(names: Sequence[str]) -> list[Workload]:
+    return [workload for workload in WORKLOADS if not names or workload.name in names]

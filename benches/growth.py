@@ -1,0 +1,54 @@
+"""How the cost grows with the triggers and with the keys."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from datasets import SYMBOLS, TRADES, cached
+from measure import Epzilla, Run, RunError
+from paths import CACHE
+from report import Measure, Readings
+from workloads import BY_NAME, Workload
+
+FEW = 100
+MANY = 200_000
+LAPS = 5
+KEYS = 100_000
+
+
+def limits(count: int) -> Workload:
+    """So many limits on a symbol's price. A hundred can fire. The others have every symbol, and are out of reach."""
+    ranges = [(SYMBOLS[n % len(SYMBOLS)], 120 if n < FEW else 200 + n // len(SYMBOLS)) for n in range(count)]
+    triggers = [f"SELECT ts, sym, price FROM trades WHERE sym = '{sym}' AND price > {limit}" for sym, limit in ranges]
+    return replace(BY_NAME["many"], name=f"limits-{count}", triggers=triggers)
+
+
+def triggers(binary: Path) -> Readings:
+    events = TRADES.file(CACHE, 1.0)
+
+    def runs(count: int) -> tuple[Run, float]:
+        """The run, and the microseconds for an event, without compiling."""
+        epzilla = Epzilla.of(binary, limits(count), events)
+        idle, busy = epzilla.on_pipe(laps=0), epzilla.on_pipe(laps=LAPS)
+        return busy, (busy.cpu_s - idle.cpu_s) / (LAPS * TRADES.events) * 1e6
+
+    (few, few_us), (many, many_us) = runs(FEW), runs(MANY)
+    if few.count != many.count:
+        raise RunError(f"{FEW} triggers gave {few.count:,} alerts, and {MANY:,} gave {many.count:,}")
+    yield Measure(f"An event with {FEW} triggers", "µs"), few_us
+    yield Measure(f"With {MANY:,} and the same alerts, over that", "×", 2), many_us / few_us
+    yield Measure("Peak memory for each further trigger", "KiB", 2), (many.peak_mib - few.peak_mib) * 1024 / (MANY - FEW)
+
+
+def visitors(keys: int) -> Path:
+    """Five trades of each trader, a second apart. After them the trader never comes again."""
+    line = '{{"ts":{},"sym":"K{}","trader":"K{}","price":{},"qty":{}}}\n'
+    trades = ((n, n // 5_000 * 1_000 + n % 1_000) for n in range(5 * keys))
+    lines = (line.format(1_770_000_000_000 + n, key, key, 100 + n * 7 % 23, 1 + n * 13 % 997) for n, key in trades)
+    return cached(CACHE / f"visitors-{keys}.jsonl", lambda out: out.writelines(lines))
+
+
+def keys(binary: Path) -> Readings:
+    for name in ("sliding", "absence"):
+        few, many = (Epzilla.of(binary, BY_NAME[name], visitors(count)).on_file(1) for count in (KEYS, 10 * KEYS))
+        yield Measure(f"{name}: CPU for ten times the keys", "×", 12), many.cpu_s / few.cpu_s
+        yield Measure(f"{name}: peak memory for them, with as many live at a time", "×", 1.25), many.peak_mib / few.peak_mib
