@@ -261,7 +261,7 @@ fn one_pass_finds_every_mistake_and_none_causes_another() {
             "a state_ttl of zero would forget every key at once",
             "there is no sink `pager`",
             "there is already a stream called `S`",
-            "expected `STREAM`, `TABLE`, `VIEW` or `TRIGGER`, found `;`",
+            "expected `STREAM`, `TABLE`, `VIEW`, `TRIGGER` or `SINK`, found `;`",
         ],
     );
 }

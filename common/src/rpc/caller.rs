@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use epzilla_model::codec;
@@ -27,6 +28,7 @@ pub struct Caller {
 struct Link {
     client: WireClient,
     task: AbortOnDropHandle<()>,
+    calls: AtomicU64,
     /// When the first call since the last answer was made.
     silent_since: Mutex<Option<Instant>>,
 }
@@ -59,7 +61,8 @@ impl Caller {
         let attempt = async {
             let link = cell.get_or_try_init(|| self.connect(to)).await?;
             link.silent_since.lock().get_or_insert_with(Instant::now);
-            let answer = link.client.call(wire::context(), self.identity.claim(), R::NAME.into(), body.into()).await;
+            let context = wire::context(link.calls.fetch_add(1, Relaxed));
+            let answer = link.client.call(context, self.identity.claim(), R::NAME.into(), body.into()).await;
             *link.silent_since.lock() = None;
             answer.map_err(|error| match error {
                 RpcError::Server(_) => Cause::Busy.because(format!("{to} has too many calls under way")),
@@ -94,6 +97,6 @@ impl Caller {
         let connection = verdict.map_err(|refusal| Cause::Denied.because(refusal))?;
         let NewClient { client, dispatch } = WireClient::new(Default::default(), wire::calling(connection));
         let task = AbortOnDropHandle::new(tokio::spawn(async move { _ = dispatch.await }));
-        Ok(Link { client, task, silent_since: Mutex::default() })
+        Ok(Link { client, task, calls: AtomicU64::new(0), silent_since: Mutex::default() })
     }
 }

@@ -79,9 +79,11 @@ enum Asking {
     Cancel(u64),
 }
 
-pub fn context() -> tarpc::context::Context {
+/// For a connection's call of this number. A deadline before an earlier call's wakes tarpc's task, so their order must
+/// not hang on the real clock, or a simulation would not replay.
+pub fn context(number: u64) -> tarpc::context::Context {
     let mut context = tarpc::context::current();
-    context.deadline += NEVER;
+    context.deadline += NEVER + Duration::from_secs(number % 4_096 * 10);
     context
 }
 
@@ -102,7 +104,7 @@ pub fn serving(
 ) -> impl Stream<Item = io::Result<ClientMessage<WireRequest>>> + Sink<Response<WireResponse>, Error = io::Error> {
     frames(connection).map(|asking| {
         Ok(match asking? {
-            Asking::Call(id, message) => ClientMessage::Request(tarpc::Request { context: context(), id, message }),
+            Asking::Call(id, message) => ClientMessage::Request(tarpc::Request { context: context(id), id, message }),
             Asking::Cancel(request_id) => ClientMessage::Cancel { trace_context: Default::default(), request_id },
         })
     })

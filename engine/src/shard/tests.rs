@@ -1,3 +1,4 @@
+use epzilla_model::Batch;
 use std::sync::Arc;
 
 use epzilla_model::{Origin, SECOND, Sequencer, Value};

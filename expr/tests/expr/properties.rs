@@ -71,7 +71,8 @@ fn keeps_its_word(values: &[Value], constant: usize, form: impl Fn(Vec<Typed>) -
 fn extreme_values_cause_no_panic_and_no_surprise() {
     use BinaryOp::*;
     let values = extremes();
-    let mut names: Vec<_> = build::function_names().collect();
+    // Other crates' tests turn on the functions whose job is to fail.
+    let mut names: Vec<_> = build::function_names().filter(|name| !name.starts_with("fault_")).collect();
     names.sort_unstable();
     names.dedup();
     let mut rng = Rng::with_seed(2);

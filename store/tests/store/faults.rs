@@ -8,8 +8,9 @@ use epzilla_store::{Error, Log, MemoryDisk};
 
 use crate::{FORMAT, SEGMENT_BYTES, all, fill, open, record, records};
 
-/// The bytes of a segment that say how far it was synced. Damage to them loses no record.
-const NOTE: std::ops::Range<u64> = 22..38;
+/// A segment's envelope, which is mended from its checksum. After it, up to the records, stands how far it was synced.
+const ENVELOPE_BYTES: u64 = 22;
+const RECORDS_AT: u64 = 38;
 
 fn filled(end: u64) -> (MemoryDisk, Log) {
     let device = MemoryDisk::default();
@@ -19,18 +20,20 @@ fn filled(end: u64) -> (MemoryDisk, Log) {
 }
 
 #[test]
-fn any_flipped_bit_is_named_and_nothing_is_cut() {
+fn any_flipped_bit_is_named_or_mended_and_nothing_is_cut() {
     let (device, _) = filled(13);
     let files = device.files();
     for (path, size) in &files {
         for offset in 0..*size {
             device.flip_bit(path, offset, offset as u8);
             match open(&device).and_then(|log| log.verify()) {
-                Ok(count) => assert!(count == 13 && NOTE.contains(&offset), "{path} at {offset}"),
+                Ok(count) => assert!(count == 13 && offset < RECORDS_AT, "{path} at {offset}"),
                 Err(error) => assert!(error.to_string().contains(path), "{error}"),
             }
             assert_eq!(device.files(), files);
-            device.flip_bit(path, offset, offset as u8);
+            if offset >= ENVELOPE_BYTES {
+                device.flip_bit(path, offset, offset as u8);
+            }
             open(&device).unwrap();
         }
     }
