@@ -41,7 +41,7 @@ def run_flink(python: Path, query: str, events: Path) -> tuple[int, float]:
     """Its rows and its CPU seconds."""
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         job = json.dumps({"query": query, "events": str(events), "folder": folder})
-        command = [python, "-B", BENCHES / "flink_job.py"]
+        command = [str(python), "-B", str(BENCHES / "flink_job.py")]
         done = subprocess.run(command, input=job, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise RunError(f"Flink ended with status {done.returncode}:\n{done.stderr[-4_000:]}")

@@ -33,7 +33,10 @@ def node(system: System, name: str, *flags: str) -> Iterator[int]:
     """One more node, with one thread. Gives its process's id."""
     words = ["--config", system.folder / "epzilla.toml", "--data", system.folder / name, "--id", name, "--threads", "1"]
     command = [system.binary.with_name("epzilla-node"), *words, *flags]
-    with (system.folder / f"logs/{name}.log").open("w") as log, subprocess.Popen(map(str, command), stderr=log) as child:
+    with (
+        (system.folder / f"logs/{name}.log").open("w") as log,
+        subprocess.Popen([str(word) for word in command], stderr=log) as child,
+    ):
         try:
             wait_until(f"{name} runs", lambda: child.pid in system.pids())
             yield child.pid

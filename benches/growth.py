@@ -36,7 +36,10 @@ def triggers(binary: Path) -> Readings:
         raise RunError(f"{FEW} triggers gave {few.count:,} alerts, and {MANY:,} gave {many.count:,}")
     yield Measure(f"An event with {FEW} triggers", "µs"), few_us
     yield Measure(f"With {MANY:,} and the same alerts, over that", "×", 2), many_us / few_us
-    yield Measure("Peak memory for each further trigger", "KiB", 2), (many.peak_mib - few.peak_mib) * 1024 / (MANY - FEW)
+    yield (
+        Measure("Peak memory for each further trigger", "KiB", 2),
+        (many.peak_mib - few.peak_mib) * 1024 / (MANY - FEW),
+    )
 
 
 def visitors(keys: int) -> Path:
@@ -51,4 +54,7 @@ def keys(binary: Path) -> Readings:
     for name in ("sliding", "absence"):
         few, many = (Epzilla.of(binary, BY_NAME[name], visitors(count)).on_file(1) for count in (KEYS, 10 * KEYS))
         yield Measure(f"{name}: CPU for ten times the keys", "×", 12), many.cpu_s / few.cpu_s
-        yield Measure(f"{name}: peak memory for them, with as many live at a time", "×", 1.25), many.peak_mib / few.peak_mib
+        yield (
+            Measure(f"{name}: peak memory for them, with as many live at a time", "×", 1.25),
+            many.peak_mib / few.peak_mib,
+        )

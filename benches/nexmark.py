@@ -1,4 +1,4 @@
-"""The append-only Nexmark queries beside DuckDB. Both run the query and write its rows as JSON, and the rows must agree."""
+"""The append-only Nexmark queries beside DuckDB. Both write their rows as JSON, and the rows must agree."""
 
 import contextlib
 import json
@@ -89,14 +89,16 @@ QUERIES = [
         "q8",
         ["person", "auction"],
         [
-            f"people AS SELECT id, name, window_end FROM {tumble('person')} GROUP BY window_start, window_end, id, name",
+            f"""people AS SELECT id, name, window_end FROM {tumble("person")}
+                GROUP BY window_start, window_end, id, name""",
             f"sellers AS SELECT seller, window_end FROM {tumble('auction')} GROUP BY window_start, window_end, seller",
             """SELECT p.id, p.name, epoch_ms(p.window_end) AS end_ms FROM people p JOIN sellers s
                ON s.seller = p.id AND s.window_end = p.window_end""",
         ],
         """SELECT id, name, (p.slot + 1) * 10000 AS end_ms
            FROM (SELECT DISTINCT id, name, date_time // 10000 AS slot FROM person) p
-           JOIN (SELECT DISTINCT seller, date_time // 10000 AS slot FROM auction) s ON seller = id AND s.slot = p.slot""",
+           JOIN (SELECT DISTINCT seller, date_time // 10000 AS slot FROM auction) s
+           ON seller = id AND s.slot = p.slot""",
     ),
     Query(
         "q11",

@@ -10,8 +10,7 @@ pub fn under_load(system: &System, act: impl FnOnce(&dyn Fn())) {
     const EVENTS: u64 = 200_000;
     system.apply(trades::RULES);
     system.write("flow.jsonl", trades::events(0..EVENTS));
-    let mut sending =
-        Process::start(&mut system.client("send trades flow.jsonl --follow --rate 500").stderr(Stdio::null()));
+    let mut sending = Process::start(system.client("send trades flow.jsonl --follow --rate 500").stderr(Stdio::null()));
     let mut following = Process::start(&mut system.client("tail --trigger large"));
     let count = || system.status()["streams"][0]["events"].as_u64().unwrap();
     act(&|| {

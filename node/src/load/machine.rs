@@ -37,13 +37,13 @@ impl Machine {
         }
         let (pid, wanted) = (Pid::from_u32(std::process::id()), ProcessRefreshKind::nothing().with_cpu().with_memory());
         _ = self.system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted.without_tasks());
-        _ = self.system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+        self.system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
         let Some(process) = self.system.process(pid) else { return self.shares };
         let (cpu, memory) = (Duration::from_millis(process.accumulated_cpu_time()), process.memory());
         let most = self.system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
         let most = most.min(memory + self.system.available_memory()).max(1);
         let traffic = self.networks.as_mut().and_then(|networks| {
-            _ = networks.refresh(true);
+            networks.refresh(true);
             networks.values().map(|link| link.received().max(link.transmitted())).max()
         });
         self.shares = [
