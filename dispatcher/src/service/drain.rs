@@ -51,7 +51,10 @@ impl ForLeader for Relieve {
         }
         let work = members.iter().filter(|_| !undo).find_map(|member| work_left(member, &catalog));
         let Some(work) = work else { return Ok(()) };
-        Err(match obstacle(&service, &members, &catalog, &sightings) {
+        // While the lead passes on, the others run but do not serve. That is no reason to give up.
+        let mut running = sightings.clone();
+        running.iter_mut().for_each(|seen| seen.beacon.vitals.is_serving |= seen.beacon.role == Role::Dispatcher);
+        Err(match obstacle(&service, &members, &catalog, &running) {
             Some(why) => {
                 Cause::Invalid.because(format!("the drain of {target} is stuck: {why}; or end it with --undo"))
             }
@@ -77,8 +80,10 @@ fn find<'a>(target: &Target, catalog: &Catalog, sightings: &'a [Sighting]) -> Re
 
 /// Why the system cannot do without these, which have one role.
 fn obstacle(service: &Service, members: &[&Beacon], catalog: &Catalog, sightings: &[Sighting]) -> Option<String> {
-    let stays =
-        |it: &&Beacon| !members.contains(it) && !catalog.get(&it.id).is_some_and(|row: &Draining| row.concerns(it));
+    let stays = |it: &&Beacon| {
+        members.iter().all(|member| member.id != it.id)
+            && !catalog.get(&it.id).is_some_and(|row: &Draining| row.concerns(it))
+    };
     let live = sightings.iter().filter(|seen| seen.is_live && seen.beacon.role == members[0].role);
     let serving: Vec<_> = live.map(|seen| &seen.beacon).filter(stays).filter(|it| it.vitals.is_serving).collect();
     match members[0].role {
