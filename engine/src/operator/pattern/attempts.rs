@@ -94,7 +94,7 @@ impl Group {
     }
 
     /// Takes all the rows that it can. Returns whether it is still under way.
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, search: &mut Search, found: &mut VecDeque<Range<u64>>) -> Result<bool, TooManyThreads> {
         let Search { machine, history, scratch, .. } = search;
         let limit = |history: &History, start| {
@@ -111,7 +111,9 @@ impl Group {
             } else {
                 return Ok(false);
             };
-            search.blamed.resize(scratch.faults.len(), self.first.start);
+            if !scratch.faults.is_empty() {
+                search.blamed.resize(scratch.faults.len(), self.first.start);
+            }
             match outcome {
                 Ok((accepts, end)) => {
                     self.accepted = accepts.then_some(Accepted { end, by: self.at }).or(self.accepted);
@@ -149,6 +151,13 @@ impl Attempts {
         Self { next_start, ..Self::default() }
     }
 
+    /// New ones with this storage.
+    pub fn emptied(mut self) -> Self {
+        self.groups.clear();
+        self.found.clear();
+        Self { next_start: 0, ..self }
+    }
+
     pub fn groups(&self) -> usize {
         self.groups.len()
     }
@@ -166,7 +175,9 @@ impl Attempts {
         self.groups.retain_mut(|group| {
             !has_too_many && group.run(search, &mut self.found).inspect_err(|_| has_too_many = true).unwrap_or(false)
         });
-        self.merge();
+        if self.groups.len() > 1 {
+            self.merge();
+        }
         if has_too_many { Err(TooManyThreads) } else { self.check_threads() }
     }
 
@@ -198,9 +209,6 @@ impl Attempts {
     fn merge(&mut self) {
         /// Up to this many groups are compared pair by pair.
         const FEW: usize = 8;
-        if self.groups.len() < 2 {
-            return;
-        }
         let is_few = self.groups.len() <= FEW;
         let (mut by_hash, mut at) = (HashMap::default(), 0);
         while at < self.groups.len() {

@@ -44,6 +44,14 @@ pub struct Seen {
 pub struct NotYet;
 
 impl History {
+    /// A new one with this one's storage, unless that has room for more than `most` rows.
+    pub fn emptied(self, most: usize) -> Option<Self> {
+        let Self { mut rows, mut values, .. } = self;
+        rows.clear();
+        Value::clear(&mut values);
+        (rows.capacity() <= most).then(|| Self { rows, values, ..Self::default() })
+    }
+
     /// Takes the row's values.
     #[inline]
     pub fn push(&mut self, row: &mut Contents, time: Time) {

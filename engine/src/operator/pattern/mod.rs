@@ -21,7 +21,7 @@ use machine::{Label, MAX_THREADS, Machine};
 use results::Match;
 use serde::{Deserialize, Serialize};
 
-use super::{Due, Logic, Shape, Turn, compare_by};
+use super::{Due, Logic, REUSED_ROWS, Shape, Turn, compare_by};
 use crate::row::Row;
 use crate::trace::Note;
 
@@ -65,7 +65,7 @@ impl Recognizer {
     pub fn new(pattern: &plan::Pattern, key: &[usize]) -> Self {
         let machine = Machine::new(pattern);
         Self {
-            patience: if machine.cannot_fail() { PATIENCE } else { 0 },
+            patience: if machine.cannot_fail { PATIENCE } else { 0 },
             machine,
             key: key.to_vec(),
             depends_on_the_past: pattern.depends_on_the_past(),
@@ -94,10 +94,11 @@ impl Recognizer {
 
     fn search(&self, partition: &mut Partition, complete_to: Time, turn: &mut Turn) -> Result<(), TooManyThreads> {
         let scratch = &mut *self.scratch.borrow_mut();
-        let mut action: fn(&mut Attempts, &mut Search) -> Result<(), TooManyThreads> = Attempts::run;
+        let mut has_run = false;
         loop {
             let Partition { history, attempts, matches, .. } = partition;
-            let (machine, match_number, front) = (&self.machine, *matches + 1, attempts.front());
+            let (machine, match_number) = (&self.machine, *matches + 1);
+            let front = (!machine.cannot_fail).then(|| attempts.front());
             let mut search = Search {
                 machine,
                 history,
@@ -106,10 +107,12 @@ impl Recognizer {
                 complete_to,
                 blamed: Vec::new(),
             };
-            let outcome = action(attempts, &mut search);
-            for (start, (row, fault)) in search.blamed.into_iter().zip(scratch.machine.faults.drain(..)) {
-                let is_certain = start == front || self.machine.pattern.skip == Skip::ToNextRow;
-                note_fault(history, row, fault.to_string().into(), is_certain, turn);
+            let outcome = if has_run { attempts.start(&mut search) } else { attempts.run(&mut search) };
+            if let Some(front) = front {
+                for (start, (row, fault)) in search.blamed.into_iter().zip(scratch.machine.faults.drain(..)) {
+                    let is_certain = start == front || self.machine.pattern.skip == Skip::ToNextRow;
+                    note_fault(history, row, fault.to_string().into(), is_certain, turn);
+                }
             }
             outcome?;
             while let Some(found) = partition.attempts.found.front().cloned()
@@ -127,7 +130,7 @@ impl Recognizer {
             {
                 return Ok(());
             }
-            action = Attempts::start;
+            has_run = true;
         }
     }
 
@@ -176,7 +179,9 @@ impl Recognizer {
     fn pass_rows(&self, partition: &mut Partition, turn: &mut Turn) {
         let (Partition { history, attempts, passed, due, matches }, pattern) = (partition, &self.machine.pattern);
         let front = attempts.found.front().map_or(u64::MAX, |found| found.start).min(attempts.front());
-        for number in std::mem::replace(passed, front)..front {
+        let is_unmatched_wanted = pattern.rows == RowsPerMatch::AllWithUnmatched || turn.emitted.tracer.is_some();
+        let unpassed = std::mem::replace(passed, front)..front;
+        for number in unpassed.take_while(|_| is_unmatched_wanted || !self.machine.cannot_fail) {
             let seen = history.at_mut(number);
             if seen.is_matched {
                 continue;
@@ -233,6 +238,11 @@ impl Logic for Recognizer {
 
     fn start(&self) -> Partition {
         Partition::default()
+    }
+
+    fn reuse(&self, Partition { history, attempts, .. }: Partition) -> Option<Partition> {
+        let (history, attempts) = (history.emptied(REUSED_ROWS)?, attempts.emptied());
+        Some(Partition { history, attempts, passed: 0, matches: 0, due: None })
     }
 
     fn rows(&self, partition: &mut Partition, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {

@@ -38,7 +38,8 @@ impl Machine {
 
     fn wanted(&self, threads: &Threads) -> String {
         let mut names = Vec::new();
-        for address in threads.addresses() {
+        let plain = self.plain.iter().flat_map(|plain| plain.addresses(threads.plain));
+        for address in plain.chain(threads.full.iter().map(|thread| thread.address as usize)) {
             let name = match self.pattern.program[address] {
                 Instruction::Row { variable, .. } => self.pattern.variables[usize::from(variable)].name.as_str(),
                 _ => "the end of the rows",

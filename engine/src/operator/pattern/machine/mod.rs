@@ -8,12 +8,13 @@ mod plain;
 mod spread;
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use epzilla_expr::{Fault, Row as Operands};
 use epzilla_model::Value;
 use epzilla_sql::plan::{Instruction, Pattern};
-use plain::Plain;
+use plain::{Plain, StateId};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -36,24 +37,20 @@ pub struct Thread {
 /// Each waits at a `Row` or at `AtEnd`.
 #[derive(Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Threads {
-    /// Those of a plain pattern, which are only their addresses. One of the two lists is always empty.
-    plain: SmallVec<[u8; 16]>,
+    /// Those of a plain pattern, or else the others.
+    plain: StateId,
     full: Vec<Thread>,
 }
 
 impl Threads {
     #[inline]
     pub fn len(&self) -> usize {
-        self.plain.len() + self.full.len()
+        usize::from(self.plain.threads) + self.full.len()
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
-    }
-
-    fn addresses(&self) -> impl Iterator<Item = usize> {
-        self.plain.iter().map(|&address| address.into()).chain(self.full.iter().map(|thread| thread.address as usize))
     }
 }
 
@@ -86,6 +83,8 @@ pub struct Machine {
     /// By tracker: the columns to copy, if its rows matter only for their own values.
     copied: Vec<Option<Vec<usize>>>,
     plain: Option<Plain>,
+    /// Whether no condition can give a fault.
+    pub cannot_fail: bool,
 }
 
 /// Storage that outlives a step, so that a step allocates nothing.
@@ -107,6 +106,8 @@ pub struct Scratch {
     /// Of the present threads, and of `next`.
     trails: [Vec<Trail>; 2],
     accepted: Option<Trail>,
+    /// While a plain pattern is retraced: each row's state and move.
+    moves: Vec<(usize, usize)>,
 }
 
 impl Machine {
@@ -115,19 +116,18 @@ impl Machine {
             pattern.variables.iter().map(|variable| liveness::read_by(&variable.condition, pattern)).collect();
         let is_renumbered = pattern.terms(false).any(|term| term == epzilla_sql::plan::Term::MatchNumber);
         let (needed, copied) = (liveness::needed(pattern, &reads), liveness::copied(pattern));
-        let machine = Self { needed, reads, is_renumbered, copied, plain: None, pattern: pattern.clone() };
-        Self { plain: Plain::of(&machine), ..machine }
-    }
-
-    pub fn cannot_fail(&self) -> bool {
-        self.plain.as_ref().is_some_and(|plain| plain.simple.count_ones() as usize == self.pattern.variables.len())
+        let machine =
+            Self { needed, reads, is_renumbered, copied, plain: None, cannot_fail: false, pattern: pattern.clone() };
+        let plain = Plain::of(&machine);
+        let cannot_fail = plain.as_ref().is_some_and(|it| it.simple.count_ones() as usize == pattern.variables.len());
+        Self { plain, cannot_fail, ..machine }
     }
 
     /// Sets up the threads of an attempt at row `start`. Returns whether one accepts the empty match.
     #[inline]
     pub fn begin(&self, threads: &mut Threads, start: u64, scratch: &mut Scratch) -> Result<bool, Halt> {
         if let Some(plain) = &self.plain {
-            return Ok(plain.begin(threads, scratch));
+            return Ok(plain.begin(&mut threads.plain));
         }
         scratch.start_round(self.pattern.program.len());
         self.spread(Thread::default(), NO_TRAIL, start, false, scratch)?;
@@ -145,8 +145,20 @@ impl Machine {
         scratch: &mut Scratch,
     ) -> Result<bool, Halt> {
         if let Some(plain) = &self.plain {
-            return plain.step(self, threads, history, number, match_number, scratch);
+            return plain.step(self, &mut threads.plain, history, (number, match_number), scratch);
         }
+        self.step_each(threads, history, number, match_number, scratch)
+    }
+
+    #[inline(never)]
+    fn step_each(
+        &self,
+        threads: &mut Threads,
+        history: &mut History,
+        number: u64,
+        match_number: u64,
+        scratch: &mut Scratch,
+    ) -> Result<bool, Halt> {
         scratch.start_round(self.pattern.program.len());
         for (at, thread) in threads.full.iter().enumerate() {
             let Instruction::Row { variable, is_excluded } = self.pattern.program[thread.address as usize] else {
@@ -191,13 +203,32 @@ impl Machine {
     /// about as much as its measures do.
     pub fn retrace(
         &self,
-        rows: std::ops::Range<u64>,
+        rows: Range<u64>,
         history: &mut History,
         match_number: u64,
         scratch: &mut Scratch,
         labels: &mut Vec<Label>,
     ) {
-        let (mut threads, faults) = (Threads::default(), scratch.faults.len());
+        let faults = scratch.faults.len();
+        labels.clear();
+        match &self.plain {
+            Some(plain) => plain.retrace(self, rows, history, match_number, scratch, labels),
+            None => self.follow_trails(rows, history, match_number, scratch, labels),
+        }
+        labels.reverse();
+        scratch.faults.truncate(faults);
+    }
+
+    /// Gives the labels from the last to the first.
+    fn follow_trails(
+        &self,
+        rows: Range<u64>,
+        history: &mut History,
+        match_number: u64,
+        scratch: &mut Scratch,
+        labels: &mut Vec<Label>,
+    ) {
+        let mut threads = Threads::default();
         scratch.is_retracing = true;
         _ = self.begin(&mut threads, rows.start, scratch);
         rows.clone().for_each(|number| _ = self.step(&mut threads, history, number, match_number, scratch));
@@ -208,15 +239,12 @@ impl Machine {
         {
             trail = scratch.accepted;
         }
-        labels.clear();
         while let Some(&(earlier, label)) = trail.and_then(|trail| scratch.links.get(trail as usize)) {
             labels.push(label);
             trail = Some(earlier);
         }
-        labels.reverse();
         scratch.is_retracing = false;
         scratch.links.clear();
-        scratch.faults.truncate(faults);
     }
 
     /// The thread after it has taken the row, if the row meets the variable's condition.

@@ -1,30 +1,60 @@
 //! A shorter way for plain patterns: no counters, anchors or registers, so that a thread is only its address.
 //!
-//! Where each address leads is worked out once, by the general `spread`, and conditions that only compare columns of
-//! the current and earlier rows read them in place.
+//! Every list of threads that can occur is worked out beforehand, by the general `spread`, so a step is one move in a
+//! table. Conditions that only compare columns of the current and earlier rows read them in place.
+
+use std::ops::Range;
 
 use epzilla_expr::{Comparison, Expr};
 use epzilla_model::Value;
 use epzilla_sql::plan::{Formula, Instruction, Place, Term};
+use serde::{Deserialize, Serialize};
 
-use super::{Halt, History, Label, Machine, Mark, NO_TRAIL, Scratch, Thread, Threads};
+use super::{Halt, History, Label, Machine, Mark, NO_TRAIL, Scratch, Thread};
 
-/// One bit each.
-const MOST_INSTRUCTIONS: usize = u64::BITS as usize;
+/// A pattern that needs more of any is left to the general way.
+const MOST_THREADS: usize = 8;
+const MOST_MOVES: usize = 1024;
+const MOST_INSTRUCTIONS: usize = 64;
 
 pub struct Plain {
-    /// By address.
-    ways: Vec<Way>,
+    /// The first has no threads. They are numbered as they are found, and stored state holds those numbers.
+    states: Vec<State>,
+    start: Move,
     /// The variables whose conditions are only comparisons, one bit each.
     pub simple: u16,
     /// Those comparisons, each with its variable's bit.
     tests: Vec<(u16, Test)>,
 }
 
-/// Where a thread waits next, in order of preference, and whether it accepts after those.
-struct Way {
-    addresses: Box<[u8]>,
-    accepts: bool,
+/// A list of threads.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StateId {
+    number: u16,
+    pub threads: u8,
+}
+
+struct State {
+    /// In order of preference.
+    waits: Vec<Wait>,
+    /// By the threads whose conditions hold, one bit each.
+    moves: Vec<Move>,
+}
+
+#[derive(Clone, Copy)]
+struct Wait {
+    address: u32,
+    label: Label,
+    /// Its variable's, if that is simple.
+    bit: u16,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Move {
+    to: StateId,
+    /// For each thread afterwards, the one that it came from.
+    parents: [u8; MOST_THREADS],
+    accepted_by: Option<u8>,
 }
 
 type Test = (Comparison, [Operand; 2]);
@@ -49,39 +79,85 @@ impl Plain {
         {
             return None;
         }
-        let mut scratch = Scratch::default();
-        let way = |address: usize| {
-            scratch.start_round(pattern.program.len());
-            machine
-                .spread(Thread { address: address as u32, ..Thread::default() }, NO_TRAIL, 0, false, &mut scratch)
-                .ok()?;
-            Some(Way {
-                addresses: scratch.next.iter().map(|thread| thread.address as u8).collect(),
-                accepts: scratch.accepted.is_some(),
-            })
-        };
-        let ways = (0..pattern.program.len()).map(way).collect::<Option<_>>()?;
-        let (mut simple, mut tests) = (0, Vec::new());
+        let states = vec![State { waits: Vec::new(), moves: Vec::new() }];
+        let mut plain = Self { states, start: Move::default(), simple: 0, tests: Vec::new() };
         for (variable, bit) in pattern.variables.iter().zip((0..u16::BITS).map(|at| 1 << at)) {
             if let Some(comparisons) = comparisons(&variable.condition) {
-                simple |= bit;
-                tests.extend(comparisons.into_iter().map(|test| (bit, test)));
+                plain.simple |= bit;
+                plain.tests.extend(comparisons.into_iter().map(|test| (bit, test)));
             }
         }
-        Some(Self { ways, simple, tests })
+        let (scratch, mut done, mut count) = (&mut Scratch::default(), 0, 0);
+        plain.start = plain.find_move(machine, [(0, 0)], scratch)?;
+        while let Some(waits) = plain.states.get(done).map(|state| state.waits.clone()) {
+            count = Some(count + (1 << waits.len())).filter(|&count| count <= MOST_MOVES)?;
+            let find = |holding: usize| {
+                let going = (0..).zip(&waits).filter(|(at, _)| holding >> at & 1 == 1);
+                plain.find_move(machine, going.map(|(at, wait)| (at, wait.address + 1)), scratch)
+            };
+            let moves = (0..1 << waits.len()).map(find).collect::<Option<_>>()?;
+            plain.states[done].moves = moves;
+            done += 1;
+        }
+        Some(plain)
+    }
+
+    /// Where these threads go from these addresses. Adds the state if it is new.
+    fn find_move(
+        &mut self,
+        machine: &Machine,
+        going: impl IntoIterator<Item = (u8, u32)>,
+        scratch: &mut Scratch,
+    ) -> Option<Move> {
+        let mut found = Move::default();
+        scratch.start_round(machine.pattern.program.len());
+        for (parent, address) in going {
+            let before = scratch.next.len();
+            machine.spread(Thread { address, ..Thread::default() }, NO_TRAIL, 0, false, scratch).ok()?;
+            found.parents.get_mut(before..scratch.next.len())?.fill(parent);
+            if scratch.accepted.is_some() {
+                found.accepted_by = Some(parent);
+                break;
+            }
+        }
+        let addresses = || scratch.next.iter().map(|thread| thread.address);
+        let known = self.states.iter().position(|state| state.waits.iter().map(|wait| wait.address).eq(addresses()));
+        found.to = StateId { number: known.unwrap_or(self.states.len()) as u16, threads: scratch.next.len() as u8 };
+        if known.is_none() {
+            let wait = |address: u32| {
+                let Instruction::Row { variable, is_excluded } = machine.pattern.program[address as usize] else {
+                    return None;
+                };
+                let bit = self.simple & 1_u16.checked_shl(variable.into()).unwrap_or(0);
+                Some(Wait { address, label: Label { variable, is_excluded }, bit })
+            };
+            let waits = addresses().map(wait).collect::<Option<_>>()?;
+            self.states.push(State { waits, moves: Vec::new() });
+        }
+        Some(found)
+    }
+
+    pub fn addresses(&self, id: StateId) -> impl Iterator<Item = usize> {
+        self.states[usize::from(id.number)].waits.iter().map(|wait| wait.address as usize)
     }
 
     /// The simple variables whose conditions hold on a row. They cannot fail, so all are worked out at its first use.
-    #[inline]
+    #[inline(always)]
     fn simple_truths(&self, history: &mut History, number: u64) -> u16 {
         let seen = history.at(number);
         if seen.known & self.simple == self.simple {
             return seen.holds & self.simple;
         }
-        let holds = self.tests.iter().fold(self.simple, |holds, (bit, (comparison, [left, right]))| {
-            let is_true = comparison.of(left.value(history, number), right.value(history, number)) == Some(true);
-            holds & !(bit * u16::from(!is_true))
-        });
+        self.work_out_truths(history, number)
+    }
+
+    fn work_out_truths(&self, history: &mut History, number: u64) -> u16 {
+        let (mut holds, near) = (self.simple, [Some(history.values(number)), history.before(number, 1)]);
+        for (bit, (comparison, [left, right])) in &self.tests {
+            let is_true =
+                comparison.of(left.value(near, history, number), right.value(near, history, number)) == Some(true);
+            holds &= !(bit * u16::from(!is_true));
+        }
         let seen = history.at_mut(number);
         (seen.known, seen.holds) = (seen.known | self.simple, seen.holds | holds);
         holds
@@ -89,76 +165,89 @@ impl Plain {
 
     /// As `Machine::begin`.
     #[inline]
-    pub fn begin(&self, threads: &mut Threads, scratch: &mut Scratch) -> bool {
-        let Way { addresses, accepts } = &self.ways[0];
-        threads.plain.clear();
-        addresses.iter().for_each(|&address| threads.plain.push(address));
-        if scratch.is_retracing {
-            scratch.trails[0].clear();
-            scratch.trails[0].resize(addresses.len(), NO_TRAIL);
-            scratch.accepted = accepts.then_some(NO_TRAIL);
-        }
-        *accepts
+    pub fn begin(&self, id: &mut StateId) -> bool {
+        *id = self.start.to;
+        self.start.accepted_by.is_some()
     }
 
     /// As `Machine::step`.
-    #[inline]
+    #[inline(always)]
     pub fn step(
         &self,
         machine: &Machine,
-        threads: &mut Threads,
+        id: &mut StateId,
         history: &mut History,
-        number: u64,
-        match_number: u64,
+        row_and_match: (u64, u64),
         scratch: &mut Scratch,
     ) -> Result<bool, Halt> {
-        let (mut next, mut count, mut taken, mut accepted) = ([0; MOST_INSTRUCTIONS], 0, 0_u64, None);
-        let truths = self.simple_truths(history, number);
-        scratch.trails[1].clear();
-        for (at, address) in threads.plain.iter().map(|&address| usize::from(address)).enumerate() {
-            let Instruction::Row { variable, is_excluded } = machine.pattern.program[address] else {
-                continue;
-            };
-            let bit = 1_u16.checked_shl(variable.into()).unwrap_or(0);
-            let holds = if self.simple & bit != 0 {
+        let state = &self.states[usize::from(id.number)];
+        let taken = &state.moves[self.holding(machine, state, history, row_and_match, scratch)?];
+        *id = taken.to;
+        Ok(taken.accepted_by.is_some())
+    }
+
+    /// The threads whose conditions hold on a row. One that can fail is not tested after a thread has accepted.
+    #[inline(always)]
+    fn holding(
+        &self,
+        machine: &Machine,
+        state: &State,
+        history: &mut History,
+        (row, match_number): (u64, u64),
+        scratch: &mut Scratch,
+    ) -> Result<usize, Halt> {
+        let (truths, mut holding) = (self.simple_truths(history, row), 0);
+        for (at, &Wait { address, label: Label { variable, .. }, bit }) in state.waits.iter().enumerate() {
+            let holds = if bit != 0 {
                 truths & bit != 0
             } else {
-                let thread = Thread { address: address as u32, ..Thread::default() };
-                machine.take(&thread, Mark { row: number, variable }, history, match_number, scratch)?.is_some()
+                let thread = Thread { address, ..Thread::default() };
+                state.moves[holding].accepted_by.is_none()
+                    && machine.take(&thread, Mark { row, variable }, history, match_number, scratch)?.is_some()
             };
-            if !holds {
-                continue;
-            }
-            let (way, trail) = (&self.ways[address + 1], scratch.link(at, Label { variable, is_excluded }));
-            for &address in &way.addresses {
-                next[count] = address;
-                count += usize::from(taken >> address & 1 == 0);
-                taken |= 1 << address;
-            }
-            if scratch.is_retracing {
-                scratch.trails[1].resize(count, trail);
-            }
-            if way.accepts {
-                accepted = Some(trail);
-                break;
-            }
+            holding |= usize::from(holds) << at;
         }
-        threads.plain.clear();
-        next[..count].iter().for_each(|&address| threads.plain.push(address));
-        if scratch.is_retracing {
-            scratch.trails.swap(0, 1);
-            scratch.accepted = accepted;
+        Ok(holding)
+    }
+
+    /// As `Machine::retrace`: goes through the rows again, and then back from the thread that accepted.
+    pub fn retrace(
+        &self,
+        machine: &Machine,
+        rows: Range<u64>,
+        history: &mut History,
+        match_number: u64,
+        scratch: &mut Scratch,
+        labels: &mut Vec<Label>,
+    ) {
+        let mut number = usize::from(self.start.to.number);
+        for row in rows {
+            let state = &self.states[number];
+            let holding = self.holding(machine, state, history, (row, match_number), scratch).unwrap_or(0);
+            scratch.moves.push((number, holding));
+            number = state.moves[holding].to.number.into();
         }
-        Ok(accepted.is_some())
+        let mut thread = None;
+        for (number, holding) in scratch.moves.drain(..).rev() {
+            let State { waits, moves } = &self.states[number];
+            let Move { parents, accepted_by, .. } = moves[holding];
+            thread = thread.map_or(accepted_by, |child| Some(parents[usize::from(child)]));
+            let Some(thread) = thread else { break };
+            labels.push(waits[usize::from(thread)].label);
+        }
     }
 }
 
 impl Operand {
+    /// `near` are the row `number` and the one before it, which most operands read.
     #[inline(always)]
-    fn value<'a>(&'a self, history: &'a History, number: u64) -> &'a Value {
+    fn value<'a>(&'a self, near: [Option<&'a [Value]>; 2], history: &'a History, number: u64) -> &'a Value {
         static NULL: Value = Value::Null;
         match self {
-            Self::Column { rows_back, column } => history.before(number, *rows_back).map_or(&NULL, |row| &row[*column]),
+            Self::Column { rows_back, column } => {
+                let row = near.get(*rows_back as usize).copied().unwrap_or_else(|| history.before(number, *rows_back));
+                row.map_or(&NULL, |row| &row[*column])
+            }
             Self::Constant(value) => value,
         }
     }
