@@ -51,6 +51,8 @@ def run(query: str, events: Path, alerts: Path) -> float:
 
 
 def main() -> None:
+    # In any other mode, PyFlink starts a server for Python functions that listens on every address.
+    os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
     job = json.load(sys.stdin)
     query, events, folder = job["query"], Path(job["events"]), Path(job["folder"])
     with events.open("rb") as lines:

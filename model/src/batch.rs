@@ -134,6 +134,28 @@ impl Column {
         values.push(value);
     }
 
+    pub fn extend_integers(&mut self, more: &[i64]) {
+        let Data::BigInt(values) = &mut self.data else { unreachable!("integers for a column of another type") };
+        values.extend_from_slice(more);
+    }
+
+    pub fn extend_doubles(&mut self, more: &[f64]) {
+        let Data::Double(values) = &mut self.data else { unreachable!("doubles for a column of another type") };
+        values.extend_from_slice(more);
+    }
+
+    pub fn extend_times(&mut self, more: &[Time]) {
+        let Data::Timestamp(values) = &mut self.data else { unreachable!("times for a column of another type") };
+        values.extend_from_slice(more);
+    }
+
+    /// Appends texts that lie end to end.
+    pub fn extend_texts(&mut self, more: &str, more_ends: &[usize]) {
+        let Data::Varchar { text, ends } = &mut self.data else { unreachable!("texts for a column of another type") };
+        ends.extend(more_ends.iter().map(|end| text.len() + end));
+        text.push_str(more);
+    }
+
     /// Appends to a `VARCHAR` column without making a `Value` first.
     #[inline]
     pub fn push_text(&mut self, value: &str) {
@@ -194,10 +216,7 @@ impl Column {
             (Data::BigInt(values), Data::BigInt(more)) => values.extend_from_slice(more),
             (Data::Double(values), Data::Double(more)) => values.extend_from_slice(more),
             (Data::Timestamp(values), Data::Timestamp(more)) => values.extend_from_slice(more),
-            (Data::Varchar { text, ends }, Data::Varchar { text: more, ends: more_ends }) => {
-                ends.extend(more_ends.iter().map(|end| text.len() + end));
-                text.push_str(more);
-            }
+            (_, Data::Varchar { text, ends }) => self.extend_texts(text, ends),
             (Data::Other(values), Data::Other(more)) => values.extend_from_slice(more),
             _ => unreachable!("a column of another type"),
         }

@@ -116,15 +116,15 @@ pub trait Sink {
 ///
 /// The program and the shards are never dropped: the process ends next, and frees them much faster.
 pub fn run(program: Program, inputs: Inputs, options: &Options, sink: &mut dyn Sink) -> Result<Vec<Survey>> {
-    let program = ManuallyDrop::new(Arc::new(program));
-    let threads = options.threads();
     let (pool, limits) = (options.pool()?, options.limits());
-    let specs = partition(&program, threads.get());
     let courier = Courier::new(&program, inputs.sources(), sink);
     let log = options.log(&program, inputs, pool.as_ref())?;
     let Some(pool) = pool else {
-        return run_inline(log, &mut ManuallyDrop::new(Shard::new(&program, &specs[0], &limits)), courier);
+        let shard = Shard::taking_plans(&mut ManuallyDrop::new(program), &limits);
+        return run_inline(log, &mut ManuallyDrop::new(shard), courier);
     };
+    let specs = partition(&program, pool.workers());
+    let program = ManuallyDrop::new(Arc::new(program));
     let building = specs.into_iter().enumerate().map(|(home, spec)| {
         let (program, limits) = (Arc::clone(&program), limits.clone());
         pool.spawn_at(home, move || Shard::new(&program, &spec, &limits))

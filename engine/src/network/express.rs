@@ -74,6 +74,19 @@ pub struct Feed<'a> {
     columns: &'a Projection,
 }
 
+impl Feed<'_> {
+    /// Those of the candidates.
+    #[inline(always)]
+    pub fn places(&self) -> impl Iterator<Item = usize> + use<> {
+        let mut bits = self.candidates;
+        std::iter::from_fn(move || {
+            let at = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+            bits &= bits - 1;
+            Some(at)
+        })
+    }
+}
+
 impl Events<'_> {
     #[inline(always)]
     pub fn stamp(&self, at: usize) -> Stamp {
@@ -118,15 +131,15 @@ impl<'a> Stretch<'a> {
         Self { events, feeds: line.feeds.iter().map(feed).collect(), lag, node: line.node, wanted, event, released }
     }
 
-    /// The hash of the row's `key`, where that needs no row.
+    /// The hashes of the candidates' `key`, by event, where that needs no rows.
     #[inline(always)]
-    pub fn hash(&self, feed: &Feed, at: usize, key: &[usize]) -> Option<KeyHash> {
+    pub fn hashes(&self, feed: &Feed, key: &[usize]) -> Option<[KeyHash; Sieve::ROWS]> {
         let Projection::Plain(columns) = feed.columns else { return None };
-        let (batch, row) = (self.events.batch, self.events.rows.start + at);
-        Some(
-            key.iter()
-                .fold(KeyHash::of([]), |hash, &part| batch.columns[usize::from(columns[part])].hash_after(hash, row)),
-        )
+        let (mut hashes, first) = ([KeyHash::of([]); Sieve::ROWS], self.events.rows.start);
+        for column in key.iter().map(|&part| &self.events.batch.columns[usize::from(columns[part])]) {
+            feed.places().for_each(|at| hashes[at] = column.hash_after(hashes[at], first + at));
+        }
+        Some(hashes)
     }
 
     /// What the selection gives for a candidate.

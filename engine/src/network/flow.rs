@@ -197,7 +197,8 @@ impl<'a> Flow<'a> {
             Readers::Few(few) => edges.extend(few.iter().filter_map(|edge| wants(*edge, false))),
             Readers::Many { index, .. } => {
                 index.find(values, found, levels);
-                edges.extend(found.drain(..).filter_map(|edge| wants(edge, true)));
+                // Popped in the order of their creation, which is often that of their names, alerts need little sorting.
+                edges.extend(found.drain(..).rev().filter_map(|edge| wants(edge, true)));
             }
         }
     }

@@ -9,7 +9,7 @@ use epzilla_model::{Micros, Time, Value};
 use epzilla_sql::plan::{Deadline, Join, JoinKind};
 use serde::{Deserialize, Serialize};
 
-use super::{Due, Logic, Shape, Turn};
+use super::{Due, Logic, REUSED_ROWS, Shape, Turn};
 use crate::row::Row;
 use crate::trace::Note;
 
@@ -42,6 +42,10 @@ impl Logic for Join {
 
     fn start(&self) -> Sides {
         Sides::default()
+    }
+
+    fn reuse(&self, sides: Sides) -> Option<Sides> {
+        (sides.left.capacity() + sides.right.capacity() <= REUSED_ROWS).then_some(sides)
     }
 
     /// Left rows go first, so a right row need not be kept for left rows of its own time.

@@ -12,9 +12,12 @@ use super::keys::{Key, KeyId, Keys};
 use super::vote::Vote;
 use super::{Draft, Due, Emitted, Logic, Operator, Turn};
 use crate::StateSize;
-use crate::network::Stretch;
+use crate::network::{Feed, Sieve, Stretch};
 use crate::row::{Row, Spares};
 use crate::schedule::Tally;
+
+/// Enough to even out the coming and going of keys.
+const MOST_SPARE_STATES: usize = 64;
 
 pub struct Keyed<L: Logic> {
     logic: L,
@@ -27,6 +30,7 @@ pub struct Keyed<L: Logic> {
     arrivals: Vec<Waiting>,
     inbox: Inbox,
     keys: Keys<L::State>,
+    spare_states: Vec<L::State>,
     /// By slot, once there has been a row.
     counts: Vec<Counts>,
     /// Scratch space: the rows of one time, and those of one key among them.
@@ -58,6 +62,7 @@ impl<L: Logic> Keyed<L> {
             arrivals: Vec::new(),
             inbox: Inbox::default(),
             keys: Keys::default(),
+            spare_states: Vec::new(),
             counts: Vec::new(),
             peers: Vec::new(),
             rows: Default::default(),
@@ -72,6 +77,17 @@ impl<L: Logic> Keyed<L> {
             self.counts.resize(Slot::COUNT, Counts::default());
         }
         &mut self.counts[usize::from(hash.slot().0)]
+    }
+
+    /// Hashes the candidates' keys, if that needs no rows, and drops those of other slots.
+    #[inline(never)]
+    fn look_ahead(&self, stretch: &Stretch, port: usize, feed: &mut Feed) -> Option<[KeyHash; Sieve::ROWS]> {
+        let hashes = stretch.hashes(feed, &self.ports[port].key)?;
+        if self.slots != SlotRange::ALL {
+            let own = |bits, at: usize| bits | u64::from(self.slots.contains(hashes[at].slot())) << at;
+            feed.candidates = feed.places().fold(0, own);
+        }
+        Some(hashes)
     }
 
     /// `None` if the row is of no concern here.
@@ -183,11 +199,20 @@ impl<L: Logic> Keyed<L> {
         }
         // Many rows leave no state, so a key enters the table only once it has some.
         let key: Key = columns.iter().map(|&column| values[column].clone()).collect();
-        let mut state = self.logic.start();
+        let mut state = self.spare_states.pop().unwrap_or_else(|| self.logic.start());
         turn.room = self.cap.saturating_sub(self.counts(hash).held as usize);
         self.logic.rows(&mut state, &mut self.rows, turn);
-        if self.logic.due(&state) != Due::Finished {
+        if self.logic.due(&state) == Due::Finished {
+            self.retire(state);
+        } else {
             self.keep(key, hash, state, turn.now);
+        }
+    }
+
+    #[inline]
+    fn retire(&mut self, state: L::State) {
+        if self.spare_states.len() < MOST_SPARE_STATES {
+            self.spare_states.extend(self.logic.reuse(state));
         }
     }
 
@@ -218,7 +243,8 @@ impl<L: Logic> Keyed<L> {
         turn.room = self.cap.saturating_sub(*held as usize);
         change(&self.logic, &mut entry.state, &entry.key, &mut self.rows, turn);
         if self.logic.due(&entry.state) == Due::Finished {
-            self.keys.remove(id);
+            let state = self.keys.remove(id);
+            self.retire(state);
         } else {
             *held += self.logic.held(&entry.state) as u32;
             self.set_timer(id);
@@ -270,17 +296,18 @@ impl<L: Logic> Operator for Keyed<L> {
 
     fn run_through(&mut self, stretch: &mut Stretch, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally) {
         let turn = &mut Turn { now: Time::START, room: 0, cap: self.cap, emitted, spares };
-        let (feeds, mut next) = (std::mem::take(&mut stretch.feeds), Time::START);
+        let (mut feeds, mut next) = (std::mem::take(&mut stretch.feeds), Time::START);
+        let mut hashes = [None, None];
+        for (port, feed) in feeds.iter_mut().enumerate() {
+            hashes[port] = self.look_ahead(stretch, port, feed);
+        }
         let (feeds, candidates) = (&feeds[..], feeds.iter().fold(0, |any, feed| any | feed.candidates));
         for (at, watermark) in stretch.events.watermarks.iter().enumerate() {
             let watermark = if stretch.lag == 0 { *watermark } else { watermark.plus(-stretch.lag) };
             if candidates >> at & 1 == 1 {
                 for (port, feed) in feeds.iter().enumerate().filter(|(_, feed)| feed.candidates >> at & 1 == 1) {
-                    let hash = stretch.hash(feed, at, &self.ports[port].key);
-                    let row = hash
-                        .is_none_or(|hash| self.slots.contains(hash.slot()))
-                        .then(|| stretch.row(feed, at, turn.spares));
-                    let Some(waiting) = row.flatten().and_then(|row| self.receive(port, row, hash, turn.spares)) else {
+                    let (row, hash) = (stretch.row(feed, at, turn.spares), hashes[port].as_ref().map(|all| all[at]));
+                    let Some(waiting) = row.and_then(|row| self.receive(port, row, hash, turn.spares)) else {
                         continue;
                     };
                     tally.count(waiting.hash.slot());

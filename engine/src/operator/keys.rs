@@ -1,12 +1,13 @@
 //! An operator's keys: their state, found by hash, and one timer each.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::cmp::Ordering;
 
 use epzilla_model::{KeyHash, Time, Value};
 use hashbrown::HashTable;
 use slab::Slab;
 use smallvec::SmallVec;
+
+use super::queue::Queue;
 
 pub type Key = SmallVec<[Value; 1]>;
 pub type KeyId = u32;
@@ -27,12 +28,37 @@ pub struct Keys<S> {
     entries: Slab<Entry<S>>,
     by_hash: HashTable<KeyId>,
     /// Also holds stale timers, which no longer match their entry's `rings`.
-    timers: BinaryHeap<Reverse<(Time, KeyId)>>,
+    timers: Queue<Timer>,
 }
+
+/// Those of one time are equal, so that they count as in order.
+struct Timer(Time, KeyId);
+
+impl Ord for Timer {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.cmp(&other.0)
+    }
+}
+
+impl PartialOrd for Timer {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Timer {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Eq for Timer {}
 
 impl<S> Default for Keys<S> {
     fn default() -> Self {
-        Self { entries: Slab::new(), by_hash: HashTable::new(), timers: BinaryHeap::new() }
+        Self { entries: Slab::new(), by_hash: HashTable::new(), timers: Queue::default() }
     }
 }
 
@@ -53,11 +79,12 @@ impl<S> Keys<S> {
         id
     }
 
-    pub fn remove(&mut self, id: KeyId) {
+    pub fn remove(&mut self, id: KeyId) -> S {
         let entry = self.entries.remove(id as usize);
         if let Ok(found) = self.by_hash.find_entry(entry.hash.0, |other| *other == id) {
             found.remove();
         }
+        entry.state
     }
 
     #[inline(always)]
@@ -65,28 +92,29 @@ impl<S> Keys<S> {
         &mut self.entries[id as usize]
     }
 
-    /// Makes the key's timer ring at `time` or before. Leaving an earlier timer alone spares the heap most rows.
+    /// Makes the key's timer ring at `time` or before. Leaving an earlier timer alone spares the queue most rows.
     #[inline(always)]
     pub fn ring_by(&mut self, id: KeyId, time: Time) {
         let entry = self.get(id);
         if time < entry.rings {
             entry.rings = time;
-            self.timers.push(Reverse((time, id)));
+            self.timers.push(Timer(time, id));
             if self.timers.len() > 2 * self.entries.capacity() + 64 {
                 let set = self.entries.iter().filter(|(_, entry)| entry.rings != Time::END);
-                self.timers = set.map(|(id, entry)| Reverse((entry.rings, id as KeyId))).collect();
+                self.timers = Queue::default();
+                set.for_each(|(id, entry)| self.timers.push(Timer(entry.rings, id as KeyId)));
             }
         }
     }
 
     #[inline]
     pub fn next_timer(&self) -> Option<Time> {
-        self.timers.peek().map(|timer| timer.0.0)
+        self.timers.first().map(|timer| timer.0)
     }
 
     /// Takes the next timer, and returns its key unless it was stale.
     pub fn ring(&mut self) -> Option<KeyId> {
-        let Reverse((time, id)) = self.timers.pop()?;
+        let Timer(time, id) = self.timers.pop()?;
         let entry = self.entries.get_mut(id as usize).filter(|entry| entry.rings == time)?;
         entry.rings = Time::END;
         Some(id)

@@ -11,6 +11,7 @@ mod join;
 mod keyed;
 mod keys;
 mod pattern;
+mod queue;
 mod sliding;
 mod suppress;
 mod trail;
@@ -77,6 +78,9 @@ pub fn new(plan: &plan::Operator, slots: SlotRange, cap: usize) -> Box<dyn Opera
     }
 }
 
+/// A finished state with room for more rows is freed, so that one key's burst is not handed on.
+const REUSED_ROWS: usize = 16;
+
 trait Logic: Send {
     /// One key's state. Its encoding is part of the stored format.
     type State: Serialize + DeserializeOwned + Send;
@@ -92,6 +96,11 @@ trait Logic: Send {
     }
 
     fn start(&self) -> Self::State;
+
+    /// As `start`, but with the storage of a finished state. `None` if that is not worth keeping.
+    fn reuse(&self, _finished: Self::State) -> Option<Self::State> {
+        None
+    }
 
     /// Takes all of one key's rows of the time `turn.now`, by port and in order of arrival. Leaves `rows` empty.
     fn rows(&self, state: &mut Self::State, rows: &mut [Vec<Row>; 2], turn: &mut Turn);

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 
 use epzilla_model::{Chunk, Entry, Position, Slot, SlotRange, Time};
 use epzilla_sql::Program;
+use epzilla_sql::plan::Step;
 use events::{Run, pass_by, step};
 pub use holding::{Holding, StateSize};
 pub use usage::Usage;
@@ -55,6 +56,18 @@ impl Shard {
         program.schemas.iter().for_each(|schema| shard.declare(schema));
         let members: BTreeSet<usize> = spec.sets.iter().flat_map(|&set| &program.sets[set].members).copied().collect();
         members.iter().for_each(|&member| shard.add(program, &program.definitions[member], &|_| 0));
+        shard
+    }
+
+    /// One that runs a whole program. It frees each plan once that is installed, which lowers the peak of memory.
+    pub fn taking_plans(program: &mut Program, limits: &Limits) -> Self {
+        let mut shard = Self::empty(SlotRange::ALL, true, limits);
+        program.schemas.iter().for_each(|schema| shard.declare(schema));
+        for at in 0..program.definitions.len() {
+            shard.add(program, &program.definitions[at], &|_| 0);
+            let plan = &mut program.definitions[at].plan;
+            (plan.step, plan.inputs) = (Step::Union, Box::default());
+        }
         shard
     }
 

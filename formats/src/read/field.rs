@@ -1,7 +1,7 @@
 //! One column's way from text to a value, shared by all formats.
 
 use epzilla_model::read::{self, TimeReader, quote};
-use epzilla_model::{Column, ColumnDef, Schema, Type, Value};
+use epzilla_model::{Column, ColumnDef, Schema, Time, Type, Value};
 
 use super::number::{self, Separators};
 
@@ -45,6 +45,11 @@ impl Field {
             quick: Quick::of(&def.ty, schema.read.nullstr.as_deref()),
         };
         Ok(schema.columns.iter().map(field).collect())
+    }
+
+    #[inline(always)]
+    pub fn epoch(&self, count: i64) -> Option<Time> {
+        self.times.epoch(count)
     }
 
     /// As `push_leading_number`, but only within a window of fixed size, which spares all tests for the end of the text.

@@ -9,7 +9,7 @@ use memchr::memchr_iter;
 
 use super::block::Rows;
 
-const MOST: usize = 128;
+pub(super) const MOST: usize = 128;
 
 pub(super) struct Lines {
     /// Of each line: its start, where its next field is, and its end without CR or LF.
@@ -46,13 +46,33 @@ impl Lines {
 
     /// Moves each line on. `step` gets its place and its end, and gives the next place if the line fits.
     #[inline(always)]
-    pub fn each(&mut self, mut step: impl FnMut(usize, usize) -> Option<usize>) {
-        for (number, [_, at, end]) in self.places[..self.count].iter_mut().enumerate() {
+    pub fn each(&mut self, step: impl FnMut(usize, usize) -> Option<usize>) {
+        self.each_after(0, step);
+    }
+
+    #[inline(always)]
+    pub fn each_after(&mut self, done: usize, mut step: impl FnMut(usize, usize) -> Option<usize>) {
+        for (number, [_, at, end]) in self.places[done..self.count].iter_mut().enumerate() {
             match step(*at as usize, *end as usize) {
                 Some(next) => *at = next as u32,
-                None => return self.count = number,
+                None => return self.count = done + number,
             }
         }
+    }
+
+    /// Moves lines on until `step`, which gets the line's number and place, gives none. Gives the number that moved.
+    #[inline(always)]
+    pub fn each_while(&mut self, mut step: impl FnMut(usize, usize) -> Option<usize>) -> usize {
+        for number in 0..self.count.min(MOST) {
+            let [_, at, _] = &mut self.places[number];
+            let Some(next) = step(number, *at as usize) else { return number };
+            *at = next as u32;
+        }
+        self.count
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod cut;
 mod extent;
+mod gather;
 mod hints;
 mod loose;
 mod paths;

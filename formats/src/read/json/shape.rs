@@ -8,6 +8,7 @@ use std::ops::Range;
 use epzilla_model::read::FieldPath;
 use epzilla_model::{Column, Value};
 
+use super::gather::{Window, gather};
 use super::paths::Found;
 use super::{push_token, scan};
 use crate::read::block::Rows;
@@ -17,6 +18,8 @@ use crate::read::number::Separators;
 
 /// No hole lies deeper than this. A value that is too deep from here gets an exact count in the walk.
 const HOLE_DEPTH: usize = FieldPath::MAX_STEPS;
+/// Fewer lines do not pay for setting up the gathering.
+const FEWEST_GATHERED: usize = 16;
 
 pub(super) struct Shape<'a> {
     holes: Vec<Hole<'a>>,
@@ -78,9 +81,13 @@ impl<'a> Shape<'a> {
             for Hole { before, column } in &self.holes {
                 match column.map(|(column, field)| (&mut rows.batch.columns[column], field)) {
                     None => lines.each(|at, end| end_of_value(bytes, before.skip(bytes, at)?, end)),
-                    Some((column, field)) => for_kind!(field, QUICK => {
-                        lines.each(|at, end| push_value(field, QUICK, column, text, before.skip(bytes, at)?, separators, end))
-                    }),
+                    Some((column, field)) => {
+                        let window = before.window(bytes).filter(|_| lines.count() >= FEWEST_GATHERED);
+                        let done = window.map_or(0, |window| gather(lines, field, column, window));
+                        for_kind!(field, QUICK => lines.each_after(done, |at, end| {
+                            push_value(field, QUICK, column, text, before.skip(bytes, at)?, separators, end)
+                        }))
+                    }
                 }
             }
             lines.each(|at, _| {
@@ -179,6 +186,18 @@ impl Literal {
     #[inline(always)]
     fn words(bytes: &[u8; Self::HEAD]) -> [u64; 2] {
         std::array::from_fn(|nth| u64::from_le_bytes(bytes.as_chunks().0[nth]))
+    }
+
+    /// For a short text: what finds it at a position, and gives its length and the bytes after it.
+    #[inline(always)]
+    fn window<'a>(&self, bytes: &'a [u8]) -> Option<impl Fn(usize) -> Option<(usize, &'a Window)> + use<'a>> {
+        let (head, mask, len) = (self.head, self.mask, self.text.len().min(Self::HEAD));
+        (len == self.text.len()).then_some(move |at: usize| {
+            let near: &[u8; Self::HEAD + size_of::<Window>()] = bytes.get(at..)?.first_chunk()?;
+            let [first, second] = Self::words(near.first_chunk()?);
+            let is_same = (first & mask[0] ^ head[0]) | (second & mask[1] ^ head[1]) == 0;
+            Some((len, near[len.min(Self::HEAD)..].first_chunk().filter(|_| is_same)?))
+        })
     }
 
     /// The position after this text, if it stands at `at`.

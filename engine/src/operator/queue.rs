@@ -1,0 +1,80 @@
+//! A priority queue for things that mostly come in order, as rows and timers do.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+/// What comes in order only passes through a list. The heap is for the rest.
+pub struct Queue<T> {
+    /// Its first is the least of all.
+    in_order: VecDeque<T>,
+    stragglers: BinaryHeap<Reverse<T>>,
+}
+
+impl<T: Ord> Default for Queue<T> {
+    fn default() -> Self {
+        Self { in_order: VecDeque::new(), stragglers: BinaryHeap::new() }
+    }
+}
+
+impl<T: Ord> Queue<T> {
+    #[inline(always)]
+    pub fn push(&mut self, item: T) {
+        if self.in_order.back().is_none_or(|last| *last <= item) {
+            self.in_order.push_back(item);
+        } else if self.is_least(&item) {
+            self.in_order.push_front(item);
+        } else {
+            self.stragglers.push(Reverse(item));
+        }
+    }
+
+    fn is_least(&self, item: &T) -> bool {
+        self.first().is_none_or(|first| item < first)
+    }
+
+    /// The least.
+    #[inline(always)]
+    pub fn first(&self) -> Option<&T> {
+        self.in_order.front()
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self) -> Option<T> {
+        let least = self.in_order.pop_front();
+        if self.stragglers.peek().is_some_and(|next| self.is_least(&next.0))
+            && let Some(Reverse(next)) = self.stragglers.pop()
+        {
+            self.in_order.push_front(next);
+        }
+        least
+    }
+
+    pub fn len(&self) -> usize {
+        self.in_order.len() + self.stragglers.len()
+    }
+
+    /// In no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.in_order.iter().chain(self.stragglers.iter().map(|item| &item.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_gives_what_a_heap_gives() {
+        let (mut queue, mut heap) = (Queue::default(), BinaryHeap::new());
+        for n in 0..2000_u64 {
+            let item = n + n * n % 13 * (n % 4);
+            queue.push(item);
+            heap.push(Reverse(item));
+            for _ in 0..n % 3 {
+                assert_eq!(queue.first(), heap.peek().map(|least| &least.0));
+                assert_eq!(queue.pop(), heap.pop().map(|least| least.0));
+            }
+            assert_eq!(queue.len(), heap.len());
+        }
+    }
+}
