@@ -10,8 +10,8 @@ mod topology;
 mod transaction;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
+use immutable_chunkmap::map::Map;
 pub use rows::*;
 use serde::{Deserialize, Serialize};
 pub use sinks::{Delivery, Sink};
@@ -20,17 +20,17 @@ pub use transaction::{Commit, Transaction, Write};
 
 use crate::Revision;
 
-/// A clone is cheap: it shares the tables until one of them changes.
+/// A clone is cheap: it shares the rows, and a write copies only those near its own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Catalog {
     revision: Revision,
-    tables: BTreeMap<Table, Arc<Rows>>,
+    tables: BTreeMap<Table, Rows>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Rows {
     changed: Revision,
-    by_key: BTreeMap<Key, (Revision, Record)>,
+    by_key: Map<Key, (Revision, Record), 16>,
 }
 
 impl Catalog {
@@ -44,8 +44,8 @@ impl Catalog {
 
     /// In the order of their keys.
     pub fn all<R: Row>(&self) -> impl Iterator<Item = &R> {
-        let rows = self.tables.get(&R::TABLE).into_iter().flat_map(|rows| rows.by_key.values());
-        rows.filter_map(|(_, record)| R::of(record))
+        let rows = self.tables.get(&R::TABLE).into_iter().flat_map(|rows| &rows.by_key);
+        rows.filter_map(|(_, (_, record))| R::of(record))
     }
 
     /// The rows from `key` on.
@@ -79,11 +79,11 @@ impl Catalog {
     pub fn write(&mut self, writes: &[Write]) {
         self.revision.0 += 1;
         for write in writes {
-            let rows = Arc::make_mut(self.tables.entry(write.table()).or_default());
+            let rows = self.tables.entry(write.table()).or_default();
             rows.changed = self.revision;
             match write {
-                Write::Put(record) => rows.by_key.insert(record.key(), (self.revision, record.clone())),
-                Write::Delete(_, key) => rows.by_key.remove(key),
+                Write::Put(record) => rows.by_key.insert_cow(record.key(), (self.revision, record.clone())),
+                Write::Delete(_, key) => rows.by_key.remove_cow(key),
             };
         }
     }

@@ -95,6 +95,9 @@ pub async fn keep(core: Arc<Core>) -> Result<(), Fatal> {
             (Some(_), _) => Instant::now() + LEADER_GAP,
             (None, _) => Instant::now() + LEADERLESS_GAP,
         };
+        // Raft's ticks only send heartbeats, so a follower need not wake for them.
+        let follows = standing.leader.as_ref().is_some_and(|leader| *leader != core.me.id) && !core.raft.is_leader();
+        core.raft.runtime_config().tick(!follows);
         publish(&core, standing, is_serving);
         let is_running = tokio::select! {
             biased;

@@ -1,5 +1,7 @@
 //! Where a shard's work goes. It counts rows and reads no clock, and nothing here changes an alert.
 
+use std::cell::LazyCell;
+
 use epzilla_model::{Name, Slot, Value};
 
 use super::Shard;
@@ -30,10 +32,13 @@ impl Shard {
             let each = cost.div_ceil(owners.len().max(1) as u64);
             owners.into_iter().for_each(|owner| *by_definition.entry(owner).or_default() += each);
         };
-        let (mut events, mut readers) = (0, self.network.readers_of_sources());
+        let (mut events, mut readers) = (0, LazyCell::new(|| self.network.readers_of_sources()));
         for source in self.network.sources.values().filter(|source| self.schedule.recent_events(source.clock) > 0) {
             events += self.schedule.recent_events(source.clock);
-            share_out(self.schedule.recent_events(source.clock), readers.remove(&source.node).unwrap_or_default());
+            share_out(
+                self.schedule.recent_events(source.clock),
+                LazyCell::force_mut(&mut readers).remove(&source.node).unwrap_or_default(),
+            );
         }
         let busy = || self.schedule.operators.iter().map(|(_, it)| it).filter(|it| it.recent_rows > 0);
         busy().for_each(|it| share_out(ROW_COST * it.recent_rows, self.network.owners(it.node).collect()));
