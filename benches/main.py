@@ -45,7 +45,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
     parts = f"any of {', '.join(SPEED)} (the default), or of {', '.join(OTHERS)}"
     parser.add_argument("parts", nargs="*", metavar="PART", help=parts)
-    parser.add_argument("--only", action="append", default=[], choices=names, help="this workload; may be repeated")
+    only = "narrows workloads, layouts and flink to this workload; may be repeated"
+    parser.add_argument("--only", action="append", default=[], choices=names, help=only)
     scale = "multiplies the events of workloads, layouts, flink and nexmark; under 1, a missed target is no failure"
     parser.add_argument("--scale", type=float, default=1.0, help=scale)
     parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of (default: 3)")

@@ -121,6 +121,7 @@ def generate(count: int) -> dict[str, Path]:
     folder = CACHE / f"nexmark-{count}"
     if not folder.exists():
         root = CACHE / "nexmark"
+        print(f"  generating events with {GENERATOR}, which cargo builds if need be", file=sys.stderr)
         subprocess.run(["cargo", "install", "--quiet", GENERATOR, "--features", "bin", "--root", root], check=True)
         command = [str(root / "bin/nexmark"), "--no-wait", "--number", str(count)]
         partial = Path(tempfile.mkdtemp(dir=CACHE))

@@ -74,3 +74,30 @@ fn too_many_threads_are_a_reject_for_that_trigger_and_key_alone() {
         assert!((2..18).contains(&failure.origin.line), "{failure:?}");
     }
 }
+
+/// More than the cap on threads of the rows wait to be a start, but few of them are ever tried.
+#[test]
+fn an_early_start_among_very_many_that_wait_gives_its_match() {
+    let trigger = "CREATE TRIGGER t AS SELECT * FROM s0 MATCH_RECOGNIZE (ORDER BY ts MEASURES count(*) AS length
+        PATTERN ((A{70})+ B) DEFINE A AS v = 1, B AS v = 2)";
+    let output = output(trigger, (0..10_568).map(|_| 1).chain([2]).map(|v| ("a", v)));
+    assert_eq!((rows(&output), output.failures), (vec!["t: 10501".into()], Vec::new()));
+}
+
+#[test]
+fn very_many_starts_that_fail_at_once_are_no_overload() {
+    let trigger = "CREATE TRIGGER t AS SELECT * FROM s0 MATCH_RECOGNIZE (ORDER BY ts MEASURES count(*) AS length
+        PATTERN (S A* B | S) DEFINE S AS v = 3, A AS v = 1, B AS v = 2 AND MATCH_NUMBER() > 0)";
+    let output = output(trigger, [3].into_iter().chain((0..10_100).map(|_| 1)).chain([3]).map(|v| ("a", v)));
+    assert_eq!((rows(&output), output.failures), (vec!["t: 1".into(); 2], Vec::new()));
+}
+
+#[test]
+fn very_many_starts_that_fail_late_are_one_reject() {
+    let trigger = "CREATE TRIGGER t AS SELECT * FROM s0 MATCH_RECOGNIZE (ORDER BY ts MEASURES count(*) AS length
+        PATTERN ((A{70})+ B) DEFINE A AS v = 1, B AS v = 2)";
+    let output = output(trigger, (0..10_568).map(|_| 1).chain([0]).chain([1; 70]).chain([2]).map(|v| ("a", v)));
+    assert_eq!(rows(&output), ["t: 71"]);
+    let [failure] = &output.failures[..] else { panic!("{:?}", output.failures) };
+    assert!(failure.reason == Reason::Limit && failure.message.contains("each start a long search"), "{failure:?}");
+}

@@ -60,9 +60,15 @@ pub struct Search<'a> {
     pub complete_to: Time,
     /// For each of the scratch space's faults, the start of the earliest attempt that met it.
     pub blamed: Vec<u64>,
+    /// How many rows groups have taken.
+    pub steps: u64,
 }
 
-pub struct TooManyThreads;
+/// Why a key's open matches are given up.
+pub enum Overload {
+    Threads,
+    Starts,
+}
 
 impl Group {
     fn end_of(&self, member: Member) -> Option<u64> {
@@ -95,13 +101,14 @@ impl Group {
 
     /// Takes all the rows that it can. Returns whether it is still under way.
     #[inline(always)]
-    fn run(&mut self, search: &mut Search, found: &mut VecDeque<Range<u64>>) -> Result<bool, TooManyThreads> {
+    fn run(&mut self, search: &mut Search, found: &mut VecDeque<Range<u64>>) -> Result<bool, Overload> {
         let Search { machine, history, scratch, .. } = search;
         let limit = |history: &History, start| {
             machine.pattern.within.map_or(Time::END, |within| history.at(start).time.plus(within))
         };
         while !self.threads.is_empty() && (self.at < history.end() || history.has_ended) {
             let at = self.at;
+            search.steps += 1;
             let outcome = if at == history.end() {
                 machine.finish(&mut self.threads, self.at, scratch).map(|accepts| (accepts, self.at))
             } else if self.settle(found, |start| limit(history, start) < history.at(at).time) {
@@ -120,7 +127,7 @@ impl Group {
                     self.at = end;
                 }
                 Err(Halt::NotYet) => return Ok(true),
-                Err(Halt::TooMany) => return Err(TooManyThreads),
+                Err(Halt::TooMany) => return Err(Overload::Threads),
             }
         }
         let is_dead = self.threads.is_empty();
@@ -170,7 +177,7 @@ impl Attempts {
 
     /// Moves all attempts on as far as the rows allow.
     #[inline]
-    pub fn run(&mut self, search: &mut Search) -> Result<(), TooManyThreads> {
+    pub fn run(&mut self, search: &mut Search) -> Result<(), Overload> {
         let mut has_too_many = false;
         self.groups.retain_mut(|group| {
             !has_too_many && group.run(search, &mut self.found).inspect_err(|_| has_too_many = true).unwrap_or(false)
@@ -178,15 +185,15 @@ impl Attempts {
         if self.groups.len() > 1 {
             self.merge();
         }
-        if has_too_many { Err(TooManyThreads) } else { self.check_threads() }
+        if has_too_many { Err(Overload::Threads) } else { self.check_threads() }
     }
 
     /// Starts the attempt at `next_start`.
     #[inline]
-    pub fn start(&mut self, search: &mut Search) -> Result<(), TooManyThreads> {
+    pub fn start(&mut self, search: &mut Search) -> Result<(), Overload> {
         let (start, mut threads) = (self.next_start, Threads::default());
         self.next_start += 1;
-        let accepts = search.machine.begin(&mut threads, start, search.scratch).map_err(|_| TooManyThreads)?;
+        let accepts = search.machine.begin(&mut threads, start, search.scratch).map_err(|_| Overload::Threads)?;
         let first = Member { start, joined: start, end: accepts.then_some(start) };
         let mut group = Group { at: start, threads, accepted: None, first, others: VecDeque::new() };
         if group.run(search, &mut self.found)? {
@@ -198,9 +205,9 @@ impl Attempts {
         self.check_threads()
     }
 
-    fn check_threads(&self) -> Result<(), TooManyThreads> {
+    fn check_threads(&self) -> Result<(), Overload> {
         if self.groups.iter().map(|group| group.threads.len()).sum::<usize>() > MAX_THREADS {
-            Err(TooManyThreads)
+            Err(Overload::Threads)
         } else {
             Ok(())
         }

@@ -13,7 +13,7 @@ mod results;
 use std::cell::RefCell;
 use std::ops::Range;
 
-use attempts::{Attempts, Search, TooManyThreads};
+use attempts::{Attempts, Overload, Search};
 use epzilla_model::{Time, Value};
 use epzilla_sql::plan::{self, RowsPerMatch, Skip};
 use history::{History, NotYet};
@@ -30,6 +30,9 @@ const MOST_SPECULATION: usize = 64;
 /// Most attempts are short, and a match skips those that have waited. Only where no condition can fail, since which
 /// attempts run decides which failures are met.
 const PATIENCE: u64 = 24;
+/// With more attempts than `MAX_THREADS` waiting, this many steps for each are spent before they are all given up.
+/// Were there no bound, a long run of rows on which each attempt fails late would cost the square of its length.
+const STEPS_FOR_EACH_WAITING: u64 = 256;
 /// The time of a timer that only the end of the input lets ring.
 const END_OF_INPUT: Time = Time(Time::END.0 - 1);
 
@@ -76,25 +79,23 @@ impl Recognizer {
 
     /// Does all that the rows allow. No more rows will come up to `complete_to`.
     fn advance(&self, partition: &mut Partition, complete_to: Time, turn: &mut Turn) {
-        if self.search(partition, complete_to, turn).is_err() {
+        if let Err(overload) = self.search(partition, complete_to, turn) {
             let (history, last) = (&partition.history, partition.history.end() - 1);
             let row = turn.spares.copy(&history.at(last).stamp, history.values(last));
+            let cause = match overload {
+                Overload::Threads => format!("the pattern needs more than {MAX_THREADS} threads"),
+                Overload::Starts => format!("more than {MAX_THREADS} rows would each start a long search"),
+            };
             let help = "shorten WITHIN, or tighten the conditions that compare with earlier rows";
-            turn.emitted.refuse(
-                0,
-                row,
-                format!(
-                    "the pattern needs more than {MAX_THREADS} threads, so this key's open matches are dropped: {help}"
-                ),
-            );
+            turn.emitted.refuse(0, row, format!("{cause}, so this key's open matches are dropped: {help}"));
             partition.attempts = Attempts::starting_at(partition.history.end());
         }
         self.pass_rows(partition, turn);
     }
 
-    fn search(&self, partition: &mut Partition, complete_to: Time, turn: &mut Turn) -> Result<(), TooManyThreads> {
+    fn search(&self, partition: &mut Partition, complete_to: Time, turn: &mut Turn) -> Result<(), Overload> {
         let scratch = &mut *self.scratch.borrow_mut();
-        let mut has_run = false;
+        let (mut has_run, mut steps) = (false, 0);
         loop {
             let Partition { history, attempts, matches, .. } = partition;
             let (machine, match_number) = (&self.machine, *matches + 1);
@@ -106,8 +107,10 @@ impl Recognizer {
                 match_number,
                 complete_to,
                 blamed: Vec::new(),
+                steps,
             };
             let outcome = if has_run { attempts.start(&mut search) } else { attempts.run(&mut search) };
+            steps = search.steps;
             if let Some(front) = front {
                 for (start, (row, fault)) in search.blamed.into_iter().zip(scratch.machine.faults.drain(..)) {
                     let is_certain = start == front || self.machine.pattern.skip == Skip::ToNextRow;
@@ -122,8 +125,12 @@ impl Recognizer {
             let (waiting, groups) =
                 (partition.history.end() - partition.attempts.next_start, partition.attempts.groups());
             if waiting > MAX_THREADS as u64 {
-                // Had they not waited, these attempts would have been too many. An open one may still skip them.
-                return if groups == 0 && partition.attempts.found.is_empty() { Err(TooManyThreads) } else { Ok(()) };
+                if groups > 0 || !partition.attempts.found.is_empty() {
+                    // An open attempt may yet skip them.
+                    return Ok(());
+                } else if steps > STEPS_FOR_EACH_WAITING * waiting {
+                    return Err(Overload::Starts);
+                }
             } else if waiting == 0
                 || !self.are_matches_independent
                     && (groups >= MOST_SPECULATION || groups > 0 && waiting < self.patience)
