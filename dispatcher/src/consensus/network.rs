@@ -173,6 +173,10 @@ impl RaftNetworkV2<Types> for Peer {
                 AppendEntriesResponse::Conflict if before.is_none() => {
                     Err(unreachable(Cause::Foreign.because("it reports a conflict before the first entry")).into())
                 }
+                // It counts only if all before it succeed, so it was taken out of turn. Raft would see a lost entry.
+                AppendEntriesResponse::Conflict if number > 0 => {
+                    Err(unreachable(Cause::Conflict.because("an append has overtaken the one before it")).into())
+                }
                 response => Ok(response.into_stream_result(before, last)),
             }
         });
