@@ -111,9 +111,10 @@ fn members_whose_disks_are_gone_are_replaced_under_load() {
         progress();
         for id in ["dispatcher-2", "accumulator-1"] {
             system.signal(id, Signal::KILL);
+            // Its last beacon, which said that all was well, is still fresh.
+            system.attempt(&format!("replace {id}")).expect(2, &["empty folder"]);
             wait_until("it is down", || system.members().iter().any(|it| it["id"] == id && it["state"] == "down"));
             fs::remove_dir_all(system.path(&format!("run/{id}"))).unwrap();
-            system.attempt(&format!("replace {id}")).expect(2, &["empty folder"]);
             newcomers.push(system.start_role(id, ""));
         }
         wait_until("status names the way", || system.status()["problems"].to_string().contains("replace dispatcher-2"));

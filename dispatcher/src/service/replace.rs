@@ -1,17 +1,23 @@
 //! Gives a member that has lost its folder its place again. The caller asks again for as long as it is told `Busy`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use epzilla_common::beacon::Beacon;
 use epzilla_common::catalog::{Checkpoint, InSync, Key};
+use epzilla_common::member::Sighting;
 use epzilla_common::protocol::members::Replace;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, Role, requests};
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
 
 use super::Service;
 use super::relay::ForLeader;
 use crate::consensus::types::Voter;
+
+const BEACON_WAIT: Duration = Duration::from_secs(1);
+const LOOK_EVERY: Duration = Duration::from_millis(25);
 
 requests! { Reseat as "leader.reseat" => (); }
 
@@ -25,16 +31,30 @@ pub async fn replace(service: Arc<Service>, Replace(id): Replace) -> Answer<()> 
 impl ForLeader for Reseat {
     async fn serve(self, service: Arc<Service>) -> Answer<()> {
         let Self(id) = self;
-        let Some(seen) = service.member.directory().get(&id).filter(|seen| seen.is_live) else {
-            let message = format!("no member `{id}` is running; first start it under that id, on an empty folder");
-            return Err(Cause::Invalid.because(message));
-        };
+        let seen = next_sighting(&service, &id).await?;
         match seen.beacon.role {
             Role::Dispatcher => dispatcher(&service, &seen.beacon).await,
             Role::Accumulator => accumulator(&service, &seen.beacon),
             Role::NameServer | Role::Node => Ok(()),
         }
     }
+}
+
+/// A member that has just died still counts as live, so only a beacon that comes after the request tells how it is.
+async fn next_sighting(service: &Service, id: &MemberId) -> Answer<Sighting> {
+    let asked = Instant::now();
+    sleep(2 * LOOK_EVERY).await;
+    while let Some(seen) = service.member.directory().get(id).filter(|seen| seen.is_live) {
+        // One that was waiting to be read does not count.
+        if seen.heard >= asked + LOOK_EVERY {
+            return Ok(seen);
+        } else if asked.elapsed() > BEACON_WAIT {
+            return Err(Cause::Busy.because(format!("{id} has not been heard lately")));
+        }
+        sleep(LOOK_EVERY).await;
+    }
+    let message = format!("no member `{id}` is running; first start it under that id, on an empty folder");
+    Err(Cause::Invalid.because(message))
 }
 
 /// Once the old voter is out, the new one is taken in like any founder that does not vote yet.
