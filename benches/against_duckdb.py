@@ -34,6 +34,14 @@ def ratio(ours: list[Run], theirs: list[Run]) -> float:
     return median(one.cpu_s / other.cpu_s for one, other in zip(ours, theirs, strict=True))
 
 
+def check_counts(report: Report, what: str, workload: Workload, due: int, ours: list[Run], duckdb: list[Run]) -> None:
+    """DuckDB's count too, unless it stands in with another question."""
+    for run in ours:
+        report.expect(what, run.count, due)
+    for run in [] if workload.count else duckdb:
+        report.expect(f"{what}, in DuckDB,", run.count, due)
+
+
 def workloads(options: Options) -> Report:
     report = Report()
     for workload in chosen(options.only):
@@ -48,8 +56,7 @@ def workloads(options: Options) -> Report:
         duckdb, ours, two = (list(runs) for runs in zip(*rounds, strict=True))
         short, long = epzilla.on_pipe(laps=1), epzilla.on_pipe(laps=LAPS)
         once = due(1)
-        for run in [*ours, *two, short]:
-            report.expect(name, run.count, once)
+        check_counts(report, name, workload, once, [*ours, *two, short], duckdb)
         report.expect(f"{name}, {LAPS} times over,", long.count, due(LAPS))
         speed_up = median(one.wall_s / other.wall_s for one, other in zip(ours, two, strict=True))
         flat_mib = round(short.peak_mib * GROWTH_FACTOR + GROWTH_MIB)
@@ -84,8 +91,7 @@ def layouts(options: Options) -> Report:
             epzilla = Epzilla.of(options.binary, workload, events)
             pairs = [(run_duckdb(workload, query, events), epzilla.on_file(threads=1)) for _ in range(options.repeats)]
             duckdb, ours = (list(runs) for runs in zip(*pairs, strict=True))
-            for run in ours:
-                report.expect(what, run.count, once)
+            check_counts(report, what, workload, once, ours, duckdb)
             row[layout.name] = report.at_most(f"{what}: CPU over DuckDB's", ratio(ours, duckdb), layout.cpu_ratio)
         report.rows.append(row)
     return report
