@@ -60,24 +60,27 @@ impl Sequencer {
             None => self.open.watermarks.extend(rows.clone().map(|_| clock.watermark)),
             Some(declared) => {
                 let times = &batch.columns[declared.column].times()[rows.clone()];
-                self.open.watermarks.extend(rows.clone().zip(times).map(|(row, &time)| {
-                    if time > clock.latest.0 {
-                        clock.latest = (time, batch.origins[row]);
-                        clock.watermark = clock.watermark.max(time.plus(-declared.delay));
+                // In locals, because this loop runs for every event.
+                let (mut latest, mut watermark, mut moved_by) = (clock.latest.0, clock.watermark, &clock.latest.1);
+                let events = times.iter().zip(&batch.origins[rows.clone()]).enumerate();
+                self.open.watermarks.extend(events.map(|(nth, (&time, origin))| {
+                    if time > latest {
+                        (latest, moved_by) = (time, origin);
+                        watermark = watermark.max(Time(time.0.saturating_sub(declared.delay)));
                     }
-                    if time < clock.watermark {
-                        let (position, watermark) = (first.plus(row - rows.start), clock.watermark);
+                    if time < watermark {
                         late.push(Late {
-                            position,
-                            row,
+                            position: first.plus(nth),
+                            row: rows.start + nth,
                             time,
                             watermark,
-                            clock: clock.latest.0,
-                            moved_by: clock.latest.1,
+                            clock: latest,
+                            moved_by: *moved_by,
                         });
                     }
-                    clock.watermark
+                    watermark
                 }));
+                (clock.latest, clock.watermark) = ((latest, *moved_by), watermark);
             }
         }
         let ordinal = clock.events;

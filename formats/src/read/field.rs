@@ -47,9 +47,10 @@ impl Field {
         Ok(schema.columns.iter().map(field).collect())
     }
 
+    /// Converts counts for as long as that is quick. Gives the number that it has.
     #[inline(always)]
-    pub fn epoch(&self, count: i64) -> Option<Time> {
-        self.times.epoch(count)
+    pub fn epochs(&self, counts: &[i64], times: &mut [Time]) -> usize {
+        self.times.epochs(counts, times)
     }
 
     /// As `push_leading_number`, but only within a window of fixed size, which spares all tests for the end of the text.

@@ -3,6 +3,8 @@
 use epzilla_model::read::{self, quote};
 use epzilla_model::{Type, Value};
 
+pub(super) const POWERS: [f64; 16] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 const SCALES: [u64; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
 
 /// What the mark means in `1.234` and in `1,234`. Every other placing of marks has only one reading.
@@ -170,7 +172,12 @@ pub(super) fn short_double(window: &[u8; 32]) -> Option<(f64, usize)> {
 /// The value and the number of the digits from `at` on, up to eight.
 #[inline(always)]
 fn eight_digits(window: &[u8; 32], at: usize) -> (u64, usize) {
-    let ones = window[at..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word)) ^ 0x3030_3030_3030_3030;
+    leading_digits(window[at..].first_chunk().copied().unwrap_or_default())
+}
+
+#[inline(always)]
+fn leading_digits(bytes: [u8; 8]) -> (u64, usize) {
+    let ones = u64::from_le_bytes(bytes) ^ 0x3030_3030_3030_3030;
     let others = (ones | ones.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080;
     let len = others.trailing_zeros() as usize / 8;
     (join(ones.unbounded_shl(64 - 8 * len as u32)), len)
@@ -187,7 +194,6 @@ pub(super) fn leading_integer(bytes: &[u8]) -> Option<(i64, usize)> {
 /// The number without an exponent at the start of `bytes`, correctly rounded, and its length.
 #[inline(always)]
 pub(super) fn leading_double(bytes: &[u8]) -> Option<(f64, usize)> {
-    const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
     let (negative, mut mantissa, point) = whole_part(bytes)?;
     let (mut end, mut places) = (point, 0);
     if bytes.get(point) == Some(&b'.') {
@@ -227,14 +233,11 @@ fn whole_part(bytes: &[u8]) -> Option<(bool, u64, usize)> {
 fn digits(bytes: &[u8], mut value: u64) -> (u64, usize) {
     let mut rest = bytes;
     while let Some((chunk, after)) = rest.split_first_chunk() {
-        let ones = u64::from_le_bytes(*chunk) ^ 0x3030_3030_3030_3030;
-        let others = (ones | ones.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080;
-        if others != 0 {
-            let len = others.trailing_zeros() as usize / 8;
-            let last = join(ones << 8 << (56 - 8 * len));
-            return (value.wrapping_mul(SCALES[len]).wrapping_add(last), bytes.len() - rest.len() + len);
+        let (more, len) = leading_digits(*chunk);
+        if let Some(scale) = SCALES.get(len) {
+            return (value.wrapping_mul(*scale).wrapping_add(more), bytes.len() - rest.len() + len);
         }
-        (value, rest) = (value.wrapping_mul(100_000_000).wrapping_add(join(ones)), after);
+        (value, rest) = (value.wrapping_mul(100_000_000).wrapping_add(more), after);
     }
     while let [digit @ b'0'..=b'9', after @ ..] = rest {
         (value, rest) = (value.wrapping_mul(10).wrapping_add((digit - b'0').into()), after);

@@ -1,5 +1,7 @@
 //! Times and dates from text: epoch numbers, declared layouts, and zones.
 
+use std::ops::Range;
+
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use rust_decimal::Decimal;
@@ -91,6 +93,24 @@ impl TimeReader {
         in_range(Time(if unit_ns == 1 { count.div_euclid(1000) } else { count.checked_mul(unit_ns / 1000)? }))
     }
 
+    /// As `epoch` for each of the counts, until one has no time. Gives the number that have.
+    #[inline(always)]
+    pub fn epochs(&self, counts: &[i64], times: &mut [Time]) -> usize {
+        let (least, most) =
+            counts.iter().fold((i64::MAX, 0), |(least, most), &count| (least.min(count), most.max(count)));
+        // If the ends have one unit so have all, unless the counts that look like dates fit in between.
+        if least > 0
+            && most - least < COMPACT_MINUTES.end - COMPACT_MINUTES.start
+            && let (Some(first), Some(last)) = (self.epoch(least), self.epoch(most))
+            && let scale = first.0 / least
+            && (scale * least, scale.checked_mul(most)) == (first.0, Some(last.0))
+        {
+            times.iter_mut().zip(counts).for_each(|(time, count)| *time = Time(count * scale));
+            return counts.len();
+        }
+        times.iter_mut().zip(counts).map_while(|(time, &count)| self.epoch(count).map(|it| *time = it)).count()
+    }
+
     #[inline]
     fn written(&self, text: &str) -> Result<Written, String> {
         match &self.format {
@@ -134,10 +154,13 @@ fn undeclared(text: &str) -> Result<Written, String> {
     }
 }
 
-/// Whether the digits could be `YYYYMMDDhhmm` or `YYYYMMDDhhmmss` in the years 1900 to 2099.
+/// `YYYYMMDDhhmm` and `YYYYMMDDhhmmss` in the years 1900 to 2099.
+const COMPACT_MINUTES: Range<i64> = 190_000_000_000..210_000_000_000;
+const COMPACT_SECONDS: Range<i64> = 19_000_000_000_000..21_000_000_000_000;
+
 #[inline]
 fn is_like_compact_time(count: i64) -> bool {
-    matches!(count, 190_000_000_000..210_000_000_000 | 19_000_000_000_000..21_000_000_000_000)
+    COMPACT_MINUTES.contains(&count) || COMPACT_SECONDS.contains(&count)
 }
 
 /// Each unit covers the years 1973 to 5138.
@@ -209,6 +232,21 @@ mod tests {
         let format = format.map(|format| TimeFormat::parse(format).unwrap());
         let reader = TimeReader { format, zone: zone_name.map(|name| zone(name).unwrap()) };
         reader.time(text).map_or_else(|error| error, |time| time.to_string())
+    }
+
+    #[test]
+    fn epochs_in_bulk_are_those_of_each_count() {
+        let counts = [-5, 0, 1, 999, 1000, 99_999_999_999, 100_000_000_000, 189_999_999_999, 200_000_000_000];
+        let counts = [&counts[..], &[210_000_000_000, 1_770_000_000_000, 1_770_000_000_001, i64::MAX]].concat();
+        for format in [None, Some("epoch_s"), Some("epoch_ms"), Some("epoch_ns"), Some("%Y")] {
+            let reader = TimeReader { format: format.map(|format| TimeFormat::parse(format).unwrap()), zone: None };
+            for some in (1..=3).flat_map(|len| counts.windows(len)) {
+                let mut times = [Time(0); 3];
+                let count = reader.epochs(some, &mut times);
+                let each: Vec<_> = some.iter().map_while(|&count| reader.epoch(count)).collect();
+                assert_eq!(times[..count], each, "{format:?} {some:?}");
+            }
+        }
     }
 
     #[test]

@@ -3,12 +3,39 @@
 use std::ops::Range;
 
 use epzilla_model::Column;
+use fearless_simd::prelude::*;
+use fearless_simd::{mask8x16, u8x16};
 
 use super::Table;
 use crate::read::block::Rows;
 use crate::read::field::{Field, Quick};
+use crate::read::gather::{Dialect, Gatherer, Lead};
 use crate::read::lines::{Lines, for_kind};
 use crate::read::number::Separators;
+
+/// Cells without quotes, between this delimiter.
+#[derive(Clone, Copy)]
+struct Bare(u8);
+
+impl Dialect for Bare {
+    const QUOTE: Option<u8> = None;
+
+    #[inline(always)]
+    fn ends_number(self, next: u8) -> bool {
+        (next == self.0) | (next == b'\n') | (next == b'\r')
+    }
+
+    #[inline(always)]
+    fn ends_text<S: Simd>(self, bytes: u8x16<S>) -> mask8x16<S> {
+        bytes.simd_eq(self.0) | bytes.simd_eq(b'\n') | bytes.simd_eq(b'\r')
+    }
+
+    #[inline(always)]
+    fn is_plain(self, text: &[u8]) -> bool {
+        text.first().is_some_and(|&first| first.is_ascii_graphic() && first != b'"')
+            && text.last().is_some_and(u8::is_ascii_graphic)
+    }
+}
 
 /// For each cell its column. `None` if a cell serves several, or the delimiter could be part of a number.
 pub(super) fn layout(table: &Table) -> Option<Vec<Option<usize>>> {
@@ -30,7 +57,7 @@ pub(super) fn read_lines(
 ) -> usize {
     let (text, separators, delimiter) = (rows.text, rows.separators, table.delimiter);
     let (bytes, header) = (text.as_bytes(), table.header.as_deref().map(str::as_bytes));
-    Lines::read_all(rows, span, |lines, rows| {
+    Lines::read_all(rows, span, 1, |lines, rows| {
         // That leaves out blank rows, and those with a byte-order mark.
         let starts_plainly =
             |line: &[u8]| !matches!(line, [] | [..=b' ' | 0x7f.., ..] | [b'"', b'"', ..]) && line[0] != delimiter;
@@ -38,15 +65,30 @@ pub(super) fn read_lines(
             Some(&bytes[at..end]).filter(|&line| starts_plainly(line) && Some(line) != header).map(|_| at)
         });
         for (cell, column) in layout.iter().enumerate() {
-            let is_last = cell + 1 == layout.len();
-            let close = |at: usize, end: usize| {
-                if is_last { Some(at) } else { (at < end && bytes[at] == delimiter).then_some(at + 1) }
-            };
-            match column.map(|column| (&fields[column], &mut rows.batch.columns[column])) {
-                None => lines.each(|at, end| close(cell_at(bytes, at, end, delimiter)?.1, end)),
-                Some((field, column)) => for_kind!(field, QUICK => {
-                    lines.each(|at, end| close(push(field, QUICK, column, text, at..end, delimiter, separators)?, end))
-                }),
+            let before = &[delimiter][..usize::from(cell > 0)];
+            let open =
+                |at: usize, end: usize| (cell == 0 || at < end && bytes[at] == delimiter).then_some(at + before.len());
+            let gatherer = Lead::new(before).map(|lead| Gatherer { bytes, lead, dialect: Bare(delimiter) });
+            match column.map(|column| (column, &fields[column])) {
+                None => lines.read_field(
+                    &mut (),
+                    |lines, first, ()| gatherer.map_or(0, |it| it.skip(lines, first, false)),
+                    |lines, rest, ()| {
+                        lines.each_of(rest, |at, end| Some(cell_at(bytes, open(at, end)?, end, delimiter)?.1))
+                    },
+                ),
+                Some((column, field)) => {
+                    let gatherer = gatherer.filter(|_| field.quick == Quick::Text || separators.has_decimal_point());
+                    lines.read_field(
+                        &mut rows.batch.columns[column],
+                        |lines, first, column| gatherer.map_or(0, |it| it.read(lines, first, field, column)),
+                        |lines, rest, column| {
+                            for_kind!(field, QUICK => lines.each_of(rest, |at, end| {
+                                push(field, QUICK, column, text, open(at, end)?..end, delimiter, separators)
+                            }))
+                        },
+                    )
+                }
             }
         }
     })

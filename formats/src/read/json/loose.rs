@@ -1,102 +1,115 @@
 //! The quick way through flat objects whose keys come in any order. Whatever is in doubt is left to the walk.
+//!
+//! It first finds where each column's value is in each line of a group, and then reads them column by column.
 
 use std::ops::Range;
 
-use epzilla_model::Value;
-use foldhash::HashMap;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x32};
 
+use super::keys::Keys;
 use super::paths::{Meaning, Paths};
-use super::scan::{blanks, end_of_plain_text};
-use super::shape::{end_of_value, push_value};
+use super::scan::blanks;
+use super::value::{ABSENT, Json, end_of_value, read_values};
 use crate::read::block::Rows;
 use crate::read::field::Field;
+use crate::read::gather::{Gatherer, Lead};
+use crate::read::lines::{Lines, MOST};
 
-const MOST_KEYS: usize = 1_024;
-
-#[derive(Default)]
-pub(super) struct Loose {
-    /// Those of up to seven bytes, as a number with their closing quote.
-    short_keys: HashMap<u64, Meaning>,
-    long_keys: HashMap<Box<[u8]>, Meaning>,
+pub(super) struct Loose<'a> {
+    keys: Keys<'a>,
+    /// By column: where its value starts in each line, and where it seems to end.
+    spans: Vec<[[u32; MOST]; 2]>,
 }
 
-impl Loose {
-    /// Accepts the record, unless something is unusual about it.
+impl<'a> Loose<'a> {
+    pub fn new(paths: &'a Paths) -> Self {
+        Self { keys: Keys::new(paths), spans: Vec::new() }
+    }
+
+    /// Accepts lines until something is unusual about one. Gives the start of the rest.
     #[inline(never)]
-    pub fn read(&mut self, paths: &Paths, fields: &[Field], rows: &mut Rows, record: &Range<usize>) -> bool {
-        let fits = self.push(paths, fields, rows, record).is_some();
-        if fits {
-            rows.accept(record.clone())
-        } else {
-            rows.batch.abandon_row()
-        }
-        fits
-    }
-
-    #[inline(always)]
-    fn push(&mut self, paths: &Paths, fields: &[Field], rows: &mut Rows, record: &Range<usize>) -> Option<()> {
-        let (text, separators, row) = (rows.text, rows.separators, rows.batch.len());
-        let (bytes, columns) = (text.as_bytes(), &mut rows.batch.columns[..]);
-        let past = |at: usize, wanted: u8| {
-            let at = if bytes.get(at) == Some(&wanted) { at } else { blanks(bytes, at) };
-            (bytes.get(at) == Some(&wanted)).then_some(at + 1)
-        };
-        let (mut at, mut seen) = (past(record.start, b'{')?, 0);
-        loop {
-            let key = past(at, b'"')?;
-            at = end_of_plain_text(bytes, key);
-            (bytes.get(at) == Some(&b'"')).then_some(())?;
-            let meaning = self.meaning(paths, text, key..at);
-            at = blanks(bytes, past(at + 1, b':')?);
-            at = match meaning {
-                Meaning::Column(column) if columns[column].len() == row => {
-                    seen += 1;
-                    push_value(
-                        &fields[column],
-                        fields[column].quick,
-                        &mut columns[column],
-                        text,
-                        at,
-                        separators,
-                        record.end,
-                    )?
-                }
-                Meaning::Nothing => end_of_value(bytes, at, record.end)?,
-                Meaning::Column(_) | Meaning::More => return None,
-            };
-            match past(at, b',') {
-                Some(next) if next < record.end => at = next,
-                _ => break,
+    pub fn read_lines(&mut self, fields: &[Field], rows: &mut Rows, span: &Range<usize>) -> usize {
+        let gatherer = Lead::new(&[]).map(|lead| Gatherer { bytes: rows.text.as_bytes(), lead, dialect: Json });
+        Lines::read_all(rows, span, 1, |lines, rows| {
+            self.spans.clear();
+            self.spans.resize(fields.len(), [[ABSENT; MOST]; 2]);
+            dispatch!(Level::new(), simd => self.find_values(simd, rows.text, lines));
+            for (column, (field, [starts, ends])) in fields.iter().zip(&self.spans).enumerate() {
+                let places = lines.places(0);
+                places.copy_from_slice(&starts[..places.len()]);
+                read_values(lines, rows, column, field, gatherer, Some);
+                lines.expect(ends);
             }
-        }
-        (past(at, b'}')? == record.end && seen > 0).then_some(())?;
-        if seen < fields.len() {
-            for (field, column) in fields.iter().zip(columns).filter(|(_, column)| column.len() == row) {
-                (!field.def.not_null).then(|| column.push(Value::Null))?;
-            }
-        }
-        Some(())
+            lines.go_to_ends();
+        })
     }
 
+    /// Takes one member of every line in each round, so that no line waits for the one before it.
     #[inline(always)]
-    fn meaning(&mut self, paths: &Paths, text: &str, key: Range<usize>) -> Meaning {
-        let word = text.as_bytes()[key.start..].first_chunk().filter(|_| key.len() < size_of::<u64>());
-        let short = word.map(|word| u64::from_le_bytes(*word) & u64::MAX >> (56 - 8 * key.len()));
-        let known = match short {
-            Some(short) => self.short_keys.get(&short),
-            None => self.long_keys.get(&text.as_bytes()[key.clone()]),
-        };
-        known.copied().unwrap_or_else(|| self.learn(paths, &text[key], short))
+    fn find_values<S: Simd>(&mut self, simd: S, text: &str, lines: &mut Lines) {
+        let (bytes, Self { keys, spans }, mut goes_on) = (text.as_bytes(), self, true);
+        let spans = &mut spans[..];
+        lines.each(|at, end| past(bytes, at, b'{').filter(|&at| at < end));
+        while std::mem::take(&mut goes_on) {
+            let mut next_line = 0;
+            lines.each(
+                #[inline(always)]
+                |at, end| {
+                    let line = next_line % MOST;
+                    next_line += 1;
+                    if at == end {
+                        return Some(at);
+                    }
+                    let (meaning, start) = keys.read(simd, text, at)?;
+                    let start = start + usize::from(bytes.get(start) == Some(&b' '));
+                    let after = match meaning {
+                        Meaning::Column(column)
+                            if let [starts, ends] = &mut spans[column]
+                                && starts[line] == ABSENT =>
+                        {
+                            let (start, after) = match likely_end(simd, bytes, start) {
+                                Some(after) => (start, after),
+                                None => extent(bytes, start, end)?,
+                            };
+                            (starts[line], ends[line]) = (start as u32, after as u32);
+                            after
+                        }
+                        Meaning::Nothing => extent(bytes, start, end)?.1,
+                        Meaning::Column(_) | Meaning::More => return None,
+                    };
+                    if let Some(next) = past(bytes, after, b',').filter(|&next| next < end) {
+                        goes_on = true;
+                        return Some(next);
+                    }
+                    let has_a_field = spans.iter().any(|[starts, _]| starts[line] != ABSENT);
+                    past(bytes, after, b'}').filter(|&after| after == end && has_a_field)
+                },
+            );
+        }
     }
+}
 
-    #[cold]
-    fn learn(&mut self, paths: &Paths, key: &str, short: Option<u64>) -> Meaning {
-        let meaning = paths.meaning(key);
-        match short {
-            _ if self.short_keys.len() + self.long_keys.len() >= MOST_KEYS => None,
-            Some(short) => self.short_keys.insert(short, meaning),
-            None => self.long_keys.insert(key.as_bytes().into(), meaning),
-        };
-        meaning
-    }
+#[inline(always)]
+fn past(bytes: &[u8], at: usize, wanted: u8) -> Option<usize> {
+    let at = if bytes.get(at) == Some(&wanted) { at } else { blanks(bytes, at) };
+    (bytes.get(at) == Some(&wanted)).then_some(at + 1)
+}
+
+/// The start and end of the value that follows.
+#[inline(never)]
+fn extent(bytes: &[u8], at: usize, limit: usize) -> Option<(usize, usize)> {
+    let start = blanks(bytes, at);
+    Some((start, end_of_value(bytes, start, limit)?))
+}
+
+/// Of a short string, number or word, without a branch on which it is. Reading the value shows whether it is right.
+#[inline(always)]
+fn likely_end<S: Simd>(simd: S, bytes: &[u8], at: usize) -> Option<usize> {
+    let near = u8x32::load_array_ref(simd, bytes.get(at..)?.first_chunk()?);
+    let quotes = near.simd_eq(b'"').to_bitmask();
+    let stops = (near.simd_eq(b',') | near.simd_eq(b'}') | near.simd_le(b' ')).to_bitmask();
+    let ends = std::hint::select_unpredictable(quotes & 1 == 1, (quotes & !1) << 1, stops);
+    let doubts = (near.simd_eq(b'\\') | (near | 0x20).simd_eq(b'{')).to_bitmask();
+    (1..doubts.trailing_zeros()).contains(&ends.trailing_zeros()).then(|| at + ends.trailing_zeros() as usize)
 }

@@ -5,12 +5,13 @@
 
 mod cut;
 mod extent;
-mod gather;
 mod hints;
+mod keys;
 mod loose;
 mod paths;
 pub(super) mod scan;
 mod shape;
+mod value;
 
 use std::ops::Range;
 
@@ -34,43 +35,44 @@ const MAX_SHAPES_LEARNED: usize = 12;
 /// A longer record has too many values for a shape to be worth its memory.
 const MAX_SHAPE_BYTES: usize = 64 << 10;
 
+/// Lines are read in groups once this many in a row have had one shape. Where shapes alternate, groups would be in vain.
+const STREAK: usize = 24;
+
 pub(super) struct Decoder<'a> {
     paths: &'a Paths,
     fields: &'a [Field],
     /// The one that was used last comes first.
     shapes: Vec<Shape<'a>>,
-    /// How many of the shapes are known not to fit the next record.
-    ruled_out: usize,
+    /// How many of the last records had it.
+    streak: usize,
     learned: usize,
     found: Found,
     /// Once the block has proved too varied for shapes.
-    loose: Option<Loose>,
+    loose: Option<Loose<'a>>,
 }
 
 impl Decode for Decoder<'_> {
     fn record(&mut self, rows: &mut Rows, span: Range<usize>) {
-        if self.loose.as_mut().is_some_and(|loose| loose.read(self.paths, self.fields, rows, &span)) {
-            return;
+        let rank = self.shapes.iter().position(|shape| shape.read_record(rows, &span));
+        self.streak = if rank == Some(0) { self.streak + 1 } else { 0 };
+        match rank {
+            Some(rank) => self.shapes[..=rank].rotate_right(1),
+            None => self.walk(rows, span),
         }
-        for (rank, shape) in self.shapes.iter().enumerate().skip(std::mem::take(&mut self.ruled_out)) {
-            if shape.read_record(rows, &span) {
-                return self.shapes[..=rank].rotate_right(1);
-            }
-        }
-        self.walk(rows, span);
     }
 
     fn familiar_lines(&mut self, rows: &mut Rows, lines: Range<usize>) -> usize {
-        let Some(shape) = self.shapes.first().filter(|_| self.loose.is_none()) else { return lines.start };
-        let rest = shape.read_lines(rows, &lines);
-        self.ruled_out = usize::from(rest < lines.end);
-        rest
+        match (&mut self.loose, self.shapes.first()) {
+            (Some(loose), _) => loose.read_lines(self.fields, rows, &lines),
+            (_, Some(shape)) if self.streak >= STREAK => shape.read_lines(rows, &lines),
+            _ => lines.start,
+        }
     }
 }
 
 impl<'a> Decoder<'a> {
     pub fn new(paths: &'a Paths, fields: &'a [Field]) -> Self {
-        Self { paths, fields, shapes: Vec::new(), ruled_out: 0, learned: 0, found: Found::default(), loose: None }
+        Self { paths, fields, shapes: Vec::new(), streak: 0, learned: 0, found: Found::default(), loose: None }
     }
 
     /// Decodes a line, which may hold any number of records.
@@ -138,7 +140,7 @@ impl<'a> Decoder<'a> {
             self.learned += 1;
             self.shapes.splice(..0, Shape::of(text, record, &self.found, self.fields));
             self.shapes.truncate(MAX_SHAPES);
-            self.loose = (self.learned == MAX_SHAPES_LEARNED && self.paths.is_flat()).then(Loose::default);
+            self.loose = (self.learned == MAX_SHAPES_LEARNED && self.paths.is_flat()).then(|| Loose::new(self.paths));
         }
     }
 }

@@ -5,21 +5,15 @@
 
 use std::ops::Range;
 
-use epzilla_model::read::FieldPath;
-use epzilla_model::{Column, Value};
+use epzilla_model::Value;
 
-use super::gather::{Window, gather};
+use super::STREAK;
 use super::paths::Found;
-use super::{push_token, scan};
+use super::value::{Json, end_of_value, push_value, read_values};
 use crate::read::block::Rows;
-use crate::read::field::{Field, Quick};
-use crate::read::lines::{Lines, for_kind};
-use crate::read::number::Separators;
-
-/// No hole lies deeper than this. A value that is too deep from here gets an exact count in the walk.
-const HOLE_DEPTH: usize = FieldPath::MAX_STEPS;
-/// Fewer lines do not pay for setting up the gathering.
-const FEWEST_GATHERED: usize = 16;
+use crate::read::field::Field;
+use crate::read::gather::{Gatherer, Lead};
+use crate::read::lines::Lines;
 
 pub(super) struct Shape<'a> {
     holes: Vec<Hole<'a>>,
@@ -30,6 +24,7 @@ pub(super) struct Shape<'a> {
 struct Hole<'a> {
     before: Literal,
     column: Option<(usize, &'a Field)>,
+    held_number: bool,
 }
 
 /// Text to compare with. Its start is held as numbers, which is quicker than a call to compare memory.
@@ -46,6 +41,7 @@ impl<'a> Shape<'a> {
         let hole = |leaf: &Range<usize>| Hole {
             before: Literal::new(&text[std::mem::replace(&mut at, leaf.end)..leaf.start]),
             column: None,
+            held_number: !text[leaf.start..].starts_with('"'),
         };
         let mut holes: Vec<_> = found.leaves.iter().map(hole).collect();
         let mut absent = Vec::new();
@@ -76,24 +72,30 @@ impl<'a> Shape<'a> {
     /// Accepts lines for as long as they have this shape, which was learned from a line. Gives the start of the rest.
     #[inline(never)]
     pub fn read_lines(&self, rows: &mut Rows, lines: &Range<usize>) -> usize {
-        let (text, bytes, separators) = (rows.text, rows.text.as_bytes(), rows.separators);
-        Lines::read_all(rows, lines, |lines, rows| {
-            for Hole { before, column } in &self.holes {
-                match column.map(|(column, field)| (&mut rows.batch.columns[column], field)) {
-                    None => lines.each(|at, end| end_of_value(bytes, before.skip(bytes, at)?, end)),
+        let bytes = rows.text.as_bytes();
+        Lines::read_all(rows, lines, STREAK, |lines, rows| {
+            for Hole { before, column, held_number } in &self.holes {
+                let gatherer = Lead::new(&before.text).map(|lead| Gatherer { bytes, lead, dialect: Json });
+                match *column {
+                    None => lines.read_field(
+                        &mut (),
+                        |lines, first, ()| gatherer.map_or(0, |it| it.skip(lines, first, *held_number)),
+                        |lines, rest, ()| {
+                            lines.each_of(rest, |at, end| end_of_value(bytes, before.skip(bytes, at)?, end))
+                        },
+                    ),
                     Some((column, field)) => {
-                        let window = before.window(bytes).filter(|_| lines.count() >= FEWEST_GATHERED);
-                        let done = window.map_or(0, |window| gather(lines, field, column, window));
-                        for_kind!(field, QUICK => lines.each_after(done, |at, end| {
-                            push_value(field, QUICK, column, text, before.skip(bytes, at)?, separators, end)
-                        }))
+                        read_values(lines, rows, column, field, gatherer, |at| before.skip(bytes, at))
                     }
                 }
             }
-            lines.each(|at, _| {
-                self.absent.iter().for_each(|&column| rows.batch.columns[column].push(Value::Null));
-                self.tail.skip(bytes, at)
-            });
+            match self.tail.text[..] {
+                [only] => lines.each(|at, _| (bytes.get(at) == Some(&only)).then_some(at + 1)),
+                _ => lines.each(|at, _| self.tail.skip(bytes, at)),
+            }
+            for &column in &self.absent {
+                (0..lines.count()).for_each(|_| rows.batch.columns[column].push(Value::Null));
+            }
         })
     }
 
@@ -119,59 +121,6 @@ impl<'a> Shape<'a> {
     }
 }
 
-#[inline(always)]
-pub(super) fn push_value(
-    field: &Field,
-    quick: Quick,
-    column: &mut Column,
-    text: &str,
-    at: usize,
-    separators: Separators,
-    limit: usize,
-) -> Option<usize> {
-    let rest = text.as_bytes().get(at..)?;
-    if let [b'"', string @ ..] = rest {
-        let len = scan::end_of_plain_text(string, 0);
-        if string.get(len) == Some(&b'"') {
-            let string = text.get(at + 1..)?;
-            if quick == Quick::Text {
-                column.push_prefix(string, len);
-            } else {
-                field.push_text(column, &string[..len], separators).ok()?;
-            }
-            return Some(at + len + 2);
-        }
-    } else if let Some(len) =
-        field.push_short_number(quick, column, rest, |_, next| next != b'.' && next | 0x20 != b'e')
-    {
-        return Some(at + len);
-    }
-    push_other(field, column, text, at, separators, limit)
-}
-
-#[inline(never)]
-fn push_other(
-    field: &Field,
-    column: &mut Column,
-    text: &str,
-    at: usize,
-    separators: Separators,
-    limit: usize,
-) -> Option<usize> {
-    let end = end_of_value(text.as_bytes(), at, limit)?;
-    push_token(field, column, &text[at..end], separators).ok().map(|()| end)
-}
-
-#[inline(always)]
-pub(super) fn end_of_value(bytes: &[u8], at: usize, limit: usize) -> Option<usize> {
-    match bytes.get(at)? {
-        b'"' => scan::string(bytes, at).ok(),
-        b'{' | b'[' => scan::value(&bytes[..limit.max(at)], at, HOLE_DEPTH).ok(),
-        b'0'..=b'9' => scan::number(bytes, at),
-        _ => scan::value(bytes, at, HOLE_DEPTH).ok(),
-    }
-}
-
 impl Literal {
     const HEAD: usize = size_of::<[u64; 2]>();
 
@@ -186,18 +135,6 @@ impl Literal {
     #[inline(always)]
     fn words(bytes: &[u8; Self::HEAD]) -> [u64; 2] {
         std::array::from_fn(|nth| u64::from_le_bytes(bytes.as_chunks().0[nth]))
-    }
-
-    /// For a short text: what finds it at a position, and gives its length and the bytes after it.
-    #[inline(always)]
-    fn window<'a>(&self, bytes: &'a [u8]) -> Option<impl Fn(usize) -> Option<(usize, &'a Window)> + use<'a>> {
-        let (head, mask, len) = (self.head, self.mask, self.text.len().min(Self::HEAD));
-        (len == self.text.len()).then_some(move |at: usize| {
-            let near: &[u8; Self::HEAD + size_of::<Window>()] = bytes.get(at..)?.first_chunk()?;
-            let [first, second] = Self::words(near.first_chunk()?);
-            let is_same = (first & mask[0] ^ head[0]) | (second & mask[1] ^ head[1]) == 0;
-            Some((len, near[len.min(Self::HEAD)..].first_chunk().filter(|_| is_same)?))
-        })
     }
 
     /// The position after this text, if it stands at `at`.

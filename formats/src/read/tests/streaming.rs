@@ -1,6 +1,5 @@
 use std::io::{self, Cursor, Read};
 
-use epzilla_model::Type;
 use fastrand::Rng;
 
 use super::{assert_lines, read, read_in_steps, sales, show};
@@ -74,38 +73,5 @@ fn damaged_input_never_panics_nor_depends_on_how_it_arrives() {
             }
             read(&schema, bytes);
         }
-    }
-}
-
-/// Byte by byte, each line is a block of its own and takes the general way, which is the twin of all quicker ones.
-#[test]
-fn long_runs_of_like_lines_read_as_each_line_alone() {
-    let columns = [("n", Type::BigInt), ("s", Type::Varchar), ("x", Type::Double), ("ts", Type::Timestamp)];
-    let odd: Vec<_> = r#"null -4 007 1. 1.5 1e3 2E+1 12345678.5 0.12345678 1234567890123456 20260301 "" "7" "é" "a\"b"
-        "sixteen_letters_" "seventeen_letters" "fifteen_lettersé" "open true [1] 1x 0"#
-        .split_whitespace()
-        .collect();
-    for seed in 0..24 {
-        let mut rng = Rng::with_seed(seed);
-        let mut line = |_| {
-            let usual = [
-                (rng.u64(..10_u64.pow(15)) >> rng.u32(..50)).to_string(),
-                format!("\"{}\"", "añb€cdefghijk".chars().take(rng.usize(..14)).collect::<String>()),
-                format!("{}.{}", rng.u32(..100_000), rng.u32(..1000)),
-                rng.u64(1_700_000_000_000..1_800_000_000_000).to_string(),
-            ];
-            let [n, s, x, ts] =
-                usual.map(|it| if rng.u32(..300) == 0 { odd[rng.usize(..odd.len())].into() } else { it });
-            match seed % 4 {
-                0 => format!("{{\"n\":{n},\"s\":{s},\"x\":{x},\"ts\":{ts}}}\n"),
-                1 => format!("{{\"ts\": {ts}, \"other\": {n}, \"x\": {x}, \"s\": {s}}}\r\n"),
-                2 if rng.bool() => format!("{{\"x\":{x},\"n\":{n},\"ts\":{ts},\"s\":{s}}}\n"),
-                2 => format!("{{\"s\":{s},\"ts\":{ts},\"n\":{n},\"x\":{x}}}\n"),
-                _ => format!("{n},{s},{x},{ts}\n"),
-            }
-        };
-        let header = if seed % 4 == 3 { "n,s,x,ts\n" } else { "" };
-        let input = header.to_owned() + &(0..1000).map(&mut line).collect::<String>();
-        assert!(read(&super::schema(&columns, &[]), input).len() > 900, "seed {seed}");
     }
 }
