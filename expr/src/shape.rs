@@ -109,16 +109,20 @@ impl Expr {
         self.clone().into_substituted(replacement)
     }
 
-    fn into_substituted(mut self, replacement: &impl Fn(usize) -> Self) -> Self {
-        for child in self.children_mut() {
-            *child = std::mem::replace(child, Self::TRUE).into_substituted(replacement);
-        }
+    #[must_use]
+    pub fn into_substituted(mut self, replacement: &impl Fn(usize) -> Self) -> Self {
+        self.replace_columns(replacement);
+        self
+    }
+
+    fn replace_columns(&mut self, replacement: &impl Fn(usize) -> Self) {
+        self.children_mut().iter_mut().for_each(|child| child.replace_columns(replacement));
         match self {
-            Self::Column(column) => replacement(column),
-            Self::And(terms) => Self::and(terms),
-            Self::Or(terms) => Self::or(terms),
-            Self::Shift(time, offset) => time.shifted(offset),
-            other => other,
+            Self::Column(column) => *self = replacement(*column),
+            Self::And(terms) => *self = Self::and(std::mem::take(terms)),
+            Self::Or(terms) => *self = Self::or(std::mem::take(terms)),
+            Self::Shift(time, offset) => *self = std::mem::replace(&mut **time, Self::TRUE).shifted(*offset),
+            _ => {}
         }
     }
 

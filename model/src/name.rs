@@ -33,7 +33,11 @@ impl Name {
 
     #[inline]
     pub fn is(&self, other: &str) -> bool {
-        compare(&self.0, other).is_eq()
+        let (a, b) = (self.0.as_bytes(), other.as_bytes());
+        match (a.first(), b.first()) {
+            (Some(x), Some(y)) if (x | y).is_ascii() && (x ^ y) & !0x20 != 0 => false,
+            _ => a == b || compare(&self.0, other).is_eq(),
+        }
     }
 }
 
@@ -86,7 +90,7 @@ impl Ord for Name {
 
 impl Hash for Name {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        if self.is_folded() { self.0.hash(state) } else { self.folded().0.hash(state) }
+        if self.is_folded() { state.write(self.0.as_bytes()) } else { state.write(self.folded().0.as_bytes()) }
     }
 }
 

@@ -6,8 +6,9 @@ use smallvec::{SmallVec, smallvec};
 use crate::assembly::Assembly;
 use crate::diagnostic::{self, Diagnostic, Source, Span};
 use crate::namespace::{Entry, Namespace};
-use crate::planner::{self, Planned};
-use crate::syntax::ast::{CreateDerived, Existing, Ident, Kind, Statement};
+use crate::planner::{self, Original, Planned};
+use crate::syntax::Listener;
+use crate::syntax::ast::{CreateDerived, Existing, Expr, Ident, Kind, Statement};
 use crate::{Program, change, stratify, syntax};
 
 /// The error holds every mistake, and the warnings, in the order of the sources.
@@ -15,7 +16,7 @@ pub fn compile(sources: &[Source]) -> Result<Program, Vec<Diagnostic>> {
     // Planning each definition as it is read lets one syntax tree's memory serve the next, which is much faster.
     let (mut compiler, mut mistakes) = (Compiler::default(), Vec::new());
     for (file, source) in sources.iter().enumerate() {
-        syntax::parse(file, &source.text, &mut mistakes, |statement| compiler.read_ahead(statement));
+        syntax::parse_for(file, &source.text, &mut mistakes, &mut compiler);
     }
     if compiler.names.has_dropped {
         // Something may have been planned against a definition that did not last.
@@ -76,11 +77,13 @@ struct Compiler {
     names: Namespace,
     assembly: Assembly,
     diagnostics: Vec<Diagnostic>,
+    /// The last trigger that others may vary, with its place.
+    original: Option<(Original, usize)>,
 }
 
-impl Compiler {
-    /// Takes a statement, and plans it at once if it is right and reads only what has been planned.
-    fn read_ahead(&mut self, statement: Statement) {
+impl Listener for Compiler {
+    /// Plans it at once if it is right and reads only what has been planned.
+    fn statement(&mut self, statement: Statement) {
         let place = self.names.entries.len();
         self.names.apply(statement, &mut self.diagnostics);
         let Some(definition) = (place < self.names.entries.len()).then(|| self.take(place)).flatten() else { return };
@@ -89,14 +92,34 @@ impl Compiler {
         self.names.missing.clear();
         self.names.entries[place] = match planned {
             Some(planned) if !self.names.has_dropped => {
+                let (is_trigger, span) = (definition.kind == Kind::Trigger, definition.name.span);
+                let original = Original::new(definition, &planned.plan).filter(|_| diagnostics.is_empty());
+                self.original = original.map(|original| (original, place));
                 self.diagnostics.extend(diagnostics);
-                self.add(planned, reads, definition.kind == Kind::Trigger, definition.name.span)
-                    .unwrap_or(Entry::Broken)
+                self.add(planned, reads, is_trigger, span).unwrap_or(Entry::Broken)
             }
             _ => Entry::Waiting(definition),
         };
     }
 
+    fn stem(&self) -> Option<Span> {
+        self.original.as_ref().map(|(original, _)| original.stem)
+    }
+
+    fn variation(&mut self, name: Ident, condition: Expr) -> bool {
+        let Some((original, place)) = self.original.as_mut().filter(|_| !self.names.has(&name.name)) else {
+            return false;
+        };
+        let Entry::Planned(export, index) = &self.names.entries[*place] else { return false };
+        let (export, plan) = (export.clone(), &self.assembly.definitions[*index].plan);
+        let Some(planned) = original.vary(name.clone(), condition, plan, export, &mut self.names) else { return false };
+        let entry = self.add(planned, Vec::new(), true, name.span);
+        self.names.insert(name.name, Some(Kind::Trigger), entry.unwrap_or(Entry::Broken));
+        true
+    }
+}
+
+impl Compiler {
     /// Plans an entry after those that it reads. An attempt that meets unplanned ones is made again after them.
     fn plan(&mut self, place: usize, first_query: Option<usize>) {
         let mut stack: SmallVec<[(usize, Option<Box<CreateDerived>>); 4]> = smallvec![(place, None)];

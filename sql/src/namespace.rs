@@ -75,10 +75,14 @@ impl Namespace {
             }
             (None, _) => {}
         }
-        self.places.insert(name.name, (self.entries.len(), kind));
         if let Entry::Waiting(definition) = &entry {
             self.fed.extend(definition.sink().map(|sink| (self.entries.len(), sink)));
         }
+        self.insert(name.name, kind, entry);
+    }
+
+    pub fn insert(&mut self, name: Name, kind: Option<Kind>, entry: Entry) {
+        self.places.insert(name, (self.entries.len(), kind));
         self.entries.push(entry);
     }
 

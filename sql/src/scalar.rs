@@ -19,6 +19,7 @@ pub trait Context {
 }
 
 type Built = Result<Typed, TypeError>;
+type Parts = smallvec::SmallVec<[Typed; 2]>;
 
 /// `None` if a mistake has been reported.
 pub fn bind(expr: &Expr, context: &mut dyn Context) -> Option<Typed> {
@@ -30,7 +31,7 @@ pub fn bind(expr: &Expr, context: &mut dyn Context) -> Option<Typed> {
         return None;
     }
     let bind_part = if matches!(expr.kind, ExprKind::And(_) | ExprKind::Or(_)) { bind_condition } else { bind };
-    let (mut parts, mut is_whole) = (Vec::new(), true);
+    let (mut parts, mut is_whole) = (Parts::new(), true);
     expr.for_each_part(&mut |part| is_whole &= bind_part(part, context).map(|part| parts.push(part)).is_some());
     let built = assemble(&expr.kind, is_whole.then_some(parts)?)?;
     reported(built, expr.span, context)
@@ -114,7 +115,7 @@ fn misplaced_call(call: &Call) -> Option<(String, &'static str)> {
 }
 
 /// Builds a node from its parts, which are in the order of `Expr::for_each_part`.
-fn assemble(kind: &ExprKind, parts: Vec<Typed>) -> Option<Built> {
+fn assemble(kind: &ExprKind, parts: Parts) -> Option<Built> {
     let mut parts = parts.into_iter();
     Some(match kind {
         ExprKind::Null => Ok(Typed::literal(Value::Null)),

@@ -20,20 +20,7 @@ pub struct Planned {
 }
 
 pub fn plan(definition: &CreateDerived, catalog: &mut dyn Catalog) -> (Option<Planned>, Vec<Diagnostic>) {
-    let (diagnostics, reads, labels, marks, windows, used_ctes) = Default::default();
-    let mut planner = Planner {
-        catalog,
-        diagnostics,
-        state_ttl: None,
-        reads,
-        labels,
-        marks,
-        windows,
-        used_ctes,
-        operators: 0,
-        inputs: 0,
-        depth: 0,
-    };
+    let mut planner = Planner::new(catalog);
     let planned = planner.definition(definition);
     (planned.filter(|_| !planner.diagnostics.iter().any(Diagnostic::is_error)), planner.diagnostics)
 }
@@ -70,7 +57,7 @@ impl Planner<'_> {
             types: fields.into_iter().map(|field| field.ty).collect(),
             timing: relation
                 .timing
-                .map(|timing| Box::new(timing.project(Point::RowTime, ids.iter().copied().zip(0..)))),
+                .map(|timing| Arc::new(timing.project(Point::RowTime, ids.iter().copied().zip(0..)))),
         };
         let plan = lower::lower(relation.node, &ids);
         if !self.diagnostics.iter().any(Diagnostic::is_error) {
@@ -105,7 +92,7 @@ impl Planner<'_> {
     }
 
     /// Hashes what the user wrote and not the plan, so that a better planner changes no alert's id.
-    fn version(&self, definition: &CreateDerived, columns: &[Name]) -> Digest {
+    pub(super) fn version(&self, definition: &CreateDerived, columns: &[Name]) -> Digest {
         Digest::of(&(
             &definition.name,
             self.catalog.generation(),

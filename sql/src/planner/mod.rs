@@ -25,6 +25,7 @@ pub mod scope;
 mod select;
 mod subquery;
 mod timing;
+mod variation;
 mod windowed;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,6 +36,7 @@ use epzilla_expr::{Expr, TypeError};
 use epzilla_model::{Digest, Micros, Name, Schema, Signature, Type};
 use relation::{Node, Relation};
 use timing::Timing;
+pub use variation::Original;
 
 use crate::diagnostic::{Diagnostic, Span};
 use crate::plan::Operator;
@@ -66,10 +68,11 @@ pub enum Readable<'a> {
 }
 
 /// What a view or trigger offers its readers. Its columns' ids are their places.
+#[derive(Clone)]
 pub struct Export {
     pub signature: Arc<Signature>,
-    types: Box<[Type]>,
-    timing: Option<Box<Timing>>,
+    types: Arc<[Type]>,
+    timing: Option<Arc<Timing>>,
     /// For warnings only. A trigger has none, because few are read and there may be very many.
     excerpt: Option<Arc<lint::Excerpt>>,
 }
@@ -92,7 +95,24 @@ struct Planner<'a> {
     depth: usize,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    fn new(catalog: &'a mut dyn Catalog) -> Self {
+        let (diagnostics, state_ttl, reads, labels, marks, windows, used_ctes) = Default::default();
+        Self {
+            catalog,
+            diagnostics,
+            state_ttl,
+            reads,
+            labels,
+            marks,
+            windows,
+            used_ctes,
+            operators: 0,
+            inputs: 0,
+            depth: 0,
+        }
+    }
+
     fn new_column(&mut self) -> ColumnId {
         self.labels.push(None);
         self.labels.len() - 1

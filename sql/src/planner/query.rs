@@ -101,9 +101,9 @@ impl Planner<'_> {
         }
         let first = self.labels.len();
         let (bound, version) = match self.catalog.resolve(name) {
-            Ok(Readable::Declared(schema)) => (declared(schema, first), Digest::of(&schema.name.folded())),
+            Ok(Readable::Declared(schema)) => (declared(schema, first), version_of(schema)),
             Ok(Readable::Derived(export)) => {
-                let named = export.signature.columns.iter().zip(&export.types).zip(first..);
+                let named = export.signature.columns.iter().zip(export.types.iter()).zip(first..);
                 let fields: Vec<_> = named.map(|((name, ty), id)| Field::new(name.clone(), id, ty.clone())).collect();
                 let ids = first..first + fields.len();
                 let timing =
@@ -171,6 +171,10 @@ impl Planner<'_> {
         };
         Some(Bound { input: Input::Rows(relation), fields })
     }
+}
+
+pub fn version_of(schema: &Schema) -> Digest {
+    Digest::of(&schema.name.folded())
 }
 
 fn count_columns(fields: &[Field]) -> String {

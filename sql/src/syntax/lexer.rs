@@ -38,7 +38,9 @@ impl Token<'_> {
     /// Whether this is the given keyword or symbol.
     #[inline]
     pub fn is(&self, text: &str) -> bool {
-        self.text.len() == text.len() && self.text.bytes().zip(text.bytes()).all(|(a, b)| a.eq_ignore_ascii_case(&b))
+        // Most are told apart by their length and first character.
+        let head = |text: &str| (text.len(), text.as_bytes().first().map_or(0, |first| first | 0x20));
+        head(self.text) == head(text) && self.text.eq_ignore_ascii_case(text)
     }
 
     #[inline]
@@ -91,6 +93,12 @@ impl<'a> Lexer<'a> {
     /// The length of `text` must fit a `u32`.
     pub fn new(file: u32, text: &'a str) -> Self {
         Self { file, text, offset: 0 }
+    }
+
+    pub fn after_repetition(self, at: usize, earlier: Span) -> Option<Self> {
+        let earlier = self.text.get(earlier.range()).filter(|_| earlier.file == self.file)?;
+        let rest = self.text[at..].strip_prefix(earlier)?;
+        rest.starts_with([' ', '\t', '\r', '\n']).then_some(Self { offset: at + earlier.len(), ..self })
     }
 
     /// After the last token, `End` for ever.

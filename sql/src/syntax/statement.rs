@@ -6,6 +6,7 @@ use super::ast::{
 };
 use super::lexer::TokenKind;
 use super::parser::{Parsed, Parser};
+use super::variation::Listener;
 use crate::diagnostic::Span;
 
 /// A query outside any definition, with its `SUPPRESS` if it has one.
@@ -21,22 +22,22 @@ const KINDS: &[(&str, Kind)] = &[
 
 impl Parser<'_> {
     /// With `until_query`, it stops at a query that stands alone.
-    pub fn statements(&mut self, until_query: bool, each: &mut dyn FnMut(Statement)) {
+    pub fn statements(&mut self, until_query: bool, listener: &mut dyn Listener) {
         while self.token.kind != TokenKind::End && !(until_query && self.token.is_any(&["SELECT", "WITH", "("])) {
-            if self.eat(";") {
+            if self.eat(";") || self.offer_variation(listener) {
                 continue;
             }
             let known = self.diagnostics.len();
             let mut name = None;
             match self.statement(&mut name) {
                 Ok(statement) if self.diagnostics.len() == known => {
-                    each(statement);
+                    listener.statement(statement);
                     if self.at_statement() {
                         self.report(self.previous.span, "a semicolon is missing", "end this statement with `;`");
                     }
                 }
                 _ => {
-                    name.into_iter().for_each(|name| each(Statement::Broken { name }));
+                    name.into_iter().for_each(|name| listener.statement(Statement::Broken { name }));
                     while !self.at_statement_end() {
                         self.advance();
                     }
