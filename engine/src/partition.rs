@@ -1,7 +1,7 @@
 //! Packs a program's sets into shards for a number of threads.
 
 use epzilla_model::SlotRange;
-use epzilla_sql::Program;
+use epzilla_sql::{Program, Set};
 
 /// What one shard runs. A set that does not split needs all slots.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,8 +11,20 @@ pub struct ShardSpec {
     pub slots: SlotRange,
 }
 
+impl ShardSpec {
+    /// Indexes into the program's definitions, ascending.
+    pub fn members(&self, program: &Program) -> Vec<usize> {
+        let mut members: Vec<_> = self.sets.iter().flat_map(|&set| &program.sets[set].members).copied().collect();
+        members.sort_unstable();
+        members
+    }
+}
+
 /// Each range of slots holds its own copy of the network, so a large program gets fewer ranges than threads.
 const MOST_COPIED_DEFINITIONS: usize = 100_000;
+
+/// With more sets that keep no state, copies would cost more than it saves to show each event to only one shard.
+const MOST_COPIED_STATELESS_SETS: usize = 10_000;
 
 /// Sets that split stay together, so that they share one index, and are cut by slots. The rest are dealt out whole.
 pub fn partition(program: &Program, threads: usize) -> Vec<ShardSpec> {
@@ -20,7 +32,10 @@ pub fn partition(program: &Program, threads: usize) -> Vec<ShardSpec> {
     if threads <= 1 || all.is_empty() {
         return vec![ShardSpec { sets: all.collect(), slots: SlotRange::ALL }];
     }
-    let (splitting, whole): (Vec<_>, Vec<_>) = all.partition(|&set| program.sets[set].splits);
+    let keeps_state = |set: &Set| set.members.iter().any(|&member| program.definitions[member].keeps_state);
+    let are_few = program.sets.iter().filter(|set| !keeps_state(set)).count() <= MOST_COPIED_STATELESS_SETS;
+    let is_cut = |set: &Set| set.splits && (are_few || keeps_state(set));
+    let (splitting, whole): (Vec<_>, Vec<_>) = all.partition(|&set| is_cut(&program.sets[set]));
     let mut shards = Vec::new();
     if !splitting.is_empty() {
         let definitions: usize = splitting.iter().map(|&set| program.sets[set].members.len()).sum();

@@ -3,7 +3,10 @@
 //! Internal to epzilla: this crate has no stable API.
 //!
 //! A task may name a home worker, so that the state it touches stays in one core's cache. A worker takes its own tasks
-//! first, then those without a home, and then steals, several at once. With nothing to do it sleeps.
+//! first, then those without a home, and then steals. With nothing to do it sleeps.
+//!
+//! Whoever waits for a task is the first worker meanwhile. So a pool of one for each core keeps them all busy without
+//! any thread having to give way to another.
 
 mod queues;
 mod task;
@@ -15,8 +18,8 @@ use std::{io, thread};
 use queues::Queues;
 pub use task::Task;
 
-/// That of a main thread on Linux, so that what runs without a pool also runs in one.
-const STACK_BYTES: usize = 8 << 20;
+/// That of a main thread on Linux, so that what runs without a pool also runs in one. Whoever joins a task needs as much.
+pub const STACK_BYTES: usize = 8 << 20;
 
 /// A handle on some workers. When the last clone is dropped they finish the waiting tasks and end.
 ///
@@ -33,13 +36,13 @@ impl Drop for Owner {
 }
 
 impl Pool {
+    /// Starts one thread less than `workers`, since the caller counts.
     pub fn new(workers: NonZeroUsize) -> io::Result<Self> {
-        let (queues, locals) = Queues::new(workers);
-        let owner = Owner(Arc::new(queues));
-        for (worker, local) in locals.into_iter().enumerate() {
+        let owner = Owner(Arc::new(Queues::new(workers)));
+        for worker in 1..workers.get() {
             let queues = owner.0.clone();
             thread::Builder::new().name(format!("worker-{worker}")).stack_size(STACK_BYTES).spawn(move || {
-                while let Some(job) = queues.next(worker, &local) {
+                while let Some(job) = queues.next(worker) {
                     job();
                 }
             })?;
@@ -53,19 +56,15 @@ impl Pool {
 
     /// Runs `work` on whichever worker is free first.
     pub fn spawn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Task<T> {
-        let (task, job) = Task::of(work);
-        self.queues().push(None, job);
-        task
+        Task::start(self.queues(), None, work)
     }
 
     /// Runs `work` on the worker `home`, counted modulo their number, unless another is idle while that one is busy.
     pub fn spawn_at<T: Send + 'static>(&self, home: usize, work: impl FnOnce() -> T + Send + 'static) -> Task<T> {
-        let (task, job) = Task::of(work);
-        self.queues().push(Some(home % self.workers()), job);
-        task
+        Task::start(self.queues(), Some(home % self.workers()), work)
     }
 
-    fn queues(&self) -> &Queues {
+    fn queues(&self) -> &Arc<Queues> {
         &self.0.0
     }
 }
@@ -102,6 +101,13 @@ mod tests {
     }
 
     #[test]
+    fn the_caller_works_while_it_waits() {
+        let pool = pool(1);
+        let tasks = [(); 3].map(|()| pool.spawn(|| thread::current().id()));
+        assert_eq!(tasks.map(Task::join), [thread::current().id(); 3]);
+    }
+
+    #[test]
     fn no_wake_up_is_lost() {
         let pool = pool(2);
         assert!((0..5000).all(|n| pool.spawn_at(n, move || n).join() == n));
@@ -109,7 +115,7 @@ mod tests {
 
     #[test]
     fn a_panic_reaches_the_caller_and_spares_the_worker() {
-        let pool = pool(1);
+        let pool = pool(2);
         let task = pool.spawn(|| panic!("broken"));
         let panic = catch_unwind(AssertUnwindSafe(|| task.join())).unwrap_err();
         assert_eq!(panic.downcast_ref(), Some(&"broken"));

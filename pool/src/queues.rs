@@ -1,13 +1,13 @@
 //! Where jobs wait, and how workers find them and sleep.
 //!
 //! No wake-up is lost: a worker looks at every queue once more while it holds the lock on the sleepers, and whoever
-//! adds or moves a job takes that lock afterwards.
+//! adds a job takes that lock afterwards.
 
 use std::iter;
 use std::num::NonZeroUsize;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use crossbeam_deque::{Injector, Steal, Stealer, Worker};
+use crossbeam_deque::{Injector, Steal};
 
 pub type Job = Box<dyn FnOnce() + Send>;
 
@@ -17,10 +17,9 @@ pub struct Queues {
     sleepers: Mutex<Sleepers>,
 }
 
+#[derive(Default)]
 struct Home {
     inbox: Injector<Job>,
-    /// The other end of the worker's local queue, which holds what it stole and has not yet begun.
-    local: Stealer<Job>,
     alarm: Condvar,
 }
 
@@ -31,12 +30,9 @@ struct Sleepers {
 }
 
 impl Queues {
-    /// Also returns each worker's local queue.
-    pub fn new(workers: NonZeroUsize) -> (Self, Vec<Worker<Job>>) {
-        let locals: Vec<_> = iter::repeat_with(Worker::new_fifo).take(workers.get()).collect();
-        let home = |local: &Worker<Job>| Home { inbox: Injector::new(), local: local.stealer(), alarm: Condvar::new() };
-        let homes = locals.iter().map(home).collect();
-        (Self { homes, homeless: Injector::new(), sleepers: Mutex::default() }, locals)
+    pub fn new(workers: NonZeroUsize) -> Self {
+        let homes = iter::repeat_with(Home::default).take(workers.get()).collect();
+        Self { homes, homeless: Injector::new(), sleepers: Mutex::default() }
     }
 
     pub fn workers(&self) -> usize {
@@ -55,12 +51,9 @@ impl Queues {
     }
 
     /// Waits for the next job of `worker`. `None` when there will be no more.
-    pub fn next(&self, worker: usize, local: &Worker<Job>) -> Option<Job> {
+    pub fn next(&self, worker: usize) -> Option<Job> {
         loop {
-            if let Some(job) = self.find(worker, local) {
-                if !local.is_empty() {
-                    self.wake(None);
-                }
+            if let Some(job) = self.find(worker) {
                 return Some(job);
             }
             let mut sleepers = self.sleepers();
@@ -76,19 +69,16 @@ impl Queues {
         }
     }
 
-    fn find(&self, worker: usize, local: &Worker<Job>) -> Option<Job> {
-        let steal = || {
-            let others = self.homes[worker + 1..].iter().chain(&self.homes[..worker]);
-            let from =
-                |home: &Home| home.inbox.steal_batch_and_pop(local).or_else(|| home.local.steal_batch_and_pop(local));
-            others.map(from).collect()
-        };
-        let attempt = || self.homes[worker].inbox.steal().or_else(|| self.homeless.steal()).or_else(steal);
-        local.pop().or_else(|| iter::repeat_with(attempt).find(|found| !found.is_retry()).and_then(Steal::success))
+    /// `None` only if all queues are empty.
+    pub fn find(&self, worker: usize) -> Option<Job> {
+        let others = || self.homes[worker + 1..].iter().chain(&self.homes[..worker]).map(|home| &home.inbox);
+        let attempt =
+            || [&self.homes[worker].inbox, &self.homeless].into_iter().chain(others()).map(Injector::steal).collect();
+        iter::repeat_with(attempt).find(|found: &Steal<_>| !found.is_retry()).and_then(Steal::success)
     }
 
     fn has_jobs(&self) -> bool {
-        !self.homeless.is_empty() || self.homes.iter().any(|home| !home.inbox.is_empty() || !home.local.is_empty())
+        !self.homeless.is_empty() || self.homes.iter().any(|home| !home.inbox.is_empty())
     }
 
     /// Wakes `preferred` if it sleeps, or else the worker that fell asleep last.

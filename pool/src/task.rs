@@ -1,23 +1,37 @@
 //! The caller's end of a task.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 
-use crate::queues::Job;
+use crate::queues::Queues;
 
 /// The result of some work, once it is done. Dropping this does not cancel the work.
 #[must_use = "a panic in the task is seen only by joining it"]
-pub struct Task<T>(Receiver<thread::Result<T>>);
+pub struct Task<T> {
+    result: Receiver<thread::Result<T>>,
+    queues: Arc<Queues>,
+}
 
 impl<T: Send + 'static> Task<T> {
-    pub(crate) fn of(work: impl FnOnce() -> T + Send + 'static) -> (Self, Job) {
-        let (result, task) = sync_channel(1);
-        (Self(task), Box::new(move || _ = result.send(catch_unwind(AssertUnwindSafe(work)))))
+    pub(crate) fn start(queues: &Arc<Queues>, home: Option<usize>, work: impl FnOnce() -> T + Send + 'static) -> Self {
+        let (sender, result) = sync_channel(1);
+        queues.push(home, Box::new(move || _ = sender.send(catch_unwind(AssertUnwindSafe(work)))));
+        Self { result, queues: queues.clone() }
     }
 
-    /// Waits for the result. If the work panicked, the panic goes on here.
+    /// Runs waiting tasks until the result is there. If the work panicked, the panic goes on here.
     pub fn join(self) -> T {
-        self.0.recv().expect("workers run every task before they end").unwrap_or_else(|panic| resume_unwind(panic))
+        let result = loop {
+            if let Ok(result) = self.result.try_recv() {
+                break result;
+            }
+            match self.queues.find(0) {
+                Some(job) => job(),
+                None => break self.result.recv().expect("a task that is in no queue is running"),
+            }
+        };
+        result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }

@@ -1,23 +1,19 @@
-//! One input as a source: its blocks are cut in order and, if there is a pool, decoded there ahead of their use.
+//! One input as a source: its blocks are cut in order and, if the pool has several workers, decoded there ahead of their use.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::panic::resume_unwind;
+use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::thread::{self, JoinHandle};
-use std::{iter, mem};
+use std::sync::atomic::AtomicUsize;
 
 use epzilla_formats::{Block, Decoded, ReadError, Reader};
 use epzilla_model::Schema;
 use epzilla_model::read::Format;
-use epzilla_pool::{Pool, Task};
+use epzilla_pool::Pool;
 
+use super::ahead::{Ahead, Live};
 use super::input::{Inputs, SourceInfo, read_error};
 use super::source::{Events, Next, Source};
-use crate::error::{Error, Result};
-
-const MAX_BLOCKS_AHEAD: usize = 24;
+use crate::error::Result;
 
 /// What reading one input to its end showed.
 #[derive(Default)]
@@ -30,15 +26,13 @@ pub struct Survey {
     pub empty_columns: BTreeMap<usize, Option<String>>,
 }
 
-pub fn start(inputs: Inputs, pool: Option<&Pool>) -> Result<Vec<Box<dyn Source>>> {
+pub fn start(inputs: Inputs, pool: &Pool) -> Result<Vec<Box<dyn Source>>> {
     let (sources, in_use) = (inputs.sources(), Arc::new(AtomicUsize::new(0)));
     let start = |(input, (reader, size)): (usize, (Reader, Option<u64>))| {
-        let blocks: Box<dyn Blocks> = match pool.cloned() {
-            None => Box::new(reader),
-            Some(pool) if size.is_none() => Box::new(Live::start(reader, pool)?),
-            Some(pool) => {
-                Box::new(Ahead { reader, pool, queue: VecDeque::new(), taken: 0, ended: false, in_use: in_use.clone() })
-            }
+        let blocks: Box<dyn Blocks> = match size {
+            _ if pool.workers() == 1 => Box::new(reader),
+            None => Box::new(Live::start(reader, pool.clone())?),
+            Some(_) => Box::new(Ahead::new(reader, pool.clone(), in_use.clone())),
         };
         Ok(source(blocks, sources.clone(), input))
     };
@@ -103,89 +97,5 @@ impl Blocks for Reader {
 
     fn notes(&mut self) -> Vec<String> {
         Reader::notes(self).to_vec()
-    }
-}
-
-fn begin_block(reader: &mut Reader, pool: &Pool) -> Option<Read<Task<Decoded>>> {
-    Some(reader.next_block().transpose()?.map(|block| pool.spawn(|| block.decode())))
-}
-
-fn blocks_ahead(pool: &Pool) -> usize {
-    (4 * pool.workers()).min(MAX_BLOCKS_AHEAD)
-}
-
-/// A regular file. The files that are being read share one allowance of blocks, and one that only waits for its turn
-/// with its first block takes none of it.
-struct Ahead {
-    reader: Reader,
-    pool: Pool,
-    /// A failure waits here too, so that it comes after the blocks before it.
-    queue: VecDeque<Read<Task<Decoded>>>,
-    taken: u64,
-    ended: bool,
-    /// How many files are past their first block and not at their end.
-    in_use: Arc<AtomicUsize>,
-}
-
-impl Blocks for Ahead {
-    fn format(&self) -> Option<Format> {
-        Some(self.reader.format())
-    }
-
-    fn next(&mut self) -> Read<Option<Decoded>> {
-        self.taken += 1;
-        self.in_use.fetch_add(usize::from(self.taken == 2), Relaxed);
-        let ahead = if self.taken == 1 { 0 } else { blocks_ahead(&self.pool) / self.in_use.load(Relaxed) };
-        while !self.ended && self.queue.len() <= ahead {
-            let block = begin_block(&mut self.reader, &self.pool);
-            self.ended = !matches!(block, Some(Ok(_)));
-            self.queue.extend(block);
-        }
-        self.in_use.fetch_sub(usize::from(self.taken > 1 && self.queue.is_empty()), Relaxed);
-        Ok(self.queue.pop_front().transpose()?.map(Task::join))
-    }
-
-    fn notes(&mut self) -> Vec<String> {
-        self.reader.notes().to_vec()
-    }
-}
-
-/// A pipe. Reading ahead may wait for ever, so a thread of its own does it.
-struct Live {
-    format: Format,
-    blocks: Receiver<Read<Task<Decoded>>>,
-    thread: Option<JoinHandle<Reader>>,
-}
-
-impl Live {
-    fn start(mut reader: Reader, pool: Pool) -> Result<Self> {
-        let format = reader.format();
-        let (sender, blocks) = sync_channel(blocks_ahead(&pool));
-        let read = move || {
-            for block in iter::from_fn(|| begin_block(&mut reader, &pool)) {
-                let failed = block.is_err();
-                if sender.send(block).is_err() || failed {
-                    break;
-                }
-            }
-            reader
-        };
-        let thread = thread::Builder::new().name("input".into()).spawn(read).map_err(Error::of_thread)?;
-        Ok(Self { format, blocks, thread: Some(thread) })
-    }
-}
-
-impl Blocks for Live {
-    fn format(&self) -> Option<Format> {
-        Some(self.format)
-    }
-
-    fn next(&mut self) -> Read<Option<Decoded>> {
-        Ok(self.blocks.recv().ok().transpose()?.map(Task::join))
-    }
-
-    fn notes(&mut self) -> Vec<String> {
-        let reader = self.thread.take().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        reader.map(|reader| reader.notes().to_vec()).unwrap_or_default()
     }
 }

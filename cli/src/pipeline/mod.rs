@@ -8,12 +8,14 @@
 //! nor on where blocks end, nor on how a pipe delivers them. Every queue on the way is bounded, so a slow sink slows
 //! the reading.
 
+mod ahead;
 mod bytes;
 mod cursor;
 mod decode;
 mod feed;
 mod input;
 mod lane;
+mod load;
 mod log;
 mod reject;
 pub mod report;
@@ -21,16 +23,16 @@ mod sort;
 mod source;
 mod stretch;
 
+use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
-use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::thread;
 
-use epzilla_engine::{Limits, Output, Shard, partition};
-use epzilla_model::{Alert, Position};
-use epzilla_pool::{Pool, Task};
+use epzilla_engine::{Limits, Output, Shard};
+use epzilla_model::Alert;
+use epzilla_pool::{Pool, STACK_BYTES};
 use epzilla_sql::Program;
 
 use crate::error::{Error, Result};
@@ -38,7 +40,7 @@ pub use bytes::{Bytes, Meter, wait_for_closed_output};
 pub use decode::Survey;
 pub use feed::Feed;
 pub use input::{InputArgument, Inputs, SourceInfo, kind, read_error};
-use lane::Lane;
+use lane::{Collector, Lanes};
 use log::{AtEnd, Log};
 pub use reject::{Record, Reject};
 pub use source::{Events, Next};
@@ -48,6 +50,8 @@ pub use stretch::{Fault, Stretch};
 const MAX_THREADS: u16 = 256;
 /// How far the log may be ahead of the sink.
 const STRETCHES_IN_FLIGHT: usize = 6;
+/// Fewer, so that events are still in the cache when the shards come to them.
+const FILE_STRETCHES_IN_FLIGHT: usize = 3;
 /// Few enough that alerts are still in the cache when they are printed.
 const OUTPUT_ROWS: usize = 2048;
 
@@ -75,19 +79,15 @@ pub struct Options {
 }
 
 impl Options {
-    fn threads(&self) -> NonZeroUsize {
-        NonZeroUsize::new(self.threads.map_or_else(cores, usize::from)).unwrap_or(NonZeroUsize::MIN)
-    }
-
     pub fn limits(&self) -> Limits {
         Limits { state_rows: self.max_state_rows, output_rows: OUTPUT_ROWS }
     }
 
-    fn pool(&self) -> Result<Option<Pool>> {
-        pool(self.threads().get())
+    fn pool(&self) -> Result<Pool> {
+        pool(self.threads.map_or_else(cores, usize::from))
     }
 
-    fn log(&self, program: &Program, inputs: Inputs, pool: Option<&Pool>) -> Result<Log> {
+    fn log(&self, program: &Program, inputs: Inputs, pool: &Pool) -> Result<Log> {
         let sources = decode::start(inputs, pool)?;
         Ok(Log::new(program, if self.sort { sort::each_stream(sources) } else { sources }, self.at_end))
     }
@@ -97,9 +97,8 @@ fn cores() -> usize {
     thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS.into()))
 }
 
-/// One thread needs none.
-fn pool(threads: usize) -> Result<Option<Pool>> {
-    NonZeroUsize::new(threads).filter(|_| threads > 1).map(Pool::new).transpose().map_err(Error::of_thread)
+fn pool(workers: usize) -> Result<Pool> {
+    Pool::new(NonZeroUsize::new(workers).unwrap_or(NonZeroUsize::MIN)).map_err(Error::of_thread)
 }
 
 /// Takes a run's results, on the calling thread. Alerts come in log order, and so do rejects.
@@ -114,29 +113,22 @@ pub trait Sink {
 
 /// Runs to the end of the inputs, and returns a survey of each.
 ///
-/// The program and the shards are never dropped: the process ends next, and frees them much faster.
+/// The shards are never dropped: the process ends next, and frees them much faster.
 pub fn run(program: Program, inputs: Inputs, options: &Options, sink: &mut dyn Sink) -> Result<Vec<Survey>> {
-    let (pool, limits) = (options.pool()?, options.limits());
+    let (pool, is_live) = (options.pool()?, inputs.size().is_none());
     let courier = Courier::new(&program, inputs.sources(), sink);
-    let log = options.log(&program, inputs, pool.as_ref())?;
-    let Some(pool) = pool else {
-        let shard = Shard::taking_plans(&mut ManuallyDrop::new(program), &limits);
-        return run_inline(log, &mut ManuallyDrop::new(shard), courier);
-    };
-    let specs = partition(&program, pool.workers());
-    let program = ManuallyDrop::new(Arc::new(program));
-    let building = specs.into_iter().enumerate().map(|(home, spec)| {
-        let (program, limits) = (Arc::clone(&program), limits.clone());
-        pool.spawn_at(home, move || Shard::new(&program, &spec, &limits))
-    });
-    let shards = building.collect::<Vec<_>>().into_iter().map(Task::join);
-    let lanes = shards.enumerate().map(|(home, shard)| Lane::new(shard, &pool, home)).collect();
-    run_pooled(log, &ManuallyDrop::new(lanes), courier)
+    let log = options.log(&program, inputs, &pool)?;
+    let mut shards = load::shards(program, &options.limits(), &pool);
+    if pool.workers() == 1 {
+        return run_inline(log, &mut ManuallyDrop::new(shards.remove(0)), courier);
+    }
+    let lanes = ManuallyDrop::new(Lanes::new(shards, &pool));
+    if is_live { run_live(log, &lanes, courier) } else { run_files(log, &lanes, courier) }
 }
 
 /// Gives `visit` the log that `run` would apply, a stretch at a time.
 pub fn read(program: &Program, inputs: Inputs, options: &Options, mut visit: impl FnMut(&Stretch)) -> Result<()> {
-    let mut log = options.log(program, inputs, options.pool()?.as_ref())?;
+    let mut log = options.log(program, inputs, &options.pool()?)?;
     while let Some(stretch) = log.next()? {
         visit(&stretch);
     }
@@ -157,37 +149,43 @@ fn run_inline(mut log: Log, shard: &mut Shard, mut courier: Courier) -> Result<V
     Ok(log.into_surveys())
 }
 
+/// The calling thread keeps the log and the sink, and works for the pool whenever it would wait.
+fn run_files(mut log: Log, lanes: &Lanes, mut courier: Courier) -> Result<Vec<Survey>> {
+    let (mut collector, mut stretches) = (Collector::new(lanes), VecDeque::new());
+    let ending = loop {
+        let stretch = match log.next() {
+            Ok(Some(stretch)) => stretch,
+            ending => break ending,
+        };
+        lanes.feed(&stretch.chunk);
+        stretches.push_back(stretch);
+        if stretches.len() >= FILE_STRETCHES_IN_FLIGHT
+            && let Some(oldest) = stretches.pop_front()
+        {
+            collector.deliver(oldest, &mut courier)?;
+        }
+    };
+    stretches.into_iter().try_for_each(|stretch| collector.deliver(stretch, &mut courier))?;
+    ending.map(|_| log.into_surveys())
+}
+
 /// The log gets a thread of its own, because it may wait for input while results are due. If the sink fails, that
 /// thread is not waited for: it ends with its next stretch.
-fn run_pooled(mut log: Log, lanes: &Arc<[Arc<Lane>]>, mut courier: Courier) -> Result<Vec<Survey>> {
+fn run_live(mut log: Log, lanes: &Lanes, mut courier: Courier) -> Result<Vec<Survey>> {
     let (sender, stretches) = sync_channel(STRETCHES_IN_FLIGHT);
     let fed = lanes.clone();
     let feed = move || {
         while let Some(stretch) = log.next()? {
-            fed.iter().for_each(|lane| lane.feed(&stretch.chunk));
+            fed.feed(&stretch.chunk);
             if sender.send(stretch).is_err() {
                 break;
             }
         }
         Ok(log.into_surveys())
     };
-    let feeder = thread::Builder::new().name("log".into()).spawn(feed).map_err(Error::of_thread)?;
-
-    let mut parts: Vec<Output> = lanes.iter().map(|_| Output::default()).collect();
-    let mut reached = vec![Position::default(); lanes.len()];
-    let mut frontier = Position::default();
-    for mut stretch in stretches {
-        while frontier < stretch.chunk.end() {
-            // The parts of the shards at the frontier are empty, and the others wait, so no part ever grows.
-            for (shard, lane) in lanes.iter().enumerate() {
-                if reached[shard] == frontier {
-                    (parts[shard], reached[shard]) = lane.next_output();
-                }
-            }
-            frontier = reached.iter().copied().fold(stretch.chunk.end(), Position::min);
-            courier.deliver(&mut stretch, &Output::merge(&mut parts, frontier))?;
-        }
-        courier.finish(stretch)?;
-    }
+    let feeder =
+        thread::Builder::new().name("log".into()).stack_size(STACK_BYTES).spawn(feed).map_err(Error::of_thread)?;
+    let mut collector = Collector::new(lanes);
+    stretches.into_iter().try_for_each(|stretch| collector.deliver(stretch, &mut courier))?;
     feeder.join().unwrap_or_else(|panic| resume_unwind(panic))
 }

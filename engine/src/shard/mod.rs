@@ -6,11 +6,8 @@ mod holding;
 mod run_out;
 mod usage;
 
-use std::collections::BTreeSet;
-
 use epzilla_model::{Chunk, Entry, Position, Slot, SlotRange, Time};
 use epzilla_sql::Program;
-use epzilla_sql::plan::Step;
 use events::{Run, pass_by, step};
 pub use holding::{Holding, StateSize};
 pub use usage::Usage;
@@ -50,24 +47,17 @@ pub struct Shard {
 impl Shard {
     /// One that runs some sets of a program, from the start of the log.
     pub fn new(program: &Program, spec: &ShardSpec, limits: &Limits) -> Self {
+        let mut shard = Self::declared(program, spec, limits);
+        spec.members(program).into_iter().for_each(|member| shard.add(program, &program.definitions[member], &|_| 0));
+        shard
+    }
+
+    /// As `new`, before the spec's members are added.
+    pub fn declared(program: &Program, spec: &ShardSpec, limits: &Limits) -> Self {
         let reports_tables =
             spec.slots.contains(Slot::of_event(0)) && (spec.sets.contains(&0) || program.sets.is_empty());
         let mut shard = Self::empty(spec.slots, reports_tables, limits);
         program.schemas.iter().for_each(|schema| shard.declare(schema));
-        let members: BTreeSet<usize> = spec.sets.iter().flat_map(|&set| &program.sets[set].members).copied().collect();
-        members.iter().for_each(|&member| shard.add(program, &program.definitions[member], &|_| 0));
-        shard
-    }
-
-    /// One that runs a whole program. It frees each plan once that is installed, which lowers the peak of memory.
-    pub fn taking_plans(program: &mut Program, limits: &Limits) -> Self {
-        let mut shard = Self::empty(SlotRange::ALL, true, limits);
-        program.schemas.iter().for_each(|schema| shard.declare(schema));
-        for at in 0..program.definitions.len() {
-            shard.add(program, &program.definitions[at], &|_| 0);
-            let plan = &mut program.definitions[at].plan;
-            (plan.step, plan.inputs) = (Step::Union, Box::default());
-        }
         shard
     }
 

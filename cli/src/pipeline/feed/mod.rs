@@ -32,7 +32,7 @@ impl Feed {
         let (sources, gauge) = (inputs.sources(), inputs.gauge());
         // An event from a pipe gets out sooner if it does not change threads.
         let pool = super::pool(if gauge.size.is_some() { super::cores() } else { 1 })?;
-        let decoded = decode::start(inputs, pool.as_ref())?;
+        let decoded = decode::start(inputs, &pool)?;
         let merged = Merged::new(schema.clone(), if sort { sort::each_stream(decoded) } else { decoded });
         Ok(Self { sources, gauge, source: Box::new(merged) })
     }
