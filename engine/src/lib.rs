@@ -12,6 +12,7 @@ mod network;
 mod operator;
 mod output;
 mod partition;
+mod prefetch;
 mod row;
 mod schedule;
 mod shard;

@@ -8,6 +8,7 @@ use epzilla_sql::plan::{Aggregate, AggregateFunction};
 use serde::{Deserialize, Serialize};
 
 use super::{Accumulator, Outcome, Partial};
+use crate::prefetch::prefetch;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Moving {
@@ -69,6 +70,16 @@ impl Moving {
             bag => Inside::Bag { inputs: VecDeque::new(), bag },
         };
         Self { ahead: VecDeque::new(), inside }
+    }
+
+    /// Both ends of the frame.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        if let Inside::Stacks(Stacks { items, .. }) = &self.inside {
+            for end in items.front().into_iter().chain(items.back()) {
+                prefetch(std::ptr::from_ref(end).cast::<[(i64, Partial); 2]>());
+            }
+        }
     }
 
     /// Adds the newest input. `last` is where the frame ends now.

@@ -74,17 +74,14 @@ pub struct Feed<'a> {
     columns: &'a Projection,
 }
 
-impl Feed<'_> {
-    /// Those of the candidates.
-    #[inline(always)]
-    pub fn places(&self) -> impl Iterator<Item = usize> + use<> {
-        let mut bits = self.candidates;
-        std::iter::from_fn(move || {
-            let at = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
-            bits &= bits - 1;
-            Some(at)
-        })
-    }
+/// Those of the bits that are set.
+#[inline(always)]
+pub fn places(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let at = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(at)
+    })
 }
 
 impl Events<'_> {
@@ -137,7 +134,7 @@ impl<'a> Stretch<'a> {
         let Projection::Plain(columns) = feed.columns else { return None };
         let (mut hashes, first) = ([KeyHash::of([]); Sieve::ROWS], self.events.rows.start);
         for column in key.iter().map(|&part| &self.events.batch.columns[usize::from(columns[part])]) {
-            feed.places().for_each(|at| hashes[at] = column.hash_after(hashes[at], first + at));
+            places(feed.candidates).for_each(|at| hashes[at] = column.hash_after(hashes[at], first + at));
         }
         Some(hashes)
     }

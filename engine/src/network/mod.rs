@@ -15,7 +15,7 @@ pub use build::identity;
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
 use epzilla_sql::plan::Lookup;
-pub use express::{Events, Feed, Stretch};
+pub use express::{Events, Feed, Stretch, places};
 pub use flow::{Flow, Scratch};
 use readers::Readers;
 pub use sieve::Sieve;

@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use epzilla_expr::Expr;
 use epzilla_model::{Batch, Value};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 use smallvec::SmallVec;
 
 use crate::index::paths::{Access, Path, Test};
@@ -72,7 +74,13 @@ impl Sieve {
 
 #[inline]
 fn bits<T: Copy>(values: &[T], low: u64, high: u64, key: impl Fn(T) -> u64) -> u64 {
-    values.iter().rev().fold(0, |bits, &value| bits << 1 | u64::from(key(value).wrapping_sub(low) <= high - low))
+    dispatch!(Level::new(), simd => {
+        let mut within = [0; Sieve::ROWS];
+        for (within, &value) in within.iter_mut().zip(values) {
+            *within = u8::from(key(value).wrapping_sub(low) <= high - low);
+        }
+        u8x64::load_array(simd, within).simd_eq(1).to_bitmask()
+    })
 }
 
 fn confined(path: &Path) -> impl Iterator<Item = (usize, (u64, u64))> {

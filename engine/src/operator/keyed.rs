@@ -12,12 +12,15 @@ use super::keys::{Key, KeyId, Keys};
 use super::vote::Vote;
 use super::{Draft, Due, Emitted, Logic, Operator, Turn};
 use crate::StateSize;
-use crate::network::{Feed, Sieve, Stretch};
+use crate::network::{Feed, Sieve, Stretch, places};
+use crate::prefetch::prefetch;
 use crate::row::{Row, Spares};
 use crate::schedule::Tally;
 
 /// Enough to even out the coming and going of keys.
 const MOST_SPARE_STATES: usize = 64;
+/// The state of fewer stays in the cache.
+const FEWEST_PREFETCHED_KEYS: usize = 256;
 
 pub struct Keyed<L: Logic> {
     logic: L,
@@ -79,13 +82,22 @@ impl<L: Logic> Keyed<L> {
         &mut self.counts[usize::from(hash.slot().0)]
     }
 
-    /// Hashes the candidates' keys, if that needs no rows, and drops those of other slots.
+    /// Hashes the candidates' keys, if that needs no rows, drops those of other slots, and prefetches the others.
     #[inline(never)]
     fn look_ahead(&self, stretch: &Stretch, port: usize, feed: &mut Feed) -> Option<[KeyHash; Sieve::ROWS]> {
         let hashes = stretch.hashes(feed, &self.ports[port].key)?;
         if self.slots != SlotRange::ALL {
             let own = |bits, at: usize| bits | u64::from(self.slots.contains(hashes[at].slot())) << at;
-            feed.candidates = feed.places().fold(0, own);
+            feed.candidates = places(feed.candidates).fold(0, own);
+        }
+        if L::PREFETCH_STEPS > 0 && self.keys.iter().len() >= FEWEST_PREFETCHED_KEYS {
+            let mut entries = [None; Sieve::ROWS];
+            for at in places(feed.candidates) {
+                entries[at] = self.keys.guess(hashes[at]).inspect(|entry| prefetch(*entry));
+            }
+            for step in 0..L::PREFETCH_STEPS {
+                entries.iter().flatten().for_each(|entry| self.logic.prefetch(&entry.state, step));
+            }
         }
         Some(hashes)
     }

@@ -72,6 +72,12 @@ impl<S> Keys<S> {
         self.by_hash.find(hash.0, is_it).copied()
     }
 
+    /// Nearly always the key with this hash. It reads only the table.
+    #[inline(always)]
+    pub fn guess(&self, hash: KeyHash) -> Option<&Entry<S>> {
+        self.entries.get(*self.by_hash.find(hash.0, |_| true)? as usize)
+    }
+
     pub fn insert(&mut self, key: Key, hash: KeyHash, state: S, last_seen: Time) -> KeyId {
         let id =
             self.entries.insert(Entry { key, hash, state, last_seen, rings: Time::END, is_unsaved: false }) as KeyId;

@@ -85,6 +85,12 @@ trait Logic: Send {
     /// One key's state. Its encoding is part of the stored format.
     type State: Serialize + DeserializeOwned + Send;
 
+    /// How many pointers `prefetch` follows, one after the other.
+    const PREFETCH_STEPS: usize = 0;
+
+    /// Fetches what the next row will touch, as far as the earlier steps have made that known.
+    fn prefetch(&self, _state: &Self::State, _step: usize) {}
+
     /// Whether a row with a NULL in its key can be dropped unseen, because it can match nothing.
     fn ignores_null_keys(&self, _port: usize) -> bool {
         false

@@ -102,6 +102,15 @@ impl Sliding {
 impl Logic for Sliding {
     type State = History;
 
+    const PREFETCH_STEPS: usize = 1;
+
+    #[inline(always)]
+    fn prefetch(&self, history: &History, _: usize) {
+        if let Some(Memory::Frame(moving)) = history.memories.first() {
+            moving.prefetch();
+        }
+    }
+
     fn start(&self) -> History {
         History::default()
     }

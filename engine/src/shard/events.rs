@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use epzilla_model::{Alert, Batch, Failure, Slot, SlotRange, Time};
 
-use crate::network::{Events, Flow, Sieve, Source};
+use crate::network::{Events, Flow, Sieve, Source, places};
 
 /// Consecutive events of one stream.
 pub struct Run<'a> {
@@ -45,8 +45,12 @@ impl<'a> Run<'a> {
 #[inline]
 fn apply_some(flow: &mut Flow, events: &Events, sieve: &Sieve, slots: SlotRange, full: usize) {
     let Events { source, batch, watermarks, .. } = *events;
-    let (released, passes) = (flow.run_ahead(events), sieve.passes(batch, events.rows.clone()));
-    let (has_operators, mut next) = (!flow.schedule.operators.is_empty(), 0);
+    let (released, mut passes) = (flow.run_ahead(events), sieve.passes(batch, events.rows.clone()));
+    let is_own = |at: usize| slots.contains(Slot::of_event(events.ordinal + at as u64));
+    if slots != SlotRange::ALL && flow.schedule.operators.is_empty() {
+        passes = places(passes).fold(0, |own, at| own | u64::from(is_own(at)) << at);
+    }
+    let mut next = 0;
     while next < watermarks.len() {
         let quiet_until = flow.schedule.quiet_until(source.clock);
         let wanted = watermarks.len().min(next + ((passes | released) >> next).trailing_zeros() as usize);
@@ -59,8 +63,8 @@ fn apply_some(flow: &mut Flow, events: &Events, sieve: &Sieve, slots: SlotRange,
         flow.position = events.position.plus(at);
         step(flow, source, watermarks[at], |flow| {
             flow.is_late = events.times.get(at).is_some_and(|time| *time < watermarks[at]);
-            flow.reports = slots.contains(Slot::of_event(events.ordinal + at as u64));
-            if passes >> at & 1 == 1 && (flow.reports || has_operators) {
+            flow.reports = is_own(at);
+            if passes >> at & 1 == 1 {
                 flow.event(source, batch, events.rows.start + at, &events.stamp(at));
             }
             if released >> at & 1 == 1 {

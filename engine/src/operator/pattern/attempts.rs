@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use epzilla_model::Time;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::history::History;
 use super::machine::{Halt, MAX_THREADS, Machine, Scratch, Threads};
@@ -16,7 +17,7 @@ use crate::HashMap;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Attempts {
-    groups: Vec<Group>,
+    groups: SmallVec<[Group; 1]>,
     /// The first row that has had no attempt yet.
     pub next_start: u64,
     /// The matches of attempts that have ended, by their first row. An earlier match may yet skip them.
@@ -81,7 +82,7 @@ impl Group {
     }
 
     /// Ends the first members, for as long as `is_over` says so. Returns whether any is left.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, found: &mut VecDeque<Range<u64>>, is_over: impl Fn(u64) -> bool) -> bool {
         while is_over(self.first.start) {
             if let Some(end) = self.end_of(self.first) {
@@ -122,10 +123,7 @@ impl Group {
                 search.blamed.resize(scratch.faults.len(), self.first.start);
             }
             match outcome {
-                Ok((accepts, end)) => {
-                    self.accepted = accepts.then_some(Accepted { end, by: self.at }).or(self.accepted);
-                    self.at = end;
-                }
+                Ok((accepts, end)) => self.took_rows(end, accepts),
                 Err(Halt::NotYet) => return Ok(true),
                 Err(Halt::TooMany) => return Err(Overload::Threads),
             }
@@ -133,6 +131,14 @@ impl Group {
         let is_dead = self.threads.is_empty();
         let can_expire = machine.pattern.within.is_some() && self.can_expire(machine, history);
         Ok(self.settle(found, |start| is_dead || can_expire && limit(history, start) <= search.complete_to))
+    }
+
+    #[inline(always)]
+    fn took_rows(&mut self, end: u64, accepts: bool) {
+        if accepts {
+            self.accepted = Some(Accepted { end, by: self.at });
+        }
+        self.at = end;
     }
 
     fn is_twin_of(&self, other: &Self) -> bool {
@@ -158,11 +164,11 @@ impl Attempts {
         Self { next_start, ..Self::default() }
     }
 
-    /// New ones with this storage.
-    pub fn emptied(mut self) -> Self {
+    /// Makes them as new, but keeps their storage.
+    pub fn clear(&mut self) {
         self.groups.clear();
         self.found.clear();
-        Self { next_start: 0, ..self }
+        self.next_start = 0;
     }
 
     pub fn groups(&self) -> usize {
@@ -186,6 +192,22 @@ impl Attempts {
             self.merge();
         }
         if has_too_many { Err(Overload::Threads) } else { self.check_threads() }
+    }
+
+    /// What most rows do: a sole group takes the newest row, and nothing ends. Otherwise it does nothing and says so.
+    #[inline(always)]
+    pub fn only_go_on(&mut self, machine: &Machine, history: &mut History) -> bool {
+        let [group] = &mut self.groups[..] else { return false };
+        let is_next = group.at + 1 == history.end() && self.found.is_empty() && !history.has_ended;
+        let is_within = |within| history.at(group.at).time <= history.at(group.first.start).time.plus(within);
+        if is_next
+            && machine.pattern.within.is_none_or(is_within)
+            && let Some(accepts) = machine.survive(&mut group.threads, history, group.at)
+        {
+            group.took_rows(group.at + 1, accepts);
+            return true;
+        }
+        false
     }
 
     /// Starts the attempt at `next_start`.

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use epzilla_model::{Time, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::prefetch::prefetch;
 use crate::row::{Contents, Stamp};
 
 /// Moving the remaining values pays only for this many dropped rows.
@@ -44,12 +45,23 @@ pub struct Seen {
 pub struct NotYet;
 
 impl History {
-    /// A new one with this one's storage, unless that has room for more than `most` rows.
-    pub fn emptied(self, most: usize) -> Option<Self> {
-        let Self { mut rows, mut values, .. } = self;
-        rows.clear();
-        Value::clear(&mut values);
-        (rows.capacity() <= most).then(|| Self { rows, values, ..Self::default() })
+    /// Makes it as new, but keeps its storage.
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        Value::clear(&mut self.values);
+        (self.first, self.stored, self.width, self.has_ended) = Default::default();
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.rows.capacity()
+    }
+
+    /// The last row, and the place of the next.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        let end = self.values.as_ptr_range().end;
+        prefetch(end.wrapping_sub(3).cast::<[Value; 7]>());
+        self.rows.back().inspect(|last| prefetch(std::ptr::from_ref(*last).wrapping_add(1).cast::<[Seen; 2]>()));
     }
 
     /// Takes the row's values.
@@ -113,7 +125,7 @@ impl History {
         if number <= self.first {
             return;
         }
-        self.rows.drain(..(number - self.first) as usize);
+        (self.first..number).for_each(|_| _ = self.rows.pop_front());
         self.first = number;
         if (number - self.stored) as usize >= self.rows.len().max(FEWEST_DROPPED) {
             self.values.drain(..(number - self.stored) as usize * self.width);

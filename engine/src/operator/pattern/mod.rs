@@ -22,6 +22,7 @@ use results::Match;
 use serde::{Deserialize, Serialize};
 
 use super::{Due, Logic, REUSED_ROWS, Shape, Turn, compare_by};
+use crate::prefetch::prefetch;
 use crate::row::Row;
 use crate::trace::Note;
 
@@ -42,8 +43,6 @@ pub struct Recognizer {
     depends_on_the_past: bool,
     /// Whether a match has no bearing on any other, and so need not wait for earlier ones.
     are_matches_independent: bool,
-    /// Up to this many attempts wait behind any that is under way.
-    patience: u64,
     scratch: RefCell<Scratch>,
 }
 
@@ -66,15 +65,19 @@ pub struct Partition {
 
 impl Recognizer {
     pub fn new(pattern: &plan::Pattern, key: &[usize]) -> Self {
-        let machine = Machine::new(pattern);
         Self {
-            patience: if machine.cannot_fail { PATIENCE } else { 0 },
-            machine,
+            machine: Machine::new(pattern),
             key: key.to_vec(),
             depends_on_the_past: pattern.depends_on_the_past(),
             are_matches_independent: pattern.skip == Skip::ToNextRow && !pattern.numbers_matches(),
             scratch: RefCell::default(),
         }
+    }
+
+    /// Whether this many attempts may wait behind one that is under way.
+    #[inline]
+    fn may_wait(&self, waiting: u64) -> bool {
+        self.machine.cannot_fail && !self.are_matches_independent && waiting < PATIENCE
     }
 
     /// Does all that the rows allow. No more rows will come up to `complete_to`.
@@ -132,8 +135,8 @@ impl Recognizer {
                     return Err(Overload::Starts);
                 }
             } else if waiting == 0
-                || !self.are_matches_independent
-                    && (groups >= MOST_SPECULATION || groups > 0 && waiting < self.patience)
+                || !self.are_matches_independent && groups >= MOST_SPECULATION
+                || groups > 0 && self.may_wait(waiting)
             {
                 return Ok(());
             }
@@ -241,18 +244,29 @@ fn skip_target(skip: Skip<plan::Variables>, labels: &[Label]) -> Result<usize, &
 }
 
 impl Logic for Recognizer {
-    type State = Partition;
+    /// Boxed, because a key starts anew after most matches, and its state is then handed on.
+    type State = Box<Partition>;
 
-    fn start(&self) -> Partition {
-        Partition::default()
+    const PREFETCH_STEPS: usize = 2;
+
+    #[inline(always)]
+    fn prefetch(&self, partition: &Self::State, step: usize) {
+        if step == 0 { prefetch::<Partition>(&**partition) } else { partition.history.prefetch() }
     }
 
-    fn reuse(&self, Partition { history, attempts, .. }: Partition) -> Option<Partition> {
-        let (history, attempts) = (history.emptied(REUSED_ROWS)?, attempts.emptied());
-        Some(Partition { history, attempts, passed: 0, matches: 0, due: None })
+    fn start(&self) -> Self::State {
+        Box::default()
     }
 
-    fn rows(&self, partition: &mut Partition, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
+    fn reuse(&self, mut partition: Self::State) -> Option<Self::State> {
+        let Partition { history, attempts, passed, matches, due } = &mut *partition;
+        (*passed, *matches, *due) = Default::default();
+        history.clear();
+        attempts.clear();
+        (history.capacity() <= REUSED_ROWS).then_some(partition)
+    }
+
+    fn rows(&self, partition: &mut Self::State, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
         let ties = &self.machine.pattern.ties;
         if !ties.is_empty() {
             rows.sort_by(|a, b| compare_by(ties, a, b));
@@ -261,7 +275,11 @@ impl Logic for Recognizer {
             if self.held(partition) < turn.room {
                 partition.history.push(&mut row, turn.now);
                 turn.discard(row);
-                self.advance(partition, turn.now.plus(-1), turn);
+                let Partition { history, attempts, .. } = &mut **partition;
+                if !(self.may_wait(history.end() - attempts.next_start) && attempts.only_go_on(&self.machine, history))
+                {
+                    self.advance(partition, turn.now.plus(-1), turn);
+                }
             } else {
                 // Only more rows could end the open attempts, so they would hold the room for ever.
                 turn.refuse(0, row);
@@ -271,22 +289,22 @@ impl Logic for Recognizer {
         }
     }
 
-    fn timer(&self, partition: &mut Partition, _: &[Value], turn: &mut Turn) {
+    fn timer(&self, partition: &mut Self::State, _: &[Value], turn: &mut Turn) {
         partition.history.has_ended = turn.now == END_OF_INPUT;
         self.advance(partition, turn.now, turn);
     }
 
-    fn before_forgetting(&self, partition: &mut Partition, turn: &mut Turn) {
+    fn before_forgetting(&self, partition: &mut Self::State, turn: &mut Turn) {
         partition.history.has_ended = true;
         self.advance(partition, turn.now, turn);
     }
 
-    fn due(&self, partition: &Partition) -> Due {
+    fn due(&self, partition: &Self::State) -> Due {
         let is_remembered = self.depends_on_the_past && partition.history.end() > 0;
         partition.due.map_or(if is_remembered { Due::Never } else { Due::Finished }, Due::At)
     }
 
-    fn held(&self, partition: &Partition) -> usize {
+    fn held(&self, partition: &Self::State) -> usize {
         partition.history.len().max((partition.history.end() > 0 && self.depends_on_the_past).into())
     }
 }

@@ -112,7 +112,7 @@ impl View<'_> {
     /// Leaves the values of the formula's terms in `terms`.
     #[inline]
     pub fn read(&self, formula: &Formula, terms: &mut Vec<Value>) -> Result<(), Stop> {
-        terms.clear();
+        Value::clear(terms);
         for term in &formula.terms {
             terms.push(match *term {
                 Term::Column(place, column) => self.find(place)?.map_or(Value::Null, |row| row[column].clone()),

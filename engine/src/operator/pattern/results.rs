@@ -1,11 +1,11 @@
 //! The rows that a match gives.
 
 use epzilla_model::{Rank, Value};
-use epzilla_sql::plan::{Pattern, RowsPerMatch};
+use epzilla_sql::plan::{Pattern, RowsPerMatch, Tracker};
 
 use super::history::{History, NotYet};
 use super::machine::Label;
-use super::registers::{Mark, Progress, Register, Stop, View};
+use super::registers::{Kept, Mark, Progress, Register, Stop, View};
 use crate::operator::{Shape, Turn};
 use crate::row::{Row, Stamp};
 
@@ -31,8 +31,11 @@ pub struct Scratch {
 }
 
 impl Match<'_> {
-    fn marks(&self) -> impl Iterator<Item = Mark> {
-        self.labels.iter().zip(self.start..).map(|(label, row)| Mark { row, variable: label.variable })
+    fn marks(&self) -> impl DoubleEndedIterator<Item = Mark> {
+        self.labels
+            .iter()
+            .enumerate()
+            .map(|(nth, label)| Mark { row: self.start + nth as u64, variable: label.variable })
     }
 
     /// Its last row, or for an empty match the row at which it stands.
@@ -63,16 +66,17 @@ impl Match<'_> {
             whole: nothing,
             labels: variables,
         };
-        let track = |registers: &mut Vec<Register>, mark, values: &mut _| {
-            registers.resize(trackers.len(), Register::Empty);
-            registers
-                .iter_mut()
-                .enumerate()
-                .for_each(|(tracker, register)| view.track(tracker, register, mark, None, values));
-        };
         [&mut *running, &mut *whole].into_iter().for_each(Vec::clear);
-        self.marks().for_each(|mark| track(whole, mark, values));
-        let whole = Progress { current: self.marks().last(), registers: whole };
+        whole.extend(trackers.iter().enumerate().map(|(at, tracker)| {
+            if let Tracker::Last { of, offset: 0 } = tracker {
+                let last = self.marks().rfind(|mark| of >> mark.variable & 1 == 1);
+                return last.map_or(Register::Empty, |mark| Register::Rows([Kept::Mark(mark)].into()));
+            }
+            let mut register = Register::Empty;
+            self.marks().for_each(|mark| view.track(at, &mut register, mark, None, values));
+            register
+        }));
+        let whole = Progress { current: self.marks().next_back(), registers: whole };
 
         rows.clear();
         let mut measure = |running: Progress, row: u64, terms: &mut Vec<Value>| {
@@ -92,8 +96,9 @@ impl Match<'_> {
         if pattern.rows == RowsPerMatch::One || self.labels.is_empty() && pattern.rows != RowsPerMatch::AllOmitEmpty {
             measure(whole, self.start, &mut values[0])?;
         } else {
+            running.resize(trackers.len(), Register::Empty);
             for (mark, label) in self.marks().zip(self.labels) {
-                track(running, mark, values);
+                running.iter_mut().enumerate().for_each(|(at, register)| view.track(at, register, mark, None, values));
                 if !label.is_excluded {
                     measure(Progress { current: Some(mark), registers: running }, mark.row, &mut values[0])?;
                 }

@@ -150,6 +150,12 @@ impl Machine {
         self.step_each(threads, history, number, match_number, scratch)
     }
 
+    /// As `step` where no condition can fail, unless no thread would be left.
+    #[inline(always)]
+    pub fn survive(&self, threads: &mut Threads, history: &mut History, number: u64) -> Option<bool> {
+        self.plain.as_ref().filter(|_| self.cannot_fail)?.survive(&mut threads.plain, history, number)
+    }
+
     #[inline(never)]
     fn step_each(
         &self,

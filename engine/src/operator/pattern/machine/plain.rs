@@ -23,8 +23,8 @@ pub struct Plain {
     start: Move,
     /// The variables whose conditions are only comparisons, one bit each.
     pub simple: u16,
-    /// Those comparisons, each with its variable's bit.
-    tests: Vec<(u16, Test)>,
+    /// Each pair that those compare, with the variables that can hold if it is less, equal, greater or NULL.
+    tests: Vec<([Operand; 2], [u16; 4])>,
 }
 
 /// A list of threads.
@@ -39,6 +39,8 @@ struct State {
     waits: Vec<Wait>,
     /// By the threads whose conditions hold, one bit each.
     moves: Vec<Move>,
+    /// For each byte of the simple variables' bits: the threads that wait for one of them.
+    by_truths: [[u8; 256]; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +61,7 @@ struct Move {
 
 type Test = (Comparison, [Operand; 2]);
 
+#[derive(PartialEq)]
 enum Operand {
     Column { rows_back: u64, column: usize },
     Constant(Value),
@@ -79,12 +82,12 @@ impl Plain {
         {
             return None;
         }
-        let states = vec![State { waits: Vec::new(), moves: Vec::new() }];
+        let states = vec![State::new(Vec::new())];
         let mut plain = Self { states, start: Move::default(), simple: 0, tests: Vec::new() };
         for (variable, bit) in pattern.variables.iter().zip((0..u16::BITS).map(|at| 1 << at)) {
             if let Some(comparisons) = comparisons(&variable.condition) {
                 plain.simple |= bit;
-                plain.tests.extend(comparisons.into_iter().map(|test| (bit, test)));
+                comparisons.into_iter().for_each(|test| plain.require(test, bit));
             }
         }
         let (scratch, mut done, mut count) = (&mut Scratch::default(), 0, 0);
@@ -100,6 +103,19 @@ impl Plain {
             done += 1;
         }
         Some(plain)
+    }
+
+    fn require(&mut self, (comparison, operands): Test, bit: u16) {
+        let at = self.tests.iter().position(|(known, _)| *known == operands).unwrap_or(self.tests.len());
+        if at == self.tests.len() {
+            self.tests.push((operands, [u16::MAX; 4]));
+        }
+        let samples = [Value::BigInt(-1), Value::BigInt(0), Value::BigInt(1), Value::Null];
+        for (outcome, sample) in self.tests[at].1.iter_mut().zip(&samples) {
+            if comparison.of(sample, &Value::BigInt(0)) != Some(true) {
+                *outcome &= !bit;
+            }
+        }
     }
 
     /// Where these threads go from these addresses. Adds the state if it is new.
@@ -132,7 +148,7 @@ impl Plain {
                 Some(Wait { address, label: Label { variable, is_excluded }, bit })
             };
             let waits = addresses().map(wait).collect::<Option<_>>()?;
-            self.states.push(State { waits, moves: Vec::new() });
+            self.states.push(State::new(waits));
         }
         Some(found)
     }
@@ -153,10 +169,13 @@ impl Plain {
 
     fn work_out_truths(&self, history: &mut History, number: u64) -> u16 {
         let (mut holds, near) = (self.simple, [Some(history.values(number)), history.before(number, 1)]);
-        for (bit, (comparison, [left, right])) in &self.tests {
-            let is_true =
-                comparison.of(left.value(near, history, number), right.value(near, history, number)) == Some(true);
-            holds &= !(bit * u16::from(!is_true));
+        for (operands, outcomes) in &self.tests {
+            let [left, right] = operands.each_ref().map(|operand| operand.value(near, history, number));
+            holds &= if left.is_null() || right.is_null() {
+                outcomes[3]
+            } else {
+                outcomes[(left.cmp(right) as i8 + 1) as usize]
+            };
         }
         let seen = history.at_mut(number);
         (seen.known, seen.holds) = (seen.known | self.simple, seen.holds | holds);
@@ -186,6 +205,15 @@ impl Plain {
         Ok(taken.accepted_by.is_some())
     }
 
+    /// As `Machine::survive`.
+    #[inline(always)]
+    pub fn survive(&self, id: &mut StateId, history: &mut History, row: u64) -> Option<bool> {
+        let state = &self.states[usize::from(id.number)];
+        let taken = &state.moves[state.holding(self.simple_truths(history, row))];
+        (taken.to.threads > 0).then(|| *id = taken.to)?;
+        Some(taken.accepted_by.is_some())
+    }
+
     /// The threads whose conditions hold on a row. One that can fail is not tested after a thread has accepted.
     #[inline(always)]
     fn holding(
@@ -196,16 +224,16 @@ impl Plain {
         (row, match_number): (u64, u64),
         scratch: &mut Scratch,
     ) -> Result<usize, Halt> {
-        let (truths, mut holding) = (self.simple_truths(history, row), 0);
+        let mut holding = state.holding(self.simple_truths(history, row));
+        if machine.cannot_fail {
+            return Ok(holding);
+        }
         for (at, &Wait { address, label: Label { variable, .. }, bit }) in state.waits.iter().enumerate() {
-            let holds = if bit != 0 {
-                truths & bit != 0
-            } else {
+            if bit == 0 && state.moves[holding & ((1 << at) - 1)].accepted_by.is_none() {
                 let thread = Thread { address, ..Thread::default() };
-                state.moves[holding].accepted_by.is_none()
-                    && machine.take(&thread, Mark { row, variable }, history, match_number, scratch)?.is_some()
-            };
-            holding |= usize::from(holds) << at;
+                let taken = machine.take(&thread, Mark { row, variable }, history, match_number, scratch)?;
+                holding |= usize::from(taken.is_some()) << at;
+            }
         }
         Ok(holding)
     }
@@ -229,12 +257,34 @@ impl Plain {
         }
         let mut thread = None;
         for (number, holding) in scratch.moves.drain(..).rev() {
-            let State { waits, moves } = &self.states[number];
+            let State { waits, moves, .. } = &self.states[number];
             let Move { parents, accepted_by, .. } = moves[holding];
             thread = thread.map_or(accepted_by, |child| Some(parents[usize::from(child)]));
             let Some(thread) = thread else { break };
             labels.push(waits[usize::from(thread)].label);
         }
+    }
+}
+
+impl State {
+    fn new(waits: Vec<Wait>) -> Self {
+        let holding =
+            |truths: usize| waits.iter().rfold(0, |all, wait| all << 1 | u8::from(truths & usize::from(wait.bit) != 0));
+        Self {
+            by_truths: [0, 8].map(|shift| std::array::from_fn(|byte| holding(byte << shift))),
+            waits,
+            moves: Vec::new(),
+        }
+    }
+
+    /// The threads that wait for one of these simple variables.
+    #[inline(always)]
+    fn holding(&self, truths: u16) -> usize {
+        self.by_truths
+            .iter()
+            .zip(truths.to_le_bytes())
+            .fold(0, |all, (part, byte)| all | part[usize::from(byte)])
+            .into()
     }
 }
 
