@@ -120,10 +120,16 @@ def latency(binary: Path) -> Readings:
 
 
 def add_one_s(system: System, number: int) -> float:
-    """Until every shard runs it."""
-    rules = system.folder / "one.sql"
-    rules.write_text(f"CREATE TRIGGER new{number} AS SELECT ts FROM trades WHERE sym = 'S001' AND price > {number};")
-    return system.timed("apply", rules) + system.timed("tail", "--no-follow")
+    """Until it has given an alert."""
+    rules, event, sym = system.folder / "one.sql", system.folder / "one.jsonl", f"NEW{number}"
+    rules.write_text(f"CREATE TRIGGER new{number} AS SELECT ts FROM trades WHERE sym = '{sym}' AND price > {number};")
+    event.write_text(json.dumps({"ts": int(time.time() * 1000), "sym": sym, "trader": "T", "price": 100, "qty": 1}))
+    started = time.monotonic()
+    system.run("apply", rules)
+    system.run("send", "trades", event)
+    if (alerts := system.run("tail", "--no-follow").count("\n")) != number + 1:
+        raise RunError(f"{number + 1} new triggers gave {alerts} alerts")
+    return time.monotonic() - started
 
 
 def live_change(binary: Path) -> Readings:
@@ -134,5 +140,5 @@ def live_change(binary: Path) -> Readings:
             return median(add_one_s(system, number) for number in range(CHANGES))
 
     few_s, many_s = median_s(FEW), median_s(MANY)
-    yield Measure(f"Adding a trigger to {FEW}, until it runs", "ms"), few_s * 1000
+    yield Measure(f"Adding a trigger to {FEW}, until its first alert", "ms"), few_s * 1000
     yield Measure(f"Adding one to {MANY:,}, over that", "×", 2), many_s / few_s
