@@ -98,6 +98,11 @@ impl Host {
         self.seeded.as_ref().map_or_else(os::random, |chance| chance.lock().u64(..))
     }
 
+    /// One that nobody else will draw.
+    pub fn random_id(&self) -> u128 {
+        u128::from(self.random()) << 64 | u128::from(self.random())
+    }
+
     /// Runs what blocks or computes for long. It runs to its end even if the caller stops waiting.
     pub async fn work<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let task = match &self.seeded {

@@ -15,7 +15,7 @@ use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::security::Grant;
 use epzilla_formats::Reader;
 use epzilla_model::read::Format;
-use epzilla_model::{Batch, Digest, Name, codec};
+use epzilla_model::{Batch, Digest, Name};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -114,9 +114,8 @@ pub async fn send(
 /// A producer whose batch is in doubt is not used again.
 async fn submit_in_turn(gateway: &Gateway, mut submit: Submit) -> Answer<Submitted> {
     loop {
-        let random = || u128::from(gateway.member.host().random());
         let idle = gateway.producers.0.lock().pop();
-        (submit.producer, submit.sequence) = idle.unwrap_or_else(|| (ProducerId(random() << 64 | random()), 0));
+        (submit.producer, submit.sequence) = idle.unwrap_or_else(|| (ProducerId(gateway.member.host().random_id()), 0));
         match gateway.ask(&submit).await {
             Err(refusal) if idle.is_some() && matches!(refusal.cause, Cause::Gone | Cause::Conflict) => {
                 gateway.producers.0.lock().clear()
@@ -173,16 +172,6 @@ fn decode(input: &Input, format: Option<Format>, body: Vec<u8>) -> Result<(Paylo
             )));
         }
     }
-    let (records, columns) =
-        ((batch.len() + malformed.len()) as u64, input.columns.iter().map(|(name, _)| name.clone()).collect());
-    Ok((
-        Payload::Decoded {
-            created: input.created,
-            version: input.version,
-            columns,
-            batch: codec::encode(&batch).into(),
-            malformed,
-        },
-        records,
-    ))
+    let records = (batch.len() + malformed.len()) as u64;
+    Ok((Payload::decoded(input, &batch, malformed), records))
 }

@@ -26,7 +26,7 @@ impl Node {
         }
         {
             let mut said = self.readers.0.lock();
-            said.retain(|(id, folder), _| topology.get::<InSync>(id).is_some_and(|row| row.folder == *folder));
+            said.retain(|(id, folder), _| InSync::holds(&topology, id, *folder));
             let known = said.entry((reader.clone(), row.folder)).or_default();
             *known = durable.max(*known);
         }

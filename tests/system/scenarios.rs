@@ -7,7 +7,6 @@ use epzilla_client::internal::ask;
 use epzilla_client::{Apply, Client};
 use epzilla_common::ProducerId;
 use epzilla_common::protocol::ingest::{Advance, Describe, Payload, Submit, Submitted};
-use epzilla_model::codec;
 
 use crate::harness::System;
 
@@ -25,13 +24,7 @@ async fn play(case: Case) {
             }
             Act::Send { name, batch } => {
                 let input = ask(&client, &Describe(name.clone())).await.unwrap();
-                let payload = Payload::Decoded {
-                    created: input.created,
-                    version: input.version,
-                    columns: input.columns.into_iter().map(|(name, _)| name).collect(),
-                    batch: codec::encode(&batch).into(),
-                    malformed: Vec::new(),
-                };
+                let payload = Payload::decoded(&input, &batch, Vec::new());
                 let (producer, source) = (ProducerId(1), String::new());
                 let submit =
                     Submit { producer, sequence, target: name, source, replace: false, payload, bookmark: None };

@@ -30,8 +30,7 @@ pub fn start(accumulator: &Arc<Accumulator>, router: &mut Router) {
 }
 
 fn is_in_sync(beacon: &Beacon, topology: &Catalog) -> bool {
-    beacon.role == Role::Accumulator
-        && topology.get::<InSync>(&beacon.id).is_some_and(|row| row.folder == beacon.folder)
+    beacon.role == Role::Accumulator && InSync::holds(topology, &beacon.id, beacon.folder)
 }
 
 fn position_of(checkpoint: Option<&Checkpoint>) -> Position {

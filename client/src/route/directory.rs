@@ -57,7 +57,7 @@ impl Directory {
     }
 
     pub fn new_id(&self) -> u128 {
-        u128::from(self.host.random()) << 64 | u128::from(self.host.random())
+        self.host.random_id()
     }
 
     /// Waits for the first sign of the system.

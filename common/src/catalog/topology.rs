@@ -71,6 +71,13 @@ pub struct InSync {
     pub folder: u64,
 }
 
+impl InSync {
+    /// Whether the accumulator is, with this very folder.
+    pub fn holds(catalog: &super::Catalog, accumulator: &MemberId, folder: u64) -> bool {
+        catalog.get::<Self>(accumulator).is_some_and(|row| row.folder == folder)
+    }
+}
+
 /// The latest complete checkpoint. Without one, everything starts from the log's first entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint(pub Mark);

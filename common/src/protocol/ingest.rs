@@ -1,7 +1,7 @@
 //! From a client to any dispatcher: events, table rows and watermarks.
 
 use bytes::Bytes;
-use epzilla_model::{Digest, Name, Position, Reason, Time};
+use epzilla_model::{Batch, Digest, Name, Position, Reason, Time, codec};
 use serde::{Deserialize, Serialize};
 
 use super::connectors::Bookmark;
@@ -48,6 +48,14 @@ pub enum Payload {
     JsonLines { text: Bytes, first_line: u64 },
     /// An encoded `Batch`, read against the text of the `Input` that had this `created` and `version`, with `columns`.
     Decoded { created: u64, version: Digest, columns: Vec<Name>, batch: Bytes, malformed: Vec<Malformed> },
+}
+
+impl Payload {
+    pub fn decoded(input: &Input, batch: &Batch, malformed: Vec<Malformed>) -> Self {
+        let (created, version, batch) = (input.created, input.version, codec::encode(batch).into());
+        let columns = input.columns.iter().map(|(name, _)| name.clone()).collect();
+        Self::Decoded { created, version, columns, batch, malformed }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use epzilla_common::protocol::connectors::{Bookmark, GetOffsets, Offsets};
 use epzilla_common::protocol::ingest::{Payload, Submit, Submitted};
 use epzilla_common::rpc::Cause;
 use epzilla_definitions::{Connector, Link};
-use epzilla_model::{Digest, codec};
+use epzilla_model::Digest;
 use merge::Merge;
 use tokio::time::Instant;
 
@@ -83,7 +83,7 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
     merge.take(gaps, Instant::now())?;
     inlet.begin(&offsets).await?;
     let (host, mut sequence) = (job.member.host(), 0);
-    let producer = ProducerId(u128::from(host.random()) << 64 | u128::from(host.random()));
+    let producer = ProducerId(host.random_id());
     loop {
         let (batch, malformed, next) = merge.release(Instant::now());
         let offsets = Offsets { origin: origin.clone(), created: inlet.created(), next };
@@ -95,9 +95,7 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
             }
             continue;
         }
-        let (columns, batch) =
-            (input.columns.iter().map(|(name, _)| name.clone()).collect(), codec::encode(&batch).into());
-        let payload = Payload::Decoded { created: input.created, version: input.version, columns, batch, malformed };
+        let payload = Payload::decoded(&input, &batch, malformed);
         let bookmark = Some(Bookmark { follows: Digest::of(&stored), offsets: offsets.clone() });
         let (target, source) = (input.name.clone(), origin.clone());
         match job

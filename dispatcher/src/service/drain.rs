@@ -40,9 +40,9 @@ impl ForLeader for Relieve {
                 transaction.put(row);
             }
         }
-        let commit = transaction.finish();
+        let (commit, is_serving) = (transaction.finish(), |other: &Beacon| other.vitals.is_serving);
         if !commit.writes.is_empty() {
-            let obstacle = obstacle(&service, &members, &catalog, &sightings).filter(|_| !undo);
+            let obstacle = obstacle(&service, &members, &catalog, &sightings, is_serving).filter(|_| !undo);
             obstacle.map_or(Ok(()), |why| Err(Cause::Invalid.because(format!("cannot drain {target}: {why}"))))?;
             service
                 .append(Command::Transact(Arc::new(commit)))
@@ -52,9 +52,8 @@ impl ForLeader for Relieve {
         let work = members.iter().filter(|_| !undo).find_map(|member| work_left(member, &catalog));
         let Some(work) = work else { return Ok(()) };
         // While the lead passes on, the others run but do not serve. That is no reason to give up.
-        let mut running = sightings.clone();
-        running.iter_mut().for_each(|seen| seen.beacon.vitals.is_serving |= seen.beacon.role == Role::Dispatcher);
-        Err(match obstacle(&service, &members, &catalog, &running) {
+        let can_serve = |other: &Beacon| is_serving(other) || other.role == Role::Dispatcher;
+        Err(match obstacle(&service, &members, &catalog, &sightings, can_serve) {
             Some(why) => {
                 Cause::Invalid.because(format!("the drain of {target} is stuck: {why}; or end it with --undo"))
             }
@@ -79,13 +78,19 @@ fn find<'a>(target: &Target, catalog: &Catalog, sightings: &'a [Sighting]) -> Re
 }
 
 /// Why the system cannot do without these, which have one role.
-fn obstacle(service: &Service, members: &[&Beacon], catalog: &Catalog, sightings: &[Sighting]) -> Option<String> {
+fn obstacle(
+    service: &Service,
+    members: &[&Beacon],
+    catalog: &Catalog,
+    sightings: &[Sighting],
+    serves: impl Fn(&Beacon) -> bool,
+) -> Option<String> {
     let stays = |it: &&Beacon| {
         members.iter().all(|member| member.id != it.id)
             && !catalog.get(&it.id).is_some_and(|row: &Draining| row.concerns(it))
     };
     let live = sightings.iter().filter(|seen| seen.is_live && seen.beacon.role == members[0].role);
-    let serving: Vec<_> = live.map(|seen| &seen.beacon).filter(stays).filter(|it| it.vitals.is_serving).collect();
+    let serving: Vec<_> = live.map(|seen| &seen.beacon).filter(stays).filter(|it| serves(it)).collect();
     match members[0].role {
         Role::NameServer => None,
         Role::Accumulator => serving.is_empty().then(|| "no other accumulator is in sync".into()),

@@ -46,7 +46,7 @@ pub fn of_connectors(noun: &str, all: &[ConnectorStatus]) -> Vec<String> {
 
 fn of_member(survey: &Survey, Beacon { id, role, vitals, folder, .. }: &Beacon) -> Option<String> {
     // An accumulator that has been evicted may be the last to learn of it.
-    let is_in_sync = survey.catalog.get::<InSync>(id).is_some_and(|row| row.folder == *folder);
+    let is_in_sync = InSync::holds(&survey.catalog, id, *folder);
     let is_behind = match role {
         Role::Dispatcher => survey.has_leader && !vitals.is_serving,
         Role::Accumulator => survey.has_leader && !(vitals.is_serving && is_in_sync),

@@ -72,7 +72,7 @@ async fn dispatcher(service: &Service, beacon: &Beacon) -> Answer<()> {
 /// It copies the alerts and joins by itself.
 fn accumulator(service: &Service, Beacon { id, folder, vitals, .. }: &Beacon) -> Answer<()> {
     let catalog = service.catalog();
-    if vitals.is_serving && catalog.get::<InSync>(id).is_some_and(|row| row.folder == *folder) {
+    if vitals.is_serving && InSync::holds(&catalog, id, *folder) {
         return Ok(());
     }
     let is_behind = catalog.get(Key::Only).is_some_and(|Checkpoint(mark)| vitals.position < mark.position);

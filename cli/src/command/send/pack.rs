@@ -7,7 +7,7 @@ use epzilla_client::internal::Parcel;
 use epzilla_common::catalog::Input;
 use epzilla_common::protocol::ingest::{self, Payload};
 use epzilla_formats::Malformed;
-use epzilla_model::{Batch, Late, Schema, Sequencer, codec};
+use epzilla_model::{Batch, Late, Schema, Sequencer};
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::error::{Error, Result};
@@ -63,20 +63,13 @@ impl Packer {
     }
 
     pub fn parcel(&self, batch: &Batch, malformed: &[Malformed]) -> Parcel {
-        let Input { name, created, version, columns, .. } = &self.input;
         let report = |Malformed { origin, message, record, .. }: &Malformed| ingest::Malformed {
             line: origin.line,
             message: message.clone(),
             record: record.clone(),
         };
-        let payload = Payload::Decoded {
-            created: *created,
-            version: *version,
-            columns: columns.iter().map(|(name, _)| name.clone()).collect(),
-            batch: codec::encode(batch).into(),
-            malformed: malformed.iter().map(report).collect(),
-        };
-        Parcel { target: name.clone(), source: self.source(batch, malformed), replace: false, payload }
+        let payload = Payload::decoded(&self.input, batch, malformed.iter().map(report).collect());
+        Parcel { target: self.input.name.clone(), source: self.source(batch, malformed), replace: false, payload }
     }
 
     fn next(&mut self, feed: &mut Feed) -> Result<Packed> {
