@@ -14,6 +14,7 @@ use super::{BLOCK_BYTES, Layout, MAX_RECORD_BYTES, Syntax, csv, json};
 
 /// How much of an oversized record its reject shows.
 const EXCERPT_BYTES: usize = 1024;
+const LONGEST_PAUSE_LINES: usize = 255;
 
 pub struct Block {
     layout: Arc<Layout>,
@@ -150,17 +151,25 @@ impl Block {
         Decoded { batch: Arc::new(batch), malformed, layout: self.layout, text: self.text, spans }
     }
 
-    fn each_record(&self, rows: &mut Rows, mut decoder: impl Decode) {
+    fn each_record<D: Decode>(&self, rows: &mut Rows, mut decoder: D) {
         let bytes = self.text.as_bytes();
         let without =
             |byte, span: Range<usize>| span.start..span.end - usize::from(bytes[span.clone()].last() == Some(&byte));
-        let mut start = 0;
+        // Where like lines are few, ever more are read singly before the next try.
+        let (mut start, mut pause, mut singles) = (0, 0, 0_usize);
         for piece in &self.pieces {
             rows.origin.line = piece.number;
             let whole = without(b'\r', without(b'\n', start..piece.end));
             match &piece.kind {
                 Kind::Lines => loop {
-                    start = decoder.familiar_lines(rows, start..piece.end);
+                    if singles == 0 {
+                        let before = rows.batch.len();
+                        start = decoder.familiar_lines(rows, start..piece.end);
+                        let has_paid = rows.batch.len() - before >= D::FEWEST_FAMILIAR;
+                        pause = if has_paid { 1 } else { LONGEST_PAUSE_LINES.min(2 * pause + 1) };
+                        singles = pause;
+                    }
+                    singles -= 1;
                     let Some(len) = memchr(b'\n', &bytes[start..piece.end]) else { break };
                     decoder.record(rows, without(b'\r', start..start + len));
                     rows.origin.line += 1;
@@ -177,6 +186,9 @@ impl Block {
 
 /// One format's way from text to rows.
 pub(super) trait Decode {
+    /// From this many lines on, `familiar_lines` is quicker than `record`.
+    const FEWEST_FAMILIAR: usize = 1;
+
     fn record(&mut self, rows: &mut Rows, span: Range<usize>);
 
     /// Accepts as many of the `lines` as it can without being told where they end, and gives the start of the rest.
@@ -212,6 +224,17 @@ impl Rows<'_> {
     pub fn accept(&mut self, span: Range<usize>) {
         self.batch.origins.push(self.origin);
         self.spans.push(span.start as u32..span.end as u32);
+    }
+
+    /// Otherwise it takes back the values that were pushed, so that another way can try.
+    #[inline]
+    pub fn accept_if(&mut self, fits: bool, span: &Range<usize>) -> bool {
+        if fits {
+            self.accept(span.clone())
+        } else {
+            self.batch.abandon_row()
+        }
+        fits
     }
 
     /// Accepts records that are each all of their line, and goes on after them.

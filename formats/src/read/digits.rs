@@ -47,9 +47,9 @@ impl Numbers {
         let others = !ones.simd_le(9).to_bitmask();
         let points = if FRACTIONS { text.simd_eq(b'.').to_bitmask() & others & others.wrapping_neg() } else { 0 };
         let (point, len) = (others.trailing_zeros() as usize, (others ^ points).trailing_zeros() as usize);
-        // A digit must come first and after the point, but not after a leading zero.
-        let flaws = others & (1 | points << 1) | ones.simd_eq(0).to_bitmask() & !others >> 1 & 1;
-        if flaws != 0 || len >= WIDTH {
+        let lacks_a_digit = others & (1 | (points << 1));
+        let has_leading_zero = ones.simd_eq(0).to_bitmask() & (!others >> 1) & 1;
+        if lacks_a_digit | has_leading_zero != 0 || len >= WIDTH {
             return None;
         }
         let alignment = u8x16::load_array_ref(simd, &ALIGNMENTS[point % WIDTH][len]);

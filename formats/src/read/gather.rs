@@ -34,15 +34,15 @@ pub(super) trait Dialect: Copy {
 /// The fixed text that stands ahead of a field's value in every line.
 #[derive(Clone, Copy)]
 pub(super) struct Lead {
-    text: [u8; Self::MOST],
+    text: [u8; Self::LONGEST],
     len: usize,
 }
 
 impl Lead {
-    const MOST: usize = 32;
+    const LONGEST: usize = 32;
 
     pub fn new(bytes: &[u8]) -> Option<Self> {
-        let mut text = [0; Self::MOST];
+        let mut text = [0; Self::LONGEST];
         text.get_mut(..bytes.len())?.copy_from_slice(bytes);
         Some(Self { text, len: bytes.len() })
     }
@@ -50,11 +50,11 @@ impl Lead {
     /// What finds it at a position, and gives the position after it and the next bytes.
     #[inline(always)]
     fn finder<'a, S: Simd>(self, simd: S, bytes: &'a [u8]) -> impl Fn(usize) -> Option<(usize, &'a [u8; 32])> {
-        let (text, len) = (u8x32::load_array(simd, self.text), self.len.min(Self::MOST));
+        let (text, len) = (u8x32::load_array(simd, self.text), self.len.min(Self::LONGEST));
         let mask = (1 << len) - 1;
         #[inline(always)]
         move |at| {
-            let near: &[u8; 2 * Self::MOST] = bytes.get(at..at + 2 * Self::MOST)?.first_chunk()?;
+            let near: &[u8; 2 * Self::LONGEST] = bytes.get(at..at + 2 * Self::LONGEST)?.first_chunk()?;
             let same = u8x32::load_array_ref(simd, near.first_chunk()?).simd_eq(text).to_bitmask();
             (mask & !same == 0).then_some((at + len, near[len..].first_chunk()?))
         }

@@ -1,16 +1,18 @@
 //! The quick way through flat objects whose keys come in any order. Whatever is in doubt is left to the walk.
 //!
-//! It first finds where each column's value is in each line of a group, and then reads them column by column.
+//! In a group of lines it first finds where each column's value is in each, and then reads them column by column.
 
 use std::ops::Range;
 
+use epzilla_model::Value;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x32};
 
+use super::FIRST_GROUP_LINES;
 use super::keys::Keys;
 use super::paths::{Meaning, Paths};
 use super::scan::blanks;
-use super::value::{ABSENT, Json, end_of_value, read_values};
+use super::value::{ABSENT, Json, end_of_value, push_value, read_values};
 use crate::read::block::Rows;
 use crate::read::field::Field;
 use crate::read::gather::{Gatherer, Lead};
@@ -27,11 +29,48 @@ impl<'a> Loose<'a> {
         Self { keys: Keys::new(paths), spans: Vec::new() }
     }
 
+    /// Accepts the record, unless something is unusual about it.
+    pub fn read_record(&mut self, fields: &[Field], rows: &mut Rows, record: &Range<usize>) -> bool {
+        let end = dispatch!(Level::new(), simd => self.push(simd, fields, rows, record));
+        rows.accept_if(end == Some(record.end), record)
+    }
+
+    /// Pushes the record's values and gives its end, or else may push some.
+    #[inline(always)]
+    fn push<S: Simd>(&mut self, simd: S, fields: &[Field], rows: &mut Rows, record: &Range<usize>) -> Option<usize> {
+        let (text, separators, row) = (rows.text, rows.separators, rows.batch.len());
+        let (bytes, columns) = (text.as_bytes(), &mut rows.batch.columns[..]);
+        let (mut at, mut seen) = (past(&bytes[..record.end], record.start, b'{')?, 0);
+        let end = loop {
+            let (meaning, start) = self.keys.read(simd, text, at)?;
+            let start = blanks(bytes, start);
+            let after = match meaning {
+                Meaning::Column(column) if columns[column].len() == row => {
+                    let (field, column) = (&fields[column], &mut columns[column]);
+                    seen += 1;
+                    push_value(field, field.quick, column, text, start, separators, record.end)?
+                }
+                Meaning::Nothing => end_of_value(bytes, start, record.end)?,
+                Meaning::Column(_) | Meaning::More => return None,
+            };
+            match past(bytes, after, b',') {
+                Some(next) if next < record.end => at = next,
+                _ => break past(bytes, after, b'}').filter(|_| seen > 0)?,
+            }
+        };
+        if seen < fields.len() {
+            for (field, column) in fields.iter().zip(columns).filter(|(_, column)| column.len() == row) {
+                (!field.def.not_null).then(|| column.push(Value::Null))?;
+            }
+        }
+        Some(end)
+    }
+
     /// Accepts lines until something is unusual about one. Gives the start of the rest.
     #[inline(never)]
     pub fn read_lines(&mut self, fields: &[Field], rows: &mut Rows, span: &Range<usize>) -> usize {
         let gatherer = Lead::new(&[]).map(|lead| Gatherer { bytes: rows.text.as_bytes(), lead, dialect: Json });
-        Lines::read_all(rows, span, 1, |lines, rows| {
+        Lines::read_all(rows, span, FIRST_GROUP_LINES, |lines, rows| {
             self.spans.clear();
             self.spans.resize(fields.len(), [[ABSENT; MOST]; 2]);
             dispatch!(Level::new(), simd => self.find_values(simd, rows.text, lines));
@@ -50,7 +89,7 @@ impl<'a> Loose<'a> {
     fn find_values<S: Simd>(&mut self, simd: S, text: &str, lines: &mut Lines) {
         let (bytes, Self { keys, spans }, mut goes_on) = (text.as_bytes(), self, true);
         let spans = &mut spans[..];
-        lines.each(|at, end| past(bytes, at, b'{').filter(|&at| at < end));
+        lines.each(|at, end| past(&bytes[..end], at, b'{').filter(|&at| at < end));
         while std::mem::take(&mut goes_on) {
             let mut next_line = 0;
             lines.each(

@@ -35,16 +35,13 @@ const MAX_SHAPES_LEARNED: usize = 12;
 /// A longer record has too many values for a shape to be worth its memory.
 const MAX_SHAPE_BYTES: usize = 64 << 10;
 
-/// Lines are read in groups once this many in a row have had one shape. Where shapes alternate, groups would be in vain.
-const STREAK: usize = 24;
+const FIRST_GROUP_LINES: usize = 8;
 
 pub(super) struct Decoder<'a> {
     paths: &'a Paths,
     fields: &'a [Field],
     /// The one that was used last comes first.
     shapes: Vec<Shape<'a>>,
-    /// How many of the last records had it.
-    streak: usize,
     learned: usize,
     found: Found,
     /// Once the block has proved too varied for shapes.
@@ -52,10 +49,13 @@ pub(super) struct Decoder<'a> {
 }
 
 impl Decode for Decoder<'_> {
+    const FEWEST_FAMILIAR: usize = 32;
+
     fn record(&mut self, rows: &mut Rows, span: Range<usize>) {
-        let rank = self.shapes.iter().position(|shape| shape.read_record(rows, &span));
-        self.streak = if rank == Some(0) { self.streak + 1 } else { 0 };
-        match rank {
+        if self.loose.as_mut().is_some_and(|loose| loose.read_record(self.fields, rows, &span)) {
+            return;
+        }
+        match self.shapes.iter().position(|shape| shape.read_record(rows, &span)) {
             Some(rank) => self.shapes[..=rank].rotate_right(1),
             None => self.walk(rows, span),
         }
@@ -64,7 +64,7 @@ impl Decode for Decoder<'_> {
     fn familiar_lines(&mut self, rows: &mut Rows, lines: Range<usize>) -> usize {
         match (&mut self.loose, self.shapes.first()) {
             (Some(loose), _) => loose.read_lines(self.fields, rows, &lines),
-            (_, Some(shape)) if self.streak >= STREAK => shape.read_lines(rows, &lines),
+            (_, Some(shape)) => shape.read_lines(rows, &lines),
             _ => lines.start,
         }
     }
@@ -72,7 +72,7 @@ impl Decode for Decoder<'_> {
 
 impl<'a> Decoder<'a> {
     pub fn new(paths: &'a Paths, fields: &'a [Field]) -> Self {
-        Self { paths, fields, shapes: Vec::new(), streak: 0, learned: 0, found: Found::default(), loose: None }
+        Self { paths, fields, shapes: Vec::new(), learned: 0, found: Found::default(), loose: None }
     }
 
     /// Decodes a line, which may hold any number of records.

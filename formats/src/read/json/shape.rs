@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use epzilla_model::Value;
 
-use super::STREAK;
+use super::FIRST_GROUP_LINES;
 use super::paths::Found;
 use super::value::{Json, end_of_value, push_value, read_values};
 use crate::read::block::Rows;
@@ -61,19 +61,14 @@ impl<'a> Shape<'a> {
     /// Accepts the record, if it has this shape and nothing is wrong with it.
     pub fn read_record(&self, rows: &mut Rows, record: &Range<usize>) -> bool {
         let fits = self.push(rows, record.start, record.end) == Some(record.end);
-        if fits {
-            rows.accept(record.clone())
-        } else {
-            rows.batch.abandon_row()
-        }
-        fits
+        rows.accept_if(fits, record)
     }
 
     /// Accepts lines for as long as they have this shape, which was learned from a line. Gives the start of the rest.
     #[inline(never)]
     pub fn read_lines(&self, rows: &mut Rows, lines: &Range<usize>) -> usize {
         let bytes = rows.text.as_bytes();
-        Lines::read_all(rows, lines, STREAK, |lines, rows| {
+        Lines::read_all(rows, lines, FIRST_GROUP_LINES, |lines, rows| {
             for Hole { before, column, held_number } in &self.holes {
                 let gatherer = Lead::new(&before.text).map(|lead| Gatherer { bytes, lead, dialect: Json });
                 match *column {

@@ -67,6 +67,18 @@ fn in_json_with_keys_in_any_order() {
 }
 
 #[test]
+fn an_array_with_keys_in_any_order_gives_what_its_lines_give() {
+    let (mut random, mut keys) = (Rng::with_seed(1), [1, 2, 3, 5]);
+    let shuffled = |_| {
+        random.shuffle(&mut keys);
+        object(&keys, " ", u32::MAX, &mut random)
+    };
+    let records: Vec<_> = (0..300).map(shuffled).collect();
+    let schema = schema(&[("id!", Type::BigInt), ("price", Type::Double), ("name", Type::Varchar)], &[]);
+    assert_eq!(read(&schema, format!("[{}]", records.join(",\n"))), read(&schema, records.join("\n")));
+}
+
+#[test]
 fn in_csv() {
     for delimiter in [",", "\t"] {
         assert_as_alone(&KEYS.join(delimiter), |odd_one_in, random| {
