@@ -3,10 +3,11 @@
 //! A process that is heard for the first time is answered at once. With peers, announcements pass on the addresses of
 //! other members, so everyone who reaches one seed soon reaches all.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
+use epzilla_model::{Digest, Time};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -106,7 +107,8 @@ async fn beat(member: Member) -> Result<(), Fatal> {
     let (discovery, every) = (&member.0.discovery, member.settings().timing.beacon_every);
     let mut gap = FIRST_GAP.min(every);
     for count in 0_u64.. {
-        let due = Instant::now() + gap;
+        let wait = if gap < every { gap } else { until_beat(member.host().now(), member.beacon().address.ip(), every) };
+        let due = Instant::now() + wait;
         while timeout_at(due, discovery.hurry.notified()).await.is_ok() && Instant::now() < due {
             announce(&member, &audience(&member), |_| {}).await;
         }
@@ -119,6 +121,14 @@ async fn beat(member: Member) -> Result<(), Fatal> {
         gap = every.min(gap * 2);
     }
     Ok(())
+}
+
+/// The members of one host beat together, so that each wakes once for them all. Hosts differ, so that bursts stay small.
+fn until_beat(now: Time, host: IpAddr, every: Duration) -> Duration {
+    let (period, phase) = (every.as_micros().max(1) as i128, i128::from(Digest::of(&host).0[0]));
+    let wait = Duration::from_micros((phase - i128::from(now.0)).rem_euclid(period) as u64);
+    // A timer that rang a little early must not cause a second beacon.
+    if wait < every / 16 { wait + every } else { wait }
 }
 
 /// Those who get every beacon.
@@ -222,4 +232,21 @@ async fn meet_namesake(member: &Member, other: &Announcement) -> Result<(), Fata
         )));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_of_one_host_beat_together_whenever_they_started() {
+        let (every, host) = (Duration::from_millis(250), IpAddr::from([10, 0, 0, 1]));
+        let beat = |now: i64, host| {
+            let wait = until_beat(Time(now), host, every);
+            assert!(every / 16 <= wait && wait < every + every / 16, "{wait:?}");
+            (now + wait.as_micros() as i64).rem_euclid(250_000)
+        };
+        assert!((-300_000..300_000).step_by(997).all(|now| beat(now, host) == beat(0, host)));
+        assert_ne!(beat(0, host), beat(0, IpAddr::from([10, 0, 0, 2])));
+    }
 }
