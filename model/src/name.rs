@@ -90,7 +90,7 @@ impl Ord for Name {
 
 impl Hash for Name {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        if self.is_folded() { state.write(self.0.as_bytes()) } else { state.write(self.folded().0.as_bytes()) }
+        if self.is_folded() { self.0.as_str().hash(state) } else { self.folded().0.as_str().hash(state) }
     }
 }
 

@@ -13,7 +13,8 @@ use crate::{Digest, Name, Origin, Position, Time, Value};
 pub struct Signature {
     pub name: Name,
     pub version: Digest,
-    pub columns: Box<[Name]>,
+    /// Triggers that are variations of one another share them.
+    pub columns: Arc<[Name]>,
     pub labels: Box<[(Name, String)]>,
 }
 

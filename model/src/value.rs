@@ -40,14 +40,22 @@ impl Value {
         Self::Varchar(if text.len() <= LONGEST_INLINE { Text::new_inline(text) } else { Text::new(text) })
     }
 
-    /// Empties the list. Most values own nothing, and a test for that is much quicker than a call to drop each.
+    /// Empties the list.
     #[inline(always)]
     pub fn clear(values: &mut Vec<Self>) {
+        Self::drop_first(values, values.len());
+    }
+
+    /// Most values own nothing, and a test for that is much quicker than a call to drop each.
+    #[inline(always)]
+    pub fn drop_first(values: &mut Vec<Self>, count: usize) {
         let owns_nothing = |value: &Self| match value {
             Self::Varchar(text) => !text.is_heap_allocated(),
             other => !matches!(other, Self::Array(_) | Self::Inet(_)),
         };
-        if values.iter().all(owns_nothing) { values.drain(..).for_each(std::mem::forget) } else { values.clear() }
+        let are_plain = values[..count].iter().all(owns_nothing);
+        let dropped = values.drain(..count);
+        if are_plain { dropped.for_each(std::mem::forget) } else { drop(dropped) }
     }
 
     #[inline]

@@ -69,7 +69,7 @@ pub struct Options {
     #[arg(long, value_enum, value_name = "ACTION", default_value = "close", ignore_case = true)]
     at_end: AtEnd,
 
-    /// Worker threads; the output is the same for any number [default: one for each core]
+    /// Threads that share the work; the output is the same for any number [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_THREADS)))]
     threads: Option<u16>,
 

@@ -55,15 +55,13 @@ impl Network {
 
     /// Makes an installed definition report its failures and alerts, with the labels that it has now.
     pub fn adopt(&mut self, Definition { signature, is_trigger, .. }: &Definition) {
-        let output = self.output_of(&signature.name);
-        self.nodes[output as usize].work = Work::Output(is_trigger.then(|| signature.clone()));
         let installed = &mut self.definitions[self.by_name[&signature.name] as usize];
+        self.nodes[installed.output() as usize].work = Work::Output(is_trigger.then(|| signature.clone()));
         (installed.signature, installed.reports) = (signature.clone(), true);
     }
 
     pub(super) fn output_of(&self, name: &Name) -> NodeId {
-        let nodes = &self.definitions[self.by_name[name] as usize].nodes;
-        nodes[nodes.len() - 1]
+        self.definitions[self.by_name[name] as usize].output()
     }
 
     pub(super) fn add_node(

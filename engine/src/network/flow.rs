@@ -228,14 +228,17 @@ impl<'a> Flow<'a> {
         if let Work::Output(trigger) = &reader.work { trigger.as_ref() } else { None }
     }
 
-    /// As `pass_on`, but an operator that is the only reader gets the row without a copy.
+    /// As `pass_on`, but an operator or a trigger that is the only reader gets the row without a copy.
     #[inline]
-    fn emit(&mut self, node: &Node, row: Row) {
+    fn emit(&mut self, node: &Node, mut row: Row) {
         if let Some((Node { work: Work::Operator(operator, _), .. }, port)) = self.only_reader(node) {
             self.trace(node, |tracer| tracer.row(node.wiring.identity, &row.stamp, &row.values));
             return self.schedule.deliver(*operator, port, row, &mut self.scratch.spares);
         }
-        self.pass_on(node, &row.stamp, &row.values);
+        match self.only_trigger(node).filter(|_| self.scratch.tracer().is_none()) {
+            Some(trigger) => self.alert(trigger, &row.stamp, || row.values.drain(..).collect()),
+            None => self.pass_on(node, &row.stamp, &row.values),
+        }
         self.scratch.spares.give(row);
     }
 

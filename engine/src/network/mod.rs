@@ -182,6 +182,12 @@ impl Network {
     }
 }
 
+impl Installed {
+    fn output(&self) -> NodeId {
+        self.nodes[self.nodes.len() - 1]
+    }
+}
+
 impl Node {
     fn filter(&self) -> &Expr {
         static ALWAYS: Expr = Expr::TRUE;

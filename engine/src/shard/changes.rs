@@ -2,6 +2,7 @@
 
 use epzilla_model::{Name, Schema};
 use epzilla_sql::{Definition, Program};
+use smallvec::SmallVec;
 
 use super::Shard;
 
@@ -30,16 +31,15 @@ impl Shard {
     pub fn add(&mut self, program: &Program, definition: &Definition, created: &impl Fn(&Name) -> u64) {
         let is_missing = |shard: &Self, other: &Definition| shard.network.created(&other.signature.name).is_none();
         // A stack, since a chain of views can be longer than the call stack is deep.
-        let mut open = vec![definition];
+        let mut open: SmallVec<[_; 4]> = [definition].into_iter().filter(|it| is_missing(self, it)).collect();
         while let Some(&next) = open.last() {
             let mut reads = next.reads.iter().map(|&read| &program.definitions[read]);
-            if !is_missing(self, next) {
-                open.pop();
-            } else if let Some(read) = reads.find(|read| is_missing(self, read)) {
+            if let Some(read) = reads.find(|read| is_missing(self, read)) {
                 open.push(read);
             } else {
                 let (number, cap) = (created(&next.signature.name), self.limits.state_rows);
                 self.network.install(program, next, number, self.slots, cap, &mut self.schedule);
+                open.pop();
             }
         }
         self.network.adopt(definition);

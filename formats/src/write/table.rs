@@ -92,7 +92,7 @@ impl AlertWriter for Table {
             row.extend(alert.row.iter().map(Cell::of));
         } else {
             let pairs =
-                iter::zip(&alert.trigger.columns, alert.row.iter()).map(|(name, value)| format!("{name}={value}"));
+                iter::zip(&*alert.trigger.columns, alert.row.iter()).map(|(name, value)| format!("{name}={value}"));
             row.push(Cell::text(&pairs.collect::<Vec<_>>().join("  ")));
         }
         self.page_bytes += row.iter().map(|cell| size_of::<Cell>() + cell.text.len()).sum::<usize>();

@@ -48,7 +48,7 @@ impl Planner<'_> {
             relation = self.suppress(relation, &fields, suppress)?;
         }
         let ids: Vec<_> = fields.iter().map(|field| field.id).collect();
-        let columns: Box<[_]> = fields.iter().map(|field| field.name.clone()).collect();
+        let columns: Arc<[_]> = fields.iter().map(|field| field.name.clone()).collect();
         let version = self.version(definition, &columns);
         let is_view = definition.kind == ast::Kind::View;
         let export = Export {

@@ -50,7 +50,7 @@ impl Original {
             self.scope = scope_of(select, scan, catalog);
         }
         let (scope, stream) = self.scope.as_ref()?;
-        let mut nothing = Nothing;
+        let mut nothing = Nothing { generation: catalog.generation() };
         let mut planner = Planner::new(&mut nothing);
         let filter = Binder::new(&mut planner, scope, &Ctes::default()).condition(&condition, Clause::Where)?;
         let filter = filter.into_substituted(&Expr::Column);
@@ -103,10 +103,16 @@ fn scope_of(select: &Select, scan: &Plan, catalog: &mut dyn Catalog) -> Option<(
 }
 
 /// Gives a subquery nothing to read.
-struct Nothing;
+struct Nothing {
+    generation: u64,
+}
 
 impl Catalog for Nothing {
     fn resolve(&mut self, _: &Ident) -> Result<Readable<'_>, Option<Diagnostic>> {
         Err(None)
+    }
+
+    fn generation(&self) -> u64 {
+        self.generation
     }
 }

@@ -3,7 +3,7 @@
 //! Large sets of rules are mostly written by programs, and look like that. Only what differs is parsed.
 
 use super::ast::{Expr, Ident, Statement};
-use super::parser::{Parsed, Parser, Reported};
+use super::parser::Parser;
 use super::query::QUERY_LEVELS;
 use crate::diagnostic::Span;
 
@@ -33,19 +33,18 @@ impl Parser<'_> {
     pub fn offer_variation(&mut self, listener: &mut dyn Listener) -> bool {
         let Some(stem) = listener.stem() else { return false };
         self.attempt(|parser| {
-            parser.variation(stem).is_ok_and(|(name, condition)| parser.at(";") && listener.variation(name, condition))
+            parser
+                .variation(stem)
+                .is_some_and(|(name, condition)| parser.at(";") && listener.variation(name, condition))
         })
     }
 
-    fn variation(&mut self, stem: Span) -> Parsed<(Ident, Expr)> {
+    fn variation(&mut self, stem: Span) -> Option<(Ident, Expr)> {
         let known = self.diagnostics.len();
-        let check = |holds: bool| if holds { Ok(()) } else { Err(Reported) };
-        check(self.eat("CREATE"))?;
-        self.eat_all(&["OR", "REPLACE"]);
-        check(self.eat("TRIGGER") && self.at_name())?;
-        let name = self.name("a name")?;
-        check(self.skip_repetition(stem) && self.eat("WHERE"))?;
-        let condition = self.nested(QUERY_LEVELS, Self::expr)?;
-        check(self.diagnostics.len() == known).map(|()| (name, condition))
+        self.eat("CREATE").then(|| self.eat_all(&["OR", "REPLACE"]))?;
+        let name = (self.eat("TRIGGER") && self.at_name()).then(|| self.name("a name"))?.ok()?;
+        (self.skip_repetition(stem) && self.eat("WHERE")).then_some(())?;
+        let condition = self.nested(QUERY_LEVELS, Self::expr).ok()?;
+        (self.diagnostics.len() == known).then_some((name, condition))
     }
 }

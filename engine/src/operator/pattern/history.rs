@@ -128,7 +128,7 @@ impl History {
         (self.first..number).for_each(|_| _ = self.rows.pop_front());
         self.first = number;
         if (number - self.stored) as usize >= self.rows.len().max(FEWEST_DROPPED) {
-            self.values.drain(..(number - self.stored) as usize * self.width);
+            Value::drop_first(&mut self.values, (number - self.stored) as usize * self.width);
             self.stored = number;
         }
     }
