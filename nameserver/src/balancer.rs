@@ -17,14 +17,21 @@ const MAX_REFERRALS: usize = 1_024;
 #[derive(Default)]
 pub struct Balancer {
     /// Oldest first. Without them a burst of clients would all go to the member whose last beacon was lightest.
-    referrals: VecDeque<(Instant, MemberId)>,
+    referrals: VecDeque<Referral>,
     turns: BTreeMap<Role, usize>,
+}
+
+struct Referral {
+    time: Instant,
+    member: MemberId,
+    /// As the member's beacon had it then.
+    clients: u32,
 }
 
 impl Balancer {
     /// `seat` is this name server's number among the live ones, so that each starts its round at another member.
     pub fn order(&mut self, now: Instant, seat: usize, lookup: &Lookup, members: &mut [Beacon]) {
-        self.referrals.retain(|(time, _)| now.duration_since(*time) < REFERRAL_COUNTS_FOR);
+        self.referrals.retain(|referral| now.duration_since(referral.time) < REFERRAL_COUNTS_FOR);
         members.sort_by_cached_key(|member| self.burden(member));
         let Some(least) = members.first().map(|member| self.burden(member)) else { return };
         let equals = members.partition_point(|member| self.burden(member) == least);
@@ -35,16 +42,22 @@ impl Balancer {
             if self.referrals.len() == MAX_REFERRALS {
                 self.referrals.pop_front();
             }
-            self.referrals.push_back((now, members[0].id.clone()));
+            self.referrals.push_back(Referral {
+                time: now,
+                member: members[0].id.clone(),
+                clients: members[0].vitals.clients,
+            });
         }
     }
 
     fn burden(&self, member: &Beacon) -> ((bool, bool), u64) {
-        let referred = self.referrals.iter().filter(|(_, id)| *id == member.id).count() as u64;
+        // A client must not count again once a beacon shows it, or the member with the oldest beacon would seem lightest.
+        let referrals = self.referrals.iter().filter(|referral| referral.member == member.id);
+        let expected = referrals.fold(0, |expected: u64, referral| expected.max(referral.clients.into()) + 1);
         let vitals = &member.vitals;
         (
             (!vitals.is_serving, vitals.is_draining),
-            u64::from(vitals.clients) + referred + vitals.events_a_second / EVENTS_A_CLIENT,
+            expected.max(vitals.clients.into()) + vitals.events_a_second / EVENTS_A_CLIENT,
         )
     }
 }
@@ -97,6 +110,24 @@ mod tests {
             [0, 1, 2].map(|seat| ask(&mut Balancer::default(), now, seat, true, &idle())),
             ["abc", "bca", "cab"]
         );
+    }
+
+    #[test]
+    fn a_member_whose_beacon_is_late_gets_no_more_than_its_share() {
+        let (mut balancer, now) = (Balancer::default(), Instant::now());
+        let mut firsts: String = (0..15).map(|_| ask(&mut balancer, now, 0, true, &idle()).remove(0)).collect();
+        let members = [dispatcher("a", 5, 0), dispatcher("b", 0, 0), dispatcher("c", 5, 0)];
+        firsts.extend((0..15).map(|_| ask(&mut balancer, now, 0, true, &members).remove(0)));
+        assert_eq!(["a", "b", "c"].map(|id| firsts.matches(id).count()), [10; 3]);
+    }
+
+    #[test]
+    fn referrals_count_on_top_of_the_clients_that_another_name_server_has_sent() {
+        let (mut balancer, now) = (Balancer::default(), Instant::now());
+        (0..3).for_each(|_| _ = ask(&mut balancer, now, 0, true, &idle()));
+        let members = [dispatcher("a", 8, 0), dispatcher("b", 7, 0), dispatcher("c", 8, 0)];
+        let firsts: String = (0..7).map(|_| ask(&mut balancer, now, 0, true, &members).remove(0)).collect();
+        assert_eq!(["a", "b", "c"].map(|id| firsts.matches(id).count()), [2, 3, 2]);
     }
 
     #[test]
