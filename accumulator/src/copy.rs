@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use epzilla_common::member::Fatal;
+use epzilla_member::Fatal;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, Role, requests};
 use serde::{Deserialize, Serialize};

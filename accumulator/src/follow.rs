@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::MemberId;
-use epzilla_common::member::Fatal;
+use epzilla_member::Fatal;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::intake::{Gone, Intake};

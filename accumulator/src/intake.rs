@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::catalog::{Catalog, Checkpoint, Key, Replicas, Shard};
-use epzilla_common::protocol::log::{LogPage, ReadLog, Wanted};
-use epzilla_common::protocol::output::{OutputPage, Place, ReadOutput};
+use epzilla_catalog::{Catalog, Checkpoint, Key, Replicas, Shard};
+use epzilla_protocol::log::{LogPage, ReadLog, Wanted};
+use epzilla_protocol::output::{OutputPage, Place, ReadOutput};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, ShardId};
 use tokio::sync::watch;

@@ -22,7 +22,7 @@ mod upkeep;
 use std::sync::Arc;
 
 use epzilla_common::Role;
-use epzilla_common::member::{Dispatchers, Fatal, Launch, Member};
+use epzilla_member::{Dispatchers, Fatal, Launch, Member};
 use epzilla_common::rpc::Router;
 use role::Accumulator;
 pub use seed::Seed;

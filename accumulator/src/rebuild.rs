@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::Role;
-use epzilla_common::beacon::DiskHealth;
-use epzilla_common::member::{Fatal, Member};
+use epzilla_protocol::beacon::DiskHealth;
+use epzilla_member::{Fatal, Member};
 use epzilla_model::Position;
 use epzilla_store::Error;
 use tokio::time::{sleep, timeout};

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::beacon::DiskHealth;
-use epzilla_common::member::{Dispatchers, Fatal, Member};
+use epzilla_protocol::beacon::DiskHealth;
+use epzilla_member::{Dispatchers, Fatal, Member};
 use epzilla_common::rpc::{Cause, Refusal};
 use epzilla_model::Position;
 use epzilla_store::Error;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use epzilla_common::catalog::Mark;
-use epzilla_common::member::Fatal;
-use epzilla_common::protocol::output::{Item, Record};
+use epzilla_catalog::Mark;
+use epzilla_member::Fatal;
+use epzilla_protocol::output::{Item, Record};
 use epzilla_model::{Position, Time};
 use epzilla_store::Disk;
 

@@ -7,10 +7,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use epzilla_common::SystemId;
-use epzilla_common::member::Member;
-use epzilla_common::protocol::alerts::{AlertPage, Cursor, ReadAlerts, Start};
-use epzilla_common::protocol::ingest::Barrier;
-use epzilla_common::protocol::output::Item;
+use epzilla_member::Member;
+use epzilla_common::Cursor;
+use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
+use epzilla_protocol::ingest::Barrier;
+use epzilla_protocol::output::Item;
 use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
 use epzilla_model::{Name, Position};
 use tokio::time::{Instant, timeout_at};

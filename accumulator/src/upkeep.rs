@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::member::Fatal;
+use epzilla_member::Fatal;
 use epzilla_model::{Micros, Time};
 use tokio::time::{Instant, sleep, sleep_until};
 

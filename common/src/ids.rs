@@ -1,6 +1,7 @@
-//! The names and numbers by which members, systems, shards and log entries are told apart.
+//! The names and numbers by which members, systems, shards, log entries and alerts are told apart.
 
 use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -71,5 +72,31 @@ impl Role {
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
+    }
+}
+
+/// A place in the alert log, which is the same at every accumulator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Cursor {
+    pub system: SystemId,
+    /// The alerts and rejects before it, since the system began.
+    pub count: u64,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}-{}", self.system.0, self.count)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.split_once('-').filter(|(system, _)| system.len() == 16);
+        let cursor = parts.and_then(|(system, count)| {
+            Some(Self { system: SystemId(u64::from_str_radix(system, 16).ok()?), count: count.parse().ok()? })
+        });
+        cursor.ok_or_else(|| format!("`{text}` is not a cursor; one looks like 5c0f1e7a9b3d42c6-17"))
     }
 }

@@ -1,15 +1,10 @@
-//! What the roles and the SDK share: calls, feeds, the catalog, discovery and election.
+//! What every process of a system stands on: ids, the host, credentials, and calls to other processes.
 //!
 //! Internal to epzilla: this crate has no stable API.
 
-pub mod beacon;
-pub mod catalog;
 pub mod host;
 mod ids;
-#[cfg(feature = "member")]
-pub mod member;
-pub mod protocol;
 pub mod rpc;
 pub mod security;
 
-pub use ids::{Epoch, LogIndex, MemberId, ProducerId, Revision, Role, ShardId, SystemId};
+pub use ids::{Cursor, Epoch, LogIndex, MemberId, ProducerId, Revision, Role, ShardId, SystemId};

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use epzilla_common::member::Fatal;
+use epzilla_member::Fatal;
 use epzilla_store::Disk;
 
 pub fn fault(disk: &dyn Disk, path: &str, cause: impl Display) -> Fatal {

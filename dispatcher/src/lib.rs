@@ -14,7 +14,7 @@ mod service;
 use std::sync::Arc;
 
 use epzilla_common::Role;
-use epzilla_common::member::{Fatal, Launch, Member};
+use epzilla_member::{Fatal, Launch, Member};
 use epzilla_common::rpc::Router;
 
 use consensus::Consensus;

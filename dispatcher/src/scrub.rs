@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use epzilla_common::beacon::DiskHealth;
-use epzilla_common::member::{Fatal, Member};
+use epzilla_protocol::beacon::DiskHealth;
+use epzilla_member::{Fatal, Member};
 use tokio::time::{sleep, timeout};
 
 use crate::checkpoint::Checkpoints;

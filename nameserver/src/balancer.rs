@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use epzilla_common::beacon::Beacon;
-use epzilla_common::protocol::lookup::Lookup;
+use epzilla_protocol::beacon::Beacon;
+use epzilla_protocol::lookup::Lookup;
 use epzilla_common::{MemberId, Role};
 use tokio::time::Instant;
 
@@ -64,7 +64,7 @@ impl Balancer {
 
 #[cfg(test)]
 mod tests {
-    use epzilla_common::beacon::Vitals;
+    use epzilla_protocol::beacon::Vitals;
 
     use super::*;
 

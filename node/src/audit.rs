@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::catalog::Replicas;
+use epzilla_catalog::Replicas;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, ShardId, requests};
 use futures::future::join_all;

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use epzilla_common::protocol::output::{OutputPage, Place, Record};
+use epzilla_protocol::output::{OutputPage, Place, Record};
 use epzilla_model::Position;
 
 /// With this much that an accumulator still needs, the shard pauses.
@@ -102,7 +102,7 @@ fn size(record: &Record) -> usize {
 #[cfg(test)]
 mod tests {
     use bytes::Bytes;
-    use epzilla_common::protocol::output::Item;
+    use epzilla_protocol::output::Item;
     use epzilla_model::Rank;
 
     use super::*;

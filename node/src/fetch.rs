@@ -4,8 +4,8 @@ use std::future::pending;
 use std::time::Duration;
 
 use bytes::Bytes;
-use epzilla_common::catalog::Replicas;
-use epzilla_common::protocol::checkpoint::{Part, PartPage, ReadPart};
+use epzilla_catalog::Replicas;
+use epzilla_protocol::checkpoint::{Part, PartPage, ReadPart};
 use epzilla_common::rpc::Answer;
 use epzilla_common::{LogIndex, MemberId, Role, ShardId};
 use epzilla_model::codec;

@@ -24,9 +24,9 @@ mod trail;
 use std::sync::Arc;
 
 use epzilla_common::Role;
-use epzilla_common::beacon::Beacon;
-use epzilla_common::catalog::{Catalog, Enlisted, Group};
-use epzilla_common::member::{self, Dispatchers, Fatal, Launch, Member};
+use epzilla_protocol::beacon::Beacon;
+use epzilla_catalog::{Catalog, Enlisted, Group};
+use epzilla_member::{self, Dispatchers, Fatal, Launch, Member};
 use epzilla_common::rpc::Router;
 use node::Node;
 

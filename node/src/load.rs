@@ -5,9 +5,9 @@ mod machine;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::beacon::{Beacon, Load};
-use epzilla_common::catalog::{Catalog, Draining, Group, Leader, LoadIndex};
-use epzilla_common::member::Fatal;
+use epzilla_protocol::beacon::{Beacon, Load};
+use epzilla_catalog::{Catalog, Draining, Group, Leader, LoadIndex};
+use epzilla_member::Fatal;
 use epzilla_common::{Epoch, Role};
 use machine::Machine;
 use tokio::sync::watch;

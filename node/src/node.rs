@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::{Catalog, Checkpoint, Key, Mark, Replicas};
-use epzilla_common::member::{Dispatchers, Fatal, Member};
+use epzilla_catalog::{Catalog, Checkpoint, Key, Mark, Replicas};
+use epzilla_member::{Dispatchers, Fatal, Member};
 use tokio::sync::{Semaphore, watch};
 
 use crate::readers::Readers;

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use epzilla_common::MemberId;
-use epzilla_common::catalog::InSync;
+use epzilla_catalog::InSync;
 use epzilla_model::Position;
 use parking_lot::Mutex;
 

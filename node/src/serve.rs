@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use epzilla_common::ShardId;
-use epzilla_common::protocol::checkpoint::{Part, PartPage, ReadPart};
-use epzilla_common::protocol::load::{GetLoad, ShardLoad};
-use epzilla_common::protocol::output::{OutputPage, ReadOutput};
-use epzilla_common::protocol::status::{GetReport, ShardReport};
+use epzilla_protocol::checkpoint::{Part, PartPage, ReadPart};
+use epzilla_protocol::load::{GetLoad, ShardLoad};
+use epzilla_protocol::output::{OutputPage, ReadOutput};
+use epzilla_protocol::status::{GetReport, ShardReport};
 use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};

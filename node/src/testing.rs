@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_common::catalog::{Catalog, Input, Mark, Shard};
-use epzilla_common::protocol::definitions::{Apply, RulesFile};
-use epzilla_common::protocol::log::{Action, Change, Events, Step};
-use epzilla_common::protocol::output::Record;
+use epzilla_catalog::{Catalog, Input, Mark, Shard};
+use epzilla_protocol::definitions::{Apply, RulesFile};
+use epzilla_protocol::log::{Action, Change, Events, Step};
+use epzilla_protocol::output::Record;
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_definitions::Reshaping;
 use epzilla_model::{Batch, DAY, LiveClock, Name, Origin, Position, SECOND, Time, Value, codec};

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use epzilla_common::MemberId;
-use epzilla_common::protocol::output::Record;
+use epzilla_protocol::output::Record;
 use epzilla_model::Position;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -95,7 +95,7 @@ fn extended(stretch: Stretch, records: &[Record], until: Position) -> Stretch {
 
 #[cfg(test)]
 mod tests {
-    use epzilla_common::protocol::output::Item;
+    use epzilla_protocol::output::Item;
 
     use super::*;
 

@@ -1,8 +1,9 @@
 //! A temporary folder to run the binary in.
 
-use std::fs;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, Stdio};
+use std::sync::LazyLock;
+use std::{env, fs};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -45,8 +46,31 @@ impl Sandbox {
     }
 }
 
+/// `epzilla`, or the program of a role such as `epzilla-node`.
+pub fn program(name: &str) -> PathBuf {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let built = Path::new(env!("CARGO_BIN_EXE_epzilla-programs"));
+        let folder = built.with_file_name("test-programs");
+        install(built, &folder);
+        folder
+    });
+    FOLDER.join(name).with_extension(env::consts::EXE_EXTENSION)
+}
+
+/// Gives a build of `programs.rs` its five names in `folder`. Other test processes may be doing the same.
+pub fn install(built: &Path, folder: &Path) {
+    fs::create_dir_all(folder).unwrap();
+    for name in ["epzilla", "epzilla-nameserver", "epzilla-dispatcher", "epzilla-node", "epzilla-accumulator"] {
+        let draft = folder.join(format!("{name}-{}", process::id()));
+        fs::hard_link(built, &draft).unwrap();
+        fs::rename(&draft, folder.join(name).with_extension(env::consts::EXE_EXTENSION)).unwrap();
+        // Renaming a link over another to the same file leaves both.
+        _ = fs::remove_file(draft);
+    }
+}
+
 pub fn epzilla(words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_epzilla"));
+    let mut command = Command::new(program("epzilla"));
     command.args(words.split_whitespace()).stdin(Stdio::null());
     command
 }

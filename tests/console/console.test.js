@@ -18,7 +18,7 @@ const see = (text) => page.getByText(text).first().waitFor();
 const picture = (name) => process.env.SCREENSHOTS && page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
 
 before(async () => {
-  demo = spawn(process.env.EPZILLA ?? "target/debug/epzilla", ["demo"], { stdio: ["ignore", "pipe", "ignore"] });
+  demo = spawn(process.env.EPZILLA ?? "target/release/epzilla", ["demo"], { stdio: ["ignore", "pipe", "ignore"] });
   for await (const line of createInterface(demo.stdout)) {
     if ((url = line.match(/open (http\S+)/)?.[1])) break;
   }

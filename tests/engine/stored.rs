@@ -19,7 +19,7 @@ const SAVED_AT: usize = 26;
 const VERSION_AT: usize = 4;
 
 fn fixture(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "../tests/engine/fixtures", name].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "engine/fixtures", name].iter().collect()
 }
 
 /// Made by arithmetic, so that no change to the generator or its random numbers moves it.

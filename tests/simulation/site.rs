@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use epzilla_common::Role;
 use epzilla_common::host::Host;
-use epzilla_common::member::Launch;
+use epzilla_member::Launch;
 use epzilla_config::Settings;
 use epzilla_store::MemoryDisk;
 use fastrand::Rng;

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use epzilla_client::{Client, internal};
 use epzilla_common::Role;
-use epzilla_common::protocol::ingest::Barrier;
-use epzilla_common::protocol::members::{Drain, Replace, Target};
-use epzilla_common::protocol::status::{GetStatus, State};
+use epzilla_protocol::ingest::Barrier;
+use epzilla_protocol::members::{Drain, Replace, Target};
+use epzilla_protocol::status::{GetStatus, State};
 use epzilla_common::rpc::{Caller, Identity};
 use epzilla_store::MemoryDisk;
 use futures::future::{join_all, pending, select, try_join_all};

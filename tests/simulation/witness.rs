@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use epzilla_common::LogIndex;
-use epzilla_common::protocol::log::{ReadLog, Step, Wanted};
+use epzilla_protocol::log::{ReadLog, Step, Wanted};
 use epzilla_common::rpc::{Caller, Cause};
 use epzilla_model::{Position, codec};
 use tokio::time::sleep;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use epzilla_common::host::Host;
-use epzilla_common::protocol::alerts::{ReadAlerts, Start};
+use epzilla_protocol::alerts::{ReadAlerts, Start};
 use epzilla_common::rpc::{Caller, Identity};
 use epzilla_config::Settings;
 use epzilla_model::Position;

@@ -6,7 +6,7 @@ use epzilla::cases::{Act, Case, cases};
 use epzilla_client::internal::ask;
 use epzilla_client::{Apply, Client};
 use epzilla_common::ProducerId;
-use epzilla_common::protocol::ingest::{Advance, Describe, Payload, Submit, Submitted};
+use epzilla_protocol::ingest::{Advance, Describe, Payload, Submit, Submitted};
 
 use crate::harness::System;
 
@@ -47,7 +47,7 @@ async fn play_all(path: &str) {
 
 #[tokio::test]
 async fn the_scenarios_give_the_same_alerts_and_ids_live() {
-    play_all("../tests/scenarios").await;
+    play_all("scenarios").await;
 }
 
 #[tokio::test]

@@ -36,7 +36,7 @@ fn copy(from: &Path, to: &Path) {
 
 #[test]
 fn a_stored_system_resumes_with_its_alerts_and_open_windows() {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/system/fixtures/run");
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("system/fixtures/run");
     if std::env::var_os("EPZILLA_WRITE_FIXTURES").is_some() {
         write_fixture(&fixture);
     }

@@ -1,6 +1,6 @@
 //! A stretch of the alert log, as it is stored and copied. Accumulators agree on the items, not on where pages end.
 
-use epzilla_common::protocol::output::Item;
+use epzilla_protocol::output::Item;
 use epzilla_model::{Position, Time};
 use serde::{Deserialize, Serialize};
 

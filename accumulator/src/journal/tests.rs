@@ -1,7 +1,7 @@
 use std::path::Path;
 
-use epzilla_common::catalog::Mark;
-use epzilla_common::protocol::output::Item;
+use epzilla_catalog::Mark;
+use epzilla_protocol::output::Item;
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::Time;
 use epzilla_store::{MemoryDisk, os_disk, read_only_os_disk};

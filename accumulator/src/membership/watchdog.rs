@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use epzilla_common::catalog::InSync;
+use epzilla_catalog::InSync;
 use epzilla_model::Position;
 use tokio::time::Instant;
 

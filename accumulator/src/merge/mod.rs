@@ -12,9 +12,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::iter::once;
 use std::sync::Arc;
 
-use epzilla_common::catalog::{self, Key, Mark, Table, Write};
-use epzilla_common::protocol::log::{Action, LogPage, Step};
-use epzilla_common::protocol::output::{Item, OutputPage, Place, Record};
+use epzilla_catalog::{self, Key, Mark, Table, Write};
+use epzilla_protocol::log::{Action, LogPage, Step};
+use epzilla_protocol::output::{Item, OutputPage, Place, Record};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::Position;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use epzilla_common::protocol::output::{OutputPage, Place, Record};
+use epzilla_protocol::output::{OutputPage, Place, Record};
 use epzilla_model::Position;
 
 use super::{count_in, weight};

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use epzilla_common::catalog::{Mark, Row, Shard, Table, Write};
-use epzilla_common::protocol::log::{Action, Change, LogPage, Step};
-use epzilla_common::protocol::output::{Item, OutputPage, Place, Record};
+use epzilla_catalog::{Mark, Row, Shard, Table, Write};
+use epzilla_protocol::log::{Action, Change, LogPage, Step};
+use epzilla_protocol::output::{Item, OutputPage, Place, Record};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::{Name, Position, Rank, SlotRange, Time};
 use fastrand::Rng;

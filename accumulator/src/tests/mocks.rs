@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use epzilla_common::catalog::Catalog;
-use epzilla_common::protocol::catalog::{Transact, Watch};
-use epzilla_common::protocol::ingest::Barrier;
-use epzilla_common::protocol::log::ReadLog;
-use epzilla_common::protocol::output::ReadOutput;
+use epzilla_catalog::Catalog;
+use epzilla_protocol::catalog::{Transact, Watch};
+use epzilla_protocol::ingest::Barrier;
+use epzilla_protocol::log::ReadLog;
+use epzilla_protocol::output::ReadOutput;
 use epzilla_common::rpc::{Cause, POLL, Router};
 use epzilla_common::{LogIndex, MemberId};
 use epzilla_model::Position;

@@ -10,12 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use epzilla_common::beacon::Vitals;
-use epzilla_common::catalog::{Checkpoint, InSync, Replicas, Row, Write};
+use epzilla_protocol::beacon::Vitals;
+use epzilla_catalog::{Checkpoint, InSync, Replicas, Row, Write};
 use epzilla_common::host::Host;
-use epzilla_common::member::{Fatal, Launch, Member};
-use epzilla_common::protocol::alerts::{AlertPage, Cursor, ReadAlerts, Start};
-use epzilla_common::protocol::output::Item;
+use epzilla_member::{Fatal, Launch, Member};
+use epzilla_common::Cursor;
+use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
+use epzilla_protocol::output::Item;
 use epzilla_common::rpc::{Answer, Cause, Router};
 use epzilla_common::{LogIndex, MemberId, Role, SystemId};
 use epzilla_config::Settings;

@@ -1,6 +1,6 @@
 //! Crashes, full disks, eviction, copying and restoring.
 
-use epzilla_common::member::Label;
+use epzilla_member::Label;
 use epzilla_model::Time;
 
 use super::*;

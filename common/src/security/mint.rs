@@ -6,7 +6,7 @@ use epzilla_config::{Credentials, MemberSecrets, Secret};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
 use ring::rand::SystemRandom;
 
-use super::{Grant, Issuer, MEMBER_NAME};
+use super::{Access, Grant, Issuer, Keys, MEMBER_NAME};
 
 /// The members' of a new system. The authority's own key is thrown away, so nothing else can ever be signed with it.
 ///
@@ -38,6 +38,13 @@ pub fn mint(hosts: &[String]) -> Result<Credentials, Box<dyn Error>> {
 pub fn for_client(member: &Credentials, grant: &Grant) -> Option<Credentials> {
     let token = Issuer::new(&member.member.as_ref()?.secret).issue(grant);
     Some(Credentials { token, member: None, ..member.clone() })
+}
+
+/// For tests: a member's keys and a producer's, of a new system.
+pub fn sample_keys() -> (Keys, Keys) {
+    let member = mint(&[]).unwrap();
+    let client = for_client(&member, &Grant { holder: "till".into(), rights: vec![Access::Send] }).unwrap();
+    [member, client].map(|credentials| Keys::new(String::new(), &credentials, &[]).unwrap()).into()
 }
 
 fn new_secret() -> Result<Secret, &'static str> {

@@ -3,7 +3,7 @@
 //! Members show one certificate, and every caller a token inside TLS. So a client's credentials let it pass neither for a
 //! member nor for another client.
 
-#[cfg(feature = "member")]
+#[cfg(feature = "mint")]
 mod mint;
 mod token;
 
@@ -12,8 +12,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use epzilla_config::{Credentials, MemberSecrets, Secret, Settings};
-#[cfg(feature = "member")]
-pub use mint::{for_client, mint};
+#[cfg(feature = "mint")]
+pub use mint::{for_client, mint, sample_keys};
 use ring::hmac::{self, HMAC_SHA256};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -46,7 +46,7 @@ pub(crate) struct MemberKeys {
 
 /// Who has signed a datagram, as far as its reader can tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Signer {
+pub enum Signer {
     Member,
     Client,
 }
@@ -97,14 +97,14 @@ impl Keys {
     }
 
     /// Appends a tag that clients can check, and one that only members can make.
-    pub(crate) fn sign(&self, datagram: &mut Vec<u8>) {
+    pub fn sign(&self, datagram: &mut Vec<u8>) {
         let for_clients = hmac::sign(&self.discovery, datagram);
         let for_members = self.member.as_ref().map_or(for_clients, |member| hmac::sign(&member.beacons, datagram));
         datagram.extend([for_clients.as_ref(), for_members.as_ref()].concat());
     }
 
     /// A client cannot tell members from other clients here. TLS does that before it entrusts them with anything.
-    pub(crate) fn verify<'a>(&self, signed: &'a [u8]) -> Option<(&'a [u8], Signer)> {
+    pub fn verify<'a>(&self, signed: &'a [u8]) -> Option<(&'a [u8], Signer)> {
         let (datagram, tags) = signed.split_at(signed.len().checked_sub(2 * TAG_BYTES)?);
         let (for_clients, for_members) = tags.split_at(TAG_BYTES);
         hmac::verify(&self.discovery, datagram, for_clients).ok()?;
@@ -143,20 +143,13 @@ fn pem<T: PemObject>(text: &str, key: &str) -> Result<T, String> {
     T::from_pem_slice(text.as_bytes()).map_err(|_| format!("`{key}` is damaged"))
 }
 
-#[cfg(all(test, feature = "member"))]
-pub(crate) mod tests {
+#[cfg(all(test, feature = "mint"))]
+mod tests {
     use super::*;
-
-    /// A member's and a client's, of a new system.
-    pub fn keys() -> (Keys, Keys) {
-        let member = mint(&[]).unwrap();
-        let client = for_client(&member, &Grant { holder: "till".into(), rights: vec![Access::Send] }).unwrap();
-        [member, client].map(|credentials| Keys::new(String::new(), &credentials, &[]).unwrap()).into()
-    }
 
     #[test]
     fn a_client_cannot_sign_for_a_member_and_a_stranger_for_nobody() {
-        let (member, client) = keys();
+        let (member, client) = sample_keys();
         let signed = |keys: &Keys| {
             let mut datagram = b"beacon".to_vec();
             keys.sign(&mut datagram);
@@ -165,7 +158,7 @@ pub(crate) mod tests {
         assert_eq!(member.verify(&signed(&member)), Some((&b"beacon"[..], Signer::Member)));
         assert_eq!(member.verify(&signed(&client)), Some((&b"beacon"[..], Signer::Client)));
         assert_eq!(client.verify(&signed(&member)), Some((&b"beacon"[..], Signer::Member)));
-        assert_eq!(member.verify(&signed(&keys().0)), None);
+        assert_eq!(member.verify(&signed(&sample_keys().0)), None);
         assert_eq!(member.verify(&[b"x", &signed(&member)[1..]].concat()), None);
         assert_eq!(member.verify(b"beacon"), None);
     }

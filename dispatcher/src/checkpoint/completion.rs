@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::catalog::{Checkpoint, Commit, InSync, Key, Mark};
-use epzilla_common::member::Fatal;
+use epzilla_catalog::{Checkpoint, Commit, InSync, Key, Mark};
+use epzilla_member::Fatal;
 use epzilla_common::{LogIndex, Role};
 
 use super::{Checkpoints, MAX_PENDING};

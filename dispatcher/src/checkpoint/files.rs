@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::Mark;
-use epzilla_common::member::Fatal;
-use epzilla_common::protocol::checkpoint::{CATALOG, Part, PartPage};
+use epzilla_catalog::Mark;
+use epzilla_member::Fatal;
+use epzilla_protocol::checkpoint::{CATALOG, Part, PartPage};
 use epzilla_model::codec::{self, Envelope};
 use epzilla_store::{Disk, Result as Stored, read_file, read_sealed, write_file};
 use serde::{Deserialize, Serialize};

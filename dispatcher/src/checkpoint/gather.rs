@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::beacon::Beacon;
-use epzilla_common::catalog::Replicas;
-use epzilla_common::member::Fatal;
-use epzilla_common::protocol::checkpoint::{self, Part};
+use epzilla_protocol::beacon::Beacon;
+use epzilla_catalog::Replicas;
+use epzilla_member::Fatal;
+use epzilla_protocol::checkpoint::{self, Part};
 use epzilla_common::{LogIndex, Role};
 use epzilla_model::codec;
 use futures::{StreamExt, TryStreamExt, stream};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use epzilla_common::LogIndex;
-use epzilla_common::member::Fatal;
+use epzilla_member::Fatal;
 
 use super::retention::{Plan, Retention};
 use super::{Checkpoints, completed_in};

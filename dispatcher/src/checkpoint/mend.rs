@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::member::Fatal;
-use epzilla_common::protocol::checkpoint::{self, Part};
+use epzilla_member::Fatal;
+use epzilla_protocol::checkpoint::{self, Part};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{LogIndex, MemberId, Role, requests};
 use epzilla_model::codec;

@@ -14,9 +14,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::{Catalog, Checkpoint, Key, Mark};
-use epzilla_common::member::{Fatal, Member};
-use epzilla_common::protocol::checkpoint::{PartPage, ReadPart};
+use epzilla_catalog::{Catalog, Checkpoint, Key, Mark};
+use epzilla_member::{Fatal, Member};
+use epzilla_protocol::checkpoint::{PartPage, ReadPart};
 use epzilla_common::rpc::{Answer, Caller, Cause, POLL, Router};
 pub use files::{CheckpointFiles, Manifest};
 use tokio::sync::{Notify, watch};

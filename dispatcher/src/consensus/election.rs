@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use epzilla_common::catalog::Group;
-use epzilla_common::member::{Candidate, Sighting};
+use epzilla_catalog::Group;
+use epzilla_member::{Candidate, Sighting};
 use epzilla_common::{MemberId, Role};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;

@@ -7,7 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::Mark;
+use epzilla_catalog::Mark;
 use epzilla_common::host::Host;
 use futures::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};

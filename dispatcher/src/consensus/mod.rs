@@ -20,7 +20,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use election::Elector;
-use epzilla_common::member::{self, Fatal, Member};
+use epzilla_member::{self, Fatal, Member};
 use epzilla_common::rpc::{Answer, Cause, Refusal, Router};
 use epzilla_common::{Epoch, LogIndex, MemberId};
 use epzilla_store::Segment;

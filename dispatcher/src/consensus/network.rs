@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use epzilla_common::LogIndex;
-use epzilla_common::member::Member;
+use epzilla_member::Member;
 use epzilla_common::rpc::{Answer, Caller, Cause, PATIENCE, Refusal, Request};
 use epzilla_model::codec;
 use futures::future::BoxFuture;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::Epoch;
-use epzilla_common::member::Fatal;
+use epzilla_member::Fatal;
 use openraft::Instant as _;
 use openraft::RaftMetrics;
 use openraft::async_runtime::WatchReceiver;

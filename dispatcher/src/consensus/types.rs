@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use epzilla_common::MemberId;
-use epzilla_common::beacon::Beacon;
+use epzilla_protocol::beacon::Beacon;
 use epzilla_model::codec;
 use openraft::EntryPayload;
 use openraft::type_config::alias;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::Role;
-use epzilla_common::member::Fatal;
+use epzilla_member::Fatal;
 use openraft::ChangeMembers;
 
 use super::Core;

@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::{Catalog, Mark};
-use epzilla_common::protocol::log::Wanted;
+use epzilla_catalog::{Catalog, Mark};
+use epzilla_protocol::log::Wanted;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_model::Position;
 use parking_lot::Mutex;

@@ -1,7 +1,7 @@
 //! Keeps each sink's place in the alerts, and each stream's in its broker.
 
-use epzilla_common::catalog::{Delivery, Row, Sink, Table, Write};
-use epzilla_common::protocol::connectors::Offsets;
+use epzilla_catalog::{Delivery, Row, Sink, Table, Write};
+use epzilla_protocol::connectors::Offsets;
 use epzilla_model::{Digest, Name};
 
 use super::{Content, Ledger};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_common::catalog::Commit;
-use epzilla_common::protocol::connectors::Bookmark;
-use epzilla_common::protocol::ingest::{Advanced, Rejected};
+use epzilla_catalog::Commit;
+use epzilla_protocol::connectors::Bookmark;
+use epzilla_protocol::ingest::{Advanced, Rejected};
 use epzilla_common::rpc::{Answer, Refusal};
 use epzilla_common::{ProducerId, Revision, ShardId};
 use epzilla_model::{Digest, Name, Time};

@@ -17,9 +17,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use applied::{Applied, Extent, PAGE_BYTES, Stretch};
 pub use entry::{Amendment, Command, Content, Entry, IdleTick, Outcome, Receipt, Submission};
-use epzilla_common::catalog::{Catalog, Checkpoint, Commit, Key, Mark, Row, Shard, Table, Write};
-use epzilla_common::protocol::connectors::Offsets;
-use epzilla_common::protocol::ingest::ALONE;
+use epzilla_catalog::{Catalog, Checkpoint, Commit, Key, Mark, Row, Shard, Table, Write};
+use epzilla_protocol::connectors::Offsets;
+use epzilla_protocol::ingest::ALONE;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{LogIndex, ProducerId, ShardId};
 use epzilla_model::codec::Envelope;

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use epzilla_common::ProducerId;
-use epzilla_common::protocol::ingest::WINDOW;
+use epzilla_protocol::ingest::WINDOW;
 use epzilla_common::rpc::{Cause, Refusal};
 use epzilla_model::{DAY, MINUTE, Micros};
 use serde::{Deserialize, Serialize};

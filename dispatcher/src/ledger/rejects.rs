@@ -4,9 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use epzilla_common::catalog::Input;
-use epzilla_common::protocol::ingest::Rejected;
-use epzilla_common::protocol::output::{Item, Record};
+use epzilla_catalog::Input;
+use epzilla_protocol::ingest::Rejected;
+use epzilla_protocol::output::{Item, Record};
 use epzilla_formats::write::json;
 use epzilla_model::{Admitted, Batch, Interval, LiveClock, Name, Position, Rank, Reason, SchemaKind, Time, codec};
 use serde::{Deserialize, Serialize};

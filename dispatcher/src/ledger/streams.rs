@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use epzilla_common::catalog::Input;
-use epzilla_common::protocol::ingest::{ALONE, Advanced};
+use epzilla_catalog::Input;
+use epzilla_protocol::ingest::{ALONE, Advanced};
 use epzilla_model::{LiveClock, Micros, Name, SchemaKind, Time};
 use serde::{Deserialize, Serialize};
 

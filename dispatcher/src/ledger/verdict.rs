@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::{Commit, Mark, Table, Write};
-use epzilla_common::protocol::log::{Action, Change, Events, Step, Wanted};
+use epzilla_catalog::{Commit, Mark, Table, Write};
+use epzilla_protocol::log::{Action, Change, Events, Step, Wanted};
 use epzilla_model::{LiveClock, Name, Position, Time};
 
 use super::rejects::{Subject, Timing};

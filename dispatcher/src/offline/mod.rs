@@ -8,9 +8,9 @@ mod restore;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use epzilla_common::catalog::Quarantine;
-use epzilla_common::member::{Fatal, Label};
-use epzilla_common::protocol::checkpoint::Part;
+use epzilla_catalog::Quarantine;
+use epzilla_member::{Fatal, Label};
+use epzilla_protocol::checkpoint::Part;
 use epzilla_common::{LogIndex, Role, ShardId};
 use epzilla_config::Settings;
 use epzilla_store::Disk;

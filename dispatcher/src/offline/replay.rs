@@ -5,9 +5,9 @@ use std::vec;
 
 use epzilla_common::LogIndex;
 use epzilla_common::Revision;
-use epzilla_common::catalog::{Catalog, Input, Mark, Table};
-use epzilla_common::member::Fatal;
-use epzilla_common::protocol::log::{Action, Step, Wanted};
+use epzilla_catalog::{Catalog, Input, Mark, Table};
+use epzilla_member::Fatal;
+use epzilla_protocol::log::{Action, Step, Wanted};
 use epzilla_model::Position;
 
 use super::Folder;

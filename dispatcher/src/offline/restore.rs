@@ -5,10 +5,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use epzilla_common::catalog::Mark;
+use epzilla_catalog::Mark;
 use epzilla_common::host::Host;
-use epzilla_common::member::{Fatal, Label};
-use epzilla_common::protocol::checkpoint::Part;
+use epzilla_member::{Fatal, Label};
+use epzilla_protocol::checkpoint::Part;
 use epzilla_common::{LogIndex, MemberId, Role, ShardId, SystemId};
 use epzilla_config::Settings;
 use epzilla_store::Disk;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::protocol::ingest::ALONE;
+use epzilla_protocol::ingest::ALONE;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{ProducerId, requests};
 use parking_lot::Mutex;

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::protocol::definitions::{Applied, Apply};
+use epzilla_protocol::definitions::{Applied, Apply};
 use epzilla_common::requests;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_definitions::Plan;

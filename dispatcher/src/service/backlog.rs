@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use epzilla_common::beacon::DiskHealth;
-use epzilla_common::catalog::{Catalog, InSync};
-use epzilla_common::member::Sighting;
+use epzilla_protocol::beacon::DiskHealth;
+use epzilla_catalog::{Catalog, InSync};
+use epzilla_member::Sighting;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, Role};
 use epzilla_config::Log;

@@ -1,7 +1,7 @@
 //! What keeps a busy shard from being spread further, in sentences.
 
-use epzilla_common::catalog::{Catalog, Derived, Shard};
-use epzilla_common::protocol::load::ShardLoad;
+use epzilla_catalog::{Catalog, Derived, Shard};
+use epzilla_protocol::load::ShardLoad;
 use epzilla_definitions::Reshaping;
 use epzilla_model::Name;
 

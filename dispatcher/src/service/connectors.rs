@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::Role;
-use epzilla_common::catalog::{Catalog, Delivery, Input, Sink};
-use epzilla_common::member::Member;
-use epzilla_common::protocol::connectors::{GetHealth, GetOffsets, Health, Offsets};
-use epzilla_common::protocol::status::ConnectorStatus;
+use epzilla_catalog::{Catalog, Delivery, Input, Sink};
+use epzilla_member::Member;
+use epzilla_protocol::connectors::{GetHealth, GetOffsets, Health, Offsets};
+use epzilla_protocol::status::ConnectorStatus;
 use epzilla_common::rpc::Answer;
 use epzilla_model::Name;
 

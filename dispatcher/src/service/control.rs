@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use epzilla_common::catalog::{Catalog, Input, Table};
-use epzilla_common::protocol::catalog::{Latest, Transact, Watch};
-use epzilla_common::protocol::ingest::{Advance, Advanced, Barrier, Describe};
+use epzilla_catalog::{Catalog, Input, Table};
+use epzilla_protocol::catalog::{Latest, Transact, Watch};
+use epzilla_protocol::ingest::{Advance, Advanced, Barrier, Describe};
 use epzilla_common::rpc::{Answer, Cause, POLL};
 use epzilla_common::{Revision, requests};
 use epzilla_model::{Name, Position, SchemaKind, Time};

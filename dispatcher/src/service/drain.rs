@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use epzilla_common::beacon::Beacon;
-use epzilla_common::catalog::{Catalog, Draining, Replicas};
-use epzilla_common::member::Sighting;
-use epzilla_common::protocol::members::{Drain, Target};
+use epzilla_protocol::beacon::Beacon;
+use epzilla_catalog::{Catalog, Draining, Replicas};
+use epzilla_member::Sighting;
+use epzilla_protocol::members::{Drain, Target};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, Role, requests};
 use serde::{Deserialize, Serialize};
@@ -87,7 +87,7 @@ fn obstacle(
 ) -> Option<String> {
     let stays = |it: &&Beacon| {
         members.iter().all(|member| member.id != it.id)
-            && !catalog.get(&it.id).is_some_and(|row: &Draining| row.concerns(it))
+            && !catalog.get(&it.id).is_some_and(|row: &Draining| row.concerns(it.vitals.run))
     };
     let live = sightings.iter().filter(|seen| seen.is_live && seen.beacon.role == members[0].role);
     let serving: Vec<_> = live.map(|seen| &seen.beacon).filter(stays).filter(|it| serves(it)).collect();

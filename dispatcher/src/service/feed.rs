@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use epzilla_common::LogIndex;
-use epzilla_common::protocol::excerpt::Selection;
-use epzilla_common::protocol::log::{Action, LogPage, ReadLog, Wanted};
+use epzilla_protocol::excerpt::Selection;
+use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
 use epzilla_common::rpc::{Answer, Cause, POLL};
 use tokio::time::{Instant, timeout_at};
 

@@ -21,8 +21,8 @@ mod vitals;
 
 use std::sync::Arc;
 
-use epzilla_common::catalog::Catalog;
-use epzilla_common::member::{Fatal, Member};
+use epzilla_catalog::Catalog;
+use epzilla_member::{Fatal, Member};
 use epzilla_common::rpc::{Caller, Router};
 
 use crate::consensus::Consensus;

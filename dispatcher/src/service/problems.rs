@@ -1,9 +1,9 @@
 //! What needs an operator's attention, in sentences, the gravest first.
 
-use epzilla_common::beacon::{Beacon, DiskHealth};
-use epzilla_common::catalog::{InSync, Quarantine, Replicas, Shard};
-use epzilla_common::member::Sighting;
-use epzilla_common::protocol::status::ConnectorStatus;
+use epzilla_protocol::beacon::{Beacon, DiskHealth};
+use epzilla_catalog::{InSync, Quarantine, Replicas, Shard};
+use epzilla_member::Sighting;
+use epzilla_protocol::status::ConnectorStatus;
 use epzilla_common::{MemberId, Role, ShardId};
 
 use super::backlog;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::beacon::Beacon;
-use epzilla_common::catalog::{Checkpoint, InSync, Key};
-use epzilla_common::member::Sighting;
-use epzilla_common::protocol::members::Replace;
+use epzilla_protocol::beacon::Beacon;
+use epzilla_catalog::{Checkpoint, InSync, Key};
+use epzilla_member::Sighting;
+use epzilla_protocol::members::Replace;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, Role, requests};
 use serde::{Deserialize, Serialize};

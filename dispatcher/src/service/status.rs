@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::catalog::{
+use epzilla_catalog::{
     Catalog, Checkpoint, Derived, Draining, Enlisted, Group, InSync, Key, LoadIndex, Quarantine, Replicas, Shard,
 };
-use epzilla_common::member::Sighting;
-use epzilla_common::protocol::load::ShardLoad;
-use epzilla_common::protocol::status::{
+use epzilla_member::Sighting;
+use epzilla_protocol::load::ShardLoad;
+use epzilla_protocol::status::{
     GetReport, GetStatus, MemberStatus, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport,
     TriggerStatus,
 };
@@ -126,7 +126,7 @@ impl Survey {
             Role::Node => (State::Live, self.reports.get(&id).into_iter().flatten().map(|it| it.position).min()),
         };
         let (leads, lag) = (*is_live && beacon.vitals.leads, position.map(|position| self.lag(position)));
-        let is_draining = *is_live && self.catalog.get(&id).is_some_and(|row: &Draining| row.concerns(beacon));
+        let is_draining = *is_live && self.catalog.get(&id).is_some_and(|row: &Draining| row.concerns(beacon.vitals.run));
         MemberStatus {
             votes: self.seated.contains(&id),
             id,

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use epzilla_common::catalog::{Catalog, Input};
-use epzilla_common::protocol::ingest::{ALONE, Payload, Submit, Submitted};
+use epzilla_catalog::{Catalog, Input};
+use epzilla_protocol::ingest::{ALONE, Payload, Submit, Submitted};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_model::{Digest, Name, Schema};
 use parking_lot::Mutex;

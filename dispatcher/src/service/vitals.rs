@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use epzilla_common::ProducerId;
-use epzilla_common::catalog::Draining;
-use epzilla_common::member::{Fatal, Member};
+use epzilla_catalog::Draining;
+use epzilla_member::{Fatal, Member};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -56,7 +56,7 @@ pub async fn keep(service: Arc<Service>) -> Result<(), Fatal> {
         let now = (service.meter.clients(), rate, service.applied.with(Ledger::position));
         service.member.set_vitals(|vitals| (vitals.clients, vitals.events_a_second, vitals.position) = now);
         let draining =
-            service.catalog().get(service.member.id()).map(|row: &Draining| row.concerns(&service.member.beacon()));
+            service.catalog().get(service.member.id()).map(|row: &Draining| row.concerns(service.member.beacon().vitals.run));
         service.consensus.set_draining(draining == Some(true));
         sleep(service.member.settings().timing.beacon_every).await;
     }

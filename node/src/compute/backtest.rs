@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_common::catalog::{Catalog, Derived, Input};
+use epzilla_catalog::{Catalog, Derived, Input};
 use epzilla_model::{Name, SchemaKind};
 use epzilla_sql::plan::Step;
 

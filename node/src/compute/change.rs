@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_common::catalog::{Catalog, Derived, Input, Key, Row, Write};
-use epzilla_common::protocol::log::Change;
-use epzilla_common::protocol::output::Record;
+use epzilla_catalog::{Catalog, Derived, Input, Key, Row, Write};
+use epzilla_protocol::log::Change;
+use epzilla_protocol::output::Record;
 use epzilla_engine::{Output, StateSize};
 use epzilla_model::{Name, SlotRange, Time};
 use epzilla_sql::Program;

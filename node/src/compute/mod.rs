@@ -20,12 +20,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use change::Turnover;
-use epzilla_common::catalog::{Catalog, Input, Mark, Quarantine, Table};
-use epzilla_common::protocol::excerpt::Selection;
-use epzilla_common::protocol::load::Profile;
-use epzilla_common::protocol::log::{Action, Step};
-use epzilla_common::protocol::output::Record;
-use epzilla_common::protocol::status::TriggerReport;
+use epzilla_catalog::{Catalog, Input, Mark, Quarantine, Table};
+use epzilla_protocol::excerpt::Selection;
+use epzilla_protocol::load::Profile;
+use epzilla_protocol::log::{Action, Step};
+use epzilla_protocol::output::Record;
+use epzilla_protocol::status::TriggerReport;
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_engine::{Limits, Shard, Usage};
 use epzilla_model::{Name, Position, SlotRange};

@@ -7,9 +7,9 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
-use epzilla_common::catalog::{Derived, Mark, Quarantine, Row, Write};
-use epzilla_common::protocol::log::{Action, Step};
-use epzilla_common::protocol::output::Record;
+use epzilla_catalog::{Derived, Mark, Quarantine, Row, Write};
+use epzilla_protocol::log::{Action, Step};
+use epzilla_protocol::output::Record;
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::{Name, Position, Time};
 

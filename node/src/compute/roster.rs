@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Write;
 
 use bytes::Bytes;
-use epzilla_common::catalog::{Catalog, Derived, Input, Quarantine};
-use epzilla_common::protocol::output::{Item, Record};
+use epzilla_catalog::{Catalog, Derived, Input, Quarantine};
+use epzilla_protocol::output::{Item, Record};
 use epzilla_engine::Output;
 use epzilla_formats::write::{AlertWriter, JsonLines, json};
 use epzilla_model::{Failure, Name, Position, Rank, Reason, Value};

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::Mark;
+use epzilla_catalog::Mark;
 use epzilla_engine::Saving;
 use epzilla_model::Name;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::{Catalog, Derived, Mark};
+use epzilla_catalog::{Catalog, Derived, Mark};
 use epzilla_model::{Name, SlotRange};
 
 use super::Error;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::{Catalog, Input, Key, Row, Shard, Table, Write};
-use epzilla_common::protocol::excerpt::Selection;
+use epzilla_catalog::{Catalog, Input, Key, Row, Shard, Table, Write};
+use epzilla_protocol::excerpt::Selection;
 use epzilla_model::{Name, Route, SlotRange};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use epzilla_common::catalog::{Input, Mark};
-use epzilla_common::protocol::log::{Action, Step};
-use epzilla_common::protocol::output::Record;
+use epzilla_catalog::{Input, Mark};
+use epzilla_protocol::log::{Action, Step};
+use epzilla_protocol::output::Record;
 use epzilla_engine::Output;
 use epzilla_model::{Chunk, Entry, Name, Position, TableChange, Time, codec};
 

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use epzilla_common::host::Host;
-use epzilla_common::protocol::load::{Profile, ShardLoad};
-use epzilla_common::protocol::status::{ShardReport, TriggerReport};
+use epzilla_protocol::load::{Profile, ShardLoad};
+use epzilla_protocol::status::{ShardReport, TriggerReport};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::Position;
 use parking_lot::Mutex;

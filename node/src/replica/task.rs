@@ -10,10 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::{Key, Mark, Quarantine};
-use epzilla_common::member::Fatal;
-use epzilla_common::protocol::checkpoint::{CATALOG, Part};
-use epzilla_common::protocol::log::{Action, LogPage, ReadLog, Wanted};
+use epzilla_catalog::{Key, Mark, Quarantine};
+use epzilla_member::Fatal;
+use epzilla_protocol::checkpoint::{CATALOG, Part};
+use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
 use epzilla_common::rpc::{Cause, POLL};
 use futures::FutureExt;
 use futures::future::try_join;

@@ -3,11 +3,11 @@
 mod mock;
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::{Group, InSync, Leader};
-use epzilla_common::protocol::checkpoint::{Part, ReadPart};
-use epzilla_common::protocol::log::Action;
-use epzilla_common::protocol::output::{Place, ReadOutput, Record};
-use epzilla_common::protocol::status::GetReport;
+use epzilla_catalog::{Group, InSync, Leader};
+use epzilla_protocol::checkpoint::{Part, ReadPart};
+use epzilla_protocol::log::Action;
+use epzilla_protocol::output::{Place, ReadOutput, Record};
+use epzilla_protocol::status::GetReport;
 use epzilla_common::rpc::Cause;
 use epzilla_model::{Batch, Position, codec};
 use mock::{READER, State, System};

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::process::exists;
 use super::{Process, Signal, eventually, signal, wait_until};
-use crate::sandbox::{Finished, Sandbox, json_lines};
+use crate::sandbox::{Finished, Sandbox, json_lines, program};
 
 /// Its folders are under `run/`, with the logs in `run/logs/`.
 pub struct System {
@@ -73,19 +73,15 @@ impl System {
 
     /// A role's binary, with its folder under `run/`. `id` starts with the role.
     pub fn role(&self, id: &str, flags: &str) -> Command {
-        let binary = match id.split('-').next().unwrap() {
-            "nameserver" => env!("CARGO_BIN_EXE_epzilla-nameserver"),
-            "dispatcher" => env!("CARGO_BIN_EXE_epzilla-dispatcher"),
-            "node" => env!("CARGO_BIN_EXE_epzilla-node"),
-            _ => env!("CARGO_BIN_EXE_epzilla-accumulator"),
-        };
-        let mut command = self.program(binary);
+        let mut command = self.program(&format!("epzilla-{}", id.split('-').next().unwrap()));
         command.args(["--config", "run/epzilla.toml", "--data", &format!("run/{id}"), "--id", id]);
         command.args(flags.split_whitespace());
         command
     }
 
-    fn program(&self, binary: &str) -> Command {
+    fn program(&self, name: &str) -> Command {
+        let binary = program(name);
+        let binary = binary.to_str().unwrap();
         let mut command = Command::new(if self.namespace.is_some() { "ip" } else { binary });
         command.args(self.namespace.iter().flat_map(|name| ["netns", "exec", name, binary]));
         command.current_dir(self.path("")).stdin(Stdio::null());
@@ -103,7 +99,7 @@ impl System {
     }
 
     pub fn client(&self, words: &str) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_epzilla"));
+        let mut command = self.program("epzilla");
         command.args(words.split_whitespace()).env("EPZILLA_CONFIG", self.config());
         command
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::host::Host;
-use epzilla_common::member::Fatal;
+use epzilla_member::Fatal;
 use epzilla_store::{Result as Stored, Segment};
 pub use files::LogFiles;
 use openraft::LogIdOptionExt;

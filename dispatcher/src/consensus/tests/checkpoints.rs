@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use epzilla_common::LogIndex;
-use epzilla_common::protocol::checkpoint::{Part, fetch};
+use epzilla_protocol::checkpoint::{Part, fetch};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_model::{Position, codec};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::{Mark, Shard};
+use epzilla_catalog::{Mark, Shard};
 use epzilla_common::host::Host;
 use epzilla_model::Position;
 use epzilla_store::{MemoryDisk, read_file, read_only_os_disk};

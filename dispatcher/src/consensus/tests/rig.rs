@@ -6,10 +6,10 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use epzilla_common::catalog::{InSync, Mark, Replicas, Shard, Transaction};
+use epzilla_catalog::{InSync, Mark, Replicas, Shard, Transaction};
 use epzilla_common::host::Host;
-use epzilla_common::member::{Fatal, Launch, Member};
-use epzilla_common::protocol::checkpoint::{PartPage, ReadPart};
+use epzilla_member::{Fatal, Launch, Member};
+use epzilla_protocol::checkpoint::{PartPage, ReadPart};
 use epzilla_common::rpc::{Answer, Router};
 use epzilla_common::{LogIndex, ProducerId, Role, ShardId};
 use epzilla_config::Settings;

@@ -1,6 +1,6 @@
 use epzilla_common::LogIndex;
-use epzilla_common::catalog::Input;
-use epzilla_common::protocol::log::{Action, Wanted};
+use epzilla_catalog::Input;
+use epzilla_protocol::log::{Action, Wanted};
 use epzilla_model::Time;
 
 use super::{Rig, stream};

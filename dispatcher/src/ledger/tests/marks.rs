@@ -1,5 +1,5 @@
 use epzilla_common::LogIndex;
-use epzilla_common::protocol::log::Wanted;
+use epzilla_protocol::log::Wanted;
 use epzilla_common::rpc::Cause;
 
 use super::{Rig, stream};

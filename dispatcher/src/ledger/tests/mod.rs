@@ -6,7 +6,7 @@ mod producers;
 
 use std::sync::Arc;
 
-use epzilla_common::catalog::{Catalog, Checkpoint, Input, Mark};
+use epzilla_catalog::{Catalog, Checkpoint, Input, Mark};
 use epzilla_common::{LogIndex, ProducerId};
 use epzilla_model::{
     Batch, ColumnDef, Digest, Name, Origin, Position, Schema, SchemaKind, Time, Type, Value, Watermark, codec,

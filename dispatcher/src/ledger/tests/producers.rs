@@ -1,5 +1,5 @@
-use epzilla_common::catalog::Input;
-use epzilla_common::protocol::ingest::WINDOW;
+use epzilla_catalog::Input;
+use epzilla_protocol::ingest::WINDOW;
 use epzilla_common::rpc::Cause;
 use epzilla_model::{DAY, Digest, Position};
 

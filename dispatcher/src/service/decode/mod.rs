@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_common::catalog::Input;
-use epzilla_common::protocol::ingest::{MAX_BATCH_BYTES, Payload, Submit};
+use epzilla_catalog::Input;
+use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Payload, Submit};
 use epzilla_formats::Reader;
 use epzilla_model::{Batch, Derivation, Name, Reason, Schema, Value, codec};
 

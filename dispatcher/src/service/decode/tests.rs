@@ -1,6 +1,6 @@
 use epzilla_common::ProducerId;
-use epzilla_common::catalog::Catalog;
-use epzilla_common::protocol::definitions::{Apply, RulesFile};
+use epzilla_catalog::Catalog;
+use epzilla_protocol::definitions::{Apply, RulesFile};
 
 use super::*;
 

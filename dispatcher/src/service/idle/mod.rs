@@ -9,7 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use epzilla_common::catalog::{Catalog, Input};
+use epzilla_catalog::{Catalog, Input};
 use epzilla_model::{Micros, Name, SchemaKind, Time};
 use tokio::time::{Instant, sleep_until, timeout};
 

@@ -1,6 +1,6 @@
 //! The record of recent moves, which `status` shows.
 
-use epzilla_common::catalog::{Key, Moved, Transaction};
+use epzilla_catalog::{Key, Moved, Transaction};
 use epzilla_model::Time;
 
 const KEPT: u64 = 64;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use epzilla_common::catalog::{Catalog, Replicas};
-use epzilla_common::member::{Member, Sighting};
-use epzilla_common::protocol::load::{GetLoad, ShardLoad};
+use epzilla_catalog::{Catalog, Replicas};
+use epzilla_member::{Member, Sighting};
+use epzilla_protocol::load::{GetLoad, ShardLoad};
 use epzilla_common::{MemberId, ShardId};
 use epzilla_model::Position;
 use futures::future::join_all;

@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use balance::Balancer;
 use epzilla_common::ShardId;
-use epzilla_common::catalog::{Catalog, Commit, Record, Write};
-use epzilla_common::member::Sighting;
+use epzilla_catalog::{Catalog, Commit, Record, Write};
+use epzilla_member::Sighting;
 use epzilla_config::Settings;
 use epzilla_model::Time;
 use loads::{Handovers, Loads};

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use epzilla_common::catalog::{Commit, Draining, Enlisted, Group, LoadIndex, Replicas, Shard, Transaction};
+use epzilla_catalog::{Commit, Draining, Enlisted, Group, LoadIndex, Replicas, Shard, Transaction};
 use epzilla_common::{MemberId, ShardId};
 
 use super::Scene;
@@ -173,7 +173,7 @@ impl Plan<'_> {
             let is_given_back = row.run.is_none() && is_free(&row.member);
             let is_long_gone =
                 seen.is_none_or(|seen| !seen.is_live) && self.roster.is_lost(&row.member, self.scene.vigil, LONG_GONE);
-            if is_given_back || is_long_gone || seen.is_some_and(|seen| !row.concerns(&seen.beacon)) {
+            if is_given_back || is_long_gone || seen.is_some_and(|seen| !row.concerns(seen.beacon.vitals.run)) {
                 transaction.delete::<Draining>(&row.member);
                 returned.extend(is_given_back.then_some(&row.member));
             }

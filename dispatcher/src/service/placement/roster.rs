@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use epzilla_common::beacon::Load;
-use epzilla_common::catalog::{Catalog, Draining, Enlisted};
-use epzilla_common::member::Sighting;
+use epzilla_protocol::beacon::Load;
+use epzilla_catalog::{Catalog, Draining, Enlisted};
+use epzilla_member::Sighting;
 use epzilla_common::{MemberId, Role};
 use tokio::time::Instant;
 
@@ -30,7 +30,7 @@ impl<'a> Roster<'a> {
         let is_spare = |row: &&Enlisted| nodes.get(&row.node).is_none_or(|seen| seen.beacon.cluster.is_none());
         let enlisted = catalog.all().filter(is_spare).map(|row| (row.node.clone(), row.cluster.clone())).collect();
         let drains =
-            |seen: &&&Sighting| catalog.get(&seen.beacon.id).is_some_and(|row: &Draining| row.concerns(&seen.beacon));
+            |seen: &&&Sighting| catalog.get(&seen.beacon.id).is_some_and(|row: &Draining| row.concerns(seen.beacon.vitals.run));
         let draining = nodes.values().filter(drains).map(|seen| &seen.beacon.id).collect();
         Self { nodes, enlisted, draining }
     }

@@ -1,8 +1,8 @@
 //! For tests: a catalog and nodes that exist only as beacons.
 
 use epzilla_common::Role;
-use epzilla_common::beacon::Beacon;
-use epzilla_common::catalog::{Draining, Enlisted, LoadIndex, Replicas, Row, Shard};
+use epzilla_protocol::beacon::Beacon;
+use epzilla_catalog::{Draining, Enlisted, LoadIndex, Replicas, Row, Shard};
 use epzilla_model::SlotRange;
 
 use super::*;

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use epzilla_common::catalog::{Commit, Draining, Enlisted, Group, LoadIndex};
+use epzilla_catalog::{Commit, Draining, Enlisted, Group, LoadIndex};
 use tokio::time::Instant;
 
 use super::history::History;

@@ -1,7 +1,7 @@
 //! What each kind of apply does to running shards.
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::Derived;
+use epzilla_catalog::Derived;
 use epzilla_model::Name;
 
 use super::{INPUTS, numbers, rules, total};

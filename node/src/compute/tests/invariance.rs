@@ -1,6 +1,6 @@
 //! Random logs, whose records and parts must depend on neither placement nor restarts.
 
-use epzilla_common::protocol::log::Action;
+use epzilla_protocol::log::Action;
 use epzilla_definitions::{Reshaping, Set};
 use epzilla_engine::{Limits, Output, Shard, partition};
 use epzilla_formats::write::{AlertWriter, JsonLines};
@@ -184,7 +184,7 @@ fn the_part_of_all_shards_serves_each_of_them() {
         let found = log.run_from(Some(&checkpoint), &whole);
         assert!(found.records == expected.records, "seed {seed}");
         // A split bundle's counts all go to its first shard.
-        let is_split = log.catalog.all().any(|shard: &epzilla_common::catalog::Shard| shard.id != shard.bundle);
+        let is_split = log.catalog.all().any(|shard: &epzilla_catalog::Shard| shard.id != shard.bundle);
         assert!(is_split || found.parts == expected.parts, "seed {seed}");
     }
 }

@@ -4,7 +4,7 @@ mod offline;
 mod quarantine;
 mod stored;
 
-use epzilla_common::protocol::output::Record;
+use epzilla_protocol::output::Record;
 
 const INPUTS: &str = "
     CREATE STREAM a (ts TIMESTAMP, k INT, n INT, WATERMARK FOR ts AS ts - INTERVAL '5' SECOND);

@@ -1,8 +1,8 @@
 //! A definition that panics is found and stopped, with its readers, and no other notices.
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::Quarantine;
-use epzilla_common::protocol::output::Record;
+use epzilla_catalog::Quarantine;
+use epzilla_protocol::output::Record;
 
 use super::{numbers, rules, total};
 use crate::compute::{Compute, Next, Scope};

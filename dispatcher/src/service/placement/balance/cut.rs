@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::{Derived, Replicas};
+use epzilla_catalog::{Derived, Replicas};
 use epzilla_definitions::Set;
 use epzilla_model::{Slot, SlotRange};
 

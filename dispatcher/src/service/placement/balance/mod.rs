@@ -13,8 +13,8 @@ mod tests;
 use std::time::Duration;
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::Commit;
-use epzilla_common::member::Sighting;
+use epzilla_catalog::Commit;
+use epzilla_member::Sighting;
 use model::Model;
 use quiet::Quiet;
 use spread::FULL_THREAD;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use epzilla_common::catalog::{Commit, Replicas, Shard};
+use epzilla_catalog::{Commit, Replicas, Shard};
 use epzilla_common::{MemberId, ShardId};
 use epzilla_definitions::Reshaping;
 use epzilla_model::Name;

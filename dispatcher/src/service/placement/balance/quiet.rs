@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use epzilla_common::ShardId;
-use epzilla_common::catalog::Shard;
+use epzilla_catalog::Shard;
 use epzilla_model::SlotRange;
 use tokio::time::Instant;
 

@@ -1,6 +1,6 @@
-use epzilla_common::catalog::{Derived, Moved, Replicas, Shard};
-use epzilla_common::protocol::definitions::{Apply, RulesFile};
-use epzilla_common::protocol::load::{Profile, ShardLoad};
+use epzilla_catalog::{Derived, Moved, Replicas, Shard};
+use epzilla_protocol::definitions::{Apply, RulesFile};
+use epzilla_protocol::load::{Profile, ShardLoad};
 use epzilla_model::Slot;
 
 use super::*;

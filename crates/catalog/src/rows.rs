@@ -1,0 +1,220 @@
+//! The catalog's tables, and the rows that hold definitions. They are stored in the log and in checkpoints: add tables at the end, and treat a change to a
+//! row as a change of format.
+
+use std::sync::Arc;
+
+use epzilla_model::{Digest, Name, Position, SchemaKind, Type};
+use serde::{Deserialize, Serialize};
+
+use super::Catalog;
+use super::sinks::{Delivery, Sink};
+use super::topology::{Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Replicas, Shard};
+use epzilla_common::{MemberId, ShardId};
+
+pub trait Row: Sized + 'static {
+    const TABLE: Table;
+    fn of(record: &Record) -> Option<&Self>;
+    fn into_record(self) -> Record;
+}
+
+macro_rules! tables {
+    ($($row:ident by $key:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Table { $($row),* }
+
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub enum Record { $($row(Arc<$row>)),* }
+
+        impl Record {
+            pub fn table(&self) -> Table {
+                match self { $(Self::$row(_) => Table::$row),* }
+            }
+
+            pub fn key(&self) -> Key {
+                match self { $(Self::$row(row) => ($key as fn(&$row) -> Key)(row)),* }
+            }
+        }
+
+        $(impl Row for $row {
+            const TABLE: Table = Table::$row;
+
+            fn of(record: &Record) -> Option<&Self> {
+                if let Record::$row(row) = record { Some(row) } else { None }
+            }
+
+            fn into_record(self) -> Record {
+                Record::$row(Arc::new(self))
+            }
+        })*
+    };
+}
+
+tables! {
+    Input by |row| (&row.name).into();
+    Derived by |row| (&row.name).into();
+    Reading by |row| Key::Pair(row.read.clone(), row.reader.clone());
+    Retired by |row| (&row.name).into();
+    Edition by |_| Key::Only;
+    Shard by |row| row.id.into();
+    Replicas by |row| row.shard.into();
+    Enlisted by |row| (&row.node).into();
+    Leader by |row| (&row.group).into();
+    InSync by |row| (&row.accumulator).into();
+    Checkpoint by |_| Key::Only;
+    Quarantine by |row| Key::Version(row.name.clone(), row.created, row.shard);
+    LoadIndex by |row| Key::Group(Group::Cluster(row.cluster.clone()));
+    Draining by |row| (&row.member).into();
+    Moved by |row| Key::Number(row.number);
+    Sink by |row| (&row.name).into();
+    Delivery by |row| (&row.sink).into();
+}
+
+impl Table {
+    /// What only an apply or a change to the shards may write.
+    pub const DEFINITIONS: &[Self] =
+        &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard, Self::Sink];
+    /// All that a shard computes by.
+    pub const COMPUTED: &[Self] =
+        &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard, Self::Quarantine];
+    /// The small tables, which every member watches.
+    pub const TOPOLOGY: &[Self] = &[
+        Self::Shard,
+        Self::Replicas,
+        Self::Enlisted,
+        Self::Leader,
+        Self::InSync,
+        Self::Checkpoint,
+        Self::Quarantine,
+        Self::LoadIndex,
+        Self::Draining,
+    ];
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Key {
+    /// Of a table with one row.
+    Only,
+    Name(Name),
+    Shard(ShardId),
+    Member(MemberId),
+    Group(Group),
+    Pair(Name, Name),
+    /// A name, the edition that created it, and a shard.
+    Version(Name, u64, ShardId),
+    Number(u64),
+}
+
+impl From<&Name> for Key {
+    fn from(name: &Name) -> Self {
+        Self::Name(name.clone())
+    }
+}
+
+impl From<ShardId> for Key {
+    fn from(shard: ShardId) -> Self {
+        Self::Shard(shard)
+    }
+}
+
+impl From<&MemberId> for Key {
+    fn from(member: &MemberId) -> Self {
+        Self::Member(member.clone())
+    }
+}
+
+impl From<&Group> for Key {
+    fn from(group: &Group) -> Self {
+        Self::Group(group.clone())
+    }
+}
+
+/// A stream or a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub name: Name,
+    pub owner: String,
+    /// Its `CREATE` statements, oldest first, each with the edition that brought it. Each adds columns to the last.
+    pub texts: Vec<(u64, String)>,
+    /// The edition that created it. Its clock or its rows start anew when this changes.
+    pub created: u64,
+    /// Of the last text, as `columns` is.
+    pub kind: SchemaKind,
+    pub columns: Vec<(Name, Type)>,
+    /// Names the last text. A batch that was decoded against another is not taken.
+    pub version: Digest,
+    /// The streams on whose watermarks some operator waits together with this one's.
+    pub partners: Vec<Name>,
+    /// Of the `INSERT` and `DELETE` statements that last came with a table's declaration.
+    pub filled_by: Option<Digest>,
+}
+
+/// A view or a trigger.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Derived {
+    pub name: Name,
+    pub owner: String,
+    pub text: String,
+    pub is_trigger: bool,
+    /// The version of the planner by which its state was laid out.
+    pub planner: u32,
+    pub version: Digest,
+    /// How often its name was created before.
+    pub generation: u64,
+    /// The edition that created it. It sees its streams' columns as they were then, and shares operators only with
+    /// definitions of that edition.
+    pub created: u64,
+    /// The streams, tables, views and triggers that its text names.
+    pub reads: Vec<Name>,
+    /// Whether it, or anything that it reads, keeps state.
+    pub keeps_state: bool,
+    /// The plan identities of its own operators.
+    pub operators: Vec<Digest>,
+    /// Whether ranges of key slots can run it apart, to any gain, whatever the rest of its set.
+    pub splits: bool,
+    pub sink: Option<Name>,
+    /// Its bundle.
+    pub shard: ShardId,
+}
+
+/// That a view or trigger is read by another, so that readers are found without a scan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub read: Name,
+    pub reader: Name,
+}
+
+/// The name of a dropped view or trigger, so that a namesake's alerts get other ids.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retired {
+    pub name: Name,
+    pub generation: u64,
+}
+
+/// Counts the applies that changed something. Each of them, and each change to the shards, reads and writes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Edition {
+    pub number: u64,
+    /// The ids of the last few, by which a retry is recognised.
+    pub requests: Vec<u128>,
+    /// No id is used twice.
+    pub last_shard: ShardId,
+}
+
+/// A view or trigger that made the engine panic. The row outlives it, since every replay of that stretch must skip it too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quarantine {
+    pub name: Name,
+    pub created: u64,
+    pub shard: ShardId,
+    /// The first position that it does not see in that shard, which had not passed it when the row was written. In any
+    /// other shard of its bundle, it ends where the row is written.
+    pub at: Position,
+    pub cause: String,
+}
+
+impl Quarantine {
+    /// Whether it is about the definition that has its name now.
+    pub fn holds(&self, definitions: &Catalog) -> bool {
+        definitions.get::<Derived>(&self.name).is_some_and(|row| row.created == self.created)
+    }
+}

@@ -1,0 +1,135 @@
+//! The catalog's rows about who does what. They are stored, like the others.
+
+use epzilla_model::{Position, SlotRange, Time};
+use serde::{Deserialize, Serialize};
+
+use super::Catalog;
+use epzilla_common::{Epoch, LogIndex, MemberId, ShardId};
+
+/// A range of the key slots of a bundle of sets. The first apply creates shard 1, so there is always one that holds the tables.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    pub id: ShardId,
+    /// The id of the bundle's shard that has slot 0. A bundle's shards have each slot once.
+    pub bundle: ShardId,
+    pub slots: SlotRange,
+    /// The sum of the estimated costs of the bundle's definitions, in its first shard.
+    pub weight: u64,
+}
+
+/// Who computes a shard. Any node can start any shard from any checkpoint, so a change needs no mark.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replicas {
+    pub shard: ShardId,
+    pub cluster: String,
+    pub nodes: Vec<MemberId>,
+    /// Former owners, which run on until `nodes` have caught up.
+    pub leaving: Vec<MemberId>,
+}
+
+impl Replicas {
+    pub fn running(&self) -> impl Iterator<Item = &MemberId> {
+        self.nodes.iter().chain(&self.leaving)
+    }
+
+    /// Those of its present nodes that `can_run_on` stay, as leaving.
+    pub fn hand_over(&mut self, nodes: Vec<MemberId>, can_run_on: impl Fn(&MemberId) -> bool) {
+        self.leaving = self.running().filter(|node| !nodes.contains(node) && can_run_on(node)).cloned().collect();
+        self.nodes = nodes;
+    }
+}
+
+/// A spare that serves in a cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enlisted {
+    pub node: MemberId,
+    pub cluster: String,
+}
+
+/// Members that elect a leader among themselves.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Group {
+    /// Their leader and epoch are Raft's, and have no row.
+    Dispatchers,
+    Cluster(String),
+    Accumulators,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leader {
+    pub group: Group,
+    pub member: MemberId,
+    pub epoch: Epoch,
+}
+
+/// An accumulator that checkpoints wait for, and for which nodes keep their output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InSync {
+    pub accumulator: MemberId,
+    /// As in its beacon.
+    pub folder: u64,
+}
+
+impl InSync {
+    /// Whether the accumulator is, with this very folder.
+    pub fn holds(catalog: &super::Catalog, accumulator: &MemberId, folder: u64) -> bool {
+        catalog.get::<Self>(accumulator).is_some_and(|row| row.folder == folder)
+    }
+}
+
+/// The latest complete checkpoint. Without one, everything starts from the log's first entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint(pub Mark);
+
+/// A log entry after which every shard saves its state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub index: LogIndex,
+    /// The first position after the entry.
+    pub position: Position,
+    pub time: Time,
+    /// All that exist after the entry, and those that it has merged away. Each has one part in the checkpoint.
+    pub shards: Vec<ShardId>,
+    /// `(from, to)`: the entry moved definitions or key slots, whose state is in the part of `from`.
+    pub moves: Vec<(ShardId, ShardId)>,
+}
+
+/// How loaded a cluster is, from 0 to 9, as its leader has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoadIndex {
+    pub cluster: String,
+    pub index: u8,
+}
+
+impl LoadIndex {
+    /// Whether the cluster is so much more loaded than another that new work had better go there.
+    pub fn stands_out(catalog: &Catalog, cluster: &str) -> bool {
+        const CLEAR_GAP: u8 = 3;
+        let own = catalog.all::<Self>().find(|row| row.cluster == cluster).map_or(0, |row| row.index);
+        catalog.all::<Self>().any(|other| other.index + CLEAR_GAP <= own)
+    }
+}
+
+/// A member that is to have no work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Draining {
+    pub member: MemberId,
+    /// As in its vitals, so that a restart ends it. `None` for a node on its way back to the spares.
+    pub run: Option<u32>,
+}
+
+impl Draining {
+    /// Whether it is about the process whose beacon has this `run`.
+    pub fn concerns(&self, run: u32) -> bool {
+        self.run.is_none_or(|drained| drained == run)
+    }
+}
+
+/// One of the last changes to the shards or clusters, in words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moved {
+    pub number: u64,
+    pub time: Time,
+    pub what: String,
+    pub reason: String,
+}

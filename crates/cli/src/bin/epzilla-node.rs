@@ -1,0 +1,8 @@
+//! The `epzilla-node` role.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    epzilla::role::node()
+}

@@ -1,0 +1,111 @@
+//! `epzilla replay`: works on a dispatcher's folder without a running system, and changes nothing in it.
+
+mod backtest;
+mod folder;
+mod recompute;
+mod restore;
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use epzilla_catalog::Catalog;
+use epzilla_protocol::output::Record;
+use epzilla_dispatcher::offline::Folder;
+use epzilla_node::compute::Scope;
+
+use super::Verdict;
+use crate::console::{self, counted};
+use crate::error::{Error, Result};
+use folder::failed;
+
+const BUFFER_BYTES: usize = 256 << 10;
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// A dispatcher's data folder
+    #[arg(value_name = "DATA_DIR")]
+    data: PathBuf,
+
+    /// Print the rejects in place of the alerts
+    #[arg(long, conflicts_with_all = ["triggers", "verify", "restore"])]
+    rejects: bool,
+
+    /// Print the definitions as SQL
+    #[arg(long, group = "mode")]
+    triggers: bool,
+
+    /// Run these views and triggers over the retained events, in place of the system's
+    #[arg(long, value_name = "RULES", num_args = 1.., group = "mode")]
+    rules: Vec<PathBuf>,
+
+    /// Check every checksum, and exit with 1 on damage
+    #[arg(long, group = "mode")]
+    verify: bool,
+
+    /// Found a new system in this empty or new folder, for `epzilla up --dir DIR`
+    #[arg(long, value_name = "DIR", group = "mode")]
+    restore: Option<PathBuf>,
+}
+
+impl Replay {
+    pub fn execute(self) -> Result<Verdict> {
+        folder::expect_dispatchers(&self.data)?;
+        if self.verify {
+            return Ok(verify(&self.data));
+        }
+        let folder = folder::open(&self.data)?;
+        if let Some(target) = &self.restore {
+            restore::restore(&folder, &self.data, target)?;
+        } else if self.triggers {
+            print_definitions(&folder)?;
+        } else if self.rules.is_empty() {
+            self.print_records(&folder, Scope::All)?;
+        } else {
+            self.print_records(&folder, backtest::scope(&self.rules, &final_catalog(&folder)?)?)?;
+        }
+        folder::warn_of_doubt(&folder)?;
+        Ok(Verdict::Passed)
+    }
+
+    fn print_records(&self, folder: &Folder, scope: Scope) -> Result<()> {
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
+        let print = |records: Vec<Record>| {
+            let mut wanted = records.iter().filter(|record| record.item.is_reject == self.rejects);
+            let written = wanted.try_for_each(|record| out.write_all(&record.item.json).and(out.write_all(b"\n")));
+            written.map_err(Error::of_stdout)
+        };
+        let done = recompute::all_retained(folder, scope, print)?;
+        out.flush().map_err(Error::of_stdout)?;
+        console::note(done.tally);
+        Ok(())
+    }
+}
+
+/// Except to a terminal they go byte for byte, so that applying them changes nothing.
+fn print_definitions(folder: &Folder) -> Result<()> {
+    let (text, mut out) = (epzilla_definitions::dump(&final_catalog(folder)?), io::stdout().lock());
+    if out.is_terminal() {
+        return console::print(&text);
+    }
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Error::of_stdout)
+}
+
+fn final_catalog(folder: &Folder) -> Result<Catalog> {
+    let mut replay = folder.replay_latest().map_err(failed)?;
+    replay.by_ref().try_for_each(|step| step.map(drop)).map_err(failed)?;
+    Ok(replay.catalog().clone())
+}
+
+fn verify(data: &Path) -> Verdict {
+    match folder::open(data).and_then(|folder| folder.verify().map_err(failed)) {
+        Ok(read) => {
+            let (records, checkpoints) = (counted(read.entries, "log record"), counted(read.checkpoints, "checkpoint"));
+            console::note(format_args!("ok: {records}, {checkpoints} with {}", counted(read.parts, "part")));
+            Verdict::Passed
+        }
+        Err(damage) => {
+            Error::with_help(damage.to_string(), "use another dispatcher's folder, or a backup").report();
+            Verdict::Failed
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The status for people: health first, then what is wrong, then one table for each kind of thing.
+
+use std::cmp::Reverse;
+
+use epzilla_common::Role;
+use epzilla_catalog::Moved;
+use epzilla_protocol::status::{
+    ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus,
+};
+use epzilla_formats::write::printable;
+use epzilla_gateway::view::{health, http_address, state_name};
+use epzilla_model::{SECOND, SlotRange, Time};
+use indicatif::HumanCount;
+
+use super::{Report, grid};
+use crate::console::counted;
+
+const BUSIEST: usize = 20;
+const RECENT_MOVES: usize = 5;
+const NOTHING: &str = "-";
+
+pub fn of(report: &Report, all: bool) -> String {
+    let (status, limit) = (&report.status, if all { usize::MAX } else { BUSIEST });
+    let sections = [
+        head(report),
+        members(&status.members),
+        clusters(&status.clusters),
+        shards(&status.shards),
+        moves(&status.moves, if all { usize::MAX } else { RECENT_MOVES }),
+        streams(&status.streams, limit),
+        triggers(&status.triggers, limit),
+        connectors(["SOURCE OF", "TYPE", "STATE", ">EVENTS"], &status.sources),
+        connectors(["SINK", "TYPE", "STATE", ">DELIVERED"], &status.sinks),
+    ];
+    let sections = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
+    sections.collect::<Vec<_>>().join("\n\n")
+}
+
+fn head(report: &Report) -> Vec<String> {
+    let status = &report.status;
+    let up = status.members.iter().filter(|member| member.state != State::Down).count();
+    let members = counted(status.members.len() as u64, "member");
+    let triggers = counted(status.triggers.len() as u64, "trigger");
+    let why = if report.has_majority { "" } else { "no majority of the dispatchers, " };
+    let mut lines = vec![format!(
+        "{} is {}: {why}{up} of {members} up, {triggers}",
+        status.name,
+        health(status, report.has_majority)
+    )];
+    lines.extend(status.problems.iter().map(|problem| format!("problem: {}", printable(problem))));
+    lines.extend(status.bottlenecks.iter().map(|bottleneck| format!("bottleneck: {}", printable(bottleneck))));
+    let system = status.system.map_or("not founded yet".into(), |system| format!("system {system}"));
+    let checkpoint = status.checkpoint.map_or("no checkpoint yet".into(), |(position, time)| {
+        format!("checkpoint at {} ({time})", HumanCount(position.0))
+    });
+    lines.push(format!("{system}, position {}, {checkpoint}", HumanCount(status.position.0)));
+    lines.extend(http_address(&status.members).map(|url| format!("console and HTTP API: {url}")));
+    lines
+}
+
+fn members(members: &[MemberStatus]) -> Vec<String> {
+    let mut members: Vec<_> = members.iter().collect();
+    members.sort_by_key(|member| (member.role, member.cluster.is_none(), &member.cluster, &member.id));
+    let row = |member: &MemberStatus| {
+        let beacon = member.beacon.as_ref();
+        let serves = matches!(member.role, Role::Dispatcher | Role::Accumulator) && member.state != State::Down;
+        [
+            member.id.to_string(),
+            member.role.to_string(),
+            or_nothing(member.cluster.as_ref()),
+            [
+                state_name(member.state),
+                ["", ", leader"][usize::from(member.leads)],
+                ["", ", draining"][usize::from(member.is_draining)],
+            ]
+            .concat(),
+            or_nothing(
+                beacon
+                    .filter(|_| member.role == Role::Node && member.state == State::Live)
+                    .map(|it| format!("{}%", it.vitals.load.busy)),
+            ),
+            or_nothing(member.lag.map(HumanCount)),
+            or_nothing(beacon.filter(|_| serves).map(|beacon| beacon.vitals.clients)),
+            or_nothing(beacon.map(|beacon| beacon.address)),
+            or_nothing(beacon.map(|beacon| beacon.pid)),
+        ]
+    };
+    grid::lines(
+        ["MEMBER", "ROLE", "CLUSTER", "STATE", ">BUSY", ">LAG", ">CLIENTS", "ADDRESS", ">PID"],
+        members.into_iter().map(row),
+    )
+}
+
+fn clusters(clusters: &[(String, Option<u8>)]) -> Vec<String> {
+    grid::lines(["CLUSTER", ">LOAD INDEX"], clusters.iter().map(|(name, index)| [name.clone(), or_nothing(*index)]))
+}
+
+fn shards(shards: &[ShardStatus]) -> Vec<String> {
+    let row = |shard: &ShardStatus| {
+        let leaving = shard.leaving.iter().map(|node| format!("{node} (leaving)"));
+        let nodes: Vec<_> = shard.nodes.iter().map(ToString::to_string).chain(leaving).collect();
+        [
+            shard.id.to_string(),
+            or_nothing(shard.cluster.as_ref()),
+            or_nothing((!nodes.is_empty()).then(|| nodes.join(", "))),
+            if shard.slots == SlotRange::ALL { "all".into() } else { shard.slots.to_string() },
+            number(shard.triggers.len() as u64),
+            or_nothing(shard.busy.map(|busy| format!("{:.0}%", 100.0 * busy))),
+            shard.lag.map_or("not running".into(), number),
+        ]
+    };
+    grid::lines(["SHARD", "CLUSTER", "NODES", "SLOTS", ">TRIGGERS", ">BUSY", ">LAG"], shards.iter().map(row))
+}
+
+fn moves(moves: &[Moved], limit: usize) -> Vec<String> {
+    let row =
+        |moved: &Moved| [Time(moved.time.0 / SECOND * SECOND).to_string(), moved.what.clone(), moved.reason.clone()];
+    grid::lines(["TIME", "MOVE", "REASON"], moves[moves.len().saturating_sub(limit)..].iter().map(row))
+}
+
+fn streams(streams: &[StreamStatus], limit: usize) -> Vec<String> {
+    let (shown, rest) = busiest(streams, limit, "stream", |stream| (stream.events, stream.rejects));
+    let row = |stream: &StreamStatus| {
+        let watermark = or_nothing(stream.watermark.filter(|&time| time != Time::START));
+        [stream.name.to_string(), number(stream.events), number(stream.rejects), watermark]
+    };
+    [grid::lines(["STREAM", ">EVENTS", ">REJECTS", "WATERMARK"], shown.into_iter().map(row)), rest].concat()
+}
+
+fn triggers(triggers: &[TriggerStatus], limit: usize) -> Vec<String> {
+    let load = |TriggerStatus { report, .. }: &TriggerStatus| (report.alerts + report.rejects, report.state_rows);
+    let (shown, rest) = busiest(triggers, limit, "trigger", load);
+    let row = |TriggerStatus { owner, shard, is_quarantined, report }: &TriggerStatus| {
+        [
+            report.name.to_string(),
+            owner.clone(),
+            shard.to_string(),
+            number(report.alerts),
+            number(report.rejects),
+            number(report.state_keys),
+            number(report.state_rows),
+            if *is_quarantined { "(quarantined)".into() } else { or_nothing(report.held_by.as_ref()) },
+        ]
+    };
+    let headings = ["TRIGGER", "OWNER", "SHARD", ">ALERTS", ">REJECTS", ">KEYS", ">ROWS", "WAITS FOR"];
+    [grid::lines(headings, shown.into_iter().map(row)), rest].concat()
+}
+
+fn connectors(headings: [&str; 4], all: &[ConnectorStatus]) -> Vec<String> {
+    grid::lines(
+        headings,
+        all.iter().map(|it| [it.name.to_string(), it.protocol.clone(), it.state().into(), number(it.count)]),
+    )
+}
+
+/// With a line for the others, if there are any.
+fn busiest<'a, T>(all: &'a [T], limit: usize, noun: &str, load: fn(&T) -> (u64, u64)) -> (Vec<&'a T>, Vec<String>) {
+    let mut shown: Vec<_> = all.iter().collect();
+    shown.sort_by_key(|item| Reverse(load(item)));
+    shown.truncate(limit);
+    let rest = Some(all.len() - shown.len()).filter(|&rest| rest > 0);
+    let line = rest.map(|rest| format!("and {}; --all lists them", counted(rest as u64, &format!("more {noun}"))));
+    (shown, line.into_iter().collect())
+}
+
+fn number(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+fn or_nothing(value: Option<impl ToString>) -> String {
+    value.map_or(NOTHING.into(), |value| value.to_string())
+}

@@ -1,0 +1,195 @@
+//! `epzilla tail`: prints alerts or rejects as `run` does, each with the cursor that resumes after it.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use epzilla_client::{Client, Cursor, ErrorKind, Subscribe, Subscription, internal};
+use epzilla_protocol::status::GetStatus;
+use epzilla_model::Name;
+use epzilla_sql::did_you_mean;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout};
+
+use super::Verdict;
+use crate::error::{Error, Result};
+use crate::remote::{LONG_WAIT, Remote, Signals};
+use crate::{console, pipeline};
+
+/// How long a signal waits for the lines that are being written.
+const WRITE_GRACE: Duration = Duration::from_millis(500);
+/// For the questions to a dispatcher that only serve a note.
+const ASIDE_LIMIT: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Tail {
+    /// Where to begin: at the oldest that is kept, now, or after the line that had this cursor
+    #[arg(long, value_name = "start|now|CURSOR", default_value = "start")]
+    from: Beginning,
+
+    /// Only this trigger, or with --rejects also this stream, table or view. May be repeated
+    #[arg(short, long = "trigger", value_name = "NAME")]
+    triggers: Vec<String>,
+
+    /// Only the definitions of this owner
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+
+    /// Print rejects in place of alerts
+    #[arg(long)]
+    rejects: bool,
+
+    /// End once everything that has been accepted so far is processed and printed
+    #[arg(long)]
+    no_follow: bool,
+
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Clone)]
+struct Beginning(Subscribe);
+
+impl FromStr for Beginning {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        Ok(Self(match text.to_lowercase().as_str() {
+            "start" => Subscribe::from_start(),
+            "now" => Subscribe::from_now(),
+            _ => Subscribe::after(text.parse().map_err(|error| format!("give `start`, `now` or a cursor: {error}"))?),
+        }))
+    }
+}
+
+impl Tail {
+    pub fn execute(self) -> Result<Verdict> {
+        self.remote.run(async |client| {
+            let mut signals = Signals::catch()?;
+            let mut printer = Printer::default();
+            let work = async { tokio::try_join!(self.subscribe(client, &mut printer), self.check_names(client)) };
+            tokio::select! {
+                biased;
+                () = signals.next() => {}
+                Ok(true) = spawn_blocking(pipeline::wait_for_closed_output) => return Err(Error::OutputClosed),
+                outcome = work => outcome.map(drop)?,
+            }
+            timeout(WRITE_GRACE, printer.finish()).await.unwrap_or(Ok(()))?;
+            Ok(Verdict::Passed)
+        })
+    }
+
+    async fn subscribe(&self, client: &Client, printer: &mut Printer) -> Result<()> {
+        let mut subscribe = self.triggers.iter().fold(self.from.0.clone(), |subscribe, name| subscribe.trigger(name));
+        if let Some(owner) = &self.owner {
+            subscribe = subscribe.owner(owner);
+        }
+        if self.rejects {
+            self.print(client, client.rejects(subscribe).await.map_err(explain)?, printer).await
+        } else {
+            self.print(client, client.alerts(subscribe).await.map_err(explain)?, printer).await
+        }
+    }
+
+    async fn print<T>(&self, client: &Client, mut subscription: Subscription<T>, printer: &mut Printer) -> Result<()> {
+        if self.no_follow {
+            subscription.stop_at_now().await?;
+        }
+        let (mut is_out, mut explain_at) = (false, self.no_follow.then(|| Instant::now() + LONG_WAIT));
+        loop {
+            match internal::next_page(&mut subscription).await {
+                Ok(None) => return Ok(()),
+                Ok(Some(page)) => {
+                    is_out = false;
+                    if !page.is_empty() {
+                        printer.print(&page).await?;
+                    } else if explain_at.take_if(|at| *at <= Instant::now()).is_some() {
+                        explain_wait(client).await;
+                    }
+                }
+                Err(error) if error.kind() == ErrorKind::Unavailable && !self.no_follow => {
+                    if !std::mem::replace(&mut is_out, true) {
+                        console::warn(format_args!("{error}; still trying, and nothing will be missed"));
+                    }
+                }
+                Err(error) => return Err(explain(error)),
+            }
+        }
+    }
+
+    /// A name that is not there is no error: the log may hold its old alerts, or it may be created later.
+    async fn check_names(&self, client: &Client) -> Result<()> {
+        if self.triggers.is_empty() || self.rejects {
+            return Ok(());
+        }
+        let Ok(Ok(status)) = timeout(ASIDE_LIMIT, internal::ask(client, &GetStatus)).await else { return Ok(()) };
+        let live: BTreeSet<&Name> = status.shards.iter().flat_map(|shard| &shard.triggers).collect();
+        for name in self.triggers.iter().filter(|name| !live.contains(&Name::new(name))) {
+            let near = did_you_mean(name, live.iter().map(|name| name.as_str()));
+            let hint = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+            console::warn(format_args!("there is no trigger {name} now{hint}"));
+        }
+        Ok(())
+    }
+}
+
+fn explain(error: epzilla_client::Error) -> Error {
+    match error.kind() {
+        ErrorKind::Expired => Error::with_help(error.to_string(), "--from start begins at the oldest that is kept"),
+        _ => error.into(),
+    }
+}
+
+async fn explain_wait(client: &Client) {
+    console::note("waiting for the nodes to process everything that has been accepted");
+    if let Ok(Ok(status)) = timeout(ASIDE_LIMIT, internal::ask(client, &GetStatus)).await {
+        status.problems.iter().for_each(|problem| console::note(format_args!("  {problem}")));
+    }
+}
+
+/// Writes on another thread, so that a reader that has stopped reading cannot keep a signal from being seen.
+#[derive(Default)]
+struct Printer {
+    writing: Option<tokio::task::JoinHandle<io::Result<()>>>,
+}
+
+impl Printer {
+    async fn print(&mut self, page: &[(Cursor, Bytes)]) -> Result<()> {
+        let lines = lines(page);
+        self.writing = Some(spawn_blocking(move || {
+            let mut out = io::stdout().lock();
+            out.write_all(&lines).and_then(|()| out.flush())
+        }));
+        self.finish().await
+    }
+
+    /// Waits for a write that is under way.
+    async fn finish(&mut self) -> Result<()> {
+        let Some(writing) = &mut self.writing else { return Ok(()) };
+        let written = writing.await;
+        self.writing = None;
+        written.unwrap_or_else(|panic| Err(panic.into())).map_err(Error::of_stdout)
+    }
+}
+
+fn lines(page: &[(Cursor, Bytes)]) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for (cursor, json) in page {
+        lines.extend_from_slice(json.strip_suffix(b"}").unwrap_or(json));
+        _ = writeln!(lines, ",\"cursor\":\"{cursor}\"}}");
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cursor_comes_last_and_no_other_byte_changes() {
+        let page = [("00000000000000ab-7".parse().unwrap(), Bytes::from(r#"{"trigger":"t","row":{"x":1.50}}"#))];
+        assert_eq!(lines(&page), b"{\"trigger\":\"t\",\"row\":{\"x\":1.50},\"cursor\":\"00000000000000ab-7\"}\n");
+    }
+}

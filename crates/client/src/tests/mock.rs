@@ -1,0 +1,194 @@
+//! A mock system: members that share one ledger and one alert log, and that misbehave on request.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_protocol::beacon::{Beacon, Vitals};
+use epzilla_common::host::Host;
+use epzilla_common::Cursor;
+use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
+use epzilla_protocol::definitions::{Applied, Apply};
+use epzilla_protocol::ingest::{Barrier, Payload, Rejected, Submit, Submitted};
+use epzilla_protocol::lookup::{Contact, Found, Lookup};
+use epzilla_common::rpc::{Answer, Cause, Identity, Router, serve};
+use epzilla_common::{ProducerId, Role, SystemId};
+use epzilla_model::{Position, Reason};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::route::Directory;
+use crate::{Client, Options};
+
+const NAME: &str = "mock";
+const PAGE_ITEMS: usize = 3;
+
+#[derive(Clone, Default)]
+pub struct Mock(pub Arc<Mutex<State>>);
+
+#[derive(Default)]
+pub struct State {
+    pub system: SystemId,
+    members: Vec<(Beacon, AbortOnDropHandle<()>)>,
+    /// Members that refuse every call.
+    pub refusing: BTreeMap<&'static str, Cause>,
+    /// What befalls the next calls, at whichever member.
+    pub faults: VecDeque<Fault>,
+    pub answers: BTreeMap<ProducerId, Vec<Submitted>>,
+    /// Each event's target and its field `n`.
+    pub stored: Vec<(String, u64)>,
+    pub apply_ids: Vec<u128>,
+    /// The position of each is its index.
+    pub alerts: Vec<String>,
+    /// How many positions are acknowledged and not yet in the alert log.
+    pub lag: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Fault {
+    None,
+    Refuse(Cause),
+    LoseReply,
+}
+
+impl Mock {
+    pub async fn with(members: &[&'static str]) -> Self {
+        let mock = Self::default();
+        for id in members {
+            mock.start(id).await;
+        }
+        mock
+    }
+
+    /// The first letter gives the role.
+    pub async fn start(&self, id: &'static str) {
+        let listener = Host::os().network.listen(([127, 0, 0, 1], 0).into()).await.unwrap();
+        let (identity, mut router, member) = (Identity::new(NAME), Router::default(), (self.clone(), id));
+        identity.adopt(self.0.lock().system);
+        router.on(&member, |(mock, id), lookup| async move { mock.answer(id, |state| state.look_up(&lookup)) });
+        router.on(&member, |(mock, id), submit| async move { mock.answer(id, |state| state.submit(submit)) });
+        router.on(&member, |(mock, id), read| async move { mock.answer(id, |state| state.read(&read)) });
+        router.on(&member, |(mock, id), Barrier| async move { mock.answer(id, |state| Ok(state.end())) });
+        router.on(&member, |(mock, id), apply| async move { mock.answer(id, |state| state.apply(&apply)) });
+        self.enrol(id, listener.address().unwrap(), serve(listener, None, identity, router));
+    }
+
+    /// A member whose port is open, and that never answers.
+    pub async fn start_frozen(&self, id: &'static str) {
+        let listener = Host::os().network.listen(([127, 0, 0, 1], 0).into()).await.unwrap();
+        self.enrol(id, listener.address().unwrap(), std::future::pending().map(move |()| drop(listener)));
+    }
+
+    pub fn kill(&self, id: &str) {
+        self.0.lock().members.retain(|(beacon, _)| beacon.id.0 != id);
+    }
+
+    pub async fn client(&self) -> Client {
+        self.client_with(Duration::from_secs(30)).await.unwrap()
+    }
+
+    pub async fn client_with(&self, patience: Duration) -> Result<Client, crate::Error> {
+        let mock = self.clone();
+        let probe = move |_| {
+            let beacons: Vec<_> = mock.0.lock().members.iter().map(|(beacon, _)| beacon.clone()).collect();
+            let silence = Cause::Unreachable.because("nobody answered the mock probe");
+            std::future::ready(if beacons.is_empty() { Err(silence) } else { Ok(beacons) }).boxed()
+        };
+        Client::meet(Directory::new(Host::os(), NAME, Box::new(probe)), Options::default().patience(patience)).await
+    }
+
+    pub fn stored(&self) -> Vec<u64> {
+        self.0.lock().stored.iter().map(|(_, n)| *n).collect()
+    }
+
+    pub async fn until(&self, condition: impl Fn(&State) -> bool) {
+        while !condition(&self.0.lock()) {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn enrol(&self, id: &str, address: std::net::SocketAddr, life: impl Future<Output = ()> + Send + 'static) {
+        let role = match &id[..1] {
+            "n" => Role::NameServer,
+            "d" => Role::Dispatcher,
+            _ => Role::Accumulator,
+        };
+        let mut state = self.0.lock();
+        let (system, id, data, vitals) = (Some(state.system), id.into(), String::new(), Vitals::default());
+        let beacon = Beacon { system, id, role, cluster: None, address, folder: 0, pid: 0, data, vitals };
+        state.members.push((beacon, AbortOnDropHandle::new(tokio::spawn(life))));
+    }
+
+    fn answer<T>(&self, id: &str, act: impl FnOnce(&mut State) -> Answer<T>) -> Answer<T> {
+        let mut state = self.0.lock();
+        let standing = state.refusing.get(id).map(|&cause| Fault::Refuse(cause));
+        match standing.or_else(|| state.faults.pop_front_if(|_| !id.starts_with('n'))).unwrap_or(Fault::None) {
+            Fault::None => act(&mut state),
+            Fault::Refuse(cause) => Err(cause.because(format!("{id} says {cause:?}"))),
+            Fault::LoseReply => act(&mut state).and(Err(Cause::Unreachable.because("the reply was lost"))),
+        }
+    }
+}
+
+impl State {
+    fn look_up(&self, lookup: &Lookup) -> Answer<Found> {
+        let members = self.members.iter().filter(|(beacon, _)| beacon.role == lookup.role);
+        let members = members.map(|(beacon, _)| Contact { id: beacon.id.clone(), address: beacon.address });
+        Ok(Found { system: Some(self.system), members: members.collect() })
+    }
+
+    fn apply(&mut self, apply: &Apply) -> Answer<Applied> {
+        self.apply_ids.push(apply.id);
+        Ok(Applied { warnings: vec![apply.owner.clone()], ..Applied::default() })
+    }
+
+    fn submit(&mut self, Submit { producer, sequence, target, payload, .. }: Submit) -> Answer<Submitted> {
+        let answers = self.answers.entry(producer).or_default();
+        if let Some(answer) = answers.get(sequence as usize) {
+            return Ok(answer.clone());
+        } else if sequence as usize > answers.len() {
+            return Err(Cause::Conflict.because("an earlier batch is missing"));
+        } else if target.is("invalid") {
+            return Err(Cause::Invalid.because("this cannot be a batch"));
+        } else if target.is("missing") {
+            answers.push(Submitted::Refused("there is no such stream".into()));
+            return Ok(answers[sequence as usize].clone());
+        }
+        let Payload::JsonLines { text, first_line } = payload else { panic!("a producer sends JSON") };
+        let (mut accepted, mut rejects) = (0, Vec::new());
+        for (record, line) in str::from_utf8(&text).unwrap().lines().zip(first_line..) {
+            if let Some(n) = serde_json::from_str::<Value>(record).unwrap()["n"].as_u64() {
+                self.stored.push((target.to_string(), n));
+                accepted += 1;
+            } else {
+                rejects.push(Rejected {
+                    line,
+                    reason: Reason::Malformed,
+                    message: "no n".into(),
+                    record: record.into(),
+                });
+            }
+        }
+        answers.push(Submitted::Taken { accepted, rejects, is_narrow: false });
+        Ok(answers[sequence as usize].clone())
+    }
+
+    fn end(&self) -> Position {
+        Position(self.alerts.len() as u64 + self.lag)
+    }
+
+    fn read(&self, read: &ReadAlerts) -> Answer<AlertPage> {
+        let first = match read.from {
+            Start::Oldest => 0,
+            Start::Position(Position(count)) | Start::After(Cursor { count, .. }) => {
+                self.alerts.len().min(count as usize)
+            }
+        };
+        let items = (1..).zip(&self.alerts).skip(first).take(PAGE_ITEMS);
+        let items: Vec<_> = items.map(|(count, json)| (count, json.clone().into())).collect();
+        let count = (first + items.len()) as u64;
+        Ok(AlertPage { items, next: Cursor { system: self.system, count }, frontier: Position(count) })
+    }
+}

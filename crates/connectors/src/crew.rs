@@ -1,0 +1,137 @@
+//! Runs one task for each connector while this member leads, and starts it again after each failure, with back-off.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_catalog::{Catalog, Table};
+use epzilla_member::{Dispatchers, Member};
+use epzilla_protocol::catalog::Watch;
+use epzilla_protocol::connectors::{GetHealth, Health};
+use epzilla_common::rpc::{POLL, Router};
+use epzilla_model::Name;
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Failure, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
+const MOST_ERROR_BYTES: usize = 500;
+
+type Healths = Arc<Mutex<BTreeMap<Name, Health>>>;
+
+/// What one connector's task works with.
+#[derive(Clone)]
+pub struct Job {
+    pub member: Member,
+    pub dispatchers: Dispatchers,
+    name: Name,
+    healths: Healths,
+}
+
+impl Job {
+    pub fn is_well(&self) {
+        if self.change_health(std::mem::take).is_some_and(|was| was.error.is_some()) {
+            tracing::info!("`{}` works again", self.name);
+        }
+    }
+
+    /// Shows the failure. Returns how many there have been in a row.
+    pub fn report(&self, message: &str) -> u64 {
+        let message = &message[..message.floor_char_boundary(MOST_ERROR_BYTES)];
+        let count = |health: &mut Health| {
+            if health.error.replace(message.into()).is_none_or(|last| last != message) {
+                tracing::warn!("`{}` fails, and is tried again: {message:?}", self.name);
+            }
+            health.failures += 1;
+            health.failures
+        };
+        self.change_health(count).unwrap_or_default()
+    }
+
+    /// Shows the failure, and waits until the next attempt is due.
+    pub async fn back_off(&self, Failure { message, retry_after }: Failure) {
+        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << self.report(&message).saturating_sub(1).min(16)));
+        let jitter = 0.75 + (self.member.host().random() % 256) as f64 / 1_024.0;
+        sleep(pause.mul_f64(jitter).max(retry_after.min(LONGEST_RETRY_AFTER))).await;
+    }
+
+    fn change_health<T>(&self, change: impl FnOnce(&mut Health) -> T) -> Option<T> {
+        self.healths.lock().get_mut(&self.name).map(change)
+    }
+}
+
+pub fn start<T, F>(
+    member: &Member,
+    router: &mut Router,
+    table: Table,
+    wanted: fn(&Catalog) -> BTreeMap<Name, T>,
+    run: fn(Job, T) -> F,
+) where
+    T: Clone + PartialEq + Send + Sync + 'static,
+    F: Future<Output = Result<Infallible>> + Send + 'static,
+{
+    let (dispatchers, healths) = (Dispatchers::without_topology(member), Healths::default());
+    router.on(&healths, async |healths: Healths, GetHealth| Ok(healths.lock().clone()));
+    let blank = Job { member: member.clone(), dispatchers, name: Name::default(), healths };
+    member.spawn(async move {
+        loop {
+            until_it_leads(&blank.member, true).await;
+            tokio::select! {
+                biased;
+                () = until_it_leads(&blank.member, false) => blank.healths.lock().clear(),
+                never = follow(&blank, table, wanted, run) => match never {},
+            }
+        }
+    });
+}
+
+async fn until_it_leads(member: &Member, leads: bool) {
+    let mut changes = member.directory().changes();
+    while member.beacon().vitals.leads != leads {
+        _ = timeout(POLL, changes.changed()).await;
+    }
+}
+
+async fn follow<T, F>(
+    blank: &Job,
+    table: Table,
+    wanted: fn(&Catalog) -> BTreeMap<Name, T>,
+    run: fn(Job, T) -> F,
+) -> Infallible
+where
+    T: Clone + PartialEq + Send + Sync + 'static,
+    F: Future<Output = Result<Infallible>> + Send + 'static,
+{
+    let (mut watch, mut running) = (Watch { tables: vec![table], after: None }, BTreeMap::<Name, (T, _)>::new());
+    loop {
+        let Ok(Some(catalog)) = blank.dispatchers.call(&watch).await else {
+            sleep(FIRST_PAUSE).await;
+            continue;
+        };
+        watch.after = Some(catalog.revision());
+        let wanted = wanted(&catalog);
+        running.retain(|name, (definition, _)| wanted.get(name) == Some(definition));
+        blank.healths.lock().retain(|name, _| running.contains_key(name));
+        for (name, definition) in wanted {
+            running.entry(name.clone()).or_insert_with(|| {
+                blank.healths.lock().insert(name.clone(), Health::default());
+                let (job, own) = (Job { name, ..blank.clone() }, definition.clone());
+                let work = async move {
+                    loop {
+                        let outcome = AssertUnwindSafe(run(job.clone(), own.clone())).catch_unwind().await;
+                        let Err(failure) = outcome.unwrap_or_else(|_| Err("it has panicked; the log has more".into()));
+                        job.back_off(failure).await;
+                    }
+                };
+                (definition, AbortOnDropHandle::<()>::new(tokio::spawn(work)))
+            });
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The rows that an apply writes. Each is drafted once, may be amended, and is written once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use epzilla_common::ShardId;
+use epzilla_catalog::{Derived, Input, Key, Reading, Retired, Shard, Transaction};
+use epzilla_protocol::definitions::Effect;
+use epzilla_model::{Digest, Name, Schema};
+use epzilla_sql::Definition;
+use epzilla_sql::piecemeal::{CreateDerived, CreateInput, Kind, Linked, keep_their_slots};
+use epzilla_sql::plan::{PLANNER_VERSION, Step};
+
+use super::Context;
+use super::fates::{Fate, Fates};
+use super::files::Body;
+use crate::live::Live;
+use crate::stored;
+
+pub struct Rows<'a> {
+    context: &'a Context<'a>,
+    /// The views and triggers that start empty, each after those that it reads.
+    pub new: Vec<Derived>,
+    pub shards: Vec<Shard>,
+    inputs: BTreeMap<Name, Input>,
+    /// Live views and triggers with other labels or another shard.
+    amended: BTreeMap<Name, Derived>,
+    /// Those that no new row of their table takes the place of.
+    removed: BTreeMap<&'a Name, Live<'a>>,
+    /// `(read, reader)`, of the definitions that end and of the new ones.
+    old_readings: BTreeSet<(Name, Name)>,
+    new_readings: BTreeSet<(Name, Name)>,
+}
+
+impl<'a> Rows<'a> {
+    /// The new rows have no shard yet, and the partners of streams are still the old ones.
+    pub fn draft(context: &'a Context<'a>, fates: &Fates<'a>, linked: &Linked) -> Self {
+        let (new, shards, inputs, amended, removed, old_readings, new_readings) = Default::default();
+        let mut rows = Self { context, new, shards, inputs, amended, removed, old_readings, new_readings };
+        for fate in fates.all.iter().filter(|fate| fate.effect != Effect::Unchanged) {
+            rows.end(fate);
+            match (fate.body(), fate.live) {
+                (Some(Body::Input(syntax, schema)), _) => rows.declare(fate, syntax, schema),
+                (Some(Body::Derived(syntax)), Some(Live::Derived(row))) if !fate.is_new() => rows.relabel(row, syntax),
+                _ => {}
+            }
+        }
+        let definitions = &linked.program.definitions;
+        let stay = keep_their_slots(definitions);
+        for (place, (definition, names)) in definitions.iter().zip(&linked.names).enumerate() {
+            let Some(fate) = fates.get(&definition.signature.name).filter(|fate| fate.is_new()) else { continue };
+            let read = definition.reads.iter().map(|&read| definitions[read].signature.name.clone());
+            rows.new_readings.extend(read.map(|read| (read, fate.name.clone())));
+            rows.define(fate, definition, names, stay[place] && has_keys(definition));
+        }
+        rows
+    }
+
+    /// Does nothing if there will be no such stream or table.
+    pub fn edit_input(&mut self, name: &Name, edit: impl FnOnce(&mut Input)) {
+        if let Some(row) = self.inputs.get_mut(name) {
+            edit(row);
+        } else if let Some(live) = self.context.catalog.get::<Input>(name).filter(|_| !self.removed.contains_key(name))
+        {
+            let mut row = live.clone();
+            edit(&mut row);
+            if row != *live {
+                self.inputs.insert(name.clone(), row);
+            }
+        }
+    }
+
+    pub fn amend(&mut self, live: &Derived) -> &mut Derived {
+        self.amended.entry(live.name.clone()).or_insert_with(|| live.clone())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let has_definitions = !self.new.is_empty() || !self.inputs.is_empty() || !self.amended.is_empty();
+        !has_definitions && self.removed.is_empty() && self.shards.is_empty()
+    }
+
+    pub fn write(self, transaction: &mut Transaction) {
+        for (name, live) in self.removed {
+            match live {
+                Live::Input(_) => transaction.delete::<Input>(name),
+                Live::Derived(row) => {
+                    transaction.delete::<Derived>(name);
+                    transaction.put(Retired { name: name.clone(), generation: row.generation });
+                }
+            }
+        }
+        for (read, reader) in self.old_readings.difference(&self.new_readings).cloned() {
+            transaction.delete::<Reading>(Key::Pair(read, reader));
+        }
+        for (read, reader) in self.new_readings.difference(&self.old_readings).cloned() {
+            transaction.put(Reading { read, reader });
+        }
+        for row in self.new.iter().filter(|row| self.context.catalog.get::<Retired>(&row.name).is_some()) {
+            transaction.delete::<Retired>(&row.name);
+        }
+        self.shards.into_iter().for_each(|row| transaction.put(row));
+        self.inputs.into_values().for_each(|row| transaction.put(row));
+        self.amended.into_values().chain(self.new).for_each(|row| transaction.put(row));
+    }
+
+    fn end(&mut self, fate: &Fate<'a>) {
+        let Some(live) = fate.ended() else { return };
+        let stays_derived = matches!(fate.kind(), Some(Kind::View | Kind::Trigger));
+        if fate.effect == Effect::Dropped || stays_derived != live.derived().is_some() {
+            self.removed.insert(live.name(), live);
+        }
+        let reads = live.derived().into_iter().flat_map(|row| &row.reads);
+        let derived = reads.filter(|read| self.context.catalog.get::<Derived>(*read).is_some());
+        self.old_readings.extend(derived.map(|read| (read.clone(), live.name().clone())));
+    }
+
+    fn declare(&mut self, fate: &Fate, syntax: &CreateInput, schema: &Schema) {
+        let edition = self.context.edition;
+        let mut row = Input {
+            name: fate.name.clone(),
+            owner: self.context.request.owner.clone(),
+            texts: vec![(edition, self.context.text(syntax.span).into())],
+            created: edition,
+            kind: schema.kind.clone(),
+            columns: schema.columns.iter().map(|column| (column.name.clone(), column.ty.clone())).collect(),
+            version: Digest::of(syntax),
+            partners: Vec::new(),
+            filled_by: None,
+        };
+        if let (Effect::Updated, Some(Live::Input(live))) = (fate.effect, fate.live) {
+            row.texts.splice(..0, live.texts.iter().cloned());
+            (row.created, row.partners) = (live.created, live.partners.clone());
+        }
+        self.inputs.insert(row.name.clone(), row);
+    }
+
+    /// Takes only the options from the files: the spelling of the columns, which they may change too, is in the version.
+    fn relabel(&mut self, live: &Derived, syntax: &CreateDerived) {
+        let Some(earlier) = stored::syntax(0, &live.text, &mut Vec::new()) else { return };
+        let options = self.context.text(syntax.options_span);
+        let blank = if options.starts_with(char::is_whitespace) { "" } else { " " };
+        let row = self.amend(live);
+        row.text.replace_range(earlier.options_span.range(), &format!("{blank}{options}"));
+        row.sink = syntax.sink().map(|sink| sink.name);
+    }
+
+    fn define(&mut self, fate: &Fate, definition: &Definition, reads: &[Name], splits: bool) {
+        let (text, sink) = match fate.body() {
+            Some(Body::Derived(syntax)) => (self.context.text(syntax.span), syntax.sink().map(|sink| sink.name)),
+            _ => (fate.live.map_or("", Live::text), fate.live.and_then(|live| live.derived()?.sink.clone())),
+        };
+        self.new.push(Derived {
+            name: definition.signature.name.clone(),
+            owner: fate.live.map_or(&*self.context.request.owner, Live::owner).into(),
+            text: text.into(),
+            is_trigger: definition.is_trigger,
+            planner: PLANNER_VERSION,
+            version: definition.signature.version,
+            generation: self.context.next_generation(fate.name),
+            created: self.context.edition,
+            reads: reads.to_vec(),
+            keeps_state: definition.keeps_state,
+            operators: stored::operators(definition),
+            splits,
+            sink,
+            shard: ShardId::default(),
+        });
+    }
+}
+
+/// All operators without a key are in one and the same slot, so a split would tie them together for no gain.
+fn has_keys(definition: &Definition) -> bool {
+    let mut has_keys = true;
+    definition
+        .plan
+        .visit(&mut |plan| has_keys &= !matches!(&plan.step, Step::Stateful(it) if it.ports[0].key.is_empty()));
+    has_keys
+}

@@ -1,0 +1,84 @@
+//! What an apply does to sinks. One that is changed keeps its cursor, and one that is dropped first starts anew.
+
+use std::collections::BTreeSet;
+
+use epzilla_catalog::{Derived, Row, Sink, Table, Write};
+use epzilla_protocol::definitions::{Effect, Kind, Outcome};
+use epzilla_model::{Digest, Name};
+use epzilla_sql::piecemeal::{Existing, SinkWish};
+use epzilla_sql::{Diagnostic, Span};
+
+use super::Context;
+use super::fates::{Fate, Fates};
+use super::files::{Body, Files};
+use super::messages::NOWHERE;
+
+#[derive(Default)]
+pub struct SinkChanges {
+    pub outcomes: Vec<Outcome>,
+    pub writes: Vec<Write>,
+}
+
+pub fn decide(context: &Context, files: &Files, fates: &Fates, mistakes: &mut Vec<Diagnostic>) -> SinkChanges {
+    let (catalog, request, mut changes) = (context.catalog, context.request, SinkChanges::default());
+    let is_pruned =
+        |row: &&Sink| request.prune && row.owner == request.owner && !files.sinks.wishes.contains_key(&row.name);
+    let pruned = catalog.all().filter(is_pruned).map(|row| (&row.name, NOWHERE, Effect::Dropped, None));
+    let wished = files.sinks.wishes.values().filter_map(|wish| {
+        let (effect, row) = outcome(context, wish)?;
+        Some((&wish.name.name, wish.name.span, effect, row))
+    });
+    let mut dropped = BTreeSet::new();
+    for (name, span, effect, row) in wished.chain(pruned) {
+        if let Some(live) =
+            catalog.get::<Sink>(name).filter(|live| effect != Effect::Unchanged && live.owner != request.owner)
+        {
+            let message =
+                format!("the sink `{name}` belongs to `{}`, so `{}` cannot change it", live.owner, request.owner);
+            mistakes.push(Diagnostic::error(span, message).help("apply this as its owner, or choose another name"));
+        }
+        if effect == Effect::Dropped {
+            mistakes.extend(still_fed(context, fates, name, span));
+            changes.writes.push(Write::Delete(Table::Sink, name.into()));
+            dropped.insert(name);
+        }
+        changes.writes.extend(row.map(|row| Write::Put(row.into_record())));
+        let loses_state = matches!(effect, Effect::Dropped | Effect::Replaced);
+        changes.outcomes.push(Outcome { kind: Kind::Sink, name: name.clone(), effect, loses_state, because_of: None });
+    }
+    for wish in &files.wishes {
+        let Body::Derived(syntax) = &wish.body else { continue };
+        let exists =
+            |name: &Name| !dropped.contains(name) && files.sinks.has(name, catalog.get::<Sink>(name).is_some());
+        let unknown = syntax.sink().filter(|sink| !exists(&sink.name));
+        mistakes
+            .extend(unknown.map(|sink| files.sinks.unknown(&sink, catalog.all::<Sink>().map(|row| row.name.as_str()))));
+    }
+    changes
+}
+
+/// With the row to write. `None` for one that the files create and drop again.
+fn outcome(context: &Context, wish: &SinkWish) -> Option<(Effect, Option<Sink>)> {
+    let live = context.catalog.get::<Sink>(&wish.name.name);
+    let Some(syntax) = &wish.syntax else { return live.map(|_| (Effect::Dropped, None)) };
+    let version = Digest::of(&syntax.options);
+    let (effect, created) = match live {
+        None => (Effect::Created, context.edition),
+        Some(_) if wish.was_dropped => (Effect::Replaced, context.edition),
+        Some(live) if live.version == version || syntax.existing == Existing::Keep => {
+            return Some((Effect::Unchanged, None));
+        }
+        Some(live) => (Effect::Updated, live.created),
+    };
+    let (name, owner, text) = (wish.name.name.clone(), context.request.owner.clone(), context.text(syntax.span).into());
+    Some((effect, Some(Sink { name, owner, text, version, created })))
+}
+
+/// By a trigger that the files leave as it is. One that they have is checked with them.
+fn still_fed(context: &Context, fates: &Fates, sink: &Name, span: Span) -> Option<Diagnostic> {
+    let goes = |fate: &Fate| fate.effect == Effect::Dropped || matches!(fate.body(), Some(Body::Derived(_)));
+    let feeds = |row: &&Derived| row.sink.as_ref() == Some(sink) && !fates.get(&row.name).is_some_and(goes);
+    let Derived { name, owner, .. } = context.catalog.all().find(feeds)?;
+    let message = format!("the sink `{sink}` cannot be dropped: `{name}` of `{owner}` sends its alerts there");
+    Some(Diagnostic::error(span, message).help("keep the sink, or remove the option from its triggers"))
+}

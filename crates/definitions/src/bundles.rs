@@ -1,0 +1,159 @@
+//! Bundles: some sets that run together, on one shard or on several that each have a range of the key slots.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use epzilla_common::ShardId;
+use epzilla_catalog::{Catalog, Derived, Edition, Key, Shard, Transaction};
+use epzilla_model::{Name, Slot, SlotRange};
+use foldhash::HashMap;
+use petgraph::unionfind::UnionFind;
+
+/// It always exists, so that some shard holds the tables.
+pub const FIRST_SHARD: ShardId = ShardId(1);
+/// The cost of an operator, where an indexed condition costs 1.
+const OPERATOR_WEIGHT: u64 = 10;
+
+/// Whether its readers must run where it does. A view without state is copied instead.
+pub fn binds(row: &Derived) -> bool {
+    row.keeps_state || row.is_trigger
+}
+
+/// A view without state runs only where it is read.
+pub fn weight(row: &Derived) -> u64 {
+    u64::from(binds(row)) + OPERATOR_WEIGHT * row.operators.len() as u64
+}
+
+/// `(from, to)` for every two shards between which state goes, if definitions go between these bundles.
+pub fn moves<'a>(
+    bundles: &BTreeSet<(ShardId, ShardId)>,
+    before: &Catalog,
+    after: impl Iterator<Item = &'a Shard> + Clone,
+) -> Vec<(ShardId, ShardId)> {
+    let pairs = before.all::<Shard>().flat_map(|old| after.clone().map(move |new| (old, new)));
+    let has_state_for = |(old, new): &(&Shard, &Shard)| {
+        old.id != new.id && bundles.contains(&(old.bundle, new.bundle)) && old.slots.overlaps(new.slots)
+    };
+    pairs.filter(has_state_for).map(|(old, new)| (old.id, new.id)).collect()
+}
+
+/// Definitions that cannot be parted.
+pub struct Set<'a> {
+    pub members: Vec<&'a Derived>,
+}
+
+impl Set<'_> {
+    pub fn splits(&self) -> bool {
+        self.members.iter().all(|row| row.splits)
+    }
+}
+
+/// Changes to the shards, on their way into one transaction. Its entry must be a mark.
+#[derive(Clone)]
+pub struct Reshaping<'a> {
+    catalog: &'a Catalog,
+    shards: BTreeMap<ShardId, Shard>,
+    /// The definitions that have another bundle than in the catalog.
+    homes: BTreeMap<&'a Name, ShardId>,
+    /// `(from, to)`, in terms of the catalog's bundles and the final ones.
+    flows: BTreeSet<(ShardId, ShardId)>,
+    last_shard: ShardId,
+}
+
+impl<'a> Reshaping<'a> {
+    pub fn new(catalog: &'a Catalog) -> Self {
+        let shards = catalog.all::<Shard>().map(|shard| (shard.id, shard.clone())).collect();
+        let last_shard = catalog.get::<Edition>(Key::Only).map(|edition| edition.last_shard).unwrap_or_default();
+        Self { catalog, shards, homes: BTreeMap::new(), flows: BTreeSet::new(), last_shard }
+    }
+
+    pub fn shards(&self) -> &BTreeMap<ShardId, Shard> {
+        &self.shards
+    }
+
+    /// It takes a pass over the catalog.
+    pub fn sets(&self, bundle: ShardId) -> Vec<Set<'a>> {
+        let rows: Vec<_> = self.members(bundle).collect();
+        let places: HashMap<_, _> = rows.iter().enumerate().map(|(place, row)| (&row.name, place)).collect();
+        let (mut joined, mut keepers) = (UnionFind::new(rows.len()), HashMap::default());
+        for (place, row) in rows.iter().enumerate() {
+            let read = row.reads.iter().filter_map(|read| places.get(read).copied()).filter(|&read| binds(rows[read]));
+            let sharers =
+                row.operators.iter().map(|&operator| *keepers.entry((row.created, operator)).or_insert(place));
+            read.chain(sharers).for_each(|other| _ = joined.union(place, other));
+        }
+        let mut sets = BTreeMap::<usize, Vec<_>>::new();
+        rows.iter().zip(joined.into_labeling()).for_each(|(row, label)| sets.entry(label).or_default().push(*row));
+        sets.into_values().map(|members| Set { members }).collect()
+    }
+
+    /// Gives the slots from `at` on to a new shard. All sets of the bundle must split.
+    pub fn split(&mut self, shard: ShardId, at: Slot) -> ShardId {
+        let lower = self.shards.get_mut(&shard).expect("a shard that exists is split");
+        let (slots, bundle) = (SlotRange { first: at, last: lower.slots.last }, lower.bundle);
+        lower.slots.last = Slot(at.0 - 1);
+        self.add(|id| Shard { id, bundle, slots, weight: 0 })
+    }
+
+    /// `upper` has the slots that follow those of `lower`, in the same bundle.
+    pub fn merge(&mut self, lower: ShardId, upper: ShardId) {
+        let last = self.shards.remove(&upper).expect("shards that exist are merged").slots.last;
+        self.shards.entry(lower).and_modify(|shard| shard.slots.last = last);
+    }
+
+    /// Makes a new bundle of some whole sets.
+    pub fn carve(&mut self, rows: &[&'a Derived]) -> ShardId {
+        let bundle = self.add(|id| Shard { id, bundle: id, slots: SlotRange::ALL, weight: 0 });
+        rows.iter().for_each(|row| self.rehome(row, bundle));
+        bundle
+    }
+
+    /// Ends a bundle of one shard, other than the first, and gives its sets to another such.
+    pub fn fold(&mut self, bundle: ShardId, into: ShardId) {
+        self.members(bundle).collect::<Vec<_>>().into_iter().for_each(|row| self.rehome(row, into));
+        // Also if it was empty: that keeps it in the mark, and so running until the accumulators are past its end.
+        self.flows.insert((bundle, into));
+        self.shards.remove(&bundle);
+    }
+
+    /// Returns the moves. Without any, nothing has changed.
+    pub fn finish(mut self, transaction: &mut Transaction) -> Vec<(ShardId, ShardId)> {
+        let edition = transaction.get::<Edition>(Key::Only).cloned().unwrap_or_default();
+        self.flows.extend(self.catalog.all::<Shard>().map(|shard| (shard.bundle, shard.bundle)));
+        let moves = moves(&self.flows, self.catalog, self.shards.values());
+        if moves.is_empty() {
+            return moves;
+        }
+        for (name, &shard) in &self.homes {
+            let row: &Derived = self.catalog.get(*name).expect("only the catalog's definitions are moved");
+            transaction.put(Derived { shard, ..row.clone() });
+        }
+        for gone in self.catalog.all::<Shard>().filter(|shard| !self.shards.contains_key(&shard.id)) {
+            transaction.delete::<Shard>(gone.id);
+        }
+        let changed = self.shards.into_values().filter(|shard| self.catalog.get(shard.id) != Some(shard));
+        changed.for_each(|shard| transaction.put(shard));
+        transaction.put(Edition { last_shard: self.last_shard, ..edition });
+        moves
+    }
+
+    fn members(&self, bundle: ShardId) -> impl Iterator<Item = &'a Derived> {
+        self.catalog.all().filter(move |row: &&Derived| self.home(row) == bundle)
+    }
+
+    fn home(&self, row: &Derived) -> ShardId {
+        self.homes.get(&row.name).copied().unwrap_or(row.shard)
+    }
+
+    fn rehome(&mut self, row: &'a Derived, bundle: ShardId) {
+        self.shards.entry(self.home(row)).and_modify(|from| from.weight = from.weight.saturating_sub(weight(row)));
+        self.shards.entry(bundle).and_modify(|to| to.weight += weight(row));
+        self.homes.insert(&row.name, bundle);
+        self.flows.insert((row.shard, bundle));
+    }
+
+    fn add(&mut self, shard: impl FnOnce(ShardId) -> Shard) -> ShardId {
+        self.last_shard.0 += 1;
+        self.shards.insert(self.last_shard, shard(self.last_shard));
+        self.last_shard
+    }
+}

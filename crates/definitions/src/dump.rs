@@ -1,0 +1,28 @@
+//! The catalog's definitions as one file of rules.
+
+use epzilla_catalog::{Catalog, Derived, Input, Sink};
+use epzilla_sql::piecemeal::Kind;
+
+use crate::live::Live;
+
+/// All definitions, as SQL that `apply` takes: by kind and then by name, each as it was written.
+///
+/// A file has one form of each stream, so a comment marks the definitions that are older than some column.
+pub fn dump(catalog: &Catalog) -> String {
+    let mut statements: Vec<_> = catalog.all().map(|sink: &Sink| format!("{};\n", sink.text)).collect();
+    for kind in [Kind::Stream, Kind::Table, Kind::View, Kind::Trigger] {
+        for live in Live::all(catalog).filter(|live| live.kind() == kind) {
+            let remarks = live.derived().map(|row| unseen_columns(catalog, row)).unwrap_or_default();
+            statements.push(format!("{remarks}{};\n", live.text()));
+        }
+    }
+    statements.join("\n")
+}
+
+fn unseen_columns(catalog: &Catalog, row: &Derived) -> String {
+    let inputs = row.reads.iter().filter_map(|read| catalog.get::<Input>(read));
+    let grown = inputs.filter(|input| input.texts.last().is_some_and(|(edition, _)| *edition > row.created));
+    // A quoted name may hold a line end, which would end the comment.
+    let names = grown.map(|input| input.name.as_str().escape_debug());
+    names.map(|name| format!("-- Does not see the columns that {name} gained later.\n")).collect()
+}

@@ -1,0 +1,177 @@
+//! Takes events or table rows. A request is one batch, and so is stored whole or not at all.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::{Extension, Json};
+use epzilla_common::ProducerId;
+use epzilla_catalog::Input;
+use epzilla_protocol::ingest::{ALONE, Describe, Malformed, Payload, Rejected, Submit, Submitted};
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::security::Grant;
+use epzilla_formats::Reader;
+use epzilla_model::read::Format;
+use epzilla_model::{Batch, Digest, Name};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::body::{media_type, too_large};
+use crate::problem::Problem;
+use crate::query::Query;
+use crate::{Gateway, Shared};
+
+const SOURCE: &str = "http";
+const MOST_VALUES: usize = 8 << 20;
+const MOST_MALFORMED: usize = 100_000;
+const MOST_LISTED: usize = 1_000;
+
+/// The idle ones, each with its next number. They keep requests without a key from crowding out those with one.
+#[derive(Default)]
+pub struct Producers(Mutex<Vec<(ProducerId, u64)>>);
+
+#[derive(Serialize, ToSchema)]
+pub struct Receipt {
+    /// How many events are stored and were not rejected.
+    accepted: u64,
+    rejected: u64,
+    /// The first 1,000.
+    rejects: Vec<Reject>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Reject {
+    /// `malformed`, `late` or `future`.
+    reason: String,
+    message: String,
+    /// In a JSON array, the record's number.
+    line: u64,
+    #[schema(value_type = Value)]
+    record: Box<RawValue>,
+}
+
+/// Sends events or table rows, and answers once they are durable.
+#[utoipa::path(
+    post,
+    path = "/v1/streams/{name}/events",
+    params(
+        ("name" = String, Path, description = "A stream or a table"),
+        ("replace" = Option<bool>, Query, description = "Makes these rows a table's only ones"),
+        ("Idempotency-Key" = Option<String>, Header, description = "The same key and body again only repeat the answer"),
+    ),
+    request_body(content((Value = "application/json"), (String = "application/x-ndjson"), (String = "text/csv"))),
+    responses((status = 200, body = Receipt), (status = "default", body = Problem)),
+)]
+pub async fn send(
+    State(gateway): State<Shared>,
+    Extension(grant): Extension<Grant>,
+    name: Result<Path<String>, PathRejection>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Receipt>, Problem> {
+    let (body, _room) = gateway.read(&headers, body).await?;
+    let (target, format) = (Name::new(&name.map_err(|cause| Problem::bad(cause.body_text()))?), format(&headers)?);
+    let replace = Query::of(&uri, &["replace"])?.flag("replace")?;
+    let input = gateway.ask(&Describe(target.clone())).await.map_err(|refusal| match refusal.cause {
+        Cause::Invalid => Problem::new(StatusCode::NOT_FOUND, refusal),
+        _ => refusal.into(),
+    })?;
+    let key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty());
+    let work = move || {
+        let id = key.map(|key| Digest::of(&(key, grant.holder, input.name.folded(), input.created, replace, &body)));
+        decode(&input, format, body).map(|decoded| (decoded, id))
+    };
+    let ((payload, records), id) = gateway.member.host().work(work).await?;
+    if let Payload::Decoded { malformed, .. } = &payload
+        && let Some(Malformed { line, message, .. }) = malformed.first().filter(|_| replace)
+    {
+        return Err(Problem::bad(format!("the table is left as it is, because of line {line}: {message}")));
+    }
+    let (producer, source) =
+        (ProducerId(id.map_or(0, |Digest([high, low])| u128::from(high) << 64 | u128::from(low))), SOURCE.into());
+    let submit = Submit { producer, sequence: ALONE, target, source, replace, payload, bookmark: None };
+    match if id.is_some() { gateway.ask(&submit).await } else { submit_in_turn(&gateway, submit).await }? {
+        Submitted::Refused(why) => Err(Problem::bad(why)),
+        Submitted::Taken { accepted, rejects, .. } => {
+            let reject = |Rejected { line, reason, message, record }| Reject {
+                reason: reason.to_string(),
+                message,
+                line,
+                record: RawValue::from_string(record).unwrap_or_default(),
+            };
+            let rejects = rejects.into_iter().take(MOST_LISTED).map(reject).collect();
+            Ok(Json(Receipt { accepted, rejected: records.saturating_sub(accepted), rejects }))
+        }
+    }
+}
+
+/// A producer whose batch is in doubt is not used again.
+async fn submit_in_turn(gateway: &Gateway, mut submit: Submit) -> Answer<Submitted> {
+    loop {
+        let idle = gateway.producers.0.lock().pop();
+        (submit.producer, submit.sequence) = idle.unwrap_or_else(|| (ProducerId(gateway.member.host().random_id()), 0));
+        match gateway.ask(&submit).await {
+            Err(refusal) if idle.is_some() && matches!(refusal.cause, Cause::Gone | Cause::Conflict) => {
+                gateway.producers.0.lock().clear()
+            }
+            answer => {
+                return answer.inspect(|_| gateway.producers.0.lock().push((submit.producer, submit.sequence + 1)));
+            }
+        }
+    }
+}
+
+/// `None` leaves it to the stream and the content, as for a file. curl calls any data a form.
+fn format(headers: &HeaderMap) -> Result<Option<Format>, Problem> {
+    match &*media_type(headers) {
+        json if json.ends_with("json") || json.ends_with("jsonl") || json.ends_with("jsonlines") => {
+            Ok(Some(Format::Json))
+        }
+        "text/csv" | "application/csv" | "text/tab-separated-values" => Ok(Some(Format::Csv)),
+        "" | "text/plain" | "application/octet-stream" | "application/gzip" | "application/x-www-form-urlencoded" => {
+            Ok(None)
+        }
+        other => {
+            let message = format!("it cannot read {other}; send application/json, application/x-ndjson or text/csv");
+            Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message))
+        }
+    }
+}
+
+/// With the number of records.
+fn decode(input: &Input, format: Option<Format>, body: Vec<u8>) -> Result<(Payload, u64), Problem> {
+    if body.is_empty() {
+        return Err(Problem::bad("the body is empty"));
+    }
+    let mut schema =
+        epzilla_definitions::schema(input).map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
+    format.inspect(|format| Arc::make_mut(&mut schema).read.format = Some(*format));
+    let (mut batch, mut malformed) = (Batch::new(&schema, 0), Vec::new());
+    let mut reader = Reader::open(Box::new(Cursor::new(body)), schema, 0).map_err(Problem::bad)?.with_file_name(SOURCE);
+    while let Some(block) = reader.next_block().map_err(Problem::bad)? {
+        let decoded = block.decode();
+        batch.append(&decoded.batch);
+        malformed.extend(decoded.malformed.into_iter().map(|bad| Malformed {
+            line: bad.origin.line,
+            message: bad.message,
+            record: bad.record,
+        }));
+        if batch.len() * input.columns.len() > MOST_VALUES {
+            return Err(too_large(&format!("the events have more than {MOST_VALUES} values")));
+        } else if let Some(Malformed { line, message, .. }) =
+            malformed.first().filter(|_| malformed.len() > MOST_MALFORMED)
+        {
+            return Err(Problem::bad(format!(
+                "nothing was taken, since over {MOST_MALFORMED} records are malformed; line {line}: {message}"
+            )));
+        }
+    }
+    let records = (batch.len() + malformed.len()) as u64;
+    Ok((Payload::decoded(input, &batch, malformed), records))
+}

@@ -1,0 +1,90 @@
+//! The HTTP API, the metrics and the console, which every dispatcher serves.
+//!
+//! Internal to epzilla: this crate has no stable API. The routes and their JSON are public.
+
+mod alerts;
+mod body;
+mod console;
+mod definitions;
+mod events;
+mod guard;
+mod metrics;
+mod problem;
+mod query;
+mod routes;
+mod server;
+pub mod view;
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_client::{Client, Options, internal};
+use epzilla_member::{Fatal, Member};
+use epzilla_common::rpc::{Answer, Cause, Request};
+use problem::Problem;
+use tokio::sync::{OnceCell, Semaphore};
+use tokio::time::{Instant, sleep};
+
+/// Long enough for an election.
+const PATIENCE: Duration = Duration::from_secs(4);
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+/// Of the largest size, which bounds their memory.
+const BODIES_AT_ONCE: usize = 16;
+
+struct Gateway {
+    member: Member,
+    client: OnceCell<Client>,
+    /// One permit for each byte of the bodies that are being worked on.
+    room: Semaphore,
+    producers: events::Producers,
+    /// The names, besides addresses and `localhost`, under which it answers without credentials.
+    hosts: Vec<String>,
+}
+
+type Shared = Arc<Gateway>;
+
+pub fn start(member: &Member, listener: TcpListener) {
+    let (client, producers, hosts) = (OnceCell::new(), Default::default(), member.settings().security.hosts.clone());
+    let gateway = Gateway {
+        member: member.clone(),
+        client,
+        room: Semaphore::new(BODIES_AT_ONCE * body::MOST_BYTES),
+        producers,
+        hosts,
+    };
+    let address = listener.local_addr().ok().map(|address| match address.ip().is_unspecified() {
+        true => (member.beacon().address.ip(), address.port()).into(),
+        false => address,
+    });
+    member.set_vitals(|vitals| vitals.http = address.map(|address| (address, member.host().keys.is_some())));
+    member.spawn(async move {
+        let keys = gateway.member.host().keys.clone();
+        let served = server::serve(listener, keys, routes::all(Arc::new(gateway))).await;
+        served.map_err(|cause| Fatal(format!("cannot serve HTTP: {cause}")))
+    });
+}
+
+impl Gateway {
+    async fn client(&self) -> Result<&Client, Problem> {
+        let (host, settings) = (self.member.host().clone(), (**self.member.settings()).clone());
+        Ok(self
+            .client
+            .get_or_try_init(|| internal::connect(host, settings, Options::default().patience(PATIENCE)))
+            .await?)
+    }
+
+    /// Asks its own dispatcher. Unlike a client, it does not wait while that pushes back.
+    async fn ask<R: Request>(&self, request: &R) -> Answer<R::Reply> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.member.caller().call(self.member.beacon().address, request).await {
+                Err(refusal)
+                    if matches!(refusal.cause, Cause::Unavailable | Cause::Unreachable)
+                        && Instant::now() < deadline => {}
+                answer => return answer,
+            }
+            sleep(RETRY_AFTER).await;
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! How the system is doing. A `lag` counts log positions.
+
+use epzilla_common::Role;
+use epzilla_protocol::status::{
+    self as wire, ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus,
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+#[derive(Serialize, ToSchema)]
+pub struct Status {
+    pub name: String,
+    pub system: Option<String>,
+    /// `healthy`, `degraded` or `unavailable`.
+    pub health: &'static str,
+    pub majority: bool,
+    pub answered_by: String,
+    pub problems: Vec<String>,
+    pub bottlenecks: Vec<String>,
+    pub position: u64,
+    pub checkpoint: Option<Checkpoint>,
+    /// Of the first dispatcher that is live.
+    pub http: Option<String>,
+    pub members: Vec<Member>,
+    pub clusters: Vec<Cluster>,
+    pub moves: Vec<Move>,
+    pub shards: Vec<Shard>,
+    pub streams: Vec<Stream>,
+    pub triggers: Vec<Trigger>,
+    pub sinks: Vec<Connector>,
+    pub sources: Vec<Connector>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Checkpoint {
+    pub position: u64,
+    pub time: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Member {
+    pub id: String,
+    /// `nameserver`, `dispatcher`, `node` or `accumulator`.
+    pub role: &'static str,
+    pub cluster: Option<String>,
+    pub pid: Option<u32>,
+    /// `live`, `spare` or `down`.
+    pub state: &'static str,
+    pub leader: bool,
+    pub draining: bool,
+    pub load: Option<Load>,
+    pub data: Option<String>,
+    pub address: Option<String>,
+    pub http: Option<String>,
+    pub lag: Option<u64>,
+    pub clients: Option<u32>,
+}
+
+/// A node's. All but `threads` are in percent.
+#[derive(Serialize, ToSchema)]
+pub struct Load {
+    pub threads: u16,
+    pub busy: u8,
+    pub cpu: u8,
+    pub memory: u8,
+    pub network: u8,
+    pub lag: u8,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Cluster {
+    pub name: String,
+    pub load_index: Option<u8>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Move {
+    pub time: String,
+    pub what: String,
+    pub reason: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Shard {
+    pub id: String,
+    pub cluster: Option<String>,
+    pub nodes: Vec<String>,
+    pub leaving: Vec<String>,
+    /// The first and the last.
+    pub slots: Vec<u16>,
+    /// In percent of a thread.
+    pub busy: Option<u64>,
+    pub triggers: Vec<String>,
+    pub lag: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Stream {
+    pub name: String,
+    pub events: u64,
+    pub rejects: u64,
+    pub watermark: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Trigger {
+    pub name: String,
+    pub owner: String,
+    pub shard: String,
+    pub alerts: u64,
+    pub rejects: u64,
+    pub state_keys: u64,
+    pub state_rows: u64,
+    pub quarantined: bool,
+    /// The stream whose watermark it waits for.
+    pub held_by: Option<String>,
+}
+
+/// A sink, or a stream that reads from a broker.
+#[derive(Serialize, ToSchema)]
+pub struct Connector {
+    pub name: String,
+    pub r#type: String,
+    /// `running`, `failing`, or `waiting` for a leader.
+    pub state: &'static str,
+    /// The alerts that a sink has delivered, or a stream's events.
+    pub count: u64,
+    /// In a row.
+    pub failures: u64,
+    pub error: Option<String>,
+}
+
+pub fn health(status: &wire::Status, has_majority: bool) -> &'static str {
+    match status.problems[..] {
+        _ if !has_majority => "unavailable",
+        [] => "healthy",
+        _ => "degraded",
+    }
+}
+
+pub fn state_name(state: State) -> &'static str {
+    match state {
+        State::Live => "live",
+        State::Spare => "spare",
+        State::Down => "down",
+    }
+}
+
+pub fn http_address(members: &[MemberStatus]) -> Option<String> {
+    members.iter().filter(|member| member.state == State::Live).find_map(url)
+}
+
+fn url(member: &MemberStatus) -> Option<String> {
+    let (address, has_tls) = member.beacon.as_ref()?.vitals.http?;
+    Some(format!("{}://{address}", if has_tls { "https" } else { "http" }))
+}
+
+fn texts(all: &[impl ToString]) -> Vec<String> {
+    all.iter().map(ToString::to_string).collect()
+}
+
+impl Status {
+    pub fn of(status: wire::Status, majority: bool) -> Self {
+        Self {
+            health: health(&status, majority),
+            majority,
+            name: status.name,
+            system: status.system.map(|system| system.to_string()),
+            answered_by: status.answered_by.0,
+            problems: status.problems,
+            bottlenecks: status.bottlenecks,
+            position: status.position.0,
+            checkpoint: status
+                .checkpoint
+                .map(|(position, time)| Checkpoint { position: position.0, time: time.to_string() }),
+            http: http_address(&status.members),
+            members: status.members.iter().map(Member::of).collect(),
+            clusters: status.clusters.into_iter().map(|(name, load_index)| Cluster { name, load_index }).collect(),
+            moves: status
+                .moves
+                .into_iter()
+                .map(|it| Move { time: it.time.to_string(), what: it.what, reason: it.reason })
+                .collect(),
+            shards: status.shards.into_iter().map(Shard::of).collect(),
+            streams: status.streams.into_iter().map(Stream::of).collect(),
+            triggers: status.triggers.into_iter().map(Trigger::of).collect(),
+            sinks: status.sinks.into_iter().map(Connector::of).collect(),
+            sources: status.sources.into_iter().map(Connector::of).collect(),
+        }
+    }
+}
+
+impl Member {
+    fn of(member: &MemberStatus) -> Self {
+        let beacon = member.beacon.as_ref();
+        let load = beacon.filter(|it| it.role == Role::Node).map(|it| it.vitals.load);
+        Self {
+            id: member.id.to_string(),
+            role: member.role.name(),
+            cluster: member.cluster.clone(),
+            pid: beacon.map(|beacon| beacon.pid),
+            state: state_name(member.state),
+            leader: member.leads,
+            draining: member.is_draining,
+            load: load.map(|it| Load {
+                threads: it.threads,
+                busy: it.busy,
+                cpu: it.cpu,
+                memory: it.memory,
+                network: it.network,
+                lag: it.lag,
+            }),
+            data: beacon.map(|beacon| beacon.data.clone()),
+            address: beacon.map(|beacon| beacon.address.to_string()),
+            http: url(member),
+            lag: member.lag,
+            clients: beacon.map(|beacon| beacon.vitals.clients),
+        }
+    }
+}
+
+impl Shard {
+    fn of(ShardStatus { id, cluster, nodes, leaving, slots, busy, triggers, lag }: ShardStatus) -> Self {
+        let (slots, busy) =
+            (vec![slots.first.0.into(), slots.last.0.into()], busy.map(|busy| (100.0 * busy).round() as u64));
+        Self {
+            id: id.to_string(),
+            cluster,
+            nodes: texts(&nodes),
+            leaving: texts(&leaving),
+            slots,
+            busy,
+            triggers: texts(&triggers),
+            lag,
+        }
+    }
+}
+
+impl Stream {
+    fn of(StreamStatus { name, events, rejects, watermark }: StreamStatus) -> Self {
+        Self { name: name.to_string(), events, rejects, watermark: watermark.map(|time| time.to_string()) }
+    }
+}
+
+impl Trigger {
+    fn of(TriggerStatus { owner, shard, is_quarantined, report }: TriggerStatus) -> Self {
+        Self {
+            name: report.name.to_string(),
+            owner,
+            shard: shard.to_string(),
+            alerts: report.alerts,
+            rejects: report.rejects,
+            state_keys: report.state_keys,
+            state_rows: report.state_rows,
+            quarantined: is_quarantined,
+            held_by: report.held_by.map(|stream| stream.to_string()),
+        }
+    }
+}
+
+impl Connector {
+    fn of(status: ConnectorStatus) -> Self {
+        let (state, health) = (status.state(), status.health.unwrap_or_default());
+        Self {
+            name: status.name.to_string(),
+            r#type: status.protocol,
+            state,
+            count: status.count,
+            failures: health.failures,
+            error: health.error,
+        }
+    }
+}

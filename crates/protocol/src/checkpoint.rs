@@ -1,0 +1,63 @@
+//! A checkpoint's parts, from whoever has them: the node that saved one, or a dispatcher that holds it.
+
+use bytes::Bytes;
+use epzilla_model::codec::Envelope;
+use serde::{Deserialize, Serialize};
+
+use epzilla_common::{LogIndex, ShardId, requests};
+
+requests! { ReadPart as "checkpoint.read" => PartPage; }
+
+/// The envelope of `Part::Catalog`.
+pub const CATALOG: Envelope = Envelope { what: "a catalog", magic: *b"EPZC", version: 1 };
+
+/// Each is sealed in an envelope. All who make a part make the same bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Part {
+    Catalog,
+    /// The dispatchers' own: clocks, producers and voters.
+    Ledger,
+    Shard(ShardId),
+}
+
+/// A long poll. `Unavailable` says "not yet", and `Gone` that a later checkpoint has taken its place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadPart {
+    pub mark: LogIndex,
+    pub part: Part,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartPage {
+    /// Of the whole part.
+    pub size: u64,
+    pub bytes: Bytes,
+}
+
+impl PartPage {
+    pub const BYTES: usize = 2 << 20;
+
+    /// The page of `part` that starts at `offset`.
+    pub fn of(part: &Bytes, offset: u64) -> Self {
+        let start = part.len().min(offset as usize);
+        Self { size: part.len() as u64, bytes: part.slice(start..part.len().min(start + Self::BYTES)) }
+    }
+}
+
+/// Reads a whole part from one member.
+pub async fn fetch(
+    caller: &epzilla_common::rpc::Caller,
+    from: std::net::SocketAddr,
+    mark: LogIndex,
+    part: Part,
+) -> epzilla_common::rpc::Answer<Bytes> {
+    let mut whole = Vec::new();
+    loop {
+        let page = caller.call(from, &ReadPart { mark, part, offset: whole.len() as u64 }).await?;
+        whole.extend_from_slice(&page.bytes);
+        if page.bytes.is_empty() || whole.len() as u64 >= page.size {
+            return Ok(whole.into());
+        }
+    }
+}

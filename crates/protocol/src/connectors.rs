@@ -1,0 +1,47 @@
+//! Between the dispatchers and the leaders that feed sinks and read from brokers.
+
+use std::collections::BTreeMap;
+
+use epzilla_model::{Digest, Name};
+use serde::{Deserialize, Serialize};
+
+use epzilla_common::requests;
+
+requests! {
+    GetOffsets as "source.offsets" => Offsets;
+    GetHealth as "connectors.health" => BTreeMap<Name, Health>;
+}
+
+/// Of a stream. It sees every batch that has been acknowledged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetOffsets(pub Name);
+
+/// Where a stream goes on in its broker. They are stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Offsets {
+    /// The topic or stream that they are of.
+    pub origin: String,
+    /// When that was created, in seconds, where the broker says so.
+    pub created: Option<i64>,
+    /// By partition.
+    pub next: BTreeMap<i32, u64>,
+}
+
+/// Goes into the log with a batch, which is refused unless the stream's offsets are those that it follows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub follows: Digest,
+    pub offsets: Offsets,
+}
+
+/// A dispatcher answers for the sources that it runs, and an accumulator for the sinks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetHealth;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    /// Why the last attempt has failed, until one succeeds.
+    pub error: Option<String>,
+    /// The attempts that have failed since then.
+    pub failures: u64,
+}

@@ -1,0 +1,107 @@
+//! From a node or an accumulator to any dispatcher: the applied log, with the dispatchers' verdicts.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use epzilla_model::{Batch, Chunk, Entry, LiveClock, Name, Position, SchemaKind, Time, codec};
+use serde::{Deserialize, Serialize};
+
+use super::excerpt::{Excerpt, Selection};
+use super::output::Record;
+use epzilla_catalog::{Mark, Write};
+use epzilla_common::{LogIndex, requests};
+
+requests! { ReadLog as "log.read" => LogPage; }
+
+/// A long poll. `Gone` says to start again from the latest checkpoint, if another dispatcher says so too.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadLog {
+    pub from: LogIndex,
+    pub wanted: Wanted,
+    /// Of a shard that has only some key slots.
+    pub selection: Option<Selection>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Wanted {
+    /// For a shard: every change, and the events of these streams. Other streams' events come as ticks.
+    Streams(Vec<Name>),
+    /// For an accumulator: `Rejects`, and each `Change` with only its writes to `Table::Shard`.
+    Rejects,
+}
+
+/// For `Wanted::Streams` it ends after the first `Change`, since the reader may then want other streams.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LogPage {
+    /// Entries that mean nothing to the reader are left out.
+    pub steps: Vec<Step>,
+    pub next: LogIndex,
+    /// The first position of entry `next`.
+    pub frontier: Position,
+}
+
+/// One applied entry. It has the positions `first..end`, and at least one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    pub index: LogIndex,
+    pub first: Position,
+    pub end: Position,
+    pub action: Action,
+    /// After the action, every shard saves its state.
+    pub mark: Option<Mark>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    /// `first` is the position of the batch's rejects, and each admitted event has one after it.
+    Events(Events),
+    /// The same, for a reader with a `Selection`.
+    Excerpt(Excerpt),
+    /// Watermarks, one at each of the step's last positions. A step that is only a mark has none.
+    Ticks(Vec<(Name, Time)>),
+    /// Two positions: at `first` are the rejects and, with `replace`, the removal of all rows; then the upsert.
+    Rows { table: Name, replace: bool, batch: Bytes },
+    /// The writes are at `first`, and each table change has one position after it.
+    Change(Arc<Change>),
+    /// A batch's malformed, late and future events, by line, all at `first`.
+    Rejects(Vec<Record>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Events {
+    pub stream: Name,
+    pub source: String,
+    /// An encoded `Batch` with the stream's present columns.
+    pub batch: Bytes,
+    /// The verdict on each event follows from these three.
+    pub kind: SchemaKind,
+    pub clock: LiveClock,
+    pub arrival: Time,
+}
+
+/// What an apply, a change to the shards or a quarantine did.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Change {
+    /// Those to `Table::COMPUTED`.
+    pub writes: Vec<Write>,
+    /// `INSERT` and `DELETE`: the table, and one statement.
+    pub table_changes: Vec<(Name, String)>,
+    /// Every stream's clock before the writes. A dropped definition is run to the end of the events that it owns.
+    pub clocks: Vec<(Name, LiveClock)>,
+}
+
+impl Events {
+    /// The admitted events of a step that starts at `first`.
+    pub fn chunk(&self, first: Position) -> Result<Chunk, codec::Error> {
+        let batch = Arc::new(codec::decode::<Batch>(&self.batch)?);
+        let admitted = { self.clock }.admit(&self.kind, &batch, self.arrival);
+        let entry = |rows: std::ops::Range<usize>| Entry::Events {
+            stream: self.stream.clone(),
+            batch: batch.clone(),
+            ordinal: self.clock.events + rows.start as u64,
+            rows,
+        };
+        let entries = admitted.runs.into_iter().map(entry).collect();
+        Ok(Chunk { first: first.plus(1), entries, watermarks: admitted.watermarks })
+    }
+}

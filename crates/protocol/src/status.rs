@@ -1,0 +1,138 @@
+//! How the system is doing: from a client to any dispatcher, which asks the nodes.
+
+use epzilla_model::{Name, Position, SlotRange, Time};
+use serde::{Deserialize, Serialize};
+
+use super::connectors::Health;
+use super::load::ShardLoad;
+use crate::beacon::Beacon;
+use epzilla_catalog::Moved;
+use epzilla_common::{MemberId, Role, ShardId, SystemId, requests};
+
+requests! {
+    GetStatus as "status" needs Admin => Status;
+    GetReport as "node.report" => Vec<ShardReport>;
+}
+
+/// Answered also without a majority, from what that dispatcher knows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetStatus;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub name: String,
+    pub system: Option<SystemId>,
+    pub answered_by: MemberId,
+    /// What needs an operator's attention, in sentences.
+    pub problems: Vec<String>,
+    /// What keeps busy shards from being spread further, in sentences.
+    pub bottlenecks: Vec<String>,
+    pub position: Position,
+    /// The position and time of the latest complete checkpoint.
+    pub checkpoint: Option<(Position, Time)>,
+    pub members: Vec<MemberStatus>,
+    /// Each with its load index, once it has one.
+    pub clusters: Vec<(String, Option<u8>)>,
+    pub shards: Vec<ShardStatus>,
+    /// The oldest first.
+    pub moves: Vec<Moved>,
+    pub streams: Vec<StreamStatus>,
+    pub triggers: Vec<TriggerStatus>,
+    pub sinks: Vec<ConnectorStatus>,
+    pub sources: Vec<ConnectorStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConnectorStatus {
+    pub name: Name,
+    pub protocol: String,
+    /// The alerts that a sink has delivered, or the events of a source's stream.
+    pub count: u64,
+    /// `None` while no leader runs it.
+    pub health: Option<Health>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MemberStatus {
+    pub id: MemberId,
+    pub role: Role,
+    /// Also of an enlisted spare.
+    pub cluster: Option<String>,
+    pub state: State,
+    pub leads: bool,
+    pub votes: bool,
+    pub is_draining: bool,
+    /// In positions.
+    pub lag: Option<u64>,
+    /// Its last. `None` for one that is known only from the catalog or the settings.
+    pub beacon: Option<Beacon>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    Live,
+    Spare,
+    Down,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShardStatus {
+    pub id: ShardId,
+    pub cluster: Option<String>,
+    pub nodes: Vec<MemberId>,
+    pub leaving: Vec<MemberId>,
+    pub slots: SlotRange,
+    /// The share of a thread that it keeps busy.
+    pub busy: Option<f64>,
+    pub triggers: Vec<Name>,
+    /// Of the replica that is ahead, in positions. `None` if none runs.
+    pub lag: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StreamStatus {
+    pub name: Name,
+    pub events: u64,
+    pub rejects: u64,
+    pub watermark: Option<Time>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TriggerStatus {
+    pub owner: String,
+    pub shard: ShardId,
+    pub is_quarantined: bool,
+    pub report: TriggerReport,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetReport;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShardReport {
+    pub shard: ShardId,
+    pub position: Position,
+    /// Why the replica has stopped, if it has.
+    pub halted: Option<String>,
+    pub load: Option<ShardLoad>,
+    pub triggers: Vec<TriggerReport>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TriggerReport {
+    pub name: Name,
+    /// Since this version was created.
+    pub alerts: u64,
+    pub rejects: u64,
+    /// In its own operators and those of the views that it reads.
+    pub state_keys: u64,
+    pub state_rows: u64,
+    /// Of the streams that it waits on, the one with the least watermark, while it holds any rows.
+    pub held_by: Option<Name>,
+}
+
+impl ConnectorStatus {
+    pub fn state(&self) -> &'static str {
+        self.health.as_ref().map_or("waiting", |health| if health.error.is_some() { "failing" } else { "running" })
+    }
+}
