@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use epzilla_member::Fatal;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, Role, requests};
+use epzilla_member::Fatal;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Page, Seek};

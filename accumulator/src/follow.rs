@@ -68,12 +68,12 @@ async fn merge(accumulator: &Arc<Accumulator>) -> Result<Option<Gone>, Fatal> {
         if let Err(gone) = intake.turn(&mut merge) {
             return Ok(Some(gone));
         }
-        let Merged { items, has_passed_mark } = merge.drain(PAGE_BYTES);
+        let Merged { items, has_passed_barrier } = merge.drain(PAGE_BYTES);
         let (stand, last, head) = (merge.stand().clone(), accumulator.journal.last(), accumulator.head());
         if head.is_stranded && stand.place > head.stand.place {
             accumulator.change_standing(|head| head.is_stranded = false);
         }
-        if !items.is_empty() || has_passed_mark || write_at.is_some_and(|due| due <= Instant::now()) {
+        if !items.is_empty() || has_passed_barrier || write_at.is_some_and(|due| due <= Instant::now()) {
             accumulator.write(last.followed_by(items, stand, accumulator.member.host().now())).await?;
             write_at = None;
             continue;

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_catalog::{Catalog, Checkpoint, Key, Replicas, Shard};
-use epzilla_protocol::log::{LogPage, ReadLog, Wanted};
-use epzilla_protocol::output::{OutputPage, Place, ReadOutput};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, ShardId};
+use epzilla_protocol::log::{LogPage, ReadLog, Wanted};
+use epzilla_protocol::output::{OutputPage, Place, ReadOutput};
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
@@ -100,9 +100,9 @@ impl Intake {
     /// A shard that has been merged away runs only until those in sync are past its end, and then nobody can be asked.
     fn check_shards(&self, merge: &Merge) -> Result<(), Gone> {
         let topology = self.topology.borrow().clone().unwrap_or_default();
-        let Some(Checkpoint(mark)) = topology.get(Key::Only) else { return Ok(()) };
+        let Some(Checkpoint(barrier)) = topology.get(Key::Only) else { return Ok(()) };
         let is_gone = |&(shard, from): &(ShardId, Place)| {
-            from.position < mark.position
+            from.position < barrier.position
                 && topology.get::<Shard>(shard).is_none()
                 && topology.get::<Replicas>(shard).is_none()
         };

@@ -22,8 +22,8 @@ mod upkeep;
 use std::sync::Arc;
 
 use epzilla_common::Role;
-use epzilla_member::{Dispatchers, Fatal, Launch, Member};
 use epzilla_common::rpc::Router;
+use epzilla_member::{Dispatchers, Fatal, Launch, Member};
 use role::Accumulator;
 pub use seed::Seed;
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::Role;
-use epzilla_protocol::beacon::DiskHealth;
 use epzilla_member::{Fatal, Member};
 use epzilla_model::Position;
+use epzilla_protocol::beacon::DiskHealth;
 use epzilla_store::Error;
 use tokio::time::{sleep, timeout};
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_protocol::beacon::DiskHealth;
-use epzilla_member::{Dispatchers, Fatal, Member};
 use epzilla_common::rpc::{Cause, Refusal};
+use epzilla_member::{Dispatchers, Fatal, Member};
 use epzilla_model::Position;
+use epzilla_protocol::beacon::DiskHealth;
 use epzilla_store::Error;
 use tokio::sync::{Notify, watch};
 

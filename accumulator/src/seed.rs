@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use epzilla_catalog::Mark;
+use epzilla_catalog::Barrier;
 use epzilla_member::Fatal;
-use epzilla_protocol::output::{Item, Record};
 use epzilla_model::{Position, Time};
+use epzilla_protocol::output::{Item, Record};
 use epzilla_store::Disk;
 
 use crate::journal::{Journal, PAGE_BYTES};
@@ -49,11 +49,11 @@ impl Seed {
         Ok(())
     }
 
-    /// The log is complete before the mark of the system's first checkpoint.
-    pub fn finish(mut self, mark: &Mark) -> Result<(), Fatal> {
-        let stand = Stand::after(mark);
+    /// The log is complete before the barrier of the system's first checkpoint.
+    pub fn finish(mut self, barrier: &Barrier) -> Result<(), Fatal> {
+        let stand = Stand::after(barrier);
         if stand.place < self.stand.place {
-            return Err(Fatal(format!("there are alerts after the checkpoint at position {}", mark.position.0)));
+            return Err(Fatal(format!("there are alerts after the checkpoint at position {}", barrier.position.0)));
         }
         self.stand = stand;
         self.write()?;

@@ -6,14 +6,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use epzilla_common::SystemId;
-use epzilla_member::Member;
 use epzilla_common::Cursor;
-use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
-use epzilla_protocol::ingest::Barrier;
-use epzilla_protocol::output::Item;
+use epzilla_common::SystemId;
 use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
+use epzilla_member::Member;
 use epzilla_model::{Name, Position};
+use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
+use epzilla_protocol::ingest::GetPosition;
+use epzilla_protocol::output::Item;
 use tokio::time::{Instant, timeout_at};
 
 use crate::journal::{Page, Seek};
@@ -92,8 +92,8 @@ impl Poll<'_> {
             );
         }
         let all_there_is = async {
-            let barrier = self.accumulator.dispatchers.call(&Barrier).await.ok()?;
-            Some(self.accumulator.head_when(|head| head.frontier() >= barrier).await.count)
+            let position = self.accumulator.dispatchers.call(&GetPosition).await.ok()?;
+            Some(self.accumulator.head_when(|head| head.frontier() >= position).await.count)
         };
         tokio::select! {
             biased;

@@ -64,7 +64,7 @@ pub struct Security {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Log {
-    /// A mark follows a change to the log after this long, or after `checkpoint_bytes`.
+    /// A barrier follows a change to the log after this long, or after `checkpoint_bytes`.
     pub checkpoint_every: Duration,
     pub checkpoint_bytes: u64,
     /// Producers wait while this much of the log has not reached the accumulators.

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use epzilla_protocol::beacon::DiskHealth;
 use epzilla_common::host::Host;
-use epzilla_member::{Fatal, Member};
 use epzilla_common::{MemberId, Role, requests};
+use epzilla_member::{Fatal, Member};
+use epzilla_protocol::beacon::DiskHealth;
 use epzilla_store::{Disk, Error};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;

@@ -6,19 +6,19 @@ mod care;
 mod checkpoint;
 mod consensus;
 mod fault;
-mod ledger;
 pub mod offline;
 mod scrub;
 mod service;
+mod state_machine;
 
 use std::sync::Arc;
 
 use epzilla_common::Role;
-use epzilla_member::{Fatal, Launch, Member};
 use epzilla_common::rpc::Router;
+use epzilla_member::{Fatal, Launch, Member};
 
 use consensus::Consensus;
-use ledger::Applied;
+use state_machine::Applied;
 
 pub async fn run(launch: Launch) -> Result<(), Fatal> {
     run_with(launch, |_, _| {}).await

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use epzilla_protocol::beacon::DiskHealth;
 use epzilla_member::{Fatal, Member};
+use epzilla_protocol::beacon::DiskHealth;
 use tokio::time::{sleep, timeout};
 
 use crate::checkpoint::Checkpoints;

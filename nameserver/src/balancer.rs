@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use epzilla_common::{MemberId, Role};
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::lookup::Lookup;
-use epzilla_common::{MemberId, Role};
 use tokio::time::Instant;
 
 /// This many events a second weigh as much as one more client.

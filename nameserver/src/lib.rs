@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use balancer::Balancer;
 use epzilla_common::Role;
+use epzilla_common::rpc::Router;
 use epzilla_member::{Fatal, Launch, Member};
 use epzilla_protocol::lookup::{Contact, Found, Lookup};
-use epzilla_common::rpc::Router;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 

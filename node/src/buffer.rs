@@ -5,8 +5,8 @@
 
 use std::collections::VecDeque;
 
-use epzilla_protocol::output::{OutputPage, Place, Record};
 use epzilla_model::Position;
+use epzilla_protocol::output::{OutputPage, Place, Record};
 
 /// With this much that an accumulator still needs, the shard pauses.
 pub const FULL_BYTES: usize = 32 << 20;
@@ -102,8 +102,8 @@ fn size(record: &Record) -> usize {
 #[cfg(test)]
 mod tests {
     use bytes::Bytes;
-    use epzilla_protocol::output::Item;
     use epzilla_model::Rank;
+    use epzilla_protocol::output::Item;
 
     use super::*;
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use epzilla_catalog::Replicas;
-use epzilla_protocol::checkpoint::{Part, PartPage, ReadPart};
 use epzilla_common::rpc::Answer;
 use epzilla_common::{LogIndex, MemberId, Role, ShardId};
 use epzilla_model::codec;
+use epzilla_protocol::checkpoint::{Part, PartPage, ReadPart};
 use futures::StreamExt;
 use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
@@ -23,21 +23,21 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 pub struct Superseded;
 
 impl Node {
-    pub async fn fetch_shards(&self, mark: LogIndex, shards: &[ShardId]) -> Result<Vec<Bytes>, Superseded> {
-        try_join_all(shards.iter().map(|&shard| self.fetch(mark, Part::Shard(shard)))).await
+    pub async fn fetch_shards(&self, barrier: LogIndex, shards: &[ShardId]) -> Result<Vec<Bytes>, Superseded> {
+        try_join_all(shards.iter().map(|&shard| self.fetch(barrier, Part::Shard(shard)))).await
     }
 
     /// Waits for as long as it takes.
-    pub async fn fetch(&self, mark: LogIndex, part: Part) -> Result<Bytes, Superseded> {
+    pub async fn fetch(&self, barrier: LogIndex, part: Part) -> Result<Bytes, Superseded> {
         let (mut topology, mut members) = (self.dispatchers.topology(), self.member.directory().changes());
         let mut replicas = self.replicas.subscribe();
-        let request = ReadPart { mark, part, offset: 0 };
-        while self.checkpoint().is_none_or(|latest| latest.index <= mark) {
+        let request = ReadPart { barrier, part, offset: 0 };
+        while self.checkpoint().is_none_or(|latest| latest.index <= barrier) {
             let holders = self.holders(part);
             let mut offers: FuturesUnordered<_> = holders.iter().map(|holder| self.offer(holder, &request)).collect();
             let (holder, page) = tokio::select! {
                 biased;
-                whole = self.saved_here(mark, part) => return Ok(whole),
+                whole = self.saved_here(barrier, part) => return Ok(whole),
                 Some(offer) = offers.next() => offer,
                 Ok(()) = topology.changed() => continue,
                 Ok(()) = members.changed() => continue,
@@ -52,10 +52,10 @@ impl Node {
         Err(Superseded)
     }
 
-    async fn saved_here(&self, mark: LogIndex, part: Part) -> Bytes {
+    async fn saved_here(&self, barrier: LogIndex, part: Part) -> Bytes {
         let local = if let Part::Shard(shard) = part { self.replica(shard) } else { None };
         match local {
-            Some(replica) => replica.part(mark).await,
+            Some(replica) => replica.part(barrier).await,
             None => pending().await,
         }
     }

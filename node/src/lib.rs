@@ -23,11 +23,11 @@ mod trail;
 
 use std::sync::Arc;
 
-use epzilla_common::Role;
-use epzilla_protocol::beacon::Beacon;
 use epzilla_catalog::{Catalog, Enlisted, Group};
-use epzilla_member::{self, Dispatchers, Fatal, Launch, Member};
+use epzilla_common::Role;
 use epzilla_common::rpc::Router;
+use epzilla_member::{Dispatchers, Fatal, Launch, Member};
+use epzilla_protocol::beacon::Beacon;
 use node::Node;
 
 /// Runs a node until it is stopped.
@@ -38,7 +38,7 @@ pub async fn run(launch: Launch) -> Result<(), Fatal> {
     let mut router = Router::default();
     router.on(&node, serve::read_output).on(&node, serve::read_part).on(&node, serve::get_report);
     router.on(&node, audit::compare).on(&node, audit::halt).on(&node, serve::get_load);
-    let epoch = member::lead(&member, &mut router, &dispatchers, cluster);
+    let epoch = epzilla_member::lead(&member, &mut router, &dispatchers, cluster);
     member.spawn(load::measure(node.clone()));
     member.spawn(load::keep_index(node.clone(), epoch));
     member.spawn(node.follow_placement());

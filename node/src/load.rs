@@ -5,10 +5,10 @@ mod machine;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_protocol::beacon::{Beacon, Load};
 use epzilla_catalog::{Catalog, Draining, Group, Leader, LoadIndex};
-use epzilla_member::Fatal;
 use epzilla_common::{Epoch, Role};
+use epzilla_member::Fatal;
+use epzilla_protocol::beacon::{Beacon, Load};
 use machine::Machine;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};

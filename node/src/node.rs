@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use epzilla_catalog::{Barrier, Catalog, Checkpoint, Key, Replicas};
 use epzilla_common::ShardId;
-use epzilla_catalog::{Catalog, Checkpoint, Key, Mark, Replicas};
 use epzilla_member::{Dispatchers, Fatal, Member};
 use tokio::sync::{Semaphore, watch};
 
@@ -38,7 +38,7 @@ impl Node {
     }
 
     /// The latest complete one that it knows of.
-    pub fn checkpoint(&self) -> Option<Mark> {
+    pub fn checkpoint(&self) -> Option<Barrier> {
         self.topology().get::<Checkpoint>(Key::Only).map(|checkpoint| checkpoint.0.clone())
     }
 
@@ -51,8 +51,8 @@ impl Node {
         loop {
             let latest = topology.borrow_and_update().clone().unwrap_or_default();
             self.place(&latest);
-            if let Some(Checkpoint(mark)) = latest.get(Key::Only) {
-                self.replicas.borrow().values().for_each(|replica| replica.forget_parts(mark.index));
+            if let Some(Checkpoint(barrier)) = latest.get(Key::Only) {
+                self.replicas.borrow().values().for_each(|replica| replica.forget_parts(barrier.index));
             }
             if topology.changed().await.is_err() {
                 return Ok(());

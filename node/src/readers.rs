@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use epzilla_common::MemberId;
 use epzilla_catalog::InSync;
+use epzilla_common::MemberId;
 use epzilla_model::Position;
 use parking_lot::Mutex;
 

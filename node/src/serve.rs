@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use epzilla_common::ShardId;
+use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
 use epzilla_protocol::checkpoint::{Part, PartPage, ReadPart};
 use epzilla_protocol::load::{GetLoad, ShardLoad};
 use epzilla_protocol::output::{OutputPage, ReadOutput};
 use epzilla_protocol::status::{GetReport, ShardReport};
-use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
@@ -46,7 +46,7 @@ fn recompute(node: &Node, replica: &Replica, request: &ReadOutput) -> Answer<()>
         Some(durable) if position < durable => {
             Err(Cause::Unavailable.because(format!("{} has position {} already", request.reader, position.0)))
         }
-        Some(_) if node.checkpoint().is_none_or(|mark| mark.position <= position) => {
+        Some(_) if node.checkpoint().is_none_or(|barrier| barrier.position <= position) => {
             replica.rewind();
             Ok(())
         }
@@ -54,23 +54,25 @@ fn recompute(node: &Node, replica: &Replica, request: &ReadOutput) -> Answer<()>
     }
 }
 
-pub async fn read_part(node: Arc<Node>, ReadPart { mark, part, offset }: ReadPart) -> Answer<PartPage> {
+pub async fn read_part(node: Arc<Node>, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
     let Part::Shard(shard) = part else { return Err(Cause::Invalid.because("a node has only shards' parts")) };
     match node.checkpoint().map(|complete| complete.index) {
-        Some(complete) if complete > mark => {
-            return Err(Cause::Gone.because(format!("the checkpoint at entry {complete} has replaced that at {mark}")));
+        Some(complete) if complete > barrier => {
+            return Err(
+                Cause::Gone.because(format!("the checkpoint at entry {complete} has replaced that at {barrier}"))
+            );
         }
-        Some(complete) if complete == mark => {
-            return Err(Cause::Unavailable.because(format!("the dispatchers hold the checkpoint at entry {mark}")));
+        Some(complete) if complete == barrier => {
+            return Err(Cause::Unavailable.because(format!("the dispatchers hold the checkpoint at entry {barrier}")));
         }
         _ => {}
     }
     let deadline = Instant::now() + POLL;
     let replica = replica(&node, shard, deadline).await?;
-    match (timeout_at(deadline, replica.part(mark)).await, replica.halted()) {
+    match (timeout_at(deadline, replica.part(barrier)).await, replica.halted()) {
         (Ok(part), _) => Ok(PartPage::of(&part, offset)),
         (Err(_), Some(cause)) => Err(halted(shard, cause)),
-        (Err(_), None) => Err(Cause::Unavailable.because(format!("{shard} has not reached entry {mark} here"))),
+        (Err(_), None) => Err(Cause::Unavailable.because(format!("{shard} has not reached entry {barrier} here"))),
     }
 }
 

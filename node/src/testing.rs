@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_catalog::{Catalog, Input, Mark, Shard};
-use epzilla_protocol::definitions::{Apply, RulesFile};
-use epzilla_protocol::log::{Action, Change, Events, Step};
-use epzilla_protocol::output::Record;
+use epzilla_catalog::{Barrier, Catalog, Input, Shard};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_definitions::Reshaping;
 use epzilla_model::{Batch, DAY, LiveClock, Name, Origin, Position, SECOND, Time, Value, codec};
+use epzilla_protocol::definitions::{Apply, RulesFile};
+use epzilla_protocol::log::{Action, Change, Events, Step};
+use epzilla_protocol::output::Record;
 
 use crate::compute::{self, Compute, Next, Scope};
 
@@ -21,7 +21,7 @@ pub type Event = (i64, i64, i64);
 pub struct Log {
     pub catalog: Catalog,
     pub steps: Vec<Step>,
-    pub checkpoints: Vec<(Mark, Catalog)>,
+    pub checkpoints: Vec<(Barrier, Catalog)>,
     clocks: BTreeMap<Name, LiveClock>,
     shards: usize,
 }
@@ -42,7 +42,7 @@ impl Log {
 
     fn push(&mut self, positions: usize, action: Action) {
         let (index, first) = (LogIndex(self.steps.len() as u64), self.end());
-        self.steps.push(Step { index, first, end: first.plus(positions), action, mark: None });
+        self.steps.push(Step { index, first, end: first.plus(positions), action, barrier: None });
     }
 
     /// Makes the definitions those of `rules`, and drops all others.
@@ -58,7 +58,7 @@ impl Log {
         let change = Change { writes: plan.commit.writes, table_changes: plan.table_changes, clocks };
         self.push(1 + change.table_changes.len(), Action::Change(Arc::new(change)));
         if !plan.moves.is_empty() {
-            self.mark_last(plan.moves);
+            self.barrier_last(plan.moves);
         }
         self
     }
@@ -72,7 +72,7 @@ impl Log {
         if !moves.is_empty() {
             self.catalog.write(&writes);
             self.push(1, Action::Change(Arc::new(Change { writes, table_changes: Vec::new(), clocks: Vec::new() })));
-            self.mark_last(moves);
+            self.barrier_last(moves);
         }
         self
     }
@@ -116,18 +116,18 @@ impl Log {
         self
     }
 
-    pub fn mark(&mut self) -> &mut Self {
+    pub fn barrier(&mut self) -> &mut Self {
         self.push(1, Action::Ticks(Vec::new()));
-        self.mark_last(Vec::new());
+        self.barrier_last(Vec::new());
         self
     }
 
-    fn mark_last(&mut self, moves: Vec<(ShardId, ShardId)>) {
+    fn barrier_last(&mut self, moves: Vec<(ShardId, ShardId)>) {
         let shards: BTreeSet<_> = self.shards().into_iter().chain(moves.iter().map(|&(from, _)| from)).collect();
         let (shards, step) = (shards.into_iter().collect(), self.steps.last_mut().unwrap());
-        let mark = Mark { index: step.index, position: step.end, time: Time(0), shards, moves };
-        step.mark = Some(mark.clone());
-        self.checkpoints.push((mark, self.catalog.clone()));
+        let barrier = Barrier { index: step.index, position: step.end, time: Time(0), shards, moves };
+        step.barrier = Some(barrier.clone());
+        self.checkpoints.push((barrier, self.catalog.clone()));
     }
 
     /// What one instance with this scope gives for the whole log.
@@ -142,17 +142,19 @@ impl Log {
     }
 
     /// Runs every shard that will ever exist, from a checkpoint whose parts are in `earlier`.
-    pub fn run_from(&self, checkpoint: Option<&(Mark, Catalog)>, earlier: &Run) -> Run {
+    pub fn run_from(&self, checkpoint: Option<&(Barrier, Catalog)>, earlier: &Run) -> Run {
         let start = |scope: Scope| {
             let origin = checkpoint.map(|checkpoint| earlier.origin(&scope, checkpoint));
             Compute::start(scope, origin).unwrap()
         };
-        let later =
-            self.checkpoints.iter().filter(|(mark, _)| checkpoint.is_none_or(|(first, _)| mark.index > first.index));
-        let ids: BTreeSet<_> = later.flat_map(|(mark, _)| mark.shards.clone()).chain(self.shards()).collect();
+        let later = self
+            .checkpoints
+            .iter()
+            .filter(|(barrier, _)| checkpoint.is_none_or(|(first, _)| barrier.index > first.index));
+        let ids: BTreeSet<_> = later.flat_map(|(barrier, _)| barrier.shards.clone()).chain(self.shards()).collect();
         let shards = ids.into_iter().map(|shard| (shard, start(Scope::Shard(shard)))).collect();
         let mut run = Run { shards, ..Run::default() };
-        let first = checkpoint.map_or(0, |(mark, _)| mark.index.0 as usize + 1);
+        let first = checkpoint.map_or(0, |(barrier, _)| barrier.index.0 as usize + 1);
         self.steps[first..].iter().for_each(|step| run.take(step));
         run.records.sort_by(Record::order);
         run
@@ -196,9 +198,9 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn origin(&self, scope: &Scope, (mark, catalog): &(Mark, Catalog)) -> compute::Origin {
-        let parts = scope.parts(mark).into_iter().map(|shard| self.parts[&(mark.index, shard)].clone()).collect();
-        compute::Origin { catalog: catalog.clone(), mark: mark.clone(), parts }
+    pub fn origin(&self, scope: &Scope, (barrier, catalog): &(Barrier, Catalog)) -> compute::Origin {
+        let parts = scope.parts(barrier).into_iter().map(|shard| self.parts[&(barrier.index, shard)].clone()).collect();
+        compute::Origin { catalog: catalog.clone(), barrier: barrier.clone(), parts }
     }
 
     fn take(&mut self, step: &Step) {
@@ -207,8 +209,8 @@ impl Run {
             .for_each(|shard| shard.feed([excerpted(trimmed(step, &shard.streams()), shard)], step.end));
         let ids: Vec<_> = self.shards.keys().copied().collect();
         for (id, next) in ids.into_iter().map(|id| (id, self.advance(id))).collect::<Vec<_>>() {
-            if let Next::Parts { mark, shards } = next {
-                let parts: Vec<_> = shards.into_iter().map(|source| self.parts[&(mark, source)].clone()).collect();
+            if let Next::Parts { barrier, shards } = next {
+                let parts: Vec<_> = shards.into_iter().map(|source| self.parts[&(barrier, source)].clone()).collect();
                 self.shards.get_mut(&id).unwrap().receive(&parts).unwrap();
                 assert_eq!(self.advance(id), Next::Steps);
             }
@@ -222,7 +224,7 @@ impl Run {
             assert!(portion.records.is_sorted_by(|a, b| a.order(b).is_le()));
             assert!(portion.records.iter().all(|record| (before..portion.frontier).contains(&record.position)));
             self.records.extend(portion.records);
-            self.parts.extend(portion.saved.map(|(mark, part)| ((mark, id), part.seal())));
+            self.parts.extend(portion.saved.map(|(barrier, part)| ((barrier, id), part.seal())));
             if portion.next != Next::Advance && !portion.is_saving {
                 return portion.next;
             }

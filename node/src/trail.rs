@@ -1,12 +1,12 @@
-//! A digest of a replica's output since the last mark, by which two replicas see that they disagree. It does no I/O.
+//! A digest of a replica's output since the last barrier, by which two replicas see that they disagree. It does no I/O.
 //!
 //! It keeps no history. The replica that is behind holds the other's reading, and compares when it gets there.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use epzilla_common::MemberId;
-use epzilla_protocol::output::Record;
 use epzilla_model::Position;
+use epzilla_protocol::output::Record;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -22,7 +22,7 @@ pub struct Stretch {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
-    /// Each from one mark to the next.
+    /// Each from one barrier to the next.
     closed: VecDeque<Stretch>,
     open: Stretch,
 }
@@ -38,7 +38,7 @@ pub struct Trail {
 }
 
 impl Trail {
-    /// `start` is that of the log, or a mark.
+    /// `start` is that of the log, or a barrier.
     pub fn new(start: Position) -> Self {
         let open = Stretch { since: start, until: start, digest: 0 };
         Self { own: Reading { open, ..Reading::default() }, confirmed: start, ..Self::default() }
@@ -62,7 +62,7 @@ impl Trail {
         self.own.open = extended(self.own.open, records, frontier);
     }
 
-    /// Its frontier is at a mark.
+    /// Its frontier is at a barrier.
     pub fn close(&mut self) {
         let Reading { closed, open } = &mut self.own;
         closed.push_front(std::mem::replace(open, Stretch { since: open.until, until: open.until, digest: 0 }));
@@ -99,7 +99,7 @@ mod tests {
 
     use super::*;
 
-    /// One record a letter, at consecutive positions. A bar is a mark.
+    /// One record a letter, at consecutive positions. A bar is a barrier.
     fn push(trail: &mut Trail, letters: &str) {
         for (number, run) in letters.split('|').enumerate() {
             if number > 0 {
@@ -131,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn a_difference_is_seen_at_once_or_on_the_way_or_behind_a_mark() {
+    fn a_difference_is_seen_at_once_or_on_the_way_or_behind_a_barrier() {
         assert!(objects("abc", "axc", "") && objects("abc", "a", "xcde") && objects("ab|c", "ax|cde", ""));
         assert!(objects("ab", "", "ba"));
     }

@@ -3,14 +3,14 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use epzilla_common::Role;
 use epzilla_catalog::{Input, Quarantine, Table};
-use epzilla_protocol::alerts::{ReadAlerts, Start};
-use epzilla_protocol::catalog::Latest;
-use epzilla_protocol::log::{Action, Step};
+use epzilla_common::Role;
 use epzilla_common::rpc::{Caller, Cause};
 use epzilla_model::{Batch, Name, Position, codec};
 use epzilla_node::compute::{Compute, Next, Scope};
+use epzilla_protocol::alerts::{ReadAlerts, Start};
+use epzilla_protocol::catalog::Latest;
+use epzilla_protocol::log::{Action, Step};
 use tokio::time::sleep;
 
 use crate::clients::{Record, STREAMS};

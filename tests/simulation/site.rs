@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use epzilla_common::Role;
 use epzilla_common::host::Host;
-use epzilla_member::Launch;
 use epzilla_config::Settings;
+use epzilla_member::Launch;
 use epzilla_store::MemoryDisk;
 use fastrand::Rng;
 use turmoil::Sim;

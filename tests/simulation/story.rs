@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use epzilla_client::{Client, internal};
 use epzilla_common::Role;
-use epzilla_protocol::ingest::Barrier;
+use epzilla_common::rpc::{Caller, Identity};
+use epzilla_protocol::ingest::GetPosition;
 use epzilla_protocol::members::{Drain, Replace, Target};
 use epzilla_protocol::status::{GetStatus, State};
-use epzilla_common::rpc::{Caller, Identity};
 use epzilla_store::MemoryDisk;
 use futures::future::{join_all, pending, select, try_join_all};
 use tokio::time::{sleep, timeout};
@@ -198,8 +198,9 @@ impl Story {
 
     /// Idle ticks go on, so the log is checked as far as it stands now.
     async fn check(&self) -> Verdict {
-        let now =
-            within("a barrier", internal::ask(&self.operator, &Barrier)).await?.map_err(|error| error.to_string())?;
+        let now = within("the position", internal::ask(&self.operator, &GetPosition))
+            .await?
+            .map_err(|error| error.to_string())?;
         within("the witness has the log", until(|| self.witness.end.borrow().1 >= now)).await?;
         let (log, end) = (self.witness.steps.borrow().values().cloned().collect(), self.witness.end.borrow().1);
         let quarantines =

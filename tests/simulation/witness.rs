@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use epzilla_common::LogIndex;
-use epzilla_protocol::log::{ReadLog, Step, Wanted};
 use epzilla_common::rpc::{Caller, Cause};
 use epzilla_model::{Position, codec};
+use epzilla_protocol::log::{ReadLog, Step, Wanted};
 use tokio::time::sleep;
 
 use crate::clients::STREAMS;

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use epzilla_common::host::Host;
-use epzilla_protocol::alerts::{ReadAlerts, Start};
 use epzilla_common::rpc::{Caller, Identity};
 use epzilla_config::Settings;
 use epzilla_model::Position;
+use epzilla_protocol::alerts::{ReadAlerts, Start};
 
 use crate::harness::{System, assert_same_lines, trades};
 use crate::sandbox::json_lines;

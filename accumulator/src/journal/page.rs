@@ -1,7 +1,7 @@
 //! A stretch of the alert log, as it is stored and copied. Accumulators agree on the items, not on where pages end.
 
-use epzilla_protocol::output::Item;
 use epzilla_model::{Position, Time};
+use epzilla_protocol::output::Item;
 use serde::{Deserialize, Serialize};
 
 use crate::merge::{Stand, weight};

@@ -1,9 +1,9 @@
 use std::path::Path;
 
-use epzilla_catalog::Mark;
-use epzilla_protocol::output::Item;
+use epzilla_catalog::Barrier;
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::Time;
+use epzilla_protocol::output::Item;
 use epzilla_store::{MemoryDisk, os_disk, read_only_os_disk};
 use fastrand::Rng;
 
@@ -106,14 +106,14 @@ fn a_page_after_a_gap_replaces_the_others() {
 fn a_stored_alert_log_opens() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
     let records = vec![alert(3, 0, 0), alert(3, 1, 0), alert(7, 2, 0)];
-    let mark =
-        Mark { index: LogIndex(4), position: Position(9), time: Time(1), shards: vec![ShardId(2)], moves: vec![] };
+    let barrier =
+        Barrier { index: LogIndex(4), position: Position(9), time: Time(1), shards: vec![ShardId(2)], moves: vec![] };
     if std::env::var_os("EPZILLA_WRITE_FIXTURES").is_some() {
         os_disk(&fixtures).remove(FOLDER).unwrap();
         let mut seed = Seed::new(os_disk(&fixtures), Time(5)).unwrap();
-        seed.append(records.clone()).and_then(|()| seed.finish(&mark)).unwrap();
+        seed.append(records.clone()).and_then(|()| seed.finish(&barrier)).unwrap();
     }
     let items = records.into_iter().map(|record| (record.position, record.item)).collect();
     let journal = Journal::open(read_only_os_disk(&fixtures), SEGMENT_BYTES).unwrap();
-    assert_eq!(*journal.last(), Page::default().followed_by(items, Stand::after(&mark), Time(5)));
+    assert_eq!(*journal.last(), Page::default().followed_by(items, Stand::after(&barrier), Time(5)));
 }

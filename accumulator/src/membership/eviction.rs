@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use epzilla_common::Epoch;
 use epzilla_catalog::{Catalog, Group, InSync, Leader};
+use epzilla_common::Epoch;
 use epzilla_member::Fatal;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};

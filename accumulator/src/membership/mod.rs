@@ -9,12 +9,12 @@ mod watchdog;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::Role;
-use epzilla_protocol::beacon::Beacon;
 use epzilla_catalog::{Catalog, Checkpoint, Draining, Group, InSync, Key};
-use epzilla_member::{Fatal, lead};
+use epzilla_common::Role;
 use epzilla_common::rpc::Router;
+use epzilla_member::{Fatal, lead};
 use epzilla_model::Position;
+use epzilla_protocol::beacon::Beacon;
 use tokio::time::{sleep, timeout};
 
 use crate::role::Accumulator;
@@ -42,7 +42,9 @@ async fn stay_in_sync(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
     loop {
         let topology = watched.borrow_and_update().clone();
         let drain = topology.as_ref().and_then(|topology| topology.get::<Draining>(&own.id));
-        accumulator.member.set_vitals(|vitals| vitals.is_draining = drain.is_some_and(|row| row.concerns(own.vitals.run)));
+        accumulator
+            .member
+            .set_vitals(|vitals| vitals.is_draining = drain.is_some_and(|row| row.concerns(own.vitals.run)));
         let has_row = topology.as_ref().is_some_and(|topology| is_in_sync(&own, topology));
         if has_row != accumulator.head().is_in_sync {
             accumulator.change_standing(|head| head.is_in_sync = has_row);

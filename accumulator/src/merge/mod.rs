@@ -12,11 +12,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::iter::once;
 use std::sync::Arc;
 
-use epzilla_catalog::{self, Key, Mark, Table, Write};
-use epzilla_protocol::log::{Action, LogPage, Step};
-use epzilla_protocol::output::{Item, OutputPage, Place, Record};
+use epzilla_catalog::{Barrier, Key, Table, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::Position;
+use epzilla_protocol::log::{Action, LogPage, Step};
+use epzilla_protocol::output::{Item, OutputPage, Place, Record};
 use serde::{Deserialize, Serialize};
 use source::Source;
 
@@ -28,16 +28,16 @@ const MAX_WAYPOINTS: usize = 4_096;
 pub struct Stand {
     /// The records before it have gone out.
     pub place: Place,
-    /// An entry that starts at or before `place`, and after every mark that `place` has passed.
+    /// An entry that starts at or before `place`, and after every barrier that `place` has passed.
     pub index: LogIndex,
     /// Those that exist before that entry.
     pub shards: Arc<BTreeSet<ShardId>>,
 }
 
 impl Stand {
-    pub fn after(mark: &Mark) -> Self {
-        let (place, shards) = (Place { position: mark.position, seen: 0 }, mark.shards.iter().copied().collect());
-        Self { place, index: LogIndex(mark.index.0 + 1), shards: Arc::new(shards) }
+    pub fn after(barrier: &Barrier) -> Self {
+        let (place, shards) = (Place { position: barrier.position, seen: 0 }, barrier.shards.iter().copied().collect());
+        Self { place, index: LogIndex(barrier.index.0 + 1), shards: Arc::new(shards) }
     }
 }
 
@@ -45,13 +45,13 @@ impl Stand {
 pub struct Merged {
     pub items: Vec<(Position, Item)>,
     /// A checkpoint waits until that is durable.
-    pub has_passed_mark: bool,
+    pub has_passed_barrier: bool,
 }
 
 /// The start of an entry, from where the log can be read again.
 struct Waypoint {
     stand: Stand,
-    follows_mark: bool,
+    follows_barrier: bool,
 }
 
 pub struct Merge {
@@ -124,7 +124,7 @@ impl Merge {
         }
         let frontier = Place { position: self.least().position(), seen: 0 };
         self.shards.retain(|_, source| !source.is_finished());
-        Merged { items, has_passed_mark: self.advance(self.stand.place.max(self.counted).max(frontier)) }
+        Merged { items, has_passed_barrier: self.advance(self.stand.place.max(self.counted).max(frontier)) }
     }
 
     fn least(&mut self) -> &mut Source {
@@ -133,15 +133,15 @@ impl Merge {
         least.expect("the rejects are always a source")
     }
 
-    /// Returns whether it has passed a mark.
+    /// Returns whether it has passed a barrier.
     fn advance(&mut self, place: Place) -> bool {
-        let mut has_passed_mark = false;
+        let mut has_passed_barrier = false;
         while let Some(passed) = self.waypoints.pop_front_if(|waypoint| waypoint.stand.place <= place) {
-            has_passed_mark |= passed.follows_mark;
+            has_passed_barrier |= passed.follows_barrier;
             self.stand = passed.stand;
         }
         self.stand.place = place;
-        has_passed_mark
+        has_passed_barrier
     }
 
     fn take_step(&mut self, step: Step) {
@@ -154,12 +154,12 @@ impl Merge {
             }
             _ => {}
         }
-        self.reach(LogIndex(step.index.0 + 1), step.end, step.mark.is_some());
+        self.reach(LogIndex(step.index.0 + 1), step.end, step.barrier.is_some());
     }
 
     fn take_write(&mut self, write: &Write, first: Position, end: Position) {
         match write {
-            Write::Put(catalog::Record::Shard(shard)) => {
+            Write::Put(epzilla_catalog::Record::Shard(shard)) => {
                 Arc::make_mut(&mut self.existing).insert(shard.id);
                 let start = first.max(self.stand.place.position);
                 self.shards.entry(shard.id).or_insert_with(|| Source::starting_at(start)).until = None;
@@ -172,11 +172,11 @@ impl Merge {
         }
     }
 
-    fn reach(&mut self, index: LogIndex, position: Position, follows_mark: bool) {
+    fn reach(&mut self, index: LogIndex, position: Position, follows_barrier: bool) {
         let place = Place { position, seen: 0 };
         (self.unread, self.rejects.next) = (index, self.rejects.next.max(place));
         self.waypoints
-            .push_back(Waypoint { stand: Stand { place, index, shards: self.existing.clone() }, follows_mark });
+            .push_back(Waypoint { stand: Stand { place, index, shards: self.existing.clone() }, follows_barrier });
     }
 }
 

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use epzilla_protocol::output::{OutputPage, Place, Record};
 use epzilla_model::Position;
+use epzilla_protocol::output::{OutputPage, Place, Record};
 
 use super::{count_in, weight};
 

@@ -10,7 +10,7 @@ fn random_history(chance: &mut Rng) -> History {
         match chance.u8(..8) {
             0 | 1 => _ = history.add_shard(),
             2 => history.remove_shard(),
-            3 => _ = history.add_mark(),
+            3 => _ = history.add_barrier(),
             4 => history.add_burst(chance.u64(..12), 0),
             _ => history.add_events(2, chance),
         }
@@ -36,8 +36,8 @@ fn feed(merge: &mut Merge, history: &History, most: usize) {
 fn check(stand: &Stand, count: usize, history: &History, expected: &[(Position, Item)]) {
     let Place { position, seen } = stand.place;
     assert_eq!(count, expected.partition_point(|(own, _)| *own < position) + seen as usize);
-    let mut marks = history.steps.iter().filter_map(|step| step.mark.as_ref());
-    assert!(marks.all(|mark| (mark.position <= position) == (mark.index < stand.index)));
+    let mut barriers = history.steps.iter().filter_map(|step| step.barrier.as_ref());
+    assert!(barriers.all(|barrier| (barrier.position <= position) == (barrier.index < stand.index)));
 }
 
 #[test]
@@ -93,12 +93,12 @@ fn a_position_may_have_more_than_the_buffers_hold() {
 fn a_silent_shard_holds_back_the_others_and_the_log() {
     let mut history = History::default();
     let shard = history.add_shard();
-    (0..2 * MAX_WAYPOINTS).for_each(|_| _ = history.add_mark());
+    (0..2 * MAX_WAYPOINTS).for_each(|_| _ = history.add_barrier());
     let mut merge = Merge::new(Stand::default());
     while let Some(from) = merge.wanted_entry() {
         merge.take_log(history.read_log(from, 100));
-        assert!(!merge.drain(usize::MAX).has_passed_mark);
+        assert!(!merge.drain(usize::MAX).has_passed_barrier);
     }
     merge.take_output(shard, Place::default(), history.read_output(shard, Place::default(), 1));
-    assert!(merge.drain(usize::MAX).has_passed_mark && merge.wanted_entry().is_some());
+    assert!(merge.drain(usize::MAX).has_passed_barrier && merge.wanted_entry().is_some());
 }

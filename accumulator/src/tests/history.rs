@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use epzilla_catalog::{Mark, Row, Shard, Table, Write};
-use epzilla_protocol::log::{Action, Change, LogPage, Step};
-use epzilla_protocol::output::{Item, OutputPage, Place, Record};
+use epzilla_catalog::{Barrier, Row, Shard, Table, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::{Name, Position, Rank, SlotRange, Time};
+use epzilla_protocol::log::{Action, Change, LogPage, Step};
+use epzilla_protocol::output::{Item, OutputPage, Place, Record};
 use fastrand::Rng;
 
 use crate::merge::count_in;
@@ -36,7 +36,7 @@ impl History {
         let id = ShardId(self.output.len() as u32 + 1);
         self.shards.push(id);
         self.output.insert(id, Vec::new());
-        self.change(Write::Put(Shard { id, bundle: id, slots: SlotRange::ALL, weight: 0 }.into_record()));
+        self.change(Write::Put(Shard { id, shard_group: id, slots: SlotRange::ALL, weight: 0 }.into_record()));
         id
     }
 
@@ -46,11 +46,11 @@ impl History {
         }
     }
 
-    pub fn add_mark(&mut self) -> Mark {
+    pub fn add_barrier(&mut self) -> Barrier {
         let (index, position, shards) = (self.next, self.end.plus(1), self.shards.clone());
-        let mark = Mark { index, position, time: Time(0), shards, moves: Vec::new() };
-        self.step(Action::Ticks(Vec::new()), 1, Some(mark.clone()));
-        mark
+        let barrier = Barrier { index, position, time: Time(0), shards, moves: Vec::new() };
+        self.step(Action::Ticks(Vec::new()), 1, Some(barrier.clone()));
+        barrier
     }
 
     /// An entry of one position, at which each shard has `count` alerts.
@@ -117,8 +117,8 @@ impl History {
         self.step(Action::Change(Arc::new(Change { writes: vec![write], ..Change::default() })), 1, None);
     }
 
-    fn step(&mut self, action: Action, positions: usize, mark: Option<Mark>) {
-        self.steps.push(Step { index: self.next, first: self.end, end: self.end.plus(positions), action, mark });
+    fn step(&mut self, action: Action, positions: usize, barrier: Option<Barrier>) {
+        self.steps.push(Step { index: self.next, first: self.end, end: self.end.plus(positions), action, barrier });
         self.pass(positions);
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_catalog::Catalog;
-use epzilla_protocol::catalog::{Transact, Watch};
-use epzilla_protocol::ingest::Barrier;
-use epzilla_protocol::log::ReadLog;
-use epzilla_protocol::output::ReadOutput;
 use epzilla_common::rpc::{Cause, POLL, Router};
 use epzilla_common::{LogIndex, MemberId};
 use epzilla_model::Position;
+use epzilla_protocol::catalog::{Transact, Watch};
+use epzilla_protocol::ingest::GetPosition;
+use epzilla_protocol::log::ReadLog;
+use epzilla_protocol::output::ReadOutput;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -38,7 +38,7 @@ async fn hold(world: &Shared, until: impl FnMut(&World) -> bool) {
 
 pub fn dispatcher(world: &Shared) -> Router {
     let mut router = Router::default();
-    router.on(world, |world, Barrier| async move { Ok(world.borrow().history.end) });
+    router.on(world, |world, GetPosition| async move { Ok(world.borrow().history.end) });
     router.on(world, |world, Watch { after, .. }| async move {
         hold(&world, |world| Some(world.catalog.revision()) > after).await;
         Ok(Some(world.borrow().catalog.clone()))

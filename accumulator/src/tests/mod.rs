@@ -10,16 +10,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use epzilla_protocol::beacon::Vitals;
 use epzilla_catalog::{Checkpoint, InSync, Replicas, Row, Write};
-use epzilla_common::host::Host;
-use epzilla_member::{Fatal, Launch, Member};
 use epzilla_common::Cursor;
-use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
-use epzilla_protocol::output::Item;
+use epzilla_common::host::Host;
 use epzilla_common::rpc::{Answer, Cause, Router};
 use epzilla_common::{LogIndex, MemberId, Role, SystemId};
 use epzilla_config::Settings;
+use epzilla_member::{Fatal, Launch, Member};
+use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
+use epzilla_protocol::beacon::Vitals;
+use epzilla_protocol::output::Item;
 use epzilla_store::MemoryDisk;
 use fastrand::Rng;
 use mocks::{Shared, World};
@@ -132,13 +132,13 @@ impl Rig {
 
     /// Completes a checkpoint for which only `id` is waited for, and forgets all before it.
     async fn checkpoint(&self, id: &str) {
-        let mut mark = None;
-        self.world.send_modify(|world| mark = Some(world.history.add_mark()));
-        let mark = mark.unwrap();
-        self.announces(id, |vitals| vitals.position >= mark.position).await;
+        let mut barrier = None;
+        self.world.send_modify(|world| barrier = Some(world.history.add_barrier()));
+        let barrier = barrier.unwrap();
+        self.announces(id, |vitals| vitals.position >= barrier.position).await;
         self.world.send_modify(|world| {
-            (world.oldest_entry, world.oldest_output) = (LogIndex(mark.index.0 + 1), mark.position);
-            world.catalog.write(&[Write::Put(Checkpoint(mark).into_record())]);
+            (world.oldest_entry, world.oldest_output) = (LogIndex(barrier.index.0 + 1), barrier.position);
+            world.catalog.write(&[Write::Put(Checkpoint(barrier).into_record())]);
         });
     }
 

@@ -86,10 +86,10 @@ async fn a_restored_system_goes_on_from_its_seed() {
     let (rig, device) = (Rig::new().await, MemoryDisk::default());
     rig.world.send_modify(|world| {
         world.history.add_burst(300, 2_000);
-        let (mark, mut seed) = (world.history.add_mark(), Seed::new(device.mount(), Host::os().now()).unwrap());
-        seed.append(world.history.records()).and_then(|()| seed.finish(&mark)).unwrap();
-        (world.oldest_entry, world.oldest_output) = (world.history.next, mark.position);
-        world.catalog.write(&[Write::Put(Checkpoint(mark).into_record())]);
+        let (barrier, mut seed) = (world.history.add_barrier(), Seed::new(device.mount(), Host::os().now()).unwrap());
+        seed.append(world.history.records()).and_then(|()| seed.finish(&barrier)).unwrap();
+        (world.oldest_entry, world.oldest_output) = (world.history.next, barrier.position);
+        world.catalog.write(&[Write::Put(Checkpoint(barrier).into_record())]);
     });
     assert!(Seed::new(device.mount(), Time(0)).is_err());
     let (system_name, role) = (rig.settings.name.clone(), Role::Accumulator);

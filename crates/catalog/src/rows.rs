@@ -172,7 +172,7 @@ pub struct Derived {
     /// Whether ranges of key slots can run it apart, to any gain, whatever the rest of its set.
     pub splits: bool,
     pub sink: Option<Name>,
-    /// Its bundle.
+    /// Its shard group.
     pub shard: ShardId,
 }
 
@@ -207,7 +207,7 @@ pub struct Quarantine {
     pub created: u64,
     pub shard: ShardId,
     /// The first position that it does not see in that shard, which had not passed it when the row was written. In any
-    /// other shard of its bundle, it ends where the row is written.
+    /// other shard of its shard group, it ends where the row is written.
     pub at: Position,
     pub cause: String,
 }

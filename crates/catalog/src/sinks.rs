@@ -16,7 +16,7 @@ pub struct Sink {
     pub created: u64,
 }
 
-/// How far a sink has come. The ledger keeps one for each.
+/// How far a sink has come. The state machine keeps one for each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     pub sink: Name,

@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 use super::Catalog;
 use epzilla_common::{Epoch, LogIndex, MemberId, ShardId};
 
-/// A range of the key slots of a bundle of sets. The first apply creates shard 1, so there is always one that holds the tables.
+/// A range of the key slots of a shard group of sets. The first apply creates shard 1, so there is always one that holds the tables.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
     pub id: ShardId,
-    /// The id of the bundle's shard that has slot 0. A bundle's shards have each slot once.
-    pub bundle: ShardId,
+    /// The id of the shard group's shard that has slot 0. A shard group's shards have each slot once.
+    pub shard_group: ShardId,
     pub slots: SlotRange,
-    /// The sum of the estimated costs of the bundle's definitions, in its first shard.
+    /// The sum of the estimated costs of the shard group's definitions, in its first shard.
     pub weight: u64,
 }
 
-/// Who computes a shard. Any node can start any shard from any checkpoint, so a change needs no mark.
+/// Who computes a shard. Any node can start any shard from any checkpoint, so a change needs no barrier.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Replicas {
     pub shard: ShardId,
@@ -79,11 +79,11 @@ impl InSync {
 
 /// The latest complete checkpoint. Without one, everything starts from the log's first entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Checkpoint(pub Mark);
+pub struct Checkpoint(pub Barrier);
 
 /// A log entry after which every shard saves its state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct Barrier {
     pub index: LogIndex,
     /// The first position after the entry.
     pub position: Position,

@@ -11,10 +11,10 @@ use std::{env, io, thread};
 
 use clap::{CommandFactory, FromArgMatches};
 use epzilla_common::host::Host;
-use epzilla_member::{Fatal, Launch};
 use epzilla_common::security::Keys;
 use epzilla_common::{MemberId, Role};
 use epzilla_config::{Settings, check_name};
+use epzilla_member::{Fatal, Launch};
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -105,10 +105,7 @@ pub fn accumulator() -> ExitCode {
 }
 
 /// A dispatcher gets the socket for HTTP.
-fn main(
-    role: Role,
-    run: impl AsyncFnOnce(Launch, Option<TcpListener>) -> std::result::Result<(), Fatal>,
-) -> ExitCode {
+fn main(role: Role, run: impl AsyncFnOnce(Launch, Option<TcpListener>) -> std::result::Result<(), Fatal>) -> ExitCode {
     let arguments = match Arguments::of(role) {
         Ok(arguments) => arguments,
         Err(help) if !help.use_stderr() => help.exit(),

@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use epzilla_protocol::ingest;
 use epzilla_model::Name;
+use epzilla_protocol::ingest;
 
 use crate::error::{ErrorKind, Result};
 use crate::time;

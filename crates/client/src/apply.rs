@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use epzilla_protocol::definitions as wire;
 use epzilla_model::Name;
+use epzilla_protocol::definitions as wire;
 
 const DEFAULT_OWNER: &str = "default";
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::Role;
-use epzilla_protocol::beacon;
 use epzilla_common::host::Host;
 use epzilla_common::rpc::Request;
 use epzilla_common::security::Keys;
 use epzilla_config::Settings;
+use epzilla_protocol::beacon;
 use futures::FutureExt;
 
 use crate::error::{ErrorKind, Result};

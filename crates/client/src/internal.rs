@@ -20,7 +20,7 @@ pub fn with_patience(client: &Client, patience: Duration) -> Client {
     Client { patience, ..client.clone() }
 }
 
-/// Any call to any dispatcher, such as `Describe`, `Advance`, `Barrier` or `GetStatus`. It must be safe to repeat.
+/// Any call to any dispatcher, such as `Describe`, `Advance`, `GetPosition` or `GetStatus`. It must be safe to repeat.
 pub async fn ask<R: Request>(client: &Client, request: &R) -> Result<R::Reply> {
     client.ask(request, Limits::ORDINARY).await
 }

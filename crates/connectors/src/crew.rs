@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_catalog::{Catalog, Table};
+use epzilla_common::rpc::{POLL, Router};
 use epzilla_member::{Dispatchers, Member};
+use epzilla_model::Name;
 use epzilla_protocol::catalog::Watch;
 use epzilla_protocol::connectors::{GetHealth, Health};
-use epzilla_common::rpc::{POLL, Router};
-use epzilla_model::Name;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};

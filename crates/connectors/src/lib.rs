@@ -15,8 +15,8 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use epzilla_catalog::{Catalog, Input, Sink, Table};
-use epzilla_member::Member;
 use epzilla_common::rpc::Router;
+use epzilla_member::Member;
 
 #[cfg(not(feature = "kafka"))]
 const NO_KAFKA: &str = "this epzilla was built without Kafka; install it with `--features kafka`";

@@ -10,10 +10,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use epzilla_catalog::{Delivery, Group, Leader, Sink, Table};
 use epzilla_common::Cursor;
-use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
-use epzilla_protocol::catalog::{Latest, Transact};
 use epzilla_common::rpc::Cause;
 use epzilla_definitions::{Connector, Link};
+use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
+use epzilla_protocol::catalog::{Latest, Transact};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 

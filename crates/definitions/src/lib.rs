@@ -4,16 +4,16 @@
 //! up, so no result depends on their order.
 
 mod apply;
-mod bundles;
 mod dump;
 mod live;
 mod outline;
 mod readers;
+mod shard_groups;
 mod stored;
 
 pub use apply::{Plan, plan};
-pub use bundles::{Reshaping, Set};
 pub use dump::dump;
 pub use epzilla_sql::{Connector, Link};
 pub use outline::{Outlined, outline};
+pub use shard_groups::{Reshaping, Set};
 pub use stored::{compile, connector, schema, source, table_change};

@@ -19,10 +19,10 @@ pub struct Outlined<'a> {
 }
 
 pub fn outline(catalog: &Catalog) -> Vec<Outlined<'_>> {
-    let (shape, bundles) =
-        (Reshaping::new(catalog), catalog.all().map(|shard: &Shard| shard.bundle).collect::<BTreeSet<_>>());
+    let (shape, shard_groups) =
+        (Reshaping::new(catalog), catalog.all().map(|shard: &Shard| shard.shard_group).collect::<BTreeSet<_>>());
     let mut places = BTreeMap::new();
-    for set in bundles.into_iter().flat_map(|bundle| shape.sets(bundle)) {
+    for set in shard_groups.into_iter().flat_map(|shard_group| shape.sets(shard_group)) {
         places.extend(set.members.iter().map(|row| (&row.name, (&set.members[0].name, 1))));
     }
     let readings = || catalog.all::<Derived>().flat_map(|row| row.reads.iter().map(move |read| (&row.name, read)));

@@ -20,8 +20,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_client::{Client, Options, internal};
-use epzilla_member::{Fatal, Member};
 use epzilla_common::rpc::{Answer, Cause, Request};
+use epzilla_member::{Fatal, Member};
 use problem::Problem;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::{Instant, sleep};

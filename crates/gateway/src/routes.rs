@@ -5,9 +5,9 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
-use epzilla_protocol::ingest::Barrier;
-use epzilla_protocol::status::GetStatus;
 use epzilla_common::security::Access;
+use epzilla_protocol::ingest::GetPosition;
+use epzilla_protocol::status::GetStatus;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -54,8 +54,8 @@ async fn description() -> Json<utoipa::openapi::OpenApi> {
 
 impl Gateway {
     pub async fn status(&self) -> Result<view::Status, Problem> {
-        let (status, barrier) = tokio::join!(self.ask(&GetStatus), self.ask(&Barrier));
-        Ok(view::Status::of(status?, barrier.is_ok()))
+        let (status, position) = tokio::join!(self.ask(&GetStatus), self.ask(&GetPosition));
+        Ok(view::Status::of(status?, position.is_ok()))
     }
 }
 

@@ -8,9 +8,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::roster::{News, Roster, is_news};
+use epzilla_common::{MemberId, Role, SystemId};
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::beacon::datagram::Announcement;
-use epzilla_common::{MemberId, Role, SystemId};
 
 /// The members of this system that have been heard, the own one included.
 pub struct Directory {

@@ -15,10 +15,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::roster::News;
 use super::system::Strangers;
 use super::{Fatal, Member};
+use epzilla_common::host::Host;
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::beacon::datagram::{Announcement, MAX_ADDRESSES, Message, Port, Run};
 use epzilla_protocol::beacon::first_contacts;
-use epzilla_common::host::Host;
 
 /// The gap between beacons starts here and doubles, since peers that start together miss each other's first.
 const FIRST_GAP: Duration = Duration::from_millis(20);

@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Fatal, Member, Sighting};
 use epzilla_catalog::{Catalog, Table, Transaction};
-use epzilla_protocol::catalog::{Transact, Watch};
 use epzilla_common::rpc::{Answer, Caller, Cause, POLL, Request};
 use epzilla_common::{MemberId, Revision, Role};
+use epzilla_protocol::catalog::{Transact, Watch};
 
 /// After every dispatcher has refused, the pause doubles between these. News of any member ends it.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);

@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::election::describe;
 use super::{Candidate, Dispatchers, Fatal, Member, elect};
-use epzilla_protocol::beacon::Beacon;
 use epzilla_catalog::{Catalog, Group, Leader, Transaction};
 use epzilla_common::rpc::Router;
 use epzilla_common::{Epoch, MemberId};
+use epzilla_protocol::beacon::Beacon;
 
 /// A win grows stale: after an outage the old leader may be back.
 const CLAIM_WITHIN: Duration = Duration::from_secs(2);

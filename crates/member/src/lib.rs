@@ -31,10 +31,10 @@ use tasks::Tasks;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use epzilla_protocol::beacon::{Beacon, Vitals, datagram};
 use epzilla_common::host::{Host, Listener};
 use epzilla_common::rpc::{self, Answer, Caller, Cause, Identity, Request, Router};
 use epzilla_common::{MemberId, Role, SystemId};
+use epzilla_protocol::beacon::{Beacon, Vitals, datagram};
 
 /// All that a role is started with.
 pub struct Launch {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use epzilla_config::Settings;
 
 use super::Fatal;
-use epzilla_protocol::beacon::datagram::Port;
 use epzilla_common::host::{Datagrams, Host, Listener};
+use epzilla_protocol::beacon::datagram::Port;
 
 /// A free TCP port says nothing about its UDP twin.
 const MAX_ATTEMPTS: usize = 32;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use tokio::time::Instant;
 
 use super::{Fatal, Member, folder};
-use epzilla_protocol::beacon::Beacon;
 use epzilla_common::{MemberId, Role, SystemId};
+use epzilla_protocol::beacon::Beacon;
 
 /// Takes the system of the first founder that has one.
 pub async fn join(member: Member) -> Result<(), Fatal> {

@@ -16,14 +16,14 @@ pub const CATALOG: Envelope = Envelope { what: "a catalog", magic: *b"EPZC", ver
 pub enum Part {
     Catalog,
     /// The dispatchers' own: clocks, producers and voters.
-    Ledger,
+    StateMachine,
     Shard(ShardId),
 }
 
 /// A long poll. `Unavailable` says "not yet", and `Gone` that a later checkpoint has taken its place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReadPart {
-    pub mark: LogIndex,
+    pub barrier: LogIndex,
     pub part: Part,
     pub offset: u64,
 }
@@ -49,12 +49,12 @@ impl PartPage {
 pub async fn fetch(
     caller: &epzilla_common::rpc::Caller,
     from: std::net::SocketAddr,
-    mark: LogIndex,
+    barrier: LogIndex,
     part: Part,
 ) -> epzilla_common::rpc::Answer<Bytes> {
     let mut whole = Vec::new();
     loop {
-        let page = caller.call(from, &ReadPart { mark, part, offset: whole.len() as u64 }).await?;
+        let page = caller.call(from, &ReadPart { barrier, part, offset: whole.len() as u64 }).await?;
         whole.extend_from_slice(&page.bytes);
         if page.bytes.is_empty() || whole.len() as u64 >= page.size {
             return Ok(whole.into());

@@ -7,7 +7,7 @@ use epzilla_common::requests;
 
 requests! { Apply as "apply" needs Admin => Applied; }
 
-/// `Invalid` carries every mistake, rendered. `Busy` says that it waits for its mark: ask again.
+/// `Invalid` carries every mistake, rendered. `Busy` says that it waits for its barrier: ask again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Apply {
     /// The same in every retry.

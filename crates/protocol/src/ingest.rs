@@ -12,7 +12,7 @@ requests! {
     Submit as "submit" needs Send => Submitted;
     Describe as "describe" needs Send => Input;
     Advance as "advance" needs Admin => Vec<Advanced>;
-    Barrier as "barrier" needs Any => Position;
+    GetPosition as "position" needs Any => Position;
 }
 
 /// The most batches that a producer may have without an answer.
@@ -105,4 +105,4 @@ pub struct Advanced {
 
 /// Asks for a position that is after everything acknowledged so far. It needs a majority.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Barrier;
+pub struct GetPosition;

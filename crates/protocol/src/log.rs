@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::excerpt::{Excerpt, Selection};
 use super::output::Record;
-use epzilla_catalog::{Mark, Write};
+use epzilla_catalog::{Barrier, Write};
 use epzilla_common::{LogIndex, requests};
 
 requests! { ReadLog as "log.read" => LogPage; }
@@ -48,7 +48,7 @@ pub struct Step {
     pub end: Position,
     pub action: Action,
     /// After the action, every shard saves its state.
-    pub mark: Option<Mark>,
+    pub barrier: Option<Barrier>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ pub enum Action {
     Events(Events),
     /// The same, for a reader with a `Selection`.
     Excerpt(Excerpt),
-    /// Watermarks, one at each of the step's last positions. A step that is only a mark has none.
+    /// Watermarks, one at each of the step's last positions. A step that is only a barrier has none.
     Ticks(Vec<(Name, Time)>),
     /// Two positions: at `first` are the rejects and, with `replace`, the removal of all rows; then the upsert.
     Rows { table: Name, replace: bool, batch: Bytes },

@@ -1,23 +1,23 @@
 //! The leader completes a checkpoint once a majority of the voters hold it, and every accumulator that is in sync is
-//! durable past its mark.
+//! durable past its barrier.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_catalog::{Checkpoint, Commit, InSync, Key, Mark};
-use epzilla_member::Fatal;
+use epzilla_catalog::{Barrier, Checkpoint, Commit, InSync, Key};
 use epzilla_common::{LogIndex, Role};
+use epzilla_member::Fatal;
 
 use super::{Checkpoints, MAX_PENDING};
 use crate::consensus::Consensus;
 use crate::consensus::types::Voter;
-use crate::ledger::{Command, Entry};
+use crate::state_machine::{Command, Entry};
 
 /// An accumulator's position comes with its beacons, and wakes nobody.
 const POSITION_GAP: Duration = Duration::from_millis(50);
 
-/// Who has announced which of the marks that are not complete yet. A beacon names only the latest that its sender
+/// Who has announced which of the barriers that are not complete yet. A beacon names only the latest that its sender
 /// holds, which says nothing about earlier ones, but a dispatcher keeps each until a later one is complete.
 #[derive(Default)]
 struct Holders(BTreeMap<LogIndex, BTreeSet<Voter>>);
@@ -29,11 +29,11 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
     loop {
         holders.update(&checkpoints);
         let has_work = standing.borrow().leads && !holders.0.is_empty();
-        let marks = if has_work { holders.held_by_majority(&checkpoints, &consensus) } else { Vec::new() };
-        if let Some(commit) = marks.iter().rev().find_map(|mark| completion(&checkpoints, mark)) {
+        let barriers = if has_work { holders.held_by_majority(&checkpoints, &consensus) } else { Vec::new() };
+        if let Some(commit) = barriers.iter().rev().find_map(|barrier| completion(&checkpoints, barrier)) {
             let entry =
                 Entry { arrival: checkpoints.member.host().now(), command: Command::Transact(Arc::new(commit)) };
-            // After a conflict or a refusal the mark is simply looked at again.
+            // After a conflict or a refusal the barrier is simply looked at again.
             _ = consensus.propose(entry).await.await;
         }
         tokio::select! {
@@ -41,7 +41,7 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
             Ok(()) = members.changed() => {}
             Ok(()) = shelf.changed() => {}
             Ok(()) = standing.changed() => {}
-            () = tokio::time::sleep(POSITION_GAP), if !marks.is_empty() => {}
+            () = tokio::time::sleep(POSITION_GAP), if !barriers.is_empty() => {}
             else => return Ok(()),
         }
     }
@@ -63,26 +63,27 @@ impl Holders {
     }
 
     /// Oldest first.
-    fn held_by_majority(&self, checkpoints: &Checkpoints, consensus: &Consensus) -> Vec<Mark> {
-        let mut marks = checkpoints.applied.with(|ledger| ledger.pending().to_vec());
-        marks
-            .retain(|mark| self.0.get(&mark.index).is_some_and(|it| consensus.is_majority(|voter| it.contains(voter))));
-        marks
+    fn held_by_majority(&self, checkpoints: &Checkpoints, consensus: &Consensus) -> Vec<Barrier> {
+        let mut barriers = checkpoints.applied.with(|state_machine| state_machine.pending().to_vec());
+        barriers.retain(|barrier| {
+            self.0.get(&barrier.index).is_some_and(|it| consensus.is_majority(|voter| it.contains(voter)))
+        });
+        barriers
     }
 }
 
-/// The transaction that completes `mark`, if the accumulators are ready for it. It fails if one joins them meanwhile.
-fn completion(checkpoints: &Checkpoints, mark: &Mark) -> Option<Commit> {
+/// The transaction that completes `barrier`, if the accumulators are ready for it. It fails if one joins them meanwhile.
+fn completion(checkpoints: &Checkpoints, barrier: &Barrier) -> Option<Commit> {
     let catalog = checkpoints.applied.catalog().borrow().clone();
     let mut transaction = catalog.begin();
-    let is_later = transaction.get(Key::Only).is_none_or(|Checkpoint(complete)| complete.index < mark.index);
+    let is_later = transaction.get(Key::Only).is_none_or(|Checkpoint(complete)| complete.index < barrier.index);
     let in_sync: Vec<&InSync> = transaction.all().collect();
-    let is_past_mark = |row: &&InSync| {
+    let is_past_barrier = |row: &&InSync| {
         let sighting = checkpoints.member.directory().get(&row.accumulator);
-        sighting.is_some_and(|it| it.beacon.folder == row.folder && it.beacon.vitals.position >= mark.position)
+        sighting.is_some_and(|it| it.beacon.folder == row.folder && it.beacon.vitals.position >= barrier.position)
     };
-    (is_later && !in_sync.is_empty() && in_sync.iter().all(is_past_mark)).then(|| {
-        transaction.put(Checkpoint(mark.clone()));
+    (is_later && !in_sync.is_empty() && in_sync.iter().all(is_past_barrier)).then(|| {
+        transaction.put(Checkpoint(barrier.clone()));
         transaction.finish()
     })
 }

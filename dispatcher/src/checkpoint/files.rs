@@ -5,17 +5,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use epzilla_catalog::Barrier;
 use epzilla_common::LogIndex;
-use epzilla_catalog::Mark;
 use epzilla_member::Fatal;
-use epzilla_protocol::checkpoint::{CATALOG, Part, PartPage};
 use epzilla_model::codec::{self, Envelope};
+use epzilla_protocol::checkpoint::{CATALOG, Part, PartPage};
 use epzilla_store::{Disk, Result as Stored, read_file, read_sealed, write_file};
 use serde::{Deserialize, Serialize};
 
 use crate::consensus::types::Progress;
 use crate::fault::fault;
-use crate::ledger::{LEDGER, Ledger};
+use crate::state_machine::{STATE_MACHINE, StateMachine};
 
 const MANIFEST: Envelope = Envelope { what: "a checkpoint's manifest", magic: *b"EPZM", version: 1 };
 
@@ -24,7 +24,7 @@ const MANIFEST_FILE: &str = "manifest";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
-    pub mark: Mark,
+    pub barrier: Barrier,
     pub progress: Progress,
     /// This dispatcher has applied the entry that says so, or has gone on from this checkpoint.
     pub is_complete: bool,
@@ -32,11 +32,11 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn shard_parts(&self) -> impl Iterator<Item = Part> {
-        self.mark.shards.iter().copied().map(Part::Shard)
+        self.barrier.shards.iter().copied().map(Part::Shard)
     }
 
     pub fn parts(&self) -> impl Iterator<Item = Part> {
-        [Part::Catalog, Part::Ledger].into_iter().chain(self.shard_parts())
+        [Part::Catalog, Part::StateMachine].into_iter().chain(self.shard_parts())
     }
 }
 
@@ -65,24 +65,25 @@ impl CheckpointFiles {
         write_file(&*self.0, &path(index, part), bytes)
     }
 
-    /// Writes the parts `Catalog` and `Ledger`.
-    pub fn write_ledger(&self, manifest: &Manifest, ledger: &Ledger) -> Stored<()> {
-        self.write_part(manifest.mark.index, Part::Catalog, &CATALOG.seal(&ledger.catalog))?;
-        self.write_part(manifest.mark.index, Part::Ledger, &LEDGER.seal(ledger))
+    /// Writes the parts `Catalog` and `StateMachine`.
+    pub fn write_state_machine(&self, manifest: &Manifest, state_machine: &StateMachine) -> Stored<()> {
+        self.write_part(manifest.barrier.index, Part::Catalog, &CATALOG.seal(&state_machine.catalog))?;
+        self.write_part(manifest.barrier.index, Part::StateMachine, &STATE_MACHINE.seal(state_machine))
     }
 
     pub fn write_manifest(&self, manifest: &Manifest) -> Stored<()> {
-        write_file(&*self.0, &manifest_path(manifest.mark.index), &MANIFEST.seal(manifest))
+        write_file(&*self.0, &manifest_path(manifest.barrier.index), &MANIFEST.seal(manifest))
     }
 
-    pub fn read_ledger(&self, manifest: &Manifest) -> Result<Ledger, Fatal> {
-        let index = manifest.mark.index;
-        let mut ledger: Ledger = self.read_with(index, Part::Ledger, |bytes| LEDGER.open(&bytes))?;
-        if ledger.position() != manifest.mark.position {
-            return Err(fault(&*self.0, &path(index, Part::Ledger), "it belongs to another checkpoint"));
+    pub fn read_state_machine(&self, manifest: &Manifest) -> Result<StateMachine, Fatal> {
+        let index = manifest.barrier.index;
+        let mut state_machine: StateMachine =
+            self.read_with(index, Part::StateMachine, |bytes| STATE_MACHINE.open(&bytes))?;
+        if state_machine.position() != manifest.barrier.position {
+            return Err(fault(&*self.0, &path(index, Part::StateMachine), "it belongs to another checkpoint"));
         }
-        ledger.catalog = self.read_with(index, Part::Catalog, |bytes| CATALOG.open(&bytes))?;
-        Ok(ledger)
+        state_machine.catalog = self.read_with(index, Part::Catalog, |bytes| CATALOG.open(&bytes))?;
+        Ok(state_machine)
     }
 
     /// Still sealed, with its checksum checked.
@@ -128,7 +129,7 @@ fn folder(index: LogIndex) -> String {
 fn name(part: Part) -> String {
     match part {
         Part::Catalog => "catalog".into(),
-        Part::Ledger => "ledger".into(),
+        Part::StateMachine => "ledger".into(),
         Part::Shard(shard) => format!("shard-{}", shard.0),
     }
 }

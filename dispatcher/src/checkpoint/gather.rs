@@ -4,42 +4,53 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_protocol::beacon::Beacon;
 use epzilla_catalog::Replicas;
-use epzilla_member::Fatal;
-use epzilla_protocol::checkpoint::{self, Part};
 use epzilla_common::{LogIndex, Role};
+use epzilla_member::Fatal;
 use epzilla_model::codec;
+use epzilla_protocol::beacon::Beacon;
+use epzilla_protocol::checkpoint::{self, Part};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Checkpoints, Manifest};
-use crate::ledger::Ledger;
+use crate::state_machine::StateMachine;
 
 /// Each is in memory whole.
 const PARTS_AT_ONCE: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// Without a `ledger`, the dispatchers' own parts are fetched too.
-pub async fn gather(checkpoints: Checkpoints, manifest: Arc<Manifest>, ledger: Option<Ledger>) -> Result<(), Fatal> {
+/// Without a `state_machine`, the dispatchers' own parts are fetched too.
+pub async fn gather(
+    checkpoints: Checkpoints,
+    manifest: Arc<Manifest>,
+    state_machine: Option<StateMachine>,
+) -> Result<(), Fatal> {
     let mut shelf = checkpoints.shelf.subscribe();
     tokio::select! {
         biased;
-        _ = shelf.wait_for(|shelf| !shelf.pending.contains(&manifest.mark.index)) => Ok(()),
-        outcome = collect(&checkpoints, &manifest, ledger) => outcome,
+        _ = shelf.wait_for(|shelf| !shelf.pending.contains(&manifest.barrier.index)) => Ok(()),
+        outcome = collect(&checkpoints, &manifest, state_machine) => outcome,
     }
 }
 
-async fn collect(checkpoints: &Checkpoints, manifest: &Arc<Manifest>, ledger: Option<Ledger>) -> Result<(), Fatal> {
-    let missing: Vec<Part> = if let Some(ledger) = ledger {
+async fn collect(
+    checkpoints: &Checkpoints,
+    manifest: &Arc<Manifest>,
+    state_machine: Option<StateMachine>,
+) -> Result<(), Fatal> {
+    let missing: Vec<Part> = if let Some(state_machine) = state_machine {
         let owned = manifest.clone();
-        checkpoints.write(move |files| files.write_ledger(&owned, &ledger)).await?;
+        checkpoints.write(move |files| files.write_state_machine(&owned, &state_machine)).await?;
         manifest.shard_parts().collect()
     } else {
-        tracing::info!("fetching the checkpoint at entry {}, since the leader's log starts later", manifest.mark.index);
+        tracing::info!(
+            "fetching the checkpoint at entry {}, since the leader's log starts later",
+            manifest.barrier.index
+        );
         manifest.parts().collect()
     };
-    let copy = |part| copy(checkpoints, manifest.mark.index, part);
+    let copy = |part| copy(checkpoints, manifest.barrier.index, part);
     stream::iter(missing).map(Ok).try_for_each_concurrent(PARTS_AT_ONCE, copy).await?;
     checkpoints.hold((**manifest).clone()).await
 }

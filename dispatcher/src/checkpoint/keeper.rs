@@ -25,7 +25,7 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
             if let Some(through) = cut_through {
                 consensus.cut(latest.progress.last_log_id, through).await?;
             }
-            release(&checkpoints, latest.mark.index, &kept);
+            release(&checkpoints, latest.barrier.index, &kept);
         }
         sweep(&checkpoints).await?;
         tokio::select! {
@@ -49,7 +49,7 @@ fn plan(checkpoints: &Checkpoints, consensus: &Consensus) -> Plan {
         first_kept,
         first_served: checkpoints.applied.first_served(),
     };
-    retention.plan(complete.map(|manifest| (manifest.mark.index, manifest.mark.time)).collect())
+    retention.plan(complete.map(|manifest| (manifest.barrier.index, manifest.barrier.time)).collect())
 }
 
 /// Lets go of those before `latest` that are not to be kept.

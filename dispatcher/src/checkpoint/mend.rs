@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_member::Fatal;
-use epzilla_protocol::checkpoint::{self, Part};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{LogIndex, MemberId, Role, requests};
+use epzilla_member::Fatal;
 use epzilla_model::codec;
+use epzilla_protocol::checkpoint::{self, Part};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -38,7 +38,7 @@ impl Checkpoints {
         while let Some(latest) = self.latest_complete() {
             let Err(damage) = self.mend(&latest).await else { break };
             tries += 1;
-            if self.take_later(latest.mark.index).await? {
+            if self.take_later(latest.barrier.index).await? {
                 tracing::warn!("{damage}; a later checkpoint of another dispatcher takes its place");
             } else if Instant::now() >= deadline && (tries >= TRIES_WITH_PEERS || self.peers().is_empty()) {
                 return Err(beyond_repair(&self.member, damage));
@@ -64,9 +64,9 @@ impl Checkpoints {
         for manifest in held {
             let Err(damage) = self.mend(&manifest).await else { continue };
             // Each dispatcher chooses its own older checkpoints, and they only serve replays.
-            if manifest.mark.index < self.latest_complete().map(|latest| latest.mark.index).unwrap_or_default() {
+            if manifest.barrier.index < self.latest_complete().map(|latest| latest.barrier.index).unwrap_or_default() {
                 tracing::warn!("{damage}; no peer has this older checkpoint, so it is given up");
-                self.change(|shelf| _ = shelf.held.remove(&manifest.mark.index));
+                self.change(|shelf| _ = shelf.held.remove(&manifest.barrier.index));
             } else {
                 outcome = Err(beyond_repair(&self.member, damage));
             }
@@ -76,7 +76,7 @@ impl Checkpoints {
 
     async fn mend(&self, manifest: &Manifest) -> Result<(), Fatal> {
         for part in manifest.parts() {
-            self.mend_part(manifest.mark.index, part).await?;
+            self.mend_part(manifest.barrier.index, part).await?;
         }
         Ok(())
     }
@@ -97,8 +97,8 @@ impl Checkpoints {
     async fn take_later(&self, own: LogIndex) -> Result<bool, Fatal> {
         'peers: for peer in self.peers() {
             let offered = self.member.call(&peer, &Latest).await.ok().flatten();
-            let Some(manifest) = offered.filter(|manifest| manifest.mark.index > own) else { continue };
-            let index = manifest.mark.index;
+            let Some(manifest) = offered.filter(|manifest| manifest.barrier.index > own) else { continue };
+            let index = manifest.barrier.index;
             for part in manifest.parts().collect::<Vec<_>>() {
                 if !self.copy_from(&peer, index, part).await? {
                     continue 'peers;

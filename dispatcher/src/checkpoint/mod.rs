@@ -1,6 +1,6 @@
 //! This dispatcher's checkpoints.
 //!
-//! A checkpoint is *pending* from its mark on, *held* once all its parts are durable here, and *complete* once the
+//! A checkpoint is *pending* from its barrier on, *held* once all its parts are durable here, and *complete* once the
 //! leader has said so in the catalog. A pending one is given up only for a later one that is complete.
 
 mod completion;
@@ -13,11 +13,11 @@ mod retention;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use epzilla_catalog::{Barrier, Catalog, Checkpoint, Key};
 use epzilla_common::LogIndex;
-use epzilla_catalog::{Catalog, Checkpoint, Key, Mark};
+use epzilla_common::rpc::{Answer, Caller, Cause, POLL, Router};
 use epzilla_member::{Fatal, Member};
 use epzilla_protocol::checkpoint::{PartPage, ReadPart};
-use epzilla_common::rpc::{Answer, Caller, Cause, POLL, Router};
 pub use files::{CheckpointFiles, Manifest};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
@@ -25,10 +25,10 @@ use tokio::time::timeout;
 use crate::care::{Care, persist};
 use crate::consensus::Consensus;
 use crate::consensus::types::Progress;
-use crate::ledger::{Applied, Ledger, MAX_PENDING_MARKS};
+use crate::state_machine::{Applied, MAX_PENDING_BARRIERS, StateMachine};
 
-/// The ledger may be ahead of `Shelf::floor` for a moment. Beyond this the oldest is given up.
-const MAX_PENDING: usize = 4 * MAX_PENDING_MARKS;
+/// The state machine may be ahead of `Shelf::floor` for a moment. Beyond this the oldest is given up.
+const MAX_PENDING: usize = 4 * MAX_PENDING_BARRIERS;
 
 /// A cheap handle.
 #[derive(Clone)]
@@ -74,7 +74,7 @@ impl Checkpoints {
         let held = checkpoints.on_disk(CheckpointFiles::held).await?;
         checkpoints.change(|shelf| {
             shelf.held = held;
-            shelf.floor = shelf.latest_complete().map(|manifest| manifest.mark.index).unwrap_or_default();
+            shelf.floor = shelf.latest_complete().map(|manifest| manifest.barrier.index).unwrap_or_default();
         });
         checkpoints.secure_start().await.map(|()| checkpoints)
     }
@@ -95,29 +95,30 @@ impl Checkpoints {
         self.shelf.borrow().latest_complete().cloned()
     }
 
-    /// Starts on the checkpoint of a mark that has just been applied.
-    pub fn save(&self, mark: Mark, progress: Progress, ledger: Ledger) {
-        self.begin(Manifest { mark, progress, is_complete: false }, Some(ledger));
+    /// Starts on the checkpoint of a barrier that has just been applied.
+    pub fn save(&self, barrier: Barrier, progress: Progress, state_machine: StateMachine) {
+        self.begin(Manifest { barrier, progress, is_complete: false }, Some(state_machine));
     }
 
-    /// Starts to fetch a complete checkpoint whose mark has not been applied here. A long poll for its being held.
+    /// Starts to fetch a complete checkpoint whose barrier has not been applied here. A long poll for its being held.
     pub async fn fetch(&self, manifest: Manifest) -> bool {
-        let index = manifest.mark.index;
+        let index = manifest.barrier.index;
         self.raise_floor(index);
         self.begin(Manifest { is_complete: false, ..manifest }, None);
         timeout(POLL, self.shelf.subscribe().wait_for(|shelf| shelf.held.contains_key(&index))).await.is_ok()
     }
 
-    /// The ledger of a held checkpoint, from which a restart will go on too.
-    pub async fn resume_from(&self, index: LogIndex) -> Result<(Mark, Ledger), Fatal> {
+    /// The state machine of a held checkpoint, from which a restart will go on too.
+    pub async fn resume_from(&self, index: LogIndex) -> Result<(Barrier, StateMachine), Fatal> {
         let manifest = self.held(index).ok_or_else(|| Fatal(format!("the checkpoint at entry {index} is not held")))?;
-        let loaded = self.on_disk(move |files| Ok((manifest.mark.clone(), files.read_ledger(&manifest)?))).await?;
+        let loaded =
+            self.on_disk(move |files| Ok((manifest.barrier.clone(), files.read_state_machine(&manifest)?))).await?;
         self.note_complete(index).await?;
         Ok(loaded)
     }
 
-    fn begin(&self, manifest: Manifest, ledger: Option<Ledger>) {
-        let (index, manifest) = (manifest.mark.index, Arc::new(manifest));
+    fn begin(&self, manifest: Manifest, state_machine: Option<StateMachine>) {
+        let (index, manifest) = (manifest.barrier.index, Arc::new(manifest));
         let is_new = self.shelf.send_if_modified(|shelf| {
             if index < shelf.floor || shelf.held.contains_key(&index) || shelf.pending.contains(&index) {
                 return false;
@@ -128,7 +129,7 @@ impl Checkpoints {
             shelf.pending.insert(index)
         });
         if is_new {
-            self.member.spawn(gather::gather(self.clone(), manifest, ledger));
+            self.member.spawn(gather::gather(self.clone(), manifest, state_machine));
         }
     }
 
@@ -153,7 +154,7 @@ impl Checkpoints {
         let manifest = self.write(move |files| files.write_manifest(&manifest).map(|()| manifest.clone())).await?;
         self.change(|shelf| {
             // One that has been given up meanwhile may have lost its files already.
-            let index = manifest.mark.index;
+            let index = manifest.barrier.index;
             if shelf.pending.remove(&index) || shelf.held.contains_key(&index) {
                 shelf.held.insert(index, Arc::new(manifest));
             }
@@ -168,23 +169,25 @@ impl Checkpoints {
         });
     }
 
-    async fn read_part(self, ReadPart { mark, part, offset }: ReadPart) -> Answer<PartPage> {
-        let is_decided = |shelf: &Shelf| mark < shelf.floor || shelf.held.contains_key(&mark);
+    async fn read_part(self, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
+        let is_decided = |shelf: &Shelf| barrier < shelf.floor || shelf.held.contains_key(&barrier);
         _ = timeout(POLL, self.shelf.subscribe().wait_for(is_decided)).await;
         let id = self.member.id();
-        match self.held(mark) {
+        match self.held(barrier) {
             Some(manifest) if manifest.parts().any(|it| it == part) => {
                 if offset == 0 {
-                    self.refuse_if_damaged(mark, part).await?;
+                    self.refuse_if_damaged(barrier, part).await?;
                 }
-                let page = self.on_disk(move |files| files.read_page(mark, part, offset)).await;
+                let page = self.on_disk(move |files| files.read_page(barrier, part, offset)).await;
                 page.map_err(|error| Cause::Unavailable.because(error))
             }
-            Some(_) => Err(Cause::Invalid.because(format!("the checkpoint at entry {mark} has no part {part:?}"))),
-            None if mark < self.shelf.borrow().floor => {
-                Err(Cause::Gone.because(format!("{id} has a later checkpoint than that at entry {mark}")))
+            Some(_) => Err(Cause::Invalid.because(format!("the checkpoint at entry {barrier} has no part {part:?}"))),
+            None if barrier < self.shelf.borrow().floor => {
+                Err(Cause::Gone.because(format!("{id} has a later checkpoint than that at entry {barrier}")))
             }
-            None => Err(Cause::Unavailable.because(format!("{id} does not hold the checkpoint at entry {mark} yet"))),
+            None => {
+                Err(Cause::Unavailable.because(format!("{id} does not hold the checkpoint at entry {barrier} yet")))
+            }
         }
     }
 
@@ -208,5 +211,5 @@ impl Checkpoints {
 
 /// The latest complete checkpoint.
 fn completed_in(catalog: &Catalog) -> Option<LogIndex> {
-    catalog.get(Key::Only).map(|Checkpoint(mark)| mark.index)
+    catalog.get(Key::Only).map(|Checkpoint(barrier)| barrier.index)
 }

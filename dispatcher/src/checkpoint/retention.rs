@@ -29,7 +29,7 @@ pub struct Plan {
     pub kept: BTreeSet<LogIndex>,
 }
 
-/// A checkpoint's mark: its entry and its time.
+/// A checkpoint's barrier: its entry and its time.
 type Anchor = (LogIndex, Time);
 
 impl Retention {

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use epzilla_catalog::Group;
-use epzilla_member::{Candidate, Sighting};
 use epzilla_common::{MemberId, Role};
+use epzilla_member::{Candidate, Sighting};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_member::{Fatal, Member};
 use epzilla_common::{Role, SystemId};
+use epzilla_member::{Fatal, Member};
 use epzilla_model::codec::Envelope;
 use epzilla_store::{Disk, read_sealed, write_file};
 use serde::{Deserialize, Serialize};

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::Core;
-use super::machine::Snapshot;
+use super::applier::Snapshot;
 use super::messages::{Append, Ballot, Canvass, Heartbeat, Offer, Piece, Turn};
 use super::types::{Types, Voter};
 use crate::care::CopyRecord;

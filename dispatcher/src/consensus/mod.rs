@@ -2,11 +2,11 @@
 //!
 //! A proposal is answered once it is durable on a majority and applied here.
 
+mod applier;
 mod election;
 mod founding;
 mod inbox;
 mod log;
-mod machine;
 mod messages;
 mod network;
 mod standing;
@@ -19,10 +19,11 @@ mod voters;
 use std::ops::Range;
 use std::sync::Arc;
 
+use applier::Applier;
 use election::Elector;
-use epzilla_member::{self, Fatal, Member};
 use epzilla_common::rpc::{Answer, Cause, Refusal, Router};
 use epzilla_common::{Epoch, LogIndex, MemberId};
+use epzilla_member::{Fatal, Member};
 use epzilla_store::Segment;
 pub use founding::read_intent;
 use futures::FutureExt;
@@ -30,7 +31,6 @@ use futures::future::{BoxFuture, ready};
 use inbox::unavailable;
 pub use log::LogFiles;
 use log::RaftLog;
-use machine::Machine;
 use network::Network;
 use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
@@ -42,8 +42,8 @@ use types::{LogId, Proposal, Raft, Runtime, Types, Voter, bytes_of, entry_of, is
 
 use crate::care::{Care, persist};
 use crate::checkpoint::Checkpoints;
-use crate::ledger::{Applied, Entry, Outcome};
 use crate::scrub;
+use crate::state_machine::{Applied, Entry, Outcome};
 
 /// A cheap handle.
 #[derive(Clone)]
@@ -79,7 +79,7 @@ impl Consensus {
         founding::check_is_founder(member)?;
         let core = Arc::new(Core::open(member, applied).await?);
         inbox::serve(&core, router);
-        member::elect(member, router, Arc::new(Elector::new(core.clone())));
+        epzilla_member::elect(member, router, Arc::new(Elector::new(core.clone())));
         member.spawn(core.log.clone().keep_writing());
         member.spawn(core.log.clone().keep_tidy());
         member.spawn(standing::keep(core.clone()));
@@ -122,7 +122,7 @@ impl Consensus {
     }
 
     /// On the leader: confirms with a majority that it leads, and waits until all that is committed is applied.
-    pub async fn barrier(&self) -> Answer<()> {
+    pub async fn read_index(&self) -> Answer<()> {
         let confirmation = LinearizerOption::from(ReadPolicy::ReadIndex).with_wait_timeout(timing::CUT_OFF);
         let confirmed = self.0.while_leading(self.0.raft.ensure_linearizable(confirmation)).await?;
         confirmed.map(drop).map_err(|_| self.0.not_leading())
@@ -197,9 +197,9 @@ impl Core {
         let log = persist(member.host(), &care, open).await?;
 
         let (me, network) = (Voter::from(&member.beacon()), Network::new(member, &care, checkpoints.clone()));
-        let machine = Machine::new(member.host().clone(), applied, checkpoints.clone());
+        let applier = Applier::new(member.host().clone(), applied, checkpoints.clone());
         let config = Arc::new(timing::raft_config().validate().map_err(stopped)?);
-        let start = Raft::new(me.clone(), config, network.clone(), log.clone(), machine);
+        let start = Raft::new(me.clone(), config, network.clone(), log.clone(), applier);
         let raft = Runtime::scope(member.host().random(), start).await.map_err(stopped)?;
         // Its metrics are empty until its task has run once.
         raft.is_initialized().await.map_err(stopped)?;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use epzilla_common::LogIndex;
-use epzilla_member::Member;
 use epzilla_common::rpc::{Answer, Caller, Cause, PATIENCE, Refusal, Request};
+use epzilla_member::Member;
 use epzilla_model::codec;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -22,7 +22,7 @@ use openraft::raft::{
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use tokio::sync::Mutex;
 
-use super::machine::Snapshot;
+use super::applier::Snapshot;
 use super::messages::{Append, Ballot, Heartbeat, Offer, Piece, Turn};
 use super::types::{Types, Vote, Voter, bytes_of};
 use crate::care::Care;

@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use epzilla_common::MemberId;
-use epzilla_protocol::beacon::Beacon;
 use epzilla_model::codec;
+use epzilla_protocol::beacon::Beacon;
 use openraft::EntryPayload;
 use openraft::type_config::alias;
 use openraft_rt::deterministic_rng::DeterministicRng;
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{Entry, Outcome};
+use crate::state_machine::{Entry, Outcome};
 
 openraft::declare_raft_types!(
     /// With at most one leader in a term, so that a term is an epoch.
@@ -28,7 +28,7 @@ openraft::declare_raft_types!(
 /// Takes its chance from the host, within `Runtime::scope`.
 pub type Runtime = DeterministicRng<openraft::impls::TokioRuntime>;
 
-pub type Raft = openraft::Raft<Types, super::machine::Machine>;
+pub type Raft = openraft::Raft<Types, super::applier::Applier>;
 pub type LogId = alias::LogIdOf<Types>;
 pub type Vote = alias::VoteOf<Types>;
 /// An entry as Raft has it: with its log id, and either a proposal or Raft's own.

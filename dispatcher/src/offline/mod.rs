@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_catalog::Quarantine;
-use epzilla_member::{Fatal, Label};
-use epzilla_protocol::checkpoint::Part;
 use epzilla_common::{LogIndex, Role, ShardId};
 use epzilla_config::Settings;
+use epzilla_member::{Fatal, Label};
+use epzilla_protocol::checkpoint::Part;
 use epzilla_store::Disk;
 pub use replay::Replay;
 pub use restore::Successor;
@@ -74,9 +74,9 @@ impl Folder {
         Ok(replay.catalog().all().cloned().collect())
     }
 
-    /// A shard's part of the checkpoint at `mark`, as its node sealed it.
-    pub fn part(&self, mark: LogIndex, shard: ShardId) -> Result<Vec<u8>, Fatal> {
-        self.files.read_part(mark, Part::Shard(shard))
+    /// A shard's part of the checkpoint at `barrier`, as its node sealed it.
+    pub fn part(&self, barrier: LogIndex, shard: ShardId) -> Result<Vec<u8>, Fatal> {
+        self.files.read_part(barrier, Part::Shard(shard))
     }
 
     /// How many entries at the end of the log may not have been committed. A replay includes them.
@@ -94,7 +94,7 @@ impl Folder {
         self.log.hint()?;
         self.replay()?;
         for (index, manifest) in &self.held {
-            self.files.read_ledger(manifest)?;
+            self.files.read_state_machine(manifest)?;
             for part in manifest.parts() {
                 self.files.read_part(*index, part)?;
                 verified.parts += 1;

@@ -1,21 +1,21 @@
-//! Runs a folder's log through the ledger, and gives the steps that feeds would.
+//! Runs a folder's log through the state machine, and gives the steps that feeds would.
 
 use std::ops::Range;
 use std::vec;
 
+use epzilla_catalog::{Barrier, Catalog, Input, Table};
 use epzilla_common::LogIndex;
 use epzilla_common::Revision;
-use epzilla_catalog::{Catalog, Input, Mark, Table};
 use epzilla_member::Fatal;
-use epzilla_protocol::log::{Action, Step, Wanted};
 use epzilla_model::Position;
+use epzilla_protocol::log::{Action, Step, Wanted};
 
 use super::Folder;
 use crate::checkpoint::Manifest;
 use crate::consensus::LogFiles;
 use crate::consensus::types::{Record, entry_of};
 use crate::fault::fault;
-use crate::ledger::Ledger;
+use crate::state_machine::StateMachine;
 
 const PAGE_BYTES: usize = 4 << 20;
 
@@ -23,9 +23,9 @@ const PAGE_BYTES: usize = 4 << 20;
 /// `Action::Rejects` and the same index comes first.
 pub struct Replay<'a> {
     folder: &'a Folder,
-    start: Option<&'a Mark>,
+    start: Option<&'a Barrier>,
     records: Records<'a>,
-    pub(super) ledger: Ledger,
+    pub(super) state_machine: StateMachine,
     /// The entry after the last that has been run.
     pub(super) next: LogIndex,
     /// All streams, as of that revision.
@@ -36,26 +36,27 @@ pub struct Replay<'a> {
 impl<'a> Replay<'a> {
     /// It ends before the entry `end`.
     pub(super) fn new(folder: &'a Folder, checkpoint: Option<&'a Manifest>, end: u64) -> Result<Self, Fatal> {
-        let ledger = checkpoint.map(|manifest| folder.files.read_ledger(manifest)).transpose()?.unwrap_or_default();
-        let start = checkpoint.map(|manifest| &manifest.mark);
-        let next = LogIndex(start.map_or(0, |mark| mark.index.0 + 1));
+        let state_machine =
+            checkpoint.map(|manifest| folder.files.read_state_machine(manifest)).transpose()?.unwrap_or_default();
+        let start = checkpoint.map(|manifest| &manifest.barrier);
+        let next = LogIndex(start.map_or(0, |barrier| barrier.index.0 + 1));
         let records = Records::new(&folder.log, next.0..end);
-        Ok(Self { folder, start, records, ledger, next, wanted: None, ready: vec::IntoIter::default() })
+        Ok(Self { folder, start, records, state_machine, next, wanted: None, ready: vec::IntoIter::default() })
     }
 
     /// The checkpoint from which it started. `None` for the empty beginning.
-    pub fn start(&self) -> Option<&'a Mark> {
+    pub fn start(&self) -> Option<&'a Barrier> {
         self.start
     }
 
     /// After the entries so far: at first the checkpoint's, and in the end the final one.
     pub fn catalog(&self) -> &Catalog {
-        &self.ledger.catalog
+        &self.state_machine.catalog
     }
 
     /// The first position after the entries so far.
     pub fn position(&self) -> Position {
-        self.ledger.position()
+        self.state_machine.position()
     }
 
     fn run(&mut self, record: &Record) -> Result<Vec<Step>, Fatal> {
@@ -63,14 +64,14 @@ impl<'a> Replay<'a> {
         self.next = LogIndex(index.0 + 1);
         let entry = entry_of(record).map_err(|error| fault(&*self.folder.files.0, "", error))?;
         let Some(entry) = entry else { return Ok(Vec::new()) };
-        let (_, Some(verdict)) = self.ledger.apply(index, entry) else { return Ok(Vec::new()) };
+        let (_, Some(verdict)) = self.state_machine.apply(index, entry) else { return Ok(Vec::new()) };
         let rejects = verdict.step(entry, &Wanted::Rejects).filter(|step| matches!(step.action, Action::Rejects(_)));
-        let rejects = rejects.map(|step| Step { mark: None, ..step });
+        let rejects = rejects.map(|step| Step { barrier: None, ..step });
         Ok(rejects.into_iter().chain(verdict.step(entry, self.all_streams())).collect())
     }
 
     fn all_streams(&mut self) -> &Wanted {
-        let catalog = &self.ledger.catalog;
+        let catalog = &self.state_machine.catalog;
         let revision = catalog.changed(&[Table::Input]);
         self.wanted.take_if(|(known, _)| *known != revision);
         let names = || catalog.all().map(|input: &Input| input.name.clone()).collect();

@@ -5,12 +5,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use epzilla_catalog::Mark;
+use epzilla_catalog::Barrier;
 use epzilla_common::host::Host;
-use epzilla_member::{Fatal, Label};
-use epzilla_protocol::checkpoint::Part;
 use epzilla_common::{LogIndex, MemberId, Role, ShardId, SystemId};
 use epzilla_config::Settings;
+use epzilla_member::{Fatal, Label};
+use epzilla_protocol::checkpoint::Part;
 use epzilla_store::Disk;
 use openraft::StoredMembership;
 
@@ -32,12 +32,12 @@ pub struct Successor {
 
 impl Replay<'_> {
     /// Founds a new system with the state after the steps taken so far. `save` gives each shard's sealed part, for the
-    /// new system's first mark. It must hold all of that shard's state, also what has only just moved there.
+    /// new system's first barrier. It must hold all of that shard's state, also what has only just moved there.
     pub fn restore(
         mut self,
         host: &Host,
         Successor { disk, system_name, id }: Successor,
-        mut save: impl FnMut(&Mark, ShardId) -> Result<Vec<u8>, Fatal>,
+        mut save: impl FnMut(&Barrier, ShardId) -> Result<Vec<u8>, Fatal>,
     ) -> Result<Label, Fatal> {
         if !disk.list("").map_err(|cause| fault(&*disk, "", cause))?.is_empty() {
             return Err(fault(&*disk, "", "the folder is not empty. Restore into a new one"));
@@ -50,12 +50,12 @@ impl Replay<'_> {
         let membership = Membership::new_with_defaults(vec![BTreeSet::from([voter.clone()])], []);
         let last_membership = StoredMembership::new(Some(last), membership);
         let progress = Progress { last_log_id: Some(last), last_membership };
-        let manifest = Manifest { mark: self.ledger.refound(index, host.now()), progress, is_complete: true };
+        let manifest = Manifest { barrier: self.state_machine.refound(index, host.now()), progress, is_complete: true };
 
         let files = CheckpointFiles(disk.clone());
-        files.write_ledger(&manifest, &self.ledger)?;
-        for &shard in &manifest.mark.shards {
-            files.write_part(index, Part::Shard(shard), &save(&manifest.mark, shard)?)?;
+        files.write_state_machine(&manifest, &self.state_machine)?;
+        for &shard in &manifest.barrier.shards {
+            files.write_part(index, Part::Shard(shard), &save(&manifest.barrier, shard)?)?;
         }
         files.write_manifest(&manifest)?;
         let log = LogFiles::open(disk.clone(), Settings::default().log.segment_bytes)?;

@@ -1,15 +1,15 @@
 //! On the leader: proposes each producer's batches in their order, without waiting for one to commit before the next.
 //!
 //! Pipelined batches overtake each other while they are decoded and relayed. The order here only saves them a refusal:
-//! it is the ledger that decides.
+//! it is the state machine that decides.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_protocol::ingest::ALONE;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{ProducerId, requests};
+use epzilla_protocol::ingest::ALONE;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use super::Service;
 use super::relay::ForLeader;
-use crate::ledger::{Applied, Command, Outcome, Submission, Turn};
+use crate::state_machine::{Applied, Command, Outcome, Submission, Turn};
 
 /// How long a batch waits for those before it.
 const TURN_WAIT: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ impl ForLeader for Append {
     async fn serve(self, service: Arc<Service>) -> Answer<Outcome> {
         let Submission { producer, sequence, .. } = *self.0;
         let sequence = if sequence == ALONE { 0 } else { sequence };
-        let turn = || service.applied.with(|ledger| ledger.turn(&self.0));
+        let turn = || service.applied.with(|state_machine| state_machine.turn(&self.0));
         if let Turn::Past(receipt) = turn() {
             return Ok(Outcome::Acknowledged(receipt));
         }
@@ -40,7 +40,7 @@ impl ForLeader for Append {
         service.wait_for_backlog().await?;
         if timeout(TURN_WAIT, lane.reach(sequence, &service.applied)).await.is_err() {
             // A deposed leader must not tell a producer that it is forgotten.
-            service.consensus.barrier().await?;
+            service.consensus.read_index().await?;
             if let Turn::Refused(refusal) = turn() {
                 return Err(refusal);
             }
@@ -84,7 +84,7 @@ impl Lane<'_> {
         tokio::select! {
             biased;
             () = async { _ = next.wait_for(|next| *next >= sequence).await } => {}
-            () = applied.until(|ledger| (ledger.next_sequence(self.producer) >= sequence).then_some(())) => {}
+            () = applied.until(|state_machine| (state_machine.next_sequence(self.producer) >= sequence).then_some(())) => {}
         }
     }
 
@@ -114,7 +114,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::ledger::tests::{PRODUCER, Rig, stream};
+    use crate::state_machine::tests::{PRODUCER, Rig, stream};
 
     #[test]
     fn a_batch_goes_once_the_one_before_is_proposed_or_applied() {

@@ -5,10 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_protocol::definitions::{Applied, Apply};
 use epzilla_common::requests;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_definitions::Plan;
+use epzilla_protocol::definitions::{Applied, Apply};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -16,12 +16,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::relay::ForLeader;
 use super::{Service, placement};
-use crate::ledger::{Amendment, Command, Ledger};
+use crate::state_machine::{Amendment, Command, StateMachine};
 
 /// Then the caller is told to ask again, and the apply goes on.
 const ANSWER_WAIT: Duration = Duration::from_millis(1_500);
-/// An apply that cannot be a mark this soon gives up its turn, and is planned again when its caller asks again.
-const MARK_WAIT: Duration = Duration::from_secs(1);
+/// An apply that cannot be a barrier this soon gives up its turn, and is planned again when its caller asks again.
+const BARRIER_WAIT: Duration = Duration::from_secs(1);
 /// Those that run, and those whose answers are kept.
 const MAX_JOBS: usize = 16;
 /// Only an apply from an earlier leader can get in between planning and appending.
@@ -91,12 +91,12 @@ fn find_or_start(service: &Arc<Service>, request: Arc<Apply>) -> Answer<Job> {
 async fn run(service: &Service, request: Arc<Apply>) -> Answer<Applied> {
     let mut last_move = service.applies.turn.lock().await;
     for _ in 0..MAX_PLANS {
-        service.consensus.barrier().await?;
+        service.consensus.read_index().await?;
         let Plan { commit, table_changes, moves, report } = plan(service, request.clone()).await?;
         if commit.writes.is_empty() {
             return Ok(report);
         } else if !moves.is_empty() {
-            wait_for_mark(service, *last_move).await?;
+            wait_for_barrier(service, *last_move).await?;
             *last_move = Some(Instant::now());
         }
         let (writes, moved) = (commit.writes.len(), moves.len());
@@ -122,14 +122,14 @@ async fn plan(service: &Service, request: Arc<Apply>) -> Answer<Plan> {
     planned.unwrap_or_else(broken).map_err(|mistakes| Cause::Invalid.because(mistakes))
 }
 
-async fn wait_for_mark(service: &Service, last_move: Option<Instant>) -> Answer<()> {
+async fn wait_for_barrier(service: &Service, last_move: Option<Instant>) -> Answer<()> {
     let gap = service.member.settings().timing.restructure_gap;
     let left = last_move.map_or(Duration::ZERO, |last| gap.saturating_sub(last.elapsed()));
-    sleep(left.min(MARK_WAIT)).await;
-    if left > MARK_WAIT {
+    sleep(left.min(BARRIER_WAIT)).await;
+    if left > BARRIER_WAIT {
         let message = format!("it moves state between shards, and waits for the `restructure_gap` of {gap:.0?}");
         return Err(Cause::Busy.because(message));
     }
-    _ = timeout(MARK_WAIT, service.applied.until(|ledger| ledger.room_for_mark().ok())).await;
-    service.applied.with(Ledger::room_for_mark)
+    _ = timeout(BARRIER_WAIT, service.applied.until(|state_machine| state_machine.room_for_barrier().ok())).await;
+    service.applied.with(StateMachine::room_for_barrier)
 }

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use epzilla_protocol::beacon::DiskHealth;
 use epzilla_catalog::{Catalog, InSync};
-use epzilla_member::Sighting;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, Role};
 use epzilla_config::Log;
+use epzilla_member::Sighting;
 use epzilla_model::Position;
+use epzilla_protocol::beacon::DiskHealth;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::marks::CHECKPOINT_ENTRIES;
+use super::barriers::CHECKPOINT_ENTRIES;
 use super::{Service, problems};
-use crate::ledger::{Applied, Extent};
+use crate::state_machine::{Applied, Extent};
 
 const ROOM_BYTES: usize = 64 << 20;
 /// What a batch takes however small it is, which bounds their number.
@@ -91,7 +91,8 @@ fn held_back(applied: &Applied, slowest: Option<(Position, MemberId)>, log: &Log
     {
         return Some(format!("producers are held back: {size} of the log have not passed the nodes and {accumulator}"));
     }
-    let complete = applied.with(|ledger| ledger.checkpoint().map(|mark| mark.position)).unwrap_or_default();
+    let complete =
+        applied.with(|state_machine| state_machine.checkpoint().map(|barrier| barrier.position)).unwrap_or_default();
     let limit = Extent {
         entries: BACKLOG_ENTRIES + CHECKPOINTS_BEHIND * CHECKPOINT_ENTRIES,
         bytes: log.backlog_bytes.saturating_add(log.checkpoint_bytes.saturating_mul(CHECKPOINTS_BEHIND)),
@@ -106,7 +107,7 @@ fn held_back(applied: &Applied, slowest: Option<(Position, MemberId)>, log: &Log
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ledger::tests::{Rig, stream};
+    use crate::state_machine::tests::{Rig, stream};
 
     #[test]
     fn producers_wait_for_the_slowest_accumulator_and_for_checkpoints() {
@@ -123,8 +124,8 @@ mod tests {
 
         rig.send("s", &[1; 500]);
         assert!(held(&rig, Some(rig.position())).unwrap().contains("in no checkpoint"));
-        let mark = rig.mark();
-        rig.complete(&mark);
+        let barrier = rig.barrier();
+        rig.complete(&barrier);
         assert_eq!(held(&rig, None), None);
     }
 }

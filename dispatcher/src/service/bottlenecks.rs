@@ -1,12 +1,12 @@
 //! What keeps a busy shard from being spread further, in sentences.
 
 use epzilla_catalog::{Catalog, Derived, Shard};
-use epzilla_protocol::load::ShardLoad;
 use epzilla_definitions::Reshaping;
 use epzilla_model::Name;
+use epzilla_protocol::load::ShardLoad;
 
 use super::status::Survey;
-use crate::ledger::rejects::clip;
+use crate::state_machine::rejects::clip;
 
 const MOST_KEY_BYTES: usize = 120;
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::Role;
 use epzilla_catalog::{Catalog, Delivery, Input, Sink};
+use epzilla_common::Role;
+use epzilla_common::rpc::Answer;
 use epzilla_member::Member;
+use epzilla_model::Name;
 use epzilla_protocol::connectors::{GetHealth, GetOffsets, Health, Offsets};
 use epzilla_protocol::status::ConnectorStatus;
-use epzilla_common::rpc::Answer;
-use epzilla_model::Name;
 
 use super::Service;
 
@@ -18,7 +18,7 @@ const ANSWER_WAIT: Duration = Duration::from_secs(1);
 
 pub async fn offsets(service: Arc<Service>, GetOffsets(stream): GetOffsets) -> Answer<Offsets> {
     service.catch_up().await?;
-    Ok(service.applied.with(|ledger| ledger.offsets(&stream)))
+    Ok(service.applied.with(|state_machine| state_machine.offsets(&stream)))
 }
 
 pub async fn sinks(member: &Member, catalog: &Catalog) -> Vec<ConnectorStatus> {
@@ -31,7 +31,9 @@ pub async fn sinks(member: &Member, catalog: &Catalog) -> Vec<ConnectorStatus> {
 
 pub async fn sources(service: &Service, catalog: &Catalog) -> Vec<ConnectorStatus> {
     let status = |input: &Input| {
-        let count = service.applied.with(|ledger| ledger.streams().get(&input.name).map_or(0, |it| it.clock.events));
+        let count = service
+            .applied
+            .with(|state_machine| state_machine.streams().get(&input.name).map_or(0, |it| it.clock.events));
         (input.name.clone(), epzilla_definitions::source(input).map(|it| it.link.protocol()), count)
     };
     with_health(&service.member, Role::Dispatcher, catalog.all().map(status).collect()).await

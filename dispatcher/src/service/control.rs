@@ -1,21 +1,21 @@
-//! The small calls: describing an input, advancing watermarks, barriers, and the catalog's watch and transactions.
+//! The small calls: describing an input, advancing watermarks, the position, and the catalog's watch and transactions.
 
 use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Input, Table};
-use epzilla_protocol::catalog::{Latest, Transact, Watch};
-use epzilla_protocol::ingest::{Advance, Advanced, Barrier, Describe};
 use epzilla_common::rpc::{Answer, Cause, POLL};
 use epzilla_common::{Revision, requests};
 use epzilla_model::{Name, Position, SchemaKind, Time};
+use epzilla_protocol::catalog::{Latest, Transact, Watch};
+use epzilla_protocol::ingest::{Advance, Advanced, Describe, GetPosition};
 use epzilla_sql::did_you_mean;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::Service;
 use super::relay::{ForLeader, Settle, unexpected};
-use crate::ledger::rejects::clip;
-use crate::ledger::{Command, Outcome};
+use crate::state_machine::rejects::clip;
+use crate::state_machine::{Command, Outcome};
 
 const MAX_SHOWN_NAME_BYTES: usize = 128;
 
@@ -47,7 +47,7 @@ pub async fn advance(service: Arc<Service>, request: Advance) -> Answer<Vec<Adva
     }
 }
 
-pub async fn barrier(service: Arc<Service>, _: Barrier) -> Answer<Position> {
+pub async fn position(service: Arc<Service>, _: GetPosition) -> Answer<Position> {
     Ok(service.ask_leader(Settle).await?.1)
 }
 
@@ -101,7 +101,7 @@ fn check_advance(catalog: &Catalog, Advance { stream, watermark, force }: &Advan
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ledger::tests::{Rig, stream, table};
+    use crate::state_machine::tests::{Rig, stream, table};
 
     #[test]
     fn an_advance_needs_a_stream_with_a_watermark_and_force_for_the_future() {

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use epzilla_protocol::beacon::Beacon;
 use epzilla_catalog::{Catalog, Draining, Replicas};
-use epzilla_member::Sighting;
-use epzilla_protocol::members::{Drain, Target};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, Role, requests};
+use epzilla_member::Sighting;
+use epzilla_protocol::beacon::Beacon;
+use epzilla_protocol::members::{Drain, Target};
 use serde::{Deserialize, Serialize};
 
 use super::placement::Roster;
 use super::relay::ForLeader;
 use super::{Service, problems};
-use crate::ledger::Command;
+use crate::state_machine::Command;
 
 requests! { Relieve as "leader.relieve" => (); }
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use epzilla_common::LogIndex;
+use epzilla_common::rpc::{Answer, Cause, POLL};
 use epzilla_protocol::excerpt::Selection;
 use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
-use epzilla_common::rpc::{Answer, Cause, POLL};
 use tokio::time::{Instant, timeout_at};
 
 use super::Service;
-use crate::ledger::{Entry, PAGE_BYTES, Stretch, Verdict};
+use crate::state_machine::{Entry, PAGE_BYTES, Stretch, Verdict};
 
 pub async fn read_log(service: Arc<Service>, ReadLog { from, wanted, selection }: ReadLog) -> Answer<LogPage> {
     let stretch = wait(&service, from, &wanted).await?;

@@ -3,6 +3,7 @@
 mod admission;
 mod apply;
 mod backlog;
+mod barriers;
 mod bottlenecks;
 mod connectors;
 mod control;
@@ -10,7 +11,6 @@ mod decode;
 mod drain;
 mod feed;
 mod idle;
-mod marks;
 mod placement;
 mod problems;
 mod relay;
@@ -22,11 +22,11 @@ mod vitals;
 use std::sync::Arc;
 
 use epzilla_catalog::Catalog;
-use epzilla_member::{Fatal, Member};
 use epzilla_common::rpc::{Caller, Router};
+use epzilla_member::{Fatal, Member};
 
 use crate::consensus::Consensus;
-use crate::ledger::Applied;
+use crate::state_machine::Applied;
 
 struct Service {
     member: Member,
@@ -61,7 +61,7 @@ pub fn start(member: &Member, router: &mut Router, consensus: &Consensus, applie
         .on(&service, submit::submit)
         .on(&service, control::describe)
         .on(&service, control::advance)
-        .on(&service, control::barrier)
+        .on(&service, control::position)
         .on(&service, control::watch)
         .on(&service, control::latest)
         .on(&service, control::transact)
@@ -97,7 +97,7 @@ async fn lead(service: Arc<Service>) -> Result<(), Fatal> {
             biased;
             () = deposed => {}
             () = placement::keep(&service) => {}
-            () = marks::keep(&service) => {}
+            () = barriers::keep(&service) => {}
             () = idle::keep(&service) => {}
         }
     }

@@ -1,10 +1,10 @@
 //! What needs an operator's attention, in sentences, the gravest first.
 
-use epzilla_protocol::beacon::{Beacon, DiskHealth};
 use epzilla_catalog::{InSync, Quarantine, Replicas, Shard};
-use epzilla_member::Sighting;
-use epzilla_protocol::status::ConnectorStatus;
 use epzilla_common::{MemberId, Role, ShardId};
+use epzilla_member::Sighting;
+use epzilla_protocol::beacon::{Beacon, DiskHealth};
+use epzilla_protocol::status::ConnectorStatus;
 
 use super::backlog;
 use super::status::Survey;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::{Service, problems};
 use crate::consensus::Standing;
 use crate::consensus::types::Voter;
-use crate::ledger::{Command, Entry, Ledger, Outcome};
+use crate::state_machine::{Command, Entry, Outcome, StateMachine};
 
 /// Longer than an election takes, and short enough for the refusal to reach a caller who is still waiting.
 const LEADER_WAIT: Duration = Duration::from_millis(1_500);
@@ -50,9 +50,9 @@ pub struct Settle;
 
 impl ForLeader for Settle {
     async fn serve(self, service: Arc<Service>) -> Answer<Self::Reply> {
-        service.consensus.barrier().await?;
+        service.consensus.read_index().await?;
         let next = *service.applied.next().borrow();
-        Ok((next, service.applied.with(Ledger::position)))
+        Ok((next, service.applied.with(StateMachine::position)))
     }
 }
 

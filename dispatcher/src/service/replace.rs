@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_protocol::beacon::Beacon;
 use epzilla_catalog::{Checkpoint, InSync, Key};
-use epzilla_member::Sighting;
-use epzilla_protocol::members::Replace;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{MemberId, Role, requests};
+use epzilla_member::Sighting;
+use epzilla_protocol::beacon::Beacon;
+use epzilla_protocol::members::Replace;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -75,7 +75,7 @@ fn accumulator(service: &Service, Beacon { id, folder, vitals, .. }: &Beacon) ->
     if vitals.is_serving && InSync::holds(&catalog, id, *folder) {
         return Ok(());
     }
-    let is_behind = catalog.get(Key::Only).is_some_and(|Checkpoint(mark)| vitals.position < mark.position);
+    let is_behind = catalog.get(Key::Only).is_some_and(|Checkpoint(barrier)| vitals.position < barrier.position);
     if is_behind && service.member.directory().live(Role::Accumulator).len() == 1 {
         return Err(Cause::Invalid.because(format!(
             "no other accumulator runs from which {id} could copy the alerts; start one that has them, or found a new \

@@ -7,20 +7,20 @@ use std::time::Duration;
 use epzilla_catalog::{
     Catalog, Checkpoint, Derived, Draining, Enlisted, Group, InSync, Key, LoadIndex, Quarantine, Replicas, Shard,
 };
+use epzilla_common::rpc::Answer;
+use epzilla_common::{MemberId, Role, ShardId};
 use epzilla_member::Sighting;
+use epzilla_model::{Name, Position, Time};
 use epzilla_protocol::load::ShardLoad;
 use epzilla_protocol::status::{
     GetReport, GetStatus, MemberStatus, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport,
     TriggerStatus,
 };
-use epzilla_common::rpc::Answer;
-use epzilla_common::{MemberId, Role, ShardId};
-use epzilla_model::{Name, Position, Time};
 use futures::future::join_all;
 
 use super::placement::Roster;
 use super::{Service, bottlenecks, connectors, problems};
-use crate::ledger::Stream;
+use crate::state_machine::Stream;
 
 /// A node that takes longer is left out.
 const REPORT_WAIT: Duration = Duration::from_secs(1);
@@ -45,8 +45,9 @@ pub struct Survey {
 pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
     let member = service.member.clone();
     // Taken before the reports, so that what arrives meanwhile is not shown as lag.
-    let (catalog, position, streams) =
-        service.applied.with(|ledger| (ledger.catalog.clone(), ledger.position(), ledger.streams().clone()));
+    let (catalog, position, streams) = service.applied.with(|state_machine| {
+        (state_machine.catalog.clone(), state_machine.position(), state_machine.streams().clone())
+    });
     let reports = member.directory().live(Role::Node).into_iter().map(async |node| {
         Some((node.id, member.caller().call_within(node.address, &GetReport, REPORT_WAIT).await.ok()?))
     });
@@ -77,7 +78,7 @@ pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
         .concat(),
         bottlenecks: bottlenecks::all(&survey, member.settings().balance.above),
         position,
-        checkpoint: survey.catalog.get(Key::Only).map(|Checkpoint(mark)| (mark.position, mark.time)),
+        checkpoint: survey.catalog.get(Key::Only).map(|Checkpoint(barrier)| (barrier.position, barrier.time)),
         members: survey.members(),
         clusters: survey.clusters(),
         shards: survey.shards(),
@@ -126,7 +127,8 @@ impl Survey {
             Role::Node => (State::Live, self.reports.get(&id).into_iter().flatten().map(|it| it.position).min()),
         };
         let (leads, lag) = (*is_live && beacon.vitals.leads, position.map(|position| self.lag(position)));
-        let is_draining = *is_live && self.catalog.get(&id).is_some_and(|row: &Draining| row.concerns(beacon.vitals.run));
+        let is_draining =
+            *is_live && self.catalog.get(&id).is_some_and(|row: &Draining| row.concerns(beacon.vitals.run));
         MemberStatus {
             votes: self.seated.contains(&id),
             id,
@@ -155,7 +157,7 @@ impl Survey {
         for trigger in self.catalog.all::<Derived>().filter(|derived| derived.is_trigger) {
             triggers.entry(trigger.shard).or_default().push(trigger.name.clone());
         }
-        let status = |&Shard { id, bundle, slots, .. }| {
+        let status = |&Shard { id, shard_group, slots, .. }| {
             let row = self.catalog.get::<Replicas>(id);
             ShardStatus {
                 id,
@@ -164,7 +166,7 @@ impl Survey {
                 leaving: row.map(|row| row.leaving.clone()).unwrap_or_default(),
                 slots,
                 busy: self.load_of(id).map(|load| load.busy),
-                triggers: triggers.get(&bundle).cloned().unwrap_or_default(),
+                triggers: triggers.get(&shard_group).cloned().unwrap_or_default(),
                 lag: self.ahead(id).filter(|report| report.halted.is_none()).map(|report| self.lag(report.position)),
             }
         };
@@ -181,12 +183,12 @@ impl Survey {
         self.streams.iter().map(status).collect()
     }
 
-    /// Each with the sums over the shards of its bundle. One that no node has reported yet has no counts.
+    /// Each with the sums over the shards of its shard group. One that no node has reported yet has no counts.
     fn triggers(&self) -> Vec<TriggerStatus> {
         let mut sums = BTreeMap::<(ShardId, &Name), TriggerReport>::new();
         for shard in self.catalog.all::<Shard>() {
             for part in self.ahead(shard.id).into_iter().flat_map(|report| &report.triggers) {
-                let sum = sums.entry((shard.bundle, &part.name)).or_default();
+                let sum = sums.entry((shard.shard_group, &part.name)).or_default();
                 (sum.alerts, sum.rejects) = (sum.alerts + part.alerts, sum.rejects + part.rejects);
                 (sum.state_keys, sum.state_rows) = (sum.state_keys + part.state_keys, sum.state_rows + part.state_rows);
                 sum.held_by = sum.held_by.take().or_else(|| part.held_by.clone());

@@ -1,21 +1,21 @@
 //! A client's batch, from its arrival at any dispatcher to its answer.
 //!
-//! It is decoded against this dispatcher's catalog, which may be behind. That is safe: the ledger takes no batch of
+//! It is decoded against this dispatcher's catalog, which may be behind. That is safe: the state machine takes no batch of
 //! another version, and nothing is refused before this dispatcher has caught up.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Input};
-use epzilla_protocol::ingest::{ALONE, Payload, Submit, Submitted};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_model::{Digest, Name, Schema};
+use epzilla_protocol::ingest::{ALONE, Payload, Submit, Submitted};
 use parking_lot::Mutex;
 
 use super::admission::Append;
 use super::relay::unexpected;
 use super::{Service, control, decode};
-use crate::ledger::{Content, Outcome, Receipt, Submission, rejects};
+use crate::state_machine::{Content, Outcome, Receipt, Submission, rejects};
 
 /// Each after the first needs an apply that changes the target at that very moment.
 const MAX_DECODINGS: usize = 4;

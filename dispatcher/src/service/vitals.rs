@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use epzilla_common::ProducerId;
 use epzilla_catalog::Draining;
+use epzilla_common::ProducerId;
 use epzilla_member::{Fatal, Member};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::Service;
-use crate::ledger::Ledger;
+use crate::state_machine::StateMachine;
 
 /// A producer counts as a client for this long after its last batch.
 const CLIENT_FOR: Duration = Duration::from_secs(5);
@@ -53,10 +53,12 @@ pub async fn keep(service: Arc<Service>) -> Result<(), Fatal> {
             rate = (service.meter.events.swap(0, Ordering::Relaxed) as f64 / since.elapsed().as_secs_f64()) as u64;
             since = Instant::now();
         }
-        let now = (service.meter.clients(), rate, service.applied.with(Ledger::position));
+        let now = (service.meter.clients(), rate, service.applied.with(StateMachine::position));
         service.member.set_vitals(|vitals| (vitals.clients, vitals.events_a_second, vitals.position) = now);
-        let draining =
-            service.catalog().get(service.member.id()).map(|row: &Draining| row.concerns(service.member.beacon().vitals.run));
+        let draining = service
+            .catalog()
+            .get(service.member.id())
+            .map(|row: &Draining| row.concerns(service.member.beacon().vitals.run));
         service.consensus.set_draining(draining == Some(true));
         sleep(service.member.settings().timing.beacon_every).await;
     }

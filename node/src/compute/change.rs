@@ -1,15 +1,15 @@
 //! What an apply does to a shard.
 //!
 //! First the dropped definitions give their last output and go, and streams and tables change. Then, after the step's
-//! table changes and its mark, definitions leave, arrive and are created. So a part holds what leaves, for its new shard.
+//! table changes and its barrier, definitions leave, arrive and are created. So a part holds what leaves, for its new shard.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_catalog::{Catalog, Derived, Input, Key, Row, Write};
-use epzilla_protocol::log::Change;
-use epzilla_protocol::output::Record;
 use epzilla_engine::{Output, StateSize};
 use epzilla_model::{Name, SlotRange, Time};
+use epzilla_protocol::log::Change;
+use epzilla_protocol::output::Record;
 use epzilla_sql::Program;
 
 use super::part::{self, Parts};
@@ -24,7 +24,7 @@ pub struct Turnover {
     arriving: Vec<Name>,
     /// New ones, and those that stay with a changed row.
     written: Vec<Name>,
-    /// Its slots or its bundle change, so it starts anew from the parts of the mark.
+    /// Its slots or its shard group change, so it starts anew from the parts of the barrier.
     pub starts_anew: bool,
 }
 
@@ -115,7 +115,7 @@ impl Compute {
         match (parts, arriving.iter().find(keeps_state)) {
             (Some(parts), _) => self.inherit(parts, arriving),
             (None, Some(name)) => {
-                Err(Error::new(format!("`{name}` arrives from another shard, but no mark has its state")))
+                Err(Error::new(format!("`{name}` arrives from another shard, but no barrier has its state")))
             }
             (None, None) => Ok(()),
         }

@@ -20,15 +20,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use change::Turnover;
-use epzilla_catalog::{Catalog, Input, Mark, Quarantine, Table};
+use epzilla_catalog::{Barrier, Catalog, Input, Quarantine, Table};
+use epzilla_common::{LogIndex, ShardId};
+use epzilla_engine::{Limits, Shard, Usage};
+use epzilla_model::{Name, Position, SlotRange};
 use epzilla_protocol::excerpt::Selection;
 use epzilla_protocol::load::Profile;
 use epzilla_protocol::log::{Action, Step};
 use epzilla_protocol::output::Record;
 use epzilla_protocol::status::TriggerReport;
-use epzilla_common::{LogIndex, ShardId};
-use epzilla_engine::{Limits, Shard, Usage};
-use epzilla_model::{Name, Position, SlotRange};
 use part::Parts;
 pub use part::Unsealed;
 pub use quarantine::message as panic_message;
@@ -61,7 +61,7 @@ impl Error {
 /// A complete checkpoint.
 pub struct Origin {
     pub catalog: Catalog,
-    pub mark: Mark,
+    pub barrier: Barrier,
     /// Those that `Scope::parts` names, in any order.
     pub parts: Vec<Bytes>,
 }
@@ -72,9 +72,9 @@ pub struct Portion {
     pub records: Vec<Record>,
     /// No later record is before it.
     pub frontier: Position,
-    /// Whether `frontier` is at a mark. Only `Scope::Shard` stops and saves there.
-    pub is_at_mark: bool,
-    /// The shard's part of the checkpoint at this mark. A large one comes some portions after its mark.
+    /// Whether `frontier` is at a barrier. Only `Scope::Shard` stops and saves there.
+    pub is_at_barrier: bool,
+    /// The shard's part of the checkpoint at this barrier. A large one comes some portions after its barrier.
     pub saved: Option<(LogIndex, Unsealed)>,
     /// Whether more calls of `advance` are needed for that, also without steps.
     pub is_saving: bool,
@@ -88,8 +88,8 @@ pub enum Next {
     Advance,
     /// More steps, through `feed`.
     Steps,
-    /// These shards' parts at this mark, through `receive`: definitions arrive from them.
-    Parts { mark: LogIndex, shards: Vec<ShardId> },
+    /// These shards' parts at this barrier, through `receive`: definitions arrive from them.
+    Parts { barrier: LogIndex, shards: Vec<ShardId> },
     /// That these are in the catalog, and then all of its rows through `quarantine`.
     Quarantine(Vec<Quarantine>),
 }
@@ -101,9 +101,9 @@ enum Phase {
     Between,
     Applying(Box<Begun>),
     /// With a turnover if the step is a change.
-    Saving(Mark, Option<Turnover>),
+    Saving(Barrier, Option<Turnover>),
     /// For other shards' parts, with its own at hand.
-    Awaiting(Mark, Bytes, Turnover),
+    Awaiting(Barrier, Bytes, Turnover),
     Installing(Turnover),
 }
 
@@ -160,17 +160,17 @@ impl Compute {
         Ok(compute)
     }
 
-    fn restore(&mut self, Origin { catalog, mark, parts }: &Origin) -> Result<(), Error> {
+    fn restore(&mut self, Origin { catalog, barrier, parts }: &Origin) -> Result<(), Error> {
         self.catalog = catalog.only(Table::COMPUTED);
         for input in catalog.all::<Input>() {
             self.declare(input)?;
         }
-        let parts = Parts::open(parts, mark.position, self.share.slots())?;
+        let parts = Parts::open(parts, barrier.position, self.share.slots())?;
         // Before the first apply there is no shard, and so no part.
-        if !mark.shards.is_empty() {
+        if !barrier.shards.is_empty() {
             self.engine.restore_inputs(&parts.pieces).map_err(part::unfit)?;
         }
-        self.engine.skip_to(mark.position);
+        self.engine.skip_to(barrier.position);
         let own = self.share.own(&self.catalog);
         self.install(&own)?;
         if self.share.runs_the_logs_definitions() { self.inherit(&parts, &own) } else { Ok(()) }
@@ -191,11 +191,11 @@ impl Compute {
     }
 
     fn proceed(&mut self) -> Result<Portion, Error> {
-        let (mut records, mut saved, mut is_at_mark) = (Vec::new(), None, false);
+        let (mut records, mut saved, mut is_at_barrier) = (Vec::new(), None, false);
         let next = loop {
             match std::mem::take(&mut self.phase) {
                 Phase::Between => {
-                    let ends_saving = |step: &Step| step.mark.is_some() || matches!(step.action, Action::Change(_));
+                    let ends_saving = |step: &Step| step.barrier.is_some() || matches!(step.action, Action::Change(_));
                     if self.drafting.is_some() && self.steps.front().is_some_and(ends_saving) {
                         saved = self.go_on_saving(usize::MAX);
                         break Next::Advance;
@@ -219,13 +219,13 @@ impl Compute {
                         break Next::Advance;
                     }
                 }
-                Phase::Saving(mark, turnover) => {
-                    (saved, is_at_mark) = (self.save_at(mark, turnover)?, true);
+                Phase::Saving(barrier, turnover) => {
+                    (saved, is_at_barrier) = (self.save_at(barrier, turnover)?, true);
                     break Next::Advance;
                 }
-                Phase::Awaiting(mark, own, turnover) => {
-                    let next = Next::Parts { mark: mark.index, shards: self.share.sources(&mark) };
-                    self.phase = Phase::Awaiting(mark, own, turnover);
+                Phase::Awaiting(barrier, own, turnover) => {
+                    let next = Next::Parts { barrier: barrier.index, shards: self.share.sources(&barrier) };
+                    self.phase = Phase::Awaiting(barrier, own, turnover);
                     break next;
                 }
                 Phase::Installing(turnover) => self.turn_over(&turnover, None)?,
@@ -235,7 +235,14 @@ impl Compute {
             records.sort_by(Record::order);
         }
         let saved = saved.or_else(|| self.go_on_saving(saving::PORTION_BYTES));
-        Ok(Portion { records, frontier: self.position(), is_at_mark, saved, is_saving: self.drafting.is_some(), next })
+        Ok(Portion {
+            records,
+            frontier: self.position(),
+            is_at_barrier,
+            saved,
+            is_saving: self.drafting.is_some(),
+            next,
+        })
     }
 
     /// The next position to compute.

@@ -57,7 +57,7 @@ pub struct Parts {
 }
 
 impl Parts {
-    /// A part's counts go to the shard that has its first slot, so that a bundle's sums stay right.
+    /// A part's counts go to the shard that has its first slot, so that a shard group's sums stay right.
     pub fn open(sealed: &[Bytes], position: Position, slots: SlotRange) -> Result<Self, Error> {
         let mut all = Self::default();
         // After a restore, every shard has the same part.

@@ -7,11 +7,11 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
-use epzilla_catalog::{Derived, Mark, Quarantine, Row, Write};
-use epzilla_protocol::log::{Action, Step};
-use epzilla_protocol::output::Record;
+use epzilla_catalog::{Barrier, Derived, Quarantine, Row, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::{Name, Position, Time};
+use epzilla_protocol::log::{Action, Step};
+use epzilla_protocol::output::Record;
 
 use super::scope::Share;
 use super::{Compute, Error, Next, Origin};
@@ -89,8 +89,8 @@ impl Compute {
     /// Gives the copy as the panic has left it, if there is one.
     fn try_out(&self, names: &[Name], state: &Bytes, step: &Step) -> Result<Option<(Self, String)>, Error> {
         let (position, shards) = (self.position(), vec![Default::default()]);
-        let mark = Mark { index: step.index, position, time: Time::START, shards, moves: Vec::new() };
-        let origin = Origin { catalog: self.catalog.clone(), mark, parts: vec![state.clone()] };
+        let barrier = Barrier { index: step.index, position, time: Time::START, shards, moves: Vec::new() };
+        let origin = Origin { catalog: self.catalog.clone(), barrier, parts: vec![state.clone()] };
         let share = Share::Trial(names.iter().cloned().collect(), self.share.slots());
         let mut trial = Self::with(share, Some(origin), self.quarantines.clone())?;
         trial.feed([step.clone()], step.end);

@@ -5,10 +5,10 @@ use std::io::Write;
 
 use bytes::Bytes;
 use epzilla_catalog::{Catalog, Derived, Input, Quarantine};
-use epzilla_protocol::output::{Item, Record};
 use epzilla_engine::Output;
 use epzilla_formats::write::{AlertWriter, JsonLines, json};
 use epzilla_model::{Failure, Name, Position, Rank, Reason, Value};
+use epzilla_protocol::output::{Item, Record};
 
 use super::part::Counts;
 

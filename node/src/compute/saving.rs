@@ -1,4 +1,4 @@
-//! What a shard does at a mark.
+//! What a shard does at a barrier.
 //!
 //! At an ordinary one it saves a little with each portion, and computes on. At one that changes its definitions or slots
 //! it saves at once, since other shards wait for that part.
@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use epzilla_catalog::Barrier;
 use epzilla_common::LogIndex;
-use epzilla_catalog::Mark;
 use epzilla_engine::Saving;
 use epzilla_model::Name;
 
@@ -19,7 +19,7 @@ use super::{Compute, Error, Origin, Phase, Scope};
 pub const PORTION_BYTES: usize = 1 << 20;
 
 pub struct Drafting {
-    mark: LogIndex,
+    barrier: LogIndex,
     pub saving: Saving,
     counts: BTreeMap<Name, Counts>,
 }
@@ -32,45 +32,47 @@ impl Compute {
         part::seal(self.position(), self.share.slots(), self.engine.save(), self.roster.counts())
     }
 
-    pub(super) fn save_at(&mut self, mark: Mark, turnover: Option<Turnover>) -> Result<Saved, Error> {
-        let is_involved = mark.moves.iter().flat_map(|&(from, to)| [from, to]).any(|it| Some(it) == self.share.shard());
+    pub(super) fn save_at(&mut self, barrier: Barrier, turnover: Option<Turnover>) -> Result<Saved, Error> {
+        let is_involved =
+            barrier.moves.iter().flat_map(|&(from, to)| [from, to]).any(|it| Some(it) == self.share.shard());
         let Some(turnover) = turnover.filter(|turnover| is_involved || !turnover.is_empty()) else {
             let (saving, counts) = (self.engine.begin_saving(), self.roster.counts());
-            self.drafting = Some(Drafting { mark: mark.index, saving, counts });
+            self.drafting = Some(Drafting { barrier: barrier.index, saving, counts });
             return Ok(None);
         };
-        let (own, index) = (self.save(), mark.index);
-        if self.share.sources(&mark).is_empty() {
-            self.go_on_from(mark, own.clone(), &turnover, &[])?;
+        let (own, index) = (self.save(), barrier.index);
+        if self.share.sources(&barrier).is_empty() {
+            self.go_on_from(barrier, own.clone(), &turnover, &[])?;
         } else {
-            self.phase = Phase::Awaiting(mark, own.clone(), turnover);
+            self.phase = Phase::Awaiting(barrier, own.clone(), turnover);
         }
         Ok(Some((index, Unsealed::Sealed(own))))
     }
 
     pub(super) fn go_on_saving(&mut self, budget_bytes: usize) -> Saved {
         let complete = self.drafting.take_if(|drafting| self.engine.go_on_saving(&mut drafting.saving, budget_bytes));
-        complete
-            .map(|Drafting { mark, saving, counts }| (mark, Unsealed::Draft(saving.into(), self.share.slots(), counts)))
+        complete.map(|Drafting { barrier, saving, counts }| {
+            (barrier, Unsealed::Draft(saving.into(), self.share.slots(), counts))
+        })
     }
 
     /// Takes the parts that `Next::Parts` asked for.
     pub fn receive(&mut self, parts: &[Bytes]) -> Result<(), Error> {
         match std::mem::take(&mut self.phase) {
-            Phase::Awaiting(mark, own, turnover) if self.share.sources(&mark).len() == parts.len() => {
-                self.go_on_from(mark, own, &turnover, parts)
+            Phase::Awaiting(barrier, own, turnover) if self.share.sources(&barrier).len() == parts.len() => {
+                self.go_on_from(barrier, own, &turnover, parts)
             }
             _ => Err(Error::new(format!("the shard does not wait for {} parts", parts.len()))),
         }
     }
 
-    /// Starting anew is the very same as a restart from this mark's checkpoint.
-    fn go_on_from(&mut self, mark: Mark, own: Bytes, turnover: &Turnover, others: &[Bytes]) -> Result<(), Error> {
+    /// Starting anew is the very same as a restart from this barrier's checkpoint.
+    fn go_on_from(&mut self, barrier: Barrier, own: Bytes, turnover: &Turnover, others: &[Bytes]) -> Result<(), Error> {
         let Some(shard) = self.share.shard().filter(|_| turnover.starts_anew) else {
             let parts = Parts::open(others, self.position(), self.share.slots())?;
             return self.turn_over(turnover, Some(&parts).filter(|_| !others.is_empty()));
         };
-        let origin = Origin { catalog: self.catalog.clone(), mark, parts: [&[own], others].concat() };
+        let origin = Origin { catalog: self.catalog.clone(), barrier, parts: [&[own], others].concat() };
         let anew = Self::start_without(self.quarantines.clone(), Scope::Shard(shard), Some(origin))?;
         let Self { steps, frontier, entry, suspected, .. } = std::mem::replace(self, anew);
         (self.steps, self.frontier, self.entry, self.suspected) = (steps, frontier, entry, suspected);

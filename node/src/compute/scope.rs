@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use epzilla_catalog::{Barrier, Catalog, Derived};
 use epzilla_common::ShardId;
-use epzilla_catalog::{Catalog, Derived, Mark};
 use epzilla_model::{Name, SlotRange};
 
 use super::Error;
@@ -25,19 +25,19 @@ pub enum Scope {
 
 impl Scope {
     /// The shards whose parts it needs to start from a checkpoint.
-    pub fn parts(&self, mark: &Mark) -> Vec<ShardId> {
+    pub fn parts(&self, barrier: &Barrier) -> Vec<ShardId> {
         match *self {
-            Self::Shard(shard) if mark.shards.contains(&shard) => [vec![shard], sources(shard, mark)].concat(),
-            Self::All => mark.shards.clone(),
+            Self::Shard(shard) if barrier.shards.contains(&shard) => [vec![shard], sources(shard, barrier)].concat(),
+            Self::All => barrier.shards.clone(),
             // Any part has the tables and the watermarks.
-            Self::Shard(_) | Self::Backtest(_) => mark.shards.iter().copied().take(1).collect(),
+            Self::Shard(_) | Self::Backtest(_) => barrier.shards.iter().copied().take(1).collect(),
         }
     }
 }
 
-/// The shards from which definitions or key slots arrive at a mark.
-fn sources(shard: ShardId, mark: &Mark) -> Vec<ShardId> {
-    let mut sources: Vec<_> = mark.moves.iter().filter(|(_, to)| *to == shard).map(|(from, _)| *from).collect();
+/// The shards from which definitions or key slots arrive at a barrier.
+fn sources(shard: ShardId, barrier: &Barrier) -> Vec<ShardId> {
+    let mut sources: Vec<_> = barrier.moves.iter().filter(|(_, to)| *to == shard).map(|(from, _)| *from).collect();
     sources.sort_unstable();
     sources.dedup();
     sources
@@ -73,7 +73,7 @@ impl Share {
     /// Whether it runs one of the log's definitions.
     pub fn owns(&self, definition: &Derived) -> bool {
         match *self {
-            Self::Shard(seat) => Some(definition.shard) == seat.bundle,
+            Self::Shard(seat) => Some(definition.shard) == seat.shard_group,
             Self::All => true,
             Self::Backtest(_) => false,
             Self::Trial(ref names, _) => names.contains(&definition.name),
@@ -93,12 +93,12 @@ impl Share {
         if let Self::Backtest(rules) = self { rules.catalog() } else { log }
     }
 
-    pub fn saves_at(&self, mark: &Mark) -> bool {
-        matches!(self, Self::Shard(seat) if mark.shards.contains(&seat.shard))
+    pub fn saves_at(&self, barrier: &Barrier) -> bool {
+        matches!(self, Self::Shard(seat) if barrier.shards.contains(&seat.shard))
     }
 
-    pub fn sources(&self, mark: &Mark) -> Vec<ShardId> {
-        if let Self::Shard(seat) = self { sources(seat.shard, mark) } else { Vec::new() }
+    pub fn sources(&self, barrier: &Barrier) -> Vec<ShardId> {
+        if let Self::Shard(seat) = self { sources(seat.shard, barrier) } else { Vec::new() }
     }
 
     pub fn slots(&self) -> SlotRange {

@@ -1,23 +1,23 @@
-//! A shard's place in its bundle, and the events that it needs there.
+//! A shard's place in its shard group, and the events that it needs there.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_common::ShardId;
 use epzilla_catalog::{Catalog, Input, Key, Row, Shard, Table, Write};
-use epzilla_protocol::excerpt::Selection;
+use epzilla_common::ShardId;
 use epzilla_model::{Name, Route, SlotRange};
+use epzilla_protocol::excerpt::Selection;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Seat {
     pub shard: ShardId,
     /// `None` before the shard exists, and after it has been merged away.
-    pub bundle: Option<ShardId>,
+    pub shard_group: Option<ShardId>,
     pub slots: SlotRange,
 }
 
 impl Seat {
     pub fn of(shard: ShardId, row: Option<&Shard>) -> Self {
-        Self { shard, bundle: row.map(|row| row.bundle), slots: row.map_or(SlotRange::ALL, |row| row.slots) }
+        Self { shard, shard_group: row.map(|row| row.shard_group), slots: row.map_or(SlotRange::ALL, |row| row.slots) }
     }
 
     #[must_use]
@@ -33,7 +33,7 @@ impl Seat {
 
     /// Whether an engine that has run here can go on there.
     pub fn leads_to(self, next: Self) -> bool {
-        self.slots == next.slots && (self.bundle.is_none() || self.bundle == next.bundle)
+        self.slots == next.slots && (self.shard_group.is_none() || self.shard_group == next.shard_group)
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Input, Mark};
-use epzilla_protocol::log::{Action, Step};
-use epzilla_protocol::output::Record;
+use epzilla_catalog::{Barrier, Input};
 use epzilla_engine::Output;
 use epzilla_model::{Chunk, Entry, Name, Position, TableChange, Time, codec};
+use epzilla_protocol::log::{Action, Step};
+use epzilla_protocol::output::Record;
 
 use super::change::Turnover;
 use super::roster::Sent;
@@ -18,7 +18,7 @@ pub struct Begun {
     /// The rest of it. It ends where the step does.
     chunk: Chunk,
     sent: Option<Sent>,
-    mark: Option<Mark>,
+    barrier: Option<Barrier>,
     /// Of a change.
     turnover: Option<Turnover>,
 }
@@ -29,7 +29,11 @@ impl Compute {
         self.open(step, records).map_err(|cause| Error::new(format!("at log entry {index}: {cause}")))
     }
 
-    fn open(&mut self, Step { first, end, action, mark, .. }: Step, records: &mut Vec<Record>) -> Result<Begun, Error> {
+    fn open(
+        &mut self,
+        Step { first, end, action, barrier, .. }: Step,
+        records: &mut Vec<Record>,
+    ) -> Result<Begun, Error> {
         if first < self.position() {
             return Err(Error::new(format!(
                 "it starts at position {}, and the shard is at {}",
@@ -72,7 +76,7 @@ impl Compute {
             return Err(Error::new(format!("its contents do not fit its positions, {} to {}", first.0, end.0)));
         }
         self.engine.skip_to(chunk.first);
-        Ok(Begun { chunk, sent, mark, turnover })
+        Ok(Begun { chunk, sent, barrier, turnover })
     }
 
     fn table_change(&self, table: &Name, statement: &str) -> Result<(Name, TableChange), Error> {
@@ -94,8 +98,8 @@ impl Compute {
         if self.position() < begun.chunk.end() {
             return Phase::Applying(begun);
         }
-        match (begun.mark.filter(|mark| self.share.saves_at(mark)), begun.turnover) {
-            (Some(mark), turnover) => Phase::Saving(mark, turnover),
+        match (begun.barrier.filter(|barrier| self.share.saves_at(barrier)), begun.turnover) {
+            (Some(barrier), turnover) => Phase::Saving(barrier, turnover),
             (None, Some(turnover)) => Phase::Installing(turnover),
             (None, None) => Phase::Between,
         }

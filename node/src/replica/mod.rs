@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use epzilla_common::host::Host;
-use epzilla_protocol::load::{Profile, ShardLoad};
-use epzilla_protocol::status::{ShardReport, TriggerReport};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::Position;
+use epzilla_protocol::load::{Profile, ShardLoad};
+use epzilla_protocol::status::{ShardReport, TriggerReport};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
@@ -38,7 +38,7 @@ pub struct Replica {
     shard: ShardId,
     /// `None` while it starts.
     pub output: watch::Sender<Option<Buffer>>,
-    /// By mark.
+    /// By barrier.
     saved: watch::Sender<BTreeMap<LogIndex, Bytes>>,
     /// The lock is fair, so a report gets its turn after one portion.
     compute: Arc<tokio::sync::Mutex<Option<Compute>>>,
@@ -103,29 +103,29 @@ impl Replica {
         });
     }
 
-    /// Waits until it has saved its part at this mark.
-    pub async fn part(&self, mark: LogIndex) -> Bytes {
+    /// Waits until it has saved its part at this barrier.
+    pub async fn part(&self, barrier: LogIndex) -> Bytes {
         let mut saved = self.saved.subscribe();
-        let part = saved.wait_for(|saved| saved.contains_key(&mark)).await.map(|saved| saved[&mark].clone());
+        let part = saved.wait_for(|saved| saved.contains_key(&barrier)).await.map(|saved| saved[&barrier].clone());
         match part {
             Ok(part) => part,
             Err(_) => pending().await,
         }
     }
 
-    fn keep_part(&self, mark: LogIndex, part: Bytes) {
+    fn keep_part(&self, barrier: LogIndex, part: Bytes) {
         self.measured.lock().part_bytes = part.len();
         self.saved.send_modify(|saved| {
-            saved.insert(mark, part);
+            saved.insert(barrier, part);
             if saved.len() > MOST_SAVED_PARTS {
                 saved.pop_first();
             }
         });
     }
 
-    /// The checkpoint at this mark is complete.
+    /// The checkpoint at this barrier is complete.
     pub fn forget_parts(&self, complete: LogIndex) {
-        self.saved.send_modify(|saved| saved.retain(|mark, _| *mark > complete));
+        self.saved.send_modify(|saved| saved.retain(|barrier, _| *barrier > complete));
     }
 
     /// `None` while it starts, and once it has halted.

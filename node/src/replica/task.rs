@@ -9,12 +9,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
+use epzilla_catalog::{Barrier, Key, Quarantine};
 use epzilla_common::LogIndex;
-use epzilla_catalog::{Key, Mark, Quarantine};
+use epzilla_common::rpc::{Cause, POLL};
 use epzilla_member::Fatal;
 use epzilla_protocol::checkpoint::{CATALOG, Part};
 use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
-use epzilla_common::rpc::{Cause, POLL};
 use futures::FutureExt;
 use futures::future::try_join;
 use tokio::time::{Instant, sleep, timeout};
@@ -81,9 +81,9 @@ pub async fn run(node: Arc<Node>, replica: Arc<Replica>) -> Result<(), Fatal> {
     Ok(())
 }
 
-fn open(mark: Mark, catalog: &[u8], parts: Vec<Bytes>) -> Outcome<Origin> {
+fn open(barrier: Barrier, catalog: &[u8], parts: Vec<Bytes>) -> Outcome<Origin> {
     let unfit = |cause| Interruption::Halt(format!("the checkpoint's catalog does not load: {cause}"));
-    Ok(Origin { catalog: CATALOG.open(catalog).map_err(unfit)?, mark, parts })
+    Ok(Origin { catalog: CATALOG.open(catalog).map_err(unfit)?, barrier, parts })
 }
 
 impl Task {
@@ -117,9 +117,9 @@ impl Task {
     }
 
     async fn follow_log(&self, suspected: Option<LogIndex>) -> Outcome<Infallible> {
-        let (mark, begun) = (self.node.checkpoint(), Instant::now());
-        let from = mark.as_ref().map_or(LogIndex(0), |mark| LogIndex(mark.index.0 + 1));
-        let mut request = self.start(mark, from, suspected).await?;
+        let (barrier, begun) = (self.node.checkpoint(), Instant::now());
+        let from = barrier.as_ref().map_or(LogIndex(0), |barrier| LogIndex(barrier.index.0 + 1));
+        let mut request = self.start(barrier, from, suspected).await?;
         // Until it has caught up once, a later checkpoint may be the quicker way.
         let mut start_took = Some(begun.elapsed());
         let mut page = self.read(&request).await?;
@@ -132,7 +132,7 @@ impl Task {
                 request.from = next;
                 let (following, had_to_wait) = self.compute_while_reading(page, &request).await?;
                 start_took.take_if(|_| had_to_wait);
-                let is_overtaken = self.node.checkpoint().is_some_and(|mark| mark.index >= following.next);
+                let is_overtaken = self.node.checkpoint().is_some_and(|barrier| barrier.index >= following.next);
                 if is_overtaken && start_took.is_some_and(|took| begun.elapsed() > 3 * took) {
                     return Err(Interruption::Behind);
                 }
@@ -161,20 +161,20 @@ impl Task {
     }
 
     /// Returns what the shard wants of the log.
-    async fn start(&self, mark: Option<Mark>, from: LogIndex, suspected: Option<LogIndex>) -> Outcome<ReadLog> {
+    async fn start(&self, barrier: Option<Barrier>, from: LogIndex, suspected: Option<LogIndex>) -> Outcome<ReadLog> {
         let (shard, node) = (self.replica.shard, &self.node);
         let scope = Scope::Shard(shard);
         let mut fetched = None;
-        if let Some(mark) = mark {
-            let shards = scope.parts(&mark);
+        if let Some(barrier) = barrier {
+            let shards = scope.parts(&barrier);
             let (catalog, parts) =
-                try_join(node.fetch(mark.index, Part::Catalog), node.fetch_shards(mark.index, &shards)).await?;
-            fetched = Some((mark, catalog, parts));
+                try_join(node.fetch(barrier.index, Part::Catalog), node.fetch_shards(barrier.index, &shards)).await?;
+            fetched = Some((barrier, catalog, parts));
         }
         let mut slot = self.replica.compute.clone().lock_owned().await;
         let quarantines = node.topology().all().cloned().collect();
         let start = move || -> Outcome<_> {
-            let origin = fetched.map(|(mark, catalog, parts)| open(mark, &catalog, parts)).transpose()?;
+            let origin = fetched.map(|(barrier, catalog, parts)| open(barrier, &catalog, parts)).transpose()?;
             let compute = slot.insert(Compute::start_without(quarantines, scope, origin)?);
             compute.suspect(suspected);
             Ok((compute.position(), request_of(compute, from)))
@@ -195,7 +195,7 @@ impl Task {
                 Err(refusal) if refusal.cause != Cause::Gone => {
                     return Err(Interruption::Halt(format!("the log cannot be read from entry {from}: {refusal}")));
                 }
-                Err(_) if self.node.checkpoint().is_some_and(|mark| mark.index >= from) => {
+                Err(_) if self.node.checkpoint().is_some_and(|barrier| barrier.index >= from) => {
                     return Err(Interruption::Behind);
                 }
                 // This node has yet to hear of the checkpoint.
@@ -237,8 +237,8 @@ impl Task {
                     };
                     self.advance(resume).await?
                 }
-                Next::Parts { mark, shards } => {
-                    let parts = self.node.fetch_shards(mark, &shards).await?;
+                Next::Parts { barrier, shards } => {
+                    let parts = self.node.fetch_shards(barrier, &shards).await?;
                     self.advance(move |compute| compute.receive(&parts)).await?
                 }
             };
@@ -304,22 +304,22 @@ impl Task {
         self.node.member.host().work(guarded).await
     }
 
-    fn publish(&self, Portion { records, frontier, is_at_mark, saved, is_saving, next }: Portion) -> Next {
+    fn publish(&self, Portion { records, frontier, is_at_barrier, saved, is_saving, next }: Portion) -> Next {
         let mut trail = self.replica.trail.lock();
         trail.push(&records, frontier);
-        is_at_mark.then(|| trail.close());
+        is_at_barrier.then(|| trail.close());
         drop(trail);
         self.replica.output.send_modify(|buffer| {
             if let Some(buffer) = buffer {
                 buffer.push(records, frontier);
             }
         });
-        if let Some((mark, part)) = saved
-            && self.node.checkpoint().is_none_or(|complete| complete.index < mark)
+        if let Some((barrier, part)) = saved
+            && self.node.checkpoint().is_none_or(|complete| complete.index < barrier)
         {
             let (host, replica) = (self.node.member.host().clone(), self.replica.clone());
             self.node.member.spawn(async move {
-                replica.keep_part(mark, host.work(|| part.seal()).await);
+                replica.keep_part(barrier, host.work(|| part.seal()).await);
                 Ok(())
             });
         }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use epzilla_catalog::{Catalog, Checkpoint, Replicas, Row, Write};
 use epzilla_common::host::Host;
+use epzilla_common::rpc::{Answer, Cause, POLL, Request, Router};
+use epzilla_common::{LogIndex, MemberId, Revision, Role, ShardId, SystemId};
+use epzilla_config::Settings;
 use epzilla_member::{Launch, Member};
+use epzilla_model::Position;
 use epzilla_protocol::catalog::{Transact, Watch};
 use epzilla_protocol::checkpoint::{CATALOG, Part, PartPage, ReadPart};
 use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
 use epzilla_protocol::output::{OutputPage, Place, ReadOutput, Record};
-use epzilla_common::rpc::{Answer, Cause, POLL, Request, Router};
-use epzilla_common::{LogIndex, MemberId, Revision, Role, ShardId, SystemId};
-use epzilla_config::Settings;
-use epzilla_model::Position;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -41,14 +41,14 @@ impl State {
         self.put(Replicas { shard: ShardId(shard), cluster: "a".into(), nodes, leaving: Vec::new() });
     }
 
-    /// Completes the checkpoint at the log's last mark, and cuts the log.
+    /// Completes the checkpoint at the log's last barrier, and cuts the log.
     pub fn complete(&mut self) {
-        let (mark, catalog) = self.log.checkpoints.last().unwrap().clone();
+        let (barrier, catalog) = self.log.checkpoints.last().unwrap().clone();
         let shards = self.log.run().parts.into_iter().map(|((index, shard), part)| ((index, Part::Shard(shard)), part));
-        self.parts = shards.filter(|((index, _), _)| *index == mark.index).collect();
-        self.parts.insert((mark.index, Part::Catalog), CATALOG.seal(&catalog).into());
-        self.first = LogIndex(mark.index.0 + 1);
-        self.put(Checkpoint(mark));
+        self.parts = shards.filter(|((index, _), _)| *index == barrier.index).collect();
+        self.parts.insert((barrier.index, Part::Catalog), CATALOG.seal(&catalog).into());
+        self.first = LogIndex(barrier.index.0 + 1);
+        self.put(Checkpoint(barrier));
     }
 }
 
@@ -147,7 +147,7 @@ async fn read_log(state: Shared, ReadLog { from, wanted, .. }: ReadLog) -> Answe
     Ok(LogPage { next: LogIndex(from.0 + steps.len() as u64), frontier, steps })
 }
 
-async fn read_part(state: Shared, ReadPart { mark, part, offset }: ReadPart) -> Answer<PartPage> {
-    let page = state.borrow().parts.get(&(mark, part)).map(|part| PartPage::of(part, offset));
+async fn read_part(state: Shared, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
+    let page = state.borrow().parts.get(&(barrier, part)).map(|part| PartPage::of(part, offset));
     page.ok_or_else(|| Cause::Unavailable.because("not here"))
 }

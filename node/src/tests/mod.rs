@@ -2,14 +2,14 @@
 
 mod mock;
 
-use epzilla_common::ShardId;
 use epzilla_catalog::{Group, InSync, Leader};
+use epzilla_common::ShardId;
+use epzilla_common::rpc::Cause;
+use epzilla_model::{Batch, Position, codec};
 use epzilla_protocol::checkpoint::{Part, ReadPart};
 use epzilla_protocol::log::Action;
 use epzilla_protocol::output::{Place, ReadOutput, Record};
 use epzilla_protocol::status::GetReport;
-use epzilla_common::rpc::Cause;
-use epzilla_model::{Batch, Position, codec};
 use mock::{READER, State, System};
 
 use crate::buffer::{FULL_BYTES, KEPT_BYTES};
@@ -81,8 +81,8 @@ async fn state_moves_between_shards_on_one_node_or_two() {
         });
         let (system, expected) = (system.await, joined().run());
         assert_eq!(read_both(&system, nodes, START).await, expected.records);
-        for (node, ((mark, shard), part)) in nodes.into_iter().zip(expected.parts) {
-            let page = system.call(node, &ReadPart { mark, part: Part::Shard(shard), offset: 0 }).await;
+        for (node, ((barrier, shard), part)) in nodes.into_iter().zip(expected.parts) {
+            let page = system.call(node, &ReadPart { barrier, part: Part::Shard(shard), offset: 0 }).await;
             assert_eq!(page.unwrap().bytes, part);
         }
     }
@@ -90,18 +90,18 @@ async fn state_moves_between_shards_on_one_node_or_two() {
 
 #[tokio::test]
 async fn a_replica_that_waits_for_a_lost_part_starts_from_a_later_checkpoint() {
-    let (mark, _) = joined().checkpoints.remove(0);
-    let (_, target) = mark.moves[0];
+    let (barrier, _) = joined().checkpoints.remove(0);
+    let (_, target) = barrier.moves[0];
     let system = System::start(&["node-1"], |state| {
         state.log = joined();
         state.place(target.0, &["node-1"]);
     });
-    let (system, own) = (system.await, ReadPart { mark: mark.index, part: Part::Shard(target), offset: 0 });
+    let (system, own) = (system.await, ReadPart { barrier: barrier.index, part: Part::Shard(target), offset: 0 });
     while system.call("node-1", &own).await.is_err() {}
 
     let checkpoint = system.state.borrow().log.end().plus(1);
     system.state.send_modify(|state| {
-        state.log.mark();
+        state.log.barrier();
         state.complete();
         state.log.send("a", &[(5, 0, 4)]).tick("a", 6);
     });
@@ -120,7 +120,7 @@ async fn a_replica_whose_log_is_cut_starts_from_the_checkpoint() {
     let system = system.await;
     assert_eq!(read_both(&system, ["node-1"; 2], START).await.len(), 2);
     system.state.send_modify(|state| {
-        state.log.tick("a", 3).mark();
+        state.log.tick("a", 3).barrier();
         state.complete();
         state.log.tick("b", 3);
     });
@@ -201,7 +201,7 @@ async fn a_trigger_that_panics_is_quarantined_alone() {
 #[tokio::test]
 async fn a_part_in_an_unknown_format_halts_the_replica() {
     let system = System::start(&["node-1"], |state| {
-        state.log = apart().mark().clone();
+        state.log = apart().barrier().clone();
         state.complete();
         let foreign = codec::Envelope { what: "a part", magic: *b"NONE", version: 1 }.seal(&0);
         state

@@ -2,8 +2,8 @@
 
 use epzilla_client::internal;
 use epzilla_common::MemberId;
-use epzilla_protocol::members::{self, Target};
 use epzilla_config::check_name;
+use epzilla_protocol::members::{self, Target};
 
 use super::Verdict;
 use crate::console;

@@ -5,9 +5,9 @@ use std::process::Command;
 
 use epzilla_client::internal;
 use epzilla_common::Role;
+use epzilla_config::{Settings, check_name};
 use epzilla_member::Label;
 use epzilla_protocol::status::{GetStatus, MemberStatus, State};
-use epzilla_config::{Settings, check_name};
 use epzilla_store::read_only_os_disk;
 
 use super::Verdict;

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::time::Duration;
 
-use epzilla_protocol::ingest::{Payload, Submitted};
 use epzilla_model::Name;
+use epzilla_protocol::ingest::{Payload, Submitted};
 use tokio::time::Instant;
 
 use super::Receipt;

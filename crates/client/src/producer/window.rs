@@ -8,10 +8,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_protocol::ingest::{Payload, Submit, Submitted, WINDOW};
 use epzilla_common::rpc::{Answer, Cause, Refusal};
 use epzilla_common::{ProducerId, Role};
 use epzilla_model::Name;
+use epzilla_protocol::ingest::{Payload, Submit, Submitted, WINDOW};
 use futures::future::BoxFuture;
 use futures::stream::FuturesOrdered;
 use futures::{FutureExt, StreamExt};

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use epzilla_protocol::beacon::Beacon;
 use epzilla_common::host::Host;
-use epzilla_protocol::lookup::{Contact, Lookup};
 use epzilla_common::rpc::{Answer, Caller, Identity};
 use epzilla_common::{Role, SystemId};
+use epzilla_protocol::beacon::Beacon;
+use epzilla_protocol::lookup::{Contact, Lookup};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::Instant;

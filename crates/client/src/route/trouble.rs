@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use epzilla_protocol::lookup::Contact;
 use epzilla_common::rpc::{Cause, Refusal};
 use epzilla_common::{MemberId, Role};
+use epzilla_protocol::lookup::Contact;
 use tokio::time::Instant;
 
 use super::directory::{Directory, Miss};

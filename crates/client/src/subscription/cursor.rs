@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use epzilla_protocol::alerts;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::error::{Error, ErrorKind};
@@ -18,7 +17,7 @@ use crate::error::{Error, ErrorKind};
 /// # Ok::<(), epzilla_client::Error>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Cursor(pub(super) alerts::Cursor);
+pub struct Cursor(pub(super) epzilla_common::Cursor);
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

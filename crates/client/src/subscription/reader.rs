@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use epzilla_common::Role;
-use epzilla_protocol::alerts::{self, AlertPage, ReadAlerts, Start};
 use epzilla_common::rpc::{Cause, Refusal};
 use epzilla_model::Position;
+use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
 
 use super::Cursor;
 use crate::Client;
@@ -45,7 +45,7 @@ impl Reader {
         if !is_early {
             self.request.from = Start::After(next);
         }
-        let items = items.into_iter().map(|(count, json)| (Cursor(alerts::Cursor { count, ..next }), json));
+        let items = items.into_iter().map(|(count, json)| (Cursor(epzilla_common::Cursor { count, ..next }), json));
         Ok(Page { items: items.collect(), next: (!is_early).then_some(Cursor(next)), frontier })
     }
 }

@@ -1,19 +1,19 @@
-//! A mock system: members that share one ledger and one alert log, and that misbehave on request.
+//! A mock system: members that share one state machine and one alert log, and that misbehave on request.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_protocol::beacon::{Beacon, Vitals};
-use epzilla_common::host::Host;
 use epzilla_common::Cursor;
-use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
-use epzilla_protocol::definitions::{Applied, Apply};
-use epzilla_protocol::ingest::{Barrier, Payload, Rejected, Submit, Submitted};
-use epzilla_protocol::lookup::{Contact, Found, Lookup};
+use epzilla_common::host::Host;
 use epzilla_common::rpc::{Answer, Cause, Identity, Router, serve};
 use epzilla_common::{ProducerId, Role, SystemId};
 use epzilla_model::{Position, Reason};
+use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
+use epzilla_protocol::beacon::{Beacon, Vitals};
+use epzilla_protocol::definitions::{Applied, Apply};
+use epzilla_protocol::ingest::{GetPosition, Payload, Rejected, Submit, Submitted};
+use epzilla_protocol::lookup::{Contact, Found, Lookup};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -70,7 +70,7 @@ impl Mock {
         router.on(&member, |(mock, id), lookup| async move { mock.answer(id, |state| state.look_up(&lookup)) });
         router.on(&member, |(mock, id), submit| async move { mock.answer(id, |state| state.submit(submit)) });
         router.on(&member, |(mock, id), read| async move { mock.answer(id, |state| state.read(&read)) });
-        router.on(&member, |(mock, id), Barrier| async move { mock.answer(id, |state| Ok(state.end())) });
+        router.on(&member, |(mock, id), GetPosition| async move { mock.answer(id, |state| Ok(state.end())) });
         router.on(&member, |(mock, id), apply| async move { mock.answer(id, |state| state.apply(&apply)) });
         self.enrol(id, listener.address().unwrap(), serve(listener, None, identity, router));
     }

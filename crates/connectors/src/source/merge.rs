@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_protocol::ingest::Malformed;
 use epzilla_formats::Reader;
 use epzilla_model::{Batch, Origin, Schema, Time};
+use epzilla_protocol::ingest::Malformed;
 use tokio::time::Instant;
 
 use super::{Message, News, PORTION_BYTES, PORTION_MESSAGES};

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use epzilla_common::ProducerId;
 use epzilla_catalog::Input;
-use epzilla_protocol::connectors::{Bookmark, GetOffsets, Offsets};
-use epzilla_protocol::ingest::{Payload, Submit, Submitted};
+use epzilla_common::ProducerId;
 use epzilla_common::rpc::Cause;
 use epzilla_definitions::{Connector, Link};
 use epzilla_model::Digest;
+use epzilla_protocol::connectors::{Bookmark, GetOffsets, Offsets};
+use epzilla_protocol::ingest::{Payload, Submit, Submitted};
 use merge::Merge;
 use tokio::time::Instant;
 

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use epzilla_catalog::Derived;
-use epzilla_protocol::definitions::{self as protocol, Effect, Outcome};
 use epzilla_model::Name;
+use epzilla_protocol::definitions::{self as protocol, Effect, Outcome};
 use epzilla_sql::piecemeal::{Kind, Likeness, Statement};
 use epzilla_sql::{Diagnostic, Span};
 use foldhash::HashMap;

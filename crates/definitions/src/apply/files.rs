@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Sink};
-use epzilla_protocol::definitions::{Applied, Effect, Outcome};
 use epzilla_model::{Name, Schema};
+use epzilla_protocol::definitions::{Applied, Effect, Outcome};
 use epzilla_sql::piecemeal::{self, Change, CreateDerived, CreateInput, Existing, Ident, Kind, Sinks, Statement};
 use epzilla_sql::{Diagnostic, Span, misnamed};
 use foldhash::HashMap;

@@ -1,8 +1,8 @@
 //! The mistakes that only a running system knows, and how all mistakes and warnings reach the one who applies.
 
 use epzilla_catalog::Derived;
-use epzilla_protocol::definitions::{Apply, Effect, RulesFile};
 use epzilla_model::Name;
+use epzilla_protocol::definitions::{Apply, Effect, RulesFile};
 use epzilla_sql::piecemeal::{self, Ident};
 use epzilla_sql::{Diagnostic, Source, Span};
 

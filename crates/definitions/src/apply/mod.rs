@@ -16,10 +16,10 @@ mod rows;
 mod sinks;
 mod tables;
 
-use epzilla_common::ShardId;
 use epzilla_catalog::{Catalog, Commit, Edition, Key};
-use epzilla_protocol::definitions::{Applied, Apply};
+use epzilla_common::ShardId;
 use epzilla_model::Name;
+use epzilla_protocol::definitions::{Applied, Apply};
 use epzilla_sql::Diagnostic;
 
 use crate::readers::Readers;
@@ -36,7 +36,7 @@ pub struct Plan {
     /// Reads `Edition`, and writes only `Table::DEFINITIONS`. It has no writes if nothing changes.
     pub commit: Commit,
     pub table_changes: Vec<(Name, String)>,
-    /// `(from, to)`. If there are any, the entry must be a mark.
+    /// `(from, to)`. If there are any, the entry must be a barrier.
     pub moves: Vec<(ShardId, ShardId)>,
     pub report: Applied,
 }

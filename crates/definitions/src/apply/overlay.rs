@@ -1,8 +1,8 @@
 //! Compiles what an apply touches against the catalog as it will be.
 
 use epzilla_catalog::{Derived, Retired};
-use epzilla_protocol::definitions::Effect;
 use epzilla_model::Name;
+use epzilla_protocol::definitions::Effect;
 use epzilla_sql::piecemeal::{Found, Ident, Kind, Library, Linked, Linker, Unplanned};
 use epzilla_sql::{Diagnostic, misnamed};
 

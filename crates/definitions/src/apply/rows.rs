@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_common::ShardId;
 use epzilla_catalog::{Derived, Input, Key, Reading, Retired, Shard, Transaction};
-use epzilla_protocol::definitions::Effect;
+use epzilla_common::ShardId;
 use epzilla_model::{Digest, Name, Schema};
+use epzilla_protocol::definitions::Effect;
 use epzilla_sql::Definition;
 use epzilla_sql::piecemeal::{CreateDerived, CreateInput, Kind, Linked, keep_their_slots};
 use epzilla_sql::plan::{PLANNER_VERSION, Step};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use epzilla_catalog::{Derived, Row, Sink, Table, Write};
-use epzilla_protocol::definitions::{Effect, Kind, Outcome};
 use epzilla_model::{Digest, Name};
+use epzilla_protocol::definitions::{Effect, Kind, Outcome};
 use epzilla_sql::piecemeal::{Existing, SinkWish};
 use epzilla_sql::{Diagnostic, Span};
 

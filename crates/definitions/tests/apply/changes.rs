@@ -1,8 +1,8 @@
 //! Creating, repeating, changing and dropping views and triggers.
 
 use epzilla_catalog::{Retired, Shard};
-use epzilla_protocol::definitions::RulesFile;
 use epzilla_definitions::compile;
+use epzilla_protocol::definitions::RulesFile;
 use epzilla_sql::Source;
 
 use crate::system::{STREAMS, System, assert_says, counting, effects};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use epzilla_catalog::Derived;
-use epzilla_protocol::definitions::Effect;
 use epzilla_definitions::dump;
+use epzilla_protocol::definitions::Effect;
 use fastrand::Rng;
 
 use crate::system::{System, absence, counting};

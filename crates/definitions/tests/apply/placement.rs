@@ -1,7 +1,7 @@
 //! Where sets go, and which of them move.
 
-use epzilla_common::ShardId;
 use epzilla_catalog::Shard;
+use epzilla_common::ShardId;
 
 use crate::system::{System, absence, counting};
 

@@ -1,8 +1,8 @@
 //! Many definitions. Anything quadratic would make these take minutes.
 
 use epzilla_catalog::{Catalog, Derived, Row, Write};
-use epzilla_protocol::definitions::{Apply, RulesFile};
 use epzilla_definitions::plan;
+use epzilla_protocol::definitions::{Apply, RulesFile};
 
 use crate::system::{System, assert_says};
 

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_common::ShardId;
 use epzilla_catalog::{Catalog, Derived, Input, Reading, Shard, Table};
-use epzilla_protocol::definitions::{Apply, Effect, Outcome, RulesFile};
+use epzilla_common::ShardId;
 use epzilla_definitions::{Plan, compile, plan};
 use epzilla_model::{Digest, Name};
+use epzilla_protocol::definitions::{Apply, Effect, Outcome, RulesFile};
 use epzilla_sql::plan::Step;
 
 pub const STREAMS: &str = "

@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use epzilla_common::MemberId;
 use epzilla_catalog::Group;
+use epzilla_common::MemberId;
 
 /// A round that has brought no leader by then is followed by another.
 pub const ROUND: Duration = Duration::from_millis(200);

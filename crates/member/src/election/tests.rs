@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::SKIP_AFTER;
 use super::lcr::{Effect, Election, Input, ROUND, Rank, Token, Vacancy};
-use epzilla_common::MemberId;
 use epzilla_catalog::Group;
+use epzilla_common::MemberId;
 
 const SEEDS: u64 = 200;
 

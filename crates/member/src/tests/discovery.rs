@@ -1,9 +1,9 @@
 //! Finding each other, joining a system, and being refused.
 
 use super::*;
+use crate::Label;
 use epzilla_common::SystemId;
 use epzilla_protocol::beacon::probe;
-use crate::Label;
 
 fn nodes(count: usize) -> impl Fn(&Directory) -> bool {
     move |directory| directory.live(Role::Node).len() == count

@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 
 use super::*;
-use epzilla_catalog::{Catalog, Group};
 use crate::{Dispatchers, lead};
-use epzilla_protocol::catalog::{Transact, Watch};
+use epzilla_catalog::{Catalog, Group};
 use epzilla_common::rpc::{Answer, Cause, PATIENCE};
 use epzilla_common::{Epoch, SystemId, requests};
+use epzilla_protocol::catalog::{Transact, Watch};
 
 #[derive(Serialize, Deserialize)]
 struct Ask;

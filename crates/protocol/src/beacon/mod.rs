@@ -41,7 +41,7 @@ pub struct Vitals {
     pub events_a_second: u64,
     /// How far a dispatcher has applied the log, or before where an accumulator's alerts are durable.
     pub position: Position,
-    /// The mark of the latest checkpoint of which a dispatcher holds all parts durably.
+    /// The barrier of the latest checkpoint of which a dispatcher holds all parts durably.
     pub holds: Option<LogIndex>,
     pub disk: DiskHealth,
     /// Differs from one start of the process to the next.

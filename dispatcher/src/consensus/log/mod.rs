@@ -64,7 +64,7 @@ struct Tidied {
 }
 
 impl RaftLog {
-    /// `checkpoint` is where the ledger starts. It blocks.
+    /// `checkpoint` is where the state machine starts. It blocks.
     pub fn open(host: Host, remedy: Arc<dyn Remedy>, files: LogFiles, checkpoint: Option<LogId>) -> Stored<Self> {
         files.check_is_whole(checkpoint)?;
         if let (false, Some(id)) = (files.leads_on_from(checkpoint)?, checkpoint) {

@@ -9,7 +9,7 @@ use openraft::{EntryPayload, RaftLogReader, RaftSnapshotBuilder, StorageError, S
 use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
-use crate::consensus::machine::Snapshot;
+use crate::consensus::applier::Snapshot;
 use crate::consensus::tests::bulk;
 use crate::consensus::types::{Progress, Proposal, Voter, log_id};
 

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use epzilla_common::LogIndex;
-use epzilla_protocol::checkpoint::{Part, fetch};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_model::{Position, codec};
+use epzilla_protocol::checkpoint::{Part, fetch};
 
 use super::THREE;
 use super::rig::{Rig, SHARD, part_at, wait};
@@ -15,14 +15,16 @@ fn without_retention() -> Rig {
     rig
 }
 
-fn shard_part(rig: &Rig, id: &str, mark: LogIndex) -> Answer<Vec<u8>> {
+fn shard_part(rig: &Rig, id: &str, barrier: LogIndex) -> Answer<Vec<u8>> {
     let process = &rig.running[id].process;
     let (caller, address) = (process.member.caller().clone(), process.member.beacon().address);
-    process.spawn(async move { fetch(&caller, address, mark, Part::Shard(SHARD)).await }).map(Vec::from)
+    process.spawn(async move { fetch(&caller, address, barrier, Part::Shard(SHARD)).await }).map(Vec::from)
 }
 
-fn ledgers_agree(rig: &Rig) -> bool {
-    let of = |id: &str| rig.running[id].applied.with(|ledger| (codec::encode(ledger), ledger.catalog.clone()));
+fn state_machines_agree(rig: &Rig) -> bool {
+    let of = |id: &str| {
+        rig.running[id].applied.with(|state_machine| (codec::encode(state_machine), state_machine.catalog.clone()))
+    };
     THREE.iter().all(|id| of(id) == of("d1"))
 }
 
@@ -30,7 +32,7 @@ fn ledgers_agree(rig: &Rig) -> bool {
 fn a_checkpoint_waits_for_the_accumulator_and_outlives_a_loss_of_power() {
     let mut rig = without_retention();
     let [_node, accumulator] = rig.staff(Position(0));
-    let (earlier, later) = (rig.mark(), rig.mark());
+    let (earlier, later) = (rig.barrier(), rig.barrier());
     wait(|| rig.running.values().all(|it| it.process.member.beacon().vitals.holds == Some(later.index)));
     rig.settle();
     assert!(rig.running.values().all(|it| it.complete().is_none()));
@@ -45,7 +47,7 @@ fn a_checkpoint_waits_for_the_accumulator_and_outlives_a_loss_of_power() {
         wait(|| shard_part(&rig, id, earlier.index).is_err_and(|refusal| refusal.cause == Cause::Gone));
     }
     rig.settle();
-    wait(|| ledgers_agree(&rig));
+    wait(|| state_machines_agree(&rig));
 }
 
 #[test]
@@ -56,15 +58,15 @@ fn a_follower_that_is_behind_the_cut_installs_a_checkpoint() {
     let follower = rig.followers().remove(0);
     let left_at = rig.running[&follower].next();
     rig.kill(&follower, 0);
-    let (_, _, mark) = (rig.checkpoint(), rig.checkpoint(), rig.checkpoint());
+    let (_, _, barrier) = (rig.checkpoint(), rig.checkpoint(), rig.checkpoint());
     wait(|| rig.running.values().all(|it| it.consensus.first_kept() > left_at));
     drop(staff);
     for seed in 0..2 {
         rig.start(&follower);
         rig.settle();
-        assert_eq!(rig.running[&follower].consensus.first_kept(), LogIndex(mark.index.0 + 1));
-        assert_eq!(shard_part(&rig, &follower, mark.index), Ok(part_at(mark.index)));
-        wait(|| ledgers_agree(&rig));
+        assert_eq!(rig.running[&follower].consensus.first_kept(), LogIndex(barrier.index.0 + 1));
+        assert_eq!(shard_part(&rig, &follower, barrier.index), Ok(part_at(barrier.index)));
+        wait(|| state_machines_agree(&rig));
         rig.kill(&follower, seed);
     }
 }

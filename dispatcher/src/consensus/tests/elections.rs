@@ -74,7 +74,10 @@ fn a_leader_without_a_majority_says_so_until_it_has_one_again() {
     assert_eq!(leader.propose(bulk(1)).unwrap_err().cause, Cause::Unavailable);
     wait(|| !leader.process.member.beacon().vitals.leads && leader.standing().leader.is_none());
     let consensus = leader.consensus.clone();
-    assert_eq!(leader.process.spawn(async move { consensus.barrier().await }).unwrap_err().cause, Cause::Unavailable);
+    assert_eq!(
+        leader.process.spawn(async move { consensus.read_index().await }).unwrap_err().cause,
+        Cause::Unavailable
+    );
     drop(frozen);
     rig.settle();
 }
@@ -91,7 +94,7 @@ fn proposals_under_way_together_keep_their_order() {
             tokio::task::yield_now().await;
         }
         futures::future::try_join_all(outcomes).await.unwrap();
-        consensus.barrier().await.unwrap();
+        consensus.read_index().await.unwrap();
     });
     let end = leader.next();
     wait(|| rig.running.values().all(|it| it.next() >= end));

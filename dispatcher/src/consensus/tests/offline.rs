@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fs};
 
+use epzilla_catalog::{Barrier, Shard};
 use epzilla_common::LogIndex;
-use epzilla_catalog::{Mark, Shard};
 use epzilla_common::host::Host;
 use epzilla_model::Position;
 use epzilla_store::{MemoryDisk, read_file, read_only_os_disk};
@@ -15,41 +15,41 @@ use super::rig::{Rig, SHARD, part_at, wait};
 use crate::consensus::read_intent;
 use crate::offline::{Folder, Successor};
 
-/// A stopped dispatcher `d1` with three complete checkpoints, and one more mark.
-fn history(retain: Duration) -> (Rig, Vec<Mark>) {
+/// A stopped dispatcher `d1` with three complete checkpoints, and one more barrier.
+fn history(retain: Duration) -> (Rig, Vec<Barrier>) {
     let mut rig = Rig::new(&["d1"]);
     rig.settings.retain = retain;
     rig.start_all();
     let staff = rig.staff(Position(u64::MAX));
-    let mut marks: Vec<_> = (0..3).map(|_| rig.checkpoint()).collect();
+    let mut barriers: Vec<_> = (0..3).map(|_| rig.checkpoint()).collect();
     drop(staff);
-    marks.push(rig.mark());
+    barriers.push(rig.barrier());
     let dispatcher = &rig.running["d1"];
-    wait(|| !retain.is_zero() || dispatcher.consensus.first_kept() > marks[1].index);
+    wait(|| !retain.is_zero() || dispatcher.consensus.first_kept() > barriers[1].index);
     let consensus = dispatcher.consensus.clone();
     dispatcher.process.spawn(async move { consensus.0.log.tidy().await.unwrap() });
     rig.running.clear();
-    (rig, marks)
+    (rig, barriers)
 }
 
 fn open(rig: &Rig) -> Folder {
     Folder::open(rig.disks["d1"].mount_read_only()).unwrap()
 }
 
-fn marks_of(folder: &Folder) -> (Option<Mark>, Vec<Mark>) {
+fn barriers_of(folder: &Folder) -> (Option<Barrier>, Vec<Barrier>) {
     let replay = folder.replay().unwrap();
-    (replay.start().cloned(), replay.filter_map(|step| step.unwrap().mark).collect())
+    (replay.start().cloned(), replay.filter_map(|step| step.unwrap().barrier).collect())
 }
 
 #[test]
 fn a_replay_starts_at_the_beginning_or_at_the_oldest_checkpoint() {
-    let (rig, marks) = history(Duration::MAX);
-    assert_eq!(marks_of(&open(&rig)), (None, marks));
-    let (rig, marks) = history(Duration::ZERO);
+    let (rig, barriers) = history(Duration::MAX);
+    assert_eq!(barriers_of(&open(&rig)), (None, barriers));
+    let (rig, barriers) = history(Duration::ZERO);
     let folder = open(&rig);
-    assert_eq!(marks_of(&folder), (Some(marks[1].clone()), marks[2..].to_vec()));
-    assert_eq!(folder.replay_latest().unwrap().start(), Some(&marks[2]));
-    assert_eq!(folder.part(marks[1].index, SHARD).unwrap(), part_at(marks[1].index));
+    assert_eq!(barriers_of(&folder), (Some(barriers[1].clone()), barriers[2..].to_vec()));
+    assert_eq!(folder.replay_latest().unwrap().start(), Some(&barriers[2]));
+    assert_eq!(folder.part(barriers[1].index, SHARD).unwrap(), part_at(barriers[1].index));
     assert_eq!(folder.in_doubt().unwrap(), 0);
 }
 
@@ -73,13 +73,13 @@ fn verify_names_each_damaged_file() {
 
 #[test]
 fn a_restored_folder_leads_a_new_system_that_others_join() {
-    let (old, marks) = history(Duration::MAX);
+    let (old, barriers) = history(Duration::MAX);
     let (folder, mut rig) = (open(&old), Rig::new(&["d1", "d2"]));
     let restore = |disk: &MemoryDisk, system_name: &str| {
         let mut replay = folder.replay_latest().unwrap();
         replay.by_ref().for_each(|step| _ = step.unwrap());
         let successor = Successor { disk: disk.mount(), system_name: system_name.into(), id: "d2".into() };
-        replay.restore(&Host::os(), successor, |mark, _| Ok(part_at(mark.index)))
+        replay.restore(&Host::os(), successor, |barrier, _| Ok(part_at(barrier.index)))
     };
     let label = restore(rig.disks.entry("d2".into()).or_default(), &rig.settings.name).unwrap();
     assert_ne!(label.system, folder.label().system);
@@ -92,9 +92,10 @@ fn a_restored_folder_leads_a_new_system_that_others_join() {
     wait(|| rig.running["d1"].standing().voters.len() == 2);
     let joined = &rig.running["d1"];
     assert_eq!(joined.process.member.system(), label.system);
-    assert_eq!(joined.complete(), Some(LogIndex(marks[3].index.0 + 1)));
-    let state = joined.applied.with(|ledger| (ledger.position(), ledger.catalog.all::<Shard>().count()));
-    assert_eq!(state, (marks[3].position, 1));
+    assert_eq!(joined.complete(), Some(LogIndex(barriers[3].index.0 + 1)));
+    let state =
+        joined.applied.with(|state_machine| (state_machine.position(), state_machine.catalog.all::<Shard>().count()));
+    assert_eq!(state, (barriers[3].position, 1));
 }
 
 #[test]
@@ -111,7 +112,7 @@ fn a_folder_that_an_earlier_build_wrote_still_opens() {
     let disk = read_only_os_disk(&root);
     let folder = Folder::open(disk.clone()).unwrap();
     assert_eq!(folder.verify().unwrap().checkpoints, 2);
-    assert_eq!((marks_of(&folder).1.len(), folder.in_doubt().unwrap()), (2, 0));
+    assert_eq!((barriers_of(&folder).1.len(), folder.in_doubt().unwrap()), (2, 0));
     let intent = read_intent(&*disk).unwrap().unwrap();
     assert_eq!(Some(intent.system), folder.label().system);
 }

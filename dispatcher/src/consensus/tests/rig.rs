@@ -6,26 +6,26 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use epzilla_catalog::{InSync, Mark, Replicas, Shard, Transaction};
+use epzilla_catalog::{Barrier, InSync, Replicas, Shard, Transaction};
 use epzilla_common::host::Host;
-use epzilla_member::{Fatal, Launch, Member};
-use epzilla_protocol::checkpoint::{PartPage, ReadPart};
 use epzilla_common::rpc::{Answer, Router};
 use epzilla_common::{LogIndex, ProducerId, Role, ShardId};
 use epzilla_config::Settings;
+use epzilla_member::{Fatal, Launch, Member};
 use epzilla_model::codec::Envelope;
 use epzilla_model::{Position, SlotRange, Time};
+use epzilla_protocol::checkpoint::{PartPage, ReadPart};
 use epzilla_store::MemoryDisk;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::consensus::Consensus;
-use crate::ledger::{Amendment, Applied, Command, Entry, Outcome, Submission};
+use crate::state_machine::{Amendment, Applied, Command, Entry, Outcome, Submission};
 
 pub const SHARD: ShardId = ShardId(1);
 const PART: Envelope = Envelope { what: "a test's part", magic: *b"TEST", version: 1 };
 
-pub fn part_at(mark: LogIndex) -> Vec<u8> {
-    PART.seal(&mark)
+pub fn part_at(barrier: LogIndex) -> Vec<u8> {
+    PART.seal(&barrier)
 }
 
 pub fn entry(command: Command) -> Entry {
@@ -116,7 +116,7 @@ impl Dispatcher {
     }
 
     pub fn complete(&self) -> Option<LogIndex> {
-        self.consensus.0.checkpoints.latest_complete().map(|manifest| manifest.mark.index)
+        self.consensus.0.checkpoints.latest_complete().map(|manifest| manifest.barrier.index)
     }
 }
 
@@ -191,35 +191,38 @@ impl Rig {
         }))));
     }
 
-    /// Starts a node that has a part for every mark, and an accumulator that is in sync and at `position`.
+    /// Starts a node that has a part for every barrier, and an accumulator that is in sync and at `position`.
     pub fn staff(&self, position: Position) -> [Process; 2] {
         let open = |id, role| Process::open(&self.settings, &MemoryDisk::default(), id, role).unwrap();
         let mut router = Router::default();
-        router.on(&(), |(), ReadPart { mark, offset, .. }| async move {
-            Ok(PartPage::of(&Bytes::from(part_at(mark)), offset))
+        router.on(&(), |(), ReadPart { barrier, offset, .. }| async move {
+            Ok(PartPage::of(&Bytes::from(part_at(barrier)), offset))
         });
         let (node, accumulator) =
             (open("n", Role::Node).run(router), open("a", Role::Accumulator).run(Router::default()));
         accumulator.member.set_vitals(|vitals| vitals.position = position);
         self.commit(|transaction| {
-            transaction.put(Shard { id: SHARD, bundle: SHARD, slots: SlotRange::ALL, weight: 0 });
+            transaction.put(Shard { id: SHARD, shard_group: SHARD, slots: SlotRange::ALL, weight: 0 });
             transaction.put(Replicas { shard: SHARD, cluster: "c".into(), nodes: vec!["n".into()], leaving: vec![] });
             transaction.put(InSync { accumulator: "a".into(), folder: accumulator.member.beacon().folder });
         });
         [node, accumulator]
     }
 
-    pub fn mark(&self) -> Mark {
-        self.write(&entry(Command::Mark));
+    pub fn barrier(&self) -> Barrier {
+        self.write(&entry(Command::Barrier));
         let leader = &self.running[&self.leader()];
-        leader.applied.with(|ledger| ledger.pending().last().or(ledger.checkpoint()).cloned()).unwrap()
+        leader
+            .applied
+            .with(|state_machine| state_machine.pending().last().or(state_machine.checkpoint()).cloned())
+            .unwrap()
     }
 
-    /// Writes some entries and a mark, and waits until all know that checkpoint to be complete.
-    pub fn checkpoint(&self) -> Mark {
+    /// Writes some entries and a barrier, and waits until all know that checkpoint to be complete.
+    pub fn checkpoint(&self) -> Barrier {
         (0..4).for_each(|_| _ = self.write(&bulk(2 << 10)));
-        let mark = self.mark();
-        wait(|| self.running.values().all(|it| it.complete() >= Some(mark.index)));
-        mark
+        let barrier = self.barrier();
+        wait(|| self.running.values().all(|it| it.complete() >= Some(barrier.index)));
+        barrier
     }
 }

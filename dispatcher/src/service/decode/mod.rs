@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_catalog::Input;
-use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Payload, Submit};
 use epzilla_formats::Reader;
 use epzilla_model::{Batch, Derivation, Name, Reason, Schema, Value, codec};
+use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Payload, Submit};
 
-use crate::ledger::Content;
-use crate::ledger::rejects::{Listing, clip, row_json, text_json};
+use crate::state_machine::Content;
+use crate::state_machine::rejects::{Listing, clip, row_json, text_json};
 
 /// A missing field takes no room in a payload and does in a batch, so bytes alone would not bound it.
 const MAX_VALUES: usize = 16 << 20;

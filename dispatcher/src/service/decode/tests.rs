@@ -1,5 +1,5 @@
-use epzilla_common::ProducerId;
 use epzilla_catalog::Catalog;
+use epzilla_common::ProducerId;
 use epzilla_protocol::definitions::{Apply, RulesFile};
 
 use super::*;

@@ -14,7 +14,7 @@ use epzilla_model::{Micros, Name, SchemaKind, Time};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Service;
-use crate::ledger::{Command, IdleTick, Stream};
+use crate::state_machine::{Command, IdleTick, Stream};
 
 const STEPS_A_TIMEOUT: u32 = 8;
 const SHORTEST_STEP: Duration = Duration::from_millis(50);
@@ -33,11 +33,13 @@ pub async fn keep(service: &Service) {
         };
         sleep_until(last + step).await;
         let is_accepting = service.held_back().or_else(|| service.lack_of_room()).is_none()
-            && matches!(timeout(STALL, service.consensus.barrier()).await, Ok(Ok(())));
+            && matches!(timeout(STALL, service.consensus.read_index()).await, Ok(Ok(())));
         let passed = last.elapsed();
         last += passed;
         let counted = if is_accepting && passed <= step + STALL { passed } else { Duration::ZERO };
-        let ticks = service.applied.with(|ledger| silences.pass(&ledger.catalog, ledger.streams(), counted));
+        let ticks = service
+            .applied
+            .with(|state_machine| silences.pass(&state_machine.catalog, state_machine.streams(), counted));
         if !ticks.is_empty() {
             // If it is lost, the clocks are a step late, which is the safe side.
             _ = service.append(Command::Idle(ticks.into())).await;

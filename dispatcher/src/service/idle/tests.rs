@@ -1,5 +1,5 @@
 use super::*;
-use crate::ledger::tests::{Rig, stream};
+use crate::state_machine::tests::{Rig, stream};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -13,7 +13,8 @@ fn idling(name: &str, partners: &[&str]) -> Input {
 }
 
 fn pass(silences: &mut Silences, rig: &Rig, passed: Duration) -> Vec<i64> {
-    let ticks = rig.applied.with(|ledger| silences.pass(&ledger.catalog, ledger.streams(), passed));
+    let ticks =
+        rig.applied.with(|state_machine| silences.pass(&state_machine.catalog, state_machine.streams(), passed));
     ticks.iter().map(|tick| tick.time.0).collect()
 }
 

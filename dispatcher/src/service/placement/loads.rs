@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use epzilla_catalog::{Catalog, Replicas};
-use epzilla_member::{Member, Sighting};
-use epzilla_protocol::load::{GetLoad, ShardLoad};
 use epzilla_common::{MemberId, ShardId};
+use epzilla_member::{Member, Sighting};
 use epzilla_model::Position;
+use epzilla_protocol::load::{GetLoad, ShardLoad};
 use futures::future::join_all;
 use tokio::time::Instant;
 

@@ -18,10 +18,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use balance::Balancer;
-use epzilla_common::ShardId;
 use epzilla_catalog::{Catalog, Commit, Record, Write};
-use epzilla_member::Sighting;
+use epzilla_common::ShardId;
 use epzilla_config::Settings;
+use epzilla_member::Sighting;
 use epzilla_model::Time;
 use loads::{Handovers, Loads};
 pub use roster::Roster;
@@ -30,7 +30,7 @@ use spares::Spares;
 use tokio::time::{Instant, sleep};
 
 use super::Service;
-use crate::ledger::{Amendment, Command};
+use crate::state_machine::{Amendment, Command};
 
 /// That a node has been down for long enough is not an event.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -55,17 +55,21 @@ pub async fn keep(service: &Service) {
         let now = Instant::now();
         vigil = Vigil { since: if now - vigil.now > STALL { now } else { vigil.since }, now };
         changes.mark_unchanged();
-        let (catalog, pending) = service.applied.with(|ledger| (ledger.catalog.clone(), ledger.pending().to_vec()));
+        let (catalog, pending) =
+            service.applied.with(|state_machine| (state_machine.catalog.clone(), state_machine.pending().to_vec()));
         let (sightings, settings) = (member.directory().all(), member.settings());
         let scene = Scene { catalog: &catalog, sightings: &sightings, settings, vigil, time: member.host().now() };
 
         let caught_up = handovers.caught_up(member, &catalog).await;
-        let needed = pending.iter().flat_map(|mark| &mark.shards).copied().collect();
+        let needed = pending.iter().flat_map(|barrier| &barrier.shards).copied().collect();
         let mut commit = plan::place(&scene, &needed, &caught_up);
         if commit.writes.is_empty() {
             commit = spares.review(&scene);
         }
-        if !commit.writes.is_empty() || handovers.are_under_way() || pending.iter().any(|mark| !mark.moves.is_empty()) {
+        if !commit.writes.is_empty()
+            || handovers.are_under_way()
+            || pending.iter().any(|barrier| !barrier.moves.is_empty())
+        {
             balancer.pause(now);
             write(service, commit, Vec::new()).await;
         } else if balancer.is_due(&scene) {
@@ -88,12 +92,12 @@ async fn rebalance(service: &Service, scene: &Scene<'_>, balancer: &mut Balancer
         return;
     }
     let Some((commit, moves)) = balancer.review(scene, &loads) else { return };
-    let is_mark = !moves.is_empty();
+    let is_barrier = !moves.is_empty();
     if write(service, commit, moves).await {
         *last_move = Some(Instant::now());
         // A new owner then has little of the log to compute again.
-        if !is_mark && service.applied.with(|ledger| ledger.pending().is_empty()) {
-            _ = service.append(Command::Mark).await;
+        if !is_barrier && service.applied.with(|state_machine| state_machine.pending().is_empty()) {
+            _ = service.append(Command::Barrier).await;
         }
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use epzilla_protocol::beacon::Load;
 use epzilla_catalog::{Catalog, Draining, Enlisted};
-use epzilla_member::Sighting;
 use epzilla_common::{MemberId, Role};
+use epzilla_member::Sighting;
+use epzilla_protocol::beacon::Load;
 use tokio::time::Instant;
 
 /// The time for which this leader has been listening without a break.
@@ -29,8 +29,9 @@ impl<'a> Roster<'a> {
         let nodes: BTreeMap<_, _> = nodes.map(|seen| (&seen.beacon.id, seen)).collect();
         let is_spare = |row: &&Enlisted| nodes.get(&row.node).is_none_or(|seen| seen.beacon.cluster.is_none());
         let enlisted = catalog.all().filter(is_spare).map(|row| (row.node.clone(), row.cluster.clone())).collect();
-        let drains =
-            |seen: &&&Sighting| catalog.get(&seen.beacon.id).is_some_and(|row: &Draining| row.concerns(seen.beacon.vitals.run));
+        let drains = |seen: &&&Sighting| {
+            catalog.get(&seen.beacon.id).is_some_and(|row: &Draining| row.concerns(seen.beacon.vitals.run))
+        };
         let draining = nodes.values().filter(drains).map(|seen| &seen.beacon.id).collect();
         Self { nodes, enlisted, draining }
     }

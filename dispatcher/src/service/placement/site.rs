@@ -1,9 +1,9 @@
 //! For tests: a catalog and nodes that exist only as beacons.
 
-use epzilla_common::Role;
-use epzilla_protocol::beacon::Beacon;
 use epzilla_catalog::{Draining, Enlisted, LoadIndex, Replicas, Row, Shard};
+use epzilla_common::Role;
 use epzilla_model::SlotRange;
+use epzilla_protocol::beacon::Beacon;
 
 use super::*;
 use crate::service::problems::list;
@@ -23,7 +23,9 @@ impl Site {
         let vigil = Vigil { since, now: since + Duration::from_secs(9) };
         let mut site =
             Self { catalog: Catalog::default(), settings, nodes: Vec::new(), vigil, spares: Spares::default() };
-        (1..=shards).map(ShardId).for_each(|id| site.put(Shard { id, bundle: id, slots: SlotRange::ALL, weight: 1 }));
+        (1..=shards)
+            .map(ShardId)
+            .for_each(|id| site.put(Shard { id, shard_group: id, slots: SlotRange::ALL, weight: 1 }));
         nodes.iter().for_each(|id| site.start(id));
         site
     }

@@ -1,7 +1,7 @@
 //! What each kind of apply does to running shards.
 
-use epzilla_common::ShardId;
 use epzilla_catalog::Derived;
+use epzilla_common::ShardId;
 use epzilla_model::Name;
 
 use super::{INPUTS, numbers, rules, total};
@@ -118,7 +118,7 @@ fn a_replaced_stream_has_a_fresh_watermark_and_a_replaced_table_no_rows() {
 fn a_shard_that_is_born_late_has_the_tables() {
     let first = total("TRIGGER", "sums", "b");
     let mut log = Log::new(2);
-    log.apply(&rules(&[&first])).fill("t", false, &[(0, 1, 10), (0, 2, 20)]).fill("t", true, &[(0, 2, 21)]).mark();
+    log.apply(&rules(&[&first])).fill("t", false, &[(0, 1, 10), (0, 2, 20)]).fill("t", true, &[(0, 2, 21)]).barrier();
     log.apply(&rules(&[&first, LOOKUP])).send("a", &[(1, 1, 0), (1, 2, 0)]);
     assert!(!log.checkpoints[0].0.shards.contains(&shard_of(&log, "known")));
     assert_eq!(numbers(&log.run_from(log.checkpoints.first(), &log.run()).records, "known"), [21]);

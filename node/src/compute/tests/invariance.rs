@@ -1,10 +1,10 @@
 //! Random logs, whose records and parts must depend on neither placement nor restarts.
 
-use epzilla_protocol::log::Action;
 use epzilla_definitions::{Reshaping, Set};
 use epzilla_engine::{Limits, Output, Shard, partition};
 use epzilla_formats::write::{AlertWriter, JsonLines};
 use epzilla_model::{Chunk, Entry, Slot, SlotRange};
+use epzilla_protocol::log::Action;
 use epzilla_sql::Source;
 use fastrand::Rng;
 
@@ -63,9 +63,10 @@ fn random_rules(random: &mut Rng, inputs: &mut String) -> String {
 fn reshape(shape: &mut Reshaping, random: &mut Rng) {
     let shards: Vec<_> = shape.shards().values().cloned().collect();
     let (one, other) = (&shards[random.usize(..shards.len())], &shards[random.usize(..shards.len())]);
-    let (sets, is_whole) = (shape.sets(one.bundle), one.slots == SlotRange::ALL);
-    let next =
-        shards.iter().find(|it| it.bundle == one.bundle && it.slots.first.0.checked_sub(1) == Some(one.slots.last.0));
+    let (sets, is_whole) = (shape.sets(one.shard_group), one.slots == SlotRange::ALL);
+    let next = shards
+        .iter()
+        .find(|it| it.shard_group == one.shard_group && it.slots.first.0.checked_sub(1) == Some(one.slots.last.0));
     match (random.u8(..4), next) {
         (0 | 1, Some(next)) => shape.merge(one.id, next.id),
         (0, _) if is_whole && other.slots == SlotRange::ALL && one.id > other.id => shape.fold(one.id, other.id),
@@ -80,7 +81,7 @@ fn reshape(shape: &mut Reshaping, random: &mut Rng) {
 fn random_log(seed: u64, shards: usize, has_changes: bool) -> (Log, String) {
     let (mut random, mut inputs, mut log) = (Rng::with_seed(seed), INPUTS.to_owned(), Log::new(shards));
     let first = random_rules(&mut random, &mut inputs);
-    log.mark().apply(&first);
+    log.barrier().apply(&first);
     for now in 0..60 {
         let stream = ["a", "b"][random.usize(..2)];
         let rows: Vec<_> =
@@ -93,14 +94,14 @@ fn random_log(seed: u64, shards: usize, has_changes: bool) -> (Log, String) {
                 log.reshape(|shape| reshape(shape, &mut whim));
             }
             if log.end() == end {
-                log.mark();
+                log.barrier();
             }
         }
         match random.u8(..12) {
             0 | 1 if has_changes => log.apply(&random_rules(&mut random, &mut inputs)),
             2 if has_changes => log.fill("t", random.bool(), &rows),
             3 => log.tick(stream, now - 3),
-            4 => log.mark(),
+            4 => log.barrier(),
             _ => log.send(stream, &rows),
         };
     }
@@ -146,26 +147,26 @@ fn placement_splits_and_merges_change_no_record() {
         let records = log.run().records;
         assert!(records == log.replay(Scope::All), "seed {seed}");
         assert!(records == random_log(seed, 1, true).0.run().records, "seed {seed}");
-        moves += log.checkpoints.iter().map(|(mark, _)| mark.moves.len()).sum::<usize>();
+        moves += log.checkpoints.iter().map(|(barrier, _)| barrier.moves.len()).sum::<usize>();
     }
     assert!(moves >= SEEDS as usize / 2, "only {moves} moves were tried");
 }
 
 #[test]
-fn a_restart_from_any_mark_gives_the_same_records_and_parts() {
+fn a_restart_from_any_barrier_gives_the_same_records_and_parts() {
     for seed in 0..SEEDS / 4 {
         let (mut log, _) = random_log(seed, 3, true);
-        let whole = log.mark().run();
+        let whole = log.barrier().run();
         for checkpoint in &log.checkpoints {
-            let (mark, rest) = (&checkpoint.0, log.run_from(Some(checkpoint), &whole));
-            let later = || whole.records.iter().filter(|record| record.position >= mark.position);
-            assert!(later().eq(&rest.records), "seed {seed}, mark {}", mark.index);
-            let parts = whole.parts.iter().filter(|((index, _), _)| *index > mark.index);
-            assert!(parts.eq(&rest.parts), "seed {seed}, mark {}", mark.index);
+            let (barrier, rest) = (&checkpoint.0, log.run_from(Some(checkpoint), &whole));
+            let later = || whole.records.iter().filter(|record| record.position >= barrier.position);
+            assert!(later().eq(&rest.records), "seed {seed}, barrier {}", barrier.index);
+            let parts = whole.parts.iter().filter(|((index, _), _)| *index > barrier.index);
+            assert!(parts.eq(&rest.parts), "seed {seed}, barrier {}", barrier.index);
 
             let mut all = Compute::start(Scope::All, Some(whole.origin(&Scope::All, checkpoint))).unwrap();
-            all.feed(log.steps[mark.index.0 as usize + 1..].to_vec(), log.end());
-            assert!(later().eq(&drain(&mut all)), "seed {seed}, mark {}", mark.index);
+            all.feed(log.steps[barrier.index.0 as usize + 1..].to_vec(), log.end());
+            assert!(later().eq(&drain(&mut all)), "seed {seed}, barrier {}", barrier.index);
         }
     }
 }
@@ -175,16 +176,16 @@ fn the_part_of_all_shards_serves_each_of_them() {
     for seed in 0..SEEDS {
         let (mut log, _) = random_log(seed, 3, true);
         let mut all = Compute::start(Scope::All, None).unwrap();
-        all.feed(log.mark().steps.clone(), log.end());
+        all.feed(log.barrier().steps.clone(), log.end());
         drain(&mut all);
         let checkpoint = log.checkpoints.last().unwrap().clone();
-        let mut whole = log.tick("a", 62).mark().run();
+        let mut whole = log.tick("a", 62).barrier().run();
         let expected = log.run_from(Some(&checkpoint), &whole);
         whole.parts.values_mut().for_each(|part| *part = all.save());
         let found = log.run_from(Some(&checkpoint), &whole);
         assert!(found.records == expected.records, "seed {seed}");
-        // A split bundle's counts all go to its first shard.
-        let is_split = log.catalog.all().any(|shard: &epzilla_catalog::Shard| shard.id != shard.bundle);
+        // A split shard group's counts all go to its first shard.
+        let is_split = log.catalog.all().any(|shard: &epzilla_catalog::Shard| shard.id != shard.shard_group);
         assert!(is_split || found.parts == expected.parts, "seed {seed}");
     }
 }

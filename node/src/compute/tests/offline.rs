@@ -13,11 +13,16 @@ fn a_backtest_takes_a_checkpoints_tables_and_none_of_its_state() {
     let live = total("TRIGGER", "sums", "a");
     let mut log = Log::new(1);
     log.apply(&rules(&[&live, "CREATE TRIGGER other AS SELECT n FROM a;"])).fill("t", false, &[(0, 0, 50)]);
-    log.send("a", &[(1, 0, 1)]).mark().send("a", &[(2, 0, 2)]).apply(&rules(&[])).send("a", &[(3, 0, 4)]).tick("a", 9);
+    log.send("a", &[(1, 0, 1)])
+        .barrier()
+        .send("a", &[(2, 0, 2)])
+        .apply(&rules(&[]))
+        .send("a", &[(3, 0, 4)])
+        .tick("a", 9);
 
     let scope = backtest(&rules(&[&live, "CREATE TRIGGER known AS SELECT t.n FROM a JOIN t ON t.k = a.k;"]));
     let origin = log.run().origin(&scope, &log.checkpoints[0]);
-    let steps = log.steps[origin.mark.index.0 as usize + 1..].to_vec();
+    let steps = log.steps[origin.barrier.index.0 as usize + 1..].to_vec();
     let mut compute = Compute::start(scope, Some(origin)).unwrap();
     compute.feed(steps, log.end());
     let records = drain(&mut compute);

@@ -1,7 +1,7 @@
 //! A definition that panics is found and stopped, with its readers, and no other notices.
 
-use epzilla_common::ShardId;
 use epzilla_catalog::Quarantine;
+use epzilla_common::ShardId;
 use epzilla_protocol::output::Record;
 
 use super::{numbers, rules, total};
@@ -45,7 +45,7 @@ fn it_stops_at_the_very_event_with_its_readers_and_a_new_version_runs() {
     let (sum, mut log) = (total("TRIGGER", "sum", "a"), Log::new(1));
     let frail = "CREATE TRIGGER frail AS SELECT ts, n FROM a WHERE fault_panic(n = 3);";
     let reader = "CREATE TRIGGER reader AS SELECT n FROM frail;";
-    log.apply(&rules(&[&sum, frail, reader])).send("a", &[(1, 0, 1), (2, 0, 2), (3, 0, 3), (4, 0, 4)]).mark();
+    log.apply(&rules(&[&sum, frail, reader])).send("a", &[(1, 0, 1), (2, 0, 2), (3, 0, 3), (4, 0, 4)]).barrier();
     log.send("a", &[(5, 0, 5)]).apply(&rules(&[&sum, &frail.replace("= 3", "= 0"), reader]));
     log.send("a", &[(6, 0, 6)]).tick("a", 9);
 

@@ -13,7 +13,7 @@ const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/compute/tests/fi
 
 fn log() -> Log {
     let mut log = Log::new(1);
-    log.apply(&rules(&[&total("TRIGGER", "sums", "a")])).send("a", &[(1, 0, 1), (9, 0, 2)]).mark().tick("a", 10);
+    log.apply(&rules(&[&total("TRIGGER", "sums", "a")])).send("a", &[(1, 0, 1), (9, 0, 2)]).barrier().tick("a", 10);
     log
 }
 
@@ -22,8 +22,8 @@ fn saved_now() -> Bytes {
 }
 
 fn start(part: impl Into<Bytes>) -> Result<Compute, Error> {
-    let (mark, catalog) = log().checkpoints.remove(0);
-    Compute::start(Scope::Shard(ShardId(1)), Some(Origin { catalog, mark, parts: vec![part.into()] }))
+    let (barrier, catalog) = log().checkpoints.remove(0);
+    Compute::start(Scope::Shard(ShardId(1)), Some(Origin { catalog, barrier, parts: vec![part.into()] }))
 }
 
 #[test]

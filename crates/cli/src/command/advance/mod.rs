@@ -1,9 +1,9 @@
 //! `epzilla advance`: raises watermarks, which closes a replay of history.
 
 use epzilla_client::internal;
-use epzilla_protocol::ingest::{self, Advanced, Describe};
 use epzilla_model::read::TimeReader;
 use epzilla_model::{Name, SchemaKind, Time};
+use epzilla_protocol::ingest::{self, Advanced, Describe};
 
 use super::Verdict;
 use crate::console;

@@ -5,9 +5,9 @@
 use std::path::PathBuf;
 
 use epzilla_catalog::{Catalog, Edition, Input, Key, Row, Write};
-use epzilla_protocol::definitions::{Apply, RulesFile};
 use epzilla_model::SchemaKind;
 use epzilla_node::compute::Scope;
+use epzilla_protocol::definitions::{Apply, RulesFile};
 
 use crate::error::{Error, Result};
 use crate::{console, rules};

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use epzilla_common::Role;
-use epzilla_member::Label;
 use epzilla_dispatcher::offline::Folder;
+use epzilla_member::Label;
 use epzilla_store::read_only_os_disk;
 
 use crate::console::{self, counted};

@@ -9,9 +9,9 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use epzilla_catalog::Catalog;
-use epzilla_protocol::output::Record;
 use epzilla_dispatcher::offline::Folder;
 use epzilla_node::compute::Scope;
+use epzilla_protocol::output::Record;
 
 use super::Verdict;
 use crate::console::{self, counted};

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use epzilla_protocol::log::{Action, Step};
-use epzilla_protocol::output::Record;
 use epzilla_dispatcher::offline::{Folder, Replay};
 use epzilla_node::compute::{Compute, Next, Origin, Scope};
+use epzilla_protocol::log::{Action, Step};
+use epzilla_protocol::output::Record;
 
 use super::folder::failed;
 use crate::console::{self, counted};
@@ -32,7 +32,7 @@ pub fn all_retained<'a>(
     let mut replay = folder.replay().map_err(failed)?;
     let origin = origin(folder, &replay, &scope)?;
     console::note(match &origin {
-        Some(Origin { mark, .. }) => format!("the retained log starts at a checkpoint of {}", mark.time),
+        Some(Origin { barrier, .. }) => format!("the retained log starts at a checkpoint of {}", barrier.time),
         None => "the log is retained from the system's beginning".into(),
     });
     let quarantines = if matches!(scope, Scope::All) { folder.quarantines().map_err(failed)? } else { Vec::new() };
@@ -55,10 +55,10 @@ pub fn all_retained<'a>(
 }
 
 fn origin(folder: &Folder, replay: &Replay, scope: &Scope) -> Result<Option<Origin>> {
-    let Some(mark) = replay.start() else { return Ok(None) };
-    let read = |shard| folder.part(mark.index, shard).map(Into::into).map_err(failed);
-    let parts = scope.parts(mark).into_iter().map(read).collect::<Result<_>>()?;
-    Ok(Some(Origin { catalog: replay.catalog().clone(), mark: mark.clone(), parts }))
+    let Some(barrier) = replay.start() else { return Ok(None) };
+    let read = |shard| folder.part(barrier.index, shard).map(Into::into).map_err(failed);
+    let parts = scope.parts(barrier).into_iter().map(read).collect::<Result<_>>()?;
+    Ok(Some(Origin { catalog: replay.catalog().clone(), barrier: barrier.clone(), parts }))
 }
 
 /// An instance that runs all definitions never waits for another's parts.

@@ -10,8 +10,8 @@ use std::path::Path;
 use epzilla_accumulator::Seed;
 use epzilla_common::Role;
 use epzilla_common::host::Host;
-use epzilla_member::Label;
 use epzilla_dispatcher::offline::{Folder, Successor};
+use epzilla_member::Label;
 use epzilla_node::compute::Scope;
 use epzilla_store::os_disk;
 
@@ -74,8 +74,8 @@ fn write(folder: &Folder, place: &Path) -> Result<(Label, Tally)> {
     let label = replay.restore(&host, successor, |_, _| Ok(state.to_vec())).map_err(failed)?;
 
     let written = folder::open(&place.join(DISPATCHER))?;
-    let mark = written.replay_latest().map_err(failed)?.start();
-    seed.finish(mark.ok_or_else(|| Error::new("the restored folder has no checkpoint"))?).map_err(failed)?;
+    let barrier = written.replay_latest().map_err(failed)?.start();
+    seed.finish(barrier.ok_or_else(|| Error::new("the restored folder has no checkpoint"))?).map_err(failed)?;
     let (role, id) = (Role::Accumulator, ACCUMULATOR.into());
     Label { role, id, folder: host.random(), ..label.clone() }.write(&*alerts).map_err(failed)?;
     Ok((label, tally))

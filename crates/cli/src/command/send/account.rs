@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use epzilla_protocol::ingest::Rejected;
 use epzilla_formats::Malformed;
 use epzilla_formats::write::json;
 use epzilla_model::{Batch, Late, Origin, Reason};
+use epzilla_protocol::ingest::Rejected;
 
 use super::pack::Contents;
 use crate::console::{counted, note};

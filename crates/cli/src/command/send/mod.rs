@@ -15,8 +15,8 @@ use std::sync::Arc;
 use account::Account;
 use delivery::{Delivery, Stop};
 use epzilla_client::{Client, internal};
-use epzilla_protocol::ingest::Describe;
 use epzilla_model::{Name, Schema};
+use epzilla_protocol::ingest::Describe;
 use pack::Packer;
 use tokio_util::sync::CancellationToken;
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::thread;
 
-use epzilla_client::internal::Parcel;
 use epzilla_catalog::Input;
-use epzilla_protocol::ingest::{self, Payload};
+use epzilla_client::internal::Parcel;
 use epzilla_formats::Malformed;
 use epzilla_model::{Batch, Late, Schema, Sequencer};
+use epzilla_protocol::ingest::{self, Payload};
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::error::{Error, Result};

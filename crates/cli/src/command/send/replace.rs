@@ -2,8 +2,8 @@
 
 use epzilla_client::internal::{Parcel, Window};
 use epzilla_client::{Client, ErrorKind};
-use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Submitted};
 use epzilla_model::{Batch, codec};
+use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Submitted};
 
 use super::account::Account;
 use super::pack::Packer;

@@ -8,9 +8,9 @@ mod text;
 use std::time::Duration;
 
 use epzilla_client::{Client, internal};
-use epzilla_protocol::ingest::Barrier;
-use epzilla_protocol::status::{self, GetStatus};
 use epzilla_gateway::view;
+use epzilla_protocol::ingest::GetPosition;
+use epzilla_protocol::status::{self, GetStatus};
 use tokio::time::timeout;
 
 use super::Verdict;
@@ -61,9 +61,9 @@ impl Report {
     /// Beacons cannot tell that there is a majority: only a call that needs one can.
     async fn fetch(client: &Client) -> Result<Self> {
         let status = async || internal::ask(client, &GetStatus).await.map_err(|error| Error::new(error.to_string()));
-        let barrier = timeout(MAJORITY_LIMIT, internal::ask(client, &Barrier));
-        let (first, barrier) = tokio::join!(status(), barrier);
-        let (first, has_majority) = (first?, matches!(barrier, Ok(Ok(_))));
+        let position = timeout(MAJORITY_LIMIT, internal::ask(client, &GetPosition));
+        let (first, position) = tokio::join!(status(), position);
+        let (first, has_majority) = (first?, matches!(position, Ok(Ok(_))));
         // By now those who are missing have been silent long enough to show as down.
         let status = if has_majority { first } else { status().await.unwrap_or(first) };
         Ok(Self { status, has_majority })

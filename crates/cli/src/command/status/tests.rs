@@ -1,6 +1,6 @@
-use epzilla_protocol::status::{MemberStatus, ShardStatus, State, TriggerReport, TriggerStatus};
 use epzilla_common::{Role, ShardId};
 use epzilla_model::{Name, Position, SlotRange};
+use epzilla_protocol::status::{MemberStatus, ShardStatus, State, TriggerReport, TriggerStatus};
 use serde_json::json;
 
 use super::*;

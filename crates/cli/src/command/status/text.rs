@@ -2,14 +2,12 @@
 
 use std::cmp::Reverse;
 
-use epzilla_common::Role;
 use epzilla_catalog::Moved;
-use epzilla_protocol::status::{
-    ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus,
-};
+use epzilla_common::Role;
 use epzilla_formats::write::printable;
 use epzilla_gateway::view::{health, http_address, state_name};
 use epzilla_model::{SECOND, SlotRange, Time};
+use epzilla_protocol::status::{ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus};
 use indicatif::HumanCount;
 
 use super::{Report, grid};

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use epzilla_client::{Client, Cursor, ErrorKind, Subscribe, Subscription, internal};
-use epzilla_protocol::status::GetStatus;
 use epzilla_model::Name;
+use epzilla_protocol::status::GetStatus;
 use epzilla_sql::did_you_mean;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};

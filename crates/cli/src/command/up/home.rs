@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use epzilla_common::Role;
 use epzilla_common::host::Host;
-use epzilla_member::Label;
 use epzilla_config::{Settings, SettingsFile};
+use epzilla_member::Label;
 use epzilla_store::{Disk, os_disk, read_file, read_only_os_disk, write_file};
 use tokio::time::{Instant, sleep};
 

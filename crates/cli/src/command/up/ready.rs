@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use epzilla_common::Role;
-use epzilla_protocol::beacon::probe;
 use epzilla_common::host::Host;
-use epzilla_protocol::lookup::Lookup;
-use epzilla_protocol::status::{GetStatus, MemberStatus, State, Status};
 use epzilla_common::rpc::{Answer, Caller, Cause, Identity, POLL};
 use epzilla_config::Settings;
+use epzilla_protocol::beacon::probe;
+use epzilla_protocol::lookup::Lookup;
+use epzilla_protocol::status::{GetStatus, MemberStatus, State, Status};
 use tokio::time::{Instant, sleep};
 
 use super::shape::Planned;

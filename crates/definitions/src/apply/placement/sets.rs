@@ -12,7 +12,7 @@ use petgraph::unionfind::UnionFind;
 
 use crate::apply::Context;
 use crate::apply::fates::Fates;
-use crate::bundles::binds;
+use crate::shard_groups::binds;
 
 #[derive(Default)]
 pub struct Set<'a> {

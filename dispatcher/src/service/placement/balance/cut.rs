@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use epzilla_common::ShardId;
 use epzilla_catalog::{Derived, Replicas};
+use epzilla_common::ShardId;
 use epzilla_definitions::Set;
 use epzilla_model::{Slot, SlotRange};
 
@@ -25,7 +25,7 @@ impl<'a> Model<'a> {
         if row.slots != SlotRange::ALL {
             return by_slots(piece, row.slots, wanted);
         }
-        let sets = self.shape.sets(row.bundle);
+        let sets = self.shape.sets(row.shard_group);
         let by_slots = by_slots(piece, row.slots, wanted).filter(|_| sets.iter().all(Set::splits));
         if by_slots.is_some() && piece.by_slot.iter().all(|&load| load <= LUMPY * piece.load) {
             return by_slots;
@@ -33,10 +33,10 @@ impl<'a> Model<'a> {
         by_sets(piece, sets, wanted).or(by_slots)
     }
 
-    /// The sets that split, if they have much of the load and share a bundle with others that keep it from being split.
+    /// The sets that split, if they have much of the load and share a shard group with others that keep it from being split.
     pub fn find_captives(&self, shard: ShardId) -> Option<(Cut<'a>, f64)> {
         let (piece, row) = (&self.pieces[&shard], self.shard(shard));
-        let (captives, others): (Vec<_>, Vec<_>) = self.shape.sets(row.bundle).into_iter().partition(Set::splits);
+        let (captives, others): (Vec<_>, Vec<_>) = self.shape.sets(row.shard_group).into_iter().partition(Set::splits);
         let rows: Vec<_> = captives.into_iter().flat_map(|set| set.members).collect();
         let load = piece.load - others.iter().map(|set| load_of(piece, &set.members)).sum::<f64>();
         (!others.is_empty() && !rows.is_empty() && load >= piece.load / 2.0).then_some((Cut::Sets(rows), load))

@@ -12,8 +12,8 @@ mod tests;
 
 use std::time::Duration;
 
-use epzilla_common::ShardId;
 use epzilla_catalog::Commit;
+use epzilla_common::ShardId;
 use epzilla_member::Sighting;
 use model::Model;
 use quiet::Quiet;
@@ -64,7 +64,7 @@ impl Balancer {
         is_due
     }
 
-    /// The transaction, and the moves of state for which it must be a mark.
+    /// The transaction, and the moves of state for which it must be a barrier.
     pub fn review(&mut self, scene: &Scene, loads: &Loads) -> Option<(Commit, Vec<(ShardId, ShardId)>)> {
         let mut model = Model::new(scene, loads)?;
         self.quiet.observe(&model);

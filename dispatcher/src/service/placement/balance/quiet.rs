@@ -1,9 +1,9 @@
-//! Merges shards that have long been quiet: neighbouring ranges of a bundle, and bundles beyond what the nodes call for.
+//! Merges shards that have long been quiet: neighbouring ranges of a shard group, and shard groups beyond what the nodes call for.
 
 use std::collections::BTreeMap;
 
-use epzilla_common::ShardId;
 use epzilla_catalog::Shard;
+use epzilla_common::ShardId;
 use epzilla_model::SlotRange;
 use tokio::time::Instant;
 
@@ -39,14 +39,14 @@ impl Quiet {
         let (scene, after) = (model.scene, model.scene.settings.balance.merge_after);
         let ripe = self.0.iter().filter(|(_, since)| scene.vigil.now - **since >= after);
         let mut ripe: Vec<_> = ripe.map(|(id, _)| model.shard(*id).clone()).collect();
-        ripe.sort_by_key(|shard| (shard.slots != SlotRange::ALL, shard.bundle, shard.slots.first));
+        ripe.sort_by_key(|shard| (shard.slots != SlotRange::ALL, shard.shard_group, shard.slots.first));
         let mut surplus =
-            model.shape.shards().values().filter(|it| it.id == it.bundle).count().saturating_sub(wanted(scene));
+            model.shape.shards().values().filter(|it| it.id == it.shard_group).count().saturating_sub(wanted(scene));
         let mut rest = &ripe[..];
         while let [lower, upper, ..] = rest {
             let are_whole = lower.slots == SlotRange::ALL && upper.slots == SlotRange::ALL;
             let are_neighbours =
-                lower.bundle == upper.bundle && lower.slots.last.0 == upper.slots.first.0.wrapping_sub(1);
+                lower.shard_group == upper.shard_group && lower.slots.last.0 == upper.slots.first.0.wrapping_sub(1);
             if !(are_neighbours || are_whole && surplus > 0) || !fit_together(model, lower.id, upper.id) {
                 rest = &rest[1..];
                 continue;

@@ -1,7 +1,7 @@
 use epzilla_catalog::{Derived, Moved, Replicas, Shard};
+use epzilla_model::Slot;
 use epzilla_protocol::definitions::{Apply, RulesFile};
 use epzilla_protocol::load::{Profile, ShardLoad};
-use epzilla_model::Slot;
 
 use super::*;
 use crate::service::placement::site::Site;
@@ -34,7 +34,7 @@ fn balance(site: &mut Site, each: f64, state_bytes: u64) -> Vec<String> {
     for _ in 0..4 {
         let mut loads = Loads::default();
         for shard in site.catalog.all::<Shard>() {
-            let own = site.catalog.all::<Derived>().filter(|row| row.shard == shard.bundle);
+            let own = site.catalog.all::<Derived>().filter(|row| row.shard == shard.shard_group);
             let by_definition: Vec<_> = own.map(|row| (row.name.clone(), 1_000)).collect();
             let busy = each * by_definition.len() as f64 * shard.slots.count() as f64 / 256.0;
             let by_slot = (0..=255).map(|slot| shard.slots.contains(Slot(slot)).into()).collect();

@@ -1,9 +1,9 @@
-//! Bundles: some sets that run together, on one shard or on several that each have a range of the key slots.
+//! Shard groups: some sets that run together, on one shard or on several that each have a range of the key slots.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_common::ShardId;
 use epzilla_catalog::{Catalog, Derived, Edition, Key, Shard, Transaction};
+use epzilla_common::ShardId;
 use epzilla_model::{Name, Slot, SlotRange};
 use foldhash::HashMap;
 use petgraph::unionfind::UnionFind;
@@ -23,15 +23,15 @@ pub fn weight(row: &Derived) -> u64 {
     u64::from(binds(row)) + OPERATOR_WEIGHT * row.operators.len() as u64
 }
 
-/// `(from, to)` for every two shards between which state goes, if definitions go between these bundles.
+/// `(from, to)` for every two shards between which state goes, if definitions go between these shard groups.
 pub fn moves<'a>(
-    bundles: &BTreeSet<(ShardId, ShardId)>,
+    shard_groups: &BTreeSet<(ShardId, ShardId)>,
     before: &Catalog,
     after: impl Iterator<Item = &'a Shard> + Clone,
 ) -> Vec<(ShardId, ShardId)> {
     let pairs = before.all::<Shard>().flat_map(|old| after.clone().map(move |new| (old, new)));
     let has_state_for = |(old, new): &(&Shard, &Shard)| {
-        old.id != new.id && bundles.contains(&(old.bundle, new.bundle)) && old.slots.overlaps(new.slots)
+        old.id != new.id && shard_groups.contains(&(old.shard_group, new.shard_group)) && old.slots.overlaps(new.slots)
     };
     pairs.filter(has_state_for).map(|(old, new)| (old.id, new.id)).collect()
 }
@@ -47,14 +47,14 @@ impl Set<'_> {
     }
 }
 
-/// Changes to the shards, on their way into one transaction. Its entry must be a mark.
+/// Changes to the shards, on their way into one transaction. Its entry must be a barrier.
 #[derive(Clone)]
 pub struct Reshaping<'a> {
     catalog: &'a Catalog,
     shards: BTreeMap<ShardId, Shard>,
-    /// The definitions that have another bundle than in the catalog.
+    /// The definitions that have another shard group than in the catalog.
     homes: BTreeMap<&'a Name, ShardId>,
-    /// `(from, to)`, in terms of the catalog's bundles and the final ones.
+    /// `(from, to)`, in terms of the catalog's shard groups and the final ones.
     flows: BTreeSet<(ShardId, ShardId)>,
     last_shard: ShardId,
 }
@@ -71,8 +71,8 @@ impl<'a> Reshaping<'a> {
     }
 
     /// It takes a pass over the catalog.
-    pub fn sets(&self, bundle: ShardId) -> Vec<Set<'a>> {
-        let rows: Vec<_> = self.members(bundle).collect();
+    pub fn sets(&self, shard_group: ShardId) -> Vec<Set<'a>> {
+        let rows: Vec<_> = self.members(shard_group).collect();
         let places: HashMap<_, _> = rows.iter().enumerate().map(|(place, row)| (&row.name, place)).collect();
         let (mut joined, mut keepers) = (UnionFind::new(rows.len()), HashMap::default());
         for (place, row) in rows.iter().enumerate() {
@@ -86,39 +86,39 @@ impl<'a> Reshaping<'a> {
         sets.into_values().map(|members| Set { members }).collect()
     }
 
-    /// Gives the slots from `at` on to a new shard. All sets of the bundle must split.
+    /// Gives the slots from `at` on to a new shard. All sets of the shard group must split.
     pub fn split(&mut self, shard: ShardId, at: Slot) -> ShardId {
         let lower = self.shards.get_mut(&shard).expect("a shard that exists is split");
-        let (slots, bundle) = (SlotRange { first: at, last: lower.slots.last }, lower.bundle);
+        let (slots, shard_group) = (SlotRange { first: at, last: lower.slots.last }, lower.shard_group);
         lower.slots.last = Slot(at.0 - 1);
-        self.add(|id| Shard { id, bundle, slots, weight: 0 })
+        self.add(|id| Shard { id, shard_group, slots, weight: 0 })
     }
 
-    /// `upper` has the slots that follow those of `lower`, in the same bundle.
+    /// `upper` has the slots that follow those of `lower`, in the same shard group.
     pub fn merge(&mut self, lower: ShardId, upper: ShardId) {
         let last = self.shards.remove(&upper).expect("shards that exist are merged").slots.last;
         self.shards.entry(lower).and_modify(|shard| shard.slots.last = last);
     }
 
-    /// Makes a new bundle of some whole sets.
+    /// Makes a new shard group of some whole sets.
     pub fn carve(&mut self, rows: &[&'a Derived]) -> ShardId {
-        let bundle = self.add(|id| Shard { id, bundle: id, slots: SlotRange::ALL, weight: 0 });
-        rows.iter().for_each(|row| self.rehome(row, bundle));
-        bundle
+        let shard_group = self.add(|id| Shard { id, shard_group: id, slots: SlotRange::ALL, weight: 0 });
+        rows.iter().for_each(|row| self.rehome(row, shard_group));
+        shard_group
     }
 
-    /// Ends a bundle of one shard, other than the first, and gives its sets to another such.
-    pub fn fold(&mut self, bundle: ShardId, into: ShardId) {
-        self.members(bundle).collect::<Vec<_>>().into_iter().for_each(|row| self.rehome(row, into));
-        // Also if it was empty: that keeps it in the mark, and so running until the accumulators are past its end.
-        self.flows.insert((bundle, into));
-        self.shards.remove(&bundle);
+    /// Ends a shard group of one shard, other than the first, and gives its sets to another such.
+    pub fn fold(&mut self, shard_group: ShardId, into: ShardId) {
+        self.members(shard_group).collect::<Vec<_>>().into_iter().for_each(|row| self.rehome(row, into));
+        // Also if it was empty: that keeps it in the barrier, and so running until the accumulators are past its end.
+        self.flows.insert((shard_group, into));
+        self.shards.remove(&shard_group);
     }
 
     /// Returns the moves. Without any, nothing has changed.
     pub fn finish(mut self, transaction: &mut Transaction) -> Vec<(ShardId, ShardId)> {
         let edition = transaction.get::<Edition>(Key::Only).cloned().unwrap_or_default();
-        self.flows.extend(self.catalog.all::<Shard>().map(|shard| (shard.bundle, shard.bundle)));
+        self.flows.extend(self.catalog.all::<Shard>().map(|shard| (shard.shard_group, shard.shard_group)));
         let moves = moves(&self.flows, self.catalog, self.shards.values());
         if moves.is_empty() {
             return moves;
@@ -136,19 +136,19 @@ impl<'a> Reshaping<'a> {
         moves
     }
 
-    fn members(&self, bundle: ShardId) -> impl Iterator<Item = &'a Derived> {
-        self.catalog.all().filter(move |row: &&Derived| self.home(row) == bundle)
+    fn members(&self, shard_group: ShardId) -> impl Iterator<Item = &'a Derived> {
+        self.catalog.all().filter(move |row: &&Derived| self.home(row) == shard_group)
     }
 
     fn home(&self, row: &Derived) -> ShardId {
         self.homes.get(&row.name).copied().unwrap_or(row.shard)
     }
 
-    fn rehome(&mut self, row: &'a Derived, bundle: ShardId) {
+    fn rehome(&mut self, row: &'a Derived, shard_group: ShardId) {
         self.shards.entry(self.home(row)).and_modify(|from| from.weight = from.weight.saturating_sub(weight(row)));
-        self.shards.entry(bundle).and_modify(|to| to.weight += weight(row));
-        self.homes.insert(&row.name, bundle);
-        self.flows.insert((row.shard, bundle));
+        self.shards.entry(shard_group).and_modify(|to| to.weight += weight(row));
+        self.homes.insert(&row.name, shard_group);
+        self.flows.insert((row.shard, shard_group));
     }
 
     fn add(&mut self, shard: impl FnOnce(ShardId) -> Shard) -> ShardId {

@@ -1,12 +1,12 @@
 //! Keeps each sink's place in the alerts, and each stream's in its broker.
 
 use epzilla_catalog::{Delivery, Row, Sink, Table, Write};
-use epzilla_protocol::connectors::Offsets;
 use epzilla_model::{Digest, Name};
+use epzilla_protocol::connectors::Offsets;
 
-use super::{Content, Ledger};
+use super::{Content, StateMachine};
 
-impl Ledger {
+impl StateMachine {
     pub fn offsets(&self, stream: &Name) -> Offsets {
         let kept = self
             .offsets

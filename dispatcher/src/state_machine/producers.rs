@@ -1,15 +1,15 @@
 //! Which batch of each producer comes next, and what its last few were told.
 //!
 //! Silence is measured on the log's own time, to which no entry adds more than `LONGEST_STEP`. So a jump of a leader's
-//! clock cannot make the ledger forget a producer that is still retrying.
+//! clock cannot make the state machine forget a producer that is still retrying.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use epzilla_common::ProducerId;
-use epzilla_protocol::ingest::WINDOW;
 use epzilla_common::rpc::{Cause, Refusal};
 use epzilla_model::{DAY, MINUTE, Micros};
+use epzilla_protocol::ingest::WINDOW;
 use serde::{Deserialize, Serialize};
 
 use super::Receipt;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use epzilla_catalog::Input;
-use epzilla_protocol::ingest::{ALONE, Advanced};
 use epzilla_model::{LiveClock, Micros, Name, SchemaKind, Time};
+use epzilla_protocol::ingest::{ALONE, Advanced};
 use serde::{Deserialize, Serialize};
 
 use super::rejects::{Subject, Timing};
 use super::verdict::Effect;
-use super::{Content, IdleTick, Ledger, Outcome, Receipt, Ruling, Submission, Turn};
+use super::{Content, IdleTick, Outcome, Receipt, Ruling, StateMachine, Submission, Turn};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stream {
@@ -20,7 +20,7 @@ pub struct Stream {
     pub rejects: u64,
 }
 
-impl Ledger {
+impl StateMachine {
     /// Gives each stream of the catalog a clock, and keeps no other.
     pub(super) fn follow_catalog(&mut self) {
         let streams = self.catalog.all::<Input>().filter(|input| matches!(input.kind, SchemaKind::Stream { .. }));

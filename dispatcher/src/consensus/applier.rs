@@ -1,13 +1,13 @@
-//! Raft's state machine: hands committed entries to the ledger, and marks to the checkpoints.
+//! Raft's state machine: hands committed entries to the state machine, and barriers to the checkpoints.
 //!
-//! The ledger lives in memory. Raft's snapshot is the latest complete checkpoint that this dispatcher holds, so none is
+//! The state machine lives in memory. Raft's snapshot is the latest complete checkpoint that this dispatcher holds, so none is
 //! ever built on demand, and a snapshot carries no data: its parts are in the folder.
 
 use std::io;
 use std::sync::Arc;
 
+use epzilla_catalog::Barrier;
 use epzilla_common::LogIndex;
-use epzilla_catalog::Mark;
 use epzilla_common::host::Host;
 use futures::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -17,31 +17,31 @@ use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use super::timing::work_on;
 use super::types::{LogId, Progress, Record, Types, Undecodable, bytes_of, entry_of};
 use crate::checkpoint::Checkpoints;
-use crate::ledger::{Applied, Ledger, Outcome};
+use crate::state_machine::{Applied, Outcome, StateMachine};
 
 pub type Snapshot = SnapshotOf<Types, ()>;
 
-pub struct Machine {
+pub struct Applier {
     host: Host,
     applied: Arc<Applied>,
     checkpoints: Checkpoints,
     progress: Progress,
 }
 
-impl Machine {
+impl Applier {
     /// It is empty. Raft installs the latest checkpoint when it starts.
     pub fn new(host: Host, applied: Arc<Applied>, checkpoints: Checkpoints) -> Self {
         Self { host, applied, checkpoints, progress: Progress::default() }
     }
 
-    async fn run(&self, record: Record) -> Result<(Outcome, Option<(Mark, Ledger)>), Undecodable> {
+    async fn run(&self, record: Record) -> Result<(Outcome, Option<(Barrier, StateMachine)>), Undecodable> {
         let (applied, bytes) = (self.applied.clone(), bytes_of(&record));
         let work = move || Ok(applied.apply(LogIndex(record.log_id.index), entry_of(&record)?));
         work_on(&self.host, bytes, work).await
     }
 }
 
-impl RaftStateMachine<Types> for Machine {
+impl RaftStateMachine<Types> for Applier {
     type SnapshotData = ();
     type SnapshotBuilder = Checkpoints;
 
@@ -58,9 +58,9 @@ impl RaftStateMachine<Types> for Machine {
             if let EntryPayload::Membership(membership) = &record.payload {
                 self.progress.last_membership = StoredMembership::new(Some(record.log_id), membership.clone());
             }
-            let (outcome, marked) = self.run(record).await.map_err(io::Error::other)?;
-            if let Some((mark, ledger)) = marked {
-                self.checkpoints.save(mark, self.progress.clone(), ledger);
+            let (outcome, at_barrier) = self.run(record).await.map_err(io::Error::other)?;
+            if let Some((barrier, state_machine)) = at_barrier {
+                self.checkpoints.save(barrier, self.progress.clone(), state_machine);
             }
             if let Some(responder) = responder {
                 responder.send(outcome);
@@ -76,8 +76,8 @@ impl RaftStateMachine<Types> for Machine {
 
     async fn install_snapshot(&mut self, progress: &Progress, (): ()) -> io::Result<()> {
         let index = LogIndex(progress.last_log_id.map_or(0, |id| id.index));
-        let (mark, ledger) = self.checkpoints.resume_from(index).await.map_err(io::Error::other)?;
-        self.applied.reset(&mark, ledger);
+        let (barrier, state_machine) = self.checkpoints.resume_from(index).await.map_err(io::Error::other)?;
+        self.applied.reset(&barrier, state_machine);
         self.progress = progress.clone();
         Ok(())
     }

@@ -1,14 +1,14 @@
-//! What the log holds, and what the ledger answers. Entries are stored: add commands at the end.
+//! What the log holds, and what the state machine answers. Entries are stored: add commands at the end.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_catalog::Commit;
-use epzilla_protocol::connectors::Bookmark;
-use epzilla_protocol::ingest::{Advanced, Rejected};
 use epzilla_common::rpc::{Answer, Refusal};
 use epzilla_common::{ProducerId, Revision, ShardId};
 use epzilla_model::{Digest, Name, Time};
+use epzilla_protocol::connectors::Bookmark;
+use epzilla_protocol::ingest::{Advanced, Rejected};
 use serde::{Deserialize, Serialize};
 
 use super::rejects::Timing;
@@ -16,7 +16,7 @@ use super::rejects::Timing;
 /// What the leader appends. A clone is cheap.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
-    /// The leader's time of day. The ledger never lets it decrease.
+    /// The leader's time of day. The state machine never lets it decrease.
     pub arrival: Time,
     pub command: Command,
 }
@@ -24,7 +24,7 @@ pub struct Entry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     Transact(Arc<Commit>),
-    Mark,
+    Barrier,
     Submit(Arc<Submission>),
     /// Raises the watermark of one stream, or of all that have one.
     Advance {
@@ -70,7 +70,7 @@ pub struct IdleTick {
     pub time: Time,
 }
 
-/// A planned apply, or a change to the shards. With moves it is a mark.
+/// A planned apply, or a change to the shards. With moves it is a barrier.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Amendment {
     pub commit: Commit,
@@ -90,7 +90,7 @@ impl Entry {
                 let statements = amendment.table_changes.iter().map(|(_, statement)| statement.len());
                 amendment.commit.writes.len() * WRITE_BYTES + statements.sum::<usize>()
             }
-            Command::Mark | Command::Advance { .. } | Command::Idle(_) => 0,
+            Command::Barrier | Command::Advance { .. } | Command::Idle(_) => 0,
         };
         (FRAME_BYTES + content) as u64
     }

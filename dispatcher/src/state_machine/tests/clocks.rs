@@ -1,10 +1,10 @@
-use epzilla_common::LogIndex;
 use epzilla_catalog::Input;
-use epzilla_protocol::log::{Action, Wanted};
+use epzilla_common::LogIndex;
 use epzilla_model::Time;
+use epzilla_protocol::log::{Action, Wanted};
 
 use super::{Rig, stream};
-use crate::ledger::{Command, Entry, IdleTick};
+use crate::state_machine::{Command, Entry, IdleTick};
 
 #[test]
 fn arrival_never_decreases() {

@@ -17,13 +17,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use applied::{Applied, Extent, PAGE_BYTES, Stretch};
 pub use entry::{Amendment, Command, Content, Entry, IdleTick, Outcome, Receipt, Submission};
-use epzilla_catalog::{Catalog, Checkpoint, Commit, Key, Mark, Row, Shard, Table, Write};
-use epzilla_protocol::connectors::Offsets;
-use epzilla_protocol::ingest::ALONE;
+use epzilla_catalog::{Barrier, Catalog, Checkpoint, Commit, Key, Row, Shard, Table, Write};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{LogIndex, ProducerId, ShardId};
 use epzilla_model::codec::Envelope;
 use epzilla_model::{Name, Position, Time};
+use epzilla_protocol::connectors::Offsets;
+use epzilla_protocol::ingest::ALONE;
 use keys::Keys;
 use producers::Producers;
 pub use producers::Turn;
@@ -32,14 +32,14 @@ pub use streams::Stream;
 use verdict::Effect;
 pub use verdict::Verdict;
 
-/// The envelope of `Part::Ledger`.
-pub const LEDGER: Envelope = Envelope { what: "a ledger", magic: *b"EPZG", version: 1 };
+/// The envelope of `Part::StateMachine`.
+pub const STATE_MACHINE: Envelope = Envelope { what: "a state machine", magic: *b"EPZG", version: 1 };
 /// Nodes keep the parts of each in memory.
-pub const MAX_PENDING_MARKS: usize = 4;
+pub const MAX_PENDING_BARRIERS: usize = 4;
 
-/// A clone is cheap enough to take at each mark.
+/// A clone is cheap enough to take at each barrier.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct StateMachine {
     /// It is a part of its own in a checkpoint.
     #[serde(skip)]
     pub catalog: Catalog,
@@ -52,16 +52,16 @@ pub struct Ledger {
     offsets: BTreeMap<Name, (u64, Offsets)>,
     producers: Producers,
     keys: Keys,
-    /// The marks after the latest complete checkpoint, oldest first.
-    pending: Vec<Mark>,
-    /// The log after the latest mark, without what only records checkpoints.
-    unmarked: Extent,
+    /// The barriers after the latest complete checkpoint, oldest first.
+    pending: Vec<Barrier>,
+    /// The log after the latest barrier, without what only records checkpoints.
+    since_barrier: Extent,
 }
 
-impl Default for Ledger {
+impl Default for StateMachine {
     fn default() -> Self {
-        let (catalog, position, streams, offsets, producers, keys, pending, unmarked) = Default::default();
-        Self { catalog, position, arrival: Time::START, streams, offsets, producers, keys, pending, unmarked }
+        let (catalog, position, streams, offsets, producers, keys, pending, since_barrier) = Default::default();
+        Self { catalog, position, arrival: Time::START, streams, offsets, producers, keys, pending, since_barrier }
     }
 }
 
@@ -69,17 +69,17 @@ impl Default for Ledger {
 struct Ruling {
     effect: Effect,
     positions: usize,
-    /// The moves, if the entry is a mark.
-    marks: Option<Vec<(ShardId, ShardId)>>,
+    /// The moves, if the entry is a barrier.
+    barriers: Option<Vec<(ShardId, ShardId)>>,
 }
 
 impl Ruling {
     fn new(effect: Effect, positions: usize) -> Self {
-        Self { effect, positions, marks: None }
+        Self { effect, positions, barriers: None }
     }
 }
 
-impl Ledger {
+impl StateMachine {
     /// An entry without a verdict takes no position.
     pub fn apply(&mut self, index: LogIndex, entry: &Entry) -> (Outcome, Option<Verdict>) {
         if entry.arrival > self.arrival {
@@ -87,8 +87,8 @@ impl Ledger {
             self.arrival = entry.arrival;
         }
         if !matches!(&entry.command, Command::Transact(commit) if commit.writes.iter().all(is_checkpoint)) {
-            self.unmarked.entries += 1;
-            self.unmarked.bytes += entry.bytes();
+            self.since_barrier.entries += 1;
+            self.since_barrier.bytes += entry.bytes();
         }
         let ruled = match &entry.command {
             Command::Submit(submission) => Ok(self.submit(submission)),
@@ -96,8 +96,11 @@ impl Ledger {
             Command::Idle(ticks) => Ok((Outcome::Done, self.idle(ticks))),
             Command::Transact(commit) => self.transact(commit).map(|ruling| (self.committed(), ruling)),
             Command::Apply(amendment) => self.amend(amendment).map(|ruling| (self.committed(), Some(ruling))),
-            Command::Mark => self.room_for_mark().map(|()| {
-                (Outcome::Done, Some(Ruling { marks: Some(Vec::new()), ..Ruling::new(Effect::Ticks(Vec::new()), 1) }))
+            Command::Barrier => self.room_for_barrier().map(|()| {
+                (
+                    Outcome::Done,
+                    Some(Ruling { barriers: Some(Vec::new()), ..Ruling::new(Effect::Ticks(Vec::new()), 1) }),
+                )
             }),
         };
         let (outcome, ruling) = ruled.unwrap_or_else(|refusal| (Outcome::Refused(refusal), None));
@@ -113,17 +116,17 @@ impl Ledger {
         &self.streams
     }
 
-    pub fn pending(&self) -> &[Mark] {
+    pub fn pending(&self) -> &[Barrier] {
         &self.pending
     }
 
     /// The latest complete one.
-    pub fn checkpoint(&self) -> Option<&Mark> {
+    pub fn checkpoint(&self) -> Option<&Barrier> {
         self.catalog.get::<Checkpoint>(Key::Only).map(|checkpoint| &checkpoint.0)
     }
 
-    pub fn unmarked(&self) -> Extent {
-        self.unmarked
+    pub fn since_barrier(&self) -> Extent {
+        self.since_barrier
     }
 
     pub fn next_sequence(&self, producer: ProducerId) -> u64 {
@@ -137,23 +140,23 @@ impl Ledger {
         }
     }
 
-    pub fn room_for_mark(&self) -> Answer<()> {
-        if self.pending.len() < MAX_PENDING_MARKS {
+    pub fn room_for_barrier(&self) -> Answer<()> {
+        if self.pending.len() < MAX_PENDING_BARRIERS {
             return Ok(());
         }
-        let message = format!("it needs a checkpoint, and the last {MAX_PENDING_MARKS} are not complete yet");
+        let message = format!("it needs a checkpoint, and the last {MAX_PENDING_BARRIERS} are not complete yet");
         Err(Cause::Busy.because(message))
     }
 
-    /// Makes it the ledger of a restored system, whose first checkpoint is at `index`: keeps the definitions, clocks and
-    /// position, forgets members and producers, and records the mark as complete.
-    pub fn refound(&mut self, index: LogIndex, now: Time) -> Mark {
+    /// Makes it the state machine of a restored system, whose first checkpoint is at `index`: keeps the definitions, clocks and
+    /// position, forgets members and producers, and records the barrier as complete.
+    pub fn refound(&mut self, index: LogIndex, now: Time) -> Barrier {
         self.arrival = self.arrival.max(now);
-        let mark = self.mark(index, Vec::new());
+        let barrier = self.barrier(index, Vec::new());
         self.catalog = self.catalog.only(&[Table::COMPUTED, &[Table::Sink, Table::Delivery]].concat());
-        self.catalog.write(&[Write::Put(Checkpoint(mark.clone()).into_record())]);
-        (self.producers, self.pending, self.unmarked) = Default::default();
-        mark
+        self.catalog.write(&[Write::Put(Checkpoint(barrier.clone()).into_record())]);
+        (self.producers, self.pending, self.since_barrier) = Default::default();
+        barrier
     }
 
     fn transact(&mut self, commit: &Commit) -> Answer<Option<Ruling>> {
@@ -165,26 +168,26 @@ impl Ledger {
             Write::Delete(..) => false,
         };
         if !commit.writes.iter().filter(|write| is_checkpoint(write)).all(is_pending) {
-            return Err(Cause::Conflict.because("only a pending mark can become the checkpoint"));
+            return Err(Cause::Conflict.because("only a pending barrier can become the checkpoint"));
         }
         self.commit(commit)?;
-        let complete = self.checkpoint().map(|mark| mark.index);
-        self.pending.retain(|mark| Some(mark.index) > complete);
+        let complete = self.checkpoint().map(|barrier| barrier.index);
+        self.pending.retain(|barrier| Some(barrier.index) > complete);
         let concerns_shards = commit.writes.iter().any(|write| Table::COMPUTED.contains(&write.table()));
         Ok(concerns_shards.then(|| Ruling::new(Effect::Change { clocks: [].into(), shards: Vec::new() }, 1)))
     }
 
     fn amend(&mut self, Amendment { commit, table_changes, moves }: &Amendment) -> Answer<Ruling> {
         if !moves.is_empty() {
-            self.room_for_mark()?;
+            self.room_for_barrier()?;
         }
         self.commit(commit)?;
         let clocks = self.streams.iter().map(|(name, stream)| (name.clone(), stream.clock)).collect();
         self.follow_catalog();
         self.follow_connectors();
         let shards = commit.writes.iter().filter(|write| write.table() == Table::Shard).cloned().collect();
-        let marks = (!moves.is_empty()).then(|| moves.clone());
-        Ok(Ruling { effect: Effect::Change { clocks, shards }, positions: 1 + table_changes.len(), marks })
+        let barriers = (!moves.is_empty()).then(|| moves.clone());
+        Ok(Ruling { effect: Effect::Change { clocks, shards }, positions: 1 + table_changes.len(), barriers })
     }
 
     fn commit(&mut self, commit: &Commit) -> Answer<()> {
@@ -201,21 +204,21 @@ impl Ledger {
         Outcome::Committed(self.catalog.revision())
     }
 
-    fn place(&mut self, index: LogIndex, Ruling { effect, positions, marks }: Ruling) -> Verdict {
+    fn place(&mut self, index: LogIndex, Ruling { effect, positions, barriers }: Ruling) -> Verdict {
         let first = self.position;
         self.position = first.plus(positions);
-        let mark = marks.map(|moves| self.mark(index, moves));
-        if let Some(mark) = &mark {
-            self.pending.push(mark.clone());
-            self.unmarked = Extent::default();
+        let barrier = barriers.map(|moves| self.barrier(index, moves));
+        if let Some(barrier) = &barrier {
+            self.pending.push(barrier.clone());
+            self.since_barrier = Extent::default();
         }
-        Verdict { index, first, end: self.position, mark, effect }
+        Verdict { index, first, end: self.position, barrier, effect }
     }
 
-    fn mark(&self, index: LogIndex, moves: Vec<(ShardId, ShardId)>) -> Mark {
+    fn barrier(&self, index: LogIndex, moves: Vec<(ShardId, ShardId)>) -> Barrier {
         let existing = self.catalog.all::<Shard>().map(|shard| shard.id);
         let shards = Vec::from_iter(existing.chain(moves.iter().map(|(from, _)| *from)).collect::<BTreeSet<_>>());
-        Mark { index, position: self.position, time: self.arrival, shards, moves }
+        Barrier { index, position: self.position, time: self.arrival, shards, moves }
     }
 }
 

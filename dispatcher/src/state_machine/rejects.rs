@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 
 use epzilla_catalog::Input;
-use epzilla_protocol::ingest::Rejected;
-use epzilla_protocol::output::{Item, Record};
 use epzilla_formats::write::json;
 use epzilla_model::{Admitted, Batch, Interval, LiveClock, Name, Position, Rank, Reason, SchemaKind, Time, codec};
+use epzilla_protocol::ingest::Rejected;
+use epzilla_protocol::output::{Item, Record};
 use serde::{Deserialize, Serialize};
 
 use super::Content;

@@ -1,11 +1,11 @@
-//! What the ledger decided about an entry, and the step that each kind of reader gets from it.
+//! What the state machine decided about an entry, and the step that each kind of reader gets from it.
 
 use std::sync::Arc;
 
+use epzilla_catalog::{Barrier, Commit, Table, Write};
 use epzilla_common::LogIndex;
-use epzilla_catalog::{Commit, Mark, Table, Write};
-use epzilla_protocol::log::{Action, Change, Events, Step, Wanted};
 use epzilla_model::{LiveClock, Name, Position, Time};
+use epzilla_protocol::log::{Action, Change, Events, Step, Wanted};
 
 use super::rejects::{Subject, Timing};
 use super::{Command, Content, Entry};
@@ -16,7 +16,7 @@ pub struct Verdict {
     pub index: LogIndex,
     pub first: Position,
     pub end: Position,
-    pub mark: Option<Mark>,
+    pub barrier: Option<Barrier>,
     pub(super) effect: Effect,
 }
 
@@ -65,7 +65,7 @@ impl Verdict {
             (Wanted::Rejects, Effect::Change { shards, .. }) => {
                 Action::Change(Arc::new(Change { writes: shards.clone(), ..Change::default() }))
             }
-            _ if self.mark.is_some() => Action::Ticks(Vec::new()),
+            _ if self.barrier.is_some() => Action::Ticks(Vec::new()),
             _ => return None,
         })
     }
@@ -115,7 +115,7 @@ impl Verdict {
     }
 
     fn with(&self, action: Action) -> Option<Step> {
-        Some(Step { index: self.index, first: self.first, end: self.end, action, mark: self.mark.clone() })
+        Some(Step { index: self.index, first: self.first, end: self.end, action, barrier: self.barrier.clone() })
     }
 }
 

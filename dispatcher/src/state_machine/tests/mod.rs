@@ -1,18 +1,18 @@
-//! The ledger is driven by entries alone.
+//! The state machine is driven by entries alone.
 
+mod barriers;
 mod clocks;
-mod marks;
 mod producers;
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Catalog, Checkpoint, Input, Mark};
+use epzilla_catalog::{Barrier, Catalog, Checkpoint, Input};
 use epzilla_common::{LogIndex, ProducerId};
 use epzilla_model::{
     Batch, ColumnDef, Digest, Name, Origin, Position, Schema, SchemaKind, Time, Type, Value, Watermark, codec,
 };
 
-use super::{Amendment, Applied, Command, Content, Entry, Ledger, Outcome, Stream, Submission};
+use super::{Amendment, Applied, Command, Content, Entry, Outcome, StateMachine, Stream, Submission};
 
 pub const PRODUCER: ProducerId = ProducerId(7);
 
@@ -85,18 +85,18 @@ impl Rig {
     }
 
     pub fn send(&mut self, name: &str, times: &[i64]) -> Outcome {
-        self.run(self.batch(name, self.applied.with(|ledger| ledger.next_sequence(PRODUCER)), times))
+        self.run(self.batch(name, self.applied.with(|state_machine| state_machine.next_sequence(PRODUCER)), times))
     }
 
-    pub fn mark(&mut self) -> Mark {
-        assert_eq!(self.run(Command::Mark), Outcome::Done);
-        self.applied.with(|ledger| ledger.pending().last().unwrap().clone())
+    pub fn barrier(&mut self) -> Barrier {
+        assert_eq!(self.run(Command::Barrier), Outcome::Done);
+        self.applied.with(|state_machine| state_machine.pending().last().unwrap().clone())
     }
 
-    pub fn complete(&mut self, mark: &Mark) -> Outcome {
+    pub fn complete(&mut self, barrier: &Barrier) -> Outcome {
         let catalog = self.catalog();
         let mut transaction = catalog.begin();
-        transaction.put(Checkpoint(mark.clone()));
+        transaction.put(Checkpoint(barrier.clone()));
         self.run(Command::Transact(Arc::new(transaction.finish())))
     }
 
@@ -105,10 +105,10 @@ impl Rig {
     }
 
     pub fn position(&self) -> Position {
-        self.applied.with(Ledger::position)
+        self.applied.with(StateMachine::position)
     }
 
     pub fn stream(&self, name: &str) -> Stream {
-        self.applied.with(|ledger| ledger.streams()[&Name::new(name)])
+        self.applied.with(|state_machine| state_machine.streams()[&Name::new(name)])
     }
 }

@@ -1,20 +1,20 @@
-//! This dispatcher's ledger, with the verdicts that feeds still need, for all who read it or wait for it.
+//! This dispatcher's state machine, with the verdicts that feeds still need, for all who read it or wait for it.
 //!
 //! Verdicts go back to the checkpoint before the latest complete one, so that a reader who is a little late is not sent
 //! back to a checkpoint. Backpressure bounds how many there are after it.
 
 use std::collections::VecDeque;
 
+use epzilla_catalog::{Barrier, Catalog};
 use epzilla_common::LogIndex;
-use epzilla_catalog::{Catalog, Mark};
-use epzilla_protocol::log::Wanted;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_model::Position;
+use epzilla_protocol::log::Wanted;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Entry, Ledger, Outcome, Verdict};
+use super::{Entry, Outcome, StateMachine, Verdict};
 
 const MAX_PAGE_STEPS: usize = 4_096;
 /// A page ends with the entry that reaches this.
@@ -44,7 +44,7 @@ pub struct Applied {
 
 #[derive(Default)]
 struct State {
-    ledger: Ledger,
+    state_machine: StateMachine,
     /// Of the entries from `first` up to `next`.
     verdicts: VecDeque<Kept>,
     first: LogIndex,
@@ -68,23 +68,23 @@ pub struct Stretch {
 }
 
 impl Applied {
-    /// Takes each committed entry in order, with `None` for Raft's own. After a mark it also returns the ledger to save.
-    pub fn apply(&self, index: LogIndex, entry: Option<&Entry>) -> (Outcome, Option<(Mark, Ledger)>) {
+    /// Takes each committed entry in order, with `None` for Raft's own. After a barrier it also returns the state machine to save.
+    pub fn apply(&self, index: LogIndex, entry: Option<&Entry>) -> (Outcome, Option<(Barrier, StateMachine)>) {
         let mut state = self.state.lock();
-        let revision = state.ledger.catalog.revision();
+        let revision = state.state_machine.catalog.revision();
         let applied = entry.map(|entry| state.apply(index, entry)).unwrap_or_default();
         let next = LogIndex(index.0 + 1);
         state.next = next;
-        let changed = (state.ledger.catalog.revision() != revision).then(|| state.ledger.catalog.clone());
+        let changed = (state.state_machine.catalog.revision() != revision).then(|| state.state_machine.catalog.clone());
         drop(state);
         self.announce(changed, next);
         applied
     }
 
     /// Goes on from a complete checkpoint.
-    pub fn reset(&self, mark: &Mark, ledger: Ledger) {
-        let (catalog, next) = (ledger.catalog.clone(), LogIndex(mark.index.0 + 1));
-        *self.state.lock() = State { ledger, first: next, next, ..State::default() };
+    pub fn reset(&self, barrier: &Barrier, state_machine: StateMachine) {
+        let (catalog, next) = (state_machine.catalog.clone(), LogIndex(barrier.index.0 + 1));
+        *self.state.lock() = State { state_machine, first: next, next, ..State::default() };
         self.announce(Some(catalog), next);
     }
 
@@ -106,12 +106,12 @@ impl Applied {
     }
 
     /// Holds up the log while it runs.
-    pub fn with<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {
-        read(&self.state.lock().ledger)
+    pub fn with<T>(&self, read: impl FnOnce(&StateMachine) -> T) -> T {
+        read(&self.state.lock().state_machine)
     }
 
     /// Waits until an entry makes `find` find something.
-    pub async fn until<T>(&self, mut find: impl FnMut(&Ledger) -> Option<T>) -> T {
+    pub async fn until<T>(&self, mut find: impl FnMut(&StateMachine) -> Option<T>) -> T {
         let mut next = self.next();
         loop {
             if let Some(found) = self.with(&mut find) {
@@ -158,22 +158,22 @@ impl Applied {
                 return Ok(Stretch { verdicts, next: LogIndex(verdict.index.0 + 1), frontier: verdict.end });
             }
         }
-        Ok(Stretch { verdicts, next, frontier: state.ledger.position() })
+        Ok(Stretch { verdicts, next, frontier: state.state_machine.position() })
     }
 }
 
 impl State {
-    fn apply(&mut self, index: LogIndex, entry: &Entry) -> (Outcome, Option<(Mark, Ledger)>) {
-        let complete = |ledger: &Ledger| ledger.checkpoint().map(|mark| mark.index);
-        let (earlier, start) = (complete(&self.ledger), self.bytes);
-        let (outcome, verdict) = self.ledger.apply(index, entry);
+    fn apply(&mut self, index: LogIndex, entry: &Entry) -> (Outcome, Option<(Barrier, StateMachine)>) {
+        let complete = |state_machine: &StateMachine| state_machine.checkpoint().map(|barrier| barrier.index);
+        let (earlier, start) = (complete(&self.state_machine), self.bytes);
+        let (outcome, verdict) = self.state_machine.apply(index, entry);
         self.bytes += entry.bytes();
-        if let Some(earlier) = earlier.filter(|&earlier| Some(earlier) != complete(&self.ledger)) {
+        if let Some(earlier) = earlier.filter(|&earlier| Some(earlier) != complete(&self.state_machine)) {
             self.first = self.first.max(LogIndex(earlier.0 + 1));
             self.verdicts.drain(..self.verdicts.partition_point(|kept| kept.verdict.index <= earlier));
         }
-        let mark = verdict.as_ref().and_then(|verdict| verdict.mark.clone());
+        let barrier = verdict.as_ref().and_then(|verdict| verdict.barrier.clone());
         self.verdicts.extend(verdict.map(|verdict| Kept { verdict, span: start..self.bytes }));
-        (outcome, mark.map(|mark| (mark, self.ledger.clone())))
+        (outcome, barrier.map(|barrier| (barrier, self.state_machine.clone())))
     }
 }

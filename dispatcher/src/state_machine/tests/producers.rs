@@ -1,11 +1,11 @@
 use epzilla_catalog::Input;
-use epzilla_protocol::ingest::WINDOW;
 use epzilla_common::rpc::Cause;
 use epzilla_model::{DAY, Digest, Position};
+use epzilla_protocol::ingest::WINDOW;
 
 use super::{Rig, stream};
-use crate::ledger::producers::{FORGET_AFTER, LONGEST_STEP};
-use crate::ledger::{Command, Outcome, Receipt};
+use crate::state_machine::producers::{FORGET_AFTER, LONGEST_STEP};
+use crate::state_machine::{Command, Outcome, Receipt};
 
 fn cause(outcome: Outcome) -> Cause {
     outcome.accepted().unwrap_err().cause
