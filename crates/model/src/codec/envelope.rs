@@ -1,44 +1,16 @@
-//! The one binary encoding: bincode with variable-length integers, and an envelope for whatever is stored.
-//!
-//! bincode cannot skip a field that it does not know, so any change to a stored type needs a new format version.
+//! Names the kind and format version of stored bytes, and detects damage to them.
 
-use bincode::Options;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(256);
-    encode_into(&mut bytes, value);
-    bytes
-}
-
-pub fn encode_into(bytes: &mut Vec<u8>, value: &impl Serialize) {
-    bincode::options().serialize_into(bytes, value).expect("every sequence that we encode knows its length");
-}
-
-/// Reads what `encode` wrote. No length inside it is believed beyond the length of `bytes`.
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    bincode::options()
-        .with_limit(bytes.len() as u64)
-        .deserialize(bytes)
-        .map_err(|error| Error::Damaged(error.to_string()))
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    #[error("this is not {0}")]
-    Foreign(&'static str),
-    #[error("{what} has format version {found}, and this release reads version {known}")]
-    Version { what: &'static str, found: u16, known: u16 },
-    #[error("the data is damaged: {0}")]
-    Damaged(String),
-}
+use super::{Error, decode, encode_into};
 
 /// A kind of stored data. Its bytes are the magic, the version, a checksum of all the rest, and the content.
 pub struct Envelope {
     pub what: &'static str,
     pub magic: [u8; 4],
+    /// The one that this release writes. It reads all from 1 up to this.
     pub version: u16,
 }
 
@@ -46,20 +18,32 @@ const HEAD_BYTES: usize = 6;
 
 impl Envelope {
     pub fn seal(&self, value: &impl Serialize) -> Vec<u8> {
+        self.seal_with(|bytes| encode_into(bytes, value))
+    }
+
+    /// `append` writes the content.
+    pub fn seal_with(&self, append: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
         let mut bytes = [&self.magic[..], &self.version.to_le_bytes(), &[0; 8]].concat();
-        encode_into(&mut bytes, value);
+        append(&mut bytes);
         let (head, rest) = bytes.split_at_mut(HEAD_BYTES);
         let (sum, content) = rest.split_at_mut(8);
         sum.copy_from_slice(&checksum(head, content));
         bytes
     }
 
+    /// For a format whose content is the same type in every version.
     pub fn open<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T, Error> {
+        decode(self.unseal(bytes)?.1)
+    }
+
+    /// The version that it was written in, and its content. The caller migrates an earlier version's.
+    pub fn unseal<'a>(&self, bytes: &'a [u8]) -> Result<(u16, &'a [u8]), Error> {
         let rest = bytes.strip_prefix(&self.magic).ok_or(Error::Foreign(self.what))?;
-        match rest.first_chunk().map(|version| u16::from_le_bytes(*version)) {
-            Some(found) if found != self.version => Err(Error::Version { what: self.what, found, known: self.version }),
-            _ => decode(check(bytes)?),
+        let found = rest.first_chunk().map_or(self.version, |version| u16::from_le_bytes(*version));
+        if !(1..=self.version).contains(&found) {
+            return Err(Error::Version { what: self.what, found, known: self.version });
         }
+        Ok((found, check(bytes)?))
     }
 }
 
@@ -72,20 +56,6 @@ pub fn check(sealed: &[u8]) -> Result<&[u8], Error> {
 
 fn checksum(head: &[u8], content: &[u8]) -> [u8; 8] {
     xxh3_64_with_seed(content, xxh3_64(head)).to_le_bytes()
-}
-
-/// For `#[serde(with)]`: a decimal as its 16 bytes, which keep its scale.
-pub mod decimal {
-    use rust_decimal::Decimal;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(value: &Decimal, serializer: S) -> Result<S::Ok, S::Error> {
-        value.serialize().serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Decimal, D::Error> {
-        <[u8; 16]>::deserialize(deserializer).map(Decimal::deserialize)
-    }
 }
 
 #[cfg(test)]
@@ -110,5 +80,11 @@ mod tests {
     fn a_newer_version_is_named() {
         let newer = Envelope { version: 2, ..NOTE }.seal(&1);
         assert_eq!(NOTE.open::<i32>(&newer), Err(Error::Version { what: "a note", found: 2, known: 1 }));
+    }
+
+    #[test]
+    fn an_earlier_version_is_handed_over_with_its_number() {
+        let earlier = NOTE.seal_with(|bytes| bytes.extend(b"old"));
+        assert_eq!(Envelope { version: 2, ..NOTE }.unseal(&earlier), Ok((1, &b"old"[..])));
     }
 }
