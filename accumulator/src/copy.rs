@@ -4,14 +4,12 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_common::{MemberId, Role, requests};
+use epzilla_common::{MemberId, Role};
 use epzilla_member::Fatal;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Page, Seek};
 use crate::role::Accumulator;
-
-requests! { CopyPages as "alerts.copy" => Copied; }
 
 /// `Gone` if the items after `count` have expired.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use epzilla_catalog::{Catalog, Checkpoint, Key, Replicas, Shard};
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_common::{MemberId, ShardId};
+use epzilla_common::{Backoff, MemberId, ShardId};
 use epzilla_protocol::log::{LogPage, ReadLog, Wanted};
 use epzilla_protocol::output::{OutputPage, Place, ReadOutput};
 use tokio::sync::watch;
@@ -39,12 +39,19 @@ enum Reply {
 }
 
 /// The polls to one source, of which one at most is under way.
-#[derive(Default)]
 struct Line {
     is_busy: bool,
+    /// Before the next poll.
     pause: Duration,
+    backoff: Backoff,
     /// Of the last poll.
     refusal: Option<Cause>,
+}
+
+impl Default for Line {
+    fn default() -> Self {
+        Self { is_busy: false, pause: Duration::ZERO, backoff: Backoff::new(FIRST_PAUSE, LONGEST_PAUSE), refusal: None }
+    }
 }
 
 impl Line {
@@ -55,7 +62,12 @@ impl Line {
 
     fn release<T>(&mut self, answer: &Answer<T>) {
         (self.is_busy, self.refusal) = (false, answer.as_ref().err().map(|refusal| refusal.cause));
-        self.pause = if answer.is_ok() { Duration::ZERO } else { (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE) };
+        if answer.is_ok() {
+            self.backoff.reset();
+            self.pause = Duration::ZERO;
+        } else {
+            self.pause = self.backoff.next_pause();
+        }
     }
 }
 

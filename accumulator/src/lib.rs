@@ -14,6 +14,7 @@ mod merge;
 mod rebuild;
 mod role;
 mod seed;
+mod services;
 mod subscribe;
 #[cfg(test)]
 mod tests;
@@ -43,7 +44,7 @@ pub async fn run_with(launch: Launch, extend: impl FnOnce(&Member, &mut Router))
     let accumulator = Arc::new(Accumulator::new(member.clone(), Dispatchers::start(&member), journal));
 
     let mut router = Router::default();
-    router.on(&accumulator, subscribe::read_alerts).on(&accumulator, copy::serve);
+    services::add(&accumulator, &mut router);
     membership::start(&accumulator, &mut router);
     member.spawn(upkeep::run(accumulator.clone()));
     member.spawn(rebuild::scrub(accumulator.clone()));

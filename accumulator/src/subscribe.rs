@@ -92,7 +92,7 @@ impl Poll<'_> {
             );
         }
         let all_there_is = async {
-            let position = self.accumulator.dispatchers.call(&GetPosition).await.ok()?;
+            let position = self.accumulator.dispatchers.call(&GetPosition {}).await.ok()?;
             Some(self.accumulator.head_when(|head| head.frontier() >= position).await.count)
         };
         tokio::select! {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use epzilla_common::host::Host;
-use epzilla_common::{MemberId, Role, requests};
+use epzilla_common::{MemberId, Role};
 use epzilla_member::{Fatal, Member};
 use epzilla_protocol::beacon::DiskHealth;
 use epzilla_store::{Disk, Error};
@@ -25,13 +25,13 @@ const RESERVES_A_SEGMENT: u64 = 8;
 const LOOK_FOR_ROOM_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
-requests! { CopyRecord as "log.copy" => Option<Duplicate>; }
-
 /// An entry as the member has it on disk, committed or not.
-#[derive(Serialize, Deserialize)]
-pub struct CopyRecord(pub u64);
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CopyRecord {
+    pub index: u64,
+}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Duplicate {
     pub bytes: Bytes,
     pub is_committed: bool,
@@ -150,7 +150,7 @@ impl Care {
         };
         loop {
             for peer in member.directory().live(Role::Dispatcher).iter().filter(|peer| peer.id != *member.id()) {
-                if let Ok(Some(copy)) = member.call(&peer.id, &CopyRecord(number)).await
+                if let Ok(Some(copy)) = member.call(&peer.id, &CopyRecord { index: number }).await
                     && mend(Some(copy)).await?
                 {
                     tracing::warn!("{damage}; it has been repaired from {}", peer.id);

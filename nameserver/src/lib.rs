@@ -11,20 +11,31 @@ use std::sync::Arc;
 
 use balancer::Balancer;
 use epzilla_common::Role;
-use epzilla_common::rpc::Router;
+use epzilla_common::rpc::{Answer, Context, Router, Serve};
 use epzilla_member::{Fatal, Launch, Member};
 use epzilla_protocol::lookup::{Contact, Found, Lookup};
+use epzilla_protocol::services::NameService;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 pub async fn run(launch: Launch) -> Result<(), Fatal> {
     let member = Member::open(launch, Role::NameServer).await?;
     member.set_vitals(|vitals| vitals.is_serving = true);
-    let (mut router, balancer) = (Router::default(), Arc::new(Mutex::new(Balancer::default())));
-    router.on(&(member.clone(), balancer), |(member, balancer), lookup: Lookup| async move {
-        Ok(look_up(&member, &mut balancer.lock(), &lookup))
-    });
+    let mut router = Router::default();
+    router.add(NameServer { member: member.clone(), balancer: Arc::default() }.serve(), Serve::serve);
     member.run(router).await
+}
+
+#[derive(Clone)]
+struct NameServer {
+    member: Member,
+    balancer: Arc<Mutex<Balancer>>,
+}
+
+impl NameService for NameServer {
+    async fn lookup(self, _: Context, request: Lookup) -> Answer<Found> {
+        Ok(look_up(&self.member, &mut self.balancer.lock(), &request))
+    }
 }
 
 fn look_up(member: &Member, balancer: &mut Balancer, lookup: &Lookup) -> Found {

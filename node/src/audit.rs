@@ -1,52 +1,60 @@
 //! Has the replicas of a shard compare their trails, and halts them all if they differ.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_catalog::Replicas;
-use epzilla_common::rpc::{Answer, Cause};
-use epzilla_common::{MemberId, ShardId, requests};
+use epzilla_common::rpc::{Answer, Cause, Context};
+use epzilla_common::{MemberId, ShardId, service};
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use crate::node::Node;
 use crate::replica::Replica;
+use crate::serve::Server;
 use crate::trail::{Reading, Stretch};
 
 const COMPARE_EVERY: Duration = Duration::from_millis(500);
 const HALT_TRIES: usize = 4;
 
-requests! {
-    Compare as "replica.compare" => Reading;
-    Halt as "replica.halt" => ();
+/// Between the nodes that run replicas of one shard.
+#[tarpc::service]
+pub trait AuditService {
+    async fn compare(request: Compare) -> Answer<Reading>;
+    async fn halt(request: Halt) -> Answer<()>;
 }
 
-#[derive(Serialize, Deserialize)]
+service!("audit" needs Member: AuditServiceRequest => AuditServiceResponse { Compare => Reading, Halt => () });
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Compare {
     shard: ShardId,
     from: MemberId,
     reading: Reading,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Halt {
     shard: ShardId,
     report: String,
 }
 
-/// A halted replica does not compare, so one that an operator has restarted runs on alone.
-pub async fn compare(node: Arc<Node>, Compare { shard, from, reading }: Compare) -> Answer<Reading> {
-    let replica = node.replica(shard).filter(|replica| replica.halted().is_none());
-    let replica = replica.ok_or_else(|| Cause::Unavailable.because(format!("{shard} does not run here")))?;
-    let mut trail = replica.trail.lock();
-    trail.hear(&from, &reading);
-    Ok(trail.reading().clone())
-}
+impl AuditService for Server {
+    /// A halted replica does not compare, so one that an operator has restarted runs on alone.
+    async fn compare(self, _: Context, Compare { shard, from, reading }: Compare) -> Answer<Reading> {
+        let replica = self.0.replica(shard).filter(|replica| replica.halted().is_none());
+        let replica = replica.ok_or_else(|| Cause::Unavailable.because(format!("{shard} does not run here")))?;
+        let mut trail = replica.trail.lock();
+        trail.hear(&from, &reading);
+        Ok(trail.reading().clone())
+    }
 
-pub async fn halt(node: Arc<Node>, Halt { shard, report }: Halt) -> Answer<()> {
-    node.replica(shard).inspect(|replica| replica.halt(report));
-    Ok(())
+    async fn halt(self, _: Context, Halt { shard, report }: Halt) -> Answer<()> {
+        if let Some(replica) = self.0.replica(shard) {
+            replica.halt(report);
+        }
+        Ok(())
+    }
 }
 
 /// Returns the report of a disagreement, once the other replicas have it too.

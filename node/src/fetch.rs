@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use epzilla_catalog::Replicas;
 use epzilla_common::rpc::Answer;
-use epzilla_common::{LogIndex, MemberId, Role, ShardId};
+use epzilla_common::{Backoff, LogIndex, MemberId, Role, ShardId};
 use epzilla_model::codec;
 use epzilla_protocol::checkpoint::{Part, PartPage, ReadPart};
 use futures::StreamExt;
@@ -70,15 +70,14 @@ impl Node {
 
     /// Waits until the member gives the first page.
     async fn offer<'a>(&self, holder: &'a MemberId, request: &ReadPart) -> (&'a MemberId, PartPage) {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
         loop {
             // A long poll that has run out is renewed at once.
-            let again = tokio::time::sleep(pause);
+            let again = tokio::time::sleep(backoff.next_pause());
             if let Ok(page) = self.member.call(holder, request).await {
                 return (holder, page);
             }
             again.await;
-            pause = LONGEST_PAUSE.min(2 * pause);
         }
     }
 

@@ -36,8 +36,7 @@ pub async fn run(launch: Launch) -> Result<(), Fatal> {
     let dispatchers = Dispatchers::start(&member);
     let node = Arc::new(Node::new(&member, &dispatchers));
     let mut router = Router::default();
-    router.on(&node, serve::read_output).on(&node, serve::read_part).on(&node, serve::get_report);
-    router.on(&node, audit::compare).on(&node, audit::halt).on(&node, serve::get_load);
+    serve::add_services(&node, &mut router);
     let epoch = epzilla_member::lead(&member, &mut router, &dispatchers, cluster);
     member.spawn(load::measure(node.clone()));
     member.spawn(load::keep_index(node.clone(), epoch));

@@ -3,19 +3,56 @@
 use std::sync::Arc;
 
 use epzilla_common::ShardId;
-use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
+use epzilla_common::rpc::{Answer, Cause, Context, POLL, Refusal, Router, Serve};
 use epzilla_protocol::checkpoint::{Part, PartPage, ReadPart};
 use epzilla_protocol::load::{GetLoad, ShardLoad};
 use epzilla_protocol::output::{OutputPage, ReadOutput};
+use epzilla_protocol::services::{CheckpointService, OutputService, ReportService};
 use epzilla_protocol::status::{GetReport, ShardReport};
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
+use crate::audit::AuditService;
 use crate::buffer::{Buffer, Reading};
 use crate::node::Node;
 use crate::replica::Replica;
 
-pub async fn read_output(node: Arc<Node>, request: ReadOutput) -> Answer<OutputPage> {
+#[derive(Clone)]
+pub struct Server(pub Arc<Node>);
+
+pub fn add_services(node: &Arc<Node>, router: &mut Router) {
+    let server = || Server(node.clone());
+    router
+        .add(OutputService::serve(server()), Serve::serve)
+        .add(CheckpointService::serve(server()), Serve::serve)
+        .add(ReportService::serve(server()), Serve::serve)
+        .add(AuditService::serve(server()), Serve::serve);
+}
+
+impl OutputService for Server {
+    async fn read_output(self, _: Context, request: ReadOutput) -> Answer<OutputPage> {
+        read_output(self.0, request).await
+    }
+}
+
+impl CheckpointService for Server {
+    async fn read_part(self, _: Context, request: ReadPart) -> Answer<PartPage> {
+        read_part(self.0, request).await
+    }
+}
+
+impl ReportService for Server {
+    async fn get_report(self, _: Context, _: GetReport) -> Answer<Vec<ShardReport>> {
+        let replicas: Vec<_> = self.0.replicas.borrow().values().cloned().collect();
+        Ok(join_all(replicas.iter().map(|replica| replica.report(self.0.member.host()))).await)
+    }
+
+    async fn get_load(self, _: Context, _: GetLoad) -> Answer<Vec<ShardLoad>> {
+        Ok(self.0.replicas.borrow().values().filter_map(|replica| replica.load()).collect())
+    }
+}
+
+async fn read_output(node: Arc<Node>, request: ReadOutput) -> Answer<OutputPage> {
     let (deadline, from) = (Instant::now() + POLL, request.from);
     node.note_durable(&request.reader, request.durable);
     let replica = replica(&node, request.shard, deadline).await?;
@@ -54,7 +91,7 @@ fn recompute(node: &Node, replica: &Replica, request: &ReadOutput) -> Answer<()>
     }
 }
 
-pub async fn read_part(node: Arc<Node>, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
+async fn read_part(node: Arc<Node>, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
     let Part::Shard(shard) = part else { return Err(Cause::Invalid.because("a node has only shards' parts")) };
     match node.checkpoint().map(|complete| complete.index) {
         Some(complete) if complete > barrier => {
@@ -74,15 +111,6 @@ pub async fn read_part(node: Arc<Node>, ReadPart { barrier, part, offset }: Read
         (Err(_), Some(cause)) => Err(halted(shard, cause)),
         (Err(_), None) => Err(Cause::Unavailable.because(format!("{shard} has not reached entry {barrier} here"))),
     }
-}
-
-pub async fn get_report(node: Arc<Node>, _: GetReport) -> Answer<Vec<ShardReport>> {
-    let replicas: Vec<_> = node.replicas.borrow().values().cloned().collect();
-    Ok(join_all(replicas.iter().map(|replica| replica.report(node.member.host()))).await)
-}
-
-pub async fn get_load(node: Arc<Node>, _: GetLoad) -> Answer<Vec<ShardLoad>> {
-    Ok(node.replicas.borrow().values().filter_map(|replica| replica.load()).collect())
 }
 
 /// The caller may have heard of a placement before this node has, so it waits.

@@ -64,7 +64,7 @@ pub async fn quarantines(site: &Site, caller: &Caller, end: Position) -> Verdict
     items(caller, &site.of(Role::Accumulator).next().unwrap().id, false, end).await?;
     let dispatcher = address(&site.of(Role::Dispatcher).next().unwrap().id);
     loop {
-        match caller.call(dispatcher, &Latest(vec![Table::Quarantine])).await {
+        match caller.call(dispatcher, &Latest { tables: vec![Table::Quarantine] }).await {
             Err(refusal) if refusal.cause == Cause::Unavailable => sleep(Duration::from_millis(20)).await,
             answer => return Ok(answer.map_err(text)?.all().cloned().collect()),
         }

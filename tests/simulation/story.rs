@@ -141,7 +141,9 @@ impl Story {
         });
         // Until its beacon has been heard, the old process is taken for it.
         sleep(self.site.settings.timing.down_after).await;
-        within("it is replaced", internal::ask(&self.operator, &Replace(id))).await?.map_err(|error| error.to_string())
+        within("it is replaced", internal::ask(&self.operator, &Replace { member: id }))
+            .await?
+            .map_err(|error| error.to_string())
     }
 
     fn flip_a_bit(&self) {
@@ -177,7 +179,7 @@ impl Story {
         let problems = RefCell::new(Vec::<String>::new());
         let goal = OnceCell::new();
         let is_healthy = async || {
-            let Ok(status) = internal::ask(&self.operator, &GetStatus).await else { return false };
+            let Ok(status) = internal::ask(&self.operator, &GetStatus {}).await else { return false };
             let up = status.members.iter().filter(|member| member.state != State::Down).count();
             // One that is in sync but still stuck from the last fault may be evicted at any moment.
             let goal = *goal.get_or_init(|| status.position);
@@ -198,7 +200,7 @@ impl Story {
 
     /// Idle ticks go on, so the log is checked as far as it stands now.
     async fn check(&self) -> Verdict {
-        let now = within("the position", internal::ask(&self.operator, &GetPosition))
+        let now = within("the position", internal::ask(&self.operator, &GetPosition {}))
             .await?
             .map_err(|error| error.to_string())?;
         within("the witness has the log", until(|| self.witness.end.borrow().1 >= now)).await?;

@@ -23,7 +23,7 @@ async fn play(case: Case) {
                 ask(&client, &Advance { stream: Some(stream), watermark, force: true }).await.unwrap();
             }
             Act::Send { name, batch } => {
-                let input = ask(&client, &Describe(name.clone())).await.unwrap();
+                let input = ask(&client, &Describe { name: name.clone() }).await.unwrap();
                 let payload = Payload::decoded(&input, &batch, Vec::new());
                 let (producer, source) = (ProducerId(1), String::new());
                 let submit =

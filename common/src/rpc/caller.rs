@@ -6,27 +6,31 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use epzilla_model::codec;
+use bytes::Bytes;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tarpc::client::{NewClient, RpcError};
+use tarpc::client::{Channel, NewClient};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::wire::{self, Identity, MAX_FRAME_BYTES, WireClient};
-use super::{Answer, Cause, PATIENCE, Request, greeting};
+use super::server::InProcess;
+use super::wire::{self, Call, Identity, MAX_BODY_BYTES, MAX_FRAME_BYTES};
+use super::{Answer, Cause, Message, PATIENCE, Request, Service, greeting};
 use crate::host::Host;
 
 /// Clones share the connections.
 #[derive(Clone)]
 pub struct Caller {
-    host: Host,
+    pub(super) host: Host,
     identity: Identity,
+    /// The member of this process, while it serves.
+    pub(super) own: Arc<Mutex<Option<InProcess>>>,
     links: Arc<Mutex<BTreeMap<SocketAddr, Arc<OnceCell<Link>>>>>,
 }
 
 struct Link {
-    client: WireClient,
+    client: Channel<Call, Answer<Bytes>>,
     task: AbortOnDropHandle<()>,
     calls: AtomicU64,
     /// When the first call since the last answer was made.
@@ -35,13 +39,13 @@ struct Link {
 
 impl Caller {
     pub fn new(host: Host, identity: Identity) -> Self {
-        Self { host, identity, links: Arc::default() }
+        Self { host, identity, own: Arc::default(), links: Arc::default() }
     }
 
     /// A caller with connections of its own, so that large frames do not hold up its calls.
     #[must_use]
     pub fn apart(&self) -> Self {
-        Self::new(self.host.clone(), self.identity.clone())
+        Self { links: Arc::default(), ..self.clone() }
     }
 
     pub fn identity(&self) -> &Identity {
@@ -53,26 +57,37 @@ impl Caller {
     }
 
     pub async fn call_within<R: Request>(&self, to: SocketAddr, request: &R, limit: Duration) -> Answer<R::Reply> {
-        let body = codec::encode(request);
-        if body.len() >= MAX_FRAME_BYTES - 1_024 {
-            return Err(Cause::Invalid.because(format!("the request is larger than {} MiB", MAX_FRAME_BYTES >> 20)));
-        }
+        let body = request.clone().into_call().encode();
+        let response = Message::decode(&self.exchange(to, R::Service::NAME, body, limit).await?);
+        let response = response.map_err(|error| wire::unreadable(&format!("the reply of {to}"), error))?;
+        R::reply(response).unwrap_or_else(|| Err(Cause::Foreign.because(format!("{to} has answered another call"))))
+    }
+
+    /// Boxed and not generic, so that it is compiled once.
+    fn exchange(&self, to: SocketAddr, service: &str, body: Vec<u8>, limit: Duration) -> BoxFuture<'_, Answer<Bytes>> {
+        let (service, body) = (service.into(), Bytes::from(body));
+        Box::pin(async move {
+            if body.len() >= MAX_BODY_BYTES {
+                return Err(Cause::Invalid.because(format!("the request is larger than {} MiB", MAX_FRAME_BYTES >> 20)));
+            }
+            let call = Call { claim: self.identity.claim(), service, body };
+            let own = self.own.lock().as_ref().filter(|own| own.address == to).cloned();
+            let answer = match own {
+                Some(own) => timeout(limit, own.call(call)).await,
+                None => timeout(limit, self.send(to, call)).await,
+            };
+            answer
+                .unwrap_or_else(|_| Err(Cause::Unreachable.because(format!("{to} did not answer within {limit:.1?}"))))
+        })
+    }
+
+    async fn send(&self, to: SocketAddr, call: Call) -> Answer<Bytes> {
         let cell = self.link(to);
-        let attempt = async {
-            let link = cell.get_or_try_init(|| self.connect(to)).await?;
-            link.silent_since.lock().get_or_insert_with(Instant::now);
-            let context = wire::context(link.calls.fetch_add(1, Relaxed));
-            let answer = link.client.call(context, self.identity.claim(), R::NAME.into(), body.into()).await;
-            *link.silent_since.lock() = None;
-            answer.map_err(|error| match error {
-                RpcError::Server(_) => Cause::Busy.because(format!("{to} has too many calls under way")),
-                _ => Cause::Unreachable.because(format!("the connection to {to} was lost")),
-            })?
-        };
-        let Ok(answer) = timeout(limit, attempt).await else {
-            return Err(Cause::Unreachable.because(format!("{to} did not answer within {limit:.1?}")));
-        };
-        codec::decode(&answer?).map_err(|error| Cause::Foreign.because(format!("the reply of {to}: {error}")))
+        let link = cell.get_or_try_init(|| self.connect(to)).await?;
+        link.silent_since.lock().get_or_insert_with(Instant::now);
+        let answer = link.client.call(wire::context(link.calls.fetch_add(1, Relaxed)), call).await;
+        *link.silent_since.lock() = None;
+        answer.map_err(|_| Cause::Unreachable.because(format!("the connection to {to} was lost")))?
     }
 
     fn link(&self, to: SocketAddr) -> Arc<OnceCell<Link>> {
@@ -95,7 +110,7 @@ impl Caller {
         let verdict =
             greeted.map_err(|error| Cause::Unreachable.because(format!("cannot connect to {to}: {error}")))?;
         let connection = verdict.map_err(|refusal| Cause::Denied.because(refusal))?;
-        let NewClient { client, dispatch } = WireClient::new(Default::default(), wire::calling(connection));
+        let NewClient { client, dispatch } = tarpc::client::new(Default::default(), wire::calling(connection));
         let task = AbortOnDropHandle::new(tokio::spawn(async move { _ = dispatch.await }));
         Ok(Link { client, task, calls: AtomicU64::new(0), silent_since: Mutex::default() })
     }

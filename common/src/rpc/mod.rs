@@ -1,10 +1,21 @@
-//! Calls between processes: typed requests over tarpc.
+//! Calls between processes, as typed tarpc services.
+//!
+//! A *service* is a `#[tarpc::service]` trait with one method for each call, and needs one right of its callers. A member
+//! implements the services of its role and adds them to its [`Router`]. Each method takes one request struct, which
+//! [`service!`](crate::service) ties to it. So `caller.call(to, &request)` finds the method and the type of the reply,
+//! and code that retries, relays or fails over is written once for all calls.
+//!
+//! A member's services share one port, and a caller's calls to it share one connection. tarpc's client and server
+//! therefore carry an envelope with the service's name and its encoded request, and are compiled once for all services.
+//! Since the envelope is read apart from its content, a request or reply of a later release that cannot be read is
+//! refused as [`Cause::Foreign`], and the connection's other calls go on.
 //!
 //! tarpc has no streams, so a feed is a long poll. A handler is dropped when its caller stops waiting.
 
 mod caller;
 mod greeting;
 mod server;
+mod service;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -13,36 +24,17 @@ use std::fmt::Display;
 use std::time::Duration;
 
 pub use caller::Caller;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-pub use server::{Router, serve};
+pub use server::{Ping, Router, serve};
+pub use service::{Message, Request, Service};
+pub use tarpc::context::Context;
+pub use tarpc::server::Serve;
 pub use wire::{Identity, MAX_FRAME_BYTES};
-
-use crate::security::Access;
 
 /// The longest that a handler holds a long poll.
 pub const POLL: Duration = Duration::from_secs(1);
 /// How long a caller waits for an ordinary call or a long poll.
 pub const PATIENCE: Duration = Duration::from_secs(3);
-
-pub trait Request: Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// Names the call on the wire. A change to a released request or its reply needs a new name.
-    const NAME: &'static str;
-    const ACCESS: Access = Access::Member;
-    type Reply: Serialize + DeserializeOwned + Send + 'static;
-}
-
-/// Declares requests: `Type as "name" => Reply;`. One that clients may make has `needs Right` after its name.
-#[macro_export]
-macro_rules! requests {
-    ($($request:ty as $name:literal $(needs $access:ident)? => $reply:ty;)*) => {$(
-        impl $crate::rpc::Request for $request {
-            const NAME: &'static str = $name;
-            $(const ACCESS: $crate::security::Access = $crate::security::Access::$access;)?
-            type Reply = $reply;
-        }
-    )*};
-}
 
 pub type Answer<T> = Result<T, Refusal>;
 
@@ -68,7 +60,7 @@ pub enum Cause {
     Conflict,
     /// What it asks for is no longer kept.
     Gone,
-    /// The member belongs to another system, or does not know the call.
+    /// The member belongs to another system, or one side cannot read what the other has sent.
     Foreign,
     /// The caller's token does not allow it.
     Denied,

@@ -1,82 +1,164 @@
 //! Answers calls.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use epzilla_model::codec;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
+use serde::{Deserialize, Serialize};
+use tarpc::ServerError;
 use tarpc::server::{BaseChannel, Channel};
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::wire::{self, Claim, Identity, MAX_FRAME_BYTES, Wire};
-use super::{Answer, Cause, Request, greeting};
+use super::wire::{self, Call, Identity, MAX_BODY_BYTES};
+use super::{Answer, Caller, Cause, Context, Message, Serve, Service, greeting};
 use crate::host::{Connection, Listener};
-use crate::security::{Access, Grant, Keys};
+use crate::security::{Access, Grant};
 
 const MAX_CONNECTIONS: usize = 16_384;
 const MAX_CALLS_A_CONNECTION: usize = 1_024;
 
-type Handler = Box<dyn Fn(Bytes) -> BoxFuture<'static, Answer<Bytes>> + Send + Sync>;
+type Handler = Box<dyn Fn(Context, Bytes) -> BoxFuture<'static, Answer<Bytes>> + Send + Sync>;
 
+/// The services of one member.
 #[derive(Default)]
 pub struct Router {
-    handlers: BTreeMap<&'static str, (Access, Handler)>,
+    services: BTreeMap<&'static str, (Access, Handler)>,
 }
 
 impl Router {
-    /// Answers each `R` with `handler`, which gets a clone of `state`.
-    pub fn on<R: Request, S: Clone + Send + Sync + 'static, F: Future<Output = Answer<R::Reply>> + Send + 'static>(
-        &mut self,
-        state: &S,
-        handler: impl Fn(S, R) -> F + Send + Sync + 'static,
-    ) -> &mut Self {
-        let state = state.clone();
-        let handler: Handler = Box::new(move |body| {
-            let answer = codec::decode(&body).map(|request| handler(state.clone(), request));
+    /// Adds a service, as in `router.add(Ingest::serve(server), Serve::serve)`.
+    ///
+    /// The second argument is always that. tarpc does not promise that a handler's future is `Send`, so it has to be
+    /// named where the compiler knows the server's type.
+    pub fn add<S, F>(&mut self, server: S, serve: fn(S, Context, S::Req) -> F) -> &mut Self
+    where
+        S: Serve<Req: Service<Response = S::Resp>, Resp: Message> + Clone + Send + Sync + 'static,
+        F: Future<Output = Result<S::Resp, ServerError>> + Send + 'static,
+    {
+        let name = S::Req::NAME;
+        let handler: Handler = Box::new(move |context, body| {
+            let response = S::Req::decode(&body).map(|request| serve(server.clone(), context, request));
             async move {
-                let answer = answer.map_err(|error| Cause::Invalid.because(format!("`{}`: {error}", R::NAME)))?;
-                let reply = codec::encode(&answer.await?);
-                if reply.len() >= MAX_FRAME_BYTES - 1_024 {
-                    return Err(Cause::Invalid.because(format!("the reply to `{}` is too large to send", R::NAME)));
-                }
-                Ok(reply.into())
+                let response = response.map_err(|error| wire::unreadable(&format!("this call to `{name}`"), error))?;
+                Ok(response.await.map_err(|error| Cause::Unavailable.because(error))?.encode().into())
             }
             .boxed()
         });
-        assert!(self.handlers.insert(R::NAME, (R::ACCESS, handler)).is_none(), "`{}` has two handlers", R::NAME);
+        assert!(self.services.insert(name, (S::Req::ACCESS, handler)).is_none(), "`{name}` has two servers");
         self
     }
 }
 
-#[derive(Clone)]
-struct Service(Arc<(Identity, Router)>, Arc<Grant>);
+/// Asks for a sign of life. Every member answers it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ping {}
 
-impl Wire for Service {
-    async fn call(self, _: tarpc::context::Context, claim: Claim, name: String, body: Bytes) -> Answer<Bytes> {
-        let (identity, router) = &*self.0;
-        identity.check(claim)?;
-        let unknown = || Cause::Foreign.because(format!("it does not serve `{name}`"));
-        let (needed, handler) = router.handlers.get(name.as_str()).ok_or_else(unknown)?;
-        self.1.check(*needed).map_err(|lack| Cause::Denied.because(lack))?;
-        handler(body).await
+#[tarpc::service]
+pub trait Liveness {
+    async fn ping(request: Ping) -> Answer<()>;
+}
+
+crate::service!("liveness" needs Any: LivenessRequest => LivenessResponse { Ping => () });
+
+#[derive(Clone)]
+struct Alive;
+
+impl Liveness for Alive {
+    async fn ping(self, _: Context, _: Ping) -> Answer<()> {
+        Ok(())
     }
 }
 
-/// Serves until it is dropped, which closes every connection.
-pub async fn serve(listener: Box<dyn Listener>, keys: Option<Arc<Keys>>, identity: Identity, router: Router) {
-    let (shared, mut connections) = (Arc::new((identity, router)), JoinSet::new());
+/// A member's services, as one caller may use them.
+#[derive(Clone)]
+struct Session {
+    server: Arc<(Identity, Router)>,
+    grant: Arc<Grant>,
+}
+
+impl Session {
+    async fn answer(self, context: Context, Call { claim, service, body }: Call) -> Answer<Bytes> {
+        let (identity, router) = &*self.server;
+        identity.check(claim)?;
+        let unknown = || Cause::Foreign.because(format!("it does not serve `{service}`"));
+        let (needed, handler) = router.services.get(service.as_str()).ok_or_else(unknown)?;
+        self.grant.check(*needed).map_err(|lack| Cause::Denied.because(lack))?;
+        let response = handler(context, body).await?;
+        if response.len() >= MAX_BODY_BYTES {
+            return Err(Cause::Invalid.because(format!("the reply of `{service}` is too large to send")));
+        }
+        Ok(response)
+    }
+}
+
+impl Serve for Session {
+    type Req = Call;
+    type Resp = Answer<Bytes>;
+
+    async fn serve(self, context: Context, call: Call) -> Result<Answer<Bytes>, ServerError> {
+        Ok(self.answer(context, call).await)
+    }
+}
+
+/// The way by which a member calls itself, without a socket.
+#[derive(Clone)]
+pub(super) struct InProcess {
+    pub address: SocketAddr,
+    session: Session,
+    stopped: CancellationToken,
+}
+
+impl InProcess {
+    /// As over a connection, the handler has a task of its own, which ends with the call or with the server.
+    pub async fn call(self, call: Call) -> Answer<Bytes> {
+        let Self { address, session, stopped } = self;
+        let answer = stopped.run_until_cancelled_owned(session.answer(wire::context(0), call));
+        let answer = AbortOnDropHandle::new(tokio::spawn(answer)).await.ok().flatten();
+        answer.unwrap_or_else(|| Err(Cause::Unreachable.because(format!("{address} has stopped serving the call"))))
+    }
+}
+
+/// While it lives, a caller reaches its own member in process. The handlers hold that caller, so this must end.
+struct Attached<'a>(&'a Caller);
+
+impl Drop for Attached<'_> {
+    fn drop(&mut self) {
+        let own = self.0.own.lock().take();
+        if let Some(own) = own {
+            own.stopped.cancel();
+        }
+    }
+}
+
+/// Serves until it is dropped, which closes every connection. It has the identity and the keys of `caller`, whose own
+/// calls to `address` stay in the process meanwhile, with the rights of its token.
+pub async fn serve(listener: Box<dyn Listener>, address: SocketAddr, caller: &Caller, mut router: Router) {
+    router.add(Alive.serve(), Serve::serve);
+    let (server, keys) = (Arc::new((caller.identity().clone(), router)), caller.host.keys.clone());
+    let own_grant = keys.as_ref().map_or_else(|| Ok(Grant::unlimited()), |keys| keys.admit(&keys.token));
+    *caller.own.lock() = own_grant.ok().map(|grant| InProcess {
+        address,
+        session: Session { server: server.clone(), grant: Arc::new(grant) },
+        stopped: CancellationToken::new(),
+    });
+    let (_attached, mut connections) = (Attached(caller), JoinSet::new());
     loop {
         let accepted = listener.accept().await;
         while connections.try_join_next().is_some() {}
         match accepted {
             Ok((connection, from)) if connections.len() < MAX_CONNECTIONS => {
-                let (shared, keys) = (shared.clone(), keys.clone());
+                let (server, keys) = (server.clone(), keys.clone());
                 connections.spawn(async move {
                     match greeting::accept(connection, keys.as_deref()).await {
-                        Ok((connection, grant)) => converse(connection, Service(shared, Arc::new(grant))).await,
+                        Ok((connection, grant)) => {
+                            converse(connection, Session { server, grant: Arc::new(grant) }).await
+                        }
                         Err(error) => tracing::debug!(%from, %error, "turned a connection away"),
                     }
                 });
@@ -90,12 +172,12 @@ pub async fn serve(listener: Box<dyn Listener>, keys: Option<Arc<Keys>>, identit
     }
 }
 
-async fn converse(connection: Box<dyn Connection>, service: Service) {
+async fn converse(connection: Box<dyn Connection>, session: Session) {
     let channel = BaseChannel::with_defaults(wire::serving(connection));
     let mut requests = std::pin::pin!(channel.max_concurrent_requests(MAX_CALLS_A_CONNECTION).requests());
     let mut calls = JoinSet::new();
     while let Some(Ok(request)) = requests.next().await {
         while calls.try_join_next().is_some() {}
-        calls.spawn(request.execute(service.clone().serve()));
+        calls.spawn(request.execute(session.clone()));
     }
 }

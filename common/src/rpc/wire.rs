@@ -1,29 +1,42 @@
-//! What crosses a connection: length-prefixed frames, each one tarpc message in the common encoding.
+//! What crosses a connection: length-prefixed frames, each one tarpc message in the tagged encoding.
 
 use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use epzilla_model::{Digest, codec};
+use epzilla_model::Digest;
+use epzilla_model::codec::{self, tagged};
 use futures::{Sink, SinkExt, Stream, StreamExt, future};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tarpc::{ClientMessage, Response};
+use tarpc::{ClientMessage, RequestName, Response};
 use tokio_util::codec::LengthDelimitedCodec;
 
-use super::{Answer, Cause};
+use super::{Answer, Cause, Refusal};
 use crate::SystemId;
 use crate::host::Connection;
 
 pub const MAX_FRAME_BYTES: usize = 256 << 20;
+/// Leaves room for the envelope.
+pub const MAX_BODY_BYTES: usize = MAX_FRAME_BYTES - 1_024;
 
 /// tarpc measures its deadline on the real clock, so it is put out of reach and the caller's own decides.
 const NEVER: Duration = Duration::from_secs(24 * 60 * 60);
 
-#[tarpc::service]
-pub trait Wire {
-    async fn call(claim: Claim, name: String, body: Bytes) -> Answer<Bytes>;
+/// The envelope of a request.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub claim: Claim,
+    pub service: String,
+    /// The service's request, encoded. Its response comes back in the same way.
+    pub body: Bytes,
+}
+
+impl RequestName for Call {
+    fn name(&self) -> &str {
+        &self.service
+    }
 }
 
 /// The system that a call is meant for.
@@ -75,8 +88,22 @@ impl Identity {
 /// tarpc's message without its context, whose deadline a peer could set so that reading it panics.
 #[derive(Serialize, Deserialize)]
 enum Asking {
-    Call(u64, WireRequest),
-    Cancel(u64),
+    Call { id: u64, call: Call },
+    Cancel { id: u64 },
+}
+
+/// tarpc's response, in a layout that does not change with tarpc's releases.
+#[derive(Serialize, Deserialize)]
+struct Answering {
+    id: u64,
+    answer: Answer<Bytes>,
+}
+
+/// The refusal of a message that its reader cannot decode.
+pub fn unreadable(what: &str, error: codec::Error) -> Refusal {
+    let cause = if let codec::Error::Damaged(cause) = error { cause } else { error.to_string() };
+    let own = env!("CARGO_PKG_VERSION");
+    Cause::Foreign.because(format!("release {own} cannot read {what}, which may be of a later release: {cause}"))
 }
 
 /// For a connection's call of this number. A deadline before an earlier call's wakes tarpc's task, so their order must
@@ -89,11 +116,12 @@ pub fn context(number: u64) -> tarpc::context::Context {
 
 pub fn calling(
     connection: Box<dyn Connection>,
-) -> impl Stream<Item = io::Result<Response<WireResponse>>> + Sink<ClientMessage<WireRequest>, Error = io::Error> {
-    frames(connection).with(|message| {
+) -> impl Stream<Item = io::Result<Response<Answer<Bytes>>>> + Sink<ClientMessage<Call>, Error = io::Error> {
+    let response = |Answering { id, answer }| Response { request_id: id, message: Ok(answer) };
+    frames(connection).map(move |answering| answering.map(response)).with(|message| {
         future::ready(match message {
-            ClientMessage::Request(request) => Ok(Asking::Call(request.id, request.message)),
-            ClientMessage::Cancel { request_id, .. } => Ok(Asking::Cancel(request_id)),
+            ClientMessage::Request(request) => Ok(Asking::Call { id: request.id, call: request.message }),
+            ClientMessage::Cancel { request_id, .. } => Ok(Asking::Cancel { id: request_id }),
             _ => Err(io::Error::other("tarpc has a kind of message that this release cannot send")),
         })
     })
@@ -101,12 +129,19 @@ pub fn calling(
 
 pub fn serving(
     connection: Box<dyn Connection>,
-) -> impl Stream<Item = io::Result<ClientMessage<WireRequest>>> + Sink<Response<WireResponse>, Error = io::Error> {
-    frames(connection).map(|asking| {
+) -> impl Stream<Item = io::Result<ClientMessage<Call>>> + Sink<Response<Answer<Bytes>>, Error = io::Error> {
+    let messages = frames(connection).map(|asking| {
         Ok(match asking? {
-            Asking::Call(id, message) => ClientMessage::Request(tarpc::Request { context: context(id), id, message }),
-            Asking::Cancel(request_id) => ClientMessage::Cancel { trace_context: Default::default(), request_id },
+            Asking::Call { id, call } => {
+                ClientMessage::Request(tarpc::Request { context: context(id), id, message: call })
+            }
+            Asking::Cancel { id } => ClientMessage::Cancel { trace_context: Default::default(), request_id: id },
         })
+    });
+    messages.with(|Response { request_id, message }| {
+        // tarpc itself refuses a call only for that reason.
+        let answer = message.unwrap_or_else(|_| Err(Cause::Busy.because("the member has too many calls under way")));
+        future::ready(Ok(Answering { id: request_id, answer }))
     })
 }
 
@@ -115,6 +150,6 @@ fn frames<In: DeserializeOwned, Out: Serialize>(
 ) -> impl Stream<Item = io::Result<In>> + Sink<Out, Error = io::Error> {
     let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_framed(connection);
     frames
-        .map(|frame| codec::decode(&frame?).map_err(io::Error::other))
-        .with(|message: Out| future::ready(Ok(Bytes::from(codec::encode(&message)))))
+        .map(|frame| tagged::decode(&frame?).map_err(io::Error::other))
+        .with(|message: Out| future::ready(Ok(Bytes::from(tagged::encode(&message)))))
 }

@@ -114,8 +114,7 @@ impl Client {
     /// An error of the kind [`Invalid`](ErrorKind::Invalid) shows every mistake in the SQL, on several lines.
     pub async fn apply(&self, apply: Apply) -> Result<Applied> {
         let request = apply.request(self.directory.new_id());
-        let limits = Limits::for_apply(request.files.iter().map(|file| file.text.len()).sum());
-        self.ask(&request, limits).await.map(Applied::of)
+        self.ask(&request, Limits::for_apply(&request)).await.map(Applied::of)
     }
 
     /// Raises watermarks, so that windows close and deadlines fire without another event. None is ever lowered.

@@ -6,11 +6,12 @@ use bytes::Bytes;
 use epzilla_common::host::Host;
 use epzilla_common::rpc::Request;
 use epzilla_config::Settings;
+use epzilla_protocol::definitions;
 
 use crate::error::Result;
 pub use crate::producer::window::{Parcel, Window};
 use crate::route::Limits;
-use crate::{Client, Cursor, Options, Subscription};
+use crate::{Applied, Apply, Client, Cursor, Options, Subscription};
 
 pub async fn connect(host: Host, settings: Settings, options: Options) -> Result<Client> {
     Client::find(host, settings, None, options).await
@@ -23,6 +24,17 @@ pub fn with_patience(client: &Client, patience: Duration) -> Client {
 /// Any call to any dispatcher, such as `Describe`, `Advance`, `GetPosition` or `GetStatus`. It must be safe to repeat.
 pub async fn ask<R: Request>(client: &Client, request: &R) -> Result<R::Reply> {
     client.ask(request, Limits::ORDINARY).await
+}
+
+/// The call that `Client::apply` makes, and how long one attempt may take. `id` is random, and the same in every retry.
+pub fn apply_request(apply: Apply, id: u128) -> (definitions::Apply, Duration) {
+    let request = apply.request(id);
+    let limit = Limits::for_apply(&request).answer;
+    (request, limit)
+}
+
+pub fn applied(reply: definitions::Applied) -> Applied {
+    Applied::of(reply)
 }
 
 /// For how long the system has been pushing back, and what it said last.

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_catalog::{Catalog, Table};
-use epzilla_common::rpc::{POLL, Router};
+use epzilla_common::Backoff;
+use epzilla_common::rpc::{Answer, Context, POLL, Router, Serve};
 use epzilla_member::{Dispatchers, Member};
 use epzilla_model::Name;
 use epzilla_protocol::catalog::Watch;
 use epzilla_protocol::connectors::{GetHealth, Health};
+use epzilla_protocol::services::ConnectorService;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
@@ -25,6 +27,15 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 const MOST_ERROR_BYTES: usize = 500;
 
 type Healths = Arc<Mutex<BTreeMap<Name, Health>>>;
+
+#[derive(Clone)]
+struct Server(Healths);
+
+impl ConnectorService for Server {
+    async fn get_health(self, _: Context, _: GetHealth) -> Answer<BTreeMap<Name, Health>> {
+        Ok(self.0.lock().clone())
+    }
+}
 
 /// What one connector's task works with.
 #[derive(Clone)]
@@ -57,7 +68,7 @@ impl Job {
 
     /// Shows the failure, and waits until the next attempt is due.
     pub async fn back_off(&self, Failure { message, retry_after }: Failure) {
-        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << self.report(&message).saturating_sub(1).min(16)));
+        let pause = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE).pause_after(self.report(&message));
         let jitter = 0.75 + (self.member.host().random() % 256) as f64 / 1_024.0;
         sleep(pause.mul_f64(jitter).max(retry_after.min(LONGEST_RETRY_AFTER))).await;
     }
@@ -78,7 +89,7 @@ pub fn start<T, F>(
     F: Future<Output = Result<Infallible>> + Send + 'static,
 {
     let (dispatchers, healths) = (Dispatchers::without_topology(member), Healths::default());
-    router.on(&healths, async |healths: Healths, GetHealth| Ok(healths.lock().clone()));
+    router.add(Server(healths.clone()).serve(), Serve::serve);
     let blank = Job { member: member.clone(), dispatchers, name: Name::default(), healths };
     member.spawn(async move {
         loop {

@@ -99,7 +99,7 @@ struct Place<'a> {
 
 impl<'a> Place<'a> {
     async fn load(job: &'a Job, sink: &Sink) -> Result<Self> {
-        let catalog = job.dispatchers.call(&Latest(vec![Table::Delivery])).await?;
+        let catalog = job.dispatchers.call(&Latest { tables: vec![Table::Delivery] }).await?;
         let row = catalog
             .get(&sink.name)
             .filter(|row: &&Delivery| row.created == sink.created)
@@ -135,7 +135,7 @@ impl<'a> Place<'a> {
         if self.now == self.saved || self.saved_at.elapsed() < pause {
             return Ok(());
         }
-        let catalog = self.job.dispatchers.call(&Latest(vec![Table::Delivery, Table::Leader])).await?;
+        let catalog = self.job.dispatchers.call(&Latest { tables: vec![Table::Delivery, Table::Leader] }).await?;
         let mut transaction = catalog.begin();
         let leads =
             transaction.get::<Leader>(&Group::Accumulators).is_some_and(|it| it.member == *self.job.member.id());
@@ -143,7 +143,7 @@ impl<'a> Place<'a> {
             return Err("another member has fed it meanwhile".into());
         }
         transaction.put(self.now.clone());
-        self.job.dispatchers.call(&Transact(transaction.finish())).await?;
+        self.job.dispatchers.call(&Transact { commit: transaction.finish() }).await?;
         (self.saved, self.saved_at) = (self.now.clone(), Instant::now());
         Ok(())
     }

@@ -8,6 +8,7 @@ mod dump;
 mod live;
 mod outline;
 mod readers;
+mod schemas;
 mod shard_groups;
 mod stored;
 
@@ -15,5 +16,6 @@ pub use apply::{Plan, plan};
 pub use dump::dump;
 pub use epzilla_sql::{Connector, Link};
 pub use outline::{Outlined, outline};
+pub use schemas::Schemas;
 pub use shard_groups::{Reshaping, Set};
 pub use stored::{compile, connector, schema, source, table_change};

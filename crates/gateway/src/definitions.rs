@@ -7,18 +7,19 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use epzilla_catalog::Table;
-use epzilla_client::Apply;
+use epzilla_client::{Apply, internal};
+use epzilla_common::rpc::Cause;
 use epzilla_definitions::Outlined;
 use epzilla_protocol::catalog::Latest;
 use serde::Serialize;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use utoipa::ToSchema;
 
-use crate::Shared;
 use crate::body::media_type;
 use crate::problem::Problem;
 use crate::query::Query;
 use crate::view::Applied;
+use crate::{RETRY_AFTER, Shared};
 
 const APPLIED_WITHIN: Duration = Duration::from_secs(60);
 
@@ -45,7 +46,7 @@ struct Definition {
 #[utoipa::path(get, path = "/v1/definitions", responses((status = 200, body = Definitions), (status = "default", body = Problem)))]
 pub async fn list(State(gateway): State<Shared>, uri: Uri) -> Result<Json<Definitions>, Problem> {
     Query::of(&uri, &[])?;
-    let catalog = gateway.ask(&Latest(Table::DEFINITIONS.into())).await?;
+    let catalog = gateway.ask(&Latest { tables: Table::DEFINITIONS.into() }).await?;
     let definition = |Outlined { name, kind, owner, text, derived }: Outlined| Definition {
         name: name.to_string(),
         kind: kind.to_string(),
@@ -98,6 +99,15 @@ pub async fn apply(
         .prune(query.flag("prune")?);
     let waiting =
         |_| Problem::new(StatusCode::TOO_MANY_REQUESTS, "the apply still waits for its turn, and may yet take effect");
-    let applied = timeout(APPLIED_WITHIN, gateway.client().await?.apply(apply)).await.map_err(waiting)??;
+    let (request, limit) = internal::apply_request(apply, gateway.member.host().random_id());
+    let until_its_turn = async {
+        loop {
+            match gateway.ask_within(&request, limit).await {
+                Err(refusal) if refusal.cause == Cause::Busy => sleep(RETRY_AFTER).await,
+                answer => return answer,
+            }
+        }
+    };
+    let applied = internal::applied(timeout(APPLIED_WITHIN, until_its_turn).await.map_err(waiting)??);
     Ok(Json(Applied::of(&applied, dry_run)))
 }

@@ -12,6 +12,7 @@ use epzilla_catalog::Input;
 use epzilla_common::ProducerId;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::security::Grant;
+use epzilla_definitions::Schemas;
 use epzilla_formats::Reader;
 use epzilla_model::read::Format;
 use epzilla_model::{Batch, Digest, Name};
@@ -78,14 +79,15 @@ pub async fn send(
     let (body, _room) = gateway.read(&headers, body).await?;
     let (target, format) = (Name::new(&name.map_err(|cause| Problem::bad(cause.body_text()))?), format(&headers)?);
     let replace = Query::of(&uri, &["replace"])?.flag("replace")?;
-    let input = gateway.ask(&Describe(target.clone())).await.map_err(|refusal| match refusal.cause {
+    let input = gateway.ask(&Describe { name: target.clone() }).await.map_err(|refusal| match refusal.cause {
         Cause::Invalid => Problem::new(StatusCode::NOT_FOUND, refusal),
         _ => refusal.into(),
     })?;
     let key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty());
+    let shared = gateway.clone();
     let work = move || {
         let id = key.map(|key| Digest::of(&(key, grant.holder, input.name.folded(), input.created, replace, &body)));
-        decode(&input, format, body).map(|decoded| (decoded, id))
+        decode(&shared.schemas, &input, format, body).map(|decoded| (decoded, id))
     };
     let ((payload, records), id) = gateway.member.host().work(work).await?;
     if let Payload::Decoded { malformed, .. } = &payload
@@ -145,13 +147,14 @@ fn format(headers: &HeaderMap) -> Result<Option<Format>, Problem> {
 }
 
 /// With the number of records.
-fn decode(input: &Input, format: Option<Format>, body: Vec<u8>) -> Result<(Payload, u64), Problem> {
+fn decode(schemas: &Schemas, input: &Input, format: Option<Format>, body: Vec<u8>) -> Result<(Payload, u64), Problem> {
     if body.is_empty() {
         return Err(Problem::bad("the body is empty"));
     }
-    let mut schema =
-        epzilla_definitions::schema(input).map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
-    format.inspect(|format| Arc::make_mut(&mut schema).read.format = Some(*format));
+    let mut schema = schemas.of(input).map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
+    if format.is_some() && format != schema.read.format {
+        Arc::make_mut(&mut schema).read.format = format;
+    }
     let (mut batch, mut malformed) = (Batch::new(&schema, 0), Vec::new());
     let mut reader = Reader::open(Box::new(Cursor::new(body)), schema, 0).map_err(Problem::bad)?.with_file_name(SOURCE);
     while let Some(block) = reader.next_block().map_err(Problem::bad)? {

@@ -20,7 +20,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_client::{Client, Options, internal};
-use epzilla_common::rpc::{Answer, Cause, Request};
+use epzilla_common::rpc::{self, Answer, Cause, Request};
+use epzilla_definitions::Schemas;
 use epzilla_member::{Fatal, Member};
 use problem::Problem;
 use tokio::sync::{OnceCell, Semaphore};
@@ -34,10 +35,12 @@ const BODIES_AT_ONCE: usize = 16;
 
 struct Gateway {
     member: Member,
+    /// For subscriptions, which the accumulators serve.
     client: OnceCell<Client>,
     /// One permit for each byte of the bodies that are being worked on.
     room: Semaphore,
     producers: events::Producers,
+    schemas: Schemas,
     /// The names, besides addresses and `localhost`, under which it answers without credentials.
     hosts: Vec<String>,
 }
@@ -51,6 +54,7 @@ pub fn start(member: &Member, listener: TcpListener) {
         client,
         room: Semaphore::new(BODIES_AT_ONCE * body::MOST_BYTES),
         producers,
+        schemas: Schemas::default(),
         hosts,
     };
     let address = listener.local_addr().ok().map(|address| match address.ip().is_unspecified() {
@@ -74,11 +78,17 @@ impl Gateway {
             .await?)
     }
 
-    /// Asks its own dispatcher. Unlike a client, it does not wait while that pushes back.
+    /// Asks its own dispatcher, in process and as a member: the route has checked the rights of the HTTP caller.
+    /// Unlike a client, it does not wait while the dispatcher pushes back.
     async fn ask<R: Request>(&self, request: &R) -> Answer<R::Reply> {
+        self.ask_within(request, rpc::PATIENCE).await
+    }
+
+    /// `limit` is for each attempt.
+    async fn ask_within<R: Request>(&self, request: &R, limit: Duration) -> Answer<R::Reply> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            match self.member.caller().call(self.member.beacon().address, request).await {
+            match self.member.caller().call_within(self.member.beacon().address, request, limit).await {
                 Err(refusal)
                     if matches!(refusal.cause, Cause::Unavailable | Cause::Unreachable)
                         && Instant::now() < deadline => {}

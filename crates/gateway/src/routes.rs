@@ -54,7 +54,7 @@ async fn description() -> Json<utoipa::openapi::OpenApi> {
 
 impl Gateway {
     pub async fn status(&self) -> Result<view::Status, Problem> {
-        let (status, position) = tokio::join!(self.ask(&GetStatus), self.ask(&GetPosition));
+        let (status, position) = tokio::join!(self.ask(&GetStatus {}), self.ask(&GetPosition {}));
         Ok(view::Status::of(status?, position.is_ok()))
     }
 }

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::roster::News;
 use super::system::Strangers;
 use super::{Fatal, Member};
+use epzilla_common::Backoff;
 use epzilla_common::host::Host;
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::beacon::datagram::{Announcement, MAX_ADDRESSES, Message, Port, Run};
@@ -105,8 +106,9 @@ async fn follow_seeds(member: Member) -> Result<(), Fatal> {
 
 async fn beat(member: Member) -> Result<(), Fatal> {
     let (discovery, every) = (&member.0.discovery, member.settings().timing.beacon_every);
-    let mut gap = FIRST_GAP.min(every);
+    let mut gaps = Backoff::new(FIRST_GAP, every);
     for count in 0_u64.. {
+        let gap = gaps.next_pause();
         let wait = if gap < every { gap } else { until_beat(member.host().now(), member.beacon().address.ip(), every) };
         let due = Instant::now() + wait;
         while timeout_at(due, discovery.hurry.notified()).await.is_ok() && Instant::now() < due {
@@ -118,7 +120,6 @@ async fn beat(member: Member) -> Result<(), Fatal> {
             announce(&member, &audience(&member), |_| {}).await;
         }
         member.directory().sweep();
-        gap = every.min(gap * 2);
     }
     Ok(())
 }

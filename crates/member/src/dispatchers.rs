@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::{Fatal, Member, Sighting};
 use epzilla_catalog::{Catalog, Table, Transaction};
 use epzilla_common::rpc::{Answer, Caller, Cause, POLL, Request};
-use epzilla_common::{MemberId, Revision, Role};
+use epzilla_common::{Backoff, MemberId, Revision, Role};
 use epzilla_protocol::catalog::{Transact, Watch};
 
 /// After every dispatcher has refused, the pause doubles between these. News of any member ends it.
@@ -70,7 +70,7 @@ impl Dispatchers {
             if commit.writes.is_empty() {
                 return Ok(outcome);
             }
-            match self.call_by(self.member.caller(), &Transact(commit)).await {
+            match self.call_by(self.member.caller(), &Transact { commit }).await {
                 Ok(revision) => {
                     self.topology_from(revision).await;
                     return Ok(outcome);
@@ -110,13 +110,12 @@ impl Dispatchers {
 
     async fn call_by<R: Request>(&self, caller: &Caller, request: &R) -> Answer<R::Reply> {
         self.member.joined().await;
-        let (mut refused, mut pause) = (BTreeMap::new(), FIRST_PAUSE);
+        let (mut refused, mut backoff) = (BTreeMap::new(), Backoff::new(FIRST_PAUSE, LONGEST_PAUSE));
         loop {
             let mut changes = self.member.directory().changes();
             let live = self.live();
             let Some(chosen) = self.best(&live, &refused) else {
-                _ = timeout(pause, changes.changed()).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
+                _ = timeout(backoff.next_pause(), changes.changed()).await;
                 refused.clear();
                 continue;
             };

@@ -120,7 +120,7 @@ impl Member {
             let Beacon { role, id, address, .. } = self.beacon();
             tracing::info!("{role} `{id}` of the system `{}` listens on {address}", self.settings().name);
             discovery::begin_announcing(self);
-            rpc::serve(listener, self.host().keys.clone(), self.caller().identity().clone(), router).await;
+            rpc::serve(listener, address, self.caller(), router).await;
         };
         tokio::select! {
             biased;

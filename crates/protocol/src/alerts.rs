@@ -4,9 +4,7 @@ use bytes::Bytes;
 use epzilla_model::{Name, Position};
 use serde::{Deserialize, Serialize};
 
-use epzilla_common::{Cursor, requests};
-
-requests! { ReadAlerts as "alerts.read" needs Subscribe => AlertPage; }
+use epzilla_common::Cursor;
 
 /// A long poll. `Gone` for a cursor that has expired here, `Invalid` for one of another system or past the log's end.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

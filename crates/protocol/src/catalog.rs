@@ -2,14 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use epzilla_catalog::{Catalog, Commit, Table};
-use epzilla_common::{Revision, requests};
-
-requests! {
-    Watch as "catalog.watch" => Option<Catalog>;
-    Latest as "catalog.latest" => Catalog;
-    Transact as "catalog.transact" => Revision;
-}
+use epzilla_catalog::{Commit, Table};
+use epzilla_common::Revision;
 
 /// A long poll for a copy of `tables`, once one of them has changed after `after`. Without `after`, at once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,8 +14,12 @@ pub struct Watch {
 
 /// A copy of these tables with every change that has been acknowledged. It needs a majority.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Latest(pub Vec<Table>);
+pub struct Latest {
+    pub tables: Vec<Table>,
+}
 
 /// `Conflict` if something that it read has changed. It may not write `Table::DEFINITIONS`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Transact(pub Commit);
+pub struct Transact {
+    pub commit: Commit,
+}

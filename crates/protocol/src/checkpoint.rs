@@ -4,9 +4,7 @@ use bytes::Bytes;
 use epzilla_model::codec::Envelope;
 use serde::{Deserialize, Serialize};
 
-use epzilla_common::{LogIndex, ShardId, requests};
-
-requests! { ReadPart as "checkpoint.read" => PartPage; }
+use epzilla_common::{LogIndex, ShardId};
 
 /// The envelope of `Part::Catalog`.
 pub const CATALOG: Envelope = Envelope { what: "a catalog", magic: *b"EPZC", version: 1 };

@@ -5,16 +5,11 @@ use std::collections::BTreeMap;
 use epzilla_model::{Digest, Name};
 use serde::{Deserialize, Serialize};
 
-use epzilla_common::requests;
-
-requests! {
-    GetOffsets as "source.offsets" => Offsets;
-    GetHealth as "connectors.health" => BTreeMap<Name, Health>;
-}
-
 /// Of a stream. It sees every batch that has been acknowledged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GetOffsets(pub Name);
+pub struct GetOffsets {
+    pub stream: Name,
+}
 
 /// Where a stream goes on in its broker. They are stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +22,13 @@ pub struct Offsets {
     pub next: BTreeMap<i32, u64>,
 }
 
+impl Offsets {
+    /// What a `Bookmark` follows. Stored logs hold it, so it covers these three fields whatever others are added.
+    pub fn digest(&self) -> Digest {
+        Digest::of(&(&self.origin, self.created, &self.next))
+    }
+}
+
 /// Goes into the log with a batch, which is refused unless the stream's offsets are those that it follows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bookmark {
@@ -36,7 +38,7 @@ pub struct Bookmark {
 
 /// A dispatcher answers for the sources that it runs, and an accumulator for the sinks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GetHealth;
+pub struct GetHealth {}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {

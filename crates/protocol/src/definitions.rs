@@ -3,10 +3,6 @@
 use epzilla_model::Name;
 use serde::{Deserialize, Serialize};
 
-use epzilla_common::requests;
-
-requests! { Apply as "apply" needs Admin => Applied; }
-
 /// `Invalid` carries every mistake, rendered. `Busy` says that it waits for its barrier: ask again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Apply {

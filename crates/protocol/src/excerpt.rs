@@ -22,6 +22,13 @@ pub struct Excerpt {
     pub source: String,
     /// An encoded `Batch` of the events that are needed.
     pub batch: Bytes,
+    /// An encoded `Layout`.
+    layout: Bytes,
+}
+
+/// Where the events are among the batch's positions. It is bulk data, so its fields have no tags.
+#[derive(Serialize, Deserialize)]
+struct Layout {
     runs: Vec<Run>,
     /// For each position, how far the watermark moves. Small numbers take few bytes.
     steps: Vec<i64>,
@@ -61,9 +68,9 @@ impl Selection {
         }
         let step =
             |last: &mut i64, watermark: &Time| Some(watermark.0.wrapping_sub(std::mem::replace(last, watermark.0)));
-        let (batch, steps) =
-            (codec::encode(&batch.pick(&rows)).into(), admitted.watermarks.iter().scan(0, step).collect());
-        Ok(Some(Excerpt { stream: events.stream.clone(), source: events.source.clone(), batch, runs, steps }))
+        let layout = Layout { runs, steps: admitted.watermarks.iter().scan(0, step).collect() };
+        let (batch, layout) = (codec::encode(&batch.pick(&rows)).into(), codec::encode(&layout).into());
+        Ok(Some(Excerpt { stream: events.stream.clone(), source: events.source.clone(), batch, layout }))
     }
 }
 
@@ -71,19 +78,20 @@ impl Excerpt {
     /// As `Events::chunk`.
     pub fn chunk(&self, first: Position) -> Result<Chunk, codec::Error> {
         let (batch, mut entries, mut next) = (Arc::new(codec::decode::<Batch>(&self.batch)?), Vec::new(), 0);
-        for &Run { left_out, kept, ordinal } in &self.runs {
+        let Layout { runs, steps } = codec::decode(&self.layout)?;
+        for Run { left_out, kept, ordinal } in runs {
             let (stream, rows) = (|| self.stream.clone(), next..next + kept);
             entries.extend((left_out > 0).then(|| Entry::Elsewhere { stream: stream(), events: left_out }));
             entries.extend((kept > 0).then(|| Entry::Events { stream: stream(), batch: batch.clone(), rows, ordinal }));
             next += kept;
         }
-        if next != batch.len() || entries.iter().map(Entry::positions).sum::<usize>() != self.steps.len() {
+        if next != batch.len() || entries.iter().map(Entry::positions).sum::<usize>() != steps.len() {
             return Err(codec::Error::Damaged("its runs do not fit its events".into()));
         }
         let watermark = |last: &mut i64, step: &i64| {
             *last = last.wrapping_add(*step);
             Some(Time(*last))
         };
-        Ok(Chunk { first: first.plus(1), entries, watermarks: self.steps.iter().scan(0, watermark).collect() })
+        Ok(Chunk { first: first.plus(1), entries, watermarks: steps.iter().scan(0, watermark).collect() })
     }
 }

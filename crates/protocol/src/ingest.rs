@@ -1,19 +1,12 @@
 //! From a client to any dispatcher: events, table rows and watermarks.
 
 use bytes::Bytes;
-use epzilla_model::{Batch, Digest, Name, Position, Reason, Time, codec};
+use epzilla_model::{Batch, Digest, Name, Reason, Time, codec};
 use serde::{Deserialize, Serialize};
 
 use super::connectors::Bookmark;
 use epzilla_catalog::Input;
-use epzilla_common::{ProducerId, requests};
-
-requests! {
-    Submit as "submit" needs Send => Submitted;
-    Describe as "describe" needs Send => Input;
-    Advance as "advance" needs Admin => Vec<Advanced>;
-    GetPosition as "position" needs Any => Position;
-}
+use epzilla_common::ProducerId;
 
 /// The most batches that a producer may have without an answer.
 pub const WINDOW: usize = 8;
@@ -85,7 +78,9 @@ pub struct Rejected {
 
 /// Sees every apply that has returned.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Describe(pub Name);
+pub struct Describe {
+    pub name: Name,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Advance {
@@ -105,4 +100,4 @@ pub struct Advanced {
 
 /// Asks for a position that is after everything acknowledged so far. It needs a majority.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GetPosition;
+pub struct GetPosition {}

@@ -15,4 +15,5 @@ pub mod log;
 pub mod lookup;
 pub mod members;
 pub mod output;
+pub mod services;
 pub mod status;

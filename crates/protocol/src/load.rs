@@ -3,13 +3,11 @@
 use epzilla_model::{Name, Position};
 use serde::{Deserialize, Serialize};
 
-use epzilla_common::{ShardId, requests};
-
-requests! { GetLoad as "node.load" => Vec<ShardLoad>; }
+use epzilla_common::ShardId;
 
 /// Answered at once, for the replicas that have started.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GetLoad;
+pub struct GetLoad {}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ShardLoad {

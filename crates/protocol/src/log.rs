@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::excerpt::{Excerpt, Selection};
 use super::output::Record;
 use epzilla_catalog::{Barrier, Write};
-use epzilla_common::{LogIndex, requests};
-
-requests! { ReadLog as "log.read" => LogPage; }
+use epzilla_common::LogIndex;
 
 /// A long poll. `Gone` says to start again from the latest checkpoint, if another dispatcher says so too.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,9 +4,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use epzilla_common::{MemberId, Role, SystemId, requests};
-
-requests! { Lookup as "lookup" needs Any => Found; }
+use epzilla_common::{MemberId, Role, SystemId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lookup {

@@ -4,16 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use epzilla_common::{MemberId, requests};
-
-requests! {
-    Replace as "replace" needs Admin => ();
-    Drain as "drain" needs Admin => ();
-}
+use epzilla_common::MemberId;
 
 /// Gives a running member the place that its id had with another folder. `Busy` until it has caught up.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Replace(pub MemberId);
+pub struct Replace {
+    pub member: MemberId,
+}
 
 /// `Busy` until it is safe to stop. `Invalid` if the system cannot do without it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,9 +6,7 @@ use bytes::Bytes;
 use epzilla_model::{Name, Position, Rank, Time};
 use serde::{Deserialize, Serialize};
 
-use epzilla_common::{MemberId, ShardId, requests};
-
-requests! { ReadOutput as "output.read" => OutputPage; }
+use epzilla_common::{MemberId, ShardId};
 
 /// A long poll, answered once there are records from `from` on, or the frontier is past `from.position`.
 ///

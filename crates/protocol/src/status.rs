@@ -7,16 +7,11 @@ use super::connectors::Health;
 use super::load::ShardLoad;
 use crate::beacon::Beacon;
 use epzilla_catalog::Moved;
-use epzilla_common::{MemberId, Role, ShardId, SystemId, requests};
-
-requests! {
-    GetStatus as "status" needs Admin => Status;
-    GetReport as "node.report" => Vec<ShardReport>;
-}
+use epzilla_common::{MemberId, Role, ShardId, SystemId};
 
 /// Answered also without a majority, from what that dispatcher knows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GetStatus;
+pub struct GetStatus {}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -106,7 +101,7 @@ pub struct TriggerStatus {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GetReport;
+pub struct GetReport {}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ShardReport {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_catalog::Replicas;
-use epzilla_common::{LogIndex, Role};
+use epzilla_common::{Backoff, LogIndex, Role};
 use epzilla_member::Fatal;
 use epzilla_model::codec;
 use epzilla_protocol::beacon::Beacon;
@@ -56,7 +56,7 @@ async fn collect(
 }
 
 async fn copy(checkpoints: &Checkpoints, index: LogIndex, part: Part) -> Result<(), Fatal> {
-    let (mut pause, mut has_warned) = (FIRST_PAUSE, false);
+    let (mut backoff, mut has_warned) = (Backoff::new(FIRST_PAUSE, LONGEST_PAUSE), false);
     loop {
         for source in sources(checkpoints, index, part) {
             let Ok(bytes) = checkpoint::fetch(&checkpoints.caller, source, index, part).await else { continue };
@@ -71,8 +71,7 @@ async fn copy(checkpoints: &Checkpoints, index: LogIndex, part: Part) -> Result<
                 tracing::warn!("part {part:?} of the checkpoint at entry {index}, from {source}: {damage}");
             }
         }
-        tokio::time::sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
+        tokio::time::sleep(backoff.next_pause()).await;
     }
 }
 

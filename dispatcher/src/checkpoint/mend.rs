@@ -1,10 +1,9 @@
 //! Replaces a damaged part of a checkpoint with a peer's. All who hold a part hold the same bytes.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_common::{LogIndex, MemberId, Role, requests};
+use epzilla_common::{LogIndex, MemberId, Role};
 use epzilla_member::Fatal;
 use epzilla_model::codec;
 use epzilla_protocol::checkpoint::{self, Part};
@@ -18,17 +17,11 @@ const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// While peers run, a try may fail only because they went on to a later checkpoint during the copy.
 const TRIES_WITH_PEERS: usize = 20;
 
-requests! { Latest as "checkpoint.latest" => Option<Manifest>; }
-
 /// The latest complete checkpoint that a dispatcher holds.
-#[derive(Serialize, Deserialize)]
-pub struct Latest;
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LatestManifest {}
 
 impl Checkpoints {
-    pub(super) async fn serve_latest(self, _: Latest) -> Answer<Option<Manifest>> {
-        Ok(self.latest_complete().map(Arc::unwrap_or_clone))
-    }
-
     /// Makes sure that the checkpoint from which the dispatcher starts is sound. If the others have given it up by now,
     /// it takes their later one.
     pub(super) async fn secure_start(&self) -> Result<(), Fatal> {
@@ -96,7 +89,7 @@ impl Checkpoints {
 
     async fn take_later(&self, own: LogIndex) -> Result<bool, Fatal> {
         'peers: for peer in self.peers() {
-            let offered = self.member.call(&peer, &Latest).await.ok().flatten();
+            let offered = self.member.call(&peer, &LatestManifest {}).await.ok().flatten();
             let Some(manifest) = offered.filter(|manifest| manifest.barrier.index > own) else { continue };
             let index = manifest.barrier.index;
             for part in manifest.parts().collect::<Vec<_>>() {

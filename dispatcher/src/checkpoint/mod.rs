@@ -15,10 +15,12 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Barrier, Catalog, Checkpoint, Key};
 use epzilla_common::LogIndex;
-use epzilla_common::rpc::{Answer, Caller, Cause, POLL, Router};
+use epzilla_common::rpc::{Answer, Caller, Cause, Context, POLL, Router, Serve};
 use epzilla_member::{Fatal, Member};
 use epzilla_protocol::checkpoint::{PartPage, ReadPart};
+use epzilla_protocol::services::CheckpointService;
 pub use files::{CheckpointFiles, Manifest};
+pub use mend::LatestManifest;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
@@ -81,7 +83,7 @@ impl Checkpoints {
 
     /// Serves parts, cuts the log, and completes checkpoints while this dispatcher leads.
     pub fn start(&self, router: &mut Router, consensus: &Consensus) {
-        router.on(self, Self::read_part).on(self, Self::serve_latest);
+        router.add(self.clone().serve(), Serve::serve);
         self.member.spawn(keeper::keep(self.clone(), consensus.clone()));
         self.member.spawn(completion::keep(self.clone(), consensus.clone()));
     }
@@ -169,7 +171,7 @@ impl Checkpoints {
         });
     }
 
-    async fn read_part(self, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
+    async fn read_page(self, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
         let is_decided = |shelf: &Shelf| barrier < shelf.floor || shelf.held.contains_key(&barrier);
         _ = timeout(POLL, self.shelf.subscribe().wait_for(is_decided)).await;
         let id = self.member.id();
@@ -206,6 +208,12 @@ impl Checkpoints {
     ) -> Result<T, Fatal> {
         let files = self.files.clone();
         self.member.host().work(move || work(&files)).await
+    }
+}
+
+impl CheckpointService for Checkpoints {
+    async fn read_part(self, _: Context, request: ReadPart) -> Answer<PartPage> {
+        self.read_page(request).await
     }
 }
 

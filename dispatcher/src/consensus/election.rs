@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Core;
-use super::messages::Canvass;
+use super::messages::Reach;
 use super::timing::{HEARTBEAT, LEASE};
 use super::types::{Membership, Voter, term_of};
 use super::voters::is_majority;
@@ -61,7 +61,7 @@ impl Elector {
 
     async fn reaches_majority(&self) -> bool {
         let (membership, Core { me, network, .. }) = (self.membership(), &*self.core);
-        let ask = |to: Voter| async move { network.call(&to, Canvass { to: to.clone() }).await.map(|()| to) };
+        let ask = |to: Voter| async move { network.call(&to, Reach { to: to.clone() }).await.map(|()| to) };
         let mut answers: FuturesUnordered<_> = membership.voter_ids().filter(|it| it != me).map(ask).collect();
         let mut reached = vec![me.clone()];
         while !is_majority(&membership, |voter| reached.contains(voter)) {

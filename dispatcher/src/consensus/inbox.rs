@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 
 use bytes::Bytes;
-use epzilla_common::rpc::{Answer, Cause, MAX_FRAME_BYTES, POLL, Refusal, Router};
-use epzilla_model::codec;
+use epzilla_common::rpc::{Answer, Cause, Context, MAX_FRAME_BYTES, POLL, Refusal, Router, Serve};
+use epzilla_model::codec::tagged;
 use openraft::LogIdOptionExt;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteResponse};
 use parking_lot::Mutex;
@@ -17,46 +17,81 @@ use tokio::time::timeout;
 
 use super::Core;
 use super::applier::Snapshot;
-use super::messages::{Append, Ballot, Canvass, Heartbeat, Offer, Piece, Turn};
+use super::messages::{Append, Ballot, Fragment, Heartbeat, Offer, RaftService, Reach, Turn};
 use super::types::{Types, Voter};
-use crate::care::CopyRecord;
+use crate::care::{CopyRecord, Duplicate};
+use crate::checkpoint::{LatestManifest, Manifest};
 
 pub fn serve(core: &Arc<Core>, router: &mut Router) {
-    let (next, pieces, has_warned) = Default::default();
-    let inbox = Arc::new(Inbox { core: core.clone(), next, pieces, has_warned });
-    router.on(&inbox, Inbox::piece);
-    router.on(&core.log, |log, CopyRecord(index)| async move { Ok(log.copy(index).await) });
-    router.on(&inbox, Inbox::append).on(&inbox, Inbox::heartbeat).on(&inbox, Inbox::ballot).on(&inbox, Inbox::offer);
-    router.on(&inbox, |inbox, Canvass { to }| async move { inbox.admit(&to) });
+    let (next, fragments, has_warned) = Default::default();
+    let inbox = Arc::new(Inbox { core: core.clone(), next, fragments, has_warned });
+    router.add(Server(inbox).serve(), Serve::serve);
+}
+
+#[derive(Clone)]
+struct Server(Arc<Inbox>);
+
+impl RaftService for Server {
+    async fn append(self, _: Context, request: Append) -> Answer<AppendEntriesResponse<Types>> {
+        self.0.append(request).await
+    }
+
+    async fn fragment(self, _: Context, request: Fragment) -> Answer<Option<AppendEntriesResponse<Types>>> {
+        self.0.fragment(request).await
+    }
+
+    async fn heartbeat(self, _: Context, request: Heartbeat) -> Answer<AppendEntriesResponse<Types>> {
+        self.0.heartbeat(request).await
+    }
+
+    async fn ballot(self, _: Context, request: Ballot) -> Answer<VoteResponse<Types>> {
+        self.0.ballot(request).await
+    }
+
+    async fn offer(self, _: Context, request: Offer) -> Answer<Option<SnapshotResponse<Types>>> {
+        self.0.offer(request).await
+    }
+
+    async fn reach(self, _: Context, request: Reach) -> Answer<()> {
+        self.0.admit(&request.to)
+    }
+
+    async fn copy_record(self, _: Context, request: CopyRecord) -> Answer<Option<Duplicate>> {
+        Ok(self.0.core.log.copy(request.index).await)
+    }
+
+    async fn latest_manifest(self, _: Context, _: LatestManifest) -> Answer<Option<Manifest>> {
+        Ok(self.0.core.checkpoints.latest_complete().map(Arc::unwrap_or_clone))
+    }
 }
 
 struct Inbox {
     core: Arc<Core>,
     next: watch::Sender<Turn>,
-    pieces: Mutex<Pieces>,
+    fragments: Mutex<Fragments>,
     has_warned: AtomicBool,
 }
 
 /// Of the one large append that is arriving.
 #[derive(Default)]
-struct Pieces {
+struct Fragments {
     turn: Turn,
     all: Vec<Bytes>,
     bytes: usize,
 }
 
-impl Pieces {
+impl Fragments {
     /// Gives them all after the last.
-    fn add(&mut self, piece: Piece) -> Answer<Option<Vec<Bytes>>> {
-        if piece.offset == 0 {
-            *self = Self { turn: piece.turn, ..Self::default() };
+    fn add(&mut self, fragment: Fragment) -> Answer<Option<Vec<Bytes>>> {
+        if fragment.offset == 0 {
+            *self = Self { turn: fragment.turn, ..Self::default() };
         }
-        if (piece.turn, piece.offset) != (self.turn, self.bytes) || self.bytes > MAX_FRAME_BYTES {
-            return Err(Cause::Conflict.because("the piece does not continue the append that is arriving"));
+        if (fragment.turn, fragment.offset) != (self.turn, self.bytes) || self.bytes > MAX_FRAME_BYTES {
+            return Err(Cause::Conflict.because("the fragment does not continue the append that is arriving"));
         }
-        self.bytes += piece.bytes.len();
-        self.all.extend(Some(piece.bytes).filter(|bytes| !bytes.is_empty()));
-        Ok(piece.is_last.then(|| std::mem::take(self).all))
+        self.bytes += fragment.bytes.len();
+        self.all.extend(Some(fragment.bytes).filter(|bytes| !bytes.is_empty()));
+        Ok(fragment.is_last.then(|| std::mem::take(self).all))
     }
 }
 
@@ -101,10 +136,10 @@ impl Inbox {
         if let Poll::Ready(response) = early { response } else { response.await }.map_err(unavailable)
     }
 
-    async fn piece(self: Arc<Self>, piece: Piece) -> Answer<Option<AppendEntriesResponse<Types>>> {
-        self.admit(&piece.to)?;
-        let Some(pieces) = self.pieces.lock().add(piece)? else { return Ok(None) };
-        let append = self.core.member.host().work(move || codec::decode(&pieces.concat())).await;
+    async fn fragment(self: Arc<Self>, fragment: Fragment) -> Answer<Option<AppendEntriesResponse<Types>>> {
+        self.admit(&fragment.to)?;
+        let Some(fragments) = self.fragments.lock().add(fragment)? else { return Ok(None) };
+        let append = self.core.member.host().work(move || tagged::decode(&fragments.concat())).await;
         self.append(append.map_err(|error| Cause::Invalid.because(error))?).await.map(Some)
     }
 

@@ -1,24 +1,41 @@
 //! The calls between dispatchers that carry Raft.
 
 use bytes::Bytes;
-use epzilla_common::requests;
+use epzilla_common::rpc::Answer;
+use epzilla_common::service;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse};
 use serde::{Deserialize, Serialize};
 
 use super::types::{Types, Vote, Voter};
-use crate::checkpoint::Manifest;
+use crate::care::{CopyRecord, Duplicate};
+use crate::checkpoint::{LatestManifest, Manifest};
 
-requests! {
-    Append as "raft.append" => AppendEntriesResponse<Types>;
-    Piece as "raft.piece" => Option<AppendEntriesResponse<Types>>;
-    Heartbeat as "raft.heartbeat" => AppendEntriesResponse<Types>;
-    Ballot as "raft.vote" => VoteResponse<Types>;
-    Offer as "raft.snapshot" => Option<SnapshotResponse<Types>>;
-    Canvass as "raft.canvass" => ();
+/// Raft's messages, and the calls by which a dispatcher repairs its folder from a peer's.
+#[tarpc::service]
+pub trait RaftService {
+    async fn append(request: Append) -> Answer<AppendEntriesResponse<Types>>;
+    async fn fragment(request: Fragment) -> Answer<Option<AppendEntriesResponse<Types>>>;
+    async fn heartbeat(request: Heartbeat) -> Answer<AppendEntriesResponse<Types>>;
+    async fn ballot(request: Ballot) -> Answer<VoteResponse<Types>>;
+    async fn offer(request: Offer) -> Answer<Option<SnapshotResponse<Types>>>;
+    async fn reach(request: Reach) -> Answer<()>;
+    async fn copy_record(request: CopyRecord) -> Answer<Option<Duplicate>>;
+    async fn latest_manifest(request: LatestManifest) -> Answer<Option<Manifest>>;
 }
 
-/// Like every call here it names the voter that it is for, and one that has that id but another folder refuses it.
-#[derive(Serialize, Deserialize)]
+service!("raft" needs Member: RaftServiceRequest => RaftServiceResponse {
+    Append => AppendEntriesResponse<Types>,
+    Fragment => Option<AppendEntriesResponse<Types>>,
+    Heartbeat => AppendEntriesResponse<Types>,
+    Ballot => VoteResponse<Types>,
+    Offer => Option<SnapshotResponse<Types>>,
+    Reach => (),
+    CopyRecord => Option<Duplicate>,
+    LatestManifest => Option<Manifest>,
+});
+
+/// Like each of Raft's calls it names the voter that it is for, and one that has that id but another folder refuses it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Append {
     pub to: Voter,
     pub turn: Turn,
@@ -34,8 +51,8 @@ pub struct Turn {
 }
 
 /// Part of an encoded `Append` that is too large to handle between two heartbeats. The reply to the last is its reply.
-#[derive(Serialize, Deserialize)]
-pub struct Piece {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fragment {
     pub to: Voter,
     pub turn: Turn,
     pub offset: usize,
@@ -44,13 +61,13 @@ pub struct Piece {
 }
 
 /// Its success says that the receiver follows the sender, and nothing about what is durable.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Heartbeat {
     pub to: Voter,
     pub request: AppendEntriesRequest<Types>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ballot {
     pub to: Voter,
     pub is_pre_vote: bool,
@@ -58,7 +75,7 @@ pub struct Ballot {
 }
 
 /// Tells a follower to fetch a complete checkpoint and go on from it. A long poll: `None` while it is fetching.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offer {
     pub to: Voter,
     pub vote: Vote,
@@ -66,7 +83,7 @@ pub struct Offer {
 }
 
 /// Asks whether a voter can be reached.
-#[derive(Serialize, Deserialize)]
-pub struct Canvass {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reach {
     pub to: Voter,
 }

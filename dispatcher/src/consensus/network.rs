@@ -10,7 +10,7 @@ use bytes::Bytes;
 use epzilla_common::LogIndex;
 use epzilla_common::rpc::{Answer, Caller, Cause, PATIENCE, Refusal, Request};
 use epzilla_member::Member;
-use epzilla_model::codec;
+use epzilla_model::codec::tagged;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, future};
@@ -23,14 +23,14 @@ use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use tokio::sync::Mutex;
 
 use super::applier::Snapshot;
-use super::messages::{Append, Ballot, Heartbeat, Offer, Piece, Turn};
+use super::messages::{Append, Ballot, Fragment, Heartbeat, Offer, Turn};
 use super::types::{Types, Vote, Voter, bytes_of};
 use crate::care::Care;
 use crate::checkpoint::Checkpoints;
 
 const APPENDS_UNDER_WAY: usize = 8;
 /// A call is encoded and decoded on the threads that also carry heartbeats, so none is much larger than this.
-const PIECE_BYTES: usize = 2 << 20;
+const FRAGMENT_BYTES: usize = 2 << 20;
 /// A large append is given up if the follower's disk is slower than this.
 const LEAST_BYTES_A_SECOND: usize = 2 << 20;
 
@@ -90,7 +90,7 @@ pub struct Peer {
     network: Network,
     to: Voter,
     is_for_heartbeats: bool,
-    /// Keeps later appends behind one that goes in pieces.
+    /// Keeps later appends behind one that goes in fragments.
     in_order: Mutex<()>,
 }
 
@@ -105,24 +105,24 @@ impl Peer {
         }
         let (address, bytes) = (self.network.address_of(&to)?, request.entries.iter().map(bytes_of).sum::<usize>());
         let (append, in_order) = (Append { to, turn, request }, self.in_order.lock().await);
-        if bytes > PIECE_BYTES {
-            return self.append_in_pieces(address, append).await;
+        if bytes > FRAGMENT_BYTES {
+            return self.append_in_fragments(address, append).await;
         }
         drop(in_order);
         self.network.bulky.call(address, &append).await
     }
 
-    async fn append_in_pieces(&self, address: SocketAddr, append: Append) -> Answer<AppendEntriesResponse<Types>> {
+    async fn append_in_fragments(&self, address: SocketAddr, append: Append) -> Answer<AppendEntriesResponse<Types>> {
         let (turn, mut response) = (append.turn, None);
-        let whole = Bytes::from(self.network.member.host().work(move || codec::encode(&append)).await);
-        for offset in (0..whole.len()).step_by(PIECE_BYTES) {
-            let end = whole.len().min(offset + PIECE_BYTES);
+        let whole = Bytes::from(self.network.member.host().work(move || tagged::encode(&append)).await);
+        for offset in (0..whole.len()).step_by(FRAGMENT_BYTES) {
+            let end = whole.len().min(offset + FRAGMENT_BYTES);
             let (is_last, bytes) = (end == whole.len(), whole.slice(offset..end));
             let storing = Duration::from_secs(if is_last { (end / LEAST_BYTES_A_SECOND) as u64 } else { 0 });
-            let piece = Piece { to: self.to.clone(), turn, offset, is_last, bytes };
-            response = self.network.bulky.call_within(address, &piece, PATIENCE + storing).await?;
+            let fragment = Fragment { to: self.to.clone(), turn, offset, is_last, bytes };
+            response = self.network.bulky.call_within(address, &fragment, PATIENCE + storing).await?;
         }
-        response.ok_or_else(|| Cause::Foreign.because("it has not answered the last piece"))
+        response.ok_or_else(|| Cause::Foreign.because("it has not answered the last fragment"))
     }
 
     async fn ballot(&self, request: VoteRequest<Types>, is_pre_vote: bool) -> Sent<VoteResponse<Types>> {

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use epzilla_common::ProducerId;
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_common::{ProducerId, requests};
 use epzilla_protocol::ingest::ALONE;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -22,16 +22,16 @@ use crate::state_machine::{Applied, Command, Outcome, Submission, Turn};
 /// How long a batch waits for those before it.
 const TURN_WAIT: Duration = Duration::from_secs(1);
 
-requests! { Append as "leader.append" => Outcome; }
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AppendBatch {
+    pub submission: Arc<Submission>,
+}
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Append(pub Arc<Submission>);
-
-impl ForLeader for Append {
+impl ForLeader for AppendBatch {
     async fn serve(self, service: Arc<Service>) -> Answer<Outcome> {
-        let Submission { producer, sequence, .. } = *self.0;
+        let Submission { producer, sequence, .. } = *self.submission;
         let sequence = if sequence == ALONE { 0 } else { sequence };
-        let turn = || service.applied.with(|state_machine| state_machine.turn(&self.0));
+        let turn = || service.applied.with(|state_machine| state_machine.turn(&self.submission));
         if let Turn::Past(receipt) = turn() {
             return Ok(Outcome::Acknowledged(receipt));
         }
@@ -45,8 +45,8 @@ impl ForLeader for Append {
                 return Err(refusal);
             }
         }
-        let _room = service.queue.take(self.0.bytes()).await?;
-        let applied = service.consensus.propose(service.stamp(Command::Submit(self.0))).await;
+        let _room = service.queue.take(self.submission.bytes()).await?;
+        let applied = service.consensus.propose(service.stamp(Command::Submit(self.submission))).await;
         lane.pass(sequence);
         let outcome = applied.await;
         if !matches!(outcome, Ok(Outcome::Acknowledged(_))) {
@@ -56,7 +56,7 @@ impl ForLeader for Append {
     }
 
     fn bulk_bytes(&self) -> Option<usize> {
-        Some(self.0.bytes())
+        Some(self.submission.bytes())
     }
 }
 

@@ -5,7 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::requests;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_definitions::Plan;
 use epzilla_protocol::definitions::{Applied, Apply};
@@ -27,10 +26,10 @@ const MAX_JOBS: usize = 16;
 /// Only an apply from an earlier leader can get in between planning and appending.
 const MAX_PLANS: usize = 3;
 
-requests! { Amend as "leader.amend" => Applied; }
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Amend(Arc<Apply>);
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunApply {
+    pub apply: Arc<Apply>,
+}
 
 #[derive(Default)]
 pub struct Applies {
@@ -47,13 +46,9 @@ struct Job {
     answer: watch::Receiver<Option<Answer<Applied>>>,
 }
 
-pub async fn apply(service: Arc<Service>, request: Apply) -> Answer<Applied> {
-    service.ask_leader(Amend(Arc::new(request))).await
-}
-
-impl ForLeader for Amend {
+impl ForLeader for RunApply {
     async fn serve(self, service: Arc<Service>) -> Answer<Applied> {
-        let mut job = find_or_start(&service, self.0)?;
+        let mut job = find_or_start(&service, self.apply)?;
         let answered = timeout(ANSWER_WAIT, job.answer.wait_for(Option::is_some)).await;
         let answer = answered.ok().and_then(|answer| answer.ok()?.clone());
         let answer = answer.ok_or_else(|| Cause::Busy.because("the apply is still under way"))?;
@@ -65,7 +60,7 @@ impl ForLeader for Amend {
     }
 
     fn bulk_bytes(&self) -> Option<usize> {
-        Some(self.0.files.iter().map(|file| file.text.len()).sum())
+        Some(self.apply.files.iter().map(|file| file.text.len()).sum())
     }
 }
 

@@ -16,7 +16,7 @@ use super::Service;
 
 const ANSWER_WAIT: Duration = Duration::from_secs(1);
 
-pub async fn offsets(service: Arc<Service>, GetOffsets(stream): GetOffsets) -> Answer<Offsets> {
+pub async fn offsets(service: Arc<Service>, GetOffsets { stream }: GetOffsets) -> Answer<Offsets> {
     service.catch_up().await?;
     Ok(service.applied.with(|state_machine| state_machine.offsets(&stream)))
 }
@@ -44,7 +44,7 @@ async fn with_health(member: &Member, role: Role, mut all: Vec<(Name, Option<&st
     let leader = member.directory().live(role).into_iter().find(|beacon| beacon.vitals.leads && !all.is_empty());
     let mut health = BTreeMap::<Name, Health>::new();
     if let Some(leader) = leader {
-        health = member.caller().call_within(leader.address, &GetHealth, ANSWER_WAIT).await.unwrap_or_default();
+        health = member.caller().call_within(leader.address, &GetHealth {}, ANSWER_WAIT).await.unwrap_or_default();
     }
     let status = |(name, protocol, count): (Name, Option<&str>, u64)| ConnectorStatus {
         health: health.remove(&name),

@@ -1,37 +1,37 @@
-//! The small calls: describing an input, advancing watermarks, the position, and the catalog's watch and transactions.
+//! The small calls: describing an input, advancing watermarks, and the catalog's watch and transactions.
 
 use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Input, Table};
+use epzilla_common::Revision;
 use epzilla_common::rpc::{Answer, Cause, POLL};
-use epzilla_common::{Revision, requests};
-use epzilla_model::{Name, Position, SchemaKind, Time};
+use epzilla_model::{Name, SchemaKind, Time};
 use epzilla_protocol::catalog::{Latest, Transact, Watch};
-use epzilla_protocol::ingest::{Advance, Advanced, Describe, GetPosition};
+use epzilla_protocol::ingest::{Advance, Advanced, Describe};
 use epzilla_sql::did_you_mean;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::Service;
-use super::relay::{ForLeader, Settle, unexpected};
+use super::relay::{ForLeader, unexpected};
 use crate::state_machine::rejects::clip;
 use crate::state_machine::{Command, Outcome};
 
 const MAX_SHOWN_NAME_BYTES: usize = 128;
 
-requests! { Propose as "leader.propose" => Outcome; }
-
 /// A command that backpressure does not hold.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Propose(Command);
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Propose {
+    command: Command,
+}
 
 impl ForLeader for Propose {
     async fn serve(self, service: Arc<Service>) -> Answer<Outcome> {
-        service.append(self.0).await
+        service.append(self.command).await
     }
 }
 
-pub async fn describe(service: Arc<Service>, Describe(name): Describe) -> Answer<Input> {
+pub async fn describe(service: Arc<Service>, Describe { name }: Describe) -> Answer<Input> {
     service.catch_up().await?;
     input(&service.catalog(), &name).cloned().map_err(|message| Cause::Invalid.because(message))
 }
@@ -41,14 +41,10 @@ pub async fn advance(service: Arc<Service>, request: Advance) -> Answer<Vec<Adva
     let checked = check_advance(&service.catalog(), &request, service.member.host().now());
     checked.map_err(|message| Cause::Invalid.because(message))?;
     let Advance { stream, watermark, .. } = request;
-    match service.ask_leader(Propose(Command::Advance { stream, watermark })).await? {
+    match service.ask_leader(Propose { command: Command::Advance { stream, watermark } }).await? {
         Outcome::Advanced(advanced) => Ok(advanced),
         other => Err(unexpected(&other)),
     }
-}
-
-pub async fn position(service: Arc<Service>, _: GetPosition) -> Answer<Position> {
-    Ok(service.ask_leader(Settle).await?.1)
 }
 
 pub async fn watch(service: Arc<Service>, Watch { tables, after }: Watch) -> Answer<Option<Catalog>> {
@@ -57,16 +53,16 @@ pub async fn watch(service: Arc<Service>, Watch { tables, after }: Watch) -> Ans
     Ok(timeout(POLL, changed).await.ok().and_then(Result::ok).map(|catalog| catalog.only(&tables)))
 }
 
-pub async fn latest(service: Arc<Service>, Latest(tables): Latest) -> Answer<Catalog> {
+pub async fn latest(service: Arc<Service>, Latest { tables }: Latest) -> Answer<Catalog> {
     service.catch_up().await?;
     Ok(service.catalog().only(&tables))
 }
 
-pub async fn transact(service: Arc<Service>, Transact(commit): Transact) -> Answer<Revision> {
+pub async fn transact(service: Arc<Service>, Transact { commit }: Transact) -> Answer<Revision> {
     if commit.writes.iter().any(|write| write.table() == Table::Checkpoint) {
         return Err(Cause::Invalid.because("only the dispatchers' leader completes a checkpoint"));
     }
-    match service.ask_leader(Propose(Command::Transact(Arc::new(commit)))).await? {
+    match service.ask_leader(Propose { command: Command::Transact(Arc::new(commit)) }).await? {
         Outcome::Committed(revision) => Ok(revision),
         other => Err(unexpected(&other)),
     }

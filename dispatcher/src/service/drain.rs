@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Draining, Replicas};
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_common::{MemberId, Role, requests};
+use epzilla_common::{MemberId, Role};
 use epzilla_member::Sighting;
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::members::{Drain, Target};
@@ -15,18 +15,14 @@ use super::relay::ForLeader;
 use super::{Service, problems};
 use crate::state_machine::Command;
 
-requests! { Relieve as "leader.relieve" => (); }
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Relieve(Drain);
-
-pub async fn drain(service: Arc<Service>, request: Drain) -> Answer<()> {
-    service.ask_leader(Relieve(request)).await
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunDrain {
+    pub drain: Drain,
 }
 
-impl ForLeader for Relieve {
+impl ForLeader for RunDrain {
     async fn serve(self, service: Arc<Service>) -> Answer<()> {
-        let Self(Drain { target, undo }) = self;
+        let Drain { target, undo } = self.drain;
         let (catalog, sightings) = (service.catalog(), service.member.directory().all());
         let members = find(&target, &catalog, &sightings).map_err(|message| Cause::Invalid.because(message))?;
         let mut transaction = catalog.begin();

@@ -15,6 +15,7 @@ mod placement;
 mod problems;
 mod relay;
 mod replace;
+mod servers;
 mod status;
 mod submit;
 mod vitals;
@@ -39,7 +40,7 @@ struct Service {
     /// On the leader: the batches that are proposed and not yet applied.
     queue: backlog::Room,
     lanes: admission::Lanes,
-    schemas: submit::Schemas,
+    schemas: epzilla_definitions::Schemas,
     applies: apply::Applies,
     meter: vitals::Meter,
 }
@@ -57,26 +58,7 @@ pub fn start(member: &Member, router: &mut Router, consensus: &Consensus, applie
         applies: Default::default(),
         meter: Default::default(),
     });
-    router
-        .on(&service, submit::submit)
-        .on(&service, control::describe)
-        .on(&service, control::advance)
-        .on(&service, control::position)
-        .on(&service, control::watch)
-        .on(&service, control::latest)
-        .on(&service, control::transact)
-        .on(&service, connectors::offsets)
-        .on(&service, apply::apply)
-        .on(&service, feed::read_log)
-        .on(&service, status::status)
-        .on(&service, drain::drain)
-        .on(&service, relay::serve::<drain::Relieve>)
-        .on(&service, replace::replace)
-        .on(&service, relay::serve::<replace::Reseat>)
-        .on(&service, relay::serve::<relay::Settle>)
-        .on(&service, relay::serve::<control::Propose>)
-        .on(&service, relay::serve::<admission::Append>)
-        .on(&service, relay::serve::<apply::Amend>);
+    servers::add(&service, router);
     member.spawn(vitals::keep(service.clone()));
     member.spawn(lead(service));
 }

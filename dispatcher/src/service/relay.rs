@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::rpc::{Answer, Cause, Refusal, Request};
-use epzilla_common::{LogIndex, MemberId, requests};
+use epzilla_common::{LogIndex, MemberId};
 use epzilla_model::Position;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
@@ -22,10 +22,8 @@ const RELAY_LIMIT: Duration = Duration::from_millis(2_500);
 const SLOWEST_BYTES_A_SECOND: f64 = 4e6;
 const CATCH_UP_WAIT: Duration = Duration::from_secs(1);
 
-requests! { Settle as "leader.settle" => (LogIndex, Position); }
-
 /// A request that only the leader serves, and that may be served twice.
-pub trait ForLeader: Request + Clone {
+pub trait ForLeader: Request {
     fn serve(self, service: Arc<Service>) -> impl Future<Output = Answer<Self::Reply>> + Send;
 
     /// Its size, if it is a batch.
@@ -45,14 +43,20 @@ pub async fn serve<R: ForLeader>(service: Arc<Service>, request: R) -> Answer<R:
 }
 
 /// Asks for an entry and a position that are after everything acknowledged.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Settle;
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadIndex {}
 
-impl ForLeader for Settle {
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogEnd {
+    pub next: LogIndex,
+    pub position: Position,
+}
+
+impl ForLeader for ReadIndex {
     async fn serve(self, service: Arc<Service>) -> Answer<Self::Reply> {
         service.consensus.read_index().await?;
         let next = *service.applied.next().borrow();
-        Ok((next, service.applied.with(StateMachine::position)))
+        Ok(LogEnd { next, position: service.applied.with(StateMachine::position) })
     }
 }
 
@@ -95,7 +99,7 @@ impl Service {
 
     /// Waits until this dispatcher has applied everything that has been acknowledged anywhere.
     pub async fn catch_up(self: &Arc<Self>) -> Answer<()> {
-        let (wanted, _) = self.ask_leader(Settle).await?;
+        let wanted = self.ask_leader(ReadIndex {}).await?.next;
         let mut next = self.applied.next();
         let reached = timeout(CATCH_UP_WAIT, next.wait_for(|next| *next >= wanted)).await.is_ok();
         reached.then_some(()).ok_or_else(|| Cause::Unavailable.because(format!("{} is behind", self.member.id())))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use epzilla_catalog::{Checkpoint, InSync, Key};
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_common::{MemberId, Role, requests};
+use epzilla_common::{MemberId, Role};
 use epzilla_member::Sighting;
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::members::Replace;
@@ -19,19 +19,14 @@ use crate::consensus::types::Voter;
 const BEACON_WAIT: Duration = Duration::from_secs(1);
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 
-requests! { Reseat as "leader.reseat" => (); }
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Reseat(MemberId);
-
-pub async fn replace(service: Arc<Service>, Replace(id): Replace) -> Answer<()> {
-    service.ask_leader(Reseat(id)).await
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunReplace {
+    pub replace: Replace,
 }
 
-impl ForLeader for Reseat {
+impl ForLeader for RunReplace {
     async fn serve(self, service: Arc<Service>) -> Answer<()> {
-        let Self(id) = self;
-        let seen = next_sighting(&service, &id).await?;
+        let seen = next_sighting(&service, &self.replace.member).await?;
         match seen.beacon.role {
             Role::Dispatcher => dispatcher(&service, &seen.beacon).await,
             Role::Accumulator => accumulator(&service, &seen.beacon),

@@ -13,8 +13,7 @@ use epzilla_member::Sighting;
 use epzilla_model::{Name, Position, Time};
 use epzilla_protocol::load::ShardLoad;
 use epzilla_protocol::status::{
-    GetReport, GetStatus, MemberStatus, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport,
-    TriggerStatus,
+    GetReport, MemberStatus, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport, TriggerStatus,
 };
 use futures::future::join_all;
 
@@ -42,14 +41,14 @@ pub struct Survey {
     pub replicas: usize,
 }
 
-pub async fn status(service: Arc<Service>, _: GetStatus) -> Answer<Status> {
+pub async fn status(service: Arc<Service>) -> Answer<Status> {
     let member = service.member.clone();
     // Taken before the reports, so that what arrives meanwhile is not shown as lag.
     let (catalog, position, streams) = service.applied.with(|state_machine| {
         (state_machine.catalog.clone(), state_machine.position(), state_machine.streams().clone())
     });
     let reports = member.directory().live(Role::Node).into_iter().map(async |node| {
-        Some((node.id, member.caller().call_within(node.address, &GetReport, REPORT_WAIT).await.ok()?))
+        Some((node.id, member.caller().call_within(node.address, &GetReport {}, REPORT_WAIT).await.ok()?))
     });
     let (reports, sinks, sources) = tokio::join!(biased; join_all(reports), connectors::sinks(&member, &catalog), connectors::sources(&service, &catalog));
     let reports = reports.into_iter().flatten().collect();

@@ -3,16 +3,13 @@
 //! It is decoded against this dispatcher's catalog, which may be behind. That is safe: the state machine takes no batch of
 //! another version, and nothing is refused before this dispatcher has caught up.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Input};
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_model::{Digest, Name, Schema};
 use epzilla_protocol::ingest::{ALONE, Payload, Submit, Submitted};
-use parking_lot::Mutex;
 
-use super::admission::Append;
+use super::admission::AppendBatch;
 use super::relay::unexpected;
 use super::{Service, control, decode};
 use crate::state_machine::{Content, Outcome, Receipt, Submission, rejects};
@@ -36,7 +33,7 @@ pub async fn submit(service: Arc<Service>, request: Submit) -> Answer<Submitted>
             continue;
         }
         let submission = Arc::new(Submission { producer: request.producer, sequence: request.sequence, content });
-        match service.ask_leader(Append(submission.clone())).await? {
+        match service.ask_leader(AppendBatch { submission: submission.clone() }).await? {
             Outcome::Acknowledged(receipt) => {
                 return Ok(answer(&service, &catalog, &request, submission, receipt).await);
             }
@@ -51,7 +48,7 @@ async fn prepare(service: &Arc<Service>, catalog: &Catalog, request: &Arc<Submit
     let (shared, catalog, request) = (service.clone(), catalog.clone(), request.clone());
     let work = move || {
         let input = control::input(&catalog, &request.target)?;
-        decode::content(input, &shared.schemas.of(&catalog, input)?, &request)
+        decode::content(input, &shared.schemas.of(input)?, &request)
     };
     service.member.host().work(work).await
 }
@@ -83,22 +80,4 @@ async fn answer(
     let width = catalog.get::<Input>(&request.target).map_or(0, |input| input.columns.len());
     let is_narrow = matches!(&request.payload, Payload::Decoded { columns, .. } if columns.len() < width);
     Submitted::Taken { accepted, rejects, is_narrow }
-}
-
-/// The compiled schemas of the catalog's inputs, each with the version that it is of.
-#[derive(Default)]
-pub struct Schemas(Mutex<BTreeMap<Name, (Digest, Arc<Schema>)>>);
-
-impl Schemas {
-    fn of(&self, catalog: &Catalog, input: &Input) -> Result<Arc<Schema>, String> {
-        let version = input.version.nth(input.created);
-        if let Some((_, schema)) = self.0.lock().get(&input.name).filter(|(known, _)| *known == version) {
-            return Ok(schema.clone());
-        }
-        let schema = epzilla_definitions::schema(input)?;
-        let mut known = self.0.lock();
-        known.retain(|name, _| catalog.get::<Input>(name).is_some());
-        known.insert(input.name.clone(), (version, schema.clone()));
-        Ok(schema)
-    }
 }

@@ -1,7 +1,7 @@
 //! Keeps each sink's place in the alerts, and each stream's in its broker.
 
 use epzilla_catalog::{Delivery, Row, Sink, Table, Write};
-use epzilla_model::{Digest, Name};
+use epzilla_model::Name;
 use epzilla_protocol::connectors::Offsets;
 
 use super::{Content, StateMachine};
@@ -17,8 +17,7 @@ impl StateMachine {
 
     /// A batch from a broker is taken only right after the one that it follows, whoever has read the two.
     pub(super) fn check_bookmark(&self, content: &Content) -> Result<(), String> {
-        let is_stale =
-            content.bookmark.as_ref().is_some_and(|it| it.follows != Digest::of(&self.offsets(&content.target)));
+        let is_stale = content.bookmark.as_ref().is_some_and(|it| it.follows != self.offsets(&content.target).digest());
         if is_stale { Err("another reader of the broker has come first".into()) } else { Ok(()) }
     }
 

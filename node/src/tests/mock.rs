@@ -6,15 +6,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use epzilla_catalog::{Catalog, Checkpoint, Replicas, Row, Write};
 use epzilla_common::host::Host;
-use epzilla_common::rpc::{Answer, Cause, POLL, Request, Router};
+use epzilla_common::rpc::{Answer, Cause, Context, POLL, Request, Router, Serve};
 use epzilla_common::{LogIndex, MemberId, Revision, Role, ShardId, SystemId};
 use epzilla_config::Settings;
 use epzilla_member::{Launch, Member};
 use epzilla_model::Position;
-use epzilla_protocol::catalog::{Transact, Watch};
+use epzilla_protocol::catalog::{Latest, Transact, Watch};
 use epzilla_protocol::checkpoint::{CATALOG, Part, PartPage, ReadPart};
 use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
 use epzilla_protocol::output::{OutputPage, Place, ReadOutput, Record};
+use epzilla_protocol::services::{CatalogService, CheckpointService, LogService};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -80,7 +81,9 @@ impl System {
         dispatcher.set_vitals(|vitals| (vitals.is_serving, vitals.leads) = (true, true));
         let (state, mut router, member) = (Shared::default(), Router::default(), dispatcher.clone());
         state.send_modify(prepare);
-        router.on(&state, watch_topology).on(&state, transact).on(&state, read_log).on(&state, read_part);
+        router.add(CatalogService::serve(Dispatcher(state.clone())), Serve::serve);
+        router.add(LogService::serve(Dispatcher(state.clone())), Serve::serve);
+        router.add(CheckpointService::serve(Dispatcher(state.clone())), Serve::serve);
         tokio::spawn(async move { (member.run(router).await, silent) });
         settings.network.peers = vec![dispatcher.beacon().address.to_string()];
         nodes.iter().for_each(|node| _ = tokio::spawn(crate::run(launch(node, &settings))));
@@ -121,13 +124,42 @@ impl System {
     }
 }
 
+#[derive(Clone)]
+struct Dispatcher(Shared);
+
+impl CatalogService for Dispatcher {
+    async fn watch(self, _: Context, request: Watch) -> Answer<Option<Catalog>> {
+        watch_topology(self.0, request).await
+    }
+
+    async fn latest(self, _: Context, request: Latest) -> Answer<Catalog> {
+        Ok(self.0.borrow().topology.only(&request.tables))
+    }
+
+    async fn transact(self, _: Context, request: Transact) -> Answer<Revision> {
+        transact(self.0, request).await
+    }
+}
+
+impl LogService for Dispatcher {
+    async fn read_log(self, _: Context, request: ReadLog) -> Answer<LogPage> {
+        read_log(self.0, request).await
+    }
+}
+
+impl CheckpointService for Dispatcher {
+    async fn read_part(self, _: Context, request: ReadPart) -> Answer<PartPage> {
+        read_part(self.0, request).await
+    }
+}
+
 async fn watch_topology(state: Shared, Watch { after, .. }: Watch) -> Answer<Option<Catalog>> {
     let mut state = state.subscribe();
     let changed = timeout(POLL, state.wait_for(|state| Some(state.topology.revision()) > after)).await;
     Ok(changed.ok().map(|state| state.unwrap().topology.clone()))
 }
 
-async fn transact(state: Shared, Transact(commit): Transact) -> Answer<Revision> {
+async fn transact(state: Shared, Transact { commit }: Transact) -> Answer<Revision> {
     let admitted = state.send_if_modified(|State { topology, .. }| {
         topology.admits(&commit).then(|| topology.write(&commit.writes)).is_some()
     });

@@ -136,12 +136,12 @@ async fn a_shard_follows_its_placement() {
     });
     let system = system.await;
     let records = system.read("node-1", 1, START).await.unwrap();
-    let report = system.call("node-1", &GetReport).await.unwrap();
+    let report = system.call("node-1", &GetReport {}).await.unwrap();
     assert_eq!((report[0].position, report[0].triggers[0].alerts), (apart().end(), 1));
 
     system.state.send_modify(|state| state.place(1, &["node-2"]));
     assert_eq!(system.read("node-2", 1, START).await.unwrap(), records);
-    while !system.call("node-1", &GetReport).await.unwrap().is_empty() {}
+    while !system.call("node-1", &GetReport {}).await.unwrap().is_empty() {}
 }
 
 #[tokio::test]

@@ -22,7 +22,7 @@ pub struct Replace {
 
 impl Replace {
     pub fn execute(self) -> Result<Verdict> {
-        let request = members::Replace(MemberId(self.member.clone()));
+        let request = members::Replace { member: MemberId(self.member.clone()) };
         self.remote.run(async |client| Ok(internal::ask(client, &request).await?))?;
         console::print(&format!("{} has caught up and takes part", self.member)).map(|()| Verdict::Passed)
     }

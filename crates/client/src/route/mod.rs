@@ -12,8 +12,8 @@ use std::time::Duration;
 
 pub use directory::Directory;
 use directory::Miss;
-use epzilla_common::Role;
 use epzilla_common::rpc::{Answer, Cause, Refusal, Request};
+use epzilla_common::{Backoff, Role};
 use epzilla_protocol::lookup::{Contact, Lookup};
 use tokio::time::{Instant, sleep_until};
 use trouble::{Trouble, as_final};
@@ -43,7 +43,7 @@ pub struct Route {
     trouble: Option<Trouble>,
     /// When the present wait for an answer or a member began.
     asked: Instant,
-    pause: Duration,
+    backoff: Backoff,
     resume_at: Option<Instant>,
     is_pushed_back: bool,
 }
@@ -57,7 +57,7 @@ impl Route {
             tried: Vec::new(),
             trouble: None,
             asked: Instant::now(),
-            pause: FIRST_PAUSE,
+            backoff: Backoff::new(FIRST_PAUSE, LONGEST_PAUSE),
             resume_at: None,
             is_pushed_back: false,
         }
@@ -129,7 +129,7 @@ impl Route {
     pub fn answered(&mut self) {
         self.forget_trouble();
         self.set_pushback(None);
-        self.pause = FIRST_PAUSE;
+        self.backoff.reset();
     }
 
     /// Prepares the next attempt, unless there is to be none.
@@ -192,8 +192,7 @@ impl Route {
     }
 
     fn back_off(&mut self) {
-        self.resume_at = Some(Instant::now() + self.pause);
-        self.pause = LONGEST_PAUSE.min(2 * self.pause);
+        self.resume_at = Some(Instant::now() + self.backoff.next_pause());
     }
 
     fn set_pushback(&mut self, why: Option<String>) {

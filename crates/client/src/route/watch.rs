@@ -3,18 +3,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use epzilla_common::requests;
-use epzilla_common::rpc::{Caller, Cause, PATIENCE, Refusal};
-use serde::{Deserialize, Serialize};
+use epzilla_common::rpc::{Caller, Cause, PATIENCE, Ping, Refusal};
+use epzilla_protocol::definitions::Apply;
 use tokio::time::{sleep, timeout};
 
 const PING_EVERY: Duration = Duration::from_millis(300);
-
-/// No member serves it, and the refusal is the sign of life.
-#[derive(Serialize, Deserialize)]
-struct Ping;
-
-requests! { Ping as "ping" => (); }
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -28,7 +21,8 @@ impl Limits {
     pub const ORDINARY: Self = Self { answer: PATIENCE, silence: Duration::from_millis(700) };
 
     /// A dispatcher answers in time, if only that it is still at work. Planning a great many triggers slows its pings.
-    pub fn for_apply(bytes: usize) -> Self {
+    pub fn for_apply(request: &Apply) -> Self {
+        let bytes = request.files.iter().map(|file| file.text.len()).sum();
         Self { answer: PATIENCE + Self::for_batch(bytes).answer, silence: Duration::from_secs(2) }
     }
 
@@ -43,7 +37,7 @@ pub async fn until_overdue(pinger: Caller, member: SocketAddr, limits: Limits) -
     let silence = async {
         loop {
             sleep(PING_EVERY).await;
-            match pinger.call_within(member, &Ping, limits.silence).await {
+            match pinger.call_within(member, &Ping {}, limits.silence).await {
                 Err(refusal) if refusal.cause == Cause::Unreachable => return refusal,
                 _ => {}
             }

@@ -81,7 +81,7 @@ impl<T> Subscription<T> {
     ) -> Result<Self> {
         let (from, given) = match from {
             Beginning::Start => (Start::Oldest, None),
-            Beginning::Now => (Start::Position(client.ask(&GetPosition, Limits::ORDINARY).await?), None),
+            Beginning::Now => (Start::Position(client.ask(&GetPosition {}, Limits::ORDINARY).await?), None),
             Beginning::After(cursor) => (start_after(cursor, client)?, Some(cursor)),
         };
         let mut reader = Reader::new(client, ReadAlerts { from, rejects, names, owner, sink: None, enough: None });
@@ -112,7 +112,7 @@ impl<T> Subscription<T> {
     ///
     /// A few later ones may come with them. Calling it again moves the end. It needs a majority of the dispatchers.
     pub async fn stop_at_now(&mut self) -> Result<()> {
-        let now = self.client.ask(&GetPosition, Limits::ORDINARY).await?;
+        let now = self.client.ask(&GetPosition {}, Limits::ORDINARY).await?;
         self.end.send_replace(Some(now));
         Ok(())
     }

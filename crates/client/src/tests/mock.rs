@@ -4,16 +4,18 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use epzilla_catalog::Input;
 use epzilla_common::Cursor;
 use epzilla_common::host::Host;
-use epzilla_common::rpc::{Answer, Cause, Identity, Router, serve};
+use epzilla_common::rpc::{Answer, Caller, Cause, Context, Identity, Router, Serve, serve};
 use epzilla_common::{ProducerId, Role, SystemId};
 use epzilla_model::{Position, Reason};
 use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
 use epzilla_protocol::beacon::{Beacon, Vitals};
 use epzilla_protocol::definitions::{Applied, Apply};
-use epzilla_protocol::ingest::{GetPosition, Payload, Rejected, Submit, Submitted};
+use epzilla_protocol::ingest::{Describe, GetPosition, Payload, Rejected, Submit, Submitted};
 use epzilla_protocol::lookup::{Contact, Found, Lookup};
+use epzilla_protocol::services::{AlertService, DefinitionService, IngestService, NameService, PositionService};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -53,6 +55,47 @@ pub enum Fault {
     LoseReply,
 }
 
+/// It serves the calls of all roles.
+#[derive(Clone)]
+struct Member {
+    mock: Mock,
+    id: &'static str,
+}
+
+impl NameService for Member {
+    async fn lookup(self, _: Context, request: Lookup) -> Answer<Found> {
+        self.mock.answer(self.id, |state| state.look_up(&request))
+    }
+}
+
+impl IngestService for Member {
+    async fn submit(self, _: Context, request: Submit) -> Answer<Submitted> {
+        self.mock.answer(self.id, |state| state.submit(request))
+    }
+
+    async fn describe(self, _: Context, _: Describe) -> Answer<Input> {
+        Err(Cause::Invalid.because("the mock has no catalog"))
+    }
+}
+
+impl AlertService for Member {
+    async fn read_alerts(self, _: Context, request: ReadAlerts) -> Answer<AlertPage> {
+        self.mock.answer(self.id, |state| state.read(&request))
+    }
+}
+
+impl PositionService for Member {
+    async fn get_position(self, _: Context, _: GetPosition) -> Answer<Position> {
+        self.mock.answer(self.id, |state| Ok(state.end()))
+    }
+}
+
+impl DefinitionService for Member {
+    async fn apply(self, _: Context, request: Apply) -> Answer<Applied> {
+        self.mock.answer(self.id, |state| state.apply(&request))
+    }
+}
+
 impl Mock {
     pub async fn with(members: &[&'static str]) -> Self {
         let mock = Self::default();
@@ -65,14 +108,15 @@ impl Mock {
     /// The first letter gives the role.
     pub async fn start(&self, id: &'static str) {
         let listener = Host::os().network.listen(([127, 0, 0, 1], 0).into()).await.unwrap();
-        let (identity, mut router, member) = (Identity::new(NAME), Router::default(), (self.clone(), id));
-        identity.adopt(self.0.lock().system);
-        router.on(&member, |(mock, id), lookup| async move { mock.answer(id, |state| state.look_up(&lookup)) });
-        router.on(&member, |(mock, id), submit| async move { mock.answer(id, |state| state.submit(submit)) });
-        router.on(&member, |(mock, id), read| async move { mock.answer(id, |state| state.read(&read)) });
-        router.on(&member, |(mock, id), GetPosition| async move { mock.answer(id, |state| Ok(state.end())) });
-        router.on(&member, |(mock, id), apply| async move { mock.answer(id, |state| state.apply(&apply)) });
-        self.enrol(id, listener.address().unwrap(), serve(listener, None, identity, router));
+        let (address, caller) = (listener.address().unwrap(), Caller::new(Host::os(), Identity::new(NAME)));
+        caller.identity().adopt(self.0.lock().system);
+        let (mut router, member) = (Router::default(), || Member { mock: self.clone(), id });
+        router.add(NameService::serve(member()), Serve::serve);
+        router.add(IngestService::serve(member()), Serve::serve);
+        router.add(AlertService::serve(member()), Serve::serve);
+        router.add(PositionService::serve(member()), Serve::serve);
+        router.add(DefinitionService::serve(member()), Serve::serve);
+        self.enrol(id, address, async move { serve(listener, address, &caller, router).await });
     }
 
     /// A member whose port is open, and that never answers.

@@ -14,7 +14,6 @@ use epzilla_catalog::Input;
 use epzilla_common::ProducerId;
 use epzilla_common::rpc::Cause;
 use epzilla_definitions::{Connector, Link};
-use epzilla_model::Digest;
 use epzilla_protocol::connectors::{Bookmark, GetOffsets, Offsets};
 use epzilla_protocol::ingest::{Payload, Submit, Submitted};
 use merge::Merge;
@@ -73,7 +72,7 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
         connector.link.protocol(),
         connector.get("topic").or(connector.get("stream")).unwrap_or_default()
     );
-    let mut stored = job.dispatchers.call(&GetOffsets(input.name.clone())).await?;
+    let mut stored = job.dispatchers.call(&GetOffsets { stream: input.name.clone() }).await?;
     let mut inlet = open(&connector).await?;
     let (offsets, gaps) =
         resume(Some(&stored).filter(|it| it.origin == origin), &*inlet, connector.says("start", "latest"));
@@ -96,7 +95,7 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
             continue;
         }
         let payload = Payload::decoded(&input, &batch, malformed);
-        let bookmark = Some(Bookmark { follows: Digest::of(&stored), offsets: offsets.clone() });
+        let bookmark = Some(Bookmark { follows: stored.digest(), offsets: offsets.clone() });
         let (target, source) = (input.name.clone(), origin.clone());
         match job
             .dispatchers

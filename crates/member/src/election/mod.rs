@@ -16,17 +16,34 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Fatal, Member};
 use epzilla_catalog::Group;
-use epzilla_common::rpc::{Caller, Router};
-use epzilla_common::{MemberId, requests};
-
-// The reply says whether the member has taken the token. One of another group is skipped.
-requests! { Token as "election.token" => bool; }
+use epzilla_common::rpc::{Answer, Caller, Context, Router, Serve};
+use epzilla_common::{MemberId, service};
 
 const POLL_EVERY: Duration = Duration::from_millis(25);
 /// A successor that has not answered by then is skipped. Each leaderless round adds as much again, up to two rounds'
 /// time, so that a slow network can elect too.
 const SKIP_AFTER: Duration = Duration::from_millis(80);
 const MAX_TOKENS: usize = 256;
+
+/// Passes a token on. The reply says whether the member has taken it; one of another group does not.
+#[tarpc::service]
+pub trait ElectionService {
+    async fn token(request: Token) -> Answer<bool>;
+}
+
+service!("election" needs Member: ElectionServiceRequest => ElectionServiceResponse { Token => bool });
+
+#[derive(Clone)]
+struct Inbox {
+    candidate: Arc<dyn Candidate>,
+    tokens: mpsc::Sender<Token>,
+}
+
+impl ElectionService for Inbox {
+    async fn token(self, _: Context, token: Token) -> Answer<bool> {
+        Ok(self.candidate.group().as_ref() == Some(&token.group) && self.tokens.try_send(token).is_ok())
+    }
+}
 
 /// One member's side of its group's elections.
 #[async_trait::async_trait]
@@ -52,9 +69,7 @@ pub trait Candidate: Send + Sync + 'static {
 /// Takes part in LCR elections for as long as the member runs.
 pub fn elect(member: &Member, router: &mut Router, candidate: Arc<dyn Candidate>) {
     let (inbox, tokens) = mpsc::channel(MAX_TOKENS);
-    router.on(&(candidate.clone(), inbox), |(candidate, inbox), token: Token| async move {
-        Ok(candidate.group().as_ref() == Some(&token.group) && inbox.try_send(token).is_ok())
-    });
+    router.add(Inbox { candidate: candidate.clone(), tokens: inbox }.serve(), Serve::serve);
     let driver = Driver {
         election: Election::new(member.id().clone()),
         caller: member.caller().apart(),

@@ -4,7 +4,7 @@ use epzilla_common::rpc::Cause;
 
 use super::THREE;
 use super::rig::{Rig, bulk, wait};
-use crate::consensus::messages::Canvass;
+use crate::consensus::messages::Reach;
 
 fn systems(rig: &Rig) -> BTreeSet<Option<epzilla_common::SystemId>> {
     rig.running.values().map(|it| it.process.member.system()).collect()
@@ -83,7 +83,7 @@ fn a_voter_that_has_lost_its_folder_does_not_count() {
     let (network, process) = (rig.running[&leader].consensus.0.network.clone(), &rig.running[&leader].process);
     wait(|| {
         let (network, to) = (network.clone(), voter.clone());
-        let answer = process.spawn(async move { network.call(&to, Canvass { to: to.clone() }).await });
+        let answer = process.spawn(async move { network.call(&to, Reach { to: to.clone() }).await });
         answer.is_err_and(|refusal| refusal.cause == Cause::Foreign)
     });
     rig.kill(&other, 0);

@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use epzilla_catalog::{Barrier, InSync, Replicas, Shard, Transaction};
 use epzilla_common::host::Host;
-use epzilla_common::rpc::{Answer, Router};
+use epzilla_common::rpc::{Answer, Context, Router, Serve};
 use epzilla_common::{LogIndex, ProducerId, Role, ShardId};
 use epzilla_config::Settings;
 use epzilla_member::{Fatal, Launch, Member};
 use epzilla_model::codec::Envelope;
 use epzilla_model::{Position, SlotRange, Time};
 use epzilla_protocol::checkpoint::{PartPage, ReadPart};
+use epzilla_protocol::services::CheckpointService;
 use epzilla_store::MemoryDisk;
 use tokio::runtime::{Builder, Runtime};
 
@@ -195,9 +196,7 @@ impl Rig {
     pub fn staff(&self, position: Position) -> [Process; 2] {
         let open = |id, role| Process::open(&self.settings, &MemoryDisk::default(), id, role).unwrap();
         let mut router = Router::default();
-        router.on(&(), |(), ReadPart { barrier, offset, .. }| async move {
-            Ok(PartPage::of(&Bytes::from(part_at(barrier)), offset))
-        });
+        router.add(Node.serve(), Serve::serve);
         let (node, accumulator) =
             (open("n", Role::Node).run(router), open("a", Role::Accumulator).run(Router::default()));
         accumulator.member.set_vitals(|vitals| vitals.position = position);
@@ -224,5 +223,15 @@ impl Rig {
         let barrier = self.barrier();
         wait(|| self.running.values().all(|it| it.complete() >= Some(barrier.index)));
         barrier
+    }
+}
+
+/// It has a part for every barrier.
+#[derive(Clone)]
+struct Node;
+
+impl CheckpointService for Node {
+    async fn read_part(self, _: Context, request: ReadPart) -> Answer<PartPage> {
+        Ok(PartPage::of(&Bytes::from(part_at(request.barrier)), request.offset))
     }
 }

@@ -26,7 +26,7 @@ impl Loads {
         let live = nodes.into_iter().filter_map(|node| member.directory().get(node)).filter(|seen| seen.is_live);
         let ask = async |seen: Sighting| {
             let loads =
-                member.caller().call_within(seen.beacon.address, &GetLoad, ANSWER_WAIT).await.unwrap_or_default();
+                member.caller().call_within(seen.beacon.address, &GetLoad {}, ANSWER_WAIT).await.unwrap_or_default();
             loads.into_iter().map(move |load| ((load.shard, seen.beacon.id.clone()), load))
         };
         Self(join_all(live.map(ask)).await.into_iter().flatten().collect())

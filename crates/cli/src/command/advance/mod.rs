@@ -39,7 +39,7 @@ impl Advance {
         self.remote.run(async |client| {
             // A watermark cannot be lowered again, so a wrong name must come out before any has moved.
             for name in &names {
-                let input = internal::ask(client, &Describe(name.clone())).await?;
+                let input = internal::ask(client, &Describe { name: name.clone() }).await?;
                 if !matches!(input.kind, SchemaKind::Stream { watermark: Some(_), .. }) {
                     return Err(Error::new(format!("{name} has no WATERMARK, so there is nothing to advance")));
                 }

@@ -87,7 +87,7 @@ impl Send {
     }
 
     async fn send(&self, client: &Client) -> Result<Verdict> {
-        let input = internal::ask(client, &Describe(Name::new(&self.name))).await?;
+        let input = internal::ask(client, &Describe { name: Name::new(&self.name) }).await?;
         let schema = epzilla_definitions::schema(&input)
             .map_err(|cause| Error::cannot(format_args!("read the declaration of {}", input.name), cause))?;
         if self.replace && !schema.is_table() {

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use epzilla_common::Role;
+use epzilla_common::{Backoff, Role};
 use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -130,7 +130,8 @@ struct Keeper {
 
 impl Keeper {
     async fn keep(self, policy: watch::Receiver<Policy>, report: mpsc::Sender<Failure>) {
-        let (id, mut port, mut pause) = (&self.member.id, self.member.port, FIRST_PAUSE);
+        let (id, mut port) = (&self.member.id, self.member.port);
+        let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
         loop {
             let started = Instant::now();
             let ending = match self.run(port).await {
@@ -150,12 +151,11 @@ impl Keeper {
                 Policy::Restart => console::warn(format_args!("{id} has ended, and is restarted: {ending}")),
             }
             if started.elapsed() >= LONGEST_PAUSE {
-                pause = FIRST_PAUSE;
+                backoff.reset();
             }
-            if self.stop.run_until_cancelled(sleep(pause)).await.is_none() {
+            if self.stop.run_until_cancelled(sleep(backoff.next_pause())).await.is_none() {
                 return;
             }
-            pause = LONGEST_PAUSE.min(pause * 2);
             // On any other port it is still found, through the other peers.
             port = self.member.port.filter(|&port| ports::is_free(self.address, port));
         }

@@ -1,0 +1,148 @@
+//! The services that one role offers to another or to clients, each with the right that it needs.
+//!
+//! Each call is described at its request. Services between the members of one role are declared by that role.
+
+use std::collections::BTreeMap;
+
+use epzilla_catalog::{Catalog, Input};
+use epzilla_common::rpc::Answer;
+use epzilla_common::{Revision, service};
+use epzilla_model::{Name, Position};
+
+use crate::alerts::{AlertPage, ReadAlerts};
+use crate::catalog::{Latest, Transact, Watch};
+use crate::checkpoint::{PartPage, ReadPart};
+use crate::connectors::{GetHealth, GetOffsets, Health, Offsets};
+use crate::definitions::{Applied, Apply};
+use crate::ingest::{Advance, Advanced, Describe, GetPosition, Submit, Submitted};
+use crate::load::{GetLoad, ShardLoad};
+use crate::log::{LogPage, ReadLog};
+use crate::lookup::{Found, Lookup};
+use crate::members::{Drain, Replace};
+use crate::output::{OutputPage, ReadOutput};
+use crate::status::{GetReport, GetStatus, ShardReport, Status};
+
+/// Of a name server.
+#[tarpc::service]
+pub trait NameService {
+    async fn lookup(request: Lookup) -> Answer<Found>;
+}
+
+service!("names" needs Any: NameServiceRequest => NameServiceResponse { Lookup => Found });
+
+/// Of a dispatcher, for producers.
+#[tarpc::service]
+pub trait IngestService {
+    async fn submit(request: Submit) -> Answer<Submitted>;
+    async fn describe(request: Describe) -> Answer<Input>;
+}
+
+service!("ingest" needs Send: IngestServiceRequest => IngestServiceResponse { Submit => Submitted, Describe => Input });
+
+/// Of a dispatcher, for whoever must know how far the log has come.
+#[tarpc::service]
+pub trait PositionService {
+    async fn get_position(request: GetPosition) -> Answer<Position>;
+}
+
+service!("position" needs Any: PositionServiceRequest => PositionServiceResponse { GetPosition => Position });
+
+/// Of a dispatcher, for those who change the rules.
+#[tarpc::service]
+pub trait DefinitionService {
+    async fn apply(request: Apply) -> Answer<Applied>;
+}
+
+service!("definitions" needs Admin: DefinitionServiceRequest => DefinitionServiceResponse { Apply => Applied });
+
+/// Of a dispatcher, for operators.
+#[tarpc::service]
+pub trait AdminService {
+    async fn advance(request: Advance) -> Answer<Vec<Advanced>>;
+    async fn get_status(request: GetStatus) -> Answer<Status>;
+    async fn drain(request: Drain) -> Answer<()>;
+    async fn replace(request: Replace) -> Answer<()>;
+}
+
+service!("admin" needs Admin: AdminServiceRequest => AdminServiceResponse {
+    Advance => Vec<Advanced>,
+    GetStatus => Status,
+    Drain => (),
+    Replace => (),
+});
+
+/// Of a dispatcher, for members.
+#[tarpc::service]
+pub trait CatalogService {
+    async fn watch(request: Watch) -> Answer<Option<Catalog>>;
+    async fn latest(request: Latest) -> Answer<Catalog>;
+    async fn transact(request: Transact) -> Answer<Revision>;
+}
+
+service!("catalog" needs Member: CatalogServiceRequest => CatalogServiceResponse {
+    Watch => Option<Catalog>,
+    Latest => Catalog,
+    Transact => Revision,
+});
+
+/// Of a dispatcher, for nodes and accumulators.
+#[tarpc::service]
+pub trait LogService {
+    async fn read_log(request: ReadLog) -> Answer<LogPage>;
+}
+
+service!("log" needs Member: LogServiceRequest => LogServiceResponse { ReadLog => LogPage });
+
+/// Of a dispatcher, for the sources that read from brokers.
+#[tarpc::service]
+pub trait OffsetService {
+    async fn get_offsets(request: GetOffsets) -> Answer<Offsets>;
+}
+
+service!("offsets" needs Member: OffsetServiceRequest => OffsetServiceResponse { GetOffsets => Offsets });
+
+/// Of a dispatcher or a node.
+#[tarpc::service]
+pub trait CheckpointService {
+    async fn read_part(request: ReadPart) -> Answer<PartPage>;
+}
+
+service!("checkpoints" needs Member: CheckpointServiceRequest => CheckpointServiceResponse { ReadPart => PartPage });
+
+/// Of a node, for accumulators.
+#[tarpc::service]
+pub trait OutputService {
+    async fn read_output(request: ReadOutput) -> Answer<OutputPage>;
+}
+
+service!("output" needs Member: OutputServiceRequest => OutputServiceResponse { ReadOutput => OutputPage });
+
+/// Of a node, for dispatchers.
+#[tarpc::service]
+pub trait ReportService {
+    async fn get_report(request: GetReport) -> Answer<Vec<ShardReport>>;
+    async fn get_load(request: GetLoad) -> Answer<Vec<ShardLoad>>;
+}
+
+service!("reports" needs Member: ReportServiceRequest => ReportServiceResponse {
+    GetReport => Vec<ShardReport>,
+    GetLoad => Vec<ShardLoad>,
+});
+
+/// Of an accumulator, for subscribers.
+#[tarpc::service]
+pub trait AlertService {
+    async fn read_alerts(request: ReadAlerts) -> Answer<AlertPage>;
+}
+
+service!("alerts" needs Subscribe: AlertServiceRequest => AlertServiceResponse { ReadAlerts => AlertPage });
+
+/// Of a dispatcher or an accumulator, about the connectors that it runs.
+#[tarpc::service]
+pub trait ConnectorService {
+    async fn get_health(request: GetHealth) -> Answer<BTreeMap<Name, Health>>;
+}
+
+service!("connectors" needs Member: ConnectorServiceRequest => ConnectorServiceResponse {
+    GetHealth => BTreeMap<Name, Health>,
+});
