@@ -6,19 +6,20 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use bytes::Bytes;
 use epzilla_catalog::{Delivery, Group, Leader, Sink, Table};
 use epzilla_common::Cursor;
 use epzilla_common::rpc::Cause;
-use epzilla_definitions::{Connector, Link};
 use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
 use epzilla_protocol::catalog::{Latest, Transact};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
+use crate::connector::Outgoing;
 use crate::crew::Job;
-use crate::{Result, nats, webhook};
+use crate::failure::Result;
+use crate::options::Options;
+use crate::registry;
 
 /// A failover repeats about this much at most.
 const SAVE_EVERY: Duration = Duration::from_millis(250);
@@ -26,50 +27,31 @@ const SAVE_EVERY: Duration = Duration::from_millis(250);
 const SAVE_IDLE_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
-pub struct Alert {
-    pub id: String,
-    #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
-    pub trigger: String,
-    #[serde(skip)]
-    pub json: Bytes,
+struct Head {
+    id: String,
+    trigger: String,
 }
 
-#[async_trait]
-pub trait Outlet: Send {
-    /// Returns how many of the first have surely arrived, which is at least one.
-    async fn deliver(&mut self, alerts: &[Alert]) -> Result<usize>;
-}
-
-async fn open(connector: &Connector) -> Result<Box<dyn Outlet>> {
-    Ok(match connector.link {
-        Link::Webhook => Box::new(webhook::Webhook::new(connector)?),
-        Link::ToNats | Link::FromNats => Box::new(nats::Publisher::connect(connector).await?),
-        #[cfg(feature = "kafka")]
-        Link::ToKafka | Link::FromKafka => Box::new(crate::kafka::Publisher::new(connector)?),
-        #[cfg(not(feature = "kafka"))]
-        Link::ToKafka | Link::FromKafka => return Err(crate::NO_KAFKA.into()),
-    })
-}
-
-pub async fn feed(job: Job, sink: Sink) -> Result<Infallible> {
-    let connector = epzilla_definitions::connector(&sink.text).ok_or("its definition does not load")?;
-    let (mut outlet, mut place) = (open(&connector).await?, Place::load(&job, &sink).await?);
+pub async fn feed(job: Job, row: Sink) -> Result<Infallible> {
+    let options = Options(epzilla_definitions::sink_options(&row));
+    let (mut sink, mut place) = (registry::open_sink(&options).await?, Place::load(&job, &row).await?);
     loop {
         let patience = if place.has_unsaved_alerts() {
             SAVE_EVERY.saturating_sub(place.saved_at.elapsed())
         } else {
             SAVE_IDLE_EVERY
         };
-        let Ok(page) = timeout(patience, place.read(connector.says("on_gap", "skip"))).await else {
+        let Ok(page) = timeout(patience, place.read(options.says("on_gap", "skip"))).await else {
             place.save_after(Duration::ZERO).await?;
             continue;
         };
         let AlertPage { items, next, frontier } = page?;
-        let parse =
-            |(_, json): &(u64, Bytes)| serde_json::from_slice(json).map(|alert| Alert { json: json.clone(), ..alert });
+        let parse = |(_, json): &(u64, Bytes)| {
+            serde_json::from_slice(json).map(|Head { id, trigger }| Outgoing { id, trigger, body: json.clone() })
+        };
         let (alerts, mut done) = (items.iter().map(parse).collect::<serde_json::Result<Vec<_>>>()?, 0);
         while done < alerts.len() {
-            match outlet.deliver(&alerts[done..]).await {
+            match sink.deliver(&alerts[done..]).await {
                 Ok(count) => {
                     job.is_well();
                     (done, place.now.delivered) = (done + count, place.now.delivered + count as u64);

@@ -12,10 +12,10 @@ mod schemas;
 mod shard_groups;
 mod stored;
 
-pub use apply::{Plan, plan};
+pub use apply::{Plan, plan, plan_with};
 pub use dump::dump;
-pub use epzilla_sql::{Connector, Link};
+pub use epzilla_sql::{Connectors, SINK_TYPE, SOURCE_TYPE};
 pub use outline::{Outlined, outline};
 pub use schemas::Schemas;
 pub use shard_groups::{Reshaping, Set};
-pub use stored::{compile, connector, schema, source, table_change};
+pub use stored::{compile, schema, sink_options, source_options, table_change};

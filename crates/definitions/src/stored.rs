@@ -1,12 +1,13 @@
 //! From the catalog's texts back to schemas and plans, which are the ones that the texts first gave.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use epzilla_catalog::{Catalog, Derived, Input};
+use epzilla_catalog::{Catalog, Derived, Input, Sink};
 use epzilla_model::{Digest, Name, Schema, TableChange};
 use epzilla_sql::piecemeal::{self, CreateDerived, Found, Ident, Library, Linker, Statement, Unplanned};
 use epzilla_sql::plan::Step;
-use epzilla_sql::{Connector, Definition, Diagnostic, Program, Source, misnamed};
+use epzilla_sql::{Definition, Diagnostic, Program, SOURCE_TYPE, Source, misnamed};
 
 use crate::live::Live;
 
@@ -45,17 +46,18 @@ pub fn schema(input: &Input) -> Result<Arc<Schema>, String> {
     })
 }
 
-/// Of a `CREATE SINK`, or of a `CREATE STREAM` with a source.
-pub fn connector(text: &str) -> Option<Connector> {
-    match statement(0, text, &mut Vec::new())? {
-        Statement::Sink(sink) => Connector::of_sink(&sink, &mut Vec::new()),
-        Statement::Input(stream) => Connector::of_stream(&stream, &mut Vec::new()),
-        _ => None,
+/// By their names in lower case, with `type` among them.
+pub fn sink_options(sink: &Sink) -> BTreeMap<String, String> {
+    match statement(0, &sink.text, &mut Vec::new()) {
+        Some(Statement::Sink(sink)) => sink.connector_options().plain(),
+        _ => BTreeMap::new(),
     }
 }
 
-pub fn source(input: &Input) -> Option<Connector> {
-    connector(Live::Input(input).text())
+/// As `sink_options`, with `source` among them. `None` for a table, or a stream without a source.
+pub fn source_options(input: &Input) -> Option<BTreeMap<String, String>> {
+    let Statement::Input(stream) = statement(0, Live::Input(input).text(), &mut Vec::new())? else { return None };
+    Some(stream.connector_options().plain()).filter(|options| options.contains_key(SOURCE_TYPE))
 }
 
 /// Compiles one `INSERT` or `DELETE`.
@@ -90,7 +92,7 @@ pub fn syntax(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Opt
 
 fn declared(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<Arc<Schema>> {
     let Statement::Input(syntax) = statement(file, text, diagnostics)? else { return None };
-    piecemeal::schema(&syntax, diagnostics).map(Arc::new)
+    piecemeal::schema(&syntax, None, diagnostics).map(Arc::new)
 }
 
 fn show(mistake: &Diagnostic, source: Option<Source>) -> String {

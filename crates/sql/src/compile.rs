@@ -9,18 +9,36 @@ use crate::namespace::{Entry, Namespace};
 use crate::planner::{self, Original, Planned};
 use crate::syntax::Listener;
 use crate::syntax::ast::{CreateDerived, Existing, Expr, Ident, Kind, Statement};
-use crate::{Program, change, stratify, syntax};
+use crate::{Connectors, Program, change, stratify, syntax};
 
-/// The error holds every mistake, and the warnings, in the order of the sources.
+/// The error holds every mistake, and the warnings, in the order of the sources. Connectors' options are not checked.
 pub fn compile(sources: &[Source]) -> Result<Program, Vec<Diagnostic>> {
+    compile_with(sources, &[], None)
+}
+
+/// As `compile`, with `ad_hoc` after `sources`. If some of those are bare queries, they become the only triggers.
+pub fn compile_with_query(sources: &[Source], ad_hoc: &[Source]) -> Result<Program, Vec<Diagnostic>> {
+    parse_then_plan(sources, ad_hoc, None)
+}
+
+/// As `compile_with_query`, and `connectors` check the options of sinks and sources.
+pub fn compile_with(
+    sources: &[Source],
+    ad_hoc: &[Source],
+    connectors: Option<&'static dyn Connectors>,
+) -> Result<Program, Vec<Diagnostic>> {
+    if !ad_hoc.is_empty() {
+        return parse_then_plan(sources, ad_hoc, connectors);
+    }
     // Planning each definition as it is read lets one syntax tree's memory serve the next, which is much faster.
     let (mut compiler, mut mistakes) = (Compiler::default(), Vec::new());
+    compiler.names.connectors = connectors;
     for (file, source) in sources.iter().enumerate() {
         syntax::parse_for(file, &source.text, &mut mistakes, &mut compiler);
     }
     if compiler.names.has_dropped {
         // Something may have been planned against a definition that did not last.
-        return compile_with_query(sources, &[]);
+        return parse_then_plan(sources, &[], connectors);
     }
     compiler.diagnostics.extend(mistakes);
     compiler.names.hints = 0;
@@ -28,9 +46,13 @@ pub fn compile(sources: &[Source]) -> Result<Program, Vec<Diagnostic>> {
     compiler.finish()
 }
 
-/// As `compile`, with `ad_hoc` after `sources`. If some of those are bare queries, they become the only triggers.
-pub fn compile_with_query(sources: &[Source], ad_hoc: &[Source]) -> Result<Program, Vec<Diagnostic>> {
+fn parse_then_plan(
+    sources: &[Source],
+    ad_hoc: &[Source],
+    connectors: Option<&'static dyn Connectors>,
+) -> Result<Program, Vec<Diagnostic>> {
     let mut compiler = Compiler::default();
+    compiler.names.connectors = connectors;
     let mut queries = Vec::new();
     for (file, source) in sources.iter().chain(ad_hoc).enumerate() {
         let (statements, query) = if file < sources.len() {

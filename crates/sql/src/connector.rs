@@ -1,214 +1,84 @@
-//! Checks the options of a sink, and of a stream that reads from a broker. They name secrets, and never hold one.
+//! The options of sinks, and of streams that have a `source`. The compiler only parses them, and hands them on.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use epzilla_model::read::{self, quote};
-use epzilla_model::{Type, Value};
+use epzilla_model::Name;
+use epzilla_model::read::ReadOptions;
 
-use crate::diagnostic::{Diagnostic, Span, did_you_mean};
-use crate::syntax::ast::{CreateInput, CreateSink, Setting};
+use crate::declare::STREAM_OPTIONS;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::syntax::ast::{CreateInput, CreateSink, Ident, Kind, Setting};
 
-/// So that whoever may apply rules cannot have any other variable of a member sent to them.
-pub const SECRET_PREFIX: &str = "EPZILLA_SECRET_";
+/// The option that names a sink's connector.
+pub const SINK_TYPE: &str = "type";
+/// The option that names a stream's connector.
+pub const SOURCE_TYPE: &str = "source";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
-    Webhook,
-    ToNats,
-    ToKafka,
-    FromNats,
-    FromKafka,
+/// Whoever knows the connectors' options. Without one, the compiler accepts any.
+pub trait Connectors: Sync {
+    /// Every option that some source takes. A stream's option that is none of these, nor the compiler's own, is reported
+    /// by the compiler, with a hint that draws on both.
+    fn source_option_names(&self) -> Vec<&'static str>;
+
+    fn check_sink(&self, options: &ConnectorOptions, mistakes: &mut Vec<Diagnostic>);
+
+    /// `read` says how the stream's records are written.
+    fn check_source(&self, options: &ConnectorOptions, read: &ReadOptions, mistakes: &mut Vec<Diagnostic>);
 }
 
-use Link::{FromKafka, FromNats, ToKafka, ToNats, Webhook};
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Connector {
-    pub link: Link,
-    options: BTreeMap<&'static str, String>,
+/// The options of one sink or stream, as they were written.
+#[derive(Clone, Debug)]
+pub struct ConnectorOptions {
+    /// The name of the sink or stream, which is blamed for an option that is missing.
+    pub subject: Span,
+    /// Sorted by name.
+    pub list: Vec<ConnectorOption>,
 }
 
-struct Rule {
-    name: &'static str,
-    /// Those that take it, and of them those that need it or its `_env`.
-    taken_by: &'static [Link],
-    needed_by: &'static [Link],
-    check: fn(Link, &str) -> Result<(), String>,
+#[derive(Clone, Debug)]
+pub struct ConnectorOption {
+    pub name: Name,
+    pub name_span: Span,
+    pub value: String,
+    pub value_span: Span,
 }
 
-const fn rule(
-    name: &'static str,
-    taken_by: &'static [Link],
-    needed_by: &'static [Link],
-    check: fn(Link, &str) -> Result<(), String>,
-) -> Rule {
-    Rule { name, taken_by, needed_by, check }
-}
-
-const WITH_URL: &[Link] = &[Webhook, ToNats, FromNats];
-const KAFKA: &[Link] = &[ToKafka, FromKafka];
-const ALL: &[Link] = &[Webhook, ToNats, ToKafka, FromNats, FromKafka];
-
-const RULES: &[Rule] = &[
-    rule("url", WITH_URL, WITH_URL, url),
-    rule("url_env", WITH_URL, &[], variable),
-    rule("stream", &[FromNats], &[FromNats], word),
-    rule("subject", &[ToNats, FromNats], &[ToNats], subject),
-    rule("brokers", KAFKA, KAFKA, word),
-    rule("topic", KAFKA, KAFKA, word),
-    rule("user", ALL, &[], word),
-    rule("password_env", ALL, &[], variable),
-    rule("token_env", WITH_URL, &[], variable),
-    rule("creds_env", &[ToNats, FromNats], &[], variable),
-    rule("tls", KAFKA, &[], |_, text| one_of(text, &["true", "false"])),
-    rule("mechanism", KAFKA, &[], |_, text| one_of(text, &["plain", "scram-sha-256", "scram-sha-512"])),
-    rule("on_gap", ALL, &[], |_, text| one_of(text, &["stop", "skip"])),
-    rule("start", &[FromNats, FromKafka], &[], |_, text| one_of(text, &["earliest", "latest"])),
-    rule("partition_timeout", &[FromKafka], &[], |_, text| length(text).map(drop)),
-];
-
-impl Link {
-    pub fn protocol(self) -> &'static str {
-        match self {
-            Webhook => "webhook",
-            ToNats | FromNats => "nats",
-            ToKafka | FromKafka => "kafka",
-        }
-    }
-}
-
-impl Connector {
-    pub fn of_sink(sink: &CreateSink, mistakes: &mut Vec<Diagnostic>) -> Option<Self> {
-        Self::read("type", &[Webhook, ToNats, ToKafka], sink.name.span, sink.options.iter(), mistakes)
-    }
-
-    /// `None` also for a stream without a `source`.
-    pub fn of_stream(stream: &CreateInput, mistakes: &mut Vec<Diagnostic>) -> Option<Self> {
-        let own = || stream.options.iter().filter(|option| is_source_option(option));
-        own().next().and_then(|_| Self::read("source", &[FromNats, FromKafka], stream.name.span, own(), mistakes))
-    }
-
-    pub fn get(&self, option: &str) -> Option<&str> {
-        self.options.get(option).map(String::as_str)
-    }
-
-    pub fn says(&self, option: &str, word: &str) -> bool {
-        self.get(option).is_some_and(|value| value.eq_ignore_ascii_case(word))
-    }
-
-    pub fn duration(&self, option: &str) -> Option<Duration> {
-        length(self.get(option)?).ok()
-    }
-
-    fn read<'a>(
-        selector: &str,
-        links: &[Link],
-        subject: Span,
-        settings: impl Iterator<Item = &'a Setting> + Clone,
-        mistakes: &mut Vec<Diagnostic>,
-    ) -> Option<Self> {
-        let (known, chosen) = (mistakes.len(), settings.clone().find(|option| option.name.name.is(selector)));
-        let link =
-            chosen.and_then(|chosen| links.iter().find(|link| chosen.value.text.eq_ignore_ascii_case(link.protocol())));
-        let Some(&link) = link else {
-            let choices = links.iter().map(|link| format!("'{}'", link.protocol())).collect::<Vec<_>>().join(", ");
-            let (span, message) =
-                (chosen.map_or(subject, |it| it.value.span), format!("`{selector}` must be one of {choices}"));
-            mistakes
-                .push(Diagnostic::error(span, message).help(format!("write `{selector} = '{}'`", links[0].protocol())));
-            return None;
+impl ConnectorOptions {
+    fn new<'a>(subject: &Ident, settings: impl Iterator<Item = &'a Setting>) -> Self {
+        let option = |Setting { name, value }: &Setting| ConnectorOption {
+            name: name.name.clone(),
+            name_span: name.span,
+            value: value.text.to_string(),
+            value_span: value.span,
         };
-        let (rules, mut options) = (|| RULES.iter().filter(|rule| rule.taken_by.contains(&link)), BTreeMap::new());
-        for Setting { name, value } in settings.filter(|option| !option.name.name.is(selector)) {
-            let Some(rule) = rules().find(|rule| name.name.is(rule.name)) else {
-                let names: Vec<_> = rules().map(|rule| rule.name).collect();
-                let help = match did_you_mean(name.name.as_str(), &names) {
-                    _ if names.contains(&&*format!("{name}_env")) => {
-                        format!("a secret comes from the environment: write `{name}_env`")
-                    }
-                    Some(near) => format!("did you mean `{near}`?"),
-                    None => format!("the options are {}", names.join(", ")),
-                };
-                mistakes.push(
-                    Diagnostic::error(name.span, format!("{} has no option `{name}` here", link.protocol())).help(help),
-                );
-                continue;
-            };
-            let wrong = |help| Diagnostic::error(value.span, format!("this `{name}` cannot be used")).help(help);
-            mistakes.extend((rule.check)(link, &value.text).err().map(wrong));
-            options.insert(rule.name, value.text.to_string());
-        }
-        if options.contains_key("url") && options.contains_key("url_env") {
-            mistakes.push(Diagnostic::error(subject, "it has both `url` and `url_env`").help("remove one"));
-        }
-        let has = |name: &str| options.contains_key(name) || options.contains_key(&*format!("{name}_env"));
-        let needed = rules().filter(|rule| rule.needed_by.contains(&link)).map(|rule| rule.name);
-        let paired = [("user", "password_env"), ("password_env", "user")].into_iter().filter(|(one, _)| has(one));
-        for name in needed.chain(paired.map(|(_, other)| other)).filter(|name| !has(name)) {
-            let message = format!("{} needs the option `{name}` here", link.protocol());
-            mistakes.push(Diagnostic::error(subject, message).help(format!("add `{name} = '...'`")));
-        }
-        (mistakes.len() == known).then_some(Self { link, options })
+        Self { subject: subject.span, list: settings.map(option).collect() }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&ConnectorOption> {
+        self.list.iter().find(|option| option.name.is(name))
+    }
+
+    /// The values, by their names in lower case.
+    pub fn plain(&self) -> BTreeMap<String, String> {
+        self.list.iter().map(|option| (option.name.folded().to_string(), option.value.clone())).collect()
     }
 }
 
-pub fn source_options() -> impl Iterator<Item = &'static str> {
-    let rules = RULES.iter().filter(|rule| rule.taken_by.iter().any(|link| matches!(link, FromNats | FromKafka)));
-    rules.map(|rule| rule.name).chain(["source"])
-}
-
-pub fn is_source_option(option: &Setting) -> bool {
-    source_options().any(|name| option.name.name.is(name))
-}
-
-fn url(link: Link, text: &str) -> Result<(), String> {
-    let schemes = if link == Webhook { ["http://", "https://"] } else { ["nats://", "tls://"] };
-    // NATS takes several, with commas between.
-    for address in text.splitn(if link == Webhook { 1 } else { usize::MAX }, ',') {
-        let rest = schemes.iter().find_map(|scheme| address.strip_prefix(scheme)).unwrap_or_default();
-        match rest.split(['/', '?', '#']).next().unwrap_or_default() {
-            "" => return Err(format!("write {}HOST or {}HOST", schemes[0], schemes[1])),
-            host if host.contains('@') => {
-                return Err("keep secrets out of the SQL: use `user` and `password_env`".into());
-            }
-            host if host
-                .rsplit_once(':')
-                .is_some_and(|(_, port)| !port.ends_with(']') && port.parse::<u16>().is_err()) =>
-            {
-                return Err("a port is a number up to 65535".into());
-            }
-            _ => {}
-        }
+impl CreateSink {
+    pub fn connector_options(&self) -> ConnectorOptions {
+        ConnectorOptions::new(&self.name, self.options.iter())
     }
-    word(link, text)
 }
 
-fn subject(link: Link, text: &str) -> Result<(), String> {
-    let is_pattern = link == ToNats && text.split('.').any(|token| matches!(token, "*" | ">" | ""));
-    if is_pattern { Err("name one subject, without wildcards".into()) } else { word(link, text) }
-}
-
-fn word(_: Link, text: &str) -> Result<(), String> {
-    let is_word = !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || c.is_control());
-    is_word.then_some(()).ok_or_else(|| "it must not be empty, or have blanks".into())
-}
-
-fn variable(_: Link, text: &str) -> Result<(), String> {
-    let is_name = text.starts_with(SECRET_PREFIX) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    is_name.then_some(()).ok_or_else(|| format!("name an environment variable that starts with {SECRET_PREFIX}"))
-}
-
-fn one_of(text: &str, words: &[&str]) -> Result<(), String> {
-    let is_known = words.iter().any(|word| text.eq_ignore_ascii_case(word));
-    is_known.then_some(()).ok_or_else(|| format!("write one of {}", words.join(", ")))
-}
-
-fn length(text: &str) -> Result<Duration, String> {
-    let micros =
-        if let Ok(Value::Interval(interval)) = read::parse(&Type::Interval, text) { interval.fixed() } else { None };
-    let length = micros.and_then(|micros| micros.try_into().ok()).map(Duration::from_micros);
-    length.ok_or_else(|| format!("{} is no length of time; write one such as '5s'", quote(text)))
+impl CreateInput {
+    /// Those that the compiler does not know itself. A stream that reads from a connector has `source` among them.
+    pub fn connector_options(&self) -> ConnectorOptions {
+        let is_known = |option: &Setting| {
+            self.kind != Kind::Stream
+                || ReadOptions::NAMES.iter().chain(&STREAM_OPTIONS).any(|name| option.name.name.is(name))
+        };
+        ConnectorOptions::new(&self.name, self.options.iter().filter(|option| !is_known(option)))
+    }
 }
 
 #[cfg(test)]
@@ -221,28 +91,16 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_has_no_place_in_the_sql() {
-        let sink = |options: &str| mistakes(&format!("CREATE SINK s WITH (type = 'webhook', {options})")).concat();
-        assert_eq!(sink("url_env = 'EPZILLA_SECRET_HOOK', token_env = 'EPZILLA_SECRET_T'"), "");
-        assert_eq!(
-            sink("url = 'http://h', token = 'x'"),
-            "token: a secret comes from the environment: write `token_env`"
-        );
-        assert_eq!(sink("url = 'http://[::1]', url_env = 'EPZILLA_SECRET_HOOK'"), "s: remove one");
-        assert!(sink("url = 'http://h:99999/'").contains("a port is"));
-        assert!(sink("url = 'http://u:p@h/'").contains("keep secrets out"));
-        assert!(sink("url = 'http://h', token_env = 'HOME'").contains("starts with EPZILLA_SECRET_"));
+    fn without_connectors_only_a_sink_or_a_source_may_have_unknown_options() {
+        assert_eq!(mistakes("CREATE STREAM e (n INT) WITH (source = 'x', y = 1); CREATE SINK s WITH (z = 1)"), [""; 0]);
+        assert_eq!(mistakes("CREATE STREAM e (n INT) WITH (sorce = 'x')"), ["sorce: did you mean `source`?"]);
+        assert_eq!(mistakes("CREATE TABLE e (n INT) WITH (source = 'x')").len(), 1);
     }
 
     #[test]
-    fn what_is_missing_or_misspelt_is_named() {
-        assert_eq!(
-            mistakes("CREATE STREAM e (n INT) WITH (source = 'kafka', brokers = 'h:1')"),
-            ["e: add `topic = '...'`"]
-        );
-        assert_eq!(mistakes("CREATE STREAM e (n INT) WITH (topic = 't')"), ["e: write `source = 'nats'`"]);
+    fn a_trigger_names_a_sink_that_exists() {
         let rules = "CREATE STREAM e (n INT); CREATE TRIGGER t WITH (sink = 'pagr') AS SELECT n FROM e;
-                     CREATE SINK pager WITH (type = 'nats', url = 'nats://a,nats://b', subject = 's')";
+                     CREATE SINK pager WITH (type = 'any')";
         assert_eq!(mistakes(rules), ["'pagr': did you mean `pager`?"]);
         assert_eq!(mistakes(&rules.replace("pagr", "PAGER")), [""; 0]);
         assert_eq!(mistakes(&rules.replace("TRIGGER", "VIEW")).len(), 1);

@@ -7,7 +7,7 @@ use epzilla_model::{ColumnDef, ColumnSource, DAY, HOUR, Micros, Name, Schema, Sc
 
 use crate::diagnostic::{Diagnostic, Span, did_you_mean};
 use crate::syntax::ast::{self, BinaryOp, ExprKind, Kind};
-use crate::{Connector, computed, connector, scalar};
+use crate::{ConnectorOptions, Connectors, SOURCE_TYPE, computed, scalar};
 
 /// Ten thousand years: sums of a few such lengths and a time cannot overflow.
 pub const MAX_DURATION: Micros = 3_652_425 * DAY;
@@ -16,22 +16,20 @@ const DEFAULT_MAX_FUTURE: Micros = HOUR;
 pub const STREAM_OPTIONS: [&str; 2] = ["idle_timeout", "max_future"];
 
 /// The schema that a statement declares, or `None` with all its mistakes reported.
-pub fn schema(input: &ast::CreateInput, diagnostics: &mut Vec<Diagnostic>) -> Option<Schema> {
+pub fn schema(
+    input: &ast::CreateInput,
+    connectors: Option<&dyn Connectors>,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<Schema> {
     let known = diagnostics.len();
     let mut declaration = Declaration { input, columns: Vec::new(), indexes: HashMap::new(), diagnostics };
     input.columns.iter().for_each(|column| declaration.add_column(column));
     let is_typed = computed::define(input, &mut declaration.columns, declaration.diagnostics);
     let kind = if input.kind == Kind::Table { declaration.table() } else { declaration.stream(is_typed) };
+    let of_source = declaration.source_options(connectors);
     let read = declaration.read_options();
-    if input.kind == Kind::Stream
-        && Connector::of_stream(input, declaration.diagnostics).is_some()
-        && read.implied_format().is_some_and(|format| format != read::Format::Json)
-    {
-        declaration.report(
-            input.name.span,
-            "each message of a broker is read as one JSON object",
-            "remove the other format",
-        );
+    if let Some(connectors) = connectors.filter(|_| !of_source.list.is_empty()) {
+        connectors.check_source(&of_source, &read, declaration.diagnostics);
     }
     let schema = Schema { name: input.name.name.clone(), kind, columns: declaration.columns, read };
     let problems = if is_typed { read::schema_problems(&schema) } else { Vec::new() };
@@ -204,29 +202,40 @@ impl<'a> Declaration<'a> {
     }
 
     fn read_options(&mut self) -> ReadOptions {
-        let input = self.input;
-        let own: Vec<_> = STREAM_OPTIONS
-            .into_iter()
-            .chain(connector::source_options())
-            .filter(|_| input.kind == Kind::Stream)
-            .collect();
         let mut options = ReadOptions::default();
-        for ast::Setting { name, value } in &input.options {
+        for ast::Setting { name, value } in &self.input.options {
             if let Some(known) = ReadOptions::NAMES.iter().find(|known| name.name.is(known)) {
                 let set = options.set(known, &value.text);
                 self.checked(
                     set.map_err(|problem| explained(value.span, &problem, "correct the value, or remove the option")),
                 );
-            } else if !own.iter().any(|own| name.name.is(own)) {
-                let names = [ReadOptions::NAMES, &own].concat();
-                let help = match did_you_mean(name.name.as_str(), &names) {
-                    Some(near) => format!("did you mean `{near}`?"),
-                    None => format!("the options are {}", names.join(", ")),
-                };
-                self.report(name.span, format!("a {} has no option `{name}`", input.kind), help);
             }
         }
         options
+    }
+
+    /// The options that are some source's. It reports those that nobody knows.
+    fn source_options(&mut self, connectors: Option<&dyn Connectors>) -> ConnectorOptions {
+        let (input, mut of_source) = (self.input, self.input.connector_options());
+        if connectors.is_none() && of_source.get(SOURCE_TYPE).is_some() {
+            return of_source;
+        }
+        let mut names = ReadOptions::NAMES.to_vec();
+        if input.kind == Kind::Stream {
+            names.extend(STREAM_OPTIONS);
+            names.extend(connectors.into_iter().flat_map(Connectors::source_option_names));
+            names.push(SOURCE_TYPE);
+        }
+        let is_known = |name: &Name| names.iter().any(|known| name.is(known));
+        for ast::Setting { name, .. } in input.options.iter().filter(|option| !is_known(&option.name.name)) {
+            let help = match did_you_mean(name.name.as_str(), &names) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => format!("the options are {}", names.join(", ")),
+            };
+            self.report(name.span, format!("a {} has no option `{name}`", input.kind), help);
+        }
+        of_source.list.retain(|option| is_known(&option.name));
+        of_source
     }
 }
 
@@ -242,7 +251,7 @@ mod tests {
         let [Statement::Input(input)] = &syntax::parse_all(text, &mut diagnostics)[..] else {
             panic!("{diagnostics:?}")
         };
-        (schema(input, &mut diagnostics), diagnostics)
+        (schema(input, None, &mut diagnostics), diagnostics)
     }
 
     #[test]

@@ -25,8 +25,8 @@ mod stratify;
 mod syntax;
 
 pub use change::compile_changes;
-pub use compile::{compile, compile_with_query};
-pub use connector::{Connector, Link};
+pub use compile::{compile, compile_with, compile_with_query};
+pub use connector::{ConnectorOption, ConnectorOptions, Connectors, SINK_TYPE, SOURCE_TYPE};
 pub use diagnostic::{Diagnostic, Severity, Source, Span, did_you_mean, render};
 pub use program::{Definition, Program, Set};
 pub use routes::routes;

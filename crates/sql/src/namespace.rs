@@ -5,13 +5,13 @@ use std::sync::Arc;
 use epzilla_model::{Name, Schema};
 use foldhash::HashMap;
 
-use crate::declare;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::misnamed::{cycle, nothing_to_drop, taken, unknown, wrong_kind};
 use crate::planner::{Catalog, Export, Readable};
 use crate::sinks::Sinks;
 use crate::syntax::ast::{CreateDerived, Existing, Ident, Kind, Statement};
 use crate::syntax::change::Change;
+use crate::{Connectors, declare};
 
 pub enum Entry {
     Declared(Arc<Schema>),
@@ -39,6 +39,7 @@ pub struct Namespace {
     pub hints: usize,
     /// Whether any definition has been dropped or replaced.
     pub has_dropped: bool,
+    pub connectors: Option<&'static dyn Connectors>,
     sinks: Sinks,
     /// The sinks that triggers name, each with its trigger's entry.
     fed: Vec<(usize, Ident)>,
@@ -52,7 +53,7 @@ impl Namespace {
     pub fn apply(&mut self, statement: Statement, diagnostics: &mut Vec<Diagnostic>) {
         let (name, kind, existing, entry) = match statement {
             Statement::Input(input) => {
-                let entry = declare::schema(&input, diagnostics)
+                let entry = declare::schema(&input, self.connectors, diagnostics)
                     .map_or(Entry::Broken, |schema| Entry::Declared(Arc::new(schema)));
                 (input.name, Some(input.kind), input.existing, entry)
             }
@@ -61,7 +62,7 @@ impl Namespace {
             }
             Statement::Change(change) => return self.changes.push(change),
             Statement::Broken { name } => (name, None, Existing::Keep, Entry::Broken),
-            Statement::Sink(sink) => return self.sinks.create(sink, diagnostics),
+            Statement::Sink(sink) => return self.sinks.create(sink, self.connectors, diagnostics),
             Statement::Drop { kind: Kind::Sink, if_exists, name } => {
                 return diagnostics.extend(self.sinks.drop(name, if_exists, false));
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use epzilla_model::Name;
 
-use crate::Connector;
+use crate::Connectors;
 use crate::diagnostic::{Diagnostic, did_you_mean};
 use crate::misnamed;
 use crate::syntax::ast::{CreateDerived, CreateSink, Existing, Ident, Kind};
@@ -30,8 +30,10 @@ impl CreateDerived {
 }
 
 impl Sinks {
-    pub fn create(&mut self, sink: CreateSink, mistakes: &mut Vec<Diagnostic>) {
-        Connector::of_sink(&sink, mistakes);
+    pub fn create(&mut self, sink: CreateSink, connectors: Option<&dyn Connectors>, mistakes: &mut Vec<Diagnostic>) {
+        if let Some(connectors) = connectors {
+            connectors.check_sink(&sink.connector_options(), mistakes);
+        }
         let name = sink.name.clone();
         match sink.existing {
             Existing::Keep if self.has(&name.name, false) => {}

@@ -8,87 +8,42 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use bytes::Bytes;
 use epzilla_catalog::Input;
 use epzilla_common::ProducerId;
 use epzilla_common::rpc::Cause;
-use epzilla_definitions::{Connector, Link};
 use epzilla_protocol::connectors::{Bookmark, GetOffsets, Offsets};
 use epzilla_protocol::ingest::{Payload, Submit, Submitted};
 use merge::Merge;
 use tokio::time::Instant;
 
+use crate::connector::{Message, News, PORTION_BYTES, PORTION_MESSAGES, Source};
 use crate::crew::Job;
-use crate::{Result, nats};
+use crate::failure::Result;
+use crate::options::Options;
+use crate::registry;
 
 const PARTITION_TIMEOUT: Duration = Duration::from_secs(5);
-/// An inlet gives about this much at a time.
-pub const PORTION_MESSAGES: usize = 4_096;
-pub const PORTION_BYTES: usize = 4 << 20;
-
-pub struct Message {
-    pub offset: u64,
-    pub body: Bytes,
-}
-
-pub enum News {
-    Message(Message),
-    /// The broker no longer has the offsets from `from` on, and goes on at `to`.
-    Gap {
-        from: u64,
-        to: u64,
-    },
-    /// It has nothing more for now, and nothing for us before this offset.
-    End(u64),
-}
-
-#[async_trait]
-pub trait Inlet: Send {
-    /// Of each partition, the oldest offset that the broker has, and the one after its last.
-    fn extents(&self) -> BTreeMap<i32, (u64, u64)>;
-    fn created(&self) -> Option<i64>;
-    async fn begin(&mut self, offsets: &BTreeMap<i32, u64>) -> Result<()>;
-    /// With the partition of each. It waits a moment at most, and reads no more of the partitions that are `full`.
-    async fn next(&mut self, full: &[i32]) -> Result<Vec<(i32, News)>>;
-    /// What is amiss with the broker, while the inlet itself waits for it.
-    fn trouble(&self) -> Option<String>;
-}
-
-async fn open(connector: &Connector) -> Result<Box<dyn Inlet>> {
-    Ok(match connector.link {
-        #[cfg(feature = "kafka")]
-        Link::FromKafka => Box::new(crate::kafka::Reader::connect(connector).await?),
-        #[cfg(not(feature = "kafka"))]
-        Link::FromKafka => return Err(crate::NO_KAFKA.into()),
-        _ => Box::new(nats::Reader::connect(connector).await?),
-    })
-}
 
 pub async fn read(job: Job, input: Input) -> Result<Infallible> {
-    let connector = epzilla_definitions::source(&input).ok_or("its definition does not load")?;
-    let origin = format!(
-        "{}:{}",
-        connector.link.protocol(),
-        connector.get("topic").or(connector.get("stream")).unwrap_or_default()
-    );
+    let options = Options(epzilla_definitions::source_options(&input).ok_or("its definition does not load")?);
     let mut stored = job.dispatchers.call(&GetOffsets { stream: input.name.clone() }).await?;
-    let mut inlet = open(&connector).await?;
+    let (connector, mut source) = registry::open_source(&options).await?;
+    let origin = format!("{connector}:{}", source.name());
     let (offsets, gaps) =
-        resume(Some(&stored).filter(|it| it.origin == origin), &*inlet, connector.says("start", "latest"));
-    let timeout = connector.duration("partition_timeout").unwrap_or(PARTITION_TIMEOUT);
+        resume(Some(&stored).filter(|it| it.origin == origin), &*source, options.says("start", "latest"));
+    let timeout = options.duration("partition_timeout").unwrap_or(PARTITION_TIMEOUT);
     let mut merge =
-        Merge::new(epzilla_definitions::schema(&input)?, &origin, &offsets, timeout, connector.says("on_gap", "skip"));
+        Merge::new(epzilla_definitions::schema(&input)?, &origin, &offsets, timeout, options.says("on_gap", "skip"));
     merge.take(gaps, Instant::now())?;
-    inlet.begin(&offsets).await?;
+    source.begin(&offsets).await?;
     let (host, mut sequence) = (job.member.host(), 0);
     let producer = ProducerId(host.random_id());
     loop {
         let (batch, malformed, next) = merge.release(Instant::now());
-        let offsets = Offsets { origin: origin.clone(), created: inlet.created(), next };
+        let offsets = Offsets { origin: origin.clone(), created: source.created(), next };
         if offsets == stored && malformed.is_empty() {
-            inlet.trouble().map_or_else(|| job.is_well(), |trouble| _ = job.report(&trouble));
-            let news = inlet.next(&merge.full()).await?;
+            source.trouble().map_or_else(|| job.is_well(), |trouble| _ = job.report(&trouble));
+            let news = source.next(&merge.full()).await?;
             if !news.is_empty() {
                 merge = host.work(move || merge.take(news, Instant::now()).map(|()| merge)).await?;
             }
@@ -111,8 +66,12 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
 }
 
 /// Where each partition goes on, and the gaps on the way there. A partition that is new to us is read from its start.
-fn resume(stored: Option<&Offsets>, inlet: &dyn Inlet, starts_at_end: bool) -> (BTreeMap<i32, u64>, Vec<(i32, News)>) {
-    let (mut gaps, is_the_same) = (Vec::new(), stored.is_some_and(|stored| stored.created == inlet.created()));
+fn resume(
+    stored: Option<&Offsets>,
+    source: &dyn Source,
+    starts_at_end: bool,
+) -> (BTreeMap<i32, u64>, Vec<(i32, News)>) {
+    let (mut gaps, is_the_same) = (Vec::new(), stored.is_some_and(|stored| stored.created == source.created()));
     let start =
         |(&partition, &(first, end)): (&i32, &(u64, u64))| match stored.map(|stored| stored.next.get(&partition)) {
             Some(Some(&next)) if is_the_same && (first..=end).contains(&next) => (partition, next),
@@ -123,5 +82,5 @@ fn resume(stored: Option<&Offsets>, inlet: &dyn Inlet, starts_at_end: bool) -> (
             None if starts_at_end => (partition, end),
             _ => (partition, first),
         };
-    (inlet.extents().iter().map(start).collect(), gaps)
+    (source.extents().iter().map(start).collect(), gaps)
 }

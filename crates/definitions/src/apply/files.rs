@@ -69,7 +69,7 @@ impl Files {
     pub fn read(context: &Context, diagnostics: &mut Vec<Diagnostic>) -> Self {
         let (mut files, mut mistakes) = (Self::default(), Vec::new());
         for (number, file) in context.request.files.iter().enumerate() {
-            let take = |statement| files.take(context.catalog, statement, &mut mistakes);
+            let take = |statement| files.take(context, statement, &mut mistakes);
             piecemeal::parse(number, &file.text, diagnostics, take);
         }
         diagnostics.append(&mut mistakes);
@@ -101,17 +101,18 @@ impl Files {
         Applied { outcomes: outcomes.collect(), ..Applied::default() }
     }
 
-    fn take(&mut self, catalog: &Catalog, statement: Statement, mistakes: &mut Vec<Diagnostic>) {
+    fn take(&mut self, context: &Context, statement: Statement, mistakes: &mut Vec<Diagnostic>) {
+        let Context { catalog, connectors, .. } = *context;
         let (name, existing, body) = match statement {
             Statement::Input(syntax) => {
                 let (name, existing) = (syntax.name.clone(), syntax.existing);
-                let schema = piecemeal::schema(&syntax, mistakes);
+                let schema = piecemeal::schema(&syntax, connectors, mistakes);
                 (name, existing, schema.map_or(Body::Broken, |schema| Body::Input(syntax, Arc::new(schema))))
             }
             Statement::Derived(syntax) => (syntax.name.clone(), syntax.existing, Body::Derived(syntax.into())),
             Statement::Broken { name } => (name, Existing::Keep, Body::Broken),
             Statement::Change(change) => return self.changes.push(change),
-            Statement::Sink(sink) => return self.sinks.create(sink, mistakes),
+            Statement::Sink(sink) => return self.sinks.create(sink, connectors, mistakes),
             Statement::Drop { kind: Kind::Sink, if_exists, name } => {
                 let is_live = catalog.get::<Sink>(&name.name).is_some();
                 return mistakes.extend(self.sinks.drop(name, if_exists, is_live));

@@ -20,7 +20,7 @@ use epzilla_catalog::{Catalog, Commit, Edition, Key};
 use epzilla_common::ShardId;
 use epzilla_model::Name;
 use epzilla_protocol::definitions::{Applied, Apply};
-use epzilla_sql::Diagnostic;
+use epzilla_sql::{Connectors, Diagnostic};
 
 use crate::readers::Readers;
 use fates::Fates;
@@ -45,18 +45,29 @@ pub struct Plan {
 struct Context<'a> {
     catalog: &'a Catalog,
     request: &'a Apply,
+    connectors: Option<&'a dyn Connectors>,
     readers: Readers<'a>,
     /// The number that this apply gets.
     edition: u64,
 }
 
+/// As `plan_with`, without a check of connectors' options.
+pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, String> {
+    plan_with(catalog, request, shards, None)
+}
+
 /// New sets are spread over `shards` shards, or over as many as exist. The error holds every mistake, rendered.
 ///
 /// A dry run and a retry get only a report.
-pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, String> {
+pub fn plan_with(
+    catalog: &Catalog,
+    request: &Apply,
+    shards: usize,
+    connectors: Option<&dyn Connectors>,
+) -> Result<Plan, String> {
     let mut transaction = catalog.begin();
     let mut last = transaction.get::<Edition>(Key::Only).cloned().unwrap_or_default();
-    let context = Context { catalog, request, readers: Readers::new(catalog), edition: last.number + 1 };
+    let context = Context { catalog, request, connectors, readers: Readers::new(catalog), edition: last.number + 1 };
     let mut diagnostics = Vec::new();
     let files = Files::read(&context, &mut diagnostics);
     if last.requests.contains(&request.id) {

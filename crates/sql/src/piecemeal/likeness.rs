@@ -1,10 +1,11 @@
 //! How a statement compares with an earlier one for the same name. Layout, comments and letter case do not count.
 
+use epzilla_model::read::ReadOptions;
 use epzilla_model::{Digest, Name};
 use foldhash::HashSet;
 
+use crate::declare;
 use crate::syntax::ast::{CreateDerived, CreateInput, Kind};
-use crate::{connector, declare};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Likeness {
@@ -23,8 +24,7 @@ impl CreateInput {
         let essence = |input: &Self| {
             let mut input = input.clone();
             input.columns.retain(|column| column.not_null || known.contains(&column.name.name));
-            input.options.retain(|option| !declare::STREAM_OPTIONS.iter().any(|name| option.name.name.is(name)));
-            input.options.retain(|option| !connector::is_source_option(option));
+            input.options.retain(|option| ReadOptions::NAMES.iter().any(|name| option.name.name.is(name)));
             Digest::of(&input)
         };
         let carries_over = self.kind == Kind::Stream && essence(self) == essence(earlier);

@@ -1,4 +1,4 @@
-//! Kafka, in both directions.
+//! Reads a topic.
 //!
 //! The reader assigns itself every partition and joins no group, so there are no rebalances. Offsets that compaction or
 //! transactions leave out are no gap.
@@ -9,86 +9,28 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use epzilla_definitions::Connector;
+use futures::future::BoxFuture;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{FutureProducer, FutureRecord};
-use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
+use rdkafka::{Message as _, Offset, TopicPartitionList};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use crate::sink::{Alert, Outlet};
-use crate::source::{Inlet, Message, News, PORTION_BYTES, PORTION_MESSAGES};
-use crate::{Result, secret};
+use super::client::{config, unusable};
+use crate::connector::{Message, News, PORTION_BYTES, PORTION_MESSAGES, Source};
+use crate::failure::Result;
+use crate::options::Options;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(100);
 /// For new partitions, and for whether the brokers answer.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
-const MOST_IN_FLIGHT: usize = 1_000;
 
-fn config(connector: &Connector) -> Result<ClientConfig> {
-    let (mut config, login) = (ClientConfig::new(), secret::login(connector)?);
-    let protocol = [["plaintext", "ssl"], ["sasl_plaintext", "sasl_ssl"]][usize::from(login.is_some())];
-    config.set("bootstrap.servers", connector.get("brokers").unwrap_or_default()).set("client.id", "epzilla");
-    config.set("security.protocol", protocol[usize::from(connector.says("tls", "true"))]);
-    if let Some((user, password)) = login {
-        config.set("sasl.mechanism", connector.get("mechanism").unwrap_or("plain").to_uppercase());
-        config.set("sasl.username", user).set("sasl.password", password);
-    }
-    Ok(config)
+pub fn open(options: &Options) -> BoxFuture<'_, Result<Box<dyn Source>>> {
+    Box::pin(async { Ok(Box::new(Reader::connect(options).await?) as _) })
 }
 
-/// The error's own text quotes the value, which may be a secret.
-fn unusable(error: KafkaError) -> String {
-    let cause = if let KafkaError::ClientConfig(_, cause, ..) = error { cause } else { error.to_string() };
-    format!("cannot set up the client; TLS and SCRAM need `--features kafka-tls`: {cause}")
-}
-
-pub struct Publisher {
-    config: ClientConfig,
-    producer: Option<FutureProducer>,
-    topic: String,
-}
-
-impl Publisher {
-    pub fn new(connector: &Connector) -> Result<Self> {
-        let mut config = config(connector)?;
-        config
-            .set("enable.idempotence", "true")
-            .set("enable.gapless.guarantee", "true")
-            .set("message.timeout.ms", "10000");
-        config.set("partitioner", "murmur2_random");
-        Ok(Self { config, producer: None, topic: connector.get("topic").unwrap_or_default().into() })
-    }
-}
-
-#[async_trait]
-impl Outlet for Publisher {
-    /// A producer that has failed is not used again, since the error may be fatal to it.
-    async fn deliver(&mut self, alerts: &[Alert]) -> Result<usize> {
-        let producer = self.producer.take().map_or_else(|| self.config.create(), Ok).map_err(unusable)?;
-        let send = |alert: &Alert| {
-            let headers = OwnedHeaders::new().insert(Header { key: "id", value: Some(&alert.id) });
-            let record = FutureRecord::to(&self.topic).key(&alert.trigger).payload(&alert.json[..]).headers(headers);
-            FutureProducer::send_result(&producer, record).map_err(|(error, _)| error)
-        };
-        let failed = |error: KafkaError| format!("cannot publish to `{}`: {error}", self.topic);
-        let mut sent = vec![send(&alerts[0]).map_err(failed)?];
-        sent.extend(alerts[1..].iter().take(MOST_IN_FLIGHT).map_while(|alert| send(alert).ok()));
-        let count = sent.len();
-        for (done, delivery) in sent.into_iter().enumerate() {
-            if let Err((error, _)) = delivery.await? {
-                return if done > 0 { Ok(done) } else { Err(failed(error).into()) };
-            }
-        }
-        self.producer = Some(producer);
-        Ok(count)
-    }
-}
-
-pub struct Reader {
+struct Reader {
     /// `None` only while it is dropped.
     consumer: Option<Arc<BaseConsumer>>,
     topic: String,
@@ -99,8 +41,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub async fn connect(connector: &Connector) -> Result<Self> {
-        let mut config = config(connector)?;
+    async fn connect(options: &Options) -> Result<Self> {
+        let mut config = config(options)?;
         // librdkafka wants a group's id even if it joins none.
         config.set("group.id", "epzilla").set("enable.auto.commit", "false").set("auto.offset.reset", "error");
         config
@@ -108,7 +50,7 @@ impl Reader {
             .set("fetch.wait.max.ms", "100")
             .set("isolation.level", "read_committed");
         let (consumer, topic) =
-            (Some(Arc::new(config.create().map_err(unusable)?)), connector.get("topic").unwrap_or_default().into());
+            (Some(Arc::new(config.create().map_err(unusable)?)), options.get("topic").unwrap_or_default().into());
         let mut reader = Self {
             consumer,
             topic,
@@ -187,7 +129,11 @@ fn poll(consumer: &BaseConsumer) -> KafkaResult<Vec<(i32, News)>> {
 }
 
 #[async_trait]
-impl Inlet for Reader {
+impl Source for Reader {
+    fn name(&self) -> &str {
+        &self.topic
+    }
+
     fn extents(&self) -> BTreeMap<i32, (u64, u64)> {
         self.extents.clone()
     }

@@ -4,33 +4,39 @@ use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use epzilla_definitions::Connector;
+use futures::future::BoxFuture;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder};
 
-use crate::sink::{Alert, Outlet};
-use crate::{Failure, Result, secret};
+use crate::connector::{Outgoing, Sink};
+use crate::failure::{Failure, Result};
+use crate::options::Options;
+use crate::tls;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 /// Reading a short answer to its end keeps the connection.
 const MOST_ANSWER_BYTES: u64 = 64 << 10;
 
-pub struct Webhook(RequestBuilder);
+pub fn open(options: &Options) -> BoxFuture<'_, Result<Box<dyn Sink>>> {
+    Box::pin(async { Ok(Box::new(Webhook::new(options)?) as _) })
+}
+
+struct Webhook(RequestBuilder);
 
 impl Webhook {
-    pub fn new(connector: &Connector) -> Result<Self> {
-        crate::prepare_tls();
-        let url = secret::get(connector, "url")?.unwrap_or_default();
+    fn new(options: &Options) -> Result<Self> {
+        tls::install_provider();
+        let url = options.secret("url")?.unwrap_or_default();
         let mut client = Client::builder().redirect(Policy::none()).timeout(ANSWER_WITHIN).user_agent("epzilla");
         if url.starts_with("http://") {
             // It then works on a host that has no certificates.
             client = client.tls_certs_only([]);
         }
         let mut request = client.build().map_err(explain)?.post(url).header(CONTENT_TYPE, "application/json");
-        if let Some(token) = secret::get(connector, "token")? {
+        if let Some(token) = options.secret("token")? {
             request = request.bearer_auth(token);
-        } else if let Some((user, password)) = secret::login(connector)? {
+        } else if let Some((user, password)) = options.login()? {
             request = request.basic_auth(user, Some(password));
         }
         Ok(Self(request))
@@ -38,12 +44,12 @@ impl Webhook {
 }
 
 #[async_trait]
-impl Outlet for Webhook {
-    async fn deliver(&mut self, alerts: &[Alert]) -> Result<usize> {
+impl Sink for Webhook {
+    async fn deliver(&mut self, alerts: &[Outgoing]) -> Result<usize> {
         let request = self.0.try_clone().ok_or("its URL or its token cannot stand in a request")?;
         let answer = request
             .header("idempotency-key", &alerts[0].id)
-            .body(alerts[0].json.clone())
+            .body(alerts[0].body.clone())
             .send()
             .await
             .map_err(explain)?;
@@ -66,19 +72,8 @@ fn explain(error: reqwest::Error) -> String {
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
-fn pause(retry_after: &str, now: SystemTime) -> Option<Duration> {
+/// What a `Retry-After` header asks for.
+pub fn pause(retry_after: &str, now: SystemTime) -> Option<Duration> {
     let seconds = retry_after.trim().parse().ok().map(Duration::from_secs);
     seconds.or_else(|| httpdate::parse_http_date(retry_after.trim()).ok()?.duration_since(now).ok())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_in_seconds_or_a_date() {
-        let pauses =
-            ["7", "Thu, 01 Jan 1970 00:01:00 GMT", "soon", "-1"].map(|text| pause(text, SystemTime::UNIX_EPOCH));
-        assert_eq!(pauses.map(|pause| pause.map(|it| it.as_secs())), [Some(7), Some(60), None, None]);
-    }
 }

@@ -1,72 +1,31 @@
-//! NATS JetStream, in both directions. A stream there is one partition, and a message's sequence is its offset.
+//! Reads a JetStream stream. It is one partition, and a message's sequence is its offset.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
-use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{State, Stream};
-use async_nats::jetstream::{self, Context};
-use async_nats::{ConnectOptions, ServerAddr};
 use async_trait::async_trait;
-use epzilla_definitions::Connector;
+use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use tokio::time::timeout;
 
-use crate::sink::{Alert, Outlet};
-use crate::source::{Inlet, Message, News, PORTION_BYTES, PORTION_MESSAGES};
-use crate::{Result, secret};
+use super::client::connect;
+use crate::connector::{Message, News, PORTION_BYTES, PORTION_MESSAGES, Source};
+use crate::failure::Result;
+use crate::options::Options;
 
 /// After this long without a message, it asks the server whether all is well.
 const QUIET: Duration = Duration::from_secs(1);
 /// The server removes a consumer that nobody has read for this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
-async fn connect(connector: &Connector) -> Result<Context> {
-    crate::prepare_tls();
-    let urls = secret::get(connector, "url")?.unwrap_or_default();
-    let servers = urls
-        .split(',')
-        .map(str::parse)
-        .collect::<std::io::Result<Vec<ServerAddr>>>()
-        .map_err(|_| "its URL is not valid")?;
-    let mut options = ConnectOptions::new().name("epzilla");
-    if let Some(creds) = secret::get(connector, "creds")? {
-        options = options.credentials(&creds).map_err(|_| "`creds_env` does not hold the content of a .creds file")?;
-    } else if let Some(token) = secret::get(connector, "token")? {
-        options = options.token(token);
-    } else if let Some((user, password)) = secret::login(connector)? {
-        options = options.user_and_password(user, password);
-    } else if let Some(server) = servers.first()
-        && let Some((user, password)) = server.username().zip(server.password())
-    {
-        options = options.user_and_password(user.into(), password.into());
-    }
-    Ok(jetstream::new(options.connect(servers).await.map_err(|cause| format!("cannot connect to NATS: {cause}"))?))
+pub fn open(options: &Options) -> BoxFuture<'_, Result<Box<dyn Source>>> {
+    Box::pin(async { Ok(Box::new(Reader::connect(options).await?) as _) })
 }
 
-pub struct Publisher {
-    context: Context,
-    subject: String,
-}
-
-impl Publisher {
-    pub async fn connect(connector: &Connector) -> Result<Self> {
-        Ok(Self { context: connect(connector).await?, subject: connector.get("subject").unwrap_or_default().into() })
-    }
-}
-
-#[async_trait]
-impl Outlet for Publisher {
-    /// One at a time, since a later one could be stored while an earlier one fails.
-    async fn deliver(&mut self, alerts: &[Alert]) -> Result<usize> {
-        let message = PublishMessage::build().message_id(&alerts[0].id).payload(alerts[0].json.clone());
-        let stored = async { self.context.send_publish(self.subject.clone(), message).await?.await }.await;
-        Ok(stored.map(|_| 1).map_err(|cause| format!("cannot publish to `{}`: {cause}", self.subject))?)
-    }
-}
-
-pub struct Reader {
+struct Reader {
+    name: String,
     stream: Stream,
     created: i64,
     subject: String,
@@ -79,15 +38,16 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub async fn connect(connector: &Connector) -> Result<Self> {
+    async fn connect(options: &Options) -> Result<Self> {
         let (name, subject) =
-            (connector.get("stream").unwrap_or_default(), connector.get("subject").unwrap_or_default().into());
-        let stream = connect(connector)
+            (options.get("stream").unwrap_or_default(), options.get("subject").unwrap_or_default().into());
+        let stream = connect(options)
             .await?
             .get_stream(name)
             .await
             .map_err(|cause| format!("cannot open the stream `{name}`: {cause}"))?;
         Ok(Self {
+            name: name.into(),
             created: stream.cached_info().created.unix_timestamp(),
             stream,
             subject,
@@ -105,7 +65,11 @@ fn extent(state: &State) -> (u64, u64) {
 }
 
 #[async_trait]
-impl Inlet for Reader {
+impl Source for Reader {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
     fn extents(&self) -> BTreeMap<i32, (u64, u64)> {
         [(0, extent(&self.stream.cached_info().state))].into()
     }
