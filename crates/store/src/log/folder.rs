@@ -56,21 +56,21 @@ impl Folder {
     /// Also returns the number before which its records are known to have been synced.
     pub fn open(&self, name: SegmentName) -> Result<(SegmentFile, u64)> {
         let path = self.path_of(&name.text());
-        let segment =
-            SegmentFile::new(name.first, self.disk.describe(&path), self.disk.open(&path).at(&*self.disk, &path)?);
+        let file = self.disk.open(&path).at(&*self.disk, &path)?;
+        let mut segment = SegmentFile::new(name.first, self.format.version, self.disk.describe(&path), file);
         let mut head = segment.at_most(0, layout::NOTE_AT as usize)?;
         if mend_sealed(&*self.disk, &path, &mut head) {
             segment.overwrite(0, &head)?;
         }
-        let synced = segment.check_head(self.format)?;
+        let synced = segment.read_head(self.format)?;
         Ok((segment, synced))
     }
 
-    /// It appears with its whole head or not at all, and for good after `sync`.
+    /// It appears with its whole head or not at all, and for good after `sync`. It replaces one of the same name.
     pub fn create(&self, name: SegmentName) -> Result<SegmentFile> {
         let path = self.path_of(&name.text());
         let file = whole::place(&*self.disk, &path, &layout::empty(self.format, name.first))?;
-        Ok(SegmentFile::new(name.first, self.disk.describe(&path), file))
+        Ok(SegmentFile::new(name.first, self.format.version, self.disk.describe(&path), file))
     }
 
     /// Durable on return: of several unsynced removals, a crash could keep just one in the middle.

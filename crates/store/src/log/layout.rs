@@ -29,15 +29,23 @@ pub fn note(synced: u64) -> Vec<u8> {
     [number, xxh3_64(&number).to_le_bytes()].concat()
 }
 
-/// Checks the bytes before `RECORDS_AT`, and returns what the note says. A torn note says nothing.
-pub fn open(format: &Envelope, first: u64, bytes: &[u8]) -> Result<u64, codec::Error> {
+/// What the bytes before `RECORDS_AT` say.
+pub struct Head {
+    /// Of the format of the segment's records.
+    pub version: u16,
+    /// The records before it are known to have been synced. A torn note says nothing.
+    pub synced: u64,
+}
+
+pub fn open(format: &Envelope, first: u64, bytes: &[u8]) -> Result<Head, codec::Error> {
     let (head, noted) = bytes.split_at(bytes.len().min(NOTE_AT as usize));
-    let found = u64::from_le_bytes(format.open(head)?);
+    let (version, content) = format.unseal(head)?;
+    let found = u64::from_le_bytes(codec::decode(content)?);
     if found != first {
         return Err(codec::Error::Damaged(format!("it starts at record {found}, which is not what its name says")));
     }
     let synced = noted.first_chunk().map(|number| u64::from_le_bytes(*number));
-    Ok(synced.filter(|&synced| note(synced) == noted).unwrap_or(first))
+    Ok(Head { version, synced: synced.filter(|&synced| note(synced) == noted).unwrap_or(first) })
 }
 
 #[derive(Clone, Copy, PartialEq)]

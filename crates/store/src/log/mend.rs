@@ -16,7 +16,8 @@ impl Log {
     /// returns whether it could. The log may be open.
     ///
     /// Another log may hold something else under that number. So unless the caller `is_sure`, a copy is believed only if
-    /// the header or the content that is still here agrees with it.
+    /// the header or the content that is still here agrees with it. A copy of which the caller is sure is in the present
+    /// format version, so for a segment of an earlier one it must agree too.
     pub fn mend(
         disk: Arc<dyn Disk>,
         folder: &str,
@@ -29,6 +30,7 @@ impl Log {
         let Some(name) = folder.names()?.into_iter().rfind(|name| name.first <= number) else { return Ok(false) };
         let file = folder.open(name)?.0;
         let offset = file.seek(number, file.size()?)?.at.offset;
+        let is_sure = is_sure && file.version == format.version;
         let content = match copy {
             Some(copy) => (is_sure || agrees(&file, offset, number, copy)?).then(|| copy.to_vec()),
             None => work_out(&file, offset, number)?,

@@ -3,6 +3,9 @@
 //! After a crash it holds every synced record, and some prefix of the later ones. Damage to a synced record is an
 //! error, at opening for the last segment and at reading for the others. The one exception is damage to the last
 //! sync's records together with a loss of power just after that sync, which looks like a torn tail.
+//!
+//! All records of a segment are in the format version that its head names. Segments of earlier versions are read as
+//! they are, and the owner migrates their records. New records go only into a segment of the present version.
 
 mod contents;
 mod folder;
@@ -82,6 +85,11 @@ impl Log {
 
     /// From the start of `numbers` on, until `most_bytes` are reached. None if the first is not held, else at least one.
     pub fn read(&self, numbers: Range<u64>, most_bytes: usize) -> Result<Vec<Bytes>> {
+        Ok(self.read_with_versions(numbers, most_bytes)?.into_iter().map(|(_, record)| record).collect())
+    }
+
+    /// As `read`, each with the format version in which it was written.
+    pub fn read_with_versions(&self, numbers: Range<u64>, most_bytes: usize) -> Result<Vec<(u16, Bytes)>> {
         let mut outcome = self.read_once(numbers.clone(), most_bytes);
         for _ in 1..READ_ONLY_TRIES {
             if outcome.is_ok() || !self.folder.disk.is_read_only() {
@@ -108,7 +116,7 @@ impl Log {
         Ok(count)
     }
 
-    fn read_once(&self, numbers: Range<u64>, most_bytes: usize) -> Result<Vec<Bytes>> {
+    fn read_once(&self, numbers: Range<u64>, most_bytes: usize) -> Result<Vec<(u16, Bytes)>> {
         let _shared = self.removing.read();
         let (mut records, mut bytes, mut next) = (Vec::new(), 0, numbers.start);
         while next < numbers.end {
@@ -118,7 +126,7 @@ impl Log {
             while walk.at.number < end.min(numbers.end) {
                 let record = walk.record()?.ok_or_else(|| walk.damage())?;
                 bytes += record.len();
-                records.push(record);
+                records.push((file.version, record));
                 if bytes >= most_bytes {
                     return Ok(records);
                 }

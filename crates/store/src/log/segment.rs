@@ -33,6 +33,8 @@ impl Spot {
 
 pub struct SegmentFile {
     pub first: u64,
+    /// Of the format of its records.
+    pub version: u16,
     /// As messages name it.
     path: String,
     file: Arc<dyn File>,
@@ -40,14 +42,17 @@ pub struct SegmentFile {
 }
 
 impl SegmentFile {
-    pub fn new(first: u64, path: String, file: Arc<dyn File>) -> Self {
-        Self { first, path, file, index: Mutex::default() }
+    pub fn new(first: u64, version: u16, path: String, file: Arc<dyn File>) -> Self {
+        Self { first, version, path, file, index: Mutex::default() }
     }
 
-    /// Returns the number before which its records are known to have been synced.
-    pub fn check_head(&self, format: &Envelope) -> Result<u64> {
+    /// Learns its version, and returns the number before which its records are known to have been synced.
+    pub fn read_head(&mut self, format: &Envelope) -> Result<u64> {
         let head = self.bytes(0, self.size()?.min(RECORDS_AT) as usize)?;
-        layout::open(format, self.first, &head).map_err(|cause| Error::Format { path: self.path.clone(), cause })
+        let head = layout::open(format, self.first, &head)
+            .map_err(|cause| Error::Format { path: self.path.clone(), cause })?;
+        self.version = head.version;
+        Ok(head.synced)
     }
 
     pub fn size(&self) -> Result<u64> {
@@ -154,7 +159,10 @@ impl Walk<'_> {
         let Some(header) = self.header()? else { return Ok(None) };
         let content = self.bytes(self.at.offset + HEADER_BYTES as u64, header.length as usize)?;
         let content = content.filter(|content| Header::of(self.at.number, content) == Some(header));
-        Ok(content.inspect(|_| self.pass(header)))
+        if content.is_some() {
+            self.pass(header);
+        }
+        Ok(content)
     }
 
     /// The error for a record that should have been here.

@@ -13,7 +13,8 @@ impl Log {
     /// They can be read at once, and are durable after the next `sync`. After a failure none of them is in the log.
     pub fn append(&self, records: &[Bytes]) -> Result<()> {
         let _writing = self.writing.lock();
-        if self.tail()?.end.offset >= self.segment_bytes {
+        let Tail { file, end } = self.tail()?;
+        if end.offset >= self.segment_bytes || file.version != self.folder.format.version {
             self.start_segment()?;
         }
         let Tail { file, end } = self.tail()?;
@@ -105,18 +106,21 @@ impl Log {
         Ok(end.number)
     }
 
-    /// Needs `writing`.
+    /// Needs `writing`. An empty segment of an earlier version has the name that the new one needs, and is replaced.
     fn start_segment(&self) -> Result<()> {
         let first = self.sync()?;
         let old = self.tail()?;
-        if old.file.first == first {
+        let is_empty = old.file.first == first;
+        if is_empty && old.file.version == self.folder.format.version {
             return Ok(());
         }
         let name = self.contents.lock().name(first);
         let new = self.create_segment(name)?;
         let mut contents = self.contents.lock();
-        contents.full.push_back(old.segment());
-        contents.keep_open(old.file);
+        if !is_empty {
+            contents.full.push_back(old.segment());
+            contents.keep_open(old.file);
+        }
         contents.tail = Some(new);
         Ok(())
     }
