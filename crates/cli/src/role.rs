@@ -86,7 +86,7 @@ pub fn nameserver() -> ExitCode {
 
 pub fn dispatcher() -> ExitCode {
     main(Role::Dispatcher, async |launch, http| {
-        let running = epzilla_dispatcher::run_with(launch, |member, router| {
+        let running = epzilla_dispatcher::run_with(launch, Some(&epzilla_connectors::Registry), |member, router| {
             epzilla_connectors::read_sources(member, router);
             http.into_iter().for_each(|listener| epzilla_gateway::start(member, listener));
         });

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_definitions::Plan;
+use epzilla_definitions::{Plan, plan_with};
 use epzilla_protocol::definitions::{Applied, Apply};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -108,10 +108,10 @@ async fn run(service: &Service, request: Arc<Apply>) -> Answer<Applied> {
 }
 
 async fn plan(service: &Service, request: Arc<Apply>) -> Answer<Plan> {
-    let (catalog, member) = (service.catalog(), &service.member);
+    let (catalog, member, connectors) = (service.catalog(), &service.member, service.connectors);
     let shards = placement::shards_wanted(&catalog, &member.directory().all(), member.settings());
     // A retry would carry a panic to every dispatcher in turn.
-    let work = move || catch_unwind(AssertUnwindSafe(|| epzilla_definitions::plan(&catalog, &request, shards)));
+    let work = move || catch_unwind(AssertUnwindSafe(|| plan_with(&catalog, &request, shards, connectors)));
     let planned = member.host().work(work).await;
     let broken = |_| Err("the planner has failed on these rules, which is a bug; the leader's log has more".into());
     planned.unwrap_or_else(broken).map_err(|mistakes| Cause::Invalid.because(mistakes))

@@ -7,6 +7,7 @@ use std::time::Duration;
 use epzilla_catalog::{Catalog, Delivery, Input, Sink};
 use epzilla_common::Role;
 use epzilla_common::rpc::Answer;
+use epzilla_definitions::{SINK_TYPE, SOURCE_TYPE, sink_options, source_options};
 use epzilla_member::Member;
 use epzilla_model::Name;
 use epzilla_protocol::connectors::{GetHealth, GetOffsets, Health, Offsets};
@@ -24,7 +25,7 @@ pub async fn offsets(service: Arc<Service>, GetOffsets { stream }: GetOffsets) -
 pub async fn sinks(member: &Member, catalog: &Catalog) -> Vec<ConnectorStatus> {
     let status = |sink: &Sink| {
         let count = catalog.get(&sink.name).map_or(0, |row: &Delivery| row.delivered);
-        (sink.name.clone(), epzilla_definitions::connector(&sink.text).map(|it| it.link.protocol()), count)
+        (sink.name.clone(), sink_options(sink).remove(SINK_TYPE), count)
     };
     with_health(member, Role::Accumulator, catalog.all().map(status).collect()).await
 }
@@ -34,22 +35,22 @@ pub async fn sources(service: &Service, catalog: &Catalog) -> Vec<ConnectorStatu
         let count = service
             .applied
             .with(|state_machine| state_machine.streams().get(&input.name).map_or(0, |it| it.clock.events));
-        (input.name.clone(), epzilla_definitions::source(input).map(|it| it.link.protocol()), count)
+        (input.name.clone(), source_options(input).and_then(|mut options| options.remove(SOURCE_TYPE)), count)
     };
     with_health(&service.member, Role::Dispatcher, catalog.all().map(status).collect()).await
 }
 
-async fn with_health(member: &Member, role: Role, mut all: Vec<(Name, Option<&str>, u64)>) -> Vec<ConnectorStatus> {
+async fn with_health(member: &Member, role: Role, mut all: Vec<(Name, Option<String>, u64)>) -> Vec<ConnectorStatus> {
     all.retain(|(_, protocol, _)| protocol.is_some());
     let leader = member.directory().live(role).into_iter().find(|beacon| beacon.vitals.leads && !all.is_empty());
     let mut health = BTreeMap::<Name, Health>::new();
     if let Some(leader) = leader {
         health = member.caller().call_within(leader.address, &GetHealth {}, ANSWER_WAIT).await.unwrap_or_default();
     }
-    let status = |(name, protocol, count): (Name, Option<&str>, u64)| ConnectorStatus {
+    let status = |(name, protocol, count): (Name, Option<String>, u64)| ConnectorStatus {
         health: health.remove(&name),
         name,
-        protocol: protocol.unwrap_or_default().into(),
+        protocol: protocol.unwrap_or_default().to_lowercase(),
         count,
     };
     all.into_iter().map(status).collect()

@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::Catalog;
 use epzilla_common::rpc::{Caller, Router};
+use epzilla_definitions::Connectors;
 use epzilla_member::{Fatal, Member};
 
 use crate::consensus::Consensus;
@@ -33,6 +34,7 @@ struct Service {
     member: Member,
     consensus: Consensus,
     applied: Arc<Applied>,
+    connectors: Option<&'static dyn Connectors>,
     /// For relayed batches, so that they hold up no other call.
     bulk: Caller,
     /// The batches that this dispatcher has taken from clients.
@@ -45,11 +47,18 @@ struct Service {
     meter: vitals::Meter,
 }
 
-pub fn start(member: &Member, router: &mut Router, consensus: &Consensus, applied: &Arc<Applied>) {
+pub fn start(
+    member: &Member,
+    router: &mut Router,
+    consensus: &Consensus,
+    applied: &Arc<Applied>,
+    connectors: Option<&'static dyn Connectors>,
+) {
     let service = Arc::new(Service {
         member: member.clone(),
         consensus: consensus.clone(),
         applied: applied.clone(),
+        connectors,
         bulk: member.caller().apart(),
         intake: Default::default(),
         queue: Default::default(),

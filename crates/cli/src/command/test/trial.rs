@@ -67,7 +67,7 @@ impl Trial {
                 _ => {}
             }
         }
-        let compiled = epzilla_sql::compile(&rules);
+        let compiled = epzilla_sql::compile_with(&rules, &[], Some(&epzilla_connectors::Registry));
         let diagnostics = compiled.as_ref().map_or_else(|all| all, |program| &program.warnings);
         self.diagnostics.extend(diagnostics.iter().map(|one| moved(one.clone(), homes[one.span.file as usize])));
         Some((compiled.ok()?, rules))
