@@ -4,14 +4,15 @@
 
 mod array;
 mod batch;
+mod clock;
 pub mod codec;
 mod derivation;
 mod formula;
 mod hash;
 mod inet;
 mod interval;
-mod live;
 mod log;
+pub mod merge;
 mod name;
 mod output;
 pub mod read;
@@ -24,18 +25,18 @@ mod value;
 
 pub use array::Array;
 pub use batch::{Batch, Column, Origin};
+pub use clock::{Admitted, Clock, Clock as LiveClock};
 pub use derivation::Derivation;
 pub use formula::Formula;
 pub use hash::{Digest, KeyHash, Slot, SlotRange};
 pub use inet::Inet;
 pub use interval::Interval;
-pub use live::{Admitted, LiveClock};
 pub use log::{Chunk, Entry, Position, TableChange};
 pub use name::Name;
 pub use output::{Alert, Failure, Rank, Reason, Signature};
 pub use route::Route;
 pub use schema::{ColumnDef, ColumnSource, Schema, SchemaKind, Watermark};
-pub use sequencer::{Late, Sequencer};
+pub use sequencer::{Late, Sequencer, SequencerState};
 pub use time::{DAY, Date, HOUR, MINUTE, Micros, SECOND, Time};
 pub use types::Type;
 pub use value::{Text, Value};

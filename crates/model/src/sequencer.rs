@@ -1,31 +1,27 @@
-//! The sequencer gives each event its position, moves the streams' clocks and decides what is late.
+//! The sequencer makes a log in one process: it gives each event its position, moves the streams' clocks and says what
+//! is late.
 
 use std::collections::BTreeMap;
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Batch, Chunk, Entry, Name, Origin, Position, Schema, TableChange, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{Batch, Chunk, Clock, Entry, Name, Origin, Position, Schema, TableChange, Time};
 
 #[derive(Debug, Default)]
 pub struct Sequencer {
-    clocks: BTreeMap<Name, Clock>,
+    /// Each with the event that moved it last.
+    clocks: BTreeMap<Name, (Clock, Origin)>,
     open: Chunk,
 }
 
-#[derive(Debug)]
-struct Clock {
-    /// The greatest event time so far, and the event that had it.
-    latest: (Time, Origin),
-    /// Never decreases.
-    watermark: Time,
-    events: u64,
-}
-
-impl Default for Clock {
-    fn default() -> Self {
-        Self { latest: (Time::START, Origin::default()), watermark: Time::START, events: 0 }
-    }
+/// All that a sequencer needs to go on from the end of its log.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SequencerState {
+    position: Position,
+    clocks: BTreeMap<Name, (Clock, Origin)>,
 }
 
 /// An event before its stream's watermark. It stays in the log, for the triggers that keep no state.
@@ -42,6 +38,14 @@ pub struct Late {
 }
 
 impl Sequencer {
+    pub fn resume(SequencerState { position, clocks }: SequencerState) -> Self {
+        Self { clocks, open: Chunk { first: position, ..Chunk::default() } }
+    }
+
+    pub fn state(&self) -> SequencerState {
+        SequencerState { position: self.position(), clocks: self.clocks.clone() }
+    }
+
     /// The position that the next entry gets.
     pub fn position(&self) -> Position {
         self.open.end()
@@ -55,32 +59,32 @@ impl Sequencer {
     /// Appends events of `stream` in the order of `rows`, and adds those that are late to `late`.
     pub fn events(&mut self, stream: &Schema, batch: &Arc<Batch>, rows: Range<usize>, late: &mut Vec<Late>) {
         let first = self.position();
-        let clock = self.clocks.entry(stream.name.clone()).or_default();
+        let (clock, last_mover) = self.clocks.entry(stream.name.clone()).or_default();
         match stream.watermark() {
             None => self.open.watermarks.extend(rows.clone().map(|_| clock.watermark)),
             Some(declared) => {
                 let times = &batch.columns[declared.column].times()[rows.clone()];
                 // In locals, because this loop runs for every event.
-                let (mut latest, mut watermark, mut moved_by) = (clock.latest.0, clock.watermark, &clock.latest.1);
+                let (mut moving, mut moved_by) = (*clock, &*last_mover);
                 let events = times.iter().zip(&batch.origins[rows.clone()]).enumerate();
                 self.open.watermarks.extend(events.map(|(nth, (&time, origin))| {
-                    if time > latest {
-                        (latest, moved_by) = (time, origin);
-                        watermark = watermark.max(Time(time.0.saturating_sub(declared.delay)));
+                    if time > moving.time {
+                        moving.observe(time, Time::END, declared.delay);
+                        moved_by = origin;
                     }
-                    if time < watermark {
+                    if moving.is_late(time) {
                         late.push(Late {
                             position: first.plus(nth),
                             row: rows.start + nth,
                             time,
-                            watermark,
-                            clock: latest,
+                            watermark: moving.watermark,
+                            clock: moving.time,
                             moved_by: *moved_by,
                         });
                     }
-                    watermark
+                    moving.watermark
                 }));
-                (clock.latest, clock.watermark) = ((latest, *moved_by), watermark);
+                (*clock, *last_mover) = (moving, *moved_by);
             }
         }
         let ordinal = clock.events;
@@ -90,7 +94,7 @@ impl Sequencer {
 
     /// Raises a watermark, unless it is there already. `Time::END` ends the stream.
     pub fn advance(&mut self, stream: &Name, watermark: Time) {
-        let clock = self.clocks.entry(stream.clone()).or_default();
+        let (clock, _) = self.clocks.entry(stream.clone()).or_default();
         if watermark > clock.watermark {
             clock.watermark = watermark;
             self.open.entries.push(Entry::Tick { stream: stream.clone() });

@@ -19,10 +19,21 @@ impl Batch {
     }
 }
 
+impl ColumnDef {
+    /// Whether the value is NULL, or a valid one of the column's type.
+    pub fn takes(&self, value: &Value) -> bool {
+        fits(value, &self.ty, &self.times())
+    }
+
+    /// A formula may leave the years that can be read, but never reaches the ends of time.
+    fn times(&self) -> RangeInclusive<Time> {
+        if self.is_read() { Time::EARLIEST..=Time::LATEST } else { Time(i64::MIN + 1)..=Time(i64::MAX - 1) }
+    }
+}
+
 impl Column {
     fn check(&self, def: &ColumnDef) -> Result<(), String> {
-        // A formula may leave the years that can be read, but never reaches the ends of time.
-        let times = if def.is_read() { Time::EARLIEST..=Time::LATEST } else { Time(i64::MIN + 1)..=Time(i64::MAX - 1) };
+        let times = def.times();
         let others = if let Data::Other(values) = &self.data { &values[..] } else { &[] };
         if discriminant(&self.data) != discriminant(&Self::new(&def.ty, 0).data)
             || !others.iter().all(|value| fits(value, &def.ty, &times))

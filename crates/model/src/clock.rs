@@ -1,4 +1,11 @@
-//! A live stream's clock. It differs from a file's in that events have arrival times, and that it can move in silence.
+//! A stream's watermark clock, for files and for live streams alike.
+//!
+//! The clock stands at the greatest event time so far, and the watermark trails it by the stream's declared delay. An
+//! event before the watermark is late. With a delay of 5, the times 10, 5, 4 and 12 put the watermark at 5, 5, 5 and 7,
+//! and only the event at 4 is late.
+//!
+//! A live event also has an arrival time, and moves the clock no further than that. Otherwise one sender whose own clock
+//! runs ahead would make everyone else's events late. A file's events count as arriving at the end of time.
 
 use std::ops::Range;
 
@@ -6,8 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Batch, Micros, SchemaKind, Time};
 
+/// Checkpoints hold these fields, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LiveClock {
+pub struct Clock {
     /// Never ahead of the last arrival time. `Time::START` before the first event.
     pub time: Time,
     /// The greatest time of an accepted event, which may be ahead of the clock.
@@ -18,7 +26,7 @@ pub struct LiveClock {
     pub events: u64,
 }
 
-impl Default for LiveClock {
+impl Default for Clock {
     fn default() -> Self {
         Self { time: Time::START, latest_event: Time::START, watermark: Time::START, events: 0 }
     }
@@ -36,8 +44,8 @@ pub struct Admitted {
     pub future: Vec<usize>,
 }
 
-impl LiveClock {
-    /// Takes a batch of a stream of this `kind`.
+impl Clock {
+    /// Takes a batch that has arrived for a live stream of this `kind`.
     pub fn admit(&mut self, kind: &SchemaKind, batch: &Batch, arrival: Time) -> Admitted {
         self.events += batch.len() as u64;
         let mut admitted = Admitted { watermarks: Vec::with_capacity(batch.len()), ..Admitted::default() };
@@ -51,9 +59,8 @@ impl LiveClock {
                     run_start = row + 1;
                     continue;
                 }
-                self.latest_event = self.latest_event.max(time);
-                self.reach(time.min(arrival), declared.delay);
-                if time < self.watermark {
+                self.observe(time, arrival, declared.delay);
+                if self.is_late(time) {
                     admitted.late.push((row, self.watermark));
                 }
                 admitted.watermarks.push(self.watermark);
@@ -66,22 +73,35 @@ impl LiveClock {
         admitted
     }
 
+    /// Takes the time of one event.
+    #[inline]
+    pub fn observe(&mut self, time: Time, arrival: Time, delay: Micros) {
+        self.latest_event = self.latest_event.max(time);
+        self.reach(time.min(arrival), delay);
+    }
+
     /// Moves the clock to `time`, unless it is there already, and the watermark with it.
     #[inline]
     pub fn reach(&mut self, time: Time, delay: Micros) {
         if time > self.time {
             self.time = time;
-            self.watermark = self.watermark.max(time.plus(-delay));
+            self.watermark = self.watermark.max(Time(time.0.saturating_sub(delay)));
         }
+    }
+
+    /// An event at the watermark is on time.
+    #[inline]
+    pub fn is_late(&self, time: Time) -> bool {
+        time < self.watermark
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{ColumnDef, Origin, Schema, Type, Value, Watermark};
+    use crate::{ColumnDef, Origin, Schema, Type, Value, Watermark, codec};
 
-    fn admit(clock: &mut LiveClock, times: &[i64], arrival: i64) -> Admitted {
+    fn admit(clock: &mut Clock, times: &[i64], arrival: i64) -> Admitted {
         let watermark = Some(Watermark { column: 0, delay: 5 });
         let kind = SchemaKind::Stream { watermark, idle_timeout: None, max_future: 100 };
         let columns = vec![ColumnDef::new("ts", Type::Timestamp)];
@@ -93,7 +113,7 @@ mod tests {
 
     #[test]
     fn an_event_far_ahead_gets_no_position_and_moves_nothing() {
-        let mut clock = LiveClock::default();
+        let mut clock = Clock::default();
         let admitted = admit(&mut clock, &[10, 9_999, 11, 2], 50);
         assert_eq!((admitted.runs, admitted.future), (vec![0..1, 2..4], vec![1]));
         assert_eq!(admitted.watermarks, [5, 6, 6].map(Time));
@@ -103,8 +123,14 @@ mod tests {
 
     #[test]
     fn an_event_moves_the_clock_no_further_than_its_arrival() {
-        let mut clock = LiveClock::default();
+        let mut clock = Clock::default();
         assert_eq!(admit(&mut clock, &[140, 46], 50).late, []);
         assert_eq!((clock.time, clock.latest_event, clock.watermark), (Time(50), Time(140), Time(45)));
+    }
+
+    #[test]
+    fn the_stored_form_is_that_of_the_first_release() {
+        let clock = Clock { time: Time(1), latest_event: Time(2), watermark: Time(3), events: 4 };
+        assert_eq!(codec::encode(&clock), codec::encode(&(1_i64, 2_i64, 3_i64, 4_u64)));
     }
 }
