@@ -33,9 +33,11 @@ pub struct MemberSecrets {
 
 impl Credentials {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let mut text = String::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text));
-        let parsed = read.map_err(|cause| cause.to_string()).and_then(|_| Self::parse(&text));
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+        let text = read.map_err(|cause| cause.to_string());
+        let text = text.and_then(|_| epzilla_model::read::document(&bytes).map_err(|flaw| flaw.in_full()));
+        let parsed = text.and_then(|text| Self::parse(&text));
         parsed.map_err(|cause| Error(format!("cannot read the credentials in {}: {cause}", path.display())))
     }
 

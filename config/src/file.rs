@@ -7,6 +7,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
+use epzilla_model::read::document;
 use toml_edit::{Document, DocumentMut, Item, TableLike};
 
 use crate::keys::{KEYS, Key, hint};
@@ -27,9 +28,12 @@ pub struct SettingsFile {
 
 impl SettingsFile {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let (shown, mut text) = (path.display(), String::new());
-        match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text)) {
-            Ok(length) if (length as u64) < MAX_FILE_BYTES => Self::parse(&shown.to_string(), &text),
+        let (shown, mut bytes) = (path.display(), Vec::new());
+        match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)) {
+            Ok(length) if (length as u64) < MAX_FILE_BYTES => match document(&bytes) {
+                Ok(text) => Self::parse(&shown.to_string(), &text),
+                Err(flaw) => Err(Error(format!("cannot read the settings in {shown}: {}", flaw.in_full()))),
+            },
             Ok(_) => Err(Error(format!("{shown} is too large to be a file of settings"))),
             Err(error) => Err(Error(format!("cannot read the settings in {shown}: {error}"))),
         }

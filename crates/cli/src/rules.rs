@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use epzilla_model::read::{NotText, document};
 use epzilla_sql::{Program, Source};
 use walkdir::{DirEntry, WalkDir};
 
@@ -102,27 +102,12 @@ pub fn read(path: &Path) -> Result<Source> {
         let message = format!("{name} is larger than the limit of {} MiB for a rules file", MAX_FILE_BYTES >> 20);
         return Err(Error::with_help(message, "split it, or pass events with --input NAME=FILE"));
     }
-    let (text, encoding, damaged) = without_mark(&bytes).decode(&bytes);
-    if damaged {
-        let line = text.chars().take_while(|&c| c != char::REPLACEMENT_CHARACTER).filter(|&c| c == '\n').count() + 1;
-        return Err(Error::with_help(
-            format!("{name}:{line}: this is not {} text", encoding.name()),
-            "save it as UTF-8",
-        ));
-    }
+    let text =
+        document(&bytes).map_err(|flaw| Error::with_help(format!("{name}:{}: {flaw}", flaw.line), NotText::HELP))?;
     Ok(Source { name, text: text.into_owned() })
 }
 
 fn is_data(path: &Path) -> bool {
     const ENDINGS: [&str; 8] = ["csv", "tsv", "psv", "json", "jsonl", "ndjson", "log", "gz"];
     path.extension().is_some_and(|ending| ENDINGS.iter().any(|data| ending.eq_ignore_ascii_case(data)))
-}
-
-/// The encoding to assume if there is no byte-order mark. SQL starts with an ASCII character.
-fn without_mark(bytes: &[u8]) -> &'static Encoding {
-    match bytes {
-        [1..=0x7f, 0, ..] => UTF_16LE,
-        [0, 1..=0x7f, ..] => UTF_16BE,
-        _ => UTF_8,
-    }
 }

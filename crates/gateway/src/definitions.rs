@@ -87,8 +87,8 @@ pub async fn apply(
             "the body is the SQL itself; send it as application/sql",
         ));
     }
-    let sql = String::from_utf8(body).map_err(|cause| Problem::bad(format!("the SQL is not UTF-8: {cause}")))?;
-    let (sql, dry_run) = (sql.trim_start_matches('\u{feff}'), query.flag("dry_run")?);
+    let sql = epzilla_model::read::document(&body).map_err(|flaw| Problem::bad(flaw.in_full()))?;
+    let (sql, dry_run) = (&*sql, query.flag("dry_run")?);
     if sql.trim().is_empty() {
         return Err(Problem::bad("the body has no SQL"));
     }

@@ -1,5 +1,6 @@
 //! Takes events or table rows. A request is one batch, and so is stored whole or not at all.
 
+use std::collections::BTreeSet;
 use std::io::Cursor;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use epzilla_common::security::Grant;
 use epzilla_definitions::Schemas;
 use epzilla_formats::Reader;
 use epzilla_model::read::Format;
-use epzilla_model::{Batch, Digest, Name};
+use epzilla_model::{Batch, Digest, Name, Reason};
 use epzilla_protocol::ingest::{ALONE, Describe, Malformed, Payload, Rejected, Submit, Submitted};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -89,7 +90,7 @@ pub async fn send(
         let id = key.map(|key| Digest::of(&(key, grant.holder, input.name.folded(), input.created, replace, &body)));
         decode(&shared.schemas, &input, format, body).map(|decoded| (decoded, id))
     };
-    let ((payload, records), id) = gateway.member.host().work(work).await?;
+    let ((payload, count), id) = gateway.member.host().work(work).await?;
     if let Payload::Decoded { malformed, .. } = &payload
         && let Some(Malformed { line, message, .. }) = malformed.first().filter(|_| replace)
     {
@@ -101,6 +102,7 @@ pub async fn send(
     match if id.is_some() { gateway.ask(&submit).await } else { submit_in_turn(&gateway, submit).await }? {
         Submitted::Refused(why) => Err(Problem::bad(why)),
         Submitted::Taken { accepted, rejects, .. } => {
+            let accepted = count.without_repaired(accepted, &rejects);
             let reject = |Rejected { line, reason, message, record }| Reject {
                 reason: reason.to_string(),
                 message,
@@ -108,7 +110,7 @@ pub async fn send(
                 record: RawValue::from_string(record).unwrap_or_default(),
             };
             let rejects = rejects.into_iter().take(MOST_LISTED).map(reject).collect();
-            Ok(Json(Receipt { accepted, rejected: records.saturating_sub(accepted), rejects }))
+            Ok(Json(Receipt { accepted, rejected: count.records.saturating_sub(accepted), rejects }))
         }
     }
 }
@@ -146,8 +148,28 @@ fn format(headers: &HeaderMap) -> Result<Option<Format>, Problem> {
     }
 }
 
-/// With the number of records.
-fn decode(schemas: &Schemas, input: &Input, format: Option<Format>, body: Vec<u8>) -> Result<(Payload, u64), Problem> {
+/// What a body holds.
+struct Count {
+    records: u64,
+    /// The lines of the records that are stored with U+FFFD for invalid bytes, and reported as malformed too.
+    repaired: Vec<u64>,
+}
+
+impl Count {
+    /// The dispatcher takes a repaired record for an event like any other. Here it counts as rejected, as a late one does.
+    fn without_repaired(&self, accepted: u64, rejects: &[Rejected]) -> u64 {
+        let untimely = rejects.iter().filter(|reject| reject.reason != Reason::Malformed);
+        let untimely: BTreeSet<_> = untimely.map(|reject| reject.line).collect();
+        accepted.saturating_sub(self.repaired.iter().filter(|line| !untimely.contains(line)).count() as u64)
+    }
+}
+
+fn decode(
+    schemas: &Schemas,
+    input: &Input,
+    format: Option<Format>,
+    body: Vec<u8>,
+) -> Result<(Payload, Count), Problem> {
     if body.is_empty() {
         return Err(Problem::bad("the body is empty"));
     }
@@ -155,11 +177,12 @@ fn decode(schemas: &Schemas, input: &Input, format: Option<Format>, body: Vec<u8
     if format.is_some() && format != schema.read.format {
         Arc::make_mut(&mut schema).read.format = format;
     }
-    let (mut batch, mut malformed) = (Batch::new(&schema, 0), Vec::new());
+    let (mut batch, mut malformed, mut repaired) = (Batch::new(&schema, 0), Vec::new(), Vec::new());
     let mut reader = Reader::open(Box::new(Cursor::new(body)), schema, 0).map_err(Problem::bad)?.with_file_name(SOURCE);
     while let Some(block) = reader.next_block().map_err(Problem::bad)? {
         let decoded = block.decode();
         batch.append(&decoded.batch);
+        repaired.extend(decoded.malformed.iter().filter(|bad| bad.is_evaluated).map(|bad| bad.origin.line));
         malformed.extend(decoded.malformed.into_iter().map(|bad| Malformed {
             line: bad.origin.line,
             message: bad.message,
@@ -175,6 +198,6 @@ fn decode(schemas: &Schemas, input: &Input, format: Option<Format>, body: Vec<u8
             )));
         }
     }
-    let records = (batch.len() + malformed.len()) as u64;
-    Ok((Payload::decoded(input, &batch, malformed), records))
+    let records = (batch.len() + malformed.len() - repaired.len()) as u64;
+    Ok((Payload::decoded(input, &batch, malformed), Count { records, repaired }))
 }

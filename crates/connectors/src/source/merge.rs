@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_formats::Reader;
+use epzilla_formats::{Reader, append_as_utf_8};
+use epzilla_model::merge::{TimeMerge, Turn};
 use epzilla_model::{Batch, Origin, Schema, Time};
 use epzilla_protocol::ingest::Malformed;
 use tokio::time::Instant;
@@ -42,9 +43,35 @@ struct Waiting {
 }
 
 enum Content {
-    Event(Time, Arc<Batch>, usize),
+    /// With a report if it was read from bytes that are not valid.
+    Event(Event, Option<Malformed>),
     Reject(Malformed),
     Nothing,
+}
+
+struct Event {
+    time: Time,
+    batch: Arc<Batch>,
+    row: usize,
+}
+
+/// What a message gives. A blank one has neither, and one with invalid bytes may have both.
+#[derive(Default)]
+struct Outcome {
+    event: Option<Event>,
+    problem: Option<String>,
+}
+
+impl Partition {
+    /// Tells the merge when its next event is. A reject or a bare offset goes at once.
+    fn report(&self, index: usize, merge: &mut TimeMerge, now: Instant, timeout: Duration) {
+        match self.waiting.front().map(|head| &head.content) {
+            Some(Content::Event(event, _)) => merge.ready(index, event.time, 0),
+            Some(_) => merge.ready(index, Time::START, 0),
+            None if self.at_end_since.is_some_and(|since| now - since >= timeout) => {}
+            None => merge.pending(index, self.latest),
+        }
+    }
 }
 
 impl Merge {
@@ -74,22 +101,27 @@ impl Merge {
         for (number, news) in news {
             let place = if self.partitions.len() > 1 { format!("partition {number}: ") } else { String::new() };
             let partition = self.partitions.get_mut(&number).ok_or("a message has come from an unknown partition")?;
-            let reject = |line, message, record| {
-                Content::Reject(Malformed { line, message: format!("{place}{message}"), record })
-            };
+            let reject =
+                |line, message: String, record| Malformed { line, message: format!("{place}{message}"), record };
             let (next, bytes, content) = match news {
                 News::Message(Message { offset, body }) => {
                     partition.at_end_since = None;
                     let record = || String::from_utf8_lossy(&body[..body.len().min(MOST_RECORD_BYTES)]).into_owned();
-                    let content = decoded.next().flatten().unwrap_or_else(|| Err("the message is empty".into()));
-                    (offset + 1, body.len(), content.unwrap_or_else(|why| reject(offset, why, record())))
+                    let Outcome { event, problem } = decoded.next().unwrap_or_default();
+                    let content = match event {
+                        Some(event) => Content::Event(event, problem.map(|why| reject(offset, why, record()))),
+                        None => {
+                            Content::Reject(reject(offset, problem.unwrap_or("the message is empty".into()), record()))
+                        }
+                    };
+                    (offset + 1, body.len(), content)
                 }
                 News::Gap { from, to } => {
                     let loss = format!("the broker no longer has offset {from}, and goes on at {to}");
                     if !self.skips_gaps {
                         return Err(format!("{place}{loss}; set `on_gap = 'skip'` to accept that").into());
                     }
-                    (to, 0, reject(from, loss, String::new()))
+                    (to, 0, Content::Reject(reject(from, loss, String::new())))
                 }
                 News::End(next) => {
                     partition.at_end_since.get_or_insert(now);
@@ -102,61 +134,63 @@ impl Merge {
         Ok(())
     }
 
-    /// For each message its event, why it has none, or nothing if it is blank.
-    fn decode<'a>(
-        &self,
-        messages: impl Iterator<Item = &'a Message>,
-    ) -> Result<Vec<Option<std::result::Result<Content, String>>>> {
-        let (mut text, mut decoded) = (Vec::new(), Vec::new());
+    fn decode<'a>(&self, messages: impl Iterator<Item = &'a Message>) -> Result<Vec<Outcome>> {
+        let (mut text, mut outcomes, encoding) = (Vec::new(), Vec::new(), self.schema.read.encoding());
         for message in messages {
-            text.extend(message.body.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
+            let start = text.len();
+            append_as_utf_8(&message.body, encoding, &mut text);
+            text[start..].iter_mut().for_each(|byte| *byte = if matches!(*byte, b'\n' | b'\r') { b' ' } else { *byte });
             text.push(b'\n');
-            decoded.push(None);
+            outcomes.push(Outcome::default());
         }
-        let mut note = |line: u64, outcome| {
-            let place: &mut Option<_> = &mut decoded[line as usize - 1];
-            *place = Some(if place.is_none() {
-                outcome
-            } else {
-                Err("the message holds several records; send one in each".into())
-            });
-        };
+        let mut records = vec![0_usize; outcomes.len()];
         let mut reader = Reader::json_lines(text, self.schema.clone(), 1)?.with_file_name(&self.origin);
         while let Some(block) = reader.next_block()? {
             let block = block.decode();
             let times = self.schema.watermark().map(|watermark| block.batch.columns[watermark.column].times());
             for (row, origin) in block.batch.origins.iter().enumerate() {
-                let time = times.map_or(Time::START, |times| times[row]);
-                note(origin.line, Ok(Content::Event(time, block.batch.clone(), row)));
+                let (message, time) = (origin.line as usize - 1, times.map_or(Time::START, |times| times[row]));
+                outcomes[message].event = Some(Event { time, batch: block.batch.clone(), row });
+                records[message] += 1;
             }
-            block.malformed.iter().for_each(|bad| note(bad.origin.line, Err(bad.message.clone())));
+            for bad in block.malformed {
+                let message = bad.origin.line as usize - 1;
+                records[message] += usize::from(!bad.is_evaluated);
+                outcomes[message].problem = Some(bad.message);
+            }
         }
-        Ok(decoded)
+        for (outcome, _) in outcomes.iter_mut().zip(records).filter(|(_, records)| *records > 1) {
+            let problem = Some("the message holds several records; send one in each".into());
+            *outcome = Outcome { event: None, problem };
+        }
+        Ok(outcomes)
     }
 
     /// A portion of what may go on, with each row's offset as its line, and the offsets after it.
     pub fn release(&mut self, now: Instant) -> (Batch, Vec<Malformed>, BTreeMap<i32, u64>) {
         let (mut batch, mut malformed, mut bytes) = (Batch::new(&self.schema, 0), Vec::new(), 0);
-        while batch.len() + malformed.len() < PORTION_MESSAGES && bytes < PORTION_BYTES {
-            // Of equals, one that has something goes first.
-            let rank = |partition: &Partition| match partition.waiting.front().map(|head| &head.content) {
-                Some(Content::Event(time, ..)) => (*time, false),
-                Some(_) => (Time::START, false),
-                None if partition.at_end_since.is_some_and(|since| now - since >= self.timeout) => (Time::END, true),
-                None => (partition.latest, true),
-            };
-            let Some(partition) = self.partitions.values_mut().min_by_key(|partition| rank(partition)) else { break };
+        let (mut merge, mut partitions) = (TimeMerge::default(), Vec::from_iter(self.partitions.values_mut()));
+        for (index, partition) in partitions.iter().enumerate() {
+            partition.report(index, &mut merge, now, self.timeout);
+        }
+        while batch.len() + malformed.len() < PORTION_MESSAGES
+            && bytes < PORTION_BYTES
+            && let Some(Turn::Ready(lead)) = merge.next_turn()
+        {
+            let partition = &mut *partitions[lead.source];
             let Some(head) = partition.waiting.pop_front() else { break };
             (partition.next, partition.bytes, bytes) = (head.next, partition.bytes - head.bytes, bytes + head.bytes);
             match head.content {
-                Content::Event(time, rows, row) => {
+                Content::Event(Event { time, batch: rows, row }, report) => {
                     // The last one's and not the greatest, so that one wrong year does not end the waiting for good.
                     partition.latest = time;
                     batch.push(Origin { input: 0, line: head.next - 1 }, rows.row(row));
+                    malformed.extend(report);
                 }
                 Content::Reject(reject) => malformed.push(reject),
                 Content::Nothing => {}
             }
+            partition.report(lead.source, &mut merge, now, self.timeout);
         }
         (batch, malformed, self.partitions.iter().map(|(number, partition)| (*number, partition.next)).collect())
     }
@@ -208,6 +242,23 @@ mod tests {
         assert_eq!(merge.release(now).2, [(0, 2), (1, 2)].into());
         assert_eq!(seconds(&mut merge, now + TIMEOUT), [9]);
         assert_eq!(merge.release(now).2, [(0, 8), (1, 2)].into());
+    }
+
+    #[test]
+    fn a_message_is_read_in_the_declared_encoding_or_else_evaluated_and_reported() {
+        let released = |encoding| {
+            let (mut merge, now) = (merge(false), Instant::now());
+            let schema = Arc::make_mut(&mut merge.schema);
+            schema.columns.push(ColumnDef::new("shop", Type::Varchar));
+            schema.read.set("encoding", encoding).unwrap();
+            let body = b"{\"ts\": \"2026-01-01\", \"shop\": \"Caf\xe9\"}".to_vec().into();
+            merge.take(vec![(0, News::Message(Message { offset: 7, body })), (1, News::End(0))], now).unwrap();
+            let (batch, rejects, _) = merge.release(now + TIMEOUT);
+            let rejects = rejects.iter().map(|reject| (reject.line, reject.message.contains("`encoding`")));
+            (batch.columns[1].get(0).to_string(), rejects.collect::<Vec<_>>())
+        };
+        assert_eq!(released("latin1"), ("Café".into(), vec![]));
+        assert_eq!(released("utf-8"), ("Caf\u{fffd}".into(), vec![(7, true)]));
     }
 
     #[test]

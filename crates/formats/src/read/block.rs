@@ -5,11 +5,13 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use encoding_rs::Encoding;
 use epzilla_model::{Batch, ColumnDef, Origin};
 use memchr::{memchr, memrchr};
 
+use super::encoding::{self, as_text};
 use super::number::Separators;
-use super::window::{Line, Window, as_text};
+use super::window::{Line, Window};
 use super::{BLOCK_BYTES, Layout, MAX_RECORD_BYTES, Syntax, csv, json};
 
 /// How much of an oversized record its reject shows.
@@ -19,14 +21,17 @@ const LONGEST_PAUSE_LINES: usize = 255;
 pub struct Block {
     layout: Arc<Layout>,
     text: String,
-    pieces: Vec<Piece>,
+    /// Where the text has a U+FFFD in place of bytes that are not valid in `encoding`, ascending.
+    replaced: Vec<usize>,
+    encoding: &'static Encoding,
+    parts: Vec<Part>,
     records: usize,
     /// Those of the last `Kind::Numbers`.
     separators: Option<Separators>,
 }
 
-/// A piece starts in the text where the one before it ends.
-struct Piece {
+/// A part starts in the text where the one before it ends.
+struct Part {
     end: usize,
     number: u64,
     kind: Kind,
@@ -58,15 +63,18 @@ pub struct Malformed {
     pub row: usize,
     pub message: String,
     pub record: String,
+    /// The record is also the batch's row number `row`, with U+FFFD for its invalid bytes. Otherwise it has no row.
+    pub is_evaluated: bool,
 }
 
 impl Block {
     pub(super) fn new(layout: Arc<Layout>) -> Self {
-        Self { layout, text: String::new(), pieces: Vec::new(), records: 0, separators: None }
+        let (text, replaced, parts) = (String::new(), Vec::new(), Vec::new());
+        Self { layout, text, replaced, encoding: encoding_rs::UTF_8, parts, records: 0, separators: None }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.pieces.is_empty()
+        self.parts.is_empty()
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -79,16 +87,18 @@ impl Block {
             // What has arrived will follow, and growing record by record would copy it over and over.
             self.text.reserve(window.bytes().len().min(BLOCK_BYTES).max(len));
         }
-        window.take(len, &mut self.text);
+        encoding::append_checked(&window.bytes()[..len], &mut self.text, &mut self.replaced);
+        self.encoding = window.source().encoding;
+        window.consume(len);
         self.records += if kind == Kind::Lines { (window.line_number() - number) as usize } else { 1 };
-        match self.pieces.last_mut() {
+        match self.parts.last_mut() {
             Some(last) if kind == Kind::Lines && last.kind == Kind::Lines => last.end = self.text.len(),
             _ => self.mark(number, kind),
         }
     }
 
     pub(super) fn mark(&mut self, number: u64, kind: Kind) {
-        self.pieces.push(Piece { end: self.text.len(), number, kind });
+        self.parts.push(Part { end: self.text.len(), number, kind });
     }
 
     /// Applies to the records that are taken from now on.
@@ -140,6 +150,8 @@ impl Block {
             origin: Origin { input: layout.input, line: 0 },
             spans: Vec::with_capacity(self.records),
             malformed: Vec::new(),
+            replaced: &self.replaced,
+            encoding: self.encoding,
         };
         match &layout.syntax {
             Syntax::Json(paths) => self.each_record(&mut rows, json::Decoder::new(paths, &layout.fields)),
@@ -147,6 +159,9 @@ impl Block {
             Syntax::Text(pattern) => self.each_record(&mut rows, pattern.decoder(&layout.fields)),
         }
         layout.derived.iter().for_each(|derived| derived.widen(&mut rows));
+        if !self.replaced.is_empty() {
+            rows.report_replacements();
+        }
         let Rows { batch, spans, malformed, .. } = rows;
         Decoded { batch: Arc::new(batch), malformed, layout: self.layout, text: self.text, spans }
     }
@@ -157,20 +172,20 @@ impl Block {
             |byte, span: Range<usize>| span.start..span.end - usize::from(bytes[span.clone()].last() == Some(&byte));
         // Where like lines are few, ever more are read singly before the next try.
         let (mut start, mut pause, mut singles) = (0, 0, 0_usize);
-        for piece in &self.pieces {
-            rows.origin.line = piece.number;
-            let whole = without(b'\r', without(b'\n', start..piece.end));
-            match &piece.kind {
+        for part in &self.parts {
+            rows.origin.line = part.number;
+            let whole = without(b'\r', without(b'\n', start..part.end));
+            match &part.kind {
                 Kind::Lines => loop {
                     if singles == 0 {
                         let before = rows.batch.len();
-                        start = decoder.familiar_lines(rows, start..piece.end);
+                        start = decoder.familiar_lines(rows, start..part.end);
                         let has_paid = rows.batch.len() - before >= D::FEWEST_FAMILIAR;
                         pause = if has_paid { 1 } else { LONGEST_PAUSE_LINES.min(2 * pause + 1) };
                         singles = pause;
                     }
                     singles -= 1;
-                    let Some(len) = memchr(b'\n', &bytes[start..piece.end]) else { break };
+                    let Some(len) = memchr(b'\n', &bytes[start..part.end]) else { break };
                     decoder.record(rows, without(b'\r', start..start + len));
                     rows.origin.line += 1;
                     start += len + 1;
@@ -179,7 +194,7 @@ impl Block {
                 Kind::Reject(message) => rows.reject(whole, message.clone()),
                 Kind::Numbers(separators) => rows.separators = *separators,
             }
-            start = piece.end;
+            start = part.end;
         }
     }
 }
@@ -217,6 +232,8 @@ pub(super) struct Rows<'a> {
     origin: Origin,
     pub spans: Vec<Range<u32>>,
     pub malformed: Vec<Malformed>,
+    replaced: &'a [usize],
+    encoding: &'static Encoding,
 }
 
 impl Rows<'_> {
@@ -249,8 +266,36 @@ impl Rows<'_> {
     #[cold]
     pub fn reject(&mut self, span: Range<usize>, message: String) {
         self.batch.abandon_row();
+        self.report(self.origin, span, message);
+    }
+
+    /// Reports a record that gets no row. Invalid bytes may be the cause, so they are named too.
+    #[cold]
+    pub fn report(&mut self, origin: Origin, span: Range<usize>, mut message: String) {
+        if self.has_replacement(&span) {
+            message = format!("{message}; {}", encoding::complaint("the record", self.encoding));
+        }
         let record = self.text[span].into();
-        self.malformed.push(Malformed { origin: self.origin, row: self.batch.len(), message, record });
+        self.malformed.push(Malformed { origin, row: self.batch.len(), message, record, is_evaluated: false });
+    }
+
+    /// Reports the rows that were read from invalid bytes. They stay in the batch.
+    #[cold]
+    fn report_replacements(&mut self) {
+        let complaint = encoding::complaint("the record", self.encoding);
+        for (row, (span, &origin)) in self.spans.iter().zip(&self.batch.origins).enumerate() {
+            let span = span.start as usize..span.end as usize;
+            if self.has_replacement(&span) {
+                let (message, record) = (complaint.clone(), self.text[span].into());
+                self.malformed.push(Malformed { origin, row, message, record, is_evaluated: true });
+            }
+        }
+        // The sort is stable, so the records without a row stay ahead of the row that follows them.
+        self.malformed.sort_by_key(|malformed| malformed.row);
+    }
+
+    fn has_replacement(&self, span: &Range<usize>) -> bool {
+        self.replaced.get(self.replaced.partition_point(|&at| at < span.start)).is_some_and(|&at| at < span.end)
     }
 
     #[inline]

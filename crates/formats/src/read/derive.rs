@@ -59,8 +59,7 @@ impl Derived {
                 rows.malformed.push(Malformed { row: kept, ..malformed });
             }
             if let Some((_, message)) = failed.next_if(|(failed, _)| *failed == row) {
-                let record = rows.text[span.start as usize..span.end as usize].into();
-                rows.malformed.push(Malformed { origin, row: kept, message, record });
+                rows.report(origin, span.start as usize..span.end as usize, message);
             } else {
                 rows.batch.push(origin, all.row(row));
                 rows.spans.push(span);

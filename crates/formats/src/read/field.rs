@@ -1,13 +1,13 @@
 //! One column's way from text to a value, shared by all formats.
 
 use epzilla_model::read::{self, TimeReader, quote};
-use epzilla_model::{Column, ColumnDef, Schema, Time, Type, Value};
+use epzilla_model::{Column, ColumnDef, Schema, Type, Value};
 
 use super::number::{self, Separators};
 
 pub(super) struct Field {
     pub def: ColumnDef,
-    times: TimeReader,
+    pub times: TimeReader,
     nullstr: Option<String>,
     pub quick: Quick,
 }
@@ -45,12 +45,6 @@ impl Field {
             quick: Quick::of(&def.ty, schema.read.nullstr.as_deref()),
         };
         Ok(schema.columns.iter().map(field).collect())
-    }
-
-    /// Converts counts for as long as that is quick. Gives the number that it has.
-    #[inline(always)]
-    pub fn epochs(&self, counts: &[i64], times: &mut [Time]) -> usize {
-        self.times.epochs(counts, times)
     }
 
     /// As `push_leading_number`, but only within a window of fixed size, which spares all tests for the end of the text.

@@ -120,7 +120,7 @@ impl<D: Dialect> Gatherer<'_, D> {
         let (mut numbers, mut after, mut times) = (Numbers::EMPTY, [0; MOST], [Time(0); MOST]);
         after[..places.len()].copy_from_slice(places);
         let count = self.numbers::<_, false>(simd, &mut after[..places.len()], &mut numbers);
-        let count = field.epochs(&numbers.integers(simd, count)[..count], &mut times);
+        let count = field.times.epochs(&numbers.integers(simd, count)[..count], &mut times);
         places[..count].copy_from_slice(&after[..count]);
         column.extend_times(&times[..count]);
         count

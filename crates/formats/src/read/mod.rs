@@ -1,13 +1,37 @@
-//! Bytes to events, in two steps: a `Reader` cuts its input into blocks of whole records, and any thread decodes them.
+//! Bytes to events: JSON, CSV or text lines become the typed columns of a batch.
 //!
-//! What is decoded depends on the bytes alone, never on how they arrive or where blocks are cut. A reader never waits
-//! for input while it holds a whole record.
+//! Finding where a record ends has to be done in order, since a quote on one line changes the meaning of the next.
+//! Turning text into values need not, and is most of the work. So reading has two steps: a [`Reader`] cuts its input
+//! into [`Block`]s of whole records, and any thread may then decode a block on its own.
+//!
+//! ```text
+//! input -> Source -> Window -> Cutter -> Block  |  Block::decode -> Decoded
+//!          one thread at a time, in order       |  any thread
+//! ```
+//!
+//! - The *source* unzips, and converts to UTF-8 and to lines that end in LF. See `encoding` for invalid bytes.
+//! - The *window* holds what has arrived and is in no block yet. `detect` looks at its first lines for the format, and
+//!   for a CSV file's header and delimiter.
+//! - A *cutter* finds the ends of records, in the way of that format.
+//! - A *decoder* has a general way, which takes any record and alone may reject one, and quick ways for usual records.
+//!   A quick way that meets anything else takes back what it has pushed and leaves the record to the general way.
+//!
+//! For the columns `id BIGINT, shop VARCHAR`, the input `shop;id\nNord;1\nSued;x\nWest;` is found to be CSV with
+//! semicolons. The first block holds lines 2 and 3, and decodes to the row `(1, 'Nord')` and a [`Malformed`] for line 3.
+//! Line 4 stays in the window until its end, or the end of the input, has arrived.
+//!
+//! Two rules hold everywhere, and the tests check them by reading each input both at once and byte by byte:
+//!
+//! 1. What is decoded depends on the bytes alone, never on how they arrive or where blocks are cut. So whatever one
+//!    record tells about later ones, such as the decimal mark, is settled while cutting and not while decoding.
+//! 2. A reader never waits for input while it holds a whole record, or an alert would wait for the next event of a pipe.
 
 mod block;
 mod csv;
 mod derive;
 mod detect;
 mod digits;
+mod encoding;
 mod field;
 mod gather;
 pub mod infer;
@@ -28,6 +52,7 @@ use epzilla_model::{Schema, Value};
 
 pub use block::{Block, Decoded, Malformed};
 use derive::Derived;
+pub use encoding::append_as_utf_8;
 use field::Field;
 use window::Window;
 
@@ -119,6 +144,15 @@ impl Reader {
     pub fn with_file_name(mut self, name: &str) -> Self {
         if let Some(Layout { derived: Some(derived), .. }) = Arc::get_mut(&mut self.layout) {
             derived.file_name = Value::text(name);
+        }
+        self
+    }
+
+    /// Replaces the `input_id`. It must come before the first block.
+    #[must_use]
+    pub fn with_input_id(mut self, input_id: u32) -> Self {
+        if let Some(layout) = Arc::get_mut(&mut self.layout) {
+            layout.input = input_id;
         }
         self
     }

@@ -1,17 +1,21 @@
-//! An input's bytes without their wrapping: unzipped, in UTF-8, without a byte-order mark, and with lines that end in LF.
+//! An input's bytes without their wrapping: unzipped, as unchecked UTF-8 without a byte-order mark, and with lines
+//! that end in LF.
 
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 
-use encoding_rs::{Decoder, Encoding, UTF_16BE, UTF_16LE};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use epzilla_model::read::has_nul_at_start;
 use flate2::bufread::MultiGzDecoder;
 use memchr::{memchr, memchr2};
 
-use super::{BLOCK_BYTES, ReadError};
+use super::{BLOCK_BYTES, ReadError, encoding};
 
 type Input = Box<dyn Read + Send>;
 
 const HEAD_BYTES: usize = 5;
-const UTF_8_MARK: &[u8] = b"\xef\xbb\xbf";
+/// How much the detector of `infer` sees, from the first byte that is not ASCII.
+const SAMPLE_BYTES: usize = 256 << 10;
 const FOREIGN: [(&[u8], &str); 10] = [
     (b"PK\x03\x04", "a zip archive or a workbook (.xlsx, .ods); unpack it, or save the sheet as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook (.xls); save the sheet as CSV"),
@@ -27,12 +31,23 @@ const FOREIGN: [(&[u8], &str); 10] = [
 
 pub(super) struct Source {
     input: BufReader<Input>,
-    /// Without one, the bytes pass as they are, and the window mends those that are not UTF-8.
+    pub encoding: &'static Encoding,
+    /// Without one, the bytes pass as they are.
     decoder: Option<Decoder>,
     line_ends: LineEnds,
     ended: bool,
-    /// The encoding, once some bytes were not valid in it.
-    pub violated: Option<&'static Encoding>,
+    pub basis: Basis,
+}
+
+/// Why a source has its encoding.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Basis {
+    Mark,
+    /// The option, or its default.
+    Declaration,
+    /// Only ASCII has come so far. The detector is asked as soon as anything else does.
+    Undetected,
+    Detected,
 }
 
 /// The first line end tells whether a CR ends lines.
@@ -47,7 +62,7 @@ impl Source {
     /// Takes the bytes as they are, whatever they start with.
     pub fn plain(input: Input) -> Self {
         let input = BufReader::with_capacity(0, input);
-        Self { input, decoder: None, line_ends: LineEnds::Lf, ended: false, violated: None }
+        Self { input, encoding: UTF_8, decoder: None, line_ends: LineEnds::Lf, ended: false, basis: Basis::Declaration }
     }
 
     pub fn open(mut input: Input, declared: Option<&'static Encoding>) -> Result<Self, ReadError> {
@@ -60,24 +75,44 @@ impl Source {
         if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Err(ReadError::Unusable(format!("this is {what}")));
         }
-        let encoding = match head[..] {
-            _ if head.starts_with(UTF_8_MARK) => {
-                head.drain(..UTF_8_MARK.len());
-                None
-            }
-            [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => Some(UTF_16LE),
-            [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => Some(UTF_16BE),
-            _ => declared,
-        };
-        // Only a decoder needs a buffer between the input and the window.
-        let buffer_bytes = if encoding.is_some() { BLOCK_BYTES } else { 0 };
-        Ok(Self {
-            input: BufReader::with_capacity(buffer_bytes, Box::new(Cursor::new(head).chain(input))),
-            decoder: encoding.map(Encoding::new_decoder),
-            line_ends: LineEnds::Unknown,
-            ended: false,
-            violated: None,
-        })
+        let (encoding, mark_bytes) = encoding::choose(&head, declared);
+        if encoding != UTF_16LE && encoding != UTF_16BE && has_nul_at_start(&head) {
+            let likely = if head[0] == 0 { "utf-16be" } else { "utf-16le" };
+            return Err(ReadError::Unusable(format!(
+                "this is not {} text; if it is UTF-16 without a byte-order mark, set the option `encoding` to '{likely}'",
+                encoding.name()
+            )));
+        }
+        head.drain(..mark_bytes);
+        let basis = if mark_bytes > 0 { Basis::Mark } else { Basis::Declaration };
+        let mut source = Self { line_ends: LineEnds::Unknown, basis, ..Self::plain(input) };
+        source.decode_from(head, encoding);
+        Ok(source)
+    }
+
+    /// For `infer`: without a byte-order mark, a detector names the encoding.
+    pub fn detecting(input: Input) -> Result<Self, ReadError> {
+        let source = Self::open(input, None)?;
+        Ok(if source.basis == Basis::Mark { source } else { Self { basis: Basis::Undetected, ..source } })
+    }
+
+    /// Puts `unread` back before the input, and decodes from there on.
+    fn decode_from(&mut self, unread: Vec<u8>, encoding: &'static Encoding) {
+        (self.encoding, self.decoder) = (encoding, encoding::decoder(encoding));
+        // Only a decoder needs a buffer between the input and the window, so none is lost here.
+        let buffer_bytes = if self.decoder.is_some() { BLOCK_BYTES } else { 0 };
+        let rest = std::mem::replace(self.input.get_mut(), Box::new(io::empty()));
+        self.input = BufReader::with_capacity(buffer_bytes, Box::new(Cursor::new(unread).chain(rest)));
+    }
+
+    /// `unread` holds the first byte that is not ASCII. All that came before reads alike in any encoding that it names.
+    fn detect(&mut self, mut unread: Vec<u8>) -> io::Result<()> {
+        let is_whole = self.input.by_ref().take(SAMPLE_BYTES as u64).read_to_end(&mut unread)? < SAMPLE_BYTES;
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(&unread, is_whole);
+        self.basis = Basis::Detected;
+        self.decode_from(unread, detector.guess(None, Utf8Detection::Allow));
+        Ok(())
     }
 
     /// Waits for at least one byte, and gives 0 only at the end. `out` has room for several characters.
@@ -97,13 +132,17 @@ impl Source {
 
     fn read_utf_8(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let Some(decoder) = &mut self.decoder else {
-            return self.input.read(out).inspect(|&len| self.ended = len == 0);
+            let len = self.input.read(out)?;
+            self.ended = len == 0;
+            if self.basis == Basis::Undetected && !out[..len].is_ascii() {
+                return self.detect(out[..len].to_vec()).map(|()| 0);
+            }
+            return Ok(len);
         };
         let bytes = self.input.fill_buf()?;
         self.ended = bytes.is_empty();
-        let (_, read, written, replaced) = decoder.decode_to_utf8(bytes, out, self.ended);
+        let (read, written) = encoding::convert(decoder, bytes, out, self.ended);
         self.input.consume(read);
-        self.violated = self.violated.or(replaced.then(|| decoder.encoding()));
         Ok(written)
     }
 

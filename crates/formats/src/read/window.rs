@@ -4,10 +4,8 @@
 //! its end. While the block holds records, a look past what has arrived fails instead of waiting; the block is then
 //! handed over, and the cutter starts that record again. So no cutter has to be able to pause inside a record.
 
-use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 
-use encoding_rs::WINDOWS_1252;
 use memchr::{memchr, memchr_iter};
 
 use super::source::Source;
@@ -27,7 +25,6 @@ pub(super) struct Window {
     inside_line: bool,
     may_wait: bool,
     notes: Vec<String>,
-    noted_encoding: bool,
 }
 
 /// What follows a position in the window.
@@ -52,7 +49,6 @@ impl Window {
             inside_line: false,
             may_wait: true,
             notes,
-            noted_encoding: false,
         }
     }
 
@@ -66,6 +62,10 @@ impl Window {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.source
     }
 
     /// The number of the line on which the window starts.
@@ -107,9 +107,6 @@ impl Window {
         }
         self.inside_line = len > 0 && room[len - 1] != b'\n';
         self.end += len;
-        if let Some(encoding) = self.source.violated {
-            self.note_encoding(&format!("some bytes are not {} and were read as \u{fffd}", encoding.name()));
-        }
         Ok(len > 0)
     }
 
@@ -152,16 +149,6 @@ impl Window {
         }
     }
 
-    /// Consumes `len` bytes and appends them as text.
-    pub fn take(&mut self, len: usize, out: &mut String) {
-        let text = as_text(&self.bytes()[..len]);
-        out.push_str(&text);
-        if let Cow::Owned(_) = text {
-            self.note_encoding("some bytes are not UTF-8 and were read as Windows-1252");
-        }
-        self.consume(len);
-    }
-
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
@@ -169,21 +156,4 @@ impl Window {
     pub fn note(&mut self, note: String) {
         self.notes.push(note);
     }
-
-    fn note_encoding(&mut self, what: &str) {
-        if !std::mem::replace(&mut self.noted_encoding, true) {
-            self.note(format!("{what}; if the text looks wrong, set the option `encoding`"));
-        }
-    }
-}
-
-/// Reads bytes that are not UTF-8 as Windows-1252. Deciding byte by byte needs no look at the rest of the input.
-pub(super) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
-    if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
-        return text.into();
-    }
-    let parts = bytes
-        .utf8_chunks()
-        .flat_map(|chunk| [chunk.valid().into(), WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0]);
-    Cow::Owned(parts.collect())
 }

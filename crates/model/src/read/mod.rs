@@ -3,6 +3,7 @@
 //! An error here is a sentence for the user that quotes the offending text. The caller adds the place.
 
 mod array;
+mod document;
 mod duration;
 mod number;
 mod options;
@@ -10,6 +11,7 @@ mod path;
 mod spelling;
 mod timestamp;
 
+pub use document::{NotText, document, has_nul_at_start};
 pub use number::fit_decimal;
 pub use options::{Format, ReadOptions, schema_problems};
 pub use path::{FieldPath, Step};

@@ -1,6 +1,6 @@
 //! Times that are written out, in any order and punctuation that leaves one reading.
 //!
-//! `iso` reads the spelling that machines write, quickly. `loose` reads that and the rest.
+//! `iso` reads the spelling that machines write, quickly. `any` reads that and the rest.
 
 use jiff::tz::TimeZone;
 
@@ -74,7 +74,7 @@ pub(super) fn iso(text: &[u8]) -> Option<Written> {
     Some(Written { clock, offset_s: Some(offset_s) })
 }
 
-pub(super) fn loose(text: &str) -> Result<Written, String> {
+pub(super) fn any(text: &str) -> Result<Written, String> {
     let plain = text.to_ascii_lowercase().replace(['\u{a0}', '\u{202f}'], " ").replace(".m.", "m");
     let unknown = "is not a time; write it like 2026-03-01T08:00:00Z, or give the column a FORMAT";
     let read = || {

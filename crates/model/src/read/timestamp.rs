@@ -76,7 +76,7 @@ impl TimeReader {
 
     /// The day as it is written, whatever time or zone follows it.
     pub fn date(&self, text: &str) -> Result<Date, String> {
-        let compact = (self.format.is_none() && text.len() == 8).then(|| spelling::loose(text).ok()).flatten();
+        let compact = (self.format.is_none() && text.len() == 8).then(|| spelling::any(text).ok()).flatten();
         let written = compact.map_or_else(|| self.written(text), Ok)?;
         in_range(written.clock).map(Time::date).ok_or_else(|| out_of_range(text))
     }
@@ -126,12 +126,12 @@ impl TimeReader {
 }
 
 fn undeclared(text: &str) -> Result<Written, String> {
-    let Ok(count) = number::decimal(text) else { return spelling::loose(text) };
+    let Ok(count) = number::decimal(text) else { return spelling::any(text) };
     let whole = count.to_i64().ok_or_else(|| out_of_range(text))?;
     let ambiguous = |why: &str| Err(format!("{} {why}", quote(text)));
     if is_like_compact_time(whole)
         && let Some((date, clock)) = text.split_at_checked(8)
-        && let Ok(written) = spelling::loose(&format!("{date}T{clock}"))
+        && let Ok(written) = spelling::any(&format!("{date}T{clock}"))
     {
         // Fourteen digits as milliseconds would lie centuries ahead, but twelve lie in the 1970s.
         return if clock.len() >= 6 {

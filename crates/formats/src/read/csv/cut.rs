@@ -12,9 +12,10 @@ use memchr::{memchr, memrchr};
 use super::Table;
 use super::cells::{self, Cell};
 use crate::read::block::{Block, Kind, whole_lines};
+use crate::read::encoding::as_text;
 use crate::read::field::Field;
 use crate::read::number::{self, Mark, Separators};
-use crate::read::window::{Line, Window, as_text};
+use crate::read::window::{Line, Window};
 
 /// In how many rows a number that shows the decimal mark is looked for.
 const ROWS_TO_PROBE: usize = 1000;

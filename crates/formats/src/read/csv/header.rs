@@ -8,9 +8,10 @@ use epzilla_model::{Column, Name, Schema, Type};
 
 use super::{Cutter, Table, announced_delimiter, cells, is_comment};
 use crate::read::ReadError;
+use crate::read::encoding::{as_text, complaint};
 use crate::read::field::{Field, essence};
 use crate::read::number::Separators;
-use crate::read::window::{Window, as_text};
+use crate::read::window::Window;
 
 const DELIMITERS: &[u8] = b",;\t| ";
 /// How many of a header's names a message lists.
@@ -35,6 +36,8 @@ struct Split {
     end: usize,
     /// For each column, the cells that name it best.
     matches: Vec<Vec<usize>>,
+    /// What is to be said if it has bytes that are not valid.
+    complaint: Option<String>,
 }
 
 impl<'a> HeaderSearch<'a> {
@@ -58,6 +61,9 @@ impl<'a> HeaderSearch<'a> {
         let (table, start) = if let Some(split) =
             splits.first().filter(|split| header != Some(false) && split.missing().count() == 0)
         {
+            if let Some(complaint) = &split.complaint {
+                window.note(complaint.clone());
+            }
             (
                 self.by_name(split, as_text(&window.bytes()[line.start..split.end]).trim_end_matches(['\r', '\n']))?,
                 split.end,
@@ -81,7 +87,7 @@ impl<'a> HeaderSearch<'a> {
     /// Why no header was found.
     pub fn failure(&self) -> ReadError {
         let Some(nearest) = &self.nearest else {
-            return ReadError::Unusable("there is neither a CSV header nor a JSON record at the start; check the file, or set the option `format`".into());
+            return ReadError::Unusable("there is neither a CSV header nor a JSON record at the start; check the file, or set the option `format` or `encoding`".into());
         };
         if nearest.cells.iter().any(|cell| cell.contains('\0')) {
             return ReadError::Unusable(
@@ -92,7 +98,11 @@ impl<'a> HeaderSearch<'a> {
             nearest.missing().map(|column| format!("`{}`", self.fields[column].def.field())).collect();
         let mut present: Vec<_> = nearest.cells.iter().take(NAMES_SHOWN).map(|cell| quote(cell)).collect();
         present.extend((nearest.cells.len() > NAMES_SHOWN).then(|| "...".into()));
-        let fix = if missing.len() < self.fields.len() {
+        let fix = if let Some(complaint) = &nearest.complaint {
+            complaint
+        } else if self.schema.read.encoding().is_some() && !nearest.cells.iter().all(|cell| cell.is_ascii()) {
+            "check the option `encoding`, or say where a column is with FROM 'its header'"
+        } else if missing.len() < self.fields.len() {
             "rename the column, or say where it is with FROM 'its header'"
         } else {
             "name headers with FROM 'its header', or set one of the options `delimiter`, header = 'false' (for rows alone) and `pattern` (for text lines)"
@@ -114,7 +124,8 @@ impl<'a> HeaderSearch<'a> {
             let Some(cells) = cells::texts(record.trim_end_matches(['\r', '\n']), delimiter) else { continue };
             let cells: Vec<_> = cells.into_iter().map(Cow::into_owned).collect();
             let matches = self.fields.iter().map(|field| naming(field.def.field(), &cells)).collect();
-            let split = Split { delimiter, cells, end, matches };
+            let complaint = matches!(record, Cow::Owned(_)).then(|| complaint("the header", window.source().encoding));
+            let split = Split { delimiter, cells, end, matches, complaint };
             // Any title has spaces, so they count only between the declared names and nothing else.
             let is_exact = || split.missing().count() == 0 && split.named() == self.fields.len();
             if delimiter != b' ' || self.delimiter.is_some() || is_exact() {

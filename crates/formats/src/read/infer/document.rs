@@ -6,8 +6,8 @@ use epzilla_model::read::quote;
 use super::profile::Profile;
 use super::readings::Readings;
 use super::{FoundBy, MAX_COLUMNS, Outline, Place};
+use crate::read::encoding::as_text;
 use crate::read::json::scan::{self, Member, Scanned};
-use crate::read::window::as_text;
 use crate::write::printable;
 
 /// An object further down is one value.

@@ -16,9 +16,10 @@ use std::sync::Arc;
 use epzilla_model::read::{FieldPath, Format};
 use epzilla_model::{ColumnDef, Micros, Name, Schema, SchemaKind, Type, Value};
 
+use super::encoding::as_text;
 use super::field::essence;
-use super::source::Source;
-use super::window::{Window, as_text};
+use super::source::{Basis, Source};
+use super::window::Window;
 use super::{Decoded, Malformed, ReadError, Reader, Syntax, detect, json};
 use document::Tree;
 use profile::Profile;
@@ -107,7 +108,7 @@ struct Outline {
 
 /// Reads `input` to its end.
 pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
-    let mut window = Window::new(Source::open(input, None)?);
+    let mut window = Window::new(Source::detecting(input)?);
     let mut outline = outline(&mut window)?;
     let (readings, is_json) = (Readings::new(), outline.places.is_empty());
     let mut reader = open_as_text(window, &outline)?;
@@ -136,6 +137,12 @@ pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
             first_reject.unwrap_or("no record has a field; pass a file with some events".into()),
         ));
     }
+    let source = reader.window.source();
+    if source.basis == Basis::Detected && source.encoding != encoding_rs::UTF_8 {
+        let name = source.encoding.name().to_ascii_lowercase();
+        outline.doubts.push(format!("the file is not UTF-8, and its encoding is a guess: {name}"));
+        outline.options.push(("encoding", name));
+    }
     outline.doubts.extend(reader.notes().iter().cloned());
     outline
         .doubts
@@ -162,7 +169,9 @@ fn outline(window: &mut Window) -> Result<Outline, ReadError> {
         (Some(table), pattern) if table.has_header || pattern.is_none() => table.outline(),
         (_, Some(pattern)) => pattern,
         _ if head.contains('\0') => {
-            return Err(ReadError::Unusable("this is binary data; export it as CSV or JSON Lines".into()));
+            return Err(ReadError::Unusable(
+                "this is binary data; export it as CSV or JSON Lines, with the `encoding` UTF-8".into(),
+            ));
         }
         _ => lines::whole(),
     })

@@ -1,5 +1,6 @@
 //! Finds the records of JSON that is not one to a line: an array, a series of objects, or an array inside documents.
 
+use std::borrow::Cow;
 use std::io;
 
 use epzilla_model::Name;
@@ -7,6 +8,7 @@ use epzilla_model::read::{FieldPath, Step, quote};
 
 use super::extent::{End, Extent};
 use crate::read::block::{Block, Kind};
+use crate::read::encoding::{as_text, complaint};
 use crate::read::window::{Line, Window};
 use crate::read::{MAX_RECORD_BYTES, ReadError};
 
@@ -147,7 +149,7 @@ fn open(window: &mut Window, opener: u8) -> io::Result<bool> {
 
 /// Goes from just inside an object or array to the value of a member.
 fn find_member(window: &mut Window, step: &Step) -> io::Result<Result<(), String>> {
-    let mut keys = Vec::new();
+    let (mut keys, mut has_invalid_key) = (Vec::new(), false);
     for index in 0.. {
         if matches!(next_token(window)?, None | Some(b'}' | b']')) {
             break;
@@ -156,7 +158,9 @@ fn find_member(window: &mut Window, step: &Step) -> io::Result<Result<(), String
             Step::Index(wanted) => index == *wanted,
             Step::Key(wanted) => {
                 let Some((len, _)) = measure(window, 0)? else { break };
-                let Ok(key) = serde_json::from_slice::<String>(&window.bytes()[..len]) else { break };
+                let written = as_text(&window.bytes()[..len]);
+                has_invalid_key |= matches!(written, Cow::Owned(_));
+                let Ok(key) = serde_json::from_str::<String>(&written) else { break };
                 window.consume(len);
                 if next_token(window)? != Some(b':') {
                     break;
@@ -173,6 +177,7 @@ fn find_member(window: &mut Window, step: &Step) -> io::Result<Result<(), String
         skip(window, Extent::default())?;
     }
     Ok(Err(match step {
+        Step::Key(_) if has_invalid_key => complaint("a key of the document", window.source().encoding),
         Step::Key(key) => format!("the document has no key {} among [{}]", quote(key), keys.join(", ")),
         Step::Index(index) => format!("the array there has no element {index}"),
     }))

@@ -1,6 +1,8 @@
-//! Finds where a JSON value ends by its brackets and quotes alone, piece by piece and in constant memory.
+//! Finds where a JSON value ends by its brackets and quotes alone, as its bytes arrive and in constant memory.
 //!
 //! A broken value ends before a line that starts with `{` where JSON allows none, so it does not swallow the next.
+
+use super::plain::end_of_plain_text;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum End {
@@ -38,7 +40,7 @@ impl Extent {
         while at < bytes.len() {
             if self.in_string {
                 at += usize::from(std::mem::take(&mut self.escaped) && bytes[at] != b'\n');
-                at = super::scan::end_of_plain_text(bytes, at);
+                at = end_of_plain_text(bytes, at);
                 let byte = *bytes.get(at)?;
                 self.escaped = byte == b'\\';
                 self.in_string = byte != b'"' && byte != b'\n';
@@ -77,7 +79,7 @@ impl Extent {
     fn pass_members(&mut self, bytes: &[u8], mut at: usize) -> usize {
         while let Some(&byte) = bytes.get(at) {
             if byte == b'"' {
-                let end = super::scan::end_of_plain_text(bytes, at + 1);
+                let end = end_of_plain_text(bytes, at + 1);
                 if bytes.get(end) != Some(&b'"') {
                     break;
                 }

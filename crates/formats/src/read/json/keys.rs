@@ -5,7 +5,8 @@ use fearless_simd::u8x16;
 use foldhash::HashMap;
 
 use super::paths::{Meaning, Paths};
-use super::scan::{blanks, end_of_plain_text};
+use super::plain::end_of_plain_text;
+use super::scan::past;
 
 const MOST_KEYS: usize = 1_024;
 const PLACE_BITS: u32 = 8;
@@ -44,13 +45,17 @@ impl<'a> Keys<'a> {
     #[inline(never)]
     fn read_anew(&mut self, text: &str, at: usize) -> Option<(Meaning, usize)> {
         let bytes = text.as_bytes();
-        let past = |at: usize, wanted: u8| (bytes.get(at) == Some(&wanted)).then_some(at + 1);
-        let start = past(blanks(bytes, at), b'"')?;
+        let start = past(bytes, at, b'"')?;
         let end = end_of_plain_text(bytes, start);
-        let (after, key) = (past(blanks(bytes, past(end, b'"')?), b':')?, &text[start..end]);
+        if bytes.get(end) != Some(&b'"') {
+            return None;
+        }
+        let (after, key) = (past(bytes, end + 1, b':')?, &text[start..end]);
         let meaning = self.all.get(key).copied().unwrap_or_else(|| {
             let meaning = self.paths.meaning(key);
-            self.all.extend((self.all.len() < MOST_KEYS).then(|| (key.into(), meaning)));
+            if self.all.len() < MOST_KEYS {
+                self.all.insert(key.into(), meaning);
+            }
             meaning
         });
         Some((meaning, after))

@@ -1,14 +1,28 @@
-//! JSON records to events, straight into columns.
+//! JSON records to events, straight into columns and without a tree of values in between.
 //!
-//! A record is first tried against the shapes of recent ones, or in a varied block key by key. If that fails, or anything is wrong, it is walked in
-//! full. Only the walk rejects, so what comes out does not depend on which shapes are known.
+//! Most of the time of a JSON reader goes into keys: finding the end of each, and looking it up. But the records of one
+//! source nearly always repeat the same keys in the same order. So the decoder has three ways:
+//!
+//! - The *walk* (`paths`, `scan`) follows the whole grammar and looks up every key. It takes any record.
+//! - A *shape* (`shape`) is the text of a record that the walk has accepted, with holes for its values. After
+//!   `{"id":1,"shop":"Nord"}` the shape is `{"id":_,"shop":_}`. The record `{"id":22,"shop":"West"}` then costs three
+//!   comparisons of fixed text and its two values, and no key is looked up.
+//! - If a block needs ever new shapes, as when its writer keeps keys in a hash map, flat objects are read key by key
+//!   (`any_order`), and recent keys are known by their spelling (`keys`).
+//!
+//! Shapes are learned anew in each block, and where blocks end depends on how the bytes arrive. The result must not. So
+//! a quick way accepts only what the walk would accept, with the same values, and never rejects: on any doubt it takes
+//! back what it has pushed and leaves the record to the walk.
+//!
+//! JSON that is not one record to a line is first cut into records by `cut`, which goes by brackets and quotes alone.
 
+mod any_order;
 mod cut;
 mod extent;
 mod hints;
 mod keys;
-mod loose;
 mod paths;
+mod plain;
 pub(super) mod scan;
 mod shape;
 mod value;
@@ -25,7 +39,7 @@ pub(super) use paths::Paths;
 use super::block::{Decode, Rows};
 use super::field::Field;
 use super::number::Separators;
-use loose::Loose;
+use any_order::AnyOrder;
 use paths::Found;
 use shape::Shape;
 
@@ -45,14 +59,14 @@ pub(super) struct Decoder<'a> {
     learned: usize,
     found: Found,
     /// Once the block has proved too varied for shapes.
-    loose: Option<Loose<'a>>,
+    any_order: Option<AnyOrder<'a>>,
 }
 
 impl Decode for Decoder<'_> {
     const FEWEST_FAMILIAR: usize = 32;
 
     fn record(&mut self, rows: &mut Rows, span: Range<usize>) {
-        if self.loose.as_mut().is_some_and(|loose| loose.read_record(self.fields, rows, &span)) {
+        if self.any_order.as_mut().is_some_and(|any_order| any_order.read_record(self.fields, rows, &span)) {
             return;
         }
         match self.shapes.iter().position(|shape| shape.read_record(rows, &span)) {
@@ -62,8 +76,8 @@ impl Decode for Decoder<'_> {
     }
 
     fn familiar_lines(&mut self, rows: &mut Rows, lines: Range<usize>) -> usize {
-        match (&mut self.loose, self.shapes.first()) {
-            (Some(loose), _) => loose.read_lines(self.fields, rows, &lines),
+        match (&mut self.any_order, self.shapes.first()) {
+            (Some(any_order), _) => any_order.read_lines(self.fields, rows, &lines),
             (_, Some(shape)) => shape.read_lines(rows, &lines),
             _ => lines.start,
         }
@@ -72,7 +86,7 @@ impl Decode for Decoder<'_> {
 
 impl<'a> Decoder<'a> {
     pub fn new(paths: &'a Paths, fields: &'a [Field]) -> Self {
-        Self { paths, fields, shapes: Vec::new(), learned: 0, found: Found::default(), loose: None }
+        Self { paths, fields, shapes: Vec::new(), learned: 0, found: Found::default(), any_order: None }
     }
 
     /// Decodes a line, which may hold any number of records.
@@ -140,7 +154,8 @@ impl<'a> Decoder<'a> {
             self.learned += 1;
             self.shapes.splice(..0, Shape::of(text, record, &self.found, self.fields));
             self.shapes.truncate(MAX_SHAPES);
-            self.loose = (self.learned == MAX_SHAPES_LEARNED && self.paths.is_flat()).then(|| Loose::new(self.paths));
+            self.any_order =
+                (self.learned == MAX_SHAPES_LEARNED && self.paths.is_flat()).then(|| AnyOrder::new(self.paths));
         }
     }
 }

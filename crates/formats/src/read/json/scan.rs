@@ -8,6 +8,7 @@ use std::ops::Range;
 use epzilla_model::read::quote;
 use memchr::memchr;
 
+use super::plain::end_of_plain_text;
 use crate::read::MAX_NESTING;
 
 /// What is wrong, and where.
@@ -50,6 +51,13 @@ pub(in crate::read) fn blanks(bytes: &[u8], mut at: usize) -> usize {
         at += 1;
     }
     at
+}
+
+/// The position after the `wanted` byte, if that is the next but for blanks.
+#[inline(always)]
+pub(super) fn past(bytes: &[u8], at: usize, wanted: u8) -> Option<usize> {
+    let at = if bytes.get(at) == Some(&wanted) { at } else { blanks(bytes, at) };
+    (bytes.get(at) == Some(&wanted)).then_some(at + 1)
 }
 
 /// `depth` counts the brackets around the value.
@@ -110,24 +118,6 @@ pub(in crate::read) fn string(bytes: &[u8], mut at: usize) -> Scanned {
             _ => return Err(Flaw::Expected("a closing quote", at)),
         };
     }
-}
-
-/// The position of the next quote, backslash or control character, or else the end. Tests eight bytes at once.
-#[inline(always)]
-pub(in crate::read) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
-    const EACH: u64 = 0x0101_0101_0101_0101;
-    while let Some(chunk) = bytes[at..].first_chunk() {
-        let word = u64::from_le_bytes(*chunk);
-        // Flipping bit 1 puts the quote just above the control characters, so one subtraction finds them all.
-        let low = (word ^ (EACH * 2)).wrapping_sub(EACH * 0x21);
-        let backslash = (word ^ (EACH * u64::from(b'\\'))).wrapping_sub(EACH);
-        let found = (low | backslash) & !word & (EACH * 0x80);
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    at + bytes[at..].iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count()
 }
 
 #[inline(always)]

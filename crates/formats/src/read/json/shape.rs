@@ -24,7 +24,8 @@ pub(super) struct Shape<'a> {
 struct Hole<'a> {
     before: Literal,
     column: Option<(usize, &'a Field)>,
-    held_number: bool,
+    /// Whether the record that it was learned from had a string here. If not, a number is expected.
+    held_string: bool,
 }
 
 /// Text to compare with. Its start is held as numbers, which is quicker than a call to compare memory.
@@ -41,7 +42,7 @@ impl<'a> Shape<'a> {
         let hole = |leaf: &Range<usize>| Hole {
             before: Literal::new(&text[std::mem::replace(&mut at, leaf.end)..leaf.start]),
             column: None,
-            held_number: !text[leaf.start..].starts_with('"'),
+            held_string: text[leaf.start..].starts_with('"'),
         };
         let mut holes: Vec<_> = found.leaves.iter().map(hole).collect();
         let mut absent = Vec::new();
@@ -69,12 +70,12 @@ impl<'a> Shape<'a> {
     pub fn read_lines(&self, rows: &mut Rows, lines: &Range<usize>) -> usize {
         let bytes = rows.text.as_bytes();
         Lines::read_all(rows, lines, FIRST_GROUP_LINES, |lines, rows| {
-            for Hole { before, column, held_number } in &self.holes {
+            for Hole { before, column, held_string } in &self.holes {
                 let gatherer = Lead::new(&before.text).map(|lead| Gatherer { bytes, lead, dialect: Json });
                 match *column {
                     None => lines.read_field(
                         &mut (),
-                        |lines, first, ()| gatherer.map_or(0, |it| it.skip(lines, first, *held_number)),
+                        |lines, first, ()| gatherer.map_or(0, |it| it.skip(lines, first, !held_string)),
                         |lines, rest, ()| {
                             lines.each_of(rest, |at, end| end_of_value(bytes, before.skip(bytes, at)?, end))
                         },

@@ -5,7 +5,7 @@ use epzilla_model::{Column, Value};
 use fearless_simd::prelude::*;
 use fearless_simd::{mask8x16, u8x16};
 
-use super::{push_token, scan};
+use super::{plain, push_token, scan};
 use crate::read::block::Rows;
 use crate::read::field::{Field, Quick};
 use crate::read::gather::{Dialect, Gatherer};
@@ -31,8 +31,7 @@ impl Dialect for Json {
 
     #[inline(always)]
     fn ends_text<S: Simd>(self, bytes: u8x16<S>) -> mask8x16<S> {
-        // Flipping bit 1 puts the quote just above the control characters.
-        (bytes ^ 2).simd_le(b' ') | bytes.simd_eq(b'\\')
+        plain::which_end_text(bytes)
     }
 }
 
@@ -71,7 +70,7 @@ pub(super) fn push_value(
 ) -> Option<usize> {
     let rest = text.as_bytes().get(at..)?;
     if let [b'"', string @ ..] = rest {
-        let len = scan::end_of_plain_text(string, 0);
+        let len = plain::end_of_plain_text(string, 0);
         if string.get(len) == Some(&b'"') {
             let string = text.get(at + 1..)?;
             if quick == Quick::Text {

@@ -26,21 +26,6 @@ fn only_blanks_are_trimmed() {
 }
 
 #[test]
-fn encodings() {
-    let text = "id,shop,amount\r\n1,Café €,2\r\n";
-    for mark in ["", "\u{feff}"] {
-        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-            let bytes: Vec<_> = mark.encode_utf16().chain(text.encode_utf16()).flat_map(to_bytes).collect();
-            check(&sales(&[]), bytes, &["2: 1|Café €|2"]);
-        }
-    }
-    let legacy = b"id,shop,amount\n1,Caf\xe9 \x80,2\n";
-    check(&sales(&[]), legacy, &["2: 1|Café €|2", "note: *Windows-1252*"]);
-    check(&sales(&[("encoding", "cp1251")]), legacy, &["2: 1|Cafй Ђ|2"]);
-    check(&sales(&[("encoding", "utf8")]), legacy, &["2: 1|Caf\u{fffd} \u{fffd}|2", "note: *not UTF-8*"]);
-}
-
-#[test]
 fn gzip_of_several_members_whole_and_cut_short() {
     let member = |text: &str| {
         let mut encoder = GzEncoder::new(Vec::new(), Default::default());

@@ -1,6 +1,7 @@
 //! Each input is read at once and byte by byte, and both must give the same.
 
 mod csv;
+mod encodings;
 mod groups;
 mod json;
 mod streaming;

@@ -11,20 +11,20 @@ use fearless_simd::{Level, dispatch, u8x32};
 use super::FIRST_GROUP_LINES;
 use super::keys::Keys;
 use super::paths::{Meaning, Paths};
-use super::scan::blanks;
+use super::scan::{blanks, past};
 use super::value::{ABSENT, Json, end_of_value, push_value, read_values};
 use crate::read::block::Rows;
 use crate::read::field::Field;
 use crate::read::gather::{Gatherer, Lead};
 use crate::read::lines::{Lines, MOST};
 
-pub(super) struct Loose<'a> {
+pub(super) struct AnyOrder<'a> {
     keys: Keys<'a>,
     /// By column: where its value starts in each line, and where it seems to end.
     spans: Vec<[[u32; MOST]; 2]>,
 }
 
-impl<'a> Loose<'a> {
+impl<'a> AnyOrder<'a> {
     pub fn new(paths: &'a Paths) -> Self {
         Self { keys: Keys::new(paths), spans: Vec::new() }
     }
@@ -127,12 +127,6 @@ impl<'a> Loose<'a> {
             );
         }
     }
-}
-
-#[inline(always)]
-fn past(bytes: &[u8], at: usize, wanted: u8) -> Option<usize> {
-    let at = if bytes.get(at) == Some(&wanted) { at } else { blanks(bytes, at) };
-    (bytes.get(at) == Some(&wanted)).then_some(at + 1)
 }
 
 /// The start and end of the value that follows.
