@@ -2,6 +2,7 @@
 
 mod arguments;
 mod declarations;
+mod encodings;
 mod examples;
 mod infer;
 mod order;

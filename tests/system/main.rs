@@ -7,6 +7,7 @@ mod changes;
 mod containment;
 mod disks;
 mod elastic;
+mod encodings;
 mod faults;
 mod forming;
 mod harness;

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io;
 
+use epzilla_formats::ReadError;
+
 use crate::console;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -37,14 +39,33 @@ impl Error {
         }
     }
 
-    pub fn of_thread(cause: io::Error) -> Self {
-        Self::with_help(format!("cannot start a thread: {cause}"), "pass a lower --threads")
+    pub fn of_read(file: &str, cause: ReadError) -> Self {
+        match cause {
+            ReadError::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Self::OutputClosed,
+            cause => Self::cannot(format_args!("read {file}"), cause),
+        }
     }
 
     pub fn report(&self) {
         console::note(format_args!("error: {self}"));
         if let Self::Failed { help: Some(help), .. } = self {
             console::note(format_args!("  help: {help}"));
+        }
+    }
+}
+
+impl From<epzilla_pipeline::Error> for Error {
+    fn from(error: epzilla_pipeline::Error) -> Self {
+        use epzilla_pipeline::Error::{Caller, Read, Sort, Thread};
+        match error {
+            Caller(cause) => cause.downcast().map_or_else(|other| Self::new(other.to_string()), |own| *own),
+            Read { input, cause } => Self::of_read(&input, cause),
+            Sort { folder, cause } => Self::with_help(
+                format!("--sort cannot keep its temporary files in {}: {cause}", folder.display()),
+                "set TMPDIR to a folder with room for three times the input",
+            ),
+            Thread(_) => Self::with_help(error.to_string(), "pass a lower --threads"),
+            _ => Self::new(error.to_string()),
         }
     }
 }

@@ -5,8 +5,9 @@
 mod command;
 mod console;
 mod error;
-mod pipeline;
+mod input;
 mod remote;
+mod report;
 pub mod role;
 mod rules;
 

@@ -10,7 +10,7 @@ use epzilla_formats::infer;
 use super::Verdict;
 use crate::console;
 use crate::error::{Error, Result};
-use crate::pipeline::{Bytes, Meter, read_error};
+use crate::input::Bytes;
 
 #[derive(clap::Args)]
 pub struct Infer {
@@ -38,8 +38,8 @@ impl Infer {
         if path.is_some_and(Path::is_dir) {
             return Err(Error::with_help(format!("{shown} is a folder"), "pass one of its files"));
         }
-        let bytes = Bytes::open(path, Meter::default()).map_err(|cause| read_error(shown, cause.into()))?;
-        let sketch = infer::infer(Box::new(bytes)).map_err(|cause| read_error(shown, cause))?;
+        let bytes = Bytes::open(path).map_err(|cause| Error::of_read(shown, cause.into()))?;
+        let sketch = infer::infer(Box::new(bytes)).map_err(|cause| Error::of_read(shown, cause))?;
         sketch.doubts.iter().for_each(|doubt| console::warn(format_args!("{shown}: {doubt}")));
         console::print(&statement::write(&sketch, &stream, &file))?;
         Ok(Verdict::Passed)

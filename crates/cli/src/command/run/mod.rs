@@ -2,18 +2,20 @@
 
 mod printer;
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use epzilla_formats::write::{AlertWriter, Csv, JsonLines, Pace, Table};
 use epzilla_model::{Alert, Schema, TableChange};
+use epzilla_pipeline::{Cause, Inputs, Pipeline, Reject, Sink, kind};
 use epzilla_sql::Program;
 
 use super::Verdict;
 use crate::console;
 use crate::error::{Error, Result};
-use crate::pipeline::report::{Progress, RejectsFile, Summary};
-use crate::pipeline::{self, Inputs, Reject, Sink};
+use crate::input::RunOptions;
+use crate::report::{Progress, RejectsFile, Summary};
 use crate::rules::{Compiled, Rules};
 use printer::Printer;
 
@@ -23,7 +25,7 @@ pub struct Run {
     rules: Rules,
 
     #[command(flatten)]
-    pipeline: pipeline::Options,
+    options: RunOptions,
 
     /// How alerts are printed
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "jsonl", ignore_case = true)]
@@ -49,23 +51,25 @@ impl Run {
     pub fn execute(self) -> Result<Verdict> {
         let started = Instant::now();
         let Compiled { program, files } = self.rules.compile()?;
-        let inputs = Inputs::open(&program, &self.pipeline.inputs)?;
-        if let Some(schema) = needing_input(&program).next().filter(|_| self.pipeline.inputs.is_empty()) {
+        let (inputs, gauge) = self.options.open(&program)?;
+        if let Some(schema) = needing_input(&program).next().filter(|_| self.options.inputs.is_empty()) {
             return Err(Error::new(format!("there is nothing to read; add --input {}=FILE", schema.name)));
         }
         warn_of_gaps(&program, &inputs);
-        let rejects = self.rejects.as_deref().map(|path| RejectsFile::create(path, &files, &self.pipeline.inputs));
+        let rejects = self.rejects.as_deref().map(|path| RejectsFile::create(path, &files, &self.options.inputs));
         let mut report = Report {
             rejects: rejects.transpose()?,
-            printer: Printer::new(self.output.writer(&program, &inputs), Progress::start(inputs.gauge())),
-            summary: Summary::new(inputs.sources()),
+            printer: Printer::new(self.output.writer(&program, &inputs), Progress::start(gauge)),
+            summary: Summary::new(inputs.infos().to_vec()),
         };
-        let outcome = pipeline::run(program, inputs, &self.pipeline, &mut report);
+        // The process ends next, and frees the plans and the state much faster.
+        let mut pipeline = ManuallyDrop::new(Pipeline::new(program, &self.options.pipeline())?);
+        let outcome = pipeline.read(inputs, &mut report);
         // What was final before a failure is still printed.
-        let finished = report.flush().and(report.printer.finish());
-        let surveys = outcome?;
+        let finished = report.write_out().and(report.printer.finish());
+        let reports = outcome?;
         finished?;
-        report.summary.show(&surveys, started.elapsed(), self.rejects.as_deref());
+        report.summary.show(&reports, started.elapsed(), self.rejects.as_deref());
         Ok(if report.summary.rejects() > self.max_rejects { Verdict::Failed } else { Verdict::Passed })
     }
 }
@@ -94,10 +98,9 @@ fn warn_of_gaps(program: &Program, inputs: &Inputs) {
     if program.triggers().next().is_none() {
         console::warn("the rules have no trigger, so the inputs are only checked; add CREATE TRIGGER, or pass -e");
     }
-    let sources = inputs.sources();
     for schema in needing_input(program) {
-        if !sources.iter().any(|source| source.schema.name == schema.name) {
-            let (kind, name) = (pipeline::kind(schema), &schema.name);
+        if !inputs.infos().iter().any(|input| input.schema.name == schema.name) {
+            let (kind, name) = (kind(schema), &schema.name);
             console::warn(format_args!("the {kind} {name} is read but has no input; add --input {name}=FILE"));
         }
     }
@@ -110,19 +113,25 @@ struct Report {
     summary: Summary,
 }
 
-impl Sink for Report {
-    fn alerts(&mut self, alerts: &[Alert]) -> Result<()> {
-        self.summary.count_alerts(alerts.len());
-        alerts.iter().try_for_each(|alert| self.printer.print(alert))
-    }
-
-    fn reject(&mut self, reject: &Reject) -> Result<()> {
-        self.summary.add(reject);
-        self.rejects.as_mut().map_or(Ok(()), |file| file.write(reject))
-    }
-
-    fn flush(&mut self) -> Result<()> {
+impl Report {
+    fn write_out(&mut self) -> Result<()> {
         self.rejects.as_mut().map_or(Ok(()), RejectsFile::flush)?;
         self.printer.flush()
+    }
+}
+
+impl Sink for Report {
+    fn alerts(&mut self, alerts: &[Alert]) -> std::result::Result<(), Cause> {
+        self.summary.count_alerts(alerts.len());
+        Ok(alerts.iter().try_for_each(|alert| self.printer.print(alert))?)
+    }
+
+    fn reject(&mut self, reject: Reject) -> std::result::Result<(), Cause> {
+        self.summary.add(&reject);
+        Ok(self.rejects.as_mut().map_or(Ok(()), |file| file.write(&reject))?)
+    }
+
+    fn flush(&mut self) -> std::result::Result<(), Cause> {
+        Ok(self.write_out()?)
     }
 }

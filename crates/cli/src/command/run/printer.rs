@@ -6,7 +6,7 @@ use epzilla_formats::write::AlertWriter;
 use epzilla_model::Alert;
 
 use crate::error::{Error, Result};
-use crate::pipeline::report::Progress;
+use crate::report::Progress;
 
 const BUFFER_BYTES: usize = 256 << 10;
 

@@ -9,17 +9,17 @@ use std::time::Instant;
 use epzilla_formats::Malformed;
 use epzilla_formats::write::json;
 use epzilla_model::{Batch, Late, Origin, Reason};
+use epzilla_pipeline::{Feed, InputInfo, InputReport, Record, Reject};
 use epzilla_protocol::ingest::Rejected;
 
 use super::pack::Contents;
 use crate::console::{counted, note};
 use crate::error::Result;
-use crate::pipeline::report::{Progress, RejectsFile, Summary};
-use crate::pipeline::{Feed, Record, Reject, SourceInfo, Survey};
+use crate::report::{Gauge, Progress, RejectsFile, Summary};
 
 pub struct Account {
     pub progress: Progress,
-    sources: Arc<[SourceInfo]>,
+    inputs: Vec<Arc<InputInfo>>,
     summary: Summary,
     rejects_file: Option<RejectsFile>,
     started: Instant,
@@ -48,11 +48,11 @@ impl<'a> Placed<'a> {
 }
 
 impl Account {
-    pub fn new(feed: &Feed, rejects_file: Option<RejectsFile>, is_sorted: bool) -> Self {
+    pub fn new(feed: &Feed, gauge: Gauge, rejects_file: Option<RejectsFile>, is_sorted: bool) -> Self {
         Self {
-            progress: Progress::start(feed.gauge.clone()),
-            sources: feed.sources.clone(),
-            summary: Summary::new(feed.sources.clone()),
+            progress: Progress::start(gauge),
+            inputs: feed.inputs.clone(),
+            summary: Summary::new(feed.inputs.clone()),
             rejects_file,
             started: Instant::now(),
             is_sorted,
@@ -98,13 +98,13 @@ impl Account {
         self.gap_after.get_or_insert(self.durable);
     }
 
-    /// Shows the summary, and gives the number of rejects. There are no surveys if the reading was broken off.
-    pub fn close(self, outcome: Result<Vec<Survey>>, rejects_path: Option<&Path>) -> Result<u64> {
+    /// Shows the summary, and gives the number of rejects. There are no reports if the reading was broken off.
+    pub fn close(self, outcome: Result<Vec<InputReport>>, rejects_path: Option<&Path>) -> Result<u64> {
         let (rejects, extent) = (self.rejects(), self.extent());
         let events = counted(self.durable, self.noun());
         drop(self.progress);
         self.summary.explain(outcome.as_deref().unwrap_or_default(), rejects_path);
-        if !outcome.as_ref().is_ok_and(|surveys| !surveys.is_empty()) {
+        if !outcome.as_ref().is_ok_and(|reports| !reports.is_empty()) {
             extent.into_iter().for_each(note);
         }
         outcome?;
@@ -114,14 +114,13 @@ impl Account {
     }
 
     fn noun(&self) -> &'static str {
-        if self.sources[0].schema.is_table() { "row" } else { "event" }
+        if self.inputs[0].schema.is_table() { "row" } else { "event" }
     }
 
     /// How far the files are known to be durable.
     fn extent(&self) -> Vec<String> {
         let (whole, events) = (self.gap_after.unwrap_or(self.durable), |count| counted(count, self.noun()));
-        let places: Vec<_> =
-            self.lines.iter().map(|(&input, &line)| self.sources[input as usize].place(line)).collect();
+        let places: Vec<_> = self.lines.iter().map(|(&input, &line)| self.inputs[input as usize].place(line)).collect();
         let mut lines = vec![match whole {
             0 => "nothing is known to be durable".into(),
             _ if self.is_sorted => format!("durable: the first {} in time order", events(whole)),
@@ -169,7 +168,7 @@ impl Account {
     }
 
     fn values(&self, batch: &Batch, row: usize) -> Vec<u8> {
-        let (names, mut out) = (self.sources[0].schema.columns.iter().map(|column| &column.name), Vec::new());
+        let (names, mut out) = (self.inputs[0].schema.columns.iter().map(|column| &column.name), Vec::new());
         json::object(names.zip(batch.row(row)), &mut out, |value, out| json::value(&value, out));
         out
     }
@@ -177,8 +176,9 @@ impl Account {
     fn report(&mut self, rejects: Vec<Placed>) -> Result<()> {
         self.progress.update();
         for Placed { origin, reason, message, record, late } in rejects {
-            let (source, line, record) = (&self.sources[origin.input as usize], origin.line, Record::Text(record));
-            let reject = Reject { reason, message: message.into(), definition: None, source, line, record, late };
+            let (input, line) = (self.inputs[origin.input as usize].clone(), origin.line);
+            let (record, late) = (Record::Text(record.into_owned()), late.cloned());
+            let reject = Reject { reason, message: message.into(), definition: None, input, line, record, late };
             self.summary.add(&reject);
             self.rejects_file.as_mut().map_or(Ok(()), |file| file.write(&reject))?;
         }

@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use epzilla_client::internal::Window;
 use epzilla_client::{Client, ErrorKind};
+use epzilla_pipeline::{InputReport, Monitor};
 use epzilla_protocol::ingest::Submitted;
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
 
 use super::account::Account;
 use super::pack::{Contents, Packed};
 use crate::console;
 use crate::error::{Error, Result};
-use crate::pipeline::Survey;
 use crate::remote::Signals;
 
 /// For what has been read from a pipe, and for the end of one whose writer got the same signal.
@@ -25,7 +24,7 @@ const GRACE: Duration = Duration::from_millis(200);
 /// How a signal ends the reading.
 pub enum Stop {
     /// The feed ends by itself once this is cancelled.
-    AtPresentEnd(CancellationToken),
+    AtPresentEnd(Monitor),
     Soon,
 }
 
@@ -40,7 +39,7 @@ pub struct Delivery<'a> {
     is_out: bool,
     is_narrow: bool,
     /// How the reading has ended.
-    outcome: Option<Result<Vec<Survey>>>,
+    outcome: Option<Result<Vec<InputReport>>>,
 }
 
 impl<'a> Delivery<'a> {
@@ -59,13 +58,13 @@ impl<'a> Delivery<'a> {
         })
     }
 
-    pub async fn run(mut self, packed: Receiver<Result<Packed>>) -> Result<Vec<Survey>> {
+    pub async fn run(mut self, packed: Receiver<Result<Packed>>) -> Result<Vec<InputReport>> {
         let outcome = self.deliver(packed).await;
         self.window.in_doubt().for_each(|contents| self.account.doubt(contents));
         outcome
     }
 
-    async fn deliver(&mut self, mut packed: Receiver<Result<Packed>>) -> Result<Vec<Survey>> {
+    async fn deliver(&mut self, mut packed: Receiver<Result<Packed>>) -> Result<Vec<InputReport>> {
         let mut read_until = None;
         loop {
             if let Some(outcome) = self.outcome.take_if(|_| self.window.is_empty()) {
@@ -85,7 +84,7 @@ impl<'a> Delivery<'a> {
                 next = packed.recv(), if is_reading && has_room => {
                     match next.unwrap_or_else(|| Err(Error::new("the reading of the input broke off"))) {
                         Ok(Packed::Parcel(parcel, contents)) => self.window.push(parcel, contents),
-                        Ok(Packed::End(surveys)) => self.outcome = Some(Ok(surveys)),
+                        Ok(Packed::End(reports)) => self.outcome = Some(Ok(reports)),
                         Err(error) => self.outcome = Some(Err(error)),
                     }
                 }
@@ -99,8 +98,8 @@ impl<'a> Delivery<'a> {
             return Err(interrupted());
         }
         Ok(match &self.stop {
-            Stop::AtPresentEnd(token) => {
-                token.cancel();
+            Stop::AtPresentEnd(monitor) => {
+                monitor.cancel();
                 None
             }
             Stop::Soon => Some(Instant::now() + GRACE),

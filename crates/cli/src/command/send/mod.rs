@@ -16,15 +16,16 @@ use account::Account;
 use delivery::{Delivery, Stop};
 use epzilla_client::{Client, internal};
 use epzilla_model::{Name, Schema};
+use epzilla_pipeline::Feed;
 use epzilla_protocol::ingest::Describe;
 use pack::Packer;
-use tokio_util::sync::CancellationToken;
 
 use super::Verdict;
+use crate::console;
 use crate::error::{Error, Result};
-use crate::pipeline::report::RejectsFile;
-use crate::pipeline::{Feed, InputArgument};
+use crate::input::{self, InputArgument};
 use crate::remote::Remote;
+use crate::report::{Gauge, RejectsFile};
 
 const LEAST_RATE: f64 = 0.001;
 
@@ -95,9 +96,9 @@ impl Send {
         }
         let files: Vec<_> =
             self.files.iter().map(|file| InputArgument::new(schema.name.clone(), file.clone())).collect();
-        let (feed, stop) = self.open(&schema, &files)?;
+        let (feed, gauge, stop) = self.open(&schema, &files)?;
         let rejects = self.rejects.as_deref().map(|path| RejectsFile::create(path, &[], &files)).transpose()?;
-        let mut account = Account::new(&feed, rejects, self.sort);
+        let mut account = Account::new(&feed, gauge, rejects, self.sort);
         let packer = Packer::new(input, schema, &feed);
         let outcome = if self.replace {
             replace::table(client, feed, packer, &mut account, self.max_rejects).await
@@ -108,17 +109,26 @@ impl Send {
         Ok(if rejects > self.max_rejects { Verdict::Failed } else { Verdict::Passed })
     }
 
-    fn open(&self, schema: &Arc<Schema>, files: &[InputArgument]) -> Result<(Feed, Stop)> {
-        let (feed, stop) = match files[0].path().filter(|path| self.follow && path.is_file()) {
+    fn open(&self, schema: &Arc<Schema>, files: &[InputArgument]) -> Result<(Feed, Gauge, Stop)> {
+        let (feed, gauge, stop) = match files[0].path().filter(|path| self.follow && path.is_file()) {
             Some(path) => {
-                let token = CancellationToken::new();
-                (Feed::follow(schema, path, token.clone())?, Stop::AtPresentEnd(token))
+                let file = path.display().to_string();
+                let on_restart =
+                    move |what: &str| console::note(format_args!("{file} was {what}; reading it from its start"));
+                let feed = Feed::follow(schema, path, on_restart)?;
+                let gauge = Gauge { monitor: feed.monitor.clone(), size: None, typed: false };
+                let stop = Stop::AtPresentEnd(feed.monitor.clone());
+                (feed, gauge, stop)
             }
-            None => (Feed::open(schema, files, self.sort)?, Stop::Soon),
+            None => {
+                let (mut inputs, gauge) = input::open(&vec![schema; files.len()], files, false)?;
+                inputs.sort = self.sort;
+                (Feed::open(schema, inputs)?, gauge, Stop::Soon)
+            }
         };
         Ok(match self.rate {
-            Some(rate) => (feed.paced(rate), Stop::Soon),
-            None => (feed, stop),
+            Some(rate) => (feed.paced(rate), gauge, Stop::Soon),
+            None => (feed, gauge, stop),
         })
     }
 }

@@ -7,11 +7,11 @@ use epzilla_catalog::Input;
 use epzilla_client::internal::Parcel;
 use epzilla_formats::Malformed;
 use epzilla_model::{Batch, Late, Schema, Sequencer};
+use epzilla_pipeline::{Events, Feed, InputReport, Next};
 use epzilla_protocol::ingest::{self, Payload};
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::error::{Error, Result};
-use crate::pipeline::{Events, Feed, Next, Survey};
 
 const PARCELS_AHEAD: usize = 4;
 const FILES_NAMED: usize = 3;
@@ -19,7 +19,7 @@ const FILES_NAMED: usize = 3;
 #[expect(clippy::large_enum_variant, reason = "all but the last are parcels")]
 pub enum Packed {
     Parcel(Parcel, Contents),
-    End(Vec<Survey>),
+    End(Vec<InputReport>),
 }
 
 /// What is kept of a batch until it is answered, so that its rejects can be shown as they stand in the file.
@@ -39,7 +39,7 @@ pub struct Packer {
 
 impl Packer {
     pub fn new(input: Input, schema: Arc<Schema>, feed: &Feed) -> Self {
-        let files = feed.sources.iter().map(|source| source.file.clone()).collect();
+        let files = feed.inputs.iter().map(|input| input.label.clone()).collect();
         Self { input, schema, files, sequencer: Sequencer::default() }
     }
 
@@ -74,8 +74,8 @@ impl Packer {
 
     fn next(&mut self, feed: &mut Feed) -> Result<Packed> {
         loop {
-            match feed.next()? {
-                Next::End(surveys) => return Ok(Packed::End(surveys)),
+            match feed.next_block()? {
+                Next::End(reports) => return Ok(Packed::End(reports)),
                 Next::Block(events, malformed) if events.batch.is_empty() && malformed.is_empty() => {}
                 Next::Block(events, malformed) => {
                     let mut late = Vec::new();

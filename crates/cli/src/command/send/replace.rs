@@ -3,13 +3,13 @@
 use epzilla_client::internal::{Parcel, Window};
 use epzilla_client::{Client, ErrorKind};
 use epzilla_model::{Batch, codec};
+use epzilla_pipeline::{Feed, InputReport, Next};
 use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Submitted};
 
 use super::account::Account;
 use super::pack::Packer;
 use crate::console;
 use crate::error::{Error, Result};
-use crate::pipeline::{Feed, Next, Survey};
 
 pub async fn table(
     client: &Client,
@@ -17,12 +17,12 @@ pub async fn table(
     packer: Packer,
     account: &mut Account,
     max_rejects: u64,
-) -> Result<Vec<Survey>> {
+) -> Result<Vec<InputReport>> {
     let name = &packer.schema.name;
     let (mut rows, mut malformed, mut bytes) = (Batch::new(&packer.schema, 0), Vec::new(), 0);
-    let surveys = loop {
-        match feed.next()? {
-            Next::End(surveys) => break surveys,
+    let reports = loop {
+        match feed.next_block()? {
+            Next::End(reports) => break reports,
             Next::Block(events, found) => {
                 account.add_malformed(&found)?;
                 if account.rejects() <= max_rejects {
@@ -41,16 +41,16 @@ pub async fn table(
     if account.rejects() > max_rejects {
         let note = format_args!("{name} was not replaced, because there are more rejects than --max-rejects allows");
         account.progress.above(|| console::note(note));
-        return Ok(surveys);
+        return Ok(reports);
     }
     // That is what a failed export leaves behind.
-    if feed.gauge.meter.bytes() == 0 {
+    if feed.monitor.bytes() == 0 {
         let help = "to empty the table, give a file with only a header, or with `[]`";
         return Err(Error::with_help(format!("the input has no bytes at all, so {name} was not replaced"), help));
     }
     submit(client, Parcel { replace: true, ..packer.parcel(&rows, &malformed) }, account).await?;
     account.add_durable(&rows);
-    Ok(surveys)
+    Ok(reports)
 }
 
 async fn submit(client: &Client, parcel: Parcel, account: &mut Account) -> Result<()> {

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 use super::Verdict;
 use crate::error::{Error, Result};
 use crate::remote::{LONG_WAIT, Remote, Signals};
-use crate::{console, pipeline};
+use crate::{console, input};
 
 /// How long a signal waits for the lines that are being written.
 const WRITE_GRACE: Duration = Duration::from_millis(500);
@@ -73,7 +73,7 @@ impl Tail {
             tokio::select! {
                 biased;
                 () = signals.next() => {}
-                Ok(true) = spawn_blocking(pipeline::wait_for_closed_output) => return Err(Error::OutputClosed),
+                Ok(true) = spawn_blocking(input::wait_for_closed_output) => return Err(Error::OutputClosed),
                 outcome = work => outcome.map(drop)?,
             }
             timeout(WRITE_GRACE, printer.finish()).await.unwrap_or(Ok(()))?;

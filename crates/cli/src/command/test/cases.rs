@@ -10,7 +10,7 @@ use epzilla_sql::Source;
 use super::page::Page;
 use super::timeline::Timeline;
 use super::trial::Trial;
-use super::{MARKDOWN, replay, script};
+use super::{MARKDOWN, play, script};
 use crate::rules;
 
 pub struct Case {
@@ -36,10 +36,11 @@ pub fn cases(path: &Path) -> Result<Vec<Case>, String> {
         let broken = |_| format!("{} has a mistake", file.display());
         for script in script::parse(&page, rules::has_extension(&file, MARKDOWN)).map_err(broken)? {
             let Some((program, rules)) = Trial::new(&page).compile(&page, &script.steps) else { continue };
-            let Timeline { log, acts, .. } =
+            let Timeline { inputs, acts, .. } =
                 Timeline::ending_at(Time::LATEST, &page, &program, &script.steps).map_err(broken)?;
             let (mut writer, mut text) = (JsonLines::default(), Vec::new());
-            replay::straight(&program, &log).alerts.iter().for_each(|alert| writer.write(alert, &mut text));
+            let results = play::play(&Arc::new(program), &inputs, &[]).map_err(|error| error.to_string())?;
+            results.iter().flat_map(|results| &results.alerts).for_each(|alert| writer.write(alert, &mut text));
             let alerts = String::from_utf8_lossy(&text).lines().map(Into::into).collect();
             cases.push(Case { title: format!("{} {}", page.place(script.at), script.name), rules, acts, alerts });
         }

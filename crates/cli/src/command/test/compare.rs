@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter;
 
 use epzilla_formats::write::printable;
-use epzilla_model::{Alert, Name, Position, Reason, Signature, Value};
+use epzilla_model::{Alert, Name, Reason, Signature, Value};
 use unicode_width::UnicodeWidthStr;
 
 use super::cell;
@@ -21,18 +21,15 @@ const SHOWN_LINES: usize = 40;
 #[derive(Default)]
 pub struct Check<'a> {
     pub at: &'a str,
-    /// What is before this position has come by then.
-    pub until: Position,
+    /// How many inputs have come by then.
+    pub until: usize,
     /// By trigger, each with its step. The columns are those of `alert_columns`.
     pub alerts: BTreeMap<Name, Vec<(&'a str, Table<'a>)>>,
     pub rejects: Vec<ExpectedReject<'a>>,
-    /// The malformed and late records since the check before, which the engine does not report.
-    pub refused: Vec<Reject>,
 }
 
 #[derive(Clone)]
 pub struct Reject {
-    pub position: Position,
     pub reason: Reason,
     /// The stream, table, view or trigger that rejected it.
     pub subject: Name,
@@ -145,7 +142,7 @@ impl<E, F> Change<'_, E, F> {
     }
 }
 
-/// The stretch around the first difference, or nothing if there is none.
+/// The lines around the first difference, or nothing if there is none.
 fn diff<'a, E, F>(expected: &'a [E], mut found: &'a [F], fits: impl Fn(&E, &F) -> bool) -> Vec<Change<'a, E, F>> {
     let mut changes = Vec::new();
     for wanted in expected {

@@ -1,14 +1,15 @@
 //! `epzilla test`: runs scenarios, which hold rules, events, clock steps and the alerts that they must give.
 //!
-//! `script` parses a file into tests, `timeline` makes a log of each, and `trial` runs it and compares.
+//! `script` parses a file into tests, `timeline` turns each into inputs, `play` pushes those into a pipeline, and
+//! `trial` compares.
 
 pub mod cases;
 mod cell;
 mod compare;
 mod markdown;
 mod page;
+mod play;
 mod records;
-mod replay;
 mod script;
 mod table;
 mod timeline;

@@ -1,9 +1,9 @@
-//! Turns the steps of a test into a log, and into checks at positions of that log.
+//! Turns the steps of a test into a list of inputs, and into checks at places in that list.
 
 use std::mem;
 use std::sync::Arc;
 
-use epzilla_model::{Batch, Chunk, Name, Origin, Position, Reason, Schema, Sequencer, TableChange, Time, Type, Value};
+use epzilla_model::{Batch, Name, Origin, Reason, TableChange, Time, Type};
 use epzilla_sql::{Diagnostic, Program, Source, compile_changes};
 
 use super::cases::Act;
@@ -13,17 +13,25 @@ use super::script::{Action, Expectation, Kind, Step};
 use super::table::Headers;
 use super::{cell, records};
 
-/// A log up to this length is interrupted at every position, and a longer one after every step.
-const SMALL_LOG: u64 = 200;
+/// A test with up to this many inputs is interrupted before each, and a longer one before every step.
+const FEW_INPUTS: usize = 200;
+
+pub enum Input {
+    /// One event, or one row of a table.
+    Row(Name, Arc<Batch>),
+    Malformed(Reject),
+    Change(Name, TableChange),
+    Advance(Name, Time),
+}
 
 pub struct Timeline<'a> {
-    /// Each entry has one position.
-    pub log: Chunk,
+    pub inputs: Vec<Input>,
     pub checks: Vec<Check<'a>>,
     /// For what comes after the last `expect`. It expects nothing.
     pub rest: Check<'a>,
-    pub stops: Vec<Position>,
-    /// What a client would do to bring the log about, once the rules are applied.
+    /// The inputs before which the second run is interrupted, ascending.
+    pub stops: Vec<usize>,
+    /// What a client would do to bring the inputs about, once the rules are applied.
     pub acts: Vec<Act>,
 }
 
@@ -39,32 +47,39 @@ impl<'a> Timeline<'a> {
         program: &Program,
         steps: &[Step<'a>],
     ) -> Result<Self, Vec<Diagnostic>> {
-        let (sequencer, headers, next, checks, stops, acts) = Default::default();
-        let mut builder =
-            Builder { page, program, sequencer, headers, next, checks, stops, acts, end, has_ended: false };
-        builder.change(program.table_changes.iter().cloned());
+        let mut builder = Builder {
+            page,
+            program,
+            inputs: Vec::new(),
+            headers: Headers::default(),
+            next: Check::default(),
+            checks: Vec::new(),
+            stops: Vec::new(),
+            acts: Vec::new(),
+            end,
+            has_ended: false,
+        };
         let mistakes: Vec<_> = steps.iter().filter_map(|step| builder.step(step).err()).flatten().collect();
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
-        let Builder { mut sequencer, next, checks, mut stops, acts, .. } = builder;
-        let log = sequencer.take();
-        if log.end().0 <= SMALL_LOG {
-            stops = (1..=log.end().0).map(Position).collect();
+        let Builder { inputs, next, checks, mut stops, acts, .. } = builder;
+        if inputs.len() <= FEW_INPUTS {
+            stops = (0..inputs.len()).collect();
         }
-        Ok(Self { rest: Check { until: log.end(), ..next }, log, checks, stops, acts })
+        Ok(Self { rest: Check { until: inputs.len(), ..next }, inputs, checks, stops, acts })
     }
 }
 
 struct Builder<'p, 'a> {
     page: &'p Page<'a>,
     program: &'p Program,
-    sequencer: Sequencer,
+    inputs: Vec<Input>,
     headers: Headers,
     /// Gathers what the next `expect` must account for. Its place is the last action, if there has been one.
     next: Check<'a>,
     checks: Vec<Check<'a>>,
-    stops: Vec<Position>,
+    stops: Vec<usize>,
     acts: Vec<Act>,
     end: Time,
     has_ended: bool,
@@ -78,9 +93,9 @@ impl<'a> Builder<'_, 'a> {
                 Err(vec![self.page.mistake(at, "nothing can happen after `end`").help(help)])
             }
             Kind::Act(action) => {
+                self.stops.push(self.inputs.len());
                 self.act(action)?;
                 self.next.at = at;
-                self.stops.push(self.sequencer.position());
                 Ok(())
             }
             Kind::Expect(expectation) => self.expect(at, expectation).map_err(|mistake| vec![mistake]),
@@ -100,7 +115,8 @@ impl<'a> Builder<'_, 'a> {
                 let source = Source { name: self.page.source.name.clone(), text: sql.into() };
                 let place = |mistake| moved(mistake, self.page.span(sql));
                 let changes = compile_changes(self.program, &source);
-                self.change(changes.map_err(|mistakes| mistakes.into_iter().map(place).collect::<Vec<_>>())?);
+                let changes = changes.map_err(|mistakes| mistakes.into_iter().map(place).collect::<Vec<_>>())?;
+                self.inputs.extend(changes.into_iter().map(|(table, change)| Input::Change(table, change)));
                 self.acts.push(Act::Change { sql: source.text });
                 Ok(())
             }
@@ -108,44 +124,24 @@ impl<'a> Builder<'_, 'a> {
         outcome.map_err(|mistake| vec![mistake])
     }
 
-    fn change(&mut self, changes: impl IntoIterator<Item = (Name, TableChange)>) {
-        changes.into_iter().for_each(|(table, change)| self.sequencer.change_table(&table, change));
-    }
-
     fn send(&mut self, name: &str, lines: &[&str]) -> Result<(), Diagnostic> {
         let schemas = &self.program.schemas;
         let unknown = || self.page.unknown("stream or table", name, schemas.iter().map(|schema| schema.name.as_str()));
         let schema = self.program.schema(&name.into()).ok_or_else(unknown)?;
         for record in records::read(self.page, lines, schema, &mut self.headers)? {
-            let (position, line, subject) = (self.sequencer.position(), record.line, schema.name.clone());
-            let refusal = match record.row {
-                Ok(row) => self.append(schema, line, row).map(|message| (Reason::Late, message)),
-                Err(message) => Some((Reason::Malformed, message)),
-            };
-            self.next.refused.extend(refusal.map(|(reason, message)| Reject {
-                position,
-                reason,
-                subject,
-                message,
-                line,
-            }));
+            let (line, name) = (record.line, schema.name.clone());
+            self.inputs.push(match record.row {
+                Ok(row) => {
+                    let mut batch = Batch::new(schema, 1);
+                    batch.push(Origin { input: 0, line }, row);
+                    let batch = Arc::new(batch);
+                    self.acts.push(Act::Send { name: name.clone(), batch: batch.clone() });
+                    Input::Row(name, batch)
+                }
+                Err(message) => Input::Malformed(Reject { reason: Reason::Malformed, subject: name, message, line }),
+            });
         }
         Ok(())
-    }
-
-    /// Says why the row is late, if it is.
-    fn append(&mut self, schema: &Schema, line: u64, row: Vec<Value>) -> Option<String> {
-        let (mut batch, mut late) = (Batch::new(schema, 1), Vec::new());
-        batch.push(Origin { input: 0, line }, row);
-        let batch = Arc::new(batch);
-        if schema.is_table() {
-            self.sequencer.change_table(&schema.name, TableChange::Upsert(batch.clone()));
-        } else {
-            self.sequencer.events(schema, &batch, 0..1, &mut late);
-        }
-        self.acts.push(Act::Send { name: schema.name.clone(), batch });
-        let show = |time| cell::show(&Value::Timestamp(time));
-        late.pop().map(|late| format!("{} is before the watermark, {}", show(late.time), show(late.watermark)))
     }
 
     fn time(&self, text: &str) -> Result<Time, Diagnostic> {
@@ -161,7 +157,7 @@ impl<'a> Builder<'_, 'a> {
             return Err(self.page.unknown("stream with a watermark called", name, streams.map(Name::as_str)));
         }
         for stream in streams.filter(|stream| name.is_none_or(|name| stream.is(name))) {
-            self.sequencer.advance(stream, watermark);
+            self.inputs.push(Input::Advance(stream.clone(), watermark));
             self.acts.push(Act::Advance { stream: stream.clone(), watermark });
         }
         Ok(())
@@ -170,7 +166,7 @@ impl<'a> Builder<'_, 'a> {
     fn expect(&mut self, at: &'a str, expectation: &Expectation<'a>) -> Result<(), Diagnostic> {
         let check = match self.checks.last_mut() {
             Some(check) if self.next.at.is_empty() => check,
-            _ => self.checks.push_mut(Check { at, until: self.sequencer.position(), ..mem::take(&mut self.next) }),
+            _ => self.checks.push_mut(Check { at, until: self.inputs.len(), ..mem::take(&mut self.next) }),
         };
         match *expectation {
             Expectation::Nothing => {}

@@ -1,16 +1,17 @@
 //! Runs one test: compiles its rules, plays its steps, compares, and then plays them again with interruptions.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use epzilla_engine::Output;
-use epzilla_model::Failure;
+use epzilla_model::Value;
+use epzilla_pipeline::Results;
 use epzilla_sql::{Diagnostic, Program, Severity, Source, Span};
 
 use super::compare::{Check, Reject, mentions};
 use super::page::{Page, moved};
-use super::replay;
 use super::script::{Kind, Script, Step};
-use super::timeline::Timeline;
+use super::timeline::{Input, Timeline};
+use super::{cell, play};
 use crate::rules;
 
 pub struct Trial {
@@ -33,7 +34,10 @@ impl Trial {
         trial.take_expected_diagnostics(page, &script.steps);
         let needs_rules = |step: &&Step| matches!(step.kind, Kind::Act(_) | Kind::Expect(_));
         match program.map(|program| (Timeline::of(page, &program, &script.steps), program)) {
-            Some((Ok(timeline), program)) => trial.differences.extend(play(page, &program, &timeline)),
+            Some((Ok(timeline), program)) => match differences(page, &Arc::new(program), &timeline) {
+                Ok(differences) => trial.differences.extend(differences),
+                Err(cause) => trial.differences.push(format!("the test could not run: {cause}")),
+            },
             Some((Err(mistakes), _)) => trial.diagnostics.extend(mistakes),
             None if trial.is_broken() => {}
             None => trial.diagnostics.extend(script.steps.iter().find(needs_rules).map(|step| {
@@ -100,20 +104,23 @@ fn include(page: &Page, path: &str) -> Result<Vec<Source>, Diagnostic> {
     sources.map_err(|error| page.mistake(path, error.to_string()))
 }
 
-fn play(page: &Page, program: &Program, timeline: &Timeline) -> Vec<String> {
-    let output = replay::straight(program, &timeline.log);
-    let (mut alerts, mut failures) = (&output.alerts[..], &output.failures[..]);
-    let mut first_shortfall = None;
+fn differences(page: &Page, program: &Arc<Program>, timeline: &Timeline) -> epzilla_pipeline::Result<Vec<String>> {
+    let results = play::play(program, &timeline.inputs, &[])?;
+    let (mut checked, mut first_shortfall) = (0, None);
     let mut compare = |check: &Check| {
-        let (came, failed);
-        (came, alerts) = alerts.split_at(alerts.partition_point(|alert| alert.position < check.until));
-        (failed, failures) = failures.split_at(failures.partition_point(|failure| failure.position < check.until));
-        let mut rejects: Vec<_> = check.refused.iter().cloned().chain(failed.iter().map(reject)).collect();
-        rejects.sort_by_key(|reject| reject.position);
+        let (mut came, mut rejects) = (Vec::new(), Vec::new());
+        for (input, results) in timeline.inputs[checked..check.until].iter().zip(&results[checked..]) {
+            if let Input::Malformed(reject) = input {
+                rejects.push(reject.clone());
+            }
+            came.extend_from_slice(&results.alerts);
+            rejects.extend(results.rejects.iter().map(reject));
+        }
+        checked = check.until;
         if came.len() < check.expected_alerts() {
             first_shortfall.get_or_insert_with(|| (page.place(check.at), check.until));
         }
-        check.differences(page, came, &rejects)
+        check.differences(page, &came, &rejects)
     };
     let mut differences: Vec<_> = timeline.checks.iter().flat_map(&mut compare).collect();
     let unchecked = compare(&timeline.rest);
@@ -122,26 +129,30 @@ fn play(page: &Page, program: &Program, timeline: &Timeline) -> Vec<String> {
         differences.push("no `expect` follows that step".into());
     }
     if let Some((place, until)) = first_shortfall
-        && replay::holds_back_alerts(program, &timeline.log, until)
+        && play::holds_back_alerts(program, &timeline.inputs[..until])?
     {
         differences.push(format!(
             "{place}: rows still wait for the watermark here; put `advance to TIME` or `end` before this `expect`"
         ));
     }
-    differences.extend(disturbance(program, timeline, &output));
-    differences
+    differences.extend(disturbance(program, timeline, &results));
+    Ok(differences)
 }
 
-fn reject(failure: &Failure) -> Reject {
-    let Failure { position, reason, definition, message, origin, .. } = failure.clone();
-    Reject { position, reason, subject: definition.name.clone(), message, line: origin.line }
+fn reject(reject: &epzilla_pipeline::Reject) -> Reject {
+    let show = |time| cell::show(&Value::Timestamp(time));
+    let message = match &reject.late {
+        Some(late) => format!("{} is before the watermark, {}", show(late.time), show(late.watermark)),
+        None => reject.message.clone(),
+    };
+    Reject { reason: reject.reason, subject: reject.subject().1.clone(), message, line: reject.line }
 }
 
-fn disturbance(program: &Program, timeline: &Timeline, straight: &Output) -> Option<String> {
-    let fault = match replay::interrupted(program, &timeline.log, &timeline.stops) {
-        Ok(output) if output == *straight => return None,
+fn disturbance(program: &Arc<Program>, timeline: &Timeline, straight: &[Results]) -> Option<String> {
+    let fault = match play::play(program, &timeline.inputs, &timeline.stops) {
+        Ok(results) if results == straight => return None,
         Ok(_) => "the alerts or rejects change when state is saved and restored".into(),
-        Err(cause) => format!("saved state cannot be restored: {cause}"),
+        Err(cause) => cause.to_string(),
     };
     Some(format!("{fault}; this is a fault in epzilla, so please report it with this scenario"))
 }

@@ -17,7 +17,7 @@ use epzilla_sql::{Definition, Program, did_you_mean};
 use super::Verdict;
 use crate::console;
 use crate::error::{Error, Result};
-use crate::pipeline;
+use crate::input::RunOptions;
 use crate::rules::Rules;
 use key::Keys;
 use passes::Passes;
@@ -51,7 +51,7 @@ pub struct Why {
     within: Option<Micros>,
 
     #[command(flatten)]
-    pipeline: pipeline::Options,
+    options: RunOptions,
 }
 
 impl Why {
@@ -59,7 +59,7 @@ impl Why {
         let program = self.rules.compile()?.program;
         let subject = Subject::new(&program, find_trigger(&program, &self.trigger)?);
         let keys = Keys::resolve(&subject, &self.keys)?;
-        let passes = Passes::new(&subject, &self.pipeline)?;
+        let passes = Passes::new(&subject, &self.options)?;
         let lines = match &self.id {
             Some(prefix) => alert::explain(&passes, prefix)?,
             None => silence::explain(&passes, &keys, self.at, self.within)?,

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use epzilla_engine::trace::{events, record};
 use epzilla_model::{Digest, Origin, Position, Time};
+use epzilla_pipeline::EarlyReject;
 
 use super::key::Keys;
 use super::passes::Passes;
 use crate::error::Result;
-use crate::pipeline::Fault;
 
 const MOST_RECORDS: usize = 20;
 
@@ -40,12 +40,15 @@ pub type Around = Option<(Time, u64)>;
 impl Records {
     pub fn search(passes: &Passes, keys: &Keys, around: Around) -> Result<Self> {
         let (mut records, streams) = (Self::default(), passes.subject.streams());
-        let mut last_times = vec![None; passes.sources.len()];
-        passes.read(|stretch| {
-            let mut events = events(&stretch.chunk, passes.subject.program).peekable();
-            let malformed = stretch.faults.iter().filter_map(|fault| match fault {
-                Fault::Malformed(position, malformed) => Some((*position, Some(malformed))),
-                Fault::Late(_) => None,
+        let mut last_times = vec![None; passes.inputs.len()];
+        passes.read(|annotated| {
+            let mut events = events(&annotated.chunk, passes.subject.program).peekable();
+            let malformed = annotated.rejects.iter().filter_map(|reject| match reject {
+                // One that is evaluated all the same is found as the event that it is.
+                EarlyReject::Malformed(position, malformed) if !malformed.is_evaluated => {
+                    Some((*position, Some(malformed)))
+                }
+                EarlyReject::Malformed(..) | EarlyReject::Late(_) => None,
             });
             for (before, malformed) in malformed.chain([(Position(u64::MAX), None)]) {
                 while let Some(event) = events.next_if(|event| event.position < before) {
@@ -57,7 +60,7 @@ impl Records {
                 }
                 let Some(malformed) = malformed else { continue };
                 let (origin, input) = (malformed.origin, malformed.origin.input as usize);
-                let stream = &passes.sources[input].schema.name;
+                let stream = &passes.inputs[input].schema.name;
                 if streams.contains(stream) && keys.match_text(stream, &malformed.record) {
                     let content =
                         Content::Malformed { text: record(&malformed.record), message: malformed.message.clone() };

@@ -1,0 +1,153 @@
+//! What a run says at its end: the counts, the first rejects of each reason, and what would have avoided them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use epzilla_model::{Interval, Late, Micros, Name, Reason, SECOND, Schema};
+use epzilla_pipeline::{InputInfo, InputReport, Record, Reject};
+use indicatif::HumanCount;
+
+use super::rejects::write_json;
+use crate::console::{self, counted, note};
+
+const EXAMPLES_PER_REASON: usize = 5;
+const SHOWN_CHARACTERS: usize = 300;
+/// Marks the rejects of a pattern's own limit. They carry their advice, and no option raises that limit.
+const THREAD_LIMIT: &str = " threads";
+
+pub struct Summary {
+    inputs: Vec<Arc<InputInfo>>,
+    alerts: u64,
+    reasons: BTreeMap<Reason, Tally>,
+    /// For each stream, the late event that was furthest behind the clock.
+    latest: BTreeMap<Name, Late>,
+    ran_out_of_state: bool,
+}
+
+#[derive(Default)]
+struct Tally {
+    count: u64,
+    /// What was wrong, and the record.
+    examples: Vec<(String, String)>,
+}
+
+impl Summary {
+    pub fn new(inputs: Vec<Arc<InputInfo>>) -> Self {
+        Self { inputs, alerts: 0, reasons: BTreeMap::new(), latest: BTreeMap::new(), ran_out_of_state: false }
+    }
+
+    pub fn count_alerts(&mut self, count: usize) {
+        self.alerts += count as u64;
+    }
+
+    pub fn add(&mut self, reject: &Reject) {
+        let tally = self.reasons.entry(reject.reason).or_default();
+        tally.count += 1;
+        self.ran_out_of_state |= reject.reason == Reason::Limit && !reject.message.contains(THREAD_LIMIT);
+        if tally.examples.len() < EXAMPLES_PER_REASON {
+            tally.examples.push(example(reject));
+        }
+        if let Some(late) = &reject.late {
+            let worst = self.latest.entry(reject.input.schema.name.clone()).or_insert_with(|| late.clone());
+            if lag(late) > lag(worst) {
+                worst.clone_from(late);
+            }
+        }
+    }
+
+    pub fn rejects(&self) -> u64 {
+        self.reasons.values().map(|tally| tally.count).sum()
+    }
+
+    /// `reports` has one entry for each input, in their order.
+    pub fn show(&self, reports: &[InputReport], elapsed: Duration, rejects_file: Option<&Path>) {
+        self.explain(reports, rejects_file);
+        let streams = reports.iter().zip(&*self.inputs).filter(|(_, input)| !input.schema.is_table());
+        let events = counted(streams.map(|(report, _)| report.rows).sum(), "event");
+        let (alerts, rejects) = (counted(self.alerts, "alert"), counted(self.rejects(), "reject"));
+        note(format_args!("{events}, {alerts}, {rejects} in {:.2} s", elapsed.as_secs_f64()));
+    }
+
+    /// All that `show` says but the closing counts.
+    pub fn explain(&self, reports: &[InputReport], rejects_file: Option<&Path>) {
+        self.warn_of_inputs(reports);
+        for (reason, tally) in &self.reasons {
+            note(format_args!("{} ({reason}):", counted(tally.count, "reject")));
+            for (fault, record) in &tally.examples {
+                note(format_args!("  {fault}"));
+                note(format_args!("    | {record}"));
+            }
+            if let more @ 1.. = tally.count - tally.examples.len() as u64 {
+                let rest = rejects_file
+                    .map_or("; --rejects FILE keeps them all".into(), |path| format!(" in {}", path.display()));
+                note(format_args!("  and {} more{rest}", HumanCount(more)));
+            }
+            match reason {
+                Reason::Late => self.latest.values().for_each(|late| self.advise_on(late)),
+                Reason::Limit if self.ran_out_of_state => {
+                    note("  help: narrow the query's time bounds, or raise --max-state-rows")
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn advise_on(&self, late: &Late) {
+        let input = &self.inputs[late.moved_by.input as usize];
+        let (stream, place) = (&input.schema.name, input.place(late.moved_by.line));
+        let Some(watermark) = input.schema.watermark() else { return };
+        let column = &input.schema.columns[watermark.column].name;
+        let delay = Interval::in_words((lag(late) + SECOND - 1) / SECOND * SECOND);
+        note(format_args!(
+            "  {place} moved the clock of {stream} to {}, and an event at {} followed",
+            late.clock, late.time
+        ));
+        note(format_args!("  help: pass --sort, or declare WATERMARK FOR {column} AS {column} - INTERVAL '{delay}'"));
+    }
+
+    fn warn_of_inputs(&self, reports: &[InputReport]) {
+        let mut by_schema: BTreeMap<&Name, (&Schema, Vec<&InputReport>)> = BTreeMap::new();
+        for (report, input) in reports.iter().zip(&*self.inputs) {
+            report.notes.iter().for_each(|text| console::warn(format_args!("{}: {text}", input.label)));
+            if report.rows > 0 {
+                by_schema.entry(&input.schema.name).or_insert((&input.schema, Vec::new())).1.push(report);
+            }
+        }
+        for (name, (schema, reports)) in by_schema {
+            for (column, similar) in &reports[0].empty_columns {
+                if reports.iter().all(|report| report.empty_columns.contains_key(column)) {
+                    let fix =
+                        similar.as_ref().map_or("check its name, or give its path with FROM 'a.b'".into(), |path| {
+                            format!("if it is the field {path}, add FROM '{path}'")
+                        });
+                    let (column, row) =
+                        (&schema.columns[*column].name, if schema.is_table() { "row" } else { "event" });
+                    console::warn(format_args!("the column {column} of {name} is NULL in every {row}; {fix}"));
+                }
+            }
+        }
+    }
+}
+
+fn lag(late: &Late) -> Micros {
+    late.clock.0 - late.time.0
+}
+
+fn example(reject: &Reject) -> (String, String) {
+    let record = match &reject.record {
+        Record::Text(text) => shortened(text),
+        row @ Record::Row(_) => {
+            let mut json = Vec::new();
+            write_json(row, &mut json);
+            shortened(&String::from_utf8_lossy(&json))
+        }
+    };
+    let definition = reject.definition.as_ref().map(|(role, name)| format!("{role} {name}: ")).unwrap_or_default();
+    (format!("{}: {definition}{}", reject.input.place(reject.line), reject.message), record)
+}
+
+fn shortened(text: &str) -> String {
+    text.char_indices().nth(SHOWN_CHARACTERS).map_or_else(|| text.into(), |(end, _)| format!("{}...", &text[..end]))
+}
