@@ -2,9 +2,9 @@
 //!
 //! Internal to epzilla: this crate has no stable API.
 
-mod care;
 mod checkpoint;
 mod consensus;
+mod disk_guard;
 mod fault;
 pub mod offline;
 mod scrub;

@@ -107,9 +107,9 @@ impl Caller {
         let greet = async { greeting::offer(self.host.network.connect(to).await?, self.host.keys.as_deref()).await };
         // The call may have far longer, and others wait for this connection too.
         let greeted = timeout(PATIENCE, greet).await.unwrap_or_else(|late| Err(late.into()));
-        let verdict =
+        let admitted =
             greeted.map_err(|error| Cause::Unreachable.because(format!("cannot connect to {to}: {error}")))?;
-        let connection = verdict.map_err(|refusal| Cause::Denied.because(refusal))?;
+        let connection = admitted.map_err(|refusal| Cause::Denied.because(refusal))?;
         let NewClient { client, dispatch } = tarpc::client::new(Default::default(), wire::calling(connection));
         let task = AbortOnDropHandle::new(tokio::spawn(async move { _ = dispatch.await }));
         Ok(Link { client, task, calls: AtomicU64::new(0), silent_since: Mutex::default() })

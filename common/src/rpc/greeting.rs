@@ -1,4 +1,4 @@
-//! How a connection begins: TLS if there are keys, the caller's token, and the member's verdict.
+//! How a connection begins: TLS if there are keys, the caller's token, and the member's answer.
 //!
 //! Until the token has passed, a caller can make a member hold only a few kilobytes, for a few seconds.
 
@@ -39,9 +39,9 @@ async fn admit(mut line: Line, keys: Option<&Keys>) -> io::Result<(Line, Grant)>
         line = keys.shake_hands(line).await?;
     }
     let token = hear(&mut line).await?;
-    let verdict = keys.map_or_else(|| Ok(Grant::unlimited()), |keys| keys.admit(&token));
-    say(&mut line, verdict.as_ref().err().map_or("", String::as_str)).await?;
-    Ok((line, verdict.map_err(io::Error::other)?))
+    let admitted = keys.map_or_else(|| Ok(Grant::unlimited()), |keys| keys.admit(&token));
+    say(&mut line, admitted.as_ref().err().map_or("", String::as_str)).await?;
+    Ok((line, admitted.map_err(io::Error::other)?))
 }
 
 async fn say(line: &mut Line, text: &str) -> io::Result<()> {

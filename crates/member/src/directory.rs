@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::roster::{News, Roster, is_news};
+use super::table::{MemberTable, News, is_news};
 use epzilla_common::{MemberId, Role, SystemId};
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::beacon::datagram::Announcement;
@@ -15,7 +15,7 @@ use epzilla_protocol::beacon::datagram::Announcement;
 /// The members of this system that have been heard, the own one included.
 pub struct Directory {
     own: Mutex<Beacon>,
-    others: Mutex<Roster>,
+    others: Mutex<MemberTable>,
     changes: watch::Sender<()>,
 }
 
@@ -30,7 +30,7 @@ pub struct Sighting {
 
 impl Directory {
     pub(super) fn new(own: Beacon, timing: &Timing) -> Self {
-        let others = Mutex::new(Roster::new(Instant::now(), timing));
+        let others = Mutex::new(MemberTable::new(Instant::now(), timing));
         Self { own: Mutex::new(own), others, changes: watch::Sender::new(()) }
     }
 

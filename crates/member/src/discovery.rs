@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::roster::News;
-use super::system::Strangers;
+use super::system::ForeignFounders;
+use super::table::News;
 use super::{Fatal, Member};
 use epzilla_common::Backoff;
 use epzilla_common::host::Host;
@@ -152,7 +152,7 @@ async fn seek(member: &Member) {
     announce(member, &targets, |it| it.addresses = passed_on(member)).await;
 }
 
-/// The live members' addresses, or a stretch of them that is chosen by chance.
+/// The live members' addresses, or a run of them that is chosen by chance.
 fn passed_on(member: &Member) -> Vec<SocketAddr> {
     let mut addresses = if has_peers(member) { member.directory().addresses(true) } else { Vec::new() };
     if addresses.len() > MAX_ADDRESSES {
@@ -183,7 +183,7 @@ async fn announce(member: &Member, targets: &[SocketAddr], complete: impl FnOnce
 }
 
 async fn listen(member: Member, group: Option<Port>) -> Result<(), Fatal> {
-    let mut strangers = Strangers::new();
+    let mut foreign = ForeignFounders::new();
     loop {
         let from_group = async { Some(group.as_ref()?.receive().await) };
         let (message, from) = tokio::select! {
@@ -194,7 +194,7 @@ async fn listen(member: Member, group: Option<Port>) -> Result<(), Fatal> {
         match message {
             Message::Probe { nonce } => answer(&member, from, Some(nonce)).await,
             Message::Announcement(it) if it.beacon.id == *member.id() => meet_namesake(&member, &it).await?,
-            Message::Announcement(it) if strangers.check(&member, &it.beacon)? => {}
+            Message::Announcement(it) if foreign.check(&member, &it.beacon)? => {}
             Message::Announcement(it) => meet(&member, &it).await,
         }
     }

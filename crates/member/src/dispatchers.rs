@@ -28,7 +28,7 @@ pub struct Dispatchers {
 
 /// The least is the best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Standing {
+struct Preference {
     /// It has missed beacons, though it is not down yet.
     is_quiet: bool,
     is_behind: bool,
@@ -147,15 +147,15 @@ impl Dispatchers {
     /// Of two that claim to lead, the one that was heard last is less likely to be frozen. One that is quiet is asked
     /// only if all are, since it would keep the call from the others.
     fn best<'a>(&self, live: &'a [Sighting], refused: &BTreeMap<MemberId, Cause>) -> Option<&'a Sighting> {
-        let all_are_quiet = live.iter().all(|it| self.standing(it).is_quiet);
+        let all_are_quiet = live.iter().all(|it| self.preference(it).is_quiet);
         let untried = live.iter().filter(|it| !refused.contains_key(&it.beacon.id));
-        let eligible = untried.filter(|it| all_are_quiet || !self.standing(it).is_quiet);
-        eligible.min_by_key(|it| (self.standing(it), std::cmp::Reverse(it.heard)))
+        let eligible = untried.filter(|it| all_are_quiet || !self.preference(it).is_quiet);
+        eligible.min_by_key(|it| (self.preference(it), std::cmp::Reverse(it.heard)))
     }
 
-    fn standing(&self, sighting: &Sighting) -> Standing {
+    fn preference(&self, sighting: &Sighting) -> Preference {
         let is_quiet = sighting.heard.elapsed() >= self.member.settings().timing.quiet_after();
-        Standing { is_quiet, is_behind: !sighting.beacon.vitals.is_serving, follows: !sighting.beacon.vitals.leads }
+        Preference { is_quiet, is_behind: !sighting.beacon.vitals.is_serving, follows: !sighting.beacon.vitals.leads }
     }
 
     /// Returns when a call to `chosen`, who was the best of `before`, is no longer worth waiting for.
@@ -178,11 +178,11 @@ impl Dispatchers {
             else {
                 return;
             };
-            let own = self.standing(current);
+            let own = self.preference(current);
             let is_better = |other: &Sighting| {
                 let is_eligible = own.is_quiet || !refused.contains_key(&other.beacon.id);
                 let is_new_leader = other.beacon.vitals.leads && !led(&other.beacon.id);
-                is_new_leader || is_eligible && self.standing(other) < Standing { follows: false, ..own }
+                is_new_leader || is_eligible && self.preference(other) < Preference { follows: false, ..own }
             };
             if live.iter().filter(|it| !is_chosen(it)).any(is_better) {
                 return;

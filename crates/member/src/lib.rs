@@ -6,9 +6,9 @@ mod dispatchers;
 mod election;
 mod folder;
 mod leadership;
-mod roster;
 mod sockets;
 mod system;
+mod table;
 mod tasks;
 #[cfg(test)]
 mod tests;

@@ -44,12 +44,12 @@ fn live_founders(member: &Member) -> impl Iterator<Item = Beacon> {
 /// The founders that announce another system of the same name, and when each did so last.
 ///
 /// One founder that is started on the wrong folder must stop itself, and nobody else.
-pub struct Strangers {
+pub struct ForeignFounders {
     heard: BTreeMap<MemberId, Instant>,
     since: Instant,
 }
 
-impl Strangers {
+impl ForeignFounders {
     pub fn new() -> Self {
         Self { heard: BTreeMap::new(), since: Instant::now() }
     }
@@ -77,9 +77,9 @@ impl Strangers {
         let is_recent = |time: &Instant| time.elapsed() < settings.timing.down_after;
         let is_loyal =
             |id: &MemberId| member.directory().get(id).is_some_and(|it| it.is_live && it.beacon.system.is_some());
-        let strangers = self.heard.iter().filter(|(id, heard)| is_recent(heard) && !is_loyal(id)).count();
+        let foreign = self.heard.iter().filter(|(id, heard)| is_recent(heard) && !is_loyal(id)).count();
         let known = member.directory().matching(|it| it.beacon.system.is_some() && is_founder(member, &it.beacon));
         let is_orphan = known.is_empty() && !is_recent(&self.since) && member.beacon().role != Role::Dispatcher;
-        strangers > settings.founders.len() / 2 || is_orphan
+        foreign > settings.founders.len() / 2 || is_orphan
     }
 }

@@ -1,4 +1,4 @@
-//! From a node or an accumulator to any dispatcher: the applied log, with the dispatchers' verdicts.
+//! From a node or an accumulator to any dispatcher: the applied log, with the state machine's decisions.
 
 use std::sync::Arc;
 
@@ -71,7 +71,7 @@ pub struct Events {
     pub source: String,
     /// An encoded `Batch` with the stream's present columns.
     pub batch: Bytes,
-    /// The verdict on each event follows from these three.
+    /// What becomes of each event follows from these three.
     pub kind: SchemaKind,
     pub clock: LiveClock,
     pub arrival: Time,

@@ -24,11 +24,11 @@ struct Holders(BTreeMap<LogIndex, BTreeSet<Voter>>);
 
 /// Runs on followers too, so that a new leader knows who holds what.
 pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), Fatal> {
-    let (mut members, mut shelf) = (checkpoints.member.directory().changes(), checkpoints.shelf.subscribe());
-    let (mut standing, mut holders) = (consensus.standing(), Holders::default());
+    let (mut members, mut inventory) = (checkpoints.member.directory().changes(), checkpoints.inventory.subscribe());
+    let (mut leadership, mut holders) = (consensus.leadership(), Holders::default());
     loop {
         holders.update(&checkpoints);
-        let has_work = standing.borrow().leads && !holders.0.is_empty();
+        let has_work = leadership.borrow().leads && !holders.0.is_empty();
         let barriers = if has_work { holders.held_by_majority(&checkpoints, &consensus) } else { Vec::new() };
         if let Some(commit) = barriers.iter().rev().find_map(|barrier| completion(&checkpoints, barrier)) {
             let entry =
@@ -39,8 +39,8 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
         tokio::select! {
             biased;
             Ok(()) = members.changed() => {}
-            Ok(()) = shelf.changed() => {}
-            Ok(()) = standing.changed() => {}
+            Ok(()) = inventory.changed() => {}
+            Ok(()) = leadership.changed() => {}
             () = tokio::time::sleep(POSITION_GAP), if !barriers.is_empty() => {}
             else => return Ok(()),
         }
@@ -55,7 +55,7 @@ impl Holders {
                 self.0.entry(index).or_default().insert(beacon.into());
             }
         }
-        let floor = checkpoints.shelf.borrow().floor;
+        let floor = checkpoints.inventory.borrow().floor;
         self.0.retain(|index, _| *index > floor);
         while self.0.len() > MAX_PENDING {
             self.0.pop_first();

@@ -26,10 +26,10 @@ pub async fn gather(
     manifest: Arc<Manifest>,
     state_machine: Option<StateMachine>,
 ) -> Result<(), Fatal> {
-    let mut shelf = checkpoints.shelf.subscribe();
+    let mut inventory = checkpoints.inventory.subscribe();
     tokio::select! {
         biased;
-        _ = shelf.wait_for(|shelf| !shelf.pending.contains(&manifest.barrier.index)) => Ok(()),
+        _ = inventory.wait_for(|inventory| !inventory.pending.contains(&manifest.barrier.index)) => Ok(()),
         outcome = collect(&checkpoints, &manifest, state_machine) => outcome,
     }
 }
@@ -61,7 +61,7 @@ async fn copy(checkpoints: &Checkpoints, index: LogIndex, part: Part) -> Result<
         for source in sources(checkpoints, index, part) {
             let Ok(bytes) = checkpoint::fetch(&checkpoints.caller, source, index, part).await else { continue };
             // The reserve is not for parts.
-            checkpoints.care.until_there_is_room().await;
+            checkpoints.disk_guard.until_there_is_room().await;
             let store = checkpoints.write(move |files| match codec::check(&bytes) {
                 Ok(_) => files.write_part(index, part, &bytes).map(Ok),
                 Err(damage) => Ok(Err(damage)),
@@ -85,7 +85,7 @@ fn sources(checkpoints: &Checkpoints, index: LogIndex, part: Part) -> Vec<Socket
     let nodes = member.directory().live(Role::Node).into_iter().filter(is_replica);
     let mut sources: Vec<_> =
         nodes.chain(member.directory().live(Role::Dispatcher).into_iter().filter(may_hold)).collect();
-    if index <= checkpoints.shelf.borrow().floor {
+    if index <= checkpoints.inventory.borrow().floor {
         sources.reverse();
     }
     sources.iter().map(|beacon| beacon.address).collect()

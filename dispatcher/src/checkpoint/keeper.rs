@@ -14,7 +14,7 @@ use crate::consensus::Consensus;
 const REVIEW_GAP: Duration = Duration::from_secs(10);
 
 pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), Fatal> {
-    let (mut catalog, mut shelf) = (checkpoints.applied.catalog(), checkpoints.shelf.subscribe());
+    let (mut catalog, mut inventory) = (checkpoints.applied.catalog(), checkpoints.inventory.subscribe());
     loop {
         let complete = completed_in(&catalog.borrow());
         if let Some(index) = complete {
@@ -30,7 +30,7 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
         sweep(&checkpoints).await?;
         tokio::select! {
             biased;
-            Ok(()) = shelf.changed() => {}
+            Ok(()) = inventory.changed() => {}
             true = async { catalog.wait_for(|catalog| completed_in(catalog) != complete).await.is_ok() } => {}
             () = tokio::time::sleep(REVIEW_GAP) => {}
         }
@@ -39,7 +39,7 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
 
 fn plan(checkpoints: &Checkpoints, consensus: &Consensus) -> Plan {
     let (member, first_kept) = (&checkpoints.member, consensus.first_kept());
-    let held: Vec<_> = checkpoints.shelf.borrow().held.values().cloned().collect();
+    let held: Vec<_> = checkpoints.inventory.borrow().held.values().cloned().collect();
     let complete = held.iter().filter(|manifest| manifest.is_complete);
     let retention = Retention {
         age: member.settings().retain,
@@ -54,18 +54,18 @@ fn plan(checkpoints: &Checkpoints, consensus: &Consensus) -> Plan {
 
 /// Lets go of those before `latest` that are not to be kept.
 fn release(checkpoints: &Checkpoints, latest: LogIndex, kept: &BTreeSet<LogIndex>) {
-    checkpoints.shelf.send_if_modified(|shelf| {
-        let before = shelf.held.len();
-        shelf.held.retain(|index, _| *index >= latest || kept.contains(index));
-        shelf.held.len() < before
+    checkpoints.inventory.send_if_modified(|inventory| {
+        let before = inventory.held.len();
+        inventory.held.retain(|index, _| *index >= latest || kept.contains(index));
+        inventory.held.len() < before
     });
 }
 
 /// Removes the folders of checkpoints that are not held and never will be.
 async fn sweep(checkpoints: &Checkpoints) -> Result<(), Fatal> {
     let (floor, held) = {
-        let shelf = checkpoints.shelf.borrow();
-        (shelf.floor, shelf.held.keys().copied().collect::<BTreeSet<_>>())
+        let inventory = checkpoints.inventory.borrow();
+        (inventory.floor, inventory.held.keys().copied().collect::<BTreeSet<_>>())
     };
     let removal = checkpoints.on_disk(move |files| {
         for index in files.list()?.into_iter().filter(|index| *index < floor && !held.contains(index)) {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::{Checkpoints, Manifest};
-use crate::care::beyond_repair;
+use crate::disk_guard::beyond_repair;
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// While peers run, a try may fail only because they went on to a later checkpoint during the copy.
@@ -53,13 +53,13 @@ impl Checkpoints {
     }
 
     pub async fn scrub(&self) -> Result<(), Fatal> {
-        let (held, mut outcome): (Vec<_>, _) = (self.shelf.borrow().held.values().cloned().collect(), Ok(()));
+        let (held, mut outcome): (Vec<_>, _) = (self.inventory.borrow().held.values().cloned().collect(), Ok(()));
         for manifest in held {
             let Err(damage) = self.mend(&manifest).await else { continue };
             // Each dispatcher chooses its own older checkpoints, and they only serve replays.
             if manifest.barrier.index < self.latest_complete().map(|latest| latest.barrier.index).unwrap_or_default() {
                 tracing::warn!("{damage}; no peer has this older checkpoint, so it is given up");
-                self.change(|shelf| _ = shelf.held.remove(&manifest.barrier.index));
+                self.change(|inventory| _ = inventory.held.remove(&manifest.barrier.index));
             } else {
                 outcome = Err(beyond_repair(&self.member, damage));
             }
@@ -97,7 +97,7 @@ impl Checkpoints {
                     continue 'peers;
                 }
             }
-            self.shelf.send_modify(|shelf| _ = shelf.pending.insert(index));
+            self.inventory.send_modify(|inventory| _ = inventory.pending.insert(index));
             self.hold(manifest).await?;
             self.raise_floor(index);
             return Ok(true);

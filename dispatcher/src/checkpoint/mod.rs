@@ -24,12 +24,12 @@ pub use mend::LatestManifest;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use crate::care::{Care, persist};
 use crate::consensus::Consensus;
 use crate::consensus::types::Progress;
+use crate::disk_guard::{DiskGuard, persist};
 use crate::state_machine::{Applied, MAX_PENDING_BARRIERS, StateMachine};
 
-/// The state machine may be ahead of `Shelf::floor` for a moment. Beyond this the oldest is given up.
+/// The state machine may be ahead of `Inventory::floor` for a moment. Beyond this the oldest is given up.
 const MAX_PENDING: usize = 4 * MAX_PENDING_BARRIERS;
 
 /// A cheap handle.
@@ -38,16 +38,16 @@ pub struct Checkpoints {
     member: Member,
     /// Parts are large, so they have connections of their own.
     caller: Caller,
-    care: Care,
+    disk_guard: DiskGuard,
     applied: Arc<Applied>,
     files: CheckpointFiles,
-    shelf: watch::Sender<Shelf>,
+    inventory: watch::Sender<Inventory>,
     /// Fires when a reader has met damage.
     suspicion: Arc<Notify>,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct Inventory {
     held: BTreeMap<LogIndex, Arc<Manifest>>,
     /// None is before `floor`.
     pending: BTreeSet<LogIndex>,
@@ -55,28 +55,28 @@ struct Shelf {
     floor: LogIndex,
 }
 
-impl Shelf {
+impl Inventory {
     fn latest_complete(&self) -> Option<&Arc<Manifest>> {
         self.held.values().rfind(|manifest| manifest.is_complete)
     }
 }
 
 impl Checkpoints {
-    pub async fn open(member: &Member, care: &Care, applied: Arc<Applied>) -> Result<Self, Fatal> {
+    pub async fn open(member: &Member, disk_guard: &DiskGuard, applied: Arc<Applied>) -> Result<Self, Fatal> {
         let (files, caller) = (CheckpointFiles(member.disk().clone()), member.caller().apart());
         let checkpoints = Self {
             member: member.clone(),
             caller,
-            care: care.clone(),
+            disk_guard: disk_guard.clone(),
             applied,
             files,
-            shelf: watch::Sender::default(),
+            inventory: watch::Sender::default(),
             suspicion: Arc::default(),
         };
         let held = checkpoints.on_disk(CheckpointFiles::held).await?;
-        checkpoints.change(|shelf| {
-            shelf.held = held;
-            shelf.floor = shelf.latest_complete().map(|manifest| manifest.barrier.index).unwrap_or_default();
+        checkpoints.change(|inventory| {
+            inventory.held = held;
+            inventory.floor = inventory.latest_complete().map(|manifest| manifest.barrier.index).unwrap_or_default();
         });
         checkpoints.secure_start().await.map(|()| checkpoints)
     }
@@ -89,12 +89,12 @@ impl Checkpoints {
     }
 
     pub fn held(&self, index: LogIndex) -> Option<Arc<Manifest>> {
-        self.shelf.borrow().held.get(&index).cloned()
+        self.inventory.borrow().held.get(&index).cloned()
     }
 
     /// Of those that are held.
     pub fn latest_complete(&self) -> Option<Arc<Manifest>> {
-        self.shelf.borrow().latest_complete().cloned()
+        self.inventory.borrow().latest_complete().cloned()
     }
 
     /// Starts on the checkpoint of a barrier that has just been applied.
@@ -107,7 +107,9 @@ impl Checkpoints {
         let index = manifest.barrier.index;
         self.raise_floor(index);
         self.begin(Manifest { is_complete: false, ..manifest }, None);
-        timeout(POLL, self.shelf.subscribe().wait_for(|shelf| shelf.held.contains_key(&index))).await.is_ok()
+        timeout(POLL, self.inventory.subscribe().wait_for(|inventory| inventory.held.contains_key(&index)))
+            .await
+            .is_ok()
     }
 
     /// The state machine of a held checkpoint, from which a restart will go on too.
@@ -121,14 +123,14 @@ impl Checkpoints {
 
     fn begin(&self, manifest: Manifest, state_machine: Option<StateMachine>) {
         let (index, manifest) = (manifest.barrier.index, Arc::new(manifest));
-        let is_new = self.shelf.send_if_modified(|shelf| {
-            if index < shelf.floor || shelf.held.contains_key(&index) || shelf.pending.contains(&index) {
+        let is_new = self.inventory.send_if_modified(|inventory| {
+            if index < inventory.floor || inventory.held.contains_key(&index) || inventory.pending.contains(&index) {
                 return false;
             }
-            if shelf.pending.len() == MAX_PENDING {
-                shelf.pending.pop_first();
+            if inventory.pending.len() == MAX_PENDING {
+                inventory.pending.pop_first();
             }
-            shelf.pending.insert(index)
+            inventory.pending.insert(index)
         });
         if is_new {
             self.member.spawn(gather::gather(self.clone(), manifest, state_machine));
@@ -136,10 +138,10 @@ impl Checkpoints {
     }
 
     fn raise_floor(&self, complete: LogIndex) {
-        self.shelf.send_if_modified(|shelf| {
-            shelf.pending.retain(|index| *index >= complete);
-            let before = shelf.floor;
-            shelf.floor = before.max(complete);
+        self.inventory.send_if_modified(|inventory| {
+            inventory.pending.retain(|index| *index >= complete);
+            let before = inventory.floor;
+            inventory.floor = before.max(complete);
             complete > before
         });
     }
@@ -154,26 +156,26 @@ impl Checkpoints {
     /// All its parts must be durable.
     async fn hold(&self, manifest: Manifest) -> Result<(), Fatal> {
         let manifest = self.write(move |files| files.write_manifest(&manifest).map(|()| manifest.clone())).await?;
-        self.change(|shelf| {
+        self.change(|inventory| {
             // One that has been given up meanwhile may have lost its files already.
             let index = manifest.barrier.index;
-            if shelf.pending.remove(&index) || shelf.held.contains_key(&index) {
-                shelf.held.insert(index, Arc::new(manifest));
+            if inventory.pending.remove(&index) || inventory.held.contains_key(&index) {
+                inventory.held.insert(index, Arc::new(manifest));
             }
         });
         Ok(())
     }
 
-    fn change(&self, change: impl FnOnce(&mut Shelf)) {
-        self.shelf.send_modify(|shelf| {
-            change(shelf);
-            self.member.set_vitals(|vitals| vitals.holds = shelf.held.keys().next_back().copied());
+    fn change(&self, change: impl FnOnce(&mut Inventory)) {
+        self.inventory.send_modify(|inventory| {
+            change(inventory);
+            self.member.set_vitals(|vitals| vitals.holds = inventory.held.keys().next_back().copied());
         });
     }
 
     async fn read_page(self, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
-        let is_decided = |shelf: &Shelf| barrier < shelf.floor || shelf.held.contains_key(&barrier);
-        _ = timeout(POLL, self.shelf.subscribe().wait_for(is_decided)).await;
+        let is_decided = |inventory: &Inventory| barrier < inventory.floor || inventory.held.contains_key(&barrier);
+        _ = timeout(POLL, self.inventory.subscribe().wait_for(is_decided)).await;
         let id = self.member.id();
         match self.held(barrier) {
             Some(manifest) if manifest.parts().any(|it| it == part) => {
@@ -184,7 +186,7 @@ impl Checkpoints {
                 page.map_err(|error| Cause::Unavailable.because(error))
             }
             Some(_) => Err(Cause::Invalid.because(format!("the checkpoint at entry {barrier} has no part {part:?}"))),
-            None if barrier < self.shelf.borrow().floor => {
+            None if barrier < self.inventory.borrow().floor => {
                 Err(Cause::Gone.because(format!("{id} has a later checkpoint than that at entry {barrier}")))
             }
             None => {
@@ -199,7 +201,7 @@ impl Checkpoints {
         work: impl Fn(&CheckpointFiles) -> epzilla_store::Result<T> + Send + Sync + 'static,
     ) -> Result<T, Fatal> {
         let files = self.files.clone();
-        persist(self.member.host(), &self.care, move || work(&files)).await
+        persist(self.member.host(), &self.disk_guard, move || work(&files)).await
     }
 
     async fn on_disk<T: Send + 'static>(

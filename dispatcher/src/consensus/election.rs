@@ -24,7 +24,7 @@ use super::voters::is_majority;
 
 /// After this many rounds without a leader, anyone may campaign.
 const ROUNDS_OF_PATIENCE: u32 = 3;
-const CANVASS_LIMIT: Duration = Duration::from_millis(150);
+const REACH_LIMIT: Duration = Duration::from_millis(150);
 /// Between two pre-votes. Those inside another voter's lease of the old leader fail.
 const RETRY_GAP: Duration = Duration::from_millis(25);
 
@@ -47,7 +47,7 @@ impl Elector {
 
     fn may_stand(&self) -> bool {
         let is_voter = self.core.look(|metrics| metrics.membership_config.voter_ids().any(|it| it == self.core.me));
-        is_voter && !self.core.raft.is_leader() && !self.core.care.should_yield()
+        is_voter && !self.core.raft.is_leader() && !self.core.disk_guard.should_yield()
     }
 
     /// Whether a term began so lately that its votes may still be on their way. Another campaign would spoil them.
@@ -107,7 +107,7 @@ impl Candidate for Elector {
     }
 
     async fn rank(&self) -> Option<(u64, u64)> {
-        let stands = self.may_stand() && timeout(CANVASS_LIMIT, self.reaches_majority()).await == Ok(true);
+        let stands = self.may_stand() && timeout(REACH_LIMIT, self.reaches_majority()).await == Ok(true);
         self.core.log.last().filter(|_| stands).map(|last| (term_of(&last), last.index))
     }
 

@@ -14,7 +14,7 @@ use epzilla_store::{Disk, read_sealed, write_file};
 use serde::{Deserialize, Serialize};
 
 use super::Core;
-use super::standing::stopped;
+use super::leadership::stopped;
 use super::types::Voter;
 
 const INTENT: Envelope = Envelope { what: "the founding of a system", magic: *b"EPZI", version: 1 };

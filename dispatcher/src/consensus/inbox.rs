@@ -19,8 +19,8 @@ use super::Core;
 use super::applier::Snapshot;
 use super::messages::{Append, Ballot, Fragment, Heartbeat, Offer, RaftService, Reach, Turn};
 use super::types::{Types, Voter};
-use crate::care::{CopyRecord, Duplicate};
 use crate::checkpoint::{LatestManifest, Manifest};
+use crate::disk_guard::{CopyRecord, RecordCopy};
 
 pub fn serve(core: &Arc<Core>, router: &mut Router) {
     let (next, fragments, has_warned) = Default::default();
@@ -56,7 +56,7 @@ impl RaftService for Server {
         self.0.admit(&request.to)
     }
 
-    async fn copy_record(self, _: Context, request: CopyRecord) -> Answer<Option<Duplicate>> {
+    async fn copy_record(self, _: Context, request: CopyRecord) -> Answer<Option<RecordCopy>> {
         Ok(self.0.core.log.copy(request.index).await)
     }
 

@@ -7,8 +7,8 @@ use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotRespon
 use serde::{Deserialize, Serialize};
 
 use super::types::{Types, Vote, Voter};
-use crate::care::{CopyRecord, Duplicate};
 use crate::checkpoint::{LatestManifest, Manifest};
+use crate::disk_guard::{CopyRecord, RecordCopy};
 
 /// Raft's messages, and the calls by which a dispatcher repairs its folder from a peer's.
 #[tarpc::service]
@@ -19,7 +19,7 @@ pub trait RaftService {
     async fn ballot(request: Ballot) -> Answer<VoteResponse<Types>>;
     async fn offer(request: Offer) -> Answer<Option<SnapshotResponse<Types>>>;
     async fn reach(request: Reach) -> Answer<()>;
-    async fn copy_record(request: CopyRecord) -> Answer<Option<Duplicate>>;
+    async fn copy_record(request: CopyRecord) -> Answer<Option<RecordCopy>>;
     async fn latest_manifest(request: LatestManifest) -> Answer<Option<Manifest>>;
 }
 
@@ -30,7 +30,7 @@ service!("raft" needs Member: RaftServiceRequest => RaftServiceResponse {
     Ballot => VoteResponse<Types>,
     Offer => Option<SnapshotResponse<Types>>,
     Reach => (),
-    CopyRecord => Option<Duplicate>,
+    CopyRecord => Option<RecordCopy>,
     LatestManifest => Option<Manifest>,
 });
 

@@ -6,10 +6,10 @@ mod applier;
 mod election;
 mod founding;
 mod inbox;
+mod leadership;
 mod log;
 mod messages;
 mod network;
-mod standing;
 #[cfg(test)]
 mod tests;
 mod timing;
@@ -29,19 +29,19 @@ pub use founding::read_intent;
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use inbox::unavailable;
+use leadership::{Hearing, stopped};
 pub use log::LogFiles;
 use log::RaftLog;
 use network::Network;
 use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
 use openraft::{ChangeMembers, LinearizerOption, RaftMetrics, ReadPolicy};
-use standing::{Hearing, stopped};
 use timing::work_on;
 use tokio::sync::watch;
 use types::{LogId, Proposal, Raft, Runtime, Types, Voter, bytes_of, entry_of, is_decoded};
 
-use crate::care::{Care, persist};
 use crate::checkpoint::Checkpoints;
+use crate::disk_guard::{DiskGuard, persist};
 use crate::scrub;
 use crate::state_machine::{Applied, Entry, Outcome};
 
@@ -50,7 +50,7 @@ use crate::state_machine::{Applied, Entry, Outcome};
 pub struct Consensus(Arc<Core>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
+pub struct Leadership {
     /// One that has lately been heard from, or that has lately heard from a majority if it is this dispatcher.
     pub leader: Option<MemberId>,
     pub epoch: Epoch,
@@ -63,13 +63,13 @@ struct Core {
     member: Member,
     me: Voter,
     raft: Raft,
-    care: Care,
+    disk_guard: DiskGuard,
     log: RaftLog,
     network: Network,
     checkpoints: Checkpoints,
     hearing: Hearing,
-    standing: watch::Sender<Standing>,
-    /// Fires when the standing changes, and again and again while there is no leader.
+    leadership: watch::Sender<Leadership>,
+    /// Fires when the leadership changes, and again and again while there is no leader.
     unrest: watch::Sender<()>,
 }
 
@@ -82,7 +82,7 @@ impl Consensus {
         epzilla_member::elect(member, router, Arc::new(Elector::new(core.clone())));
         member.spawn(core.log.clone().keep_writing());
         member.spawn(core.log.clone().keep_tidy());
-        member.spawn(standing::keep(core.clone()));
+        member.spawn(leadership::keep(core.clone()));
         member.spawn(founding::found(core.clone()));
         member.spawn(voters::keep(core.clone()));
         if core.raft.voter_ids().eq([core.me.clone()]) {
@@ -96,20 +96,20 @@ impl Consensus {
 
     pub async fn stop(&self) {
         _ = self.0.raft.shutdown().await;
-        self.0.standing.send_modify(|standing| (standing.leader, standing.leads) = (None, false));
+        self.0.leadership.send_modify(|leadership| (leadership.leader, leadership.leads) = (None, false));
         if let Err(error) = self.0.log.tidy().await {
             tracing::warn!(%error, "cannot note how far the log is committed");
         }
     }
 
-    pub fn standing(&self) -> watch::Receiver<Standing> {
-        self.0.standing.subscribe()
+    pub fn leadership(&self) -> watch::Receiver<Leadership> {
+        self.0.leadership.subscribe()
     }
 
     /// Returns once the entry has its place in the leader's queue, so that the next call's entry comes after it. The
     /// future that it returns ends when the entry is applied, or with `Unavailable` soon after the majority is lost.
     pub async fn propose(&self, entry: Entry) -> BoxFuture<'static, Answer<Outcome>> {
-        if !self.0.standing.borrow().leads {
+        if !self.0.leadership.borrow().leads {
             return ready(Err(self.0.not_leading())).boxed();
         }
         let (responder, written) = ProgressResponder::complete_only();
@@ -159,7 +159,7 @@ impl Consensus {
 
     /// While it is, it leaves the lead to the others.
     pub fn set_draining(&self, is_draining: bool) {
-        self.0.care.is_draining.store(is_draining, std::sync::atomic::Ordering::Relaxed);
+        self.0.disk_guard.is_draining.store(is_draining, std::sync::atomic::Ordering::Relaxed);
     }
 
     pub async fn scrub(&self) -> Result<(), Fatal> {
@@ -188,23 +188,34 @@ impl Consensus {
 impl Core {
     /// Loads the latest complete checkpoint, and applies the log as far as it is known to be committed.
     async fn open(member: &Member, applied: Arc<Applied>) -> Result<Self, Fatal> {
-        let care = Care::start(member);
-        let checkpoints = Checkpoints::open(member, &care, applied.clone()).await?;
+        let disk_guard = DiskGuard::start(member);
+        let checkpoints = Checkpoints::open(member, &disk_guard, applied.clone()).await?;
         let latest = checkpoints.latest_complete().and_then(|manifest| manifest.progress.last_log_id);
         let (host, disk, limit) = (member.host().clone(), member.disk().clone(), member.settings().log.segment_bytes);
-        let remedy = Arc::new(care.clone());
+        let remedy = Arc::new(disk_guard.clone());
         let open = move || RaftLog::open(host.clone(), remedy.clone(), LogFiles::open(disk.clone(), limit)?, latest);
-        let log = persist(member.host(), &care, open).await?;
+        let log = persist(member.host(), &disk_guard, open).await?;
 
-        let (me, network) = (Voter::from(&member.beacon()), Network::new(member, &care, checkpoints.clone()));
+        let (me, network) = (Voter::from(&member.beacon()), Network::new(member, &disk_guard, checkpoints.clone()));
         let applier = Applier::new(member.host().clone(), applied, checkpoints.clone());
         let config = Arc::new(timing::raft_config().validate().map_err(stopped)?);
         let start = Raft::new(me.clone(), config, network.clone(), log.clone(), applier);
         let raft = Runtime::scope(member.host().random(), start).await.map_err(stopped)?;
         // Its metrics are empty until its task has run once.
         raft.is_initialized().await.map_err(stopped)?;
-        let (hearing, standing, unrest) = Default::default();
-        Ok(Self { member: member.clone(), me, raft, care, log, network, checkpoints, hearing, standing, unrest })
+        let (hearing, leadership, unrest) = Default::default();
+        Ok(Self {
+            member: member.clone(),
+            me,
+            raft,
+            disk_guard,
+            log,
+            network,
+            checkpoints,
+            hearing,
+            leadership,
+            unrest,
+        })
     }
 
     fn look<T>(&self, at: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {
@@ -213,13 +224,13 @@ impl Core {
 
     /// Gives `work` up when this dispatcher no longer leads in the present epoch.
     fn while_leading<F: Future>(&self, work: F) -> impl Future<Output = Answer<F::Output>> + use<F> {
-        let (mut standing, refusal) = (self.standing.subscribe(), self.not_leading());
-        let epoch = standing.borrow().epoch;
+        let (mut leadership, refusal) = (self.leadership.subscribe(), self.not_leading());
+        let epoch = leadership.borrow().epoch;
         async move {
             tokio::select! {
                 biased;
                 outcome = work => Ok(outcome),
-                _ = standing.wait_for(|standing| !standing.leads || standing.epoch != epoch) => Err(refusal),
+                _ = leadership.wait_for(|leadership| !leadership.leads || leadership.epoch != epoch) => Err(refusal),
             }
         }
     }

@@ -25,8 +25,8 @@ use tokio::sync::Mutex;
 use super::applier::Snapshot;
 use super::messages::{Append, Ballot, Fragment, Heartbeat, Offer, Turn};
 use super::types::{Types, Vote, Voter, bytes_of};
-use crate::care::Care;
 use crate::checkpoint::Checkpoints;
+use crate::disk_guard::DiskGuard;
 
 const APPENDS_UNDER_WAY: usize = 8;
 /// A call is encoded and decoded on the threads that also carry heartbeats, so none is much larger than this.
@@ -39,17 +39,17 @@ type Sent<T> = Result<T, RPCError<Types>>;
 #[derive(Clone)]
 pub struct Network {
     member: Member,
-    care: Care,
+    disk_guard: DiskGuard,
     checkpoints: Checkpoints,
     urgent: Caller,
     bulky: Caller,
 }
 
 impl Network {
-    pub fn new(member: &Member, care: &Care, checkpoints: Checkpoints) -> Self {
+    pub fn new(member: &Member, disk_guard: &DiskGuard, checkpoints: Checkpoints) -> Self {
         Self {
             member: member.clone(),
-            care: care.clone(),
+            disk_guard: disk_guard.clone(),
             checkpoints,
             urgent: member.caller().apart(),
             bulky: member.caller().apart(),
@@ -97,7 +97,7 @@ pub struct Peer {
 impl Peer {
     async fn append(&self, turn: Turn, request: AppendEntriesRequest<Types>) -> Answer<AppendEntriesResponse<Types>> {
         let to = self.to.clone();
-        if self.network.care.should_yield() {
+        if self.network.disk_guard.should_yield() {
             // Unlike a transfer, silence cannot block on a successor that is out of reach.
             return Err(Cause::Unavailable.because("this leader is full or draining, so it lets the others elect"));
         } else if self.is_for_heartbeats {

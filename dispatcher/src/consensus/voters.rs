@@ -1,4 +1,4 @@
-//! The leader's care for the membership: a founder that is no voter yet becomes a learner, and a voter once it has
+//! The leader keeps the membership: a founder that is no voter yet becomes a learner, and a voter once it has
 //! caught up.
 //!
 //! No voter is ever removed here. One that returns with another folder may have forgotten a vote or an entry that
@@ -27,8 +27,8 @@ pub fn is_majority(membership: &Membership, counts: impl Fn(&Voter) -> bool) -> 
 }
 
 pub async fn keep(core: Arc<Core>) -> Result<(), Fatal> {
-    let (mut standing, mut committed_before) = (core.standing.subscribe(), None);
-    while standing.wait_for(|standing| standing.leads).await.is_ok() {
+    let (mut leadership, mut committed_before) = (core.leadership.subscribe(), None);
+    while leadership.wait_for(|leadership| leadership.leads).await.is_ok() {
         let founders = live_founders(&core);
         let change = core.look(|metrics| {
             // Under load nobody is ever level with the leader, so it is enough to be where it was a moment ago.

@@ -64,10 +64,10 @@ impl<'a> Replay<'a> {
         self.next = LogIndex(index.0 + 1);
         let entry = entry_of(record).map_err(|error| fault(&*self.folder.files.0, "", error))?;
         let Some(entry) = entry else { return Ok(Vec::new()) };
-        let (_, Some(verdict)) = self.state_machine.apply(index, entry) else { return Ok(Vec::new()) };
-        let rejects = verdict.step(entry, &Wanted::Rejects).filter(|step| matches!(step.action, Action::Rejects(_)));
+        let (_, Some(decision)) = self.state_machine.apply(index, entry) else { return Ok(Vec::new()) };
+        let rejects = decision.step(entry, &Wanted::Rejects).filter(|step| matches!(step.action, Action::Rejects(_)));
         let rejects = rejects.map(|step| Step { barrier: None, ..step });
-        Ok(rejects.into_iter().chain(verdict.step(entry, self.all_streams())).collect())
+        Ok(rejects.into_iter().chain(decision.step(entry, self.all_streams())).collect())
     }
 
     fn all_streams(&mut self) -> &Wanted {

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::relay::ForLeader;
 use super::{Service, placement};
-use crate::state_machine::{Amendment, Command, StateMachine};
+use crate::state_machine::{Command, DefinitionChange, StateMachine};
 
 /// Then the caller is told to ask again, and the apply goes on.
 const ANSWER_WAIT: Duration = Duration::from_millis(1_500);
@@ -95,7 +95,7 @@ async fn run(service: &Service, request: Arc<Apply>) -> Answer<Applied> {
             *last_move = Some(Instant::now());
         }
         let (writes, moved) = (commit.writes.len(), moves.len());
-        match service.append(Command::Apply(Arc::new(Amendment { commit, table_changes, moves }))).await {
+        match service.append(Command::Apply(Arc::new(DefinitionChange { commit, table_changes, moves }))).await {
             Err(refusal) if refusal.cause == Cause::Conflict => {}
             Err(refusal) => return Err(refusal),
             Ok(_) => {

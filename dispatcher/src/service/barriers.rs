@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 use super::Service;
 use crate::state_machine::{Command, Extent, MAX_PENDING_BARRIERS, StateMachine};
 
-/// Bounds the verdicts in memory when batches are small.
+/// Bounds the decisions in memory when batches are small.
 pub const CHECKPOINT_ENTRIES: u64 = 25_000;
 /// After this long a pending barrier no longer keeps a later one from being tried.
 const STUCK_AFTER: Duration = Duration::from_secs(30);

@@ -10,7 +10,7 @@ use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::members::{Drain, Target};
 use serde::{Deserialize, Serialize};
 
-use super::placement::Roster;
+use super::placement::NodePool;
 use super::relay::ForLeader;
 use super::{Service, problems};
 use crate::state_machine::Command;
@@ -59,10 +59,10 @@ impl ForLeader for RunDrain {
 }
 
 fn find<'a>(target: &Target, catalog: &Catalog, sightings: &'a [Sighting]) -> Result<Vec<&'a Beacon>, String> {
-    let roster = Roster::new(catalog, sightings);
+    let pool = NodePool::new(catalog, sightings);
     let is_meant = |id: &MemberId| match target {
         Target::Member(member) => member == id,
-        Target::Cluster(cluster) => roster.cluster_of(id) == Some(cluster),
+        Target::Cluster(cluster) => pool.cluster_of(id) == Some(cluster),
     };
     let live = sightings.iter().filter(|seen| seen.is_live).map(|seen| &seen.beacon);
     let found: Vec<_> = live.filter(|beacon| is_meant(&beacon.id)).collect();
@@ -94,17 +94,17 @@ fn obstacle(
             let remain = service.consensus.is_majority(|voter| serving.iter().any(|it| it.id == voter.id));
             (!remain).then(|| "the other dispatchers that run would be no majority".into())
         }
-        Role::Node => shortage(members, catalog, Roster::new(catalog, sightings), service.member.settings().replicas),
+        Role::Node => shortage(members, catalog, NodePool::new(catalog, sightings), service.member.settings().replicas),
     }
 }
 
-fn shortage(nodes: &[&Beacon], catalog: &Catalog, roster: Roster, replicas: usize) -> Option<String> {
+fn shortage(nodes: &[&Beacon], catalog: &Catalog, pool: NodePool, replicas: usize) -> Option<String> {
     let goes = |id: &MemberId| nodes.iter().any(|node| node.id == *id);
     let Replicas { shard, cluster, .. } = catalog.all().find(|row: &&Replicas| row.running().any(goes))?;
-    let left = roster.live(Some(cluster)).filter(|id| !goes(id)).count();
+    let left = pool.live(Some(cluster)).filter(|id| !goes(id)).count();
     let has_other_home =
-        left == 0 && roster.clusters().iter().any(|it| it != cluster && roster.live(Some(it)).count() >= replicas);
-    (left + roster.live(None).count() < replicas && !has_other_home).then(|| {
+        left == 0 && pool.clusters().iter().any(|it| it != cluster && pool.live(Some(it)).count() >= replicas);
+    (left + pool.live(None).count() < replicas && !has_other_home).then(|| {
         format!(
             "shard {shard} needs {replicas} replicas, and cluster `{cluster}` would be left with {left}, with too few \
              spares; start a node in that cluster or a spare, as with `epzilla join`"

@@ -1,4 +1,4 @@
-//! Pages of the applied log. An entry is read only if its verdict alone does not give the reader's step.
+//! Pages of the applied log. An entry is read only if its decision alone does not give the reader's step.
 
 use std::sync::Arc;
 
@@ -9,16 +9,16 @@ use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
 use tokio::time::{Instant, timeout_at};
 
 use super::Service;
-use crate::state_machine::{Entry, PAGE_BYTES, Stretch, Verdict};
+use crate::state_machine::{Decision, Entry, PAGE_BYTES, PagePlan};
 
 pub async fn read_log(service: Arc<Service>, ReadLog { from, wanted, selection }: ReadLog) -> Answer<LogPage> {
-    let stretch = wait(&service, from, &wanted).await?;
-    let entries = read(&service, &stretch.verdicts, &wanted).await.or_else(|refusal| {
+    let plan = wait(&service, from, &wanted).await?;
+    let entries = read(&service, &plan.decisions, &wanted).await.or_else(|refusal| {
         // The log may have been cut meanwhile, and then that is what the reader must hear.
-        service.applied.stretch(from, &wanted).and(Err(refusal))
+        service.applied.plan_page(from, &wanted).and(Err(refusal))
     })?;
     let must_decode = (matches!(wanted, Wanted::Rejects) || selection.is_some()) && !entries.is_empty();
-    let work = move || selection.iter().try_fold(page(stretch, entries, &wanted)?, select);
+    let work = move || selection.iter().try_fold(page(plan, entries, &wanted)?, select);
     if must_decode { service.member.host().work(work).await } else { work() }
 }
 
@@ -34,22 +34,22 @@ fn select(mut page: LogPage, selection: &Selection) -> Answer<LogPage> {
 }
 
 /// Waits for an entry that has positions.
-async fn wait(service: &Service, from: LogIndex, wanted: &Wanted) -> Answer<Stretch> {
+async fn wait(service: &Service, from: LogIndex, wanted: &Wanted) -> Answer<PagePlan> {
     let (mut next, deadline) = (service.applied.next(), Instant::now() + POLL);
     loop {
-        let stretch = service.applied.stretch(from, wanted);
-        if stretch.as_ref().map_or_else(|refusal| refusal.cause == Cause::Gone, |found| !found.verdicts.is_empty()) {
-            return stretch;
+        let plan = service.applied.plan_page(from, wanted);
+        if plan.as_ref().map_or_else(|refusal| refusal.cause == Cause::Gone, |found| !found.decisions.is_empty()) {
+            return plan;
         } else if timeout_at(deadline, next.changed()).await.is_err() {
             // Without a leader, the silence may be this dispatcher's alone.
-            return service.require_leader().and(stretch);
+            return service.require_leader().and(plan);
         }
     }
 }
 
 /// The entries that are needed, in order.
-async fn read(service: &Service, verdicts: &[Verdict], wanted: &Wanted) -> Answer<Vec<Entry>> {
-    let needed: Vec<_> = verdicts.iter().filter(|it| it.needs_entry(wanted)).map(|it| it.index.0).collect();
+async fn read(service: &Service, decisions: &[Decision], wanted: &Wanted) -> Answer<Vec<Entry>> {
+    let needed: Vec<_> = decisions.iter().filter(|it| it.needs_entry(wanted)).map(|it| it.index.0).collect();
     let mut entries = Vec::with_capacity(needed.len());
     for run in needed.chunk_by(|a, b| a + 1 == *b) {
         let (mut start, end) = (run[0], run[0] + run.len() as u64);
@@ -65,14 +65,14 @@ async fn read(service: &Service, verdicts: &[Verdict], wanted: &Wanted) -> Answe
     Ok(entries)
 }
 
-fn page(Stretch { verdicts, next, frontier }: Stretch, entries: Vec<Entry>, wanted: &Wanted) -> Answer<LogPage> {
+fn page(PagePlan { decisions, next, frontier }: PagePlan, entries: Vec<Entry>, wanted: &Wanted) -> Answer<LogPage> {
     let (mut entries, mut steps) = (entries.into_iter(), Vec::new());
-    for verdict in verdicts {
-        if verdict.needs_entry(wanted) {
-            let unfit = || Cause::Unavailable.because(format!("entry {} is not what was applied", verdict.index));
-            steps.push(entries.next().and_then(|entry| verdict.step(&entry, wanted)).ok_or_else(unfit)?);
+    for decision in decisions {
+        if decision.needs_entry(wanted) {
+            let unfit = || Cause::Unavailable.because(format!("entry {} is not what was applied", decision.index));
+            steps.push(entries.next().and_then(|entry| decision.step(&entry, wanted)).ok_or_else(unfit)?);
         } else {
-            steps.extend(verdict.step_alone(wanted));
+            steps.extend(decision.step_alone(wanted));
         }
     }
     Ok(LogPage { steps, next, frontier })

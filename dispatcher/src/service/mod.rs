@@ -80,10 +80,10 @@ impl Service {
 
 /// Does the leader's duties, from scratch in each epoch that this dispatcher leads.
 async fn lead(service: Arc<Service>) -> Result<(), Fatal> {
-    let mut standing = service.consensus.standing();
+    let mut leadership = service.consensus.leadership();
     loop {
-        let Ok(epoch) = standing.wait_for(|now| now.leads).await.map(|now| now.epoch) else { return Ok(()) };
-        let deposed = async { _ = standing.wait_for(|now| !now.leads || now.epoch != epoch).await };
+        let Ok(epoch) = leadership.wait_for(|now| now.leads).await.map(|now| now.epoch) else { return Ok(()) };
+        let deposed = async { _ = leadership.wait_for(|now| !now.leads || now.epoch != epoch).await };
         tokio::select! {
             biased;
             () = deposed => {}

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
 use super::{Service, problems};
-use crate::consensus::Standing;
+use crate::consensus::Leadership;
 use crate::consensus::types::Voter;
 use crate::state_machine::{Command, Entry, Outcome, StateMachine};
 
@@ -35,8 +35,8 @@ pub trait ForLeader: Request {
 /// Answers another dispatcher.
 pub async fn serve<R: ForLeader>(service: Arc<Service>, request: R) -> Answer<R::Reply> {
     // Followers hear of a new leader just before it has applied its first entry.
-    let mut standing = service.consensus.standing();
-    if !timeout(RETRY_AFTER, standing.wait_for(|now| now.leads)).await.is_ok_and(|now| now.is_ok()) {
+    let mut leadership = service.consensus.leadership();
+    if !timeout(RETRY_AFTER, leadership.wait_for(|now| now.leads)).await.is_ok_and(|now| now.is_ok()) {
         return Err(Cause::Unavailable.because(format!("{} does not lead", service.member.id())));
     }
     request.serve(service).await
@@ -62,9 +62,9 @@ impl ForLeader for ReadIndex {
 
 impl Service {
     pub async fn ask_leader<R: ForLeader>(self: &Arc<Self>, request: R) -> Answer<R::Reply> {
-        let (mut standing, deadline) = (self.consensus.standing(), Instant::now() + LEADER_WAIT);
+        let (mut leadership, deadline) = (self.consensus.leadership(), Instant::now() + LEADER_WAIT);
         loop {
-            let Standing { leader, leads, .. } = standing.borrow_and_update().clone();
+            let Leadership { leader, leads, .. } = leadership.borrow_and_update().clone();
             let answer = match leader.filter(|leader| leader != self.member.id()) {
                 _ if leads => request.clone().serve(self.clone()).await,
                 Some(leader) => self.relay(&leader, &request).await,
@@ -75,7 +75,7 @@ impl Service {
             } else if Instant::now() >= deadline {
                 return self.require_leader().and(answer);
             }
-            _ = timeout(RETRY_AFTER, standing.changed()).await;
+            _ = timeout(RETRY_AFTER, leadership.changed()).await;
         }
     }
 
@@ -85,8 +85,8 @@ impl Service {
         let address = self.member.directory().get(leader).ok_or_else(|| lost("its address is unknown"))?.beacon.address;
         let (caller, bytes) = request.bulk_bytes().map_or((self.member.caller(), 0), |bytes| (&self.bulk, bytes));
         let limit = RELAY_LIMIT + Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_A_SECOND);
-        let mut standing = self.consensus.standing();
-        let deposed = async { _ = standing.wait_for(|now| now.leader.as_ref() != Some(leader)).await };
+        let mut leadership = self.consensus.leadership();
+        let deposed = async { _ = leadership.wait_for(|now| now.leader.as_ref() != Some(leader)).await };
         tokio::select! {
             biased;
             answer = caller.call_within(address, request, limit) => answer.map_err(|refusal| match refusal.cause {
@@ -106,7 +106,7 @@ impl Service {
     }
 
     pub fn require_leader(&self) -> Answer<()> {
-        let has_leader = self.consensus.standing().borrow().leader.is_some();
+        let has_leader = self.consensus.leadership().borrow().leader.is_some();
         if has_leader { Ok(()) } else { Err(self.leaderless()) }
     }
 
@@ -129,7 +129,7 @@ impl Service {
     }
 
     pub fn voters(&self) -> Vec<MemberId> {
-        let voters = self.consensus.standing().borrow().voters.clone();
+        let voters = self.consensus.leadership().borrow().voters.clone();
         let founders = self.member.settings().founders.iter().map(|id| id.as_str().into());
         if voters.is_empty() { founders.collect() } else { voters }
     }

@@ -17,7 +17,7 @@ use epzilla_protocol::status::{
 };
 use futures::future::join_all;
 
-use super::placement::Roster;
+use super::placement::NodePool;
 use super::{Service, bottlenecks, connectors, problems};
 use crate::state_machine::Stream;
 
@@ -93,7 +93,7 @@ pub async fn status(service: Arc<Service>) -> Answer<Status> {
 impl Survey {
     /// By role and id. Those that were never heard are known from the settings or the catalog.
     pub fn members(&self) -> Vec<MemberStatus> {
-        let (catalog, roster) = (&self.catalog, Roster::new(&self.catalog, &self.sightings));
+        let (catalog, pool) = (&self.catalog, NodePool::new(&self.catalog, &self.sightings));
         let placed = catalog.all::<Replicas>().flat_map(|row| row.nodes.iter().map(|node| (node, &row.cluster)));
         let nodes = placed.chain(catalog.all::<Enlisted>().map(|row| (&row.node, &row.cluster)));
         let expected = (self.voters.iter().map(|id| (Role::Dispatcher, id, None)))
@@ -110,14 +110,14 @@ impl Survey {
             lag: None,
             beacon: None,
         });
-        let members = unheard.chain(self.sightings.iter().map(|seen| self.member(seen, &roster)));
+        let members = unheard.chain(self.sightings.iter().map(|seen| self.member(seen, &pool)));
         let by_id: BTreeMap<_, _> = members.map(|member| ((member.role, member.id.clone()), member)).collect();
         by_id.into_values().collect()
     }
 
-    fn member(&self, Sighting { beacon, is_live, .. }: &Sighting, roster: &Roster) -> MemberStatus {
+    fn member(&self, Sighting { beacon, is_live, .. }: &Sighting, pool: &NodePool) -> MemberStatus {
         let (id, role) = (beacon.id.clone(), beacon.role);
-        let cluster = roster.cluster_of(&id).map(String::from);
+        let cluster = pool.cluster_of(&id).map(String::from);
         let (state, position) = match role {
             _ if !is_live => (State::Down, None),
             Role::NameServer => (State::Live, None),
@@ -143,7 +143,7 @@ impl Survey {
 
     fn clusters(&self) -> Vec<(String, Option<u8>)> {
         let index = |cluster: &str| self.catalog.get(&Group::Cluster(cluster.into())).map(|row: &LoadIndex| row.index);
-        Roster::new(&self.catalog, &self.sightings).clusters().into_iter().map(|it| (it.into(), index(it))).collect()
+        NodePool::new(&self.catalog, &self.sightings).clusters().into_iter().map(|it| (it.into(), index(it))).collect()
     }
 
     /// Of its busiest replica.

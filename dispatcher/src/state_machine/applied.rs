@@ -1,4 +1,4 @@
-//! This dispatcher's state machine, with the verdicts that feeds still need, for all who read it or wait for it.
+//! This dispatcher's state machine, with the decisions that feeds still need, for all who read it or wait for it.
 //!
 //! Verdicts go back to the checkpoint before the latest complete one, so that a reader who is a little late is not sent
 //! back to a checkpoint. Backpressure bounds how many there are after it.
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Entry, Outcome, StateMachine, Verdict};
+use super::{Decision, Entry, Outcome, StateMachine};
 
 const MAX_PAGE_STEPS: usize = 4_096;
 /// A page ends with the entry that reaches this.
@@ -22,7 +22,7 @@ pub const PAGE_BYTES: u64 = 2 << 20;
 /// About what a reject takes in a page.
 const REJECT_BYTES: u64 = 384;
 
-/// The size of a stretch of the log.
+/// The size of a range of the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Extent {
     pub entries: u64,
@@ -46,7 +46,7 @@ pub struct Applied {
 struct State {
     state_machine: StateMachine,
     /// Of the entries from `first` up to `next`.
-    verdicts: VecDeque<Kept>,
+    decisions: VecDeque<Kept>,
     first: LogIndex,
     next: LogIndex,
     /// Of all entries that this process has applied.
@@ -54,15 +54,15 @@ struct State {
 }
 
 struct Kept {
-    verdict: Verdict,
+    decision: Decision,
     /// `State::bytes` before and after its entry.
     span: std::ops::Range<u64>,
 }
 
-/// The verdicts behind one page of a feed.
+/// The decisions behind one page of a feed.
 #[derive(Debug)]
-pub struct Stretch {
-    pub verdicts: Vec<Verdict>,
+pub struct PagePlan {
+    pub decisions: Vec<Decision>,
     pub next: LogIndex,
     pub frontier: Position,
 }
@@ -129,15 +129,15 @@ impl Applied {
     /// How much of the log that feeds serve has positions from `position` on.
     pub fn past(&self, position: Position) -> Extent {
         let state = self.state.lock();
-        let at = state.verdicts.partition_point(|kept| kept.verdict.end <= position);
-        state.verdicts.get(at).map_or_else(Extent::default, |kept| Extent {
-            entries: state.next.0 - kept.verdict.index.0,
+        let at = state.decisions.partition_point(|kept| kept.decision.end <= position);
+        state.decisions.get(at).map_or_else(Extent::default, |kept| Extent {
+            entries: state.next.0 - kept.decision.index.0,
             bytes: state.bytes - kept.span.start,
         })
     }
 
     /// What the next page of a reader covers. `Unavailable` if the reader is ahead of this dispatcher.
-    pub fn stretch(&self, from: LogIndex, wanted: &Wanted) -> Answer<Stretch> {
+    pub fn plan_page(&self, from: LogIndex, wanted: &Wanted) -> Answer<PagePlan> {
         let state = self.state.lock();
         let State { first, next, .. } = *state;
         if from < first {
@@ -145,20 +145,20 @@ impl Applied {
         } else if from > next {
             return Err(Cause::Unavailable.because(format!("it is at entry {next}, and has not reached {from}")));
         }
-        let start = state.verdicts.partition_point(|kept| kept.verdict.index < from);
-        let (mut verdicts, mut bytes) = (Vec::new(), 0u64);
-        for Kept { verdict, span } in state.verdicts.range(start..) {
-            verdicts.push(verdict.clone());
+        let start = state.decisions.partition_point(|kept| kept.decision.index < from);
+        let (mut decisions, mut bytes) = (Vec::new(), 0u64);
+        for Kept { decision, span } in state.decisions.range(start..) {
+            decisions.push(decision.clone());
             let is_for_shard = matches!(wanted, Wanted::Streams(_));
-            if verdict.needs_entry(wanted) {
-                let rejects = if is_for_shard { 0 } else { verdict.rejects().saturating_mul(REJECT_BYTES) };
+            if decision.needs_entry(wanted) {
+                let rejects = if is_for_shard { 0 } else { decision.rejects().saturating_mul(REJECT_BYTES) };
                 bytes = (bytes + span.end - span.start).saturating_add(rejects);
             }
-            if bytes >= PAGE_BYTES || verdicts.len() == MAX_PAGE_STEPS || (is_for_shard && verdict.is_change()) {
-                return Ok(Stretch { verdicts, next: LogIndex(verdict.index.0 + 1), frontier: verdict.end });
+            if bytes >= PAGE_BYTES || decisions.len() == MAX_PAGE_STEPS || (is_for_shard && decision.is_change()) {
+                return Ok(PagePlan { decisions, next: LogIndex(decision.index.0 + 1), frontier: decision.end });
             }
         }
-        Ok(Stretch { verdicts, next, frontier: state.state_machine.position() })
+        Ok(PagePlan { decisions, next, frontier: state.state_machine.position() })
     }
 }
 
@@ -166,14 +166,14 @@ impl State {
     fn apply(&mut self, index: LogIndex, entry: &Entry) -> (Outcome, Option<(Barrier, StateMachine)>) {
         let complete = |state_machine: &StateMachine| state_machine.checkpoint().map(|barrier| barrier.index);
         let (earlier, start) = (complete(&self.state_machine), self.bytes);
-        let (outcome, verdict) = self.state_machine.apply(index, entry);
+        let (outcome, decision) = self.state_machine.apply(index, entry);
         self.bytes += entry.bytes();
         if let Some(earlier) = earlier.filter(|&earlier| Some(earlier) != complete(&self.state_machine)) {
             self.first = self.first.max(LogIndex(earlier.0 + 1));
-            self.verdicts.drain(..self.verdicts.partition_point(|kept| kept.verdict.index <= earlier));
+            self.decisions.drain(..self.decisions.partition_point(|kept| kept.decision.index <= earlier));
         }
-        let barrier = verdict.as_ref().and_then(|verdict| verdict.barrier.clone());
-        self.verdicts.extend(verdict.map(|verdict| Kept { verdict, span: start..self.bytes }));
+        let barrier = decision.as_ref().and_then(|decision| decision.barrier.clone());
+        self.decisions.extend(decision.map(|decision| Kept { decision, span: start..self.bytes }));
         (outcome, barrier.map(|barrier| (barrier, self.state_machine.clone())))
     }
 }

@@ -32,7 +32,7 @@ pub enum Command {
         watermark: Time,
     },
     Idle(Arc<[IdleTick]>),
-    Apply(Arc<Amendment>),
+    Apply(Arc<DefinitionChange>),
 }
 
 /// A producer's batch.
@@ -72,7 +72,7 @@ pub struct IdleTick {
 
 /// A planned apply, or a change to the shards. With moves it is a barrier.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Amendment {
+pub struct DefinitionChange {
     pub commit: Commit,
     pub table_changes: Vec<(Name, String)>,
     pub moves: Vec<(ShardId, ShardId)>,
@@ -86,9 +86,9 @@ impl Entry {
         let content = match &self.command {
             Command::Submit(submission) => submission.bytes(),
             Command::Transact(commit) => commit.writes.len() * WRITE_BYTES,
-            Command::Apply(amendment) => {
-                let statements = amendment.table_changes.iter().map(|(_, statement)| statement.len());
-                amendment.commit.writes.len() * WRITE_BYTES + statements.sum::<usize>()
+            Command::Apply(change) => {
+                let statements = change.table_changes.iter().map(|(_, statement)| statement.len());
+                change.commit.writes.len() * WRITE_BYTES + statements.sum::<usize>()
             }
             Command::Barrier | Command::Advance { .. } | Command::Idle(_) => 0,
         };

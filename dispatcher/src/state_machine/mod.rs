@@ -4,6 +4,7 @@
 
 mod applied;
 mod connectors;
+mod decision;
 mod entry;
 mod keys;
 mod producers;
@@ -11,12 +12,13 @@ pub mod rejects;
 mod streams;
 #[cfg(test)]
 pub mod tests;
-mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use applied::{Applied, Extent, PAGE_BYTES, Stretch};
-pub use entry::{Amendment, Command, Content, Entry, IdleTick, Outcome, Receipt, Submission};
+pub use applied::{Applied, Extent, PAGE_BYTES, PagePlan};
+pub use decision::Decision;
+use decision::Effect;
+pub use entry::{Command, Content, DefinitionChange, Entry, IdleTick, Outcome, Receipt, Submission};
 use epzilla_catalog::{Barrier, Catalog, Checkpoint, Commit, Key, Row, Shard, Table, Write};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{LogIndex, ProducerId, ShardId};
@@ -29,8 +31,6 @@ use producers::Producers;
 pub use producers::Turn;
 use serde::{Deserialize, Serialize};
 pub use streams::Stream;
-use verdict::Effect;
-pub use verdict::Verdict;
 
 /// The envelope of `Part::StateMachine`.
 pub const STATE_MACHINE: Envelope = Envelope { what: "a state machine", magic: *b"EPZG", version: 1 };
@@ -65,23 +65,23 @@ impl Default for StateMachine {
     }
 }
 
-/// A verdict before it has its place.
-struct Ruling {
+/// A decision before it has its place.
+struct Transition {
     effect: Effect,
     positions: usize,
     /// The moves, if the entry is a barrier.
     barriers: Option<Vec<(ShardId, ShardId)>>,
 }
 
-impl Ruling {
+impl Transition {
     fn new(effect: Effect, positions: usize) -> Self {
         Self { effect, positions, barriers: None }
     }
 }
 
 impl StateMachine {
-    /// An entry without a verdict takes no position.
-    pub fn apply(&mut self, index: LogIndex, entry: &Entry) -> (Outcome, Option<Verdict>) {
+    /// An entry without a decision takes no position.
+    pub fn apply(&mut self, index: LogIndex, entry: &Entry) -> (Outcome, Option<Decision>) {
         if entry.arrival > self.arrival {
             self.producers.pass(entry.arrival.0.saturating_sub(self.arrival.0));
             self.arrival = entry.arrival;
@@ -90,21 +90,23 @@ impl StateMachine {
             self.since_barrier.entries += 1;
             self.since_barrier.bytes += entry.bytes();
         }
-        let ruled = match &entry.command {
+        let applied = match &entry.command {
             Command::Submit(submission) => Ok(self.submit(submission)),
             Command::Advance { stream, watermark } => Ok(self.advance(stream.as_ref(), *watermark)),
             Command::Idle(ticks) => Ok((Outcome::Done, self.idle(ticks))),
-            Command::Transact(commit) => self.transact(commit).map(|ruling| (self.committed(), ruling)),
-            Command::Apply(amendment) => self.amend(amendment).map(|ruling| (self.committed(), Some(ruling))),
+            Command::Transact(commit) => self.transact(commit).map(|transition| (self.committed(), transition)),
+            Command::Apply(change) => {
+                self.change_definitions(change).map(|transition| (self.committed(), Some(transition)))
+            }
             Command::Barrier => self.room_for_barrier().map(|()| {
                 (
                     Outcome::Done,
-                    Some(Ruling { barriers: Some(Vec::new()), ..Ruling::new(Effect::Ticks(Vec::new()), 1) }),
+                    Some(Transition { barriers: Some(Vec::new()), ..Transition::new(Effect::Ticks(Vec::new()), 1) }),
                 )
             }),
         };
-        let (outcome, ruling) = ruled.unwrap_or_else(|refusal| (Outcome::Refused(refusal), None));
-        (outcome, ruling.map(|ruling| self.place(index, ruling)))
+        let (outcome, transition) = applied.unwrap_or_else(|refusal| (Outcome::Refused(refusal), None));
+        (outcome, transition.map(|transition| self.place(index, transition)))
     }
 
     /// The first that no entry has yet.
@@ -159,7 +161,7 @@ impl StateMachine {
         barrier
     }
 
-    fn transact(&mut self, commit: &Commit) -> Answer<Option<Ruling>> {
+    fn transact(&mut self, commit: &Commit) -> Answer<Option<Transition>> {
         if commit.writes.iter().any(|write| Table::DEFINITIONS.contains(&write.table())) {
             return Err(Cause::Invalid.because("definitions are changed only by an apply"));
         }
@@ -174,10 +176,13 @@ impl StateMachine {
         let complete = self.checkpoint().map(|barrier| barrier.index);
         self.pending.retain(|barrier| Some(barrier.index) > complete);
         let concerns_shards = commit.writes.iter().any(|write| Table::COMPUTED.contains(&write.table()));
-        Ok(concerns_shards.then(|| Ruling::new(Effect::Change { clocks: [].into(), shards: Vec::new() }, 1)))
+        Ok(concerns_shards.then(|| Transition::new(Effect::Change { clocks: [].into(), shards: Vec::new() }, 1)))
     }
 
-    fn amend(&mut self, Amendment { commit, table_changes, moves }: &Amendment) -> Answer<Ruling> {
+    fn change_definitions(
+        &mut self,
+        DefinitionChange { commit, table_changes, moves }: &DefinitionChange,
+    ) -> Answer<Transition> {
         if !moves.is_empty() {
             self.room_for_barrier()?;
         }
@@ -187,7 +192,7 @@ impl StateMachine {
         self.follow_connectors();
         let shards = commit.writes.iter().filter(|write| write.table() == Table::Shard).cloned().collect();
         let barriers = (!moves.is_empty()).then(|| moves.clone());
-        Ok(Ruling { effect: Effect::Change { clocks, shards }, positions: 1 + table_changes.len(), barriers })
+        Ok(Transition { effect: Effect::Change { clocks, shards }, positions: 1 + table_changes.len(), barriers })
     }
 
     fn commit(&mut self, commit: &Commit) -> Answer<()> {
@@ -204,7 +209,7 @@ impl StateMachine {
         Outcome::Committed(self.catalog.revision())
     }
 
-    fn place(&mut self, index: LogIndex, Ruling { effect, positions, barriers }: Ruling) -> Verdict {
+    fn place(&mut self, index: LogIndex, Transition { effect, positions, barriers }: Transition) -> Decision {
         let first = self.position;
         self.position = first.plus(positions);
         let barrier = barriers.map(|moves| self.barrier(index, moves));
@@ -212,7 +217,7 @@ impl StateMachine {
             self.pending.push(barrier.clone());
             self.since_barrier = Extent::default();
         }
-        Verdict { index, first, end: self.position, barrier, effect }
+        Decision { index, first, end: self.position, barrier, effect }
     }
 
     fn barrier(&self, index: LogIndex, moves: Vec<(ShardId, ShardId)>) -> Barrier {

@@ -7,9 +7,9 @@ use epzilla_model::{LiveClock, Micros, Name, SchemaKind, Time};
 use epzilla_protocol::ingest::{ALONE, Advanced};
 use serde::{Deserialize, Serialize};
 
+use super::decision::Effect;
 use super::rejects::{Subject, Timing};
-use super::verdict::Effect;
-use super::{Content, IdleTick, Outcome, Receipt, Ruling, StateMachine, Submission, Turn};
+use super::{Content, IdleTick, Outcome, Receipt, StateMachine, Submission, Transition, Turn};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stream {
@@ -31,20 +31,20 @@ impl StateMachine {
         self.streams = streams.map(state).collect();
     }
 
-    pub(super) fn submit(&mut self, submission: &Submission) -> (Outcome, Option<Ruling>) {
+    pub(super) fn submit(&mut self, submission: &Submission) -> (Outcome, Option<Transition>) {
         let is_outdated = |content: &Content| {
             let input = self.catalog.get::<Input>(&content.target);
             input.is_none_or(|input| (input.created, input.version) != (content.created, content.version))
         };
-        let (receipt, ruling) = match (self.turn(submission), &submission.content) {
+        let (receipt, transition) = match (self.turn(submission), &submission.content) {
             (Turn::Past(receipt), _) => return (Outcome::Acknowledged(receipt), None),
             // Before a gap, so that the batches behind an outdated one are decoded again too, and not refused.
             (_, Ok(content)) if is_outdated(content) => return (Outcome::Outdated, None),
             (Turn::Refused(refusal), _) => return (Outcome::Refused(refusal), None),
             (Turn::Next, Ok(content)) => match self.check_bookmark(content).and_then(|()| self.take(content)) {
-                Ok((receipt, ruling)) => {
+                Ok((receipt, transition)) => {
                     self.keep_bookmark(content);
-                    (receipt, Some(ruling))
+                    (receipt, Some(transition))
                 }
                 Err(refusal) => (Receipt::Refused(refusal), None),
             },
@@ -54,15 +54,15 @@ impl StateMachine {
             ALONE => self.keys.record(submission.producer, receipt.clone()),
             _ => self.producers.record(submission.producer, receipt.clone()),
         }
-        (Outcome::Acknowledged(receipt), ruling)
+        (Outcome::Acknowledged(receipt), transition)
     }
 
-    fn take(&mut self, content: &Content) -> Result<(Receipt, Ruling), String> {
+    fn take(&mut self, content: &Content) -> Result<(Receipt, Transition), String> {
         let input = self.catalog.get::<Input>(&content.target).ok_or("there is no such stream or table")?;
         let subject = |timing, count| (count > 0).then(|| Arc::new(Subject::new(input, timing, count)));
         let Some(stream) = self.streams.get_mut(&input.name) else {
             let effect = Effect::Rows { table: input.name.clone(), rejects: subject(None, content.malformed_count) };
-            return Ok((Receipt::Taken { accepted: content.rows, timing: None }, Ruling::new(effect, 2)));
+            return Ok((Receipt::Taken { accepted: content.rows, timing: None }, Transition::new(effect, 2)));
         };
         let timing = Timing { kind: input.kind.clone(), clock: stream.clock, arrival: self.arrival };
         let (clock, admitted) = timing.admit(&content.batch).map_err(|error| error.to_string())?;
@@ -75,10 +75,10 @@ impl StateMachine {
         let receipt = Receipt::Taken { accepted, timing: telling.clone().map(Box::new) };
         let raised = (clock.watermark > timing.clock.watermark).then_some(clock.watermark);
         let effect = Effect::Events { stream: input.name.clone(), timing, raised, rejects: subject(telling, rejects) };
-        Ok((receipt, Ruling::new(effect, 1 + admitted.watermarks.len())))
+        Ok((receipt, Transition::new(effect, 1 + admitted.watermarks.len())))
     }
 
-    pub(super) fn advance(&mut self, only: Option<&Name>, watermark: Time) -> (Outcome, Option<Ruling>) {
+    pub(super) fn advance(&mut self, only: Option<&Name>, watermark: Time) -> (Outcome, Option<Transition>) {
         let names: Vec<_> = self.streams.keys().filter(|name| only.is_none_or(|only| only == *name)).cloned().collect();
         let arrival = self.arrival;
         let raise = |clock: &mut LiveClock, delay| {
@@ -87,11 +87,11 @@ impl StateMachine {
             clock.watermark = clock.watermark.max(watermark);
         };
         let advanced: Vec<_> = names.iter().filter_map(|name| self.move_clock(name, raise)).collect();
-        let ruling = ticks(&advanced);
-        (Outcome::Advanced(advanced), ruling)
+        let transition = ticks(&advanced);
+        (Outcome::Advanced(advanced), transition)
     }
 
-    pub(super) fn idle(&mut self, idle: &[IdleTick]) -> Option<Ruling> {
+    pub(super) fn idle(&mut self, idle: &[IdleTick]) -> Option<Transition> {
         let arrival = self.arrival;
         let advanced = idle.iter().filter_map(|tick| {
             let Stream { created, clock, .. } = self.streams.get(&tick.stream)?;
@@ -112,9 +112,9 @@ impl StateMachine {
     }
 }
 
-fn ticks(advanced: &[Advanced]) -> Option<Ruling> {
+fn ticks(advanced: &[Advanced]) -> Option<Transition> {
     let moved = advanced.iter().filter(|advanced| advanced.after > advanced.before);
     let ticks: Vec<_> = moved.map(|advanced| (advanced.stream.clone(), advanced.after)).collect();
     let positions = ticks.len();
-    (positions > 0).then(|| Ruling::new(Effect::Ticks(ticks), positions))
+    (positions > 0).then(|| Transition::new(Effect::Ticks(ticks), positions))
 }

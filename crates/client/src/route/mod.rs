@@ -141,7 +141,7 @@ impl Route {
             return Ok(());
         }
         self.set_pushback(None);
-        // Dispatchers share one log, whereas each accumulator keeps its own stretch of the alerts.
+        // Dispatchers share one log, whereas each accumulator keeps its own range of the alerts.
         let holds_for_all = self.lookup.role == Role::Dispatcher || refusal.cause == Cause::Denied;
         if let Some(error) = as_final(&refusal).filter(|_| holds_for_all) {
             // A producer asks again by itself, and must not spin.
@@ -158,7 +158,7 @@ impl Route {
 
     fn end_round(&mut self, miss: Miss) -> Result<()> {
         if let Miss::AllTried(members) = &miss
-            && let Some(error) = self.trouble().verdict(members)
+            && let Some(error) = self.trouble().final_error(members)
         {
             self.forget_trouble();
             return Err(error);

@@ -41,9 +41,9 @@ impl Trouble {
     }
 
     /// The refusal that ends the matter, if every one of `members` has given such a one.
-    pub fn verdict(&self, members: &[Contact]) -> Option<Error> {
-        let verdicts = members.iter().map(|member| self.refusals.get(&member.id).and_then(as_final));
-        verdicts.collect::<Option<Vec<_>>>()?.into_iter().next()
+    pub fn final_error(&self, members: &[Contact]) -> Option<Error> {
+        let errors = members.iter().map(|member| self.refusals.get(&member.id).and_then(as_final));
+        errors.collect::<Option<Vec<_>>>()?.into_iter().next()
     }
 
     pub fn into_error(self, directory: &Directory, role: Role) -> Error {

@@ -11,8 +11,8 @@ use epzilla_model::codec::{self, Envelope};
 use epzilla_store::{Disk, Error, Log, Result, Segment, read_sealed, write_file};
 use openraft::EntryPayload;
 
-use crate::care::Duplicate;
 use crate::consensus::types::{LogId, Record, Vote};
+use crate::disk_guard::RecordCopy;
 
 const SEGMENT: Envelope = Envelope { what: "a segment of the replicated log", magic: *b"EPZR", version: 1 };
 const VOTE: Envelope = Envelope { what: "a dispatcher's vote", magic: *b"EPZV", version: 1 };
@@ -59,7 +59,7 @@ impl LogFiles {
     }
 
     /// As `Log::mend`. Two logs are sure to agree on an entry if each has it as committed.
-    pub fn mend(disk: Arc<dyn Disk>, index: u64, copy: Option<&Duplicate>) -> Result<bool> {
+    pub fn mend(disk: Arc<dyn Disk>, index: u64, copy: Option<&RecordCopy>) -> Result<bool> {
         let is_sure =
             copy.is_some_and(|copy| copy.is_committed) && read_hint(&*disk)?.is_some_and(|id| id.index >= index);
         Log::mend(disk, LOG_FOLDER, &SEGMENT, index, copy.map(|copy| &copy.bytes[..]), is_sure)

@@ -24,7 +24,7 @@ use tail::Tail;
 use tokio::sync::Notify;
 
 use super::types::{LogId, Record, Types, Vote};
-use crate::care::{Duplicate, Remedy, persist};
+use crate::disk_guard::{RecordCopy, Remedy, persist};
 
 /// These hold a scrub to about 50 MB a second.
 const SCRUB_BYTES: usize = 1 << 20;
@@ -155,12 +155,12 @@ impl RaftLog {
     }
 
     /// For a peer. It mends nothing, or two damaged logs would wait for each other.
-    pub async fn copy(&self, index: u64) -> Option<Duplicate> {
+    pub async fn copy(&self, index: u64) -> Option<RecordCopy> {
         let (shared, is_committed) =
             (self.0.clone(), self.look(|state| state.committed.is_some_and(|id| id.index >= index)));
         let bytes = self.0.host.work(move || shared.files.copy(index)).await.ok().flatten()?;
         // The first of a cut log may be a blank that only stands for its entry.
-        Some(Duplicate { bytes, is_committed: is_committed && self.range().start <= index })
+        Some(RecordCopy { bytes, is_committed: is_committed && self.range().start <= index })
     }
 
     async fn read_files(&self, range: Range<u64>, most_bytes: usize) -> Result<Vec<Record>, Fatal> {

@@ -24,12 +24,12 @@ fn each_killed_leader_is_replaced_and_nothing_is_lost() {
     for seed in 0..4 {
         let end = rig.write(&bulk(100 + seed as usize));
         let old = rig.leader();
-        let (before, epoch) = (sizes(&rig, &old, end), rig.running[&old].standing().epoch);
+        let (before, epoch) = (sizes(&rig, &old, end), rig.running[&old].leadership().epoch);
         rig.kill(&old, seed);
         let t = std::time::Instant::now();
         rig.write(&bulk(1));
         eprintln!("TIME kill {:?}", t.elapsed());
-        assert!(rig.running[&rig.leader()].standing().epoch > epoch);
+        assert!(rig.running[&rig.leader()].leadership().epoch > epoch);
         rig.start(&old);
         rig.settle();
         assert!(THREE.iter().all(|id| sizes(&rig, id, end) == before));
@@ -46,15 +46,15 @@ fn a_frozen_leader_is_replaced_and_then_follows() {
     let end = rig.write(&bulk(1));
     eprintln!("TIME freeze {:?}", t.elapsed());
     drop(frozen);
-    wait(|| rig.running[&old].next() >= end && !rig.running[&old].standing().leads);
-    assert_ne!(rig.running[&old].standing().leader, Some(old.as_str().into()));
+    wait(|| rig.running[&old].next() >= end && !rig.running[&old].leadership().leads);
+    assert_ne!(rig.running[&old].leadership().leader, Some(old.as_str().into()));
 }
 
 #[test]
 fn a_follower_that_returns_deposes_nobody() {
     let mut rig = three();
     let (leader, follower) = (rig.leader(), rig.followers().remove(0));
-    let before = rig.running[&leader].standing();
+    let before = rig.running[&leader].leadership();
     let frozen = rig.running[&follower].process.freeze();
     let directory = rig.running[&leader].process.member.directory();
     wait(|| directory.get(&follower.as_str().into()).is_some_and(|it| !it.is_live));
@@ -63,7 +63,7 @@ fn a_follower_that_returns_deposes_nobody() {
     rig.kill(&follower, 0);
     rig.start(&follower);
     rig.settle();
-    assert_eq!(rig.running[&leader].standing(), before);
+    assert_eq!(rig.running[&leader].leadership(), before);
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_leader_without_a_majority_says_so_until_it_has_one_again() {
     let leader = &rig.running[&rig.leader()];
     let frozen: Vec<_> = rig.followers().iter().map(|id| rig.running[id].process.freeze()).collect();
     assert_eq!(leader.propose(bulk(1)).unwrap_err().cause, Cause::Unavailable);
-    wait(|| !leader.process.member.beacon().vitals.leads && leader.standing().leader.is_none());
+    wait(|| !leader.process.member.beacon().vitals.leads && leader.leadership().leader.is_none());
     let consensus = leader.consensus.clone();
     assert_eq!(
         leader.process.spawn(async move { consensus.read_index().await }).unwrap_err().cause,
@@ -105,9 +105,9 @@ fn proposals_under_way_together_keep_their_order() {
 #[test]
 fn the_largest_entry_reaches_every_voter() {
     let rig = three();
-    let e = rig.running["d1"].standing().epoch;
+    let e = rig.running["d1"].leadership().epoch;
     let t = std::time::Instant::now();
     let end = rig.write(&bulk(64 << 20));
     wait(|| rig.running.values().all(|it| it.next() >= end));
-    eprintln!("TIME big {:?} {e} {:?} {end}", t.elapsed(), rig.running["d1"].standing());
+    eprintln!("TIME big {:?} {e} {:?} {end}", t.elapsed(), rig.running["d1"].leadership());
 }

@@ -21,7 +21,7 @@ fn founders_found_one_system_in_any_order() {
         rig.start(last);
         rig.settle();
         assert_eq!(systems(&rig).len(), 1);
-        assert_eq!(rig.running[last].standing().voters.len(), 3);
+        assert_eq!(rig.running[last].leadership().voters.len(), 3);
     }
 }
 
@@ -32,9 +32,9 @@ fn founding_survives_a_crash_at_any_step() {
         rig.disks.entry("d1".into()).or_default().halt_after(steps);
         if rig.try_start("d1").is_ok() {
             let first = &rig.running["d1"];
-            wait(|| first.standing().leads || first.process.member.stop_token().is_cancelled());
+            wait(|| first.leadership().leads || first.process.member.stop_token().is_cancelled());
         }
-        let (before, has_led) = (systems(&rig), rig.running.values().any(|it| it.standing().leads));
+        let (before, has_led) = (systems(&rig), rig.running.values().any(|it| it.leadership().leads));
         rig.kill("d1", steps);
         rig.start("d1");
         rig.settle();
@@ -62,7 +62,7 @@ fn a_system_grows_from_one_voter_to_three() {
     let is_uniform = |it: &super::rig::Dispatcher| {
         it.consensus.0.look(|metrics| metrics.committed_membership_config.membership().get_joint_config().len() == 1)
     };
-    wait(|| rig.running.values().all(|it| it.standing().voters.len() == 3));
+    wait(|| rig.running.values().all(|it| it.leadership().voters.len() == 3));
     rig.settle();
     wait(|| rig.running.values().all(is_uniform));
     rig.kill("d2", 0);

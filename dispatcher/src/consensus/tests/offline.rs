@@ -89,7 +89,7 @@ fn a_restored_folder_leads_a_new_system_that_others_join() {
     rig.start("d2");
     rig.settle();
     rig.start("d1");
-    wait(|| rig.running["d1"].standing().voters.len() == 2);
+    wait(|| rig.running["d1"].leadership().voters.len() == 2);
     let joined = &rig.running["d1"];
     assert_eq!(joined.process.member.system(), label.system);
     assert_eq!(joined.complete(), Some(LogIndex(barriers[3].index.0 + 1)));

@@ -20,7 +20,7 @@ use epzilla_store::MemoryDisk;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::consensus::Consensus;
-use crate::state_machine::{Amendment, Applied, Command, Entry, Outcome, Submission};
+use crate::state_machine::{Applied, Command, DefinitionChange, Entry, Outcome, Submission};
 
 pub const SHARD: ShardId = ShardId(1);
 const PART: Envelope = Envelope { what: "a test's part", magic: *b"TEST", version: 1 };
@@ -108,8 +108,8 @@ impl Dispatcher {
         self.process.spawn(async move { consensus.propose(entry).await.await })
     }
 
-    pub fn standing(&self) -> crate::consensus::Standing {
-        self.consensus.standing().borrow().clone()
+    pub fn leadership(&self) -> crate::consensus::Leadership {
+        self.consensus.leadership().borrow().clone()
     }
 
     pub fn next(&self) -> LogIndex {
@@ -159,8 +159,8 @@ impl Rig {
     }
 
     pub fn leader(&self) -> String {
-        let leaders = || self.running.iter().filter(|(_, it)| it.standing().leads);
-        until(|| leaders().max_by_key(|(_, it)| it.standing().epoch).map(|(id, _)| id.clone()))
+        let leaders = || self.running.iter().filter(|(_, it)| it.leadership().leads);
+        until(|| leaders().max_by_key(|(_, it)| it.leadership().epoch).map(|(id, _)| id.clone()))
     }
 
     pub fn followers(&self) -> Vec<String> {
@@ -186,9 +186,9 @@ impl Rig {
         let catalog = self.running[&self.leader()].applied.catalog().borrow().clone();
         let mut transaction = catalog.begin();
         body(&mut transaction);
-        self.write(&entry(Command::Apply(Arc::new(Amendment {
+        self.write(&entry(Command::Apply(Arc::new(DefinitionChange {
             commit: transaction.finish(),
-            ..Amendment::default()
+            ..DefinitionChange::default()
         }))));
     }
 

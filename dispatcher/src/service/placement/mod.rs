@@ -7,7 +7,7 @@ mod balance;
 mod history;
 mod loads;
 mod plan;
-mod roster;
+mod pool;
 #[cfg(test)]
 mod site;
 mod spares;
@@ -24,13 +24,13 @@ use epzilla_config::Settings;
 use epzilla_member::Sighting;
 use epzilla_model::Time;
 use loads::{Handovers, Loads};
-pub use roster::Roster;
-use roster::Vigil;
+pub use pool::NodePool;
+use pool::Vigil;
 use spares::Spares;
 use tokio::time::{Instant, sleep};
 
 use super::Service;
-use crate::state_machine::{Amendment, Command};
+use crate::state_machine::{Command, DefinitionChange};
 
 /// That a node has been down for long enough is not an event.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -107,15 +107,15 @@ async fn write(service: &Service, commit: Commit, moves: Vec<(ShardId, ShardId)>
     let command = match moves[..] {
         _ if writes.is_empty() => return false,
         [] => Command::Transact(Arc::new(commit)),
-        _ => Command::Apply(Arc::new(Amendment { commit, table_changes: Vec::new(), moves })),
+        _ => Command::Apply(Arc::new(DefinitionChange { commit, table_changes: Vec::new(), moves })),
     };
     service.append(command).await.inspect(|_| writes.iter().for_each(announce)).is_ok()
 }
 
 /// How many shards the live nodes have room for.
 pub fn shards_wanted(catalog: &Catalog, sightings: &[Sighting], settings: &Settings) -> usize {
-    let roster = Roster::new(catalog, sightings);
-    roster.clusters().into_iter().map(|cluster| roster.room(cluster, settings.replicas)).sum::<usize>().max(1)
+    let pool = NodePool::new(catalog, sightings);
+    pool.clusters().into_iter().map(|cluster| pool.room(cluster, settings.replicas)).sum::<usize>().max(1)
 }
 
 fn announce(write: &Write) {

@@ -10,7 +10,7 @@ use epzilla_common::{MemberId, ShardId};
 
 use super::Scene;
 use super::history::History;
-use super::roster::Roster;
+use super::pool::NodePool;
 
 /// The cluster that spares form when there are no other nodes.
 pub const CLUSTER_OF_SPARES: &str = "spares";
@@ -22,9 +22,9 @@ pub fn place(scene: &Scene, needed: &BTreeSet<ShardId>, caught_up: &BTreeSet<Sha
     let (catalog, mut transaction) = (scene.catalog, scene.catalog.begin());
     let shards: BTreeSet<_> = transaction.all::<Shard>().map(|shard| shard.id).chain(needed.iter().copied()).collect();
     let rows = shards.iter().filter_map(|&shard| Some((shard, catalog.get::<Replicas>(shard)?.clone()))).collect();
-    let mut plan = Plan { roster: Roster::new(catalog, scene.sightings), scene, rows, history: History::default() };
+    let mut plan = Plan { pool: NodePool::new(catalog, scene.sightings), scene, rows, history: History::default() };
     for row in plan.rows.values_mut() {
-        row.leaving.retain(|node| plan.roster.is_live(node) && !caught_up.contains(&row.shard));
+        row.leaving.retain(|node| plan.pool.is_live(node) && !caught_up.contains(&row.shard));
     }
     for &shard in &shards {
         plan.evacuate(shard);
@@ -43,7 +43,7 @@ pub fn place(scene: &Scene, needed: &BTreeSet<ShardId>, caught_up: &BTreeSet<Sha
 
 struct Plan<'a> {
     scene: &'a Scene<'a>,
-    roster: Roster<'a>,
+    pool: NodePool<'a>,
     rows: BTreeMap<ShardId, Replicas>,
     history: History,
 }
@@ -52,8 +52,8 @@ impl Plan<'_> {
     /// Takes a shard out of a cluster whose nodes are all draining, if another has all the replicas to give.
     fn evacuate(&mut self, shard: ShardId) {
         let Some(row) = self.rows.get(&shard) else { return };
-        if self.strength(&row.cluster) == 0 && row.nodes.iter().any(|node| self.roster.is_draining(node)) {
-            let whole = self.roster.clusters().into_iter().filter(|it| self.strength(it) == self.replicas());
+        if self.strength(&row.cluster) == 0 && row.nodes.iter().any(|node| self.pool.is_draining(node)) {
+            let whole = self.pool.clusters().into_iter().filter(|it| self.strength(it) == self.replicas());
             let reason = format!("cluster {} is draining", row.cluster);
             self.emptiest(whole).into_iter().for_each(|cluster| self.settle(shard, cluster, &reason));
         }
@@ -64,13 +64,13 @@ impl Plan<'_> {
     fn mend(&mut self, shard: ShardId) {
         let Some(mut row) = self.rows.remove(&shard) else { return };
         let (mut nodes, replicas) = (row.nodes.clone(), self.replicas());
-        nodes.retain(|node| !self.roster.has_left(node, &row.cluster));
+        nodes.retain(|node| !self.pool.has_left(node, &row.cluster));
         if nodes.len() > replicas {
-            nodes.sort_by_key(|node| !self.roster.is_live(node));
+            nodes.sort_by_key(|node| !self.pool.is_live(node));
             nodes.truncate(replicas);
         }
         loop {
-            let unfit = nodes.iter().position(|node| self.is_lost(node) || self.roster.is_draining(node));
+            let unfit = nodes.iter().position(|node| self.is_lost(node) || self.pool.is_draining(node));
             let Some(place) = (nodes.len() < replicas).then_some(nodes.len()).or(unfit) else { break };
             let Some(node) = self.recruit(&row, &nodes) else { break };
             if let Some(old) = nodes.get(place) {
@@ -79,25 +79,25 @@ impl Plan<'_> {
             }
             nodes.splice(place..nodes.len().min(place + 1), [node]);
         }
-        row.hand_over(nodes, |node| self.roster.is_live(node));
+        row.hand_over(nodes, |node| self.pool.is_live(node));
         self.rows.insert(shard, row);
     }
 
     /// A node of the cluster that still runs the shard, else the idlest, else a spare.
     fn recruit(&mut self, row: &Replicas, taken: &[MemberId]) -> Option<MemberId> {
-        let free = self.roster.live(Some(&row.cluster)).filter(|node| !taken.contains(node));
+        let free = self.pool.live(Some(&row.cluster)).filter(|node| !taken.contains(node));
         let effort =
-            |node: &&MemberId| (!row.leaving.contains(node), self.roster.load(node).busy / 25, self.shards_on(node));
+            |node: &&MemberId| (!row.leaving.contains(node), self.pool.load(node).busy / 25, self.shards_on(node));
         if let Some(node) = free.min_by_key(effort) {
             return Some(node.clone());
         }
         let spare = self.spare()?;
-        self.roster.enlisted.insert(spare.clone(), row.cluster.clone());
+        self.pool.enlisted.insert(spare.clone(), row.cluster.clone());
         Some(spare)
     }
 
     fn spare(&self) -> Option<MemberId> {
-        self.roster.live(None).next().filter(|_| self.has_heard_all()).cloned()
+        self.pool.live(None).next().filter(|_| self.has_heard_all()).cloned()
     }
 
     /// Finds a cluster for a shard that is new, or that has lost all its nodes.
@@ -105,12 +105,12 @@ impl Plan<'_> {
         if self.rows.get(&shard).is_some_and(|row| !row.nodes.iter().all(|node| self.is_lost(node))) {
             return;
         }
-        let emptiest = self.emptiest(self.roster.clusters()).or_else(|| self.spare().map(|_| CLUSTER_OF_SPARES.into()));
+        let emptiest = self.emptiest(self.pool.clusters()).or_else(|| self.spare().map(|_| CLUSTER_OF_SPARES.into()));
         if let Some(cluster) = emptiest {
             self.settle(shard, cluster, "its nodes are lost");
         } else if let Some(row) = self.rows.get_mut(&shard).filter(|row| row.leaving.is_empty()) {
             // A node that is draining is better than none.
-            row.leaving.extend(self.roster.draining().filter(|node| self.roster.is_live(node)).take(1).cloned());
+            row.leaving.extend(self.pool.draining().filter(|node| self.pool.is_live(node)).take(1).cloned());
         }
     }
 
@@ -119,8 +119,7 @@ impl Plan<'_> {
         if let Some(old) = &old {
             self.history.add(format!("moved {shard} from cluster {} to {cluster}", old.cluster), reason);
         }
-        let leaving =
-            old.iter().flat_map(Replicas::running).filter(|node| self.roster.is_live(node)).cloned().collect();
+        let leaving = old.iter().flat_map(Replicas::running).filter(|node| self.pool.is_live(node)).cloned().collect();
         self.rows.insert(shard, Replicas { shard, cluster, nodes: Vec::new(), leaving });
         self.mend(shard);
     }
@@ -129,7 +128,7 @@ impl Plan<'_> {
     /// the replicas to give.
     fn emptiest<'c>(&self, clusters: impl IntoIterator<Item = &'c str>) -> Option<String> {
         let rank = |cluster: &&str| {
-            let fullness = 1_000 * self.shards_of(cluster).count() / self.roster.room(cluster, self.replicas());
+            let fullness = 1_000 * self.shards_of(cluster).count() / self.pool.room(cluster, self.replicas());
             (LoadIndex::stands_out(self.scene.catalog, cluster), fullness, std::cmp::Reverse(self.strength(cluster)))
         };
         clusters.into_iter().min_by_key(rank).map(String::from)
@@ -137,7 +136,7 @@ impl Plan<'_> {
 
     /// Gives a cluster without shards one of a cluster that has several, if it gets no fewer replicas there.
     fn employ_a_cluster(&mut self) -> Option<()> {
-        let clusters = self.roster.clusters();
+        let clusters = self.pool.clusters();
         let to = *clusters.iter().filter(|it| self.shards_of(it).count() == 0).max_by_key(|it| self.strength(it))?;
         let weaker = clusters.iter().filter(|from| self.strength(from) <= self.strength(to));
         let from = weaker.max_by_key(|from| self.shards_of(from).count())?;
@@ -149,14 +148,14 @@ impl Plan<'_> {
     /// Gives a node without shards one of a node of its cluster that has several.
     fn employ_a_node(&mut self) -> Option<()> {
         let (shard, place, to) = self.rows.values().rev().filter(|row| self.can_move(row)).find_map(|row| {
-            let idle = self.roster.live(Some(&row.cluster)).find(|node| self.shards_on(node) == 0)?;
+            let idle = self.pool.live(Some(&row.cluster)).find(|node| self.shards_on(node) == 0)?;
             Some((row.shard, row.nodes.iter().position(|node| self.shards_on(node) > 1)?, idle.clone()))
         })?;
         let row = self.rows.get_mut(&shard)?;
         let mut nodes = row.nodes.clone();
         let from = std::mem::replace(&mut nodes[place], to.clone());
         self.history.add(format!("moved {shard} from {from} to {to}"), format!("{to} had no work"));
-        row.hand_over(nodes, |node| self.roster.is_live(node));
+        row.hand_over(nodes, |node| self.pool.is_live(node));
         Some(())
     }
 
@@ -172,14 +171,14 @@ impl Plan<'_> {
             let seen = self.scene.sightings.iter().find(|seen| seen.beacon.id == row.member);
             let is_given_back = row.run.is_none() && is_free(&row.member);
             let is_long_gone =
-                seen.is_none_or(|seen| !seen.is_live) && self.roster.is_lost(&row.member, self.scene.vigil, LONG_GONE);
+                seen.is_none_or(|seen| !seen.is_live) && self.pool.is_lost(&row.member, self.scene.vigil, LONG_GONE);
             if is_given_back || is_long_gone || seen.is_some_and(|seen| !row.concerns(seen.beacon.vitals.run)) {
                 transaction.delete::<Draining>(&row.member);
                 returned.extend(is_given_back.then_some(&row.member));
             }
         }
         // A lost spare that runs nothing comes back as a spare.
-        let enlisted = &self.roster.enlisted;
+        let enlisted = &self.pool.enlisted;
         for Enlisted { node, .. } in transaction.all() {
             if !enlisted.contains_key(node) || returned.contains(&node) || self.is_lost(node) && is_free(node) {
                 transaction.delete::<Enlisted>(node);
@@ -188,7 +187,7 @@ impl Plan<'_> {
         for (node, cluster) in enlisted.iter().filter(|(node, _)| catalog.get::<Enlisted>(*node).is_none()) {
             transaction.put(Enlisted { node: node.clone(), cluster: cluster.clone() });
         }
-        for row in catalog.all::<LoadIndex>().filter(|row| self.has_heard_all() && !self.roster.has_any(&row.cluster)) {
+        for row in catalog.all::<LoadIndex>().filter(|row| self.has_heard_all() && !self.pool.has_any(&row.cluster)) {
             transaction.delete::<LoadIndex>(&Group::Cluster(row.cluster.clone()));
         }
     }
@@ -209,11 +208,11 @@ impl Plan<'_> {
     }
 
     fn is_lost(&self, node: &MemberId) -> bool {
-        self.roster.is_lost(node, self.scene.vigil, self.scene.settings.timing.replace_after)
+        self.pool.is_lost(node, self.scene.vigil, self.scene.settings.timing.replace_after)
     }
 
     fn may_return(&self, node: &MemberId) -> bool {
-        !self.roster.is_live(node) && !self.is_lost(node)
+        !self.pool.is_live(node) && !self.is_lost(node)
     }
 
     fn listed(&self) -> impl Iterator<Item = &MemberId> {
@@ -234,6 +233,6 @@ impl Plan<'_> {
 
     /// How many replicas a shard gets there.
     fn strength(&self, cluster: &str) -> usize {
-        self.roster.live(Some(cluster)).count().min(self.replicas())
+        self.pool.live(Some(cluster)).count().min(self.replicas())
     }
 }

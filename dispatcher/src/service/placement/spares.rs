@@ -8,7 +8,7 @@ use epzilla_catalog::{Commit, Draining, Enlisted, Group, LoadIndex};
 use tokio::time::Instant;
 
 use super::history::History;
-use super::{Roster, Scene};
+use super::{NodePool, Scene};
 
 /// For each cluster: whether its index is high or low, with how many nodes, since when.
 #[derive(Default)]
@@ -16,12 +16,12 @@ pub struct Spares(BTreeMap<String, ((bool, usize), Instant)>);
 
 impl Spares {
     pub fn review(&mut self, scene: &Scene) -> Commit {
-        let (roster, limits) = (Roster::new(scene.catalog, scene.sightings), &scene.settings.balance);
+        let (pool, limits) = (NodePool::new(scene.catalog, scene.sightings), &scene.settings.balance);
         let (earlier, mut transaction) = (std::mem::take(&mut self.0), scene.catalog.begin());
-        let (mut history, mut spares) = (History::default(), roster.live(None));
-        for cluster in roster.clusters().into_iter().filter(|_| limits.enabled) {
+        let (mut history, mut spares) = (History::default(), pool.live(None));
+        for cluster in pool.clusters().into_iter().filter(|_| limits.enabled) {
             let Some(&LoadIndex { index, .. }) = scene.catalog.get(&Group::Cluster(cluster.into())) else { continue };
-            let (nodes, is_high) = (roster.live(Some(cluster)).count(), index >= limits.wake_at);
+            let (nodes, is_high) = (pool.live(Some(cluster)).count(), index >= limits.wake_at);
             if !is_high && index > limits.release_at {
                 continue;
             }
@@ -36,7 +36,7 @@ impl Spares {
             let reason = format!("its load index has been {} for {wait:.0?}", if is_high { "high" } else { "low" });
             let can_do_without = nodes > scene.settings.replicas
                 && usize::from(index + 1) * nodes <= usize::from(limits.wake_at) * (nodes - 1);
-            let borrowed = roster.live(Some(cluster)).filter(|node| roster.enlisted.contains_key(*node)).last();
+            let borrowed = pool.live(Some(cluster)).filter(|node| pool.enlisted.contains_key(*node)).last();
             if is_high && let Some(node) = spares.next() {
                 transaction.put(Enlisted { node: node.clone(), cluster: cluster.into() });
                 history.add(format!("woke {node} for cluster {cluster}"), reason);

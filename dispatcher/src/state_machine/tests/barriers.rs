@@ -18,7 +18,7 @@ fn only_a_pending_barrier_becomes_the_checkpoint_and_makes_room_for_more() {
 #[test]
 fn feeds_reach_back_to_the_checkpoint_before_the_latest() {
     let mut rig = Rig::with([stream("s")]);
-    let cause = |rig: &Rig, from| rig.applied.stretch(LogIndex(from), &Wanted::Rejects).err().map(|it| it.cause);
+    let cause = |rig: &Rig, from| rig.applied.plan_page(LogIndex(from), &Wanted::Rejects).err().map(|it| it.cause);
     let first = rig.barrier();
     rig.complete(&first);
     assert_eq!((cause(&rig, 0), cause(&rig, 9)), (None, Some(Cause::Unavailable)));

@@ -40,11 +40,11 @@ fn each_reader_gets_its_own_view_of_a_batch() {
     let mut rig = Rig::with([stream("s")]);
     let entry = Entry { arrival: rig.now, command: rig.batch("s", 0, &[20, 9_999, 3]) };
     rig.run(entry.command.clone());
-    let verdict = rig.applied.stretch(LogIndex(1), &Wanted::Rejects).unwrap().verdicts.remove(0);
-    let action = |wanted| verdict.step(&entry, &wanted).unwrap().action;
+    let decision = rig.applied.plan_page(LogIndex(1), &Wanted::Rejects).unwrap().decisions.remove(0);
+    let action = |wanted| decision.step(&entry, &wanted).unwrap().action;
 
     let Action::Events(events) = action(Wanted::Streams(vec!["s".into()])) else { panic!("it wants the events") };
-    assert_eq!(events.chunk(verdict.first).unwrap().end(), verdict.end);
+    assert_eq!(events.chunk(decision.first).unwrap().end(), decision.end);
     assert!(matches!(action(Wanted::Streams(vec![])), Action::Ticks(ticks) if ticks == [("s".into(), Time(15))]));
     let Action::Rejects(records) = action(Wanted::Rejects) else { panic!("it wants the rejects") };
     assert!(records[0].item.json.starts_with(br#"{"reason":"future""#));

@@ -12,7 +12,7 @@ use epzilla_model::{
     Batch, ColumnDef, Digest, Name, Origin, Position, Schema, SchemaKind, Time, Type, Value, Watermark, codec,
 };
 
-use super::{Amendment, Applied, Command, Content, Entry, Outcome, StateMachine, Stream, Submission};
+use super::{Applied, Command, Content, DefinitionChange, Entry, Outcome, StateMachine, Stream, Submission};
 
 pub const PRODUCER: ProducerId = ProducerId(7);
 
@@ -58,7 +58,10 @@ impl Rig {
         let catalog = self.catalog();
         let mut transaction = catalog.begin();
         transaction.put(input);
-        self.run(Command::Apply(Arc::new(Amendment { commit: transaction.finish(), ..Amendment::default() })));
+        self.run(Command::Apply(Arc::new(DefinitionChange {
+            commit: transaction.finish(),
+            ..DefinitionChange::default()
+        })));
     }
 
     /// A batch of `PRODUCER`, decoded against the present catalog.

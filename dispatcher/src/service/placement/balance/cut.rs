@@ -7,7 +7,7 @@ use epzilla_common::ShardId;
 use epzilla_definitions::Set;
 use epzilla_model::{Slot, SlotRange};
 
-use super::model::{Model, Piece};
+use super::model::{Model, PlacedShard};
 
 /// With more of a shard's load in one slot, its sets are parted first: once it is split by slot, they cannot be.
 const LUMPY: f64 = 0.25;
@@ -21,31 +21,31 @@ pub enum Cut<'a> {
 impl<'a> Model<'a> {
     /// The best cut for a new part of about `wanted`, and that part's load.
     pub fn find_cut(&self, shard: ShardId, wanted: f64) -> Option<(Cut<'a>, f64)> {
-        let (piece, row) = (&self.pieces[&shard], self.shard(shard));
+        let (placed, row) = (&self.placed_shards[&shard], self.shard(shard));
         if row.slots != SlotRange::ALL {
-            return by_slots(piece, row.slots, wanted);
+            return by_slots(placed, row.slots, wanted);
         }
         let sets = self.shape.sets(row.shard_group);
-        let by_slots = by_slots(piece, row.slots, wanted).filter(|_| sets.iter().all(Set::splits));
-        if by_slots.is_some() && piece.by_slot.iter().all(|&load| load <= LUMPY * piece.load) {
+        let by_slots = by_slots(placed, row.slots, wanted).filter(|_| sets.iter().all(Set::splits));
+        if by_slots.is_some() && placed.by_slot.iter().all(|&load| load <= LUMPY * placed.load) {
             return by_slots;
         }
-        by_sets(piece, sets, wanted).or(by_slots)
+        by_sets(placed, sets, wanted).or(by_slots)
     }
 
     /// The sets that split, if they have much of the load and share a shard group with others that keep it from being split.
     pub fn find_captives(&self, shard: ShardId) -> Option<(Cut<'a>, f64)> {
-        let (piece, row) = (&self.pieces[&shard], self.shard(shard));
+        let (placed, row) = (&self.placed_shards[&shard], self.shard(shard));
         let (captives, others): (Vec<_>, Vec<_>) = self.shape.sets(row.shard_group).into_iter().partition(Set::splits);
         let rows: Vec<_> = captives.into_iter().flat_map(|set| set.members).collect();
-        let load = piece.load - others.iter().map(|set| load_of(piece, &set.members)).sum::<f64>();
-        (!others.is_empty() && !rows.is_empty() && load >= piece.load / 2.0).then_some((Cut::Sets(rows), load))
+        let load = placed.load - others.iter().map(|set| load_of(placed, &set.members)).sum::<f64>();
+        (!others.is_empty() && !rows.is_empty() && load >= placed.load / 2.0).then_some((Cut::Sets(rows), load))
     }
 
     /// Returns the new shard, which is on the same nodes so far, and words for what it has.
     pub fn cut(&mut self, shard: ShardId, cut: Cut<'a>, load: f64) -> (ShardId, String) {
         let mut old = self.take(shard);
-        let mut new = Piece { load, state_bytes: old.state_bytes * load / old.load, ..old.clone() };
+        let mut new = PlacedShard { load, state_bytes: old.state_bytes * load / old.load, ..old.clone() };
         let (id, words) = match cut {
             Cut::Slots(at) => {
                 new.by_slot[..at.0.into()].fill(0.0);
@@ -70,18 +70,18 @@ impl<'a> Model<'a> {
     }
 }
 
-fn by_slots<'a>(piece: &Piece, slots: SlotRange, wanted: f64) -> Option<(Cut<'a>, f64)> {
+fn by_slots<'a>(placed: &PlacedShard, slots: SlotRange, wanted: f64) -> Option<(Cut<'a>, f64)> {
     let upper = (slots.first.0..slots.last.0).rev().scan(0.0, |load, below| {
-        *load += piece.by_slot.get(usize::from(below) + 1)?;
+        *load += placed.by_slot.get(usize::from(below) + 1)?;
         Some((Slot(below + 1), *load))
     });
-    let real = upper.filter(|&(_, load)| load > 0.0 && load < 0.98 * piece.load);
+    let real = upper.filter(|&(_, load)| load > 0.0 && load < 0.98 * placed.load);
     real.min_by(|a, b| (a.1 - wanted).abs().total_cmp(&(b.1 - wanted).abs())).map(|(at, load)| (Cut::Slots(at), load))
 }
 
 /// The heaviest sets that bring the part nearer to `wanted`. The very heaviest stays.
-fn by_sets<'a>(piece: &Piece, sets: Vec<Set<'a>>, wanted: f64) -> Option<(Cut<'a>, f64)> {
-    let mut sets: Vec<_> = sets.into_iter().map(|set| (load_of(piece, &set.members), set.members)).collect();
+fn by_sets<'a>(placed: &PlacedShard, sets: Vec<Set<'a>>, wanted: f64) -> Option<(Cut<'a>, f64)> {
+    let mut sets: Vec<_> = sets.into_iter().map(|set| (load_of(placed, &set.members), set.members)).collect();
     sets.sort_by(|a, b| b.0.total_cmp(&a.0));
     let (mut rows, mut sum) = (Vec::new(), 0.0);
     for (load, members) in sets.into_iter().skip(1) {
@@ -93,6 +93,6 @@ fn by_sets<'a>(piece: &Piece, sets: Vec<Set<'a>>, wanted: f64) -> Option<(Cut<'a
     (sum >= wanted / 4.0).then_some((Cut::Sets(rows), sum))
 }
 
-fn load_of(piece: &Piece, rows: &[&Derived]) -> f64 {
-    rows.iter().filter_map(|row| piece.by_definition.get(&row.name)).sum()
+fn load_of(placed: &PlacedShard, rows: &[&Derived]) -> f64 {
+    rows.iter().filter_map(|row| placed.by_definition.get(&row.name)).sum()
 }

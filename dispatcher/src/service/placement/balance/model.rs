@@ -9,12 +9,12 @@ use epzilla_model::Name;
 
 use crate::service::placement::history::History;
 use crate::service::placement::loads::Loads;
-use crate::service::placement::{Roster, Scene};
+use crate::service::placement::{NodePool, Scene};
 
 pub struct Model<'a> {
     pub scene: &'a Scene<'a>,
     pub nodes: BTreeMap<&'a MemberId, Node>,
-    pub pieces: BTreeMap<ShardId, Piece>,
+    pub placed_shards: BTreeMap<ShardId, PlacedShard>,
     pub shape: Reshaping<'a>,
     pub history: History,
 }
@@ -34,7 +34,7 @@ impl Node {
 }
 
 #[derive(Clone)]
-pub struct Piece {
+pub struct PlacedShard {
     pub row: Replicas,
     /// On each of its nodes.
     pub load: f64,
@@ -47,18 +47,18 @@ pub struct Piece {
 impl<'a> Model<'a> {
     /// `None` unless every shard runs on all its nodes, and those stay.
     pub fn new(scene: &'a Scene<'a>, loads: &Loads) -> Option<Self> {
-        let (roster, mut nodes) = (Roster::new(scene.catalog, scene.sightings), BTreeMap::new());
-        for cluster in roster.clusters() {
+        let (pool, mut nodes) = (NodePool::new(scene.catalog, scene.sightings), BTreeMap::new());
+        for cluster in pool.clusters() {
             let node = |id| Node {
                 cluster: cluster.into(),
-                threads: roster.load(id).threads.max(1).into(),
+                threads: pool.load(id).threads.max(1).into(),
                 load: 0.0,
                 shards: 0,
             };
-            nodes.extend(roster.live(Some(cluster)).map(|id| (id, node(id))));
+            nodes.extend(pool.live(Some(cluster)).map(|id| (id, node(id))));
         }
-        let (pieces, history) = Default::default();
-        let mut model = Self { scene, nodes, pieces, shape: Reshaping::new(scene.catalog), history };
+        let (placed_shards, history) = Default::default();
+        let mut model = Self { scene, nodes, placed_shards, shape: Reshaping::new(scene.catalog), history };
         for &Shard { id, .. } in scene.catalog.all() {
             let row: &Replicas = scene.catalog.get(id)?;
             let staying = row.nodes.iter().map(|node| loads.of(id, node).filter(|_| model.nodes.contains_key(node)));
@@ -67,7 +67,7 @@ impl<'a> Model<'a> {
             let of_definitions = total.max(profile.by_definition.iter().map(|(_, units)| units).sum::<u64>() as f64);
             let of_definition =
                 |(name, units): &(Name, u64)| (name.clone(), load.busy * *units as f64 / of_definitions);
-            model.add(Piece {
+            model.add(PlacedShard {
                 row: row.clone(),
                 load: load.busy,
                 state_bytes: load.state_bytes as f64,
@@ -88,36 +88,36 @@ impl<'a> Model<'a> {
         &self.shape.shards()[&id]
     }
 
-    pub fn add(&mut self, piece: Piece) {
-        self.count(&piece, 1);
-        self.pieces.insert(piece.row.shard, piece);
+    pub fn add(&mut self, placed: PlacedShard) {
+        self.count(&placed, 1);
+        self.placed_shards.insert(placed.row.shard, placed);
     }
 
-    pub fn take(&mut self, shard: ShardId) -> Piece {
-        let piece = self.pieces.remove(&shard).expect("only the model's own shards are changed");
-        self.count(&piece, -1);
-        piece
+    pub fn take(&mut self, shard: ShardId) -> PlacedShard {
+        let placed = self.placed_shards.remove(&shard).expect("only the model's own shards are changed");
+        self.count(&placed, -1);
+        placed
     }
 
-    fn count(&mut self, piece: &Piece, sign: i8) {
-        for id in &piece.row.nodes {
+    fn count(&mut self, placed: &PlacedShard, sign: i8) {
+        for id in &placed.row.nodes {
             let node = self.nodes.get_mut(id).expect("a shard runs on the model's own nodes");
             (node.load, node.shards) =
-                (node.load + f64::from(sign) * piece.load, node.shards.saturating_add_signed(sign.into()));
+                (node.load + f64::from(sign) * placed.load, node.shards.saturating_add_signed(sign.into()));
         }
     }
 
     pub fn relocate(&mut self, shard: ShardId, nodes: Vec<MemberId>) {
-        let mut piece = self.take(shard);
-        (piece.row.cluster, piece.row.nodes) = (self.nodes[&nodes[0]].cluster.clone(), nodes);
-        self.add(piece);
+        let mut placed = self.take(shard);
+        (placed.row.cluster, placed.row.nodes) = (self.nodes[&nodes[0]].cluster.clone(), nodes);
+        self.add(placed);
     }
 
     pub fn finish(self) -> (Commit, Vec<(ShardId, ShardId)>) {
         let (catalog, mut transaction) = (self.scene.catalog, self.scene.catalog.begin());
         _ = transaction.all::<Replicas>();
         let moves = self.shape.finish(&mut transaction);
-        for Piece { row: wanted, .. } in self.pieces.into_values() {
+        for PlacedShard { row: wanted, .. } in self.placed_shards.into_values() {
             let old = catalog.get::<Replicas>(wanted.shard);
             let mut row = Replicas { cluster: wanted.cluster.clone(), ..old.unwrap_or(&wanted).clone() };
             row.hand_over(wanted.nodes, |_| true);

@@ -30,7 +30,7 @@ impl Quiet {
     /// Two quiet shards together stay at half of what calls for a split.
     pub fn observe(&mut self, model: &Model) {
         let (earlier, limit) = (std::mem::take(&mut self.0), f64::from(model.scene.settings.balance.above) / 400.0);
-        let quiet = model.pieces.iter().filter(|(_, piece)| piece.load < limit);
+        let quiet = model.placed_shards.iter().filter(|(_, placed)| placed.load < limit);
         self.0 = quiet.map(|(id, _)| (*id, earlier.get(id).copied().unwrap_or(model.scene.vigil.now))).collect();
     }
 
@@ -70,7 +70,7 @@ impl Quiet {
 
 /// Without making a node busy enough to give the work away again.
 fn fit_together(model: &Model, lower: ShardId, upper: ShardId) -> bool {
-    let (lower, upper) = (&model.pieces[&lower], &model.pieces[&upper]);
+    let (lower, upper) = (&model.placed_shards[&lower], &model.placed_shards[&upper]);
     let limit = f64::from(model.scene.settings.balance.above) / 200.0;
     let mut gaining = lower.row.nodes.iter().filter(|id| !upper.row.nodes.contains(id)).map(|id| &model.nodes[id]);
     lower.state_bytes + upper.state_bytes <= MOST_STATE_BYTES

@@ -34,7 +34,8 @@ pub fn spread(model: &mut Model) {
             stuck.insert(giver);
         }
     }
-    let full: Vec<_> = model.pieces.values().filter(|it| it.load >= FULL_THREAD).map(|it| it.row.shard).collect();
+    let full: Vec<_> =
+        model.placed_shards.values().filter(|it| it.load >= FULL_THREAD).map(|it| it.row.shard).collect();
     full.into_iter().for_each(|shard| _ = add_a_thread(model, shard));
 }
 
@@ -42,13 +43,13 @@ pub fn spread(model: &mut Model) {
 fn relieve(model: &mut Model, giver: &MemberId, in_own_cluster: bool) -> Option<()> {
     let (level, node) = (model.level(), &model.nodes[giver]);
     let (excess, reason) = (node.load - level * node.threads, format!("{giver} was {:.0}% busy", 100.0 * node.usage()));
-    let own = model.pieces.values().filter(|piece| piece.row.nodes.contains(giver));
+    let own = model.placed_shards.values().filter(|placed| placed.row.nodes.contains(giver));
     let mut options: Vec<_> = own
-        .filter_map(|piece| {
-            let nodes = takers(model, piece.row.shard, giver, in_own_cluster)?;
-            let new = nodes.iter().filter(|id| !piece.row.nodes.contains(id)).map(|id| &model.nodes[id]);
+        .filter_map(|placed| {
+            let nodes = takers(model, placed.row.shard, giver, in_own_cluster)?;
+            let new = nodes.iter().filter(|id| !placed.row.nodes.contains(id)).map(|id| &model.nodes[id]);
             let room = new.map(|node| level * node.threads - node.load).reduce(f64::min)?;
-            (room > 0.0).then(|| (piece.row.shard, piece.load, excess.min(room), nodes))
+            (room > 0.0).then(|| (placed.row.shard, placed.load, excess.min(room), nodes))
         })
         .collect();
     options.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -61,7 +62,7 @@ fn relieve(model: &mut Model, giver: &MemberId, in_own_cluster: bool) -> Option<
     };
     let whole = options.iter().find(fits);
     for (shard, _, wanted, nodes) in options.iter().filter(|_| whole.is_none()) {
-        if model.pieces.len()
+        if model.placed_shards.len()
             >= MOST_SHARDS_A_THREAD * model.nodes.values().map(|node| node.threads as usize).sum::<usize>()
         {
             break;
@@ -80,14 +81,14 @@ fn relieve(model: &mut Model, giver: &MemberId, in_own_cluster: bool) -> Option<
     let (shard, _, _, nodes) = whole.or_else(|| options.iter().rev().find(|it| is_good(model, it.0, it.1, &it.3)))?;
     model
         .history
-        .add(format!("moved {shard} from {} to {}", list(&model.pieces[shard].row.nodes), list(nodes)), reason);
+        .add(format!("moved {shard} from {} to {}", list(&model.placed_shards[shard].row.nodes), list(nodes)), reason);
     model.relocate(*shard, nodes.clone());
     Some(())
 }
 
 /// Where a shard would run without `giver`: with the idlest node of its cluster, or on the idlest of another cluster.
 fn takers(model: &Model, shard: ShardId, giver: &MemberId, in_own_cluster: bool) -> Option<Vec<MemberId>> {
-    let row = &model.pieces[&shard].row;
+    let row = &model.placed_shards[&shard].row;
     let mut free: Vec<_> = model.nodes.iter().filter(|(id, _)| !row.nodes.contains(id)).collect();
     free.retain(|(_, node)| (node.cluster == row.cluster) == in_own_cluster);
     free.sort_by(|(_, a), (_, b)| a.usage().total_cmp(&b.usage()).then(a.shards.cmp(&b.shards)));
@@ -104,7 +105,7 @@ fn takers(model: &Model, shard: ShardId, giver: &MemberId, in_own_cluster: bool)
 
 /// By how many threads the busier of the giver and the takers is relieved.
 fn gain(model: &Model, giver: &MemberId, shard: ShardId, load: f64, nodes: &[MemberId]) -> f64 {
-    let (giver, old) = (&model.nodes[giver], &model.pieces[&shard].row.nodes);
+    let (giver, old) = (&model.nodes[giver], &model.placed_shards[&shard].row.nodes);
     let takers = nodes.iter().filter(|id| !old.contains(id)).map(|id| &model.nodes[id]);
     let after =
         takers.map(|node| (node.load + load) / node.threads).fold((giver.load - load) / giver.threads, f64::max);
@@ -113,7 +114,7 @@ fn gain(model: &Model, giver: &MemberId, shard: ShardId, load: f64, nodes: &[Mem
 
 /// A cut makes both parts load their state again.
 fn pays(model: &Model, shard: ShardId, load: f64, gain: f64) -> bool {
-    let cost_s = FIXED_COST_S + model.pieces[&shard].state_bytes / STATE_BYTES_A_SECOND;
+    let cost_s = FIXED_COST_S + model.placed_shards[&shard].state_bytes / STATE_BYTES_A_SECOND;
     load > 0.0 && gain >= LEAST_GAIN && gain * model.scene.settings.balance.payback.as_secs_f64() > cost_s
 }
 
@@ -126,9 +127,9 @@ fn free_captives(model: &mut Model, shard: ShardId) -> Option<ShardId> {
 
 /// Halves a shard whose nodes have a thread to spare.
 fn add_a_thread(model: &mut Model, shard: ShardId) -> Option<()> {
-    let piece = &model.pieces[&shard];
-    let has_thread = piece.row.nodes.iter().all(|id| model.nodes[id].threads - model.nodes[id].load >= FULL_THREAD);
-    let half = Some(piece.load / 2.0).filter(|&half| has_thread && pays(model, shard, half, half))?;
+    let placed = &model.placed_shards[&shard];
+    let has_thread = placed.row.nodes.iter().all(|id| model.nodes[id].threads - model.nodes[id].load >= FULL_THREAD);
+    let half = Some(placed.load / 2.0).filter(|&half| has_thread && pays(model, shard, half, half))?;
     let Some((cut, load)) = model.find_cut(shard, half) else { return free_captives(model, shard).map(drop) };
     (load.min(2.0 * half - load) >= half / 4.0).then(|| {
         let (new, words) = model.cut(shard, cut, load);

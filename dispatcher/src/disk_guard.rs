@@ -32,7 +32,7 @@ pub struct CopyRecord {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Duplicate {
+pub struct RecordCopy {
     pub bytes: Bytes,
     pub is_committed: bool,
 }
@@ -61,14 +61,14 @@ pub async fn persist<T: Send + 'static>(
 
 /// A cheap handle.
 #[derive(Clone)]
-pub struct Care {
+pub struct DiskGuard {
     member: Member,
     is_full: watch::Sender<bool>,
     pub is_draining: Arc<AtomicBool>,
 }
 
 #[async_trait]
-impl Remedy for Care {
+impl Remedy for DiskGuard {
     async fn remedy(&self, error: Error) -> Result<(), Fatal> {
         match error {
             Error::Damaged { number, .. } => return self.mend_record(number, &error).await,
@@ -85,11 +85,12 @@ impl Remedy for Care {
     }
 }
 
-impl Care {
+impl DiskGuard {
     pub fn start(member: &Member) -> Self {
-        let care = Self { member: member.clone(), is_full: watch::Sender::new(false), is_draining: Arc::default() };
-        member.spawn(care.clone().keep_reserve());
-        care
+        let disk_guard =
+            Self { member: member.clone(), is_full: watch::Sender::new(false), is_draining: Arc::default() };
+        member.spawn(disk_guard.clone().keep_reserve());
+        disk_guard
     }
 
     pub fn is_full(&self) -> bool {
@@ -144,7 +145,7 @@ impl Care {
         let (member, settings) = (&self.member, self.member.settings());
         let wait = if settings.founders.len() > 1 { settings.timing.down_after } else { Duration::ZERO };
         let deadline = Instant::now() + wait;
-        let mend = |copy: Option<Duplicate>| {
+        let mend = |copy: Option<RecordCopy>| {
             let disk = member.disk().clone();
             member.host().work(move || LogFiles::mend(disk, number, copy.as_ref()))
         };

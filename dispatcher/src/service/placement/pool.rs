@@ -16,14 +16,14 @@ pub struct Vigil {
     pub now: Instant,
 }
 
-pub struct Roster<'a> {
+pub struct NodePool<'a> {
     nodes: BTreeMap<&'a MemberId, &'a Sighting>,
     /// Without those that have come back with a cluster of their own.
     pub(super) enlisted: BTreeMap<MemberId, String>,
     draining: BTreeSet<&'a MemberId>,
 }
 
-impl<'a> Roster<'a> {
+impl<'a> NodePool<'a> {
     pub fn new(catalog: &Catalog, sightings: &'a [Sighting]) -> Self {
         let nodes = sightings.iter().filter(|seen| seen.beacon.role == Role::Node);
         let nodes: BTreeMap<_, _> = nodes.map(|seen| (&seen.beacon.id, seen)).collect();

@@ -12,7 +12,7 @@ use super::{Command, Content, Entry};
 
 /// Small, and enough to make its step from the entry.
 #[derive(Clone, Debug)]
-pub struct Verdict {
+pub struct Decision {
     pub index: LogIndex,
     pub first: Position,
     pub end: Position,
@@ -41,7 +41,7 @@ pub(super) enum Effect {
     },
 }
 
-impl Verdict {
+impl Decision {
     /// `None` if the entry means nothing to that reader.
     pub fn step(&self, entry: &Entry, wanted: &Wanted) -> Option<Step> {
         if self.needs_entry(wanted) { self.with(self.action(entry, wanted)?) } else { self.step_alone(wanted) }
@@ -102,9 +102,9 @@ impl Verdict {
                 let Content { replace, batch, .. } = content()?;
                 Action::Rows { table: table.clone(), replace: *replace, batch: batch.clone() }
             }
-            (_, Effect::Change { clocks, .. }, Command::Apply(amendment)) => Action::Change(Arc::new(Change {
-                writes: computed(&amendment.commit),
-                table_changes: amendment.table_changes.clone(),
+            (_, Effect::Change { clocks, .. }, Command::Apply(change)) => Action::Change(Arc::new(Change {
+                writes: computed(&change.commit),
+                table_changes: change.table_changes.clone(),
                 clocks: clocks.to_vec(),
             })),
             (_, Effect::Change { .. }, Command::Transact(commit)) => {

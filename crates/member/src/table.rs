@@ -17,7 +17,7 @@ use epzilla_protocol::beacon::datagram::{Announcement, Run};
 /// When it is full, the member that has been down longest is forgotten.
 const MAX_MEMBERS: usize = 4_096;
 
-pub struct Roster {
+pub struct MemberTable {
     entries: BTreeMap<MemberId, Entry>,
     timing: Timing,
     swept: Instant,
@@ -42,7 +42,7 @@ pub enum News {
     Left,
 }
 
-impl Roster {
+impl MemberTable {
     pub fn new(now: Instant, timing: &Timing) -> Self {
         Self { entries: BTreeMap::new(), timing: timing.clone(), swept: now }
     }
@@ -140,13 +140,13 @@ mod tests {
     use super::*;
     use epzilla_common::Role;
 
-    /// A roster, and the clock of its process.
-    struct Listener(Roster, Instant);
+    /// A table, and the clock of its process.
+    struct Listener(MemberTable, Instant);
 
     impl Listener {
         fn new() -> Self {
             let now = Instant::now();
-            Self(Roster::new(now, &Settings::default().timing), now)
+            Self(MemberTable::new(now, &Settings::default().timing), now)
         }
 
         fn hear(&mut self, announcement: &Announcement) -> News {
@@ -221,7 +221,7 @@ mod tests {
     }
 
     #[test]
-    fn a_full_roster_forgets_only_those_that_are_down() {
+    fn a_full_table_forgets_only_those_that_are_down() {
         let mut listener = Listener::new();
         let named = |number: usize| {
             let mut announcement = said(1, 1, 1);

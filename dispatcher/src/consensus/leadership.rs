@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::timing::{CUT_OFF, FAR_BEHIND, LEASE};
 use super::types::{LogId, Types, Vote, Voter, term_of};
-use super::{Core, Standing};
+use super::{Core, Leadership};
 
 /// How soon a leader notices that it is cut off.
 const LEADER_GAP: Duration = Duration::from_millis(200);
@@ -79,26 +79,26 @@ impl Pursuit {
     }
 }
 
-/// Keeps `Core::standing` and the vitals. Fails when Raft does.
+/// Keeps `Core::leadership` and the vitals. Fails when Raft does.
 pub async fn keep(core: Arc<Core>) -> Result<(), Fatal> {
     let (mut any_change, mut role_change) = (core.raft.metrics(), core.raft.server_metrics());
     let mut pursuit = Pursuit::default();
     loop {
-        let (standing, is_serving) = core.look(|metrics| {
+        let (leadership, is_serving) = core.look(|metrics| {
             let running = metrics.running_state.clone();
             running.map(|()| review(&core, metrics, &mut pursuit)).map_err(stopped)
         })?;
-        let is_catching_up = standing.leader.is_some() && !is_serving;
-        let is_new_leader = !standing.leads && core.raft.is_leader();
-        let next_review = match (&standing.leader, core.hearing.last()) {
+        let is_catching_up = leadership.leader.is_some() && !is_serving;
+        let is_new_leader = !leadership.leads && core.raft.is_leader();
+        let next_review = match (&leadership.leader, core.hearing.last()) {
             (Some(leader), Some(heard)) if *leader != core.me.id => heard.at + LEASE,
             (Some(_), _) => Instant::now() + LEADER_GAP,
             (None, _) => Instant::now() + LEADERLESS_GAP,
         };
         // Raft's ticks only send heartbeats, so a follower need not wake for them.
-        let follows = standing.leader.as_ref().is_some_and(|leader| *leader != core.me.id) && !core.raft.is_leader();
+        let follows = leadership.leader.as_ref().is_some_and(|leader| *leader != core.me.id) && !core.raft.is_leader();
         core.raft.runtime_config().tick(!follows);
-        publish(&core, standing, is_serving);
+        publish(&core, leadership, is_serving);
         let is_running = tokio::select! {
             biased;
             changed = role_change.changed() => changed.is_ok(),
@@ -116,42 +116,42 @@ pub fn stopped(cause: impl std::fmt::Display) -> Fatal {
     Fatal(format!("the replicated log has stopped: {cause}"))
 }
 
-fn review(core: &Core, metrics: &RaftMetrics<Types>, pursuit: &mut Pursuit) -> (Standing, bool) {
+fn review(core: &Core, metrics: &RaftMetrics<Types>, pursuit: &mut Pursuit) -> (Leadership, bool) {
     let voters: Vec<Voter> = metrics.membership_config.voter_ids().collect();
     let epoch = Epoch(metrics.current_term);
-    let mut standing =
-        Standing { epoch, voters: voters.iter().map(|it| it.id.clone()).collect(), ..Standing::default() };
+    let mut leadership =
+        Leadership { epoch, voters: voters.iter().map(|it| it.id.clone()).collect(), ..Leadership::default() };
     // Only an entry of the leader's own epoch shows how far the log is committed.
     let is_of_epoch = |id: &LogId| term_of(id) == epoch.0;
     if metrics.state.is_leader() {
         let is_heard = metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < CUT_OFF);
         let has_majority = is_heard || voters == [core.me.clone()];
-        standing.leader = has_majority.then(|| core.me.id.clone());
-        standing.leads = has_majority && metrics.last_applied.as_ref().is_some_and(is_of_epoch);
-        let is_serving = standing.leads;
-        return (standing, is_serving);
+        leadership.leader = has_majority.then(|| core.me.id.clone());
+        leadership.leads = has_majority && metrics.last_applied.as_ref().is_some_and(is_of_epoch);
+        let is_serving = leadership.leads;
+        return (leadership, is_serving);
     }
-    let Some(heard) = core.hearing.recent(metrics) else { return (standing, false) };
-    standing.leader = Some(heard.vote.leader_id.voted_for.id);
+    let Some(heard) = core.hearing.recent(metrics) else { return (leadership, false) };
+    leadership.leader = Some(heard.vote.leader_id.voted_for.id);
     pursuit.update(metrics.last_applied, heard.committed.filter(is_of_epoch));
     // Until it votes, a system that counts on it cannot lose another.
     let votes = metrics.membership_config.get_joint_config().iter().all(|voters| voters.contains(&core.me));
-    (standing, pursuit.keeps_up && votes)
+    (leadership, pursuit.keeps_up && votes)
 }
 
-fn publish(core: &Core, standing: Standing, is_serving: bool) {
-    core.member.set_vitals(|vitals| (vitals.is_serving, vitals.leads) = (is_serving, standing.leads));
-    let is_leaderless = standing.leader.is_none();
-    let has_changed = core.standing.send_if_modified(|known| {
-        match &standing.leader {
-            Some(leader) if standing.leads && (!known.leads || known.epoch != standing.epoch) => {
-                tracing::info!("`{leader}` leads the dispatchers in epoch {}", standing.epoch);
+fn publish(core: &Core, leadership: Leadership, is_serving: bool) {
+    core.member.set_vitals(|vitals| (vitals.is_serving, vitals.leads) = (is_serving, leadership.leads));
+    let is_leaderless = leadership.leader.is_none();
+    let has_changed = core.leadership.send_if_modified(|known| {
+        match &leadership.leader {
+            Some(leader) if leadership.leads && (!known.leads || known.epoch != leadership.epoch) => {
+                tracing::info!("`{leader}` leads the dispatchers in epoch {}", leadership.epoch);
             }
             leader if *leader == known.leader || *leader == Some(core.me.id.clone()) => {}
             Some(leader) => tracing::info!("follows {leader}"),
             None => tracing::warn!("the dispatchers have no leader that this one can hear"),
         }
-        std::mem::replace(known, standing) != *known
+        std::mem::replace(known, leadership) != *known
     });
     if has_changed || is_leaderless {
         core.unrest.send_replace(());
