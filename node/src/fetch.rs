@@ -1,4 +1,4 @@
-//! Gets a checkpoint's parts from whoever has them first. All who make a part make the same bytes.
+//! Gets a checkpoint's parts from whoever has them first. Any copy of a part holds the same state.
 
 use std::future::pending;
 use std::time::Duration;

@@ -4,10 +4,12 @@
 
 mod rows;
 mod sinks;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod topology;
 mod transaction;
+pub mod v1;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +17,7 @@ use immutable_chunkmap::map::Map;
 pub use rows::*;
 use serde::{Deserialize, Serialize};
 pub use sinks::{Delivery, Sink};
+pub use stored::Stored;
 pub use topology::*;
 pub use transaction::{Commit, Transaction, Write};
 

@@ -1,14 +1,14 @@
-//! The catalog's tables, and the rows that hold definitions. They are stored in the log and in checkpoints: add tables at the end, and treat a change to a
-//! row as a change of format.
+//! The catalog's tables, and the rows that hold definitions. They are stored in the log and in checkpoints in the tagged
+//! encoding, so a row may gain fields by the rules of `codec::tagged`.
 
 use std::sync::Arc;
 
 use epzilla_model::{Digest, Name, Position, SchemaKind, Type};
 use serde::{Deserialize, Serialize};
 
-use super::Catalog;
 use super::sinks::{Delivery, Sink};
 use super::topology::{Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Replicas, Shard};
+use super::{Catalog, Stored};
 use epzilla_common::{MemberId, ShardId};
 
 pub trait Row: Sized + 'static {
@@ -23,7 +23,7 @@ macro_rules! tables {
         pub enum Table { $($row),* }
 
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        pub enum Record { $($row(Arc<$row>)),* }
+        pub enum Record { $($row(Arc<Stored<$row>>)),* }
 
         impl Record {
             pub fn table(&self) -> Table {
@@ -43,7 +43,7 @@ macro_rules! tables {
             }
 
             fn into_record(self) -> Record {
-                Record::$row(Arc::new(self))
+                Record::$row(Arc::new(Stored::new(self)))
             }
         })*
     };
@@ -200,7 +200,7 @@ pub struct Edition {
     pub last_shard: ShardId,
 }
 
-/// A view or trigger that made the engine panic. The row outlives it, since every replay of that stretch must skip it too.
+/// A view or trigger that made the engine panic. The row outlives it, since every replay of those positions must skip it too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quarantine {
     pub name: Name,

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use epzilla_config::Timing;
 use parking_lot::Mutex;
-use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until};
 
 use super::table::{MemberTable, News, is_news};
 use epzilla_common::{MemberId, Role, SystemId};
@@ -17,6 +17,8 @@ pub struct Directory {
     own: Mutex<Beacon>,
     others: Mutex<MemberTable>,
     changes: watch::Sender<()>,
+    /// Wakes at every beacon, whether it is news or not, and at every sweep.
+    beats: Notify,
 }
 
 #[derive(Clone, Debug)]
@@ -31,7 +33,7 @@ pub struct Sighting {
 impl Directory {
     pub(super) fn new(own: Beacon, timing: &Timing) -> Self {
         let others = Mutex::new(MemberTable::new(Instant::now(), timing));
-        Self { own: Mutex::new(own), others, changes: watch::Sender::new(()) }
+        Self { own: Mutex::new(own), others, changes: watch::Sender::new(()), beats: Notify::new() }
     }
 
     pub fn get(&self, id: &MemberId) -> Option<Sighting> {
@@ -52,6 +54,19 @@ impl Directory {
     /// Fires when a member appears, goes down, or changes its address, its system, or a vital that is announced at once.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
+    }
+
+    /// Waits for a beacon of the member that comes after `time`. `None` if it has not been heard by then, or is down.
+    pub async fn heard_after(&self, id: &MemberId, time: Instant) -> Option<Sighting> {
+        sleep_until(time).await;
+        loop {
+            let beat = self.beats.notified();
+            let sighting = self.get(id).filter(|it| it.is_live)?;
+            if sighting.heard >= time {
+                return Some(sighting);
+            }
+            beat.await;
+        }
     }
 
     pub(super) fn matching(&self, is_wanted: impl Fn(&Sighting) -> bool) -> Vec<Sighting> {
@@ -95,6 +110,7 @@ impl Directory {
 
     pub(super) fn hear(&self, announcement: &Announcement) -> News {
         let news = self.others.lock().hear(Instant::now(), announcement);
+        self.beats.notify_waiters();
         let Beacon { role, id, address, .. } = &announcement.beacon;
         match news {
             News::None => return news,
@@ -108,6 +124,7 @@ impl Directory {
 
     pub(super) fn sweep(&self) {
         let lost = self.others.lock().sweep(Instant::now());
+        self.beats.notify_waiters();
         for id in lost {
             tracing::warn!("`{id}` is down: its beacons have ceased");
             self.changes.send_replace(());

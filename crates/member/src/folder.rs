@@ -3,15 +3,17 @@
 use std::io;
 use std::sync::Arc;
 
-use epzilla_model::codec::Envelope;
-use epzilla_store::{Disk, read_sealed, write_file};
+use epzilla_model::codec::{self, Envelope};
+use epzilla_store::{Disk, read_sealed_with, write_file};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Fatal;
 use epzilla_common::{MemberId, Role, SystemId};
 
-const LABEL: Envelope = Envelope { what: "the label of a data folder", magic: *b"EPZF", version: 1 };
+/// Its version stands for the whole folder, so that an earlier release refuses a folder before it reads any other file.
+/// The content is the same in versions 1 and 2.
+const LABEL: Envelope = Envelope { what: "the label of a data folder", magic: *b"EPZF", version: 2 };
 const LABEL_FILE: &str = "label";
 
 /// What a data folder says about itself.
@@ -26,7 +28,11 @@ pub struct Label {
 
 impl Label {
     pub fn read(disk: &dyn Disk) -> Result<Option<Self>, Fatal> {
-        Ok(read_sealed(disk, LABEL_FILE, &LABEL)?)
+        Ok(Self::read_with_version(disk)?.map(|(_, label)| label))
+    }
+
+    fn read_with_version(disk: &dyn Disk) -> Result<Option<(u16, Self)>, Fatal> {
+        Ok(read_sealed_with(disk, LABEL_FILE, &LABEL, |version, content| Ok((version, codec::decode(content)?)))?)
     }
 
     pub fn write(&self, disk: &dyn Disk) -> Result<(), Fatal> {
@@ -53,7 +59,7 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// An empty folder gets `blank` as its label. Blocks.
+    /// An empty folder gets `blank` as its label, and an earlier release's label gets this release's version. Blocks.
     pub fn open(disk: Arc<dyn Disk>, blank: Label) -> Result<Self, Fatal> {
         let place = place(&*disk);
         // Before the lock, which would leave its file in a stranger's folder.
@@ -64,9 +70,10 @@ impl Folder {
             )),
             _ => Fatal(format!("cannot lock the data folder {place}: {error}")),
         })?;
-        let label = match Label::read(&*disk)? {
-            Some(label) => match label.mismatch(&blank) {
+        let label = match Label::read_with_version(&*disk)? {
+            Some((version, label)) => match label.mismatch(&blank) {
                 Some(owner) => return Err(Fatal(format!("the data folder {place} belongs to {owner}"))),
+                None if version < LABEL.version => label.write(&*disk).map(|()| label)?,
                 None => label,
             },
             None => blank.write(&*disk).map(|()| blank)?,
@@ -147,8 +154,8 @@ mod tests {
     #[test]
     fn a_newer_format_is_refused() {
         let disk = memory_disk();
-        write_file(&*disk, LABEL_FILE, &Envelope { version: 2, ..LABEL }.seal(&label())).unwrap();
-        assert!(refusal(&disk, label()).contains("format version 2"));
+        write_file(&*disk, LABEL_FILE, &Envelope { version: 3, ..LABEL }.seal(&label())).unwrap();
+        assert!(refusal(&disk, label()).contains("format version 3"));
     }
 
     #[test]
@@ -162,12 +169,17 @@ mod tests {
     }
 
     #[test]
-    fn a_stored_label_still_opens() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/fixtures/label");
+    fn a_label_of_version_1_opens_and_then_keeps_that_release_out() {
+        let (disk, released) = (memory_disk(), include_bytes!("fixtures/label"));
         let label = Label { system: Some(SystemId(0x5c0f_1e7a)), ..label() };
-        if std::env::var_os("EPZILLA_WRITE_FIXTURES").is_some() {
-            std::fs::write(path, LABEL.seal(&label)).unwrap();
-        }
-        assert_eq!(LABEL.open(&std::fs::read(path).unwrap()), Ok(label));
+        let read_as_released =
+            || epzilla_store::read_sealed::<Label>(&*disk, LABEL_FILE, &Envelope { version: 1, ..LABEL });
+        write_file(&*disk, LABEL_FILE, released).unwrap();
+        assert_eq!(Label::read(&*disk).unwrap().as_ref(), Some(&label));
+        refusal(&disk, Label { id: "node-2".into(), ..label.clone() });
+        assert!(read_as_released().is_ok(), "reading it, or refusing it, changes nothing");
+
+        assert_eq!(Folder::open(disk.clone(), label.clone()).unwrap().label(), label);
+        assert!(read_as_released().unwrap_err().to_string().contains("format version 2"));
     }
 }

@@ -1,15 +1,12 @@
 //! A checkpoint's parts, from whoever has them: the node that saved one, or a dispatcher that holds it.
 
 use bytes::Bytes;
-use epzilla_model::codec::Envelope;
 use serde::{Deserialize, Serialize};
 
 use epzilla_common::{LogIndex, ShardId};
 
-/// The envelope of `Part::Catalog`.
-pub const CATALOG: Envelope = Envelope { what: "a catalog", magic: *b"EPZC", version: 1 };
-
-/// Each is sealed in an envelope. All who make a part make the same bytes.
+/// Each is sealed in an envelope with its own version and checksum. Members of two releases may make different bytes of
+/// the same state, so a part is read whole from one of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Part {
     Catalog,

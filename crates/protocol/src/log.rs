@@ -82,10 +82,16 @@ pub struct Events {
 pub struct Change {
     /// Those to `Table::COMPUTED`.
     pub writes: Vec<Write>,
-    /// `INSERT` and `DELETE`: the table, and one statement.
-    pub table_changes: Vec<(Name, String)>,
+    pub table_changes: Vec<TableStatement>,
     /// Every stream's clock before the writes. A dropped definition is run to the end of the events that it owns.
     pub clocks: Vec<(Name, LiveClock)>,
+}
+
+/// One `INSERT` or `DELETE` of an apply. It is stored in the log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableStatement {
+    pub table: Name,
+    pub text: String,
 }
 
 impl Events {

@@ -11,5 +11,5 @@ mod whole;
 pub use disk::{Disk, File, MemoryDisk, memory_disk, os_disk, read_only_os_disk};
 pub use error::{Error, Result};
 pub use log::{Log, Segment};
-pub use mend::read_sealed;
+pub use mend::{read_sealed, read_sealed_with};
 pub use whole::{read_file, write_file};

@@ -31,10 +31,21 @@ pub(crate) fn mend_sealed(disk: &dyn Disk, path: &str, bytes: &mut [u8]) -> bool
 
 /// A file that is one small value. `None` if it does not exist. On a disk that takes writes, a flipped bit is mended.
 pub fn read_sealed<T: DeserializeOwned>(disk: &dyn Disk, path: &str, format: &Envelope) -> Result<Option<T>> {
+    read_sealed_with(disk, path, format, |_, content| codec::decode(content))
+}
+
+/// As `read_sealed`. `decode` gets the version that the file was written in, and its content.
+pub fn read_sealed_with<T>(
+    disk: &dyn Disk,
+    path: &str,
+    format: &Envelope,
+    decode: impl FnOnce(u16, &[u8]) -> std::result::Result<T, codec::Error>,
+) -> Result<Option<T>> {
     let Some(mut bytes) = read_file(disk, path)? else { return Ok(None) };
     if mend_sealed(disk, path, &mut bytes) {
         // If this fails, the next reader mends it again.
         _ = write_file(disk, path, &bytes);
     }
-    format.open(&bytes).map(Some).map_err(|cause| Error::Format { path: disk.describe(path), cause })
+    let value = format.unseal(&bytes).and_then(|(version, content)| decode(version, content));
+    value.map(Some).map_err(|cause| Error::Format { path: disk.describe(path), cause })
 }

@@ -5,19 +5,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use epzilla_catalog::Barrier;
+use epzilla_catalog::v1::decode_or_migrate;
+use epzilla_catalog::{Barrier, Catalog};
 use epzilla_common::LogIndex;
 use epzilla_member::Fatal;
-use epzilla_model::codec::{self, Envelope};
-use epzilla_protocol::checkpoint::{CATALOG, Part, PartPage};
-use epzilla_store::{Disk, Result as Stored, read_file, read_sealed, write_file};
+use epzilla_model::codec::{self, Envelope, tagged};
+use epzilla_protocol::checkpoint::{Part, PartPage};
+use epzilla_store::{Disk, Result as Stored, read_file, read_sealed_with, write_file};
 use serde::{Deserialize, Serialize};
 
 use crate::consensus::types::Progress;
+use crate::consensus::{encoding, v1};
 use crate::fault::fault;
-use crate::state_machine::{STATE_MACHINE, StateMachine};
+use crate::state_machine::StateMachine;
 
-const MANIFEST: Envelope = Envelope { what: "a checkpoint's manifest", magic: *b"EPZM", version: 1 };
+const MANIFEST: Envelope = Envelope { what: "a checkpoint's manifest", magic: *b"EPZM", version: 2 };
 
 const ROOT: &str = "checkpoints";
 const MANIFEST_FILE: &str = "manifest";
@@ -25,6 +27,7 @@ const MANIFEST_FILE: &str = "manifest";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     pub barrier: Barrier,
+    #[serde(with = "encoding")]
     pub progress: Progress,
     /// This dispatcher has applied the entry that says so, or has gone on from this checkpoint.
     pub is_complete: bool,
@@ -54,7 +57,8 @@ impl CheckpointFiles {
         let mut held = BTreeMap::new();
         for index in self.list()? {
             let names = self.names_in(&folder(index))?;
-            let manifest: Option<Manifest> = read_sealed(&*self.0, &manifest_path(index), &MANIFEST)?;
+            let manifest: Option<Manifest> =
+                read_sealed_with(&*self.0, &manifest_path(index), &MANIFEST, decode_or_migrate::<v1::Manifest, _>)?;
             let whole = manifest.filter(|manifest| manifest.parts().all(|part| names.contains(&name(part))));
             held.extend(whole.map(|manifest| (index, Arc::new(manifest))));
         }
@@ -67,22 +71,22 @@ impl CheckpointFiles {
 
     /// Writes the parts `Catalog` and `StateMachine`.
     pub fn write_state_machine(&self, manifest: &Manifest, state_machine: &StateMachine) -> Stored<()> {
-        self.write_part(manifest.barrier.index, Part::Catalog, &CATALOG.seal(&state_machine.catalog))?;
-        self.write_part(manifest.barrier.index, Part::StateMachine, &STATE_MACHINE.seal(state_machine))
+        self.write_part(manifest.barrier.index, Part::Catalog, &state_machine.catalog.seal())?;
+        self.write_part(manifest.barrier.index, Part::StateMachine, &state_machine.seal())
     }
 
     pub fn write_manifest(&self, manifest: &Manifest) -> Stored<()> {
-        write_file(&*self.0, &manifest_path(manifest.barrier.index), &MANIFEST.seal(manifest))
+        let sealed = MANIFEST.seal_with(|bytes| tagged::encode_into(bytes, manifest));
+        write_file(&*self.0, &manifest_path(manifest.barrier.index), &sealed)
     }
 
     pub fn read_state_machine(&self, manifest: &Manifest) -> Result<StateMachine, Fatal> {
         let index = manifest.barrier.index;
-        let mut state_machine: StateMachine =
-            self.read_with(index, Part::StateMachine, |bytes| STATE_MACHINE.open(&bytes))?;
+        let mut state_machine = self.read_with(index, Part::StateMachine, |bytes| StateMachine::open(&bytes))?;
         if state_machine.position() != manifest.barrier.position {
             return Err(fault(&*self.0, &path(index, Part::StateMachine), "it belongs to another checkpoint"));
         }
-        state_machine.catalog = self.read_with(index, Part::Catalog, |bytes| CATALOG.open(&bytes))?;
+        state_machine.catalog = self.read_with(index, Part::Catalog, |bytes| Catalog::open(&bytes))?;
         Ok(state_machine)
     }
 

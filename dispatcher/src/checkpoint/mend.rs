@@ -1,4 +1,4 @@
-//! Replaces a damaged part of a checkpoint with a peer's. All who hold a part hold the same bytes.
+//! Replaces a damaged part of a checkpoint with a peer's. That holds the same state, if perhaps in another version.
 
 use std::time::Duration;
 

@@ -1,7 +1,31 @@
-//! This dispatcher's checkpoints.
+//! This dispatcher's checkpoints: the state of the whole system at one entry of the log.
 //!
-//! A checkpoint is *pending* from its barrier on, *held* once all its parts are durable here, and *complete* once the
-//! leader has said so in the catalog. A pending one is given up only for a later one that is complete.
+//! Without them, a node that starts would have to compute from the first event, and the log could never be cut. Yet the
+//! state is spread over the shards, which each read the log at their own pace, and nothing may pause while it is saved.
+//!
+//! So the leader appends a *barrier* entry. Whoever reaches it saves its state as of that entry, and goes on. Since all
+//! state follows from the log, those *parts* fit together, whenever each was saved. A dispatcher makes two parts, the
+//! catalog and the rest of its state machine, and fetches one for each shard. A checkpoint then passes three stages:
+//!
+//! | Stage | Since | Module |
+//! | --- | --- | --- |
+//! | *pending* | this dispatcher has applied the barrier | `gather` |
+//! | *held* | all its parts are durable here, and its manifest after them | `files` |
+//! | *complete* | the leader has said so in the catalog | `completion` |
+//!
+//! For example, the barrier is entry 40. `d1` and `d2` fetch the parts from the nodes and announce in their beacons that
+//! they hold 40, while `d3` is down. That is a majority. The leader waits until the accumulators that are in sync have
+//! stored every alert before the barrier, since those can no longer be computed once the log is cut. Then it commits
+//! "checkpoint 40" as entry 45. Now nodes let go of their parts, and the log may be cut up to 40 (`keeper`, `retention`).
+//! When `d3` returns, it fetches the parts from `d1` or `d2`.
+//!
+//! What can go wrong:
+//!
+//! - A node dies before its part is fetched. The shard's other replica has that part too, and a new one computes it again.
+//! - A checkpoint stays pending. It is given up only for a later one that is complete, and the state machine takes no
+//!   further barrier while a few are pending.
+//! - A crash leaves some of the files. A folder counts only with its manifest and all the parts that it names.
+//! - A part is damaged on disk. Its checksum shows that, and a peer's copy takes its place (`mend`).
 
 mod completion;
 mod files;

@@ -10,13 +10,14 @@ use bytes::Bytes;
 use epzilla_common::rpc::{Answer, Cause, Context, MAX_FRAME_BYTES, POLL, Refusal, Router, Serve};
 use epzilla_model::codec::tagged;
 use openraft::LogIdOptionExt;
-use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteResponse};
+use openraft::raft::{AppendEntriesRequest, AppendResult, SnapshotResponse, VoteResponse};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::Core;
 use super::applier::Snapshot;
+use super::encoding::Reply;
 use super::messages::{Append, Ballot, Fragment, Heartbeat, Offer, RaftService, Reach, Turn};
 use super::types::{Types, Voter};
 use crate::checkpoint::{LatestManifest, Manifest};
@@ -32,24 +33,24 @@ pub fn serve(core: &Arc<Core>, router: &mut Router) {
 struct Server(Arc<Inbox>);
 
 impl RaftService for Server {
-    async fn append(self, _: Context, request: Append) -> Answer<AppendEntriesResponse<Types>> {
-        self.0.append(request).await
+    async fn append(self, _: Context, request: Append) -> Answer<Reply<AppendResult<Types>>> {
+        self.0.append(request).await.map(Reply)
     }
 
-    async fn fragment(self, _: Context, request: Fragment) -> Answer<Option<AppendEntriesResponse<Types>>> {
-        self.0.fragment(request).await
+    async fn fragment(self, _: Context, request: Fragment) -> Answer<Option<Reply<AppendResult<Types>>>> {
+        Ok(self.0.fragment(request).await?.map(Reply))
     }
 
-    async fn heartbeat(self, _: Context, request: Heartbeat) -> Answer<AppendEntriesResponse<Types>> {
-        self.0.heartbeat(request).await
+    async fn heartbeat(self, _: Context, request: Heartbeat) -> Answer<Reply<AppendResult<Types>>> {
+        self.0.heartbeat(request).await.map(Reply)
     }
 
-    async fn ballot(self, _: Context, request: Ballot) -> Answer<VoteResponse<Types>> {
-        self.0.ballot(request).await
+    async fn ballot(self, _: Context, request: Ballot) -> Answer<Reply<VoteResponse<Types>>> {
+        self.0.ballot(request).await.map(Reply)
     }
 
-    async fn offer(self, _: Context, request: Offer) -> Answer<Option<SnapshotResponse<Types>>> {
-        self.0.offer(request).await
+    async fn offer(self, _: Context, request: Offer) -> Answer<Option<Reply<SnapshotResponse<Types>>>> {
+        Ok(self.0.offer(request).await?.map(Reply))
     }
 
     async fn reach(self, _: Context, request: Reach) -> Answer<()> {
@@ -123,7 +124,7 @@ impl Inbox {
         Ok(())
     }
 
-    async fn append(self: Arc<Self>, Append { to, turn, request }: Append) -> Answer<AppendEntriesResponse<Types>> {
+    async fn append(self: Arc<Self>, Append { to, turn, request }: Append) -> Answer<AppendResult<Types>> {
         self.hear(&to, &request)?;
         if turn.number > 0 {
             // Out of turn an append only meets a conflict, so there is no need to wait for ever.
@@ -136,7 +137,7 @@ impl Inbox {
         if let Poll::Ready(response) = early { response } else { response.await }.map_err(unavailable)
     }
 
-    async fn fragment(self: Arc<Self>, fragment: Fragment) -> Answer<Option<AppendEntriesResponse<Types>>> {
+    async fn fragment(self: Arc<Self>, fragment: Fragment) -> Answer<Option<AppendResult<Types>>> {
         self.admit(&fragment.to)?;
         let Some(fragments) = self.fragments.lock().add(fragment)? else { return Ok(None) };
         let append = self.core.member.host().work(move || tagged::decode(&fragments.concat())).await;
@@ -144,15 +145,13 @@ impl Inbox {
     }
 
     /// Raft would answer only when all earlier appends are durable, and so a slow disk would cost the leader its lease.
-    async fn heartbeat(self: Arc<Self>, Heartbeat { to, request }: Heartbeat) -> Answer<AppendEntriesResponse<Types>> {
+    async fn heartbeat(self: Arc<Self>, Heartbeat { to, request }: Heartbeat) -> Answer<AppendResult<Types>> {
         self.hear(&to, &request)?;
-        let (raft, vote) = (&self.core.raft, request.vote.clone());
+        let (raft, vote, previous) = (&self.core.raft, request.vote.clone(), request.prev_log_id);
         tokio::select! {
             biased;
             response = raft.append_entries(request) => response.map_err(unavailable),
-            Ok(true) = raft.with_raft_state(move |state| *state.vote_ref() == vote) => {
-                Ok(AppendEntriesResponse::Success)
-            }
+            Ok(true) = raft.with_raft_state(move |state| *state.vote_ref() == vote) => Ok(Ok(previous)),
         }
     }
 

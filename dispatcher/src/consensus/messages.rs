@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use epzilla_common::rpc::Answer;
 use epzilla_common::service;
-use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse};
+use openraft::raft::{AppendEntriesRequest, AppendResult, SnapshotResponse, VoteRequest, VoteResponse};
 use serde::{Deserialize, Serialize};
 
+use super::encoding::{self, Reply};
 use super::types::{Types, Vote, Voter};
 use crate::checkpoint::{LatestManifest, Manifest};
 use crate::disk_guard::{CopyRecord, RecordCopy};
@@ -13,22 +14,22 @@ use crate::disk_guard::{CopyRecord, RecordCopy};
 /// Raft's messages, and the calls by which a dispatcher repairs its folder from a peer's.
 #[tarpc::service]
 pub trait RaftService {
-    async fn append(request: Append) -> Answer<AppendEntriesResponse<Types>>;
-    async fn fragment(request: Fragment) -> Answer<Option<AppendEntriesResponse<Types>>>;
-    async fn heartbeat(request: Heartbeat) -> Answer<AppendEntriesResponse<Types>>;
-    async fn ballot(request: Ballot) -> Answer<VoteResponse<Types>>;
-    async fn offer(request: Offer) -> Answer<Option<SnapshotResponse<Types>>>;
+    async fn append(request: Append) -> Answer<Reply<AppendResult<Types>>>;
+    async fn fragment(request: Fragment) -> Answer<Option<Reply<AppendResult<Types>>>>;
+    async fn heartbeat(request: Heartbeat) -> Answer<Reply<AppendResult<Types>>>;
+    async fn ballot(request: Ballot) -> Answer<Reply<VoteResponse<Types>>>;
+    async fn offer(request: Offer) -> Answer<Option<Reply<SnapshotResponse<Types>>>>;
     async fn reach(request: Reach) -> Answer<()>;
     async fn copy_record(request: CopyRecord) -> Answer<Option<RecordCopy>>;
     async fn latest_manifest(request: LatestManifest) -> Answer<Option<Manifest>>;
 }
 
 service!("raft" needs Member: RaftServiceRequest => RaftServiceResponse {
-    Append => AppendEntriesResponse<Types>,
-    Fragment => Option<AppendEntriesResponse<Types>>,
-    Heartbeat => AppendEntriesResponse<Types>,
-    Ballot => VoteResponse<Types>,
-    Offer => Option<SnapshotResponse<Types>>,
+    Append => Reply<AppendResult<Types>>,
+    Fragment => Option<Reply<AppendResult<Types>>>,
+    Heartbeat => Reply<AppendResult<Types>>,
+    Ballot => Reply<VoteResponse<Types>>,
+    Offer => Option<Reply<SnapshotResponse<Types>>>,
     Reach => (),
     CopyRecord => Option<RecordCopy>,
     LatestManifest => Option<Manifest>,
@@ -39,6 +40,7 @@ service!("raft" needs Member: RaftServiceRequest => RaftServiceResponse {
 pub struct Append {
     pub to: Voter,
     pub turn: Turn,
+    #[serde(with = "encoding")]
     pub request: AppendEntriesRequest<Types>,
 }
 
@@ -64,6 +66,7 @@ pub struct Fragment {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Heartbeat {
     pub to: Voter,
+    #[serde(with = "encoding")]
     pub request: AppendEntriesRequest<Types>,
 }
 
@@ -71,6 +74,7 @@ pub struct Heartbeat {
 pub struct Ballot {
     pub to: Voter,
     pub is_pre_vote: bool,
+    #[serde(with = "encoding")]
     pub request: VoteRequest<Types>,
 }
 
@@ -78,6 +82,7 @@ pub struct Ballot {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offer {
     pub to: Voter,
+    #[serde(with = "encoding")]
     pub vote: Vote,
     pub manifest: Manifest,
 }

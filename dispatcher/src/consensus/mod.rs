@@ -1,9 +1,32 @@
 //! The replicated log: openraft on this dispatcher's folder, with its voters, elections and checkpoints.
 //!
-//! A proposal is answered once it is durable on a majority and applied here.
+//! Every event and every change must get one place in one order, and must not be lost once it is acknowledged, while any
+//! minority of the dispatchers may crash or be cut off. That is Raft. openraft has the algorithm, and this module gives it
+//! a log on disk (`log`), a network (`network`, `inbox`) and a state machine (`applier`).
+//!
+//! An entry goes this way:
+//!
+//! 1. The leader encodes it once in [`Consensus::propose`], and appends it to its log in memory.
+//! 2. Its writer task syncs all that has gathered, while the followers are sent the same bytes and sync them too.
+//! 3. Once a majority have it on disk, it is *committed*. Each dispatcher then applies it to its state machine.
+//! 4. The leader answers the proposal with the outcome of that.
+//!
+//! Three things differ from a textbook Raft:
+//!
+//! - **Who campaigns** is chosen by a ring election and not by random timeouts (`election`). Raft's votes still decide.
+//! - **A voter is an id together with its folder's number.** If `d2` loses its disk and starts on an empty folder, it may
+//!   have forgotten a vote or an entry that counted. So it is somebody else, until an operator replaces it (`voters`).
+//! - **A snapshot is the latest complete checkpoint.** It holds the shards' state, which only nodes can compute, so it is
+//!   never built on demand, and a follower that is too far behind fetches its parts from any peer.
+//!
+//! A leader that is cut off does not know it at once. It can commit nothing, and a read that must be fresh first asks a
+//! majority ([`Consensus::read_index`]). After a second without a majority it stops saying that it leads (`leadership`),
+//! and its open proposals fail as `Unavailable`. They may still be committed by the next leader, which is why every
+//! command is safe to repeat.
 
 mod applier;
 mod election;
+pub mod encoding;
 mod founding;
 mod inbox;
 mod leadership;
@@ -14,6 +37,7 @@ mod network;
 mod tests;
 mod timing;
 pub mod types;
+pub mod v1;
 mod voters;
 
 use std::ops::Range;

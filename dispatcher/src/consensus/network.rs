@@ -16,9 +16,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, future};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
-use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult, VoteRequest, VoteResponse,
-};
+use openraft::raft::{AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, VoteRequest, VoteResponse};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use tokio::sync::Mutex;
 
@@ -95,13 +93,13 @@ pub struct Peer {
 }
 
 impl Peer {
-    async fn append(&self, turn: Turn, request: AppendEntriesRequest<Types>) -> Answer<AppendEntriesResponse<Types>> {
+    async fn append(&self, turn: Turn, request: AppendEntriesRequest<Types>) -> Answer<AppendResult<Types>> {
         let to = self.to.clone();
         if self.network.disk_guard.should_yield() {
             // Unlike a transfer, silence cannot block on a successor that is out of reach.
             return Err(Cause::Unavailable.because("this leader is full or draining, so it lets the others elect"));
         } else if self.is_for_heartbeats {
-            return self.network.call(&self.to, Heartbeat { to, request }).await;
+            return Ok(self.network.call(&self.to, Heartbeat { to, request }).await?.0);
         }
         let (address, bytes) = (self.network.address_of(&to)?, request.entries.iter().map(bytes_of).sum::<usize>());
         let (append, in_order) = (Append { to, turn, request }, self.in_order.lock().await);
@@ -109,10 +107,10 @@ impl Peer {
             return self.append_in_fragments(address, append).await;
         }
         drop(in_order);
-        self.network.bulky.call(address, &append).await
+        Ok(self.network.bulky.call(address, &append).await?.0)
     }
 
-    async fn append_in_fragments(&self, address: SocketAddr, append: Append) -> Answer<AppendEntriesResponse<Types>> {
+    async fn append_in_fragments(&self, address: SocketAddr, append: Append) -> Answer<AppendResult<Types>> {
         let (turn, mut response) = (append.turn, None);
         let whole = Bytes::from(self.network.member.host().work(move || tagged::encode(&append)).await);
         for offset in (0..whole.len()).step_by(FRAGMENT_BYTES) {
@@ -122,12 +120,12 @@ impl Peer {
             let fragment = Fragment { to: self.to.clone(), turn, offset, is_last, bytes };
             response = self.network.bulky.call_within(address, &fragment, PATIENCE + storing).await?;
         }
-        response.ok_or_else(|| Cause::Foreign.because("it has not answered the last fragment"))
+        response.map(|reply| reply.0).ok_or_else(|| Cause::Foreign.because("it has not answered the last fragment"))
     }
 
     async fn ballot(&self, request: VoteRequest<Types>, is_pre_vote: bool) -> Sent<VoteResponse<Types>> {
         let ballot = Ballot { to: self.to.clone(), is_pre_vote, request };
-        Ok(self.network.call(&self.to, ballot).await.map_err(unreachable)?)
+        Ok(self.network.call(&self.to, ballot).await.map_err(unreachable)?.0)
     }
 
     /// Goes on for as long as the follower is fetching and the checkpoint is kept.
@@ -135,7 +133,7 @@ impl Peer {
         while let Some(manifest) = self.network.checkpoints.held(index) {
             let offer = Offer { to: self.to.clone(), vote: vote.clone(), manifest: (*manifest).clone() };
             if let Some(response) = self.network.call(&self.to, offer).await? {
-                return Ok(response);
+                return Ok(response.0);
             }
         }
         Err(Cause::Gone.because("a later checkpoint has taken its place"))
@@ -153,7 +151,7 @@ impl RaftNetworkV2<Types> for Peer {
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Sent<AppendEntriesResponse<Types>> {
+    ) -> Sent<AppendResult<Types>> {
         Ok(self.append(self.first_turn(), request).await.map_err(unreachable)?)
     }
 
@@ -161,23 +159,22 @@ impl RaftNetworkV2<Types> for Peer {
         &'s mut self,
         requests: S,
         _: RPCOption,
-    ) -> BoxFuture<'s, Sent<BoxStream<'s, Sent<StreamAppendResult<Types>>>>>
+    ) -> BoxFuture<'s, Sent<BoxStream<'s, Sent<AppendResult<Types>>>>>
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
         let (peer, first) = (&*self, self.first_turn());
         let calls = requests.enumerate().map(move |(number, request)| async move {
             let before = request.prev_log_id;
-            let last = request.entries.last().map(|record| record.log_id).or(before);
             match peer.append(Turn { number, ..first }, request).await.map_err(unreachable)? {
-                AppendEntriesResponse::Conflict if before.is_none() => {
+                Err(AppendError::Conflict { .. }) if before.is_none() => {
                     Err(unreachable(Cause::Foreign.because("it reports a conflict before the first entry")).into())
                 }
                 // It counts only if all before it succeed, so it was taken out of turn. Raft would see a lost entry.
-                AppendEntriesResponse::Conflict if number > 0 => {
+                Err(AppendError::Conflict { .. }) if number > 0 => {
                     Err(unreachable(Cause::Conflict.because("an append has overtaken the one before it")).into())
                 }
-                response => Ok(response.into_stream_result(before, last)),
+                response => Ok(response),
             }
         });
         future::ready(Ok(calls.buffered(APPENDS_UNDER_WAY).boxed())).boxed()

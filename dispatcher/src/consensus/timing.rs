@@ -34,7 +34,7 @@ pub fn raft_config() -> Config {
         broadcast_submitted_on_append: Some(true),
         max_payload_entries: 4_096,
         api_channel_size: Some(4_096),
-        backoff: "25ms 50ms ...250ms".into(),
+        backoff: Some("25ms 50ms ...250ms".into()),
         ..Config::default()
     }
 }

@@ -65,16 +65,23 @@ impl fmt::Display for Voter {
 }
 
 /// An entry that is encoded once, by the leader, and decoded at most once by all its clones together.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Proposal {
     bytes: Bytes,
-    #[serde(skip)]
     decoded: Arc<OnceLock<Entry>>,
 }
 
 impl Proposal {
     pub fn new(entry: Entry) -> Self {
-        Self { bytes: codec::encode(&entry).into(), decoded: Arc::new(entry.into()) }
+        Self { bytes: entry.encode().into(), decoded: Arc::new(entry.into()) }
+    }
+
+    pub fn encoded(bytes: Bytes) -> Self {
+        Self { bytes, decoded: Arc::default() }
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
     }
 }
 
@@ -94,7 +101,7 @@ impl fmt::Display for Proposal {
 pub fn entry_of(record: &Record) -> Result<Option<&Entry>, Undecodable> {
     let EntryPayload::Normal(Proposal { bytes, decoded }) = &record.payload else { return Ok(None) };
     if decoded.get().is_none() {
-        _ = decoded.set(codec::decode(bytes).map_err(|cause| Undecodable { index: record.log_id.index, cause })?);
+        _ = decoded.set(Entry::decode(bytes).map_err(|cause| Undecodable { index: record.log_id.index, cause })?);
     }
     Ok(decoded.get())
 }
@@ -103,8 +110,9 @@ pub fn is_decoded(record: &Record) -> bool {
     !matches!(&record.payload, EntryPayload::Normal(proposal) if proposal.decoded.get().is_none())
 }
 
+/// Its checksum was right, so it is no damage. A dispatcher stops at it, since skipping it would change the state.
 #[derive(Debug, thiserror::Error)]
-#[error("entry {index} of the log: {cause}")]
+#[error("entry {index} of the log is of a later release than this one, so upgrade this program ({cause})")]
 pub struct Undecodable {
     pub index: u64,
     pub cause: codec::Error,

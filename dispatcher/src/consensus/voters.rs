@@ -57,7 +57,7 @@ fn next_change(membership: &Membership, founders: &[Voter], has_caught_up: impl 
         return Some(Change::AddVoterIds(BTreeSet::new()));
     }
     let has_lost_folder = |learner: &Voter| founders.iter().any(|it| it.id == learner.id && it != learner);
-    let lost: BTreeSet<_> = membership.learner_ids().filter(has_lost_folder).collect();
+    let lost: BTreeSet<_> = membership.non_write_voter_ids().filter(has_lost_folder).collect();
     if !lost.is_empty() {
         return Some(Change::RemoveNodes(lost));
     }
@@ -66,7 +66,8 @@ fn next_change(membership: &Membership, founders: &[Voter], has_caught_up: impl 
     if !new.is_empty() {
         return Some(Change::AddNodes(new));
     }
-    let ready: BTreeSet<_> = membership.learner_ids().filter(|it| founders.contains(it) && has_caught_up(it)).collect();
+    let ready: BTreeSet<_> =
+        membership.non_write_voter_ids().filter(|it| founders.contains(it) && has_caught_up(it)).collect();
     (!ready.is_empty()).then_some(Change::AddVoterIds(ready))
 }
 

@@ -10,14 +10,15 @@ use epzilla_member::Sighting;
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::members::Replace;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, timeout};
 
 use super::Service;
 use super::relay::ForLeader;
 use crate::consensus::types::Voter;
 
 const BEACON_WAIT: Duration = Duration::from_secs(1);
-const LOOK_EVERY: Duration = Duration::from_millis(25);
+/// A beacon that is heard this soon after the request may have been waiting to be read.
+const STALE_WITHIN: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunReplace {
@@ -37,19 +38,11 @@ impl ForLeader for RunReplace {
 
 /// A member that has just died still counts as live, so only a beacon that comes after the request tells how it is.
 async fn next_sighting(service: &Service, id: &MemberId) -> Answer<Sighting> {
-    let asked = Instant::now();
-    sleep(2 * LOOK_EVERY).await;
-    while let Some(seen) = service.member.directory().get(id).filter(|seen| seen.is_live) {
-        // One that was waiting to be read does not count.
-        if seen.heard >= asked + LOOK_EVERY {
-            return Ok(seen);
-        } else if asked.elapsed() > BEACON_WAIT {
-            return Err(Cause::Busy.because(format!("{id} has not been heard lately")));
-        }
-        sleep(LOOK_EVERY).await;
-    }
-    let message = format!("no member `{id}` is running; first start it under that id, on an empty folder");
-    Err(Cause::Invalid.because(message))
+    let sighting = service.member.directory().heard_after(id, Instant::now() + STALE_WITHIN);
+    let silent = |_| Cause::Busy.because(format!("{id} has not been heard lately"));
+    timeout(BEACON_WAIT, sighting).await.map_err(silent)?.ok_or_else(|| {
+        Cause::Invalid.because(format!("no member `{id}` is running; first start it under that id, on an empty folder"))
+    })
 }
 
 /// Once the old voter is out, the new one is taken in like any founder that does not vote yet.

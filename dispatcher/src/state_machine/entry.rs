@@ -1,4 +1,4 @@
-//! What the log holds, and what the state machine answers. Entries are stored: add commands at the end.
+//! What the log holds, and what the state machine answers. Both have tagged fields, and entries are stored.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use epzilla_common::{ProducerId, Revision, ShardId};
 use epzilla_model::{Digest, Name, Time};
 use epzilla_protocol::connectors::Bookmark;
 use epzilla_protocol::ingest::{Advanced, Rejected};
+use epzilla_protocol::log::TableStatement;
 use serde::{Deserialize, Serialize};
 
 use super::rejects::Timing;
@@ -74,7 +75,7 @@ pub struct IdleTick {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DefinitionChange {
     pub commit: Commit,
-    pub table_changes: Vec<(Name, String)>,
+    pub table_changes: Vec<TableStatement>,
     pub moves: Vec<(ShardId, ShardId)>,
 }
 
@@ -87,7 +88,7 @@ impl Entry {
             Command::Submit(submission) => submission.bytes(),
             Command::Transact(commit) => commit.writes.len() * WRITE_BYTES,
             Command::Apply(change) => {
-                let statements = change.table_changes.iter().map(|(_, statement)| statement.len());
+                let statements = change.table_changes.iter().map(|statement| statement.text.len());
                 change.commit.writes.len() * WRITE_BYTES + statements.sum::<usize>()
             }
             Command::Barrier | Command::Advance { .. } | Command::Idle(_) => 0,

@@ -26,8 +26,10 @@ impl Keys {
             self.receipts.insert(id, receipt);
             self.oldest_first.push_back(id);
         }
-        if self.oldest_first.len() > MOST_KEYS {
-            self.oldest_first.pop_front().inspect(|oldest| _ = self.receipts.remove(oldest));
+        if self.oldest_first.len() > MOST_KEYS
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            self.receipts.remove(&oldest);
         }
     }
 }

@@ -1,6 +1,31 @@
-//! The state machine behind the log: the catalog, the streams' clocks and the producers. It does no I/O.
+//! The replicated state machine: what every dispatcher works out from the committed entries of the log.
 //!
-//! What it decides follows from the entries alone, so every dispatcher gives each entry the same positions.
+//! Raft puts entries in one order, but an entry is only a request: a batch may be a retry, its stream may have been
+//! dropped since it was decoded, and a transaction may rest on rows that have changed. The leader cannot settle that
+//! before it appends, because earlier entries are still under way. So the entry is appended as it is, and each dispatcher
+//! decides when it applies it. All decide alike, since they use nothing but the entries: no I/O, no chance, and no
+//! clock but the arrival time that the leader has put into each entry.
+//!
+//! The state is the catalog, each stream's clock and broker offsets, each producer's next sequence number, and the
+//! barriers whose checkpoints are not complete yet. Applying an entry gives two things:
+//!
+//! - An [`Outcome`], which goes back to whoever proposed the entry.
+//! - A [`Decision`], if the entry took effect. It has the entry's *positions*, its places in the one order of events
+//!   that shards compute by. Together with the entry it gives the step that nodes and accumulators read.
+//!
+//! For example, let the next position be 100, and let producer `p` have sent its batches 0 to 6:
+//!
+//! | Entry | Outcome | Positions |
+//! | --- | --- | --- |
+//! | `p`'s batch 7, with 3 events | acknowledged | 100 for its rejects, and 101 to 103 |
+//! | `p`'s batch 7 again, since a reply was lost | the same receipt | none |
+//! | An apply that adds a column to the stream | committed | 104 |
+//! | `p`'s batch 8, decoded before that apply | outdated: its dispatcher decodes it again | none |
+//!
+//! What can go wrong is that two dispatchers decide differently, which would give one position two meanings. So what a
+//! released command does must never change, not even to correct it: stored logs are replayed, and during a rolling upgrade
+//! two releases apply the same entries. New behaviour needs a new command or field, which is written only once every
+//! dispatcher knows it.
 
 mod applied;
 mod connectors;
@@ -9,9 +34,11 @@ mod entry;
 mod keys;
 mod producers;
 pub mod rejects;
+mod stored;
 mod streams;
 #[cfg(test)]
 pub mod tests;
+mod v1;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +49,6 @@ pub use entry::{Command, Content, DefinitionChange, Entry, IdleTick, Outcome, Re
 use epzilla_catalog::{Barrier, Catalog, Checkpoint, Commit, Key, Row, Shard, Table, Write};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{LogIndex, ProducerId, ShardId};
-use epzilla_model::codec::Envelope;
 use epzilla_model::{Name, Position, Time};
 use epzilla_protocol::connectors::Offsets;
 use epzilla_protocol::ingest::ALONE;
@@ -32,8 +58,6 @@ pub use producers::Turn;
 use serde::{Deserialize, Serialize};
 pub use streams::Stream;
 
-/// The envelope of `Part::StateMachine`.
-pub const STATE_MACHINE: Envelope = Envelope { what: "a state machine", magic: *b"EPZG", version: 1 };
 /// Nodes keep the parts of each in memory.
 pub const MAX_PENDING_BARRIERS: usize = 4;
 

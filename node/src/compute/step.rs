@@ -67,7 +67,7 @@ impl Compute {
             }
             Action::Change(change) => {
                 turnover = Some(self.change(&change, records)?);
-                let changes = change.table_changes.iter().map(|(table, statement)| self.table_change(table, statement));
+                let changes = change.table_changes.iter().map(|it| self.table_change(&it.table, &it.text));
                 table_changes(end, changes.collect::<Result<_, _>>()?)
             }
             Action::Rejects(_) => last_positions(end, std::iter::empty()),

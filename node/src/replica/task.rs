@@ -9,11 +9,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use epzilla_catalog::{Barrier, Key, Quarantine};
+use epzilla_catalog::{Barrier, Catalog, Key, Quarantine};
 use epzilla_common::LogIndex;
 use epzilla_common::rpc::{Cause, POLL};
 use epzilla_member::Fatal;
-use epzilla_protocol::checkpoint::{CATALOG, Part};
+use epzilla_protocol::checkpoint::Part;
 use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
 use futures::FutureExt;
 use futures::future::try_join;
@@ -83,7 +83,7 @@ pub async fn run(node: Arc<Node>, replica: Arc<Replica>) -> Result<(), Fatal> {
 
 fn open(barrier: Barrier, catalog: &[u8], parts: Vec<Bytes>) -> Outcome<Origin> {
     let unfit = |cause| Interruption::Halt(format!("the checkpoint's catalog does not load: {cause}"));
-    Ok(Origin { catalog: CATALOG.open(catalog).map_err(unfit)?, barrier, parts })
+    Ok(Origin { catalog: Catalog::open(catalog).map_err(unfit)?, barrier, parts })
 }
 
 impl Task {

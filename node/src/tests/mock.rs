@@ -12,7 +12,7 @@ use epzilla_config::Settings;
 use epzilla_member::{Launch, Member};
 use epzilla_model::Position;
 use epzilla_protocol::catalog::{Latest, Transact, Watch};
-use epzilla_protocol::checkpoint::{CATALOG, Part, PartPage, ReadPart};
+use epzilla_protocol::checkpoint::{Part, PartPage, ReadPart};
 use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
 use epzilla_protocol::output::{OutputPage, Place, ReadOutput, Record};
 use epzilla_protocol::services::{CatalogService, CheckpointService, LogService};
@@ -47,7 +47,7 @@ impl State {
         let (barrier, catalog) = self.log.checkpoints.last().unwrap().clone();
         let shards = self.log.run().parts.into_iter().map(|((index, shard), part)| ((index, Part::Shard(shard)), part));
         self.parts = shards.filter(|((index, _), _)| *index == barrier.index).collect();
-        self.parts.insert((barrier.index, Part::Catalog), CATALOG.seal(&catalog).into());
+        self.parts.insert((barrier.index, Part::Catalog), catalog.seal().into());
         self.first = LogIndex(barrier.index.0 + 1);
         self.put(Checkpoint(barrier));
     }

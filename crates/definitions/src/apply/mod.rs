@@ -18,8 +18,8 @@ mod tables;
 
 use epzilla_catalog::{Catalog, Commit, Edition, Key};
 use epzilla_common::ShardId;
-use epzilla_model::Name;
 use epzilla_protocol::definitions::{Applied, Apply};
+use epzilla_protocol::log::TableStatement;
 use epzilla_sql::{Connectors, Diagnostic};
 
 use crate::readers::Readers;
@@ -35,7 +35,7 @@ const REMEMBERED_REQUESTS: usize = 128;
 pub struct Plan {
     /// Reads `Edition`, and writes only `Table::DEFINITIONS`. It has no writes if nothing changes.
     pub commit: Commit,
-    pub table_changes: Vec<(Name, String)>,
+    pub table_changes: Vec<TableStatement>,
     /// `(from, to)`. If there are any, the entry must be a barrier.
     pub moves: Vec<(ShardId, ShardId)>,
     pub report: Applied,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::Input;
 use epzilla_model::{Digest, Name, Schema};
+use epzilla_protocol::log::TableStatement;
 use epzilla_sql::Diagnostic;
 use epzilla_sql::piecemeal::{self, Change};
 
@@ -19,8 +20,8 @@ use crate::stored;
 
 #[derive(Default)]
 pub struct Filling {
-    /// In the order written, each with its table.
-    pub statements: Vec<(Name, String)>,
+    /// In the order written.
+    pub statements: Vec<TableStatement>,
     filled_by: Vec<(Name, Digest)>,
 }
 
@@ -53,7 +54,9 @@ pub fn check(context: &Context, files: &Files, fates: &Fates, mistakes: &mut Vec
         running.insert(name);
     }
     let runs = files.changes().filter(|change| running.contains(&change.table.name));
-    filling.statements = runs.map(|change| (change.table.name.clone(), context.text(change.span).into())).collect();
+    filling.statements = runs
+        .map(|change| TableStatement { table: change.table.name.clone(), text: context.text(change.span).into() })
+        .collect();
     filling
 }
 

@@ -10,7 +10,7 @@ const FILL: &str = "INSERT INTO t VALUES ('x', 1); DELETE FROM t WHERE n > 5;";
 
 fn statements(plan: &Plan) -> Vec<&str> {
     assert_eq!(plan.report.table_changes, plan.table_changes.len());
-    plan.table_changes.iter().map(|(_, statement)| statement.as_str()).collect()
+    plan.table_changes.iter().map(|statement| statement.text.as_str()).collect()
 }
 
 #[test]

@@ -7,15 +7,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_model::codec::{self, Envelope};
-use epzilla_store::{Disk, Error, Log, Result, Segment, read_sealed, write_file};
+use epzilla_catalog::v1::decode_or_migrate;
+use epzilla_model::codec::{self, Envelope, tagged};
+use epzilla_store::{Disk, Error, Log, Result, Segment, read_sealed, read_sealed_with, write_file};
 use openraft::EntryPayload;
 
+use crate::consensus::encoding::Encoded;
 use crate::consensus::types::{LogId, Record, Vote};
+use crate::consensus::v1;
 use crate::disk_guard::RecordCopy;
 
+/// Its records are `Frame`s in bincode. The entry in each names its own format.
 const SEGMENT: Envelope = Envelope { what: "a segment of the replicated log", magic: *b"EPZR", version: 1 };
-const VOTE: Envelope = Envelope { what: "a dispatcher's vote", magic: *b"EPZV", version: 1 };
+const VOTE: Envelope = Envelope { what: "a dispatcher's vote", magic: *b"EPZV", version: 2 };
 const HINT: Envelope = Envelope { what: "the log's last committed entry", magic: *b"EPZH", version: 1 };
 
 const LOG_FOLDER: &str = "log";
@@ -48,7 +52,7 @@ impl LogFiles {
     pub fn read(&self, range: Range<u64>, most_bytes: usize) -> Result<Vec<Record>> {
         let decode = |(index, bytes): (u64, &Bytes)| {
             let path = || format!("{}, entry {index}", self.disk.describe(LOG_FOLDER));
-            codec::decode(bytes).map_err(|cause| Error::Format { path: path(), cause })
+            codec::decode(bytes).map(Record::from_form).map_err(|cause| Error::Format { path: path(), cause })
         };
         range.clone().zip(&self.log.read(range, most_bytes)?).map(decode).collect()
     }
@@ -97,7 +101,8 @@ impl LogFiles {
         if self.range().is_empty() && self.range().end != first.log_id.index {
             self.log.restart_at(first.log_id.index)?;
         }
-        self.log.append(&records.iter().map(|record| codec::encode(record).into()).collect::<Vec<Bytes>>())?;
+        self.log
+            .append(&records.iter().map(|record| codec::encode(&record.to_form()).into()).collect::<Vec<Bytes>>())?;
         self.log.sync()?;
         Ok(())
     }
@@ -119,11 +124,11 @@ impl LogFiles {
     }
 
     pub fn vote(&self) -> Result<Option<Vote>> {
-        read_sealed(&*self.disk, VOTE_FILE, &VOTE)
+        read_sealed_with(&*self.disk, VOTE_FILE, &VOTE, decode_or_migrate::<v1::Vote, _>).map(Encoded::from_form)
     }
 
     pub fn write_vote(&self, vote: &Vote) -> Result<()> {
-        write_file(&*self.disk, VOTE_FILE, &VOTE.seal(vote))
+        write_file(&*self.disk, VOTE_FILE, &VOTE.seal_with(|bytes| tagged::encode_into(bytes, &vote.to_form())))
     }
 
     /// An entry of this log that is committed. Later ones may be too.
@@ -133,7 +138,7 @@ impl LogFiles {
     }
 
     pub fn write_hint(&self, committed: LogId) -> Result<()> {
-        write_file(&*self.disk, HINT_FILE, &HINT.seal(&committed))
+        write_file(&*self.disk, HINT_FILE, &HINT.seal(&committed.to_form()))
     }
 }
 
@@ -141,7 +146,7 @@ impl LogFiles {
 fn read_hint(disk: &dyn Disk) -> Result<Option<LogId>> {
     match read_sealed(disk, HINT_FILE, &HINT) {
         Err(error) if error.is_damage() && !disk.is_read_only() => Ok(None),
-        read => read,
+        read => read.map(Encoded::from_form),
     }
 }
 

@@ -105,9 +105,6 @@ fn proposals_under_way_together_keep_their_order() {
 #[test]
 fn the_largest_entry_reaches_every_voter() {
     let rig = three();
-    let e = rig.running["d1"].leadership().epoch;
-    let t = std::time::Instant::now();
     let end = rig.write(&bulk(64 << 20));
     wait(|| rig.running.values().all(|it| it.next() >= end));
-    eprintln!("TIME big {:?} {e} {:?} {end}", t.elapsed(), rig.running["d1"].leadership());
 }

@@ -2,6 +2,7 @@ mod checkpoints;
 mod elections;
 mod founding;
 mod offline;
+mod released;
 mod rig;
 
 pub use rig::bulk;

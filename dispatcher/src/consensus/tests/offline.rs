@@ -1,15 +1,13 @@
-//! If the stored folder no longer opens, a format has changed. Where that is meant, raise its version and run with
-//! `EPZILLA_WRITE_FIXTURES=1`.
+//! Reading a folder without a dispatcher. `folder/` is as release 0.1.0 wrote it, and is never written again.
 
 use std::path::Path;
 use std::time::Duration;
-use std::{env, fs};
 
 use epzilla_catalog::{Barrier, Shard};
 use epzilla_common::LogIndex;
 use epzilla_common::host::Host;
 use epzilla_model::Position;
-use epzilla_store::{MemoryDisk, read_file, read_only_os_disk};
+use epzilla_store::{MemoryDisk, read_only_os_disk};
 
 use super::rig::{Rig, SHARD, part_at, wait};
 use crate::consensus::read_intent;
@@ -101,14 +99,6 @@ fn a_restored_folder_leads_a_new_system_that_others_join() {
 #[test]
 fn a_folder_that_an_earlier_build_wrote_still_opens() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/consensus/tests/folder");
-    if env::var_os("EPZILLA_WRITE_FIXTURES").is_some() {
-        let (rig, _) = history(Duration::ZERO);
-        _ = fs::remove_dir_all(&root);
-        for (path, _) in rig.disks["d1"].files().into_iter().filter(|(_, size)| *size > 0) {
-            fs::create_dir_all(root.join(&path).parent().unwrap()).unwrap();
-            fs::write(root.join(&path), read_file(&*rig.disks["d1"].mount(), &path).unwrap().unwrap()).unwrap();
-        }
-    }
     let disk = read_only_os_disk(&root);
     let folder = Folder::open(disk.clone()).unwrap();
     assert_eq!(folder.verify().unwrap().checkpoints, 2);
