@@ -78,6 +78,7 @@ mod tests {
             folder: 0,
             pid: 0,
             data: String::new(),
+            release: String::new(),
             vitals: Vitals { is_serving: true, clients, events_a_second, ..Vitals::default() },
         }
     }

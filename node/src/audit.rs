@@ -1,10 +1,14 @@
 //! Has the replicas of a shard compare their trails, and halts them all if they differ.
+//!
+//! Only replicas of one release compare. Another may word a reject or lay out a record in another way, and a rolling
+//! upgrade must not halt the shard for that.
 
 use std::time::Duration;
 
 use epzilla_catalog::Replicas;
 use epzilla_common::rpc::{Answer, Cause, Context};
 use epzilla_common::{MemberId, ShardId, service};
+use epzilla_protocol::beacon::RELEASE;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
@@ -77,7 +81,7 @@ pub async fn until_dissent(node: &Node, replica: &Replica, shard: ShardId) -> St
     let (own, since, until) = (node.member.id(), since.0, until.0);
     let report = format!(
         "the replicas on {own} and {peer} disagree on the alerts between positions {since} and {until}, so some of those \
-         that were delivered may be wrong. Check that both run the same release on sound memory, and restart first the one \
+         that were delivered may be wrong. Check that both run the same build on sound memory, and restart first the one \
          that you trust, and then the other"
     );
     let halt = Halt { shard, report };
@@ -92,8 +96,10 @@ pub async fn until_dissent(node: &Node, replica: &Replica, shard: ShardId) -> St
     halt.report
 }
 
+/// The shard's other replicas that run this release.
 fn peers(node: &Node, shard: ShardId) -> Vec<MemberId> {
-    let topology = node.topology();
+    let (topology, directory) = (node.topology(), node.member.directory());
+    let is_of_this_release = |id| directory.get(id).is_some_and(|seen| seen.beacon.release == RELEASE);
     let nodes = topology.get::<Replicas>(shard).into_iter().flat_map(Replicas::running);
-    nodes.filter(|other| *other != node.member.id()).cloned().collect()
+    nodes.filter(|other| *other != node.member.id() && is_of_this_release(other)).cloned().collect()
 }

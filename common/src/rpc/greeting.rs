@@ -13,8 +13,9 @@ use tokio_rustls::TlsConnector;
 use crate::host::Connection;
 use crate::security::{Grant, Keys, MEMBER_NAME};
 
-/// Its last byte is the version of the framing.
-const MAGIC: [u8; 5] = *b"EPZN\x01";
+const MAGIC: [u8; 4] = *b"EPZN";
+/// Of the framing. Releases with different ones cannot work together, and the greeting itself is the same in all.
+const VERSION: u8 = 2;
 const GREET_WITHIN: Duration = Duration::from_secs(5);
 
 type Line = Box<dyn Connection>;
@@ -25,8 +26,8 @@ pub async fn offer(mut line: Line, keys: Option<&Keys>) -> io::Result<Result<Lin
         let name = ServerName::try_from(MEMBER_NAME).map_err(io::Error::other)?;
         line = Box::new(TlsConnector::from(keys.calling.clone()).connect(name, line).await?);
     }
-    say(&mut line, keys.map_or("", |keys| &keys.token)).await?;
-    let refusal = hear(&mut line).await?;
+    say(&mut line, VERSION, keys.map_or("", |keys| &keys.token)).await?;
+    let (_, refusal) = hear(&mut line).await?;
     Ok(if refusal.is_empty() { Ok(line) } else { Err(refusal) })
 }
 
@@ -38,26 +39,36 @@ async fn admit(mut line: Line, keys: Option<&Keys>) -> io::Result<(Line, Grant)>
     if let Some(keys) = keys {
         line = keys.shake_hands(line).await?;
     }
-    let token = hear(&mut line).await?;
-    let admitted = keys.map_or_else(|| Ok(Grant::unlimited()), |keys| keys.admit(&token));
-    say(&mut line, admitted.as_ref().err().map_or("", String::as_str)).await?;
+    let (version, token) = hear(&mut line).await?;
+    let admitted = match keys {
+        _ if version != VERSION => Err(other_framing(version)),
+        Some(keys) => keys.admit(&token),
+        None => Ok(Grant::unlimited()),
+    };
+    // In the caller's version, or it would not read the refusal.
+    say(&mut line, version, admitted.as_ref().err().map_or("", String::as_str)).await?;
     Ok((line, admitted.map_err(io::Error::other)?))
 }
 
-async fn say(line: &mut Line, text: &str) -> io::Result<()> {
+fn other_framing(version: u8) -> String {
+    let (own, other) = (env!("CARGO_PKG_VERSION"), if version == 1 { "release 0.1.0" } else { "a later release" });
+    format!("the system runs epzilla {own}, which cannot work with this program of {other}; use {own} here too")
+}
+
+async fn say(line: &mut Line, version: u8, text: &str) -> io::Result<()> {
     let length = u8::try_from(text.len()).map_err(|_| io::Error::other("the token is too long"))?;
-    line.write_all(&[&MAGIC[..], &[length], text.as_bytes()].concat()).await?;
+    line.write_all(&[&MAGIC[..], &[version, length], text.as_bytes()].concat()).await?;
     line.flush().await
 }
 
-async fn hear(line: &mut Line) -> io::Result<String> {
-    let mut head = [0; MAGIC.len() + 1];
+async fn hear(line: &mut Line) -> io::Result<(u8, String)> {
+    let mut head = [0; MAGIC.len() + 2];
     line.read_exact(&mut head).await?;
-    let [magic @ .., length] = head;
+    let [magic @ .., version, length] = head;
     if magic != MAGIC {
         return Err(io::Error::other("it speaks another protocol, or only one side has credentials"));
     }
     let mut text = vec![0; length.into()];
     line.read_exact(&mut text).await?;
-    Ok(String::from_utf8_lossy(&text).into())
+    Ok((version, String::from_utf8_lossy(&text).into()))
 }

@@ -169,3 +169,14 @@ async fn a_member_calls_itself_without_a_socket_for_as_long_as_it_serves() {
     assert!(hung.unwrap_err().message.contains("has stopped serving"));
     assert!(caller.own.lock().is_none());
 }
+
+#[tokio::test]
+async fn a_caller_of_release_0_1_0_is_told_why_in_its_own_greeting() {
+    let (address, _server) = server(any_port(), &Identity::new("a")).await;
+    let (mut connection, mut answer) = (Host::os().network.connect(address).await.unwrap(), Vec::new());
+    connection.write_all(b"EPZN\x01\0").await.unwrap();
+    connection.read_to_end(&mut answer).await.unwrap();
+    let (head, text) = answer.split_at(6);
+    assert_eq!(head, [b'E', b'P', b'Z', b'N', 1, text.len() as u8]);
+    assert!(String::from_utf8_lossy(text).contains("cannot work with this program of release 0.1.0"));
+}

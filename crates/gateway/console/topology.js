@@ -7,7 +7,7 @@ const MOST_ROWS = 50;
 /** @type {(it: Member) => HTMLElement} */
 function member(it) {
   const load = it.state === "live" ? it.load : null;
-  const figures = [load && `${load.busy}% busy`, it.lag !== null && `lag ${number(it.lag)}`].filter(Boolean).join(", ");
+  const figures = [load && `${load.busy}% busy`, it.lag !== null && `lag ${number(it.lag)}`, it.release].filter(Boolean).join(", ");
   const badges = [badge(it.state), it.leader && badge("leader"), it.draining && badge("draining")];
   return element("div", { className: "member" }, it.id, ...badges, faint(figures));
 }

@@ -9,6 +9,7 @@ interface Member {
   draining: boolean;
   load: { busy: number } | null;
   lag: number | null;
+  release: string | null;
 }
 
 interface Trigger {

@@ -18,14 +18,15 @@ use super::{Fatal, Member};
 use epzilla_common::Backoff;
 use epzilla_common::host::Host;
 use epzilla_protocol::beacon::Beacon;
-use epzilla_protocol::beacon::datagram::{Announcement, MAX_ADDRESSES, Message, Port, Run};
-use epzilla_protocol::beacon::first_contacts;
+use epzilla_protocol::beacon::datagram::{Announcement, MAX_ADDRESSES, Message, Port, Received, Run};
+use epzilla_protocol::beacon::{first_contacts, v1};
 
 /// The gap between beacons starts here and doubles, since peers that start together miss each other's first.
 const FIRST_GAP: Duration = Duration::from_millis(20);
 /// Every so many beacons, one passes on addresses and also goes to the members that are down.
 const THOROUGH_EVERY: u64 = 8;
 const RESOLVE_EVERY: Duration = Duration::from_secs(5);
+const WARN_EVERY: Duration = Duration::from_secs(30);
 /// Two processes whose ages differ by less have started together.
 const SAME_AGE: Duration = Duration::from_millis(100);
 
@@ -97,6 +98,7 @@ async fn follow_seeds(member: Member) -> Result<(), Fatal> {
         seeds.retain(|&seed| seed != own);
         if !seeds.is_empty() && *discovery.seeds.lock() != seeds {
             discovery.probe(&seeds).await;
+            discovery.port.probe_for_version_1(&seeds).await;
             *discovery.seeds.lock() = seeds;
             discovery.hurry();
         }
@@ -152,10 +154,10 @@ async fn seek(member: &Member) {
     announce(member, &targets, |it| it.addresses = passed_on(member)).await;
 }
 
-/// The live members' addresses, or a run of them that is chosen by chance.
+/// The live members' addresses, from one that is chosen by chance, since not all may fit into a datagram.
 fn passed_on(member: &Member) -> Vec<SocketAddr> {
     let mut addresses = if has_peers(member) { member.directory().addresses(true) } else { Vec::new() };
-    if addresses.len() > MAX_ADDRESSES {
+    if addresses.len() > 1 {
         let first = member.host().random() as usize % addresses.len();
         addresses.rotate_left(first);
         addresses.truncate(MAX_ADDRESSES);
@@ -183,13 +185,20 @@ async fn announce(member: &Member, targets: &[SocketAddr], complete: impl FnOnce
 }
 
 async fn listen(member: Member, group: Option<Port>) -> Result<(), Fatal> {
-    let mut foreign = ForeignFounders::new();
+    let (mut foreign, mut warned) = (ForeignFounders::new(), None);
     loop {
         let from_group = async { Some(group.as_ref()?.receive().await) };
-        let (message, from) = tokio::select! {
+        let (received, from) = tokio::select! {
             biased;
             received = member.0.discovery.port.receive() => received,
             Some(received) = from_group => received,
+        };
+        let message = match received {
+            Received::Message(message) => message,
+            Received::Version1(kind) => {
+                meet_version_1(&member, kind, from, &mut warned).await;
+                continue;
+            }
         };
         match message {
             Message::Probe { nonce } => answer(&member, from, Some(nonce)).await,
@@ -197,6 +206,17 @@ async fn listen(member: Member, group: Option<Port>) -> Result<(), Fatal> {
             Message::Announcement(it) if foreign.check(&member, &it.beacon)? => {}
             Message::Announcement(it) => meet(&member, &it).await,
         }
+    }
+}
+
+/// Tells both sides that they cannot work together. `warned` is when this side was last told.
+async fn meet_version_1(member: &Member, kind: v1::Kind, from: SocketAddr, warned: &mut Option<Instant>) {
+    if kind == v1::Kind::Probe {
+        member.0.discovery.port.answer_version_1(member.beacon().address, from).await;
+    }
+    if warned.is_none_or(|last| last.elapsed() >= WARN_EVERY) {
+        tracing::warn!("the member or client at {}", v1::explain(from));
+        *warned = Some(Instant::now());
     }
 }
 

@@ -34,7 +34,7 @@ use tokio_util::sync::CancellationToken;
 use epzilla_common::host::{Host, Listener};
 use epzilla_common::rpc::{self, Answer, Caller, Cause, Identity, Request, Router};
 use epzilla_common::{MemberId, Role, SystemId};
-use epzilla_protocol::beacon::{Beacon, Vitals, datagram};
+use epzilla_protocol::beacon::{Beacon, RELEASE, Vitals, datagram};
 
 /// All that a role is started with.
 pub struct Launch {
@@ -94,7 +94,18 @@ impl Member {
             identity.adopt(system);
         }
         let vitals = Vitals { run: host.random() as u32, ..Vitals::default() };
-        let own = Beacon { system, id: id.clone(), role, cluster, address, folder: number, pid, data, vitals };
+        let own = Beacon {
+            system,
+            id: id.clone(),
+            role,
+            cluster,
+            address,
+            folder: number,
+            pid,
+            data,
+            release: RELEASE.into(),
+            vitals,
+        };
         let member = Self(Arc::new(Shared {
             id,
             folder,

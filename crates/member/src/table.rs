@@ -174,6 +174,7 @@ mod tests {
             folder,
             pid: 1,
             data: "data".into(),
+            release: String::new(),
             vitals: Default::default(),
         };
         let run = Run { started: Time(run.into()), nonce: 0 };

@@ -1,5 +1,7 @@
 //! How the system is doing: from a client to any dispatcher, which asks the nodes.
 
+use std::collections::BTreeMap;
+
 use epzilla_model::{Name, Position, SlotRange, Time};
 use serde::{Deserialize, Serialize};
 
@@ -124,6 +126,18 @@ pub struct TriggerReport {
     pub state_rows: u64,
     /// Of the streams that it waits on, the one with the least watermark, while it holds any rows.
     pub held_by: Option<Name>,
+}
+
+impl Status {
+    /// How many of the members that are up run each release. There are several during a rolling upgrade.
+    pub fn releases(&self) -> BTreeMap<&str, usize> {
+        let up = self.members.iter().filter(|member| member.state != State::Down);
+        let mut counts = BTreeMap::new();
+        for beacon in up.filter_map(|member| member.beacon.as_ref()) {
+            *counts.entry(beacon.release.as_str()).or_default() += 1;
+        }
+        counts
+    }
 }
 
 impl ConnectorStatus {

@@ -146,5 +146,5 @@ impl Service {
 
 /// For an outcome that belongs to another kind of command.
 pub fn unexpected(outcome: &Outcome) -> Refusal {
-    Cause::Foreign.because(format!("the leader has answered {outcome:?}; do all dispatchers run the same release?"))
+    Cause::Foreign.because(format!("the leader has answered {outcome:?}; it may run a later release"))
 }

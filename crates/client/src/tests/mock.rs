@@ -161,7 +161,18 @@ impl Mock {
         };
         let mut state = self.0.lock();
         let (system, id, data, vitals) = (Some(state.system), id.into(), String::new(), Vitals::default());
-        let beacon = Beacon { system, id, role, cluster: None, address, folder: 0, pid: 0, data, vitals };
+        let beacon = Beacon {
+            system,
+            id,
+            role,
+            cluster: None,
+            address,
+            folder: 0,
+            pid: 0,
+            data,
+            release: String::new(),
+            vitals,
+        };
         state.members.push((beacon, AbortOnDropHandle::new(tokio::spawn(life))));
     }
 

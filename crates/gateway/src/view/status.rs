@@ -17,6 +17,8 @@ pub struct Status {
     pub answered_by: String,
     pub problems: Vec<String>,
     pub bottlenecks: Vec<String>,
+    /// Those of the members that are up. There are several during a rolling upgrade.
+    pub releases: Vec<String>,
     pub position: u64,
     pub checkpoint: Option<Checkpoint>,
     /// Of the first dispatcher that is live.
@@ -54,6 +56,7 @@ pub struct Member {
     pub http: Option<String>,
     pub lag: Option<u64>,
     pub clients: Option<u32>,
+    pub release: Option<String>,
 }
 
 /// A node's. All but `threads` are in percent.
@@ -164,6 +167,7 @@ impl Status {
         Self {
             health: health(&status, majority),
             majority,
+            releases: status.releases().into_keys().map(Into::into).collect(),
             name: status.name,
             system: status.system.map(|system| system.to_string()),
             answered_by: status.answered_by.0,
@@ -215,6 +219,7 @@ impl Member {
             http: url(member),
             lag: member.lag,
             clients: beacon.map(|beacon| beacon.vitals.clients),
+            release: beacon.map(|beacon| beacon.release.clone()),
         }
     }
 }

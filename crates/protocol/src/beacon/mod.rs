@@ -2,6 +2,7 @@
 
 pub mod datagram;
 mod probe;
+pub mod v1;
 
 use std::net::SocketAddr;
 
@@ -10,6 +11,9 @@ pub use probe::{first_contacts, probe};
 use serde::{Deserialize, Serialize};
 
 use epzilla_common::{LogIndex, MemberId, Role, SystemId};
+
+/// The release of this program.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Beacon {
@@ -25,6 +29,8 @@ pub struct Beacon {
     pub folder: u64,
     pub pid: u32,
     pub data: String,
+    /// The `RELEASE` of its program.
+    pub release: String,
     pub vitals: Vitals,
 }
 

@@ -8,8 +8,8 @@ use epzilla_config::Settings;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Beacon;
-use super::datagram::{MAX_ADDRESSES, Message, Port};
+use super::datagram::{MAX_ADDRESSES, Message, Port, Received};
+use super::{Beacon, v1};
 use epzilla_common::Role;
 use epzilla_common::host::Host;
 use epzilla_common::rpc::{Answer, Cause};
@@ -17,6 +17,8 @@ use epzilla_common::rpc::{Answer, Cause};
 const ASK_EVERY: Duration = Duration::from_millis(50);
 /// How long after the first answer a name server's is still awaited.
 const GRACE: Duration = Duration::from_millis(150);
+/// After so long without an answer it also looks for members of release 0.1.0.
+const SUSPECT_AFTER: Duration = Duration::from_millis(300);
 const RESOLVE_WITHIN: Duration = Duration::from_secs(2);
 const MAX_ANSWERS: usize = 4_096;
 
@@ -32,19 +34,26 @@ pub async fn probe(host: &Host, settings: &Settings, limit: Duration) -> Answer<
     let port = Port::new(socket, &settings.name, host);
     let mut targets = BTreeSet::from_iter(timeout(limit, first_contacts(host, settings)).await.unwrap_or_default());
     let (question, mut asks_at) = (Message::Probe { nonce: host.random() }, Instant::now());
-    let mut found = BTreeMap::new();
+    let (mut found, mut outdated, started) = (BTreeMap::new(), None, Instant::now());
     while found.len() < MAX_ANSWERS {
-        let message = tokio::select! {
+        let (received, from) = tokio::select! {
             biased;
             () = sleep_until(deadline) => break,
             () = sleep_until(asks_at) => {
-                port.send(&question, &Vec::from_iter(targets.iter().copied())).await;
+                let targets = Vec::from_iter(targets.iter().copied());
+                port.send(&question, &targets).await;
+                if found.is_empty() && outdated.is_none() && started.elapsed() >= SUSPECT_AFTER {
+                    port.probe_for_version_1(&targets).await;
+                }
                 asks_at = Instant::now() + ASK_EVERY;
                 continue;
             }
-            (message, _) = port.receive() => message,
+            received = port.receive() => received,
         };
-        let Message::Announcement(answer) = message else { continue };
+        if received == Received::Version1(v1::Kind::Announcement) {
+            outdated = Some(from);
+        }
+        let Received::Message(Message::Announcement(answer)) = received else { continue };
         let role = answer.beacon.role;
         found.insert(answer.beacon.id.clone(), answer.beacon);
         if role == Role::NameServer {
@@ -54,6 +63,9 @@ pub async fn probe(host: &Host, settings: &Settings, limit: Duration) -> Answer<
         let unasked: Vec<_> = passed_on.filter(|&it| targets.len() < MAX_ANSWERS && targets.insert(it)).collect();
         port.send(&question, &unasked).await;
         deadline = deadline.min(Instant::now() + GRACE);
+    }
+    if let Some(member) = outdated.filter(|_| found.is_empty()) {
+        return Err(Cause::Unreachable.because(format!("the member at {}", v1::explain(member))));
     }
     if found.is_empty() {
         let (name, tried) = (&settings.name, tried(settings));

@@ -44,6 +44,7 @@ impl Site {
             folder: 1,
             pid: 1,
             data: String::new(),
+            release: String::new(),
             vitals: Default::default(),
         };
         self.nodes.push(Sighting { beacon, heard: self.vigil.now, is_live: true });

@@ -47,6 +47,11 @@ fn head(report: &Report) -> Vec<String> {
     )];
     lines.extend(status.problems.iter().map(|problem| format!("problem: {}", printable(problem))));
     lines.extend(status.bottlenecks.iter().map(|bottleneck| format!("bottleneck: {}", printable(bottleneck))));
+    let releases = status.releases();
+    if releases.len() > 1 {
+        let each = releases.iter().map(|(release, count)| format!("{release} on {}", counted(*count as u64, "member")));
+        lines.push(format!("releases are mixed: {}", printable(&each.collect::<Vec<_>>().join(", "))));
+    }
     let system = status.system.map_or("not founded yet".into(), |system| format!("system {system}"));
     let checkpoint = status.checkpoint.map_or("no checkpoint yet".into(), |(position, time)| {
         format!("checkpoint at {} ({time})", HumanCount(position.0))
@@ -81,10 +86,11 @@ fn members(members: &[MemberStatus]) -> Vec<String> {
             or_nothing(beacon.filter(|_| serves).map(|beacon| beacon.vitals.clients)),
             or_nothing(beacon.map(|beacon| beacon.address)),
             or_nothing(beacon.map(|beacon| beacon.pid)),
+            or_nothing(beacon.map(|beacon| &beacon.release)),
         ]
     };
     grid::lines(
-        ["MEMBER", "ROLE", "CLUSTER", "STATE", ">BUSY", ">LAG", ">CLIENTS", "ADDRESS", ">PID"],
+        ["MEMBER", "ROLE", "CLUSTER", "STATE", ">BUSY", ">LAG", ">CLIENTS", "ADDRESS", ">PID", "RELEASE"],
         members.into_iter().map(row),
     )
 }
