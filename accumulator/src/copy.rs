@@ -8,7 +8,7 @@ use epzilla_common::{MemberId, Role};
 use epzilla_member::Fatal;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{Page, Seek};
+use crate::alert_log::{Page, Seek};
 use crate::role::Accumulator;
 
 /// `Gone` if the items after `count` have expired.
@@ -27,16 +27,18 @@ pub struct Copied {
 
 pub async fn serve(accumulator: Arc<Accumulator>, request: CopyPages) -> Answer<Copied> {
     let head = accumulator.head();
-    let read = accumulator.with_journal(move |journal| match journal.read(Seek::Count(request.count))? {
-        None if request.may_skip => journal.read(Seek::Count(journal.oldest()?)),
+    let read = accumulator.with_log(move |alerts| match alerts.read(Seek::Count(request.count))? {
+        None if request.may_skip => alerts.read(Seek::Count(alerts.oldest()?)),
         pages => Ok(pages),
     });
     let pages = read.await.map_err(|error| accumulator.unreadable(&error))?;
     let mut pages = pages.ok_or_else(|| Cause::Gone.because("those alerts have expired"))?;
     let has_more = pages.last().is_some_and(|last| last.end() < head.count);
     // The nodes keep little behind the head, so the peer must start from there and not from what is written.
-    if let Some(last) = pages.last().filter(|last| last.end() == head.count && last.stand.place < head.stand.place) {
-        pages.push(Arc::new(last.followed_by(Vec::new(), head.stand, accumulator.member.host().now())));
+    if let Some(last) =
+        pages.last().filter(|last| last.end() == head.count && last.progress.place < head.progress.place)
+    {
+        pages.push(Arc::new(last.followed_by(Vec::new(), head.progress, accumulator.member.host().now())));
     }
     Ok(Copied { pages, has_more })
 }
@@ -75,11 +77,11 @@ async fn from_peer(accumulator: &Accumulator, peer: &MemberId, may_skip: bool) -
 /// Writes what is new in a page, and returns whether anything is.
 async fn adopt(accumulator: &Accumulator, mut page: Page) -> Result<bool, Fatal> {
     let head = accumulator.head();
-    if (page.end(), page.stand.place) <= (head.count, head.stand.place) {
+    if (page.end(), page.progress.place) <= (head.count, head.progress.place) {
         return Ok(false);
     }
     if let Some(known) = head.count.checked_sub(page.first) {
-        page = accumulator.journal.last().followed_by(page.items.split_off(known as usize), page.stand, page.time);
+        page = accumulator.alerts.last().followed_by(page.items.split_off(known as usize), page.progress, page.time);
     }
     accumulator.write(page).await.map(|()| true)
 }

@@ -1,4 +1,4 @@
-//! The task that extends the alert log: by merging, or from a peer when the sources have moved on without it.
+//! The task that extends the alert log: by merging, or from a peer when the inputs have moved on without it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,9 +7,9 @@ use epzilla_common::MemberId;
 use epzilla_member::Fatal;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::intake::{Gone, Intake};
-use crate::journal::PAGE_BYTES;
+use crate::alert_log::PAGE_BYTES;
 use crate::merge::{Merge, Merged};
+use crate::poller::{Gone, Poller};
 use crate::role::Accumulator;
 use crate::{copy, rebuild};
 
@@ -23,7 +23,7 @@ pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
     let (mut has_told_of_copy, mut has_told_of_lack) = (false, false);
     loop {
         let started = Instant::now();
-        let Some(Gone(source)) = merge(&accumulator).await? else {
+        let Some(Gone(input)) = merge(&accumulator).await? else {
             rebuild::start_over(&accumulator).await?;
             continue;
         };
@@ -31,15 +31,15 @@ pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
             (has_told_of_copy, has_told_of_lack) = (false, false);
         }
         let position = accumulator.head().frontier().0;
-        accumulator.change_standing(|head| head.is_stranded = true);
+        accumulator.change_service(|head| head.is_stranded = true);
         if let Some(peer) = catch_up(&accumulator, has_told_of_lack).await? {
-            accumulator.change_standing(|head| head.is_stranded = false);
+            accumulator.change_service(|head| head.is_stranded = false);
             if !std::mem::replace(&mut has_told_of_copy, true) {
                 tracing::info!("copied the alerts after position {position} from {peer}");
             }
         } else if !std::mem::replace(&mut has_told_of_lack, true) {
             tracing::error!(
-                "{source} no longer have position {position}, and no other accumulator has the alerts after it; \
+                "{input} no longer have position {position}, and no other accumulator has the alerts after it; \
                  start one that was in sync, or found a new system with `epzilla replay --restore`"
             );
         }
@@ -60,34 +60,34 @@ async fn catch_up(accumulator: &Accumulator, has_complained: bool) -> Result<Opt
     }
 }
 
-/// Merges for as long as the sources have what it needs, or until the log is to be rebuilt.
+/// Merges for as long as the inputs have what it needs, or until the log is to be rebuilt.
 async fn merge(accumulator: &Arc<Accumulator>) -> Result<Option<Gone>, Fatal> {
-    let (mut merge, mut intake) = (Merge::new(accumulator.head().stand), Intake::new(accumulator.clone()));
+    let (mut merge, mut poller) = (Merge::new(accumulator.head().progress), Poller::new(accumulator.clone()));
     let (mut write_at, mut rebuild_is_due) = (None, std::pin::pin!(rebuild::is_due(accumulator)));
     loop {
-        if let Err(gone) = intake.turn(&mut merge) {
+        if let Err(gone) = poller.turn(&mut merge) {
             return Ok(Some(gone));
         }
         let Merged { items, has_passed_barrier } = merge.drain(PAGE_BYTES);
-        let (stand, last, head) = (merge.stand().clone(), accumulator.journal.last(), accumulator.head());
-        if head.is_stranded && stand.place > head.stand.place {
-            accumulator.change_standing(|head| head.is_stranded = false);
+        let (progress, last, head) = (merge.progress().clone(), accumulator.alerts.last(), accumulator.head());
+        if head.is_stranded && progress.place > head.progress.place {
+            accumulator.change_service(|head| head.is_stranded = false);
         }
         if !items.is_empty() || has_passed_barrier || write_at.is_some_and(|due| due <= Instant::now()) {
-            accumulator.write(last.followed_by(items, stand, accumulator.member.host().now())).await?;
+            accumulator.write(last.followed_by(items, progress, accumulator.member.host().now())).await?;
             write_at = None;
             continue;
         }
-        if stand.place > last.stand.place {
+        if progress.place > last.progress.place {
             write_at.get_or_insert_with(|| Instant::now() + LAZY_WRITE);
         }
-        if stand != head.stand {
-            accumulator.head.send_modify(|head| head.stand = stand);
+        if progress != head.progress {
+            accumulator.head.send_modify(|head| head.progress = progress);
         }
         tokio::select! {
             biased;
             () = &mut rebuild_is_due => return Ok(None),
-            outcome = intake.wait(&mut merge) => if let Err(gone) = outcome { return Ok(Some(gone)) },
+            outcome = poller.wait(&mut merge) => if let Err(gone) = outcome { return Ok(Some(gone)) },
             () = sleep_until(write_at.unwrap_or_else(Instant::now)), if write_at.is_some() => {}
         }
     }

@@ -5,15 +5,15 @@
 //! The log's items are a pure function of the dispatchers' log. So all accumulators hold the same, any of them can copy
 //! from any other, and an item may be served before it is synced: a crash only makes it be computed again.
 
+mod alert_log;
 mod copy;
 mod follow;
-mod intake;
-mod journal;
 mod membership;
 mod merge;
+mod poller;
 mod rebuild;
+mod restore;
 mod role;
-mod seed;
 mod services;
 mod subscribe;
 #[cfg(test)]
@@ -25,8 +25,8 @@ use std::sync::Arc;
 use epzilla_common::Role;
 use epzilla_common::rpc::Router;
 use epzilla_member::{Dispatchers, Fatal, Launch, Member};
+pub use restore::RestoredLog;
 use role::Accumulator;
-pub use seed::Seed;
 
 /// The log is cut by whole segments, so several must fit into `retain_bytes`.
 const LEAST_SEGMENTS: u64 = 4;
@@ -40,8 +40,8 @@ pub async fn run_with(launch: Launch, extend: impl FnOnce(&Member, &mut Router))
     let member = Member::open(launch, Role::Accumulator).await?;
     let settings = member.settings();
     let segment_bytes = settings.log.segment_bytes.min(settings.retain_bytes / LEAST_SEGMENTS);
-    let journal = rebuild::open(&member, segment_bytes).await?;
-    let accumulator = Arc::new(Accumulator::new(member.clone(), Dispatchers::start(&member), journal));
+    let alerts = rebuild::open(&member, segment_bytes).await?;
+    let accumulator = Arc::new(Accumulator::new(member.clone(), Dispatchers::start(&member), alerts));
 
     let mut router = Router::default();
     services::add(&accumulator, &mut router);

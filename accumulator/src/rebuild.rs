@@ -11,8 +11,8 @@ use epzilla_protocol::beacon::DiskHealth;
 use epzilla_store::Error;
 use tokio::time::{sleep, timeout};
 
+use crate::alert_log::AlertLog;
 use crate::copy;
-use crate::journal::Journal;
 use crate::role::Accumulator;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -21,9 +21,9 @@ const SCRUB_EVERY: Duration = Duration::from_hours(24);
 const SCRUB_PAUSE: Duration = Duration::from_millis(20);
 
 /// A log that does not open is given up only once a peer is heard that is in sync.
-pub async fn open(member: &Member, segment_bytes: u64) -> Result<Journal, Fatal> {
+pub async fn open(member: &Member, segment_bytes: u64) -> Result<AlertLog, Fatal> {
     let (first, second) = (member.disk().clone(), member.disk().clone());
-    let damage = match member.host().work(move || Journal::open(first, segment_bytes)).await {
+    let damage = match member.host().work(move || AlertLog::open(first, segment_bytes)).await {
         Err(error) if error.is_damage() => error,
         opened => return Ok(opened?),
     };
@@ -34,7 +34,7 @@ pub async fn open(member: &Member, segment_bytes: u64) -> Result<Journal, Fatal>
         )));
     }
     tracing::warn!("{damage}; the alerts are copied anew from a peer");
-    Ok(member.host().work(move || Journal::anew(second, segment_bytes)).await?)
+    Ok(member.host().work(move || AlertLog::anew(second, segment_bytes)).await?)
 }
 
 /// Ends when damage has been found, and a peer has all that this accumulator has said it has.
@@ -64,9 +64,9 @@ async fn until_a_peer_has(member: &Member, position: Position) {
 /// Reads the whole log at the start and then daily, so that damage is found while a peer is still sound.
 pub async fn scrub(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
     loop {
-        let (mut next, end) = (0, accumulator.journal.pages().end);
+        let (mut next, end) = (0, accumulator.alerts.pages().end);
         while next < end {
-            let checked: Result<_, Error> = accumulator.with_journal(move |journal| journal.check_from(next)).await;
+            let checked: Result<_, Error> = accumulator.with_log(move |alerts| alerts.check_from(next)).await;
             next = checked.unwrap_or_else(|error| {
                 accumulator.unreadable(&error);
                 end

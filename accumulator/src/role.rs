@@ -10,15 +10,15 @@ use epzilla_protocol::beacon::DiskHealth;
 use epzilla_store::Error;
 use tokio::sync::{Notify, watch};
 
-use crate::journal::{Journal, Page};
-use crate::merge::Stand;
+use crate::alert_log::{AlertLog, Page};
+use crate::merge::Progress;
 
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Accumulator {
     pub member: Member,
     pub dispatchers: Dispatchers,
-    pub journal: Arc<Journal>,
+    pub alerts: Arc<AlertLog>,
     pub head: watch::Sender<Head>,
     /// All items before it are synced.
     pub durable: watch::Sender<Position>,
@@ -31,18 +31,18 @@ pub struct Accumulator {
 
 #[derive(Clone, Debug)]
 pub struct Head {
-    /// The items so far, all of which can be read from the journal.
+    /// The items so far, all of which can be read from the alert log.
     pub count: u64,
-    /// It may be ahead of the journal's, by positions without items.
-    pub stand: Stand,
+    /// It may be ahead of the alert log's, by positions without items.
+    pub progress: Progress,
     pub is_in_sync: bool,
-    /// Its sources no longer have what it needs next.
+    /// Its inputs no longer have what it needs next.
     pub is_stranded: bool,
 }
 
 impl Head {
     pub fn frontier(&self) -> Position {
-        self.stand.place.position
+        self.progress.place.position
     }
 
     pub fn is_serving(&self) -> bool {
@@ -51,14 +51,14 @@ impl Head {
 }
 
 impl Accumulator {
-    pub fn new(member: Member, dispatchers: Dispatchers, journal: Journal) -> Self {
-        let last = journal.last();
-        let head = Head { count: last.end(), stand: last.stand.clone(), is_in_sync: false, is_stranded: false };
+    pub fn new(member: Member, dispatchers: Dispatchers, alerts: AlertLog) -> Self {
+        let last = alerts.last();
+        let head = Head { count: last.end(), progress: last.progress.clone(), is_in_sync: false, is_stranded: false };
         member.set_vitals(|vitals| vitals.position = head.frontier());
         Self {
             member,
             dispatchers,
-            journal: Arc::new(journal),
+            alerts: Arc::new(alerts),
             durable: watch::Sender::new(head.frontier()),
             head: watch::Sender::new(head),
             written: Notify::new(),
@@ -76,23 +76,23 @@ impl Accumulator {
     }
 
     /// For a change that may decide whether it serves.
-    pub fn change_standing(&self, change: impl FnOnce(&mut Head)) {
+    pub fn change_service(&self, change: impl FnOnce(&mut Head)) {
         self.head.send_modify(|head| {
             change(head);
             self.member.set_vitals(|vitals| vitals.is_serving = head.is_serving());
         });
     }
 
-    pub async fn with_journal<T: Send + 'static>(&self, work: impl FnOnce(&Journal) -> T + Send + 'static) -> T {
-        let journal = self.journal.clone();
-        self.member.host().work(move || work(&journal)).await
+    pub async fn with_log<T: Send + 'static>(&self, work: impl FnOnce(&AlertLog) -> T + Send + 'static) -> T {
+        let alerts = self.alerts.clone();
+        self.member.host().work(move || work(&alerts)).await
     }
 
     /// Appends a page and shows it to subscribers.
     pub async fn write(&self, page: Page) -> Result<(), Fatal> {
-        let (after, page) = ((page.end(), page.stand.clone()), Arc::new(page));
-        self.when_there_is_room(move |journal| journal.append(page.clone())).await?;
-        self.head.send_modify(|head| (head.count, head.stand) = after);
+        let (after, page) = ((page.end(), page.progress.clone()), Arc::new(page));
+        self.when_there_is_room(move |alerts| alerts.append(page.clone())).await?;
+        self.head.send_modify(|head| (head.count, head.progress) = after);
         self.written.notify_one();
         Ok(())
     }
@@ -100,9 +100,9 @@ impl Accumulator {
     /// Leaves it like one that has been started on an empty folder.
     pub async fn forget_alerts(&self) -> Result<(), Fatal> {
         let _syncing = self.syncing.lock().await;
-        self.change_standing(|head| (head.count, head.stand, head.is_stranded) = (0, Stand::default(), true));
+        self.change_service(|head| (head.count, head.progress, head.is_stranded) = (0, Progress::default(), true));
         self.announce_durable(Position(0));
-        self.when_there_is_room(Journal::clear).await?;
+        self.when_there_is_room(AlertLog::clear).await?;
         self.is_damaged.send_replace(false);
         self.announce_disk(false);
         Ok(())
@@ -128,10 +128,10 @@ impl Accumulator {
 
     async fn when_there_is_room(
         &self,
-        change: impl Fn(&Journal) -> Result<(), Error> + Clone + Send + 'static,
+        change: impl Fn(&AlertLog) -> Result<(), Error> + Clone + Send + 'static,
     ) -> Result<(), Fatal> {
         let mut has_waited = false;
-        while let Err(error) = self.with_journal(change.clone()).await {
+        while let Err(error) = self.with_log(change.clone()).await {
             if !error.is_disk_full() {
                 return Err(error.into());
             } else if !std::mem::replace(&mut has_waited, true) {

@@ -16,7 +16,7 @@ use epzilla_protocol::ingest::GetPosition;
 use epzilla_protocol::output::Item;
 use tokio::time::{Instant, timeout_at};
 
-use crate::journal::{Page, Seek};
+use crate::alert_log::{Page, Seek};
 use crate::role::{Accumulator, Head};
 
 pub async fn read_alerts(accumulator: Arc<Accumulator>, request: ReadAlerts) -> Answer<AlertPage> {
@@ -120,7 +120,7 @@ impl Poll<'_> {
         let pages = self.pages(from).await?;
         let Some(last) = pages.last() else { return Err(self.expired().await) };
         let items = pages.iter().flat_map(|page| from.items(page)).filter(|(_, item)| self.filter.admits(item));
-        let written = last.stand.place.position;
+        let written = last.progress.place.position;
         Ok(AlertPage {
             items: items.map(|(count, item)| (count, item.json.clone())).collect(),
             next: self.cursor(last.end()),
@@ -130,15 +130,15 @@ impl Poll<'_> {
 
     /// None if the start has expired.
     async fn pages(&self, from: Seek) -> Answer<Vec<Arc<Page>>> {
-        if let Some(pages) = self.accumulator.journal.read_recent(from) {
+        if let Some(pages) = self.accumulator.alerts.read_recent(from) {
             return Ok(pages);
         }
-        let pages = self.accumulator.with_journal(move |journal| journal.read(from)).await;
+        let pages = self.accumulator.with_log(move |alerts| alerts.read(from)).await;
         Ok(pages.map_err(|error| self.accumulator.unreadable(&error))?.unwrap_or_default())
     }
 
     async fn oldest(&self) -> Answer<u64> {
-        let oldest = self.accumulator.with_journal(|journal| journal.oldest()).await;
+        let oldest = self.accumulator.with_log(|alerts| alerts.oldest()).await;
         oldest.map_err(|error| self.accumulator.unreadable(&error))
     }
 

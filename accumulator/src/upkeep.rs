@@ -20,7 +20,7 @@ pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
     let expiry_gap = (settings.retain / RETAIN_PARTS).clamp(LEAST_EXPIRY_GAP, Duration::from_secs(60));
     let mut next_expiry = Instant::now();
     loop {
-        if Instant::now() >= next_expiry || accumulator.journal.bytes() > settings.retain_bytes {
+        if Instant::now() >= next_expiry || accumulator.alerts.bytes() > settings.retain_bytes {
             expire(&accumulator).await?;
             next_expiry = Instant::now() + expiry_gap;
         }
@@ -34,7 +34,7 @@ pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
 
 async fn sync(accumulator: &Accumulator) -> Result<(), Fatal> {
     let syncing = accumulator.syncing.lock().await;
-    accumulator.announce_durable(accumulator.with_journal(|journal| journal.sync()).await?);
+    accumulator.announce_durable(accumulator.with_log(|alerts| alerts.sync()).await?);
     drop(syncing);
     sleep(SYNC_GAP).await;
     Ok(())
@@ -42,9 +42,9 @@ async fn sync(accumulator: &Accumulator) -> Result<(), Fatal> {
 
 async fn expire(accumulator: &Accumulator) -> Result<(), Fatal> {
     let (settings, now) = (accumulator.member.settings().clone(), accumulator.member.host().now());
-    let outcome = accumulator.with_journal(move |journal| {
-        journal.expire(before(now, settings.retain), settings.retain_bytes)?;
-        journal.close_segment(before(now, settings.retain / RETAIN_PARTS), now)
+    let outcome = accumulator.with_log(move |alerts| {
+        alerts.expire(before(now, settings.retain), settings.retain_bytes)?;
+        alerts.close_segment(before(now, settings.retain / RETAIN_PARTS), now)
     });
     match outcome.await {
         Err(error @ epzilla_store::Error::Poisoned { .. }) => return Err(error.into()),

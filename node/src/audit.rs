@@ -1,4 +1,4 @@
-//! Has the replicas of a shard compare their trails, and halts them all if they differ.
+//! Has the replicas of a shard compare their digests, and halts them all if they differ.
 //!
 //! Only replicas of one release compare. Another may word a reject or lay out a record in another way, and a rolling
 //! upgrade must not halt the shard for that.
@@ -13,10 +13,10 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
+use crate::digest::{RangeDigest, Summary};
 use crate::node::Node;
 use crate::replica::Replica;
 use crate::serve::Server;
-use crate::trail::{Reading, Stretch};
 
 const COMPARE_EVERY: Duration = Duration::from_millis(500);
 const HALT_TRIES: usize = 4;
@@ -24,17 +24,17 @@ const HALT_TRIES: usize = 4;
 /// Between the nodes that run replicas of one shard.
 #[tarpc::service]
 pub trait AuditService {
-    async fn compare(request: Compare) -> Answer<Reading>;
+    async fn compare(request: Compare) -> Answer<Summary>;
     async fn halt(request: Halt) -> Answer<()>;
 }
 
-service!("audit" needs Member: AuditServiceRequest => AuditServiceResponse { Compare => Reading, Halt => () });
+service!("audit" needs Member: AuditServiceRequest => AuditServiceResponse { Compare => Summary, Halt => () });
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Compare {
     shard: ShardId,
     from: MemberId,
-    reading: Reading,
+    summary: Summary,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,12 +45,12 @@ pub struct Halt {
 
 impl AuditService for Server {
     /// A halted replica does not compare, so one that an operator has restarted runs on alone.
-    async fn compare(self, _: Context, Compare { shard, from, reading }: Compare) -> Answer<Reading> {
+    async fn compare(self, _: Context, Compare { shard, from, summary }: Compare) -> Answer<Summary> {
         let replica = self.0.replica(shard).filter(|replica| replica.halted().is_none());
         let replica = replica.ok_or_else(|| Cause::Unavailable.because(format!("{shard} does not run here")))?;
-        let mut trail = replica.trail.lock();
-        trail.hear(&from, &reading);
-        Ok(trail.reading().clone())
+        let mut digest = replica.digest.lock();
+        digest.hear(&from, &summary);
+        Ok(digest.summary().clone())
     }
 
     async fn halt(self, _: Context, Halt { shard, report }: Halt) -> Answer<()> {
@@ -63,18 +63,18 @@ impl AuditService for Server {
 
 /// Returns the report of a disagreement, once the other replicas have it too.
 pub async fn until_dissent(node: &Node, replica: &Replica, shard: ShardId) -> String {
-    let (peer, Stretch { since, until, .. }) = loop {
+    let (peer, RangeDigest { since, until, .. }) = loop {
         sleep(COMPARE_EVERY).await;
-        if !replica.trail.lock().is_confirmed() {
+        if !replica.digest.lock().is_confirmed() {
             let request =
-                Compare { shard, from: node.member.id().clone(), reading: replica.trail.lock().reading().clone() };
+                Compare { shard, from: node.member.id().clone(), summary: replica.digest.lock().summary().clone() };
             let exchange = async |peer| {
-                let reading = node.member.call(&peer, &request).await;
-                reading.inspect(|reading| replica.trail.lock().hear(&peer, reading))
+                let summary = node.member.call(&peer, &request).await;
+                summary.inspect(|summary| replica.digest.lock().hear(&peer, summary))
             };
             join_all(peers(node, shard).into_iter().map(exchange)).await;
         }
-        if let Some(dissent) = replica.trail.lock().dissent.take() {
+        if let Some(dissent) = replica.digest.lock().dissent.take() {
             break dissent;
         }
     };

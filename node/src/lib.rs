@@ -8,6 +8,7 @@
 mod audit;
 mod buffer;
 pub mod compute;
+mod digest;
 mod fetch;
 mod load;
 mod meter;
@@ -19,7 +20,6 @@ mod serve;
 mod testing;
 #[cfg(test)]
 mod tests;
-mod trail;
 
 use std::sync::Arc;
 

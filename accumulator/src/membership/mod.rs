@@ -47,7 +47,7 @@ async fn stay_in_sync(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
             .set_vitals(|vitals| vitals.is_draining = drain.is_some_and(|row| row.concerns(own.vitals.run)));
         let has_row = topology.as_ref().is_some_and(|topology| is_in_sync(&own, topology));
         if has_row != accumulator.head().is_in_sync {
-            accumulator.change_standing(|head| head.is_in_sync = has_row);
+            accumulator.change_service(|head| head.is_in_sync = has_row);
             if has_row {
                 tracing::info!("is in sync");
             } else {

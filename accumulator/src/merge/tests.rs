@@ -1,6 +1,6 @@
 use fastrand::Rng;
 
-use super::source::BUFFER_BYTES;
+use super::input::BUFFER_BYTES;
 use super::*;
 use crate::tests::history::History;
 
@@ -22,7 +22,7 @@ fn items(history: &History) -> Vec<(Position, Item)> {
     history.records().into_iter().map(|record| (record.position, record.item)).collect()
 }
 
-/// Answers every source that has room, once.
+/// Answers every input that has room, once.
 fn feed(merge: &mut Merge, history: &History, most: usize) {
     if let Some(from) = merge.wanted_entry() {
         merge.take_log(history.read_log(from, most));
@@ -32,12 +32,12 @@ fn feed(merge: &mut Merge, history: &History, most: usize) {
     }
 }
 
-/// The promises of a stand, after `count` items.
-fn check(stand: &Stand, count: usize, history: &History, expected: &[(Position, Item)]) {
-    let Place { position, seen } = stand.place;
+/// The promises of a progress, after `count` items.
+fn check(progress: &Progress, count: usize, history: &History, expected: &[(Position, Item)]) {
+    let Place { position, seen } = progress.place;
     assert_eq!(count, expected.partition_point(|(own, _)| *own < position) + seen as usize);
     let mut barriers = history.steps.iter().filter_map(|step| step.barrier.as_ref());
-    assert!(barriers.all(|barrier| (barrier.position <= position) == (barrier.index < stand.index)));
+    assert!(barriers.all(|barrier| (barrier.position <= position) == (barrier.index < progress.index)));
 }
 
 #[test]
@@ -46,14 +46,14 @@ fn late_and_repeated_answers_and_restarts_change_nothing() {
         let chance = &mut Rng::with_seed(seed);
         let history = random_history(chance);
         let expected = items(&history);
-        let (mut merge, mut merged, mut polls) = (Merge::new(Stand::default()), Vec::new(), Vec::new());
-        let mut stands = vec![(Stand::default(), 0)];
-        while merge.stand().place.position < history.end {
+        let (mut merge, mut merged, mut polls) = (Merge::new(Progress::default()), Vec::new(), Vec::new());
+        let mut saved = vec![(Progress::default(), 0)];
+        while merge.progress().place.position < history.end {
             match chance.u8(..100) {
                 0 => {
-                    stands.truncate(stands.len().saturating_sub(chance.usize(..4)).max(1));
-                    let (stand, count) = stands[stands.len() - 1].clone();
-                    (merge, polls) = (Merge::new(stand), Vec::new());
+                    saved.truncate(saved.len().saturating_sub(chance.usize(..4)).max(1));
+                    let (progress, count) = saved[saved.len() - 1].clone();
+                    (merge, polls) = (Merge::new(progress), Vec::new());
                     merged.truncate(count);
                 }
                 1..10 => merge.take_log(history.read_log(merge.wanted_entry().unwrap(), chance.usize(..4))),
@@ -64,13 +64,13 @@ fn late_and_repeated_answers_and_restarts_change_nothing() {
                 }
                 _ => {
                     merged.extend(merge.drain(chance.usize(1..1_500)).items);
-                    check(merge.stand(), merged.len(), &history, &expected);
-                    stands.push((merge.stand().clone(), merged.len()));
+                    check(merge.progress(), merged.len(), &history, &expected);
+                    saved.push((merge.progress().clone(), merged.len()));
                 }
             }
         }
         assert!(merged == expected, "seed {seed}");
-        assert!(merge.stand().shards.iter().eq(&history.shards), "seed {seed}");
+        assert!(merge.progress().shards.iter().eq(&history.shards), "seed {seed}");
     }
 }
 
@@ -80,7 +80,7 @@ fn a_position_may_have_more_than_the_buffers_hold() {
     history.add_shard();
     history.add_shard();
     history.add_burst(300, BUFFER_BYTES / 100);
-    let (mut merge, mut merged, mut was_full) = (Merge::new(Stand::default()), Vec::new(), false);
+    let (mut merge, mut merged, mut was_full) = (Merge::new(Progress::default()), Vec::new(), false);
     for _ in 0..1_000 {
         feed(&mut merge, &history, 10);
         was_full |= merge.wanted_output().count() == 0;
@@ -93,8 +93,8 @@ fn a_position_may_have_more_than_the_buffers_hold() {
 fn a_silent_shard_holds_back_the_others_and_the_log() {
     let mut history = History::default();
     let shard = history.add_shard();
-    (0..2 * MAX_WAYPOINTS).for_each(|_| _ = history.add_barrier());
-    let mut merge = Merge::new(Stand::default());
+    (0..2 * MAX_RESUME_POINTS).for_each(|_| _ = history.add_barrier());
+    let mut merge = Merge::new(Progress::default());
     while let Some(from) = merge.wanted_entry() {
         merge.take_log(history.read_log(from, 100));
         assert!(!merge.drain(usize::MAX).has_passed_barrier);

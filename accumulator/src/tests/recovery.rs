@@ -4,7 +4,7 @@ use epzilla_member::Label;
 use epzilla_model::Time;
 
 use super::*;
-use crate::Seed;
+use crate::RestoredLog;
 
 #[tokio::test]
 async fn after_a_crash_it_goes_on_from_what_it_announced() {
@@ -82,25 +82,26 @@ async fn a_copy_starts_at_the_peers_oldest_page_if_need_be() {
 }
 
 #[tokio::test]
-async fn a_restored_system_goes_on_from_its_seed() {
+async fn a_restored_system_goes_on_from_its_restored_log() {
     let (rig, device) = (Rig::new().await, MemoryDisk::default());
     rig.world.send_modify(|world| {
         world.history.add_burst(300, 2_000);
-        let (barrier, mut seed) = (world.history.add_barrier(), Seed::new(device.mount(), Host::os().now()).unwrap());
-        seed.append(world.history.records()).and_then(|()| seed.finish(&barrier)).unwrap();
+        let (barrier, mut restored) =
+            (world.history.add_barrier(), RestoredLog::new(device.mount(), Host::os().now()).unwrap());
+        restored.append(world.history.records()).and_then(|()| restored.finish(&barrier)).unwrap();
         (world.oldest_entry, world.oldest_output) = (world.history.next, barrier.position);
         world.catalog.write(&[Write::Put(Checkpoint(barrier).into_record())]);
     });
-    assert!(Seed::new(device.mount(), Time(0)).is_err());
+    assert!(RestoredLog::new(device.mount(), Time(0)).is_err());
     let (system_name, role) = (rig.settings.name.clone(), Role::Accumulator);
     Label { system_name, system: Some(SYSTEM), role, id: "a1".into(), folder: 1 }.write(&*device.mount()).unwrap();
     rig.add_events(20);
 
-    // Until the seeded one is there, nobody has what the other lacks.
+    // Until the restored one is there, nobody has what the other lacks.
     let _empty = rig.start("a2", &MemoryDisk::default());
     rig.announces("a2", |_| true).await;
     assert_eq!(rig.ask("a2", &request(after(0))).await.unwrap_err().cause, Cause::Unavailable);
-    let _seeded = rig.start("a1", &device);
+    let _restored = rig.start("a1", &device);
     rig.has_all_alerts("a1").await;
     rig.has_all_alerts("a2").await;
 }

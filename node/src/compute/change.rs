@@ -45,7 +45,7 @@ impl Compute {
             inputs.iter().filter(|(name, new)| is_ended(name, **new)).map(|(name, _)| name.clone()).collect();
         let (dropped, mut turnover) = match &self.share {
             Share::Backtest(rules) => {
-                (rules.reading(&ended).filter(|name| self.roster.has(name)).cloned().collect(), Turnover::default())
+                (rules.reading(&ended).filter(|name| self.own.has(name)).cloned().collect(), Turnover::default())
             }
             _ => self.sort_out(&change.writes),
         };
@@ -57,7 +57,7 @@ impl Compute {
         if let Share::Backtest(rules) = &self.share
             && !inputs.is_empty()
         {
-            turnover.written = rules.fitting(&self.catalog).filter(|name| !self.roster.has(name)).cloned().collect();
+            turnover.written = rules.fitting(&self.catalog).filter(|name| !self.own.has(name)).cloned().collect();
         }
         Ok(turnover)
     }
@@ -101,7 +101,7 @@ impl Compute {
         let latest: BTreeMap<_, _> = change.clocks.iter().map(|(stream, clock)| (stream, clock.latest_event)).collect();
         let latest_event = |stream: &Name| latest.get(stream).copied().unwrap_or(Time::START);
         self.engine.run_out(&program, |name| ending.contains(name), latest_event, &mut output);
-        self.roster.record(output, None, &self.catalog, records);
+        self.own.record(output, None, &self.catalog, records);
         Ok(())
     }
 
@@ -110,7 +110,7 @@ impl Compute {
         let Turnover { leaving, arriving, written, .. } = turnover;
         self.remove(leaving);
         self.install(&[&arriving[..], written].concat())?;
-        self.roster.forget_labels();
+        self.own.forget_labels();
         let keeps_state = |name: &&Name| self.catalog.get::<Derived>(*name).is_some_and(|row| row.keeps_state);
         match (parts, arriving.iter().find(keeps_state)) {
             (Some(parts), _) => self.inherit(parts, arriving),
@@ -131,8 +131,8 @@ impl Compute {
     /// Makes the definitions its own, or brings them up to date.
     pub(super) fn install(&mut self, names: &[Name]) -> Result<(), Error> {
         let (barred, names): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| self.is_barred(name));
-        barred.iter().filter_map(|name| self.catalog.get(name)).for_each(|row| self.roster.enter(row));
-        self.roster.bar(&barred);
+        barred.iter().filter_map(|name| self.catalog.get(name)).for_each(|row| self.own.insert(row));
+        self.own.bar(&barred);
         if names.is_empty() {
             return Ok(());
         }
@@ -141,7 +141,7 @@ impl Compute {
         let row = |name: &Name| catalog.get::<Derived>(name).expect("a definition is compiled from its row");
         for definition in program.definitions.iter().filter(|definition| names.contains(&definition.signature.name)) {
             self.engine.add(&program, definition, &|name| row(name).created);
-            self.roster.enter(row(&definition.signature.name));
+            self.own.insert(row(&definition.signature.name));
         }
         if self.share.slots() != SlotRange::ALL {
             self.routes.extend(epzilla_sql::routes(&program));
@@ -152,14 +152,14 @@ impl Compute {
     /// Gives definitions that were just installed their state and counts.
     pub(super) fn inherit(&mut self, parts: &Parts, names: &[Name]) -> Result<(), Error> {
         for name in names {
-            self.roster.set_counts(name, parts.counts.get(name).copied().unwrap_or_default());
+            self.own.set_counts(name, parts.counts.get(name).copied().unwrap_or_default());
         }
         self.engine.load_operators(&parts.pieces).map_err(part::unfit)
     }
 
     fn remove(&mut self, names: &[Name]) {
         self.engine.remove(names);
-        self.roster.strike(names);
+        self.own.remove(names);
     }
 }
 

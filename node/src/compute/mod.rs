@@ -5,9 +5,9 @@
 
 mod backtest;
 mod change;
+mod definitions;
 mod part;
 mod quarantine;
-mod roster;
 mod saving;
 mod scope;
 mod seat;
@@ -20,6 +20,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use change::Turnover;
+use definitions::OwnDefinitions;
 use epzilla_catalog::{Barrier, Catalog, Input, Quarantine, Table};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_engine::{Limits, Shard, Usage};
@@ -32,7 +33,6 @@ use epzilla_protocol::status::TriggerReport;
 use part::Parts;
 pub use part::Unsealed;
 pub use quarantine::message as panic_message;
-use roster::Roster;
 use saving::Drafting;
 pub use scope::Scope;
 use scope::Share;
@@ -112,7 +112,7 @@ pub struct Compute {
     /// The definitions tables, as the log has them.
     catalog: Catalog,
     engine: Shard,
-    roster: Roster,
+    own: OwnDefinitions,
     phase: Phase,
     steps: VecDeque<Step>,
     /// Where the log stands after `steps`.
@@ -140,12 +140,12 @@ impl Compute {
     fn with(share: Share, origin: Option<Origin>, quarantines: Vec<Quarantine>) -> Result<Self, Error> {
         let limits = Limits { output_rows: PORTION_RECORDS, ..Limits::default() };
         let engine = Shard::empty(share.slots(), share.reports_tables(), &limits);
-        let (catalog, roster, phase, steps, frontier, entry, suspected, routes, drafting) = Default::default();
+        let (catalog, own, phase, steps, frontier, entry, suspected, routes, drafting) = Default::default();
         let mut compute = Self {
             share,
             catalog,
             engine,
-            roster,
+            own,
             phase,
             steps,
             frontier,
@@ -278,7 +278,7 @@ impl Compute {
             if is_wanted { self.engine.usage() } else { Usage::default() };
         self.engine.reset_usage();
         by_definition.truncate(PROFILED_DEFINITIONS);
-        let hot_key = hot_key.map(|(name, key)| (name, roster::key_json(&key)));
+        let hot_key = hot_key.map(|(name, key)| (name, definitions::key_json(&key)));
         (Profile { by_slot, by_definition, hot_key }, self.engine.state_size().rows)
     }
 
@@ -295,6 +295,6 @@ impl Compute {
                 held_by: holding.held_by,
             }
         };
-        self.roster.triggers().into_iter().map(report).collect()
+        self.own.triggers().into_iter().map(report).collect()
     }
 }

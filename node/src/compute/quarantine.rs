@@ -44,7 +44,7 @@ impl Compute {
         let (position, mut next) = (self.position(), Position(u64::MAX));
         let own = self.quarantines.iter().map(|row| (row, true));
         for (row, is_own) in own.chain(self.catalog.all().map(|row| (row, false))) {
-            if !row.holds(&self.catalog) || !self.roster.runs(&row.name) {
+            if !row.holds(&self.catalog) || !self.own.runs(&row.name) {
                 continue;
             } else if is_own && row.at > position {
                 next = next.min(row.at);
@@ -53,8 +53,8 @@ impl Compute {
             self.drafting
                 .iter_mut()
                 .for_each(|drafting| _ = self.engine.go_on_saving(&mut drafting.saving, usize::MAX));
-            records.extend(is_own.then(|| self.roster.notice(row, position, &self.catalog)));
-            self.roster.bar(std::slice::from_ref(&row.name));
+            records.extend(is_own.then(|| self.own.notice(row, position, &self.catalog)));
+            self.own.bar(std::slice::from_ref(&row.name));
             self.engine.remove([&row.name]);
         }
         next
@@ -62,7 +62,7 @@ impl Compute {
 
     /// Empty if the step goes through this time, or fails whatever the definitions.
     pub(super) fn culprits(&self, step: &Step) -> Result<Vec<Quarantine>, Error> {
-        let mut names = self.roster.names();
+        let mut names = self.own.names();
         if let Action::Change(change) = &step.action {
             let written = change.writes.iter().filter_map(|write| match write {
                 Write::Put(record) => Derived::of(record),

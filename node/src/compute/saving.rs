@@ -29,14 +29,14 @@ type Saved = Option<(LogIndex, Unsealed)>;
 impl Compute {
     /// The state after `Next::Steps`. That of `Scope::All` serves as the part of every shard.
     pub fn save(&self) -> Bytes {
-        part::seal(self.position(), self.share.slots(), self.engine.save(), self.roster.counts())
+        part::seal(self.position(), self.share.slots(), self.engine.save(), self.own.counts())
     }
 
     pub(super) fn save_at(&mut self, barrier: Barrier, turnover: Option<Turnover>) -> Result<Saved, Error> {
         let is_involved =
             barrier.moves.iter().flat_map(|&(from, to)| [from, to]).any(|it| Some(it) == self.share.shard());
         let Some(turnover) = turnover.filter(|turnover| is_involved || !turnover.is_empty()) else {
-            let (saving, counts) = (self.engine.begin_saving(), self.roster.counts());
+            let (saving, counts) = (self.engine.begin_saving(), self.own.counts());
             self.drafting = Some(Drafting { barrier: barrier.index, saving, counts });
             return Ok(None);
         };

@@ -9,7 +9,7 @@ use epzilla_protocol::log::{Action, Step};
 use epzilla_protocol::output::Record;
 
 use super::change::Turnover;
-use super::roster::Sent;
+use super::definitions::Sent;
 use super::scope::Share;
 use super::{Compute, Error, Phase};
 
@@ -94,7 +94,7 @@ impl Compute {
         let limit = if self.position() < begun.chunk.end() { self.enforce(records) } else { self.position() };
         let limit = if matches!(self.share, Share::Trial(..)) { self.position().plus(1) } else { limit };
         self.engine.apply_before(limit, &begun.chunk, &mut output);
-        self.roster.record(output, begun.sent.as_ref(), &self.catalog, records);
+        self.own.record(output, begun.sent.as_ref(), &self.catalog, records);
         if self.position() < begun.chunk.end() {
             return Phase::Applying(begun);
         }

@@ -19,9 +19,9 @@ use tokio::time::Instant;
 
 use crate::buffer::Buffer;
 use crate::compute::Compute;
+use crate::digest::OutputDigest;
 use crate::meter::Meter;
 use crate::node::Node;
-use crate::trail::Trail;
 
 /// Twice as many as can be pending, since this node may hear late of a complete checkpoint.
 const MOST_SAVED_PARTS: usize = 8;
@@ -43,7 +43,7 @@ pub struct Replica {
     /// The lock is fair, so a report gets its turn after one portion.
     compute: Arc<tokio::sync::Mutex<Option<Compute>>>,
     last_report: Mutex<Vec<TriggerReport>>,
-    pub trail: Mutex<Trail>,
+    pub digest: Mutex<OutputDigest>,
     pub meter: Mutex<Meter>,
     measured: Mutex<Measured>,
     halted: OnceLock<String>,

@@ -23,9 +23,9 @@ use super::Replica;
 use crate::audit;
 use crate::buffer::Buffer;
 use crate::compute::{self, Compute, Next, Origin, Portion, Scope, panic_message};
+use crate::digest::OutputDigest;
 use crate::fetch::Superseded;
 use crate::node::Node;
-use crate::trail::Trail;
 
 enum Interruption {
     /// What it needs is gone, and a later checkpoint takes its place.
@@ -181,7 +181,7 @@ impl Task {
         };
         let (position, request) = node.member.host().work(start).await?;
         tracing::info!(%shard, position = position.0, "started a replica");
-        *self.replica.trail.lock() = Trail::new(position);
+        *self.replica.digest.lock() = OutputDigest::new(position);
         self.replica.output.send_replace(Some(Buffer::new(position)));
         self.is_saving.store(false, Relaxed);
         Ok(request)
@@ -305,10 +305,12 @@ impl Task {
     }
 
     fn publish(&self, Portion { records, frontier, is_at_barrier, saved, is_saving, next }: Portion) -> Next {
-        let mut trail = self.replica.trail.lock();
-        trail.push(&records, frontier);
-        is_at_barrier.then(|| trail.close());
-        drop(trail);
+        let mut digest = self.replica.digest.lock();
+        digest.push(&records, frontier);
+        if is_at_barrier {
+            digest.close();
+        }
+        drop(digest);
         self.replica.output.send_modify(|buffer| {
             if let Some(buffer) = buffer {
                 buffer.push(records, frontier);

@@ -17,10 +17,10 @@ use merge::Merge;
 use tokio::time::Instant;
 
 use crate::connector::{Message, News, PORTION_BYTES, PORTION_MESSAGES, Source};
-use crate::crew::Job;
 use crate::failure::Result;
 use crate::options::Options;
 use crate::registry;
+use crate::supervisor::Job;
 
 const PARTITION_TIMEOUT: Duration = Duration::from_secs(5);
 

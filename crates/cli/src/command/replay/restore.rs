@@ -7,7 +7,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use epzilla_accumulator::Seed;
+use epzilla_accumulator::RestoredLog;
 use epzilla_common::Role;
 use epzilla_common::host::Host;
 use epzilla_dispatcher::offline::{Folder, Successor};
@@ -64,9 +64,9 @@ fn claim(target: &Path) -> Result<bool> {
 
 fn write(folder: &Folder, place: &Path) -> Result<(Label, Tally)> {
     let (host, alerts) = (Host::os(), os_disk(&place.join(ACCUMULATOR)));
-    let mut seed = Seed::new(alerts.clone(), host.now()).map_err(failed)?;
+    let mut restored = RestoredLog::new(alerts.clone(), host.now()).map_err(failed)?;
     let Recomputed { replay, compute, tally } =
-        recompute::all_retained(folder, Scope::All, |records| seed.append(records).map_err(failed))?;
+        recompute::all_retained(folder, Scope::All, |records| restored.append(records).map_err(failed))?;
 
     let system_name = folder.label().system_name.clone();
     let successor = Successor { disk: os_disk(&place.join(DISPATCHER)), system_name, id: DISPATCHER.into() };
@@ -75,7 +75,7 @@ fn write(folder: &Folder, place: &Path) -> Result<(Label, Tally)> {
 
     let written = folder::open(&place.join(DISPATCHER))?;
     let barrier = written.replay_latest().map_err(failed)?.start();
-    seed.finish(barrier.ok_or_else(|| Error::new("the restored folder has no checkpoint"))?).map_err(failed)?;
+    restored.finish(barrier.ok_or_else(|| Error::new("the restored folder has no checkpoint"))?).map_err(failed)?;
     let (role, id) = (Role::Accumulator, ACCUMULATOR.into());
     Label { role, id, folder: host.random(), ..label.clone() }.write(&*alerts).map_err(failed)?;
     Ok((label, tally))

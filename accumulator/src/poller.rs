@@ -22,15 +22,15 @@ use crate::role::Accumulator;
 const FIRST_PAUSE: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-/// No source has what the merge needs next. The text says which.
+/// No input has what the merge needs next. The text says which.
 pub struct Gone(pub String);
 
-pub struct Intake {
+pub struct Poller {
     accumulator: Arc<Accumulator>,
     topology: watch::Receiver<Option<Catalog>>,
     polls: JoinSet<Reply>,
-    log: Line,
-    replicas: BTreeMap<(ShardId, MemberId), Line>,
+    log: Polling,
+    replicas: BTreeMap<(ShardId, MemberId), Polling>,
 }
 
 enum Reply {
@@ -38,8 +38,8 @@ enum Reply {
     Output { shard: ShardId, node: MemberId, from: Place, answer: Answer<OutputPage> },
 }
 
-/// The polls to one source, of which one at most is under way.
-struct Line {
+/// The polls to one input, of which one at most is under way.
+struct Polling {
     is_busy: bool,
     /// Before the next poll.
     pause: Duration,
@@ -48,13 +48,13 @@ struct Line {
     refusal: Option<Cause>,
 }
 
-impl Default for Line {
+impl Default for Polling {
     fn default() -> Self {
         Self { is_busy: false, pause: Duration::ZERO, backoff: Backoff::new(FIRST_PAUSE, LONGEST_PAUSE), refusal: None }
     }
 }
 
-impl Line {
+impl Polling {
     /// How long the next poll is to wait, unless one is under way.
     fn occupy(&mut self) -> Option<Duration> {
         (!std::mem::replace(&mut self.is_busy, true)).then_some(self.pause)
@@ -71,10 +71,10 @@ impl Line {
     }
 }
 
-impl Intake {
+impl Poller {
     pub fn new(accumulator: Arc<Accumulator>) -> Self {
         let topology = accumulator.dispatchers.topology();
-        Self { accumulator, topology, polls: JoinSet::new(), log: Line::default(), replicas: BTreeMap::new() }
+        Self { accumulator, topology, polls: JoinSet::new(), log: Polling::default(), replicas: BTreeMap::new() }
     }
 
     /// Takes the answers that have come, and asks for more.
@@ -103,7 +103,7 @@ impl Intake {
         self.ask_dispatchers(merge);
         let Some(topology) = self.topology.borrow_and_update().clone() else { return };
         let nodes = |shard| topology.get::<Replicas>(shard).into_iter().flat_map(Replicas::running);
-        self.replicas.retain(|(shard, node), line| line.is_busy || nodes(*shard).any(|other| other == node));
+        self.replicas.retain(|(shard, node), polling| polling.is_busy || nodes(*shard).any(|other| other == node));
         for (shard, from) in merge.wanted_output() {
             nodes(shard).for_each(|node| self.ask_node(shard, node.clone(), from));
         }
@@ -182,7 +182,8 @@ impl Intake {
 
     /// A dead replica is not waited for: it comes back from a checkpoint, with no more than the others have.
     fn is_gone(&self, shard: ShardId) -> bool {
-        let refusals = || self.replicas.iter().filter(|((own, _), _)| *own == shard).map(|(_, line)| line.refusal);
+        let refusals =
+            || self.replicas.iter().filter(|((own, _), _)| *own == shard).map(|(_, polling)| polling.refusal);
         refusals().any(|refusal| refusal == Some(Cause::Gone))
             && refusals().all(|refusal| matches!(refusal, Some(Cause::Gone | Cause::Unreachable)))
     }

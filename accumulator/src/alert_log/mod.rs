@@ -24,7 +24,7 @@ const FOLDER: &str = "alerts";
 const GIVEN_UP: &str = "given-up";
 static FORMAT: Envelope = Envelope { what: "an alert log", magic: *b"EPZA", version: 1 };
 
-pub struct Journal {
+pub struct AlertLog {
     /// One record a page. Their numbers are this folder's own, and are not used twice in one run.
     log: Log,
     /// As messages name it.
@@ -32,24 +32,24 @@ pub struct Journal {
     writing: Mutex<()>,
     recent: Mutex<Recent>,
     /// For the latest reads from the disk: the count at which each ended, and the record that follows.
-    bookmarks: Mutex<VecDeque<(u64, u64)>>,
+    read_ends: Mutex<VecDeque<(u64, u64)>>,
 }
 
-impl Journal {
+impl AlertLog {
     /// All that it holds is durable on return.
     pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Self> {
-        let journal = Self {
+        let alerts = Self {
             folder: disk.describe(FOLDER),
             log: Log::open(disk, FOLDER, &FORMAT, segment_bytes)?,
             writing: Mutex::default(),
             recent: Mutex::new(Recent::new(0, Arc::default())),
-            bookmarks: Mutex::default(),
+            read_ends: Mutex::default(),
         };
-        let number = journal.log.range().end.saturating_sub(1);
-        if let Some(last) = journal.page(number)? {
-            *journal.recent.lock() = Recent::new(number, Arc::new(last));
+        let number = alerts.log.range().end.saturating_sub(1);
+        if let Some(last) = alerts.page(number)? {
+            *alerts.recent.lock() = Recent::new(number, Arc::new(last));
         }
-        Ok(journal)
+        Ok(alerts)
     }
 
     /// Removes what the folder holds, whatever state that is in.
@@ -92,7 +92,7 @@ impl Journal {
 
     /// Returns the position before which all items are durable.
     pub fn sync(&self) -> Result<Position> {
-        let position = self.last().stand.place.position;
+        let position = self.last().progress.place.position;
         self.log.sync().map(|_| position)
     }
 

@@ -16,10 +16,10 @@ use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
 use crate::connector::Outgoing;
-use crate::crew::Job;
 use crate::failure::Result;
 use crate::options::Options;
 use crate::registry;
+use crate::supervisor::Job;
 
 /// A failover repeats about this much at most.
 const SAVE_EVERY: Duration = Duration::from_millis(250);

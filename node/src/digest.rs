@@ -1,6 +1,6 @@
 //! A digest of a replica's output since the last barrier, by which two replicas see that they disagree. It does no I/O.
 //!
-//! It keeps no history. The replica that is behind holds the other's reading, and compares when it gets there.
+//! It keeps no history. The replica that is behind holds the other's summary, and compares when it gets there.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -10,41 +10,41 @@ use epzilla_protocol::output::Record;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-const KEPT_STRETCHES: usize = 8;
+const KEPT_RANGES: usize = 8;
 
 /// The output at `since..until`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct RangeDigest {
     pub since: Position,
     pub until: Position,
     digest: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct Summary {
     /// Each from one barrier to the next.
-    closed: VecDeque<Stretch>,
-    open: Stretch,
+    closed: VecDeque<RangeDigest>,
+    open: RangeDigest,
 }
 
 #[derive(Default)]
-pub struct Trail {
-    own: Reading,
+pub struct OutputDigest {
+    own: Summary,
     /// Of the peers that were ahead.
-    awaited: BTreeMap<MemberId, Stretch>,
+    awaited: BTreeMap<MemberId, RangeDigest>,
     /// The furthest that a peer has been seen to agree.
     confirmed: Position,
-    pub dissent: Option<(MemberId, Stretch)>,
+    pub dissent: Option<(MemberId, RangeDigest)>,
 }
 
-impl Trail {
+impl OutputDigest {
     /// `start` is that of the log, or a barrier.
     pub fn new(start: Position) -> Self {
-        let open = Stretch { since: start, until: start, digest: 0 };
-        Self { own: Reading { open, ..Reading::default() }, confirmed: start, ..Self::default() }
+        let open = RangeDigest { since: start, until: start, digest: 0 };
+        Self { own: Summary { open, ..Summary::default() }, confirmed: start, ..Self::default() }
     }
 
-    pub fn reading(&self) -> &Reading {
+    pub fn summary(&self) -> &Summary {
         &self.own
     }
 
@@ -64,22 +64,22 @@ impl Trail {
 
     /// Its frontier is at a barrier.
     pub fn close(&mut self) {
-        let Reading { closed, open } = &mut self.own;
-        closed.push_front(std::mem::replace(open, Stretch { since: open.until, until: open.until, digest: 0 }));
-        closed.truncate(KEPT_STRETCHES);
+        let Summary { closed, open } = &mut self.own;
+        closed.push_front(std::mem::replace(open, RangeDigest { since: open.until, until: open.until, digest: 0 }));
+        closed.truncate(KEPT_RANGES);
     }
 
-    pub fn hear(&mut self, peer: &MemberId, reading: &Reading) {
+    pub fn hear(&mut self, peer: &MemberId, summary: &Summary) {
         let own: Vec<_> = self.own.closed.iter().chain([&self.own.open]).copied().collect();
-        for theirs in reading.closed.iter().chain([&reading.open]) {
+        for theirs in summary.closed.iter().chain([&summary.open]) {
             own.iter().for_each(|own| self.compare(peer, *theirs, *own));
         }
-        if reading.open.until > self.own.open.until {
-            self.awaited.entry(peer.clone()).or_insert(reading.open);
+        if summary.open.until > self.own.open.until {
+            self.awaited.entry(peer.clone()).or_insert(summary.open);
         }
     }
 
-    fn compare(&mut self, peer: &MemberId, theirs: Stretch, own: Stretch) {
+    fn compare(&mut self, peer: &MemberId, theirs: RangeDigest, own: RangeDigest) {
         if theirs == own {
             self.confirmed = self.confirmed.max(own.until);
         } else if (theirs.since, theirs.until) == (own.since, own.until) {
@@ -88,9 +88,9 @@ impl Trail {
     }
 }
 
-fn extended(stretch: Stretch, records: &[Record], until: Position) -> Stretch {
+fn extended(range: RangeDigest, records: &[Record], until: Position) -> RangeDigest {
     let add = |digest: u64, record: &Record| xxh3_64_with_seed(&record.item.json, digest ^ record.position.0);
-    Stretch { until, digest: records.iter().fold(stretch.digest, add), ..stretch }
+    RangeDigest { until, digest: records.iter().fold(range.digest, add), ..range }
 }
 
 #[cfg(test)]
@@ -100,12 +100,12 @@ mod tests {
     use super::*;
 
     /// One record a letter, at consecutive positions. A bar is a barrier.
-    fn push(trail: &mut Trail, letters: &str) {
+    fn push(digest: &mut OutputDigest, letters: &str) {
         for (number, run) in letters.split('|').enumerate() {
             if number > 0 {
-                trail.close();
+                digest.close();
             }
-            let start = trail.own.open.until;
+            let start = digest.own.open.until;
             let record = |(at, letter): (usize, u8)| {
                 let item = Item {
                     is_reject: false,
@@ -116,16 +116,16 @@ mod tests {
                 };
                 Record { position: start.plus(at), time: None, rank: Default::default(), item }
             };
-            trail.push(&run.bytes().enumerate().map(record).collect::<Vec<_>>(), start.plus(run.len()));
+            digest.push(&run.bytes().enumerate().map(record).collect::<Vec<_>>(), start.plus(run.len()));
         }
     }
 
-    /// Whether a replica objects that hears the other's reading between `before` and `after`.
+    /// Whether a replica objects that hears the other's summary between `before` and `after`.
     fn objects(theirs: &str, before: &str, after: &str) -> bool {
-        let (mut other, mut own) = (Trail::default(), Trail::default());
+        let (mut other, mut own) = (OutputDigest::default(), OutputDigest::default());
         push(&mut other, theirs);
         push(&mut own, before);
-        own.hear(&"other".into(), other.reading());
+        own.hear(&"other".into(), other.summary());
         push(&mut own, after);
         own.dissent.is_some()
     }

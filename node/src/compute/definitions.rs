@@ -13,7 +13,7 @@ use epzilla_protocol::output::{Item, Record};
 use super::part::Counts;
 
 #[derive(Default)]
-pub struct Roster {
+pub struct OwnDefinitions {
     entries: HashMap<Name, Entry, foldhash::fast::FixedState>,
     writer: JsonLines,
 }
@@ -33,7 +33,7 @@ pub struct Sent {
     pub first: Position,
 }
 
-impl Roster {
+impl OwnDefinitions {
     pub fn has(&self, name: &Name) -> bool {
         self.entries.contains_key(name)
     }
@@ -63,7 +63,7 @@ impl Roster {
     }
 
     /// One that is on it already keeps its counts.
-    pub fn enter(&mut self, row: &Derived) {
+    pub fn insert(&mut self, row: &Derived) {
         let counts = self.entries.remove(&row.name).unwrap_or_default().counts;
         let entry = Entry {
             owner: Name::new(&row.owner),
@@ -75,7 +75,7 @@ impl Roster {
         self.entries.insert(row.name.clone(), entry);
     }
 
-    pub fn strike(&mut self, names: &[Name]) {
+    pub fn remove(&mut self, names: &[Name]) {
         names.iter().for_each(|name| _ = self.entries.remove(name));
     }
 

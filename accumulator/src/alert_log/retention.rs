@@ -5,9 +5,9 @@ use std::sync::Arc;
 use epzilla_model::Time;
 use epzilla_store::Result;
 
-use super::Journal;
+use super::AlertLog;
 
-impl Journal {
+impl AlertLog {
     /// Does not block.
     pub fn bytes(&self) -> u64 {
         self.log.segments().iter().map(|segment| segment.bytes).sum()
@@ -39,6 +39,6 @@ impl Journal {
             return Ok(());
         }
         self.log.roll()?;
-        self.push(Arc::new(last.followed_by(Vec::new(), last.stand.clone(), now)))
+        self.push(Arc::new(last.followed_by(Vec::new(), last.progress.clone(), now)))
     }
 }

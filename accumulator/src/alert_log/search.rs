@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use epzilla_store::Result;
 
-use super::{Journal, Page, Seek};
+use super::{AlertLog, Page, Seek};
 
 /// About the most that one read returns.
 const READ_BYTES: usize = 1 << 20;
-const MAX_BOOKMARKS: usize = 256;
+const MAX_READ_ENDS: usize = 256;
 
-impl Journal {
+impl AlertLog {
     /// As `read`, if the start is recent. Does not block.
     pub fn read_recent(&self, from: Seek) -> Option<Vec<Arc<Page>>> {
         self.recent.lock().read(from, READ_BYTES)
@@ -24,7 +24,7 @@ impl Journal {
         if let Some(pages) = self.read_recent(from) {
             return Ok(Some(pages));
         }
-        if let Some(number) = self.take_bookmark(from)
+        if let Some(number) = self.take_read_end(from)
             && let Some(pages) = self.read_at(number, from)?
         {
             return Ok(Some(pages));
@@ -49,19 +49,19 @@ impl Journal {
         let records = self.log.read(number..u64::MAX, READ_BYTES)?;
         let pages = records.iter().map(|record| self.decode(record).map(Arc::new)).collect::<Result<Vec<_>>>()?;
         let Some(last) = pages.last().filter(|_| from.may_start_at(&pages[0])) else { return Ok(None) };
-        let mut bookmarks = self.bookmarks.lock();
-        // After a stretch without items, bisecting is the quicker way on.
+        let mut read_ends = self.read_ends.lock();
+        // After pages without items, bisecting is the quicker way on.
         if last.end() > pages[0].first {
-            bookmarks.push_front((last.end(), number + pages.len() as u64));
-            bookmarks.truncate(MAX_BOOKMARKS);
+            read_ends.push_front((last.end(), number + pages.len() as u64));
+            read_ends.truncate(MAX_READ_ENDS);
         }
         Ok(Some(pages))
     }
 
-    fn take_bookmark(&self, from: Seek) -> Option<u64> {
-        let mut bookmarks = self.bookmarks.lock();
-        let at = bookmarks.iter().position(|&(count, _)| Seek::Count(count) == from)?;
-        bookmarks.remove(at).map(|(_, number)| number)
+    fn take_read_end(&self, from: Seek) -> Option<u64> {
+        let mut read_ends = self.read_ends.lock();
+        let at = read_ends.iter().position(|&(count, _)| Seek::Count(count) == from)?;
+        read_ends.remove(at).map(|(_, number)| number)
     }
 
     /// First among the segments' first pages, so that only one segment needs an index.

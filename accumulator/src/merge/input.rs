@@ -8,10 +8,10 @@ use epzilla_protocol::output::{OutputPage, Place, Record};
 
 use super::{count_in, weight};
 
-/// A source is not read while it holds this much, so it never holds more than this and one page.
+/// An input is not read while it holds this much, so it never holds more than this and one page.
 pub const BUFFER_BYTES: usize = 4 << 20;
 
-pub struct Source {
+pub struct Input {
     records: VecDeque<Record>,
     bytes: usize,
     /// All before it has arrived.
@@ -20,7 +20,7 @@ pub struct Source {
     pub until: Option<Position>,
 }
 
-impl Source {
+impl Input {
     pub fn starting_at(position: Position) -> Self {
         Self { records: VecDeque::new(), bytes: 0, next: Place { position, seen: 0 }, until: None }
     }

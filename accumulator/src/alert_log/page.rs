@@ -1,15 +1,15 @@
-//! A stretch of the alert log, as it is stored and copied. Accumulators agree on the items, not on where pages end.
+//! A run of items of the alert log, as it is stored and copied. Accumulators agree on the items, not on where pages end.
 
 use epzilla_model::{Position, Time};
 use epzilla_protocol::output::Item;
 use serde::{Deserialize, Serialize};
 
-use crate::merge::{Stand, weight};
+use crate::merge::{Progress, weight};
 
 /// A page ends once its items weigh this much.
 pub const PAGE_BYTES: usize = 256 << 10;
 
-/// One without items only moves the stand. The default is what precedes all others.
+/// One without items only moves the progress. The default is what precedes all others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Page {
     /// The items before it, since the system began.
@@ -20,12 +20,12 @@ pub struct Page {
     pub time: Time,
     pub items: Vec<(Position, Item)>,
     /// After its items.
-    pub stand: Stand,
+    pub progress: Progress,
 }
 
 impl Default for Page {
     fn default() -> Self {
-        Self { first: 0, since: Position(0), time: Time(0), items: Vec::new(), stand: Stand::default() }
+        Self { first: 0, since: Position(0), time: Time(0), items: Vec::new(), progress: Progress::default() }
     }
 }
 
@@ -34,9 +34,9 @@ impl Page {
         self.first + self.items.len() as u64
     }
 
-    pub fn followed_by(&self, items: Vec<(Position, Item)>, stand: Stand, time: Time) -> Self {
+    pub fn followed_by(&self, items: Vec<(Position, Item)>, progress: Progress, time: Time) -> Self {
         let since = self.items.last().map_or(self.since, |(position, _)| position.plus(1));
-        Self { first: self.end(), since, time, items, stand }
+        Self { first: self.end(), since, time, items, progress }
     }
 
     pub fn weight(&self) -> usize {

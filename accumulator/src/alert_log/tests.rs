@@ -1,0 +1,120 @@
+use std::path::Path;
+
+use epzilla_catalog::Barrier;
+use epzilla_common::{LogIndex, ShardId};
+use epzilla_model::Time;
+use epzilla_protocol::output::Item;
+use epzilla_store::{MemoryDisk, os_disk, read_only_os_disk};
+use fastrand::Rng;
+
+use super::*;
+use crate::RestoredLog;
+use crate::merge::Progress;
+use crate::tests::history::alert;
+
+const SEGMENT_BYTES: u64 = 500;
+
+fn open(device: &MemoryDisk) -> AlertLog {
+    AlertLog::open(device.mount(), SEGMENT_BYTES).unwrap()
+}
+
+/// Pages of up to three items, one at each time from 0 on. Returns their items.
+fn fill(alerts: &AlertLog, pages: i64, chance: &mut Rng) -> Vec<(Position, Item)> {
+    let (mut all, mut progress) = (Vec::new(), Progress::default());
+    for time in 0..pages {
+        let mut items = Vec::new();
+        for tie in 0..chance.u64(..4) {
+            progress.place.position.0 += chance.u64(..3);
+            items.push((progress.place.position, alert(progress.place.position.0, tie, 0).item));
+        }
+        all.extend(items.clone());
+        alerts.append(Arc::new(alerts.last().followed_by(items, progress.clone(), Time(time)))).unwrap();
+    }
+    all
+}
+
+/// The counts after the items from there on.
+fn counts(alerts: &AlertLog, from: Seek) -> Option<Vec<u64>> {
+    Some(alerts.read(from).unwrap()?.iter().flat_map(|page| from.items(page)).map(|(count, _)| count).collect())
+}
+
+#[test]
+fn every_count_and_position_is_found_or_has_expired() {
+    for seed in 0..10 {
+        let (device, chance) = (MemoryDisk::default(), &mut Rng::with_seed(seed));
+        let warm = open(&device);
+        let all = fill(&warm, 60, chance);
+        warm.expire(Time(chance.i64(0..40)), 1_000 + 200 * seed).unwrap();
+        for alerts in [warm, open(&device)] {
+            let oldest = alerts.oldest().unwrap();
+            let expected = |skipped: u64| (skipped >= oldest).then(|| (skipped + 1..=all.len() as u64).collect());
+            for count in 0..=all.len() as u64 {
+                assert_eq!(counts(&alerts, Seek::Count(count)), expected(count), "seed {seed}");
+            }
+            for position in (0..=alerts.last().progress.place.position.0).map(Position) {
+                let skipped = all.partition_point(|(own, _)| *own < position) as u64;
+                assert_eq!(counts(&alerts, Seek::Position(position)), expected(skipped), "seed {seed}");
+            }
+        }
+    }
+}
+
+#[test]
+fn pages_expire_by_age_and_by_size() {
+    let alerts = open(&MemoryDisk::default());
+    fill(&alerts, 100, &mut Rng::with_seed(0));
+    let oldest_time = || alerts.page(alerts.log.range().start).unwrap().unwrap().time.0;
+    alerts.expire(Time(50), u64::MAX).unwrap();
+    assert!((30..50).contains(&oldest_time()));
+    alerts.expire(Time(0), 2 * SEGMENT_BYTES).unwrap();
+    assert!(alerts.bytes() <= 2 * SEGMENT_BYTES && oldest_time() > 50);
+}
+
+#[test]
+fn a_quiet_log_expires_wholly_and_no_crash_loses_its_progress() {
+    for seed in 0..100 {
+        let device = MemoryDisk::default();
+        let alerts = open(&device);
+        fill(&alerts, 20, &mut Rng::with_seed(seed));
+        let (last, _) = (alerts.last(), alerts.sync().unwrap());
+        let upkeep =
+            |it: &AlertLog| it.close_segment(Time(90), Time(100)).and_then(|()| it.expire(Time(200), u64::MAX));
+        device.halt_after(seed % 16);
+        _ = upkeep(&alerts);
+        device.crash(seed);
+
+        let alerts = open(&device);
+        upkeep(&alerts).unwrap();
+        assert_eq!((alerts.oldest().unwrap(), &alerts.last().progress), (last.end(), &last.progress), "seed {seed}");
+        assert_eq!(counts(&alerts, Seek::Count(last.end())), Some(Vec::new()));
+    }
+}
+
+#[test]
+fn a_page_after_a_gap_replaces_the_others() {
+    let device = MemoryDisk::default();
+    let alerts = open(&device);
+    fill(&alerts, 20, &mut Rng::with_seed(0));
+    let items = vec![(Position(900), alert(900, 0, 0).item)];
+    alerts.append(Arc::new(Page { first: 500, since: Position(800), items, ..Page::default() })).unwrap();
+    for alerts in [alerts, open(&device)] {
+        assert_eq!([3, 499, 500].map(|count| counts(&alerts, Seek::Count(count))), [None, None, Some(vec![501])]);
+    }
+}
+
+/// If this fails, the format has changed. Where that is meant, raise its version and run with `EPZILLA_WRITE_FIXTURES=1`.
+#[test]
+fn a_stored_alert_log_opens() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
+    let records = vec![alert(3, 0, 0), alert(3, 1, 0), alert(7, 2, 0)];
+    let barrier =
+        Barrier { index: LogIndex(4), position: Position(9), time: Time(1), shards: vec![ShardId(2)], moves: vec![] };
+    if std::env::var_os("EPZILLA_WRITE_FIXTURES").is_some() {
+        os_disk(&fixtures).remove(FOLDER).unwrap();
+        let mut seed = RestoredLog::new(os_disk(&fixtures), Time(5)).unwrap();
+        seed.append(records.clone()).and_then(|()| seed.finish(&barrier)).unwrap();
+    }
+    let items = records.into_iter().map(|record| (record.position, record.item)).collect();
+    let alerts = AlertLog::open(read_only_os_disk(&fixtures), SEGMENT_BYTES).unwrap();
+    assert_eq!(*alerts.last(), Page::default().followed_by(items, Progress::after(&barrier), Time(5)));
+}
