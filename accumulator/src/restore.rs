@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use epzilla_alerts::Item;
 use epzilla_catalog::Barrier;
 use epzilla_member::Fatal;
 use epzilla_model::{Position, Time};
-use epzilla_protocol::output::{Item, Record};
+use epzilla_protocol::output::Record;
 use epzilla_store::Disk;
 
 use crate::alert_log::{AlertLog, PAGE_BYTES};

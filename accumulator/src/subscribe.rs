@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use epzilla_alerts::Item;
 use epzilla_common::Cursor;
 use epzilla_common::SystemId;
 use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
@@ -13,7 +14,6 @@ use epzilla_member::Member;
 use epzilla_model::{Name, Position};
 use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
 use epzilla_protocol::ingest::GetPosition;
-use epzilla_protocol::output::Item;
 use tokio::time::{Instant, timeout_at};
 
 use crate::alert_log::{Page, Seek};
@@ -36,10 +36,10 @@ struct Filter {
 
 impl Filter {
     fn admits(&self, item: &Item) -> bool {
-        item.is_reject == self.rejects
+        item.is_reject() == self.rejects
             && (self.names.is_empty() || self.names.contains(&item.name))
-            && self.owner.as_ref().is_none_or(|owner| *owner == item.owner)
-            && (self.sink.is_none() || self.sink == item.sink)
+            && self.owner.as_ref().is_none_or(|owner| *owner == item.header.owner)
+            && (self.sink.is_none() || self.sink == item.header.sink)
     }
 }
 
@@ -122,7 +122,7 @@ impl Poll<'_> {
         let items = pages.iter().flat_map(|page| from.items(page)).filter(|(_, item)| self.filter.admits(item));
         let written = last.progress.place.position;
         Ok(AlertPage {
-            items: items.map(|(count, item)| (count, item.json.clone())).collect(),
+            items: items.map(|(count, item)| (count, item.clone())).collect(),
             next: self.cursor(last.end()),
             frontier: if last.end() >= head.count { written.max(head.frontier()) } else { written },
         })

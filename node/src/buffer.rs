@@ -96,24 +96,22 @@ impl Buffer {
 }
 
 fn size(record: &Record) -> usize {
-    size_of::<Record>() + record.item.json.len()
+    size_of::<Record>() + record.item.weight()
 }
 
 #[cfg(test)]
 mod tests {
-    use bytes::Bytes;
     use epzilla_model::Rank;
-    use epzilla_protocol::output::Item;
 
     use super::*;
+    use crate::testing::alert_with;
 
     /// Of a quarter of a page each.
     fn records(position: u64, count: usize) -> Vec<Record> {
-        let json = Bytes::from(vec![b' '; PAGE_BYTES / 4]);
-        let item = Item { is_reject: false, name: "t".into(), owner: "o".into(), sink: None, json };
+        let item = alert_with(&" ".repeat(PAGE_BYTES / 4));
         let record = |tie| {
             let rank = Rank { tie, ..Rank::default() };
-            Record { position: Position(position), time: None, rank, item: item.clone() }
+            Record { position: Position(position), rank, item: item.clone() }
         };
         (0..count as u64).map(record).collect()
     }

@@ -4,8 +4,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use epzilla_alerts::Alert;
 use epzilla_common::MemberId;
-use epzilla_model::Position;
+use epzilla_model::{Position, Time};
 use epzilla_protocol::output::Record;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -89,15 +90,25 @@ impl OutputDigest {
 }
 
 fn extended(range: RangeDigest, records: &[Record], until: Position) -> RangeDigest {
-    let add = |digest: u64, record: &Record| xxh3_64_with_seed(&record.item.json, digest ^ record.position.0);
     RangeDigest { until, digest: records.iter().fold(range.digest, add), ..range }
+}
+
+/// It leaves out how a page or a header is encoded, in which replicas of two releases may differ.
+fn add(digest: u64, Record { position, item, .. }: &Record) -> u64 {
+    let Some(Alert { id, time, row }) = item.as_alert() else {
+        return xxh3_64_with_seed(item.json().unwrap_or_default().as_bytes(), digest ^ position.0);
+    };
+    // The id stands for the trigger's name and columns too.
+    let words = [position.0, id.0[0], id.0[1], time.unwrap_or(Time::START).0 as u64].map(u64::to_le_bytes);
+    let labels = item.header.labels.iter().flat_map(|(name, label)| [name.as_str().as_bytes(), label.as_bytes()]);
+    let parts = [words.as_flattened(), row.as_bytes()].into_iter().chain(labels);
+    parts.fold(digest, |digest, part| xxh3_64_with_seed(part, digest))
 }
 
 #[cfg(test)]
 mod tests {
-    use epzilla_protocol::output::Item;
-
     use super::*;
+    use crate::testing::alert_with;
 
     /// One record a letter, at consecutive positions. A bar is a barrier.
     fn push(digest: &mut OutputDigest, letters: &str) {
@@ -107,14 +118,8 @@ mod tests {
             }
             let start = digest.own.open.until;
             let record = |(at, letter): (usize, u8)| {
-                let item = Item {
-                    is_reject: false,
-                    name: "t".into(),
-                    owner: "o".into(),
-                    sink: None,
-                    json: vec![letter].into(),
-                };
-                Record { position: start.plus(at), time: None, rank: Default::default(), item }
+                let item = alert_with(&char::from(letter).to_string());
+                Record { position: start.plus(at), rank: Default::default(), item }
             };
             digest.push(&run.bytes().enumerate().map(record).collect::<Vec<_>>(), start.plus(run.len()));
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use epzilla_alerts::{Alert, Body, Header, Item, Kind};
 use epzilla_catalog::{Barrier, Catalog, Input, Shard};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_definitions::Reshaping;
@@ -232,13 +233,20 @@ impl Run {
     }
 }
 
-pub fn json(record: &Record) -> &str {
-    std::str::from_utf8(&record.item.json).unwrap()
+pub fn json(record: &Record) -> String {
+    record.item.json().unwrap()
+}
+
+/// An alert whose row is this text.
+pub fn alert_with(text: &str) -> Item {
+    let header = Header::new(Kind::Trigger, "o".into(), vec!["text".into()]).share();
+    let alert = Alert { id: Default::default(), time: None, row: epzilla_alerts::Row::of(&[Value::text(text)]) };
+    Item { name: "t".into(), header, body: Body::Alert(alert) }
 }
 
 /// The `row` of each of a trigger's alerts, without its braces and quotes.
 pub fn rows(records: &[Record], trigger: &str) -> Vec<String> {
-    let alerts = records.iter().filter(|record| record.item.name.is(trigger) && !record.item.is_reject);
+    let alerts = records.iter().filter(|record| record.item.name.is(trigger) && !record.item.is_reject());
     let row = |record| json(record).split_once("\"row\":{").unwrap().1.split_once('}').unwrap().0.replace('"', "");
     alerts.map(row).collect()
 }

@@ -46,8 +46,8 @@ pub fn expected_alerts(log: Vec<Step>, quarantines: Vec<Quarantine>, record: &Re
         compute.feed([step], end);
         loop {
             let portion = compute.advance().map_err(text)?;
-            let items = portion.records.iter().map(|record| &record.item).filter(|item| !item.is_reject);
-            alerts.extend(items.map(|item| String::from_utf8_lossy(&item.json).into_owned()));
+            let items = portion.records.iter().map(|record| &record.item).filter(|item| !item.is_reject());
+            alerts.extend(items.map(|item| item.json().unwrap()));
             if portion.next == Next::Steps {
                 break;
             }
@@ -101,7 +101,7 @@ async fn items(caller: &Caller, accumulator: &str, rejects: bool, end: Position)
             Err(refusal) if matches!(refusal.cause, Cause::Unavailable | Cause::Unreachable) => continue,
             answer => answer.map_err(text)?,
         };
-        items.extend(page.items.iter().map(|(count, json)| (*count, String::from_utf8_lossy(json).into_owned())));
+        items.extend(page.items.iter().map(|(count, item)| (*count, item.json().unwrap())));
         if page.frontier >= end {
             return Ok(items);
         }

@@ -12,7 +12,7 @@ use crate::harness::{System, assert_same_lines, trades};
 use crate::sandbox::json_lines;
 
 /// The alert log of one accumulator, up to the system's present position.
-async fn log_of(system: &System, accumulator: &str) -> Vec<(u64, bytes::Bytes)> {
+async fn log_of(system: &System, accumulator: &str) -> Vec<(u64, String)> {
     let member = system.members().into_iter().find(|member| member["id"] == accumulator).unwrap();
     let address = member["address"].as_str().unwrap().parse().unwrap();
     let end = Position(system.status()["position"].as_u64().unwrap());
@@ -21,7 +21,7 @@ async fn log_of(system: &System, accumulator: &str) -> Vec<(u64, bytes::Bytes)> 
     let mut log = Vec::new();
     loop {
         let page = caller.call(address, &request).await.unwrap();
-        log.extend(page.items);
+        log.extend(page.items.iter().map(|(count, item)| (*count, item.json().unwrap())));
         if page.frontier >= end {
             return log;
         }

@@ -1,5 +1,7 @@
 //! The alert log on disk: pages without a gap between their items, the last of which says where the merge goes on.
 //!
+//! A segment of format version 1 stays as it is until it expires, and each of its pages is migrated when it is read.
+//!
 //! Calls block, unless they say otherwise.
 
 mod page;
@@ -8,11 +10,13 @@ mod retention;
 mod search;
 #[cfg(test)]
 mod tests;
+mod v1;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use epzilla_model::Position;
 use epzilla_model::codec::{self, Envelope};
 use epzilla_store::{Disk, Error, Log, Result};
@@ -22,7 +26,7 @@ use recent::Recent;
 
 const FOLDER: &str = "alerts";
 const GIVEN_UP: &str = "given-up";
-static FORMAT: Envelope = Envelope { what: "an alert log", magic: *b"EPZA", version: 1 };
+static FORMAT: Envelope = Envelope { what: "an alert log", magic: *b"EPZA", version: 2 };
 
 pub struct AlertLog {
     /// One record a page. Their numbers are this folder's own, and are not used twice in one run.
@@ -114,10 +118,11 @@ impl AlertLog {
 
     /// `None` if there is no such record, or no longer.
     fn page(&self, number: u64) -> Result<Option<Page>> {
-        self.log.read(number..number + 1, 1)?.first().map(|record| self.decode(record)).transpose()
+        self.log.read_with_versions(number..number + 1, 1)?.first().map(|record| self.decode(record)).transpose()
     }
 
-    fn decode(&self, record: &[u8]) -> Result<Page> {
-        codec::decode(record).map_err(|cause| Error::Format { path: self.folder.clone(), cause })
+    fn decode(&self, (version, record): &(u16, Bytes)) -> Result<Page> {
+        let page = if *version == 1 { codec::decode(record).map(v1::Page::migrate) } else { codec::decode(record) };
+        page.map_err(|cause| Error::Format { path: self.folder.clone(), cause })
     }
 }

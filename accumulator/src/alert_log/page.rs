@@ -1,7 +1,7 @@
 //! A run of items of the alert log, as it is stored and copied. Accumulators agree on the items, not on where pages end.
 
+use epzilla_alerts::Item;
 use epzilla_model::{Position, Time};
-use epzilla_protocol::output::Item;
 use serde::{Deserialize, Serialize};
 
 use crate::merge::{Progress, weight};
@@ -18,6 +18,7 @@ pub struct Page {
     pub since: Position,
     /// When it was first written.
     pub time: Time,
+    #[serde(with = "epzilla_alerts::page")]
     pub items: Vec<(Position, Item)>,
     /// After its items.
     pub progress: Progress,

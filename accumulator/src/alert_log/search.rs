@@ -9,8 +9,10 @@ use epzilla_store::Result;
 
 use super::{AlertLog, Page, Seek};
 
-/// About the most that one read returns.
+/// About the most that the pages of one read weigh.
 const READ_BYTES: usize = 1 << 20;
+/// What is fetched from the disk for that. A stored page holds each header once, and so takes less than it weighs.
+const STORED_READ_BYTES: usize = READ_BYTES / 4;
 const MAX_READ_ENDS: usize = 256;
 
 impl AlertLog {
@@ -46,8 +48,15 @@ impl AlertLog {
     }
 
     fn read_at(&self, number: u64, from: Seek) -> Result<Option<Vec<Arc<Page>>>> {
-        let records = self.log.read(number..u64::MAX, READ_BYTES)?;
-        let pages = records.iter().map(|record| self.decode(record).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+        let (mut pages, mut weight) = (Vec::new(), 0);
+        for record in self.log.read_with_versions(number..u64::MAX, STORED_READ_BYTES)? {
+            let page = self.decode(&record)?;
+            weight += page.weight();
+            pages.push(Arc::new(page));
+            if weight >= READ_BYTES {
+                break;
+            }
+        }
         let Some(last) = pages.last().filter(|_| from.may_start_at(&pages[0])) else { return Ok(None) };
         let mut read_ends = self.read_ends.lock();
         // After pages without items, bisecting is the quicker way on.

@@ -1,16 +1,16 @@
 use std::path::Path;
 
+use epzilla_alerts::{Body, Item};
 use epzilla_catalog::Barrier;
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::Time;
-use epzilla_protocol::output::Item;
-use epzilla_store::{MemoryDisk, os_disk, read_only_os_disk};
+use epzilla_store::{MemoryDisk, read_only_os_disk};
 use fastrand::Rng;
 
 use super::*;
-use crate::RestoredLog;
 use crate::merge::Progress;
 use crate::tests::history::alert;
+use crate::tests::released;
 
 const SEGMENT_BYTES: u64 = 500;
 
@@ -102,19 +102,40 @@ fn a_page_after_a_gap_replaces_the_others() {
     }
 }
 
-/// If this fails, the format has changed. Where that is meant, raise its version and run with `EPZILLA_WRITE_FIXTURES=1`.
 #[test]
-fn a_stored_alert_log_opens() {
+fn a_stored_alert_log_of_version_1_opens() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
-    let records = vec![alert(3, 0, 0), alert(3, 1, 0), alert(7, 2, 0)];
     let barrier =
         Barrier { index: LogIndex(4), position: Position(9), time: Time(1), shards: vec![ShardId(2)], moves: vec![] };
-    if std::env::var_os("EPZILLA_WRITE_FIXTURES").is_some() {
-        os_disk(&fixtures).remove(FOLDER).unwrap();
-        let mut seed = RestoredLog::new(os_disk(&fixtures), Time(5)).unwrap();
-        seed.append(records.clone()).and_then(|()| seed.finish(&barrier)).unwrap();
+    let last = AlertLog::open(read_only_os_disk(&fixtures), SEGMENT_BYTES).unwrap().last();
+    let show = |(position, item): &(Position, Item)| {
+        format!("{} {} {} {}", position.0, item.name, item.header.owner, item.json().unwrap())
+    };
+    assert_eq!(Vec::from_iter(last.items.iter().map(show)), ["3 t0 o0 [3,0]", "3 t1 o1 [3,1]", "7 t2 o0 [7,2]"]);
+    assert_eq!(*last, Page::default().followed_by(last.items.clone(), Progress::after(&barrier), Time(5)));
+}
+
+#[test]
+fn a_released_log_keeps_its_bytes_and_cursors_and_new_pages_follow_it() {
+    for accumulator in ["accumulator-1", "accumulator-2"] {
+        let device = released::disk(accumulator);
+        let upgraded = open(&device);
+        let last = upgraded.last();
+        let new = (last.progress.place.position, alert(last.progress.place.position.0, 0, 0).item);
+        upgraded.append(Arc::new(last.followed_by(vec![new.clone()], last.progress.clone(), last.time))).unwrap();
+        upgraded.sync().unwrap();
+        device.crash(0);
+
+        let (alerts, mut items) = (open(&device), Vec::new());
+        while items.len() as u64 <= last.end() {
+            let from = Seek::Count(items.len() as u64);
+            let pages = alerts.read(from).unwrap().unwrap();
+            items.extend(pages.iter().flat_map(|page| from.items(page)).map(|(count, item)| (count, item.clone())));
+        }
+        assert_eq!(items.pop(), Some((last.end() + 1, new.1)));
+        assert!(!items.iter().any(|(_, item)| matches!(item.body, Body::Verbatim { .. })));
+        let (rejects, alerts): (Vec<_>, Vec<_>) = items.into_iter().partition(|(_, item)| item.is_reject());
+        assert_eq!(released::rendered(&alerts), released::alerts());
+        assert_eq!(released::rendered(&rejects), released::rejects());
     }
-    let items = records.into_iter().map(|record| (record.position, record.item)).collect();
-    let alerts = AlertLog::open(read_only_os_disk(&fixtures), SEGMENT_BYTES).unwrap();
-    assert_eq!(*alerts.last(), Page::default().followed_by(items, Progress::after(&barrier), Time(5)));
 }

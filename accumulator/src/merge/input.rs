@@ -67,6 +67,8 @@ impl Input {
     }
 
     pub fn pop(&mut self) -> Option<Record> {
-        self.records.pop_front().inspect(|record| self.bytes -= weight(&record.item))
+        let record = self.records.pop_front()?;
+        self.bytes -= weight(&record.item);
+        Some(record)
     }
 }

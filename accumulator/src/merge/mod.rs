@@ -34,11 +34,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::iter::once;
 use std::sync::Arc;
 
+use epzilla_alerts::Item;
 use epzilla_catalog::{Barrier, Key, Table, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::Position;
 use epzilla_protocol::log::{Action, LogPage, Step};
-use epzilla_protocol::output::{Item, OutputPage, Place, Record};
+use epzilla_protocol::output::{OutputPage, Place, Record};
 use input::Input;
 use serde::{Deserialize, Serialize};
 
@@ -213,5 +214,5 @@ pub fn count_in(place: &mut Place, position: Position) -> Place {
 
 /// About what it takes of memory.
 pub fn weight(item: &Item) -> usize {
-    size_of::<Record>() + item.json.len()
+    size_of::<Record>() + item.weight()
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use epzilla_alerts::{Alert, Body, Content, Header, Item, Kind, Reject};
 use epzilla_catalog::{Barrier, Row, Shard, Table, Write};
 use epzilla_common::{LogIndex, ShardId};
-use epzilla_model::{Name, Position, Rank, SlotRange, Time};
+use epzilla_model::{Digest, Name, Position, Rank, SlotRange, Time, Value};
 use epzilla_protocol::log::{Action, Change, LogPage, Step};
-use epzilla_protocol::output::{Item, OutputPage, Place, Record};
+use epzilla_protocol::output::{OutputPage, Place, Record};
 use fastrand::Rng;
 
 use crate::merge::count_in;
@@ -26,9 +27,17 @@ pub struct History {
 /// An alert of trigger `t0`, `t1` or `t2`, which belongs to `o0`, `o1` or `o0`.
 pub fn alert(position: u64, tie: u64, padding: usize) -> Record {
     let (name, owner) = (Name::new(&format!("t{}", tie % 3)), Name::new(&format!("o{}", tie % 3 % 2)));
-    let item =
-        Item { is_reject: false, name, owner, sink: None, json: format!("[{position},{tie}{:padding$}]", "").into() };
-    Record { position: Position(position), time: Some(Time(0)), rank: Rank { tie, ..Rank::default() }, item }
+    let row = epzilla_alerts::Row::of(&[Value::text(&" ".repeat(padding))]);
+    let body = Body::Alert(Alert { id: Digest([position, tie]), time: Some(Time(0)), row });
+    let item = Item { name, header: Header::new(Kind::Trigger, owner, vec!["padding".into()]).share(), body };
+    Record { position: Position(position), rank: Rank { tie, ..Rank::default() }, item }
+}
+
+fn reject(position: u64, tie: u64) -> Record {
+    let (mut record, message) = (alert(position, tie, 0), format!("{position} {tie}"));
+    record.item.body =
+        Body::Reject(Arc::new(Reject { reason: "late".into(), message, place: None, record: Content::Nothing }));
+    record
 }
 
 impl History {
@@ -64,8 +73,7 @@ impl History {
         for _ in 0..batches {
             let (first, positions) = (self.end.0, chance.usize(1..5));
             (first..first + positions as u64).for_each(|position| self.emit(position, chance.u64(..3), 0));
-            let mut rejects: Vec<_> = (0..chance.u64(..3)).map(|tie| alert(first, 3 * tie, 1)).collect();
-            rejects.iter_mut().for_each(|record| (record.time, record.item.is_reject) = (None, true));
+            let rejects: Vec<_> = (0..chance.u64(..3)).map(|tie| reject(first, 3 * tie)).collect();
             if rejects.is_empty() { self.pass(positions) } else { self.step(Action::Rejects(rejects), positions, None) }
         }
     }

@@ -3,13 +3,14 @@
 pub mod history;
 mod mocks;
 mod recovery;
+pub mod released;
 mod subscribers;
 
 use std::net::UdpSocket;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use epzilla_alerts::Item;
 use epzilla_catalog::{Checkpoint, InSync, Replicas, Row, Write};
 use epzilla_common::Cursor;
 use epzilla_common::host::Host;
@@ -19,7 +20,6 @@ use epzilla_config::Settings;
 use epzilla_member::{Fatal, Launch, Member};
 use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
 use epzilla_protocol::beacon::Vitals;
-use epzilla_protocol::output::Item;
 use epzilla_store::MemoryDisk;
 use fastrand::Rng;
 use mocks::{Shared, World};
@@ -169,7 +169,7 @@ impl Rig {
     }
 
     /// Up to the history's present end.
-    async fn read_all(&self, id: &str, mut request: ReadAlerts) -> Vec<(u64, Bytes)> {
+    async fn read_all(&self, id: &str, mut request: ReadAlerts) -> Vec<(u64, Item)> {
         let (end, mut items) = (self.world.borrow().history.end, Vec::new());
         request.enough = Some(end);
         eventually(async || {
@@ -182,12 +182,12 @@ impl Rig {
         items
     }
 
-    fn expected(&self, is_wanted: impl Fn(&Item) -> bool) -> Vec<(u64, Bytes)> {
+    fn expected(&self, is_wanted: impl Fn(&Item) -> bool) -> Vec<(u64, Item)> {
         let records = (1..).zip(self.world.borrow().history.records());
-        records.filter(|(_, record)| is_wanted(&record.item)).map(|(count, record)| (count, record.item.json)).collect()
+        records.filter(|(_, record)| is_wanted(&record.item)).map(|(count, record)| (count, record.item)).collect()
     }
 
     async fn has_all_alerts(&self, id: &str) {
-        assert!(self.read_all(id, request(Start::Oldest)).await == self.expected(|item| !item.is_reject));
+        assert!(self.read_all(id, request(Start::Oldest)).await == self.expected(|item| !item.is_reject()));
     }
 }

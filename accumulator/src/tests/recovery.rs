@@ -77,7 +77,7 @@ async fn a_copy_starts_at_the_peers_oldest_page_if_need_be() {
     rig.has_in_sync(&["a1", "a2"]).await;
     rig.add_events(10);
     let kept = rig.read_all("a2", request(Start::Oldest)).await;
-    assert!(!kept.is_empty() && rig.expected(|item| !item.is_reject).ends_with(&kept));
+    assert!(!kept.is_empty() && rig.expected(|item| !item.is_reject()).ends_with(&kept));
     assert_eq!(rig.read("a2", &request(after(0))).await.unwrap_err().cause, Cause::Gone);
 }
 

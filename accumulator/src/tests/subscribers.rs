@@ -16,7 +16,7 @@ async fn accumulators_agree_and_filter() {
         rig.has_all_alerts(id).await;
         let all = request(Start::Oldest);
         let rejects = rig.read_all(id, ReadAlerts { rejects: true, ..all.clone() }).await;
-        assert_eq!(rejects, rig.expected(|item| item.is_reject));
+        assert_eq!(rejects, rig.expected(|item| item.is_reject()));
         let (names, owner) = (["T1", "t2"].map(Name::new).into(), Some(Name::new("o0")));
         assert_eq!(rig.read_all(id, ReadAlerts { names, owner, ..all }).await, rig.expected(|item| item.name.is("t2")));
     }
@@ -38,7 +38,7 @@ async fn a_poll_waits_for_the_next_alert() {
 }
 
 impl Rig {
-    async fn read_next(&self, request: &ReadAlerts) -> (u64, Bytes) {
+    async fn read_next(&self, request: &ReadAlerts) -> (u64, Item) {
         eventually(async || self.read("a1", request).await.unwrap().items.into_iter().next()).await
     }
 }

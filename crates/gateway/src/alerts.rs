@@ -1,6 +1,7 @@
 //! Gives alerts or rejects, in pages or as server-sent events.
 
 use std::convert::Infallible;
+use std::fmt::Display;
 use std::time::Duration;
 
 use axum::Json;
@@ -8,7 +9,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
+use epzilla_alerts::{Item, Renderer};
 use epzilla_client::{Cursor, ErrorKind, Subscribe, Subscription, internal};
 use futures::{StreamExt, stream};
 use serde::Serialize;
@@ -85,15 +86,14 @@ async fn answer<T: 'static>(subscription: Subscription<T>, limit: Option<usize>)
 async fn page<T>(mut subscription: Subscription<T>, limit: usize) -> Result<Page, Problem> {
     subscription.stop_at_now().await?;
     let (deadline, mut alerts, mut bytes) = (Instant::now() + PAGE_WITHIN, Vec::new(), 0);
+    let mut renderer = Renderer::default();
     let more = loop {
         let Ok(items) = timeout_at(deadline, internal::next_page(&mut subscription)).await else { break true };
         let Some(items) = items? else { break false };
         for item in &items {
-            bytes += item.1.len();
-            alerts.push(
-                RawValue::from_string(line(item))
-                    .map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?,
-            );
+            let line = line(&mut renderer, item)?;
+            bytes += line.len();
+            alerts.push(RawValue::from_string(line).map_err(unreadable)?);
             if alerts.len() == limit || bytes >= MOST_PAGE_BYTES {
                 return Ok(Page { alerts, next: item.0.to_string(), more: true });
             }
@@ -108,24 +108,37 @@ fn follow<T: 'static>(subscription: Subscription<T>) -> Response {
     let next = async |state: Option<(Subscription<T>, Option<Cursor>)>| {
         let (mut subscription, mut told) = state?;
         let events = match internal::next_page(&mut subscription).await {
-            Ok(items) => {
-                let items = items?;
-                told = items.last().map(|item| item.0).or(told);
-                let moved = subscription.cursor().filter(|cursor| told.replace(*cursor) != Some(*cursor));
-                let alerts = items.iter().map(|item| Event::default().id(item.0.to_string()).data(line(item)));
-                alerts.chain(moved.map(|cursor| Event::default().id(cursor.to_string()))).collect()
-            }
-            Err(error) if error.kind() == ErrorKind::Unavailable => Vec::new(),
-            Err(error) => {
-                return Some((Vec::from_iter(Event::default().event("error").json_data(Problem::from(error))), None));
-            }
+            Ok(items) => events(&items?, subscription.cursor(), &mut told),
+            Err(error) if error.kind() == ErrorKind::Unavailable => Ok(Vec::new()),
+            Err(error) => Err(error.into()),
         };
-        Some((events, Some((subscription, told))))
+        Some(match events {
+            Ok(events) => (events, Some((subscription, told))),
+            Err(problem) => (Vec::from_iter(Event::default().event("error").json_data(problem)), None),
+        })
     };
     let events = stream::unfold(Some((subscription, None)), next).flat_map(stream::iter).map(Ok::<_, Infallible>);
     Sse::new(events).keep_alive(KeepAlive::default()).into_response()
 }
 
-fn line((cursor, json): &(Cursor, Bytes)) -> String {
-    format!("{},\"cursor\":\"{cursor}\"}}", String::from_utf8_lossy(json.strip_suffix(b"}").unwrap_or(json)))
+/// `end` is the cursor after the items' page, and `told` the last that the client has got.
+fn events(items: &[(Cursor, Item)], end: Option<Cursor>, told: &mut Option<Cursor>) -> Result<Vec<Event>, Problem> {
+    let (mut renderer, mut events) = (Renderer::default(), Vec::new());
+    for item in items {
+        events.push(Event::default().id(item.0.to_string()).data(line(&mut renderer, item)?));
+        *told = Some(item.0);
+    }
+    if let Some(end) = end.filter(|end| *told != Some(*end)) {
+        events.push(Event::default().id(end.to_string()));
+        *told = Some(end);
+    }
+    Ok(events)
+}
+
+fn line(renderer: &mut Renderer, (cursor, item): &(Cursor, Item)) -> Result<String, Problem> {
+    renderer.text(item, Some(cursor)).map_err(unreadable)
+}
+
+fn unreadable(cause: impl Display) -> Problem {
+    Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause.to_string())
 }

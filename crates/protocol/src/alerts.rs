@@ -1,6 +1,6 @@
 //! From a subscriber to any accumulator.
 
-use bytes::Bytes;
+use epzilla_alerts::Item;
 use epzilla_model::{Name, Position};
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,8 @@ pub enum Start {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AlertPage {
     /// Each with the `count` of the cursor that resumes after it.
-    pub items: Vec<(u64, Bytes)>,
+    #[serde(with = "epzilla_alerts::page")]
+    pub items: Vec<(u64, Item)>,
     /// Where to go on, also past what the filter left out.
     pub next: Cursor,
     /// Everything before this position is before `next`.

@@ -4,11 +4,13 @@
 
 use std::collections::BTreeMap;
 
+use epzilla_alerts::{self as alerts, Body, FileLine, Header, Item, Kind, Reject, Row, json};
 use epzilla_catalog::Input;
-use epzilla_formats::write::json;
-use epzilla_model::{Admitted, Batch, Interval, LiveClock, Name, Position, Rank, Reason, SchemaKind, Time, codec};
+use epzilla_model::{
+    Admitted, Batch, Interval, LiveClock, Name, Position, Rank, Reason, SchemaKind, Text, Time, codec,
+};
 use epzilla_protocol::ingest::Rejected;
-use epzilla_protocol::output::{Item, Record};
+use epzilla_protocol::output::Record;
 use serde::{Deserialize, Serialize};
 
 use super::Content;
@@ -46,26 +48,28 @@ impl Timing {
         let Some(times) = batch.columns.get(declared.column).map(|column| column.times()) else { return };
         let admitted = { self.clock }.admit(&self.kind, batch, self.arrival);
         for (row, watermark) in admitted.late {
-            listing.push(batch.origins[row].line, Reason::Late, || {
-                (format!("its time {} is before the watermark {watermark}", times[row]), row_json(batch, row, columns))
+            listing.push_event(batch, row, columns, Reason::Late, || {
+                format!("its time {} is before the watermark {watermark}", times[row])
             });
         }
         for row in admitted.future {
-            listing.push(batch.origins[row].line, Reason::Future, || {
+            listing.push_event(batch, row, columns, Reason::Future, || {
                 let (time, limit, arrival) = (times[row], Interval::in_words(max_future), self.arrival);
-                let message = format!(
+                format!(
                     "its time {time} is more than {limit} after its arrival at {arrival}; \
                      check the sender's clock, or raise the stream's `max_future`"
-                );
-                (message, row_json(batch, row, columns))
+                )
             });
         }
     }
 }
 
+/// A reject as its sender gets it, and the event's values if its record shows them all.
+type Listed = (Rejected, Option<Row>);
+
 /// Collects rejects until they fill their room, and only counts the rest.
 pub struct Listing {
-    listed: Vec<Rejected>,
+    listed: Vec<Listed>,
     room: usize,
     frame_bytes: usize,
     /// For each reason, the first line and how many.
@@ -80,24 +84,50 @@ impl Listing {
 
     /// `describe` gives the message, and the record as JSON.
     pub fn push(&mut self, line: u64, reason: Reason, describe: impl FnOnce() -> (String, String)) {
+        self.push_with_row(line, reason, || {
+            let (message, record) = describe();
+            (message, record, None)
+        });
+    }
+
+    fn push_event(
+        &mut self,
+        batch: &Batch,
+        row: usize,
+        columns: &[Name],
+        reason: Reason,
+        message: impl FnOnce() -> String,
+    ) {
+        self.push_with_row(batch.origins[row].line, reason, || {
+            let (record, values) = (row_json(batch, row, columns), Vec::from_iter(batch.row(row)));
+            let is_whole = record.starts_with('{') && values.len() == columns.len();
+            (message(), record, is_whole.then(|| Row::of(&values)))
+        });
+    }
+
+    fn push_with_row(&mut self, line: u64, reason: Reason, describe: impl FnOnce() -> (String, String, Option<Row>)) {
         if self.room == 0 {
             self.unlisted.entry(reason).or_insert((line, 0)).1 += 1;
             return;
         }
-        let (message, record) = describe();
+        let (message, record, row) = describe();
         let message = clip(&message, MAX_MESSAGE_BYTES);
         self.room = self.room.saturating_sub(self.frame_bytes + message.len() + record.len());
-        self.listed.push(Rejected { line, reason, message, record });
+        self.listed.push((Rejected { line, reason, message, record }, row));
     }
 
     pub fn count(&self) -> u64 {
         self.listed.len() as u64 + self.unlisted.values().map(|(_, count)| count).sum::<u64>()
     }
 
-    pub fn finish(mut self) -> Vec<Rejected> {
+    pub fn finish(self) -> Vec<Rejected> {
+        self.finish_with_rows().into_iter().map(|(reject, _)| reject).collect()
+    }
+
+    fn finish_with_rows(mut self) -> Vec<Listed> {
         self.listed.extend(self.unlisted.into_iter().map(|(reason, (line, count))| {
             let message = format!("{count} more from here on are not listed; send smaller batches to see each");
-            Rejected { line, reason, message, record: text_json("") }
+            (Rejected { line, reason, message, record: text_json("") }, None)
         }));
         self.listed
     }
@@ -105,15 +135,19 @@ impl Listing {
 
 /// All rejects of a batch with these columns, by line.
 pub fn of(content: &Content, timing: Option<&Timing>, columns: &[Name]) -> Vec<Rejected> {
+    with_rows(content, timing, columns).into_iter().map(|(reject, _)| reject).collect()
+}
+
+fn with_rows(content: &Content, timing: Option<&Timing>, columns: &[Name]) -> Vec<Listed> {
     let mut listing = Listing::new(&content.source);
     if let Some(timing) = timing
         && let Ok(batch) = codec::decode(&content.batch)
     {
         timing.list(&batch, columns, &mut listing);
     }
-    let mut rejects = listing.finish();
-    rejects.extend_from_slice(&content.malformed);
-    rejects.sort_by_key(|reject| reject.line);
+    let mut rejects = listing.finish_with_rows();
+    rejects.extend(content.malformed.iter().map(|reject| (reject.clone(), None)));
+    rejects.sort_by_key(|(reject, _)| reject.line);
     rejects
 }
 
@@ -126,7 +160,7 @@ pub fn column_names(input: &Input) -> Vec<Name> {
 pub(super) struct Subject {
     name: Name,
     owner: Name,
-    role: &'static str,
+    kind: Kind,
     columns: Vec<Name>,
     timing: Option<Timing>,
     pub count: u64,
@@ -134,33 +168,25 @@ pub(super) struct Subject {
 
 impl Subject {
     pub fn new(input: &Input, timing: Option<Timing>, count: u64) -> Self {
-        let role = if matches!(input.kind, SchemaKind::Table { .. }) { "table" } else { "stream" };
+        let kind = if matches!(input.kind, SchemaKind::Table { .. }) { Kind::Table } else { Kind::Stream };
         let columns = column_names(input);
-        Self { name: input.name.clone(), owner: Name::new(&input.owner), role, columns, timing, count }
+        Self { name: input.name.clone(), owner: Name::new(&input.owner), kind, columns, timing, count }
     }
 
     pub fn records(&self, content: &Content, position: Position) -> Vec<Record> {
-        let record = |(tie, reject)| Record {
-            position,
-            time: None,
-            rank: Rank { arrival: position, tie, ..Rank::default() },
-            item: Item {
-                sink: None,
-                is_reject: true,
-                name: self.name.clone(),
-                owner: self.owner.clone(),
-                json: self.json(&reject, &content.source).into(),
-            },
+        let header = Header::new(self.kind, self.owner.clone(), self.columns.clone()).share();
+        let file = Text::new(clip(&content.source, MAX_RECORD_BYTES));
+        let record = |(tie, (Rejected { line, reason, message, record }, row)): (u64, Listed)| {
+            let reject = Reject {
+                reason: reason.to_string().into(),
+                message,
+                place: Some(FileLine { file: file.clone(), line }),
+                record: row.map_or_else(|| alerts::Content::from_json(&record), alerts::Content::Row),
+            };
+            let item = Item { name: self.name.clone(), header: header.clone(), body: Body::Reject(reject.into()) };
+            Record { position, rank: Rank { arrival: position, tie, ..Rank::default() }, item }
         };
-        (0..).zip(of(content, self.timing.as_ref(), &self.columns)).map(record).collect()
-    }
-
-    fn json(&self, Rejected { line, reason, message, record }: &Rejected, file: &str) -> String {
-        let [message, name, file] = [message, self.name.as_str(), file].map(text_json);
-        let role = self.role;
-        format!(
-            r#"{{"reason":"{reason}","message":{message},"{role}":{name},"file":{file},"line":{line},"record":{record}}}"#
-        )
+        (0..).zip(with_rows(content, self.timing.as_ref(), &self.columns)).map(record).collect()
     }
 }
 

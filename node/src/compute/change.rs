@@ -110,7 +110,6 @@ impl Compute {
         let Turnover { leaving, arriving, written, .. } = turnover;
         self.remove(leaving);
         self.install(&[&arriving[..], written].concat())?;
-        self.own.forget_labels();
         let keeps_state = |name: &&Name| self.catalog.get::<Derived>(*name).is_some_and(|row| row.keeps_state);
         match (parts, arriving.iter().find(keeps_state)) {
             (Some(parts), _) => self.inherit(parts, arriving),

@@ -1,21 +1,19 @@
 //! A shard's own definitions. Turns their alerts and failures into records, and counts them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::Write;
+use std::sync::Arc;
 
-use bytes::Bytes;
+use epzilla_alerts::{Alert, Body, Content, FileLine, Header, Item, Kind, Reject, Row, SharedHeader, json};
 use epzilla_catalog::{Catalog, Derived, Input, Quarantine};
 use epzilla_engine::Output;
-use epzilla_formats::write::{AlertWriter, JsonLines, json};
-use epzilla_model::{Failure, Name, Position, Rank, Reason, Value};
-use epzilla_protocol::output::{Item, Record};
+use epzilla_model::{Failure, Name, Position, Rank, Reason, Signature, Value};
+use epzilla_protocol::output::Record;
 
 use super::part::Counts;
 
 #[derive(Default)]
 pub struct OwnDefinitions {
     entries: HashMap<Name, Entry, foldhash::fast::FixedState>,
-    writer: JsonLines,
 }
 
 #[derive(Default)]
@@ -25,6 +23,25 @@ struct Entry {
     is_trigger: bool,
     is_barred: bool,
     counts: Counts,
+    /// Of its last alert. New labels come with a new signature.
+    header: Option<(Arc<Signature>, SharedHeader)>,
+}
+
+impl Entry {
+    fn header(&mut self, trigger: &Arc<Signature>) -> SharedHeader {
+        self.header.take_if(|(known, _)| !Arc::ptr_eq(known, trigger));
+        let (_, header) = self.header.get_or_insert_with(|| {
+            let header = Header {
+                kind: Kind::Trigger,
+                owner: self.owner.clone(),
+                sink: self.sink.clone(),
+                columns: trigger.columns.to_vec(),
+                labels: trigger.labels.to_vec(),
+            };
+            (trigger.clone(), header.share())
+        });
+        header.clone()
+    }
 }
 
 /// The batch that is being computed.
@@ -55,14 +72,14 @@ impl OwnDefinitions {
     pub fn notice(&mut self, row: &Quarantine, position: Position, catalog: &Catalog) -> Record {
         let (kind, owner) = self.count_failure(&row.name, catalog);
         let message = format!("it is quarantined from here on, because it made the engine panic: {}", row.cause);
-        let mut text = Vec::new();
-        write_subject(Reason::Error, &message, kind, &row.name, &mut text);
-        text.extend_from_slice(b",\"record\":null}");
-        let item = Item { is_reject: true, name: row.name.clone(), owner, sink: None, json: text.into() };
-        Record { position, time: None, rank: Rank::default(), item }
+        let reject =
+            Reject { reason: Reason::Error.to_string().into(), message, place: None, record: Content::Nothing };
+        let header = Header::new(kind, owner, Vec::new()).share();
+        let item = Item { name: row.name.clone(), header, body: Body::Reject(reject.into()) };
+        Record { position, rank: Rank::default(), item }
     }
 
-    /// One that is on it already keeps its counts.
+    /// One that it has already keeps its counts.
     pub fn insert(&mut self, row: &Derived) {
         let counts = self.entries.remove(&row.name).unwrap_or_default().counts;
         let entry = Entry {
@@ -71,17 +88,13 @@ impl OwnDefinitions {
             is_trigger: row.is_trigger,
             is_barred: false,
             counts,
+            header: None,
         };
         self.entries.insert(row.name.clone(), entry);
     }
 
     pub fn remove(&mut self, names: &[Name]) {
         names.iter().for_each(|name| _ = self.entries.remove(name));
-    }
-
-    /// The writer remembers the labels of each trigger version, also of those that are gone.
-    pub fn forget_labels(&mut self) {
-        self.writer = JsonLines::default();
     }
 
     pub fn set_counts(&mut self, name: &Name, counts: Counts) {
@@ -100,67 +113,50 @@ impl OwnDefinitions {
 
     /// Appends the records of some whole positions, in order.
     pub fn record(&mut self, output: Output, sent: Option<&Sent>, catalog: &Catalog, records: &mut Vec<Record>) {
-        // All the records share one allocation.
-        let (start, mut text, mut ends) = (records.len(), Vec::new(), Vec::with_capacity(output.len()));
-        for failure in &output.failures {
-            let name = failure.definition.name.clone();
-            let (kind, owner) = self.count_failure(&name, catalog);
-            write_reject(failure, kind, sent, &mut text);
-            ends.push(text.len());
-            let item = Item { is_reject: true, name, owner, sink: None, json: Bytes::new() };
-            records.push(Record { position: failure.position, time: None, rank: failure.rank, item });
+        let start = records.len();
+        for failure in output.failures {
+            records.push(self.reject(failure, sent, catalog));
         }
-        for alert in &output.alerts {
+        let rows = Row::of_each(output.alerts.iter().map(|alert| &*alert.row));
+        for (alert, row) in output.alerts.iter().zip(rows) {
             let name = alert.trigger.name.clone();
             let entry = self.entries.get_mut(&name).expect("only a shard's own triggers give alerts");
             entry.counts.alerts += 1;
-            self.writer.write(alert, &mut text);
-            text.pop_if(|last| *last == b'\n');
-            ends.push(text.len());
-            let item = Item {
-                is_reject: false,
-                name,
-                owner: entry.owner.clone(),
-                sink: entry.sink.clone(),
-                json: Bytes::new(),
-            };
-            records.push(Record { position: alert.position, time: alert.time, rank: alert.rank, item });
-        }
-        let (text, mut from) = (Bytes::from(text), 0);
-        for (record, end) in records[start..].iter_mut().zip(ends) {
-            record.item.json = text.slice(std::mem::replace(&mut from, end)..end);
+            let body = Body::Alert(Alert { id: alert.id(), time: alert.time, row });
+            let item = Item { name, header: entry.header(&alert.trigger), body };
+            records.push(Record { position: alert.position, rank: alert.rank, item });
         }
         records[start..].sort_by(Record::order);
     }
 
+    /// A replica that started after an earlier batch does not know its source, so no replica names it.
+    fn reject(&mut self, failure: Failure, sent: Option<&Sent>, catalog: &Catalog) -> Record {
+        let Failure { position, definition, rank, reason, message, origin, row } = failure;
+        let (kind, owner) = self.count_failure(&definition.name, catalog);
+        let (columns, values): (_, Vec<_>) = row.into_iter().unzip();
+        let sent = sent.filter(|sent| rank.arrival >= sent.first);
+        let reject = Reject {
+            reason: reason.to_string().into(),
+            message,
+            place: sent.map(|sent| FileLine { file: sent.source.as_str().into(), line: origin.line }),
+            record: Content::Row(Row::of(&values)),
+        };
+        let header = Header::new(kind, owner, columns).share();
+        Record {
+            position,
+            rank,
+            item: Item { name: definition.name.clone(), header, body: Body::Reject(reject.into()) },
+        }
+    }
+
     /// Returns what kind of thing has failed, and its owner.
-    fn count_failure(&mut self, name: &Name, catalog: &Catalog) -> (&'static str, Name) {
+    fn count_failure(&mut self, name: &Name, catalog: &Catalog) -> (Kind, Name) {
         let Some(entry) = self.entries.get_mut(name) else {
-            return ("table", catalog.get::<Input>(name).map(|table| Name::new(&table.owner)).unwrap_or_default());
+            return (Kind::Table, catalog.get::<Input>(name).map(|table| Name::new(&table.owner)).unwrap_or_default());
         };
         entry.counts.rejects += 1;
-        (if entry.is_trigger { "trigger" } else { "view" }, entry.owner.clone())
+        (if entry.is_trigger { Kind::Trigger } else { Kind::View }, entry.owner.clone())
     }
-}
-
-/// A replica that started after an earlier batch does not know its source, so no replica names it.
-fn write_reject(failure: &Failure, kind: &str, sent: Option<&Sent>, text: &mut Vec<u8>) {
-    write_subject(failure.reason, &failure.message, kind, &failure.definition.name, text);
-    if let Some(sent) = sent.filter(|sent| failure.rank.arrival >= sent.first) {
-        text.extend_from_slice(b",\"file\":");
-        json::string(&sent.source, text);
-        _ = write!(text, ",\"line\":{}", failure.origin.line);
-    }
-    text.extend_from_slice(b",\"record\":");
-    json::object(failure.row.iter().map(|(name, value)| (name, value)), text, json::value);
-    text.push(b'}');
-}
-
-fn write_subject(reason: Reason, message: &str, kind: &str, name: &Name, text: &mut Vec<u8>) {
-    _ = write!(text, "{{\"reason\":\"{reason}\",\"message\":");
-    json::string(message, text);
-    _ = write!(text, ",\"{kind}\":");
-    json::string(name.as_str(), text);
 }
 
 /// Its values, with commas between.

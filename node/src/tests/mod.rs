@@ -194,7 +194,7 @@ async fn a_trigger_that_panics_is_quarantined_alone() {
     });
     let system = system.await;
     let records = read_both(&system, ["node-1"; 2], START).await;
-    let found: Vec<_> = records.iter().map(|record| (record.item.name.as_str(), record.item.is_reject)).collect();
+    let found: Vec<_> = records.iter().map(|record| (record.item.name.as_str(), record.item.is_reject())).collect();
     assert_eq!(found, [("ta", true), ("tb", false)]);
 }
 

@@ -1,10 +1,11 @@
-//! What a subscription gives: alerts and rejects, read from their JSON.
+//! What a subscription gives: alerts and rejects, each with its JSON.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::SystemTime;
 
-use epzilla_model::read::TimeReader;
+use epzilla_alerts::{Body, Item, Renderer};
+use epzilla_model::{Name, Time};
 use serde::Deserialize;
 
 use super::Cursor;
@@ -14,36 +15,35 @@ use crate::{Reason, time};
 /// One row of a trigger.
 #[derive(Clone, Debug)]
 pub struct Alert {
-    head: AlertHead,
+    trigger: Name,
+    id: String,
     time: Option<SystemTime>,
+    labels: BTreeMap<String, String>,
     cursor: Cursor,
     json: String,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-struct AlertHead {
-    trigger: String,
-    id: String,
-    time: Option<String>,
-    #[serde(default)]
-    labels: BTreeMap<String, String>,
-}
-
 impl Alert {
-    pub(super) fn read(cursor: Cursor, json: &[u8]) -> Result<Self> {
-        let (head, json): (AlertHead, _) = parse(cursor, json)?;
-        let time = head.time.as_ref().and_then(|text| time::to_std(TimeReader::default().time(text).ok()?));
-        Ok(Self { head, time, cursor, json })
+    pub(super) fn read(cursor: Cursor, item: &Item, renderer: &mut Renderer) -> Result<Self> {
+        let alert = item.as_alert().ok_or_else(|| unreadable(cursor, "it is no alert"))?;
+        Ok(Self {
+            trigger: item.name.clone(),
+            id: alert.id.to_string(),
+            time: alert.time.filter(|time| (Time::EARLIEST..=Time::LATEST).contains(time)).and_then(time::to_std),
+            labels: item.header.labels.iter().map(|(name, label)| (name.as_str().into(), label.clone())).collect(),
+            cursor,
+            json: renderer.text(item, None).map_err(|cause| unreadable(cursor, cause))?,
+        })
     }
 
     /// The trigger's name.
     pub fn trigger(&self) -> &str {
-        &self.head.trigger
+        self.trigger.as_str()
     }
 
     /// Names this alert, however often and wherever it is read. It suits as an idempotency key.
     pub fn id(&self) -> &str {
-        &self.head.id
+        &self.id
     }
 
     /// Its event time. `None` if its stream has no `WATERMARK`, or the time lies outside the years 1 to 9999.
@@ -53,7 +53,7 @@ impl Alert {
 
     /// The trigger's labels, by name.
     pub fn labels(&self) -> &BTreeMap<String, String> {
-        &self.head.labels
+        &self.labels
     }
 
     /// Where to go on after this alert.
@@ -101,15 +101,15 @@ pub struct Reject {
 }
 
 impl Reject {
-    pub(super) fn read(cursor: Cursor, json: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Head {
-            reason: String,
-            message: String,
-        }
-        let (Head { reason, message }, json) = parse(cursor, json)?;
-        // A newer system may know more reasons, and the JSON still tells them.
-        Ok(Self { reason: Reason::named(&reason).unwrap_or(Reason::Error), message, cursor, json })
+    pub(super) fn read(cursor: Cursor, item: &Item, renderer: &mut Renderer) -> Result<Self> {
+        let Body::Reject(reject) = &item.body else { return Err(unreadable(cursor, "it is no reject")) };
+        Ok(Self {
+            // A newer system may know more reasons, and the JSON still tells them.
+            reason: Reason::named(&reject.reason).unwrap_or(Reason::Error),
+            message: reject.message.clone(),
+            cursor,
+            json: renderer.text(item, None).map_err(|cause| unreadable(cursor, cause))?,
+        })
     }
 
     /// Why it was rejected.
@@ -131,11 +131,6 @@ impl Reject {
     pub fn json(&self) -> &str {
         &self.json
     }
-}
-
-fn parse<'a, T: Deserialize<'a>>(cursor: Cursor, json: &'a [u8]) -> Result<(T, String)> {
-    let text = str::from_utf8(json).map_err(|error| unreadable(cursor, error))?;
-    Ok((serde_json::from_str(text).map_err(|error| unreadable(cursor, error))?, text.into()))
 }
 
 fn unreadable(cursor: Cursor, cause: impl Display) -> Error {

@@ -8,8 +8,8 @@ mod subscribe;
 use std::collections::VecDeque;
 use std::fmt;
 
-use bytes::Bytes;
 pub use cursor::Cursor;
+use epzilla_alerts::{Item, Renderer};
 use epzilla_model::Position;
 use epzilla_protocol::alerts::{ReadAlerts, Start};
 use epzilla_protocol::ingest::GetPosition;
@@ -47,11 +47,12 @@ use crate::route::Limits;
 /// ```
 pub struct Subscription<T> {
     client: Client,
-    parse: fn(Cursor, &[u8]) -> Result<T>,
+    convert: Convert<T>,
+    renderer: Renderer,
     /// The next read. It is kept here so that a cancelled `next` loses neither a page nor track of a failing member.
     reading: BoxFuture<'static, (Reader, Result<Page>)>,
     /// What is left of the last page, and where that page ends.
-    items: VecDeque<(Cursor, Bytes)>,
+    items: VecDeque<(Cursor, Item)>,
     page_end: Option<Cursor>,
     frontier: Position,
     /// After the last item that was given.
@@ -59,6 +60,8 @@ pub struct Subscription<T> {
     /// A read looks at it when it begins.
     end: watch::Sender<Option<Position>>,
 }
+
+type Convert<T> = fn(Cursor, &Item, &mut Renderer) -> Result<T>;
 
 impl Subscription<Alert> {
     pub(crate) async fn to_alerts(client: &Client, subscribe: Subscribe) -> Result<Self> {
@@ -77,7 +80,7 @@ impl<T> Subscription<T> {
         client: &Client,
         Subscribe { from, names, owner }: Subscribe,
         rejects: bool,
-        parse: fn(Cursor, &[u8]) -> Result<T>,
+        convert: Convert<T>,
     ) -> Result<Self> {
         let (from, given) = match from {
             Beginning::Start => (Start::Oldest, None),
@@ -88,7 +91,8 @@ impl<T> Subscription<T> {
         let Page { items, next, frontier } = reader.read(Some(Position::default())).await?;
         let (client, end) = (client.clone(), watch::Sender::new(None));
         let reading = read_on(reader, end.subscribe());
-        Ok(Self { client, parse, reading, items: items.into(), page_end: next, frontier, given, end })
+        let (items, renderer) = (items.into(), Renderer::default());
+        Ok(Self { client, convert, renderer, reading, items, page_end: next, frontier, given, end })
     }
 
     /// Waits for the next one. It gives `None` only after [`stop_at_now`](Self::stop_at_now).
@@ -97,9 +101,9 @@ impl<T> Subscription<T> {
     /// was. If the system no longer keeps what comes next, the kind is [`Expired`](ErrorKind::Expired).
     pub async fn next(&mut self) -> Result<Option<T>> {
         loop {
-            if let Some((cursor, json)) = self.items.pop_front() {
+            if let Some((cursor, item)) = self.items.pop_front() {
                 self.given = Some(cursor);
-                return (self.parse)(cursor, &json).map(Some);
+                return (self.convert)(cursor, &item, &mut self.renderer).map(Some);
             }
             if self.has_ended() {
                 return Ok(None);
@@ -124,7 +128,7 @@ impl<T> Subscription<T> {
         if self.items.is_empty() { self.page_end.or(self.given) } else { self.given }
     }
 
-    pub(crate) async fn next_page(&mut self) -> Result<Option<Vec<(Cursor, Bytes)>>> {
+    pub(crate) async fn next_page(&mut self) -> Result<Option<Vec<(Cursor, Item)>>> {
         if self.items.is_empty() {
             if self.has_ended() {
                 return Ok(None);

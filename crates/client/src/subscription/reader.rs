@@ -1,6 +1,6 @@
 //! Reads the alert log page by page, from whichever accumulator answers. All hold the same log, so one cursor fits all.
 
-use bytes::Bytes;
+use epzilla_alerts::Item;
 use epzilla_common::Role;
 use epzilla_common::rpc::{Cause, Refusal};
 use epzilla_model::Position;
@@ -18,7 +18,7 @@ pub struct Reader {
 }
 
 pub struct Page {
-    pub items: Vec<(Cursor, Bytes)>,
+    pub items: Vec<(Cursor, Item)>,
     /// `None` while the log has not reached the place where the reader starts.
     pub next: Option<Cursor>,
     /// Everything before this position is in this page or an earlier one.
@@ -45,7 +45,7 @@ impl Reader {
         if !is_early {
             self.request.from = Start::After(next);
         }
-        let items = items.into_iter().map(|(count, json)| (Cursor(epzilla_common::Cursor { count, ..next }), json));
+        let items = items.into_iter().map(|(count, item)| (Cursor(epzilla_common::Cursor { count, ..next }), item));
         Ok(Page { items: items.collect(), next: (!is_early).then_some(Cursor(next)), frontier })
     }
 }

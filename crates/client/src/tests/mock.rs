@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use epzilla_alerts::Item;
 use epzilla_catalog::Input;
 use epzilla_common::Cursor;
 use epzilla_common::host::Host;
@@ -43,7 +44,7 @@ pub struct State {
     pub stored: Vec<(String, u64)>,
     pub apply_ids: Vec<u128>,
     /// The position of each is its index.
-    pub alerts: Vec<String>,
+    pub alerts: Vec<Item>,
     /// How many positions are acknowledged and not yet in the alert log.
     pub lag: u64,
 }
@@ -242,7 +243,7 @@ impl State {
             }
         };
         let items = (1..).zip(&self.alerts).skip(first).take(PAGE_ITEMS);
-        let items: Vec<_> = items.map(|(count, json)| (count, json.clone().into())).collect();
+        let items: Vec<_> = items.map(|(count, item)| (count, item.clone())).collect();
         let count = (first + items.len()) as u64;
         Ok(AlertPage { items, next: Cursor { system: self.system, count }, frontier: Position(count) })
     }

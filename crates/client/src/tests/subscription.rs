@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::time::{Duration, UNIX_EPOCH};
 
+use epzilla_alerts::{Body, Content, Header, Item, Kind, Reject};
 use epzilla_common::rpc::Cause;
+use epzilla_model::{Digest, Time, Value};
 use futures::FutureExt;
 use serde::Deserialize;
 
@@ -15,8 +17,17 @@ struct Row {
     n: u64,
 }
 
+fn alert(name: &str, header: Header, time: Option<Time>, values: &[Value]) -> Item {
+    let alert = epzilla_alerts::Alert { id: Digest([0, 11]), time, row: epzilla_alerts::Row::of(values) };
+    Item { name: name.into(), header: header.share(), body: Body::Alert(alert) }
+}
+
+fn header(kind: Kind, columns: &[&str]) -> Header {
+    Header::new(kind, "o".into(), columns.iter().map(|&column| column.into()).collect())
+}
+
 fn fire(mock: &Mock, numbers: Range<u64>) {
-    let alert = |n| format!(r#"{{"trigger":"t","id":"{n}","time":null,"row":{{"n":{n}}}}}"#);
+    let alert = |n| alert("t", header(Kind::Trigger, &["n"]), None, &[Value::BigInt(n as i64)]);
     mock.0.lock().alerts.extend(numbers.map(alert));
 }
 
@@ -100,15 +111,25 @@ async fn a_cursor_of_another_system_is_refused() {
 #[tokio::test]
 async fn alerts_and_rejects_give_their_parts_and_keep_their_text() {
     let mock = Mock::with(&["n", "a"]).await;
-    let json = r#"{"trigger":"big","id":"0b","time":"1970-01-01T00:00:01.500Z","row":{"n":1,"sum":12345678901234567890.10},"labels":{"level":"high"}}"#;
-    mock.0.lock().alerts = vec![json.into()];
+    let json = r#"{"trigger":"big","id":"0000000000000000000000000000000b","time":"1970-01-01T00:00:01.500Z","row":{"n":1,"sum":12345678901234567890.10},"labels":{"level":"high"}}"#;
+    let labelled = Header { labels: vec![("level".into(), "high".into())], ..header(Kind::Trigger, &["n", "sum"]) };
+    let values = [Value::BigInt(1), Value::Decimal("12345678901234567890.10".parse().unwrap())];
+    let at = |time| alert("big", labelled.clone(), Some(time), &values);
+    mock.0.lock().alerts = vec![at(Time(1_500_000)), at(Time::LATEST.plus(1))];
     let client = mock.client().await;
-    let alert = client.alerts(Subscribe::from_start()).await.unwrap().next().await.unwrap().unwrap();
-    assert_eq!((alert.trigger(), alert.id(), alert.json(), &*alert.labels()["level"]), ("big", "0b", json, "high"));
+    let mut alerts = client.alerts(Subscribe::from_start()).await.unwrap();
+    let (alert, id) = (alerts.next().await.unwrap().unwrap(), format!("{:032x}", 11));
+    assert_eq!((alert.trigger(), alert.id(), alert.json(), &*alert.labels()["level"]), ("big", &*id, json, "high"));
     assert_eq!((alert.time(), number(&alert)), (Some(UNIX_EPOCH + Duration::from_millis(1_500)), 1));
     assert_eq!(alert.row::<u64>().unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(alerts.next().await.unwrap().unwrap().time(), None);
 
-    mock.0.lock().alerts = vec![r#"{"reason":"late","message":"too old","record":{}}"#.into()];
-    let reject = client.rejects(Subscribe::from_start()).await.unwrap().next().await.unwrap().unwrap();
-    assert_eq!((reject.reason(), reject.message()), (Reason::Late, "too old"));
+    for (name, reason) in [("late", Reason::Late), ("of_a_later_release", Reason::Error)] {
+        let reject = Reject { reason: name.into(), message: "too old".into(), place: None, record: Content::Nothing };
+        let header = header(Kind::Stream, &[]).share();
+        mock.0.lock().alerts = vec![Item { name: "s".into(), header, body: Body::Reject(reject.into()) }];
+        let reject = client.rejects(Subscribe::from_start()).await.unwrap().next().await.unwrap().unwrap();
+        assert_eq!((reject.reason(), reject.message()), (reason, "too old"));
+        assert_eq!(reject.json(), format!(r#"{{"reason":"{name}","message":"too old","stream":"s","record":null}}"#));
+    }
 }

@@ -3,14 +3,15 @@
 //! Writers append to a buffer and do no I/O. What they give never depends on how the alerts were cut into calls.
 
 mod csv;
-pub mod json;
+mod json_lines;
 mod table;
 mod terminal;
 
+pub use epzilla_alerts::json;
 use epzilla_model::Alert;
 
 pub use self::csv::Csv;
-pub use self::json::JsonLines;
+pub use self::json_lines::JsonLines;
 pub use self::table::{Pace, Table};
 pub use self::terminal::printable;
 

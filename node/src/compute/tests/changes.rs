@@ -96,7 +96,7 @@ fn a_stream_gains_a_column_anywhere_while_its_readers_run_on() {
     let records = log.run().records;
     assert_eq!(rows(&records, "over_2"), ["ts:1970-01-01T00:00:02Z,k:9,n:3"]);
     assert_eq!(["over_3", "sums", "fresh"].map(|name| numbers(&records, name)), [&[][..], &[1, 4, 4], &[7, 7]]);
-    let reject = records.iter().find(|record| record.item.is_reject).unwrap();
+    let reject = records.iter().find(|record| record.item.is_reject()).unwrap();
     assert_eq!(
         json(reject),
         r#"{"reason":"error","message":"division by zero","trigger":"ratio","file":"a.jsonl","line":2,"record":{"k":9,"n":0}}"#
@@ -130,7 +130,7 @@ fn a_failure_names_its_line_only_within_its_own_step() {
     log.apply(&rules(&[&total("VIEW", "v", "a"), "CREATE VIEW ratio AS SELECT 1 / n AS n FROM v;"]));
     let records = log.send("a", &[(1, 1, 0)]).send("a", &[(2, 2, 0), (9, 3, 1)]).run().records;
     let places: Vec<_> =
-        records.iter().map(|record| json(record).split_once("\"view\":\"ratio\",").unwrap().1).collect();
+        records.iter().map(|record| json(record).split_once("\"view\":\"ratio\",").unwrap().1.to_owned()).collect();
     assert!(matches!(places[..], [earlier, own]
         if earlier.starts_with("\"record\"") && own.starts_with(r#""file":"a.jsonl","line":1,"#)));
 }
@@ -141,7 +141,7 @@ fn a_table_change_that_fails_is_reported_once() {
     let mut log = Log::new(2);
     log.apply(&defined).fill("t", false, &[(0, 1, 0)]).apply(&format!("{defined} DELETE FROM t WHERE 1 / n = 1;"));
     let run = log.run();
-    assert_eq!((run.shards.len(), run.records.len(), run.records[0].item.owner.as_str()), (2, 1, "ops"));
+    assert_eq!((run.shards.len(), run.records.len(), run.records[0].item.header.owner.as_str()), (2, 1, "ops"));
     assert!(json(&run.records[0]).ends_with(r#""table":"t","record":{"k":1,"n":0}}"#));
 }
 

@@ -132,7 +132,7 @@ fn shards_give_the_alerts_of_a_plain_engine() {
         output.alerts.iter().for_each(|alert| writer.write(alert, &mut expected));
 
         let (rejects, alerts): (Vec<_>, Vec<_>) =
-            log.run().records.into_iter().partition(|record| record.item.is_reject);
+            log.run().records.into_iter().partition(|record| record.item.is_reject());
         let lines: String = alerts.iter().map(|record| format!("{}\n", json(record))).collect();
         assert!(!lines.is_empty());
         assert_eq!((lines.as_bytes(), rejects.len()), (&expected[..], output.failures.len()), "seed {seed}");

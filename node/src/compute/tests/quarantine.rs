@@ -51,7 +51,7 @@ fn it_stops_at_the_very_event_with_its_readers_and_a_new_version_runs() {
 
     let (records, quarantines) = survive(&log);
     assert_eq!(names(&quarantines), ["frail", "reader"]);
-    let (rejects, alerts): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.item.is_reject);
+    let (rejects, alerts): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.item.is_reject());
     assert_eq!([numbers(&alerts, "frail"), numbers(&alerts, "reader")], [[1, 2, 6], [1, 2, 6]]);
     assert_eq!(numbers(&alerts, "sum"), [1, 3, 6, 10, 15, 21]);
     assert!(rejects.len() == 2 && json(&rejects[0]).contains("quarantined"));
@@ -63,6 +63,6 @@ fn a_panic_while_a_definition_ends_spares_its_successor() {
     let mut log = Log::new(1);
     log.apply(&rules(&[frail])).send("a", &[(1, 0, 1)]).apply(&rules(&[&total("TRIGGER", "u", "a")]));
     let (mut records, quarantines) = survive(log.send("a", &[(2, 0, 2)]).tick("a", 9));
-    records.retain(|record| !record.item.is_reject);
+    records.retain(|record| !record.item.is_reject());
     assert_eq!((names(&quarantines), numbers(&records, "u")), (vec!["u"], vec![2]));
 }

@@ -8,6 +8,7 @@ mod restore;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use epzilla_alerts::Renderer;
 use epzilla_catalog::Catalog;
 use epzilla_dispatcher::offline::Folder;
 use epzilla_node::compute::Scope;
@@ -69,10 +70,14 @@ impl Replay {
 
     fn print_records(&self, folder: &Folder, scope: Scope) -> Result<()> {
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
+        let (mut renderer, mut lines) = (Renderer::default(), Vec::new());
         let print = |records: Vec<Record>| {
-            let mut wanted = records.iter().filter(|record| record.item.is_reject == self.rejects);
-            let written = wanted.try_for_each(|record| out.write_all(&record.item.json).and(out.write_all(b"\n")));
-            written.map_err(Error::of_stdout)
+            lines.clear();
+            for record in records.iter().filter(|record| record.item.is_reject() == self.rejects) {
+                renderer.write(&record.item, None, &mut lines).map_err(failed)?;
+                lines.push(b'\n');
+            }
+            out.write_all(&lines).map_err(Error::of_stdout)
         };
         let done = recompute::all_retained(folder, scope, print)?;
         out.flush().map_err(Error::of_stdout)?;

@@ -76,7 +76,7 @@ fn drain(compute: &mut Compute, emit: &mut impl FnMut(Vec<Record>) -> Result<()>
 
 impl Tally {
     fn count(&mut self, records: &[Record]) {
-        let rejects = records.iter().filter(|record| record.item.is_reject).count();
+        let rejects = records.iter().filter(|record| record.item.is_reject()).count();
         self.rejects += rejects as u64;
         self.alerts += (records.len() - rejects) as u64;
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::str::FromStr;
 use std::time::Duration;
 
-use bytes::Bytes;
+use epzilla_alerts::{Item, Renderer};
 use epzilla_client::{Client, Cursor, ErrorKind, Subscribe, Subscription, internal};
 use epzilla_model::Name;
 use epzilla_protocol::status::GetStatus;
@@ -156,8 +156,8 @@ struct Printer {
 }
 
 impl Printer {
-    async fn print(&mut self, page: &[(Cursor, Bytes)]) -> Result<()> {
-        let lines = lines(page);
+    async fn print(&mut self, page: &[(Cursor, Item)]) -> Result<()> {
+        let lines = lines(page)?;
         self.writing = Some(spawn_blocking(move || {
             let mut out = io::stdout().lock();
             out.write_all(&lines).and_then(|()| out.flush())
@@ -174,22 +174,31 @@ impl Printer {
     }
 }
 
-fn lines(page: &[(Cursor, Bytes)]) -> Vec<u8> {
-    let mut lines = Vec::new();
-    for (cursor, json) in page {
-        lines.extend_from_slice(json.strip_suffix(b"}").unwrap_or(json));
-        _ = writeln!(lines, ",\"cursor\":\"{cursor}\"}}");
+fn lines(page: &[(Cursor, Item)]) -> Result<Vec<u8>> {
+    let (mut renderer, mut lines) = (Renderer::default(), Vec::new());
+    for (cursor, item) in page {
+        let cannot = |cause| Error::cannot(format_args!("read the record before the cursor {cursor}"), cause);
+        renderer.write(item, Some(cursor), &mut lines).map_err(cannot)?;
+        lines.push(b'\n');
     }
-    lines
+    Ok(lines)
 }
 
 #[cfg(test)]
 mod tests {
+    use epzilla_alerts::{Alert, Body, Header, Kind, Row};
+    use epzilla_model::{Digest, Value};
+
     use super::*;
 
     #[test]
     fn the_cursor_comes_last_and_no_other_byte_changes() {
-        let page = [("00000000000000ab-7".parse().unwrap(), Bytes::from(r#"{"trigger":"t","row":{"x":1.50}}"#))];
-        assert_eq!(lines(&page), b"{\"trigger\":\"t\",\"row\":{\"x\":1.50},\"cursor\":\"00000000000000ab-7\"}\n");
+        let (id, row) = (Digest::default(), Row::of(&[Value::Decimal("1.50".parse().unwrap())]));
+        let header = Header::new(Kind::Trigger, "o".into(), vec!["x".into()]).share();
+        let item = Item { name: "t".into(), header, body: Body::Alert(Alert { id, time: None, row }) };
+        let printed = lines(&[("00000000000000ab-7".parse().unwrap(), item)]).ok().unwrap();
+        let line =
+            format!(r#"{{"trigger":"t","id":"{id}","time":null,"row":{{"x":1.50}},"cursor":"00000000000000ab-7"}}"#);
+        assert_eq!(String::from_utf8(printed).unwrap(), line + "\n");
     }
 }
