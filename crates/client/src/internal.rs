@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use epzilla_alerts::Item;
 use epzilla_common::host::Host;
 use epzilla_common::rpc::Request;
 use epzilla_config::Settings;
@@ -42,7 +42,7 @@ pub fn pushback(client: &Client) -> Option<(Duration, String)> {
     client.directory.pushback()
 }
 
-/// As `Subscription::next`, but all of one answer at once, unparsed. It is empty after a long poll without news.
-pub async fn next_page<T>(subscription: &mut Subscription<T>) -> Result<Option<Vec<(Cursor, Bytes)>>> {
+/// As `Subscription::next`, but all of one answer at once, not rendered. It is empty after a long poll without news.
+pub async fn next_page<T>(subscription: &mut Subscription<T>) -> Result<Option<Vec<(Cursor, Item)>>> {
     subscription.next_page().await
 }

@@ -39,7 +39,6 @@ mod webhook;
 use epzilla_catalog::{Catalog, Input, Sink, Table};
 use epzilla_common::rpc::Router;
 use epzilla_member::Member;
-use failure::Result;
 pub use registry::Registry;
 
 pub fn feed_sinks(member: &Member, router: &mut Router) {

@@ -62,7 +62,7 @@ pub enum Action {
     /// The writes are at `first`, and each table change has one position after it.
     Change(Arc<Change>),
     /// A batch's malformed, late and future events, by line, all at `first`.
-    Rejects(Vec<Record>),
+    Rejects(#[serde(with = "epzilla_alerts::page")] Vec<Record>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -13,8 +13,8 @@ use epzilla_model::{Batch, Origin, Schema, Time};
 use epzilla_protocol::ingest::Malformed;
 use tokio::time::Instant;
 
-use super::{Message, News, PORTION_BYTES, PORTION_MESSAGES};
-use crate::Result;
+use crate::connector::{Message, News, PORTION_BYTES, PORTION_MESSAGES};
+use crate::failure::Result;
 
 const MOST_RECORD_BYTES: usize = 16 << 10;
 

@@ -16,7 +16,7 @@ use epzilla_protocol::ingest::{Payload, Submit, Submitted};
 use merge::Merge;
 use tokio::time::Instant;
 
-use crate::connector::{Message, News, PORTION_BYTES, PORTION_MESSAGES, Source};
+use crate::connector::{News, Source};
 use crate::failure::Result;
 use crate::options::Options;
 use crate::registry;

@@ -47,6 +47,6 @@ fn each_reader_gets_its_own_view_of_a_batch() {
     assert_eq!(events.chunk(decision.first).unwrap().end(), decision.end);
     assert!(matches!(action(Wanted::Streams(vec![])), Action::Ticks(ticks) if ticks == [("s".into(), Time(15))]));
     let Action::Rejects(records) = action(Wanted::Rejects) else { panic!("it wants the rejects") };
-    assert!(records[0].item.json.starts_with(br#"{"reason":"future""#));
-    assert!(records[1].item.json.starts_with(br#"{"reason":"late""#));
+    assert!(records[0].item.json().unwrap().starts_with(r#"{"reason":"future""#));
+    assert!(records[1].item.json().unwrap().starts_with(r#"{"reason":"late""#));
 }
