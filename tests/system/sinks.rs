@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::harness::web::Hook;
+use crate::harness::web::{Ask, Hook, Web};
 use crate::harness::{Signal, System, assert_same_lines, wait_until};
 
 const STREAM: &str = "CREATE STREAM e (n BIGINT);";
@@ -92,4 +92,17 @@ fn an_alert_goes_where_its_trigger_pointed_at_the_time() {
     system.write("rest.sql", STREAM);
     assert!(system.ok("apply rest.sql --prune").stdout.contains("dropped    sink"));
     assert_eq!(system.status()["sinks"], json!([]));
+}
+
+#[test]
+fn one_apply_shows_every_mistake_in_the_options_of_connectors() {
+    let rules = "CREATE STREAM b (n INT) WITH (source = 'kafka', brokers = 'h:1', topik = 't');
+                 CREATE SINK s WITH (type = 'webhook', url = 'ftp://h');";
+    let advice = ["did you mean `topic`?", "kafka needs the option `topic`", "write http://HOST or https://HOST"];
+    let system = System::up("");
+    system.write("wrong.sql", rules);
+    system.attempt("apply wrong.sql").expect(2, &advice);
+    for words in advice {
+        Web::of(&system).post("/v1/definitions", rules).refused(400, words);
+    }
 }

@@ -26,7 +26,7 @@ impl Row {
     /// The rows share one allocation. One that is the very slice before it is encoded once.
     pub fn of_each<'a>(rows: impl Iterator<Item = &'a [Value]>) -> Vec<Self> {
         let (mut bytes, mut ranges) = (Vec::new(), Vec::with_capacity(rows.size_hint().0));
-        let (mut last, mut start) = (None, 0);
+        let (mut last, mut start) = (None::<&[Value]>, 0);
         for row in rows {
             if !last.is_some_and(|last| std::ptr::eq(last, row)) {
                 (last, start) = (Some(row), bytes.len());

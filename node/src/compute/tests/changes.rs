@@ -131,7 +131,7 @@ fn a_failure_names_its_line_only_within_its_own_step() {
     let records = log.send("a", &[(1, 1, 0)]).send("a", &[(2, 2, 0), (9, 3, 1)]).run().records;
     let places: Vec<_> =
         records.iter().map(|record| json(record).split_once("\"view\":\"ratio\",").unwrap().1.to_owned()).collect();
-    assert!(matches!(places[..], [earlier, own]
+    assert!(matches!(&places[..], [earlier, own]
         if earlier.starts_with("\"record\"") && own.starts_with(r#""file":"a.jsonl","line":1,"#)));
 }
 
