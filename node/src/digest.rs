@@ -93,7 +93,7 @@ fn extended(range: RangeDigest, records: &[Record], until: Position) -> RangeDig
     RangeDigest { until, digest: records.iter().fold(range.digest, add), ..range }
 }
 
-/// It leaves out how a page or a header is encoded, in which replicas of two releases may differ.
+/// Covers all that the JSON shows, without rendering an alert.
 fn add(digest: u64, Record { position, item, .. }: &Record) -> u64 {
     let Some(Alert { id, time, row }) = item.as_alert() else {
         return xxh3_64_with_seed(item.json().unwrap_or_default().as_bytes(), digest ^ position.0);
