@@ -9,7 +9,7 @@ fn wide(text: &str) -> Vec<u8> {
 #[test]
 fn a_record_with_invalid_bytes_is_evaluated_and_reported_for_any_threads_and_block_ends() {
     const ROWS: u64 = 12_000;
-    let is_bad = |n: &u64| n % 7 == 0;
+    let is_bad = |n: &u64| n.is_multiple_of(7);
     let bad_lines: Vec<_> = (0..ROWS).filter(is_bad).map(|n| n + 2).collect();
     // In GB 18030 too, a file can hold a U+FFFD of its own.
     for (options, own_replacement) in
@@ -70,4 +70,13 @@ fn why_counts_a_record_with_invalid_bytes_once() {
     sandbox.write("e.csv", b"ts,k,n,note\n2026-01-01 00:00:01,a,1,caf\xe9\n");
     let answer = sandbox.run("why seen r.sql -i e=e.csv --key k=a").expect(0, &[]).stdout;
     assert!(answer.starts_with("seen fired for the 1 event with k = 'a'"), "{answer}");
+}
+
+#[test]
+fn settings_are_decoded_as_rules_are() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("latin.toml", b"name = 'a'\n# caf\xe9\n");
+    sandbox.run("status --config latin.toml").expect(2, &["latin.toml", "line 2 is not UTF-8", "encoding"]);
+    sandbox.write("wide.toml", wide("\u{feff}\n'näme' = 'a'\n"));
+    sandbox.run("status --config wide.toml").expect(2, &["wide.toml:2", "näme"]);
 }

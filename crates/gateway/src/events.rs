@@ -156,7 +156,7 @@ struct Count {
 }
 
 impl Count {
-    /// The dispatcher takes a repaired record for an event like any other. Here it counts as rejected, as a late one does.
+    /// To the dispatcher a repaired record is an event like any other. Here it counts as rejected, as a late one does.
     fn without_repaired(&self, accepted: u64, rejects: &[Rejected]) -> u64 {
         let untimely = rejects.iter().filter(|reject| reject.reason != Reason::Malformed);
         let untimely: BTreeSet<_> = untimely.map(|reject| reject.line).collect();

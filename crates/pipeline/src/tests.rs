@@ -91,7 +91,8 @@ fn pushed_events_give_the_alerts_and_ids_of_the_same_events_in_a_file() {
                 _ => pipeline.push("E", batch(&pipeline, part), &mut results).unwrap(),
             }
         }
-        pipeline.finish(&mut results).unwrap();
+        // A pipeline may change threads between calls.
+        thread::scope(|scope| scope.spawn(|| pipeline.finish(&mut results)).join().unwrap()).unwrap();
         assert_same(&results, &expected);
     }
 }

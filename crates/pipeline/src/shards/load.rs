@@ -1,5 +1,6 @@
-//! From a program to its shards. Unless the program is shared, plans are freed as they are installed,
-//! which lowers the peak of memory.
+//! From a program to its shards.
+//!
+//! Unless the program is shared, plans are freed as they are installed, which lowers the peak of memory.
 
 use std::mem;
 use std::sync::Arc;

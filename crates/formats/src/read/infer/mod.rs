@@ -140,7 +140,9 @@ pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
     let source = reader.window.source();
     if source.basis == Basis::Detected && source.encoding != encoding_rs::UTF_8 {
         let name = source.encoding.name().to_ascii_lowercase();
-        outline.doubts.push(format!("the file is not UTF-8, and its encoding is a guess: {name}"));
+        outline.doubts.push(format!(
+            "the file is not valid UTF-8, and its encoding is a guess: {name}; remove the option if it is only damaged"
+        ));
         outline.options.push(("encoding", name));
     }
     outline.doubts.extend(reader.notes().iter().cloned());
