@@ -82,7 +82,7 @@ impl Pursuit {
 /// Keeps `Core::leadership` and the vitals. Fails when Raft does.
 pub async fn keep(core: Arc<Core>) -> Result<(), Fatal> {
     let (mut any_change, mut role_change) = (core.raft.metrics(), core.raft.server_metrics());
-    let mut pursuit = Pursuit::default();
+    let (mut pursuit, mut ticks) = (Pursuit::default(), true);
     loop {
         let (leadership, is_serving) = core.look(|metrics| {
             let running = metrics.running_state.clone();
@@ -97,7 +97,11 @@ pub async fn keep(core: Arc<Core>) -> Result<(), Fatal> {
         };
         // Raft's ticks only send heartbeats, so a follower need not wake for them.
         let follows = leadership.leader.as_ref().is_some_and(|leader| *leader != core.me.id) && !core.raft.is_leader();
-        core.raft.runtime_config().tick(!follows);
+        // Only on a change: setting it wakes Raft, which publishes its metrics, which would wake this loop again.
+        if ticks == follows {
+            ticks = !follows;
+            core.raft.runtime_config().tick(ticks);
+        }
         publish(&core, leadership, is_serving);
         let is_running = tokio::select! {
             biased;
