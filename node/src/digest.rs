@@ -39,7 +39,7 @@ pub struct OutputDigest {
 }
 
 impl OutputDigest {
-    /// `start` is that of the log, or a barrier.
+    /// Only ranges with the same start are compared, so `start` is usually that of the log, or a barrier.
     pub fn new(start: Position) -> Self {
         let open = RangeDigest { since: start, until: start, digest: 0 };
         Self { own: Summary { open, ..Summary::default() }, confirmed: start, ..Self::default() }

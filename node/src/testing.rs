@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_alerts::{Alert, Body, Header, Item, Kind};
-use epzilla_catalog::{Barrier, Catalog, Input, Shard};
+use epzilla_catalog::{Barrier, Catalog, Input, Shard, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_definitions::Reshaping;
 use epzilla_model::{Batch, DAY, LiveClock, Name, Origin, Position, SECOND, Time, Value, codec};
@@ -64,6 +64,12 @@ impl Log {
         self
     }
 
+    /// A transaction that is no apply.
+    pub fn write(&mut self, writes: Vec<Write>) {
+        self.catalog.write(&writes);
+        self.push(1, Action::Change(Arc::new(Change { writes, ..Change::default() })));
+    }
+
     /// Nothing is logged if `change` changes nothing.
     pub fn reshape(&mut self, change: impl FnOnce(&mut Reshaping)) -> &mut Self {
         let catalog = self.catalog.clone();
@@ -71,8 +77,7 @@ impl Log {
         change(&mut shape);
         let (moves, writes) = (shape.finish(&mut transaction), transaction.finish().writes);
         if !moves.is_empty() {
-            self.catalog.write(&writes);
-            self.push(1, Action::Change(Arc::new(Change { writes, table_changes: Vec::new(), clocks: Vec::new() })));
+            self.write(writes);
             self.barrier_last(moves);
         }
         self
@@ -224,6 +229,7 @@ impl Run {
             let (before, portion) = (shard.position(), shard.advance().unwrap());
             assert!(portion.records.is_sorted_by(|a, b| a.order(b).is_le()));
             assert!(portion.records.iter().all(|record| (before..portion.frontier).contains(&record.position)));
+            assert!(!portion.is_partial && shard.warning().is_none());
             self.records.extend(portion.records);
             self.parts.extend(portion.saved.map(|(barrier, part)| ((barrier, id), part.seal())));
             if portion.next != Next::Advance && !portion.is_saving {

@@ -4,6 +4,7 @@ mod arguments;
 mod declarations;
 mod encodings;
 mod examples;
+mod ids;
 mod infer;
 mod order;
 mod pipes;

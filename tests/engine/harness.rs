@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use epzilla_engine::{Limits, Output, Piece, RestoreError, Shard, ShardSpec, partition};
+use epzilla_engine::{Limits, Output, RestoreError, Shard, ShardSpec, StatePiece, partition};
+use epzilla_model::codec::tagged;
 use epzilla_model::{Batch, Chunk, Origin, Position, Schema, Sequencer, Slot, SlotRange, TableChange, Value};
 
 use epzilla_sql::{Program, Source};
@@ -14,9 +15,16 @@ pub fn compile(sql: &str) -> Program {
     try_compile(sql).unwrap_or_else(|errors| panic!("{errors}"))
 }
 
+/// Each plan has been stored and loaded, as those that nodes run have.
 pub fn try_compile(sql: &str) -> Result<Program, String> {
     let sources = [Source { name: "rules.sql".into(), text: sql.into() }];
-    epzilla_sql::compile(&sources).map_err(|errors| epzilla_sql::render(&errors, &sources, false))
+    let mut program = epzilla_sql::compile(&sources).map_err(|errors| epzilla_sql::render(&errors, &sources, false))?;
+    for definition in &mut program.definitions {
+        let loaded = tagged::decode(&tagged::encode(&definition.plan)).unwrap();
+        assert_eq!(format!("{loaded:?}"), format!("{:?}", definition.plan));
+        definition.plan = loaded;
+    }
+    Ok(program)
 }
 
 /// Everything about a run that must not change its output, and the cap on state, which may.
@@ -79,9 +87,9 @@ impl<'a> Engine<'a> {
         Self { program, setup, shards }
     }
 
-    pub fn restored(program: &'a Program, setup: &'a Setup, pieces: &[Piece]) -> Result<Self, RestoreError> {
+    pub fn restored(program: &'a Program, setup: &'a Setup, pieces: &[StatePiece]) -> Result<Self, RestoreError> {
         let mut engine = Self::new(program, setup);
-        engine.shards.iter_mut().try_for_each(|shard| shard.restore(pieces))?;
+        epzilla_engine::restore(&mut engine.shards, pieces)?;
         Ok(engine)
     }
 
@@ -107,7 +115,7 @@ impl<'a> Engine<'a> {
         self.shards.iter().map(Shard::position).min().expect("there is a shard")
     }
 
-    pub fn save(&self) -> Vec<Piece> {
+    pub fn save(&self) -> Vec<StatePiece> {
         self.shards.iter().flat_map(Shard::save).collect()
     }
 

@@ -1,12 +1,11 @@
-//! State that an earlier build saved still restores, and gives the same alerts with the same ids.
+//! State that release 0.1.0 saved still restores, and gives the same alerts with the same ids.
 //!
-//! If this fails, the stored format or the ids have changed. Where that is meant, raise the format's version and run
-//! with `EPZILLA_WRITE_FIXTURES=1`.
+//! If this fails, an operator's state has changed without a migration, or the ids have. The fixtures are never written again.
 
+use std::fs;
 use std::path::PathBuf;
-use std::{env, fs};
 
-use epzilla_engine::Piece;
+use epzilla_engine::{RestoreError, StatePiece};
 use epzilla_model::{Alert, SECOND, Slot, Time, Value, codec};
 use fastrand::Rng;
 
@@ -36,7 +35,7 @@ fn steps() -> Vec<Step> {
     [Step::Upsert(vec![cells(0), cells(1)])].into_iter().chain(events).chain(ends).collect()
 }
 
-fn save_now() -> Vec<Piece> {
+fn save_now() -> Vec<StatePiece> {
     let program = compile(RULES);
     let setup = Setup::plain(&program);
     let mut engine = Engine::new(&program, &setup);
@@ -54,18 +53,12 @@ fn stored_state_restores_and_gives_the_remaining_alerts() {
     let program = compile(RULES);
     let mut remaining = run(&program, &steps()).alerts;
     remaining.retain(|alert| alert.position.0 >= SAVED_AT as u64);
-    if env::var_os("EPZILLA_WRITE_FIXTURES").is_some() {
-        let pieces: Vec<_> = save_now().into_iter().map(|piece| (piece.slot, piece.bytes)).collect();
-        fs::write(fixture("state.bin"), codec::encode(&pieces)).unwrap();
-        fs::write(fixture("alerts.txt"), lines(&remaining)).unwrap();
-    }
-
     let expected = fs::read_to_string(fixture("alerts.txt")).unwrap();
     assert_eq!(lines(&remaining), expected);
     assert!(program.triggers().all(|trigger| expected.contains(trigger.name.as_str())));
 
     let stored: Vec<(Option<Slot>, Vec<u8>)> = codec::decode(&fs::read(fixture("state.bin")).unwrap()).unwrap();
-    let pieces: Vec<_> = stored.into_iter().map(|(slot, bytes)| Piece { slot, bytes }).collect();
+    let pieces: Vec<_> = stored.into_iter().map(|(slot, bytes)| StatePiece { slot, bytes }).collect();
     for seed in 0..8 {
         let setup = Setup::random(&program, &mut Rng::with_seed(seed));
         assert_eq!(lines(&Engine::restored(&program, &setup, &pieces).unwrap().run(&steps()).alerts), expected);
@@ -97,5 +90,14 @@ fn damage_is_refused() {
     let cut_short = refusals(|bytes| bytes.truncate(bytes.len() / 2));
     for message in flipped.iter().chain(&cut_short) {
         assert!(message.contains("damaged"), "{message}");
+    }
+}
+
+#[test]
+fn state_that_fits_no_operator_is_refused() {
+    let program = compile(&RULES.replace("FOR INTERVAL '7' SECOND", "FOR INTERVAL '8' SECOND"));
+    for seed in 0..8 {
+        let setup = Setup::random(&program, &mut Rng::with_seed(seed));
+        assert_eq!(Engine::restored(&program, &setup, &save_now()).err(), Some(RestoreError::Stray));
     }
 }

@@ -1,8 +1,10 @@
 //! The catalog's tables, and the rows that hold definitions. They are stored in the log and in checkpoints in the tagged
 //! encoding, so a row may gain fields by the rules of `codec::tagged`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use epzilla_model::{Digest, Name, Position, SchemaKind, Type};
 use serde::{Deserialize, Serialize};
 
@@ -146,6 +148,10 @@ pub struct Input {
     pub partners: Vec<Name>,
     /// Of the `INSERT` and `DELETE` statements that last came with a table's declaration.
     pub filled_by: Option<Digest>,
+    /// What the last text was compiled to, encoded. Release 0.1.0 stored none.
+    pub schema: Option<Bytes>,
+    /// The options that are a connector's, if it has any. `None` in a row of release 0.1.0.
+    pub source: Option<BTreeMap<String, String>>,
 }
 
 /// A view or a trigger.
@@ -155,13 +161,12 @@ pub struct Derived {
     pub owner: String,
     pub text: String,
     pub is_trigger: bool,
-    /// The version of the planner by which its state was laid out.
-    pub planner: u32,
+    /// What the nodes run, encoded. Release 0.1.0 stored none.
+    pub plan: Option<Bytes>,
     pub version: Digest,
     /// How often its name was created before.
     pub generation: u64,
-    /// The edition that created it. It sees its streams' columns as they were then, and shares operators only with
-    /// definitions of that edition.
+    /// The edition that created it. It shares operators only with definitions of that edition.
     pub created: u64,
     /// The streams, tables, views and triggers that its text names.
     pub reads: Vec<Name>,
@@ -198,21 +203,41 @@ pub struct Edition {
     pub requests: Vec<u128>,
     /// No id is used twice.
     pub last_shard: ShardId,
+    /// False until the first apply after release 0.1.0 has stored the plans of that release's definitions.
+    #[serde(default)]
+    pub has_plans: bool,
 }
 
-/// A view or trigger that made the engine panic. The row outlives it, since every replay of those positions must skip it too.
+/// A view or trigger that is stopped. The row outlives it, since every replay of that stretch must skip it too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quarantine {
     pub name: Name,
     pub created: u64,
     pub shard: ShardId,
-    /// The first position that it does not see in that shard, which had not passed it when the row was written. In any
-    /// other shard of its shard group, it ends where the row is written.
+    /// The first position that it does not see in that shard. In any other shard of its shard group, it ends where the row
+    /// is written.
     pub at: Position,
+    #[serde(default)]
+    pub reason: StopReason,
     pub cause: String,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StopReason {
+    /// It made the engine panic. No replica of the shard had passed `at` when the row was written.
+    #[default]
+    Panic,
+    /// A replica could not load its plan or its state. Any other replica runs it until where the row is written.
+    Unrestorable,
+}
+
 impl Quarantine {
+    /// The rows about a definition.
+    pub fn about<'a>(catalog: &'a Catalog, definition: &'a Derived) -> impl Iterator<Item = &'a Self> {
+        let rows = catalog.starting_at::<Self>(Key::Version(definition.name.clone(), definition.created, ShardId(0)));
+        rows.take_while(|row| row.name == definition.name && row.created == definition.created)
+    }
+
     /// Whether it is about the definition that has its name now.
     pub fn holds(&self, definitions: &Catalog) -> bool {
         definitions.get::<Derived>(&self.name).is_some_and(|row| row.created == self.created)

@@ -1,7 +1,9 @@
 //! The catalog's rows about sinks. They are stored, like the others.
 
-use epzilla_model::{Digest, Name, Position};
+use epzilla_model::{Name, Position};
 use serde::{Deserialize, Serialize};
+
+use std::collections::BTreeMap;
 
 use epzilla_common::Cursor;
 
@@ -10,8 +12,8 @@ pub struct Sink {
     pub name: Name,
     pub owner: String,
     pub text: String,
-    /// Of its options.
-    pub version: Digest,
+    /// By their names in lower case. `None` in a row of release 0.1.0.
+    pub options: Option<BTreeMap<String, String>>,
     /// The edition that created it.
     pub created: u64,
 }

@@ -39,10 +39,8 @@ impl Rules {
             let name = if nth == 1 { "<query>".into() } else { format!("<query {nth}>") };
             Source { name, text: text.clone() }
         }));
-        let compiled = match sources.split_at(files.len()) {
-            (rules, []) => epzilla_sql::compile(rules),
-            (rules, queries) => epzilla_sql::compile_with_query(rules, queries),
-        };
+        let (rules, queries) = sources.split_at(files.len());
+        let compiled = epzilla_sql::compile_with(rules, queries, Some(&epzilla_connectors::Registry));
         console::diagnose(compiled.as_ref().map_or_else(|all| all, |program| &program.warnings), &sources);
         compiled.map(|program| Compiled { program, files }).map_err(|diagnostics| {
             let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();

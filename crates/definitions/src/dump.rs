@@ -1,7 +1,7 @@
 //! The catalog's definitions as one file of rules.
 
 use epzilla_catalog::{Catalog, Derived, Input, Sink};
-use epzilla_sql::piecemeal::Kind;
+use epzilla_sql::live::Kind;
 
 use crate::live::Live;
 

@@ -1,4 +1,4 @@
-//! A running system's definitions: what an apply changes in the catalog, and the way from the catalog back to plans.
+//! A running system's definitions: what an apply changes in the catalog, and the plans that it stores there.
 //!
 //! Internal to epzilla: this crate has no stable API. Everything here is a pure function. Hash maps serve only to look
 //! up, so no result depends on their order.
@@ -11,6 +11,7 @@ mod readers;
 mod schemas;
 mod shard_groups;
 mod stored;
+mod v1;
 
 pub use apply::{Plan, plan, plan_with};
 pub use dump::dump;
@@ -18,4 +19,5 @@ pub use epzilla_sql::{Connectors, SINK_TYPE, SOURCE_TYPE};
 pub use outline::{Outlined, outline};
 pub use schemas::Schemas;
 pub use shard_groups::{Reshaping, Set};
-pub use stored::{compile, schema, sink_options, source_options, table_change};
+pub use stored::{Loaded, bare_schema, load, schema, sink_options, source_options, table_change};
+pub use v1::lacks_plans;

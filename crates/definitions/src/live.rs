@@ -1,9 +1,11 @@
 //! A definition in the catalog, whatever its kind.
 
+use std::rc::Rc;
+
 use epzilla_catalog::{Catalog, Derived, Input};
 use epzilla_model::{Name, SchemaKind};
-use epzilla_sql::Source;
-use epzilla_sql::piecemeal::Kind;
+use epzilla_sql::live::{CreateDerived, Kind, Statement, parse};
+use epzilla_sql::{Diagnostic, Source};
 
 #[derive(Clone, Copy)]
 pub enum Live<'a> {
@@ -68,4 +70,16 @@ impl<'a> Live<'a> {
             Self::Derived(row) => !row.operators.is_empty(),
         }
     }
+}
+
+/// Parses a row's text, as the source at index `file`.
+pub fn statement(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<Statement> {
+    let mut last = None;
+    parse(file, text, diagnostics, |statement| last = Some(statement));
+    last
+}
+
+/// The same for a view or trigger.
+pub fn syntax(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<Rc<CreateDerived>> {
+    if let Statement::Derived(syntax) = statement(file, text, diagnostics)? { Some(syntax) } else { None }
 }

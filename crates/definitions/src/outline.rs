@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_catalog::{Catalog, Derived, Shard, Sink};
 use epzilla_model::Name;
-use epzilla_sql::piecemeal::Kind;
+use epzilla_sql::live::Kind;
 
 use crate::Reshaping;
 use crate::live::Live;

@@ -1,154 +1,137 @@
-//! From the catalog's texts back to schemas and plans, which are the ones that the texts first gave.
+//! From the catalog's rows back to the plans, schemas and options that an apply stored there.
+//!
+//! No SQL is parsed here, so a definition runs as it was planned, whatever the parser and the planner have become. Only a
+//! row that release 0.1.0 wrote has nothing but its text, and [`v1`](crate::v1) stands in for it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Derived, Input, Sink};
-use epzilla_model::{Digest, Name, Schema, TableChange};
-use epzilla_sql::piecemeal::{self, CreateDerived, Found, Ident, Library, Linker, Statement, Unplanned};
+use epzilla_model::{ColumnDef, Digest, Name, Schema, TableChange, codec};
+use epzilla_protocol::log::{TableEdit, TableStatement};
+use epzilla_sql::live::{Found, Library, Linker, Stored};
 use epzilla_sql::plan::Step;
-use epzilla_sql::{Definition, Diagnostic, Program, SOURCE_TYPE, Source, misnamed};
+use epzilla_sql::{Definition, Program, SOURCE_TYPE, stored};
 
 use crate::live::Live;
+use crate::v1;
+
+pub struct Loaded {
+    /// Its schemas are the present ones of the streams and tables that are read, and it has no table changes.
+    pub program: Program,
+    /// Those of the names that are not in the program, each with the reason.
+    pub unloadable: Vec<(Name, String)>,
+}
+
+impl Loaded {
+    /// The error names the first definition that is missing.
+    pub fn whole(self) -> Result<Program, String> {
+        match self.unloadable.first() {
+            None => Ok(self.program),
+            Some((name, cause)) => Err(format!("`{name}` does not load: {cause}")),
+        }
+    }
+}
 
 /// The named views and triggers with all that they read, each with the version and plan that it was created with.
-/// The program's schemas are the present ones of the streams and tables that they read, and it has no table changes.
-pub fn compile(catalog: &Catalog, names: &[Name]) -> Result<Program, String> {
-    if let Some(name) = names.iter().find(|name| Live::find(catalog, name).is_none()) {
-        return Err(format!("the catalog has no definition `{name}`"));
-    }
-    let mut shelf = Shelf::new(catalog, 0);
-    let mut linker = Linker::new(&mut shelf);
+pub fn load(catalog: &Catalog, names: &[Name]) -> Loaded {
+    let upgraded = v1::upgrade(catalog, names);
+    let mut library = Plans { catalog: &upgraded.catalog, causes: upgraded.failures };
+    let mut linker = Linker::new(&mut library);
+    linker.reserve(names.len());
     names.iter().for_each(|name| linker.link(name));
     let linked = linker.finish();
-    if let Some(mistake) = shelf.diagnostics.iter().chain(&linked.diagnostics).find(|found| found.is_error()) {
-        return Err(show(mistake, shelf.opened(mistake).map(|(live, text)| live.source(text))));
+    let missing = names.iter().filter(|name| linked.interface(name).is_none());
+    let unloadable = missing.map(|name| (name.clone(), library.cause(name))).collect();
+    Loaded { program: linked.into_program(), unloadable }
+}
+
+struct Plans<'a> {
+    catalog: &'a Catalog,
+    /// Why a definition's own row does not load.
+    causes: BTreeMap<Name, String>,
+}
+
+impl Library for Plans<'_> {
+    fn find(&mut self, name: &Name) -> Option<Found> {
+        Some(found(Live::find(self.catalog, name)?).unwrap_or_else(|cause| {
+            self.causes.entry(name.clone()).or_insert(cause);
+            Found::Broken
+        }))
     }
-    let has_changed = |definition: &&Definition| {
-        let row = catalog.get::<Derived>(&definition.signature.name);
-        row.is_none_or(|row| row.version != definition.signature.version || row.operators != operators(definition))
-    };
-    match linked.program.definitions.iter().find(has_changed) {
-        None => Ok(linked.program),
-        Some(definition) => Err(format!(
-            "`{}` was created by a release of epzilla that planned it differently: drop it and create it again",
-            definition.signature.name
-        )),
+}
+
+impl Plans<'_> {
+    fn cause(&self, name: &Name) -> String {
+        let own = self.causes.get(name).cloned();
+        let of_read = || {
+            let mut reads = self.catalog.get::<Derived>(name)?.reads.iter();
+            let read = reads.find(|read| self.causes.contains_key(read));
+            Some(read.map_or("it reads a view that does not load".into(), |read| {
+                format!("it reads `{read}`, which does not load")
+            }))
+        };
+        own.or_else(of_read).unwrap_or_else(|| "the catalog has no such definition".into())
+    }
+}
+
+/// A live definition, for a linker.
+pub(crate) fn found(live: Live) -> Result<Found, String> {
+    match live {
+        Live::Input(row) => schema(row).map(Found::Input),
+        Live::Derived(row) => {
+            let bytes = row.plan.as_ref().ok_or("it has no plan")?;
+            let planned = stored::decode_plan(bytes).map_err(|cause| format!("its plan cannot be read: {cause}"))?;
+            Ok(Found::Stored(Box::new(Stored { planned, is_trigger: row.is_trigger, reads: row.reads.clone() })))
+        }
     }
 }
 
 /// As it is now.
 pub fn schema(input: &Input) -> Result<Arc<Schema>, String> {
-    let (live, mut diagnostics) = (Live::Input(input), Vec::new());
-    declared(0, live.text(), &mut diagnostics).ok_or_else(|| match diagnostics.first() {
-        Some(mistake) => show(mistake, Some(live.source(live.text()))),
-        None => format!("the catalog has no declaration of `{}`", input.name),
-    })
+    let Some(bytes) = &input.schema else { return v1::schema(input, u64::MAX) };
+    stored::decode_schema(bytes).map_err(|cause| format!("the schema of `{}` cannot be read: {cause}", input.name))
+}
+
+/// Only the names and types of its columns, and its kind. That is all that the engine needs, and it cannot fail.
+pub fn bare_schema(input: &Input) -> Schema {
+    let columns = input.columns.iter().map(|(name, ty)| ColumnDef::new(name.as_str(), ty.clone())).collect();
+    Schema { name: input.name.clone(), kind: input.kind.clone(), columns, read: Default::default() }
 }
 
 /// By their names in lower case, with `type` among them.
 pub fn sink_options(sink: &Sink) -> BTreeMap<String, String> {
-    match statement(0, &sink.text, &mut Vec::new()) {
-        Some(Statement::Sink(sink)) => sink.connector_options().plain(),
-        _ => BTreeMap::new(),
-    }
+    sink.options.clone().unwrap_or_else(|| v1::connector_options(&sink.text))
 }
 
 /// As `sink_options`, with `source` among them. `None` for a table, or a stream without a source.
 pub fn source_options(input: &Input) -> Option<BTreeMap<String, String>> {
-    let Statement::Input(stream) = statement(0, Live::Input(input).text(), &mut Vec::new())? else { return None };
-    Some(stream.connector_options().plain()).filter(|options| options.contains_key(SOURCE_TYPE))
+    let options = input.source.clone().unwrap_or_else(|| v1::connector_options(Live::Input(input).text()));
+    options.contains_key(SOURCE_TYPE).then_some(options)
 }
 
-/// Compiles one `INSERT` or `DELETE`.
-pub fn table_change(table: &Input, statement: &str) -> Result<TableChange, String> {
-    let program = Program { schemas: vec![schema(table)?], ..Program::default() };
-    let source = [Source { name: format!("<change of {}>", table.name), text: statement.into() }];
-    let changes = epzilla_sql::compile_changes(&program, &source[0]);
-    match <[_; 1]>::try_from(changes.map_err(|mistakes| epzilla_sql::render(&mistakes, &source, false))?) {
-        Ok([(_, change)]) => Ok(change),
-        Err(_) => Err(format!("a change of `{}` must be exactly one statement", table.name)),
+pub(crate) fn table_edit(change: &TableChange) -> TableEdit {
+    match change {
+        TableChange::Upsert(batch) => TableEdit::Upsert { batch: codec::encode(&**batch).into() },
+        TableChange::Delete(condition) => TableEdit::Delete { condition: condition.code().to_vec().into() },
     }
 }
 
+/// What one `INSERT` or `DELETE` does.
+pub fn table_change(table: &Input, statement: &TableStatement) -> Result<TableChange, String> {
+    let decoded = match &statement.edit {
+        Some(TableEdit::Upsert { batch }) => codec::decode(batch).map(|batch| TableChange::Upsert(Arc::new(batch))),
+        Some(TableEdit::Delete { condition }) => stored::decode_formula(condition).map(TableChange::Delete),
+        None => return v1::table_change(table, &statement.text),
+    };
+    decoded.map_err(|cause| cause.to_string())
+}
+
 /// The plan identities of its own operators, ascending.
-pub fn operators(definition: &Definition) -> Vec<Digest> {
+pub(crate) fn operators(definition: &Definition) -> Vec<Digest> {
     let mut ids = Vec::new();
     definition.plan.visit(&mut |plan| ids.extend(matches!(plan.step, Step::Stateful(_)).then_some(plan.id)));
     ids.sort_unstable();
     ids.dedup();
     ids
-}
-
-pub fn statement(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<Statement> {
-    let mut last = None;
-    piecemeal::parse(file, text, diagnostics, |statement| last = Some(statement));
-    last
-}
-
-pub fn syntax(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<Box<CreateDerived>> {
-    if let Statement::Derived(syntax) = statement(file, text, diagnostics)? { Some(syntax) } else { None }
-}
-
-fn declared(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<Arc<Schema>> {
-    let Statement::Input(syntax) = statement(file, text, diagnostics)? else { return None };
-    piecemeal::schema(&syntax, None, diagnostics).map(Arc::new)
-}
-
-fn show(mistake: &Diagnostic, source: Option<Source>) -> String {
-    let mut mistake = mistake.clone();
-    mistake.span.file = 0;
-    epzilla_sql::render(&[mistake], source.as_slice(), false)
-}
-
-/// The catalog as a library. Each text that it opens counts as a file.
-pub struct Shelf<'a> {
-    catalog: &'a Catalog,
-    first_file: usize,
-    opened: Vec<(Live<'a>, &'a str)>,
-    pub diagnostics: Vec<Diagnostic>,
-}
-
-impl<'a> Shelf<'a> {
-    pub fn new(catalog: &'a Catalog, first_file: usize) -> Self {
-        Self { catalog, first_file, opened: Vec::new(), diagnostics: Vec::new() }
-    }
-
-    /// The text that it is about, if that is one of these.
-    pub fn opened(&self, diagnostic: &Diagnostic) -> Option<(Live<'a>, &'a str)> {
-        self.opened.get((diagnostic.span.file as usize).checked_sub(self.first_file)?).copied()
-    }
-
-    pub fn forms(&mut self, row: &'a Input) -> Option<Vec<(u64, Arc<Schema>)>> {
-        let form = |(edition, text): &'a (u64, String)| {
-            let file = self.open(Live::Input(row), text);
-            Some((*edition, declared(file, text, &mut self.diagnostics)?))
-        };
-        row.texts.iter().map(form).collect()
-    }
-
-    pub fn unplanned(&mut self, row: &'a Derived) -> Option<Unplanned> {
-        let file = self.open(Live::Derived(row), &row.text);
-        let syntax = syntax(file, &row.text, &mut self.diagnostics)?.into();
-        Some(Unplanned { syntax, generation: row.generation, edition: row.created })
-    }
-
-    fn open(&mut self, live: Live<'a>, text: &'a str) -> usize {
-        self.opened.push((live, text));
-        self.first_file + self.opened.len() - 1
-    }
-}
-
-impl Library for Shelf<'_> {
-    fn find(&mut self, name: &Name) -> Option<Found> {
-        let found = match Live::find(self.catalog, name)? {
-            Live::Input(row) => self.forms(row).map(Found::Input),
-            Live::Derived(row) => self.unplanned(row).map(Found::Derived),
-        };
-        Some(found.unwrap_or(Found::Broken))
-    }
-
-    fn lacks(&mut self, name: &Ident, _: &Name) -> Diagnostic {
-        misnamed::unknown(name, &[])
-    }
 }

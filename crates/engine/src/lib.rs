@@ -24,7 +24,7 @@ pub use explain::{Explanation, explain};
 pub use output::Output;
 pub use partition::{ShardSpec, partition};
 pub use shard::{Holding, Limits, Shard, StateSize, Usage};
-pub use snapshot::{Piece, RestoreError, Saving};
+pub use snapshot::{RestoreError, Saving, StatePiece, Unfit, restore, state_identity};
 
 /// Never iterated where the order could show.
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

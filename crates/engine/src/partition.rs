@@ -47,3 +47,25 @@ pub fn partition(program: &Program, threads: usize) -> Vec<ShardSpec> {
     shards.extend((0..hands).map(|first| ShardSpec { sets: hand(first), slots: SlotRange::ALL }));
     shards
 }
+
+#[cfg(test)]
+mod tests {
+    use epzilla_sql::{Source, compile};
+
+    use super::*;
+
+    fn shards(filters: usize) -> Vec<(usize, usize)> {
+        let mut text = "CREATE STREAM e (ts TIMESTAMP, n INT, WATERMARK FOR ts AS ts);
+            CREATE TRIGGER quiet AS SELECT n FROM e SUPPRESS BY n FOR INTERVAL '1' HOUR;"
+            .to_owned();
+        text.extend((0..filters).map(|n| format!("CREATE TRIGGER t{n} AS SELECT n FROM e WHERE n = {n};")));
+        let program = compile(&[Source { name: "rules.sql".into(), text }]).unwrap();
+        partition(&program, 2).iter().map(|shard| (shard.sets.len(), shard.slots.count())).collect()
+    }
+
+    #[test]
+    fn very_many_sets_without_state_are_dealt_out_and_not_copied() {
+        assert_eq!(shards(10_000), [(10_001, 128), (10_001, 128)]);
+        assert_eq!(shards(10_001), [(1, 128), (1, 128), (5_001, 256), (5_000, 256)]);
+    }
+}

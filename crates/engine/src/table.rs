@@ -56,7 +56,7 @@ impl Tables {
         if let SchemaKind::Table { key } = &schema.kind {
             let (name, columns) =
                 (schema.name.clone(), schema.columns.iter().map(|column| column.name.clone()).collect());
-            let signature = Arc::new(Signature { name, version: Digest::of(schema), columns, labels: Box::default() });
+            let signature = Arc::new(Signature { version: Digest::of(&name), name, columns, labels: Box::default() });
             let (rows, written) =
                 self.tables.remove(&schema.name).map(|old| (old.rows, old.written)).unwrap_or_default();
             self.tables.insert(schema.name.clone(), Table { signature, key: key.clone(), rows, written });

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Fault;
 use crate::function::text::lower;
 use crate::pattern::check_size;
 
 /// Canonical: patterns that differ only in their escapes or in repeated `%` are equal.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct LikePattern(Arc<[Piece]>);
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LikePattern(Arc<[LikePart]>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub(crate) enum Piece {
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum LikePart {
     Text(String),
     /// `_`
     One,
@@ -36,36 +36,37 @@ impl LikePattern {
                     let dangling = || Fault::new("a LIKE pattern cannot end with its escape character: write it twice");
                     push_char(&mut pieces, chars.next().ok_or_else(dangling)?);
                 }
-                '%' if pieces.last() == Some(&Piece::Any) => {}
-                '%' => pieces.push(Piece::Any),
-                '_' => pieces.push(Piece::One),
+                '%' if pieces.last() == Some(&LikePart::Any) => {}
+                '%' => pieces.push(LikePart::Any),
+                '_' => pieces.push(LikePart::One),
                 _ => push_char(&mut pieces, next),
             }
         }
         for piece in &mut pieces {
-            if lowered && let Piece::Text(text) = piece {
+            if lowered && let LikePart::Text(text) = piece {
                 *text = lower(text).into();
             }
         }
         Ok(Self(pieces.into()))
     }
 
-    pub(crate) fn pieces(&self) -> &[Piece] {
+    pub(crate) fn pieces(&self) -> &[LikePart] {
         &self.0
     }
 
     /// The longest text that every match contains. It may be empty.
     pub fn longest_literal(&self) -> &str {
-        let texts = self.0.iter().filter_map(|piece| if let Piece::Text(text) = piece { Some(&**text) } else { None });
+        let texts =
+            self.0.iter().filter_map(|piece| if let LikePart::Text(text) = piece { Some(&**text) } else { None });
         texts.max_by_key(|text| text.len()).unwrap_or("")
     }
 
     /// The pattern, with `\` as its escape.
     pub fn source(&self) -> String {
-        let spell = |piece: &Piece| match piece {
-            Piece::Text(text) => escape(text),
-            Piece::One => "_".into(),
-            Piece::Any => "%".into(),
+        let spell = |piece: &LikePart| match piece {
+            LikePart::Text(text) => escape(text),
+            LikePart::One => "_".into(),
+            LikePart::Any => "%".into(),
         };
         self.0.iter().map(spell).collect()
     }
@@ -78,16 +79,16 @@ impl LikePattern {
             let advanced = match pieces {
                 [] if rest.is_empty() => return true,
                 [] => None,
-                [Piece::Any] => return true,
-                [Piece::Any, Piece::Text(last)] => return rest.ends_with(last),
-                [Piece::Any, after @ ..] => {
-                    let skipped = if let [Piece::Text(next), ..] = after { rest.find(next) } else { Some(0) };
+                [LikePart::Any] => return true,
+                [LikePart::Any, LikePart::Text(last)] => return rest.ends_with(last),
+                [LikePart::Any, after @ ..] => {
+                    let skipped = if let [LikePart::Text(next), ..] = after { rest.find(next) } else { Some(0) };
                     let Some(skipped) = skipped else { return false };
                     retry = Some((pieces, &rest[skipped..]));
                     Some(&rest[skipped..])
                 }
-                [Piece::One, ..] => skip_char(rest),
-                [Piece::Text(next), ..] => rest.strip_prefix(next),
+                [LikePart::One, ..] => skip_char(rest),
+                [LikePart::Text(next), ..] => rest.strip_prefix(next),
             };
             let next = advanced.map(|rest| (&pieces[1..], rest));
             match next.or_else(|| retry.and_then(|(pieces, rest)| Some((pieces, skip_char(rest)?)))) {
@@ -98,10 +99,10 @@ impl LikePattern {
     }
 }
 
-fn push_char(pieces: &mut Vec<Piece>, next: char) {
+fn push_char(pieces: &mut Vec<LikePart>, next: char) {
     match pieces.last_mut() {
-        Some(Piece::Text(text)) => text.push(next),
-        _ => pieces.push(Piece::Text(next.into())),
+        Some(LikePart::Text(text)) => text.push(next),
+        _ => pieces.push(LikePart::Text(next.into())),
     }
 }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use epzilla_model::Text;
 use regex::Regex;
-use serde::{Serialize, Serializer};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Fault, LikePattern, MAX_PATTERN_BYTES};
 
-/// Operators' identities hash the encoding, so add new variants at the end.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+/// It is part of stored plans, as [`Expr`](crate::Expr) is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TextPattern {
     Contains(Text),
     Prefix(Text),
@@ -80,6 +81,12 @@ impl Hash for RegexPattern {
 impl Serialize for RegexPattern {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.source().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for RegexPattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Regex::new(&String::deserialize(deserializer)?).map(|regex| Self(Arc::new(regex))).map_err(D::Error::custom)
     }
 }
 

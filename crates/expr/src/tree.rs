@@ -3,12 +3,13 @@
 use std::hash::{Hash, Hasher};
 
 use epzilla_model::{Micros, Value};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Function, TextPattern};
 
-/// Equal expressions give identical results. Operators' identities hash the encoding, so add new variants at the end.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+/// Equal expressions give identical results. They are part of stored plans: the `plan` module of `epzilla-sql` says how
+/// they may change.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Expr {
     Column(usize),
     Literal(Literal),
@@ -36,7 +37,7 @@ pub enum Expr {
     Call(Function, Vec<Expr>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Comparison {
     Equal,
     NotEqual,
@@ -47,7 +48,7 @@ pub enum Comparison {
 }
 
 /// A constant that equals only an identical one.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Literal(pub Value);
 
 impl PartialEq for Literal {

@@ -5,21 +5,25 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Digest, Value};
+use crate::Value;
 
 type Evaluate = dyn Fn(&[Value]) -> Result<Value, String> + Send + Sync;
 
-/// It is compared and serialised by its identity alone.
+/// It is compared and serialised by its code alone.
 #[derive(Clone)]
 pub struct Formula {
-    identity: Digest,
+    code: Arc<[u8]>,
     evaluate: Arc<Evaluate>,
 }
 
 impl Formula {
-    /// Formulas of one identity must give the same result for every row.
-    pub fn new(identity: Digest, evaluate: impl Fn(&[Value]) -> Result<Value, String> + Send + Sync + 'static) -> Self {
-        Self { identity, evaluate: Arc::new(evaluate) }
+    /// `code` is the encoded expression, from which its maker can make it again.
+    pub fn new(code: &[u8], evaluate: impl Fn(&[Value]) -> Result<Value, String> + Send + Sync + 'static) -> Self {
+        Self { code: code.into(), evaluate: Arc::new(evaluate) }
+    }
+
+    pub fn code(&self) -> &[u8] {
+        &self.code
     }
 
     /// The error says why the row has no value.
@@ -35,18 +39,18 @@ impl Formula {
 
 impl PartialEq for Formula {
     fn eq(&self, other: &Self) -> bool {
-        self.identity == other.identity
+        self.code == other.code
     }
 }
 
 impl Serialize for Formula {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.identity.serialize(serializer)
+        serializer.serialize_bytes(&self.code)
     }
 }
 
 impl fmt::Debug for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Formula").field(&self.identity).finish()
+        f.debug_tuple("Formula").field(&crate::Digest::of_bytes(&self.code)).finish()
     }
 }

@@ -17,7 +17,7 @@ impl Digest {
     }
 
     #[inline]
-    fn of_bytes(bytes: &[u8]) -> Self {
+    pub fn of_bytes(bytes: &[u8]) -> Self {
         let hash = xxh3_128(bytes);
         Self([(hash >> 64) as u64, hash as u64])
     }

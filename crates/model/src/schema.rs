@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use crate::read::{FieldPath, ReadOptions, TimeFormat};
 use crate::{Formula, Micros, Name, Type};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Schema {
+/// It is stored in the tagged encoding. `F` is another type only while its formulas are being loaded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Schema<F = Formula> {
     pub name: Name,
     pub kind: SchemaKind,
-    pub columns: Vec<ColumnDef>,
+    pub columns: Vec<ColumnDef<F>>,
     pub read: ReadOptions,
 }
 
@@ -28,8 +29,8 @@ pub struct Watermark {
     pub delay: Micros,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct ColumnDef {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ColumnDef<F = Formula> {
     pub name: Name,
     pub ty: Type,
     /// Also set for a stream's time column and a table's key.
@@ -37,17 +38,17 @@ pub struct ColumnDef {
     /// Where the value is, if not in the field called `name`.
     pub from: Option<FieldPath>,
     pub format: Option<TimeFormat>,
-    pub source: ColumnSource,
+    pub source: ColumnSource<F>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub enum ColumnSource {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ColumnSource<F = Formula> {
     /// A field of each record.
     Field,
     /// `METADATA FROM 'filename'`
     FileName,
     /// `AS expr`. Of the computed columns, it reads only those with a lower `step`.
-    Computed { formula: Formula, step: usize },
+    Computed { formula: F, step: usize },
 }
 
 impl ColumnDef {

@@ -80,9 +80,7 @@ impl Pipeline {
         let (mut program, pool) = (program.into(), options.pool()?);
         let saved = Saved::open(saved, &program)?;
         let mut shards = shards::load(&mut program, &options.limits(), &pool);
-        for shard in &mut shards {
-            shard.restore(&saved.state).map_err(|cause| Error::Restore(cause.to_string()))?;
-        }
+        epzilla_engine::restore(&mut shards, &saved.state).map_err(|cause| Error::Restore(cause.to_string()))?;
         let log = LogWriter::new(Sequencer::resume(saved.sequencer));
         let pipeline = Self::assemble(program, log, Shards::new(shards, &pool), pool);
         Ok(Self { inputs: saved.inputs, pushed: saved.pushed, ..pipeline })

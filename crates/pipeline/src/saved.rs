@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_engine::Piece;
+use epzilla_engine::StatePiece;
 use epzilla_model::codec::Envelope;
 use epzilla_model::{Digest, Name, SequencerState, Slot};
 use epzilla_sql::Program;
@@ -27,7 +27,7 @@ pub struct Saved {
     /// The rows in the state still name the inputs that they came from.
     pub inputs: Vec<Arc<InputInfo>>,
     pub pushed: BTreeMap<Name, Pushed>,
-    pub state: Vec<Piece>,
+    pub state: Vec<StatePiece>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +63,7 @@ impl Saved {
             Some(Arc::new(InputInfo { schema: program.schema(&name)?.clone(), label, counts_records }))
         };
         let inputs = inputs.into_iter().map(input).collect::<Option<_>>().ok_or_else(other_rules)?;
-        let state = state.into_iter().map(|(slot, bytes)| Piece { slot, bytes: bytes.into() }).collect();
+        let state = state.into_iter().map(|(slot, bytes)| StatePiece { slot, bytes: bytes.into() }).collect();
         Ok(Self { sequencer, inputs, pushed, state })
     }
 }

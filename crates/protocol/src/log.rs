@@ -92,6 +92,16 @@ pub struct Change {
 pub struct TableStatement {
     pub table: Name,
     pub text: String,
+    /// What the nodes run. Release 0.1.0 logged only the text.
+    pub edit: Option<TableEdit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TableEdit {
+    /// An encoded `Batch` with the table's columns.
+    Upsert { batch: Bytes },
+    /// The code of a `Formula` over a row.
+    Delete { condition: Bytes },
 }
 
 impl Events {

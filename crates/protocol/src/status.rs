@@ -111,6 +111,8 @@ pub struct ShardReport {
     pub position: Position,
     /// Why the replica has stopped, if it has.
     pub halted: Option<String>,
+    /// What is amiss, though it goes on.
+    pub warning: Option<String>,
     pub load: Option<ShardLoad>,
     pub triggers: Vec<TriggerReport>,
 }

@@ -28,6 +28,11 @@ struct Extent {
 }
 
 impl Assembly {
+    pub fn reserve(&mut self, count: usize) {
+        self.definitions.reserve(count);
+        self.extents.reserve(count);
+    }
+
     /// Returns its index too. `reads` are indexes, and `span` is blamed if it is too large.
     pub fn add(
         &mut self,

@@ -30,7 +30,7 @@ pub fn compile_changes(program: &Program, source: &Source) -> Result<Vec<(Name, 
                 continue;
             }
             Statement::Input(input) => input.name,
-            Statement::Derived(derived) => derived.name,
+            Statement::Derived(derived) => derived.name.clone(),
             Statement::Sink(sink) => sink.name,
             Statement::Drop { name, .. } | Statement::Broken { name } => name,
         };
@@ -42,7 +42,7 @@ pub fn compile_changes(program: &Program, source: &Source) -> Result<Vec<(Name, 
 
 /// The changes among the rules. They meet empty tables, so a `DELETE` that would fail is known here.
 pub fn initial(
-    statements: &[Change],
+    statements: &[&Change],
     schemas: &[Arc<Schema>],
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<(Name, TableChange)> {

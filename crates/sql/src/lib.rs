@@ -1,7 +1,7 @@
 //! SQL text to typed plans: the parser, the checker and planner, and the stratification into sets.
 //!
 //! Internal to epzilla: this crate has no stable API. [`compile`] is the way in for files, and
-//! [`piecemeal`] for a running system.
+//! [`live`] for a running system.
 
 mod assembly;
 mod change;
@@ -10,22 +10,25 @@ mod computed;
 mod connector;
 mod declare;
 mod diagnostic;
+mod likeness;
+mod linker;
 mod lint;
+pub mod live;
 pub mod misnamed;
-mod namespace;
-pub mod piecemeal;
 pub mod plan;
 mod planner;
 mod program;
 mod record;
 mod routes;
+mod rules;
 mod scalar;
 mod sinks;
+pub mod stored;
 mod stratify;
 mod syntax;
 
 pub use change::compile_changes;
-pub use compile::{compile, compile_with, compile_with_query};
+pub use compile::{compile, compile_with};
 pub use connector::{ConnectorOption, ConnectorOptions, Connectors, SINK_TYPE, SOURCE_TYPE};
 pub use diagnostic::{Diagnostic, Severity, Source, Span, did_you_mean, render};
 pub use program::{Definition, Program, Set};

@@ -1,7 +1,8 @@
 //! Expressions over one record of a stream or table: computed columns, and the condition of a `DELETE`.
 
 use epzilla_expr::{Expr, Row, Typed};
-use epzilla_model::{ColumnDef, Digest, Formula, Name};
+use epzilla_model::codec::tagged;
+use epzilla_model::{ColumnDef, Formula, Name};
 
 use crate::diagnostic::Diagnostic;
 use crate::planner::scope::choices;
@@ -45,5 +46,5 @@ impl Context for Record<'_> {
 }
 
 pub fn formula(expr: Expr) -> Formula {
-    Formula::new(Digest::of(&expr), move |row| expr.eval(Row::one(row)).map_err(|fault| fault.to_string()))
+    Formula::new(&tagged::encode(&expr), move |row| expr.eval(Row::one(row)).map_err(|fault| fault.to_string()))
 }

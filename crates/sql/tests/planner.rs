@@ -340,7 +340,7 @@ fn state_and_alerts_join_definitions_into_sets() {
     let sets: Vec<Vec<_>> = program.sets.iter().map(|set| set.members.iter().map(member).collect()).collect();
     let expected: [&[_]; 3] = [
         &[("plain", 1, false)],
-        &[("counts", 2, true), ("twin", 2, true), ("top", 3, true)],
+        &[("counts", 2, true), ("top", 3, true), ("twin", 2, true)],
         &[("apart", 2, false), ("echo", 3, false)],
     ];
     assert_eq!(sets, expected);

@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_common::rpc::{Answer, Cause};
-use epzilla_definitions::{Plan, plan_with};
+use epzilla_common::rpc::{Answer, Cause, POLL};
+use epzilla_definitions::{Plan, lacks_plans, plan_with};
 use epzilla_protocol::definitions::{Applied, Apply};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,20 @@ fn find_or_start(service: &Arc<Service>, request: Arc<Apply>) -> Answer<Job> {
     let job = Job { id, dry_run, answer };
     jobs.push_back(job.clone());
     Ok(job)
+}
+
+/// A duty of the leader, which never returns. An apply of no files stores the plans of release 0.1.0's definitions.
+pub async fn store_plans(service: &Service) {
+    loop {
+        service.applied.until(|state_machine| lacks_plans(&state_machine.catalog).then_some(())).await;
+        let id = service.member.host().random().into();
+        let request = Apply { id, owner: String::new(), files: Vec::new(), dry_run: false, prune: false };
+        match run(service, Arc::new(request)).await {
+            Ok(_) => tracing::info!("stored the plans of the definitions that release 0.1.0 created"),
+            Err(refusal) => tracing::warn!(%refusal, "cannot store the plans of release 0.1.0's definitions yet"),
+        }
+        sleep(POLL).await;
+    }
 }
 
 async fn run(service: &Service, request: Arc<Apply>) -> Answer<Applied> {

@@ -88,6 +88,7 @@ async fn lead(service: Arc<Service>) -> Result<(), Fatal> {
             biased;
             () = deposed => {}
             () = placement::keep(&service) => {}
+            () = apply::store_plans(&service) => {}
             () = barriers::keep(&service) => {}
             () = idle::keep(&service) => {}
         }

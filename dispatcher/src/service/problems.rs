@@ -1,6 +1,6 @@
 //! What needs an operator's attention, in sentences, the gravest first.
 
-use epzilla_catalog::{InSync, Quarantine, Replicas, Shard};
+use epzilla_catalog::{InSync, Quarantine, Replicas, Shard, StopReason};
 use epzilla_common::{MemberId, Role, ShardId};
 use epzilla_member::Sighting;
 use epzilla_protocol::beacon::{Beacon, DiskHealth};
@@ -21,14 +21,26 @@ pub fn all(survey: &Survey) -> Vec<String> {
     }
     let live = survey.sightings.iter().filter(|seen| seen.is_live);
     problems.extend(live.filter_map(|seen| of_member(survey, &seen.beacon)));
-    problems.extend(
-        survey.catalog.all::<Quarantine>().filter(|row| row.holds(&survey.catalog)).take(MOST_NAMED).map(quarantined),
-    );
+    let mut stopped: Vec<_> = survey.catalog.all::<Quarantine>().filter(|row| row.holds(&survey.catalog)).collect();
+    // Each shard of a shard group has a row of its own.
+    stopped.dedup_by_key(|row| &row.name);
+    problems.extend(stopped.iter().copied().take(MOST_NAMED).map(quarantined));
+    if stopped.len() > MOST_NAMED {
+        let more = stopped.len() - MOST_NAMED;
+        problems.push(format!(
+            "{more} more definitions are stopped or quarantined; `status --json` marks every such trigger"
+        ));
+    }
     for shard in survey.catalog.all::<Shard>() {
         problems.extend(short_of_replicas(survey, shard.id));
         problems.extend(survey.reports_of(shard.id).filter_map(|(node, report)| {
             Some(format!("shard {} has halted on {node}: {}", shard.id, report.halted.as_ref()?))
         }));
+        problems.extend(
+            survey.reports_of(shard.id).filter_map(|(node, report)| {
+                Some(format!("shard {} on {node}: {}", shard.id, report.warning.as_ref()?))
+            }),
+        );
     }
     let find = |id: &MemberId| survey.sightings.iter().find(|seen| seen.beacon.id == *id).cloned();
     if backlog::in_sync(&survey.catalog, find).is_empty() {
@@ -69,8 +81,16 @@ pub fn disowned(id: &MemberId) -> String {
     )
 }
 
-fn quarantined(Quarantine { name, at, cause, .. }: &Quarantine) -> String {
-    format!("`{name}` is quarantined since position {}, where it made the engine panic: {cause}", at.0)
+fn quarantined(Quarantine { name, at, reason, cause, .. }: &Quarantine) -> String {
+    match reason {
+        StopReason::Panic => {
+            format!("`{name}` is quarantined since position {}, where it made the engine panic: {cause}", at.0)
+        }
+        StopReason::Unrestorable => format!(
+            "`{name}` is stopped, because it cannot be restored at position {}: {cause}; drop it, or apply it again to start it empty",
+            at.0
+        ),
+    }
 }
 
 pub fn leaderless(voters: &[MemberId], sightings: &[Sighting]) -> String {

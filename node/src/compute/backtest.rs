@@ -19,7 +19,7 @@ type Needs = BTreeMap<Name, BTreeSet<Name>>;
 impl Rules {
     pub fn new(catalog: Catalog) -> Result<Self, Error> {
         let names: Vec<_> = catalog.all::<Derived>().map(|row| row.name.clone()).collect();
-        let program = super::change::compile(&catalog, &names)?;
+        let program = epzilla_definitions::load(&catalog, &names).whole().map_err(Error::new)?;
         let mut needs: Vec<(Name, Needs)> = Vec::new();
         for definition in &program.definitions {
             let mut own = Needs::new();

@@ -5,15 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_catalog::{Catalog, Derived, Input, Key, Row, Write};
+use epzilla_catalog::{Derived, Input, Key, Quarantine, Row, StopReason, Write};
+use epzilla_definitions::{Loaded, bare_schema, load};
 use epzilla_engine::{Output, StateSize};
 use epzilla_model::{Name, SlotRange, Time};
 use epzilla_protocol::log::Change;
 use epzilla_protocol::output::Record;
-use epzilla_sql::Program;
 
 use super::part::{self, Parts};
 use super::scope::Share;
+use super::stopped::reads_stopped;
 use super::{Compute, Error};
 
 /// The second half of a change.
@@ -53,13 +54,28 @@ impl Compute {
         self.remove(&dropped);
         ended.iter().for_each(|name| self.engine.undeclare(name));
         self.catalog.write(&change.writes);
-        inputs.values().flatten().try_for_each(|input| self.declare(input))?;
+        self.stopped.follow(&self.catalog);
+        inputs.values().flatten().for_each(|input| self.declare(input));
+        self.announce_stops(&change.writes, records);
         if let Share::Backtest(rules) = &self.share
             && !inputs.is_empty()
         {
             turnover.written = rules.fitting(&self.catalog).filter(|name| !self.own.has(name)).cloned().collect();
         }
         Ok(turnover)
+    }
+
+    /// Gives a reject for each definition that its shard could not restore. All replicas give it here, at its row.
+    fn announce_stops(&mut self, writes: &[Write], records: &mut Vec<Record>) {
+        for write in writes {
+            if let Write::Put(record) = write
+                && let Some(row) = Quarantine::of(record).filter(|row| row.reason == StopReason::Unrestorable)
+                && self.share.runs_the_logs_definitions()
+                && self.share.shard().is_none_or(|shard| shard == row.shard)
+            {
+                records.push(self.own.notice(row, self.position(), &self.catalog));
+            }
+        }
     }
 
     /// Returns its own definitions that are dropped or replaced, and what else happens to it.
@@ -96,7 +112,7 @@ impl Compute {
         if ending.is_empty() {
             return Ok(());
         }
-        let program = compile(self.share.definitions(&self.catalog), &ending)?;
+        let program = load(self.share.definitions(&self.catalog), &ending).whole().map_err(Error::new)?;
         let (ending, mut output): (BTreeSet<_>, _) = (ending.iter().collect(), Output::default());
         let latest: BTreeMap<_, _> = change.clocks.iter().map(|(stream, clock)| (stream, clock.latest_event)).collect();
         let latest_event = |stream: &Name| latest.get(stream).copied().unwrap_or(Time::START);
@@ -109,7 +125,7 @@ impl Compute {
     pub(super) fn turn_over(&mut self, turnover: &Turnover, parts: Option<&Parts>) -> Result<(), Error> {
         let Turnover { leaving, arriving, written, .. } = turnover;
         self.remove(leaving);
-        self.install(&[&arriving[..], written].concat())?;
+        self.install(&[&arriving[..], written].concat());
         let keeps_state = |name: &&Name| self.catalog.get::<Derived>(*name).is_some_and(|row| row.keeps_state);
         match (parts, arriving.iter().find(keeps_state)) {
             (Some(parts), _) => self.inherit(parts, arriving),
@@ -120,51 +136,54 @@ impl Compute {
         }
     }
 
-    pub(super) fn declare(&mut self, input: &Input) -> Result<(), Error> {
-        let schema = epzilla_definitions::schema(input);
-        let schema = schema.map_err(|cause| Error::new(format!("`{}` does not compile: {cause}", input.name)))?;
-        self.engine.declare(&schema);
-        Ok(())
+    pub(super) fn declare(&mut self, input: &Input) {
+        self.engine.declare(&bare_schema(input));
     }
 
-    /// Makes the definitions its own, or brings them up to date.
-    pub(super) fn install(&mut self, names: &[Name]) -> Result<(), Error> {
-        let (barred, names): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| self.is_barred(name));
-        barred.iter().filter_map(|name| self.catalog.get(name)).for_each(|row| self.own.insert(row));
-        self.own.bar(&barred);
-        if names.is_empty() {
-            return Ok(());
-        }
+    /// Makes the definitions its own, or brings them up to date. One whose plan does not load is stopped.
+    pub(super) fn install(&mut self, names: &[Name]) {
         let catalog = self.share.definitions(&self.catalog);
-        let (program, names) = (compile(catalog, &names)?, names.iter().collect::<BTreeSet<_>>());
-        let row = |name: &Name| catalog.get::<Derived>(name).expect("a definition is compiled from its row");
-        for definition in program.definitions.iter().filter(|definition| names.contains(&definition.signature.name)) {
-            self.engine.add(&program, definition, &|name| row(name).created);
-            self.own.insert(row(&definition.signature.name));
+        let (barred, runnable): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| self.is_barred(name));
+        names.iter().filter_map(|name| catalog.get(name)).for_each(|row| self.own.insert(row));
+        self.own.bar(&barred);
+        if runnable.is_empty() {
+            return;
+        }
+        let (Loaded { program, mut unloadable }, runnable) = (load(catalog, &runnable), BTreeSet::from_iter(&runnable));
+        let created = |name: &Name| catalog.get::<Derived>(name).expect("a plan is loaded from its row").created;
+        // For each definition, a stopped one with state beneath it. A copy of that would start empty.
+        let mut lacking = Vec::<Option<&Name>>::with_capacity(program.definitions.len());
+        for definition in &program.definitions {
+            let (name, lacks) = (&definition.signature.name, definition.reads.iter().find_map(|&read| lacking[read]));
+            lacking.push(lacks.or_else(|| Some(name).filter(|_| definition.keeps_state && self.is_barred(name))));
+            match lacks {
+                _ if !runnable.contains(name) => {}
+                Some(read) => unloadable.push((name.clone(), reads_stopped(read))),
+                None => self.engine.add(&program, definition, &created),
+            }
         }
         if self.share.slots() != SlotRange::ALL {
             self.routes.extend(epzilla_sql::routes(&program));
         }
-        Ok(())
+        self.stop(unloadable);
     }
 
-    /// Gives definitions that were just installed their state and counts.
-    pub(super) fn inherit(&mut self, parts: &Parts, names: &[Name]) -> Result<(), Error> {
+    /// Gives definitions that were just installed their state and counts. One whose state does not load is stopped.
+    pub(super) fn inherit(&mut self, Parts { pieces, notes }: &Parts, names: &[Name]) -> Result<(), Error> {
         for name in names {
-            self.own.set_counts(name, parts.counts.get(name).copied().unwrap_or_default());
+            self.own.set_counts(name, notes.counts.get(name).copied().unwrap_or_default());
         }
-        self.engine.load_operators(&parts.pieces).map_err(part::unfit)
+        let without_state = notes.stopped.iter().filter(|row| row.holds(&self.catalog));
+        self.stop(without_state.map(|row| (row.name.clone(), row.cause.clone())).collect());
+        let unfit = self.engine.load_operators(pieces).map_err(part::unfit)?;
+        self.account_for(unfit);
+        Ok(())
     }
 
     fn remove(&mut self, names: &[Name]) {
         self.engine.remove(names);
         self.own.remove(names);
     }
-}
-
-pub fn compile(catalog: &Catalog, names: &[Name]) -> Result<Program, Error> {
-    epzilla_definitions::compile(catalog, names)
-        .map_err(|cause| Error::new(format!("a definition does not load: {cause}")))
 }
 
 /// The rows of one table that `writes` touch, as they are afterwards.

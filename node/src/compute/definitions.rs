@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use epzilla_alerts::{Alert, Body, Content, FileLine, Header, Item, Kind, Reject, Row, SharedHeader, json};
-use epzilla_catalog::{Catalog, Derived, Input, Quarantine};
+use epzilla_catalog::{Catalog, Derived, Input, Quarantine, StopReason};
 use epzilla_engine::Output;
 use epzilla_model::{Failure, Name, Position, Rank, Reason, Signature, Value};
 use epzilla_protocol::output::Record;
@@ -71,7 +71,15 @@ impl OwnDefinitions {
     /// The reject that tells subscribers of a quarantine.
     pub fn notice(&mut self, row: &Quarantine, position: Position, catalog: &Catalog) -> Record {
         let (kind, owner) = self.count_failure(&row.name, catalog);
-        let message = format!("it is quarantined from here on, because it made the engine panic: {}", row.cause);
+        // The log may have dropped it before the row was written.
+        let kind = if self.has(&row.name) { kind } else { Kind::Trigger };
+        let Quarantine { at, cause, .. } = row;
+        let message = match row.reason {
+            StopReason::Panic => format!("it is quarantined from here on, because it made the engine panic: {cause}"),
+            StopReason::Unrestorable => {
+                format!("it is stopped, because it cannot be restored at position {}: {cause}", at.0)
+            }
+        };
         let reject =
             Reject { reason: Reason::Error.to_string().into(), message, place: None, record: Content::Nothing };
         let header = Header::new(kind, owner, Vec::new()).share();

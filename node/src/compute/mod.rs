@@ -1,7 +1,18 @@
 //! A shard as a pure function: steps of the log go in, and records and checkpoint parts come out.
 //!
-//! Two instances of one shard give the same records and the same parts, byte for byte, whichever checkpoints they
-//! started from and however the steps were cut into calls.
+//! Replicas, restarts, moves and `replay` all rest on one promise. Two instances of one shard give the same records and the
+//! same parts, byte for byte, whichever checkpoints they started from and however the steps were cut into calls. So
+//! [`Compute`] does no I/O and reads no clock. Its caller feeds it steps and calls [`Compute::advance`], which does a bounded
+//! amount of work and says in [`Next`] what it needs: another call, more steps, other shards' parts, or a row in the catalog.
+//!
+//! A step goes through phases, and a call may end between any two. The longest way is that of an apply which joins a set of
+//! shard 2 to one of shard 1. Both shards drop what the apply drops, and make its table changes. The entry is a checkpoint
+//! barrier, so both save their state, shard 2 still with the set that leaves. Shard 1 then asks for the part of shard 2,
+//! installs the set and loads its state from there. A shard whose key slots change simply starts anew from the parts, as it
+//! would after a restart, so those two ways cannot differ.
+//!
+//! A definition that panics, or that cannot be restored, must not take its shard with it. [`quarantine`] and [`stopped`] stop
+//! it, and put that decision into the log, so that every later run of the same steps agrees.
 
 mod backtest;
 mod change;
@@ -12,6 +23,7 @@ mod saving;
 mod scope;
 mod seat;
 mod step;
+mod stopped;
 #[cfg(test)]
 mod tests;
 
@@ -38,6 +50,7 @@ pub use scope::Scope;
 use scope::Share;
 use seat::Routes;
 use step::Begun;
+use stopped::Stopped;
 
 /// A portion ends with the position at which it has this many records.
 const PORTION_RECORDS: usize = 4_096;
@@ -78,6 +91,8 @@ pub struct Portion {
     pub saved: Option<(LogIndex, Unsealed)>,
     /// Whether more calls of `advance` are needed for that, also without steps.
     pub is_saving: bool,
+    /// Whether it lacks the records of a definition that could not be restored, and which another replica may still run.
+    pub is_partial: bool,
     pub next: Next,
 }
 
@@ -121,6 +136,7 @@ pub struct Compute {
     entry: LogIndex,
     quarantines: Vec<Quarantine>,
     suspected: Option<LogIndex>,
+    stopped: Stopped,
     /// Only while it has part of the slots.
     routes: Routes,
     drafting: Option<Drafting>,
@@ -140,20 +156,20 @@ impl Compute {
     fn with(share: Share, origin: Option<Origin>, quarantines: Vec<Quarantine>) -> Result<Self, Error> {
         let limits = Limits { output_rows: PORTION_RECORDS, ..Limits::default() };
         let engine = Shard::empty(share.slots(), share.reports_tables(), &limits);
-        let (catalog, own, phase, steps, frontier, entry, suspected, routes, drafting) = Default::default();
         let mut compute = Self {
             share,
-            catalog,
+            catalog: Catalog::default(),
             engine,
-            own,
-            phase,
-            steps,
-            frontier,
-            entry,
-            quarantines: vec![],
-            suspected,
-            routes,
-            drafting,
+            own: OwnDefinitions::default(),
+            phase: Phase::Between,
+            steps: VecDeque::new(),
+            frontier: Position(0),
+            entry: LogIndex(0),
+            quarantines: Vec::new(),
+            suspected: None,
+            stopped: Stopped::default(),
+            routes: Routes::default(),
+            drafting: None,
         };
         compute.quarantine(quarantines);
         origin.map_or(Ok(()), |origin| compute.restore(&origin))?;
@@ -163,7 +179,7 @@ impl Compute {
     fn restore(&mut self, Origin { catalog, barrier, parts }: &Origin) -> Result<(), Error> {
         self.catalog = catalog.only(Table::COMPUTED);
         for input in catalog.all::<Input>() {
-            self.declare(input)?;
+            self.declare(input);
         }
         let parts = Parts::open(parts, barrier.position, self.share.slots())?;
         // Before the first apply there is no shard, and so no part.
@@ -172,7 +188,7 @@ impl Compute {
         }
         self.engine.skip_to(barrier.position);
         let own = self.share.own(&self.catalog);
-        self.install(&own)?;
+        self.install(&own);
         if self.share.runs_the_logs_definitions() { self.inherit(&parts, &own) } else { Ok(()) }
     }
 
@@ -192,7 +208,11 @@ impl Compute {
 
     fn proceed(&mut self) -> Result<Portion, Error> {
         let (mut records, mut saved, mut is_at_barrier) = (Vec::new(), None, false);
+        let was_partial = !self.stopped.is_empty();
         let next = loop {
+            if !self.stopped.unreported.is_empty() {
+                break Next::Quarantine(std::mem::take(&mut self.stopped.unreported));
+            }
             match std::mem::take(&mut self.phase) {
                 Phase::Between => {
                     let ends_saving = |step: &Step| step.barrier.is_some() || matches!(step.action, Action::Change(_));
@@ -231,7 +251,7 @@ impl Compute {
                 Phase::Installing(turnover) => self.turn_over(&turnover, None)?,
             }
         };
-        if !self.quarantines.is_empty() {
+        if !self.quarantines.is_empty() || self.catalog.all::<Quarantine>().next().is_some() {
             records.sort_by(Record::order);
         }
         let saved = saved.or_else(|| self.go_on_saving(saving::PORTION_BYTES));
@@ -241,6 +261,7 @@ impl Compute {
             is_at_barrier,
             saved,
             is_saving: self.drafting.is_some(),
+            is_partial: was_partial || !self.stopped.is_empty(),
             next,
         })
     }

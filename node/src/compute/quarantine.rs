@@ -7,7 +7,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
-use epzilla_catalog::{Barrier, Derived, Quarantine, Row, Write};
+use epzilla_catalog::{Barrier, Derived, Quarantine, Row, StopReason, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::{Name, Position, Time};
 use epzilla_protocol::log::{Action, Step};
@@ -28,15 +28,17 @@ impl Compute {
         self.suspected = entry;
     }
 
-    /// None may lie before its position, unless it was in force there. A shard takes only its own.
+    /// None may lie before its position, unless it was in force there. A shard takes only its own, and only
+    /// those of panics: any other takes effect where the log has it.
     pub fn quarantine(&mut self, mut rows: Vec<Quarantine>) {
-        rows.retain(|row| self.share.shard().is_none_or(|shard| shard == row.shard));
+        rows.retain(|row| row.reason == StopReason::Panic && self.share.shard().is_none_or(|shard| shard == row.shard));
         self.quarantines = rows;
     }
 
     pub(super) fn is_barred(&self, name: &Name) -> bool {
         let passed = self.quarantines.iter().filter(|row| row.at < self.position());
-        passed.chain(self.catalog.all()).any(|row| row.name == *name && row.holds(&self.catalog))
+        self.stopped.has(name)
+            || passed.chain(self.catalog.all()).any(|row| row.name == *name && row.holds(&self.catalog))
     }
 
     /// Takes out the definitions whose end has come, with a reject where they have panicked. Returns where the next ends.
@@ -108,6 +110,13 @@ impl Compute {
     fn blame(&self, name: &Name, shard: ShardId, step: &Step, cause: &str) -> Option<Quarantine> {
         let Derived { name, created, .. } = self.catalog.get::<Derived>(name)?.clone();
         let at = if matches!(step.action, Action::Change(_)) { step.first } else { self.position() };
-        Some(Quarantine { name, created, shard, at, cause: cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into() })
+        Some(Quarantine {
+            name,
+            created,
+            shard,
+            at,
+            reason: StopReason::Panic,
+            cause: cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into(),
+        })
     }
 }

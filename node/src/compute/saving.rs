@@ -3,16 +3,13 @@
 //! At an ordinary one it saves a little with each portion, and computes on. At one that changes its definitions or slots
 //! it saves at once, since other shards wait for that part.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use epzilla_catalog::Barrier;
 use epzilla_common::LogIndex;
 use epzilla_engine::Saving;
-use epzilla_model::Name;
 
 use super::change::Turnover;
-use super::part::{self, Counts, Parts, Unsealed};
+use super::part::{self, Notes, Parts, Unsealed};
 use super::{Compute, Error, Origin, Phase, Scope};
 
 /// A few milliseconds' work.
@@ -21,7 +18,7 @@ pub const PORTION_BYTES: usize = 1 << 20;
 pub struct Drafting {
     barrier: LogIndex,
     pub saving: Saving,
-    counts: BTreeMap<Name, Counts>,
+    notes: Notes,
 }
 
 type Saved = Option<(LogIndex, Unsealed)>;
@@ -29,15 +26,19 @@ type Saved = Option<(LogIndex, Unsealed)>;
 impl Compute {
     /// The state after `Next::Steps`. That of `Scope::All` serves as the part of every shard.
     pub fn save(&self) -> Bytes {
-        part::seal(self.position(), self.share.slots(), self.engine.save(), self.own.counts())
+        part::seal(self.position(), self.share.slots(), self.engine.save(), self.notes())
+    }
+
+    fn notes(&self) -> Notes {
+        Notes { counts: self.own.counts(), stopped: self.stopped.rows().cloned().collect() }
     }
 
     pub(super) fn save_at(&mut self, barrier: Barrier, turnover: Option<Turnover>) -> Result<Saved, Error> {
         let is_involved =
             barrier.moves.iter().flat_map(|&(from, to)| [from, to]).any(|it| Some(it) == self.share.shard());
         let Some(turnover) = turnover.filter(|turnover| is_involved || !turnover.is_empty()) else {
-            let (saving, counts) = (self.engine.begin_saving(), self.own.counts());
-            self.drafting = Some(Drafting { barrier: barrier.index, saving, counts });
+            let (saving, notes) = (self.engine.begin_saving(), self.notes());
+            self.drafting = Some(Drafting { barrier: barrier.index, saving, notes });
             return Ok(None);
         };
         let (own, index) = (self.save(), barrier.index);
@@ -51,8 +52,8 @@ impl Compute {
 
     pub(super) fn go_on_saving(&mut self, budget_bytes: usize) -> Saved {
         let complete = self.drafting.take_if(|drafting| self.engine.go_on_saving(&mut drafting.saving, budget_bytes));
-        complete.map(|Drafting { barrier, saving, counts }| {
-            (barrier, Unsealed::Draft(saving.into(), self.share.slots(), counts))
+        complete.map(|Drafting { barrier, saving, notes }| {
+            (barrier, Unsealed::Draft(saving.into(), self.share.slots(), notes))
         })
     }
 

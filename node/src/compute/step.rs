@@ -5,7 +5,7 @@ use std::sync::Arc;
 use epzilla_catalog::{Barrier, Input};
 use epzilla_engine::Output;
 use epzilla_model::{Chunk, Entry, Name, Position, TableChange, Time, codec};
-use epzilla_protocol::log::{Action, Step};
+use epzilla_protocol::log::{Action, Step, TableStatement};
 use epzilla_protocol::output::Record;
 
 use super::change::Turnover;
@@ -67,7 +67,7 @@ impl Compute {
             }
             Action::Change(change) => {
                 turnover = Some(self.change(&change, records)?);
-                let changes = change.table_changes.iter().map(|it| self.table_change(&it.table, &it.text));
+                let changes = change.table_changes.iter().map(|statement| self.table_change(statement));
                 table_changes(end, changes.collect::<Result<_, _>>()?)
             }
             Action::Rejects(_) => last_positions(end, std::iter::empty()),
@@ -79,12 +79,13 @@ impl Compute {
         Ok(Begun { chunk, sent, barrier, turnover })
     }
 
-    fn table_change(&self, table: &Name, statement: &str) -> Result<(Name, TableChange), Error> {
+    fn table_change(&self, statement: &TableStatement) -> Result<(Name, TableChange), Error> {
+        let table = &statement.table;
         let row = self.catalog.get::<Input>(table).ok_or_else(|| Error::new(format!("there is no table `{table}`")))?;
         let change = epzilla_definitions::table_change(row, statement);
         Ok((
             table.clone(),
-            change.map_err(|cause| Error::new(format!("a change to `{table}` does not compile: {cause}")))?,
+            change.map_err(|cause| Error::new(format!("a change to `{table}` does not load: {cause}")))?,
         ))
     }
 

@@ -42,7 +42,8 @@ pub struct Replica {
     saved: watch::Sender<BTreeMap<LogIndex, Bytes>>,
     /// The lock is fair, so a report gets its turn after one portion.
     compute: Arc<tokio::sync::Mutex<Option<Compute>>>,
-    last_report: Mutex<Vec<TriggerReport>>,
+    /// The triggers' figures, and any warning.
+    last_report: Mutex<(Vec<TriggerReport>, Option<String>)>,
     pub digest: Mutex<OutputDigest>,
     pub meter: Mutex<Meter>,
     measured: Mutex<Measured>,
@@ -150,12 +151,19 @@ impl Replica {
 
     pub async fn report(&self, host: &Host) -> ShardReport {
         if let Ok(compute) = tokio::time::timeout(REPORT_PATIENCE, self.compute.clone().lock_owned()).await
-            && let Some(triggers) = host.work(move || compute.as_ref().map(Compute::report)).await
+            && let Some(report) = host.work(move || compute.as_ref().map(|it| (it.report(), it.warning()))).await
         {
-            *self.last_report.lock() = triggers;
+            *self.last_report.lock() = report;
         }
         let position = self.output.borrow().as_ref().map(Buffer::frontier).unwrap_or_default();
-        let triggers = self.last_report.lock().clone();
-        ShardReport { shard: self.shard, position, halted: self.halted().cloned(), load: self.load(), triggers }
+        let (triggers, warning) = self.last_report.lock().clone();
+        ShardReport {
+            shard: self.shard,
+            position,
+            halted: self.halted().cloned(),
+            warning,
+            load: self.load(),
+            triggers,
+        }
     }
 }

@@ -177,6 +177,9 @@ impl Task {
             let origin = fetched.map(|(barrier, catalog, parts)| open(barrier, &catalog, parts)).transpose()?;
             let compute = slot.insert(Compute::start_without(quarantines, scope, origin)?);
             compute.suspect(suspected);
+            if let Some(warning) = compute.warning() {
+                tracing::error!(%shard, "{warning}");
+            }
             Ok((compute.position(), request_of(compute, from)))
         };
         let (position, request) = node.member.host().work(start).await?;
@@ -255,7 +258,9 @@ impl Task {
             }
         });
         logged.await.map_err(|refusal| Interruption::Halt(format!("a quarantine was refused: {refusal}")))?;
-        culprits.iter().for_each(|row| tracing::error!("`{}` is quarantined at position {}", row.name, row.at.0));
+        for Quarantine { name, at, cause, .. } in culprits {
+            tracing::error!("`{name}` is quarantined at position {}: {cause}", at.0);
+        }
         Ok(self.node.topology().all().cloned().collect())
     }
 
@@ -304,9 +309,15 @@ impl Task {
         self.node.member.host().work(guarded).await
     }
 
-    fn publish(&self, Portion { records, frontier, is_at_barrier, saved, is_saving, next }: Portion) -> Next {
+    fn publish(&self, portion: Portion) -> Next {
+        let Portion { records, frontier, is_at_barrier, saved, is_saving, is_partial, next } = portion;
         let mut digest = self.replica.digest.lock();
-        digest.push(&records, frontier);
+        if is_partial {
+            // No other replica's range starts here, so none is compared with what came before.
+            *digest = OutputDigest::new(frontier);
+        } else {
+            digest.push(&records, frontier);
+        }
         if is_at_barrier {
             digest.close();
         }

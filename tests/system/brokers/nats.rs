@@ -150,3 +150,17 @@ fn a_stream_that_is_created_anew_is_a_gap_however_long_it_is() {
     system.apply(&nats.rules(", on_gap = 'skip'"));
     until_events(&system, 7);
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn the_released_system_goes_on_from_its_offsets() {
+    let mut released = crate::stored::Released::copy();
+    let system = &mut released.system;
+    let nats = Nats::start(system);
+    system.environment.push(("EPZILLA_SECRET_NATS", format!("nats://127.0.0.1:{}", nats.port).leak()));
+    system.start("");
+    let scan = |second| format!("{{\"ts\":\"2026-03-01T08:00:{second}Z\",\"k\":\"k{}\"}}\n", second % 3);
+    nats.publish("scans", &(11..14).map(scan).collect::<String>());
+    wait_until("the new messages are read", || system.status()["sources"][0]["count"].as_u64() >= Some(14));
+    assert_eq!(system.column("scan_count", "scans"), "1 1 1 2 2 2 3 3 3 4 4 4 5");
+}

@@ -1,29 +1,32 @@
 //! Warns, once for each stream, that a new deadline cannot pass while that stream is silent.
 
 use epzilla_model::SchemaKind;
+use epzilla_sql::Diagnostic;
+use epzilla_sql::live::Linked;
 use epzilla_sql::plan::{JoinKind, Logic, Step};
-use epzilla_sql::{Diagnostic, Program};
 use foldhash::HashSet;
 
-use super::fates::Fates;
+use super::decisions::Decisions;
 
-pub fn warnings(program: &Program, fates: &Fates) -> Vec<Diagnostic> {
+pub fn warnings(linked: &Linked, decisions: &Decisions) -> Vec<Diagnostic> {
     let stands_still = |kind: &SchemaKind| matches!(kind, SchemaKind::Stream { idle_timeout: None, .. });
     let mut unreported: HashSet<_> =
-        program.schemas.iter().filter(|schema| stands_still(&schema.kind)).map(|schema| &schema.name).collect();
+        linked.schemas.iter().filter(|schema| stands_still(&schema.kind)).map(|schema| &schema.name).collect();
     let mut warnings = Vec::new();
-    for definition in &program.definitions {
-        let Some(fate) = fates.get(&definition.signature.name).filter(|fate| fate.is_new()) else { continue };
+    for definition in &linked.definitions {
+        let Some(decision) = decisions.get(&definition.signature.name).filter(|decision| decision.is_new()) else {
+            continue;
+        };
         definition.plan.visit(&mut |plan| {
             let Step::Stateful(operator) = &plan.step else { return };
             let Some(deadline) = deadline(&operator.logic) else { return };
             for stream in operator.frontier.streams.iter().filter(|stream| unreported.remove(stream)) {
                 let message = format!(
                     "{deadline} in `{}` waits for the next event of `{stream}`, which has no idle_timeout",
-                    fate.name
+                    decision.name
                 );
                 let help = format!("if `{stream}` can fall silent, declare it `WITH (idle_timeout = '30s')`");
-                warnings.push(Diagnostic::warning(fate.span(), message).help(help));
+                warnings.push(Diagnostic::warning(decision.span(), message).help(help));
             }
         });
     }

@@ -2,20 +2,23 @@
 
 use epzilla_protocol::definitions::Effect;
 use epzilla_sql::Diagnostic;
+use epzilla_sql::live::Body;
 
-use super::fates::{Fate, Fates};
-use super::files::Body;
+use super::decisions::{Decision, Decisions};
 use crate::live::Live;
 
-pub fn warnings(fates: &Fates) -> impl Iterator<Item = Diagnostic> {
-    fates.all.iter().filter(|fate| fate.effect == Effect::Updated).filter_map(warning)
+pub fn warnings(decisions: &Decisions) -> impl Iterator<Item = Diagnostic> {
+    decisions.all.iter().filter(|decision| decision.effect == Effect::Updated).filter_map(warning)
 }
 
-fn warning(fate: &Fate) -> Option<Diagnostic> {
-    let (Body::Input(_, schema), Live::Input(live)) = (fate.body()?, fate.live?) else { return None };
+fn warning(decision: &Decision) -> Option<Diagnostic> {
+    let (Body::Input(_, schema), Live::Input(live)) = (decision.body()?, decision.live?) else { return None };
     let mut read = schema.columns.iter().filter(|column| column.is_read());
     let new = read.find(|column| live.columns.iter().all(|(name, _)| *name != column.name))?;
     let message =
-        format!("`{}` gains the column `{}`, which a running `epzilla send` leaves NULL", fate.name, new.name);
-    Some(Diagnostic::warning(fate.span(), message).help("restart those senders; CSV files need the column from now on"))
+        format!("`{}` gains the column `{}`, which a running `epzilla send` leaves NULL", decision.name, new.name);
+    Some(
+        Diagnostic::warning(decision.span(), message)
+            .help("restart those senders; CSV files need the column from now on"),
+    )
 }

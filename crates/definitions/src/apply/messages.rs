@@ -3,12 +3,11 @@
 use epzilla_catalog::Derived;
 use epzilla_model::Name;
 use epzilla_protocol::definitions::{Apply, Effect, RulesFile};
-use epzilla_sql::piecemeal::{self, Ident};
+use epzilla_sql::live::{Ident, Wish, tidy};
 use epzilla_sql::{Diagnostic, Source, Span};
 
-use super::files::Wish;
+use super::overlay::Overlay;
 use crate::live::Live;
-use crate::stored::Shelf;
 
 /// The place of a message about something that is in no file.
 pub const NOWHERE: Span = Span { file: u32::MAX, start: 0, end: 0 };
@@ -66,18 +65,18 @@ pub fn reads_dropped(name: &Ident, reader: &Name, wish: Option<&Wish>) -> Diagno
     Diagnostic::error(name.span, format!("`{reader}` reads `{name}`, which {cause}")).help(help)
 }
 
-pub fn mistakes(mut diagnostics: Vec<Diagnostic>, files: &[RulesFile], shelf: &Shelf) -> String {
+pub fn mistakes(mut diagnostics: Vec<Diagnostic>, files: &[RulesFile], overlay: &Overlay) -> String {
     diagnostics.retain(Diagnostic::is_error);
-    piecemeal::tidy(&mut diagnostics);
+    tidy(&mut diagnostics);
     cut(&mut diagnostics, MOST_MISTAKES, "errors");
     for mistake in &mut diagnostics {
-        if let Some((live, _)) = shelf.opened(mistake) {
+        if let Some(live) = overlay.opened(mistake) {
             let (kind, name, owner) = (live.kind(), live.name(), live.owner());
             mistake.message =
                 format!("the live {kind} `{name}` of `{owner}` would no longer compile: {}", mistake.message);
         }
     }
-    let sources = gather(&mut diagnostics, files, shelf);
+    let sources = gather(&mut diagnostics, files, overlay);
     epzilla_sql::render(&diagnostics, &sources, false)
 }
 
@@ -86,13 +85,13 @@ pub fn warnings(
     mut first: Vec<Diagnostic>,
     mut others: Vec<Diagnostic>,
     files: &[RulesFile],
-    shelf: &Shelf,
+    overlay: &Overlay,
 ) -> Vec<String> {
-    others.retain(|warning| shelf.opened(warning).is_none());
-    piecemeal::tidy(&mut others);
+    others.retain(|warning| overlay.opened(warning).is_none());
+    tidy(&mut others);
     first.append(&mut others);
     cut(&mut first, MOST_WARNINGS, "warnings");
-    let sources = gather(&mut first, files, shelf);
+    let sources = gather(&mut first, files, overlay);
     first.into_iter().map(|warning| epzilla_sql::render(&[warning], &sources, false)).collect()
 }
 
@@ -104,13 +103,13 @@ fn cut(diagnostics: &mut Vec<Diagnostic>, most: usize, plural: &str) {
 }
 
 /// Copies the texts that the diagnostics are about, and points their spans at the copies.
-fn gather(diagnostics: &mut [Diagnostic], files: &[RulesFile], shelf: &Shelf) -> Vec<Source> {
+fn gather(diagnostics: &mut [Diagnostic], files: &[RulesFile], overlay: &Overlay) -> Vec<Source> {
     let (mut sources, mut places) = (Vec::new(), foldhash::HashMap::default());
     for diagnostic in diagnostics {
         diagnostic.span.file = *places.entry(diagnostic.span.file).or_insert_with(|| {
             let file = files.get(diagnostic.span.file as usize);
             let source = file.map(|file| Source { name: file.name.clone(), text: file.text.clone() });
-            let source = source.or_else(|| shelf.opened(diagnostic).map(|(live, text)| live.source(text)));
+            let source = source.or_else(|| overlay.opened(diagnostic).map(|live| live.source(live.text())));
             source.map_or(NOWHERE.file, |source| {
                 sources.push(source);
                 sources.len() as u32 - 1

@@ -1,11 +1,10 @@
 //! Works out an apply: lays its files over the catalog, and gives the one transaction that makes the change.
 //!
-//! It compiles the files, the live readers of what they change, and what those read. The rest of the catalog costs
+//! It compiles the files and the live readers of what they change, and loads the plans of what those read. The rest of the catalog costs
 //! nothing, except for one pass over its rows to prune, to move a set, or to find the readers of a stream or table.
 
 mod deadlines;
-mod fates;
-mod files;
+mod decisions;
 mod growth;
 mod messages;
 mod overlay;
@@ -16,15 +15,18 @@ mod rows;
 mod sinks;
 mod tables;
 
-use epzilla_catalog::{Catalog, Commit, Edition, Key};
+use epzilla_catalog::{Catalog, Commit, Edition, Key, Sink};
 use epzilla_common::ShardId;
-use epzilla_protocol::definitions::{Applied, Apply};
+use epzilla_model::Name;
+use epzilla_protocol::definitions::{Applied, Apply, Effect, Outcome};
 use epzilla_protocol::log::TableStatement;
-use epzilla_sql::{Connectors, Diagnostic};
+use epzilla_sql::live::{Existent, Kind, Rules};
+use epzilla_sql::{Connectors, Diagnostic, Span};
 
+use crate::live::Live;
 use crate::readers::Readers;
-use fates::Fates;
-use files::Files;
+use crate::v1;
+use decisions::Decisions;
 use overlay::Overlay;
 use rows::Rows;
 
@@ -45,10 +47,26 @@ pub struct Plan {
 struct Context<'a> {
     catalog: &'a Catalog,
     request: &'a Apply,
-    connectors: Option<&'a dyn Connectors>,
     readers: Readers<'a>,
     /// The number that this apply gets.
     edition: u64,
+}
+
+impl Context<'_> {
+    /// A piece of the files.
+    fn text(&self, span: Span) -> &str {
+        &self.request.files[span.file as usize].text[span.range()]
+    }
+}
+
+impl Existent for Context<'_> {
+    fn kind_of(&self, name: &Name) -> Option<Kind> {
+        Live::find(self.catalog, name).map(Live::kind)
+    }
+
+    fn has_sink(&self, name: &Name) -> bool {
+        self.catalog.get::<Sink>(name).is_some()
+    }
 }
 
 /// As `plan_with`, without a check of connectors' options.
@@ -67,27 +85,32 @@ pub fn plan_with(
 ) -> Result<Plan, String> {
     let mut transaction = catalog.begin();
     let mut last = transaction.get::<Edition>(Key::Only).cloned().unwrap_or_default();
-    let context = Context { catalog, request, connectors, readers: Readers::new(catalog), edition: last.number + 1 };
+    let upgraded = v1::lacks_plans(catalog).then(|| v1::upgrade_all(catalog));
+    let catalog = upgraded.as_ref().map_or(catalog, |upgraded| &upgraded.catalog);
+    let context = Context { catalog, request, readers: Readers::new(catalog), edition: last.number + 1 };
     let mut diagnostics = Vec::new();
-    let files = Files::read(&context, &mut diagnostics);
+    let mut files = Rules::new(Some(&context), connectors);
+    for (number, file) in request.files.iter().enumerate() {
+        files.read(number, &file.text, &mut diagnostics);
+    }
     if last.requests.contains(&request.id) {
-        return Ok(Plan { commit: transaction.finish(), report: files.report_of_retry(catalog), ..Plan::default() });
+        return Ok(Plan { commit: transaction.finish(), report: report_of_retry(&files, catalog), ..Plan::default() });
     }
 
-    let fates = Fates::decide(&context, &files, &mut diagnostics);
-    let filling = tables::check(&context, &files, &fates, &mut diagnostics);
-    let sinks = sinks::decide(&context, &files, &fates, &mut diagnostics);
-    let mut overlay = Overlay::new(&context, &fates);
+    let decisions = Decisions::decide(&context, &files, &mut diagnostics);
+    let filling = tables::check(&context, &files, &decisions, &mut diagnostics);
+    let sinks = sinks::decide(&context, &files, &decisions, &mut diagnostics);
+    let mut overlay = Overlay::new(&context, &decisions);
     let linked = overlay.link(&mut diagnostics);
-    diagnostics.extend(quarantined::mistakes(catalog, &fates, &linked.program));
+    diagnostics.extend(quarantined::mistakes(catalog, &decisions, &linked.definitions));
     if diagnostics.iter().any(Diagnostic::is_error) {
-        return Err(messages::mistakes(diagnostics, &request.files, &overlay.shelf));
+        return Err(messages::mistakes(diagnostics, &request.files, &overlay));
     }
-    let mut advice = deadlines::warnings(&linked.program, &fates);
-    advice.extend(growth::warnings(&fates));
-    let warnings = messages::warnings(advice, diagnostics, &request.files, &overlay.shelf);
+    let mut advice = deadlines::warnings(&linked, &decisions);
+    advice.extend(growth::warnings(&decisions));
+    let warnings = messages::warnings(advice, diagnostics, &request.files, &overlay);
     let report = Applied {
-        outcomes: [fates.outcomes(), sinks.outcomes].concat(),
+        outcomes: [decisions.outcomes(), sinks.outcomes].concat(),
         table_changes: filling.statements.len(),
         warnings,
     };
@@ -95,11 +118,12 @@ pub fn plan_with(
         return Ok(Plan { commit: transaction.finish(), report, ..Plan::default() });
     }
 
-    let mut rows = Rows::draft(&context, &fates, &linked);
+    let mut rows = Rows::draft(&context, &decisions, &linked);
     filling.record(&mut rows);
-    partners::update(&context, &fates, &linked.program, &mut rows);
-    let moves = placement::place(&context, &fates, shards, &mut last.last_shard, &mut rows);
-    if !rows.is_empty() || !filling.statements.is_empty() || !sinks.writes.is_empty() {
+    partners::update(&context, &decisions, &linked.definitions, &mut rows);
+    let moves = placement::place(&context, &decisions, shards, &mut last.last_shard, &mut rows);
+    if !rows.is_empty() || !filling.statements.is_empty() || !sinks.writes.is_empty() || upgraded.is_some() {
+        transaction.extend(upgraded.iter().flat_map(|upgraded| upgraded.writes.clone()).collect());
         transaction.extend(sinks.writes);
         rows.write(&mut transaction);
         transaction.put(next_edition(last, request.id));
@@ -107,8 +131,21 @@ pub fn plan_with(
     Ok(Plan { commit: transaction.finish(), table_changes: filling.statements, moves, report })
 }
 
-fn next_edition(Edition { number, mut requests, last_shard }: Edition, id: u128) -> Edition {
+fn next_edition(Edition { number, mut requests, last_shard, .. }: Edition, id: u128) -> Edition {
     requests.push(id);
     requests.drain(..requests.len().saturating_sub(REMEMBERED_REQUESTS));
-    Edition { number: number + 1, requests, last_shard }
+    Edition { number: number + 1, requests, last_shard, has_plans: true }
+}
+
+/// What the first try did is no longer known, only that this one changes nothing.
+fn report_of_retry(files: &Rules, catalog: &Catalog) -> Applied {
+    let outcome = |live: Live| Outcome {
+        kind: decisions::reported(live.kind()),
+        name: live.name().clone(),
+        effect: Effect::Unchanged,
+        loses_state: false,
+        because_of: None,
+    };
+    let outcomes = files.wishes.iter().filter_map(|wish| Live::find(catalog, &wish.name.name)).map(outcome);
+    Applied { outcomes: outcomes.collect(), ..Applied::default() }
 }

@@ -3,24 +3,21 @@
 use epzilla_catalog::{Derived, Retired};
 use epzilla_model::Name;
 use epzilla_protocol::definitions::Effect;
-use epzilla_sql::piecemeal::{Found, Ident, Kind, Library, Linked, Linker, Unplanned};
-use epzilla_sql::{Diagnostic, misnamed};
+use epzilla_sql::live::{Body, Found, Ident, Kind, Library, Linked, Linker, Unplanned};
+use epzilla_sql::{Diagnostic, Span};
 
-use super::fates::{Fate, Fates};
-use super::files::Body;
+use super::decisions::{Decision, Decisions};
 use super::{Context, messages};
-use crate::live::Live;
-use crate::stored::Shelf;
-
-/// A hint compares a name with all in the catalog, so files that are wrong throughout get only this many.
-const MOST_HINTS: usize = 20;
+use crate::live::{self, Live};
+use crate::stored;
 
 pub struct Overlay<'a> {
     context: &'a Context<'a>,
-    fates: &'a Fates<'a>,
-    /// Its texts are numbered after the files.
-    pub shelf: Shelf<'a>,
-    hints: usize,
+    decisions: &'a Decisions<'a>,
+    /// The live definitions whose texts count as further files, after those of the request.
+    opened: Vec<Live<'a>>,
+    /// Of those texts.
+    mistakes: Vec<Diagnostic>,
 }
 
 impl Context<'_> {
@@ -32,91 +29,98 @@ impl Context<'_> {
 }
 
 impl<'a> Overlay<'a> {
-    pub fn new(context: &'a Context<'a>, fates: &'a Fates<'a>) -> Self {
-        Self { context, fates, shelf: Shelf::new(context.catalog, context.request.files.len()), hints: 0 }
+    pub fn new(context: &'a Context<'a>, decisions: &'a Decisions<'a>) -> Self {
+        Self { context, decisions, opened: Vec::new(), mistakes: Vec::new() }
     }
 
-    /// What the files only repeat is compiled too, for its warnings.
+    /// Plans the views and triggers that are new. One that the files only repeat keeps its stored plan, so it is compiled
+    /// just for its warnings. It stays valid also if this release, or a stream's new column, would refuse its query.
     pub fn link(&mut self, diagnostics: &mut Vec<Diagnostic>) -> Linked {
-        let (context, fates) = (self.context, self.fates);
+        let decisions = self.decisions;
         let mut linker = Linker::new(self);
-        for fate in fates.all.iter().filter(|fate| fate.is_new() || matches!(fate.body(), Some(Body::Derived(_)))) {
-            linker.link(fate.name);
-            if is_reworded(context, fate)
-                && let Some(wording) = as_written(context, fate)
-            {
-                linker.check(&wording);
+        for decision in &decisions.all {
+            if decision.is_new() {
+                linker.link(decision.name);
+            } else if let Some(Body::Derived(syntax)) = decision.body() {
+                let counts =
+                    |it: &Diagnostic| !it.is_error() || syntax.options_span.range().contains(&it.span.range().start);
+                let found = linker.check(&Unplanned { syntax: syntax.clone(), generation: 0 });
+                diagnostics.extend(found.into_iter().filter(counts));
             }
         }
         let mut linked = linker.finish();
         diagnostics.append(&mut linked.diagnostics);
-        diagnostics.append(&mut self.shelf.diagnostics);
+        diagnostics.append(&mut self.mistakes);
         linked
     }
 
-    /// `None` if it is broken.
-    fn found(&mut self, fate: &Fate<'a>) -> Option<Found> {
-        let edition = self.context.edition;
-        Some(match (fate.body(), fate.live) {
-            _ if fate.is_broken() => return None,
-            (Some(Body::Input(_, schema)), _) if fate.is_new() => Found::Input(vec![(edition, schema.clone())]),
-            (Some(Body::Input(_, schema)), Some(Live::Input(row))) if fate.effect == Effect::Updated => {
-                Found::Input([self.shelf.forms(row)?, vec![(edition, schema.clone())]].concat())
-            }
-            (Some(Body::Derived(_)), _) if !is_reworded(self.context, fate) => {
-                Found::Derived(as_written(self.context, fate)?)
-            }
-            (_, Some(Live::Derived(row))) if fate.is_new() => {
-                let generation = self.context.next_generation(fate.name);
-                Found::Derived(Unplanned { generation, edition, ..self.shelf.unplanned(row)? })
-            }
-            _ => self.shelf.find(fate.name)?,
-        })
+    /// The live definition that it is about, if it is about none of the request's files.
+    pub fn opened(&self, diagnostic: &Diagnostic) -> Option<Live<'a>> {
+        self.opened.get((diagnostic.span.file as usize).checked_sub(self.context.request.files.len())?).copied()
     }
 
-    /// Triggers come last: few are meant to be read.
-    fn known_names(&self) -> Vec<&'a str> {
-        let live = Live::all(self.context.catalog).filter(|live| !self.fates.ends(live.name()));
-        let new = self.fates.all.iter().filter(|fate| fate.is_new()).map(|fate| (fate.kind(), fate.name));
-        let mut known: Vec<_> = live.map(|live| (Some(live.kind()), live.name())).chain(new).collect();
-        known.sort_by_key(|(kind, _)| *kind == Some(Kind::Trigger));
-        if known.first().is_some_and(|(kind, _)| *kind == Some(Kind::Trigger)) {
-            return Vec::new();
+    /// Returns the number of its text.
+    fn open(&mut self, live: Live<'a>) -> usize {
+        self.opened.push(live);
+        self.context.request.files.len() + self.opened.len() - 1
+    }
+
+    /// `None` if it is broken.
+    fn found(&mut self, decision: &Decision<'a>) -> Option<Found> {
+        let generation = self.context.next_generation(decision.name);
+        match (decision.body(), decision.live) {
+            _ if decision.is_broken() => None,
+            (Some(Body::Input(_, schema)), _) if decision.effect != Effect::Unchanged => {
+                Some(Found::Input(schema.clone()))
+            }
+            (Some(Body::Derived(syntax)), _) if decision.is_new() => {
+                Some(Found::Unplanned(Unplanned { syntax: syntax.clone(), generation }))
+            }
+            (_, Some(Live::Derived(row))) if decision.is_new() => {
+                let file = self.open(Live::Derived(row));
+                Some(Found::Unplanned(Unplanned {
+                    syntax: live::syntax(file, &row.text, &mut self.mistakes)?,
+                    generation,
+                }))
+            }
+            (_, live) => self.as_stored(live?),
         }
-        known.into_iter().map(|(_, name)| name.as_str()).collect()
+    }
+
+    fn as_stored(&mut self, live: Live<'a>) -> Option<Found> {
+        match stored::found(live) {
+            Ok(found) => Some(found),
+            Err(cause) => {
+                let span = Span { file: self.open(live) as u32, start: 0, end: 0 };
+                self.mistakes.push(Diagnostic::error(span, cause).help("replace it in the same apply"));
+                None
+            }
+        }
     }
 }
 
 impl Library for Overlay<'_> {
     fn find(&mut self, name: &Name) -> Option<Found> {
-        match self.fates.get(name) {
-            None => self.shelf.find(name),
-            Some(fate) if fate.effect == Effect::Dropped && !fate.is_broken() => None,
-            Some(fate) => Some(self.found(fate).unwrap_or(Found::Broken)),
-        }
+        let found = match self.decisions.get(name) {
+            None => self.as_stored(Live::find(self.context.catalog, name)?),
+            Some(decision) if decision.effect == Effect::Dropped && !decision.is_broken() => return None,
+            Some(decision) => self.found(decision),
+        };
+        Some(found.unwrap_or(Found::Broken))
     }
 
-    fn lacks(&mut self, name: &Ident, reader: &Name) -> Diagnostic {
-        if let Some(fate) = self.fates.get(&name.name) {
-            return messages::reads_dropped(name, reader, fate.wish);
-        }
-        self.hints += 1;
-        misnamed::unknown(name, &if self.hints <= MOST_HINTS { self.known_names() } else { Vec::new() })
+    fn dropped(&self, name: &Ident, reader: &Name) -> Option<Diagnostic> {
+        Some(messages::reads_dropped(name, reader, self.decisions.get(&name.name)?.wish))
     }
-}
 
-/// Whether it stays as it is live, though the files word it differently. The live text then decides, because the
-/// spelling of its columns enters its version.
-fn is_reworded(context: &Context, fate: &Fate) -> bool {
-    let (Some(Body::Derived(syntax)), Some(live)) = (fate.body(), fate.live) else { return false };
-    !fate.is_new() && context.text(syntax.span) != live.text()
-}
-
-fn as_written(context: &Context, fate: &Fate) -> Option<Unplanned> {
-    let Body::Derived(syntax) = fate.body()? else { return None };
-    let (generation, edition) = match fate.live.and_then(Live::derived) {
-        Some(row) if !fate.is_new() => (row.generation, row.created),
-        _ => (context.next_generation(fate.name), context.edition),
-    };
-    Some(Unplanned { syntax: syntax.clone(), generation, edition })
+    fn names(&self) -> Vec<(Option<Kind>, &Name)> {
+        let live = Live::all(self.context.catalog).filter(|live| !self.decisions.ends(live.name()));
+        let new = self
+            .decisions
+            .all
+            .iter()
+            .filter(|decision| decision.is_new())
+            .map(|decision| (decision.kind(), decision.name));
+        live.map(|live| (Some(live.kind()), live.name())).chain(new).collect()
+    }
 }

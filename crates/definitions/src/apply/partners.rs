@@ -4,23 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_catalog::Input;
 use epzilla_model::Name;
-use epzilla_sql::Program;
+use epzilla_sql::Definition;
 use epzilla_sql::plan::Step;
 
 use super::Context;
-use super::fates::Fates;
+use super::decisions::Decisions;
 use super::rows::Rows;
 use crate::stored;
 
-/// How many live definitions are compiled at a time in search of one that keeps two streams partners.
+/// How many live definitions are loaded at a time in search of one that keeps two streams partners.
 const WITNESSES_AT_ONCE: usize = 64;
 
 /// Each stands in both orders.
 type Pairs = BTreeSet<(Name, Name)>;
 
-pub fn update(context: &Context, fates: &Fates, program: &Program, rows: &mut Rows) {
-    let kept = pairs(program);
-    for (stream, partner) in lost(context, fates, &kept) {
+pub fn update(context: &Context, decisions: &Decisions, definitions: &[Definition], rows: &mut Rows) {
+    let kept = pairs(definitions);
+    for (stream, partner) in lost(context, decisions, &kept) {
         rows.edit_input(&stream, |row| row.partners.retain(|other| *other != partner));
     }
     for (stream, partner) in kept {
@@ -32,9 +32,9 @@ pub fn update(context: &Context, fates: &Fates, program: &Program, rows: &mut Ro
     }
 }
 
-fn pairs(program: &Program) -> Pairs {
+fn pairs(definitions: &[Definition]) -> Pairs {
     let mut groups = BTreeSet::new();
-    for definition in &program.definitions {
+    for definition in definitions {
         definition.plan.visit(&mut |plan| {
             if let Step::Stateful(operator) = &plan.step {
                 groups.insert(&operator.frontier.streams);
@@ -46,16 +46,15 @@ fn pairs(program: &Program) -> Pairs {
 }
 
 /// The pairs that only ending definitions have.
-fn lost(context: &Context, fates: &Fates, kept: &Pairs) -> Pairs {
-    // A definition that no longer compiles must still be possible to drop.
-    let pairs_of =
-        |names: &[Name]| stored::compile(context.catalog, names).map(|program| pairs(&program)).unwrap_or_default();
-    let ended: Vec<_> = fates.ended().filter(|row| !row.operators.is_empty()).map(|row| row.name.clone()).collect();
+fn lost(context: &Context, decisions: &Decisions, kept: &Pairs) -> Pairs {
+    // One that does not load is left out, so that it can still be dropped.
+    let pairs_of = |names: &[Name]| pairs(&stored::load(context.catalog, names).program.definitions);
+    let ended: Vec<_> = decisions.ended().filter(|row| !row.operators.is_empty()).map(|row| row.name.clone()).collect();
     if ended.is_empty() || context.catalog.all::<Input>().all(|input| input.partners.is_empty()) {
         return Pairs::new();
     }
     let mut doubtful = &pairs_of(&ended) - kept;
-    for names in witnesses(context, fates, &doubtful).chunks(WITNESSES_AT_ONCE) {
+    for names in witnesses(context, decisions, &doubtful).chunks(WITNESSES_AT_ONCE) {
         pairs_of(names).iter().for_each(|pair| _ = doubtful.remove(pair));
         if doubtful.is_empty() {
             break;
@@ -65,12 +64,12 @@ fn lost(context: &Context, fates: &Fates, kept: &Pairs) -> Pairs {
 }
 
 /// The remaining definitions that have operators, and are fed by several of these streams.
-fn witnesses(context: &Context, fates: &Fates, pairs: &Pairs) -> Vec<Name> {
+fn witnesses(context: &Context, decisions: &Decisions, pairs: &Pairs) -> Vec<Name> {
     let mut feeding = BTreeMap::<&Name, usize>::new();
     for stream in pairs.iter().map(|(stream, _)| stream).collect::<BTreeSet<_>>() {
         let (mut seen, mut next) = (BTreeSet::new(), context.readers.of(stream));
         while let Some(row) = next.pop() {
-            if !fates.ends(&row.name) && seen.insert(&row.name) {
+            if !decisions.ends(&row.name) && seen.insert(&row.name) {
                 *feeding.entry(&row.name).or_default() += usize::from(!row.operators.is_empty());
                 next.extend(context.readers.of(&row.name));
             }

@@ -1,19 +1,20 @@
 //! The rows that an apply writes. Each is drafted once, may be amended, and is written once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use epzilla_catalog::{Derived, Input, Key, Reading, Retired, Shard, Transaction};
 use epzilla_common::ShardId;
-use epzilla_model::{Digest, Name, Schema};
+use epzilla_model::{Name, Schema, Signature};
 use epzilla_protocol::definitions::Effect;
 use epzilla_sql::Definition;
-use epzilla_sql::piecemeal::{CreateDerived, CreateInput, Kind, Linked, keep_their_slots};
-use epzilla_sql::plan::{PLANNER_VERSION, Step};
+use epzilla_sql::live::{Body, Canonical, CreateDerived, CreateInput, Export, Kind, Linked, keep_their_slots};
+use epzilla_sql::plan::Step;
+use epzilla_sql::stored::{decode_plan, encode_plan, encode_schema};
 
 use super::Context;
-use super::fates::{Fate, Fates};
-use super::files::Body;
-use crate::live::Live;
+use super::decisions::{Decision, Decisions};
+use crate::live::{self, Live};
 use crate::stored;
 
 pub struct Rows<'a> {
@@ -33,24 +34,29 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     /// The new rows have no shard yet, and the partners of streams are still the old ones.
-    pub fn draft(context: &'a Context<'a>, fates: &Fates<'a>, linked: &Linked) -> Self {
+    pub fn draft(context: &'a Context<'a>, decisions: &Decisions<'a>, linked: &Linked) -> Self {
         let (new, shards, inputs, amended, removed, old_readings, new_readings) = Default::default();
         let mut rows = Self { context, new, shards, inputs, amended, removed, old_readings, new_readings };
-        for fate in fates.all.iter().filter(|fate| fate.effect != Effect::Unchanged) {
-            rows.end(fate);
-            match (fate.body(), fate.live) {
-                (Some(Body::Input(syntax, schema)), _) => rows.declare(fate, syntax, schema),
-                (Some(Body::Derived(syntax)), Some(Live::Derived(row))) if !fate.is_new() => rows.relabel(row, syntax),
+        for decision in decisions.all.iter().filter(|decision| decision.effect != Effect::Unchanged) {
+            rows.end(decision);
+            match (decision.body(), decision.live) {
+                (Some(Body::Input(syntax, schema)), _) => rows.declare(decision, syntax, schema),
+                (Some(Body::Derived(syntax)), Some(Live::Derived(row))) if !decision.is_new() => {
+                    rows.relabel(row, syntax)
+                }
                 _ => {}
             }
         }
-        let definitions = &linked.program.definitions;
+        let definitions = &linked.definitions;
         let stay = keep_their_slots(definitions);
-        for (place, (definition, names)) in definitions.iter().zip(&linked.names).enumerate() {
-            let Some(fate) = fates.get(&definition.signature.name).filter(|fate| fate.is_new()) else { continue };
+        for (place, definition) in definitions.iter().enumerate() {
+            let Some(decision) = decisions.get(&definition.signature.name).filter(|decision| decision.is_new()) else {
+                continue;
+            };
             let read = definition.reads.iter().map(|&read| definitions[read].signature.name.clone());
-            rows.new_readings.extend(read.map(|read| (read, fate.name.clone())));
-            rows.define(fate, definition, names, stay[place] && has_keys(definition));
+            rows.new_readings.extend(read.map(|read| (read, decision.name.clone())));
+            let (export, names) = linked.interface(decision.name).expect("each definition is linked");
+            rows.define(decision, definition, export, names, stay[place] && has_keys(definition));
         }
         rows
     }
@@ -102,10 +108,10 @@ impl<'a> Rows<'a> {
         self.amended.into_values().chain(self.new).for_each(|row| transaction.put(row));
     }
 
-    fn end(&mut self, fate: &Fate<'a>) {
-        let Some(live) = fate.ended() else { return };
-        let stays_derived = matches!(fate.kind(), Some(Kind::View | Kind::Trigger));
-        if fate.effect == Effect::Dropped || stays_derived != live.derived().is_some() {
+    fn end(&mut self, decision: &Decision<'a>) {
+        let Some(live) = decision.ended() else { return };
+        let stays_derived = matches!(decision.kind(), Some(Kind::View | Kind::Trigger));
+        if decision.effect == Effect::Dropped || stays_derived != live.derived().is_some() {
             self.removed.insert(live.name(), live);
         }
         let reads = live.derived().into_iter().flat_map(|row| &row.reads);
@@ -113,20 +119,22 @@ impl<'a> Rows<'a> {
         self.old_readings.extend(derived.map(|read| (read.clone(), live.name().clone())));
     }
 
-    fn declare(&mut self, fate: &Fate, syntax: &CreateInput, schema: &Schema) {
+    fn declare(&mut self, decision: &Decision, syntax: &CreateInput, schema: &Schema) {
         let edition = self.context.edition;
         let mut row = Input {
-            name: fate.name.clone(),
+            name: decision.name.clone(),
             owner: self.context.request.owner.clone(),
             texts: vec![(edition, self.context.text(syntax.span).into())],
             created: edition,
             kind: schema.kind.clone(),
             columns: schema.columns.iter().map(|column| (column.name.clone(), column.ty.clone())).collect(),
-            version: Digest::of(syntax),
+            version: syntax.digest(),
+            schema: Some(encode_schema(schema).into()),
+            source: Some(syntax.connector_options().plain()),
             partners: Vec::new(),
             filled_by: None,
         };
-        if let (Effect::Updated, Some(Live::Input(live))) = (fate.effect, fate.live) {
+        if let (Effect::Updated, Some(Live::Input(live))) = (decision.effect, decision.live) {
             row.texts.splice(..0, live.texts.iter().cloned());
             (row.created, row.partners) = (live.created, live.partners.clone());
         }
@@ -135,27 +143,33 @@ impl<'a> Rows<'a> {
 
     /// Takes only the options from the files: the spelling of the columns, which they may change too, is in the version.
     fn relabel(&mut self, live: &Derived, syntax: &CreateDerived) {
-        let Some(earlier) = stored::syntax(0, &live.text, &mut Vec::new()) else { return };
+        let Some(earlier) = live::syntax(0, &live.text, &mut Vec::new()) else { return };
         let options = self.context.text(syntax.options_span);
         let blank = if options.starts_with(char::is_whitespace) { "" } else { " " };
         let row = self.amend(live);
         row.text.replace_range(earlier.options_span.range(), &format!("{blank}{options}"));
         row.sink = syntax.sink().map(|sink| sink.name);
+        if let Some(Ok(mut planned)) = row.plan.as_deref().map(decode_plan) {
+            let Signature { name, version, columns, .. } = &*planned.export.signature;
+            let (name, version, columns) = (name.clone(), *version, columns.clone());
+            planned.export.signature = Arc::new(Signature { name, version, columns, labels: syntax.labels() });
+            row.plan = Some(encode_plan(&planned.export, &planned.plan).into());
+        }
     }
 
-    fn define(&mut self, fate: &Fate, definition: &Definition, reads: &[Name], splits: bool) {
-        let (text, sink) = match fate.body() {
+    fn define(&mut self, decision: &Decision, definition: &Definition, export: &Export, reads: &[Name], splits: bool) {
+        let (text, sink) = match decision.body() {
             Some(Body::Derived(syntax)) => (self.context.text(syntax.span), syntax.sink().map(|sink| sink.name)),
-            _ => (fate.live.map_or("", Live::text), fate.live.and_then(|live| live.derived()?.sink.clone())),
+            _ => (decision.live.map_or("", Live::text), decision.live.and_then(|live| live.derived()?.sink.clone())),
         };
         self.new.push(Derived {
             name: definition.signature.name.clone(),
-            owner: fate.live.map_or(&*self.context.request.owner, Live::owner).into(),
+            owner: decision.live.map_or(&*self.context.request.owner, Live::owner).into(),
             text: text.into(),
             is_trigger: definition.is_trigger,
-            planner: PLANNER_VERSION,
+            plan: Some(encode_plan(export, &definition.plan).into()),
             version: definition.signature.version,
-            generation: self.context.next_generation(fate.name),
+            generation: self.context.next_generation(decision.name),
             created: self.context.edition,
             reads: reads.to_vec(),
             keeps_state: definition.keeps_state,

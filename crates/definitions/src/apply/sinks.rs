@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use epzilla_catalog::{Derived, Row, Sink, Table, Write};
-use epzilla_model::{Digest, Name};
+use epzilla_model::Name;
 use epzilla_protocol::definitions::{Effect, Kind, Outcome};
-use epzilla_sql::piecemeal::{Existing, SinkWish};
+use epzilla_sql::live::{Body, Existing, Rules, SinkWish};
 use epzilla_sql::{Diagnostic, Span};
 
 use super::Context;
-use super::fates::{Fate, Fates};
-use super::files::{Body, Files};
+use super::decisions::{Decision, Decisions};
 use super::messages::NOWHERE;
 
 #[derive(Default)]
@@ -19,7 +18,7 @@ pub struct SinkChanges {
     pub writes: Vec<Write>,
 }
 
-pub fn decide(context: &Context, files: &Files, fates: &Fates, mistakes: &mut Vec<Diagnostic>) -> SinkChanges {
+pub fn decide(context: &Context, files: &Rules, decisions: &Decisions, mistakes: &mut Vec<Diagnostic>) -> SinkChanges {
     let (catalog, request, mut changes) = (context.catalog, context.request, SinkChanges::default());
     let is_pruned =
         |row: &&Sink| request.prune && row.owner == request.owner && !files.sinks.wishes.contains_key(&row.name);
@@ -38,7 +37,7 @@ pub fn decide(context: &Context, files: &Files, fates: &Fates, mistakes: &mut Ve
             mistakes.push(Diagnostic::error(span, message).help("apply this as its owner, or choose another name"));
         }
         if effect == Effect::Dropped {
-            mistakes.extend(still_fed(context, fates, name, span));
+            mistakes.extend(still_fed(context, decisions, name, span));
             changes.writes.push(Write::Delete(Table::Sink, name.into()));
             dropped.insert(name);
         }
@@ -46,13 +45,9 @@ pub fn decide(context: &Context, files: &Files, fates: &Fates, mistakes: &mut Ve
         let loses_state = matches!(effect, Effect::Dropped | Effect::Replaced);
         changes.outcomes.push(Outcome { kind: Kind::Sink, name: name.clone(), effect, loses_state, because_of: None });
     }
-    for wish in &files.wishes {
-        let Body::Derived(syntax) = &wish.body else { continue };
-        let exists =
-            |name: &Name| !dropped.contains(name) && files.sinks.has(name, catalog.get::<Sink>(name).is_some());
-        let unknown = syntax.sink().filter(|sink| !exists(&sink.name));
-        mistakes
-            .extend(unknown.map(|sink| files.sinks.unknown(&sink, catalog.all::<Sink>().map(|row| row.name.as_str()))));
+    let exists = |name: &Name| !dropped.contains(name) && files.sinks.has(name, catalog.get::<Sink>(name).is_some());
+    for sink in files.fed_sinks().filter(|sink| !exists(&sink.name)) {
+        mistakes.push(files.sinks.unknown(&sink, catalog.all::<Sink>().map(|row| row.name.as_str())));
     }
     changes
 }
@@ -61,23 +56,24 @@ pub fn decide(context: &Context, files: &Files, fates: &Fates, mistakes: &mut Ve
 fn outcome(context: &Context, wish: &SinkWish) -> Option<(Effect, Option<Sink>)> {
     let live = context.catalog.get::<Sink>(&wish.name.name);
     let Some(syntax) = &wish.syntax else { return live.map(|_| (Effect::Dropped, None)) };
-    let version = Digest::of(&syntax.options);
+    let options = Some(syntax.connector_options().plain());
     let (effect, created) = match live {
         None => (Effect::Created, context.edition),
         Some(_) if wish.was_dropped => (Effect::Replaced, context.edition),
-        Some(live) if live.version == version || syntax.existing == Existing::Keep => {
+        Some(live) if live.options == options || syntax.existing == Existing::Keep => {
             return Some((Effect::Unchanged, None));
         }
         Some(live) => (Effect::Updated, live.created),
     };
     let (name, owner, text) = (wish.name.name.clone(), context.request.owner.clone(), context.text(syntax.span).into());
-    Some((effect, Some(Sink { name, owner, text, version, created })))
+    Some((effect, Some(Sink { name, owner, text, options, created })))
 }
 
 /// By a trigger that the files leave as it is. One that they have is checked with them.
-fn still_fed(context: &Context, fates: &Fates, sink: &Name, span: Span) -> Option<Diagnostic> {
-    let goes = |fate: &Fate| fate.effect == Effect::Dropped || matches!(fate.body(), Some(Body::Derived(_)));
-    let feeds = |row: &&Derived| row.sink.as_ref() == Some(sink) && !fates.get(&row.name).is_some_and(goes);
+fn still_fed(context: &Context, decisions: &Decisions, sink: &Name, span: Span) -> Option<Diagnostic> {
+    let goes =
+        |decision: &Decision| decision.effect == Effect::Dropped || matches!(decision.body(), Some(Body::Derived(_)));
+    let feeds = |row: &&Derived| row.sink.as_ref() == Some(sink) && !decisions.get(&row.name).is_some_and(goes);
     let Derived { name, owner, .. } = context.catalog.all().find(feeds)?;
     let message = format!("the sink `{sink}` cannot be dropped: `{name}` of `{owner}` sends its alerts there");
     Some(Diagnostic::error(span, message).help("keep the sink, or remove the option from its triggers"))

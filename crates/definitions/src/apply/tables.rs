@@ -3,18 +3,17 @@
 //! Statements that fill a table beside its unchanged declaration run only if they differ from last time, so applying
 //! the same files again does not undo what was sent to the table since.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_catalog::Input;
-use epzilla_model::{Digest, Name, Schema};
+use epzilla_model::{Digest, Name, Schema, TableChange};
 use epzilla_protocol::log::TableStatement;
 use epzilla_sql::Diagnostic;
-use epzilla_sql::piecemeal::{self, Change};
+use epzilla_sql::live::{Body, Change, Form, Rules};
 
 use super::Context;
-use super::fates::{Fate, Fates};
-use super::files::{Body, Files};
+use super::decisions::{Decision, Decisions};
 use super::rows::Rows;
 use crate::stored;
 
@@ -33,48 +32,51 @@ impl Filling {
     }
 }
 
-pub fn check(context: &Context, files: &Files, fates: &Fates, mistakes: &mut Vec<Diagnostic>) -> Filling {
-    let mut by_table = BTreeMap::<&Name, Vec<Change>>::new();
-    files.changes().for_each(|change| by_table.entry(&change.table.name).or_default().push(change.clone()));
-    let (mut filling, mut running) = (Filling::default(), BTreeSet::new());
+pub fn check(context: &Context, files: &Rules, decisions: &Decisions, mistakes: &mut Vec<Diagnostic>) -> Filling {
+    let mut by_table = BTreeMap::<&Name, Vec<&Change>>::new();
+    files.changes().for_each(|change| by_table.entry(&change.table.name).or_default().push(change));
+    let (mut filling, mut running) = (Filling::default(), Vec::new());
     for (name, changes) in by_table {
-        let fate = fates.get(name);
-        if fate.is_some_and(Fate::is_broken) {
+        let decision = decisions.get(name);
+        if decision.is_some_and(Decision::is_broken) {
             continue;
         }
-        let live = context.catalog.get::<Input>(name).filter(|_| !fates.ends(name));
-        compile(context, &changes, schema(fate, live), mistakes);
-        if fate.and_then(Fate::body).is_some_and(Body::defines) {
-            let digest = Digest::of(&changes);
+        let live = context.catalog.get::<Input>(name).filter(|_| !decisions.ends(name));
+        let compiled = compile(context, &changes, schema(decision, live), mistakes);
+        if decision.and_then(Decision::body).is_some_and(Body::defines) {
+            let digest = Form::new().list(changes.iter().copied()).digest();
             if live.is_some_and(|row| row.filled_by == Some(digest)) {
                 continue;
             }
             filling.filled_by.push((name.clone(), digest));
         }
-        running.insert(name);
+        running.extend(changes.iter().map(|change| change.span).zip(compiled));
     }
-    let runs = files.changes().filter(|change| running.contains(&change.table.name));
-    filling.statements = runs
-        .map(|change| TableStatement { table: change.table.name.clone(), text: context.text(change.span).into() })
-        .collect();
+    running.sort_by_key(|(span, _)| (span.file, span.start));
+    for (span, (table, change)) in running {
+        let (text, edit) = (context.text(span).into(), Some(stored::table_edit(&change)));
+        filling.statements.push(TableStatement { table, text, edit });
+    }
     filling
 }
 
-fn schema(fate: Option<&Fate>, live: Option<&Input>) -> Option<Arc<Schema>> {
-    match fate.and_then(Fate::body) {
+fn schema(decision: Option<&Decision>, live: Option<&Input>) -> Option<Arc<Schema>> {
+    match decision.and_then(Decision::body) {
         Some(Body::Input(_, schema)) => Some(schema.clone()),
         _ => stored::schema(live?).ok(),
     }
 }
 
-/// `changes` are all for one name, and at least one.
-fn compile(context: &Context, changes: &[Change], schema: Option<Arc<Schema>>, mistakes: &mut Vec<Diagnostic>) {
+/// `changes` are all for one name, and at least one. Without a mistake, each gives one change.
+fn compile(
+    context: &Context,
+    changes: &[&Change],
+    schema: Option<Arc<Schema>>,
+    mistakes: &mut Vec<Diagnostic>,
+) -> Vec<(Name, TableChange)> {
     let name = &changes[0].table;
     let (message, help) = match schema {
-        Some(table) if table.is_table() => {
-            piecemeal::table_changes(changes, &[table], mistakes);
-            return;
-        }
+        Some(table) if table.is_table() => return epzilla_sql::live::table_changes(changes, &[table], mistakes),
         Some(_) => (
             format!("`{name}` is a stream, and only a table can be changed"),
             format!("send it events with `epzilla send {name} FILE`"),
@@ -87,4 +89,5 @@ fn compile(context: &Context, changes: &[Change], schema: Option<Arc<Schema>>, m
         }
     };
     mistakes.push(Diagnostic::error(name.span, message).help(help));
+    Vec::new()
 }

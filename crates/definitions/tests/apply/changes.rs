@@ -1,11 +1,10 @@
 //! Creating, repeating, changing and dropping views and triggers.
 
 use epzilla_catalog::{Retired, Shard};
-use epzilla_definitions::compile;
 use epzilla_protocol::definitions::RulesFile;
 use epzilla_sql::Source;
 
-use crate::system::{STREAMS, System, assert_says, counting, effects};
+use crate::system::{STREAMS, System, assert_says, compile, counting, effects};
 
 fn chain() -> String {
     format!(

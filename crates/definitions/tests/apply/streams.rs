@@ -1,8 +1,8 @@
 //! Streams that grow or change, their partners, and their deadlines.
 
-use epzilla_definitions::{compile, dump, schema};
+use epzilla_definitions::{dump, schema};
 
-use crate::system::{System, absence, assert_says, counting, effects};
+use crate::system::{System, absence, assert_says, compile, counting, effects};
 
 const GROWN: &str = "CREATE STREAM a (m BIGINT, ts TIMESTAMP, k VARCHAR, note TEXT, n BIGINT, WATERMARK FOR ts AS ts);";
 const READERS: &str = "

@@ -4,15 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_catalog::{Catalog, Derived, Input, Reading, Shard, Table};
 use epzilla_common::ShardId;
-use epzilla_definitions::{Plan, compile, plan};
+use epzilla_definitions::{Plan, load, plan};
 use epzilla_model::{Digest, Name};
 use epzilla_protocol::definitions::{Apply, Effect, Outcome, RulesFile};
+use epzilla_sql::Program;
 use epzilla_sql::plan::Step;
 
 pub const STREAMS: &str = "
 CREATE STREAM a (ts TIMESTAMP, k VARCHAR, n BIGINT, WATERMARK FOR ts AS ts);
 CREATE STREAM b (ts TIMESTAMP, k VARCHAR, m BIGINT, WATERMARK FOR ts AS ts);
 ";
+
+pub fn compile(catalog: &Catalog, names: &[Name]) -> Result<Program, String> {
+    load(catalog, names).whole()
+}
 
 /// A query with an operator that no other `minutes` shares.
 pub fn counting(source: &str, minutes: usize) -> String {

@@ -1,7 +1,8 @@
 //! Which `INSERT` and `DELETE` statements run.
 
 use epzilla_definitions::{Plan, table_change};
-use epzilla_model::TableChange;
+use epzilla_model::{TableChange, Value};
+use epzilla_protocol::log::TableStatement;
 
 use crate::system::{System, assert_says, effects};
 
@@ -56,8 +57,26 @@ fn statements_are_checked_against_the_live_table() {
 }
 
 #[test]
-fn a_statement_compiles_from_the_catalog() {
+fn statements_are_logged_compiled_and_in_the_order_written() {
+    let mut system = System::with(&format!("{TABLE} CREATE TABLE u (n BIGINT);"));
+    let mut edits = system.apply(&format!("DELETE FROM u; {FILL} INSERT INTO u VALUES (1);")).table_changes;
+    assert_eq!(edits.iter().map(|it| it.table.as_str()).collect::<String>(), "uttu");
+    edits.iter_mut().for_each(|statement| statement.text.clear());
+    let (Ok(TableChange::Upsert(batch)), Ok(TableChange::Delete(condition))) =
+        (table_change(&system.input("t"), &edits[1]), table_change(&system.input("t"), &edits[2]))
+    else {
+        panic!("{edits:?}")
+    };
+    let row = |n| [Value::text("x"), Value::BigInt(n)];
+    assert!(batch.len() == 1 && batch.row(0).eq(row(1)));
+    assert_eq!([5, 6].map(|n| condition.holds(&row(n))), [Ok(false), Ok(true)]);
+}
+
+#[test]
+fn a_statement_that_was_logged_as_text_compiles_from_the_catalog() {
     let table = System::with(TABLE).input("t");
+    let table_change =
+        |table, text: &str| table_change(table, &TableStatement { table: "t".into(), text: text.into(), edit: None });
     let change = table_change(&table, "INSERT INTO t VALUES ('x', 1), ('y', 2)");
     assert!(matches!(change, Ok(TableChange::Upsert(batch)) if batch.len() == 2));
     assert_says(&table_change(&table, "DELETE FROM t WHERE z").err().unwrap(), &["no column `z`"]);

@@ -74,7 +74,7 @@ impl Network {
         let depth = self.depth_after(&inputs);
         let (readers, owners) = Default::default();
         let wiring = Box::new(Wiring { owners, inputs: inputs.clone(), identity, depth, names });
-        let node = Node { work, readers, stateless_owners: 0, is_indexed_exactly: false, feeds_a_line: false, wiring };
+        let node = Node { work, readers, stateless_owners: 0, is_indexed_exactly: false, feeds_batched: false, wiring };
         let id = self.nodes.insert(node) as NodeId;
         (0..).zip(inputs).for_each(|(port, input)| self.connect(input, Edge { node: id, port }));
         id
@@ -173,7 +173,7 @@ impl Installation<'_> {
 
 /// Equal identities are one node.
 pub fn identity(plan: &Plan, created: u64) -> Digest {
-    plan.id.nth(created)
+    crate::state_identity(plan.id, created)
 }
 
 fn names(plan: &Plan) -> Option<Box<Names>> {

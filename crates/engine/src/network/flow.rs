@@ -9,9 +9,9 @@ use epzilla_expr::{Expr, Fault, Row as Operands};
 use epzilla_model::{Alert, Batch, Failure, Micros, Position, Reason, Signature, Time, Value};
 use epzilla_sql::plan::{JoinKind, Lookup};
 
-use super::express::{Events, Released, Stretch};
+use super::batched::{BatchRun, Events, Released};
 use super::readers::Readers;
-use super::{Edge, Network, Node, NodeId, Projection, Sieve, Source, Work};
+use super::{Edge, Network, Node, NodeId, Prefilter, Projection, Source, Work};
 use crate::Output;
 use crate::operator::{Emitted, Shape};
 use crate::row::{Row, Spares, Stamp};
@@ -53,27 +53,27 @@ pub struct Flow<'a> {
     pub is_late: bool,
     /// Every shard of a split set sees an event, for the sake of its operators, but only one reports what it gives.
     pub reports: bool,
-    /// Whether the operators on the stream's express lines get its events there.
-    pub is_express: bool,
+    /// Whether the operators on the stream's batched path get its events there.
+    pub is_batched: bool,
 }
 
 impl<'a> Flow<'a> {
     /// Prepares for a stream's events. Returns what those must pass that are to be sent in.
-    pub fn begin_run(&mut self, source: &'a Source) -> &'a Sieve {
+    pub fn begin_run(&mut self, source: &'a Source) -> &'a Prefilter {
         if self.scratch.event.len() < source.columns.len() {
             self.scratch.event.resize(source.columns.len(), Value::Null);
         }
-        self.is_express = !source.express.lines.is_empty() && self.scratch.tracer().is_none();
-        source.express.rest.as_ref().filter(|_| self.is_express).unwrap_or(self.network.sieve(source))
+        self.is_batched = !source.batched.operators.is_empty() && self.scratch.tracer().is_none();
+        source.batched.rest.as_ref().filter(|_| self.is_batched).unwrap_or(self.network.prefilter(source))
     }
 
-    /// Gives the events to the operators on express lines. Returns one bit for each position at which any has emitted.
+    /// Gives the events to the operators on the batched path. Returns one bit for each position at which any has emitted.
     pub fn run_ahead(&mut self, events: &Events) -> u64 {
         let Scratch { event, released, emitted, spares, .. } = &mut *self.scratch;
-        for line in events.source.express.lines.iter().filter(|_| self.is_express) {
-            self.schedule.run_ahead(line.operator, |operator, lag, tally| {
+        for batched in events.source.batched.operators.iter().filter(|_| self.is_batched) {
+            self.schedule.run_ahead(batched.id, |operator, lag, tally| {
                 operator.run_through(
-                    &mut Stretch::new(self.network, line, events, lag, event, released),
+                    &mut BatchRun::new(self.network, batched, events, lag, event, released),
                     emitted,
                     spares,
                     tally,
@@ -101,8 +101,8 @@ impl<'a> Flow<'a> {
 
     /// They have nothing left to do, and only set their alarms.
     pub fn end_run(&mut self, source: &Source) {
-        if self.is_express {
-            source.express.lines.iter().for_each(|line| _ = self.schedule.wake(line.operator));
+        if self.is_batched {
+            source.batched.operators.iter().for_each(|operator| _ = self.schedule.wake(operator.id));
             self.run_operators();
         }
     }
@@ -132,7 +132,7 @@ impl<'a> Flow<'a> {
                 }
             };
             let selected_columns = columns.iter().map(|&column| &batch.columns[usize::from(column)]);
-            if let Some(trigger) = self.only_trigger(reader).filter(|_| self.scratch.tracer().is_none()) {
+            if let Some(trigger) = self.only_trigger(reader) {
                 let values = selected_columns.map(|column| column.get(row));
                 alerted.take_if(|(known, _)| !known.iter().eq(columns));
                 self.alert(trigger, stamp, || alerted.get_or_insert_with(|| (columns, values.collect())).1.clone());
@@ -180,7 +180,7 @@ impl<'a> Flow<'a> {
         let wants = |mut edge: Edge, is_indexed: bool| {
             let reader = self.network.node(edge.node);
             match &reader.work {
-                _ if self.is_late && reader.stateless_owners == 0 || self.is_express && reader.feeds_a_line => {
+                _ if self.is_late && reader.stateless_owners == 0 || self.is_batched && reader.feeds_batched => {
                     return None;
                 }
                 Work::Select { filter, .. } if !(is_indexed && reader.is_indexed_exactly) => {
@@ -221,10 +221,11 @@ impl<'a> Flow<'a> {
         (!self.is_late).then(|| (self.network.node(edge.node), edge.port as usize))
     }
 
-    /// The trigger whose alerts the node's rows are, if nothing else reads them.
+    /// The trigger whose alerts the node's rows are, if nothing else reads them and no tracer must see them pass.
     #[inline]
     fn only_trigger(&self, node: &Node) -> Option<&'a Arc<Signature>> {
-        let (reader, _) = self.only_reader(node).filter(|(reader, _)| reader.readers.is_empty())?;
+        let is_traced = self.scratch.emitted.tracer.is_some();
+        let (reader, _) = self.only_reader(node).filter(|(reader, _)| reader.readers.is_empty() && !is_traced)?;
         if let Work::Output(trigger) = &reader.work { trigger.as_ref() } else { None }
     }
 
@@ -235,7 +236,7 @@ impl<'a> Flow<'a> {
             self.trace(node, |tracer| tracer.row(node.wiring.identity, &row.stamp, &row.values));
             return self.schedule.deliver(*operator, port, row, &mut self.scratch.spares);
         }
-        match self.only_trigger(node).filter(|_| self.scratch.tracer().is_none()) {
+        match self.only_trigger(node) {
             Some(trigger) => self.alert(trigger, &row.stamp, || row.values.drain(..).collect()),
             None => self.pass_on(node, &row.stamp, &row.values),
         }

@@ -1,24 +1,44 @@
-//! The network: one node for each distinct step of the installed definitions. Rows flow from streams to outputs.
+//! The network: the plans of all of a shard's definitions, merged into one graph through which rows flow.
+//!
+//! Thousands of triggers repeat each other's work. So the network has one node for each distinct step, as a Rete network
+//! has: two steps are one node if their plans have the same identity and they were created by the same apply. Say two
+//! triggers filter `payments`, count by card over an hour, and then differ in their threshold:
+//!
+//! ```text
+//! payments ── select ── sliding count ──┬── n > 5  ── alerts of `suspicious`
+//!                                       └── n > 20 ── alerts of `blocked`
+//! ```
+//!
+//! The count is kept once. Each node knows the definitions that own it, so a failure is reported for each of them, and the
+//! node goes when its last owner does. A trigger that is added later gets a count of its own, since the shared one holds
+//! events from before its time.
+//!
+//! [`flow`] moves one event through the graph. A node with many readers finds the few that matter through the
+//! [predicate index](crate::index). Two shortcuts come before that, and neither may change a result: the [`prefilter`]
+//! drops events that no reader can want, and operators on the [`batched`] path take many events at once.
+//!
+//! Installing and removing only note what has changed. Indexes and shortcuts are brought up to date by `settle`, which
+//! must run before the next row flows.
 
+mod batched;
 mod build;
-mod express;
 mod flow;
 mod inputs;
+mod prefilter;
 mod readers;
 mod removal;
-mod sieve;
 mod source;
 
 use std::sync::Arc;
 
+pub use batched::{BatchInput, BatchRun, Events, places};
 pub use build::identity;
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
 use epzilla_sql::plan::Lookup;
-pub use express::{Events, Feed, Stretch, places};
 pub use flow::{Flow, Scratch};
+pub use prefilter::Prefilter;
 use readers::Readers;
-pub use sieve::Sieve;
 use slab::Slab;
 use smallvec::SmallVec;
 pub use source::Source;
@@ -50,7 +70,7 @@ struct Node {
     stateless_owners: u32,
     /// Whether its filter holds for every row for which an index names it.
     is_indexed_exactly: bool,
-    feeds_a_line: bool,
+    feeds_batched: bool,
     wiring: Box<Wiring>,
 }
 
@@ -67,7 +87,7 @@ struct Wiring {
 }
 
 enum Work {
-    Source(Box<Sieve>),
+    Source(Box<Prefilter>),
     Select {
         filter: Box<Expr>,
         columns: Projection,
@@ -80,7 +100,7 @@ enum Work {
     },
     Lookup(Box<Lookup>, IndexId),
     /// With what its readers may pass.
-    Operator(OperatorId, Box<Sieve>),
+    Operator(OperatorId, Box<Prefilter>),
     /// A definition's rows, with the trigger if they are alerts that this shard reports.
     Output(Option<Arc<Signature>>),
 }
@@ -129,9 +149,11 @@ impl Network {
         &self.nodes[id as usize]
     }
 
-    pub fn sieve(&self, source: &Source) -> &Sieve {
-        let Work::Source(sieve) = &self.node(source.node).work else { unreachable!("a source has a node of its own") };
-        sieve
+    pub fn prefilter(&self, source: &Source) -> &Prefilter {
+        let Work::Source(prefilter) = &self.node(source.node).work else {
+            unreachable!("a source has a node of its own")
+        };
+        prefilter
     }
 
     /// What names an operator's stored state.

@@ -40,8 +40,8 @@ impl Network {
         let Some((from, reader)) = self.nodes.get2_mut(from_id as usize, edge.node as usize) else { return };
         let access = paths::access(reader.filter());
         self.has_changed = true;
-        if let Work::Source(sieve) | Work::Operator(_, sieve) = &mut from.work {
-            sieve.admit(&access);
+        if let Work::Source(prefilter) | Work::Operator(_, prefilter) = &mut from.work {
+            prefilter.admit(&access);
         }
         match &mut from.readers {
             Readers::Few(edges) => edges.push(edge),
@@ -71,10 +71,10 @@ impl Network {
         }
     }
 
-    /// Makes the indexes and the express lines ready for rows, after any number of changes.
+    /// Makes the indexes and the batched paths ready for rows, after any number of changes.
     pub fn settle(&mut self, schedule: &Schedule) {
         if std::mem::take(&mut self.has_changed) {
-            self.lay_lines(schedule);
+            self.find_batched(schedule);
         }
         for id in std::mem::take(&mut self.unsettled) {
             if let Some(Readers::Many { index, .. }) = self.nodes.get_mut(id as usize).map(|node| &mut node.readers) {

@@ -3,7 +3,7 @@
 use epzilla_model::{Digest, Name, Schema};
 
 use super::NodeId;
-use super::express::Express;
+use super::batched::Batched;
 use crate::schedule::StreamId;
 
 /// An event enters as a row as wide as the stream, in which only the columns that some definition reads are filled.
@@ -18,7 +18,7 @@ pub struct Source {
     pub tested: Vec<usize>,
     /// The other columns that are read: filled only for an event that some reader wants.
     pub carried: Vec<usize>,
-    pub(super) express: Express,
+    pub(super) batched: Batched,
 }
 
 impl Source {
@@ -31,7 +31,7 @@ impl Source {
             columns: schema.columns.iter().map(|column| column.name.clone()).collect(),
             tested: Vec::new(),
             carried: Vec::new(),
-            express: Express::default(),
+            batched: Batched::default(),
         }
     }
 

@@ -9,6 +9,8 @@ use crate::row::Row;
 impl Logic for AsOf {
     type State = Option<Row>;
 
+    const FORMAT: u16 = 1;
+
     fn ignores_null_keys(&self, port: usize) -> bool {
         port == 1 || !self.keeps_unmatched
     }

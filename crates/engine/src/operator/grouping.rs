@@ -47,6 +47,8 @@ impl Group {
 impl Logic for Grouping {
     type State = Groups;
 
+    const FORMAT: u16 = 1;
+
     fn start(&self) -> Groups {
         Groups::default()
     }

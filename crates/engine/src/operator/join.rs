@@ -32,6 +32,8 @@ struct Open {
 impl Logic for Join {
     type State = Sides;
 
+    const FORMAT: u16 = 1;
+
     fn ignores_null_keys(&self, port: usize) -> bool {
         port == 1 || self.kind == JoinKind::Inner
     }

@@ -1,18 +1,29 @@
-//! Runs a `Logic` over keys and time.
+//! Runs a `Logic` over keys and time: what every operator with state has in common.
 //!
-//! Rows and timers take turns in one order: by time, and a timer after the rows of its time. So it does not matter in
-//! what steps the watermark moves. Within a slot, keys take their turns in an order of their own, so the cap falls on
-//! the same rows whichever other slots share the operator.
+//! Events come out of order, and an operator must give the rows that it would give on sorted input. So a row first waits in
+//! an inbox. When the watermark has passed its time, no earlier row can come, and the logic gets it together with its key's
+//! state. A logic can also ask to be called at a time, as an absence does for its deadline. Each key has one such timer.
+//!
+//! Rows and timers take turns in one order: by time, and a timer after the rows of its time. Say rows wait at 10 and 12, a
+//! timer is set for 10, and the watermark goes to 13. The order is the row at 10, the timer, and the row at 12, whether the
+//! watermark gets there in one step or in three. That is why batch sizes change no alert.
+//!
+//! Two more things could make results depend on how the work is divided, and must not. The cap on rows is counted for each
+//! key slot, and keys of equal time take their turns in the order of their hashes, so the cap refuses the same rows whichever
+//! other slots share the operator. And a save that runs beside the work writes a key just before it first changes, so the
+//! saved state is that of one position.
+
+use std::cmp::Ordering;
 
 use epzilla_model::{KeyHash, Micros, Slot, SlotRange, Time, Value, codec};
 use epzilla_sql::plan::{self, Port};
 
+use super::hot_key::HotKeyVote;
 use super::inbox::{Inbox, Waiting};
 use super::keys::{Key, KeyId, Keys};
-use super::vote::Vote;
-use super::{Draft, Due, Emitted, Logic, Operator, Turn};
+use super::{Draft, Due, Emitted, Logic, Operator, Turn, unreadable};
 use crate::StateSize;
-use crate::network::{Feed, Sieve, Stretch, places};
+use crate::network::{BatchInput, BatchRun, Prefilter, places};
 use crate::prefetch::prefetch;
 use crate::row::{Row, Spares};
 use crate::schedule::Tally;
@@ -41,7 +52,7 @@ pub struct Keyed<L: Logic> {
     rows: [Vec<Row>; 2],
     /// With the id below which the keys are still to be looked at.
     draft: Option<(Draft, KeyId)>,
-    vote: Vote,
+    vote: HotKeyVote,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -51,7 +62,7 @@ struct Counts {
 }
 
 /// One slot's stored state: its waiting rows, and its keys with the time of their last row.
-type Saved<S> = (Vec<Waiting>, Vec<(Key, Time, S)>);
+pub type Saved<S> = (Vec<Waiting>, Vec<(Key, Time, S)>);
 
 impl<L: Logic> Keyed<L> {
     pub fn new(logic: L, plan: &plan::Operator, slots: SlotRange, cap: usize) -> Self {
@@ -70,7 +81,7 @@ impl<L: Logic> Keyed<L> {
             peers: Vec::new(),
             rows: Default::default(),
             draft: None,
-            vote: Vote::default(),
+            vote: HotKeyVote::default(),
         }
     }
 
@@ -84,14 +95,14 @@ impl<L: Logic> Keyed<L> {
 
     /// Hashes the candidates' keys, if that needs no rows, drops those of other slots, and prefetches the others.
     #[inline(never)]
-    fn look_ahead(&self, stretch: &Stretch, port: usize, feed: &mut Feed) -> Option<[KeyHash; Sieve::ROWS]> {
-        let hashes = stretch.hashes(feed, &self.ports[port].key)?;
+    fn look_ahead(&self, run: &BatchRun, port: usize, feed: &mut BatchInput) -> Option<[KeyHash; Prefilter::ROWS]> {
+        let hashes = run.hashes(feed, &self.ports[port].key)?;
         if self.slots != SlotRange::ALL {
             let own = |bits, at: usize| bits | u64::from(self.slots.contains(hashes[at].slot())) << at;
             feed.candidates = places(feed.candidates).fold(0, own);
         }
         if L::PREFETCH_STEPS > 0 && self.keys.iter().len() >= FEWEST_PREFETCHED_KEYS {
-            let mut entries = [None; Sieve::ROWS];
+            let mut entries = [None; Prefilter::ROWS];
             for at in places(feed.candidates) {
                 entries[at] = self.keys.guess(hashes[at]).inspect(|entry| prefetch(*entry));
             }
@@ -306,19 +317,19 @@ impl<L: Logic> Operator for Keyed<L> {
         Some(self.work_before(watermark, turn)).filter(|next| *next != Time::END)
     }
 
-    fn run_through(&mut self, stretch: &mut Stretch, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally) {
+    fn run_through(&mut self, run: &mut BatchRun, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally) {
         let turn = &mut Turn { now: Time::START, room: 0, cap: self.cap, emitted, spares };
-        let (mut feeds, mut next) = (std::mem::take(&mut stretch.feeds), Time::START);
+        let (mut feeds, mut next) = (std::mem::take(&mut run.feeds), Time::START);
         let mut hashes = [None, None];
         for (port, feed) in feeds.iter_mut().enumerate() {
-            hashes[port] = self.look_ahead(stretch, port, feed);
+            hashes[port] = self.look_ahead(run, port, feed);
         }
         let (feeds, candidates) = (&feeds[..], feeds.iter().fold(0, |any, feed| any | feed.candidates));
-        for (at, watermark) in stretch.events.watermarks.iter().enumerate() {
-            let watermark = if stretch.lag == 0 { *watermark } else { watermark.plus(-stretch.lag) };
+        for (at, watermark) in run.events.watermarks.iter().enumerate() {
+            let watermark = if run.lag == 0 { *watermark } else { watermark.plus(-run.lag) };
             if candidates >> at & 1 == 1 {
                 for (port, feed) in feeds.iter().enumerate().filter(|(_, feed)| feed.candidates >> at & 1 == 1) {
-                    let (row, hash) = (stretch.row(feed, at, turn.spares), hashes[port].as_ref().map(|all| all[at]));
+                    let (row, hash) = (run.row(feed, at, turn.spares), hashes[port].as_ref().map(|all| all[at]));
                     let Some(waiting) = row.and_then(|row| self.receive(port, row, hash, turn.spares)) else {
                         continue;
                     };
@@ -334,7 +345,7 @@ impl<L: Logic> Operator for Keyed<L> {
             }
             if next < watermark || next == Time::START {
                 next = self.work_before(watermark, turn);
-                stretch.release(at, turn.emitted, turn.spares);
+                run.release(at, turn.emitted, turn.spares);
             }
         }
     }
@@ -363,8 +374,16 @@ impl<L: Logic> Operator for Keyed<L> {
         self.vote.winner.clone()
     }
 
-    fn load(&mut self, bytes: &[u8]) -> Result<(), codec::Error> {
-        let (waiting, keys): Saved<L::State> = codec::decode(bytes)?;
+    fn format(&self) -> u16 {
+        L::FORMAT
+    }
+
+    fn load(&mut self, format: u16, bytes: &[u8]) -> Result<(), codec::Error> {
+        let (waiting, keys): Saved<L::State> = match format.cmp(&L::FORMAT) {
+            Ordering::Equal => codec::decode(bytes)?,
+            Ordering::Less => self.logic.migrate(format, bytes)?,
+            Ordering::Greater => return Err(unreadable::<L>(format)),
+        };
         for waiting in waiting {
             self.counts(waiting.hash).waiting += 1;
             self.inbox.push(waiting);

@@ -5,7 +5,9 @@
 
 mod asof;
 mod draft;
+mod frame_rows;
 mod grouping;
+mod hot_key;
 mod inbox;
 mod join;
 mod keyed;
@@ -14,20 +16,20 @@ mod pattern;
 mod queue;
 mod sliding;
 mod suppress;
-mod trail;
-mod vote;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Ordering;
 
 pub use draft::Draft;
 use epzilla_model::{Reason, Slot, SlotRange, Time, Value, codec};
 use epzilla_sql::plan::{self, SortKey};
-use keyed::Keyed;
+use keyed::{Keyed, Saved};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::StateSize;
-use crate::network::Stretch;
+use crate::network::BatchRun;
 use crate::row::{Row, Spares, Stamp};
 use crate::schedule::Tally;
 use crate::trace::{Note, Tracer};
@@ -40,7 +42,7 @@ pub trait Operator: Send {
     fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time>;
 
     /// As `arrive` and `run` for each of the events in turn.
-    fn run_through(&mut self, stretch: &mut Stretch, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally);
+    fn run_through(&mut self, run: &mut BatchRun, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally);
 
     /// The state of each slot that has any.
     fn save(&self) -> Vec<(Slot, Vec<u8>)>;
@@ -53,8 +55,11 @@ pub trait Operator: Send {
 
     fn hot_key(&self) -> Option<Vec<Value>>;
 
-    /// Adds one slot's saved state.
-    fn load(&mut self, bytes: &[u8]) -> Result<(), codec::Error>;
+    /// The format version of the state that it saves.
+    fn format(&self) -> u16;
+
+    /// Adds one slot's state, which was saved in that format version. On an error it adds nothing.
+    fn load(&mut self, format: u16, bytes: &[u8]) -> Result<(), codec::Error>;
 
     fn size(&self) -> StateSize;
 }
@@ -82,8 +87,17 @@ pub fn new(plan: &plan::Operator, slots: SlotRange, cap: usize) -> Box<dyn Opera
 const REUSED_ROWS: usize = 16;
 
 trait Logic: Send {
-    /// One key's state. Its encoding is part of the stored format.
+    /// One key's state.
     type State: Serialize + DeserializeOwned + Send;
+
+    /// The version of `State` as it is stored. Raise it with any change to its encoding or its meaning, such as another
+    /// numbering of a pattern's states, and have `migrate` read the earlier one. A change to `Row` changes all operators'.
+    const FORMAT: u16;
+
+    /// Reads one slot's state of a version before `FORMAT`.
+    fn migrate(&self, format: u16, _bytes: &[u8]) -> Result<Saved<Self::State>, codec::Error> {
+        Err(unreadable::<Self>(format))
+    }
 
     /// How many pointers `prefetch` follows, one after the other.
     const PREFETCH_STEPS: usize = 0;
@@ -121,6 +135,10 @@ trait Logic: Send {
 
     /// What the state counts against the cap.
     fn held(&self, state: &Self::State) -> usize;
+}
+
+fn unreadable<L: Logic + ?Sized>(found: u16) -> codec::Error {
+    codec::Error::Version { what: "an operator's state", found, known: L::FORMAT }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

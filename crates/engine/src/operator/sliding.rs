@@ -9,7 +9,7 @@ use epzilla_sql::plan::{self, Aggregate, Frame, SortKey, WindowFunction};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::trail::Trail;
+use super::frame_rows::FrameRows;
 use super::{Due, Logic, Shape, Turn, compare_by};
 use crate::aggregate::{self, Moving, Outcome};
 use crate::row::Row;
@@ -28,7 +28,7 @@ pub struct History {
     last: Option<Time>,
     /// Only while rows are traced.
     #[serde(skip)]
-    trail: Option<Box<Trail>>,
+    frame_rows: Option<Box<FrameRows>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,6 +102,8 @@ impl Sliding {
 impl Logic for Sliding {
     type State = History;
 
+    const FORMAT: u16 = 1;
+
     const PREFETCH_STEPS: usize = 1;
 
     #[inline(always)]
@@ -140,7 +142,7 @@ impl Logic for Sliding {
         let now = turn.now;
         turn.trace(|tracer| {
             for peers in rows.chunk_by(|a, b| compare_by(&self.ties, a, b).is_eq()) {
-                history.trail.get_or_insert_default().add(&self.functions, now, peers, tracer);
+                history.frame_rows.get_or_insert_default().add(&self.functions, now, peers, tracer);
             }
         });
         for (peer, row) in rows.drain(..).enumerate() {

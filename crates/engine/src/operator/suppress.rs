@@ -25,6 +25,8 @@ pub struct Quiet {
 impl Logic for Suppress {
     type State = Quiet;
 
+    const FORMAT: u16 = 1;
+
     fn start(&self) -> Quiet {
         Quiet::default()
     }

@@ -1,11 +1,11 @@
-//! Applies a stream's events. It stops only at positions where something can happen: an event passes the sieve, an
-//! operator on the express way has emitted, or another's wait ends.
+//! Applies a stream's events. It stops only at positions where something can happen: an event passes the prefilter, an
+//! operator on the batched way has emitted, or another's wait ends.
 
 use std::ops::Range;
 
 use epzilla_model::{Alert, Batch, Failure, Slot, SlotRange, Time};
 
-use crate::network::{Events, Flow, Sieve, Source, places};
+use crate::network::{Events, Flow, Prefilter, Source, places};
 
 /// Consecutive events of one stream.
 pub struct Run<'a> {
@@ -20,9 +20,9 @@ impl<'a> Run<'a> {
     pub fn apply(self, flow: &mut Flow<'a>, slots: SlotRange, full: usize) {
         let Self { source, batch, rows, ordinal, watermarks } = self;
         let times = source.time_column.map(|column| &batch.columns[column].times()[rows.clone()]);
-        let sieve = flow.begin_run(source);
-        for start in (0..rows.len()).step_by(Sieve::ROWS) {
-            let end = rows.len().min(start + Sieve::ROWS);
+        let prefilter = flow.begin_run(source);
+        for start in (0..rows.len()).step_by(Prefilter::ROWS) {
+            let end = rows.len().min(start + Prefilter::ROWS);
             let events = Events {
                 source,
                 batch,
@@ -33,7 +33,7 @@ impl<'a> Run<'a> {
                 watermarks: &watermarks[start..end],
             };
             // Operators that have run ahead must be caught up with.
-            apply_some(flow, &events, sieve, slots, if flow.is_express { usize::MAX } else { full });
+            apply_some(flow, &events, prefilter, slots, if flow.is_batched { usize::MAX } else { full });
             if flow.output.len() >= full {
                 break;
             }
@@ -43,9 +43,9 @@ impl<'a> Run<'a> {
 }
 
 #[inline]
-fn apply_some(flow: &mut Flow, events: &Events, sieve: &Sieve, slots: SlotRange, full: usize) {
+fn apply_some(flow: &mut Flow, events: &Events, prefilter: &Prefilter, slots: SlotRange, full: usize) {
     let Events { source, batch, watermarks, .. } = *events;
-    let (released, mut passes) = (flow.run_ahead(events), sieve.passes(batch, events.rows.clone()));
+    let (released, mut passes) = (flow.run_ahead(events), prefilter.passes(batch, events.rows.clone()));
     let is_own = |at: usize| slots.contains(Slot::of_event(events.ordinal + at as u64));
     if slots != SlotRange::ALL && flow.schedule.operators.is_empty() {
         passes = places(passes).fold(0, |own, at| own | u64::from(is_own(at)) << at);

@@ -126,7 +126,7 @@ impl Shard {
             position: *position,
             is_late: false,
             reports: true,
-            is_express: false,
+            is_batched: false,
         };
         match entry {
             Entry::Events { batch, rows, ordinal, .. } => {

@@ -56,7 +56,7 @@ impl Shard {
             position: self.position,
             is_late: false,
             reports: true,
-            is_express: false,
+            is_batched: false,
         }
         .run_operators();
         copy.remove(definitions.iter().map(|definition| &definition.signature.name));
@@ -68,8 +68,9 @@ impl Shard {
         for (id, node) in nodes {
             let twin =
                 original.network.operator(self.network.identity(node)).expect("equal plans have equal operators");
-            for (_, state) in original.schedule.operators[twin as usize].operator.save() {
-                self.schedule.wake(id).load(&state).expect("what was just saved loads");
+            let twin = &original.schedule.operators[twin as usize].operator;
+            for (_, state) in twin.save() {
+                self.schedule.wake(id).load(twin.format(), &state).expect("what was just saved loads");
             }
         }
     }

@@ -3,7 +3,7 @@
 //! A `Replay` runs one trigger over the log with a `Tracer`, which records a few watched rows. The `Trace` that it
 //! leaves is read along the plan: back from an alert to its events, or forward from an event to what became of it.
 
-mod fate;
+mod outcome;
 mod provenance;
 mod replay;
 mod subject;

@@ -6,7 +6,7 @@ use super::coerce::expect;
 use super::compare::compare;
 use super::overload::{apply, choose, resolve};
 use super::{Built, TypeError, Typed};
-use crate::like::Piece::{self, Any};
+use crate::like::LikePart::{self, Any};
 use crate::{Comparison, Expr, LikePattern, RegexPattern, TextPattern};
 
 pub fn like(operand: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: bool) -> Built {
@@ -18,12 +18,12 @@ pub fn like(operand: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: 
     let pattern = LikePattern::new(source, escape, ignore_case)?;
     let operand = if ignore_case { resolve("lower", vec![operand])? } else { operand };
     let simplest = match pattern.pieces() {
-        [] | [Piece::Text(_)] => {
+        [] | [LikePart::Text(_)] => {
             return compare(Comparison::Equal, operand, Typed::literal(Value::text(pattern.longest_literal())));
         }
-        [Piece::Text(part), Any] => TextPattern::Prefix(part.into()),
-        [Any, Piece::Text(part)] => TextPattern::Suffix(part.into()),
-        [Any, Piece::Text(part), Any] => TextPattern::Contains(part.into()),
+        [LikePart::Text(part), Any] => TextPattern::Prefix(part.into()),
+        [Any, LikePart::Text(part)] => TextPattern::Suffix(part.into()),
+        [Any, LikePart::Text(part), Any] => TextPattern::Contains(part.into()),
         _ => TextPattern::Like(pattern),
     };
     Ok(matches(operand, simplest))

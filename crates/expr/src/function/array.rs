@@ -10,6 +10,10 @@ use super::variadic::open;
 use crate::fault::Try;
 use crate::{Comparison, Fault};
 
+/// A stored plan finds its functions here.
+pub(super) static ALL: [&Builtin; 10] =
+    [&ARRAY, &CARDINALITY, &SUBSCRIPT, &ELEMENT_AT, &CONTAINS, &POSITION, &OVERLAP, &CONCAT, &TO_STRING, &SPLIT];
+
 pub(crate) static ARRAY: Builtin = open("array", |values| collect(values.iter().copied().cloned()));
 pub(crate) static CARDINALITY: Builtin = open("cardinality", |values| match values {
     [Value::Array(elements)] => Ok(Value::BigInt(elements.len() as i64)),

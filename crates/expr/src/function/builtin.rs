@@ -2,13 +2,16 @@
 //!
 //! A row's Rust types give its SQL signature. It gives NULL if any argument is NULL, and it can fail if it returns a
 //! [`Try`], unless its `safe if` rule accepts the arguments. Rows of one name are overloads; the first wins a tie.
+//!
+//! A stored plan names a row by its signature. So a released row stays, and keeps its meaning.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use epzilla_model::{Date, Inet, Interval, Text, Time, Type, Value};
 use rust_decimal::Decimal;
-use serde::{Serialize, Serializer};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Expr;
 use crate::fault::Try;
@@ -138,8 +141,37 @@ impl Serialize for Builtin {
     }
 }
 
+fn every() -> impl Iterator<Item = &'static Builtin> {
+    super::builtins().chain(super::variadic::ALL).chain(super::array::ALL)
+}
+
+impl<'de> Deserialize<'de> for &'static Builtin {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (name, parameters) = <(String, Vec<Type>)>::deserialize(deserializer)?;
+        let found = every().find(|builtin| builtin.signature() == (&name, &parameters));
+        found.ok_or_else(|| D::Error::custom(format!("this release has no function `{name}` for these types")))
+    }
+}
+
 impl fmt::Debug for Builtin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.signature().fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use epzilla_model::codec::tagged;
+
+    use super::*;
+
+    #[test]
+    fn each_is_found_again_by_its_signature() {
+        for builtin in every() {
+            assert!(
+                std::ptr::eq(tagged::decode::<&Builtin>(&tagged::encode(builtin)).unwrap(), builtin),
+                "{builtin:?}"
+            );
+        }
     }
 }

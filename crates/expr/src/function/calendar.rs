@@ -1,7 +1,8 @@
 //! The units of the Gregorian calendar in UTC. Any instant has an answer, also far outside four-digit years.
 
 use epzilla_model::{DAY, Date, HOUR, MINUTE, Micros, SECOND, Time};
-use serde::Serialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) struct Unit {
@@ -15,6 +16,17 @@ enum Length {
     Fixed { micros: Micros, origin: Micros },
     /// One of the units starts `origin` months after January of year 0.
     Months { count: i64, origin: i64 },
+}
+
+impl<'de> Deserialize<'de> for Unit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Named {
+            name: String,
+        }
+        let Named { name } = Named::deserialize(deserializer)?;
+        Self::named(&name).ok_or_else(|| D::Error::custom(format!("this release has no unit `{name}`")))
+    }
 }
 
 const fn fixed(name: &'static str, micros: Micros, origin: Micros) -> Unit {

@@ -4,7 +4,7 @@ use epzilla_model::read::{TimeFormat, TimeReader, quote};
 use epzilla_model::{Text, Time};
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Fault;
 use crate::fault::Try;
@@ -24,7 +24,7 @@ const TRANSLATED: &[(char, &str, &str)] = &[
     ('Z', "UTC", "%Q"),
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub source: Text,
     writing: String,

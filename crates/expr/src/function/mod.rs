@@ -23,7 +23,7 @@ pub(crate) mod variadic;
 pub(crate) mod zone;
 
 use epzilla_model::{Interval, Micros, Type, Value};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::builtin::Builtin;
 use self::calendar::Unit;
@@ -47,13 +47,16 @@ pub(crate) fn builtins() -> impl Iterator<Item = &'static Builtin> {
         .flatten()
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+/// The alias keeps serde from taking the reference for a borrow of its input.
+type StaticBuiltin = &'static Builtin;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Function(pub(crate) Box<Kind>);
 
-/// Operators' identities hash the encoding, so add new variants at the end. A builtin is encoded by its signature.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+/// It is part of stored plans, as [`Expr`] is. A builtin is encoded by its signature.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Kind {
-    Builtin(&'static Builtin),
+    Builtin(StaticBuiltin),
     /// Evaluates arguments only until one is not NULL.
     Coalesce,
     Cast {

@@ -2,13 +2,13 @@
 
 use epzilla_model::Value;
 use regex::{Captures, Regex};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::text::check_size;
 use crate::fault::Try;
 
 /// Its arguments are the text, the pattern, and the group or the replacement.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Rewrite {
     Extract,
     ReplaceFirst,

@@ -6,6 +6,9 @@ use super::builtin::Builtin;
 use super::text::join;
 use crate::fault::Try;
 
+/// A stored plan finds its functions here.
+pub(super) static ALL: [&Builtin; 5] = [&GREATEST, &LEAST, &NULLIF, &CONCAT, &CONCAT_WS];
+
 pub(crate) static GREATEST: Builtin = open("greatest", |values| Ok(or_null(present(values).max())));
 pub(crate) static LEAST: Builtin = open("least", |values| Ok(or_null(present(values).min())));
 pub(crate) static NULLIF: Builtin = open("nullif", |values| match values {

@@ -8,7 +8,7 @@ use std::panic::resume_unwind;
 use std::sync::mpsc::sync_channel;
 use std::thread;
 
-use epzilla_engine::{Output, Piece, Shard};
+use epzilla_engine::{Output, Shard, StatePiece};
 use epzilla_pool::{Pool, STACK_BYTES};
 pub use load::load;
 use pooled::{Collector, PooledShards};
@@ -40,7 +40,7 @@ impl Shards {
     }
 
     /// Only between calls that have succeeded are all shards at rest, and at one position.
-    pub fn save(&self) -> Vec<Piece> {
+    pub fn save(&self) -> Vec<StatePiece> {
         match self {
             Self::Inline(shard) => shard.save(),
             Self::Pooled(shards, _) => shards.save(),

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use epzilla_engine::{Output, Piece, Shard};
+use epzilla_engine::{Output, Shard, StatePiece};
 use epzilla_model::{Chunk, Position};
 use epzilla_pool::{Pool, Task};
 
@@ -26,7 +26,7 @@ impl PooledShards {
     }
 
     /// All their output must have been collected.
-    pub fn save(&self) -> Vec<Piece> {
+    pub fn save(&self) -> Vec<StatePiece> {
         let save = |state: &mut State| state.shard.as_ref().expect("a task puts it back before it ends").save();
         self.0.iter().flat_map(|shard| shard.change(save)).collect()
     }

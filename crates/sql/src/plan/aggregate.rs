@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate {
     pub function: AggregateFunction,
     /// The columns of its arguments: none for `count(*)`.
@@ -12,7 +12,7 @@ pub struct Aggregate {
     pub distinct: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum AggregateFunction {
     Count,
     Sum(Number),
@@ -51,7 +51,7 @@ pub struct Quantile {
 }
 
 /// The type of what is added up.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Number {
     BigInt,
     Double,

@@ -1,15 +1,28 @@
 //! The typed plan: what the engine runs for one view or trigger.
 //!
-//! Besides its columns every row has a time, which is the alert's time if the row becomes an alert.
+//! A plan is a tree of [`Step`]s, whose leaves read a stream or another definition. Besides its columns every row has a
+//! time, which is the alert's time if the row becomes an alert.
 //!
-//! A step's identity hashes its encoding and names its stored state. Add variants at the end, and treat a change to
-//! an existing step as a change to the state format.
+//! # Changing these types
+//!
+//! A running system stores each plan and runs what it has stored, so the planner is free to make other plans from one
+//! release to the next. These types, and the expressions in them, are a stored format:
+//!
+//! - A released step keeps its meaning. Another meaning needs a new variant or field.
+//! - Add a variant at the end, and a field with `#[serde(default, skip_serializing_if = ...)]`.
+//!
+//! The second rule lets an earlier plan load. It also leaves the identities of freshly made plans as they were, which
+//! matters for one case: release 0.1.0 stored no plans, so its definitions are planned once more, and find their state
+//! only if they get the same identities.
 
 mod aggregate;
+#[cfg(feature = "faults")]
+mod faults;
 mod names;
 mod operator;
 mod pattern;
 
+use std::mem::swap;
 use std::sync::Arc;
 
 pub use aggregate::{Aggregate, AggregateFunction, Number, Quantile};
@@ -19,20 +32,18 @@ pub use operator::{
     AsOf, Closing, Deadline, Frame, Frontier, Grouping, Join, Logic, Operator, Port, Sliding, SortKey, WindowFunction,
 };
 pub use pattern::{Formula, Instruction, Pattern, Place, RowsPerMatch, Skip, Term, Tracker, Variable, Variables};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-/// Rises when a definition may get other operators than before, so that its stored state no longer fits.
-pub const PLANNER_VERSION: u32 = 1;
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
-    /// Plans with equal identities give identical rows, so the engine runs only one of them.
+    /// Plans with equal identities give identical rows, so the engine runs only one of them. It also names an
+    /// operator's stored state, and is never worked out again once it is stored.
     pub id: Digest,
     pub step: Step,
     pub inputs: Box<[Plan]>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {
     /// The named columns of a stream's events.
     Scan {
@@ -56,7 +67,7 @@ pub enum Step {
     Stateful(Box<Operator>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinKind {
     /// One row for each match.
     Inner,
@@ -67,7 +78,7 @@ pub enum JoinKind {
 }
 
 /// A join with a table as it stands when the row passes.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lookup {
     pub kind: JoinKind,
     /// Over the input row; they must equal the index's keys. They cannot fail.
@@ -77,22 +88,50 @@ pub struct Lookup {
     pub condition: Expr,
     /// What a match appends, over the table's row.
     pub columns: Vec<Expr>,
-    #[serde(skip)]
+    /// Only for messages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub table_names: Vec<Name>,
 }
 
 /// The rows of a table that pass `filter`, by `keys`. None of the expressions can fail.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableIndex {
     pub table: Name,
     pub filter: Expr,
     pub keys: Vec<Expr>,
 }
 
+impl Step {
+    /// What only messages show is set aside meanwhile, so that it prevents no sharing.
+    fn identity(&mut self) -> Digest {
+        if let Self::Read(definition) = self {
+            return definition.version;
+        }
+        let (mut table_names, mut pattern_text) = (Vec::new(), String::new());
+        self.swap_wording(&mut table_names, &mut pattern_text);
+        let identity = Digest::of(self);
+        self.swap_wording(&mut table_names, &mut pattern_text);
+        identity
+    }
+
+    fn swap_wording(&mut self, table_names: &mut Vec<Name>, pattern_text: &mut String) {
+        match self {
+            Self::Lookup(lookup) => swap(&mut lookup.table_names, table_names),
+            Self::Stateful(operator) => {
+                if let Logic::Pattern(pattern) = &mut operator.logic {
+                    swap(&mut pattern.text, pattern_text);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Plan {
-    pub(crate) fn new(step: Step, inputs: Vec<Self>) -> Self {
-        let own = if let Step::Read(definition) = &step { definition.version } else { Digest::of(&step) };
-        let id = inputs.iter().fold(own, |id, input| id.and(input.id));
+    pub(crate) fn new(mut step: Step, inputs: Vec<Self>) -> Self {
+        #[cfg(feature = "faults")]
+        let inputs = faults::detour(&step, inputs);
+        let id = inputs.iter().fold(step.identity(), |id, input| id.and(input.id));
         Self { id, step, inputs: inputs.into() }
     }
 

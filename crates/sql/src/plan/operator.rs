@@ -2,11 +2,11 @@
 
 use epzilla_expr::Expr;
 use epzilla_model::{Micros, Name};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Aggregate, JoinKind, Pattern};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Operator {
     pub frontier: Frontier,
     /// One for each input.
@@ -17,7 +17,7 @@ pub struct Operator {
 }
 
 /// A derived watermark: the least of the streams' watermarks, minus `lag`. No later row is before it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frontier {
     pub streams: Vec<Name>,
     pub lag: Micros,
@@ -33,14 +33,14 @@ impl Frontier {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Port {
     /// The column that orders the rows, if not the row's own time.
     pub order: Option<usize>,
     pub key: Vec<usize>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Logic {
     Join(Join),
     Sliding(Sliding),
@@ -52,7 +52,7 @@ pub enum Logic {
 }
 
 /// A join of two streams. It emits the left row's columns, then the right row's or the `Exists` flag.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Join {
     pub kind: JoinKind,
     /// In any match, the right row's time is at least this much after the left row's. Negative if it looks back.
@@ -65,7 +65,7 @@ pub struct Join {
 }
 
 /// An upper bound on the right rows that can match a left row, counted from one of the left row's time columns.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Deadline {
     pub column: usize,
     /// The bound as the query gives it: the time of a row that reports an absence.
@@ -75,7 +75,7 @@ pub struct Deadline {
 }
 
 /// Appends to each left row the latest right row of its key, in the order of the ports' columns.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AsOf {
     /// Whether a left row without one is padded with NULLs, and not dropped.
     pub keeps_unmatched: bool,
@@ -87,28 +87,28 @@ pub struct AsOf {
 }
 
 /// Window functions over one partition and order. It emits each row with their results appended.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sliding {
     /// Further keys that order rows of equal time, ahead of their arrival.
     pub ties: Vec<SortKey>,
     pub functions: Vec<WindowFunction>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct SortKey {
     pub column: usize,
     pub descending: bool,
     pub nulls_first: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum WindowFunction {
     Aggregate(Aggregate, Frame),
     Lag { column: usize, offset: u64, default: Option<usize>, ignore_nulls: bool },
 }
 
 /// The rows from `start` before the current one, or from the very first, to `end` before it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Frame {
     Rows {
         start: Option<u64>,
@@ -123,7 +123,7 @@ pub enum Frame {
 }
 
 /// `GROUP BY`. It emits the port's key, `groups`, a session's start and end, and the aggregates.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Grouping {
     pub closing: Closing,
     /// The grouping columns that are not in the port's key.
@@ -131,7 +131,7 @@ pub struct Grouping {
     pub aggregates: Vec<Aggregate>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Closing {
     /// The first of `groups` is the result's time. No row of the group has a time more than `wait` after it.
     At { wait: Micros },

@@ -2,16 +2,15 @@
 
 use epzilla_expr::Expr;
 use epzilla_model::{Micros, Name, Text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Aggregate, SortKey};
-pub use crate::syntax::recognize::{RowsPerMatch, Skip};
 
 /// A set of pattern variables, one bit each.
 pub type Variables = u128;
 
 /// With `RowsPerMatch::One` it emits the key and the measures, and else the input's columns and the measures.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pattern {
     pub ties: Vec<SortKey>,
     pub program: Vec<Instruction>,
@@ -25,14 +24,32 @@ pub struct Pattern {
     pub within: Option<Micros>,
     /// How many rows before a match can be read.
     pub look_back: usize,
-    /// The pattern as SQL.
-    #[serde(skip)]
+    /// The pattern as SQL, only for messages.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
     /// Rejects show them, so patterns that name their measures differently are not shared.
     pub measure_names: Vec<Name>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RowsPerMatch {
+    One,
+    /// With a row for an empty match.
+    All,
+    AllOmitEmpty,
+    AllWithUnmatched,
+}
+
+/// Where the search goes on after a match.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Skip<T> {
+    PastLastRow,
+    ToNextRow,
+    ToFirst(T),
+    ToLast(T),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variable {
     pub name: Text,
     /// One expression.
@@ -40,7 +57,7 @@ pub struct Variable {
 }
 
 /// A thread runs from the first instruction on. Where it forks, the first way is the preferred one.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Instruction {
     /// Takes the next row, if it meets the variable's condition.
     Row {
@@ -73,13 +90,13 @@ pub enum Instruction {
 }
 
 /// Expressions whose columns are the values of `terms`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Formula {
     pub terms: Vec<Term>,
     pub exprs: Vec<Expr>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Term {
     Column(Place, usize),
     Exists(Place),
@@ -89,7 +106,7 @@ pub enum Term {
 }
 
 /// A row, as navigation finds it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     /// A `First` or `Last` tracker. Without one, the current row.
     pub tracker: Option<usize>,
@@ -100,7 +117,7 @@ pub struct Place {
 }
 
 /// Something to keep up to date as a match grows.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Tracker {
     First {
         of: Variables,

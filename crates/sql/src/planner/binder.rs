@@ -185,7 +185,7 @@ impl scalar::Context for Binder<'_, '_> {
 }
 
 /// As in PostgreSQL, a column without an alias is named after its column or function.
-fn own_name(expr: &ast::Expr) -> Option<&Ident> {
+pub fn own_name(expr: &ast::Expr) -> Option<&Ident> {
     match &expr.kind {
         ExprKind::Column { name, .. } => Some(name),
         ExprKind::Call(call) if call.name.name.is("subscript") => own_name(call.args.first()?),

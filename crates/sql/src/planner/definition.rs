@@ -3,31 +3,37 @@
 use std::sync::Arc;
 
 use epzilla_model::{Digest, Name, Signature};
+use serde::Deserialize;
 
 use super::query::{Bound, Ctes};
 use super::relation::{Input, Relation};
 use super::scope::{Field, Scope};
 use super::timing::Point;
-use super::{Catalog, Export, Planner, all, lower};
+use super::{Export, Planner, all, lower};
 use crate::declare;
 use crate::diagnostic::Diagnostic;
 use crate::plan::{Logic, Operator, Plan, Port};
 use crate::syntax::ast::{self, CreateDerived};
+use crate::syntax::canonical::Form;
 
+#[derive(Deserialize)]
 pub struct Planned {
     pub export: Export,
     pub plan: Plan,
 }
 
-pub fn plan(definition: &CreateDerived, catalog: &mut dyn Catalog) -> (Option<Planned>, Vec<Diagnostic>) {
-    let mut planner = Planner::new(catalog);
-    let planned = planner.definition(definition);
-    (planned.filter(|_| !planner.diagnostics.iter().any(Diagnostic::is_error)), planner.diagnostics)
+impl CreateDerived {
+    /// The options that mean nothing to the system. Alerts carry them.
+    pub fn labels(&self) -> Box<[(Name, String)]> {
+        let labels =
+            self.options.iter().filter(|option| !["state_ttl", "sink"].iter().any(|it| option.name.name.is(it)));
+        labels.map(|ast::Setting { name, value }| (name.name.clone(), value.text.to_string())).collect()
+    }
 }
 
 impl Planner<'_> {
-    fn definition(&mut self, definition: &CreateDerived) -> Option<Planned> {
-        let labels = definition.options.iter().filter_map(|option| self.option(definition.kind, option)).collect();
+    pub(super) fn definition(&mut self, definition: &CreateDerived) -> Option<Planned> {
+        let labels = self.options(definition);
         let Bound { input, mut fields } = self.query(&definition.query, &Ctes::default())?;
         self.rename(&mut fields, &definition.columns)?;
         for (at, field) in fields.iter().enumerate() {
@@ -66,42 +72,29 @@ impl Planner<'_> {
         Some(Planned { export, plan })
     }
 
-    /// Takes an option that means something, and returns any other as a label.
-    fn option(&mut self, kind: ast::Kind, ast::Setting { name, value }: &ast::Setting) -> Option<(Name, String)> {
-        if name.name.is("state_ttl") {
-            self.state_ttl = self.checked(declare::duration_option(value));
-            if self.state_ttl == Some(0) {
-                return self.refuse(
-                    value.span,
-                    "a state_ttl of zero would forget every key at once",
-                    "give a length such as '30 days'",
-                );
+    /// Takes the options that mean something, and returns the others as labels.
+    pub(super) fn options(&mut self, definition: &CreateDerived) -> Box<[(Name, String)]> {
+        for ast::Setting { name, value } in &definition.options {
+            if name.name.is("state_ttl") {
+                self.state_ttl = self.checked(declare::duration_option(value));
+                if self.state_ttl == Some(0) {
+                    let message = "a state_ttl of zero would forget every key at once";
+                    self.refuse::<()>(value.span, message, "give a length such as '30 days'");
+                }
+            } else if name.name.is("sink") && definition.kind == ast::Kind::View {
+                let message = "a view gives no alerts to deliver";
+                self.refuse::<()>(name.span, message, "make it a trigger, or remove the option");
             }
-            return None;
         }
-        if name.name.is("sink") && kind == ast::Kind::View {
-            return self.refuse(
-                name.span,
-                "a view gives no alerts to deliver",
-                "make it a trigger, or remove the option",
-            );
-        } else if name.name.is("sink") {
-            return None;
-        }
-        Some((name.name.clone(), value.text.to_string()))
+        definition.labels()
     }
 
-    /// Hashes what the user wrote and not the plan, so that a better planner changes no alert's id.
+    /// Hashes the canonical form of what the user wrote, so that neither a parser nor a planner changes an alert's id.
     pub(super) fn version(&self, definition: &CreateDerived, columns: &[Name]) -> Digest {
-        Digest::of(&(
-            &definition.name,
-            self.catalog.generation(),
-            &definition.query,
-            &definition.suppress,
-            self.state_ttl,
-            columns,
-            &self.reads,
-        ))
+        let mut form = Form::new();
+        form.put(&definition.name).number(self.catalog.generation());
+        form.put(&definition.query).put(&definition.suppress).put(&self.state_ttl);
+        form.list(columns.iter()).list(self.reads.iter()).digest()
     }
 
     fn suppress(&mut self, relation: Relation, fields: &[Field], suppress: &ast::Suppress) -> Option<Relation> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use epzilla_expr::{Comparison, Expr};
 use epzilla_model::{Name, Value};
+use serde::{Deserialize, Serialize};
 
 use super::calls::{Summaries, WindowCall};
 use super::relation::{Input, Node, reads_only};
@@ -59,6 +60,7 @@ fn with(conditions: &[Expr], another: Expr) -> Expr {
 }
 
 /// A view that only picks rows of one source and computes columns. Its expressions read the source's columns by place.
+#[derive(Serialize, Deserialize)]
 pub struct Excerpt {
     source: Name,
     width: usize,

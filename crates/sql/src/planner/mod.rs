@@ -24,19 +24,20 @@ mod relation;
 pub mod scope;
 mod select;
 mod subquery;
+mod template;
 mod timing;
-mod variation;
 mod windowed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use definition::{Planned, plan};
+pub use definition::Planned;
 use epzilla_expr::{Expr, TypeError};
 use epzilla_model::{Digest, Micros, Name, Schema, Signature, Type};
 use relation::{Node, Relation};
+use serde::{Deserialize, Serialize};
+pub use template::Templates;
 use timing::Timing;
-pub use variation::Original;
 
 use crate::diagnostic::{Diagnostic, Span};
 use crate::plan::Operator;
@@ -57,9 +58,7 @@ pub trait Catalog {
     fn resolve(&mut self, name: &Ident) -> Result<Readable<'_>, Option<Diagnostic>>;
 
     /// How often the name of the definition that is being planned was created before. In files, never.
-    fn generation(&self) -> u64 {
-        0
-    }
+    fn generation(&self) -> u64;
 }
 
 pub enum Readable<'a> {
@@ -67,8 +66,8 @@ pub enum Readable<'a> {
     Derived(&'a Export),
 }
 
-/// What a view or trigger offers its readers. Its columns' ids are their places.
-#[derive(Clone)]
+/// What a view or trigger offers its readers. Its columns' ids are their places. It is stored with its plan.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Export {
     pub signature: Arc<Signature>,
     types: Arc<[Type]>,

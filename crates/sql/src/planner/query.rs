@@ -11,6 +11,7 @@ use super::timing::{Point, Timing};
 use super::{Computed, MAX_INPUTS, MAX_QUERY_DEPTH, Planner, Readable, all};
 use crate::diagnostic::Span;
 use crate::syntax::ast::{Branch, Cte, Ident, Query};
+use crate::syntax::canonical::Canonical;
 
 /// A checked query or input.
 pub struct Bound {
@@ -174,7 +175,7 @@ impl Planner<'_> {
 }
 
 pub fn version_of(schema: &Schema) -> Digest {
-    Digest::of(&schema.name.folded())
+    schema.name.folded().digest()
 }
 
 fn count_columns(fields: &[Field]) -> String {

@@ -1,9 +1,20 @@
-//! What the planner knows about a relation's times: which columns are time columns, how far each can be from the
-//! others and from the row's own time, and which watermark no later row's time is before.
+//! What the planner knows about a relation's times: which columns are time columns, how far each can be from the others
+//! and from the row's own time, and which watermark no later row's time is before.
 //!
-//! The distances form a difference-bound matrix, so bounds carry through chains of joins and windows.
+//! A stream operator can forget a row, or close a group, only if it knows that nothing relevant can still come. The watermark
+//! says that for a stream's own time column. After a join or a window there are several times, and the planner must work out
+//! what the watermark says about each.
+//!
+//! It keeps a difference-bound matrix: for every two times `a` and `b`, the most by which `a` can be after `b`. Each new bound
+//! is closed over all paths, as in a shortest-path search. Say `b.ts` is 0 to 10 minutes after `a.ts`, and `c.ts` is 0 to 5
+//! minutes after `b.ts`. Then `c.ts` is at most 15 minutes after `a.ts`, though no condition says so. A joined row has the time
+//! of its latest event. So a window over `a.ts` of those rows can close once the watermark is 15 minutes past its end.
+//!
+//! A bound that is too loose only keeps state longer. One that is too tight loses rows, so whatever is unknown counts as
+//! unbounded, and a query that needs such a bound is refused.
 
 use epzilla_model::{Micros, Name};
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::ColumnId;
@@ -12,7 +23,7 @@ use crate::plan::Frontier;
 const UNBOUNDED: Micros = Frontier::UNBOUNDED;
 
 /// A time that a row has.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Point {
     RowTime,
     /// While a join is planned: the time of its right row. `RowTime` is then that of the left.
@@ -20,7 +31,7 @@ pub enum Point {
     Column(ColumnId),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Timing {
     /// Of the row's own time.
     pub frontier: Frontier,

@@ -1,12 +1,12 @@
 //! The syntax tree of a rules file.
 //!
-//! Its serialised form is a definition's identity: spans are skipped and names are case-folded, and the parser has
-//! already dropped redundant parentheses and optional words. Rules that parse the same give the same bytes.
+//! The parser has already dropped redundant parentheses and optional words. Nothing stores a tree, so these types may
+//! change freely. What must stay is the [canonical form](super::canonical) of each statement.
 
 use std::fmt;
+use std::rc::Rc;
 
 use epzilla_model::{Interval, Name, Text, Type};
-use serde::{Serialize, Serializer};
 
 use super::change::Change;
 use crate::diagnostic::Span;
@@ -18,12 +18,6 @@ pub struct Ident {
     pub span: Span,
 }
 
-impl Serialize for Ident {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.name.folded().serialize(serializer)
-    }
-}
-
 impl fmt::Display for Ident {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name.fmt(f)
@@ -31,19 +25,18 @@ impl fmt::Display for Ident {
 }
 
 /// The content of a string literal or of an option's value.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Quoted {
     pub text: Text,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum Statement {
     /// `CREATE STREAM` or `CREATE TABLE`.
     Input(Box<CreateInput>),
     /// `CREATE VIEW` or `CREATE TRIGGER`.
-    Derived(Box<CreateDerived>),
+    Derived(Rc<CreateDerived>),
     /// `INSERT` or `DELETE`.
     Change(Change),
     Drop {
@@ -58,18 +51,16 @@ pub enum Statement {
     Sink(CreateSink),
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct CreateSink {
-    #[serde(skip)]
     pub existing: Existing,
     pub name: Ident,
     pub options: Vec<Setting>,
     /// The whole statement, without its semicolon.
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Stream,
     Table,
@@ -100,11 +91,10 @@ pub enum Existing {
     Keep,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct CreateInput {
     /// `Stream` or `Table`.
     pub kind: Kind,
-    #[serde(skip)]
     pub existing: Existing,
     pub name: Ident,
     pub columns: Vec<ColumnDef>,
@@ -114,11 +104,10 @@ pub struct CreateInput {
     pub keys: Vec<PrimaryKey>,
     pub options: Vec<Setting>,
     /// The whole statement, without its semicolon.
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct ColumnDef {
     pub name: Ident,
     /// Only a computed column may go without.
@@ -132,33 +121,30 @@ pub struct ColumnDef {
     pub format: Option<Quoted>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Watermark {
     pub column: Ident,
     pub expr: Expr,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct PrimaryKey {
     pub columns: Vec<Ident>,
-    #[serde(skip)]
     pub span: Span,
 }
 
 /// One `name = value` of `WITH (...)`. A list of them is sorted by name and has no name twice.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Setting {
     pub name: Ident,
     pub value: Quoted,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct CreateDerived {
     /// `View` or `Trigger`.
     pub kind: Kind,
-    #[serde(skip)]
     pub existing: Existing,
     pub name: Ident,
     /// New names for the query's columns, if not empty.
@@ -167,31 +153,27 @@ pub struct CreateDerived {
     pub query: Query,
     pub suppress: Option<Box<Suppress>>,
     /// The whole statement, without its semicolon.
-    #[serde(skip)]
     pub span: Span,
     /// All between the name, or the names of the columns, and `AS`.
-    #[serde(skip)]
     pub options_span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Suppress {
     pub by: Vec<Ident>,
     pub duration: Expr,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Query {
     pub with: Vec<Cte>,
     /// The branches of `UNION ALL`: at least one.
     pub branches: Vec<Branch>,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Cte {
     pub name: Ident,
     /// New names for the query's columns, if not empty.
@@ -199,14 +181,14 @@ pub struct Cte {
     pub query: Query,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum Branch {
     Select(Box<Select>),
     /// A query in parentheses that has a `WITH` of its own. Any other is merged into the query around it.
     Nested(Box<Query>),
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Select {
     pub items: Vec<SelectItem>,
     pub from: TableRef,
@@ -217,16 +199,14 @@ pub struct Select {
     pub having: Option<Box<Expr>>,
     pub windows: Vec<NamedWindow>,
     pub qualify: Option<Box<Expr>>,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum SelectItem {
     /// `*` or `table.*`
     Wildcard {
         table: Option<Ident>,
-        #[serde(skip)]
         span: Span,
     },
     Expr {
@@ -235,17 +215,16 @@ pub enum SelectItem {
     },
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct TableRef {
     pub relation: Relation,
     pub alias: Option<Ident>,
     /// New names for the columns, if not empty: `AS alias (a, b)`.
     pub columns: Vec<Ident>,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum Relation {
     Named(Ident),
     Query(Box<Query>),
@@ -254,34 +233,32 @@ pub enum Relation {
 }
 
 /// `TUMBLE`, `HOP` or `SESSION`, in either spelling.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Windowed {
     /// A name or a query.
     pub source: Relation,
     pub time: Ident,
     pub shape: WindowShape,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum WindowShape {
     Tumble { size: Expr, zone: Option<Quoted> },
     Hop { slide: Expr, size: Expr, zone: Option<Quoted> },
     Session { partition_by: Vec<Expr>, gap: Expr },
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Join {
     pub kind: JoinKind,
     pub table: TableRef,
     pub constraint: JoinConstraint,
     /// From the join's first word to the end of its table.
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JoinKind {
     Inner,
     Left,
@@ -290,7 +267,7 @@ pub enum JoinKind {
     AsOfLeft,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum JoinConstraint {
     /// `CROSS JOIN`.
     None,
@@ -300,24 +277,23 @@ pub enum JoinConstraint {
     Comma,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct NamedWindow {
     pub name: Ident,
     pub spec: WindowSpec,
 }
 
 /// What follows `OVER`. `OVER w` is a `base` and nothing else.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct WindowSpec {
     pub base: Option<Ident>,
     pub partition_by: Vec<Expr>,
     pub order_by: Vec<OrderKey>,
     pub frame: Option<Frame>,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct OrderKey {
     pub expr: Expr,
     pub descending: bool,
@@ -325,24 +301,23 @@ pub struct OrderKey {
 }
 
 /// A frame without `BETWEEN` ends at `CurrentRow`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Frame {
     pub units: FrameUnits,
     pub start: FrameBound,
     pub end: FrameBound,
     pub exclude: Exclude,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FrameUnits {
     Rows,
     Range,
     Groups,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum FrameBound {
     UnboundedPreceding,
     Preceding(Expr),
@@ -351,7 +326,7 @@ pub enum FrameBound {
     UnboundedFollowing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exclude {
     NoOthers,
     CurrentRow,
@@ -359,15 +334,14 @@ pub enum Exclude {
     Ties,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Expr {
     pub kind: ExprKind,
-    #[serde(skip)]
     pub span: Span,
 }
 
 /// Every negated form (`NOT IN`, `IS NOT NULL`, `!~`, ...) is a `Not` around the plain one.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum ExprKind {
     Null,
     Boolean(bool),
@@ -431,7 +405,7 @@ pub enum ExprKind {
     Call(Box<Call>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BinaryOp {
     Add,
     Subtract,
@@ -453,7 +427,7 @@ pub enum BinaryOp {
     MatchesIgnoringCase,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Test {
     Null,
     True,
@@ -461,7 +435,7 @@ pub enum Test {
     Unknown,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Call {
     pub name: Ident,
     pub args: Vec<Expr>,

@@ -1,21 +1,18 @@
 //! `INSERT` and `DELETE`.
 
-use serde::Serialize;
-
 use super::ast::{Expr, Ident};
 use super::parser::{Parsed, Parser};
 use crate::diagnostic::Span;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Change {
     pub table: Ident,
     pub action: Action,
     /// The whole statement, without its semicolon.
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum Action {
     /// Without `columns`, the values are for all that are not computed.
     Insert {
@@ -28,10 +25,9 @@ pub enum Action {
 }
 
 /// One row of `VALUES`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Values {
     pub values: Vec<Expr>,
-    #[serde(skip)]
     pub span: Span,
 }
 

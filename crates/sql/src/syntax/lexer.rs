@@ -95,12 +95,6 @@ impl<'a> Lexer<'a> {
         Self { file, text, offset: 0 }
     }
 
-    pub fn after_repetition(self, at: usize, earlier: Span) -> Option<Self> {
-        let earlier = self.text.get(earlier.range()).filter(|_| earlier.file == self.file)?;
-        let rest = self.text[at..].strip_prefix(earlier)?;
-        rest.starts_with([' ', '\t', '\r', '\n']).then_some(Self { offset: at + earlier.len(), ..self })
-    }
-
     /// After the last token, `End` for ever.
     pub fn token(&mut self) -> Token<'a> {
         loop {

@@ -6,6 +6,7 @@
 mod array;
 pub mod ast;
 mod call;
+pub mod canonical;
 pub mod change;
 mod expr;
 mod from;
@@ -17,13 +18,12 @@ pub mod recognize;
 mod statement;
 #[cfg(test)]
 mod tests;
-mod variation;
 mod visit;
 mod window;
 
 use crate::diagnostic::Diagnostic;
 use parser::Parser;
-pub use variation::Listener;
+pub use statement::LoneQuery;
 
 /// How deep a statement may nest. A parenthesis, a call or a link in a chain of operators counts once, a join twice
 /// and a subquery four times. Chains of `AND`, `OR` and `UNION ALL`, and lists, are flat: they may have any length.
@@ -34,12 +34,7 @@ pub const MAX_SOURCE_BYTES: usize = 1 << 30;
 
 /// Hands over the statements of the source at index `file`. A definition with a mistake after its name becomes `Statement::Broken`.
 pub fn parse(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>, mut each: impl FnMut(ast::Statement)) {
-    parse_for(file, text, diagnostics, &mut each);
-}
-
-/// As `parse`, for one that can take variations.
-pub fn parse_for(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>, listener: &mut dyn Listener) {
-    Parser::new(file, text, diagnostics).statements(false, listener);
+    Parser::new(file, text, diagnostics).statements(false, &mut each);
 }
 
 /// As `parse`, but the source may end with a query that stands alone.
@@ -47,7 +42,7 @@ pub fn parse_ad_hoc(
     file: usize,
     text: &str,
     diagnostics: &mut Vec<Diagnostic>,
-) -> (Vec<ast::Statement>, Option<statement::LoneQuery>) {
+) -> (Vec<ast::Statement>, Option<LoneQuery>) {
     let mut parser = Parser::new(file, text, diagnostics);
     let mut statements = Vec::new();
     parser.statements(true, &mut |statement| statements.push(statement));

@@ -98,28 +98,6 @@ impl<'a> Parser<'a> {
         self.previous
     }
 
-    /// Unless `rule` says yes, all is as if it had not run.
-    pub fn attempt(&mut self, rule: impl FnOnce(&mut Self) -> bool) -> bool {
-        let (before, known) = ((self.lexer, self.token, self.previous), self.diagnostics.len());
-        let is_done = rule(self);
-        if !is_done {
-            (self.lexer, self.token, self.previous) = before;
-            self.diagnostics.truncate(known);
-        }
-        is_done
-    }
-
-    /// Passes over the text after the previous token, if it repeats the `earlier` text and a blank follows.
-    pub fn skip_repetition(&mut self, earlier: Span) -> bool {
-        self.lexer
-            .after_repetition(self.previous.span.end as usize, earlier)
-            .map(|lexer| {
-                self.lexer = lexer;
-                self.advance();
-            })
-            .is_some()
-    }
-
     /// The current token and all after it, without end.
     pub fn ahead(&self) -> impl Iterator<Item = Token<'a>> + use<'a> {
         let mut lexer = self.lexer;

@@ -5,7 +5,7 @@ use super::ast::{Branch, Cte, Expr, Query, Select, SelectItem};
 use super::parser::{Parsed, Parser};
 
 /// The levels of `MAX_DEPTH` that a query takes.
-pub const QUERY_LEVELS: usize = 4;
+const QUERY_LEVELS: usize = 4;
 
 const ONCE_PER_KEY: &str = "end the trigger with `SUPPRESS BY columns FOR INTERVAL '1' HOUR`";
 

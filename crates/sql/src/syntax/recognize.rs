@@ -1,14 +1,14 @@
 //! `MATCH_RECOGNIZE`: its syntax tree, and its grammar.
 
 use epzilla_model::Text;
-use serde::Serialize;
 
 use super::ast::{Expr, Ident, OrderKey, Relation, TableRef};
 use super::lexer::TokenKind;
 use super::parser::{Parsed, Parser, RESERVED};
 use crate::diagnostic::Span;
+use crate::plan::{RowsPerMatch, Skip};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Recognize {
     pub source: TableRef,
     pub partition_by: Vec<Expr>,
@@ -20,33 +20,13 @@ pub struct Recognize {
     pub within: Option<Expr>,
     pub subsets: Vec<(Variable, Vec<Variable>)>,
     pub definitions: Vec<(Variable, Expr)>,
-    #[serde(skip)]
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum RowsPerMatch {
-    One,
-    /// With a row for an empty match.
-    All,
-    AllOmitEmpty,
-    AllWithUnmatched,
-}
-
-/// Where the search goes on after a match.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Skip<T> {
-    PastLastRow,
-    ToNextRow,
-    ToFirst(T),
-    ToLast(T),
-}
-
 /// Unlike other names, a variable is what `CLASSIFIER()` gives: in upper case, unless it is quoted.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Variable {
     pub name: Text,
-    #[serde(skip)]
     pub span: Span,
 }
 
@@ -63,19 +43,19 @@ impl Ident {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum Pattern {
     Variable(Variable),
     /// `^`
     Start,
     /// `$`
-    End(#[serde(skip)] Span),
+    End(Span),
     /// Without parts, the empty pattern.
     Sequence(Vec<Pattern>),
     Choice(Vec<Pattern>),
-    Permute(Vec<Pattern>, #[serde(skip)] Span),
+    Permute(Vec<Pattern>, Span),
     /// `{- ... -}`
-    Exclude(Box<Pattern>, #[serde(skip)] Span),
+    Exclude(Box<Pattern>, Span),
     Repeat {
         body: Box<Pattern>,
         least: u32,

@@ -1,12 +1,13 @@
 //! Statements, and recovery from a mistake at the start of the next one.
 
+use std::rc::Rc;
+
 use super::ast::{
     ColumnDef, CreateDerived, CreateInput, CreateSink, Existing, Ident, Kind, PrimaryKey, Query, Quoted, Setting,
     Statement, Suppress, Watermark,
 };
 use super::lexer::TokenKind;
 use super::parser::{Parsed, Parser};
-use super::variation::Listener;
 use crate::diagnostic::Span;
 
 /// A query outside any definition, with its `SUPPRESS` if it has one.
@@ -22,22 +23,22 @@ const KINDS: &[(&str, Kind)] = &[
 
 impl Parser<'_> {
     /// With `until_query`, it stops at a query that stands alone.
-    pub fn statements(&mut self, until_query: bool, listener: &mut dyn Listener) {
+    pub fn statements(&mut self, until_query: bool, each: &mut dyn FnMut(Statement)) {
         while self.token.kind != TokenKind::End && !(until_query && self.token.is_any(&["SELECT", "WITH", "("])) {
-            if self.eat(";") || self.offer_variation(listener) {
+            if self.eat(";") {
                 continue;
             }
             let known = self.diagnostics.len();
             let mut name = None;
             match self.statement(&mut name) {
                 Ok(statement) if self.diagnostics.len() == known => {
-                    listener.statement(statement);
+                    each(statement);
                     if self.at_statement() {
                         self.report(self.previous.span, "a semicolon is missing", "end this statement with `;`");
                     }
                 }
                 _ => {
-                    name.into_iter().for_each(|name| listener.statement(Statement::Broken { name }));
+                    name.into_iter().for_each(|name| each(Statement::Broken { name }));
                     while !self.at_statement_end() {
                         self.advance();
                     }
@@ -122,7 +123,7 @@ impl Parser<'_> {
         let (query, suppress) = (self.query()?, self.suppress()?);
         let span = self.since(first);
         let derived = CreateDerived { kind, existing, name, columns, options, query, suppress, span, options_span };
-        Ok(Statement::Derived(Box::new(derived)))
+        Ok(Statement::Derived(Rc::new(derived)))
     }
 
     fn input(&mut self, first: Span, kind: Kind, existing: Existing, name: Ident) -> Parsed<CreateInput> {

@@ -3,6 +3,7 @@
 use epzilla_model::Digest;
 
 use super::ast::Statement;
+use super::canonical::Canonical;
 use super::{MAX_DEPTH, parse_ad_hoc, parse_all};
 use crate::diagnostic::{Diagnostic, Source, render};
 
@@ -21,7 +22,7 @@ fn identity(query: &str) -> Digest {
     let mut diagnostics = Vec::new();
     let parsed = parse_ad_hoc(0, query, &mut diagnostics).1;
     assert_eq!(diagnostics, [], "{query}");
-    Digest::of(&parsed)
+    parsed.digest()
 }
 
 fn mistake(query: &str) -> Diagnostic {

@@ -29,6 +29,8 @@ pub fn stream(name: &str) -> Input {
         version: Digest::of(&name),
         partners: Vec::new(),
         filled_by: None,
+        schema: None,
+        source: None,
     }
 }
 

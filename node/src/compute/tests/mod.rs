@@ -2,6 +2,7 @@ mod changes;
 mod invariance;
 mod offline;
 mod quarantine;
+mod stopped;
 mod stored;
 
 use epzilla_protocol::output::Record;

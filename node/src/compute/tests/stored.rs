@@ -1,6 +1,6 @@
-//! A part that an earlier build stored still loads, and a spoilt one is refused.
+//! A part that release 0.1.0 stored still loads, and a spoilt one is refused.
 
-use std::{env, fs};
+use std::fs;
 
 use bytes::Bytes;
 use epzilla_common::ShardId;
@@ -28,9 +28,6 @@ fn start(part: impl Into<Bytes>) -> Result<Compute, Error> {
 
 #[test]
 fn the_stored_part_loads() {
-    if env::var_os("EPZILLA_WRITE_FIXTURES").is_some() {
-        fs::write(FIXTURE, saved_now()).unwrap();
-    }
     let (mut compute, mut log) = (start(fs::read(FIXTURE).unwrap()).unwrap(), log());
     compute.feed(log.steps.pop(), log.end());
     assert_eq!(numbers(&drain(&mut compute), "sums"), [3]);
@@ -41,9 +38,9 @@ fn the_stored_part_loads() {
 fn a_spoilt_part_is_refused() {
     let refusal = |part: Vec<u8>| start(part).err().unwrap().to_string();
     let (mut newer, mut damaged) = (saved_now().to_vec(), saved_now().to_vec());
-    newer[4] = 2;
+    newer[4] = 3;
     damaged[30] ^= 1;
-    assert!(refusal(newer).contains("format version 2"));
+    assert!(refusal(newer).contains("format version 3"));
     assert!(refusal(damaged).contains("damaged"));
     assert!(refusal(log().run().shards[&ShardId(1)].save().into()).contains("saved at position"));
 }

@@ -14,6 +14,7 @@ use epzilla_dispatcher::offline::Folder;
 use epzilla_node::compute::Scope;
 use epzilla_protocol::output::Record;
 
+use self::recompute::Tally;
 use super::Verdict;
 use crate::console::{self, counted};
 use crate::error::{Error, Result};
@@ -55,20 +56,21 @@ impl Replay {
             return Ok(verify(&self.data));
         }
         let folder = folder::open(&self.data)?;
-        if let Some(target) = &self.restore {
-            restore::restore(&folder, &self.data, target)?;
+        let tally = if let Some(target) = &self.restore {
+            restore::restore(&folder, &self.data, target)?
         } else if self.triggers {
             print_definitions(&folder)?;
+            Tally::default()
         } else if self.rules.is_empty() {
-            self.print_records(&folder, Scope::All)?;
+            self.print_records(&folder, Scope::All)?
         } else {
-            self.print_records(&folder, backtest::scope(&self.rules, &final_catalog(&folder)?)?)?;
-        }
+            self.print_records(&folder, backtest::scope(&self.rules, &final_catalog(&folder)?)?)?
+        };
         folder::warn_of_doubt(&folder)?;
-        Ok(Verdict::Passed)
+        Ok(if tally.is_partial { Verdict::Failed } else { Verdict::Passed })
     }
 
-    fn print_records(&self, folder: &Folder, scope: Scope) -> Result<()> {
+    fn print_records(&self, folder: &Folder, scope: Scope) -> Result<Tally> {
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
         let (mut renderer, mut lines) = (Renderer::default(), Vec::new());
         let print = |records: Vec<Record>| {
@@ -82,7 +84,7 @@ impl Replay {
         let done = recompute::all_retained(folder, scope, print)?;
         out.flush().map_err(Error::of_stdout)?;
         console::note(done.tally);
-        Ok(())
+        Ok(done.tally)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use epzilla_catalog::Quarantine;
 use epzilla_dispatcher::offline::{Folder, Replay};
 use epzilla_node::compute::{Compute, Next, Origin, Scope};
 use epzilla_protocol::log::{Action, Step};
@@ -22,6 +23,8 @@ pub struct Recomputed<'a> {
 pub struct Tally {
     alerts: u64,
     rejects: u64,
+    /// Whether some definition could not be restored, so that its alerts are missing.
+    pub is_partial: bool,
 }
 
 pub fn all_retained<'a>(
@@ -42,16 +45,20 @@ pub fn all_retained<'a>(
         tally.count(&records);
         take(records)
     };
+    let mut is_partial = false;
     for step in replay.by_ref() {
         match step.map_err(failed)? {
             Step { action: Action::Rejects(records), .. } => emit(records)?,
             step @ Step { end, .. } => compute.feed([step], end),
         }
-        drain(&mut compute, &mut emit)?;
+        is_partial |= drain(&mut compute, &mut emit)?;
     }
     compute.feed([], replay.position());
-    drain(&mut compute, &mut emit)?;
-    Ok(Recomputed { replay, compute, tally })
+    is_partial |= drain(&mut compute, &mut emit)?;
+    if let Some(warning) = compute.warning() {
+        console::note(format_args!("warning: {warning}"));
+    }
+    Ok(Recomputed { replay, compute, tally: Tally { is_partial, ..tally } })
 }
 
 fn origin(folder: &Folder, replay: &Replay, scope: &Scope) -> Result<Option<Origin>> {
@@ -61,15 +68,25 @@ fn origin(folder: &Folder, replay: &Replay, scope: &Scope) -> Result<Option<Orig
     Ok(Some(Origin { catalog: replay.catalog().clone(), barrier: barrier.clone(), parts }))
 }
 
-/// An instance that runs all definitions never waits for another's parts.
-fn drain(compute: &mut Compute, emit: &mut impl FnMut(Vec<Record>) -> Result<()>) -> Result<()> {
+/// An instance that runs all definitions never waits for another's parts. Returns whether it has stopped any.
+fn drain(compute: &mut Compute, emit: &mut impl FnMut(Vec<Record>) -> Result<()>) -> Result<bool> {
+    let mut has_stopped = false;
     loop {
         let portion = compute.advance().map_err(failed)?;
         if !portion.records.is_empty() {
             emit(portion.records)?;
         }
-        if portion.next != Next::Advance {
-            return Ok(());
+        match portion.next {
+            Next::Advance => {}
+            Next::Quarantine(rows) => {
+                for Quarantine { name, cause, .. } in rows {
+                    console::note(format_args!(
+                        "warning: `{name}` is left out, because it cannot be restored: {cause}"
+                    ));
+                }
+                has_stopped = true;
+            }
+            Next::Steps | Next::Parts { .. } => return Ok(has_stopped),
         }
     }
 }

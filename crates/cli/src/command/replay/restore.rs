@@ -25,14 +25,14 @@ const DISPATCHER: &str = "dispatcher-1";
 const ACCUMULATOR: &str = "accumulator-1";
 const UNFINISHED: &str = "unfinished-restore";
 
-pub fn restore(folder: &Folder, data: &Path, target: &Path) -> Result<()> {
+pub fn restore(folder: &Folder, data: &Path, target: &Path) -> Result<Tally> {
     refuse_inside(data, target)?;
     let is_new = claim(target)?;
     let restored = write(folder, &target.join(UNFINISHED)).and_then(|done| move_into_place(target).map(|()| done));
     let (label, tally) = restored.inspect_err(|_| clean_up(target, is_new))?;
     console::note(format_args!("restored `{}` as a new system, with {tally}", label.system_name));
     console::note(format_args!("start it with: epzilla up --dir {}", target.display()));
-    Ok(())
+    Ok(tally)
 }
 
 fn refuse_inside(data: &Path, target: &Path) -> Result<()> {

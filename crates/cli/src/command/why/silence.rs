@@ -41,7 +41,7 @@ pub fn explain(passes: &Passes, keys: &Keys, at: Option<Time>, span: Option<Micr
     for found in shown {
         let (record, outcomes) = match &found.content {
             Content::Event { lineage } => {
-                (trace.event(*lineage, &places).unwrap_or_default(), trace.fate(*lineage, &places))
+                (trace.event(*lineage, &places).unwrap_or_default(), trace.outcomes(*lineage, &places))
             }
             Content::Malformed { text, message } => {
                 (format!("{}  {text}", places(found.origin)), vec![format!("malformed: {message}")])

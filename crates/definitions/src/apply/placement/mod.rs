@@ -13,7 +13,7 @@ use epzilla_common::ShardId;
 use epzilla_model::SlotRange;
 
 use super::Context;
-use super::fates::Fates;
+use super::decisions::Decisions;
 use super::rows::Rows;
 use crate::shard_groups::{self, FIRST_SHARD, weight};
 
@@ -30,15 +30,15 @@ struct ShardGroups<'a> {
 /// Returns the moves, as `(from, to)`, and raises `last_shard` for each new shard.
 pub fn place(
     context: &Context,
-    fates: &Fates,
+    decisions: &Decisions,
     wanted: usize,
     last_shard: &mut ShardId,
     rows: &mut Rows,
 ) -> Vec<(ShardId, ShardId)> {
     let mut shard_groups = ShardGroups::new(context.catalog, wanted, *last_shard);
-    fates.ended().for_each(|row| shard_groups.relieve(row));
+    decisions.ended().for_each(|row| shard_groups.relieve(row));
     let (mut flows, mut free) = (BTreeSet::new(), Vec::new());
-    for set in sets::find(context, fates, &rows.new) {
+    for set in sets::find(context, decisions, &rows.new) {
         let splits = set.new.iter().all(|&place| rows.new[place].splits) && set.live.iter().all(|row| row.splits);
         let Some(home) = heaviest(&set.live) else {
             free.push((set.new.iter().map(|&place| weight(&rows.new[place])).sum::<u64>(), splits, set.new));

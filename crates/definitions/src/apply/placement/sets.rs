@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use petgraph::unionfind::UnionFind;
 
 use crate::apply::Context;
-use crate::apply::fates::Fates;
+use crate::apply::decisions::Decisions;
 use crate::shard_groups::binds;
 
 #[derive(Default)]
@@ -22,9 +22,9 @@ pub struct Set<'a> {
     pub live: Vec<&'a Derived>,
 }
 
-pub fn find<'a>(context: &Context<'a>, fates: &Fates, new: &[Derived]) -> Vec<Set<'a>> {
+pub fn find<'a>(context: &Context<'a>, decisions: &Decisions, new: &[Derived]) -> Vec<Set<'a>> {
     let places = new.iter().enumerate().map(|(place, row)| (row.name.clone(), place)).collect();
-    let mut graph = Graph { context, fates, new, live: Vec::new(), places, joined: UnionFind::new(new.len()) };
+    let mut graph = Graph { context, decisions, new, live: Vec::new(), places, joined: UnionFind::new(new.len()) };
     let mut keepers = HashMap::default();
     for (place, row) in new.iter().enumerate() {
         graph.join_reads(place, row);
@@ -46,7 +46,7 @@ pub fn find<'a>(context: &Context<'a>, fates: &Fates, new: &[Derived]) -> Vec<Se
 
 struct Graph<'a, 'b> {
     context: &'b Context<'a>,
-    fates: &'b Fates<'b>,
+    decisions: &'b Decisions<'b>,
     new: &'b [Derived],
     /// Their places follow those of the new ones.
     live: Vec<&'a Derived>,
@@ -65,7 +65,7 @@ impl<'a> Graph<'a, '_> {
     }
 
     fn join_live(&mut self, place: usize, rows: impl IntoIterator<Item = &'a Derived>) {
-        for row in rows.into_iter().filter(|row| !self.fates.ends(&row.name)) {
+        for row in rows.into_iter().filter(|row| !self.decisions.ends(&row.name)) {
             let other = *self.places.entry(row.name.clone()).or_insert_with(|| {
                 self.live.push(row);
                 self.joined.new_set()

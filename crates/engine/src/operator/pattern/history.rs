@@ -59,9 +59,14 @@ impl History {
     /// The last row, and the place of the next.
     #[inline(always)]
     pub fn prefetch(&self) {
+        /// What suits rows of a few columns: one row back from the end, and a little more than one on.
+        const VALUES_BEFORE: usize = 3;
+        const VALUES_FETCHED: usize = 7;
         let end = self.values.as_ptr_range().end;
-        prefetch(end.wrapping_sub(3).cast::<[Value; 7]>());
-        self.rows.back().inspect(|last| prefetch(std::ptr::from_ref(*last).wrapping_add(1).cast::<[Seen; 2]>()));
+        prefetch(end.wrapping_sub(VALUES_BEFORE).cast::<[Value; VALUES_FETCHED]>());
+        if let Some(last) = self.rows.back() {
+            prefetch(std::ptr::from_ref(last).wrapping_add(1).cast::<[Seen; 2]>());
+        }
     }
 
     /// Takes the row's values.

@@ -14,7 +14,7 @@ use crate::aggregate::{self, Accumulator};
 
 /// A row of a match, with its variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Mark {
+pub struct MatchedRow {
     pub row: u64,
     pub variable: u8,
 }
@@ -36,7 +36,7 @@ pub enum Register {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kept {
-    Mark(Mark),
+    MatchedRow(MatchedRow),
     /// The row, with NULL in the columns that are not read.
     Copy(Arc<[Value]>),
 }
@@ -91,7 +91,7 @@ impl From<Fault> for Stop {
 #[derive(Clone, Copy, Default)]
 pub struct Progress<'a> {
     /// `None` in an empty match.
-    pub current: Option<Mark>,
+    pub current: Option<MatchedRow>,
     pub registers: &'a [Register],
 }
 
@@ -155,9 +155,9 @@ impl View<'_> {
 
     /// The row of the match from which the place is counted.
     #[inline]
-    fn anchor(&self, place: Place) -> Option<Mark> {
+    fn anchor(&self, place: Place) -> Option<MatchedRow> {
         let Some(tracker) = place.tracker else { return self.progress(place.is_final).current };
-        if let Kept::Mark(mark) = self.kept(tracker, place)? { Some(*mark) } else { None }
+        if let Kept::MatchedRow(matched) = self.kept(tracker, place)? { Some(*matched) } else { None }
     }
 
     #[inline]
@@ -194,13 +194,13 @@ impl View<'_> {
         &self,
         tracker: usize,
         register: &mut Register,
-        mark: Mark,
+        matched: MatchedRow,
         copied: Option<&[usize]>,
         scratch: &mut [Vec<Value>; 2],
     ) {
         let kept = || {
-            let Some(copied) = copied else { return Kept::Mark(mark) };
-            let values = self.history.values(mark.row).iter().enumerate();
+            let Some(copied) = copied else { return Kept::MatchedRow(matched) };
+            let values = self.history.values(matched.row).iter().enumerate();
             Kept::Copy(
                 values
                     .map(|(column, value)| if copied.contains(&column) { value.clone() } else { Value::Null })
@@ -209,7 +209,7 @@ impl View<'_> {
         };
         match (&self.trackers[tracker], &mut *register) {
             (Tracker::First { of, .. } | Tracker::Last { of, .. } | Tracker::Aggregate { of, .. }, _)
-                if of >> mark.variable & 1 == 0 => {}
+                if of >> matched.variable & 1 == 0 => {}
             (Tracker::First { .. }, Register::Rows(_)) | (_, Register::Failed(_)) => {}
             (Tracker::First { offset, .. }, _) => {
                 let passed = if let Register::Passed(passed) = register { *passed } else { 0 };
@@ -223,12 +223,12 @@ impl View<'_> {
                 rows.push(kept());
             }
             (Tracker::Last { .. }, _) => *register = Register::Rows([kept()].into()),
-            (Tracker::Labels, Register::Labels(labels)) => labels.push(mark.variable),
-            (Tracker::Labels, _) => *register = Register::Labels(vec![mark.variable]),
+            (Tracker::Labels, Register::Labels(labels)) => labels.push(matched.variable),
+            (Tracker::Labels, _) => *register = Register::Labels(vec![matched.variable]),
             (Tracker::Aggregate { aggregate, input, .. }, _) => {
                 let [terms, arguments] = scratch;
                 arguments.clear();
-                let view = Self { running: Progress { current: Some(mark), registers: &[] }, ..*self };
+                let view = Self { running: Progress { current: Some(matched), registers: &[] }, ..*self };
                 if let Err(Stop::Fault(fault)) = view.evaluate(input, terms, arguments) {
                     *register = Register::Failed(fault.to_string().into());
                 } else if let Some(input) = aggregate::input(aggregate, arguments) {

@@ -5,7 +5,7 @@ use epzilla_sql::plan::{Pattern, RowsPerMatch, Tracker};
 
 use super::history::{History, NotYet};
 use super::machine::Label;
-use super::registers::{Kept, Mark, Progress, Register, Stop, View};
+use super::registers::{Kept, MatchedRow, Progress, Register, Stop, View};
 use crate::operator::{Shape, Turn};
 use crate::row::{Row, Stamp};
 
@@ -31,11 +31,11 @@ pub struct Scratch {
 }
 
 impl Match<'_> {
-    fn marks(&self) -> impl DoubleEndedIterator<Item = Mark> {
+    fn matched_rows(&self) -> impl DoubleEndedIterator<Item = MatchedRow> {
         self.labels
             .iter()
             .enumerate()
-            .map(|(nth, label)| Mark { row: self.start + nth as u64, variable: label.variable })
+            .map(|(nth, label)| MatchedRow { row: self.start + nth as u64, variable: label.variable })
     }
 
     /// Its last row, or for an empty match the row at which it stands.
@@ -55,7 +55,7 @@ impl Match<'_> {
         let Self { pattern, history, .. } = *self;
         let trackers = &pattern.measure_trackers[..];
         variables.clear();
-        variables.extend(self.marks().map(|mark| mark.variable));
+        variables.extend(self.matched_rows().map(|matched| matched.variable));
         let nothing = Progress::default();
         let view = View {
             pattern,
@@ -69,14 +69,14 @@ impl Match<'_> {
         [&mut *running, &mut *whole].into_iter().for_each(Vec::clear);
         whole.extend(trackers.iter().enumerate().map(|(at, tracker)| {
             if let Tracker::Last { of, offset: 0 } = tracker {
-                let last = self.marks().rfind(|mark| of >> mark.variable & 1 == 1);
-                return last.map_or(Register::Empty, |mark| Register::Rows([Kept::Mark(mark)].into()));
+                let last = self.matched_rows().rfind(|matched| of >> matched.variable & 1 == 1);
+                return last.map_or(Register::Empty, |matched| Register::Rows([Kept::MatchedRow(matched)].into()));
             }
             let mut register = Register::Empty;
-            self.marks().for_each(|mark| view.track(at, &mut register, mark, None, values));
+            self.matched_rows().for_each(|matched| view.track(at, &mut register, matched, None, values));
             register
         }));
-        let whole = Progress { current: self.marks().next_back(), registers: whole };
+        let whole = Progress { current: self.matched_rows().next_back(), registers: whole };
 
         rows.clear();
         let mut measure = |running: Progress, row: u64, terms: &mut Vec<Value>| {
@@ -97,20 +97,23 @@ impl Match<'_> {
             measure(whole, self.start, &mut values[0])?;
         } else {
             running.resize(trackers.len(), Register::Empty);
-            for (mark, label) in self.marks().zip(self.labels) {
-                running.iter_mut().enumerate().for_each(|(at, register)| view.track(at, register, mark, None, values));
+            for (matched, label) in self.matched_rows().zip(self.labels) {
+                running
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(at, register)| view.track(at, register, matched, None, values));
                 if !label.is_excluded {
-                    measure(Progress { current: Some(mark), registers: running }, mark.row, &mut values[0])?;
+                    measure(Progress { current: Some(matched), registers: running }, matched.row, &mut values[0])?;
                 }
             }
         }
         for (row, fault) in rows.drain(..) {
-            let name = |mark: Mark| {
-                (&history.at(mark.row).stamp, Some(pattern.variables[usize::from(mark.variable)].name.as_str()))
+            let name = |matched: MatchedRow| {
+                (&history.at(matched.row).stamp, Some(pattern.variables[usize::from(matched.variable)].name.as_str()))
             };
             turn.cite(
                 &row.stamp,
-                self.marks()
+                self.matched_rows()
                     .map(name)
                     .chain(self.labels.is_empty().then(|| (&self.history.at(self.last_row()).stamp, None))),
             );

@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 
 use super::history::History;
 use super::liveness::{self, Trackers};
-use super::registers::{Mark, Progress, Register, Stop, View};
+use super::registers::{MatchedRow, Progress, Register, Stop, View};
 
 /// For one key.
 pub const MAX_THREADS: usize = 10_000;
@@ -170,7 +170,9 @@ impl Machine {
             let Instruction::Row { variable, is_excluded } = self.pattern.program[thread.address as usize] else {
                 continue;
             };
-            let Some(taken) = self.take(thread, Mark { row: number, variable }, history, match_number, scratch)? else {
+            let Some(taken) =
+                self.take(thread, MatchedRow { row: number, variable }, history, match_number, scratch)?
+            else {
                 continue;
             };
             let trail = scratch.link(at, Label { variable, is_excluded });
@@ -257,15 +259,15 @@ impl Machine {
     fn take(
         &self,
         thread: &Thread,
-        mark: Mark,
+        matched: MatchedRow,
         history: &mut History,
         match_number: u64,
         scratch: &mut Scratch,
     ) -> Result<Option<Thread>, Halt> {
-        let reads = self.reads[usize::from(mark.variable)];
+        let reads = self.reads[usize::from(matched.variable)];
         let bit =
-            if reads == 0 && !self.is_renumbered { 1_u16.checked_shl(mark.variable.into()).unwrap_or(0) } else { 0 };
-        let (known, holds) = (history.at(mark.row).known & bit != 0, history.at(mark.row).holds & bit != 0);
+            if reads == 0 && !self.is_renumbered { 1_u16.checked_shl(matched.variable.into()).unwrap_or(0) } else { 0 };
+        let (known, holds) = (history.at(matched.row).known & bit != 0, history.at(matched.row).holds & bit != 0);
         if known && !holds {
             return Ok(None);
         }
@@ -279,9 +281,9 @@ impl Machine {
                 Arc::make_mut(taken.registers.get_or_insert_with(|| Arc::new(vec![Register::Empty; trackers.len()])));
             let tracked = registers.iter_mut().enumerate().filter(|(tracker, _)| tracked >> tracker & 1 == 1);
             for (tracker, register) in tracked {
-                view.track(tracker, register, mark, self.copied[tracker].as_deref(), &mut scratch.values);
+                view.track(tracker, register, matched, self.copied[tracker].as_deref(), &mut scratch.values);
                 if let Register::Failed(message) = register {
-                    scratch.faults.push((mark.row, Fault::new(&**message)));
+                    scratch.faults.push((matched.row, Fault::new(&**message)));
                     return Ok(None);
                 }
             }
@@ -293,19 +295,19 @@ impl Machine {
         let labels = registers
             .iter()
             .find_map(|register| if let Register::Labels(labels) = register { Some(&labels[..]) } else { None });
-        let progress = Progress { current: Some(mark), registers };
+        let progress = Progress { current: Some(matched), registers };
         let view = View { running: progress, whole: progress, labels: labels.unwrap_or_default(), ..view };
         let (condition, terms) =
-            (&self.pattern.variables[usize::from(mark.variable)].condition, &mut scratch.values[0]);
+            (&self.pattern.variables[usize::from(matched.variable)].condition, &mut scratch.values[0]);
         match view.read(condition, terms).and_then(|()| Ok(condition.exprs[0].test(Operands::one(terms))?)) {
             Ok(holds) => {
-                let seen = history.at_mut(mark.row);
+                let seen = history.at_mut(matched.row);
                 (seen.known, seen.holds) = (seen.known | bit, seen.holds | if holds { bit } else { 0 });
                 Ok(holds.then_some(taken))
             }
             Err(Stop::NotYet) => Err(Halt::NotYet),
             Err(Stop::Fault(fault)) => {
-                scratch.faults.push((mark.row, fault));
+                scratch.faults.push((matched.row, fault));
                 Ok(None)
             }
         }

@@ -10,7 +10,7 @@ use epzilla_model::Value;
 use epzilla_sql::plan::{Formula, Instruction, Place, Term};
 use serde::{Deserialize, Serialize};
 
-use super::{Halt, History, Label, Machine, Mark, NO_TRAIL, Scratch, Thread};
+use super::{Halt, History, Label, Machine, MatchedRow, NO_TRAIL, Scratch, Thread};
 
 /// A pattern that needs more of any is left to the general way.
 const MOST_THREADS: usize = 8;
@@ -231,7 +231,7 @@ impl Plain {
         for (at, &Wait { address, label: Label { variable, .. }, bit }) in state.waits.iter().enumerate() {
             if bit == 0 && state.moves[holding & ((1 << at) - 1)].accepted_by.is_none() {
                 let thread = Thread { address, ..Thread::default() };
-                let taken = machine.take(&thread, Mark { row, variable }, history, match_number, scratch)?;
+                let taken = machine.take(&thread, MatchedRow { row, variable }, history, match_number, scratch)?;
                 holding |= usize::from(taken.is_some()) << at;
             }
         }

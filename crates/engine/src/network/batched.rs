@@ -1,4 +1,4 @@
-//! The express way: an operator that reads nothing but one stream takes a whole stretch of its events at once.
+//! The batched path: an operator that reads nothing but one stream takes up to 64 of its events at once.
 //!
 //! Nothing else can reach such an operator, so it may run ahead. What it emits is kept by position, and enters the
 //! network there. That spares each event the walk through the nodes and the schedule.
@@ -10,7 +10,7 @@ use epzilla_model::{Batch, Digest, KeyHash, Micros, Position, Rank, Time, Value}
 use smallvec::SmallVec;
 
 use super::readers::Readers;
-use super::{Network, NodeId, Projection, Sieve, Source, Work};
+use super::{Network, NodeId, Prefilter, Projection, Source, Work};
 use crate::index::paths;
 use crate::operator::{Emitted, Rejected};
 use crate::row::{Row, Spares, Stamp};
@@ -21,20 +21,20 @@ const MOST_OPERATORS: usize = 32;
 
 /// A stream's.
 #[derive(Default)]
-pub struct Express {
-    pub(super) lines: Vec<Line>,
+pub struct Batched {
+    pub(super) operators: Vec<BatchedOperator>,
     /// For the stream's other readers, where they are known.
-    pub(super) rest: Option<Sieve>,
+    pub(super) rest: Option<Prefilter>,
 }
 
-pub(super) struct Line {
-    pub operator: OperatorId,
+pub(super) struct BatchedOperator {
+    pub id: OperatorId,
     pub node: NodeId,
     /// By port: the selection that feeds it, and what that may pass.
-    feeds: SmallVec<[(NodeId, Sieve); 2]>,
+    feeds: SmallVec<[(NodeId, Prefilter); 2]>,
 }
 
-/// Up to `Sieve::ROWS` consecutive events of one stream.
+/// Up to `Prefilter::ROWS` consecutive events of one stream.
 #[derive(Clone)]
 pub struct Events<'a> {
     pub source: &'a Source,
@@ -54,19 +54,19 @@ pub enum Released {
 }
 
 /// One operator's way through some events.
-pub struct Stretch<'a> {
+pub struct BatchRun<'a> {
     pub events: &'a Events<'a>,
-    pub feeds: SmallVec<[Feed<'a>; 2]>,
+    pub feeds: SmallVec<[BatchInput<'a>; 2]>,
     pub lag: Micros,
     node: NodeId,
     /// What the operator's readers may pass.
-    wanted: &'a Sieve,
+    wanted: &'a Prefilter,
     event: &'a mut Vec<Value>,
     released: &'a mut Vec<(u8, NodeId, Released)>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Feed<'a> {
+pub struct BatchInput<'a> {
     /// One bit for each event that is on time and may pass.
     pub candidates: u64,
     /// `None` if all pass.
@@ -98,7 +98,7 @@ impl Events<'_> {
 
     /// One bit for each.
     pub fn on_time(&self) -> u64 {
-        let all = u64::MAX >> (Sieve::ROWS - self.rows.len());
+        let all = u64::MAX >> (Prefilter::ROWS - self.rows.len());
         let pairs = || self.times.iter().zip(self.watermarks);
         if pairs().all(|(time, watermark)| time >= watermark) {
             return all;
@@ -107,32 +107,42 @@ impl Events<'_> {
     }
 }
 
-impl<'a> Stretch<'a> {
+impl<'a> BatchRun<'a> {
     pub(super) fn new(
         network: &'a Network,
-        line: &Line,
+        operator: &BatchedOperator,
         events: &'a Events<'a>,
         lag: Micros,
         event: &'a mut Vec<Value>,
         released: &'a mut Vec<(u8, NodeId, Released)>,
     ) -> Self {
         let on_time = events.on_time();
-        let feed = |(node, sieve): &(NodeId, Sieve)| {
+        let feed = |(node, prefilter): &(NodeId, Prefilter)| {
             let Work::Select { filter, columns } = &network.node(*node).work else {
                 unreachable!("only selections feed a line")
             };
-            let candidates = on_time & sieve.passes(events.batch, events.rows.clone());
-            Feed { candidates, filter: Some(&**filter).filter(|filter| **filter != Expr::TRUE), columns }
+            let candidates = on_time & prefilter.passes(events.batch, events.rows.clone());
+            BatchInput { candidates, filter: Some(&**filter).filter(|filter| **filter != Expr::TRUE), columns }
         };
-        let Work::Operator(_, wanted) = &network.node(line.node).work else { unreachable!("a line is an operator's") };
-        Self { events, feeds: line.feeds.iter().map(feed).collect(), lag, node: line.node, wanted, event, released }
+        let Work::Operator(_, wanted) = &network.node(operator.node).work else {
+            unreachable!("only operators are batched")
+        };
+        Self {
+            events,
+            feeds: operator.feeds.iter().map(feed).collect(),
+            lag,
+            node: operator.node,
+            wanted,
+            event,
+            released,
+        }
     }
 
     /// The hashes of the candidates' `key`, by event, where that needs no rows.
     #[inline(always)]
-    pub fn hashes(&self, feed: &Feed, key: &[usize]) -> Option<[KeyHash; Sieve::ROWS]> {
+    pub fn hashes(&self, feed: &BatchInput, key: &[usize]) -> Option<[KeyHash; Prefilter::ROWS]> {
         let Projection::Plain(columns) = feed.columns else { return None };
-        let (mut hashes, first) = ([KeyHash::of([]); Sieve::ROWS], self.events.rows.start);
+        let (mut hashes, first) = ([KeyHash::of([]); Prefilter::ROWS], self.events.rows.start);
         for column in key.iter().map(|&part| &self.events.batch.columns[usize::from(columns[part])]) {
             places(feed.candidates).for_each(|at| hashes[at] = column.hash_after(hashes[at], first + at));
         }
@@ -141,7 +151,7 @@ impl<'a> Stretch<'a> {
 
     /// What the selection gives for a candidate.
     #[inline(always)]
-    pub fn row(&mut self, feed: &Feed, at: usize, spares: &mut Spares) -> Option<Row> {
+    pub fn row(&mut self, feed: &BatchInput, at: usize, spares: &mut Spares) -> Option<Row> {
         let (Events { source, batch, .. }, row) = (self.events, self.events.rows.start + at);
         let mut fill =
             |columns: &[usize]| columns.iter().for_each(|&column| self.event[column] = batch.columns[column].get(row));
@@ -184,12 +194,12 @@ impl<'a> Stretch<'a> {
 }
 
 impl Network {
-    /// Works out each stream's lines anew.
-    pub(super) fn lay_lines(&mut self, schedule: &Schedule) {
+    /// Works out each stream's batched operators anew.
+    pub(super) fn find_batched(&mut self, schedule: &Schedule) {
         let old: Vec<_> =
-            self.sources.values_mut().flat_map(|source| std::mem::take(&mut source.express).lines).collect();
-        for (feed, _) in old.iter().flat_map(|line| &line.feeds) {
-            self.nodes.get_mut(*feed as usize).into_iter().for_each(|node| node.feeds_a_line = false);
+            self.sources.values_mut().flat_map(|source| std::mem::take(&mut source.batched).operators).collect();
+        for (feed, _) in old.iter().flat_map(|operator| &operator.feeds) {
+            self.nodes.get_mut(*feed as usize).into_iter().for_each(|node| node.feeds_batched = false);
         }
         for (id, scheduled) in schedule.operators.iter().filter(|_| schedule.operators.len() <= MOST_OPERATORS) {
             let [clock] = scheduled.streams[..] else { continue };
@@ -198,14 +208,15 @@ impl Network {
             if !inputs.iter().all(|&input| self.can_feed(source, input)) {
                 continue;
             }
-            let feeds = inputs.iter().map(|&input| (input, self.sieve_of([input]))).collect();
-            inputs.iter().for_each(|&input| self.nodes[input as usize].feeds_a_line = true);
-            let line = Line { operator: id as OperatorId, node: scheduled.node, feeds };
-            self.sources.entry(stream.clone()).and_modify(|source| source.express.lines.push(line));
+            let feeds = inputs.iter().map(|&input| (input, self.prefilter_of([input]))).collect();
+            inputs.iter().for_each(|&input| self.nodes[input as usize].feeds_batched = true);
+            let operator = BatchedOperator { id: id as OperatorId, node: scheduled.node, feeds };
+            self.sources.entry(stream.clone()).and_modify(|source| source.batched.operators.push(operator));
         }
-        let with_lines = self.sources.iter().filter(|(_, source)| !source.express.lines.is_empty());
-        for (name, rest) in with_lines.map(|(name, source)| (name.clone(), self.rest_of(source))).collect::<Vec<_>>() {
-            self.sources.entry(name).and_modify(|source| source.express.rest = rest);
+        let with_batched = self.sources.iter().filter(|(_, source)| !source.batched.operators.is_empty());
+        for (name, rest) in with_batched.map(|(name, source)| (name.clone(), self.rest_of(source))).collect::<Vec<_>>()
+        {
+            self.sources.entry(name).and_modify(|source| source.batched.rest = rest);
         }
     }
 
@@ -219,19 +230,19 @@ impl Network {
             && has_one_reader
     }
 
-    fn rest_of(&self, source: &Source) -> Option<Sieve> {
-        let feeds: usize = source.express.lines.iter().map(|line| line.feeds.len()).sum();
+    fn rest_of(&self, source: &Source) -> Option<Prefilter> {
+        let feeds: usize = source.batched.operators.iter().map(|operator| operator.feeds.len()).sum();
         match &self.node(source.node).readers {
             Readers::Few(edges) => {
-                Some(self.sieve_of(edges.iter().map(|edge| edge.node).filter(|&id| !self.node(id).feeds_a_line)))
+                Some(self.prefilter_of(edges.iter().map(|edge| edge.node).filter(|&id| !self.node(id).feeds_batched)))
             }
-            Readers::Many { count, .. } => (*count == feeds).then(Sieve::default),
+            Readers::Many { count, .. } => (*count == feeds).then(Prefilter::default),
         }
     }
 
-    fn sieve_of(&self, readers: impl IntoIterator<Item = NodeId>) -> Sieve {
-        let mut sieve = Sieve::default();
-        readers.into_iter().for_each(|reader| sieve.admit(&paths::access(self.node(reader).filter())));
-        sieve
+    fn prefilter_of(&self, readers: impl IntoIterator<Item = NodeId>) -> Prefilter {
+        let mut prefilter = Prefilter::default();
+        readers.into_iter().for_each(|reader| prefilter.admit(&paths::access(self.node(reader).filter())));
+        prefilter
     }
 }

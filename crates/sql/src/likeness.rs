@@ -6,6 +6,7 @@ use foldhash::HashSet;
 
 use crate::declare;
 use crate::syntax::ast::{CreateDerived, CreateInput, Kind};
+use crate::syntax::canonical::{Canonical, Form};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Likeness {
@@ -17,7 +18,7 @@ pub enum Likeness {
 
 impl CreateInput {
     pub fn likeness(&self, earlier: &Self) -> Likeness {
-        if Digest::of(self) == Digest::of(earlier) {
+        if self.digest() == earlier.digest() {
             return Likeness::Same;
         }
         let known: HashSet<&Name> = earlier.columns.iter().map(|column| &column.name.name).collect();
@@ -25,7 +26,7 @@ impl CreateInput {
             let mut input = input.clone();
             input.columns.retain(|column| column.not_null || known.contains(&column.name.name));
             input.options.retain(|option| ReadOptions::NAMES.iter().any(|name| option.name.name.is(name)));
-            Digest::of(&input)
+            input.digest()
         };
         let carries_over = self.kind == Kind::Stream && essence(self) == essence(earlier);
         if carries_over { Likeness::Compatible } else { Likeness::Different }
@@ -36,7 +37,7 @@ impl CreateDerived {
     pub fn likeness(&self, earlier: &Self) -> Likeness {
         if self.meaning() != earlier.meaning() {
             Likeness::Different
-        } else if Digest::of(&self.options) == Digest::of(&earlier.options) {
+        } else if self.options.digest() == earlier.options.digest() {
             Likeness::Same
         } else {
             Likeness::Compatible
@@ -47,6 +48,6 @@ impl CreateDerived {
     fn meaning(&self) -> Digest {
         let ttl = self.options.iter().find(|option| option.name.name.is("state_ttl"));
         let ttl = ttl.map(|option| declare::duration_option(&option.value).ok());
-        Digest::of(&(self.kind, &self.columns, &self.query, &self.suppress, ttl))
+        Form::new().put(&self.kind).put(&self.columns).put(&self.query).put(&self.suppress).put(&ttl).digest()
     }
 }

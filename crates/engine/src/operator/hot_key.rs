@@ -7,7 +7,7 @@ const SAMPLE_EVERY: u32 = 17;
 const VOTERS: u32 = 32;
 
 #[derive(Default)]
-pub struct Vote {
+pub struct HotKeyVote {
     skipped: u32,
     voters: u32,
     leader: Option<(KeyHash, Vec<Value>)>,
@@ -16,7 +16,7 @@ pub struct Vote {
     pub winner: Option<Vec<Value>>,
 }
 
-impl Vote {
+impl HotKeyVote {
     #[inline]
     pub fn cast<'a>(&mut self, hash: KeyHash, key: impl Iterator<Item = &'a Value>) {
         self.skipped += 1;

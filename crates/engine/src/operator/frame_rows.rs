@@ -13,12 +13,12 @@ const ROWS_CITED: usize = 2 * SOURCES_AT_EACH_END;
 
 /// Holds what a bounded frame can reach, and of an unbounded one the last rows. A place counts all rows of the key.
 #[derive(Default)]
-pub struct Trail {
+pub struct FrameRows {
     dropped: u64,
     rows: VecDeque<(Time, Stamp)>,
 }
 
-impl Trail {
+impl FrameRows {
     /// Takes rows that `ORDER BY` does not tell apart, and cites the frames of those that are watched.
     pub fn add(&mut self, functions: &[WindowFunction], now: Time, peers: &[Row], tracer: &mut Tracer) {
         let first = self.end();

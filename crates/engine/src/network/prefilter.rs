@@ -1,7 +1,7 @@
 //! A cheap first test on a stream's raw columns, which passes over most events that no reader wants.
 //!
 //! If every reader's condition confines a numeric column, an event outside all those ranges need not be looked at.
-//! The sieve only ever widens: after a reader has gone it passes more than it must, which is still right.
+//! The prefilter only ever widens: after a reader has gone it passes more than it must, which is still right.
 
 use std::ops::Range;
 
@@ -21,12 +21,12 @@ const MOST_RANGES: usize = 3;
 type Ranges = SmallVec<[(u64, u64); MOST_RANGES + 1]>;
 
 #[derive(Default)]
-pub struct Sieve {
+pub struct Prefilter {
     /// An event passes if each of these columns is in one of its ranges. `None` until there is a reader.
     columns: Option<Vec<(usize, Ranges)>>,
 }
 
-impl Sieve {
+impl Prefilter {
     /// The most rows that `passes` takes.
     pub const ROWS: usize = u64::BITS as usize;
 
@@ -75,7 +75,7 @@ impl Sieve {
 #[inline]
 fn bits<T: Copy>(values: &[T], low: u64, high: u64, key: impl Fn(T) -> u64) -> u64 {
     dispatch!(Level::new(), simd => {
-        let mut within = [0; Sieve::ROWS];
+        let mut within = [0; Prefilter::ROWS];
         for (within, &value) in within.iter_mut().zip(values) {
             *within = u8::from(key(value).wrapping_sub(low) <= high - low);
         }

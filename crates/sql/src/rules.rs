@@ -1,26 +1,35 @@
-//! Reads an apply's files, and folds the statements about each name, in the order written, into one wish.
+//! Folds the statements of some rule files into one wish for each name.
+//!
+//! Statements about different names are independent. Those about one name apply in the order written, so
+//! `CREATE a; DROP a; CREATE a` wishes for the second `a`, with nothing carried over from an earlier one.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use epzilla_catalog::{Catalog, Sink};
 use epzilla_model::{Name, Schema};
-use epzilla_protocol::definitions::{Applied, Effect, Outcome};
-use epzilla_sql::piecemeal::{self, Change, CreateDerived, CreateInput, Existing, Ident, Kind, Sinks, Statement};
-use epzilla_sql::{Diagnostic, Span, misnamed};
 use foldhash::HashMap;
 
-use super::Context;
-use super::fates::reported;
-use crate::live::Live;
+use crate::diagnostic::Diagnostic;
+use crate::sinks::Sinks;
+use crate::syntax::ast::{CreateDerived, CreateInput, Existing, Ident, Kind, Statement};
+use crate::syntax::change::Change;
+use crate::{Connectors, declare, misnamed};
 
-#[derive(Default)]
-pub struct Files {
+/// The definitions that the files are laid over.
+pub trait Existent {
+    /// Of a stream, table, view or trigger.
+    fn kind_of(&self, name: &Name) -> Option<Kind>;
+    fn has_sink(&self, name: &Name) -> bool;
+}
+
+pub struct Rules<'a> {
     /// In the order in which their names first appear.
     pub wishes: Vec<Wish>,
+    pub sinks: Sinks,
     places: HashMap<Name, usize>,
     changes: Vec<Change>,
-    pub sinks: Sinks,
+    existent: Option<&'a dyn Existent>,
+    connectors: Option<&'a dyn Connectors>,
 }
 
 pub struct Wish {
@@ -58,26 +67,32 @@ impl Body {
     }
 }
 
-impl Context<'_> {
-    /// A piece of the files.
-    pub fn text(&self, span: Span) -> &str {
-        &self.request.files[span.file as usize].text[span.range()]
-    }
-}
-
-impl Files {
-    pub fn read(context: &Context, diagnostics: &mut Vec<Diagnostic>) -> Self {
-        let (mut files, mut mistakes) = (Self::default(), Vec::new());
-        for (number, file) in context.request.files.iter().enumerate() {
-            let take = |statement| files.take(context, statement, &mut mistakes);
-            piecemeal::parse(number, &file.text, diagnostics, take);
+impl<'a> Rules<'a> {
+    /// `connectors` check the options of sinks and sources.
+    pub fn new(existent: Option<&'a dyn Existent>, connectors: Option<&'a dyn Connectors>) -> Self {
+        Self {
+            wishes: Vec::new(),
+            sinks: Sinks::default(),
+            places: HashMap::default(),
+            changes: Vec::new(),
+            existent,
+            connectors,
         }
+    }
+
+    /// Takes the statements of the source at index `file`.
+    pub fn read(&mut self, file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) {
+        let mut mistakes = Vec::new();
+        crate::syntax::parse(file, text, diagnostics, |statement| self.take(statement, &mut mistakes));
         diagnostics.append(&mut mistakes);
-        files
     }
 
     pub fn wish(&self, name: &Name) -> Option<&Wish> {
         self.places.get(name).map(|&place| &self.wishes[place])
+    }
+
+    pub(crate) fn wish_mut(&mut self, name: &Name) -> Option<&mut Wish> {
+        self.places.get(name).map(|&place| &mut self.wishes[place])
     }
 
     /// `INSERT` and `DELETE`, in the order written.
@@ -88,50 +103,43 @@ impl Files {
         self.changes.iter().enumerate().filter(counts).map(|(_, change)| change)
     }
 
-    /// What the first try did is no longer known, only that this one changes nothing.
-    pub fn report_of_retry(&self, catalog: &Catalog) -> Applied {
-        let outcome = |live: Live| Outcome {
-            kind: reported(live.kind()),
-            name: live.name().clone(),
-            effect: Effect::Unchanged,
-            loses_state: false,
-            because_of: None,
-        };
-        let outcomes = self.wishes.iter().filter_map(|wish| Live::find(catalog, &wish.name.name)).map(outcome);
-        Applied { outcomes: outcomes.collect(), ..Applied::default() }
+    /// The sinks that the triggers name.
+    pub fn fed_sinks(&self) -> impl Iterator<Item = Ident> {
+        self.wishes.iter().filter_map(|wish| if let Body::Derived(syntax) = &wish.body { syntax.sink() } else { None })
     }
 
-    fn take(&mut self, context: &Context, statement: Statement, mistakes: &mut Vec<Diagnostic>) {
-        let Context { catalog, connectors, .. } = *context;
+    pub(crate) fn take(&mut self, statement: Statement, mistakes: &mut Vec<Diagnostic>) {
         let (name, existing, body) = match statement {
             Statement::Input(syntax) => {
                 let (name, existing) = (syntax.name.clone(), syntax.existing);
-                let schema = piecemeal::schema(&syntax, connectors, mistakes);
+                let schema = declare::schema(&syntax, self.connectors, mistakes);
                 (name, existing, schema.map_or(Body::Broken, |schema| Body::Input(syntax, Arc::new(schema))))
             }
-            Statement::Derived(syntax) => (syntax.name.clone(), syntax.existing, Body::Derived(syntax.into())),
+            Statement::Derived(syntax) => (syntax.name.clone(), syntax.existing, Body::Derived(syntax)),
             Statement::Broken { name } => (name, Existing::Keep, Body::Broken),
             Statement::Change(change) => return self.changes.push(change),
-            Statement::Sink(sink) => return self.sinks.create(sink, connectors, mistakes),
+            Statement::Sink(sink) => return self.sinks.create(sink, self.connectors, mistakes),
             Statement::Drop { kind: Kind::Sink, if_exists, name } => {
-                let is_live = catalog.get::<Sink>(&name.name).is_some();
+                let is_live = self.existent.is_some_and(|existent| existent.has_sink(&name.name));
                 return mistakes.extend(self.sinks.drop(name, if_exists, is_live));
             }
-            Statement::Drop { kind, if_exists, name } => {
-                return mistakes.extend(self.drop(catalog, kind, if_exists, name));
-            }
+            Statement::Drop { kind, if_exists, name } => return mistakes.extend(self.drop(kind, if_exists, name)),
         };
-        mistakes.extend(self.create(catalog, name, existing, body));
+        mistakes.extend(self.create(name, existing, body));
     }
 
-    fn create(&mut self, catalog: &Catalog, name: Ident, existing: Existing, mut body: Body) -> Option<Diagnostic> {
+    fn live_kind(&self, name: &Ident) -> Option<Kind> {
+        self.existent?.kind_of(&name.name)
+    }
+
+    fn create(&mut self, name: Ident, existing: Existing, mut body: Body) -> Option<Diagnostic> {
         match (self.wish(&name.name).map(|wish| &wish.body), existing) {
             (Some(earlier), Existing::Keep) if earlier.defines() => return None,
             (Some(earlier), Existing::Unmentioned) if earlier.defines() => {
                 return Some(misnamed::taken(&name, earlier.kind()));
             }
             (None, Existing::Keep) if !matches!(body, Body::Broken) => {
-                body = Live::find(catalog, &name.name).map_or(body, |live| Body::AsLive(live.kind()));
+                body = self.live_kind(&name).map_or(body, Body::AsLive);
             }
             _ => {}
         }
@@ -139,10 +147,10 @@ impl Files {
         None
     }
 
-    fn drop(&mut self, catalog: &Catalog, kind: Kind, if_exists: bool, name: Ident) -> Option<Diagnostic> {
+    fn drop(&mut self, kind: Kind, if_exists: bool, name: Ident) -> Option<Diagnostic> {
         let present = match self.wish(&name.name) {
             Some(wish) => wish.body.defines().then(|| wish.body.kind().unwrap_or(kind)),
-            None => Live::find(catalog, &name.name).map(Live::kind),
+            None => self.live_kind(&name),
         };
         match present {
             None => (!if_exists).then(|| misnamed::nothing_to_drop(&name, kind)),

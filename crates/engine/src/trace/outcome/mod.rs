@@ -16,7 +16,7 @@ const MOST_LINES: usize = 6;
 
 impl Trace<'_> {
     /// One line for each outcome of a watched event, its alerts first.
-    pub fn fate(&self, event: Digest, places: Places) -> Vec<String> {
+    pub fn outcomes(&self, event: Digest, places: Places) -> Vec<String> {
         let Some(recorded) = self.events.get(&event) else { return Vec::new() };
         if self.trigger().keeps_state && recorded.time.is_some_and(|time| time < recorded.watermark) {
             let watermark = recorded.watermark;
