@@ -10,7 +10,7 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     let program = PathBuf::from(env::args_os().next().unwrap_or_default());
     match program.file_stem().and_then(|name| name.to_str()) {
         Some("epzilla-nameserver") => epzilla::role::nameserver(),

@@ -26,3 +26,4 @@ mod sdk;
 mod security;
 mod sinks;
 mod stored;
+mod upgrade;

@@ -45,7 +45,7 @@ fn observe(accumulator: &Accumulator, topology: &Catalog) -> Vec<Observed> {
 }
 
 async fn evict(accumulator: &Accumulator, epoch: Epoch, Verdict { laggard, heir }: Verdict<'_>) {
-    let own = Leader { group: Group::Accumulators, member: accumulator.member.id().clone(), epoch };
+    let own = Leader::new(Group::Accumulators, accumulator.member.id().clone(), epoch);
     let evicted = accumulator.dispatchers.transact(|transaction| {
         let holds = transaction.get(&own.group) == Some(&own)
             && [laggard, heir].iter().all(|it| transaction.get(&it.row.accumulator) == Some(&it.row));

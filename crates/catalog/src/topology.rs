@@ -60,6 +60,20 @@ pub struct Leader {
     pub group: Group,
     pub member: MemberId,
     pub epoch: Epoch,
+    #[cfg(feature = "next-release")]
+    pub added: Option<u64>,
+}
+
+impl Leader {
+    pub fn new(group: Group, member: MemberId, epoch: Epoch) -> Self {
+        Self {
+            group,
+            member,
+            epoch,
+            #[cfg(feature = "next-release")]
+            added: Some(1),
+        }
+    }
 }
 
 /// An accumulator that checkpoints wait for, and for which nodes keep their output.

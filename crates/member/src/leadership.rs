@@ -81,7 +81,7 @@ impl<G: Fn(&Beacon, &Catalog) -> Option<Group> + Send + Sync + 'static> Contende
         let epoch = claim.as_ref().filter(holds).map(|claim| claim.epoch);
         if self.epoch.send_if_modified(|known| std::mem::replace(known, epoch) != epoch) {
             self.member.set_vitals(|vitals| vitals.leads = epoch.is_some());
-            if let Some(Leader { group, member, epoch: claimed }) = &*claim {
+            if let Some(Leader { group, member, epoch: claimed, .. }) = &*claim {
                 let verb = if epoch.is_some() { "leads" } else { "no longer leads" };
                 tracing::info!("`{member}` {verb} {} in epoch {claimed}", describe(group));
             }
@@ -116,7 +116,7 @@ impl<G: Fn(&Beacon, &Catalog) -> Option<Group> + Send + Sync + 'static> Contende
             return None;
         }
         let epoch = Epoch(last.map_or(0, |leader| leader.epoch.0) + 1);
-        let claim = Leader { group, member: self.member.id().clone(), epoch };
+        let claim = Leader::new(group, self.member.id().clone(), epoch);
         transaction.put(claim.clone());
         Some(claim)
     }

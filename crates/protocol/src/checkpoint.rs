@@ -17,6 +17,7 @@ pub enum Part {
 
 /// A long poll. `Unavailable` says "not yet", and `Gone` that a later checkpoint has taken its place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "next-release", serde(tag = "added"))]
 pub struct ReadPart {
     pub barrier: LogIndex,
     pub part: Part,
@@ -24,6 +25,7 @@ pub struct ReadPart {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "next-release", serde(tag = "added"))]
 pub struct PartPage {
     /// Of the whole part.
     pub size: u64,

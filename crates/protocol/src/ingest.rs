@@ -21,6 +21,7 @@ pub const ALONE: u64 = u64::MAX;
 /// A refusal leaves its number unused or in doubt, so the same batch must be sent again. `Conflict` says that an
 /// earlier batch is missing. `Gone` says that the producer has been forgotten, after a long silence.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "next-release", serde(tag = "added"))]
 pub struct Submit {
     pub producer: ProducerId,
     /// Counted from 0, or `ALONE`.

@@ -13,6 +13,7 @@ use epzilla_common::LogIndex;
 
 /// A long poll. `Gone` says to start again from the latest checkpoint, if another dispatcher says so too.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "next-release", serde(tag = "added"))]
 pub struct ReadLog {
     pub from: LogIndex,
     pub wanted: Wanted,
@@ -30,6 +31,7 @@ pub enum Wanted {
 
 /// For `Wanted::Streams` it ends after the first `Change`, since the reader may then want other streams.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "next-release", serde(tag = "added"))]
 pub struct LogPage {
     /// Entries that mean nothing to the reader are left out.
     pub steps: Vec<Step>,

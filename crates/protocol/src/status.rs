@@ -16,6 +16,7 @@ use epzilla_common::{MemberId, Role, ShardId, SystemId};
 pub struct GetStatus {}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "next-release", serde(tag = "added"))]
 pub struct Status {
     pub name: String,
     pub system: Option<SystemId>,

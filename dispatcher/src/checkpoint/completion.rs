@@ -31,8 +31,7 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
         let has_work = leadership.borrow().leads && !holders.0.is_empty();
         let barriers = if has_work { holders.held_by_majority(&checkpoints, &consensus) } else { Vec::new() };
         if let Some(commit) = barriers.iter().rev().find_map(|barrier| completion(&checkpoints, barrier)) {
-            let entry =
-                Entry { arrival: checkpoints.member.host().now(), command: Command::Transact(Arc::new(commit)) };
+            let entry = Entry::new(checkpoints.member.host().now(), Command::Transact(Arc::new(commit)));
             // After a conflict or a refusal the barrier is simply looked at again.
             _ = consensus.propose(entry).await.await;
         }

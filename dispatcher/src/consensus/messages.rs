@@ -37,6 +37,7 @@ service!("raft" needs Member: RaftServiceRequest => RaftServiceResponse {
 
 /// Like each of Raft's calls it names the voter that it is for, and one that has that id but another folder refuses it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "next-release", serde(tag = "added"))]
 pub struct Append {
     pub to: Voter,
     pub turn: Turn,
@@ -71,6 +72,7 @@ pub struct Heartbeat {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "next-release", serde(tag = "added"))]
 pub struct Ballot {
     pub to: Voter,
     pub is_pre_vote: bool,

@@ -135,7 +135,7 @@ impl Service {
     }
 
     pub fn stamp(&self, command: Command) -> Entry {
-        Entry { arrival: self.member.host().now(), command }
+        Entry::new(self.member.host().now(), command)
     }
 
     /// On the leader: appends a command, whatever the backlog, and waits until it is applied.

@@ -20,6 +20,8 @@ pub struct Entry {
     /// The leader's time of day. The state machine never lets it decrease.
     pub arrival: Time,
     pub command: Command,
+    #[cfg(feature = "next-release")]
+    pub added: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,6 +82,15 @@ pub struct DefinitionChange {
 }
 
 impl Entry {
+    pub fn new(arrival: Time, command: Command) -> Self {
+        Self {
+            arrival,
+            command,
+            #[cfg(feature = "next-release")]
+            added: Some(1),
+        }
+    }
+
     /// Roughly how much of the log it takes.
     pub fn bytes(&self) -> u64 {
         const FRAME_BYTES: usize = 64;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
@@ -50,10 +50,15 @@ impl System {
     }
 
     pub fn start(&mut self, flags: &str) {
+        self.start_with(&program("epzilla"), flags);
+    }
+
+    /// `up` takes the roles' programs from beside `epzilla`, each time that it starts one.
+    pub fn start_with(&mut self, epzilla: &Path, flags: &str) {
         let errors = File::create(self.path("up.log")).unwrap();
-        let mut up = Process::start(
-            self.command(&format!("up --dir run {flags}")).envs(self.environment.clone()).stderr(errors),
-        );
+        let mut command = Command::new(epzilla);
+        command.args(["up", "--dir", "run"]).args(flags.split_whitespace()).current_dir(self.path(""));
+        let mut up = Process::start(command.envs(self.environment.clone()).stdin(Stdio::null()).stderr(errors));
         assert!(up.line().starts_with("ready"), "{}", self.read("up.log"));
         self.up = Some(up);
     }

@@ -13,7 +13,11 @@ use serde::{Deserialize, Serialize};
 use epzilla_common::{LogIndex, MemberId, Role, SystemId};
 
 /// The release of this program.
-pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
+pub const RELEASE: &str = if cfg!(feature = "next-release") {
+    concat!(env!("CARGO_PKG_VERSION"), "+next")
+} else {
+    env!("CARGO_PKG_VERSION")
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Beacon {
@@ -55,6 +59,8 @@ pub struct Vitals {
     pub load: Load,
     /// Where a dispatcher serves HTTP, and whether under TLS.
     pub http: Option<(SocketAddr, bool)>,
+    #[cfg(feature = "next-release")]
+    pub added: Option<u64>,
 }
 
 /// A node's, in percent.
