@@ -24,7 +24,7 @@ pub struct Buffer {
 }
 
 #[derive(Debug)]
-pub enum Reading {
+pub enum ReadOutcome {
     Page(OutputPage),
     NotYet,
     Dropped,
@@ -66,12 +66,12 @@ impl Buffer {
         from.position < self.frontier
     }
 
-    pub fn read(&self, from: Place) -> Reading {
+    pub fn read(&self, from: Place) -> ReadOutcome {
         if from.position < self.start {
-            return Reading::Dropped;
+            return ReadOutcome::Dropped;
         }
         if !self.has_passed(from) {
-            return Reading::NotYet;
+            return ReadOutcome::NotYet;
         }
         let seen = usize::try_from(from.seen).unwrap_or(usize::MAX);
         let first = self.first_at(from.position).saturating_add(seen).min(self.first_at(from.position.plus(1)));
@@ -87,7 +87,7 @@ impl Buffer {
             Some(&Record { position, .. }) => Place { position, seen: (end - self.first_at(position)) as u64 },
             None => Place { position: self.frontier, seen: 0 },
         };
-        Reading::Page(OutputPage { records, next })
+        ReadOutcome::Page(OutputPage { records, next })
     }
 
     fn first_at(&self, position: Position) -> usize {
@@ -126,7 +126,7 @@ mod tests {
         let mut buffer = Buffer::new(Position(0));
         buffer.push(all.clone(), Position(9));
         let (mut read, mut from) = (Vec::new(), at(0));
-        while let Reading::Page(page) = buffer.read(from) {
+        while let ReadOutcome::Page(page) = buffer.read(from) {
             assert!((1..=4).contains(&page.records.len()));
             read.extend(page.records);
             from = page.next;
@@ -135,7 +135,7 @@ mod tests {
         }
         assert!(read == all);
         assert_eq!(from, at(9));
-        assert!(matches!(buffer.read(Place { position: Position(5), seen: 7 }), Reading::Dropped));
+        assert!(matches!(buffer.read(Place { position: Position(5), seen: 7 }), ReadOutcome::Dropped));
     }
 
     #[test]
@@ -143,9 +143,9 @@ mod tests {
         let mut buffer = Buffer::new(Position(2));
         buffer.push(records(3, 2), Position(4));
         buffer.trim(Position(100));
-        assert!(matches!(buffer.read(at(1)), Reading::Dropped));
-        assert!(matches!(buffer.read(at(2)), Reading::Page(page) if page.records.len() == 2));
-        assert!(matches!(buffer.read(at(4)), Reading::NotYet));
+        assert!(matches!(buffer.read(at(1)), ReadOutcome::Dropped));
+        assert!(matches!(buffer.read(at(2)), ReadOutcome::Page(page) if page.records.len() == 2));
+        assert!(matches!(buffer.read(at(4)), ReadOutcome::NotYet));
     }
 
     #[test]
@@ -153,6 +153,6 @@ mod tests {
         let mut buffer = Buffer::new(Position(0));
         buffer.push([records(1, 1), records(2, 1)].concat(), Position(3));
         let from = Place { position: Position(1), seen: u64::MAX };
-        assert!(matches!(buffer.read(from), Reading::Page(page) if page.records == records(2, 1)));
+        assert!(matches!(buffer.read(from), ReadOutcome::Page(page) if page.records == records(2, 1)));
     }
 }

@@ -13,7 +13,7 @@ use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
 use crate::audit::AuditService;
-use crate::buffer::{Buffer, Reading};
+use crate::buffer::{Buffer, ReadOutcome};
 use crate::node::Node;
 use crate::replica::Replica;
 
@@ -65,11 +65,11 @@ async fn read_output(node: Arc<Node>, request: ReadOutput) -> Answer<OutputPage>
         let is_over = timeout_at(deadline, output.wait_for(has_answer)).await.is_err();
         let reading = output.borrow().as_ref().map(|buffer| buffer.read(from));
         match (reading, replica.halted()) {
-            (Some(Reading::Page(page)), _) => return Ok(page),
+            (Some(ReadOutcome::Page(page)), _) => return Ok(page),
             (_, Some(cause)) => return Err(halted(request.shard, cause)),
-            (Some(Reading::Dropped), _) => recompute(&node, &replica, &request)?,
+            (Some(ReadOutcome::Dropped), _) => recompute(&node, &replica, &request)?,
             _ if !is_over => {}
-            (Some(Reading::NotYet), _) => return Ok(OutputPage { records: Vec::new(), next: from }),
+            (Some(ReadOutcome::NotYet), _) => return Ok(OutputPage { records: Vec::new(), next: from }),
             (None, _) => return Err(Cause::Unavailable.because(format!("{} is starting here", request.shard))),
         }
     }

@@ -115,6 +115,19 @@ fn a_stored_alert_log_of_version_1_opens() {
     assert_eq!(*last, Page::default().followed_by(last.items.clone(), Progress::after(&barrier), Time(5)));
 }
 
+/// The fixture is never written again. A change that breaks this needs a new version and a migration.
+#[test]
+fn a_stored_alert_log_of_version_2_opens() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/version-2");
+    let barrier =
+        Barrier { index: LogIndex(4), position: Position(9), time: Time(1), shards: vec![ShardId(2)], moves: vec![] };
+    let items = [alert(3, 0, 0), alert(3, 1, 2), alert(7, 2, 0)].map(|record| (record.position, record.item));
+    let last = AlertLog::open(read_only_os_disk(&fixture), SEGMENT_BYTES).unwrap().last();
+    let show = |(position, item): &(Position, Item)| (*position, item.header.owner.clone(), item.json().unwrap());
+    assert_eq!(Vec::from_iter(last.items.iter().map(show)), items.each_ref().map(show));
+    assert_eq!(*last, Page::default().followed_by(last.items.clone(), Progress::after(&barrier), Time(5)));
+}
+
 #[test]
 fn a_released_log_keeps_its_bytes_and_cursors_and_new_pages_follow_it() {
     for accumulator in ["accumulator-1", "accumulator-2"] {

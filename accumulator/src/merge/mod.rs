@@ -139,7 +139,9 @@ impl Merge {
     /// The next items that are certain, until they weigh `most_bytes`.
     pub fn drain(&mut self, most_bytes: usize) -> Merged {
         let (mut items, mut bytes) = (Vec::new(), 0);
-        while let Some(Record { position, item, .. }) = (bytes < most_bytes).then(|| self.least().pop()).flatten() {
+        while bytes < most_bytes
+            && let Some(Record { position, item, .. }) = self.least().pop()
+        {
             if count_in(&mut self.counted, position) >= self.progress.place {
                 bytes += weight(&item);
                 items.push((position, item));

@@ -32,7 +32,7 @@ fn feed(merge: &mut Merge, history: &History, most: usize) {
     }
 }
 
-/// The promises of a progress, after `count` items.
+/// What the progress promises, after `count` items.
 fn check(progress: &Progress, count: usize, history: &History, expected: &[(Position, Item)]) {
     let Place { position, seen } = progress.place;
     assert_eq!(count, expected.partition_point(|(own, _)| *own < position) + seen as usize);

@@ -36,6 +36,9 @@ pub(crate) fn place(disk: &dyn Disk, path: &str, bytes: &[u8]) -> Result<Arc<dyn
         file.sync()?;
         disk.rename(&draft, path).map(|()| file)
     });
-    // On a full disk the draft would hold on to the last of the room.
-    placed.inspect_err(|_| _ = disk.remove(&draft)).at(disk, path)
+    if placed.is_err() {
+        // On a full disk the draft would hold on to the last of the room.
+        _ = disk.remove(&draft);
+    }
+    placed.at(disk, path)
 }

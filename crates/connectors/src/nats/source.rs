@@ -109,9 +109,10 @@ impl Source for Reader {
             jumps.extend((info.stream_sequence > self.next).then_some((news.len(), self.next, info.stream_sequence)));
             (self.next, bytes) = (info.stream_sequence + 1, bytes + message.payload.len());
             news.push((0, News::Message(Message { offset: info.stream_sequence, body: message.payload.clone() })));
-            arrival = (news.len() < PORTION_MESSAGES && bytes < PORTION_BYTES)
-                .then(|| messages.next().now_or_never())
-                .flatten();
+            if news.len() >= PORTION_MESSAGES || bytes >= PORTION_BYTES {
+                break;
+            }
+            arrival = messages.next().now_or_never();
         }
         if news.is_empty() {
             // In this order, all before `end` is of other subjects, or deleted.

@@ -29,7 +29,10 @@ pub fn restore(folder: &Folder, data: &Path, target: &Path) -> Result<Tally> {
     refuse_inside(data, target)?;
     let is_new = claim(target)?;
     let restored = write(folder, &target.join(UNFINISHED)).and_then(|done| move_into_place(target).map(|()| done));
-    let (label, tally) = restored.inspect_err(|_| clean_up(target, is_new))?;
+    if restored.is_err() {
+        clean_up(target, is_new);
+    }
+    let (label, tally) = restored?;
     console::note(format_args!("restored `{}` as a new system, with {tally}", label.system_name));
     console::note(format_args!("start it with: epzilla up --dir {}", target.display()));
     Ok(tally)
