@@ -11,7 +11,8 @@ use crate::syntax::canonical::{Canonical, Form};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Likeness {
     Same,
-    /// State carries over: a stream has only gained nullable columns or has other limits on live time or another source, or a view or trigger has only other labels.
+    /// State carries over. A stream has only gained nullable columns, or has other limits on live time or another source.
+    /// A stream or table has only another `encoding`. A view or trigger has only other labels.
     Compatible,
     Different,
 }
@@ -22,14 +23,16 @@ impl CreateInput {
             return Likeness::Same;
         }
         let known: HashSet<&Name> = earlier.columns.iter().map(|column| &column.name.name).collect();
+        let decides_values = |name: &Name| !name.is("encoding") && ReadOptions::NAMES.iter().any(|it| name.is(it));
         let essence = |input: &Self| {
             let mut input = input.clone();
-            input.columns.retain(|column| column.not_null || known.contains(&column.name.name));
-            input.options.retain(|option| ReadOptions::NAMES.iter().any(|name| option.name.name.is(name)));
+            if input.kind == Kind::Stream {
+                input.columns.retain(|column| column.not_null || known.contains(&column.name.name));
+            }
+            input.options.retain(|option| decides_values(&option.name.name));
             input.digest()
         };
-        let carries_over = self.kind == Kind::Stream && essence(self) == essence(earlier);
-        if carries_over { Likeness::Compatible } else { Likeness::Different }
+        if essence(self) == essence(earlier) { Likeness::Compatible } else { Likeness::Different }
     }
 }
 

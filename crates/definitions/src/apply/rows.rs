@@ -136,7 +136,7 @@ impl<'a> Rows<'a> {
         };
         if let (Effect::Updated, Some(Live::Input(live))) = (decision.effect, decision.live) {
             row.texts.splice(..0, live.texts.iter().cloned());
-            (row.created, row.partners) = (live.created, live.partners.clone());
+            (row.created, row.partners, row.filled_by) = (live.created, live.partners.clone(), live.filled_by);
         }
         self.inputs.insert(row.name.clone(), row);
     }

@@ -43,6 +43,17 @@ fn a_changed_table_starts_empty_with_its_readers() {
 }
 
 #[test]
+fn another_encoding_keeps_rows_and_state() {
+    let rules = format!("{TABLE} CREATE STREAM s (k VARCHAR); CREATE TRIGGER r AS SELECT t.n FROM s JOIN t USING (k);");
+    let mut system = System::with(&format!("{rules}{FILL}"));
+    let created = system.input("t").created;
+    let plan = system.apply(&format!("{}{FILL}", rules.replacen(");", ") WITH (encoding = 'latin1');", 2)));
+    assert_eq!((effects(&plan).as_str(), statements(&plan).len()), ("Updated t, Updated s", 0));
+    assert_eq!(system.input("t").created, created);
+    assert!(epzilla_definitions::schema(&system.input("t")).unwrap().read.encoding().is_some());
+}
+
+#[test]
 fn statements_go_with_a_declaration_that_the_files_discard() {
     let plan = System::with("").apply(&format!("{TABLE}{FILL} DROP TABLE t; {TABLE} DELETE FROM t"));
     assert_eq!(statements(&plan), ["DELETE FROM t"]);
