@@ -8,7 +8,7 @@ use epzilla_alerts::{Alert, Body, Header, Item, Kind};
 use epzilla_catalog::{Barrier, Catalog, Input, Shard, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_definitions::Reshaping;
-use epzilla_model::{Batch, DAY, LiveClock, Name, Origin, Position, SECOND, Time, Value, codec};
+use epzilla_model::{Batch, Clock, DAY, Name, Origin, Position, SECOND, Time, Value, codec};
 use epzilla_protocol::definitions::{Apply, RulesFile};
 use epzilla_protocol::log::{Action, Change, Events, Step};
 use epzilla_protocol::output::Record;
@@ -23,7 +23,7 @@ pub struct Log {
     pub catalog: Catalog,
     pub steps: Vec<Step>,
     pub checkpoints: Vec<(Barrier, Catalog)>,
-    clocks: BTreeMap<Name, LiveClock>,
+    clocks: BTreeMap<Name, Clock>,
     shards: usize,
 }
 

@@ -25,7 +25,7 @@ mod value;
 
 pub use array::Array;
 pub use batch::{Batch, Column, Origin};
-pub use clock::{Admitted, Clock, Clock as LiveClock};
+pub use clock::{Admitted, Clock};
 pub use derivation::Derivation;
 pub use formula::Formula;
 pub use hash::{Digest, KeyHash, Slot, SlotRange};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_model::{Batch, Chunk, Entry, LiveClock, Name, Position, SchemaKind, Time, codec};
+use epzilla_model::{Batch, Chunk, Clock, Entry, Name, Position, SchemaKind, Time, codec};
 use serde::{Deserialize, Serialize};
 
 use super::excerpt::{Excerpt, Selection};
@@ -75,7 +75,7 @@ pub struct Events {
     pub batch: Bytes,
     /// What becomes of each event follows from these three.
     pub kind: SchemaKind,
-    pub clock: LiveClock,
+    pub clock: Clock,
     pub arrival: Time,
 }
 
@@ -86,7 +86,7 @@ pub struct Change {
     pub writes: Vec<Write>,
     pub table_changes: Vec<TableStatement>,
     /// Every stream's clock before the writes. A dropped definition is run to the end of the events that it owns.
-    pub clocks: Vec<(Name, LiveClock)>,
+    pub clocks: Vec<(Name, Clock)>,
 }
 
 /// One `INSERT` or `DELETE` of an apply. It is stored in the log.

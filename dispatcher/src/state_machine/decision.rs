@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Barrier, Commit, Table, Write};
 use epzilla_common::LogIndex;
-use epzilla_model::{LiveClock, Name, Position, Time};
+use epzilla_model::{Clock, Name, Position, Time};
 use epzilla_protocol::log::{Action, Change, Events, Step, Wanted};
 
 use super::rejects::{Subject, Timing};
@@ -36,7 +36,7 @@ pub(super) enum Effect {
     Ticks(Vec<(Name, Time)>),
     /// The clocks before it, and its writes to `Table::Shard`.
     Change {
-        clocks: Arc<[(Name, LiveClock)]>,
+        clocks: Arc<[(Name, Clock)]>,
         shards: Vec<Write>,
     },
 }

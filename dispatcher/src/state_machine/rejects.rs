@@ -6,9 +6,7 @@ use std::collections::BTreeMap;
 
 use epzilla_alerts::{self as alerts, Body, FileLine, Header, Item, Kind, Reject, Row, json};
 use epzilla_catalog::Input;
-use epzilla_model::{
-    Admitted, Batch, Interval, LiveClock, Name, Position, Rank, Reason, SchemaKind, Text, Time, codec,
-};
+use epzilla_model::{Admitted, Batch, Clock, Interval, Name, Position, Rank, Reason, SchemaKind, Text, Time, codec};
 use epzilla_protocol::ingest::Rejected;
 use epzilla_protocol::output::Record;
 use serde::{Deserialize, Serialize};
@@ -27,13 +25,13 @@ const FRAME_BYTES: usize = 128;
 pub struct Timing {
     pub kind: SchemaKind,
     /// Before the batch.
-    pub clock: LiveClock,
+    pub clock: Clock,
     pub arrival: Time,
 }
 
 impl Timing {
     /// The clock afterwards, and what became of the rows. It decodes only their times.
-    pub(super) fn admit(&self, batch: &[u8]) -> Result<(LiveClock, Admitted), codec::Error> {
+    pub(super) fn admit(&self, batch: &[u8]) -> Result<(Clock, Admitted), codec::Error> {
         let (mut kind, mut clock) = (self.kind.clone(), self.clock);
         let column = match &mut kind {
             SchemaKind::Stream { watermark: Some(watermark), .. } => std::mem::take(&mut watermark.column),

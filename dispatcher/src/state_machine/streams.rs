@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use epzilla_catalog::Input;
-use epzilla_model::{LiveClock, Micros, Name, SchemaKind, Time};
+use epzilla_model::{Clock, Micros, Name, SchemaKind, Time};
 use epzilla_protocol::ingest::{ALONE, Advanced};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ use super::{Content, IdleTick, Outcome, Receipt, StateMachine, Submission, Trans
 pub struct Stream {
     /// As in its `Input`.
     pub created: u64,
-    pub clock: LiveClock,
+    pub clock: Clock,
     /// Malformed, late and future.
     pub rejects: u64,
 }
@@ -81,7 +81,7 @@ impl StateMachine {
     pub(super) fn advance(&mut self, only: Option<&Name>, watermark: Time) -> (Outcome, Option<Transition>) {
         let names: Vec<_> = self.streams.keys().filter(|name| only.is_none_or(|only| only == *name)).cloned().collect();
         let arrival = self.arrival;
-        let raise = |clock: &mut LiveClock, delay| {
+        let raise = |clock: &mut Clock, delay| {
             // The clock comes along, so that idle time goes on from here.
             clock.reach(watermark.plus(delay).min(arrival), delay);
             clock.watermark = clock.watermark.max(watermark);
@@ -102,7 +102,7 @@ impl StateMachine {
     }
 
     /// `None` unless it is a stream with a watermark, whose delay `change` is given.
-    fn move_clock(&mut self, name: &Name, change: impl FnOnce(&mut LiveClock, Micros)) -> Option<Advanced> {
+    fn move_clock(&mut self, name: &Name, change: impl FnOnce(&mut Clock, Micros)) -> Option<Advanced> {
         let input = self.catalog.get::<Input>(name)?;
         let SchemaKind::Stream { watermark: Some(declared), .. } = input.kind else { return None };
         let clock = &mut self.streams.get_mut(name)?.clock;
