@@ -52,3 +52,9 @@ fn a_tested_card_alerts_once() {
     ];
     assert_eq!(alerts("card-fraud"), expected);
 }
+
+#[test]
+fn the_scenarios_of_the_examples_pass() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    Finished::of(epzilla("test examples").current_dir(root)).expect(0, &["5 tests passed"]);
+}

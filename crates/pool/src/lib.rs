@@ -72,7 +72,7 @@ impl Pool {
 #[cfg(test)]
 mod tests {
     use std::panic::{AssertUnwindSafe, catch_unwind};
-    use std::sync::Barrier;
+    use std::sync::{Barrier, mpsc};
 
     use super::*;
 
@@ -116,10 +116,17 @@ mod tests {
     #[test]
     fn a_panic_reaches_the_caller_and_spares_the_worker() {
         let pool = pool(2);
-        let task = pool.spawn(|| panic!("broken"));
-        let panic = catch_unwind(AssertUnwindSafe(|| task.join())).unwrap_err();
-        assert_eq!(panic.downcast_ref(), Some(&"broken"));
-        assert_eq!(pool.spawn(|| 7).join(), 7);
+        for _ in 0..2 {
+            // The caller joins only once the task runs, so the other worker has it, in both rounds.
+            let (started, has_started) = mpsc::channel();
+            let task = pool.spawn(move || {
+                started.send(()).unwrap();
+                panic!("broken")
+            });
+            has_started.recv().unwrap();
+            let panic = catch_unwind(AssertUnwindSafe(|| task.join())).unwrap_err();
+            assert_eq!(panic.downcast_ref(), Some(&"broken"));
+        }
     }
 
     #[test]

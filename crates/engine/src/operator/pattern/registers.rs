@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use epzilla_expr::{Expr, Fault, Row as Operands};
+use epzilla_expr::{Fault, Row as Operands};
 use epzilla_model::{Digest, Value};
 use epzilla_sql::plan::{Formula, Pattern, Place, Term, Tracker};
 use serde::{Deserialize, Serialize};
@@ -131,10 +131,7 @@ impl View<'_> {
     pub fn evaluate(&self, formula: &Formula, terms: &mut Vec<Value>, values: &mut Vec<Value>) -> Result<(), Stop> {
         self.read(formula, terms)?;
         for expr in &formula.exprs {
-            match *expr {
-                Expr::Column(term) => values.extend_from_slice(&terms[term..=term]),
-                _ => values.push(expr.eval(Operands::one(terms))?),
-            }
+            values.push(expr.eval(Operands::one(terms))?);
         }
         Ok(())
     }
