@@ -61,12 +61,12 @@ impl Hearing {
 
 /// Whether a follower keeps up: it times how long it takes to apply what the leader had committed.
 #[derive(Default)]
-struct Pursuit {
+struct CatchUpTimer {
     target: Option<(LogId, Instant)>,
     keeps_up: bool,
 }
 
-impl Pursuit {
+impl CatchUpTimer {
     fn update(&mut self, applied: Option<LogId>, committed: Option<LogId>) {
         let Some(committed) = committed else { return };
         let (target, since) = *self.target.get_or_insert_with(|| (committed, Instant::now()));
@@ -82,11 +82,11 @@ impl Pursuit {
 /// Keeps `Core::leadership` and the vitals. Fails when Raft does.
 pub async fn keep(core: Arc<Core>) -> Result<(), Fatal> {
     let (mut any_change, mut role_change) = (core.raft.metrics(), core.raft.server_metrics());
-    let (mut pursuit, mut ticks) = (Pursuit::default(), true);
+    let (mut catch_up, mut ticks) = (CatchUpTimer::default(), true);
     loop {
         let (leadership, is_serving) = core.look(|metrics| {
             let running = metrics.running_state.clone();
-            running.map(|()| review(&core, metrics, &mut pursuit)).map_err(stopped)
+            running.map(|()| review(&core, metrics, &mut catch_up)).map_err(stopped)
         })?;
         let is_catching_up = leadership.leader.is_some() && !is_serving;
         let is_new_leader = !leadership.leads && core.raft.is_leader();
@@ -120,7 +120,7 @@ pub fn stopped(cause: impl std::fmt::Display) -> Fatal {
     Fatal(format!("the replicated log has stopped: {cause}"))
 }
 
-fn review(core: &Core, metrics: &RaftMetrics<Types>, pursuit: &mut Pursuit) -> (Leadership, bool) {
+fn review(core: &Core, metrics: &RaftMetrics<Types>, catch_up: &mut CatchUpTimer) -> (Leadership, bool) {
     let voters: Vec<Voter> = metrics.membership_config.voter_ids().collect();
     let epoch = Epoch(metrics.current_term);
     let mut leadership =
@@ -137,10 +137,10 @@ fn review(core: &Core, metrics: &RaftMetrics<Types>, pursuit: &mut Pursuit) -> (
     }
     let Some(heard) = core.hearing.recent(metrics) else { return (leadership, false) };
     leadership.leader = Some(heard.vote.leader_id.voted_for.id);
-    pursuit.update(metrics.last_applied, heard.committed.filter(is_of_epoch));
+    catch_up.update(metrics.last_applied, heard.committed.filter(is_of_epoch));
     // Until it votes, a system that counts on it cannot lose another.
     let votes = metrics.membership_config.get_joint_config().iter().all(|voters| voters.contains(&core.me));
-    (leadership, pursuit.keeps_up && votes)
+    (leadership, catch_up.keeps_up && votes)
 }
 
 fn publish(core: &Core, leadership: Leadership, is_serving: bool) {

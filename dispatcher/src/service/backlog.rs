@@ -28,15 +28,15 @@ const BACKLOG_ENTRIES: u64 = 100_000;
 const CHECKPOINTS_BEHIND: u64 = 4;
 
 /// Bounds the bytes of the batches at one stage. A larger batch has it to itself.
-pub struct Room(Semaphore);
+pub struct ByteLimit(Semaphore);
 
-impl Default for Room {
+impl Default for ByteLimit {
     fn default() -> Self {
         Self(Semaphore::new(ROOM_BYTES))
     }
 }
 
-impl Room {
+impl ByteLimit {
     pub async fn take(&self, bytes: usize) -> Answer<SemaphorePermit<'_>> {
         let taken = timeout(ROOM_WAIT, self.0.acquire_many(bytes.clamp(LEAST_BYTES, ROOM_BYTES) as u32)).await;
         let full = || format!("{} MiB of batches are on their way to the log already", ROOM_BYTES >> 20);

@@ -5,22 +5,22 @@ use epzilla_definitions::Reshaping;
 use epzilla_model::Name;
 use epzilla_protocol::load::ShardLoad;
 
-use super::status::Survey;
+use super::status::StatusFacts;
 use crate::state_machine::rejects::clip;
 
 const MOST_KEY_BYTES: usize = 120;
 
-pub fn all(survey: &Survey, above: u8) -> Vec<String> {
-    let busy = survey.catalog.all::<Shard>().filter_map(|shard| survey.load_of(shard.id));
-    busy.filter(|load| 100.0 * load.busy >= above.into()).filter_map(|load| cause(survey, load)).collect()
+pub fn all(facts: &StatusFacts, above: u8) -> Vec<String> {
+    let busy = facts.catalog.all::<Shard>().filter_map(|shard| facts.load_of(shard.id));
+    busy.filter(|load| 100.0 * load.busy >= above.into()).filter_map(|load| cause(facts, load)).collect()
 }
 
-fn cause(survey: &Survey, ShardLoad { shard, busy, profile, .. }: &ShardLoad) -> Option<String> {
+fn cause(facts: &StatusFacts, ShardLoad { shard, busy, profile, .. }: &ShardLoad) -> Option<String> {
     let (heaviest, units) = profile.by_definition.first()?;
     let dominates = 2 * units >= profile.by_definition.iter().map(|(_, units)| units).sum();
     let cause = match &profile.hot_key {
         Some((name, key)) if key.is_empty() => format!("`{name}` has no key, so its set cannot be split"),
-        _ if dominates && is_in_a_whole_set(&survey.catalog, heaviest)? => {
+        _ if dominates && is_in_a_whole_set(&facts.catalog, heaviest)? => {
             format!("the set of `{heaviest}` has no common key, so it cannot be split")
         }
         Some((name, key)) => {

@@ -38,9 +38,9 @@ struct Service {
     /// For relayed batches, so that they hold up no other call.
     bulk: Caller,
     /// The batches that this dispatcher has taken from clients.
-    intake: backlog::Room,
+    intake: backlog::ByteLimit,
     /// On the leader: the batches that are proposed and not yet applied.
-    queue: backlog::Room,
+    queue: backlog::ByteLimit,
     lanes: admission::Lanes,
     schemas: epzilla_definitions::Schemas,
     applies: apply::Applies,

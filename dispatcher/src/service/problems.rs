@@ -7,21 +7,21 @@ use epzilla_protocol::beacon::{Beacon, DiskHealth};
 use epzilla_protocol::status::ConnectorStatus;
 
 use super::backlog;
-use super::status::Survey;
+use super::status::StatusFacts;
 
 const MOST_NAMED: usize = 20;
 
-pub fn all(survey: &Survey) -> Vec<String> {
+pub fn all(facts: &StatusFacts) -> Vec<String> {
     let mut problems = Vec::new();
-    let down = down(&survey.voters, &survey.sightings);
-    if !survey.has_leader || 2 * down.len() >= survey.voters.len() {
-        problems.push(leaderless(&survey.voters, &survey.sightings));
+    let down = down(&facts.voters, &facts.sightings);
+    if !facts.has_leader || 2 * down.len() >= facts.voters.len() {
+        problems.push(leaderless(&facts.voters, &facts.sightings));
     } else if !down.is_empty() {
         problems.push(format!("the dispatchers have a majority, but cannot reach {}", list(down)));
     }
-    let live = survey.sightings.iter().filter(|seen| seen.is_live);
-    problems.extend(live.filter_map(|seen| of_member(survey, &seen.beacon)));
-    let mut stopped: Vec<_> = survey.catalog.all::<Quarantine>().filter(|row| row.holds(&survey.catalog)).collect();
+    let live = facts.sightings.iter().filter(|seen| seen.is_live);
+    problems.extend(live.filter_map(|seen| of_member(facts, &seen.beacon)));
+    let mut stopped: Vec<_> = facts.catalog.all::<Quarantine>().filter(|row| row.holds(&facts.catalog)).collect();
     // Each shard of a shard group has a row of its own.
     stopped.dedup_by_key(|row| &row.name);
     problems.extend(stopped.iter().copied().take(MOST_NAMED).map(quarantined));
@@ -31,22 +31,22 @@ pub fn all(survey: &Survey) -> Vec<String> {
             "{more} more definitions are stopped or quarantined; `status --json` marks every such trigger"
         ));
     }
-    for shard in survey.catalog.all::<Shard>() {
-        problems.extend(short_of_replicas(survey, shard.id));
-        problems.extend(survey.reports_of(shard.id).filter_map(|(node, report)| {
+    for shard in facts.catalog.all::<Shard>() {
+        problems.extend(short_of_replicas(facts, shard.id));
+        problems.extend(facts.reports_of(shard.id).filter_map(|(node, report)| {
             Some(format!("shard {} has halted on {node}: {}", shard.id, report.halted.as_ref()?))
         }));
         problems.extend(
-            survey.reports_of(shard.id).filter_map(|(node, report)| {
+            facts.reports_of(shard.id).filter_map(|(node, report)| {
                 Some(format!("shard {} on {node}: {}", shard.id, report.warning.as_ref()?))
             }),
         );
     }
-    let find = |id: &MemberId| survey.sightings.iter().find(|seen| seen.beacon.id == *id).cloned();
-    if backlog::in_sync(&survey.catalog, find).is_empty() {
+    let find = |id: &MemberId| facts.sightings.iter().find(|seen| seen.beacon.id == *id).cloned();
+    if backlog::in_sync(&facts.catalog, find).is_empty() {
         problems.push("no live accumulator is in sync, so alerts are not delivered and checkpoints wait".into());
     }
-    problems.extend(survey.held_back.clone());
+    problems.extend(facts.held_back.clone());
     problems
 }
 
@@ -56,16 +56,16 @@ pub fn of_connectors(noun: &str, all: &[ConnectorStatus]) -> Vec<String> {
     all.iter().filter_map(problem).take(MOST_NAMED).collect()
 }
 
-fn of_member(survey: &Survey, Beacon { id, role, vitals, folder, .. }: &Beacon) -> Option<String> {
+fn of_member(facts: &StatusFacts, Beacon { id, role, vitals, folder, .. }: &Beacon) -> Option<String> {
     // An accumulator that has been evicted may be the last to learn of it.
-    let is_in_sync = InSync::holds(&survey.catalog, id, *folder);
+    let is_in_sync = InSync::holds(&facts.catalog, id, *folder);
     let is_behind = match role {
-        Role::Dispatcher => survey.has_leader && !vitals.is_serving,
-        Role::Accumulator => survey.has_leader && !(vitals.is_serving && is_in_sync),
+        Role::Dispatcher => facts.has_leader && !vitals.is_serving,
+        Role::Accumulator => facts.has_leader && !(vitals.is_serving && is_in_sync),
         Role::NameServer | Role::Node => false,
     };
     match vitals.disk {
-        _ if survey.disowned.contains(id) => Some(disowned(id)),
+        _ if facts.disowned.contains(id) => Some(disowned(id)),
         DiskHealth::Full => Some(format!("the disk of {id} is full; make room, and it goes on by itself")),
         DiskHealth::Damaged => {
             Some(format!("the folder of {id} is damaged, and no peer has had a copy; its log has more"))
@@ -108,11 +108,11 @@ pub fn leaderless(voters: &[MemberId], sightings: &[Sighting]) -> String {
     }
 }
 
-fn short_of_replicas(survey: &Survey, shard: ShardId) -> Option<String> {
-    let Some(Replicas { cluster, nodes, .. }) = survey.catalog.get(shard) else {
+fn short_of_replicas(facts: &StatusFacts, shard: ShardId) -> Option<String> {
+    let Some(Replicas { cluster, nodes, .. }) = facts.catalog.get(shard) else {
         return Some(format!("shard {shard} has no node, so its triggers do not run; start a node"));
     };
-    let (down, wanted) = (down(nodes, &survey.sightings), survey.replicas);
+    let (down, wanted) = (down(nodes, &facts.sightings), facts.replicas);
     let live = nodes.len() - down.len();
     let cause = if down.is_empty() { String::new() } else { format!(", with {} down", list(down)) };
     let help = format!("start a node in cluster `{cluster}`, or a spare");

@@ -25,7 +25,7 @@ use crate::state_machine::Stream;
 const REPORT_WAIT: Duration = Duration::from_secs(1);
 
 /// All that a status is made from.
-pub struct Survey {
+pub struct StatusFacts {
     pub catalog: Catalog,
     pub position: Position,
     pub streams: BTreeMap<Name, Stream>,
@@ -52,7 +52,7 @@ pub async fn status(service: Arc<Service>) -> Answer<Status> {
     });
     let (reports, sinks, sources) = tokio::join!(biased; join_all(reports), connectors::sinks(&member, &catalog), connectors::sources(&service, &catalog));
     let reports = reports.into_iter().flatten().collect();
-    let survey = Survey {
+    let facts = StatusFacts {
         catalog,
         position,
         streams,
@@ -70,27 +70,27 @@ pub async fn status(service: Arc<Service>) -> Answer<Status> {
         system: member.system(),
         answered_by: member.id().clone(),
         problems: [
-            problems::all(&survey),
+            problems::all(&facts),
             problems::of_connectors("sink", &sinks),
             problems::of_connectors("source of", &sources),
         ]
         .concat(),
-        bottlenecks: bottlenecks::all(&survey, member.settings().balance.above),
+        bottlenecks: bottlenecks::all(&facts, member.settings().balance.above),
         position,
-        checkpoint: survey.catalog.get(Key::Only).map(|Checkpoint(barrier)| (barrier.position, barrier.time)),
-        members: survey.members(),
-        clusters: survey.clusters(),
-        shards: survey.shards(),
-        moves: survey.catalog.all().cloned().collect(),
-        streams: survey.streams(),
-        triggers: survey.triggers(),
+        checkpoint: facts.catalog.get(Key::Only).map(|Checkpoint(barrier)| (barrier.position, barrier.time)),
+        members: facts.members(),
+        clusters: facts.clusters(),
+        shards: facts.shards(),
+        moves: facts.catalog.all().cloned().collect(),
+        streams: facts.streams(),
+        triggers: facts.triggers(),
         sinks,
         sources,
     };
     Ok(service.member.host().work(describe).await)
 }
 
-impl Survey {
+impl StatusFacts {
     /// By role and id. Those that were never heard are known from the settings or the catalog.
     pub fn members(&self) -> Vec<MemberStatus> {
         let (catalog, pool) = (&self.catalog, NodePool::new(&self.catalog, &self.sightings));

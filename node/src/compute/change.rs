@@ -13,13 +13,13 @@ use epzilla_protocol::log::Change;
 use epzilla_protocol::output::Record;
 
 use super::part::{self, Parts};
-use super::scope::Share;
+use super::scope::ActiveScope;
 use super::stopped::reads_stopped;
 use super::{Compute, Error};
 
-/// The second half of a change.
+/// The second half of a change: what is installed once the outgoing definitions have been run to their end.
 #[derive(Default)]
-pub struct Turnover {
+pub struct PendingInstall {
     leaving: Vec<Name>,
     /// From other shards, with their state.
     arriving: Vec<Name>,
@@ -29,7 +29,7 @@ pub struct Turnover {
     pub starts_anew: bool,
 }
 
-impl Turnover {
+impl PendingInstall {
     pub fn is_empty(&self) -> bool {
         !self.starts_anew && [&self.leaving, &self.arriving, &self.written].iter().all(|names| names.is_empty())
     }
@@ -37,16 +37,16 @@ impl Turnover {
 
 impl Compute {
     /// The first half.
-    pub(super) fn change(&mut self, change: &Change, records: &mut Vec<Record>) -> Result<Turnover, Error> {
+    pub(super) fn change(&mut self, change: &Change, records: &mut Vec<Record>) -> Result<PendingInstall, Error> {
         let inputs = final_rows::<Input>(&change.writes);
         let is_ended = |name: &Name, new: Option<&Input>| {
             self.catalog.get::<Input>(name).is_some_and(|old| new.is_none_or(|new| new.created != old.created))
         };
         let ended: Vec<_> =
             inputs.iter().filter(|(name, new)| is_ended(name, **new)).map(|(name, _)| name.clone()).collect();
-        let (dropped, mut turnover) = match &self.share {
-            Share::Backtest(rules) => {
-                (rules.reading(&ended).filter(|name| self.own.has(name)).cloned().collect(), Turnover::default())
+        let (dropped, mut pending) = match &self.scope {
+            ActiveScope::Backtest(rules) => {
+                (rules.reading(&ended).filter(|name| self.own.has(name)).cloned().collect(), PendingInstall::default())
             }
             _ => self.sort_out(&change.writes),
         };
@@ -57,12 +57,12 @@ impl Compute {
         self.stopped.follow(&self.catalog);
         inputs.values().flatten().for_each(|input| self.declare(input));
         self.announce_stops(&change.writes, records);
-        if let Share::Backtest(rules) = &self.share
+        if let ActiveScope::Backtest(rules) = &self.scope
             && !inputs.is_empty()
         {
-            turnover.written = rules.fitting(&self.catalog).filter(|name| !self.own.has(name)).cloned().collect();
+            pending.written = rules.fitting(&self.catalog).filter(|name| !self.own.has(name)).cloned().collect();
         }
-        Ok(turnover)
+        Ok(pending)
     }
 
     /// Gives a reject for each definition that its shard could not restore. All replicas give it here, at its row.
@@ -70,8 +70,8 @@ impl Compute {
         for write in writes {
             if let Write::Put(record) = write
                 && let Some(row) = Quarantine::of(record).filter(|row| row.reason == StopReason::Unrestorable)
-                && self.share.runs_the_logs_definitions()
-                && self.share.shard().is_none_or(|shard| shard == row.shard)
+                && self.scope.runs_the_logs_definitions()
+                && self.scope.shard().is_none_or(|shard| shard == row.shard)
             {
                 records.push(self.own.notice(row, self.position(), &self.catalog));
             }
@@ -79,31 +79,31 @@ impl Compute {
     }
 
     /// Returns its own definitions that are dropped or replaced, and what else happens to it.
-    fn sort_out(&mut self, writes: &[Write]) -> (Vec<Name>, Turnover) {
-        let (mut dropped, mut turnover) = (Vec::new(), Turnover::default());
-        if let Share::Shard(seat) = &mut self.share {
-            let next = seat.after(writes);
-            if !seat.leads_to(next) {
-                return (dropped, Turnover { starts_anew: true, ..turnover });
+    fn sort_out(&mut self, writes: &[Write]) -> (Vec<Name>, PendingInstall) {
+        let (mut dropped, mut pending) = (Vec::new(), PendingInstall::default());
+        if let ActiveScope::Shard(assignment) = &mut self.scope {
+            let next = assignment.after(writes);
+            if !assignment.leads_to(next) {
+                return (dropped, PendingInstall { starts_anew: true, ..pending });
             }
-            *seat = next;
+            *assignment = next;
         }
         for (name, new) in final_rows::<Derived>(writes) {
             let old = self.catalog.get::<Derived>(&name);
             let is_kept =
                 old.zip(new).is_some_and(|(old, new)| (old.created, old.version) == (new.created, new.version));
-            let [was_own, is_own] = [old, new].map(|row| row.is_some_and(|row| self.share.owns(row)));
+            let [was_own, is_own] = [old, new].map(|row| row.is_some_and(|row| self.scope.owns(row)));
             if was_own && !is_kept {
                 dropped.push(name.clone());
             }
             match (is_kept, was_own, is_own) {
-                (true, true, false) => turnover.leaving.push(name),
-                (true, false, true) => turnover.arriving.push(name),
-                (_, _, true) => turnover.written.push(name),
+                (true, true, false) => pending.leaving.push(name),
+                (true, false, true) => pending.arriving.push(name),
+                (_, _, true) => pending.written.push(name),
                 (_, _, false) => {}
             }
         }
-        (dropped, turnover)
+        (dropped, pending)
     }
 
     fn run_out(&mut self, dropped: &[Name], change: &Change, records: &mut Vec<Record>) -> Result<(), Error> {
@@ -112,7 +112,7 @@ impl Compute {
         if ending.is_empty() {
             return Ok(());
         }
-        let program = load(self.share.definitions(&self.catalog), &ending).whole().map_err(Error::new)?;
+        let program = load(self.scope.definitions(&self.catalog), &ending).whole().map_err(Error::new)?;
         let (ending, mut output): (BTreeSet<_>, _) = (ending.iter().collect(), Output::default());
         let latest: BTreeMap<_, _> = change.clocks.iter().map(|(stream, clock)| (stream, clock.latest_event)).collect();
         let latest_event = |stream: &Name| latest.get(stream).copied().unwrap_or(Time::START);
@@ -122,8 +122,8 @@ impl Compute {
     }
 
     /// The second half. `parts` are those of the shards that definitions arrive from.
-    pub(super) fn turn_over(&mut self, turnover: &Turnover, parts: Option<&Parts>) -> Result<(), Error> {
-        let Turnover { leaving, arriving, written, .. } = turnover;
+    pub(super) fn finish_change(&mut self, pending: &PendingInstall, parts: Option<&Parts>) -> Result<(), Error> {
+        let PendingInstall { leaving, arriving, written, .. } = pending;
         self.remove(leaving);
         self.install(&[&arriving[..], written].concat());
         let keeps_state = |name: &&Name| self.catalog.get::<Derived>(*name).is_some_and(|row| row.keeps_state);
@@ -142,7 +142,7 @@ impl Compute {
 
     /// Makes the definitions its own, or brings them up to date. One whose plan does not load is stopped.
     pub(super) fn install(&mut self, names: &[Name]) {
-        let catalog = self.share.definitions(&self.catalog);
+        let catalog = self.scope.definitions(&self.catalog);
         let (barred, runnable): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| self.is_barred(name));
         names.iter().filter_map(|name| catalog.get(name)).for_each(|row| self.own.insert(row));
         self.own.bar(&barred);
@@ -162,7 +162,7 @@ impl Compute {
                 None => self.engine.add(&program, definition, &created),
             }
         }
-        if self.share.slots() != SlotRange::ALL {
+        if self.scope.slots() != SlotRange::ALL {
             self.routes.extend(epzilla_sql::routes(&program));
         }
         self.stop(unloadable);

@@ -14,6 +14,7 @@
 //! A definition that panics, or that cannot be restored, must not take its shard with it. [`quarantine`] and [`stopped`] stop
 //! it, and put that decision into the log, so that every later run of the same steps agrees.
 
+mod assignment;
 mod backtest;
 mod change;
 mod definitions;
@@ -21,7 +22,6 @@ mod part;
 mod quarantine;
 mod saving;
 mod scope;
-mod seat;
 mod step;
 mod stopped;
 #[cfg(test)]
@@ -30,8 +30,9 @@ mod tests;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use assignment::Routes;
 use bytes::Bytes;
-use change::Turnover;
+use change::PendingInstall;
 use definitions::OwnDefinitions;
 use epzilla_catalog::{Barrier, Catalog, Input, Quarantine, Table};
 use epzilla_common::{LogIndex, ShardId};
@@ -45,11 +46,10 @@ use epzilla_protocol::status::TriggerReport;
 use part::Parts;
 pub use part::Unsealed;
 pub use quarantine::message as panic_message;
-use saving::Drafting;
+use saving::Draft;
+use scope::ActiveScope;
 pub use scope::Scope;
-use scope::Share;
-use seat::Routes;
-use step::Begun;
+use step::OpenStep;
 use stopped::Stopped;
 
 /// A portion ends with the position at which it has this many records.
@@ -114,16 +114,16 @@ pub enum Next {
 enum Phase {
     #[default]
     Between,
-    Applying(Box<Begun>),
-    /// With a turnover if the step is a change.
-    Saving(Barrier, Option<Turnover>),
+    Applying(Box<OpenStep>),
+    /// With what is left to install if the step is a change.
+    Saving(Barrier, Option<PendingInstall>),
     /// For other shards' parts, with its own at hand.
-    Awaiting(Barrier, Bytes, Turnover),
-    Installing(Turnover),
+    Awaiting(Barrier, Bytes, PendingInstall),
+    Installing(PendingInstall),
 }
 
 pub struct Compute {
-    share: Share,
+    scope: ActiveScope,
     /// The definitions tables, as the log has them.
     catalog: Catalog,
     engine: Shard,
@@ -139,7 +139,7 @@ pub struct Compute {
     stopped: Stopped,
     /// Only while it has part of the slots.
     routes: Routes,
-    drafting: Option<Drafting>,
+    draft: Option<Draft>,
 }
 
 impl Compute {
@@ -150,14 +150,14 @@ impl Compute {
 
     /// The definitions of `quarantines` stop where those say.
     pub fn start_without(quarantines: Vec<Quarantine>, scope: Scope, origin: Option<Origin>) -> Result<Self, Error> {
-        Self::with(Share::new(scope, origin.as_ref().map(|origin| &origin.catalog))?, origin, quarantines)
+        Self::with(ActiveScope::new(scope, origin.as_ref().map(|origin| &origin.catalog))?, origin, quarantines)
     }
 
-    fn with(share: Share, origin: Option<Origin>, quarantines: Vec<Quarantine>) -> Result<Self, Error> {
+    fn with(scope: ActiveScope, origin: Option<Origin>, quarantines: Vec<Quarantine>) -> Result<Self, Error> {
         let limits = Limits { output_rows: PORTION_RECORDS, ..Limits::default() };
-        let engine = Shard::empty(share.slots(), share.reports_tables(), &limits);
+        let engine = Shard::empty(scope.slots(), scope.reports_tables(), &limits);
         let mut compute = Self {
-            share,
+            scope,
             catalog: Catalog::default(),
             engine,
             own: OwnDefinitions::default(),
@@ -169,7 +169,7 @@ impl Compute {
             suspected: None,
             stopped: Stopped::default(),
             routes: Routes::default(),
-            drafting: None,
+            draft: None,
         };
         compute.quarantine(quarantines);
         origin.map_or(Ok(()), |origin| compute.restore(&origin))?;
@@ -181,15 +181,15 @@ impl Compute {
         for input in catalog.all::<Input>() {
             self.declare(input);
         }
-        let parts = Parts::open(parts, barrier.position, self.share.slots())?;
+        let parts = Parts::open(parts, barrier.position, self.scope.slots())?;
         // Before the first apply there is no shard, and so no part.
         if !barrier.shards.is_empty() {
             self.engine.restore_inputs(&parts.pieces).map_err(part::unfit)?;
         }
         self.engine.skip_to(barrier.position);
-        let own = self.share.own(&self.catalog);
+        let own = self.scope.own(&self.catalog);
         self.install(&own);
-        if self.share.runs_the_logs_definitions() { self.inherit(&parts, &own) } else { Ok(()) }
+        if self.scope.runs_the_logs_definitions() { self.inherit(&parts, &own) } else { Ok(()) }
     }
 
     /// Queues steps. `frontier` is the first position of the entry after them.
@@ -216,7 +216,7 @@ impl Compute {
             match std::mem::take(&mut self.phase) {
                 Phase::Between => {
                     let ends_saving = |step: &Step| step.barrier.is_some() || matches!(step.action, Action::Change(_));
-                    if self.drafting.is_some() && self.steps.front().is_some_and(ends_saving) {
+                    if self.draft.is_some() && self.steps.front().is_some_and(ends_saving) {
                         saved = self.go_on_saving(usize::MAX);
                         break Next::Advance;
                     }
@@ -232,23 +232,23 @@ impl Compute {
                     }
                     self.phase = Phase::Applying(Box::new(self.begin(step, &mut records)?));
                 }
-                Phase::Applying(begun) => {
-                    self.phase = self.apply(begun, &mut records);
+                Phase::Applying(open_step) => {
+                    self.phase = self.apply(open_step, &mut records);
                     // Saving takes long, and the records need not wait for it.
                     if records.len() >= PORTION_RECORDS || matches!(self.phase, Phase::Saving(..)) {
                         break Next::Advance;
                     }
                 }
-                Phase::Saving(barrier, turnover) => {
-                    (saved, is_at_barrier) = (self.save_at(barrier, turnover)?, true);
+                Phase::Saving(barrier, pending) => {
+                    (saved, is_at_barrier) = (self.save_at(barrier, pending)?, true);
                     break Next::Advance;
                 }
-                Phase::Awaiting(barrier, own, turnover) => {
-                    let next = Next::Parts { barrier: barrier.index, shards: self.share.sources(&barrier) };
-                    self.phase = Phase::Awaiting(barrier, own, turnover);
+                Phase::Awaiting(barrier, own, pending) => {
+                    let next = Next::Parts { barrier: barrier.index, shards: self.scope.sources(&barrier) };
+                    self.phase = Phase::Awaiting(barrier, own, pending);
                     break next;
                 }
-                Phase::Installing(turnover) => self.turn_over(&turnover, None)?,
+                Phase::Installing(pending) => self.finish_change(&pending, None)?,
             }
         };
         if !self.quarantines.is_empty() || self.catalog.all::<Quarantine>().next().is_some() {
@@ -260,7 +260,7 @@ impl Compute {
             frontier: self.position(),
             is_at_barrier,
             saved,
-            is_saving: self.drafting.is_some(),
+            is_saving: self.draft.is_some(),
             is_partial: was_partial || !self.stopped.is_empty(),
             next,
         })
@@ -283,9 +283,9 @@ impl Compute {
 
     /// Which of those streams' events it needs, if not all.
     pub fn selection(&self) -> Option<Selection> {
-        Some(self.share.slots())
+        Some(self.scope.slots())
             .filter(|slots| *slots != SlotRange::ALL)
-            .map(|slots| seat::selection(&self.routes, slots, &self.catalog))
+            .map(|slots| assignment::selection(&self.routes, slots, &self.catalog))
     }
 
     /// In the engine's units, since it last started anew.

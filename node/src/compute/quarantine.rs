@@ -13,7 +13,7 @@ use epzilla_model::{Name, Position, Time};
 use epzilla_protocol::log::{Action, Step};
 use epzilla_protocol::output::Record;
 
-use super::scope::Share;
+use super::scope::ActiveScope;
 use super::{Compute, Error, Next, Origin};
 
 const MAX_CAUSE_BYTES: usize = 300;
@@ -31,7 +31,7 @@ impl Compute {
     /// None may lie before its position, unless it was in force there. A shard takes only its own, and only
     /// those of panics: any other takes effect where the log has it.
     pub fn quarantine(&mut self, mut rows: Vec<Quarantine>) {
-        rows.retain(|row| row.reason == StopReason::Panic && self.share.shard().is_none_or(|shard| shard == row.shard));
+        rows.retain(|row| row.reason == StopReason::Panic && self.scope.shard().is_none_or(|shard| shard == row.shard));
         self.quarantines = rows;
     }
 
@@ -52,9 +52,7 @@ impl Compute {
                 next = next.min(row.at);
                 continue;
             }
-            self.drafting
-                .iter_mut()
-                .for_each(|drafting| _ = self.engine.go_on_saving(&mut drafting.saving, usize::MAX));
+            self.draft.iter_mut().for_each(|draft| _ = self.engine.go_on_saving(&mut draft.saving, usize::MAX));
             records.extend(is_own.then(|| self.own.notice(row, position, &self.catalog)));
             self.own.bar(std::slice::from_ref(&row.name));
             self.engine.remove([&row.name]);
@@ -72,7 +70,7 @@ impl Compute {
             });
             let is_new =
                 |row: &&Derived| self.catalog.get(&row.name).is_none_or(|old: &Derived| old.created != row.created);
-            names.extend(written.filter(is_new).filter(|row| self.share.owns(row)).map(|row| row.name.clone()));
+            names.extend(written.filter(is_new).filter(|row| self.scope.owns(row)).map(|row| row.name.clone()));
         }
         let (names, state, mut culprits) = (Vec::from_iter(names), self.save(), Vec::new());
         let mut groups = if self.try_out(&[], &state, step)?.is_none() { vec![&names[..]] } else { Vec::new() };
@@ -80,7 +78,7 @@ impl Compute {
             match (self.try_out(group, &state, step)?, group) {
                 (None, _) => {}
                 (Some((trial, cause)), [name]) => {
-                    culprits.extend(trial.blame(name, self.share.shard().unwrap_or_default(), step, &cause))
+                    culprits.extend(trial.blame(name, self.scope.shard().unwrap_or_default(), step, &cause))
                 }
                 (Some(_), _) => groups.extend(<[_; 2]>::from(group.split_at(group.len() / 2))),
             }
@@ -93,8 +91,8 @@ impl Compute {
         let (position, shards) = (self.position(), vec![Default::default()]);
         let barrier = Barrier { index: step.index, position, time: Time::START, shards, moves: Vec::new() };
         let origin = Origin { catalog: self.catalog.clone(), barrier, parts: vec![state.clone()] };
-        let share = Share::Trial(names.iter().cloned().collect(), self.share.slots());
-        let mut trial = Self::with(share, Some(origin), self.quarantines.clone())?;
+        let scope = ActiveScope::Trial(names.iter().cloned().collect(), self.scope.slots());
+        let mut trial = Self::with(scope, Some(origin), self.quarantines.clone())?;
         trial.feed([step.clone()], step.end);
         let run = || {
             while trial.proceed()?.next == Next::Advance {}

@@ -8,14 +8,14 @@ use epzilla_catalog::Barrier;
 use epzilla_common::LogIndex;
 use epzilla_engine::Saving;
 
-use super::change::Turnover;
+use super::change::PendingInstall;
 use super::part::{self, Notes, Parts, Unsealed};
 use super::{Compute, Error, Origin, Phase, Scope};
 
 /// A few milliseconds' work.
 pub const PORTION_BYTES: usize = 1 << 20;
 
-pub struct Drafting {
+pub struct Draft {
     barrier: LogIndex,
     pub saving: Saving,
     notes: Notes,
@@ -26,52 +26,58 @@ type Saved = Option<(LogIndex, Unsealed)>;
 impl Compute {
     /// The state after `Next::Steps`. That of `Scope::All` serves as the part of every shard.
     pub fn save(&self) -> Bytes {
-        part::seal(self.position(), self.share.slots(), self.engine.save(), self.notes())
+        part::seal(self.position(), self.scope.slots(), self.engine.save(), self.notes())
     }
 
     fn notes(&self) -> Notes {
         Notes { counts: self.own.counts(), stopped: self.stopped.rows().cloned().collect() }
     }
 
-    pub(super) fn save_at(&mut self, barrier: Barrier, turnover: Option<Turnover>) -> Result<Saved, Error> {
+    pub(super) fn save_at(&mut self, barrier: Barrier, pending: Option<PendingInstall>) -> Result<Saved, Error> {
         let is_involved =
-            barrier.moves.iter().flat_map(|&(from, to)| [from, to]).any(|it| Some(it) == self.share.shard());
-        let Some(turnover) = turnover.filter(|turnover| is_involved || !turnover.is_empty()) else {
+            barrier.moves.iter().flat_map(|&(from, to)| [from, to]).any(|it| Some(it) == self.scope.shard());
+        let Some(pending) = pending.filter(|pending| is_involved || !pending.is_empty()) else {
             let (saving, notes) = (self.engine.begin_saving(), self.notes());
-            self.drafting = Some(Drafting { barrier: barrier.index, saving, notes });
+            self.draft = Some(Draft { barrier: barrier.index, saving, notes });
             return Ok(None);
         };
         let (own, index) = (self.save(), barrier.index);
-        if self.share.sources(&barrier).is_empty() {
-            self.go_on_from(barrier, own.clone(), &turnover, &[])?;
+        if self.scope.sources(&barrier).is_empty() {
+            self.go_on_from(barrier, own.clone(), &pending, &[])?;
         } else {
-            self.phase = Phase::Awaiting(barrier, own.clone(), turnover);
+            self.phase = Phase::Awaiting(barrier, own.clone(), pending);
         }
         Ok(Some((index, Unsealed::Sealed(own))))
     }
 
     pub(super) fn go_on_saving(&mut self, budget_bytes: usize) -> Saved {
-        let complete = self.drafting.take_if(|drafting| self.engine.go_on_saving(&mut drafting.saving, budget_bytes));
-        complete.map(|Drafting { barrier, saving, notes }| {
-            (barrier, Unsealed::Draft(saving.into(), self.share.slots(), notes))
+        let complete = self.draft.take_if(|draft| self.engine.go_on_saving(&mut draft.saving, budget_bytes));
+        complete.map(|Draft { barrier, saving, notes }| {
+            (barrier, Unsealed::Draft(saving.into(), self.scope.slots(), notes))
         })
     }
 
     /// Takes the parts that `Next::Parts` asked for.
     pub fn receive(&mut self, parts: &[Bytes]) -> Result<(), Error> {
         match std::mem::take(&mut self.phase) {
-            Phase::Awaiting(barrier, own, turnover) if self.share.sources(&barrier).len() == parts.len() => {
-                self.go_on_from(barrier, own, &turnover, parts)
+            Phase::Awaiting(barrier, own, pending) if self.scope.sources(&barrier).len() == parts.len() => {
+                self.go_on_from(barrier, own, &pending, parts)
             }
             _ => Err(Error::new(format!("the shard does not wait for {} parts", parts.len()))),
         }
     }
 
     /// Starting anew is the very same as a restart from this barrier's checkpoint.
-    fn go_on_from(&mut self, barrier: Barrier, own: Bytes, turnover: &Turnover, others: &[Bytes]) -> Result<(), Error> {
-        let Some(shard) = self.share.shard().filter(|_| turnover.starts_anew) else {
-            let parts = Parts::open(others, self.position(), self.share.slots())?;
-            return self.turn_over(turnover, Some(&parts).filter(|_| !others.is_empty()));
+    fn go_on_from(
+        &mut self,
+        barrier: Barrier,
+        own: Bytes,
+        pending: &PendingInstall,
+        others: &[Bytes],
+    ) -> Result<(), Error> {
+        let Some(shard) = self.scope.shard().filter(|_| pending.starts_anew) else {
+            let parts = Parts::open(others, self.position(), self.scope.slots())?;
+            return self.finish_change(pending, Some(&parts).filter(|_| !others.is_empty()));
         };
         let origin = Origin { catalog: self.catalog.clone(), barrier, parts: [&[own], others].concat() };
         let anew = Self::start_without(self.quarantines.clone(), Scope::Shard(shard), Some(origin))?;

@@ -7,8 +7,8 @@ use epzilla_common::ShardId;
 use epzilla_model::{Name, SlotRange};
 
 use super::Error;
+use super::assignment::Assignment;
 use super::backtest::Rules;
-use super::seat::Seat;
 
 /// Every shard has all tables. This one always exists, so it reports the changes to them that fail.
 const FIRST: ShardId = ShardId(1);
@@ -43,27 +43,27 @@ fn sources(shard: ShardId, barrier: &Barrier) -> Vec<ShardId> {
     sources
 }
 
-/// A scope, made ready.
-pub enum Share {
-    Shard(Seat),
+/// A [`Scope`] with what it needs to follow the log.
+pub enum ActiveScope {
+    Shard(Assignment),
     All,
     Backtest(Rules),
     /// Some definitions, tried out on a copy of their state.
     Trial(BTreeSet<Name>, SlotRange),
 }
 
-impl Share {
+impl ActiveScope {
     /// At the start of the log, or at the checkpoint that has this catalog.
     pub fn new(scope: Scope, catalog: Option<&Catalog>) -> Result<Self, Error> {
         Ok(match scope {
-            Scope::Shard(shard) => Self::Shard(Seat::of(shard, catalog.and_then(|catalog| catalog.get(shard)))),
+            Scope::Shard(shard) => Self::Shard(Assignment::of(shard, catalog.and_then(|catalog| catalog.get(shard)))),
             Scope::All => Self::All,
             Scope::Backtest(catalog) => Self::Backtest(Rules::new(catalog)?),
         })
     }
 
     pub fn reports_tables(&self) -> bool {
-        !matches!(*self, Self::Shard(seat) if seat.shard != FIRST)
+        !matches!(*self, Self::Shard(assignment) if assignment.shard != FIRST)
     }
 
     pub fn runs_the_logs_definitions(&self) -> bool {
@@ -73,7 +73,7 @@ impl Share {
     /// Whether it runs one of the log's definitions.
     pub fn owns(&self, definition: &Derived) -> bool {
         match *self {
-            Self::Shard(seat) => Some(definition.shard) == seat.shard_group,
+            Self::Shard(assignment) => Some(definition.shard) == assignment.shard_group,
             Self::All => true,
             Self::Backtest(_) => false,
             Self::Trial(ref names, _) => names.contains(&definition.name),
@@ -94,21 +94,21 @@ impl Share {
     }
 
     pub fn saves_at(&self, barrier: &Barrier) -> bool {
-        matches!(self, Self::Shard(seat) if barrier.shards.contains(&seat.shard))
+        matches!(self, Self::Shard(assignment) if barrier.shards.contains(&assignment.shard))
     }
 
     pub fn sources(&self, barrier: &Barrier) -> Vec<ShardId> {
-        if let Self::Shard(seat) = self { sources(seat.shard, barrier) } else { Vec::new() }
+        if let Self::Shard(assignment) = self { sources(assignment.shard, barrier) } else { Vec::new() }
     }
 
     pub fn slots(&self) -> SlotRange {
         match *self {
-            Self::Shard(Seat { slots, .. }) | Self::Trial(_, slots) => slots,
+            Self::Shard(Assignment { slots, .. }) | Self::Trial(_, slots) => slots,
             Self::All | Self::Backtest(_) => SlotRange::ALL,
         }
     }
 
     pub fn shard(&self) -> Option<ShardId> {
-        if let Self::Shard(seat) = self { Some(seat.shard) } else { None }
+        if let Self::Shard(assignment) = self { Some(assignment.shard) } else { None }
     }
 }

@@ -8,23 +8,23 @@ use epzilla_model::{Chunk, Entry, Name, Position, TableChange, Time, codec};
 use epzilla_protocol::log::{Action, Step, TableStatement};
 use epzilla_protocol::output::Record;
 
-use super::change::Turnover;
+use super::change::PendingInstall;
 use super::definitions::Sent;
-use super::scope::Share;
+use super::scope::ActiveScope;
 use super::{Compute, Error, Phase};
 
 /// A step whose first position is done.
-pub struct Begun {
+pub struct OpenStep {
     /// The rest of it. It ends where the step does.
     chunk: Chunk,
     sent: Option<Sent>,
     barrier: Option<Barrier>,
     /// Of a change.
-    turnover: Option<Turnover>,
+    pending: Option<PendingInstall>,
 }
 
 impl Compute {
-    pub(super) fn begin(&mut self, step: Step, records: &mut Vec<Record>) -> Result<Begun, Error> {
+    pub(super) fn begin(&mut self, step: Step, records: &mut Vec<Record>) -> Result<OpenStep, Error> {
         let index = step.index;
         self.open(step, records).map_err(|cause| Error::new(format!("at log entry {index}: {cause}")))
     }
@@ -33,7 +33,7 @@ impl Compute {
         &mut self,
         Step { first, end, action, barrier, .. }: Step,
         records: &mut Vec<Record>,
-    ) -> Result<Begun, Error> {
+    ) -> Result<OpenStep, Error> {
         if first < self.position() {
             return Err(Error::new(format!(
                 "it starts at position {}, and the shard is at {}",
@@ -43,7 +43,7 @@ impl Compute {
         }
         self.engine.skip_to(first);
         self.enforce(records);
-        let (mut sent, mut turnover) = (None, None);
+        let (mut sent, mut pending) = (None, None);
         let chunk = match action {
             Action::Events(events) => {
                 let chunk = events.chunk(first).map_err(undecodable)?;
@@ -66,7 +66,7 @@ impl Compute {
                 table_changes(end, vec![(table, TableChange::Upsert(rows))])
             }
             Action::Change(change) => {
-                turnover = Some(self.change(&change, records)?);
+                pending = Some(self.change(&change, records)?);
                 let changes = change.table_changes.iter().map(|statement| self.table_change(statement));
                 table_changes(end, changes.collect::<Result<_, _>>()?)
             }
@@ -76,7 +76,7 @@ impl Compute {
             return Err(Error::new(format!("its contents do not fit its positions, {} to {}", first.0, end.0)));
         }
         self.engine.skip_to(chunk.first);
-        Ok(Begun { chunk, sent, barrier, turnover })
+        Ok(OpenStep { chunk, sent, barrier, pending })
     }
 
     fn table_change(&self, statement: &TableStatement) -> Result<(Name, TableChange), Error> {
@@ -90,18 +90,18 @@ impl Compute {
     }
 
     /// Applies one portion, and returns what is to do next.
-    pub(super) fn apply(&mut self, begun: Box<Begun>, records: &mut Vec<Record>) -> Phase {
+    pub(super) fn apply(&mut self, open_step: Box<OpenStep>, records: &mut Vec<Record>) -> Phase {
         let mut output = Output::default();
-        let limit = if self.position() < begun.chunk.end() { self.enforce(records) } else { self.position() };
-        let limit = if matches!(self.share, Share::Trial(..)) { self.position().plus(1) } else { limit };
-        self.engine.apply_before(limit, &begun.chunk, &mut output);
-        self.own.record(output, begun.sent.as_ref(), &self.catalog, records);
-        if self.position() < begun.chunk.end() {
-            return Phase::Applying(begun);
+        let limit = if self.position() < open_step.chunk.end() { self.enforce(records) } else { self.position() };
+        let limit = if matches!(self.scope, ActiveScope::Trial(..)) { self.position().plus(1) } else { limit };
+        self.engine.apply_before(limit, &open_step.chunk, &mut output);
+        self.own.record(output, open_step.sent.as_ref(), &self.catalog, records);
+        if self.position() < open_step.chunk.end() {
+            return Phase::Applying(open_step);
         }
-        match (begun.barrier.filter(|barrier| self.share.saves_at(barrier)), begun.turnover) {
-            (Some(barrier), turnover) => Phase::Saving(barrier, turnover),
-            (None, Some(turnover)) => Phase::Installing(turnover),
+        match (open_step.barrier.filter(|barrier| self.scope.saves_at(barrier)), open_step.pending) {
+            (Some(barrier), pending) => Phase::Saving(barrier, pending),
+            (None, Some(pending)) => Phase::Installing(pending),
             (None, None) => Phase::Between,
         }
     }

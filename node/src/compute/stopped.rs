@@ -64,12 +64,12 @@ impl Compute {
     pub(super) fn stop(&mut self, mut causes: Vec<(Name, String)>) {
         let mut names = Vec::new();
         while let Some((name, cause)) = causes.pop() {
-            let row = self.share.definitions(&self.catalog).get::<Derived>(&name);
+            let row = self.scope.definitions(&self.catalog).get::<Derived>(&name);
             let Some(row) = row.filter(|_| self.own.runs(&name)) else { continue };
             let stop = Quarantine {
                 name: row.name.clone(),
                 created: row.created,
-                shard: self.share.shard().unwrap_or(row.shard),
+                shard: self.scope.shard().unwrap_or(row.shard),
                 at: self.position(),
                 reason: StopReason::Unrestorable,
                 cause,

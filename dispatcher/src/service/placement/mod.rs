@@ -24,8 +24,8 @@ use epzilla_config::Settings;
 use epzilla_member::Sighting;
 use epzilla_model::Time;
 use loads::{Handovers, Loads};
+use pool::ListeningTime;
 pub use pool::NodePool;
-use pool::Vigil;
 use spares::Spares;
 use tokio::time::{Instant, sleep};
 
@@ -39,32 +39,34 @@ const HANDOVER_LOOK_EVERY: Duration = Duration::from_millis(100);
 const STALL: Duration = Duration::from_secs(1);
 
 /// What the decisions are made from, besides the load of each shard.
-pub struct Scene<'a> {
+pub struct PlacementFacts<'a> {
     pub catalog: &'a Catalog,
     pub sightings: &'a [Sighting],
     pub settings: &'a Settings,
-    pub vigil: Vigil,
+    pub listening: ListeningTime,
     pub time: Time,
 }
 
 pub async fn keep(service: &Service) {
-    let (member, mut vigil) = (&service.member, Vigil { since: Instant::now(), now: Instant::now() });
+    let (member, mut listening) = (&service.member, ListeningTime { since: Instant::now(), now: Instant::now() });
     let (mut changes, mut members) = (service.applied.catalog(), member.directory().changes());
-    let (mut handovers, mut spares, mut balancer) = (Handovers::default(), Spares::default(), Balancer::new(vigil.now));
+    let (mut handovers, mut spares, mut balancer) =
+        (Handovers::default(), Spares::default(), Balancer::new(listening.now));
     loop {
         let now = Instant::now();
-        vigil = Vigil { since: if now - vigil.now > STALL { now } else { vigil.since }, now };
+        listening = ListeningTime { since: if now - listening.now > STALL { now } else { listening.since }, now };
         changes.mark_unchanged();
         let (catalog, pending) =
             service.applied.with(|state_machine| (state_machine.catalog.clone(), state_machine.pending().to_vec()));
         let (sightings, settings) = (member.directory().all(), member.settings());
-        let scene = Scene { catalog: &catalog, sightings: &sightings, settings, vigil, time: member.host().now() };
+        let facts =
+            PlacementFacts { catalog: &catalog, sightings: &sightings, settings, listening, time: member.host().now() };
 
         let caught_up = handovers.caught_up(member, &catalog).await;
         let needed = pending.iter().flat_map(|barrier| &barrier.shards).copied().collect();
-        let mut commit = plan::place(&scene, &needed, &caught_up);
+        let mut commit = plan::place(&facts, &needed, &caught_up);
         if commit.writes.is_empty() {
-            commit = spares.review(&scene);
+            commit = spares.review(&facts);
         }
         if !commit.writes.is_empty()
             || handovers.are_under_way()
@@ -72,8 +74,8 @@ pub async fn keep(service: &Service) {
         {
             balancer.pause(now);
             write(service, commit, Vec::new()).await;
-        } else if balancer.is_due(&scene) {
-            rebalance(service, &scene, &mut balancer).await;
+        } else if balancer.is_due(&facts) {
+            rebalance(service, &facts, &mut balancer).await;
         }
         tokio::select! {
             biased;
@@ -84,14 +86,14 @@ pub async fn keep(service: &Service) {
     }
 }
 
-async fn rebalance(service: &Service, scene: &Scene<'_>, balancer: &mut Balancer) {
-    let loads = Loads::gather(&service.member, scene.catalog.all()).await;
+async fn rebalance(service: &Service, facts: &PlacementFacts<'_>, balancer: &mut Balancer) {
+    let loads = Loads::gather(&service.member, facts.catalog.all()).await;
     // An apply that is being planned would have to start again.
     let Ok(mut last_move) = service.applies.turn.try_lock() else { return };
-    if last_move.is_some_and(|last| last.elapsed() < scene.settings.timing.restructure_gap) {
+    if last_move.is_some_and(|last| last.elapsed() < facts.settings.timing.restructure_gap) {
         return;
     }
-    let Some((commit, moves)) = balancer.review(scene, &loads) else { return };
+    let Some((commit, moves)) = balancer.review(facts, &loads) else { return };
     let is_barrier = !moves.is_empty();
     if write(service, commit, moves).await {
         *last_move = Some(Instant::now());

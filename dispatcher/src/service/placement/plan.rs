@@ -8,7 +8,7 @@ use std::time::Duration;
 use epzilla_catalog::{Commit, Draining, Enlisted, Group, LoadIndex, Replicas, Shard, Transaction};
 use epzilla_common::{MemberId, ShardId};
 
-use super::Scene;
+use super::PlacementFacts;
 use super::history::History;
 use super::pool::NodePool;
 
@@ -18,11 +18,11 @@ pub const CLUSTER_OF_SPARES: &str = "spares";
 const LONG_GONE: Duration = Duration::from_hours(1);
 
 /// `needed` are shards whose parts a pending checkpoint lacks. One that has been merged away runs on for that.
-pub fn place(scene: &Scene, needed: &BTreeSet<ShardId>, caught_up: &BTreeSet<ShardId>) -> Commit {
-    let (catalog, mut transaction) = (scene.catalog, scene.catalog.begin());
+pub fn place(facts: &PlacementFacts, needed: &BTreeSet<ShardId>, caught_up: &BTreeSet<ShardId>) -> Commit {
+    let (catalog, mut transaction) = (facts.catalog, facts.catalog.begin());
     let shards: BTreeSet<_> = transaction.all::<Shard>().map(|shard| shard.id).chain(needed.iter().copied()).collect();
     let rows = shards.iter().filter_map(|&shard| Some((shard, catalog.get::<Replicas>(shard)?.clone()))).collect();
-    let mut plan = Plan { pool: NodePool::new(catalog, scene.sightings), scene, rows, history: History::default() };
+    let mut plan = Plan { pool: NodePool::new(catalog, facts.sightings), facts, rows, history: History::default() };
     for row in plan.rows.values_mut() {
         row.leaving.retain(|node| plan.pool.is_live(node) && !caught_up.contains(&row.shard));
     }
@@ -33,7 +33,7 @@ pub fn place(scene: &Scene, needed: &BTreeSet<ShardId>, caught_up: &BTreeSet<Sha
     for &shard in &shards {
         plan.house(shard);
     }
-    if scene.settings.balance.enabled && plan.has_heard_all() && !plan.listed().any(|node| plan.may_return(node)) {
+    if facts.settings.balance.enabled && plan.has_heard_all() && !plan.listed().any(|node| plan.may_return(node)) {
         while plan.employ_a_cluster().or_else(|| plan.employ_a_node()).is_some() {}
     }
     plan.write_members(&mut transaction);
@@ -42,7 +42,7 @@ pub fn place(scene: &Scene, needed: &BTreeSet<ShardId>, caught_up: &BTreeSet<Sha
 }
 
 struct Plan<'a> {
-    scene: &'a Scene<'a>,
+    facts: &'a PlacementFacts<'a>,
     pool: NodePool<'a>,
     rows: BTreeMap<ShardId, Replicas>,
     history: History,
@@ -129,7 +129,7 @@ impl Plan<'_> {
     fn emptiest<'c>(&self, clusters: impl IntoIterator<Item = &'c str>) -> Option<String> {
         let rank = |cluster: &&str| {
             let fullness = 1_000 * self.shards_of(cluster).count() / self.pool.room(cluster, self.replicas());
-            (LoadIndex::stands_out(self.scene.catalog, cluster), fullness, std::cmp::Reverse(self.strength(cluster)))
+            (LoadIndex::stands_out(self.facts.catalog, cluster), fullness, std::cmp::Reverse(self.strength(cluster)))
         };
         clusters.into_iter().min_by_key(rank).map(String::from)
     }
@@ -160,18 +160,18 @@ impl Plan<'_> {
     }
 
     fn can_move(&self, row: &Replicas) -> bool {
-        row.leaving.is_empty() && self.scene.catalog.get::<Shard>(row.shard).is_some()
+        row.leaving.is_empty() && self.facts.catalog.get::<Shard>(row.shard).is_some()
     }
 
     fn write_members(&mut self, transaction: &mut Transaction) {
-        let catalog = self.scene.catalog;
+        let catalog = self.facts.catalog;
         let is_free = |node: &MemberId| !self.rows.values().any(|row| row.running().any(|other| other == node));
         let mut returned = Vec::new();
         for row in transaction.all::<Draining>() {
-            let seen = self.scene.sightings.iter().find(|seen| seen.beacon.id == row.member);
+            let seen = self.facts.sightings.iter().find(|seen| seen.beacon.id == row.member);
             let is_given_back = row.run.is_none() && is_free(&row.member);
-            let is_long_gone =
-                seen.is_none_or(|seen| !seen.is_live) && self.pool.is_lost(&row.member, self.scene.vigil, LONG_GONE);
+            let is_long_gone = seen.is_none_or(|seen| !seen.is_live)
+                && self.pool.is_lost(&row.member, self.facts.listening, LONG_GONE);
             if is_given_back || is_long_gone || seen.is_some_and(|seen| !row.concerns(seen.beacon.vitals.run)) {
                 transaction.delete::<Draining>(&row.member);
                 returned.extend(is_given_back.then_some(&row.member));
@@ -196,19 +196,19 @@ impl Plan<'_> {
         for row in transaction.all::<Replicas>().filter(|row| !self.rows.contains_key(&row.shard)) {
             transaction.delete::<Replicas>(row.shard);
         }
-        let changed = self.rows.into_values().filter(|row| self.scene.catalog.get(row.shard) != Some(row));
+        let changed = self.rows.into_values().filter(|row| self.facts.catalog.get(row.shard) != Some(row));
         changed.for_each(|row| transaction.put(row));
-        self.history.write(transaction, self.scene.time);
+        self.history.write(transaction, self.facts.time);
     }
 
     /// Whether every live node has had time to be heard by this leader.
     fn has_heard_all(&self) -> bool {
-        let (timing, vigil) = (&self.scene.settings.timing, self.scene.vigil);
-        vigil.now - vigil.since >= timing.down_after.min(timing.replace_after)
+        let (timing, listening) = (&self.facts.settings.timing, self.facts.listening);
+        listening.now - listening.since >= timing.down_after.min(timing.replace_after)
     }
 
     fn is_lost(&self, node: &MemberId) -> bool {
-        self.pool.is_lost(node, self.scene.vigil, self.scene.settings.timing.replace_after)
+        self.pool.is_lost(node, self.facts.listening, self.facts.settings.timing.replace_after)
     }
 
     fn may_return(&self, node: &MemberId) -> bool {
@@ -228,7 +228,7 @@ impl Plan<'_> {
     }
 
     fn replicas(&self) -> usize {
-        self.scene.settings.replicas
+        self.facts.settings.replicas
     }
 
     /// How many replicas a shard gets there.

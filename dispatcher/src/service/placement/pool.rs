@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 /// The time for which this leader has been listening without a break.
 #[derive(Clone, Copy)]
-pub struct Vigil {
+pub struct ListeningTime {
     pub since: Instant,
     pub now: Instant,
 }
@@ -50,9 +50,9 @@ impl<'a> NodePool<'a> {
     }
 
     /// Whether it is down, and has been silent for `limit` while the leader listened.
-    pub(super) fn is_lost(&self, node: &MemberId, vigil: Vigil, limit: Duration) -> bool {
-        let heard = self.nodes.get(node).map_or(vigil.since, |seen| seen.heard.max(vigil.since));
-        !self.is_live(node) && vigil.now - heard >= limit
+    pub(super) fn is_lost(&self, node: &MemberId, listening: ListeningTime, limit: Duration) -> bool {
+        let heard = self.nodes.get(node).map_or(listening.since, |seen| seen.heard.max(listening.since));
+        !self.is_live(node) && listening.now - heard >= limit
     }
 
     pub(super) fn is_draining(&self, node: &MemberId) -> bool {

@@ -13,16 +13,16 @@ pub struct Site {
     pub catalog: Catalog,
     pub settings: Settings,
     pub nodes: Vec<Sighting>,
-    pub vigil: Vigil,
+    pub listening: ListeningTime,
     spares: Spares,
 }
 
 impl Site {
     pub fn new(shards: u32, nodes: &[&str]) -> Self {
         let (since, settings) = (Instant::now(), Settings { replicas: 2, ..Settings::default() });
-        let vigil = Vigil { since, now: since + Duration::from_secs(9) };
+        let listening = ListeningTime { since, now: since + Duration::from_secs(9) };
         let mut site =
-            Self { catalog: Catalog::default(), settings, nodes: Vec::new(), vigil, spares: Spares::default() };
+            Self { catalog: Catalog::default(), settings, nodes: Vec::new(), listening, spares: Spares::default() };
         (1..=shards)
             .map(ShardId)
             .for_each(|id| site.put(Shard { id, shard_group: id, slots: SlotRange::ALL, weight: 1 }));
@@ -47,12 +47,12 @@ impl Site {
             release: String::new(),
             vitals: Default::default(),
         };
-        self.nodes.push(Sighting { beacon, heard: self.vigil.now, is_live: true });
+        self.nodes.push(Sighting { beacon, heard: self.listening.now, is_live: true });
     }
 
     pub fn kill(&mut self, id: &str) {
         let node = self.nodes.iter_mut().find(|node| node.beacon.id.0 == id).unwrap();
-        (node.is_live, node.heard) = (false, self.vigil.now);
+        (node.is_live, node.heard) = (false, self.listening.now);
     }
 
     pub fn drain(&mut self, id: &str) {
@@ -67,21 +67,21 @@ impl Site {
         self.catalog.all::<Enlisted>().count()
     }
 
-    pub fn scene(&self) -> Scene<'_> {
-        Scene {
+    pub fn facts(&self) -> PlacementFacts<'_> {
+        PlacementFacts {
             catalog: &self.catalog,
             sightings: &self.nodes,
             settings: &self.settings,
-            vigil: self.vigil,
+            listening: self.listening,
             time: Time(0),
         }
     }
 
     /// Each shard's nodes, with those that are leaving in brackets, after this many seconds.
     pub fn after(&mut self, seconds: u64) -> Vec<String> {
-        self.vigil.now += Duration::from_secs(seconds);
+        self.listening.now += Duration::from_secs(seconds);
         let mut spares = std::mem::take(&mut self.spares);
-        self.catalog.write(&spares.review(&self.scene()).writes);
+        self.catalog.write(&spares.review(&self.facts()).writes);
         self.spares = spares;
         self.place(Default::default())
     }
@@ -91,8 +91,8 @@ impl Site {
     }
 
     fn place(&mut self, caught_up: std::collections::BTreeSet<ShardId>) -> Vec<String> {
-        self.catalog.write(&plan::place(&self.scene(), &Default::default(), &caught_up).writes);
-        assert_eq!(plan::place(&self.scene(), &Default::default(), &Default::default()).writes, []);
+        self.catalog.write(&plan::place(&self.facts(), &Default::default(), &caught_up).writes);
+        assert_eq!(plan::place(&self.facts(), &Default::default(), &Default::default()).writes, []);
         let words = |row: &Replicas| match &row.leaving[..] {
             [] => list(&row.nodes),
             leaving => format!("{} ({})", list(&row.nodes), list(leaving)),

@@ -8,33 +8,33 @@ use epzilla_catalog::{Commit, Draining, Enlisted, Group, LoadIndex};
 use tokio::time::Instant;
 
 use super::history::History;
-use super::{NodePool, Scene};
+use super::{NodePool, PlacementFacts};
 
 /// For each cluster: whether its index is high or low, with how many nodes, since when.
 #[derive(Default)]
 pub struct Spares(BTreeMap<String, ((bool, usize), Instant)>);
 
 impl Spares {
-    pub fn review(&mut self, scene: &Scene) -> Commit {
-        let (pool, limits) = (NodePool::new(scene.catalog, scene.sightings), &scene.settings.balance);
-        let (earlier, mut transaction) = (std::mem::take(&mut self.0), scene.catalog.begin());
+    pub fn review(&mut self, facts: &PlacementFacts) -> Commit {
+        let (pool, limits) = (NodePool::new(facts.catalog, facts.sightings), &facts.settings.balance);
+        let (earlier, mut transaction) = (std::mem::take(&mut self.0), facts.catalog.begin());
         let (mut history, mut spares) = (History::default(), pool.live(None));
         for cluster in pool.clusters().into_iter().filter(|_| limits.enabled) {
-            let Some(&LoadIndex { index, .. }) = scene.catalog.get(&Group::Cluster(cluster.into())) else { continue };
+            let Some(&LoadIndex { index, .. }) = facts.catalog.get(&Group::Cluster(cluster.into())) else { continue };
             let (nodes, is_high) = (pool.live(Some(cluster)).count(), index >= limits.wake_at);
             if !is_high && index > limits.release_at {
                 continue;
             }
             let state = (is_high, nodes);
             let since =
-                earlier.get(cluster).filter(|(was, _)| *was == state).map_or(scene.vigil.now, |(_, since)| *since);
+                earlier.get(cluster).filter(|(was, _)| *was == state).map_or(facts.listening.now, |(_, since)| *since);
             self.0.insert(cluster.into(), (state, since));
             let wait = if is_high { limits.wake_after } else { limits.release_after };
-            if scene.vigil.now - since < wait {
+            if facts.listening.now - since < wait {
                 continue;
             }
             let reason = format!("its load index has been {} for {wait:.0?}", if is_high { "high" } else { "low" });
-            let can_do_without = nodes > scene.settings.replicas
+            let can_do_without = nodes > facts.settings.replicas
                 && usize::from(index + 1) * nodes <= usize::from(limits.wake_at) * (nodes - 1);
             let borrowed = pool.live(Some(cluster)).filter(|node| pool.enlisted.contains_key(*node)).last();
             if is_high && let Some(node) = spares.next() {
@@ -45,7 +45,7 @@ impl Spares {
                 history.add(format!("cluster {cluster} gives back {node}"), reason);
             }
         }
-        history.write(&mut transaction, scene.time);
+        history.write(&mut transaction, facts.time);
         transaction.finish()
     }
 }

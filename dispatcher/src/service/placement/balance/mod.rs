@@ -20,7 +20,7 @@ use quiet::Quiet;
 use spread::FULL_THREAD;
 use tokio::time::Instant;
 
-use super::Scene;
+use super::PlacementFacts;
 use super::loads::Loads;
 
 /// After a change, the nodes' figures take this long to show only the new state.
@@ -47,14 +47,14 @@ impl Balancer {
     }
 
     /// Whether the nodes are worth asking, judging by their beacons.
-    pub fn is_due(&mut self, scene: &Scene) -> bool {
-        let (limits, now) = (&scene.settings.balance, scene.vigil.now);
+    pub fn is_due(&mut self, facts: &PlacementFacts) -> bool {
+        let (limits, now) = (&facts.settings.balance, facts.listening.now);
         let is_busy = |seen: &Sighting| {
             let load = seen.beacon.vitals.load;
             seen.is_live && (load.busy >= limits.above || f64::from(load.busiest_shard) >= 100.0 * FULL_THREAD)
         };
-        let is_busy = scene.sightings.iter().any(is_busy);
-        if !is_busy && !quiet::has_candidates(scene) {
+        let is_busy = facts.sightings.iter().any(is_busy);
+        if !is_busy && !quiet::has_candidates(facts) {
             self.quiet = Quiet::default();
             return false;
         }
@@ -65,8 +65,8 @@ impl Balancer {
     }
 
     /// The transaction, and the moves of state for which it must be a barrier.
-    pub fn review(&mut self, scene: &Scene, loads: &Loads) -> Option<(Commit, Vec<(ShardId, ShardId)>)> {
-        let mut model = Model::new(scene, loads)?;
+    pub fn review(&mut self, facts: &PlacementFacts, loads: &Loads) -> Option<(Commit, Vec<(ShardId, ShardId)>)> {
+        let mut model = Model::new(facts, loads)?;
         self.quiet.observe(&model);
         spread::spread(&mut model);
         if model.history.is_empty() {
@@ -76,7 +76,7 @@ impl Balancer {
             return None;
         }
         (!model.history.is_empty()).then(|| {
-            self.pause(scene.vigil.now);
+            self.pause(facts.listening.now);
             model.finish()
         })
     }

@@ -9,10 +9,10 @@ use epzilla_model::Name;
 
 use crate::service::placement::history::History;
 use crate::service::placement::loads::Loads;
-use crate::service::placement::{NodePool, Scene};
+use crate::service::placement::{NodePool, PlacementFacts};
 
 pub struct Model<'a> {
-    pub scene: &'a Scene<'a>,
+    pub facts: &'a PlacementFacts<'a>,
     pub nodes: BTreeMap<&'a MemberId, Node>,
     pub placed_shards: BTreeMap<ShardId, PlacedShard>,
     pub shape: Reshaping<'a>,
@@ -46,8 +46,8 @@ pub struct PlacedShard {
 
 impl<'a> Model<'a> {
     /// `None` unless every shard runs on all its nodes, and those stay.
-    pub fn new(scene: &'a Scene<'a>, loads: &Loads) -> Option<Self> {
-        let (pool, mut nodes) = (NodePool::new(scene.catalog, scene.sightings), BTreeMap::new());
+    pub fn new(facts: &'a PlacementFacts<'a>, loads: &Loads) -> Option<Self> {
+        let (pool, mut nodes) = (NodePool::new(facts.catalog, facts.sightings), BTreeMap::new());
         for cluster in pool.clusters() {
             let node = |id| Node {
                 cluster: cluster.into(),
@@ -58,9 +58,9 @@ impl<'a> Model<'a> {
             nodes.extend(pool.live(Some(cluster)).map(|id| (id, node(id))));
         }
         let (placed_shards, history) = Default::default();
-        let mut model = Self { scene, nodes, placed_shards, shape: Reshaping::new(scene.catalog), history };
-        for &Shard { id, .. } in scene.catalog.all() {
-            let row: &Replicas = scene.catalog.get(id)?;
+        let mut model = Self { facts, nodes, placed_shards, shape: Reshaping::new(facts.catalog), history };
+        for &Shard { id, .. } in facts.catalog.all() {
+            let row: &Replicas = facts.catalog.get(id)?;
             let staying = row.nodes.iter().map(|node| loads.of(id, node).filter(|_| model.nodes.contains_key(node)));
             let load = staying.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.busy.total_cmp(&b.busy))?;
             let (profile, total) = (&load.profile, load.profile.by_slot.iter().sum::<u64>().max(1) as f64);
@@ -81,7 +81,7 @@ impl<'a> Model<'a> {
     /// The usage that a round aims at for every node. It is the mean, unless that would spread a little work very thin.
     pub fn level(&self) -> f64 {
         let sum = |of: fn(&Node) -> f64| self.nodes.values().map(of).sum::<f64>();
-        (sum(|node| node.load) / sum(|node| node.threads)).max(f64::from(self.scene.settings.balance.above) / 300.0)
+        (sum(|node| node.load) / sum(|node| node.threads)).max(f64::from(self.facts.settings.balance.above) / 300.0)
     }
 
     pub fn shard(&self, id: ShardId) -> &Shard {
@@ -114,7 +114,7 @@ impl<'a> Model<'a> {
     }
 
     pub fn finish(self) -> (Commit, Vec<(ShardId, ShardId)>) {
-        let (catalog, mut transaction) = (self.scene.catalog, self.scene.catalog.begin());
+        let (catalog, mut transaction) = (self.facts.catalog, self.facts.catalog.begin());
         _ = transaction.all::<Replicas>();
         let moves = self.shape.finish(&mut transaction);
         for PlacedShard { row: wanted, .. } in self.placed_shards.into_values() {
@@ -125,7 +125,7 @@ impl<'a> Model<'a> {
                 transaction.put(row);
             }
         }
-        self.history.write(&mut transaction, self.scene.time);
+        self.history.write(&mut transaction, self.facts.time);
         (transaction.finish(), moves)
     }
 }

@@ -20,7 +20,7 @@ const FIXED_COST_S: f64 = 0.1;
 const MOST_STEPS: usize = 256;
 
 pub fn spread(model: &mut Model) {
-    let floor = (f64::from(model.scene.settings.balance.above) / 100.0).max(TOLERANCE * model.level());
+    let floor = (f64::from(model.facts.settings.balance.above) / 100.0).max(TOLERANCE * model.level());
     let overloaded: BTreeSet<_> =
         model.nodes.iter().filter(|(_, node)| node.usage() > floor).map(|(id, _)| *id).collect();
     // Once a node gives, it gives down to about the level.
@@ -96,7 +96,7 @@ fn takers(model: &Model, shard: ShardId, giver: &MemberId, in_own_cluster: bool)
         let taker = *free.first()?.0;
         return Some(row.nodes.iter().map(|node| if node == giver { taker } else { node }).cloned().collect());
     }
-    let replicas = model.scene.settings.replicas;
+    let replicas = model.facts.settings.replicas;
     (1..=free.len()).find_map(|seen| {
         let mates = free[..seen].iter().filter(|(_, node)| node.cluster == free[seen - 1].1.cluster);
         Some(mates.map(|(id, _)| (**id).clone()).collect::<Vec<_>>()).filter(|mates| mates.len() == replicas)
@@ -115,7 +115,7 @@ fn gain(model: &Model, giver: &MemberId, shard: ShardId, load: f64, nodes: &[Mem
 /// A cut makes both parts load their state again.
 fn pays(model: &Model, shard: ShardId, load: f64, gain: f64) -> bool {
     let cost_s = FIXED_COST_S + model.placed_shards[&shard].state_bytes / STATE_BYTES_A_SECOND;
-    load > 0.0 && gain >= LEAST_GAIN && gain * model.scene.settings.balance.payback.as_secs_f64() > cost_s
+    load > 0.0 && gain >= LEAST_GAIN && gain * model.facts.settings.balance.payback.as_secs_f64() > cost_s
 }
 
 fn free_captives(model: &mut Model, shard: ShardId) -> Option<ShardId> {

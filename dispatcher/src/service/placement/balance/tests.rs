@@ -30,7 +30,7 @@ fn apply(site: &mut Site, text: &str) {
 
 /// Every trigger costs `each`, evenly over the slots. Returns what has been done in a few looks.
 fn balance(site: &mut Site, each: f64, state_bytes: u64) -> Vec<String> {
-    let (mut balancer, before) = (Balancer::new(site.vigil.now), site.catalog.all::<Moved>().count());
+    let (mut balancer, before) = (Balancer::new(site.listening.now), site.catalog.all::<Moved>().count());
     for _ in 0..4 {
         let mut loads = Loads::default();
         for shard in site.catalog.all::<Shard>() {
@@ -45,7 +45,7 @@ fn balance(site: &mut Site, each: f64, state_bytes: u64) -> Vec<String> {
                 ShardLoad { shard: shard.id, busy, state_bytes, profile, ..ShardLoad::default() },
             );
         }
-        if let Some((commit, _)) = balancer.review(&site.scene(), &loads) {
+        if let Some((commit, _)) = balancer.review(&site.facts(), &loads) {
             site.catalog.write(&commit.writes);
         }
         site.after(200);

@@ -8,26 +8,26 @@ use epzilla_model::{Name, Route, SlotRange};
 use epzilla_protocol::excerpt::Selection;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Seat {
+pub struct Assignment {
     pub shard: ShardId,
     /// `None` before the shard exists, and after it has been merged away.
     pub shard_group: Option<ShardId>,
     pub slots: SlotRange,
 }
 
-impl Seat {
+impl Assignment {
     pub fn of(shard: ShardId, row: Option<&Shard>) -> Self {
         Self { shard, shard_group: row.map(|row| row.shard_group), slots: row.map_or(SlotRange::ALL, |row| row.slots) }
     }
 
     #[must_use]
     pub fn after(self, writes: &[Write]) -> Self {
-        writes.iter().fold(self, |seat, write| match write {
-            Write::Put(record) => {
-                Shard::of(record).filter(|row| row.id == seat.shard).map_or(seat, |row| Self::of(row.id, Some(row)))
-            }
-            Write::Delete(Table::Shard, Key::Shard(shard)) if *shard == seat.shard => Self::of(*shard, None),
-            Write::Delete(..) => seat,
+        writes.iter().fold(self, |assignment, write| match write {
+            Write::Put(record) => Shard::of(record)
+                .filter(|row| row.id == assignment.shard)
+                .map_or(assignment, |row| Self::of(row.id, Some(row))),
+            Write::Delete(Table::Shard, Key::Shard(shard)) if *shard == assignment.shard => Self::of(*shard, None),
+            Write::Delete(..) => assignment,
         })
     }
 
