@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use epzilla_common::host::Host;
-use epzilla_common::rpc::{Answer, Caller, Identity};
+use epzilla_common::rpc::{Answer, Caller, Cause, Identity, Refusal};
 use epzilla_common::{Role, SystemId};
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::lookup::{Contact, Lookup};
@@ -43,6 +43,8 @@ pub enum Miss {
     /// What the probe tried.
     Silence(String),
     OtherSystem(SystemId),
+    /// A name server has refused the token, as every member would.
+    Denied(Refusal),
 }
 
 impl Directory {
@@ -70,12 +72,12 @@ impl Directory {
     /// The best member that is not among `tried`. Without a name server, those already known come before a probe.
     pub async fn pick(&self, lookup: &Lookup, tried: &[SocketAddr]) -> Result<Contact, Miss> {
         let untried = || self.known(lookup.role).into_iter().find(|member| !tried.contains(&member.address));
-        if !self.look_up(lookup).await && untried().is_none() {
+        if !self.look_up(lookup).await? && untried().is_none() {
             let beacons = (self.probe)(PROBE_LIMIT).await.map_err(|refusal| Miss::Silence(refusal.message))?;
             if let Some(other) = self.learn(beacons) {
                 return Err(Miss::OtherSystem(other));
             }
-            self.look_up(lookup).await;
+            self.look_up(lookup).await?;
         }
         untried().ok_or_else(|| match self.known(lookup.role) {
             members if members.is_empty() => Miss::NoneLives,
@@ -101,18 +103,19 @@ impl Directory {
     }
 
     /// Whether a name server has listed anybody. One that does not answer is forgotten until the next probe.
-    async fn look_up(&self, lookup: &Lookup) -> bool {
+    async fn look_up(&self, lookup: &Lookup) -> Result<bool, Miss> {
         for server in self.known(Role::NameServer) {
             match self.caller.call_within(server.address, lookup, LOOKUP_LIMIT).await {
                 Ok(found) if found.members.is_empty() => {}
                 Ok(found) if self.is_ours(found.system) => {
                     self.members.lock().insert(lookup.role, found.members);
-                    return true;
+                    return Ok(true);
                 }
+                Err(refusal) if refusal.cause == Cause::Denied => return Err(Miss::Denied(refusal)),
                 _ => self.members.lock().entry(Role::NameServer).or_default().retain(|other| *other != server),
             }
         }
-        false
+        Ok(false)
     }
 
     /// Returns the other system, if only its members have answered.

@@ -157,9 +157,14 @@ impl Route {
     }
 
     fn end_round(&mut self, miss: Miss) -> Result<()> {
-        if let Miss::AllTried(members) = &miss
-            && let Some(error) = self.trouble().final_error(members)
-        {
+        let final_error = match &miss {
+            Miss::AllTried(members) => self.trouble().final_error(members),
+            Miss::Denied(refusal) => as_final(refusal),
+            _ => None,
+        };
+        if let Some(error) = final_error {
+            // A producer asks again by itself, and must not spin.
+            self.back_off();
             self.forget_trouble();
             return Err(error);
         }

@@ -59,7 +59,7 @@ impl Trouble {
             }
             Some(Miss::Silence(probe)) => tried.push(probe),
             Some(Miss::NoneLives) => tried.push(format!("other members answer, but no {role} is running")),
-            Some(Miss::AllTried(_)) | None => {}
+            Some(Miss::AllTried(_) | Miss::Denied(_)) | None => {}
         }
         let tried = tried.join("; ");
         ErrorKind::Unavailable.because(format_args!("no {role} of `{name}` could serve for {seconds:.1} s ({tried})"))
