@@ -80,10 +80,11 @@ fn a_folder_in_a_newer_format_is_refused() {
     let mut system = System::up("");
     system.stop();
     let mut label = fs::read(system.path("run/dispatcher-1/label")).unwrap();
-    label[4] += 1;
+    // Several bits away from the real version, since one flipped bit would be put right.
+    label[4] = 253;
     system.write("run/dispatcher-1/label", label);
-    Finished::of(&mut system.role("dispatcher-1", "")).expect(2, &["format version 2"]);
-    system.run("replay run/dispatcher-1").expect(2, &["format version 2"]);
+    Finished::of(&mut system.role("dispatcher-1", "")).expect(2, &["format version 253"]);
+    system.run("replay run/dispatcher-1").expect(2, &["format version 253"]);
 }
 
 #[test]
