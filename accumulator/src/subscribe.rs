@@ -84,7 +84,8 @@ impl Poll<'_> {
         }
     }
 
-    /// A cursor that is ahead may come from a peer, or from before a crash. Only the dispatchers can tell that it is wrong.
+    /// A cursor that is ahead may come from a peer, or from before a crash. Only the dispatchers can tell that it is
+    /// wrong.
     async fn reach(&self, cursor: Cursor) -> Answer<()> {
         if cursor.system != self.system {
             return Err(

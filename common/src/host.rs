@@ -1,4 +1,5 @@
-//! All that a member or client takes from its machine besides files: sockets, credentials, the time of day, chance and threads.
+//! All that a member or client takes from its machine besides files: sockets, credentials, the time of day, chance and
+//! threads.
 //!
 //! A simulation replaces them. Durations come from `tokio::time`, which it controls too.
 

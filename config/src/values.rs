@@ -1,4 +1,5 @@
-//! How each kind of value is read from TOML and written back. An error is a sentence to which the caller adds the place.
+//! How each kind of value is read from TOML and written back. An error is a sentence to which the caller adds the
+//! place.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;

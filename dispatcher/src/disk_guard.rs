@@ -101,7 +101,8 @@ impl DiskGuard {
         _ = self.is_full.subscribe().wait_for(|is_full| !is_full).await;
     }
 
-    /// Whether its disk is full or it is draining, while a majority without it have room, so that one of those had better lead.
+    /// Whether its disk is full or it is draining, while a majority without it have room, so that one of those had
+    /// better lead.
     pub fn should_yield(&self) -> bool {
         let founders = &self.member.settings().founders;
         let has_room = |id: &&String| {

@@ -1,4 +1,5 @@
-//! Reads all that the folder holds, at the start and then daily, so that damage is mended while peers still have a copy.
+//! Reads all that the folder holds, at the start and then daily, so that damage is mended while peers still have a
+//! copy.
 
 use std::time::Duration;
 

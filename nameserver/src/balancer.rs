@@ -51,7 +51,8 @@ impl Balancer {
     }
 
     fn burden(&self, member: &Beacon) -> ((bool, bool), u64) {
-        // A client must not count again once a beacon shows it, or the member with the oldest beacon would seem lightest.
+        // A client must not count again once a beacon shows it, or the member with the oldest beacon would seem
+        // lightest.
         let referrals = self.referrals.iter().filter(|referral| referral.member == member.id);
         let expected = referrals.fold(0, |expected: u64, referral| expected.max(referral.clients.into()) + 1);
         let vitals = &member.vitals;

@@ -1,7 +1,7 @@
 //! Alert ids never change, since users keep them to recognise repeats.
 //!
-//! Release 0.1.0 gave those in `fixtures/ids/`. If this fails, the canonical form of some SQL has changed, or the lineage
-//! of some operator's rows. Mend that, and never the fixture. New syntax gets a folder of its own.
+//! Release 0.1.0 gave those in `fixtures/ids/`. If this fails, the canonical form of some SQL has changed, or the
+//! lineage of some operator's rows. Mend that, and never the fixture. New syntax gets a folder of its own.
 
 use std::fs;
 use std::path::Path;

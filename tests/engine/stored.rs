@@ -1,6 +1,7 @@
 //! State that release 0.1.0 saved still restores, and gives the same alerts with the same ids.
 //!
-//! If this fails, an operator's state has changed without a migration, or the ids have. The fixtures are never written again.
+//! If this fails, an operator's state has changed without a migration, or the ids have. The fixtures are never written
+//! again.
 
 use std::fs;
 use std::path::PathBuf;

@@ -29,7 +29,8 @@ pub struct Machine {
     pub lines: Arc<Mutex<Lines>>,
 }
 
-/// A dying runtime drops its tasks in an order that no seed decides, so their connections are kept, and closed in order.
+/// A dying runtime drops its tasks in an order that no seed decides, so their connections are kept, and closed in
+/// order.
 #[derive(Default)]
 pub struct Lines {
     opened: u64,

@@ -1,8 +1,8 @@
 //! A system is rolled to a later release while events flow.
 //!
-//! That release is this source with the feature `next-release`. It has another name, and one more field in the beacon, in
-//! the catalog's row of a leader, in every log entry, and in several requests and replies. In those last, serde's `tag`
-//! writes the field.
+//! That release is this source with the feature `next-release`. It has another name, and one more field in the beacon,
+//! in the catalog's row of a leader, in every log entry, and in several requests and replies. In those last, serde's
+//! `tag` writes the field.
 
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;

@@ -1,4 +1,5 @@
-//! A run of items of the alert log, as it is stored and copied. Accumulators agree on the items, not on where pages end.
+//! A run of items of the alert log, as it is stored and copied. Accumulators agree on the items, not on where pages
+//! end.
 
 use epzilla_alerts::Item;
 use epzilla_model::{Position, Time};

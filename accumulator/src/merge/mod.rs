@@ -79,7 +79,8 @@ struct ResumePoint {
 
 pub struct Merge {
     progress: Progress,
-    /// Behind `progress.place` at first: the inputs repeat its position's records, and those that had gone out are dropped.
+    /// Behind `progress.place` at first: the inputs repeat its position's records, and those that had gone out are
+    /// dropped.
     counted: Place,
     rejects: Input,
     shards: BTreeMap<ShardId, Input>,

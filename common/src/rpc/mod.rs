@@ -1,9 +1,9 @@
 //! Calls between processes, as typed tarpc services.
 //!
-//! A *service* is a `#[tarpc::service]` trait with one method for each call, and needs one right of its callers. A member
-//! implements the services of its role and adds them to its [`Router`]. Each method takes one request struct, which
-//! [`service!`](crate::service) ties to it. So `caller.call(to, &request)` finds the method and the type of the reply,
-//! and code that retries, relays or fails over is written once for all calls.
+//! A *service* is a `#[tarpc::service]` trait with one method for each call, and needs one right of its callers. A
+//! member implements the services of its role and adds them to its [`Router`]. Each method takes one request struct,
+//! which [`service!`](crate::service) ties to it. So `caller.call(to, &request)` finds the method and the type of the
+//! reply, and code that retries, relays or fails over is written once for all calls.
 //!
 //! A member's services share one port, and a caller's calls to it share one connection. tarpc's client and server
 //! therefore carry an envelope with the service's name and its encoded request, and are compiled once for all services.

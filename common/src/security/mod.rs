@@ -1,7 +1,7 @@
 //! What a process proves about itself, and checks of others, when its system has credentials.
 //!
-//! Members show one certificate, and every caller a token inside TLS. So a client's credentials let it pass neither for a
-//! member nor for another client.
+//! Members show one certificate, and every caller a token inside TLS. So a client's credentials let it pass neither for
+//! a member nor for another client.
 
 #[cfg(feature = "mint")]
 mod mint;

@@ -1,7 +1,7 @@
 //! A list of items as one string of bytes, for `#[serde(with = "epzilla_alerts::page")]`.
 //!
-//! The bytes are a format version (two bytes, little-endian) and then a bincode `Page`, in which each header stands once.
-//! A reader refuses a version that it does not know, also inside a tagged message.
+//! The bytes are a format version (two bytes, little-endian) and then a bincode `Page`, in which each header stands
+//! once. A reader refuses a version that it does not know, also inside a tagged message.
 
 use std::sync::Arc;
 

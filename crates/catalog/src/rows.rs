@@ -1,5 +1,5 @@
-//! The catalog's tables, and the rows that hold definitions. They are stored in the log and in checkpoints in the tagged
-//! encoding, so a row may gain fields by the rules of `codec::tagged`.
+//! The catalog's tables, and the rows that hold definitions. They are stored in the log and in checkpoints in the
+//! tagged encoding, so a row may gain fields by the rules of `codec::tagged`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -214,8 +214,8 @@ pub struct Quarantine {
     pub name: Name,
     pub created: u64,
     pub shard: ShardId,
-    /// The first position that it does not see in that shard. In any other shard of its shard group, it ends where the row
-    /// is written.
+    /// The first position that it does not see in that shard. In any other shard of its shard group, it ends where the
+    /// row is written.
     pub at: Position,
     #[serde(default)]
     pub reason: StopReason,

@@ -1,8 +1,9 @@
 //! How the catalog is encoded, and how a row keeps the fields that this release does not know.
 //!
-//! During a rolling upgrade a dispatcher of the later release may write a row with a new field. If an earlier dispatcher
-//! dropped that field, its checkpoints would lack it, and it would still differ from the others after its own upgrade.
-//! So a row travels as bytes of its own, and whoever cannot reproduce those bytes keeps them and passes them on.
+//! During a rolling upgrade a dispatcher of the later release may write a row with a new field. If an earlier
+//! dispatcher dropped that field, its checkpoints would lack it, and it would still differ from the others after its
+//! own upgrade. So a row travels as bytes of its own, and whoever cannot reproduce those bytes keeps them and passes
+//! them on.
 
 use std::ops::Deref;
 

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::Catalog;
 use epzilla_common::{Epoch, LogIndex, MemberId, ShardId};
 
-/// A range of the key slots of a shard group of sets. The first apply creates shard 1, so there is always one that holds the tables.
+/// A range of the key slots of a shard group of sets. The first apply creates shard 1, so there is always one that
+/// holds the tables.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
     pub id: ShardId,

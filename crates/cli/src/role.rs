@@ -51,13 +51,15 @@ struct Arguments {
     /// IP, IP:PORT or :PORT [default: the address in the settings, and a free port]
     #[arg(long, value_name = "ADDRESS", value_parser = Listen::parse)]
     listen: Option<Listen>,
-    /// Where this dispatcher serves HTTP and the console: IP, IP:PORT or :PORT [default: its own address, and a free port]
+    /// Where this dispatcher serves HTTP and the console: IP, IP:PORT or :PORT [default: its own address, and a free
+    /// port]
     #[arg(long, value_name = "ADDRESS", value_parser = Listen::parse)]
     http: Option<Listen>,
     /// The member.toml that `epzilla keys` has written [default: the file that the settings name]
     #[arg(long, value_name = "FILE", env = "EPZILLA_CREDENTIALS")]
     credentials: Option<PathBuf>,
-    /// Listen beyond loopback without credentials, so that anyone who reaches this member can read and change everything
+    /// Listen beyond loopback without credentials, so that anyone who reaches this member can read and change
+    /// everything
     #[arg(long)]
     insecure: bool,
     /// Stop when standard input closes, and so with the process that holds its other end

@@ -1,7 +1,7 @@
 //! From the catalog's rows back to the plans, schemas and options that an apply stored there.
 //!
-//! No SQL is parsed here, so a definition runs as it was planned, whatever the parser and the planner have become. Only a
-//! row that release 0.1.0 wrote has nothing but its text, and [`v1`](crate::v1) stands in for it.
+//! No SQL is parsed here, so a definition runs as it was planned, whatever the parser and the planner have become. Only
+//! a row that release 0.1.0 wrote has nothing but its text, and [`v1`](crate::v1) stands in for it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,9 +1,9 @@
 //! Migrates the definitions that release 0.1.0 stored, which are only SQL text.
 //!
-//! Each is planned once more, against its streams' columns as they were when it was created. The plan is taken only if it
-//! has the stored version and operators, since those name the definition's alerts and state. The first apply of a later
-//! release writes the plans into the catalog, and from then on the text no longer matters. The log still has the rows
-//! without them, so a replay comes here again.
+//! Each is planned once more, against its streams' columns as they were when it was created. The plan is taken only if
+//! it has the stored version and operators, since those name the definition's alerts and state. The first apply of a
+//! later release writes the plans into the catalog, and from then on the text no longer matters. The log still has the
+//! rows without them, so a replay comes here again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

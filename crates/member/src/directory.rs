@@ -51,7 +51,8 @@ impl Directory {
         self.matching(|it| it.is_live && it.beacon.role == role).into_iter().map(|it| it.beacon).collect()
     }
 
-    /// Fires when a member appears, goes down, or changes its address, its system, or a vital that is announced at once.
+    /// Fires when a member appears, goes down, or changes its address, its system, or a vital that is announced at
+    /// once.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }

@@ -126,7 +126,8 @@ async fn beat(member: Member) -> Result<(), Fatal> {
     Ok(())
 }
 
-/// The members of one host beat together, so that each wakes once for them all. Hosts differ, so that bursts stay small.
+/// The members of one host beat together, so that each wakes once for them all. Hosts differ, so that bursts stay
+/// small.
 fn until_beat(now: Time, host: IpAddr, every: Duration) -> Duration {
     let (period, phase) = (every.as_micros().max(1) as i128, i128::from(Digest::of(&host).0[0]));
     let wait = Duration::from_micros((phase - i128::from(now.0)).rem_euclid(period) as u64);

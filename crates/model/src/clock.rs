@@ -4,8 +4,8 @@
 //! event before the watermark is late. With a delay of 5, the times 10, 5, 4 and 12 put the watermark at 5, 5, 5 and 7,
 //! and only the event at 4 is late.
 //!
-//! A live event also has an arrival time, and moves the clock no further than that. Otherwise one sender whose own clock
-//! runs ahead would make everyone else's events late. A file's events count as arriving at the end of time.
+//! A live event also has an arrival time, and moves the clock no further than that. Otherwise one sender whose own
+//! clock runs ahead would make everyone else's events late. A file's events count as arriving at the end of time.
 
 use std::ops::Range;
 

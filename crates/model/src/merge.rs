@@ -1,8 +1,8 @@
 //! Decides whose turn it is when several sources are merged by time: files, sorted runs, or a broker's partitions.
 //!
-//! The merge holds no events. Its user reports on each source: either it is *ready*, with the time of its next event, or
-//! it is *pending*, with a time before which it is not expected to bring anything. The source with the least time has
-//! the turn. If that one is pending, the user has to read from it or wait for it, because any other event might be
+//! The merge holds no events. Its user reports on each source: either it is *ready*, with the time of its next event,
+//! or it is *pending*, with a time before which it is not expected to bring anything. The source with the least time
+//! has the turn. If that one is pending, the user has to read from it or wait for it, because any other event might be
 //! overtaken. A source that has ended is simply not reported again.
 //!
 //! ```

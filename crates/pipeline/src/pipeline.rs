@@ -92,7 +92,8 @@ impl Pipeline {
         Self { program, views, inputs: Vec::new(), pushed: BTreeMap::new(), log, shards, pool, is_broken_off: false }
     }
 
-    /// All state: the clocks, the tables, and whatever the operators hold.
+    /// All state: the clocks, the tables, and whatever the operators hold. It has no plans, so it is for this release
+    /// only.
     pub fn save(&self) -> Result<Vec<u8>> {
         self.require_whole()?;
         let (inputs, pushed) = (self.inputs.clone(), self.pushed.clone());

@@ -68,11 +68,12 @@ impl Saved {
     }
 }
 
-/// Stands for the definitions' versions and the columns of all streams and tables, in any order of the statements.
+/// Stands for the definitions' versions and the columns, keys and watermarks of all inputs, in any order of the
+/// statements.
 fn fingerprint(program: &Program) -> Digest {
     let schemas = program.schemas.iter().map(|schema| {
         let columns = schema.columns.iter().map(|column| (column.name.folded(), column.ty.to_string()));
-        Digest::of(&(schema.name.folded(), columns.collect::<Vec<_>>()))
+        Digest::of(&(schema.name.folded(), &schema.kind, columns.collect::<Vec<_>>()))
     });
     let versions = program.definitions.iter().map(|definition| definition.signature.version);
     let mut parts: Vec<_> = schemas.chain(versions).collect();

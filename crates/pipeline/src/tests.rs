@@ -63,6 +63,7 @@ fn batch(pipeline: &Pipeline, events: &[(i64, String, i64)]) -> Batch {
 fn from_file(events: &[(i64, String, i64)]) -> Results {
     let ((mut pipeline, mut results), mut inputs) = (start(1), Inputs::default());
     add_csv(&mut inputs, &pipeline, events);
+    inputs.at_end = AtEnd::Close;
     assert_eq!(pipeline.read(inputs, &mut results).unwrap()[0].rows, events.len() as u64);
     for reason in [Reason::Late, Reason::Error] {
         assert!(results.rejects.iter().any(|reject| reject.reason == reason));
@@ -103,7 +104,6 @@ fn reading_and_pushing_take_turns_across_saves_and_numbers_of_threads() {
     let (mut pipeline, mut results) = start(2);
     for (nth, part) in events.chunks(100).enumerate() {
         let mut inputs = Inputs::default();
-        inputs.at_end = AtEnd::Hold;
         match nth % 3 {
             0 => add_csv(&mut inputs, &pipeline, part),
             1 => inputs.add_batches(pipeline.schema("e").unwrap(), "frame", [Ok(batch(&pipeline, part))].into_iter()),
@@ -119,7 +119,11 @@ fn reading_and_pushing_take_turns_across_saves_and_numbers_of_threads() {
     assert!(lines_of("e.csv") <= Some(101) && lines_of("frame").is_some() && lines_of("e") > Some(300));
 
     let refusal = |rules: &str, saved| Pipeline::restore(compile(rules), &options(1), saved).err().unwrap().to_string();
-    assert!(refusal(&RULES.replace("'10'", "'20'"), &saved).contains("other rules"));
+    for (old, new) in
+        [("'10'", "'20'"), ("'3' SECOND", "'4' SECOND"), (" PRIMARY KEY, n BIGINT", ", n BIGINT PRIMARY KEY")]
+    {
+        assert!(refusal(&RULES.replace(old, new), &saved).contains("other rules"), "{new}");
+    }
     assert!(refusal(RULES, &saved[..saved.len() - 1]).contains("checksum"));
 }
 
@@ -130,6 +134,7 @@ fn batches_are_merged_by_time_with_files() {
     let (even, odd): (Vec<_>, Vec<_>) = events.iter().cloned().partition(|event| event.0 % 2 == 0);
     let ((mut pipeline, mut results), mut inputs) = (start(2), Inputs::default());
     add_csv(&mut inputs, &pipeline, &even);
+    inputs.at_end = AtEnd::Close;
     let batches: Vec<_> = odd.chunks(33).map(|part| Ok(batch(&pipeline, part))).collect();
     inputs.add_batches(pipeline.schema("e").unwrap(), "frame", batches.into_iter());
     pipeline.read(inputs, &mut results).unwrap();

@@ -18,10 +18,12 @@ use std::{io, thread};
 use queues::Queues;
 pub use task::Task;
 
-/// That of a main thread on Linux, so that what runs without a pool also runs in one. Whoever joins a task needs as much.
+/// That of a main thread on Linux, so that what runs without a pool also runs in one. Whoever joins a task needs as
+/// much.
 pub const STACK_BYTES: usize = 8 << 20;
 
-/// A handle on some workers. When the last clone is dropped, the threads that it started finish the waiting tasks and end.
+/// A handle on some workers. When the last clone is dropped, the threads that it started finish the waiting tasks and
+/// end.
 ///
 /// The queues have no limit of their own: a caller bounds how many tasks it has in flight.
 #[derive(Clone)]
@@ -36,7 +38,8 @@ impl Drop for Owner {
 }
 
 impl Pool {
-    /// Starts one thread less than `workers`, since the caller counts. With one, tasks run only while some task is joined.
+    /// Starts one thread less than `workers`, since the caller counts. With one, tasks run only while some task is
+    /// joined.
     pub fn new(workers: NonZeroUsize) -> io::Result<Self> {
         let owner = Owner(Arc::new(Queues::new(workers)));
         for worker in 1..workers.get() {

@@ -16,8 +16,8 @@ pub const SOURCE_TYPE: &str = "source";
 
 /// Whoever knows the connectors' options. Without one, the compiler accepts any.
 pub trait Connectors: Sync {
-    /// Every option that some source takes. A stream's option that is none of these, nor the compiler's own, is reported
-    /// by the compiler, with a hint that draws on both.
+    /// Every option that some source takes. A stream's option that is none of these, nor the compiler's own, is
+    /// reported by the compiler, with a hint that draws on both.
     fn source_option_names(&self) -> Vec<&'static str>;
 
     fn check_sink(&self, options: &ConnectorOptions, mistakes: &mut Vec<Diagnostic>);

@@ -72,7 +72,8 @@ impl Diagnostic {
     }
 }
 
-/// Orders them as the sources are, without repeats: what is planned twice, such as a `WITH` query, repeats its mistakes.
+/// Orders them as the sources are, without repeats: what is planned twice, such as a `WITH` query, repeats its
+/// mistakes.
 pub fn tidy(diagnostics: &mut Vec<Diagnostic>) {
     diagnostics.sort_by(|a, b| (a.span.file, a.span.start, &a.message).cmp(&(b.span.file, b.span.start, &b.message)));
     diagnostics.dedup_by(|a, b| a.span == b.span && a.message == b.message);

@@ -11,8 +11,8 @@ use crate::syntax::canonical::{Canonical, Form};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Likeness {
     Same,
-    /// State carries over. A stream has only gained nullable columns, or has other limits on live time or another source.
-    /// A stream or table has only another `encoding`. A view or trigger has only other labels.
+    /// State carries over. A stream has only gained nullable columns, or has other limits on live time or another
+    /// source. A stream or table has only another `encoding`. A view or trigger has only other labels.
     Compatible,
     Different,
 }

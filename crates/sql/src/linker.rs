@@ -6,10 +6,10 @@
 //! readers are then planned against that very plan, whichever release made it.
 //!
 //! What a query reads shows only while it is planned, since a name may also be that of a `WITH` query. So planning is
-//! tried, and tried again. Say the trigger `t` reads the view `v`, and neither has a plan. The first attempt at `t` meets
-//! `v`, and is thrown away with its diagnostics. `v` is planned, and then `t` once more. Meeting a definition that is
-//! itself waiting means a cycle. The waiting ones are on a stack of the linker's own, since a chain of views can be
-//! longer than the call stack is deep.
+//! tried, and tried again. Say the trigger `t` reads the view `v`, and neither has a plan. The first attempt at `t`
+//! meets `v`, and is thrown away with its diagnostics. `v` is planned, and then `t` once more. Meeting a definition
+//! that is itself waiting means a cycle. The waiting ones are on a stack of the linker's own, since a chain of views
+//! can be longer than the call stack is deep.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -129,7 +129,8 @@ impl<'a> Linker<'a> {
         self.assembly.reserve(count);
     }
 
-    /// Adds a view or trigger, after those that it reads. A name that is added already, or is of anything else, changes nothing.
+    /// Adds a view or trigger, after those that it reads. A name that is added already, or is of anything else, changes
+    /// nothing.
     pub fn link(&mut self, name: &Name) {
         self.fetch(name);
         let mut stack: SmallVec<[_; 4]> = smallvec![(name.clone(), None)];

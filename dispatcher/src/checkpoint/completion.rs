@@ -71,7 +71,8 @@ impl Holders {
     }
 }
 
-/// The transaction that completes `barrier`, if the accumulators are ready for it. It fails if one joins them meanwhile.
+/// The transaction that completes `barrier`, if the accumulators are ready for it. It fails if one joins them
+/// meanwhile.
 fn completion(checkpoints: &Checkpoints, barrier: &Barrier) -> Option<Commit> {
     let catalog = checkpoints.applied.catalog().borrow().clone();
     let mut transaction = catalog.begin();

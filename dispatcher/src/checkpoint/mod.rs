@@ -13,11 +13,11 @@
 //! | *held* | all its parts are durable here, and its manifest after them | `files` |
 //! | *complete* | the leader has said so in the catalog | `completion` |
 //!
-//! For example, the barrier is entry 40. `d1` and `d2` fetch the parts from the nodes and announce in their beacons that
-//! they hold 40, while `d3` is down. That is a majority. The leader waits until the accumulators that are in sync have
-//! stored every alert before the barrier, since those can no longer be computed once the log is cut. Then it commits
-//! "checkpoint 40" as entry 45. Now nodes let go of their parts, and the log may be cut up to 40 (`keeper`, `retention`).
-//! When `d3` returns, it fetches the parts from `d1` or `d2`.
+//! For example, the barrier is entry 40. `d1` and `d2` fetch the parts from the nodes and announce in their beacons
+//! that they hold 40, while `d3` is down. That is a majority. The leader waits until the accumulators that are in sync
+//! have stored every alert before the barrier, since those can no longer be computed once the log is cut. Then it
+//! commits "checkpoint 40" as entry 45. Now nodes let go of their parts, and the log may be cut up to 40 (`keeper`,
+//! `retention`). When `d3` returns, it fetches the parts from `d1` or `d2`.
 //!
 //! What can go wrong:
 //!

@@ -1,7 +1,7 @@
-//! Raft's state machine: hands committed entries to the state machine, and barriers to the checkpoints.
+//! What openraft applies entries to. It hands them to the state machine, and barriers to the checkpoints.
 //!
-//! The state machine lives in memory. Raft's snapshot is the latest complete checkpoint that this dispatcher holds, so none is
-//! ever built on demand, and a snapshot carries no data: its parts are in the folder.
+//! The state machine lives in memory. Raft's snapshot is the latest complete checkpoint that this dispatcher holds, so
+//! none is ever built on demand, and a snapshot carries no data: its parts are in the folder.
 
 use std::io;
 use std::sync::Arc;

@@ -1,8 +1,8 @@
 //! The replicated log: openraft on this dispatcher's folder, with its voters, elections and checkpoints.
 //!
-//! Every event and every change must get one place in one order, and must not be lost once it is acknowledged, while any
-//! minority of the dispatchers may crash or be cut off. That is Raft. openraft has the algorithm, and this module gives it
-//! a log on disk (`log`), a network (`network`, `inbox`) and a state machine (`applier`).
+//! Every event and every change must get one place in one order, and must not be lost once it is acknowledged, while
+//! any minority of the dispatchers may crash or be cut off. That is Raft. openraft has the algorithm, and this module
+//! gives it a log on disk (`log`), a network (`network`, `inbox`) and a state machine (`applier`).
 //!
 //! An entry goes this way:
 //!
@@ -20,9 +20,9 @@
 //!   never built on demand, and a follower that is too far behind fetches its parts from any peer.
 //!
 //! A leader that is cut off does not know it at once. It can commit nothing, and a read that must be fresh first asks a
-//! majority ([`Consensus::read_index`]). After a second without a majority it stops saying that it leads (`leadership`),
-//! and its open proposals fail as `Unavailable`. They may still be committed by the next leader, which is why every
-//! command is safe to repeat.
+//! majority ([`Consensus::read_index`]). After a second without a majority it stops saying that it leads
+//! (`leadership`), and its open proposals fail as `Unavailable`. They may still be committed by the next leader, which
+//! is why every command is safe to repeat.
 
 mod applier;
 mod election;

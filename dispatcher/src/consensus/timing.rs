@@ -23,7 +23,8 @@ pub fn raft_config() -> Config {
     let lease_ms = LEASE.as_millis() as u64;
     Config {
         heartbeat_interval: HEARTBEAT.as_millis() as u64,
-        // With its own elections off, openraft takes the first as the time limit of a vote, and the second as the lease.
+        // With its own elections off, openraft takes the first as the time limit of a vote, and the second as the
+        // lease.
         election_timeout_min: lease_ms - 1,
         election_timeout_max: lease_ms,
         enable_elect: false,

@@ -67,7 +67,8 @@ impl Folder {
         self.replay_from(self.latest_complete())
     }
 
-    /// As at the end of the log. A replay must know them from its start, since each is logged after the place that it names.
+    /// As at the end of the log. A replay must know them from its start, since each is logged after the place that it
+    /// names.
     pub fn quarantines(&self) -> Result<Vec<Quarantine>, Fatal> {
         let mut replay = self.replay_latest()?;
         replay.by_ref().try_for_each(|step| step.map(drop))?;

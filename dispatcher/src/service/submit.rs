@@ -1,7 +1,7 @@
 //! A client's batch, from its arrival at any dispatcher to its answer.
 //!
-//! It is decoded against this dispatcher's catalog, which may be behind. That is safe: the state machine takes no batch of
-//! another version, and nothing is refused before this dispatcher has caught up.
+//! It is decoded against this dispatcher's catalog, which may be behind. That is safe: the state machine takes no batch
+//! of another version, and nothing is refused before this dispatcher has caught up.
 
 use std::sync::Arc;
 

@@ -68,7 +68,8 @@ pub struct PagePlan {
 }
 
 impl Applied {
-    /// Takes each committed entry in order, with `None` for Raft's own. After a barrier it also returns the state machine to save.
+    /// Takes each committed entry in order, with `None` for Raft's own. After a barrier it also returns the state
+    /// machine to save.
     pub fn apply(&self, index: LogIndex, entry: Option<&Entry>) -> (Outcome, Option<(Barrier, StateMachine)>) {
         let mut state = self.state.lock();
         let revision = state.state_machine.catalog.revision();

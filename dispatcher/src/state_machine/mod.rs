@@ -2,9 +2,9 @@
 //!
 //! Raft puts entries in one order, but an entry is only a request: a batch may be a retry, its stream may have been
 //! dropped since it was decoded, and a transaction may rest on rows that have changed. The leader cannot settle that
-//! before it appends, because earlier entries are still under way. So the entry is appended as it is, and each dispatcher
-//! decides when it applies it. All decide alike, since they use nothing but the entries: no I/O, no chance, and no
-//! clock but the arrival time that the leader has put into each entry.
+//! before it appends, because earlier entries are still under way. So the entry is appended as it is, and each
+//! dispatcher decides when it applies it. All decide alike, since they use nothing but the entries: no I/O, no chance,
+//! and no clock but the arrival time that the leader has put into each entry.
 //!
 //! The state is the catalog, each stream's clock and broker offsets, each producer's next sequence number, and the
 //! barriers whose checkpoints are not complete yet. Applying an entry gives two things:
@@ -23,9 +23,9 @@
 //! | `p`'s batch 8, decoded before that apply | outdated: its dispatcher decodes it again | none |
 //!
 //! What can go wrong is that two dispatchers decide differently, which would give one position two meanings. So what a
-//! released command does must never change, not even to correct it: stored logs are replayed, and during a rolling upgrade
-//! two releases apply the same entries. New behaviour needs a new command or field, which is written only once every
-//! dispatcher knows it.
+//! released command does must never change, not even to correct it: stored logs are replayed, and during a rolling
+//! upgrade two releases apply the same entries. New behaviour needs a new command or field, which is written only once
+//! every dispatcher knows it.
 
 mod applied;
 mod connectors;
@@ -94,12 +94,12 @@ struct Transition {
     effect: Effect,
     positions: usize,
     /// The moves, if the entry is a barrier.
-    barriers: Option<Vec<(ShardId, ShardId)>>,
+    moves: Option<Vec<(ShardId, ShardId)>>,
 }
 
 impl Transition {
     fn new(effect: Effect, positions: usize) -> Self {
-        Self { effect, positions, barriers: None }
+        Self { effect, positions, moves: None }
     }
 }
 
@@ -125,7 +125,7 @@ impl StateMachine {
             Command::Barrier => self.room_for_barrier().map(|()| {
                 (
                     Outcome::Done,
-                    Some(Transition { barriers: Some(Vec::new()), ..Transition::new(Effect::Ticks(Vec::new()), 1) }),
+                    Some(Transition { moves: Some(Vec::new()), ..Transition::new(Effect::Ticks(Vec::new()), 1) }),
                 )
             }),
         };
@@ -174,8 +174,8 @@ impl StateMachine {
         Err(Cause::Busy.because(message))
     }
 
-    /// Makes it the state machine of a restored system, whose first checkpoint is at `index`: keeps the definitions, clocks and
-    /// position, forgets members and producers, and records the barrier as complete.
+    /// Makes it the state machine of a restored system, whose first checkpoint is at `index`: keeps the definitions,
+    /// clocks and position, forgets members and producers, and records the barrier as complete.
     pub fn refound(&mut self, index: LogIndex, now: Time) -> Barrier {
         self.arrival = self.arrival.max(now);
         let barrier = self.barrier(index, Vec::new());
@@ -215,8 +215,8 @@ impl StateMachine {
         self.follow_catalog();
         self.follow_connectors();
         let shards = commit.writes.iter().filter(|write| write.table() == Table::Shard).cloned().collect();
-        let barriers = (!moves.is_empty()).then(|| moves.clone());
-        Ok(Transition { effect: Effect::Change { clocks, shards }, positions: 1 + table_changes.len(), barriers })
+        let moves = (!moves.is_empty()).then(|| moves.clone());
+        Ok(Transition { effect: Effect::Change { clocks, shards }, positions: 1 + table_changes.len(), moves })
     }
 
     fn commit(&mut self, commit: &Commit) -> Answer<()> {
@@ -233,10 +233,10 @@ impl StateMachine {
         Outcome::Committed(self.catalog.revision())
     }
 
-    fn place(&mut self, index: LogIndex, Transition { effect, positions, barriers }: Transition) -> Decision {
+    fn place(&mut self, index: LogIndex, Transition { effect, positions, moves }: Transition) -> Decision {
         let first = self.position;
         self.position = first.plus(positions);
-        let barrier = barriers.map(|moves| self.barrier(index, moves));
+        let barrier = moves.map(|moves| self.barrier(index, moves));
         if let Some(barrier) = &barrier {
             self.pending.push(barrier.clone());
             self.since_barrier = Extent::default();

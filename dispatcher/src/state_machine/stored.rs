@@ -55,7 +55,7 @@ mod tests {
     fn an_entry_tells_its_format_whatever_its_arrival_time() {
         for arrival in [i64::MIN, -126, -1, 0, 125, 126, 1 << 20, 1 << 50, i64::MAX].map(Time) {
             let barrier_of_version_1 = codec::encode(&(arrival, 1_u32));
-            for bytes in [barrier_of_version_1, Entry { arrival, command: Command::Barrier }.encode()] {
+            for bytes in [barrier_of_version_1, Entry::new(arrival, Command::Barrier).encode()] {
                 let entry = Entry::decode(&bytes).unwrap();
                 assert!(entry.arrival == arrival && matches!(entry.command, Command::Barrier));
             }

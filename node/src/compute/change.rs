@@ -1,7 +1,8 @@
 //! What an apply does to a shard.
 //!
 //! First the dropped definitions give their last output and go, and streams and tables change. Then, after the step's
-//! table changes and its barrier, definitions leave, arrive and are created. So a part holds what leaves, for its new shard.
+//! table changes and its barrier, definitions leave, arrive and are created. So a part holds what leaves, for its new
+//! shard.
 
 use std::collections::{BTreeMap, BTreeSet};
 

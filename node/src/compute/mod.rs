@@ -1,18 +1,19 @@
 //! A shard as a pure function: steps of the log go in, and records and checkpoint parts come out.
 //!
-//! Replicas, restarts, moves and `replay` all rest on one promise. Two instances of one shard give the same records and the
-//! same parts, byte for byte, whichever checkpoints they started from and however the steps were cut into calls. So
-//! [`Compute`] does no I/O and reads no clock. Its caller feeds it steps and calls [`Compute::advance`], which does a bounded
-//! amount of work and says in [`Next`] what it needs: another call, more steps, other shards' parts, or a row in the catalog.
+//! Replicas, restarts, moves and `replay` all rest on one promise. Two instances of one shard give the same records and
+//! the same parts, byte for byte, whichever checkpoints they started from and however the steps were cut into calls. So
+//! [`Compute`] does no I/O and reads no clock. Its caller feeds it steps and calls [`Compute::advance`], which does a
+//! bounded amount of work and says in [`Next`] what it needs: another call, more steps, other shards' parts, or a row
+//! in the catalog.
 //!
-//! A step goes through phases, and a call may end between any two. The longest way is that of an apply which joins a set of
-//! shard 2 to one of shard 1. Both shards drop what the apply drops, and make its table changes. The entry is a checkpoint
-//! barrier, so both save their state, shard 2 still with the set that leaves. Shard 1 then asks for the part of shard 2,
-//! installs the set and loads its state from there. A shard whose key slots change simply starts anew from the parts, as it
-//! would after a restart, so those two ways cannot differ.
+//! A step goes through phases, and a call may end between any two. The longest way is that of an apply which joins a
+//! set of shard 2 to one of shard 1. Both shards drop what the apply drops, and make its table changes. The entry is a
+//! checkpoint barrier, so both save their state, shard 2 still with the set that leaves. Shard 1 then asks for the part
+//! of shard 2, installs the set and loads its state from there. A shard whose key slots change simply starts anew from
+//! the parts, as it would after a restart, so those two ways cannot differ.
 //!
-//! A definition that panics, or that cannot be restored, must not take its shard with it. [`quarantine`] and [`stopped`] stop
-//! it, and put that decision into the log, so that every later run of the same steps agrees.
+//! A definition that panics, or that cannot be restored, must not take its shard with it. [`quarantine`] and
+//! [`stopped`] stop it, and put that decision into the log, so that every later run of the same steps agrees.
 
 mod assignment;
 mod backtest;
@@ -91,7 +92,8 @@ pub struct Portion {
     pub saved: Option<(LogIndex, Unsealed)>,
     /// Whether more calls of `advance` are needed for that, also without steps.
     pub is_saving: bool,
-    /// Whether it lacks the records of a definition that could not be restored, and which another replica may still run.
+    /// Whether it lacks the records of a definition that could not be restored, and which another replica may still
+    /// run.
     pub is_partial: bool,
     pub next: Next,
 }

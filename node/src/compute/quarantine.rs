@@ -41,7 +41,8 @@ impl Compute {
             || passed.chain(self.catalog.all()).any(|row| row.name == *name && row.holds(&self.catalog))
     }
 
-    /// Takes out the definitions whose end has come, with a reject where they have panicked. Returns where the next ends.
+    /// Takes out the definitions whose end has come, with a reject where they have panicked. Returns where the next
+    /// ends.
     pub(super) fn enforce(&mut self, records: &mut Vec<Record>) -> Position {
         let (position, mut next) = (self.position(), Position(u64::MAX));
         let own = self.quarantines.iter().map(|row| (row, true));

@@ -1,7 +1,7 @@
 //! What a shard does at a barrier.
 //!
-//! At an ordinary one it saves a little with each portion, and computes on. At one that changes its definitions or slots
-//! it saves at once, since other shards wait for that part.
+//! At an ordinary one it saves a little with each portion, and computes on. At one that changes its definitions or
+//! slots it saves at once, since other shards wait for that part.
 
 use bytes::Bytes;
 use epzilla_catalog::Barrier;

@@ -1,11 +1,11 @@
 //! Stops the definitions that cannot be restored, so that the rest of the shard goes on.
 //!
-//! A release may be unable to read a stored plan or an operator's state. Such a definition must not start empty, since it
-//! would give wrong alerts. It stops here at once, with all that reads it, and a quarantine row goes into the log. Every
-//! other replica stops it where that row stands, and there the shard gives a reject that says so.
+//! A release may be unable to read a stored plan or an operator's state. Such a definition must not start empty, since
+//! it would give wrong alerts. It stops here at once, with all that reads it, and a quarantine row goes into the log.
+//! Every other replica stops it where that row stands, and there the shard gives a reject that says so.
 //!
-//! Until then a replica that could restore it still gives its alerts, and this one does not. So for that stretch this one's
-//! output is partial, and is not compared. Its parts of checkpoints name what is missing from them.
+//! Until then a replica that could restore it still gives its alerts, and this one does not. So for that stretch this
+//! one's output is partial, and is not compared. Its parts of checkpoints name what is missing from them.
 
 use std::collections::{BTreeMap, BTreeSet};
 

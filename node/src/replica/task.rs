@@ -1,6 +1,7 @@
 //! A replica's task: starts from the latest checkpoint, and computes the log into the replica's buffer.
 //!
-//! After a panic of the engine it starts again, to find what to quarantine. Anything else halts this replica and no other.
+//! After a panic of the engine it starts again, to find what to quarantine. Anything else halts this replica and no
+//! other.
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;

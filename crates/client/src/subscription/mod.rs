@@ -25,7 +25,8 @@ use crate::Client;
 use crate::error::{ErrorKind, Result};
 use crate::route::Limits;
 
-/// Alerts or rejects in the order of the system's log, each once, whichever members fail. A slow reader holds up nobody.
+/// Alerts or rejects in the order of the system's log, each once, whichever members fail. A slow reader holds up
+/// nobody.
 ///
 /// ```no_run
 /// # use epzilla_client::{Client, Cursor, ErrorKind, Subscribe};
@@ -112,7 +113,8 @@ impl<T> Subscription<T> {
         }
     }
 
-    /// Makes [`next`](Self::next) give `None` once it has given all that follows from what has been acknowledged so far.
+    /// Makes [`next`](Self::next) give `None` once it has given all that follows from what has been acknowledged so
+    /// far.
     ///
     /// A few later ones may come with them. Calling it again moves the end. It needs a majority of the dispatchers.
     pub async fn stop_at_now(&mut self) -> Result<()> {

@@ -1,4 +1,5 @@
-//! What a connector says of each of its options, and the rules that several share. Options name secrets, and never hold one.
+//! What a connector says of each of its options, and the rules that several share. Options name secrets, and never hold
+//! one.
 
 use std::time::Duration;
 

@@ -106,7 +106,11 @@ impl Merge {
             let (next, bytes, content) = match news {
                 News::Message(Message { offset, body }) => {
                     partition.at_end_since = None;
-                    let record = || String::from_utf8_lossy(&body[..body.len().min(MOST_RECORD_BYTES)]).into_owned();
+                    let record = || {
+                        let (start, mut text) = (&body[..body.len().min(MOST_RECORD_BYTES)], Vec::new());
+                        append_as_utf_8(start, self.schema.read.encoding(), &mut text);
+                        String::from_utf8_lossy(&text).into_owned()
+                    };
                     let Outcome { event, problem } = decoded.next().unwrap_or_default();
                     let content = match event {
                         Some(event) => Content::Event(event, problem.map(|why| reject(offset, why, record()))),

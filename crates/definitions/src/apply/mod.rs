@@ -1,7 +1,8 @@
 //! Works out an apply: lays its files over the catalog, and gives the one transaction that makes the change.
 //!
-//! It compiles the files and the live readers of what they change, and loads the plans of what those read. The rest of the catalog costs
-//! nothing, except for one pass over its rows to prune, to move a set, or to find the readers of a stream or table.
+//! It compiles the files and the live readers of what they change, and loads the plans of what those read. The rest of
+//! the catalog costs nothing, except for one pass over its rows to prune, to move a set, or to find the readers of a
+//! stream or table.
 
 mod deadlines;
 mod decisions;

@@ -33,8 +33,9 @@ impl<'a> Overlay<'a> {
         Self { context, decisions, opened: Vec::new(), mistakes: Vec::new() }
     }
 
-    /// Plans the views and triggers that are new. One that the files only repeat keeps its stored plan, so it is compiled
-    /// just for its warnings. It stays valid also if this release, or a stream's new column, would refuse its query.
+    /// Plans the views and triggers that are new. One that the files only repeat keeps its stored plan, so it is
+    /// compiled just for its warnings. It stays valid also if this release, or a stream's new column, would refuse its
+    /// query.
     pub fn link(&mut self, diagnostics: &mut Vec<Diagnostic>) -> Linked {
         let decisions = self.decisions;
         let mut linker = Linker::new(self);

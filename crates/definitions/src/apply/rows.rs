@@ -141,7 +141,8 @@ impl<'a> Rows<'a> {
         self.inputs.insert(row.name.clone(), row);
     }
 
-    /// Takes only the options from the files: the spelling of the columns, which they may change too, is in the version.
+    /// Takes only the options from the files: the spelling of the columns, which they may change too, is in the
+    /// version.
     fn relabel(&mut self, live: &Derived, syntax: &CreateDerived) {
         let Some(earlier) = live::syntax(0, &live.text, &mut Vec::new()) else { return };
         let options = self.context.text(syntax.options_span);

@@ -78,7 +78,8 @@ impl Accumulator {
         }
     }
 
-    /// Takes back an input, which for a list is the oldest. A summary cannot: subtracting from a sum would let it drift.
+    /// Takes back an input, which for a list is the oldest. A summary cannot: subtracting from a sum would let it
+    /// drift.
     fn remove(&mut self, input: &Partial) {
         match (self, input) {
             (Self::Bag(counts), Partial::Pick(value)) => _ = uncount(counts, value),

@@ -1,9 +1,9 @@
 //! The predicate index: given a row, it finds the few conditions that may hold, however many there are.
 //!
-//! Testing 200,000 triggers on each event would be hopeless. But most conditions hold simple tests, such as an equality, a
-//! range or a piece of text, which a search structure can answer for all conditions together. The index is a tree of those.
-//! A level has a branch for each expression that its conditions test. For each test that the row's value passes, the branch
-//! leads to a deeper level, with the conditions that have that test.
+//! Testing 200,000 triggers on each event would be hopeless. But most conditions hold simple tests, such as an
+//! equality, a range or a piece of text, which a search structure can answer for all conditions together. The index is
+//! a tree of those. A level has a branch for each expression that its conditions test. For each test that the row's
+//! value passes, the branch leads to a deeper level, with the conditions that have that test.
 //!
 //! ```text
 //! a: shop = 'x' AND amount > 100        root ── shop (hash) ── 'x' ── amount (ranges) ── > 100: a
@@ -16,7 +16,8 @@
 //! The index may name too many conditions, and never too few. The caller evaluates each one that it names, unless its
 //! `Access` is exact, which means that the tests are the whole condition. A condition that would fail on the row must be named
 //! too, or the index would hide its reject: in `10 / n > 1 AND shop = 'x'` the division fails for every shop. So an
-//! expression that can fail ahead of an indexed test is evaluated once for each row, and names its conditions if it does.
+//! expression that can fail ahead of an indexed test is evaluated once for each row, and names its conditions if it
+//! does.
 
 mod needles;
 pub mod paths;

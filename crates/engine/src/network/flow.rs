@@ -67,7 +67,8 @@ impl<'a> Flow<'a> {
         source.batched.rest.as_ref().filter(|_| self.is_batched).unwrap_or(self.network.prefilter(source))
     }
 
-    /// Gives the events to the operators on the batched path. Returns one bit for each position at which any has emitted.
+    /// Gives the events to the operators on the batched path. Returns one bit for each position at which any has
+    /// emitted.
     pub fn run_ahead(&mut self, events: &Events) -> u64 {
         let Scratch { event, released, emitted, spares, .. } = &mut *self.scratch;
         for batched in events.source.batched.operators.iter().filter(|_| self.is_batched) {
@@ -197,7 +198,8 @@ impl<'a> Flow<'a> {
             Readers::Few(few) => edges.extend(few.iter().filter_map(|edge| wants(*edge, false))),
             Readers::Many { index, .. } => {
                 index.find(values, found, levels);
-                // Popped in the order of their creation, which is often that of their names, alerts need little sorting.
+                // Popped in the order of their creation, which is often that of their names, alerts need little
+                // sorting.
                 edges.extend(found.drain(..).rev().filter_map(|edge| wants(edge, true)));
             }
         }

@@ -1,17 +1,17 @@
 //! The network: the plans of all of a shard's definitions, merged into one graph through which rows flow.
 //!
-//! Thousands of triggers repeat each other's work. So the network has one node for each distinct step, as a Rete network
-//! has: two steps are one node if their plans have the same identity and they were created by the same apply. Say two
-//! triggers filter `payments`, count by card over an hour, and then differ in their threshold:
+//! Thousands of triggers repeat each other's work. So the network has one node for each distinct step, as a Rete
+//! network has: two steps are one node if their plans have the same identity and they were created by the same apply.
+//! Say two triggers filter `payments`, count by card over an hour, and then differ in their threshold:
 //!
 //! ```text
 //! payments ── select ── sliding count ──┬── n > 5  ── alerts of `suspicious`
 //!                                       └── n > 20 ── alerts of `blocked`
 //! ```
 //!
-//! The count is kept once. Each node knows the definitions that own it, so a failure is reported for each of them, and the
-//! node goes when its last owner does. A trigger that is added later gets a count of its own, since the shared one holds
-//! events from before its time.
+//! The count is kept once. Each node knows the definitions that own it, so a failure is reported for each of them, and
+//! the node goes when its last owner does. A trigger that is added later gets a count of its own, since the shared one
+//! holds events from before its time.
 //!
 //! [`flow`] moves one event through the graph. A node with many readers finds the few that matter through the
 //! [predicate index](crate::index). Two shortcuts come before that, and neither may change a result: the [`prefilter`]

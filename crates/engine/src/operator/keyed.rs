@@ -1,17 +1,18 @@
 //! Runs a `Logic` over keys and time: what every operator with state has in common.
 //!
-//! Events come out of order, and an operator must give the rows that it would give on sorted input. So a row first waits in
-//! an inbox. When the watermark has passed its time, no earlier row can come, and the logic gets it together with its key's
-//! state. A logic can also ask to be called at a time, as an absence does for its deadline. Each key has one such timer.
+//! Events come out of order, and an operator must give the rows that it would give on sorted input. So a row first
+//! waits in an inbox. When the watermark has passed its time, no earlier row can come, and the logic gets it together
+//! with its key's state. A logic can also ask to be called at a time, as an absence does for its deadline. Each key has
+//! one such timer.
 //!
-//! Rows and timers take turns in one order: by time, and a timer after the rows of its time. Say rows wait at 10 and 12, a
-//! timer is set for 10, and the watermark goes to 13. The order is the row at 10, the timer, and the row at 12, whether the
-//! watermark gets there in one step or in three. That is why batch sizes change no alert.
+//! Rows and timers take turns in one order: by time, and a timer after the rows of its time. Say rows wait at 10 and
+//! 12, a timer is set for 10, and the watermark goes to 13. The order is the row at 10, the timer, and the row at 12,
+//! whether the watermark gets there in one step or in three. That is why batch sizes change no alert.
 //!
-//! Two more things could make results depend on how the work is divided, and must not. The cap on rows is counted for each
-//! key slot, and keys of equal time take their turns in the order of their hashes, so the cap refuses the same rows whichever
-//! other slots share the operator. And a save that runs beside the work writes a key just before it first changes, so the
-//! saved state is that of one position.
+//! Two more things could make results depend on how the work is divided, and must not. The cap on rows is counted for
+//! each key slot, and keys of equal time take their turns in the order of their hashes, so the cap refuses the same
+//! rows whichever other slots share the operator. And a save that runs beside the work writes a key just before it
+//! first changes, so the saved state is that of one position.
 
 use std::cmp::Ordering;
 

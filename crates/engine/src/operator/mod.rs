@@ -91,7 +91,8 @@ trait Logic: Send {
     type State: Serialize + DeserializeOwned + Send;
 
     /// The version of `State` as it is stored. Raise it with any change to its encoding or its meaning, such as another
-    /// numbering of a pattern's states, and have `migrate` read the earlier one. A change to `Row` changes all operators'.
+    /// numbering of a pattern's states, and have `migrate` read the earlier one. A change to `Row` changes all
+    /// operators'.
     const FORMAT: u16;
 
     /// Reads one slot's state of a version before `FORMAT`.

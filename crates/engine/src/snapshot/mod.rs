@@ -5,8 +5,9 @@
 //! shard. So a shard with the slots 0 to 127 can be restored from the pieces of one that had all slots, and a set can
 //! move to another shard: each takes the pieces of its own operators and slots.
 //!
-//! That leaves pieces which a shard does not take, and only the caller knows whether they are another shard's or nobody's.
-//! State that is dropped unnoticed would give wrong alerts later, so loading reports every piece that it has left.
+//! That leaves pieces which a shard does not take, and only the caller knows whether they are another shard's or
+//! nobody's. State that is dropped unnoticed would give wrong alerts later, so loading reports every piece that it has
+//! left.
 
 mod format;
 mod load;

@@ -8,7 +8,8 @@ use super::number::POWERS;
 
 const WIDTH: usize = 16;
 
-/// By the lengths of the whole part and of all: where each digit comes from if they stand to the right, without the point.
+/// By the lengths of the whole part and of all: where each digit comes from if they stand to the right, without the
+/// point.
 static ALIGNMENTS: [[[u8; WIDTH]; WIDTH]; WIDTH] = {
     let (mut all, mut entry) = ([[[u8::MAX; WIDTH]; WIDTH]; WIDTH], 0);
     while entry < WIDTH * WIDTH {
@@ -36,7 +37,8 @@ pub(super) struct Numbers {
 impl Numbers {
     pub const EMPTY: Self = Self { digits: [[0; WIDTH]; MOST], divisors: [1.0; MOST] };
 
-    /// Takes the number at the start of `window` and gives its length. It ends at a point unless `FRACTIONS` are wanted.
+    /// Takes the number at the start of `window` and gives its length. It ends at a point unless `FRACTIONS` are
+    /// wanted.
     ///
     /// `None` if it has a leading zero, or more than 15 characters after its sign.
     #[inline(always)]

@@ -47,7 +47,8 @@ impl Field {
         Ok(schema.columns.iter().map(field).collect())
     }
 
-    /// As `push_leading_number`, but only within a window of fixed size, which spares all tests for the end of the text.
+    /// As `push_leading_number`, but only within a window of fixed size, which spares all tests for the end of the
+    /// text.
     ///
     /// `quick` is the field's own. `ends` also gets the byte after the number.
     #[inline(always)]

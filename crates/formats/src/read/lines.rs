@@ -1,7 +1,7 @@
 //! Reads a group of like lines one field at a time, across all of them.
 //!
-//! Each loop then deals with one kind of value, and no line waits for the end of the one before it. A line that does not
-//! fit ends the group, and gets the general way.
+//! Each loop then deals with one kind of value, and no line waits for the end of the one before it. A line that does
+//! not fit ends the group, and gets the general way.
 
 use std::ops::Range;
 
@@ -73,8 +73,8 @@ impl Lines {
         }
     }
 
-    /// Takes all lines past a field. `gather` moves those from a number on until it meets an unusual value, and says how
-    /// many. `step` then gets that line alone, or all the rest where such values are common.
+    /// Takes all lines past a field. `gather` moves those from a number on until it meets an unusual value, and says
+    /// how many. `step` then gets that line alone, or all the rest where such values are common.
     #[inline(always)]
     pub fn read_field<T>(
         &mut self,

@@ -17,8 +17,8 @@
 //!   A quick way that meets anything else takes back what it has pushed and leaves the record to the general way.
 //!
 //! For the columns `id BIGINT, shop VARCHAR`, the input `shop;id\nNord;1\nSued;x\nWest;` is found to be CSV with
-//! semicolons. The first block holds lines 2 and 3, and decodes to the row `(1, 'Nord')` and a [`Malformed`] for line 3.
-//! Line 4 stays in the window until its end, or the end of the input, has arrived.
+//! semicolons. The first block holds lines 2 and 3, and decodes to the row `(1, 'Nord')` and a [`Malformed`] for line
+//! 3. Line 4 stays in the window until its end, or the end of the input, has arrived.
 //!
 //! Two rules hold everywhere, and the tests check them by reading each input both at once and byte by byte:
 //!

@@ -1,17 +1,18 @@
 //! Elections within a group: the dispatchers, the nodes of one cluster, or the accumulators.
 //!
 //! A group without a leader must agree on who tries to become one. If all tried at once, they would spoil each other's
-//! attempts. The algorithm is that of Le Lann, Chang and Roberts (LCR). The live members, sorted by id, form a ring. Each
-//! candidate sends a *token* with its rank and id to its successor. A member passes on a token that is greater than its
-//! own, and swallows any other. Only the greatest goes all the way round, and its sender has won.
+//! attempts. The algorithm is that of Le Lann, Chang and Roberts (LCR). The live members, sorted by id, form a ring.
+//! Each candidate sends a *token* with its rank and id to its successor. A member passes on a token that is greater
+//! than its own, and swallows any other. Only the greatest goes all the way round, and its sender has won.
 //!
-//! For example, `a`, `b` and `c` have the ranks 7, 9 and 7. `b` swallows the token of `a`. `a` passes on that of `c`, which
-//! has the same rank and a greater id, and `b` swallows it too. The token of `b` passes `c` and `a`, and comes home.
+//! For example, `a`, `b` and `c` have the ranks 7, 9 and 7. `b` swallows the token of `a`. `a` passes on that of `c`,
+//! which has the same rank and a greater id, and `b` swallows it too. The token of `b` passes `c` and `a`, and comes
+//! home.
 //!
-//! Members know the ring only from beacons, so they may disagree on it. A successor that does not answer is skipped, and
-//! a round without a winner is followed by another. There may even be two winners. So a win is only the right to try: a
-//! dispatcher must then win Raft's votes, and any other member must claim the next epoch in the catalog (`leadership`).
-//! Of two winners, one fails there.
+//! Members know the ring only from beacons, so they may disagree on it. A successor that does not answer is skipped,
+//! and a round without a winner is followed by another. There may even be two winners. So a win is only the right to
+//! try: a dispatcher must then win Raft's votes, and any other member must claim the next epoch in the catalog
+//! (`leadership`). Of two winners, one fails there.
 //!
 //! `lcr` has the algorithm, without sockets or a clock. This module gives it those, and tells the [`Candidate`] what came
 //! of it.

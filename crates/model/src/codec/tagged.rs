@@ -1,7 +1,7 @@
 //! The encoding for types that change from release to release: CBOR, with the names of fields and variants.
 //!
-//! A reader skips a field that it does not know, and takes a default for one that is missing. So two releases understand
-//! each other if the later one keeps to these rules:
+//! A reader skips a field that it does not know, and takes a default for one that is missing. So two releases
+//! understand each other if the later one keeps to these rules:
 //!
 //! - A new field is an `Option`, or has `#[serde(default)]`.
 //! - A field or variant that is renamed keeps its old name with `#[serde(rename)]`.

@@ -31,9 +31,9 @@ use crate::{Cause, Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum AtEnd {
     /// Time ends for every stream: windows close and deadlines fire.
-    #[default]
     Close,
     /// Time stands still, and more events may follow.
+    #[default]
     Hold,
 }
 

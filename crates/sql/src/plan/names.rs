@@ -1,4 +1,5 @@
-//! Names for a step's columns, for `explain` and for rejects. Plans hold no aliases, so that aliases prevent no sharing.
+//! Names for a step's columns, for `explain` and for rejects. Plans hold no aliases, so that aliases prevent no
+//! sharing.
 
 use epzilla_expr::Expr;
 use epzilla_model::Name;

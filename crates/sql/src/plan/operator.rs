@@ -24,7 +24,8 @@ pub struct Frontier {
 }
 
 impl Frontier {
-    /// The lag of rows that may have any time, as a pattern's matches without `WITHIN` may. Sums of these do not overflow.
+    /// The lag of rows that may have any time, as a pattern's matches without `WITHIN` may. Sums of these do not
+    /// overflow.
     pub const UNBOUNDED: Micros = i64::MAX / 4;
 
     /// An operator then takes its rows as they come.

@@ -53,7 +53,8 @@ struct Prepared {
 }
 
 impl Planner<'_> {
-    /// Computes the keys and the aggregates' arguments. Where `guard` does not hold, only those of `partition` can fail.
+    /// Computes the keys and the aggregates' arguments. Where `guard` does not hold, only those of `partition` can
+    /// fail.
     fn prepare(
         &mut self,
         relation: Relation,

@@ -1,4 +1,5 @@
-//! The warnings that need the planner's working form: of a condition on a count, and of an event that is its own witness.
+//! The warnings that need the planner's working form: of a condition on a count, and of an event that is its own
+//! witness.
 
 use std::collections::BTreeMap;
 

@@ -1,8 +1,8 @@
 //! A cache for triggers that select the same from one stream, and differ only in name, labels and `WHERE`.
 //!
-//! Large sets of rules are mostly written by programs, and look like that. The key is the syntax tree without those three
-//! parts, so layout and order do not matter. Only the condition is checked for each trigger, which saves about a third of
-//! the work. Whatever would get a diagnostic goes to the planner, and the tests compare the two ways.
+//! Large sets of rules are mostly written by programs, and look like that. The key is the syntax tree without those
+//! three parts, so layout and order do not matter. Only the condition is checked for each trigger, which saves about a
+//! third of the work. Whatever would get a diagnostic goes to the planner, and the tests compare the two ways.
 
 use std::sync::Arc;
 

@@ -1,17 +1,18 @@
 //! What the planner knows about a relation's times: which columns are time columns, how far each can be from the others
 //! and from the row's own time, and which watermark no later row's time is before.
 //!
-//! A stream operator can forget a row, or close a group, only if it knows that nothing relevant can still come. The watermark
-//! says that for a stream's own time column. After a join or a window there are several times, and the planner must work out
-//! what the watermark says about each.
+//! A stream operator can forget a row, or close a group, only if it knows that nothing relevant can still come. The
+//! watermark says that for a stream's own time column. After a join or a window there are several times, and the
+//! planner must work out what the watermark says about each.
 //!
-//! It keeps a difference-bound matrix: for every two times `a` and `b`, the most by which `a` can be after `b`. Each new bound
-//! is closed over all paths, as in a shortest-path search. Say `b.ts` is 0 to 10 minutes after `a.ts`, and `c.ts` is 0 to 5
-//! minutes after `b.ts`. Then `c.ts` is at most 15 minutes after `a.ts`, though no condition says so. A joined row has the time
-//! of its latest event. So a window over `a.ts` of those rows can close once the watermark is 15 minutes past its end.
+//! It keeps a difference-bound matrix: for every two times `a` and `b`, the most by which `a` can be after `b`. Each
+//! new bound is closed over all paths, as in a shortest-path search. Say `b.ts` is 0 to 10 minutes after `a.ts`, and
+//! `c.ts` is 0 to 5 minutes after `b.ts`. Then `c.ts` is at most 15 minutes after `a.ts`, though no condition says so.
+//! A joined row has the time of its latest event. So a window over `a.ts` of those rows can close once the watermark is
+//! 15 minutes past its end.
 //!
-//! A bound that is too loose only keeps state longer. One that is too tight loses rows, so whatever is unknown counts as
-//! unbounded, and a query that needs such a bound is refused.
+//! A bound that is too loose only keeps state longer. One that is too tight loses rows, so whatever is unknown counts
+//! as unbounded, and a query that needs such a bound is refused.
 
 use epzilla_model::{Micros, Name};
 use serde::{Deserialize, Serialize};
@@ -108,7 +109,8 @@ impl Timing {
         self.bound(Point::Column(base), Point::Column(column), -least);
     }
 
-    /// Notes that `a` is at most `most` after `b`, and all that follows. Returns false, changing nothing, if it cannot be.
+    /// Notes that `a` is at most `most` after `b`, and all that follows. Returns false, changing nothing, if it cannot
+    /// be.
     pub fn bound(&mut self, a: Point, b: Point, most: Micros) -> bool {
         let (a, b) = (self.place(a), self.place(b));
         if sum(most, self.most[b][a]) < 0 {

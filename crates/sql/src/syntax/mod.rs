@@ -32,7 +32,8 @@ pub const MAX_DEPTH: usize = 200;
 /// The size of the largest source.
 pub const MAX_SOURCE_BYTES: usize = 1 << 30;
 
-/// Hands over the statements of the source at index `file`. A definition with a mistake after its name becomes `Statement::Broken`.
+/// Hands over the statements of the source at index `file`. A definition with a mistake after its name becomes
+/// `Statement::Broken`.
 pub fn parse(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>, mut each: impl FnMut(ast::Statement)) {
     Parser::new(file, text, diagnostics).statements(false, &mut each);
 }

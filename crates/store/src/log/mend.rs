@@ -15,9 +15,9 @@ impl Log {
     /// Mends the record that an `Error::Damaged` names, from another log's `copy` or else from its own checksums, and
     /// returns whether it could. The log may be open.
     ///
-    /// Another log may hold something else under that number. So unless the caller `is_sure`, a copy is believed only if
-    /// the header or the content that is still here agrees with it. A copy of which the caller is sure is in the present
-    /// format version, so for a segment of an earlier one it must agree too.
+    /// Another log may hold something else under that number. So unless the caller `is_sure`, a copy is believed only
+    /// if the header or the content that is still here agrees with it. A copy of which the caller is sure is in the
+    /// present format version, so for a segment of an earlier one it must agree too.
     pub fn mend(
         disk: Arc<dyn Disk>,
         folder: &str,

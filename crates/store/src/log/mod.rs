@@ -83,7 +83,8 @@ impl Log {
         contents.full.iter().copied().chain(contents.tail.as_ref().map(|tail| tail.segment())).collect()
     }
 
-    /// From the start of `numbers` on, until `most_bytes` are reached. None if the first is not held, else at least one.
+    /// From the start of `numbers` on, until `most_bytes` are reached. None if the first is not held, else at least
+    /// one.
     pub fn read(&self, numbers: Range<u64>, most_bytes: usize) -> Result<Vec<Bytes>> {
         Ok(self.read_with_versions(numbers, most_bytes)?.into_iter().map(|(_, record)| record).collect())
     }

@@ -121,7 +121,8 @@ impl SegmentFile {
         if rest == 0 { Ok(Vec::new()) } else { self.bytes(offset, rest as usize).map(Vec::from) }
     }
 
-    /// Not synced: a sync here could take the news of a failure from the log's own, and a loss only brings the damage back.
+    /// Not synced: a sync here could take the news of a failure from the log's own, and a loss only brings the damage
+    /// back.
     pub fn overwrite(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.named(self.file.write_at(offset, bytes))
     }

@@ -26,9 +26,7 @@ fn each_killed_leader_is_replaced_and_nothing_is_lost() {
         let old = rig.leader();
         let (before, epoch) = (sizes(&rig, &old, end), rig.running[&old].leadership().epoch);
         rig.kill(&old, seed);
-        let t = std::time::Instant::now();
         rig.write(&bulk(1));
-        eprintln!("TIME kill {:?}", t.elapsed());
         assert!(rig.running[&rig.leader()].leadership().epoch > epoch);
         rig.start(&old);
         rig.settle();
@@ -41,10 +39,8 @@ fn a_frozen_leader_is_replaced_and_then_follows() {
     let rig = three();
     let old = rig.leader();
     let frozen = rig.running[&old].process.freeze();
-    let t = std::time::Instant::now();
     wait(|| rig.leader() != old);
     let end = rig.write(&bulk(1));
-    eprintln!("TIME freeze {:?}", t.elapsed());
     drop(frozen);
     wait(|| rig.running[&old].next() >= end && !rig.running[&old].leadership().leads);
     assert_ne!(rig.running[&old].leadership().leader, Some(old.as_str().into()));

@@ -1,5 +1,5 @@
-//! Members in one process, on memory disks and loopback sockets. Each has a runtime of its own, so that it can be killed
-//! without a goodbye, or frozen.
+//! Members in one process, on memory disks and loopback sockets. Each has a runtime of its own, so that it can be
+//! killed without a goodbye, or frozen.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};

@@ -1,7 +1,7 @@
 //! The leader's duty to move the clocks of silent streams.
 //!
-//! Time counts only while an event could have been taken: the leader is confirmed by a majority, is not frozen, and does
-//! not hold producers back. A new leader counts from zero. So an outage fires no false absence.
+//! Time counts only while an event could have been taken: the leader is confirmed by a majority, is not frozen, and
+//! does not hold producers back. A new leader counts from zero. So an outage fires no false absence.
 
 #[cfg(test)]
 mod tests;

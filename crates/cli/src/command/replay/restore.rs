@@ -1,7 +1,8 @@
-//! Founds a new system from a dispatcher's folder: one dispatcher with the final state, one accumulator with the alerts.
+//! Founds a new system from a dispatcher's folder: one dispatcher with the final state, one accumulator with the
+//! alerts.
 //!
-//! Both folders are written aside and then moved into place, the dispatcher's last. So a restore that fails or is killed
-//! leaves no dispatcher that could be started.
+//! Both folders are written aside and then moved into place, the dispatcher's last. So a restore that fails or is
+//! killed leaves no dispatcher that could be started.
 
 use std::fs;
 use std::io::ErrorKind;

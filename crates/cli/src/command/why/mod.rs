@@ -38,7 +38,8 @@ pub struct Why {
     #[arg(long, value_name = "ID", conflicts_with_all = ["keys", "at", "within"], value_parser = alert::id_prefix)]
     id: Option<String>,
 
-    /// Say what became of the events with this value; the column may be left out if it is the trigger's key. May be repeated
+    /// Say what became of the events with this value; the column may be left out if it is the trigger's key. May be
+    /// repeated
     #[arg(short, long = "key", value_name = "COLUMN=VALUE", allow_hyphen_values = true)]
     keys: Vec<String>,
 

@@ -1,7 +1,8 @@
 //! Gives every new definition a shard group, so that each set is in one, and keeps the shard groups' weights.
 //!
 //! A set with live members stays where most of their weight is, and the others move there. Wholly new sets go, the
-//! heaviest first, to the lightest shard group outside the loaded clusters. A shard group that is split takes only sets that split.
+//! heaviest first, to the lightest shard group outside the loaded clusters. A shard group that is split takes only sets
+//! that split.
 
 mod sets;
 

@@ -37,7 +37,8 @@ pub struct Seen {
     pub holds: u16,
     pub is_matched: bool,
     pub is_rejected: bool,
-    /// Why a condition failed in an attempt that an earlier match may yet skip. It is reported if the row is in no match.
+    /// Why a condition failed in an attempt that an earlier match may yet skip. It is reported if the row is in no
+    /// match.
     pub doubt: Option<Box<str>>,
 }
 

@@ -1,21 +1,23 @@
 //! `MATCH_RECOGNIZE`: emits a match as soon as no preferred one is possible and no earlier one can skip it.
 //!
-//! SQL defines the result by backtracking over a finished table: try the first row, take its most preferred match, skip, and
-//! go on. A stream has no end to look ahead to, and backtracking can take exponential time. So the pattern is compiled to a
-//! small program, which the [`machine`] runs as a regular expression engine does without backtracking: all the ways that a
-//! match could go advance together, one row at a time, in order of preference. Each row at which a match may start begins
-//! one of the [`attempts`].
+//! SQL defines the result by backtracking over a finished table: try the first row, take its most preferred match,
+//! skip, and go on. A stream has no end to look ahead to, and backtracking can take exponential time. So the pattern is
+//! compiled to a small program, which the [`machine`] runs as a regular expression engine does without backtracking:
+//! all the ways that a match could go advance together, one row at a time, in order of preference. Each row at which a
+//! match may start begins one of the [`attempts`].
 //!
-//! Take `PATTERN (A B+)` with the rows `a b b c`. After the first `b` there is a match, but a longer one is preferred and
-//! still possible, so nothing is emitted. The `c` ends the last way that could go on. Now `a b b` is final, and the attempts
-//! that started inside it are dropped. Had no `c` come, only `WITHIN` or the end of the input would have decided it.
+//! Take `PATTERN (A B+)` with the rows `a b b c`. After the first `b` there is a match, but a longer one is preferred
+//! and still possible, so nothing is emitted. The `c` ends the last way that could go on. Now `a b b` is final, and the
+//! attempts that started inside it are dropped. Had no `c` come, only `WITHIN` or the end of the input would have
+//! decided it.
 //!
-//! While they run, attempts do not remember which variable each row had, so that equal ones can be merged. A final match is
-//! run once more to find that, and [`results`] then computes its measures.
+//! While they run, attempts do not remember which variable each row had, so that equal ones can be merged. A final
+//! match is run once more to find that, and [`results`] then computes its measures.
 //!
 //! A key holds its rows from the first at which a match can still start. With none, it is finished, unless the pattern
-//! looks before a match, counts matches, or is anchored at the key's first row. Conditions that read earlier rows of the
-//! match keep attempts apart, so their number can explode. Beyond a limit the key's open matches are dropped, with a reject.
+//! looks before a match, counts matches, or is anchored at the key's first row. Conditions that read earlier rows of
+//! the match keep attempts apart, so their number can explode. Beyond a limit the key's open matches are dropped, with
+//! a reject.
 
 mod attempts;
 mod history;

@@ -1,4 +1,5 @@
-//! From an event forward to what became of it: on each of its ways through the plan, an alert or the step that ended it.
+//! From an event forward to what became of it: on each of its ways through the plan, an alert or the step that ended
+//! it.
 
 mod reasons;
 

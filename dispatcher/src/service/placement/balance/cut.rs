@@ -33,7 +33,8 @@ impl<'a> Model<'a> {
         by_sets(placed, sets, wanted).or(by_slots)
     }
 
-    /// The sets that split, if they have much of the load and share a shard group with others that keep it from being split.
+    /// The sets that split, if they have much of the load and share a shard group with others that keep it from being
+    /// split.
     pub fn find_captives(&self, shard: ShardId) -> Option<(Cut<'a>, f64)> {
         let (placed, row) = (&self.placed_shards[&shard], self.shard(shard));
         let (captives, others): (Vec<_>, Vec<_>) = self.shape.sets(row.shard_group).into_iter().partition(Set::splits);

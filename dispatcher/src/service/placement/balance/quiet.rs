@@ -1,4 +1,5 @@
-//! Merges shards that have long been quiet: neighbouring ranges of a shard group, and shard groups beyond what the nodes call for.
+//! Merges shards that have long been quiet: neighbouring ranges of a shard group, and shard groups beyond what the
+//! nodes call for.
 
 use std::collections::BTreeMap;
 
