@@ -74,9 +74,7 @@ impl<'a> Live<'a> {
 
 /// Parses a row's text, as the source at index `file`.
 pub fn statement(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<Statement> {
-    let mut last = None;
-    parse(file, text, diagnostics, |statement| last = Some(statement));
-    last
+    parse(file, text, diagnostics).last()
 }
 
 /// The same for a view or trigger.

@@ -11,11 +11,13 @@ use smol_str::{SmolStr, StrExt};
 pub struct Name(SmolStr);
 
 impl Name {
+    #[inline]
     pub fn new(spelling: &str) -> Self {
         Self(SmolStr::new(spelling))
     }
 
     /// The name as it was written.
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -26,8 +28,9 @@ impl Name {
         if self.is_folded() { self.clone() } else { Self(self.0.to_lowercase_smolstr()) }
     }
 
+    /// Whether it is in ASCII and lower case.
     #[inline]
-    fn is_folded(&self) -> bool {
+    pub fn is_folded(&self) -> bool {
         self.0.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase())
     }
 
@@ -90,7 +93,13 @@ impl Ord for Name {
 
 impl Hash for Name {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        if self.is_folded() { self.0.as_str().hash(state) } else { self.folded().0.as_str().hash(state) }
+        // In ASCII, setting one bit folds the letters. It also makes some other names collide, which does no harm.
+        let mut write = |bytes: &[u8]| {
+            for chunk in bytes.chunks(8) {
+                state.write_u64(chunk.iter().fold(0, |word, byte| word << 8 | u64::from(byte | 0x20)));
+            }
+        };
+        if self.0.is_ascii() { write(self.0.as_bytes()) } else { write(self.folded().0.as_bytes()) }
     }
 }
 
@@ -108,13 +117,17 @@ impl fmt::Debug for Name {
 
 #[cfg(test)]
 mod tests {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
     use super::*;
 
     #[test]
     fn names_are_ordered_as_their_folded_spellings() {
         let names = ["", "a", "A", "a_", "aB", "Ab1", "az", "aÉ", "Aé", "aéb", "k", "\u{212a}", "İ", "i", "ΟΣ", "οσ"];
+        let hash = |name: &Name| BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
         for a in names.map(Name::new) {
             for b in names.map(Name::new) {
+                assert!(a != b || hash(&a) == hash(&b), "{a} and {b}");
                 assert_eq!(a.cmp(&b), a.folded().as_str().cmp(b.folded().as_str()), "{a} and {b}");
             }
         }

@@ -19,8 +19,8 @@ const MOST_MISTAKES: usize = 10;
 
 /// Compiles `INSERT` and `DELETE` statements for the tables of a running program. The spans are of file 0.
 pub fn compile_changes(program: &Program, source: &Source) -> Result<Vec<(Name, TableChange)>, Vec<Diagnostic>> {
-    let (mut statements, mut diagnostics) = (Vec::new(), Vec::new());
-    syntax::parse(0, &source.text, &mut diagnostics, |statement| statements.push(statement));
+    let mut diagnostics = Vec::new();
+    let statements = Vec::from_iter(syntax::parse(0, &source.text, &mut diagnostics));
     let mut changes = Vec::new();
     for statement in statements {
         let defined = match statement {

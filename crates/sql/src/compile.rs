@@ -1,8 +1,14 @@
 //! From rule files to a program. Definitions may come in any order, and take effect together or not at all.
+//!
+//! A syntax tree takes more memory than its plan. So the files are read only as far as the linker needs them, and each
+//! tree is freed once it is planned. That is wrong if a later statement replaces or drops an earlier one. Then the work
+//! starts again, and reads everything first.
 
 use std::rc::Rc;
+use std::sync::Arc;
+use std::vec;
 
-use epzilla_model::Name;
+use epzilla_model::{Name, Schema, TableChange};
 
 use crate::diagnostic::{self, Diagnostic, Source, Span};
 use crate::linker::{Found, Library, Linker, Unplanned};
@@ -24,57 +30,59 @@ pub fn compile_with(
     ad_hoc: &[Source],
     connectors: Option<&dyn Connectors>,
 ) -> Result<Program, Vec<Diagnostic>> {
-    let (mut rules, mut diagnostics, mut queries) = (Rules::new(None, connectors), Vec::new(), Vec::new());
-    for (file, source) in sources.iter().enumerate() {
-        rules.read(file, &source.text, &mut diagnostics);
-    }
-    for (file, source) in (sources.len()..).zip(ad_hoc) {
-        let (statements, query) = syntax::parse_ad_hoc(file, &source.text, &mut diagnostics);
-        statements.into_iter().for_each(|statement| rules.take(statement, &mut diagnostics));
-        queries.extend(query);
-    }
-    let written = in_written_order(&rules);
-    let queries: Vec<_> = queries.into_iter().map(|query| name_query(query, &mut rules, &mut diagnostics)).collect();
+    attempt(sources, ad_hoc, connectors, !ad_hoc.is_empty())
+        .or_else(|| attempt(sources, ad_hoc, connectors, true))
+        .expect("nothing can be revised once all is read")
+}
 
-    let unknown_sinks = rules.fed_sinks().filter(|sink| !rules.sinks.has(&sink.name, false));
-    diagnostics.extend(unknown_sinks.map(|sink| rules.sinks.unknown(&sink, [].into_iter())));
-    let declared = |(_, name): &(_, Name)| match &rules.wish(name)?.body {
-        Body::Input(_, schema) => Some(schema.clone()),
-        _ => None,
+/// `None` if it has planned as it read, and a later statement has then revised an earlier one.
+fn attempt(
+    sources: &[Source],
+    ad_hoc: &[Source],
+    connectors: Option<&dyn Connectors>,
+    reads_all_first: bool,
+) -> Option<Result<Program, Vec<Diagnostic>>> {
+    let (mut by_file, mut diagnostics) = (vec![Vec::new(); sources.len()], Vec::new());
+    let each = sources.iter().zip(&mut by_file).enumerate();
+    let unread = each.flat_map(|(file, (source, mistakes))| syntax::parse(file, &source.text, mistakes));
+    let mut files = Files {
+        rules: Rules::new(None, connectors),
+        unread: Box::new(unread),
+        order: None,
+        given: 0,
+        fed_sinks: Vec::new(),
+        mistakes: Vec::new(),
     };
-    let is_input = |(kind, _): &&(_, _)| matches!(kind, Some(Kind::Stream | Kind::Table));
-    let schemas: Vec<_> = written.iter().filter(is_input).filter_map(declared).collect();
-    let is_broken = |table: &Name| rules.wish(table).is_some_and(|wish| matches!(wish.body, Body::Broken));
-    let changes: Vec<_> = rules.changes().filter(|change| !is_broken(&change.table.name)).collect();
-    let table_changes = change::initial(&changes, &schemas, &mut diagnostics);
+    let queries = if reads_all_first { files.read_all(ad_hoc, sources.len()) } else { Vec::new() };
 
-    let mut files = Files { rules, written: &written };
     let mut linker = Linker::new(&mut files);
-    linker.reserve(written.len());
     // The queries go first: what is linked by then is what they need. The rest is only checked.
     queries.iter().for_each(|name| linker.link(name));
     let needed = linker.count();
-    written.iter().for_each(|(_, name)| linker.link(name));
+    linker.link_all();
     let mut linked = linker.finish();
-    drop(files);
+    if files.is_outdated() {
+        return None;
+    }
     if !queries.is_empty() {
         linked.definitions.truncate(needed);
         linked.definitions.iter_mut().for_each(|it| it.is_trigger = queries.contains(&it.signature.name));
     }
+    let (schemas, table_changes) = files.finish(&mut diagnostics);
 
-    linked.diagnostics.append(&mut diagnostics);
+    linked.diagnostics.extend(diagnostics.into_iter().chain(by_file.into_iter().flatten()));
     diagnostic::tidy(&mut linked.diagnostics);
     if linked.diagnostics.iter().any(Diagnostic::is_error) {
-        return Err(linked.diagnostics);
+        return Some(Err(linked.diagnostics));
     }
-    Ok(Program { schemas, table_changes, ..linked.into_program() })
+    Some(Ok(Program { schemas, table_changes, ..linked.into_program() }))
 }
 
-/// The names that end up defined, by the place of the statement that counts.
-fn in_written_order(rules: &Rules) -> Vec<(Option<Kind>, Name)> {
-    let mut wishes: Vec<&Wish> = rules.wishes.iter().filter(|wish| wish.body.defines()).collect();
+/// Those that are not dropped, by the place of the statement that counts.
+fn in_written_order<'a>(wishes: impl Iterator<Item = &'a Wish>) -> Vec<&'a Wish> {
+    let mut wishes: Vec<_> = wishes.filter(|wish| wish.body.defines()).collect();
     wishes.sort_by_key(|wish| (wish.name.span.file, wish.name.span.start));
-    wishes.into_iter().map(|wish| (wish.body.kind(), wish.name.name.clone())).collect()
+    wishes
 }
 
 /// Makes it the trigger `query`, or `query_2` and so on if that name is taken.
@@ -98,17 +106,83 @@ fn name_query((query, suppress): LoneQuery, rules: &mut Rules, diagnostics: &mut
 
 struct Files<'a> {
     rules: Rules<'a>,
-    written: &'a [(Option<Kind>, Name)],
+    unread: Box<dyn Iterator<Item = Statement> + 'a>,
+    /// The names to link, if all was read first.
+    order: Option<vec::IntoIter<Name>>,
+    /// Otherwise, how many of the wishes the linker has been given.
+    given: usize,
+    fed_sinks: Vec<Ident>,
+    mistakes: Vec<Diagnostic>,
+}
+
+impl Files<'_> {
+    fn read_until(&mut self, is_enough: impl Fn(&Rules) -> bool) {
+        while !is_enough(&self.rules)
+            && let Some(statement) = self.unread.next()
+        {
+            self.rules.take(statement, &mut self.mistakes);
+        }
+    }
+
+    /// Returns the names of the bare queries. `first` is the index of the first of `ad_hoc`.
+    fn read_all(&mut self, ad_hoc: &[Source], first: usize) -> Vec<Name> {
+        self.read_until(|_| false);
+        let mut queries = Vec::new();
+        for (file, source) in (first..).zip(ad_hoc) {
+            let (statements, query) = syntax::parse_ad_hoc(file, &source.text, &mut self.mistakes);
+            statements.into_iter().for_each(|statement| self.rules.take(statement, &mut self.mistakes));
+            queries.extend(query);
+        }
+        let names = in_written_order(self.rules.wishes.iter()).into_iter().map(|wish| wish.name.name.clone());
+        self.order = Some(Vec::from_iter(names).into_iter());
+        queries.into_iter().map(|query| name_query(query, &mut self.rules, &mut self.mistakes)).collect()
+    }
+
+    fn is_outdated(&self) -> bool {
+        self.order.is_none() && self.rules.has_revised
+    }
+
+    /// Checks what is no definition, and gives the streams and tables with their first changes.
+    fn finish(mut self, diagnostics: &mut Vec<Diagnostic>) -> (Vec<Arc<Schema>>, Vec<(Name, TableChange)>) {
+        let rules = &self.rules;
+        diagnostics.append(&mut self.mistakes);
+        let unknown_sinks = self.fed_sinks.iter().filter(|sink| !rules.sinks.has(&sink.name, false));
+        diagnostics.extend(unknown_sinks.map(|sink| rules.sinks.unknown(sink, [].into_iter())));
+        let schema = |wish: &Wish| if let Body::Input(_, schema) = &wish.body { Some(schema.clone()) } else { None };
+        let inputs = in_written_order(rules.wishes.iter().filter(|wish| matches!(wish.body, Body::Input(..))));
+        let schemas: Vec<_> = inputs.into_iter().filter_map(schema).collect();
+        let is_broken = |table: &Name| rules.wish(table).is_some_and(|wish| matches!(wish.body, Body::Broken));
+        let changes: Vec<_> = rules.changes().filter(|change| !is_broken(&change.table.name)).collect();
+        let table_changes = change::initial(&changes, &schemas, diagnostics);
+        (schemas, table_changes)
+    }
 }
 
 impl Library for Files<'_> {
-    /// It gives each syntax tree away, so that the tree's memory can serve the next plan.
+    fn next_name(&mut self) -> Option<Name> {
+        if let Some(order) = &mut self.order {
+            return order.next();
+        }
+        let given = self.given;
+        self.read_until(|rules| rules.wishes.len() > given);
+        self.given += 1;
+        self.rules.wishes.get(given).filter(|_| !self.is_outdated()).map(|wish| wish.name.name.clone())
+    }
+
+    /// It gives each syntax tree away, so that the tree's memory can serve the next one.
     fn find(&mut self, name: &Name) -> Option<Found> {
-        let wish = self.rules.wish_mut(name).filter(|wish| wish.body.defines())?;
-        Some(match std::mem::replace(&mut wish.body, Body::Broken) {
-            Body::Input(_, schema) => Found::Input(schema),
-            Body::Derived(syntax) => Found::Unplanned(Unplanned { syntax, generation: 0 }),
-            Body::AsLive(_) | Body::Broken | Body::Dropped => Found::Broken,
+        self.read_until(|rules| rules.wish(name).is_some());
+        let body = &mut self.rules.wish_mut(name)?.body;
+        Some(match body {
+            Body::Input(_, schema) => Found::Input(schema.clone()),
+            Body::Derived(syntax) => {
+                let syntax = syntax.clone();
+                *body = Body::Elsewhere(syntax.kind);
+                self.fed_sinks.extend(syntax.sink());
+                Found::Unplanned(Unplanned { syntax, generation: 0 })
+            }
+            Body::Elsewhere(_) | Body::Broken => Found::Broken,
+            Body::Dropped => return None,
         })
     }
 
@@ -118,6 +192,7 @@ impl Library for Files<'_> {
     }
 
     fn names(&self) -> Vec<(Option<Kind>, &Name)> {
-        self.written.iter().map(|(kind, name)| (*kind, name)).collect()
+        let defined = self.rules.wishes.iter().filter(|wish| wish.body.defines());
+        defined.map(|wish| (wish.body.kind(), &wish.name.name)).collect()
     }
 }

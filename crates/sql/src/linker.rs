@@ -11,6 +11,7 @@
 //! that is itself waiting means a cycle. The waiting ones are on a stack of the linker's own, since a chain of views
 //! can be longer than the call stack is deep.
 
+use std::collections::hash_map;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -30,6 +31,11 @@ const MOST_HINTS: usize = 20;
 pub trait Library {
     /// Is asked once for a name that it has.
     fn find(&mut self, name: &Name) -> Option<Found>;
+
+    /// The next name for `Linker::link_all`.
+    fn next_name(&mut self) -> Option<Name> {
+        None
+    }
 
     /// The mistake of reading a name that it lacks, if that is because the name is being dropped.
     fn dropped(&self, _name: &Ident, _reader: &Name) -> Option<Diagnostic> {
@@ -159,6 +165,13 @@ impl<'a> Linker<'a> {
         }
     }
 
+    /// Links each name that the library gives.
+    pub fn link_all(&mut self) {
+        while let Some(name) = self.library.next_name() {
+            self.link(&name);
+        }
+    }
+
     /// Gives the mistakes and warnings of a definition, and adds only what it reads.
     pub fn check(&mut self, subject: &Unplanned) -> Vec<Diagnostic> {
         loop {
@@ -181,15 +194,15 @@ impl<'a> Linker<'a> {
         Linked { schemas, definitions: assembly.definitions, diagnostics, entries }
     }
 
-    fn fetch(&mut self, name: &Name) {
-        if !self.entries.contains_key(name)
-            && let Some(found) = self.library.find(name)
-        {
-            if let Found::Input(schema) = &found {
-                self.schemas.push(schema.clone());
-            }
-            self.entries.insert(name.clone(), Entry::Found(found));
+    /// Returns whether there is such a name.
+    fn fetch(&mut self, name: &Name) -> bool {
+        let hash_map::Entry::Vacant(place) = self.entries.entry(name.clone()) else { return true };
+        let Some(found) = self.library.find(name) else { return false };
+        if let Found::Input(schema) = &found {
+            self.schemas.push(schema.clone());
         }
+        place.insert(Entry::Found(found));
+        true
     }
 
     fn take(&mut self, name: &Name) -> Option<Found> {
@@ -269,9 +282,8 @@ impl Linked {
 impl Catalog for Attempt<'_, '_> {
     fn resolve(&mut self, name: &Ident) -> Result<Readable<'_>, Option<Diagnostic>> {
         let Self { linker, subject, met } = self;
-        linker.fetch(&name.name);
         met.names.push(name.name.clone());
-        if !linker.entries.contains_key(&name.name) {
+        if !linker.fetch(&name.name) {
             let dropped = linker.library.dropped(name, &subject.syntax.name.name);
             return Err(Some(dropped.unwrap_or_else(|| linker.unknown(name))));
         }

@@ -26,6 +26,8 @@ pub struct Rules<'a> {
     /// In the order in which their names first appear.
     pub wishes: Vec<Wish>,
     pub sinks: Sinks,
+    /// Whether a statement has replaced or dropped what an earlier one wished for.
+    pub has_revised: bool,
     places: HashMap<Name, usize>,
     changes: Vec<Change>,
     existent: Option<&'a dyn Existent>,
@@ -45,8 +47,8 @@ pub struct Wish {
 pub enum Body {
     Input(Box<CreateInput>, Arc<Schema>),
     Derived(Rc<CreateDerived>),
-    /// `IF NOT EXISTS` has met a live definition.
-    AsLive(Kind),
+    /// The definition is not here: `IF NOT EXISTS` has met a live one, or the linker has taken its syntax tree.
+    Elsewhere(Kind),
     /// Its mistake has been reported.
     Broken,
     Dropped,
@@ -57,7 +59,7 @@ impl Body {
         match self {
             Self::Input(syntax, _) => Some(syntax.kind),
             Self::Derived(syntax) => Some(syntax.kind),
-            Self::AsLive(kind) => Some(*kind),
+            Self::Elsewhere(kind) => Some(*kind),
             Self::Broken | Self::Dropped => None,
         }
     }
@@ -73,6 +75,7 @@ impl<'a> Rules<'a> {
         Self {
             wishes: Vec::new(),
             sinks: Sinks::default(),
+            has_revised: false,
             places: HashMap::default(),
             changes: Vec::new(),
             existent,
@@ -83,7 +86,7 @@ impl<'a> Rules<'a> {
     /// Takes the statements of the source at index `file`.
     pub fn read(&mut self, file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) {
         let mut mistakes = Vec::new();
-        crate::syntax::parse(file, text, diagnostics, |statement| self.take(statement, &mut mistakes));
+        crate::syntax::parse(file, text, diagnostics).for_each(|statement| self.take(statement, &mut mistakes));
         diagnostics.append(&mut mistakes);
     }
 
@@ -139,7 +142,7 @@ impl<'a> Rules<'a> {
                 return Some(misnamed::taken(&name, earlier.kind()));
             }
             (None, Existing::Keep) if !matches!(body, Body::Broken) => {
-                body = self.live_kind(&name).map_or(body, Body::AsLive);
+                body = self.live_kind(&name).map_or(body, Body::Elsewhere);
             }
             _ => {}
         }
@@ -168,7 +171,8 @@ impl<'a> Rules<'a> {
         let Some(wish) = self.wishes.get_mut(place) else {
             return self.wishes.push(Wish { name, body, starts_anew, first_change: 0 });
         };
-        if matches!(wish.body, Body::Input(..) | Body::AsLive(_)) {
+        self.has_revised = true;
+        if matches!(wish.body, Body::Input(..) | Body::Elsewhere(_)) {
             wish.first_change = self.changes.len();
         }
         (wish.name, wish.body, wish.starts_anew) = (name, body, wish.starts_anew || starts_anew);

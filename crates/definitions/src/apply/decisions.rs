@@ -170,7 +170,7 @@ fn effect(context: &Context, wish: &Wish, live: Option<Live>) -> Option<Effect> 
     let Some(live) = live else { return wish.body.defines().then_some(Effect::Created) };
     Some(match &wish.body {
         Body::Dropped => Effect::Dropped,
-        Body::AsLive(_) | Body::Broken => Effect::Unchanged,
+        Body::Elsewhere(_) | Body::Broken => Effect::Unchanged,
         _ if wish.starts_anew || is_to_be_revived(context, live) => Effect::Replaced,
         body => match likeness(context, body, live) {
             Likeness::Same => Effect::Unchanged,

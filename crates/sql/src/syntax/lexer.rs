@@ -10,6 +10,7 @@ pub struct Token<'a> {
     /// As written, with any quotes: a quoted word never looks like a keyword.
     pub text: &'a str,
     pub span: Span,
+    outline: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,18 +35,51 @@ pub enum Flaw {
     Stray,
 }
 
+/// The length and the first character in lower case, which tell most words apart.
+#[inline(always)]
+const fn outline(text: &str) -> u32 {
+    match text.as_bytes() {
+        [first, ..] => (text.len() as u32) << 8 | (*first | 0x20) as u32,
+        [] => 0,
+    }
+}
+
+/// Of some keywords: for each first letter, one bit for each length.
+pub struct Outlines([u32; 32]);
+
+impl Outlines {
+    pub const NONE: Self = Self([0; 32]);
+
+    pub const fn with(mut self, mut words: &[&str]) -> Self {
+        while let [word, rest @ ..] = words {
+            self.0[outline(word) as usize % 32] |= 1 << (word.len() % 32);
+            words = rest;
+        }
+        self
+    }
+}
+
 impl Token<'_> {
     /// Whether this is the given keyword or symbol.
-    #[inline]
+    #[inline(always)]
     pub fn is(&self, text: &str) -> bool {
-        // Most are told apart by their length and first character.
-        let head = |text: &str| (text.len(), text.as_bytes().first().map_or(0, |first| first | 0x20));
-        head(self.text) == head(text) && self.text.eq_ignore_ascii_case(text)
+        self.outline == outline(text) && self.is_spelled(text)
+    }
+
+    #[inline(never)]
+    fn is_spelled(&self, text: &str) -> bool {
+        self.text.eq_ignore_ascii_case(text)
     }
 
     #[inline]
     pub fn is_any(&self, texts: &[&str]) -> bool {
         texts.iter().any(|text| self.is(text))
+    }
+
+    /// A test to make ahead of searching a long list.
+    #[inline]
+    pub fn may_be_in(&self, outlines: &Outlines) -> bool {
+        outlines.0[self.outline as usize % 32] >> ((self.outline >> 8) % 32) & 1 == 1
     }
 
     /// The text without its quotes, inside which a doubled quote stands for one.
@@ -104,7 +138,8 @@ impl<'a> Lexer<'a> {
             self.offset = start + length;
             if let Some(kind) = kind {
                 let span = Span { file: self.file, start: start as u32, end: self.offset as u32 };
-                return Token { kind, text: &rest[..length], span };
+                let text = &rest[..length];
+                return Token { kind, text, span, outline: outline(text) };
             }
         }
     }
@@ -166,7 +201,8 @@ fn scan(text: &str) -> (Option<TokenKind>, usize) {
 }
 
 fn word(text: &str) -> usize {
-    let plain = text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
+    let is_plain = |byte: &u8| (byte | 0x20).is_ascii_lowercase() || byte.is_ascii_digit() || *byte == b'_';
+    let plain = text.bytes().take_while(is_plain).count();
     match text.as_bytes().get(plain) {
         Some(byte) if !byte.is_ascii() => text.find(|c| !is_in_word(c)).unwrap_or(text.len()),
         _ => plain,

@@ -3,7 +3,7 @@
 use epzilla_model::{Array, Interval, Type, Value, read};
 
 use super::ast::{Expr, ExprKind};
-use super::lexer::{Token, TokenKind};
+use super::lexer::{Outlines, Token, TokenKind};
 use super::parser::{Parsed, Parser};
 use crate::diagnostic::{Span, did_you_mean};
 
@@ -20,6 +20,14 @@ const TYPES: &[(&[&str], Type)] = &[
     (&["INTERVAL"], Type::Interval),
     (&["INET", "CIDR", "IPADDRESS"], Type::Inet),
 ];
+
+const TYPE_NAMES: Outlines = {
+    let (mut outlines, mut types) = (Outlines::NONE, TYPES);
+    while let [(names, _), rest @ ..] = types {
+        (outlines, types) = (outlines.with(names), rest);
+    }
+    outlines
+};
 
 /// The words that may follow a type's name and change nothing.
 const TYPE_ENDINGS: &[&[&str]] =
@@ -62,7 +70,7 @@ impl Parser<'_> {
     }
 
     fn at_typed_literal(&self) -> bool {
-        type_named(self.token).is_some() && {
+        self.token.may_be_in(&TYPE_NAMES) && type_named(self.token).is_some() && {
             let next = self.peek();
             next.kind == TokenKind::String || next.is_any(&["WITH", "WITHOUT", "PRECISION"])
         }

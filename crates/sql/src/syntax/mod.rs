@@ -32,10 +32,15 @@ pub const MAX_DEPTH: usize = 200;
 /// The size of the largest source.
 pub const MAX_SOURCE_BYTES: usize = 1 << 30;
 
-/// Hands over the statements of the source at index `file`. A definition with a mistake after its name becomes
+/// The statements of the source at index `file`, read as they are asked for. A definition with a mistake after its name becomes
 /// `Statement::Broken`.
-pub fn parse(file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>, mut each: impl FnMut(ast::Statement)) {
-    Parser::new(file, text, diagnostics).statements(false, &mut each);
+pub fn parse<'a>(
+    file: usize,
+    text: &'a str,
+    diagnostics: &'a mut Vec<Diagnostic>,
+) -> impl Iterator<Item = ast::Statement> + 'a {
+    let mut parser = Parser::new(file, text, diagnostics);
+    std::iter::from_fn(move || parser.next_statement(false))
 }
 
 /// As `parse`, but the source may end with a query that stands alone.
@@ -45,8 +50,7 @@ pub fn parse_ad_hoc(
     diagnostics: &mut Vec<Diagnostic>,
 ) -> (Vec<ast::Statement>, Option<LoneQuery>) {
     let mut parser = Parser::new(file, text, diagnostics);
-    let mut statements = Vec::new();
-    parser.statements(true, &mut |statement| statements.push(statement));
+    let statements = std::iter::from_fn(|| parser.next_statement(true)).collect();
     let known = parser.diagnostics.len();
     let query = if parser.token.kind == lexer::TokenKind::End { None } else { parser.lone_query().ok() };
     (statements, query.filter(|_| diagnostics.len() == known))
@@ -61,7 +65,5 @@ pub fn is_plain_name(name: &str) -> bool {
 
 #[cfg(test)]
 pub fn parse_all(text: &str, diagnostics: &mut Vec<Diagnostic>) -> Vec<ast::Statement> {
-    let mut statements = Vec::new();
-    parse(0, text, diagnostics, |statement| statements.push(statement));
-    statements
+    parse(0, text, diagnostics).collect()
 }

@@ -3,7 +3,7 @@
 use epzilla_model::Name;
 
 use super::ast::{Ident, Quoted};
-use super::lexer::{Lexer, Token, TokenKind};
+use super::lexer::{Lexer, Outlines, Token, TokenKind};
 use super::{MAX_DEPTH, MAX_SOURCE_BYTES};
 use crate::diagnostic::{Diagnostic, Span, did_you_mean};
 
@@ -36,6 +36,9 @@ const CLAUSES: &[&str] = &[
     "WINDOW",
     "WITH",
 ];
+
+/// Of the words that may not be names, in some place.
+const NOT_ALWAYS_NAMES: Outlines = Outlines::NONE.with(RESERVED).with(CLAUSES).with(&["CREATE", "DROP", "INSERT"]);
 
 /// Further keywords that are worth suggesting for a misspelt word.
 const OTHER_KEYWORDS: &[&str] = &[
@@ -110,7 +113,7 @@ impl<'a> Parser<'a> {
         lexer.token()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, text: &str) -> bool {
         self.token.is(text)
     }
@@ -124,7 +127,7 @@ impl<'a> Parser<'a> {
         texts.iter().zip(self.ahead()).all(|(text, token)| token.is(text))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, text: &str) -> bool {
         let found = self.at(text);
         if found {
@@ -185,6 +188,7 @@ impl<'a> Parser<'a> {
 
     pub fn at_name(&self) -> bool {
         match self.token.kind {
+            TokenKind::Word if !self.token.may_be_in(&NOT_ALWAYS_NAMES) => true,
             TokenKind::Word => {
                 let opens_clause = self.token.is_any(&["GROUP", "ORDER"]) && self.peek().is("BY");
                 !(self.token.is_any(RESERVED) || opens_clause || self.at_statement())

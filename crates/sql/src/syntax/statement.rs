@@ -23,28 +23,28 @@ const KINDS: &[(&str, Kind)] = &[
 
 impl Parser<'_> {
     /// With `until_query`, it stops at a query that stands alone.
-    pub fn statements(&mut self, until_query: bool, each: &mut dyn FnMut(Statement)) {
+    pub fn next_statement(&mut self, until_query: bool) -> Option<Statement> {
         while self.token.kind != TokenKind::End && !(until_query && self.token.is_any(&["SELECT", "WITH", "("])) {
             if self.eat(";") {
                 continue;
             }
-            let known = self.diagnostics.len();
-            let mut name = None;
-            match self.statement(&mut name) {
-                Ok(statement) if self.diagnostics.len() == known => {
-                    each(statement);
-                    if self.at_statement() {
-                        self.report(self.previous.span, "a semicolon is missing", "end this statement with `;`");
-                    }
+            let (known, mut name) = (self.diagnostics.len(), None);
+            if let Ok(statement) = self.statement(&mut name)
+                && self.diagnostics.len() == known
+            {
+                if self.at_statement() {
+                    self.report(self.previous.span, "a semicolon is missing", "end this statement with `;`");
                 }
-                _ => {
-                    name.into_iter().for_each(|name| each(Statement::Broken { name }));
-                    while !self.at_statement_end() {
-                        self.advance();
-                    }
-                }
+                return Some(statement);
+            }
+            while !self.at_statement_end() {
+                self.advance();
+            }
+            if let Some(name) = name {
+                return Some(Statement::Broken { name });
             }
         }
+        None
     }
 
     pub fn lone_query(&mut self) -> Parsed<LoneQuery> {

@@ -9,7 +9,11 @@ use crate::syntax::ast::{
 
 impl Canonical for Ident {
     fn write(&self, form: &mut Form) {
-        form.put(&self.name.folded());
+        if self.name.is_folded() {
+            form.put(&self.name)
+        } else {
+            form.put(&self.name.folded())
+        };
     }
 }
 
