@@ -93,13 +93,7 @@ impl Ord for Name {
 
 impl Hash for Name {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        // In ASCII, setting one bit folds the letters. It also makes some other names collide, which does no harm.
-        let mut write = |bytes: &[u8]| {
-            for chunk in bytes.chunks(8) {
-                state.write_u64(chunk.iter().fold(0, |word, byte| word << 8 | u64::from(byte | 0x20)));
-            }
-        };
-        if self.0.is_ascii() { write(self.0.as_bytes()) } else { write(self.folded().0.as_bytes()) }
+        if self.is_folded() { self.0.as_str().hash(state) } else { self.folded().0.as_str().hash(state) }
     }
 }
 
