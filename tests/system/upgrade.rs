@@ -23,7 +23,7 @@ const THIS_BUILD: &str = env!("CARGO_BIN_EXE_epzilla-programs");
 fn build_next_release() -> PathBuf {
     let (cargo, target) = (Path::new(env!("CARGO")), Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
     let mut build = Command::new(cargo);
-    build.args(["build", "--offline", "--workspace", "--example", "next-release"]);
+    build.args(["build", "--offline", "--profile", "test", "--workspace", "--example", "next-release"]);
     build.args(["--features", "epzilla-tests/next-release", "--target-dir"]).arg(target);
     build.current_dir(env!("CARGO_MANIFEST_DIR"));
     // Cargo sets these for a test. Some build scripts watch them, and would run again.
