@@ -65,6 +65,16 @@ fn infer_declares_the_encoding_that_reads_the_file() {
 }
 
 #[test]
+fn infer_takes_a_file_with_one_damaged_byte_for_utf_8() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("s.csv", ["id,name\n1,Müller\n2,Zoë\n3,".as_bytes(), b"\xff\n"].concat());
+    let inferred = sandbox.run("infer s.csv").expect(0, &[]).stdout;
+    assert!(!inferred.contains("encoding ="), "{inferred}");
+    sandbox.write("r.sql", inferred + "\nCREATE TRIGGER t AS SELECT * FROM s;");
+    assert_eq!(sandbox.run("run r.sql -i s=s.csv").expect(1, &["s.csv:4"]).column("name"), "Müller Zoë \u{fffd}");
+}
+
+#[test]
 fn why_counts_a_record_with_invalid_bytes_once() {
     let sandbox = Sandbox::with(&[("r.sql", RULES)]);
     sandbox.write("e.csv", b"ts,k,n,note\n2026-01-01 00:00:01,a,1,caf\xe9\n");

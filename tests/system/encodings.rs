@@ -29,3 +29,16 @@ fn send_and_http_store_and_report_it() {
         rejects.iter().map(|it| format!("{} {}", it["reason"].as_str().unwrap(), it["line"])).collect();
     assert_eq!(places, ["malformed 2", "malformed 3", "late 4", "malformed 4", "malformed 5"]);
 }
+
+#[test]
+fn a_bodys_charset_comes_before_the_streams_encoding() {
+    let system = System::up("");
+    system.apply("CREATE STREAM e (k VARCHAR) WITH (encoding = 'latin1'); CREATE TRIGGER t AS SELECT k FROM e");
+    let web = Web::of(&system);
+    let post = |kind: &str, body: &[u8]| web.post("/v1/streams/e/events", body).header("content-type", kind);
+    post("text/csv", b"k\nZo\xeb\n").expect(200);
+    post("application/json; Charset=\"UTF-8\"", r#"{"k":"Zoë"}"#.as_bytes()).expect(200);
+    post("text/csv;charset=windows-1251", b"k\n\xc7\xee\xff\n").expect(200);
+    post("text/csv; charset=none", b"k\na\n").refused(415, "`charset`");
+    assert_eq!(system.column("t", "k"), "Zoë Zoë Зоя");
+}

@@ -72,6 +72,13 @@ pub fn media_type(headers: &HeaderMap) -> String {
     text.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
+/// The parameter `charset` of the content type.
+pub fn charset(headers: &HeaderMap) -> Option<String> {
+    let parameters = headers.get(CONTENT_TYPE)?.to_str().ok()?.split(';').filter_map(|part| part.split_once('='));
+    let mut named = parameters.filter(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+    Some(named.next()?.1.trim().trim_matches('"').into())
+}
+
 pub fn too_large(what: &str) -> Problem {
     Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("{what}; nothing was taken, so send it in smaller parts"))
 }

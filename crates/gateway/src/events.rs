@@ -23,7 +23,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::body::{media_type, too_large};
+use crate::body::{charset, media_type, too_large};
 use crate::problem::Problem;
 use crate::query::Query;
 use crate::{Gateway, Shared};
@@ -85,10 +85,10 @@ pub async fn send(
         _ => refusal.into(),
     })?;
     let key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty());
-    let shared = gateway.clone();
+    let (shared, charset) = (gateway.clone(), charset(&headers));
     let work = move || {
         let id = key.map(|key| Digest::of(&(key, grant.holder, input.name.folded(), input.created, replace, &body)));
-        decode(&shared.schemas, &input, format, body).map(|decoded| (decoded, id))
+        decode(&shared.schemas, &input, format, charset, body).map(|decoded| (decoded, id))
     };
     let ((payload, count), id) = gateway.member.host().work(work).await?;
     if let Payload::Decoded { malformed, .. } = &payload
@@ -168,6 +168,7 @@ fn decode(
     schemas: &Schemas,
     input: &Input,
     format: Option<Format>,
+    charset: Option<String>,
     body: Vec<u8>,
 ) -> Result<(Payload, Count), Problem> {
     if body.is_empty() {
@@ -176,6 +177,10 @@ fn decode(
     let mut schema = schemas.of(input).map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
     if format.is_some() && format != schema.read.format {
         Arc::make_mut(&mut schema).read.format = format;
+    }
+    if let Some(charset) = charset {
+        let set = Arc::make_mut(&mut schema).read.set("encoding", &charset);
+        set.map_err(|cause| Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("the `charset`: {cause}")))?;
     }
     let (mut batch, mut malformed, mut repaired) = (Batch::new(&schema, 0), Vec::new(), Vec::new());
     let mut reader = Reader::open(Box::new(Cursor::new(body)), schema, 0).map_err(Problem::bad)?.with_file_name(SOURCE);

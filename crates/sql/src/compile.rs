@@ -151,8 +151,17 @@ impl Files<'_> {
         let schema = |wish: &Wish| if let Body::Input(_, schema) = &wish.body { Some(schema.clone()) } else { None };
         let inputs = in_written_order(rules.wishes.iter().filter(|wish| matches!(wish.body, Body::Input(..))));
         let schemas: Vec<_> = inputs.into_iter().filter_map(schema).collect();
-        let is_broken = |table: &Name| rules.wish(table).is_some_and(|wish| matches!(wish.body, Body::Broken));
-        let changes: Vec<_> = rules.changes().filter(|change| !is_broken(&change.table.name)).collect();
+        let mut changes = Vec::new();
+        for change in rules.changes() {
+            match rules.wish(&change.table.name).map(|wish| &wish.body) {
+                Some(Body::Broken) => {}
+                Some(Body::Elsewhere(kind)) => {
+                    let message = format!("`{}` is a {kind}, and only a table can be changed", change.table);
+                    diagnostics.push(Diagnostic::error(change.table.span, message).help("change what it reads"));
+                }
+                _ => changes.push(change),
+            }
+        }
         let table_changes = change::initial(&changes, &schemas, diagnostics);
         (schemas, table_changes)
     }
@@ -194,5 +203,23 @@ impl Library for Files<'_> {
     fn names(&self) -> Vec<(Option<Kind>, &Name)> {
         let defined = self.rules.wishes.iter().filter(|wish| wish.body.defines());
         defined.map(|wish| (wish.body.kind(), &wish.name.name)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn compiled(text: &str) -> Result<Program, Vec<Diagnostic>> {
+        compile(&[Source { name: "rules".into(), text: text.into() }])
+    }
+
+    #[test]
+    fn a_later_statement_revises_what_has_been_planned_already() {
+        let start = "CREATE STREAM e (a INT); CREATE TRIGGER t AS SELECT * FROM v; CREATE VIEW v AS SELECT * FROM e;";
+        let program = compiled(&format!("{start} CREATE OR REPLACE STREAM e (a INT, b INT)")).unwrap();
+        assert_eq!(Vec::from_iter(program.definitions.iter().map(|it| it.signature.columns.len())), [2, 2]);
+        let mistakes = compiled(&format!("{start} INSERT INTO v VALUES (1)")).err().unwrap();
+        assert_eq!(mistakes[0].message, "`v` is a view, and only a table can be changed");
     }
 }

@@ -62,6 +62,12 @@ pub(super) fn append_checked(bytes: &[u8], text: &mut String, replaced: &mut Vec
     }
 }
 
+/// Whether it has more valid characters beyond ASCII than invalid sequences.
+pub(super) fn is_mostly_utf_8(bytes: &[u8]) -> bool {
+    let valid = bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|it| !it.is_ascii()).count();
+    valid > bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count()
+}
+
 /// For a look at unchecked UTF-8. It is borrowed if, and only if, it is valid.
 pub(super) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
     simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
@@ -70,7 +76,7 @@ pub(super) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
 /// What to say of invalid bytes in `subject`, such as "the header".
 pub(super) fn complaint(subject: &str, encoding: &'static Encoding) -> String {
     format!(
-        "{subject} has bytes that are not valid {}, which were read as \u{fffd}; set the option `encoding` to that of the input",
+        "{subject} has bytes that are not valid {}, which were read as \u{fffd}; set the option `encoding` to that of the input, unless a byte-order mark names it",
         encoding.name()
     )
 }

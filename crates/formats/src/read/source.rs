@@ -79,7 +79,7 @@ impl Source {
         if encoding != UTF_16LE && encoding != UTF_16BE && has_nul_at_start(&head) {
             let likely = if head[0] == 0 { "utf-16be" } else { "utf-16le" };
             return Err(ReadError::Unusable(format!(
-                "this is not {} text; if it is UTF-16 without a byte-order mark, set the option `encoding` to '{likely}'",
+                "this is not {} text; if it is UTF-16 without a byte-order mark, save it with one, or in its declaration set the option `encoding` to '{likely}'",
                 encoding.name()
             )));
         }
@@ -110,8 +110,11 @@ impl Source {
         let is_whole = self.input.by_ref().take(SAMPLE_BYTES as u64).read_to_end(&mut unread)? < SAMPLE_BYTES;
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         detector.feed(&unread, is_whole);
+        // One damaged byte rules UTF-8 out for the detector, and its next best would garble every sound record.
+        let encoding =
+            if encoding::is_mostly_utf_8(&unread) { UTF_8 } else { detector.guess(None, Utf8Detection::Allow) };
         self.basis = Basis::Detected;
-        self.decode_from(unread, detector.guess(None, Utf8Detection::Allow));
+        self.decode_from(unread, encoding);
         Ok(())
     }
 
