@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use epzilla_common::rpc::{Answer, Context, Router, Serve};
+use epzilla_catalog::Revoked;
+use epzilla_common::rpc::{Answer, Cause, Context, Router, Serve, grant};
 use epzilla_common::service;
 use epzilla_protocol::alerts::{AlertPage, ReadAlerts};
 use epzilla_protocol::services::AlertService;
@@ -23,13 +24,21 @@ service!("alert-log" needs Member: CopyServiceRequest => CopyServiceResponse { C
 struct Server(Arc<Accumulator>);
 
 pub fn add(accumulator: &Arc<Accumulator>, router: &mut Router) {
+    let (topology, id) = (accumulator.dispatchers.topology(), accumulator.member.id().clone());
+    router.guard(move |grant| match &*topology.borrow() {
+        Some(topology) => Revoked::check(topology, grant).map_err(|why| Cause::Denied.because(why)),
+        None => {
+            Err(Cause::Unavailable.because(format!("{id} has not heard from a dispatcher which tokens are revoked")))
+        }
+    });
     router.add(AlertService::serve(Server(accumulator.clone())), Serve::serve);
     router.add(CopyService::serve(Server(accumulator.clone())), Serve::serve);
 }
 
 impl AlertService for Server {
     async fn read_alerts(self, _: Context, request: ReadAlerts) -> Answer<AlertPage> {
-        subscribe::read_alerts(self.0, request).await
+        let owner = grant().readable_owner(request.owner.as_ref()).map_err(|why| Cause::Denied.because(why))?;
+        subscribe::read_alerts(self.0, ReadAlerts { owner, ..request }).await
     }
 }
 

@@ -21,6 +21,10 @@ use crate::role::{Accumulator, Head};
 
 pub async fn read_alerts(accumulator: Arc<Accumulator>, request: ReadAlerts) -> Answer<AlertPage> {
     let _client = Client::count(&accumulator.member);
+    let most = accumulator.member.settings().followers;
+    if request.sink.is_none() && accumulator.member.beacon().vitals.clients as usize > most {
+        return Err(unavailable(&accumulator, &format!("has {most} followers, which is all that it may")));
+    }
     let ReadAlerts { from, rejects, names, owner, sink, enough } = request;
     let system = accumulator.member.system().ok_or_else(|| unavailable(&accumulator, "has not joined a system yet"))?;
     let filter = Filter { rejects, names: names.into_iter().collect(), owner, sink };

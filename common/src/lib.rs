@@ -3,10 +3,12 @@
 //! Internal to epzilla: this crate has no stable API.
 
 mod backoff;
+mod connections;
 pub mod host;
 mod ids;
 pub mod rpc;
 pub mod security;
 
 pub use backoff::Backoff;
+pub use connections::{Activity, Connections, raise_file_limit};
 pub use ids::{Cursor, Epoch, LogIndex, MemberId, ProducerId, Revision, Role, ShardId, SystemId};

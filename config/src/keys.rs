@@ -51,6 +51,7 @@ keys! {
     "founders" in founders: |value| list(value, "dispatcher-1", check_name), Value::from_iter;
     "retain" in retain: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
     "retain_size" in retain_bytes: |value| size(value, 0), in_units;
+    "max_followers" in followers: |value| Ok(number(value, 1..=1_000_000)? as usize), |count| count as i64;
     "network.address" in network.address: |value| address::own(text(value, "10.0.0.0/24")?), shown;
     "network.multicast" in network.multicast: |value| address::multicast(text(value, "239.255.74.1:7401")?), shown;
     "network.ttl" in network.ttl: |value| number(value, 0..=255), i64::from;

@@ -30,6 +30,8 @@ pub struct Settings {
     /// The log and the alerts are kept this long, or up to `retain_bytes` each, whichever is less.
     pub retain: Duration,
     pub retain_bytes: u64,
+    /// How many may follow the alerts at one dispatcher over HTTP, or at one accumulator.
+    pub followers: usize,
     pub network: Network,
     pub security: Security,
     pub log: Log,
@@ -115,6 +117,7 @@ impl Default for Settings {
             founders: vec!["dispatcher-1".into()],
             retain: Duration::from_secs(24 * 60 * 60),
             retain_bytes: 10 << 30,
+            followers: 10_000,
             network: Network {
                 address: Ipv4Addr::LOCALHOST.into(),
                 multicast: SocketAddrV4::new(Ipv4Addr::new(239, 255, 74, 1), 7401),

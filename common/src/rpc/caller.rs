@@ -18,6 +18,7 @@ use super::server::InProcess;
 use super::wire::{self, Call, Identity, MAX_BODY_BYTES, MAX_FRAME_BYTES};
 use super::{Answer, Cause, Message, PATIENCE, Request, Service, greeting};
 use crate::host::Host;
+use crate::security::Grant;
 
 /// Clones share the connections.
 #[derive(Clone)]
@@ -57,21 +58,56 @@ impl Caller {
     }
 
     pub async fn call_within<R: Request>(&self, to: SocketAddr, request: &R, limit: Duration) -> Answer<R::Reply> {
+        self.call_by(to, self.own_at(to), request, limit).await
+    }
+
+    /// Calls the member of this process, with the rights of another caller.
+    pub async fn call_own<R: Request>(&self, grant: Arc<Grant>, request: &R, limit: Duration) -> Answer<R::Reply> {
+        let own = self.own()?.with_grant(grant);
+        self.call_by(own.address, Some(own), request, limit).await
+    }
+
+    /// Whether the member of this process still accepts a token that it has admitted.
+    pub fn check_own(&self, grant: &Grant) -> Answer<()> {
+        if grant.is_member() { Ok(()) } else { self.own()?.check(grant) }
+    }
+
+    fn own(&self) -> Answer<InProcess> {
+        self.own.lock().clone().ok_or_else(|| Cause::Unavailable.because("this member is starting or stopping"))
+    }
+
+    fn own_at(&self, address: SocketAddr) -> Option<InProcess> {
+        self.own.lock().as_ref().filter(|own| own.address == address).cloned()
+    }
+
+    async fn call_by<R: Request>(
+        &self,
+        to: SocketAddr,
+        own: Option<InProcess>,
+        request: &R,
+        limit: Duration,
+    ) -> Answer<R::Reply> {
         let body = request.clone().into_call().encode();
-        let response = Message::decode(&self.exchange(to, R::Service::NAME, body, limit).await?);
+        let response = Message::decode(&self.exchange(to, own, R::Service::NAME, body, limit).await?);
         let response = response.map_err(|error| wire::unreadable(&format!("the reply of {to}"), error))?;
         R::reply(response).unwrap_or_else(|| Err(Cause::Foreign.because(format!("{to} has answered another call"))))
     }
 
     /// Boxed and not generic, so that it is compiled once.
-    fn exchange(&self, to: SocketAddr, service: &str, body: Vec<u8>, limit: Duration) -> BoxFuture<'_, Answer<Bytes>> {
+    fn exchange(
+        &self,
+        to: SocketAddr,
+        own: Option<InProcess>,
+        service: &str,
+        body: Vec<u8>,
+        limit: Duration,
+    ) -> BoxFuture<'_, Answer<Bytes>> {
         let (service, body) = (service.into(), Bytes::from(body));
         Box::pin(async move {
             if body.len() >= MAX_BODY_BYTES {
                 return Err(Cause::Invalid.because(format!("the request is larger than {} MiB", MAX_FRAME_BYTES >> 20)));
             }
             let call = Call { claim: self.identity.claim(), service, body };
-            let own = self.own.lock().as_ref().filter(|own| own.address == to).cloned();
             let answer = match own {
                 Some(own) => timeout(limit, own.call(call)).await,
                 None => timeout(limit, self.send(to, call)).await,

@@ -11,11 +11,12 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use crate::host::Connection;
-use crate::security::{Grant, Keys, MEMBER_NAME};
+use crate::security::{Grant, Keys, MAX_TOKEN_BYTES, MEMBER_NAME};
 
 const MAGIC: [u8; 4] = *b"EPZN";
 /// Of the framing. Releases with different ones cannot work together, and the greeting itself is the same in all.
 const VERSION: u8 = 2;
+const FULL_PIECE: usize = u8::MAX as usize;
 const GREET_WITHIN: Duration = Duration::from_secs(5);
 
 type Line = Box<dyn Connection>;
@@ -55,20 +56,32 @@ fn other_framing(version: u8) -> String {
     format!("the system runs epzilla {own}, which cannot work with this program of {other}; use {own} here too")
 }
 
+/// The text goes in pieces, each after its length in one byte. It ends with the first piece that is not full.
 async fn say(line: &mut Line, version: u8, text: &str) -> io::Result<()> {
-    let length = u8::try_from(text.len()).map_err(|_| io::Error::other("the token is too long"))?;
-    line.write_all(&[&MAGIC[..], &[version, length], text.as_bytes()].concat()).await?;
+    let (mut bytes, (full, last)) = ([&MAGIC[..], &[version]].concat(), text.as_bytes().as_chunks::<FULL_PIECE>());
+    for piece in full.iter().map(|piece| &piece[..]).chain([last]) {
+        bytes.push(piece.len() as u8);
+        bytes.extend_from_slice(piece);
+    }
+    line.write_all(&bytes).await?;
     line.flush().await
 }
 
 async fn hear(line: &mut Line) -> io::Result<(u8, String)> {
-    let mut head = [0; MAGIC.len() + 2];
+    let mut head = [0; MAGIC.len() + 1];
     line.read_exact(&mut head).await?;
-    let [magic @ .., version, length] = head;
+    let [magic @ .., version] = head;
     if magic != MAGIC {
         return Err(io::Error::other("it speaks another protocol, or only one side has credentials"));
     }
-    let mut text = vec![0; length.into()];
-    line.read_exact(&mut text).await?;
-    Ok((version, String::from_utf8_lossy(&text).into()))
+    let mut text = Vec::new();
+    while text.len() <= MAX_TOKEN_BYTES {
+        let (start, length) = (text.len(), usize::from(line.read_u8().await?));
+        text.resize(start + length, 0);
+        line.read_exact(&mut text[start..]).await?;
+        if length < FULL_PIECE {
+            return Ok((version, String::from_utf8_lossy(&text).into()));
+        }
+    }
+    Err(io::Error::other("the token is too long"))
 }

@@ -25,7 +25,7 @@ use std::time::Duration;
 
 pub use caller::Caller;
 use serde::{Deserialize, Serialize};
-pub use server::{Ping, Router, serve};
+pub use server::{Ping, Router, grant, serve};
 pub use service::{Message, Request, Service};
 pub use tarpc::context::Context;
 pub use tarpc::server::Serve;

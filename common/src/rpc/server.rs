@@ -17,18 +17,31 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::wire::{self, Call, Identity, MAX_BODY_BYTES};
 use super::{Answer, Caller, Cause, Context, Message, Serve, Service, greeting};
-use crate::host::{Connection, Listener};
+use crate::host::{Connection, Host, Listener};
 use crate::security::{Access, Grant};
+use crate::{Activity, Connections};
 
 const MAX_CONNECTIONS: usize = 16_384;
 const MAX_CALLS_A_CONNECTION: usize = 1_024;
 
 type Handler = Box<dyn Fn(Context, Bytes) -> BoxFuture<'static, Answer<Bytes>> + Send + Sync>;
 
+type Guard = Box<dyn Fn(&Grant) -> Answer<()> + Send + Sync>;
+
+tokio::task_local! {
+    static GRANT: Arc<Grant>;
+}
+
+/// What the caller may do. It is for a handler, in its own task.
+pub fn grant() -> Arc<Grant> {
+    GRANT.get()
+}
+
 /// The services of one member.
 #[derive(Default)]
 pub struct Router {
     services: BTreeMap<&'static str, (Access, Handler)>,
+    guard: Option<Guard>,
 }
 
 impl Router {
@@ -53,6 +66,11 @@ impl Router {
         assert!(self.services.insert(name, (S::Req::ACCESS, handler)).is_none(), "`{name}` has two servers");
         self
     }
+
+    /// It is asked before each call of a client, since a token may be revoked while its connection is open.
+    pub fn guard(&mut self, guard: impl Fn(&Grant) -> Answer<()> + Send + Sync + 'static) {
+        self.guard = Some(Box::new(guard));
+    }
 }
 
 /// Asks for a sign of life. Every member answers it.
@@ -75,21 +93,38 @@ impl Liveness for Alive {
     }
 }
 
+struct Server {
+    identity: Identity,
+    host: Host,
+    router: Router,
+}
+
+impl Server {
+    fn check(&self, grant: &Grant) -> Answer<()> {
+        if grant.is_member() {
+            return Ok(());
+        }
+        grant.check_time(self.host.now()).map_err(|why| Cause::Denied.because(why))?;
+        self.router.guard.as_ref().map_or(Ok(()), |guard| guard(grant))
+    }
+}
+
 /// A member's services, as one caller may use them.
 #[derive(Clone)]
 struct Session {
-    server: Arc<(Identity, Router)>,
+    server: Arc<Server>,
     grant: Arc<Grant>,
 }
 
 impl Session {
     async fn answer(self, context: Context, Call { claim, service, body }: Call) -> Answer<Bytes> {
-        let (identity, router) = &*self.server;
+        let Server { identity, router, .. } = &*self.server;
         identity.check(claim)?;
+        self.server.check(&self.grant)?;
         let unknown = || Cause::Foreign.because(format!("it does not serve `{service}`"));
         let (needed, handler) = router.services.get(service.as_str()).ok_or_else(unknown)?;
         self.grant.check(*needed).map_err(|lack| Cause::Denied.because(lack))?;
-        let response = handler(context, body).await?;
+        let response = GRANT.scope(self.grant.clone(), handler(context, body)).await?;
         if response.len() >= MAX_BODY_BYTES {
             return Err(Cause::Invalid.because(format!("the reply of `{service}` is too large to send")));
         }
@@ -115,6 +150,16 @@ pub(super) struct InProcess {
 }
 
 impl InProcess {
+    pub fn check(&self, grant: &Grant) -> Answer<()> {
+        self.session.server.check(grant)
+    }
+
+    #[must_use]
+    pub fn with_grant(mut self, grant: Arc<Grant>) -> Self {
+        self.session.grant = grant;
+        self
+    }
+
     /// As over a connection, the handler has a task of its own, which ends with the call or with the server.
     pub async fn call(self, call: Call) -> Answer<Bytes> {
         let Self { address, session, stopped } = self;
@@ -140,30 +185,28 @@ impl Drop for Attached<'_> {
 /// calls to `address` stay in the process meanwhile, with the rights of its token.
 pub async fn serve(listener: Box<dyn Listener>, address: SocketAddr, caller: &Caller, mut router: Router) {
     router.add(Alive.serve(), Serve::serve);
-    let (server, keys) = (Arc::new((caller.identity().clone(), router)), caller.host.keys.clone());
+    let server = Arc::new(Server { identity: caller.identity().clone(), host: caller.host.clone(), router });
+    let keys = caller.host.keys.clone();
     let own_grant = keys.as_ref().map_or_else(|| Ok(Grant::unlimited()), |keys| keys.admit(&keys.token));
     *caller.own.lock() = own_grant.ok().map(|grant| InProcess {
         address,
         session: Session { server: server.clone(), grant: Arc::new(grant) },
         stopped: CancellationToken::new(),
     });
-    let (_attached, mut connections) = (Attached(caller), JoinSet::new());
+    let (_attached, mut connections) = (Attached(caller), Connections::new(MAX_CONNECTIONS));
     loop {
-        let accepted = listener.accept().await;
-        while connections.try_join_next().is_some() {}
-        match accepted {
-            Ok((connection, from)) if connections.len() < MAX_CONNECTIONS => {
+        match listener.accept().await {
+            Ok((connection, from)) => {
                 let (server, keys) = (server.clone(), keys.clone());
-                connections.spawn(async move {
+                connections.spawn(|activity| async move {
                     match greeting::accept(connection, keys.as_deref()).await {
                         Ok((connection, grant)) => {
-                            converse(connection, Session { server, grant: Arc::new(grant) }).await
+                            converse(connection, activity, Session { server, grant: Arc::new(grant) }).await
                         }
                         Err(error) => tracing::debug!(%from, %error, "turned a connection away"),
                     }
                 });
             }
-            Ok((_, from)) => tracing::warn!(%from, "refused a connection: {MAX_CONNECTIONS} are open"),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -172,11 +215,12 @@ pub async fn serve(listener: Box<dyn Listener>, address: SocketAddr, caller: &Ca
     }
 }
 
-async fn converse(connection: Box<dyn Connection>, session: Session) {
+async fn converse(connection: Box<dyn Connection>, activity: Activity, session: Session) {
     let channel = BaseChannel::with_defaults(wire::serving(connection));
     let mut requests = std::pin::pin!(channel.max_concurrent_requests(MAX_CALLS_A_CONNECTION).requests());
     let mut calls = JoinSet::new();
     while let Some(Ok(request)) = requests.next().await {
+        activity.touch();
         while calls.try_join_next().is_some() {}
         calls.spawn(request.execute(session.clone()));
     }

@@ -43,7 +43,7 @@ pub fn for_client(member: &Credentials, grant: &Grant) -> Option<Credentials> {
 /// For tests: a member's keys and a producer's, of a new system.
 pub fn sample_keys() -> (Keys, Keys) {
     let member = mint(&[]).unwrap();
-    let client = for_client(&member, &Grant { holder: "till".into(), rights: vec![Access::Send] }).unwrap();
+    let client = for_client(&member, &Grant::new("till", &[Access::Send])).unwrap();
     [member, client].map(|credentials| Keys::new(String::new(), &credentials, &[]).unwrap()).into()
 }
 

@@ -3,6 +3,7 @@
 //! Members show one certificate, and every caller a token inside TLS. So a client's credentials let it pass neither for
 //! a member nor for another client.
 
+mod grant;
 #[cfg(feature = "mint")]
 mod mint;
 mod token;
@@ -12,6 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use epzilla_config::{Credentials, MemberSecrets, Secret, Settings};
+pub use grant::{Access, Grant, Limits};
 #[cfg(feature = "mint")]
 pub use mint::{for_client, mint, sample_keys};
 use ring::hmac::{self, HMAC_SHA256};
@@ -19,7 +21,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-pub use token::{Access, Grant, Issuer};
+pub use token::{Issuer, MAX_TOKEN_BYTES};
 use tokio_rustls::TlsAcceptor;
 
 use crate::host::Connection;
@@ -77,6 +79,11 @@ impl Keys {
 
     pub fn are_a_members(&self) -> bool {
         self.member.is_some()
+    }
+
+    /// The owner to which their own token is limited.
+    pub fn owner(&self) -> Option<String> {
+        token::claimed(&self.token)?.limits.owner
     }
 
     /// What the holder of `token` may do. Only a member can tell.

@@ -2,6 +2,7 @@
 //!
 //! A transaction reads a copy, and commits only if nothing that it read has changed since.
 
+mod access;
 mod rows;
 mod sinks;
 mod stored;
@@ -13,6 +14,7 @@ pub mod v1;
 
 use std::collections::BTreeMap;
 
+pub use access::{Act, Audited, Revoked};
 use immutable_chunkmap::map::Map;
 pub use rows::*;
 use serde::{Deserialize, Serialize};

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use epzilla_model::{Digest, Name, Position, SchemaKind, Type};
 use serde::{Deserialize, Serialize};
 
+use super::access::{Audited, Revoked};
 use super::sinks::{Delivery, Sink};
 use super::topology::{Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Replicas, Shard};
 use super::{Catalog, Stored};
@@ -69,6 +70,8 @@ tables! {
     Moved by |row| Key::Number(row.number);
     Sink by |row| (&row.name).into();
     Delivery by |row| (&row.sink).into();
+    Revoked by |row| Key::Token(row.holder.clone(), 0);
+    Audited by |row| Key::Token(row.act.token.clone(), row.nth);
 }
 
 impl Table {
@@ -89,6 +92,7 @@ impl Table {
         Self::Quarantine,
         Self::LoadIndex,
         Self::Draining,
+        Self::Revoked,
     ];
 }
 
@@ -104,6 +108,8 @@ pub enum Key {
     /// A name, the edition that created it, and a shard.
     Version(Name, u64, ShardId),
     Number(u64),
+    /// A token's holder, and a number.
+    Token(String, u64),
 }
 
 impl From<&Name> for Key {

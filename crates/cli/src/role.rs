@@ -207,6 +207,7 @@ fn serve(
     run: impl AsyncFnOnce(Launch, Option<TcpListener>) -> std::result::Result<(), Fatal>,
 ) -> Result<()> {
     start_logging()?;
+    epzilla_common::raise_file_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(RUNTIME_THREADS).enable_all().build();
     let runtime = runtime.map_err(|error| Error::cannot("start the runtime", error))?;
     let outcome = runtime.block_on(async {

@@ -25,7 +25,7 @@ pub struct Apply {
 }
 
 impl Apply {
-    /// Without any statement yet, for the owner `default`.
+    /// Without any statement yet. The owner is the one to which the client's token is limited, or else `default`.
     pub fn new() -> Self {
         Self::default()
     }
@@ -51,9 +51,10 @@ impl Apply {
         Self { prune, ..self }
     }
 
-    pub(crate) fn request(self, id: u128) -> wire::Apply {
+    /// `tokens_owner` is the one to which the caller's token is limited.
+    pub(crate) fn request(self, id: u128, tokens_owner: Option<String>) -> wire::Apply {
         let Self { files, owner, dry_run, prune } = self;
-        wire::Apply { id, owner: owner.unwrap_or_else(|| DEFAULT_OWNER.into()), files, dry_run, prune }
+        wire::Apply { id, owner: owner.or(tokens_owner).unwrap_or_else(|| DEFAULT_OWNER.into()), files, dry_run, prune }
     }
 }
 

@@ -113,7 +113,7 @@ impl Client {
     ///
     /// An error of the kind [`Invalid`](ErrorKind::Invalid) shows every mistake in the SQL, on several lines.
     pub async fn apply(&self, apply: Apply) -> Result<Applied> {
-        let request = apply.request(self.directory.new_id());
+        let request = apply.request(self.directory.new_id(), self.directory.tokens_owner());
         self.ask(&request, Limits::for_apply(&request)).await.map(Applied::of)
     }
 

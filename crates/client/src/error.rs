@@ -28,7 +28,7 @@ pub enum ErrorKind {
     Expired,
     /// The settings now lead to another system than the one that this client began with. Connect again.
     OtherSystem,
-    /// The credentials do not allow the call, or have been revoked.
+    /// The credentials do not allow the call, have expired, or have been revoked.
     Denied,
 }
 

@@ -11,7 +11,7 @@ use epzilla_protocol::definitions;
 use crate::error::Result;
 pub use crate::producer::window::{Parcel, Window};
 use crate::route::Limits;
-use crate::{Applied, Apply, Client, Cursor, Options, Subscription};
+use crate::{Applied, Apply, Client, Cursor, Options, Subscribe, Subscription};
 
 pub async fn connect(host: Host, settings: Settings, options: Options) -> Result<Client> {
     Client::find(host, settings, None, options).await
@@ -27,8 +27,8 @@ pub async fn ask<R: Request>(client: &Client, request: &R) -> Result<R::Reply> {
 }
 
 /// The call that `Client::apply` makes, and how long one attempt may take. `id` is random, and the same in every retry.
-pub fn apply_request(apply: Apply, id: u128) -> (definitions::Apply, Duration) {
-    let request = apply.request(id);
+pub fn apply_request(apply: Apply, id: u128, tokens_owner: Option<String>) -> (definitions::Apply, Duration) {
+    let request = apply.request(id, tokens_owner);
     let limit = Limits::for_apply(&request).answer;
     (request, limit)
 }
@@ -45,4 +45,14 @@ pub fn pushback(client: &Client) -> Option<(Duration, String)> {
 /// As `Subscription::next`, but all of one answer at once, not rendered. It is empty after a long poll without news.
 pub async fn next_page<T>(subscription: &mut Subscription<T>) -> Result<Option<Vec<(Cursor, Item)>>> {
     subscription.next_page().await
+}
+
+/// To alerts or to rejects, for a reader of whole pages.
+pub async fn subscribe(client: &Client, subscribe: Subscribe, rejects: bool) -> Result<Subscription<()>> {
+    Subscription::to_pages(client, subscribe, rejects).await
+}
+
+/// What has been read already, such as the first page. It does not wait.
+pub fn take_page<T>(subscription: &mut Subscription<T>) -> Vec<(Cursor, Item)> {
+    subscription.take_page()
 }

@@ -13,7 +13,7 @@ mod shard_groups;
 mod stored;
 mod v1;
 
-pub use apply::{Plan, plan, plan_with};
+pub use apply::{Plan, check_permission, plan, plan_with};
 pub use dump::dump;
 pub use epzilla_sql::{Connectors, SINK_TYPE, SOURCE_TYPE};
 pub use outline::{Outlined, outline};

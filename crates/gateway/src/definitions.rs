@@ -1,14 +1,16 @@
 //! Lists the definitions, and applies changes to them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::{Extension, Json};
 use epzilla_catalog::Table;
 use epzilla_client::{Apply, internal};
 use epzilla_common::rpc::Cause;
+use epzilla_common::security::Grant;
 use epzilla_definitions::Outlined;
 use epzilla_protocol::catalog::Latest;
 use serde::Serialize;
@@ -42,11 +44,15 @@ struct Definition {
     stratum: Option<usize>,
 }
 
-/// Lists every stream, table, view, trigger and sink.
+/// Lists every stream, table, view, trigger and sink, but for other owners' triggers and sinks if the token has an owner.
 #[utoipa::path(get, path = "/v1/definitions", responses((status = 200, body = Definitions), (status = "default", body = Problem)))]
-pub async fn list(State(gateway): State<Shared>, uri: Uri) -> Result<Json<Definitions>, Problem> {
+pub async fn list(
+    State(gateway): State<Shared>,
+    Extension(grant): Extension<Arc<Grant>>,
+    uri: Uri,
+) -> Result<Json<Definitions>, Problem> {
     Query::of(&uri, &[])?;
-    let catalog = gateway.ask(&Latest { tables: Table::DEFINITIONS.into() }).await?;
+    let catalog = gateway.ask_as_member(&Latest { tables: Table::DEFINITIONS.into() }).await?;
     let definition = |Outlined { name, kind, owner, text, derived }: Outlined| Definition {
         name: name.to_string(),
         kind: kind.to_string(),
@@ -57,7 +63,9 @@ pub async fn list(State(gateway): State<Shared>, uri: Uri) -> Result<Json<Defini
         set: derived.map(|(_, set, _)| set.to_string()),
         stratum: derived.map(|(.., stratum)| stratum),
     };
-    let work = move || epzilla_definitions::outline(&catalog).into_iter().map(definition).collect();
+    let is_visible =
+        move |it: &Definition| !matches!(&*it.kind, "trigger" | "sink") || grant.check_owner(&it.owner).is_ok();
+    let work = move || epzilla_definitions::outline(&catalog).into_iter().map(definition).filter(is_visible).collect();
     Ok(Json(Definitions { definitions: gateway.member.host().work(work).await }))
 }
 
@@ -66,7 +74,7 @@ pub async fn list(State(gateway): State<Shared>, uri: Uri) -> Result<Json<Defini
     post,
     path = "/v1/definitions",
     params(
-        ("owner" = Option<String>, Query, description = "Whose definitions these are; `default` by default"),
+        ("owner" = Option<String>, Query, description = "Whose definitions these are; by default the token's owner, or else `default`"),
         ("dry_run" = Option<bool>, Query, description = "Only reports what would happen"),
         ("prune" = Option<bool>, Query, description = "Also drops the owner's definitions that the SQL does not have"),
     ),
@@ -75,6 +83,7 @@ pub async fn list(State(gateway): State<Shared>, uri: Uri) -> Result<Json<Defini
 )]
 pub async fn apply(
     State(gateway): State<Shared>,
+    Extension(grant): Extension<Arc<Grant>>,
     uri: Uri,
     headers: HeaderMap,
     body: Body,
@@ -99,10 +108,11 @@ pub async fn apply(
         .prune(query.flag("prune")?);
     let waiting =
         |_| Problem::new(StatusCode::TOO_MANY_REQUESTS, "the apply still waits for its turn, and may yet take effect");
-    let (request, limit) = internal::apply_request(apply, gateway.member.host().random_id());
+    let (request, limit) =
+        internal::apply_request(apply, gateway.member.host().random_id(), grant.limits.owner.clone());
     let until_its_turn = async {
         loop {
-            match gateway.ask_within(&request, limit).await {
+            match gateway.ask_within(&grant, &request, limit).await {
                 Err(refusal) if refusal.cause == Cause::Busy => sleep(RETRY_AFTER).await,
                 answer => return answer,
             }

@@ -71,7 +71,7 @@ struct Reject {
 )]
 pub async fn send(
     State(gateway): State<Shared>,
-    Extension(grant): Extension<Grant>,
+    Extension(grant): Extension<Arc<Grant>>,
     name: Result<Path<String>, PathRejection>,
     uri: Uri,
     headers: HeaderMap,
@@ -80,14 +80,15 @@ pub async fn send(
     let (body, _room) = gateway.read(&headers, body).await?;
     let (target, format) = (Name::new(&name.map_err(|cause| Problem::bad(cause.body_text()))?), format(&headers)?);
     let replace = Query::of(&uri, &["replace"])?.flag("replace")?;
-    let input = gateway.ask(&Describe { name: target.clone() }).await.map_err(|refusal| match refusal.cause {
-        Cause::Invalid => Problem::new(StatusCode::NOT_FOUND, refusal),
-        _ => refusal.into(),
-    })?;
+    let input =
+        gateway.ask(&grant, &Describe { name: target.clone() }).await.map_err(|refusal| match refusal.cause {
+            Cause::Invalid => Problem::new(StatusCode::NOT_FOUND, refusal),
+            _ => refusal.into(),
+        })?;
     let key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty());
-    let (shared, charset) = (gateway.clone(), charset(&headers));
+    let (shared, charset, holder) = (gateway.clone(), charset(&headers), grant.holder.clone());
     let work = move || {
-        let id = key.map(|key| Digest::of(&(key, grant.holder, input.name.folded(), input.created, replace, &body)));
+        let id = key.map(|key| Digest::of(&(key, holder, input.name.folded(), input.created, replace, &body)));
         decode(&shared.schemas, &input, format, charset, body).map(|decoded| (decoded, id))
     };
     let ((payload, count), id) = gateway.member.host().work(work).await?;
@@ -99,7 +100,11 @@ pub async fn send(
     let (producer, source) =
         (ProducerId(id.map_or(0, |Digest([high, low])| u128::from(high) << 64 | u128::from(low))), SOURCE.into());
     let submit = Submit { producer, sequence: ALONE, target, source, replace, payload, bookmark: None };
-    match if id.is_some() { gateway.ask(&submit).await } else { submit_in_turn(&gateway, submit).await }? {
+    match if id.is_some() {
+        gateway.ask(&grant, &submit).await
+    } else {
+        submit_in_turn(&gateway, &grant, submit).await
+    }? {
         Submitted::Refused(why) => Err(Problem::bad(why)),
         Submitted::Taken { accepted, rejects, .. } => {
             let accepted = count.without_repaired(accepted, &rejects);
@@ -116,11 +121,11 @@ pub async fn send(
 }
 
 /// A producer whose batch is in doubt is not used again.
-async fn submit_in_turn(gateway: &Gateway, mut submit: Submit) -> Answer<Submitted> {
+async fn submit_in_turn(gateway: &Gateway, grant: &Arc<Grant>, mut submit: Submit) -> Answer<Submitted> {
     loop {
         let idle = gateway.producers.0.lock().pop();
         (submit.producer, submit.sequence) = idle.unwrap_or_else(|| (ProducerId(gateway.member.host().random_id()), 0));
-        match gateway.ask(&submit).await {
+        match gateway.ask(grant, &submit).await {
             Err(refusal) if idle.is_some() && matches!(refusal.cause, Cause::Gone | Cause::Conflict) => {
                 gateway.producers.0.lock().clear()
             }

@@ -1,6 +1,7 @@
 //! Who may ask: the holder of a token, and never another site's page.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderName};
@@ -8,10 +9,11 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use epzilla_common::rpc::Cause;
 use epzilla_common::security::{Access, Grant};
 
-use crate::Shared;
 use crate::problem::Problem;
+use crate::{Gateway, Shared};
 
 const ALWAYS: [(HeaderName, &str); 5] = [
     (
@@ -55,6 +57,16 @@ fn objection(request: &Request, hosts: Option<&[String]>) -> Option<String> {
     (is_foreign && !is_link_to_console).then(|| "another site's page may not call this".into())
 }
 
+impl Gateway {
+    /// Whether it has expired, or has been revoked.
+    pub fn check_token(&self, grant: &Grant) -> Result<(), Problem> {
+        self.member.caller().check_own(grant).map_err(|refusal| match refusal.cause {
+            Cause::Denied => Problem::new(StatusCode::UNAUTHORIZED, refusal),
+            _ => refusal.into(),
+        })
+    }
+}
+
 pub async fn authorise(
     State((gateway, needed)): State<(Shared, Access)>,
     mut request: Request,
@@ -70,7 +82,8 @@ pub async fn authorise(
         }
     };
     let grant = grant.map_err(|why| Problem::new(StatusCode::UNAUTHORIZED, why))?;
+    gateway.check_token(&grant)?;
     grant.check(needed).map_err(|lack| Problem::new(StatusCode::FORBIDDEN, lack))?;
-    request.extensions_mut().insert(grant);
+    request.extensions_mut().insert(Arc::new(grant));
     Ok(next.run(request).await)
 }

@@ -3,6 +3,7 @@
 //! Internal to epzilla: this crate has no stable API. The routes and their JSON are public.
 
 mod alerts;
+mod audit;
 mod body;
 mod console;
 mod definitions;
@@ -20,7 +21,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_client::{Client, Options, internal};
+use epzilla_common::Connections;
 use epzilla_common::rpc::{self, Answer, Cause, Request};
+use epzilla_common::security::Grant;
 use epzilla_definitions::Schemas;
 use epzilla_member::{Fatal, Member};
 use problem::Problem;
@@ -32,6 +35,8 @@ const PATIENCE: Duration = Duration::from_secs(4);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// Of the largest size, which bounds their memory.
 const BODIES_AT_ONCE: usize = 16;
+/// The connections that are kept besides those of followers.
+const OTHER_CONNECTIONS: usize = 4_096;
 
 struct Gateway {
     member: Member,
@@ -40,6 +45,7 @@ struct Gateway {
     /// One permit for each byte of the bodies that are being worked on.
     room: Semaphore,
     producers: events::Producers,
+    followers: alerts::Followers,
     schemas: Schemas,
     /// The names, besides addresses and `localhost`, under which it answers without credentials.
     hosts: Vec<String>,
@@ -49,11 +55,18 @@ type Shared = Arc<Gateway>;
 
 pub fn start(member: &Member, listener: TcpListener) {
     let (client, producers, hosts) = (OnceCell::new(), Default::default(), member.settings().security.hosts.clone());
+    let wanted = member.settings().followers;
+    let connections = Connections::new(wanted + OTHER_CONNECTIONS);
+    let followers = wanted.min(connections.most() - OTHER_CONNECTIONS.min(connections.most() / 4));
+    if followers < wanted {
+        tracing::info!("the limit on open files allows only {followers} followers over HTTP");
+    }
     let gateway = Gateway {
         member: member.clone(),
         client,
         room: Semaphore::new(BODIES_AT_ONCE * body::MOST_BYTES),
         producers,
+        followers: alerts::Followers::new(followers),
         schemas: Schemas::default(),
         hosts,
     };
@@ -64,7 +77,7 @@ pub fn start(member: &Member, listener: TcpListener) {
     member.set_vitals(|vitals| vitals.http = address.map(|address| (address, member.host().keys.is_some())));
     member.spawn(async move {
         let keys = gateway.member.host().keys.clone();
-        let served = server::serve(listener, keys, routes::all(Arc::new(gateway))).await;
+        let served = server::serve(listener, connections, keys, routes::all(Arc::new(gateway))).await;
         served.map_err(|cause| Fatal(format!("cannot serve HTTP: {cause}")))
     });
 }
@@ -78,17 +91,22 @@ impl Gateway {
             .await?)
     }
 
-    /// Asks its own dispatcher, in process and as a member: the route has checked the rights of the HTTP caller.
-    /// Unlike a client, it does not wait while the dispatcher pushes back.
-    async fn ask<R: Request>(&self, request: &R) -> Answer<R::Reply> {
-        self.ask_within(request, rpc::PATIENCE).await
+    /// Asks its own dispatcher, in process and with the rights of the HTTP caller. Unlike a client, it does not wait
+    /// while the dispatcher pushes back.
+    async fn ask<R: Request>(&self, grant: &Arc<Grant>, request: &R) -> Answer<R::Reply> {
+        self.ask_within(grant, request, rpc::PATIENCE).await
+    }
+
+    /// For what a route gives only in part to its caller.
+    async fn ask_as_member<R: Request>(&self, request: &R) -> Answer<R::Reply> {
+        self.ask(&Arc::new(Grant::unlimited()), request).await
     }
 
     /// `limit` is for each attempt.
-    async fn ask_within<R: Request>(&self, request: &R, limit: Duration) -> Answer<R::Reply> {
+    async fn ask_within<R: Request>(&self, grant: &Arc<Grant>, request: &R, limit: Duration) -> Answer<R::Reply> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            match self.member.caller().call_within(self.member.beacon().address, request, limit).await {
+            match self.member.caller().call_own(grant.clone(), request, limit).await {
                 Err(refusal)
                     if matches!(refusal.cause, Cause::Unavailable | Cause::Unreachable)
                         && Instant::now() < deadline => {}

@@ -2,11 +2,14 @@
 
 use std::cmp::Reverse;
 use std::fmt;
+use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use epzilla_common::security::Grant;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
@@ -41,9 +44,12 @@ struct Family {
     operation_id = "metrics",
     responses((status = 200, body = String, content_type = "application/openmetrics-text"), (status = "default", body = Problem)),
 )]
-pub async fn read(State(gateway): State<Shared>) -> Result<impl IntoResponse, Problem> {
+pub async fn read(
+    State(gateway): State<Shared>,
+    Extension(grant): Extension<Arc<Grant>>,
+) -> Result<impl IntoResponse, Problem> {
     let (mut registry, mut text) = (Registry::default(), String::new());
-    registry.register_collector(Box::new(Figures::of(gateway.status().await?)));
+    registry.register_collector(Box::new(Figures::of(gateway.status(&grant).await?)));
     text::encode(&mut text, &registry).map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

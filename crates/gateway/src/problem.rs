@@ -33,6 +33,7 @@ impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal.cause {
             Cause::Invalid => StatusCode::BAD_REQUEST,
+            Cause::Denied => StatusCode::FORBIDDEN,
             Cause::Busy => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };

@@ -1,11 +1,13 @@
 //! The routes, the right that each needs, and their description.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, get, post};
-use axum::{Json, Router};
-use epzilla_common::security::Access;
+use axum::{Extension, Json, Router};
+use epzilla_common::security::{Access, Grant};
 use epzilla_protocol::ingest::GetPosition;
 use epzilla_protocol::status::GetStatus;
 use serde_json::{Value, json};
@@ -13,12 +15,12 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 use crate::problem::Problem;
-use crate::{Gateway, Shared, alerts, console, definitions, events, guard, metrics, view};
+use crate::{Gateway, Shared, alerts, audit, console, definitions, events, guard, metrics, view};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "epzilla", description = "Send events, apply triggers and follow alerts."),
-    paths(events::send, alerts::read, definitions::list, definitions::apply, status, metrics::read, health),
+    paths(events::send, alerts::read, definitions::list, definitions::apply, status, audit::list, metrics::read, health),
     security((), ("token" = [])),
 )]
 struct Api;
@@ -28,10 +30,11 @@ pub fn all(gateway: Shared) -> Router {
         route.route_layer(from_fn_with_state((gateway.clone(), right), guard::authorise))
     };
     Router::new()
-        .route("/v1/streams/{name}/events", needs(Access::Send, post(events::send)))
+        .route("/v1/streams/{name}/events", needs(Access::Write, post(events::send)))
         .route("/v1/alerts", needs(Access::Subscribe, get(alerts::read)))
-        .route("/v1/definitions", needs(Access::Admin, get(definitions::list).post(definitions::apply)))
-        .route("/v1/status", needs(Access::Admin, get(status)))
+        .route("/v1/definitions", needs(Access::Apply, get(definitions::list).post(definitions::apply)))
+        .route("/v1/status", needs(Access::Apply, get(status)))
+        .route("/v1/audit", needs(Access::Admin, get(audit::list)))
         .route("/metrics", needs(Access::Subscribe, get(metrics::read)))
         .route("/healthz", get(health))
         .route("/openapi.json", get(description))
@@ -53,16 +56,23 @@ async fn description() -> Json<utoipa::openapi::OpenApi> {
 }
 
 impl Gateway {
-    pub async fn status(&self) -> Result<view::Status, Problem> {
-        let (status, position) = tokio::join!(self.ask(&GetStatus {}), self.ask(&GetPosition {}));
-        Ok(view::Status::of(status?, position.is_ok()))
+    pub async fn status(&self, grant: &Grant) -> Result<view::Status, Problem> {
+        let (status, position) = tokio::join!(self.ask_as_member(&GetStatus {}), self.ask_as_member(&GetPosition {}));
+        let mut status = status?;
+        if let Some(owner) = &grant.limits.owner {
+            status.narrow_to(owner);
+        }
+        Ok(view::Status::of(status, position.is_ok()))
     }
 }
 
 /// Members, shards, streams, triggers and sinks, as `epzilla status --json` has them.
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, body = view::Status), (status = "default", body = Problem)))]
-async fn status(State(gateway): State<Shared>) -> Result<Json<view::Status>, Problem> {
-    gateway.status().await.map(Json)
+async fn status(
+    State(gateway): State<Shared>,
+    Extension(grant): Extension<Arc<Grant>>,
+) -> Result<Json<view::Status>, Problem> {
+    gateway.status(&grant).await.map(Json)
 }
 
 /// Whether this dispatcher can take events, for a load balancer. It needs no token.

@@ -2,6 +2,7 @@
 //!
 //! Internal to epzilla: this crate has no stable API.
 
+pub mod access;
 pub mod alerts;
 pub mod beacon;
 pub mod catalog;

@@ -4,11 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use epzilla_catalog::{Catalog, Input};
+use epzilla_catalog::{Audited, Catalog, Input};
 use epzilla_common::rpc::Answer;
 use epzilla_common::{Revision, service};
 use epzilla_model::{Name, Position};
 
+use crate::access::{ListActs, Revoke};
 use crate::alerts::{AlertPage, ReadAlerts};
 use crate::catalog::{Latest, Transact, Watch};
 use crate::checkpoint::{PartPage, ReadPart};
@@ -37,7 +38,7 @@ pub trait IngestService {
     async fn describe(request: Describe) -> Answer<Input>;
 }
 
-service!("ingest" needs Send: IngestServiceRequest => IngestServiceResponse { Submit => Submitted, Describe => Input });
+service!("ingest" needs Write: IngestServiceRequest => IngestServiceResponse { Submit => Submitted, Describe => Input });
 
 /// Of a dispatcher, for whoever must know how far the log has come.
 #[tarpc::service]
@@ -51,24 +52,30 @@ service!("position" needs Any: PositionServiceRequest => PositionServiceResponse
 #[tarpc::service]
 pub trait DefinitionService {
     async fn apply(request: Apply) -> Answer<Applied>;
+    async fn get_status(request: GetStatus) -> Answer<Status>;
 }
 
-service!("definitions" needs Admin: DefinitionServiceRequest => DefinitionServiceResponse { Apply => Applied });
+service!("definitions" needs Apply: DefinitionServiceRequest => DefinitionServiceResponse {
+    Apply => Applied,
+    GetStatus => Status,
+});
 
 /// Of a dispatcher, for operators.
 #[tarpc::service]
 pub trait AdminService {
     async fn advance(request: Advance) -> Answer<Vec<Advanced>>;
-    async fn get_status(request: GetStatus) -> Answer<Status>;
     async fn drain(request: Drain) -> Answer<()>;
     async fn replace(request: Replace) -> Answer<()>;
+    async fn revoke(request: Revoke) -> Answer<()>;
+    async fn list_acts(request: ListActs) -> Answer<Vec<Audited>>;
 }
 
 service!("admin" needs Admin: AdminServiceRequest => AdminServiceResponse {
     Advance => Vec<Advanced>,
-    GetStatus => Status,
     Drain => (),
     Replace => (),
+    Revoke => (),
+    ListActs => Vec<Audited>,
 });
 
 /// Of a dispatcher, for members.

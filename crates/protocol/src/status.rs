@@ -1,6 +1,6 @@
 //! How the system is doing: from a client to any dispatcher, which asks the nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_model::{Name, Position, SlotRange, Time};
 use serde::{Deserialize, Serialize};
@@ -132,6 +132,14 @@ pub struct TriggerReport {
 }
 
 impl Status {
+    /// Leaves out the triggers of other owners, and the bottlenecks, which quote keys.
+    pub fn narrow_to(&mut self, owner: &str) {
+        self.triggers.retain(|trigger| trigger.owner == owner);
+        let own: BTreeSet<_> = self.triggers.iter().map(|trigger| &trigger.report.name).collect();
+        self.shards.iter_mut().for_each(|shard| shard.triggers.retain(|name| own.contains(name)));
+        self.bottlenecks.clear();
+    }
+
     /// How many of the members that are up run each release. There are several during a rolling upgrade.
     pub fn releases(&self) -> BTreeMap<&str, usize> {
         let up = self.members.iter().filter(|member| member.state != State::Down);

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use epzilla_catalog::Act;
 use epzilla_common::ProducerId;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_protocol::ingest::ALONE;
@@ -25,6 +26,7 @@ const TURN_WAIT: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AppendBatch {
     pub submission: Arc<Submission>,
+    pub act: Option<Act>,
 }
 
 impl ForLeader for AppendBatch {
@@ -46,7 +48,8 @@ impl ForLeader for AppendBatch {
             }
         }
         let _room = service.queue.take(self.submission.bytes()).await?;
-        let applied = service.consensus.propose(service.stamp(Command::Submit(self.submission))).await;
+        let entry = service.stamp(Command::Submit(self.submission)).on_record(self.act);
+        let applied = service.consensus.propose(entry).await;
         lane.pass(sequence);
         let outcome = applied.await;
         if !matches!(outcome, Ok(Outcome::Acknowledged(_))) {

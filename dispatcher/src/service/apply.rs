@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_common::rpc::{Answer, Cause, POLL};
-use epzilla_definitions::{Plan, lacks_plans, plan_with};
+use epzilla_common::security::{Access, Grant};
+use epzilla_definitions::{Plan, check_permission, lacks_plans, plan_with};
 use epzilla_protocol::definitions::{Applied, Apply};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::relay::ForLeader;
-use super::{Service, placement};
+use super::{Service, audit, placement};
 use crate::state_machine::{Command, DefinitionChange, StateMachine};
 
 /// Then the caller is told to ask again, and the apply goes on.
@@ -29,6 +30,7 @@ const MAX_PLANS: usize = 3;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunApply {
     pub apply: Arc<Apply>,
+    pub grant: Arc<Grant>,
 }
 
 #[derive(Default)]
@@ -48,7 +50,7 @@ struct Job {
 
 impl ForLeader for RunApply {
     async fn serve(self, service: Arc<Service>) -> Answer<Applied> {
-        let mut job = find_or_start(&service, self.apply)?;
+        let mut job = find_or_start(&service, self.apply, self.grant)?;
         let answered = timeout(ANSWER_WAIT, job.answer.wait_for(Option::is_some)).await;
         let answer = answered.ok().and_then(|answer| answer.ok()?.clone());
         let answer = answer.ok_or_else(|| Cause::Busy.because("the apply is still under way"))?;
@@ -64,7 +66,7 @@ impl ForLeader for RunApply {
     }
 }
 
-fn find_or_start(service: &Arc<Service>, request: Arc<Apply>) -> Answer<Job> {
+fn find_or_start(service: &Arc<Service>, request: Arc<Apply>, grant: Arc<Grant>) -> Answer<Job> {
     let Apply { id, dry_run, .. } = *request;
     let mut jobs = service.applies.jobs.lock();
     if let Some(job) = jobs.iter().find(|job| (job.id, job.dry_run) == (id, dry_run)) {
@@ -75,7 +77,7 @@ fn find_or_start(service: &Arc<Service>, request: Arc<Apply>) -> Answer<Job> {
     }
     let ((sender, answer), shared) = (watch::channel(None), service.clone());
     service.member.spawn(async move {
-        sender.send_replace(Some(run(&shared, request).await));
+        sender.send_replace(Some(run(&shared, request, Some(grant)).await));
         Ok(())
     });
     let job = Job { id, dry_run, answer };
@@ -89,7 +91,7 @@ pub async fn store_plans(service: &Service) {
         service.applied.until(|state_machine| lacks_plans(&state_machine.catalog).then_some(())).await;
         let id = service.member.host().random().into();
         let request = Apply { id, owner: String::new(), files: Vec::new(), dry_run: false, prune: false };
-        match run(service, Arc::new(request)).await {
+        match run(service, Arc::new(request), None).await {
             Ok(_) => tracing::info!("stored the plans of the definitions that release 0.1.0 created"),
             Err(refusal) => tracing::warn!(%refusal, "cannot store the plans of release 0.1.0's definitions yet"),
         }
@@ -97,19 +99,23 @@ pub async fn store_plans(service: &Service) {
     }
 }
 
-async fn run(service: &Service, request: Arc<Apply>) -> Answer<Applied> {
+/// `grant` is the client's, if a client has asked for it.
+async fn run(service: &Service, request: Arc<Apply>, grant: Option<Arc<Grant>>) -> Answer<Applied> {
     let mut last_move = service.applies.turn.lock().await;
     for _ in 0..MAX_PLANS {
         service.consensus.read_index().await?;
-        let Plan { commit, table_changes, moves, report } = plan(service, request.clone()).await?;
-        if commit.writes.is_empty() {
+        let Plan { commit, table_changes, moves, report } = plan(service, request.clone(), grant.clone()).await?;
+        if commit.writes.is_empty() || request.dry_run {
             return Ok(report);
         } else if !moves.is_empty() {
             wait_for_barrier(service, *last_move).await?;
             *last_move = Some(Instant::now());
         }
         let (writes, moved) = (commit.writes.len(), moves.len());
-        match service.append(Command::Apply(Arc::new(DefinitionChange { commit, table_changes, moves }))).await {
+        let detail = || audit::of_apply(&request.owner, &report, &table_changes);
+        let act = grant.as_ref().map(|grant| service.act(grant, "apply", detail()));
+        let change = Arc::new(DefinitionChange { commit, table_changes, moves });
+        match service.append_on_record(Command::Apply(change), act).await {
             Err(refusal) if refusal.cause == Cause::Conflict => {}
             Err(refusal) => return Err(refusal),
             Ok(_) => {
@@ -121,14 +127,22 @@ async fn run(service: &Service, request: Arc<Apply>) -> Answer<Applied> {
     Err(Cause::Busy.because("other applies keep changing the definitions"))
 }
 
-async fn plan(service: &Service, request: Arc<Apply>) -> Answer<Plan> {
+async fn plan(service: &Service, request: Arc<Apply>, grant: Option<Arc<Grant>>) -> Answer<Plan> {
     let (catalog, member, connectors) = (service.catalog(), &service.member, service.connectors);
     let shards = placement::shards_wanted(&catalog, &member.directory().all(), member.settings());
+    let plan_and_check = move || {
+        let plan = |request| plan_with(&catalog, request, shards, connectors).map_err(|it| Cause::Invalid.because(it));
+        let Some(grant) = grant.filter(|grant| grant.check(Access::Admin).is_err()) else { return plan(&request) };
+        // The check needs the rows, which a dry run does not work out.
+        let whole = Apply { dry_run: false, ..(*request).clone() };
+        let plan = plan(&whole)?;
+        check_permission(&catalog, &plan, &request.owner, &grant).map_err(|why| Cause::Denied.because(why))?;
+        Ok(plan)
+    };
     // A retry would carry a panic to every dispatcher in turn.
-    let work = move || catch_unwind(AssertUnwindSafe(|| plan_with(&catalog, &request, shards, connectors)));
-    let planned = member.host().work(work).await;
-    let broken = |_| Err("the planner has failed on these rules, which is a bug; the leader's log has more".into());
-    planned.unwrap_or_else(broken).map_err(|mistakes| Cause::Invalid.because(mistakes))
+    let planned = member.host().work(move || catch_unwind(AssertUnwindSafe(plan_and_check))).await;
+    let bug = "the planner has failed on these rules, which is a bug; the leader's log has more";
+    planned.unwrap_or_else(|_| Err(Cause::Invalid.because(bug)))
 }
 
 async fn wait_for_barrier(service: &Service, last_move: Option<Instant>) -> Answer<()> {

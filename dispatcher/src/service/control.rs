@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Catalog, Input, Table};
+use epzilla_catalog::{Act, Catalog, Input, Table};
 use epzilla_common::Revision;
 use epzilla_common::rpc::{Answer, Cause, POLL};
+use epzilla_common::security::Grant;
 use epzilla_model::{Name, SchemaKind, Time};
 use epzilla_protocol::catalog::{Latest, Transact, Watch};
 use epzilla_protocol::ingest::{Advance, Advanced, Describe};
@@ -22,26 +23,35 @@ const MAX_SHOWN_NAME_BYTES: usize = 128;
 /// A command that backpressure does not hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Propose {
-    command: Command,
+    pub command: Command,
+    pub act: Option<Act>,
 }
 
 impl ForLeader for Propose {
     async fn serve(self, service: Arc<Service>) -> Answer<Outcome> {
-        service.append(self.command).await
+        service.append_on_record(self.command, self.act).await
     }
 }
 
-pub async fn describe(service: Arc<Service>, Describe { name }: Describe) -> Answer<Input> {
+pub async fn describe(service: Arc<Service>, grant: &Grant, Describe { name }: Describe) -> Answer<Input> {
     service.catch_up().await?;
-    input(&service.catalog(), &name).cloned().map_err(|message| Cause::Invalid.because(message))
+    let input = input(&service.catalog(), &name).cloned().map_err(|message| Cause::Invalid.because(message))?;
+    check_writing(grant, &input).map_err(|why| Cause::Denied.because(why))?;
+    Ok(input)
 }
 
-pub async fn advance(service: Arc<Service>, request: Advance) -> Answer<Vec<Advanced>> {
+pub fn check_writing(grant: &Grant, input: &Input) -> Result<(), String> {
+    grant.check_writing(&input.name, matches!(input.kind, SchemaKind::Table { .. }))
+}
+
+pub async fn advance(service: Arc<Service>, grant: &Grant, request: Advance) -> Answer<Vec<Advanced>> {
     service.catch_up().await?;
     let checked = check_advance(&service.catalog(), &request, service.member.host().now());
     checked.map_err(|message| Cause::Invalid.because(message))?;
     let Advance { stream, watermark, .. } = request;
-    match service.ask_leader(Propose { command: Command::Advance { stream, watermark } }).await? {
+    let streams = stream.as_ref().map_or("all streams", Name::as_str);
+    let act = Some(service.act(grant, "advance", format!("{streams} to {watermark}")));
+    match service.ask_leader(Propose { command: Command::Advance { stream, watermark }, act }).await? {
         Outcome::Advanced(advanced) => Ok(advanced),
         other => Err(unexpected(&other)),
     }
@@ -62,7 +72,7 @@ pub async fn transact(service: Arc<Service>, Transact { commit }: Transact) -> A
     if commit.writes.iter().any(|write| write.table() == Table::Checkpoint) {
         return Err(Cause::Invalid.because("only the dispatchers' leader completes a checkpoint"));
     }
-    match service.ask_leader(Propose { command: Command::Transact(Arc::new(commit)) }).await? {
+    match service.ask_leader(Propose { command: Command::Transact(Arc::new(commit)), act: None }).await? {
         Outcome::Committed(revision) => Ok(revision),
         other => Err(unexpected(&other)),
     }

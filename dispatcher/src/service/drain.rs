@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Draining, Replicas};
 use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::security::Grant;
 use epzilla_common::{MemberId, Role};
 use epzilla_member::Sighting;
 use epzilla_protocol::beacon::Beacon;
@@ -18,6 +19,7 @@ use crate::state_machine::Command;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunDrain {
     pub drain: Drain,
+    pub grant: Arc<Grant>,
 }
 
 impl ForLeader for RunDrain {
@@ -40,8 +42,9 @@ impl ForLeader for RunDrain {
         if !commit.writes.is_empty() {
             let obstacle = obstacle(&service, &members, &catalog, &sightings, is_serving).filter(|_| !undo);
             obstacle.map_or(Ok(()), |why| Err(Cause::Invalid.because(format!("cannot drain {target}: {why}"))))?;
+            let act = service.act(&self.grant, if undo { "drain --undo" } else { "drain" }, target.to_string());
             service
-                .append(Command::Transact(Arc::new(commit)))
+                .append_on_record(Command::Transact(Arc::new(commit)), Some(act))
                 .await
                 .map_err(|refusal| Cause::Busy.because(refusal))?;
         }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod apply;
+mod audit;
 mod backlog;
 mod barriers;
 mod bottlenecks;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use epzilla_catalog::Act;
 use epzilla_common::rpc::{Answer, Cause, Refusal, Request};
 use epzilla_common::{LogIndex, MemberId};
 use epzilla_model::Position;
@@ -140,7 +141,12 @@ impl Service {
 
     /// On the leader: appends a command, whatever the backlog, and waits until it is applied.
     pub async fn append(&self, command: Command) -> Answer<Outcome> {
-        self.consensus.propose(self.stamp(command)).await.await?.accepted()
+        self.append_on_record(command, None).await
+    }
+
+    /// As `append`. The act goes into the audit trail if the command takes effect.
+    pub async fn append_on_record(&self, command: Command, act: Option<Act>) -> Answer<Outcome> {
+        self.consensus.propose(self.stamp(command).on_record(act)).await.await?.accepted()
     }
 }
 

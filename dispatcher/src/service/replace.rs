@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use epzilla_catalog::{Checkpoint, InSync, Key};
 use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::security::Grant;
 use epzilla_common::{MemberId, Role};
 use epzilla_member::Sighting;
 use epzilla_protocol::beacon::Beacon;
@@ -15,6 +16,7 @@ use tokio::time::{Instant, timeout};
 use super::Service;
 use super::relay::ForLeader;
 use crate::consensus::types::Voter;
+use crate::state_machine::Command;
 
 const BEACON_WAIT: Duration = Duration::from_secs(1);
 /// A beacon that is heard this soon after the request may have been waiting to be read.
@@ -23,13 +25,14 @@ const STALE_WITHIN: Duration = Duration::from_millis(25);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunReplace {
     pub replace: Replace,
+    pub grant: Arc<Grant>,
 }
 
 impl ForLeader for RunReplace {
     async fn serve(self, service: Arc<Service>) -> Answer<()> {
         let seen = next_sighting(&service, &self.replace.member).await?;
         match seen.beacon.role {
-            Role::Dispatcher => dispatcher(&service, &seen.beacon).await,
+            Role::Dispatcher => dispatcher(&service, &self.grant, &seen.beacon).await,
             Role::Accumulator => accumulator(&service, &seen.beacon),
             Role::NameServer | Role::Node => Ok(()),
         }
@@ -46,13 +49,16 @@ async fn next_sighting(service: &Service, id: &MemberId) -> Answer<Sighting> {
 }
 
 /// Once the old voter is out, the new one is taken in like any founder that does not vote yet.
-async fn dispatcher(service: &Service, beacon: &Beacon) -> Answer<()> {
+async fn dispatcher(service: &Service, grant: &Grant, beacon: &Beacon) -> Answer<()> {
     let (new, voters) = (Voter::from(beacon), service.consensus.voters());
     if voters.contains(&new) && beacon.vitals.is_serving {
         return Ok(());
     }
     if let Some(old) = voters.into_iter().find(|voter| voter.id == new.id && *voter != new) {
+        // A change of the voters is Raft's own entry, which cannot carry the act.
         service.consensus.retire(old).await?;
+        let act = service.act(grant, "replace", new.id.to_string());
+        service.append_on_record(Command::Transact(Arc::default()), Some(act)).await?;
     }
     Err(Cause::Busy.because(format!("{new} is copying the log, and has reached position {}", beacon.vitals.position.0)))
 }

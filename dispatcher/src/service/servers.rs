@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Catalog, Input};
-use epzilla_common::rpc::{Answer, Context, Router, Serve};
+use epzilla_catalog::{Audited, Catalog, Input, Revoked};
+use epzilla_common::rpc::{Answer, Cause, Context, Router, Serve, grant};
 use epzilla_common::{Revision, service};
 use epzilla_model::Position;
+use epzilla_protocol::access::{ListActs, Revoke};
 use epzilla_protocol::catalog::{Latest, Transact, Watch};
 use epzilla_protocol::connectors::{GetOffsets, Offsets};
 use epzilla_protocol::definitions::{Applied, Apply};
@@ -23,7 +24,7 @@ use super::control::Propose;
 use super::drain::RunDrain;
 use super::relay::{LogEnd, ReadIndex};
 use super::replace::RunReplace;
-use super::{Service, connectors, control, feed, relay, status, submit};
+use super::{Service, audit, connectors, control, feed, relay, status, submit};
 use crate::state_machine::Outcome;
 
 /// What the other dispatchers relay to the leader.
@@ -50,7 +51,8 @@ service!("leader" needs Member: LeaderServiceRequest => LeaderServiceResponse {
 struct Server(Arc<Service>);
 
 pub fn add(service: &Arc<Service>, router: &mut Router) {
-    let server = || Server(service.clone());
+    let (server, catalog) = (|| Server(service.clone()), service.applied.catalog());
+    router.guard(move |grant| Revoked::check(&catalog.borrow(), grant).map_err(|why| Cause::Denied.because(why)));
     router
         .add(IngestService::serve(server()), Serve::serve)
         .add(PositionService::serve(server()), Serve::serve)
@@ -64,11 +66,11 @@ pub fn add(service: &Arc<Service>, router: &mut Router) {
 
 impl IngestService for Server {
     async fn submit(self, _: Context, request: Submit) -> Answer<Submitted> {
-        submit::submit(self.0, request).await
+        submit::submit(self.0, grant(), request).await
     }
 
     async fn describe(self, _: Context, request: Describe) -> Answer<Input> {
-        control::describe(self.0, request).await
+        control::describe(self.0, &grant(), request).await
     }
 }
 
@@ -80,25 +82,38 @@ impl PositionService for Server {
 
 impl DefinitionService for Server {
     async fn apply(self, _: Context, request: Apply) -> Answer<Applied> {
-        self.0.ask_leader(RunApply { apply: Arc::new(request) }).await
+        grant().check_owner(&request.owner).map_err(|why| Cause::Denied.because(why))?;
+        self.0.ask_leader(RunApply { apply: Arc::new(request), grant: grant() }).await
+    }
+
+    async fn get_status(self, _: Context, _: GetStatus) -> Answer<Status> {
+        let mut status = status::status(self.0).await?;
+        if let Some(owner) = &grant().limits.owner {
+            status.narrow_to(owner);
+        }
+        Ok(status)
     }
 }
 
 impl AdminService for Server {
     async fn advance(self, _: Context, request: Advance) -> Answer<Vec<Advanced>> {
-        control::advance(self.0, request).await
-    }
-
-    async fn get_status(self, _: Context, _: GetStatus) -> Answer<Status> {
-        status::status(self.0).await
+        control::advance(self.0, &grant(), request).await
     }
 
     async fn drain(self, _: Context, drain: Drain) -> Answer<()> {
-        self.0.ask_leader(RunDrain { drain }).await
+        self.0.ask_leader(RunDrain { drain, grant: grant() }).await
     }
 
     async fn replace(self, _: Context, replace: Replace) -> Answer<()> {
-        self.0.ask_leader(RunReplace { replace }).await
+        self.0.ask_leader(RunReplace { replace, grant: grant() }).await
+    }
+
+    async fn revoke(self, _: Context, request: Revoke) -> Answer<()> {
+        audit::revoke(self.0, &grant(), request).await
+    }
+
+    async fn list_acts(self, _: Context, request: ListActs) -> Answer<Vec<Audited>> {
+        audit::list(self.0, request).await
     }
 }
 

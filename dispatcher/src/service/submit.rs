@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Input};
 use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::security::Grant;
 use epzilla_protocol::ingest::{ALONE, Payload, Submit, Submitted};
 
 use super::admission::AppendBatch;
@@ -17,7 +18,7 @@ use crate::state_machine::{Content, Outcome, Receipt, Submission, rejects};
 /// Each after the first needs an apply that changes the target at that very moment.
 const MAX_DECODINGS: usize = 4;
 
-pub async fn submit(service: Arc<Service>, request: Submit) -> Answer<Submitted> {
+pub async fn submit(service: Arc<Service>, grant: Arc<Grant>, request: Submit) -> Answer<Submitted> {
     if request.sequence != ALONE {
         service.meter.hear(&service.member, request.producer);
     }
@@ -28,12 +29,15 @@ pub async fn submit(service: Arc<Service>, request: Submit) -> Answer<Submitted>
             service.catch_up().await?;
         }
         let catalog = service.catalog();
-        let content = prepare(&service, &catalog, &request).await;
+        let content = prepare(&service, &catalog, grant.clone(), &request).await;
         if content.is_err() && attempt == 0 {
             continue;
         }
+        let replacement = content.as_ref().ok().filter(|content| content.replace);
+        let act =
+            replacement.map(|it| service.act(&grant, "send --replace", format!("{} with {} rows", it.target, it.rows)));
         let submission = Arc::new(Submission { producer: request.producer, sequence: request.sequence, content });
-        match service.ask_leader(AppendBatch { submission: submission.clone() }).await? {
+        match service.ask_leader(AppendBatch { submission: submission.clone(), act }).await? {
             Outcome::Acknowledged(receipt) => {
                 return Ok(answer(&service, &catalog, &request, submission, receipt).await);
             }
@@ -44,10 +48,16 @@ pub async fn submit(service: Arc<Service>, request: Submit) -> Answer<Submitted>
     Err(Cause::Busy.because(format!("the definition of `{}` keeps changing", request.target)))
 }
 
-async fn prepare(service: &Arc<Service>, catalog: &Catalog, request: &Arc<Submit>) -> Result<Content, String> {
+async fn prepare(
+    service: &Arc<Service>,
+    catalog: &Catalog,
+    grant: Arc<Grant>,
+    request: &Arc<Submit>,
+) -> Result<Content, String> {
     let (shared, catalog, request) = (service.clone(), catalog.clone(), request.clone());
     let work = move || {
         let input = control::input(&catalog, &request.target)?;
+        control::check_writing(&grant, input)?;
         decode::content(input, &shared.schemas.of(input)?, &request)
     };
     service.member.host().work(work).await

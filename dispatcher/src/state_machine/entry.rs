@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_catalog::Commit;
+use epzilla_catalog::{Act, Commit};
 use epzilla_common::rpc::{Answer, Refusal};
 use epzilla_common::{ProducerId, Revision, ShardId};
 use epzilla_model::{Digest, Name, Time};
@@ -20,6 +20,9 @@ pub struct Entry {
     /// The leader's time of day. The state machine never lets it decrease.
     pub arrival: Time,
     pub command: Command,
+    /// For the audit trail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub act: Option<Arc<Act>>,
     #[cfg(feature = "next-release")]
     pub added: Option<u64>,
 }
@@ -86,9 +89,15 @@ impl Entry {
         Self {
             arrival,
             command,
+            act: None,
             #[cfg(feature = "next-release")]
             added: Some(1),
         }
+    }
+
+    #[must_use]
+    pub fn on_record(self, act: Option<Act>) -> Self {
+        Self { act: act.map(Arc::new), ..self }
     }
 
     /// Roughly how much of the log it takes.

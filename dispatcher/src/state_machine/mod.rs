@@ -28,6 +28,7 @@
 //! every dispatcher knows it.
 
 mod applied;
+mod audit;
 mod connectors;
 mod decision;
 mod entry;
@@ -80,12 +81,26 @@ pub struct StateMachine {
     pending: Vec<Barrier>,
     /// The log after the latest barrier, without what only records checkpoints.
     since_barrier: Extent,
+    /// How many acts of each token have been recorded.
+    #[serde(default)]
+    acts: BTreeMap<String, u64>,
 }
 
 impl Default for StateMachine {
     fn default() -> Self {
-        let (catalog, position, streams, offsets, producers, keys, pending, since_barrier) = Default::default();
-        Self { catalog, position, arrival: Time::START, streams, offsets, producers, keys, pending, since_barrier }
+        let (catalog, position, streams, offsets, producers, keys, pending, since_barrier, acts) = Default::default();
+        Self {
+            catalog,
+            position,
+            arrival: Time::START,
+            streams,
+            offsets,
+            producers,
+            keys,
+            pending,
+            since_barrier,
+            acts,
+        }
     }
 }
 
@@ -130,6 +145,11 @@ impl StateMachine {
             }),
         };
         let (outcome, transition) = applied.unwrap_or_else(|refusal| (Outcome::Refused(refusal), None));
+        if let Some(act) = &entry.act
+            && (transition.is_some() || matches!(outcome, Outcome::Committed(_)))
+        {
+            self.record(index, act);
+        }
         (outcome, transition.map(|transition| self.place(index, transition)))
     }
 
@@ -175,11 +195,13 @@ impl StateMachine {
     }
 
     /// Makes it the state machine of a restored system, whose first checkpoint is at `index`: keeps the definitions,
-    /// clocks and position, forgets members and producers, and records the barrier as complete.
+    /// clocks, position and rows about tokens, forgets members and producers, and records the barrier as complete.
     pub fn refound(&mut self, index: LogIndex, now: Time) -> Barrier {
         self.arrival = self.arrival.max(now);
         let barrier = self.barrier(index, Vec::new());
-        self.catalog = self.catalog.only(&[Table::COMPUTED, &[Table::Sink, Table::Delivery]].concat());
+        self.catalog = self
+            .catalog
+            .only(&[Table::COMPUTED, &[Table::Sink, Table::Delivery, Table::Revoked, Table::Audited]].concat());
         self.catalog.write(&[Write::Put(Checkpoint(barrier.clone()).into_record())]);
         (self.producers, self.pending, self.since_barrier) = Default::default();
         barrier

@@ -2,6 +2,7 @@
 
 mod advance;
 mod apply;
+mod audit;
 mod check;
 mod completions;
 mod demo;
@@ -12,6 +13,7 @@ mod join;
 mod keys;
 mod replace;
 mod replay;
+mod revoke;
 mod run;
 mod send;
 mod status;
@@ -60,6 +62,10 @@ pub enum Command {
     Replace(replace::Replace),
     /// Make the credentials for a system's members and clients
     Keys(keys::Keys),
+    /// Make a running system refuse a token
+    Revoke(revoke::Revoke),
+    /// List the applies, table replacements and administrative acts, each with its time and token
+    Audit(audit::Audit),
     /// Recompute alerts from a dispatcher's folder, verify it, or restore a system from it
     Replay(replay::Replay),
     /// Print a shell's completions
@@ -93,6 +99,8 @@ impl Command {
             Self::Join(command) => command.execute(),
             Self::Replace(command) => command.execute(),
             Self::Keys(command) => command.execute(),
+            Self::Revoke(command) => command.execute(),
+            Self::Audit(command) => command.execute(),
             Self::Replay(command) => command.execute(),
         }
     }

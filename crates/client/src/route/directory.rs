@@ -62,6 +62,10 @@ impl Directory {
         self.host.random_id()
     }
 
+    pub fn tokens_owner(&self) -> Option<String> {
+        self.host.keys.as_ref()?.owner()
+    }
+
     /// Waits for the first sign of the system.
     pub async fn meet(&self, patience: Duration) -> Result<(), String> {
         let beacons = (self.probe)(patience.max(LOOKUP_LIMIT)).await.map_err(|refusal| refusal.message)?;

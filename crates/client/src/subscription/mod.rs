@@ -76,6 +76,13 @@ impl Subscription<Reject> {
     }
 }
 
+impl Subscription<()> {
+    /// For a reader of whole pages.
+    pub(crate) async fn to_pages(client: &Client, subscribe: Subscribe, rejects: bool) -> Result<Self> {
+        Self::open(client, subscribe, rejects, |_, _, _| Ok(())).await
+    }
+}
+
 impl<T> Subscription<T> {
     async fn open(
         client: &Client,
@@ -137,7 +144,11 @@ impl<T> Subscription<T> {
             }
             self.turn_page().await?;
         }
-        Ok(Some(std::mem::take(&mut self.items).into()))
+        Ok(Some(self.take_page()))
+    }
+
+    pub(crate) fn take_page(&mut self) -> Vec<(Cursor, Item)> {
+        std::mem::take(&mut self.items).into()
     }
 
     fn has_ended(&self) -> bool {

@@ -10,6 +10,7 @@ mod growth;
 mod messages;
 mod overlay;
 mod partners;
+mod permission;
 mod placement;
 mod quarantined;
 mod rows;
@@ -29,6 +30,7 @@ use crate::readers::Readers;
 use crate::v1;
 use decisions::Decisions;
 use overlay::Overlay;
+pub use permission::check_permission;
 use rows::Rows;
 
 /// How many later applies a retry may come after.

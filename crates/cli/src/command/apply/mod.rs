@@ -17,9 +17,9 @@ pub struct Apply {
     #[arg(value_name = "RULES", required = true)]
     paths: Vec<PathBuf>,
 
-    /// Whose definitions these are
-    #[arg(long, value_name = "NAME", default_value = "default")]
-    owner: String,
+    /// Whose definitions these are [default: the owner to which the token is limited, or else `default`]
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
 
     /// Only show what would happen
     #[arg(long)]
@@ -39,7 +39,8 @@ pub struct Apply {
 
 impl Apply {
     pub fn execute(self) -> Result<Verdict> {
-        let mut request = epzilla_client::Apply::new().owner(&self.owner).dry_run(self.dry_run).prune(self.prune);
+        let request = epzilla_client::Apply::new().dry_run(self.dry_run).prune(self.prune);
+        let mut request = self.owner.iter().fold(request, epzilla_client::Apply::owner);
         for file in rules::files(&self.paths, &["sql"])? {
             let source = rules::read(&file)?;
             request = request.sql(source.name, source.text);

@@ -1,6 +1,6 @@
 //! `epzilla status`: how the system is doing, as one dispatcher sees it.
 
-mod grid;
+pub mod grid;
 #[cfg(test)]
 mod tests;
 mod text;

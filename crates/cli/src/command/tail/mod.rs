@@ -86,14 +86,10 @@ impl Tail {
         if let Some(owner) = &self.owner {
             subscribe = subscribe.owner(owner);
         }
-        if self.rejects {
-            self.print(client, client.rejects(subscribe).await.map_err(explain)?, printer).await
-        } else {
-            self.print(client, client.alerts(subscribe).await.map_err(explain)?, printer).await
-        }
+        self.print(client, internal::subscribe(client, subscribe, self.rejects).await.map_err(explain)?, printer).await
     }
 
-    async fn print<T>(&self, client: &Client, mut subscription: Subscription<T>, printer: &mut Printer) -> Result<()> {
+    async fn print(&self, client: &Client, mut subscription: Subscription<()>, printer: &mut Printer) -> Result<()> {
         if self.no_follow {
             subscription.stop_at_now().await?;
         }
