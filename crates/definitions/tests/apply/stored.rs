@@ -76,7 +76,7 @@ fn one_that_is_planned_differently_is_left_out_with_its_readers_until_it_is_appl
     assert_says(&format!("{:?}", loaded.unloadable), &["it reads `v`, which does not load", "plans it differently"]);
 
     assert_says(&system.refuse("CREATE TRIGGER u AS SELECT k FROM v"), &["live view `v`", "replace it"]);
-    assert_eq!(effects(&system.apply(&rules())), "Replaced v!, Replaced t");
+    assert_eq!(effects(&system.apply(&rules())), "Replaced v!, Replaced t<v");
 }
 
 #[test]
