@@ -28,6 +28,11 @@ pub fn encode_into(bytes: &mut Vec<u8>, value: &impl Serialize) {
     *bytes = cbor4ii::serde::to_vec(std::mem::take(bytes), value).expect("only a lack of memory makes it fail");
 }
 
+/// For `skip_serializing_if`, together with `default`.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     decode_deep(bytes, MAX_DEPTH)
 }

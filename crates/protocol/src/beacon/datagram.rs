@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_model::codec::{Envelope, tagged};
+use epzilla_model::codec::Envelope;
+use epzilla_model::codec::tagged::{self, is_default};
 use epzilla_model::{Digest, Time};
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,9 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(10);
 
 #[derive(Serialize, Deserialize)]
 struct Datagram<M> {
+    #[serde(rename = "s")]
     system_name: Digest,
+    #[serde(rename = "m")]
     message: M,
 }
 
@@ -33,28 +36,38 @@ pub enum Message {
     Probe {
         nonce: u64,
     },
+    #[serde(rename = "A")]
     Announcement(Box<Announcement>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Announcement {
+    #[serde(rename = "b")]
     pub beacon: Beacon,
+    #[serde(rename = "r")]
     pub run: Run,
     /// Counts the announcements of one run.
+    #[serde(rename = "s")]
     pub sequence: u64,
     /// How long the run has lasted, by a clock that does not jump.
+    #[serde(rename = "a")]
     pub age: Duration,
+    #[serde(rename = "g", default, skip_serializing_if = "is_default")]
     pub is_goodbye: bool,
     /// The nonce of the probe that it answers, which proves that the sender was alive after that probe.
+    #[serde(rename = "e", default, skip_serializing_if = "is_default")]
     pub echo: Option<u64>,
     /// Of other live members, where there is no multicast. The last are left out if the datagram has no room for them.
+    #[serde(rename = "A", default, skip_serializing_if = "is_default")]
     pub addresses: Vec<SocketAddr>,
 }
 
 /// One life of a member's process. A later one is greater, unless the clock has been set back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Run {
+    #[serde(rename = "s")]
     pub started: Time,
+    #[serde(rename = "n")]
     pub nonce: u64,
 }
 
