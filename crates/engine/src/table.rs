@@ -114,7 +114,7 @@ impl Tables {
     fn delete(&mut self, name: &Name, condition: &Formula, position: Position) -> Option<Failure> {
         let table = self.tables.get_mut(name)?;
         let mut doomed = Vec::new();
-        let failed = table.rows.values().filter_map(|fact| match condition.holds(&fact.values) {
+        let failed = table.candidates(condition).filter_map(|fact| match condition.holds(&fact.values) {
             Ok(holds) => {
                 doomed.extend(holds.then_some(fact.identity));
                 None
@@ -124,13 +124,10 @@ impl Tables {
         if let Some((fact, cause)) = failed.min_by_key(|(fact, _)| fact.number) {
             return Some(table.failure(fact, &cause, position));
         }
-        doomed.iter().for_each(|identity| _ = table.rows.remove(identity));
-        // One sweep, because taking many rows out of one key's list one by one would be quadratic.
+        let mut gone: Vec<_> = doomed.iter().filter_map(|identity| table.rows.remove(identity)).collect();
+        gone.sort_unstable_by_key(|fact| fact.number);
         for (_, index) in self.indexes.iter_mut().filter(|(_, index)| index.plan.table == *name) {
-            index.rows.retain(|_, facts| {
-                facts.retain(|fact| table.rows.contains_key(&fact.identity));
-                !facts.is_empty()
-            });
+            index.remove_all(&gone);
         }
         None
     }
@@ -164,7 +161,15 @@ impl Table {
         if self.key.is_empty() {
             return Digest::default().nth(number);
         }
-        Digest::of(&self.key.iter().map(|&column| values[column].canonical()).collect::<Key>())
+        identity_of_key(self.key.iter().map(|&column| &values[column]))
+    }
+
+    /// The rows on which a condition must be tried.
+    fn candidates(&self, condition: &Formula) -> Box<dyn Iterator<Item = &Arc<Fact>> + '_> {
+        match condition.keys(&self.key) {
+            Some(keys) => Box::new(keys.into_iter().filter_map(|key| self.rows.get(&identity_of_key(key.iter())))),
+            None => Box::new(self.rows.values()),
+        }
     }
 
     fn failure(&self, fact: &Fact, cause: &str, position: Position) -> Failure {
@@ -199,16 +204,34 @@ impl Index {
     }
 
     fn remove(&mut self, fact: &Fact) {
-        if let Some(key) = self.key(fact)
-            && let Some(facts) = self.rows.get_mut(&key)
-            && let Ok(at) = facts.binary_search_by_key(&fact.number, |other| other.number)
-        {
-            facts.remove(at);
-            if facts.is_empty() {
-                self.rows.remove(&key);
-            }
+        if let Some(key) = self.key(fact) {
+            self.remove_numbers(&key, &[fact.number]);
         }
     }
+
+    /// `facts` are in order. Taking many out of one key's list one by one would be quadratic.
+    fn remove_all(&mut self, facts: &[Arc<Fact>]) {
+        let mut by_key = HashMap::<Key, SmallVec<[u64; 1]>>::default();
+        for (key, fact) in facts.iter().filter_map(|fact| self.key(fact).zip(Some(fact))) {
+            by_key.entry(key).or_default().push(fact.number);
+        }
+        by_key.iter().for_each(|(key, numbers)| self.remove_numbers(key, numbers));
+    }
+
+    fn remove_numbers(&mut self, key: &Key, numbers: &[u64]) {
+        let Some(facts) = self.rows.get_mut(key) else { return };
+        match numbers {
+            [one] => _ = facts.binary_search_by_key(one, |fact| fact.number).map(|at| facts.remove(at)),
+            _ => facts.retain(|fact| numbers.binary_search(&fact.number).is_err()),
+        }
+        if facts.is_empty() {
+            self.rows.remove(key);
+        }
+    }
+}
+
+fn identity_of_key<'a>(key: impl Iterator<Item = &'a Value>) -> Digest {
+    Digest::of(&key.map(Value::canonical).collect::<Key>())
 }
 
 /// `None` if a part is NULL, and so equals nothing.
@@ -225,9 +248,42 @@ mod tests {
     use super::*;
     use crate::{Limits, Output, Shard, partition};
 
+    fn source(text: &str) -> Source {
+        Source { name: "rules".into(), text: text.into() }
+    }
+
+    #[test]
+    fn a_delete_by_key_tries_only_its_rows_and_removes_what_a_scan_would() {
+        let rows: Vec<_> = (0..100).map(|n| format!("({}, {}.50, {n})", n / 10, n % 10)).collect();
+        let table = "CREATE TABLE t (a INT, b DECIMAL(5, 2), n INT, PRIMARY KEY (a, b))";
+        let program = compile(&[source(&format!("{table}; INSERT INTO t VALUES {}", rows.join(", ")))]).unwrap();
+        let cases = [
+            ("a = 1 AND b = 2.5", 1, 1),
+            ("2.50 = b AND n > 20 AND a IN (1, 2, 3, 77)", 3, 2),
+            ("(a = 1 AND b = 1.5) OR (a = 2 AND b = 2.5) OR (a = 1 AND b = 1.5)", 3, 2),
+            ("a = 1", 100, 10),
+            ("a = 1 AND b = 1.5 OR n = 99", 100, 2),
+            ("a = 1 AND b = 1.5 AND 100 / n > 0", 100, 1),
+        ];
+        for (condition, tried, removed) in cases {
+            let (mut tables, name) = (Tables::default(), Name::new("t"));
+            tables.declare(&program.schemas[0]);
+            let plan = TableIndex { table: name.clone(), filter: Expr::TRUE, keys: vec![Expr::Column(0)] };
+            let index = tables.open_index(&plan);
+            tables.change(&name, &program.table_changes[0].1, Position(0));
+            let changes = compile_changes(&program, &source(&format!("DELETE FROM t WHERE {condition}"))).unwrap();
+            let TableChange::Delete(formula) = &changes[0].1 else { panic!() };
+            assert_eq!(tables.tables[&name].candidates(formula).count(), tried, "{condition}");
+
+            assert!(tables.change(&name, &changes[0].1, Position(1)).is_none());
+            let left: Vec<_> = tables.indexes[index].rows.values().flatten().collect();
+            assert_eq!([left.len(), tables.tables[&name].rows.len()], [100 - removed; 2], "{condition}");
+            assert!(left.iter().all(|fact| formula.holds(&fact.values) != Ok(true)));
+        }
+    }
+
     #[test]
     fn a_delete_that_fails_is_reported_once_and_removes_nothing() {
-        let source = |text: &str| Source { name: "rules".into(), text: text.into() };
         let rules = "CREATE STREAM e (k INT); CREATE TABLE t (n INT); INSERT INTO t VALUES (1), (0), (2), (2);
                      CREATE TRIGGER rest AS SELECT n FROM e CROSS JOIN t";
         let program = compile(&[source(rules)]).unwrap();

@@ -4,6 +4,7 @@
 //! same result on every host.
 
 pub mod build;
+mod confine;
 mod eval;
 mod fault;
 mod function;

@@ -7,19 +7,23 @@ use serde::{Serialize, Serializer};
 
 use crate::Value;
 
-type Evaluate = dyn Fn(&[Value]) -> Result<Value, String> + Send + Sync;
+/// What a [`Formula`] is made from.
+pub trait Compiled: Send + Sync {
+    fn evaluate(&self, row: &[Value]) -> Result<Value, String>;
+    fn keys(&self, columns: &[usize]) -> Option<Vec<Vec<Value>>>;
+}
 
 /// It is compared and serialised by its code alone.
 #[derive(Clone)]
 pub struct Formula {
     code: Arc<[u8]>,
-    evaluate: Arc<Evaluate>,
+    compiled: Arc<dyn Compiled>,
 }
 
 impl Formula {
     /// `code` is the encoded expression, from which its maker can make it again.
-    pub fn new(code: &[u8], evaluate: impl Fn(&[Value]) -> Result<Value, String> + Send + Sync + 'static) -> Self {
-        Self { code: code.into(), evaluate: Arc::new(evaluate) }
+    pub fn new(code: &[u8], compiled: impl Compiled + 'static) -> Self {
+        Self { code: code.into(), compiled: Arc::new(compiled) }
     }
 
     pub fn code(&self) -> &[u8] {
@@ -28,7 +32,12 @@ impl Formula {
 
     /// The error says why the row has no value.
     pub fn evaluate(&self, row: &[Value]) -> Result<Value, String> {
-        (self.evaluate)(row)
+        self.compiled.evaluate(row)
+    }
+
+    /// The values of `columns` in the only rows on which a condition can hold or fail, if it spells them out.
+    pub fn keys(&self, columns: &[usize]) -> Option<Vec<Vec<Value>>> {
+        self.compiled.keys(columns)
     }
 
     /// Whether a condition is true, and so neither false nor NULL.

@@ -27,7 +27,7 @@ pub use array::Array;
 pub use batch::{Batch, Column, Origin};
 pub use clock::{Admitted, Clock};
 pub use derivation::Derivation;
-pub use formula::Formula;
+pub use formula::{Compiled, Formula};
 pub use hash::{Digest, KeyHash, Slot, SlotRange};
 pub use inet::Inet;
 pub use interval::Interval;

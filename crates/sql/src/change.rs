@@ -69,7 +69,7 @@ impl Rehearsal {
     fn apply(&mut self, table: &Schema, change: &TableChange) -> Result<(), String> {
         match change {
             TableChange::Upsert(batch) => (0..batch.len()).for_each(|row| self.write(table, batch.row(row).collect())),
-            TableChange::Delete(condition) => self.delete(condition)?,
+            TableChange::Delete(condition) => self.delete(table, condition)?,
         }
         Ok(())
     }
@@ -82,7 +82,17 @@ impl Rehearsal {
         self.0.insert(key, row);
     }
 
-    fn delete(&mut self, condition: &Formula) -> Result<(), String> {
+    fn delete(&mut self, table: &Schema, condition: &Formula) -> Result<(), String> {
+        if let SchemaKind::Table { key } = &table.kind
+            && let Some(keys) = condition.keys(key)
+        {
+            for key in keys.iter().map(|key| Vec::from_iter(key.iter().map(Value::canonical))) {
+                if self.0.get(&key).is_some_and(|row| condition.holds(row) == Ok(true)) {
+                    self.0.remove(&key);
+                }
+            }
+            return Ok(());
+        }
         let mut outcome = Ok(());
         self.0.retain(|_, row| condition.holds(row).map_err(|cause| outcome = Err(cause)) != Ok(true));
         outcome

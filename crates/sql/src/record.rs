@@ -2,7 +2,7 @@
 
 use epzilla_expr::{Expr, Row, Typed};
 use epzilla_model::codec::tagged;
-use epzilla_model::{ColumnDef, Formula, Name};
+use epzilla_model::{ColumnDef, Compiled, Formula, Name, Value};
 
 use crate::diagnostic::Diagnostic;
 use crate::planner::scope::choices;
@@ -46,5 +46,17 @@ impl Context for Record<'_> {
 }
 
 pub fn formula(expr: Expr) -> Formula {
-    Formula::new(&tagged::encode(&expr), move |row| expr.eval(Row::one(row)).map_err(|fault| fault.to_string()))
+    Formula::new(&tagged::encode(&expr), OverRow(expr))
+}
+
+struct OverRow(Expr);
+
+impl Compiled for OverRow {
+    fn evaluate(&self, row: &[Value]) -> Result<Value, String> {
+        self.0.eval(Row::one(row)).map_err(|fault| fault.to_string())
+    }
+
+    fn keys(&self, columns: &[usize]) -> Option<Vec<Vec<Value>>> {
+        self.0.confines(columns).filter(|_| !self.0.can_fail())
+    }
 }
