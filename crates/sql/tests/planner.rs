@@ -236,12 +236,33 @@ fn warnings_do_not_stop_a_program() {
         &["this remembers every key, so its state grows with each new one"],
     );
     assert_eq!(program(&keyed.replace("t AS", "t WITH (state_ttl = '1 day') AS")).warnings, []);
-    let never = trigger("SELECT n FROM s §JOIN r ON r.ts BETWEEN s.ts + 1m AND s.ts");
+    let never = trigger("SELECT n FROM s §JOIN r ON r.k = s.k AND r.ts BETWEEN s.ts + 1m AND s.ts");
     assert_shown(
         &never,
         &program(&never).warnings,
         &["these time bounds can never hold together, so nothing will match"],
     );
+}
+
+#[test]
+fn a_join_or_lookup_without_a_key_is_warned_of_once() {
+    let scans = "this lookup has no key, so it scans the table for every event";
+    let pairs = "this join has no key, so every pair of rows within the time bounds is tried";
+    let fails = "this join's equality can fail, so it is no key, and every pair of rows is tried";
+    let cases: [(&str, &[&str]); 8] = [
+        ("s §JOIN facts f ON contains(s.k, f.k)", &[scans]),
+        ("s §JOIN facts f ON f.v = 1", &[scans]),
+        ("s §JOIN facts f ON CAST(s.k AS BIGINT) = f.v", &[fails]),
+        ("s §JOIN r ON r.ts BETWEEN s.ts AND s.ts + 1m AND r.m > s.n", &[pairs]),
+        ("s JOIN facts f ON f.k = s.k AND CAST(s.k AS BIGINT) = f.v", &[]),
+        ("s CROSS JOIN facts f WHERE f.k = 'limit' AND s.n > f.v", &[]),
+        ("s, facts f WHERE f.k = s.k", &[]),
+        ("s JOIN r ON r.ts BETWEEN s.ts AND s.ts + 1m WHERE r.k = s.k", &[]),
+    ];
+    for (from, messages) in cases {
+        let rules = trigger(&format!("SELECT n FROM {from}"));
+        assert_shown(&rules, &program(&rules).warnings, messages);
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Plans one join: of a stream with a table, or of two streams within time bounds.
 
 use epzilla_expr::{Comparison, Expr};
+use epzilla_model::SchemaKind;
 
 use super::bounds::{self, Bound};
 use super::relation::{self, Facts, Input, Node, Relation, is_constant, possible, reads_only};
@@ -37,6 +38,36 @@ fn equated(
     (!condition.can_fail()).then(|| (left.clone(), right.clone()))
 }
 
+struct Joined {
+    relation: Relation,
+    has_key: bool,
+}
+
+/// What to say if the join turns out to have no key.
+fn keyless_warning(left: &Relation, right: &Input, conditions: &[Expr], span: Span) -> impl Fn() -> Diagnostic + use<> {
+    let is_failing_link = |condition: &Expr| {
+        let inner = if let Expr::Possible(inner) = condition { &**inner } else { condition };
+        let is_within = reads_only(inner, |id| left.columns.contains(&id)) || reads_only(inner, |id| right.has(id));
+        matches!(inner, Expr::Compare(Comparison::Equal, _)) && !is_within && inner.can_fail()
+    };
+    let (message, help) = match right {
+        _ if conditions.iter().any(is_failing_link) => (
+            "this join's equality can fail, so it is no key, and every pair of rows is tried",
+            "use TRY_CAST, or compute the value in a subquery or view and join on that column",
+        ),
+        Input::Facts(_) => (
+            "this lookup has no key, so it scans the table for every event",
+            "equate a column of the table with one of the event, or its primary key with a constant; \
+             or keep the table small",
+        ),
+        Input::Rows(_) => (
+            "this join has no key, so every pair of rows within the time bounds is tried",
+            "add an equality between the two sides, such as `a.card = b.card`; or keep the time bounds narrow",
+        ),
+    };
+    move || Diagnostic::warning(span, message).help(help)
+}
+
 impl Planner<'_> {
     /// `flag` is the column that `Exists` adds.
     pub(super) fn join(
@@ -48,13 +79,13 @@ impl Planner<'_> {
         flag: Option<ColumnId>,
         span: Span,
     ) -> Option<Relation> {
-        self.warn_of_slow_keys(&left, &right, &conditions, span);
+        let warning = keyless_warning(&left, &right, &conditions, span);
         if kind == JoinKind::Inner {
             let own =
                 conditions.extract_if(.., |condition| reads_only(condition, |id| left.columns.contains(&id))).collect();
             left = left.filter(Expr::and(own));
         }
-        let mut joined = match right {
+        let Joined { relation: mut joined, has_key } = match right {
             Input::Facts(facts) => self.look_up(left, facts, kind, conditions, flag, span)?,
             Input::Rows(mut right) => {
                 let mut own = Vec::new();
@@ -69,26 +100,9 @@ impl Planner<'_> {
                 self.correlate(left, right, kind, conditions, flag, span)?
             }
         };
+        self.diagnostics.extend((!has_key).then(warning));
         joined.columns.extend(flag);
         Some(joined)
-    }
-
-    /// A join whose only equalities can fail has no key, which its author is unlikely to expect.
-    fn warn_of_slow_keys(&mut self, left: &Relation, right: &Input, conditions: &[Expr], span: Span) {
-        let links = |condition: &&Expr| {
-            let condition = if let Expr::Possible(inner) = condition { &**inner } else { *condition };
-            let is_within =
-                reads_only(condition, |id| left.columns.contains(&id)) || reads_only(condition, |id| right.has(id));
-            matches!(condition, Expr::Compare(Comparison::Equal, _)) && !is_within
-        };
-        let mut equalities = conditions.iter().filter(links).peekable();
-        if equalities.peek().is_some()
-            && equalities.all(|condition| condition.can_fail() || matches!(condition, Expr::Possible(_)))
-        {
-            let message = "this join's equality can fail, so it is no key, and every pair of rows is tried";
-            let help = "use TRY_CAST, or compute the value in a subquery or view and join on that column";
-            self.diagnostics.push(Diagnostic::warning(span, message).help(help));
-        }
     }
 
     fn look_up(
@@ -99,7 +113,7 @@ impl Planner<'_> {
         conditions: Vec<Expr>,
         flag: Option<ColumnId>,
         span: Span,
-    ) -> Option<Relation> {
+    ) -> Option<Joined> {
         self.count_operator(span)?;
         let mut conditions = [std::mem::take(&mut facts.filter), conditions].concat();
         conditions.retain(|condition| !matches!(condition, Expr::Possible(_)));
@@ -116,11 +130,14 @@ impl Planner<'_> {
             filter: facts.over_table(&Expr::and(filter)),
             keys: table_keys,
         };
-        let mut columns = left.columns;
+        let names_its_rows =
+            matches!(&facts.table.kind, SchemaKind::Table { key } if index.filter.confines(key).is_some());
+        let (has_key, mut columns) = (!index.keys.is_empty() || names_its_rows, left.columns);
         columns.extend(facts.columns.iter().map(|(id, _)| *id).filter(|_| kind != JoinKind::Exists));
         let (condition, results) = (Expr::and(conditions), flag.into_iter().collect());
         let lookup = relation::Lookup { input: left.node, facts, kind, keys, index, condition, results };
-        Some(Relation { node: Node::Lookup(Box::new(lookup)), columns, timing: left.timing })
+        let relation = Relation { node: Node::Lookup(Box::new(lookup)), columns, timing: left.timing };
+        Some(Joined { relation, has_key })
     }
 
     fn correlate(
@@ -131,7 +148,7 @@ impl Planner<'_> {
         mut conditions: Vec<Expr>,
         flag: Option<ColumnId>,
         span: Span,
-    ) -> Option<Relation> {
+    ) -> Option<Joined> {
         let what = if kind == JoinKind::Exists { "a subquery on a stream" } else { "a join of streams" };
         let (left_timing, right_timing) =
             (self.timing(&left, span, what)?.clone(), self.timing(&right, span, what)?.clone());
@@ -176,11 +193,12 @@ impl Planner<'_> {
         let (frontier, earliest) = (pair.frontier.clone(), -pair.most(Point::RowTime, Point::RightTime));
         let timing = Some(timing_after(pair, left_timing, &deadlines, kind));
         let logic = Logic::Join(Join { kind, earliest, deadlines, condition: Expr::and(conditions), right_width: 0 });
+        let has_key = !ports[0].key.is_empty();
         let operator = Operator { frontier, ports: ports.into(), logic, ttl: None };
         let mut columns = left.columns;
         columns.extend(right.columns.iter().filter(|_| kind != JoinKind::Exists));
         let node = self.stateful(vec![left.node, right.node], operator, flag.into_iter().collect(), span)?;
-        Some(Relation { node, columns, timing })
+        Some(Joined { relation: Relation { node, columns, timing }, has_key })
     }
 
     /// Turns the equalities between the sides into the ports' keys. One between time columns stays a bound.
