@@ -7,6 +7,7 @@
 
 mod alert_log;
 mod copy;
+mod expiry;
 mod follow;
 mod membership;
 mod merge;
@@ -16,9 +17,9 @@ mod restore;
 mod role;
 mod services;
 mod subscribe;
+mod syncing;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 
 use std::sync::Arc;
 
@@ -46,7 +47,8 @@ pub async fn run_with(launch: Launch, extend: impl FnOnce(&Member, &mut Router))
     let mut router = Router::default();
     services::add(&accumulator, &mut router);
     membership::start(&accumulator, &mut router);
-    member.spawn(upkeep::run(accumulator.clone()));
+    member.spawn(syncing::run(accumulator.clone()));
+    member.spawn(expiry::run(accumulator.clone()));
     member.spawn(rebuild::scrub(accumulator.clone()));
     member.spawn(follow::run(accumulator));
     extend(&member, &mut router);

@@ -16,7 +16,7 @@ use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
 use epzilla_protocol::ingest::GetPosition;
 use tokio::time::{Instant, timeout_at};
 
-use crate::alert_log::{Page, Seek};
+use crate::alert_log::{Found, Page, Seek};
 use crate::role::{Accumulator, Head};
 
 pub async fn read_alerts(accumulator: Arc<Accumulator>, request: ReadAlerts) -> Answer<AlertPage> {
@@ -71,12 +71,16 @@ impl Poll<'_> {
     async fn first_page(&self, start: Start) -> Answer<AlertPage> {
         match start {
             Start::Oldest if !self.accumulator.head().is_serving() => Err(self.not_serving()),
-            Start::Oldest => loop {
-                match self.scan(Seek::Count(self.oldest().await?)).await {
-                    Err(refusal) if refusal.cause == Cause::Gone => {}
-                    answer => return answer,
+            Start::Oldest => {
+                let mut set_aside = self.filter.sink.as_ref().map(|sink| self.accumulator.alerts.undelivered.oldest(sink));
+                loop {
+                    let oldest = self.oldest().await?;
+                    match self.scan(Seek::Count(set_aside.take().map_or(oldest, |count| count.min(oldest)))).await {
+                        Err(refusal) if refusal.cause == Cause::Gone => {}
+                        answer => return answer,
+                    }
                 }
-            },
+            }
             Start::Position(position) => {
                 self.until(|head| head.frontier() >= position).await?;
                 self.scan(Seek::Position(position)).await
@@ -120,17 +124,42 @@ impl Poll<'_> {
         }
     }
 
-    async fn scan(&self, from: Seek) -> Answer<AlertPage> {
+    async fn scan(&self, mut from: Seek) -> Answer<AlertPage> {
+        loop {
+            if let Some(page) = self.scan_log(from).await? {
+                return Ok(page);
+            }
+            match self.set_aside(from).await {
+                Found::Alerts(alerts) => {
+                    let (end, _) = alerts[alerts.len() - 1];
+                    let items = alerts.into_iter().filter(|(_, item)| self.filter.admits(item));
+                    let items = items.map(|(mark, item)| (mark.count, item)).collect();
+                    return Ok(AlertPage { items, next: self.cursor(end.count), frontier: Position(end.since.0 - 1) });
+                }
+                Found::NothingBefore(count) if from != Seek::Count(count) => from = Seek::Count(count),
+                _ => return Err(self.expired().await),
+            }
+        }
+    }
+
+    async fn set_aside(&self, from: Seek) -> Found {
+        let Some(sink) = self.filter.sink.clone() else { return Found::Expired };
+        let found = self.accumulator.with_log(move |alerts| alerts.undelivered.read(&sink, from)).await;
+        found.inspect_err(|error| tracing::error!("{error}")).unwrap_or(Found::Expired)
+    }
+
+    /// `None` if the start has expired.
+    async fn scan_log(&self, from: Seek) -> Answer<Option<AlertPage>> {
         let head = self.accumulator.head();
         let pages = self.pages(from).await?;
-        let Some(last) = pages.last() else { return Err(self.expired().await) };
+        let Some(last) = pages.last() else { return Ok(None) };
         let items = pages.iter().flat_map(|page| from.items(page)).filter(|(_, item)| self.filter.admits(item));
         let written = last.progress.place.position;
-        Ok(AlertPage {
+        Ok(Some(AlertPage {
             items: items.map(|(count, item)| (count, item.clone())).collect(),
             next: self.cursor(last.end()),
             frontier: if last.end() >= head.count { written.max(head.frontier()) } else { written },
-        })
+        }))
     }
 
     /// None if the start has expired.

@@ -57,6 +57,25 @@ fn a_failing_endpoint_shows_in_status_is_asked_as_seldom_as_it_says_and_delays_n
 }
 
 #[test]
+fn a_noisy_trigger_pushes_out_no_alert_that_a_sink_has_yet_to_deliver() {
+    let system = System::with_settings("retain_size = '64 KiB'").started("");
+    let (pager, idle) = (Hook::start(), Hook::start());
+    pager.refuse(Some("503 Service Unavailable"));
+    let sink = |name, hook, condition| fed(name, hook, "").replace("FROM e", &format!("FROM e WHERE {condition}"));
+    let (rare, never) = (sink("pager", &pager, "n % 1000 = 0"), sink("idle", &idle, "n = 20000"));
+    system.apply(&format!("{STREAM}{rare}{never} CREATE TRIGGER noisy AS SELECT n FROM e"));
+    (0..20).for_each(|part| system.send("e", &numbers(part * 1_000..(part + 1) * 1_000)));
+    wait_until("the log has lost them", || system.column("to_pager", "n").split(' ').count() < 10);
+
+    system.restart("accumulator-1", Signal::KILL);
+    pager.refuse(None);
+    system.send("e", &numbers(20_000..20_001));
+    wait_until("all have arrived", || pager.taken().len() == 21 && idle.taken().len() == 1);
+    assert!(pager.taken().iter().zip(0..).all(|(alert, n)| alert.contains(&format!(r#""n":{}}}"#, n * 1_000))));
+    system.wait_until_healthy();
+}
+
+#[test]
 fn a_secret_comes_from_the_environment_and_is_shown_nowhere() {
     let (mut system, hook) = (System::with_settings(""), Hook::start());
     system.environment.push(("EPZILLA_SECRET_PAGER", "s3cret"));

@@ -10,6 +10,7 @@ mod retention;
 mod search;
 #[cfg(test)]
 mod tests;
+mod undelivered;
 mod v1;
 
 use std::collections::VecDeque;
@@ -23,6 +24,8 @@ use epzilla_store::{Disk, Error, Log, Result};
 pub use page::{PAGE_BYTES, Page, Seek};
 use parking_lot::Mutex;
 use recent::Recent;
+use undelivered::Undelivered;
+pub use undelivered::{Found, Places};
 
 const FOLDER: &str = "alerts";
 const GIVEN_UP: &str = "given-up";
@@ -31,6 +34,7 @@ static FORMAT: Envelope = Envelope { what: "an alert log", magic: *b"EPZA", vers
 pub struct AlertLog {
     /// One record a page. Their numbers are this folder's own, and are not used twice in one run.
     log: Log,
+    pub undelivered: Undelivered,
     /// As messages name it.
     folder: String,
     writing: Mutex<()>,
@@ -44,6 +48,7 @@ impl AlertLog {
     pub fn open(disk: Arc<dyn Disk>, segment_bytes: u64) -> Result<Self> {
         let alerts = Self {
             folder: disk.describe(FOLDER),
+            undelivered: Undelivered::open(disk.clone())?,
             log: Log::open(disk, FOLDER, &FORMAT, segment_bytes)?,
             writing: Mutex::default(),
             recent: Mutex::new(Recent::new(0, Arc::default())),

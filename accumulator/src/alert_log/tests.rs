@@ -33,6 +33,10 @@ fn fill(alerts: &AlertLog, pages: i64, chance: &mut Rng) -> Vec<(Position, Item)
     all
 }
 
+fn expire(alerts: &AlertLog, horizon: Time, most_bytes: u64) -> Result<()> {
+    alerts.cut(alerts.due(horizon, most_bytes)?.end)
+}
+
 /// The counts after the items from there on.
 fn counts(alerts: &AlertLog, from: Seek) -> Option<Vec<u64>> {
     Some(alerts.read(from).unwrap()?.iter().flat_map(|page| from.items(page)).map(|(count, _)| count).collect())
@@ -44,7 +48,7 @@ fn every_count_and_position_is_found_or_has_expired() {
         let (device, chance) = (MemoryDisk::default(), &mut Rng::with_seed(seed));
         let warm = open(&device);
         let all = fill(&warm, 60, chance);
-        warm.expire(Time(chance.i64(0..40)), 1_000 + 200 * seed).unwrap();
+        expire(&warm, Time(chance.i64(0..40)), 1_000 + 200 * seed).unwrap();
         for alerts in [warm, open(&device)] {
             let oldest = alerts.oldest().unwrap();
             let expected = |skipped: u64| (skipped >= oldest).then(|| (skipped + 1..=all.len() as u64).collect());
@@ -64,9 +68,9 @@ fn pages_expire_by_age_and_by_size() {
     let alerts = open(&MemoryDisk::default());
     fill(&alerts, 100, &mut Rng::with_seed(0));
     let oldest_time = || alerts.page(alerts.log.range().start).unwrap().unwrap().time.0;
-    alerts.expire(Time(50), u64::MAX).unwrap();
+    expire(&alerts, Time(50), u64::MAX).unwrap();
     assert!((30..50).contains(&oldest_time()));
-    alerts.expire(Time(0), 2 * SEGMENT_BYTES).unwrap();
+    expire(&alerts, Time(0), 2 * SEGMENT_BYTES).unwrap();
     assert!(alerts.bytes() <= 2 * SEGMENT_BYTES && oldest_time() > 50);
 }
 
@@ -78,7 +82,7 @@ fn a_quiet_log_expires_wholly_and_no_crash_loses_its_progress() {
         fill(&alerts, 20, &mut Rng::with_seed(seed));
         let (last, _) = (alerts.last(), alerts.sync().unwrap());
         let upkeep =
-            |it: &AlertLog| it.close_segment(Time(90), Time(100)).and_then(|()| it.expire(Time(200), u64::MAX));
+            |it: &AlertLog| it.close_segment(Time(90), Time(100)).and_then(|()| expire(it, Time(200), u64::MAX));
         device.halt_after(seed % 16);
         _ = upkeep(&alerts);
         device.crash(seed);

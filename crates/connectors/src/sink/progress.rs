@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use epzilla_catalog::{Delivery, Group, Leader, Sink, Table};
-use epzilla_common::rpc::Cause;
+use epzilla_common::Role;
+use epzilla_common::rpc::{Answer, Cause};
 use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
 use epzilla_protocol::catalog::{Latest, Transact};
 use tokio::time::Instant;
@@ -39,7 +40,7 @@ impl<'a> Progress<'a> {
             (cursor.map_or(Start::Position(self.now.position), Start::After), Some(self.now.sink.clone()));
         let mut request = ReadAlerts { from, sink, ..ReadAlerts::default() };
         loop {
-            match member.caller().call(member.beacon().address, &request).await {
+            match self.ask(&request).await {
                 Err(refusal) if refusal.cause == Cause::Gone && skips_gaps => {
                     tracing::error!("the sink `{}` skips alerts that have expired", self.now.sink);
                     request.from = Start::Oldest;
@@ -50,6 +51,20 @@ impl<'a> Progress<'a> {
                 answer => return Ok(answer?),
             }
         }
+    }
+
+    /// An accumulator that has joined late lacks what the others have set aside for the sink.
+    async fn ask(&self, request: &ReadAlerts) -> Answer<AlertPage> {
+        let member = &self.job.member;
+        let answer = member.caller().call(member.beacon().address, request).await;
+        if answer.as_ref().is_err_and(|refusal| refusal.cause == Cause::Gone) {
+            for peer in member.directory().live(Role::Accumulator).iter().filter(|peer| peer.id != *member.id()) {
+                if let Ok(page) = member.call(&peer.id, request).await {
+                    return Ok(page);
+                }
+            }
+        }
+        answer
     }
 
     pub async fn save_after(&mut self, pause: Duration) -> Result<()> {

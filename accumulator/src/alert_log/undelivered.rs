@@ -1,0 +1,333 @@
+//! The alerts that have left the log before their sink has delivered them.
+//!
+//! The log is cut by size, whoever has filled it. So what a sink still needs is first copied here, where each sink's
+//! alerts lie in files of their own. When this is full too, the sink that holds the most gives way.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use epzilla_alerts::Item;
+use epzilla_model::codec::Envelope;
+use epzilla_model::{Name, Position, Time};
+use epzilla_store::{Disk, Result, read_sealed, write_file};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{PAGE_BYTES, Page, Seek};
+
+const FOLDER: &str = "undelivered";
+const INDEX: &str = "index";
+static INDEX_FORMAT: Envelope = Envelope { what: "an index of undelivered alerts", magic: *b"EPZX", version: 1 };
+static RUN_FORMAT: Envelope = Envelope { what: "undelivered alerts", magic: *b"EPZY", version: 1 };
+const RUN_BYTES: usize = 4 * PAGE_BYTES;
+
+/// Where each sink goes on. `None` while that is not known, so that all must be kept.
+pub type Places = Option<BTreeMap<Name, Seek>>;
+
+pub struct Undelivered {
+    disk: Arc<dyn Disk>,
+    /// As on the disk. Only one task changes it.
+    index: Mutex<Arc<Index>>,
+}
+
+/// A place between two items of the log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    /// The items before it.
+    pub count: u64,
+    /// The last of those is just before this.
+    pub since: Position,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Index {
+    /// The items between these have been looked through.
+    from: Mark,
+    until: Mark,
+    sinks: BTreeMap<Name, Held>,
+    next_file: u64,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Held {
+    /// After the last of its alerts that has been given up.
+    lost: Mark,
+    files: VecDeque<File>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct File {
+    number: u64,
+    end: Mark,
+    /// Of its latest alert's page.
+    time: Time,
+    bytes: u64,
+}
+
+/// Some of one sink's alerts, each with the mark after it.
+#[derive(Default, Serialize, Deserialize)]
+struct Run(#[serde(with = "epzilla_alerts::page")] Vec<(Mark, Item)>);
+
+#[derive(Debug, PartialEq)]
+pub enum Found {
+    /// At least one.
+    Alerts(Vec<(Mark, Item)>),
+    /// The sink has nothing before this count.
+    NothingBefore(u64),
+    Expired,
+}
+
+impl Mark {
+    fn before(page: &Page) -> Self {
+        Self { count: page.first, since: page.since }
+    }
+
+    /// Whether a reader wants nothing before it.
+    fn is_behind(self, reader: Seek) -> bool {
+        match reader {
+            Seek::Count(count) => self.count <= count,
+            Seek::Position(position) => self.since <= position,
+        }
+    }
+}
+
+impl Undelivered {
+    /// With a damaged index it starts empty, and so says of all earlier alerts that they have expired.
+    pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
+        let index = match read_sealed(&*disk, &path(INDEX), &INDEX_FORMAT) {
+            Err(error) if error.is_damage() => {
+                tracing::error!("{error}; sinks must get those alerts from another accumulator");
+                None
+            }
+            read => read?,
+        };
+        Ok(Self { disk, index: Mutex::new(Arc::new(index.unwrap_or_default())) })
+    }
+
+    /// Does not block.
+    pub fn is_empty(&self) -> bool {
+        self.index().sinks.is_empty()
+    }
+
+    /// The count after which none of the sink's alerts is missing. Does not block.
+    pub fn oldest(&self, sink: &Name) -> u64 {
+        self.index().start(sink).count
+    }
+
+    /// For a reader whose start is no longer in the log.
+    pub fn read(&self, sink: &Name, reader: Seek) -> Result<Found> {
+        let index = self.index();
+        if !index.start(sink).is_behind(reader) {
+            return Ok(Found::Expired);
+        }
+        let mut files = index.sinks.get(sink).into_iter().flat_map(|held| &held.files);
+        let Some(file) = files.find(|file| !file.end.is_behind(reader)) else {
+            return Ok(Found::NothingBefore(index.until.count));
+        };
+        let Some(Run(mut alerts)) = read_sealed(&*self.disk, &path(file.number), &RUN_FORMAT)? else {
+            return Ok(Found::Expired);
+        };
+        alerts.retain(|(mark, _)| !mark.is_behind(reader));
+        Ok(Found::Alerts(alerts))
+    }
+
+    /// Takes what sinks need of consecutive pages. Then it forgets what has been delivered, and gives up what is from
+    /// before `horizon` or beyond `most_bytes`. All of that is durable on return.
+    pub fn update(
+        &self,
+        pages: impl Iterator<Item = Result<Page>>,
+        places: &Places,
+        horizon: Time,
+        most_bytes: u64,
+    ) -> Result<()> {
+        let mut index = Index::clone(&self.index());
+        let outcome = self.take(&mut index, pages, places).and_then(|()| {
+            index.forget(places);
+            index.give_up(horizon, most_bytes);
+            if index != *self.index() {
+                write_file(&*self.disk, &path(INDEX), &INDEX_FORMAT.seal(&index))?;
+                *self.index.lock() = Arc::new(index);
+            }
+            Ok(())
+        });
+        self.remove_unused_files();
+        outcome
+    }
+
+    fn take(&self, index: &mut Index, pages: impl Iterator<Item = Result<Page>>, places: &Places) -> Result<()> {
+        let mut open = BTreeMap::<Name, (Run, usize, Time)>::new();
+        for page in pages {
+            let page = page?;
+            if page.first > index.until.count {
+                let start = Mark::before(&page);
+                (index.from, index.until, index.sinks) = (start, start, BTreeMap::new());
+                open.clear();
+            }
+            for (count, (position, item)) in (page.first + 1..).zip(page.items) {
+                let mark = Mark { count, since: position.plus(1) };
+                let is_new = count > index.until.count;
+                index.until = index.until.max(mark);
+                let sink =
+                    item.header.sink.as_ref().filter(|sink| is_new && !item.is_reject() && needs(places, sink, mark));
+                let Some(sink) = sink.cloned() else { continue };
+                let (run, weight, time) = open.entry(sink.clone()).or_insert_with(|| (Run::default(), 0, page.time));
+                (*weight, *time) = (*weight + item.weight(), page.time);
+                run.0.push((mark, item));
+                if *weight >= RUN_BYTES {
+                    self.store(index, &sink, &std::mem::take(run), *time)?;
+                    *weight = 0;
+                }
+            }
+        }
+        open.iter().try_for_each(|(sink, (run, _, time))| self.store(index, sink, run, *time))
+    }
+
+    fn store(&self, index: &mut Index, sink: &Name, run: &Run, time: Time) -> Result<()> {
+        let Some(&(end, _)) = run.0.last() else { return Ok(()) };
+        let (number, bytes) = (index.next_file, RUN_FORMAT.seal(run));
+        write_file(&*self.disk, &path(number), &bytes)?;
+        index.next_file += 1;
+        let file = File { number, end, time, bytes: bytes.len() as u64 };
+        index.sinks.entry(sink.clone()).or_default().files.push_back(file);
+        Ok(())
+    }
+
+    /// What it fails to remove now, it removes next time.
+    fn remove_unused_files(&self) {
+        let index = self.index();
+        let used: BTreeSet<_> = index.sinks.values().flat_map(|held| &held.files).map(|file| file.number).collect();
+        for name in self.disk.list(FOLDER).unwrap_or_default() {
+            if name != INDEX && !name.parse().is_ok_and(|number| used.contains(&number)) {
+                _ = self.disk.remove(&path(name));
+            }
+        }
+    }
+
+    fn index(&self) -> Arc<Index> {
+        self.index.lock().clone()
+    }
+}
+
+impl Index {
+    fn start(&self, sink: &Name) -> Mark {
+        self.sinks.get(sink).map_or(self.from, |held| held.lost.max(self.from))
+    }
+
+    fn forget(&mut self, places: &Places) {
+        self.sinks.retain(|sink, held| {
+            held.files.retain(|file| needs(places, sink, file.end));
+            !held.files.is_empty() || needs(places, sink, held.lost)
+        });
+    }
+
+    fn give_up(&mut self, horizon: Time, most_bytes: u64) {
+        let mut sizes = Vec::new();
+        for held in self.sinks.values_mut() {
+            while held.files.front().is_some_and(|file| file.time < horizon) {
+                held.lose_oldest();
+            }
+            sizes.push((held.files.iter().map(|file| file.bytes).sum::<u64>(), held));
+        }
+        while sizes.iter().map(|(bytes, _)| bytes).sum::<u64>() > most_bytes
+            && let Some((bytes, held)) = sizes.iter_mut().max_by_key(|(bytes, _)| *bytes)
+        {
+            *bytes -= held.lose_oldest();
+        }
+    }
+}
+
+impl Held {
+    /// Returns the bytes that it frees.
+    fn lose_oldest(&mut self) -> u64 {
+        let Some(file) = self.files.pop_front() else { return 0 };
+        self.lost = file.end;
+        file.bytes
+    }
+}
+
+/// Whether the sink exists, and has yet to deliver the item before `mark`.
+fn needs(places: &Places, sink: &Name, mark: Mark) -> bool {
+    places.as_ref().is_none_or(|places| places.get(sink).is_some_and(|place| !mark.is_behind(*place)))
+}
+
+fn path(name: impl std::fmt::Display) -> String {
+    format!("{FOLDER}/{name}")
+}
+
+#[cfg(test)]
+mod tests {
+    use epzilla_alerts::Header;
+    use epzilla_store::MemoryDisk;
+
+    use super::*;
+    use crate::tests::history::alert;
+
+    /// Ten to a page and two to a position. Every 25th is for `pager`, none is for `idle`, and the rest are for `noisy`.
+    fn pages(numbers: std::ops::Range<u64>) -> impl Iterator<Item = Result<Page>> {
+        let item = |count: u64| {
+            let (mut item, sink) = (alert(count, 0, 100).item, if count.is_multiple_of(25) { "pager" } else { "noisy" });
+            item.header = Header { sink: Some(sink.into()), ..Header::clone(&item.header) }.share();
+            (Position(count.div_ceil(2)), item)
+        };
+        numbers.map(move |number| {
+            let (first, time) = (10 * number, Time(number as i64));
+            let items = (first + 1..=first + 10).map(item).collect();
+            Ok(Page { first, since: Position(first / 2 + u64::from(first > 0)), time, items, ..Page::default() })
+        })
+    }
+
+    fn places(pager: u64) -> Places {
+        Some([("pager", pager), ("noisy", 0), ("idle", 0)].map(|(sink, at)| (sink.into(), Seek::Count(at))).into())
+    }
+
+    /// The counts of all its alerts, and where it then goes on in the log.
+    fn all(kept: &Undelivered, sink: &str, mut from: Seek) -> Option<(Vec<u64>, u64)> {
+        let mut counts = Vec::new();
+        loop {
+            match kept.read(&sink.into(), from).unwrap() {
+                Found::Alerts(alerts) => counts.extend(alerts.iter().map(|(mark, _)| mark.count)),
+                Found::NothingBefore(count) => return Some((counts, count)),
+                Found::Expired => return None,
+            }
+            from = Seek::Count(counts[counts.len() - 1]);
+        }
+    }
+
+    #[test]
+    fn only_the_sink_that_holds_most_gives_way_and_no_crash_loses_anything() {
+        for seed in 0..60 {
+            let device = MemoryDisk::default();
+            let update = |kept: &Undelivered, numbers| kept.update(pages(numbers), &places(25), Time(0), 6_000);
+            let kept = Undelivered::open(device.mount()).unwrap();
+            update(&kept, 0..4).unwrap();
+            device.halt_after(seed);
+            _ = update(&kept, 4..8);
+            device.crash(seed);
+            let kept = Undelivered::open(device.mount()).unwrap();
+            [4..8, 8..11].into_iter().for_each(|numbers| update(&kept, numbers).unwrap());
+
+            assert_eq!(all(&kept, "pager", Seek::Count(25)), Some((vec![50, 75, 100], 110)), "seed {seed}");
+            assert_eq!(all(&kept, "pager", Seek::Position(Position(38))), Some((vec![75, 100], 110)));
+            assert_eq!(all(&kept, "idle", Seek::Count(0)), Some((vec![], 110)));
+            assert_eq!(all(&kept, "noisy", Seek::Count(0)), None);
+            assert_eq!(all(&kept, "noisy", Seek::Count(kept.oldest(&"noisy".into()))).unwrap().0.len(), 29);
+        }
+    }
+
+    #[test]
+    fn what_is_delivered_goes_and_what_is_old_or_was_never_seen_has_expired() {
+        let disk = MemoryDisk::default().mount();
+        let kept = Undelivered::open(disk.clone()).unwrap();
+        kept.update(pages(2..5), &None, Time(0), u64::MAX).unwrap();
+        assert_eq!(all(&kept, "idle", Seek::Count(19)), None);
+        assert_eq!(all(&kept, "pager", Seek::Count(20)), Some((vec![25, 50], 50)));
+
+        kept.update(pages(5..8), &places(0), Time(5), u64::MAX).unwrap();
+        assert_eq!(all(&kept, "pager", Seek::Count(49)), None);
+        assert_eq!(all(&kept, "pager", Seek::Count(50)), Some((vec![75], 80)));
+
+        kept.update(pages(8..8), &Some([("pager".into(), Seek::Count(75))].into()), Time(5), u64::MAX).unwrap();
+        assert!(kept.is_empty());
+        assert_eq!(disk.list(FOLDER).unwrap(), [INDEX]);
+    }
+}
