@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 
 use serde_json::{Value, json};
 
-use crate::harness::web::{self, Ask, Web};
+use crate::harness::web::{Ask, Web};
 use crate::harness::{Signal, System, assert_same_lines, eventually, trades};
 
 const RULES: &str = "CREATE STREAM e (n BIGINT NOT NULL); CREATE TABLE t (n BIGINT PRIMARY KEY);
@@ -143,13 +143,8 @@ fn another_sites_page_is_refused() {
 
 #[test]
 fn with_credentials_it_needs_tls_and_the_right_token() {
-    let system = System::with_settings("[security]\ncredentials = '../keys/member.toml'");
-    system.run("keys keys").expect(0, &[]);
-    let system = system.started("");
-    let authority = reqwest::Certificate::from_pem(system.read("keys/authority.pem").as_bytes()).unwrap();
-    let web = Web { client: web::client().tls_certs_only([authority]).build().unwrap(), ..Web::of(&system) };
-    let token =
-        |name: &str| epzilla_config::Credentials::read(&system.path(&format!("keys/{name}.toml"))).unwrap().token;
+    let system = System::secured("").started("");
+    let (web, token) = (Web::secured(&system), |holder| system.token(holder));
     assert!(web.url.starts_with("https://") && web.client.get(web.url.replace("https", "http")).send().is_err());
     web.get("/healthz").expect(200);
     for path in ["/v1/status", "/v1/alerts", "/v1/definitions", "/metrics"] {
@@ -189,6 +184,6 @@ fn metrics_are_bounded_and_every_route_is_described() {
     let paths: Vec<_> = description["paths"].as_object().unwrap().keys().collect();
     assert_eq!(
         paths,
-        ["/healthz", "/metrics", "/v1/alerts", "/v1/definitions", "/v1/status", "/v1/streams/{name}/events"]
+        ["/healthz", "/metrics", "/v1/alerts", "/v1/audit", "/v1/definitions", "/v1/status", "/v1/streams/{name}/events"]
     );
 }

@@ -5,6 +5,7 @@
 mod brokers;
 mod changes;
 mod containment;
+mod crowds;
 mod disks;
 mod elastic;
 mod encodings;
@@ -26,4 +27,5 @@ mod sdk;
 mod security;
 mod sinks;
 mod stored;
+mod teams;
 mod upgrade;

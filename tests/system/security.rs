@@ -8,10 +8,8 @@ use epzilla_config::Credentials;
 use crate::harness::{Process, System};
 use crate::sandbox::{EVENTS, Finished, RULES};
 
-/// Its settings name the members' credentials, so the harness has every right.
 fn secured(more_settings: &str) -> System {
-    let system = System::with_settings(&format!("[security]\ncredentials = '../keys/member.toml'\n{more_settings}"));
-    system.run("keys keys").expect(0, &[]);
+    let system = System::secured(more_settings);
     system.write("rules.sql", RULES);
     system.write("e.csv", EVENTS);
     system

@@ -39,6 +39,17 @@ impl System {
         system
     }
 
+    /// Its settings name the members' credentials, so the harness has every right.
+    pub fn secured(more_settings: &str) -> Self {
+        let system = Self::with_settings(&format!("[security]\ncredentials = '../keys/member.toml'\n{more_settings}"));
+        system.run("keys keys").expect(0, &[]);
+        system
+    }
+
+    pub fn token(&self, holder: &str) -> String {
+        epzilla_config::Credentials::read(&self.path(&format!("keys/{holder}.toml"))).unwrap().token
+    }
+
     pub fn up(flags: &str) -> Self {
         Self::with_settings("").started(flags)
     }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::System;
 
 #[allow(deprecated, reason = "it is the provider that the product uses")]
-pub fn client() -> ClientBuilder {
+fn client() -> ClientBuilder {
     _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder().no_proxy().tls_certs_only([])
 }
@@ -25,6 +25,11 @@ pub struct Web {
 impl Web {
     pub fn of(system: &System) -> Self {
         Self { client: client().build().unwrap(), url: system.status()["http"].as_str().unwrap().into() }
+    }
+
+    pub fn secured(system: &System) -> Self {
+        let authority = reqwest::Certificate::from_pem(system.read("keys/authority.pem").as_bytes()).unwrap();
+        Self { client: client().tls_certs_only([authority]).build().unwrap(), ..Self::of(system) }
     }
 
     pub fn get(&self, path: &str) -> RequestBuilder {
