@@ -7,7 +7,7 @@ use epzilla_catalog::{Delivery, Table};
 use epzilla_member::Fatal;
 use epzilla_model::{Micros, Time};
 use epzilla_protocol::catalog::Latest;
-use epzilla_store::{Error, Result};
+use epzilla_store::Error;
 use tokio::time::{sleep, timeout};
 
 use crate::alert_log::{Places, Seek};
@@ -29,7 +29,8 @@ pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
             Err(error) if !error.is_disk_full() => _ = accumulator.unreadable(&error),
             _ => {}
         }
-        let is_over = async { while synced.changed().await.is_ok() && accumulator.alerts.bytes() <= settings.retain_bytes {} };
+        let is_over =
+            async { while synced.changed().await.is_ok() && accumulator.alerts.bytes() <= settings.retain_bytes {} };
         tokio::select! {
             biased;
             () = is_over => {}
@@ -38,7 +39,7 @@ pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
     }
 }
 
-async fn expire(accumulator: &Accumulator) -> Result<()> {
+async fn expire(accumulator: &Accumulator) -> Result<(), Error> {
     let (settings, now) = (accumulator.member.settings().clone(), accumulator.member.host().now());
     let (horizon, most_bytes) = (before(now, settings.retain), settings.retain_bytes);
     let due = accumulator.with_log(move |alerts| alerts.due(horizon, most_bytes)).await?;

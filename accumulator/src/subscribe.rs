@@ -72,7 +72,8 @@ impl Poll<'_> {
         match start {
             Start::Oldest if !self.accumulator.head().is_serving() => Err(self.not_serving()),
             Start::Oldest => {
-                let mut set_aside = self.filter.sink.as_ref().map(|sink| self.accumulator.alerts.undelivered.oldest(sink));
+                let mut set_aside =
+                    self.filter.sink.as_ref().map(|sink| self.accumulator.alerts.undelivered.oldest(sink));
                 loop {
                     let oldest = self.oldest().await?;
                     match self.scan(Seek::Count(set_aside.take().map_or(oldest, |count| count.min(oldest)))).await {

@@ -184,6 +184,14 @@ fn metrics_are_bounded_and_every_route_is_described() {
     let paths: Vec<_> = description["paths"].as_object().unwrap().keys().collect();
     assert_eq!(
         paths,
-        ["/healthz", "/metrics", "/v1/alerts", "/v1/audit", "/v1/definitions", "/v1/status", "/v1/streams/{name}/events"]
+        [
+            "/healthz",
+            "/metrics",
+            "/v1/alerts",
+            "/v1/audit",
+            "/v1/definitions",
+            "/v1/status",
+            "/v1/streams/{name}/events"
+        ]
     );
 }

@@ -65,8 +65,9 @@ fn a_team_changes_and_reads_only_what_is_its_own() {
 
     system.send("e", "n\n1\n2");
     assert_eq!(system.alerts().len(), 3);
-    let triggers =
-        |alerts: &[Value]| alerts.iter().map(|alert| alert["trigger"].as_str().unwrap().into()).collect::<Vec<String>>();
+    let triggers = |alerts: &[Value]| {
+        alerts.iter().map(|alert| alert["trigger"].as_str().unwrap().into()).collect::<Vec<String>>()
+    };
     assert_eq!(triggers(&json_lines(&by(&system, "fraud", "tail --no-follow").stdout)), ["own", "own"]);
     by(&system, "fraud", "tail --no-follow --owner default").expect(2, &["is for the owner `fraud`"]);
     let (web, token) = (Web::secured(&system), system.token("fraud"));
@@ -115,8 +116,11 @@ fn every_change_is_recorded_with_its_token_and_outlives_a_restart() {
 
     let acts = json_lines(&system.ok("audit --json").stdout);
     let shown = |act: &Value| ["token", "action", "detail"].map(|key| act[key].as_str().unwrap()).join(" | ");
-    let expected =
-        ["admin | apply | as default: dropped hit", "lists | send --replace | vip with 2 rows", "admin | revoke | lists"];
+    let expected = [
+        "admin | apply | as default: dropped hit",
+        "lists | send --replace | vip with 2 rows",
+        "admin | revoke | lists",
+    ];
     assert_eq!(acts[1..].iter().map(shown).collect::<Vec<_>>(), expected);
     assert_eq!(json_lines(&system.ok("audit --json --token lists").stdout), acts[2..3]);
     let page = Web::secured(&system).get(&format!("/v1/audit?after={}", acts[2]["number"]));

@@ -265,7 +265,8 @@ mod tests {
     /// Ten to a page and two to a position. Every 25th is for `pager`, none is for `idle`, and the rest are for `noisy`.
     fn pages(numbers: std::ops::Range<u64>) -> impl Iterator<Item = Result<Page>> {
         let item = |count: u64| {
-            let (mut item, sink) = (alert(count, 0, 100).item, if count.is_multiple_of(25) { "pager" } else { "noisy" });
+            let (mut item, sink) =
+                (alert(count, 0, 100).item, if count.is_multiple_of(25) { "pager" } else { "noisy" });
             item.header = Header { sink: Some(sink.into()), ..Header::clone(&item.header) }.share();
             (Position(count.div_ceil(2)), item)
         };

@@ -116,7 +116,7 @@ fn expiry(text: &str) -> std::result::Result<Time, String> {
     let now = Host::os().now();
     let time = match (TimeReader::default().time(text), read::parse(&Type::Interval, text)) {
         (Ok(time), _) => time,
-        (_, Ok(Value::Interval(length))) => now.plus(length.nominal()),
+        (_, Ok(Value::Interval(length))) => now.plus(length.nominal().try_into().map_err(|_| "that is too long")?),
         _ => return Err("write a time such as 2030-06-30, or a length of time such as '90 days'".into()),
     };
     if time > now { Ok(time) } else { Err(format!("{time} is not in the future")) }

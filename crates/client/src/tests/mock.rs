@@ -17,6 +17,7 @@ use epzilla_protocol::definitions::{Applied, Apply};
 use epzilla_protocol::ingest::{Describe, GetPosition, Payload, Rejected, Submit, Submitted};
 use epzilla_protocol::lookup::{Contact, Found, Lookup};
 use epzilla_protocol::services::{AlertService, DefinitionService, IngestService, NameService, PositionService};
+use epzilla_protocol::status::{GetStatus, Status};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -94,6 +95,10 @@ impl PositionService for Member {
 impl DefinitionService for Member {
     async fn apply(self, _: Context, request: Apply) -> Answer<Applied> {
         self.mock.answer(self.id, |state| state.apply(&request))
+    }
+
+    async fn get_status(self, _: Context, _: GetStatus) -> Answer<Status> {
+        Err(Cause::Invalid.because("the SDK does not ask for it"))
     }
 }
 

@@ -33,9 +33,7 @@ struct Datagram<M> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
     /// Asks every member that hears it for an announcement.
-    Probe {
-        nonce: u64,
-    },
+    Probe { nonce: u64 },
     #[serde(rename = "A")]
     Announcement(Box<Announcement>),
 }

@@ -30,7 +30,7 @@ pub fn part_at(barrier: LogIndex) -> Vec<u8> {
 }
 
 pub fn entry(command: Command) -> Entry {
-    Entry { arrival: Time(0), command }
+    Entry::new(Time(0), command)
 }
 
 /// An entry of about this size that changes nothing.

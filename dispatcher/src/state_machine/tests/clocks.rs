@@ -38,7 +38,7 @@ fn an_advance_never_lowers_a_watermark_and_a_new_stream_starts_afresh() {
 #[test]
 fn each_reader_gets_its_own_view_of_a_batch() {
     let mut rig = Rig::with([stream("s")]);
-    let entry = Entry { arrival: rig.now, command: rig.batch("s", 0, &[20, 9_999, 3]) };
+    let entry = Entry::new(rig.now, rig.batch("s", 0, &[20, 9_999, 3]));
     rig.run(entry.command.clone());
     let decision = rig.applied.plan_page(LogIndex(1), &Wanted::Rejects).unwrap().decisions.remove(0);
     let action = |wanted| decision.step(&entry, &wanted).unwrap().action;

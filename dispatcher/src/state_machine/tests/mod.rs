@@ -53,7 +53,7 @@ impl Rig {
 
     pub fn run(&mut self, command: Command) -> Outcome {
         let index: LogIndex = *self.applied.next().borrow();
-        self.applied.apply(index, Some(&Entry { arrival: self.now, command })).0
+        self.applied.apply(index, Some(&Entry::new(self.now, command))).0
     }
 
     pub fn define(&mut self, input: Input) {
