@@ -10,10 +10,11 @@ mod spread;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use epzilla_catalog::Commit;
-use epzilla_common::ShardId;
+use epzilla_common::{MemberId, ShardId};
 use epzilla_member::Sighting;
 use model::Model;
 use quiet::Quiet;
@@ -31,19 +32,20 @@ const QUIET_LOOK_EVERY: Duration = Duration::from_secs(2);
 pub struct Balancer {
     paused: Instant,
     looked: Instant,
-    /// Whether the last look has called for a move too. One alone may be a burst.
-    was_uneven: bool,
+    /// The nodes that were overloaded at the last look, if that has called for a move. One look alone may see a burst,
+    /// and among many nodes there is always one.
+    suspects: Option<BTreeSet<MemberId>>,
     quiet: Quiet,
 }
 
 impl Balancer {
     pub fn new(now: Instant) -> Self {
-        Self { paused: now, looked: now, was_uneven: false, quiet: Quiet::default() }
+        Self { paused: now, looked: now, suspects: None, quiet: Quiet::default() }
     }
 
     /// Something is on the move.
     pub fn pause(&mut self, now: Instant) {
-        (self.paused, self.was_uneven) = (now, false);
+        (self.paused, self.suspects) = (now, None);
     }
 
     /// Whether the nodes are worth asking, judging by their beacons.
@@ -68,11 +70,12 @@ impl Balancer {
     pub fn review(&mut self, facts: &PlacementFacts, loads: &Loads) -> Option<(Commit, Vec<(ShardId, ShardId)>)> {
         let mut model = Model::new(facts, loads)?;
         self.quiet.observe(&model);
-        spread::spread(&mut model);
+        let (overloaded, suspects) = (spread::overloaded(&model), self.suspects.take());
+        spread::spread(&mut model, &suspects.as_ref().map_or(overloaded.clone(), |suspects| suspects & &overloaded));
         if model.history.is_empty() {
-            self.was_uneven = false;
             self.quiet.merge(&mut model);
-        } else if !std::mem::replace(&mut self.was_uneven, true) {
+        } else if suspects.is_none() {
+            self.suspects = Some(overloaded);
             return None;
         }
         (!model.history.is_empty()).then(|| {

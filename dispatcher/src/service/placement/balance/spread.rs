@@ -19,14 +19,16 @@ const STATE_BYTES_A_SECOND: f64 = 25e6;
 const FIXED_COST_S: f64 = 0.1;
 const MOST_STEPS: usize = 256;
 
-pub fn spread(model: &mut Model) {
+pub fn overloaded(model: &Model) -> BTreeSet<MemberId> {
     let floor = (f64::from(model.facts.settings.balance.above) / 100.0).max(TOLERANCE * model.level());
-    let overloaded: BTreeSet<_> =
-        model.nodes.iter().filter(|(_, node)| node.usage() > floor).map(|(id, _)| *id).collect();
+    model.nodes.iter().filter(|(_, node)| node.usage() > floor).map(|(id, _)| (*id).clone()).collect()
+}
+
+pub fn spread(model: &mut Model, overloaded: &BTreeSet<MemberId>) {
     // Once a node gives, it gives down to about the level.
     let (goal, mut stuck) = (TOLERANCE * model.level(), BTreeSet::new());
     for _ in 0..MOST_STEPS {
-        let givers = overloaded.difference(&stuck).copied().filter(|id| model.nodes[id].usage() > goal);
+        let givers = overloaded.iter().filter(|id| !stuck.contains(id) && model.nodes[id].usage() > goal);
         let Some(giver) = givers.max_by(|a, b| model.nodes[a].usage().total_cmp(&model.nodes[b].usage())) else {
             break;
         };
