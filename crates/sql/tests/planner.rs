@@ -249,9 +249,11 @@ fn a_join_or_lookup_without_a_key_is_warned_of_once() {
     let scans = "this lookup has no key, so it scans the table for every event";
     let pairs = "this join has no key, so every pair of rows within the time bounds is tried";
     let fails = "this join's equality can fail, so it is no key, and every pair of rows is tried";
-    let cases: [(&str, &[&str]); 8] = [
+    let cases: [(&str, &[&str]); 10] = [
         ("s §JOIN facts f ON contains(s.k, f.k)", &[scans]),
-        ("s §JOIN facts f ON f.v = 1", &[scans]),
+        ("s §JOIN facts f ON f.v = 1 AND contains(s.k, f.k)", &[scans]),
+        ("s WHERE k NOT IN (SELECT k FROM facts)", &[]),
+        ("s WHERE k NOT IN (SELECT k FROM r WHERE r.ts BETWEEN s.ts - 1m AND s.ts)", &[]),
         ("s §JOIN facts f ON CAST(s.k AS BIGINT) = f.v", &[fails]),
         ("s §JOIN r ON r.ts BETWEEN s.ts AND s.ts + 1m AND r.m > s.n", &[pairs]),
         ("s JOIN facts f ON f.k = s.k AND CAST(s.k AS BIGINT) = f.v", &[]),

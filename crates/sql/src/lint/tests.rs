@@ -89,7 +89,7 @@ fn an_event_that_is_its_own_witness_is_pointed_out() {
         ("s a WHERE §", "s b WHERE lower(b.k) = lower(a.k)", "b.ts BETWEEN a.ts - 1m AND a.ts"),
         ("big a WHERE NOT §", "big b WHERE b.k = a.k", ahead),
         ("s a WHERE a.n > 10 AND NOT §", "s b WHERE b.k = a.k AND b.n > 5", ahead),
-        ("s a WHERE a.k = 'on' AND NOT §", "s b WHERE b.k IN ('on', 'off') AND b.n >= a.n", ahead),
+        ("s a WHERE a.k = 'on' AND NOT §", "s b WHERE b.k IN ('on', 'off') AND b.k = a.k AND b.n >= a.n", ahead),
         ("(SELECT ts, k AS key FROM s WHERE ok) a WHERE NOT §", "s b WHERE b.k = a.key AND b.ok", ahead),
         ("big a WHERE NOT §", "s b WHERE b.k = a.k AND b.n > 50", ahead),
         ("s a WHERE a.n = 200 AND NOT §", "big b WHERE b.k = a.k", ahead),

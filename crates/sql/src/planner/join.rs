@@ -40,7 +40,13 @@ fn equated(
 
 struct Joined {
     relation: Relation,
-    has_key: bool,
+    /// Whether each row tries all on the other side.
+    scans: bool,
+}
+
+/// A subquery with nothing to test is answered by any row.
+fn ends_at_first_row<T>(kind: JoinKind, tests: &[T]) -> bool {
+    kind == JoinKind::Exists && tests.is_empty()
 }
 
 /// What to say if the join turns out to have no key.
@@ -85,7 +91,7 @@ impl Planner<'_> {
                 conditions.extract_if(.., |condition| reads_only(condition, |id| left.columns.contains(&id))).collect();
             left = left.filter(Expr::and(own));
         }
-        let Joined { relation: mut joined, has_key } = match right {
+        let Joined { relation: mut joined, scans } = match right {
             Input::Facts(facts) => self.look_up(left, facts, kind, conditions, flag, span)?,
             Input::Rows(mut right) => {
                 let mut own = Vec::new();
@@ -100,7 +106,7 @@ impl Planner<'_> {
                 self.correlate(left, right, kind, conditions, flag, span)?
             }
         };
-        self.diagnostics.extend((!has_key).then(warning));
+        self.diagnostics.extend(scans.then(warning));
         joined.columns.extend(flag);
         Some(joined)
     }
@@ -120,24 +126,27 @@ impl Planner<'_> {
         let is_left = |expr: &Expr| reads_only(expr, |id| left.columns.contains(&id));
         let is_right =
             |expr: &Expr| reads_only(expr, |id| facts.column(id).is_some()) && !facts.over_table(expr).can_fail();
+        let own = Expr::and(conditions.iter().filter(|condition| is_right(condition)).cloned().collect());
+        let names_its_rows =
+            matches!(&facts.table.kind, SchemaKind::Table { key } if facts.over_table(&own).confines(key).is_some());
         let mut pairs = Vec::new();
         conditions.retain(|condition| equated(condition, is_left, is_right).map(|pair| pairs.push(pair)).is_none());
         // With keys, lookups that differ in their other conditions share one index. Without, the index must narrow.
         let filter = conditions.extract_if(.., |condition| pairs.is_empty() && is_right(condition)).collect();
+        let has_key = names_its_rows || pairs.iter().any(|(left, _)| !is_constant(left));
+        let scans = !has_key && !ends_at_first_row(kind, &conditions);
         let (keys, table_keys) = pairs.into_iter().map(|(left, right)| (left, facts.over_table(&right))).unzip();
         let index = TableIndex {
             table: facts.table.name.clone(),
             filter: facts.over_table(&Expr::and(filter)),
             keys: table_keys,
         };
-        let names_its_rows =
-            matches!(&facts.table.kind, SchemaKind::Table { key } if index.filter.confines(key).is_some());
-        let (has_key, mut columns) = (!index.keys.is_empty() || names_its_rows, left.columns);
+        let mut columns = left.columns;
         columns.extend(facts.columns.iter().map(|(id, _)| *id).filter(|_| kind != JoinKind::Exists));
         let (condition, results) = (Expr::and(conditions), flag.into_iter().collect());
         let lookup = relation::Lookup { input: left.node, facts, kind, keys, index, condition, results };
         let relation = Relation { node: Node::Lookup(Box::new(lookup)), columns, timing: left.timing };
-        Some(Joined { relation, has_key })
+        Some(Joined { relation, scans })
     }
 
     fn correlate(
@@ -190,15 +199,17 @@ impl Planner<'_> {
         conditions.sort_by_key(Expr::can_fail);
         let (left, right) = (left_keys.add_to(self, left)?, right_keys.add_to(self, right)?);
 
+        let tests = conditions.iter().filter(|condition| bounds::implied_by(condition).into_iter().next().is_none());
+        let scans = ports[0].key.is_empty() && !ends_at_first_row(kind, &Vec::from_iter(tests));
+
         let (frontier, earliest) = (pair.frontier.clone(), -pair.most(Point::RowTime, Point::RightTime));
         let timing = Some(timing_after(pair, left_timing, &deadlines, kind));
         let logic = Logic::Join(Join { kind, earliest, deadlines, condition: Expr::and(conditions), right_width: 0 });
-        let has_key = !ports[0].key.is_empty();
         let operator = Operator { frontier, ports: ports.into(), logic, ttl: None };
         let mut columns = left.columns;
         columns.extend(right.columns.iter().filter(|_| kind != JoinKind::Exists));
         let node = self.stateful(vec![left.node, right.node], operator, flag.into_iter().collect(), span)?;
-        Some(Joined { relation: Relation { node, columns, timing }, has_key })
+        Some(Joined { relation: Relation { node, columns, timing }, scans })
     }
 
     /// Turns the equalities between the sides into the ports' keys. One between time columns stays a bound.
