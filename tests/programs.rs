@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: epzilla::Allocator = epzilla::Allocator;
 
 pub fn main() -> ExitCode {
     let program = PathBuf::from(env::args_os().next().unwrap_or_default());

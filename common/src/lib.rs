@@ -6,9 +6,11 @@ mod backoff;
 mod connections;
 pub mod host;
 mod ids;
+mod memory;
 pub mod rpc;
 pub mod security;
 
 pub use backoff::Backoff;
 pub use connections::{Activity, Connections, raise_file_limit};
 pub use ids::{Cursor, Epoch, LogIndex, MemberId, ProducerId, Revision, Role, ShardId, SystemId};
+pub use memory::Memory;

@@ -6,6 +6,8 @@ mod encodings;
 mod examples;
 mod ids;
 mod infer;
+#[cfg(target_os = "linux")]
+mod memory;
 mod order;
 mod pipes;
 mod reports;

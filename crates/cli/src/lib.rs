@@ -6,6 +6,7 @@ mod command;
 mod console;
 mod error;
 mod input;
+mod memory;
 mod remote;
 mod report;
 pub mod role;
@@ -18,6 +19,7 @@ use clap::Parser;
 pub use command::cases;
 use command::{Command, Verdict};
 use error::Error;
+pub use memory::Allocator;
 
 /// The exit status of a command that could not run.
 const COULD_NOT_RUN: u8 = 2;

@@ -1,8 +1,7 @@
 //! The `epzilla` command.
 
-/// Compiling rules and moving rows make many small allocations, often freed by another thread.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: epzilla::Allocator = epzilla::Allocator;
 
 fn main() -> std::process::ExitCode {
     epzilla::main()

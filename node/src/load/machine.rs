@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use epzilla_common::Memory;
 use epzilla_config::Settings;
-use sysinfo::{MemoryRefreshKind, Networks, Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::{Networks, Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// Each reading takes a few files under `/proc`.
 const READ_EVERY: Duration = Duration::from_secs(2);
@@ -35,20 +36,17 @@ impl Machine {
         if elapsed < READ_EVERY {
             return self.shares;
         }
-        let (pid, wanted) = (Pid::from_u32(std::process::id()), ProcessRefreshKind::nothing().with_cpu().with_memory());
+        let (pid, wanted) = (Pid::from_u32(std::process::id()), ProcessRefreshKind::nothing().with_cpu());
         _ = self.system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted.without_tasks());
-        self.system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
         let Some(process) = self.system.process(pid) else { return self.shares };
-        let (cpu, memory) = (Duration::from_millis(process.accumulated_cpu_time()), process.memory());
-        let most = self.system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-        let most = most.min(memory + self.system.available_memory()).max(1);
+        let cpu = Duration::from_millis(process.accumulated_cpu_time());
         let traffic = self.networks.as_mut().and_then(|networks| {
             networks.refresh(true);
             networks.values().map(|link| link.received().max(link.transmitted())).max()
         });
         self.shares = [
             cpu.saturating_sub(self.last.1).div_duration_f64(elapsed) / self.threads,
-            memory as f64 / most as f64,
+            Memory::read(&mut self.system).map_or(0.0, Memory::share),
             traffic.unwrap_or(0) as f64 / elapsed.as_secs_f64() / self.bytes_a_second,
         ];
         self.last = (Instant::now(), cpu);

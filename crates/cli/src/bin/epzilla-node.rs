@@ -1,7 +1,7 @@
 //! The `epzilla-node` role.
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: epzilla::Allocator = epzilla::Allocator;
 
 fn main() -> std::process::ExitCode {
     epzilla::role::node()

@@ -80,6 +80,9 @@ pub enum Verdict {
 
 impl Command {
     pub fn execute(self) -> Result<Verdict> {
+        if matches!(self, Self::Run(_) | Self::Why(_) | Self::Replay(_)) {
+            crate::memory::watch();
+        }
         match self {
             Self::Run(command) => command.execute(),
             Self::Why(command) => command.execute(),

@@ -1,0 +1,79 @@
+//! Ends a process with a clear error when its memory runs out.
+//!
+//! That happens in two ways. Under a resource limit an allocation is refused. On a full machine or in a full cgroup the
+//! kernel kills the process without a word, so that must be seen coming.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::io::Write;
+use std::time::Duration;
+
+use epzilla_common::Memory;
+use mimalloc::MiMalloc;
+
+use crate::COULD_NOT_RUN;
+use crate::error::Error;
+
+const MOST_SHARE: f64 = 0.9;
+/// More than a process fills. It looks again before so fast a growth could reach the limit.
+const BYTES_A_SECOND: f64 = 4e9;
+const LEAST_PAUSE: Duration = Duration::from_millis(5);
+const HELP: &str = "`epzilla explain` shows what bounds each trigger's state; shorten windows and time bounds, set \
+                    state_ttl, or give it more memory";
+
+/// Compiling rules and moving rows make many small allocations, often freed by another thread. That suits mimalloc.
+pub struct Allocator;
+
+// SAFETY: each call is passed on unchanged.
+#[allow(unsafe_code, reason = "stable Rust has no other way to learn that an allocation has failed")]
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        granted(unsafe { MiMalloc.alloc(layout) })
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        granted(unsafe { MiMalloc.alloc_zeroed(layout) })
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        granted(unsafe { MiMalloc.realloc(block, layout, size) })
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { MiMalloc.dealloc(block, layout) }
+    }
+}
+
+#[inline(always)]
+fn granted(block: *mut u8) -> *mut u8 {
+    if block.is_null() { refused() } else { block }
+}
+
+/// It must not allocate.
+#[cold]
+fn refused() -> ! {
+    let mut stderr = std::io::stderr().lock();
+    _ = writeln!(stderr, "error: out of memory, since the operating system gives no more\n  help: {HELP}");
+    std::process::exit(COULD_NOT_RUN.into())
+}
+
+/// For a command whose memory grows with its triggers' state.
+pub fn watch() {
+    let look = || {
+        std::thread::sleep(LEAST_PAUSE);
+        let mut system = sysinfo::System::new().ok()?;
+        loop {
+            let memory = Memory::read(&mut system)?;
+            let room = MOST_SHARE * memory.limit as f64 - memory.used as f64;
+            if room < 0.0 {
+                Error::with_help(format!("out of memory: it has taken {memory}"), HELP).report();
+                std::process::exit(COULD_NOT_RUN.into());
+            }
+            std::thread::sleep(Duration::from_secs_f64((room / BYTES_A_SECOND).min(1.0)).max(LEAST_PAUSE));
+        }
+    };
+    _ = std::thread::Builder::new().name("memory".into()).spawn::<_, Option<()>>(look);
+}
