@@ -12,6 +12,20 @@ groups:
         for: 1m
         labels: { severity: page }
         annotations: { summary: "No node runs shard {{ $labels.shard }}, so no alerts are given" }
+      - alert: EpzillaAlertsBehind
+        expr: max(epzilla_alerts_behind_seconds) > 30
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "Alerts are {{ $value | humanizeDuration }} behind; `epzilla status` names the cause" }
+      - alert: EpzillaProducersHeldBack
+        expr: max(epzilla_producers_held_back) == 1
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "Events are refused; `epzilla status` names the cause" }
+      - alert: EpzillaMemberRestarting
+        expr: max by (member) (epzilla_member_restarts) > 3
+        labels: { severity: page }
+        annotations: { summary: "{{ $labels.member }} keeps restarting; its log has the cause" }
       - alert: EpzillaSinkFailing
         expr: max by (name) (epzilla_sink_up) == 0
         for: 5m
@@ -31,6 +45,20 @@ groups:
         for: 5m
         labels: { severity: ticket }
         annotations: { summary: "The {{ $labels.role }} {{ $labels.member }} is down" }
+      - alert: EpzillaReplicaMissing
+        expr: max by (shard) (epzilla_shard_missing_replicas) > 0
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "Shard {{ $labels.shard }} lacks a replica; start a node" }
+      - alert: EpzillaNodeShortOfMemory
+        expr: max by (member) (epzilla_member_memory_ratio) >= 0.85
+        for: 1m
+        labels: { severity: ticket }
+        annotations: { summary: "{{ $labels.member }} is short of memory; `epzilla status` names its largest trigger" }
+      - alert: EpzillaTriggerRejecting
+        expr: max by (trigger, owner) (increase(epzilla_trigger_rejects_total[10m])) > 0
+        labels: { severity: ticket }
+        annotations: { summary: "{{ $labels.trigger }} rejects rows; `epzilla tail --rejects` shows why" }
       - alert: EpzillaClusterLoaded
         expr: max by (cluster) (epzilla_cluster_load_index) >= 8
         for: 15m

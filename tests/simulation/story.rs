@@ -185,7 +185,10 @@ impl Story {
             let goal = *goal.get_or_init(|| status.position);
             let mut accumulators = status.members.iter().filter(|it| it.role == Role::Accumulator);
             let have_caught_up = accumulators.all(|it| it.beacon.as_ref().is_some_and(|it| it.vitals.position >= goal));
-            problems.replace(status.problems.into_iter().filter(|problem| !problem.contains("quarantined")).collect());
+            // These tell of the faults that are over, and of the rules.
+            let is_expected =
+                |it: &str| ["quarantined", "keeps restarting", "rejected"].iter().any(|words| it.contains(words));
+            problems.replace(status.problems.into_iter().filter(|problem| !is_expected(problem)).collect());
             problems.borrow().is_empty() && have_caught_up && up == self.site.members.len() && !status.shards.is_empty()
         };
         let healthy = async {

@@ -29,6 +29,29 @@ fn a_trigger_that_panics_is_quarantined_with_its_reader_and_the_others_go_on() {
 }
 
 #[test]
+fn a_restore_leaves_out_a_trigger_that_no_memory_would_hold() {
+    let mut system = System::up("--no-restart");
+    let greedy = "CREATE TRIGGER greedy AS SELECT k, count(*) AS c
+                  FROM HOP(h, ts, INTERVAL '1' MINUTE, INTERVAL '1' DAY) GROUP BY k, window_end;";
+    system.apply(&format!("{STREAM} CREATE STREAM h (ts TIMESTAMP, k BIGINT, WATERMARK FOR ts AS ts); {greedy}"));
+    system.signal("node-1", Signal::KILL);
+    let keys: String = (0..20_000).map(|k| format!("2026-01-01 00:00:00,{k}\n")).collect();
+    system.send("h", &format!("ts,k\n{keys}"));
+    system.send("e", "n\n1\n");
+    system.stop();
+    std::fs::rename(system.path("run"), system.path("old")).unwrap();
+
+    system.run("replay old/dispatcher-1 --restore run --without gredy").expect(2, &["no view or trigger `gredy`"]);
+    system.run("replay old/dispatcher-1 --restore run --without greedy").expect(0, &["`greedy` is left out"]);
+    system.start("");
+    system.send("e", "n\n2\n");
+    assert_eq!(system.column("sound", "n"), "1 2");
+    wait_until("it is named", || system.ok("status").stdout.contains("`greedy` is stopped"));
+    system.apply("DROP TRIGGER greedy");
+    system.wait_until_healthy();
+}
+
+#[test]
 fn replicas_that_disagree_halt_until_one_is_restarted() {
     let system = System::up("--replicas 2");
     system.apply(&format!("{STREAM} CREATE TRIGGER fickle AS SELECT fault_drift(n) AS n FROM e;"));

@@ -12,6 +12,7 @@ mod encodings;
 mod faults;
 mod forming;
 mod harness;
+mod health;
 mod http;
 mod live_time;
 #[cfg(target_os = "linux")]

@@ -71,6 +71,8 @@ const SYSTEM: &[Metric<Status>] = &[
     ("majority", "Whether a majority of the dispatchers answers", Gauge, |it| truth(it.majority)),
     ("problems", "How many problems the status lists", Gauge, |it| count(it.problems.len() as u64)),
     ("log_positions", "The end of the log", Counter, |it| count(it.position)),
+    ("alerts_behind_seconds", "How long the oldest event has waited for its alerts", Gauge, |it| it.behind_seconds),
+    ("producers_held_back", "Whether producers must wait", Gauge, |it| truth(it.producers_held_back)),
     ("checkpoint_position", "That of the latest checkpoint", Gauge, |it| count(it.checkpoint.as_ref().map_or(0, |it| it.position))),
     ("triggers", "How many there are", Gauge, |it| count(it.triggers.len() as u64)),
     ("triggers_omitted", "Those without series of their own", Gauge, |it| count(it.triggers.len().saturating_sub(MOST_NAMED) as u64)),
@@ -85,6 +87,7 @@ const MEMBER: &[Metric<Member>] = &[
     ("leader", "Whether it leads its group", Gauge, |it| truth(it.leader)),
     ("draining", "Whether it is being drained", Gauge, |it| truth(it.draining)),
     ("lag_positions", "How far it is behind the log", Gauge, |it| count(it.lag?)),
+    ("restarts", "How often it has started again in quick succession", Gauge, |it| count(it.restarts.into())),
     ("clients", "Its clients", Gauge, |it| count(it.clients?.into())),
     ("busy_ratio", "The share of a node's threads that computes", Gauge, |it| share(it.load.as_ref()?.busy)),
     ("cpu_ratio", "A node's use of its threads' time", Gauge, |it| share(it.load.as_ref()?.cpu)),
@@ -132,6 +135,8 @@ impl Figures {
             &[
                 ("up", "Whether some node runs it", Gauge, |it| truth(it.lag.is_some())),
                 ("lag_positions", "How far its first replica is behind the log", Gauge, |it| count(it.lag?)),
+                ("behind_seconds", "The same, as a time", Gauge, |it| it.behind_seconds),
+                ("missing_replicas", "How many more it should have", Gauge, |it| count(it.missing_replicas as u64)),
                 ("busy_ratio", "The share of a thread that it keeps busy", Gauge, |it| Some(it.busy? as f64 / 100.0)),
             ],
         );

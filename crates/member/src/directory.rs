@@ -1,6 +1,7 @@
 //! A member's view of its system's members, shared among its tasks.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use epzilla_config::Timing;
 use parking_lot::Mutex;
@@ -28,6 +29,17 @@ pub struct Sighting {
     pub heard: Instant,
     /// Heard within `down_after`, and has not said goodbye.
     pub is_live: bool,
+    /// How often in a row it has started again. It is 0 once a run has lasted `STEADY_AFTER`.
+    pub restarts: u32,
+}
+
+impl Sighting {
+    pub const STEADY_AFTER: Duration = Duration::from_secs(60);
+
+    /// None for a member that has stayed down.
+    pub fn recent_restarts(&self) -> u32 {
+        if self.heard.elapsed() < Self::STEADY_AFTER { self.restarts } else { 0 }
+    }
 }
 
 impl Directory {
@@ -93,7 +105,7 @@ impl Directory {
     }
 
     fn own_sighting(&self) -> Sighting {
-        Sighting { beacon: self.own(), heard: Instant::now(), is_live: true }
+        Sighting { beacon: self.own(), heard: Instant::now(), is_live: true, restarts: 0 }
     }
 
     /// Returns whether others should hear of it at once.

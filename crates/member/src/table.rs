@@ -60,7 +60,7 @@ impl MemberTable {
     }
 
     pub fn hear(&mut self, now: Instant, announcement: &Announcement) -> News {
-        let Announcement { beacon, run, sequence, is_goodbye, .. } = announcement;
+        let Announcement { beacon, run, sequence, age, is_goodbye, .. } = announcement;
         let is_taken = match self.entries.get(&beacon.id) {
             Some(known) => known.gives_way(announcement, &self.timing),
             None => self.make_room(),
@@ -68,7 +68,9 @@ impl MemberTable {
         if !is_taken {
             return News::None;
         }
-        let sighting = Sighting { beacon: beacon.clone(), heard: now, is_live: !is_goodbye };
+        let known = self.entries.get(&beacon.id).filter(|_| *age < Sighting::STEADY_AFTER);
+        let restarts = known.map_or(0, |known| known.sighting.restarts + u32::from(known.run != *run));
+        let sighting = Sighting { beacon: beacon.clone(), heard: now, is_live: !is_goodbye, restarts };
         let entry = Entry { sighting, run: *run, sequence: *sequence, silence: Duration::ZERO };
         match self.entries.insert(beacon.id.clone(), entry) {
             _ if *is_goodbye => News::Left,
@@ -211,6 +213,17 @@ mod tests {
         listener.hear(&said(1, 9, 1));
         assert_eq!(listener.sweep(8, 250), 1);
         assert_eq!(listener.hear(&said(1, 1, 1)), News::Arrived);
+    }
+
+    #[test]
+    fn restarts_are_counted_until_a_run_lasts() {
+        let mut listener = Listener::new();
+        let lasting = Announcement { age: Sighting::STEADY_AFTER, ..said(1, 3, 2) };
+        let restarts = [said(1, 1, 1), said(1, 2, 1), said(1, 2, 2), said(1, 3, 1), lasting].map(|announcement| {
+            listener.hear(&announcement);
+            listener.0.all().next().unwrap().restarts
+        });
+        assert_eq!(restarts, [0, 1, 1, 2, 0]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! How the system is doing: from a client to any dispatcher, which asks the nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use epzilla_model::{Name, Position, SlotRange, Time};
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,10 @@ pub struct Status {
     /// What keeps busy shards from being spread further, in sentences.
     pub bottlenecks: Vec<String>,
     pub position: Position,
+    /// How long the oldest event has waited whose alerts no accumulator has stored. `None` if none is in sync.
+    pub behind: Option<Duration>,
+    /// Whether producers must wait.
+    pub holds_back: bool,
     /// The position and time of the latest complete checkpoint.
     pub checkpoint: Option<(Position, Time)>,
     pub members: Vec<MemberStatus>,
@@ -62,6 +67,8 @@ pub struct MemberStatus {
     pub is_draining: bool,
     /// In positions.
     pub lag: Option<u64>,
+    /// In quick succession, and up to now.
+    pub restarts: u32,
     /// Its last. `None` for one that is known only from the catalog or the settings.
     pub beacon: Option<Beacon>,
 }
@@ -85,6 +92,10 @@ pub struct ShardStatus {
     pub triggers: Vec<Name>,
     /// Of the replica that is ahead, in positions. `None` if none runs.
     pub lag: Option<u64>,
+    /// The same, as a time.
+    pub behind: Option<Duration>,
+    /// How many more replicas it should have.
+    pub missing_replicas: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -116,6 +127,8 @@ pub struct ShardReport {
     pub warning: Option<String>,
     pub load: Option<ShardLoad>,
     pub triggers: Vec<TriggerReport>,
+    /// Of the views and triggers that have rejected a row since the replica started.
+    pub last_rejects: Vec<(Name, Position)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

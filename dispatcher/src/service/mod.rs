@@ -19,6 +19,7 @@ mod replace;
 mod servers;
 mod status;
 mod submit;
+mod symptoms;
 mod vitals;
 
 use std::sync::Arc;

@@ -6,10 +6,10 @@ use epzilla_member::Sighting;
 use epzilla_protocol::beacon::{Beacon, DiskHealth};
 use epzilla_protocol::status::ConnectorStatus;
 
-use super::backlog;
 use super::status::StatusFacts;
 
 const MOST_NAMED: usize = 20;
+const MOST_RESTARTS: u32 = 3;
 
 pub fn all(facts: &StatusFacts) -> Vec<String> {
     let mut problems = Vec::new();
@@ -21,6 +21,7 @@ pub fn all(facts: &StatusFacts) -> Vec<String> {
     }
     let live = facts.sightings.iter().filter(|seen| seen.is_live);
     problems.extend(live.filter_map(|seen| of_member(facts, &seen.beacon)));
+    problems.extend(facts.sightings.iter().filter_map(restarting));
     let mut stopped: Vec<_> = facts.catalog.all::<Quarantine>().filter(|row| row.holds(&facts.catalog)).collect();
     // Each shard of a shard group has a row of its own.
     stopped.dedup_by_key(|row| &row.name);
@@ -42,8 +43,7 @@ pub fn all(facts: &StatusFacts) -> Vec<String> {
             }),
         );
     }
-    let find = |id: &MemberId| facts.sightings.iter().find(|seen| seen.beacon.id == *id).cloned();
-    if backlog::in_sync(&facts.catalog, find).is_empty() {
+    if facts.alerts_behind().is_none() {
         problems.push("no live accumulator is in sync, so alerts are not delivered and checkpoints wait".into());
     }
     problems.extend(facts.held_back.clone());
@@ -72,6 +72,12 @@ fn of_member(facts: &StatusFacts, Beacon { id, role, vitals, folder, .. }: &Beac
         }
         DiskHealth::Sound => is_behind.then(|| format!("{id} has not caught up")),
     }
+}
+
+fn restarting(seen: &Sighting) -> Option<String> {
+    let (id, restarts) = (&seen.beacon.id, seen.recent_restarts());
+    let help = "its log has the cause, or else it is being killed, as for lack of memory";
+    (restarts > MOST_RESTARTS).then(|| format!("{id} keeps restarting, {restarts} times in a row; {help}"))
 }
 
 pub fn disowned(id: &MemberId) -> String {
@@ -113,7 +119,7 @@ fn short_of_replicas(facts: &StatusFacts, shard: ShardId) -> Option<String> {
         return Some(format!("shard {shard} has no node, so its triggers do not run; start a node"));
     };
     let (down, wanted) = (down(nodes, &facts.sightings), facts.replicas);
-    let live = nodes.len() - down.len();
+    let live = facts.live_replicas(shard);
     let cause = if down.is_empty() { String::new() } else { format!(", with {} down", list(down)) };
     let help = format!("start a node in cluster `{cluster}`, or a spare");
     (live < wanted).then(|| format!("shard {shard} has {live} of {wanted} replicas{cause}; {help}"))

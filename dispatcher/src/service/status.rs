@@ -18,8 +18,8 @@ use epzilla_protocol::status::{
 use futures::future::join_all;
 
 use super::placement::NodePool;
-use super::{Service, bottlenecks, connectors, problems};
-use crate::state_machine::Stream;
+use super::{Service, backlog, bottlenecks, connectors, problems, symptoms};
+use crate::state_machine::{Arrivals, Stream};
 
 /// A node that takes longer is left out.
 const REPORT_WAIT: Duration = Duration::from_secs(1);
@@ -28,6 +28,7 @@ const REPORT_WAIT: Duration = Duration::from_secs(1);
 pub struct StatusFacts {
     pub catalog: Catalog,
     pub position: Position,
+    pub arrivals: Arrivals,
     pub streams: BTreeMap<Name, Stream>,
     pub sightings: Vec<Sighting>,
     /// Of the nodes that have answered.
@@ -55,6 +56,7 @@ pub async fn status(service: Arc<Service>) -> Answer<Status> {
     let facts = StatusFacts {
         catalog,
         position,
+        arrivals: service.applied.arrivals(),
         streams,
         sightings: member.directory().all(),
         reports,
@@ -71,12 +73,15 @@ pub async fn status(service: Arc<Service>) -> Answer<Status> {
         answered_by: member.id().clone(),
         problems: [
             problems::all(&facts),
+            symptoms::all(&facts),
             problems::of_connectors("sink", &sinks),
             problems::of_connectors("source of", &sources),
         ]
         .concat(),
         bottlenecks: bottlenecks::all(&facts, member.settings().balance.above),
         position,
+        behind: facts.alerts_behind(),
+        holds_back: facts.held_back.is_some(),
         checkpoint: facts.catalog.get(Key::Only).map(|Checkpoint(barrier)| (barrier.position, barrier.time)),
         members: facts.members(),
         clusters: facts.clusters(),
@@ -108,6 +113,7 @@ impl StatusFacts {
             votes: self.seated.contains(id),
             is_draining: false,
             lag: None,
+            restarts: 0,
             beacon: None,
         });
         let members = unheard.chain(self.sightings.iter().map(|seen| self.member(seen, &pool)));
@@ -115,7 +121,7 @@ impl StatusFacts {
         by_id.into_values().collect()
     }
 
-    fn member(&self, Sighting { beacon, is_live, .. }: &Sighting, pool: &NodePool) -> MemberStatus {
+    fn member(&self, seen @ Sighting { beacon, is_live, .. }: &Sighting, pool: &NodePool) -> MemberStatus {
         let (id, role) = (beacon.id.clone(), beacon.role);
         let cluster = pool.cluster_of(&id).map(String::from);
         let (state, position) = match role {
@@ -137,6 +143,7 @@ impl StatusFacts {
             leads,
             is_draining,
             lag,
+            restarts: seen.recent_restarts(),
             beacon: Some(beacon.clone()),
         }
     }
@@ -166,7 +173,9 @@ impl StatusFacts {
                 slots,
                 busy: self.load_of(id).map(|load| load.busy),
                 triggers: triggers.get(&shard_group).cloned().unwrap_or_default(),
-                lag: self.ahead(id).filter(|report| report.halted.is_none()).map(|report| self.lag(report.position)),
+                lag: self.reached(id).map(|position| self.lag(position)),
+                behind: self.shard_behind(id),
+                missing_replicas: self.replicas.saturating_sub(self.live_replicas(id)),
             }
         };
         self.catalog.all().map(status).collect()
@@ -210,6 +219,26 @@ impl StatusFacts {
     /// The replica that is ahead, among those that run if any does.
     fn ahead(&self, shard: ShardId) -> Option<&ShardReport> {
         self.reports_of(shard).map(|(_, report)| report).max_by_key(|it| (it.halted.is_none(), it.position))
+    }
+
+    fn reached(&self, shard: ShardId) -> Option<Position> {
+        self.ahead(shard).filter(|report| report.halted.is_none()).map(|report| report.position)
+    }
+
+    /// `None` if no node runs it.
+    pub fn shard_behind(&self, shard: ShardId) -> Option<Duration> {
+        self.reached(shard).map(|position| self.arrivals.wait(position))
+    }
+
+    /// `None` if no live accumulator is in sync.
+    pub fn alerts_behind(&self) -> Option<Duration> {
+        let find = |id: &MemberId| self.sightings.iter().find(|seen| seen.beacon.id == *id).cloned();
+        backlog::in_sync(&self.catalog, find).into_iter().map(|(position, _)| self.arrivals.wait(position)).min()
+    }
+
+    pub fn live_replicas(&self, shard: ShardId) -> usize {
+        let nodes = self.catalog.get::<Replicas>(shard).map_or(&[][..], |row| &row.nodes);
+        self.sightings.iter().filter(|seen| seen.is_live && nodes.contains(&seen.beacon.id)).count()
     }
 
     fn lag(&self, position: Position) -> u64 {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Decision, Entry, Outcome, StateMachine};
+use super::{Arrivals, Decision, Entry, Outcome, StateMachine};
 
 const MAX_PAGE_STEPS: usize = 4_096;
 /// A page ends with the entry that reaches this.
@@ -51,6 +51,7 @@ struct State {
     next: LogIndex,
     /// Of all entries that this process has applied.
     bytes: u64,
+    arrivals: Arrivals,
 }
 
 struct Kept {
@@ -127,6 +128,10 @@ impl Applied {
         self.state.lock().first
     }
 
+    pub fn arrivals(&self) -> Arrivals {
+        self.state.lock().arrivals.clone()
+    }
+
     /// How much of the log that feeds serve has positions from `position` on.
     pub fn past(&self, position: Position) -> Extent {
         let state = self.state.lock();
@@ -167,7 +172,9 @@ impl State {
     fn apply(&mut self, index: LogIndex, entry: &Entry) -> (Outcome, Option<(Barrier, StateMachine)>) {
         let complete = |state_machine: &StateMachine| state_machine.checkpoint().map(|barrier| barrier.index);
         let (earlier, start) = (complete(&self.state_machine), self.bytes);
+        let first = self.state_machine.position();
         let (outcome, decision) = self.state_machine.apply(index, entry);
+        self.arrivals.note(first..self.state_machine.position());
         self.bytes += entry.bytes();
         if let Some(earlier) = earlier.filter(|&earlier| Some(earlier) != complete(&self.state_machine)) {
             self.first = self.first.max(LogIndex(earlier.0 + 1));

@@ -28,6 +28,7 @@
 //! every dispatcher knows it.
 
 mod applied;
+mod arrivals;
 mod audit;
 mod connectors;
 mod decision;
@@ -44,6 +45,7 @@ mod v1;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use applied::{Applied, Extent, PAGE_BYTES, PagePlan};
+pub use arrivals::Arrivals;
 pub use decision::Decision;
 use decision::Effect;
 pub use entry::{Command, Content, DefinitionChange, Entry, IdleTick, Outcome, Receipt, Submission};

@@ -15,7 +15,7 @@ use epzilla_protocol::output::Record;
 
 use super::part::{self, Parts};
 use super::scope::ActiveScope;
-use super::stopped::reads_stopped;
+use super::stopped::{LEFT_OUT, reads_stopped};
 use super::{Compute, Error};
 
 /// The second half of a change: what is installed once the outgoing definitions have been run to their end.
@@ -159,6 +159,7 @@ impl Compute {
             lacking.push(lacks.or_else(|| Some(name).filter(|_| definition.keeps_state && self.is_barred(name))));
             match lacks {
                 _ if !runnable.contains(name) => {}
+                _ if self.scope.leaves_out(name) => unloadable.push((name.clone(), LEFT_OUT.into())),
                 Some(read) => unloadable.push((name.clone(), reads_stopped(read))),
                 None => self.engine.add(&program, definition, &created),
             }

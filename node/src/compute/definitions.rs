@@ -23,6 +23,7 @@ struct Entry {
     is_trigger: bool,
     is_barred: bool,
     counts: Counts,
+    last_reject: Option<Position>,
     /// Of its last alert. New labels come with a new signature.
     header: Option<(Arc<Signature>, SharedHeader)>,
 }
@@ -96,6 +97,7 @@ impl OwnDefinitions {
             is_trigger: row.is_trigger,
             is_barred: false,
             counts,
+            last_reject: None,
             header: None,
         };
         self.entries.insert(row.name.clone(), entry);
@@ -112,6 +114,12 @@ impl OwnDefinitions {
     pub fn counts(&self) -> BTreeMap<Name, Counts> {
         let counted = self.entries.iter().filter(|(_, entry)| entry.counts != Counts::default());
         counted.map(|(name, entry)| (name.folded(), entry.counts)).collect()
+    }
+
+    pub fn last_rejects(&self) -> Vec<(Name, Position)> {
+        let sorted: BTreeMap<_, _> =
+            self.entries.iter().filter_map(|(name, it)| Some((name, it.last_reject?))).collect();
+        sorted.into_iter().map(|(name, position)| (name.clone(), position)).collect()
     }
 
     /// By name.
@@ -141,6 +149,7 @@ impl OwnDefinitions {
     fn reject(&mut self, failure: Failure, sent: Option<&Sent>, catalog: &Catalog) -> Record {
         let Failure { position, definition, rank, reason, message, origin, row } = failure;
         let (kind, owner) = self.count_failure(&definition.name, catalog);
+        self.entries.entry(definition.name.clone()).and_modify(|entry| entry.last_reject = Some(position));
         let (columns, values): (_, Vec<_>) = row.into_iter().unzip();
         let sent = sent.filter(|sent| rank.arrival >= sent.first);
         let reject = Reject {

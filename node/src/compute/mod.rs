@@ -51,6 +51,7 @@ use saving::Draft;
 use scope::ActiveScope;
 pub use scope::Scope;
 use step::OpenStep;
+pub use stopped::LEFT_OUT;
 use stopped::Stopped;
 
 /// A portion ends with the position at which it has this many records.
@@ -303,6 +304,11 @@ impl Compute {
         by_definition.truncate(PROFILED_DEFINITIONS);
         let hot_key = hot_key.map(|(name, key)| (name, definitions::key_json(&key)));
         (Profile { by_slot, by_definition, hot_key }, self.engine.state_size().rows)
+    }
+
+    /// Of each definition that has rejected a row since this instance started.
+    pub fn last_rejects(&self) -> Vec<(Name, Position)> {
+        self.own.last_rejects()
     }
 
     /// Its own triggers, by name.

@@ -18,6 +18,8 @@ pub enum Scope {
     Shard(ShardId),
     /// The definitions of all shards. Its records are those of the separate shards, merged.
     All,
+    /// As `All`, but every version of these is stopped as soon as it is installed, with all that reads it.
+    AllBut(BTreeSet<Name>),
     /// The views and triggers of this catalog, on the log's streams and tables. Each starts empty, and runs for as long
     /// as the log's streams and tables have the columns that it reads in this catalog's.
     Backtest(Catalog),
@@ -28,7 +30,7 @@ impl Scope {
     pub fn parts(&self, barrier: &Barrier) -> Vec<ShardId> {
         match *self {
             Self::Shard(shard) if barrier.shards.contains(&shard) => [vec![shard], sources(shard, barrier)].concat(),
-            Self::All => barrier.shards.clone(),
+            Self::All | Self::AllBut(_) => barrier.shards.clone(),
             // Any part has the tables and the watermarks.
             Self::Shard(_) | Self::Backtest(_) => barrier.shards.iter().copied().take(1).collect(),
         }
@@ -46,7 +48,8 @@ fn sources(shard: ShardId, barrier: &Barrier) -> Vec<ShardId> {
 /// A [`Scope`] with what it needs to follow the log.
 pub enum ActiveScope {
     Shard(Assignment),
-    All,
+    /// With those that it leaves out.
+    All(BTreeSet<Name>),
     Backtest(Rules),
     /// Some definitions, tried out on a copy of their state.
     Trial(BTreeSet<Name>, SlotRange),
@@ -57,7 +60,8 @@ impl ActiveScope {
     pub fn new(scope: Scope, catalog: Option<&Catalog>) -> Result<Self, Error> {
         Ok(match scope {
             Scope::Shard(shard) => Self::Shard(Assignment::of(shard, catalog.and_then(|catalog| catalog.get(shard)))),
-            Scope::All => Self::All,
+            Scope::All => Self::All(BTreeSet::new()),
+            Scope::AllBut(names) => Self::All(names),
             Scope::Backtest(catalog) => Self::Backtest(Rules::new(catalog)?),
         })
     }
@@ -74,10 +78,14 @@ impl ActiveScope {
     pub fn owns(&self, definition: &Derived) -> bool {
         match *self {
             Self::Shard(assignment) => Some(definition.shard) == assignment.shard_group,
-            Self::All => true,
+            Self::All(_) => true,
             Self::Backtest(_) => false,
             Self::Trial(ref names, _) => names.contains(&definition.name),
         }
+    }
+
+    pub fn leaves_out(&self, name: &Name) -> bool {
+        matches!(self, Self::All(left_out) if left_out.contains(name))
     }
 
     /// All that it runs when the log's catalog is `log`.
@@ -104,7 +112,7 @@ impl ActiveScope {
     pub fn slots(&self) -> SlotRange {
         match *self {
             Self::Shard(Assignment { slots, .. }) | Self::Trial(_, slots) => slots,
-            Self::All | Self::Backtest(_) => SlotRange::ALL,
+            Self::All(_) | Self::Backtest(_) => SlotRange::ALL,
         }
     }
 

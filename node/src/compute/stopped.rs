@@ -15,6 +15,8 @@ use epzilla_model::Name;
 
 use super::Compute;
 
+pub const LEFT_OUT: &str = "`replay --without` has named it";
+
 #[derive(Default)]
 pub struct Stopped {
     /// Those of which the log has no row yet.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use epzilla_common::host::Host;
 use epzilla_common::{LogIndex, ShardId};
-use epzilla_model::Position;
+use epzilla_model::{Name, Position};
 use epzilla_protocol::load::{Profile, ShardLoad};
 use epzilla_protocol::status::{ShardReport, TriggerReport};
 use parking_lot::Mutex;
@@ -42,14 +42,27 @@ pub struct Replica {
     saved: watch::Sender<BTreeMap<LogIndex, Bytes>>,
     /// The lock is fair, so a report gets its turn after one portion.
     compute: Arc<tokio::sync::Mutex<Option<Compute>>>,
-    /// The triggers' figures, and any warning.
-    last_report: Mutex<(Vec<TriggerReport>, Option<String>)>,
+    last_report: Mutex<Figures>,
     pub digest: Mutex<OutputDigest>,
     pub meter: Mutex<Meter>,
     measured: Mutex<Measured>,
     halted: OnceLock<String>,
     rewind: Notify,
     stop: Notify,
+}
+
+/// The part of a report that needs the shard's state.
+#[derive(Clone, Default)]
+struct Figures {
+    triggers: Vec<TriggerReport>,
+    last_rejects: Vec<(Name, Position)>,
+    warning: Option<String>,
+}
+
+impl Figures {
+    fn of(compute: &Compute) -> Self {
+        Self { triggers: compute.report(), last_rejects: compute.last_rejects(), warning: compute.warning() }
+    }
 }
 
 #[derive(Default)]
@@ -151,12 +164,12 @@ impl Replica {
 
     pub async fn report(&self, host: &Host) -> ShardReport {
         if let Ok(compute) = tokio::time::timeout(REPORT_PATIENCE, self.compute.clone().lock_owned()).await
-            && let Some(report) = host.work(move || compute.as_ref().map(|it| (it.report(), it.warning()))).await
+            && let Some(report) = host.work(move || compute.as_ref().map(Figures::of)).await
         {
             *self.last_report.lock() = report;
         }
         let position = self.output.borrow().as_ref().map(Buffer::frontier).unwrap_or_default();
-        let (triggers, warning) = self.last_report.lock().clone();
+        let Figures { triggers, last_rejects, warning } = self.last_report.lock().clone();
         ShardReport {
             shard: self.shard,
             position,
@@ -164,6 +177,7 @@ impl Replica {
             warning,
             load: self.load(),
             triggers,
+            last_rejects,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! How the system is doing. A `lag` counts log positions.
 
+use std::time::Duration;
+
 use epzilla_common::Role;
 use epzilla_protocol::status::{
     self as wire, ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus,
@@ -20,6 +22,9 @@ pub struct Status {
     /// Those of the members that are up. There are several during a rolling upgrade.
     pub releases: Vec<String>,
     pub position: u64,
+    /// How long the oldest event has waited whose alerts are not stored yet.
+    pub behind_seconds: Option<f64>,
+    pub producers_held_back: bool,
     pub checkpoint: Option<Checkpoint>,
     /// Of the first dispatcher that is live.
     pub http: Option<String>,
@@ -55,6 +60,8 @@ pub struct Member {
     pub address: Option<String>,
     pub http: Option<String>,
     pub lag: Option<u64>,
+    /// In a row, each within a minute of the start before.
+    pub restarts: u32,
     pub clients: Option<u32>,
     pub release: Option<String>,
 }
@@ -95,6 +102,8 @@ pub struct Shard {
     pub busy: Option<u64>,
     pub triggers: Vec<String>,
     pub lag: Option<u64>,
+    pub behind_seconds: Option<f64>,
+    pub missing_replicas: usize,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -158,6 +167,10 @@ fn url(member: &MemberStatus) -> Option<String> {
     Some(format!("{}://{address}", if has_tls { "https" } else { "http" }))
 }
 
+fn seconds(time: Duration) -> f64 {
+    time.as_millis() as f64 / 1e3
+}
+
 fn texts(all: &[impl ToString]) -> Vec<String> {
     all.iter().map(ToString::to_string).collect()
 }
@@ -174,6 +187,8 @@ impl Status {
             problems: status.problems,
             bottlenecks: status.bottlenecks,
             position: status.position.0,
+            behind_seconds: status.behind.map(seconds),
+            producers_held_back: status.holds_back,
             checkpoint: status
                 .checkpoint
                 .map(|(position, time)| Checkpoint { position: position.0, time: time.to_string() }),
@@ -218,6 +233,7 @@ impl Member {
             address: beacon.map(|beacon| beacon.address.to_string()),
             http: url(member),
             lag: member.lag,
+            restarts: member.restarts,
             clients: beacon.map(|beacon| beacon.vitals.clients),
             release: beacon.map(|beacon| beacon.release.clone()),
         }
@@ -225,7 +241,8 @@ impl Member {
 }
 
 impl Shard {
-    fn of(ShardStatus { id, cluster, nodes, leaving, slots, busy, triggers, lag }: ShardStatus) -> Self {
+    fn of(shard: ShardStatus) -> Self {
+        let ShardStatus { id, cluster, nodes, leaving, slots, busy, triggers, lag, behind, missing_replicas } = shard;
         let (slots, busy) =
             (vec![slots.first.0.into(), slots.last.0.into()], busy.map(|busy| (100.0 * busy).round() as u64));
         Self {
@@ -237,6 +254,8 @@ impl Shard {
             busy,
             triggers: texts(&triggers),
             lag,
+            behind_seconds: behind.map(seconds),
+            missing_replicas,
         }
     }
 }

@@ -47,7 +47,7 @@ impl Site {
             release: String::new(),
             vitals: Default::default(),
         };
-        self.nodes.push(Sighting { beacon, heard: self.listening.now, is_live: true });
+        self.nodes.push(Sighting { beacon, heard: self.listening.now, is_live: true, restarts: 0 });
     }
 
     pub fn kill(&mut self, id: &str) {

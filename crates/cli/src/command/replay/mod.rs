@@ -5,12 +5,14 @@ mod folder;
 mod recompute;
 mod restore;
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use epzilla_alerts::Renderer;
-use epzilla_catalog::Catalog;
+use epzilla_catalog::{Catalog, Derived};
 use epzilla_dispatcher::offline::Folder;
+use epzilla_model::Name;
 use epzilla_node::compute::Scope;
 use epzilla_protocol::output::Record;
 
@@ -47,6 +49,10 @@ pub struct Replay {
     /// Found a new system in this empty or new folder, for `epzilla up --dir DIR`
     #[arg(long, value_name = "DIR", group = "mode")]
     restore: Option<PathBuf>,
+
+    /// Leave out this view or trigger, and all that reads it. May be repeated
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["triggers", "verify", "rules"])]
+    without: Vec<String>,
 }
 
 impl Replay {
@@ -57,17 +63,34 @@ impl Replay {
         }
         let folder = folder::open(&self.data)?;
         let tally = if let Some(target) = &self.restore {
-            restore::restore(&folder, &self.data, target)?
+            restore::restore(&folder, self.own_scope(&folder)?, &self.data, target)?
         } else if self.triggers {
             print_definitions(&folder)?;
             Tally::default()
         } else if self.rules.is_empty() {
-            self.print_records(&folder, Scope::All)?
+            self.print_records(&folder, self.own_scope(&folder)?)?
         } else {
             self.print_records(&folder, backtest::scope(&self.rules, &final_catalog(&folder)?)?)?
         };
         folder::warn_of_doubt(&folder)?;
         Ok(if tally.is_partial { Verdict::Failed } else { Verdict::Passed })
+    }
+
+    /// A name that the log never has is refused at once, since the trigger that was meant may not let the replay end.
+    fn own_scope(&self, folder: &Folder) -> Result<Scope> {
+        if self.without.is_empty() {
+            return Ok(Scope::All);
+        }
+        let names: BTreeSet<_> = self.without.iter().map(|name| Name::new(name)).collect();
+        let (mut unseen, mut replay) = (names.clone(), folder.replay().map_err(failed)?);
+        loop {
+            unseen.retain(|name| replay.catalog().get::<Derived>(name).is_none());
+            let Some(name) = unseen.first() else { return Ok(Scope::AllBut(names)) };
+            if replay.next().transpose().map_err(failed)?.is_none() {
+                let message = format!("the retained log has no view or trigger `{name}`");
+                return Err(Error::with_help(message, "--triggers prints the definitions"));
+            }
+        }
     }
 
     fn print_records(&self, folder: &Folder, scope: Scope) -> Result<Tally> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use epzilla_catalog::Quarantine;
 use epzilla_dispatcher::offline::{Folder, Replay};
-use epzilla_node::compute::{Compute, Next, Origin, Scope};
+use epzilla_node::compute::{Compute, LEFT_OUT, Next, Origin, Scope};
 use epzilla_protocol::log::{Action, Step};
 use epzilla_protocol::output::Record;
 
@@ -38,7 +38,8 @@ pub fn all_retained<'a>(
         Some(Origin { barrier, .. }) => format!("the retained log starts at a checkpoint of {}", barrier.time),
         None => "the log is retained from the system's beginning".into(),
     });
-    let quarantines = if matches!(scope, Scope::All) { folder.quarantines().map_err(failed)? } else { Vec::new() };
+    let quarantines =
+        if matches!(scope, Scope::Backtest(_)) { Vec::new() } else { folder.quarantines().map_err(failed)? };
     let (mut compute, mut tally) =
         (Compute::start_without(quarantines, scope, origin).map_err(failed)?, Tally::default());
     let mut emit = |records: Vec<Record>| {
@@ -68,7 +69,8 @@ fn origin(folder: &Folder, replay: &Replay, scope: &Scope) -> Result<Option<Orig
     Ok(Some(Origin { catalog: replay.catalog().clone(), barrier: barrier.clone(), parts }))
 }
 
-/// An instance that runs all definitions never waits for another's parts. Returns whether it has stopped any.
+/// An instance that runs all definitions never waits for another's parts. Returns whether it has stopped any
+/// that was not named.
 fn drain(compute: &mut Compute, emit: &mut impl FnMut(Vec<Record>) -> Result<()>) -> Result<bool> {
     let mut has_stopped = false;
     loop {
@@ -80,11 +82,15 @@ fn drain(compute: &mut Compute, emit: &mut impl FnMut(Vec<Record>) -> Result<()>
             Next::Advance => {}
             Next::Quarantine(rows) => {
                 for Quarantine { name, cause, .. } in rows {
+                    if cause == LEFT_OUT {
+                        console::note(format_args!("`{name}` is left out"));
+                        continue;
+                    }
                     console::note(format_args!(
                         "warning: `{name}` is left out, because it cannot be restored: {cause}"
                     ));
+                    has_stopped = true;
                 }
-                has_stopped = true;
             }
             Next::Steps | Next::Parts { .. } => return Ok(has_stopped),
         }

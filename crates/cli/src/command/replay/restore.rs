@@ -26,10 +26,11 @@ const DISPATCHER: &str = "dispatcher-1";
 const ACCUMULATOR: &str = "accumulator-1";
 const UNFINISHED: &str = "unfinished-restore";
 
-pub fn restore(folder: &Folder, data: &Path, target: &Path) -> Result<Tally> {
+pub fn restore(folder: &Folder, scope: Scope, data: &Path, target: &Path) -> Result<Tally> {
     refuse_inside(data, target)?;
     let is_new = claim(target)?;
-    let restored = write(folder, &target.join(UNFINISHED)).and_then(|done| move_into_place(target).map(|()| done));
+    let restored =
+        write(folder, scope, &target.join(UNFINISHED)).and_then(|done| move_into_place(target).map(|()| done));
     if restored.is_err() {
         clean_up(target, is_new);
     }
@@ -66,11 +67,11 @@ fn claim(target: &Path) -> Result<bool> {
     Ok(is_new)
 }
 
-fn write(folder: &Folder, place: &Path) -> Result<(Label, Tally)> {
+fn write(folder: &Folder, scope: Scope, place: &Path) -> Result<(Label, Tally)> {
     let (host, alerts) = (Host::os(), os_disk(&place.join(ACCUMULATOR)));
     let mut restored = RestoredLog::new(alerts.clone(), host.now()).map_err(failed)?;
     let Recomputed { replay, compute, tally } =
-        recompute::all_retained(folder, Scope::All, |records| restored.append(records).map_err(failed))?;
+        recompute::all_retained(folder, scope, |records| restored.append(records).map_err(failed))?;
 
     let system_name = folder.label().system_name.clone();
     let successor = Successor { disk: os_disk(&place.join(DISPATCHER)), system_name, id: DISPATCHER.into() };

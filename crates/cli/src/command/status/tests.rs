@@ -22,6 +22,8 @@ fn report(triggers: u64, has_majority: bool) -> Report {
         busy: None,
         triggers: names,
         lag: None,
+        behind: None,
+        missing_replicas: 1,
     };
     let node = MemberStatus {
         id,
@@ -32,6 +34,7 @@ fn report(triggers: u64, has_majority: bool) -> Report {
         votes: false,
         is_draining: false,
         lag: None,
+        restarts: 0,
         beacon: None,
     };
     let status = status::Status {
@@ -43,6 +46,8 @@ fn report(triggers: u64, has_majority: bool) -> Report {
         clusters: Vec::new(),
         moves: Vec::new(),
         position: Position(1_234),
+        behind: None,
+        holds_back: false,
         checkpoint: None,
         members: vec![node],
         shards: vec![shard],
