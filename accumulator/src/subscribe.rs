@@ -25,10 +25,12 @@ pub async fn read_alerts(accumulator: Arc<Accumulator>, request: ReadAlerts) -> 
     if request.sink.is_none() && accumulator.member.beacon().vitals.clients as usize > most {
         return Err(unavailable(&accumulator, &format!("has {most} followers, which is all that it may")));
     }
-    let ReadAlerts { from, rejects, names, owner, sink, enough } = request;
+    let ReadAlerts { from, rejects, names, owner, sink, enough, skips_gaps } = request;
     let system = accumulator.member.system().ok_or_else(|| unavailable(&accumulator, "has not joined a system yet"))?;
     let filter = Filter { rejects, names: names.into_iter().collect(), owner, sink };
-    Poll { accumulator: &accumulator, system, filter, enough, deadline: Instant::now() + POLL }.answer(from).await
+    Poll { accumulator: &accumulator, system, filter, enough, skips_gaps, deadline: Instant::now() + POLL }
+        .answer(from)
+        .await
 }
 
 struct Filter {
@@ -52,6 +54,7 @@ struct Poll<'a> {
     system: SystemId,
     filter: Filter,
     enough: Option<Position>,
+    skips_gaps: bool,
     deadline: Instant,
 }
 
@@ -63,7 +66,7 @@ impl Poll<'_> {
             if self.until(is_news).await.is_err() && !self.accumulator.head().is_serving() {
                 return Err(self.not_serving());
             }
-            page = self.scan(Seek::Count(page.next.count)).await?;
+            page = self.scan(Seek::Count(page.next.count), self.skips_gaps).await?;
         }
         Ok(page)
     }
@@ -71,24 +74,14 @@ impl Poll<'_> {
     async fn first_page(&self, start: Start) -> Answer<AlertPage> {
         match start {
             Start::Oldest if !self.accumulator.head().is_serving() => Err(self.not_serving()),
-            Start::Oldest => {
-                let mut set_aside =
-                    self.filter.sink.as_ref().map(|sink| self.accumulator.alerts.undelivered.oldest(sink));
-                loop {
-                    let oldest = self.oldest().await?;
-                    match self.scan(Seek::Count(set_aside.take().map_or(oldest, |count| count.min(oldest)))).await {
-                        Err(refusal) if refusal.cause == Cause::Gone => {}
-                        answer => return answer,
-                    }
-                }
-            }
+            Start::Oldest => self.scan(Seek::Count(self.oldest().await?), true).await,
             Start::Position(position) => {
                 self.until(|head| head.frontier() >= position).await?;
-                self.scan(Seek::Position(position)).await
+                self.scan(Seek::Position(position), self.skips_gaps).await
             }
             Start::After(cursor) => {
                 self.reach(cursor).await?;
-                self.scan(Seek::Count(cursor.count)).await
+                self.scan(Seek::Count(cursor.count), self.skips_gaps).await
             }
         }
     }
@@ -125,28 +118,29 @@ impl Poll<'_> {
         }
     }
 
-    async fn scan(&self, mut from: Seek) -> Answer<AlertPage> {
+    async fn scan(&self, mut from: Seek, skips_gaps: bool) -> Answer<AlertPage> {
         loop {
             if let Some(page) = self.scan_log(from).await? {
                 return Ok(page);
             }
             match self.set_aside(from).await {
-                Found::Alerts(alerts) => {
+                Some(Found::Alerts(alerts)) => {
                     let (end, _) = alerts[alerts.len() - 1];
                     let items = alerts.into_iter().filter(|(_, item)| self.filter.admits(item));
                     let items = items.map(|(mark, item)| (mark.count, item)).collect();
                     return Ok(AlertPage { items, next: self.cursor(end.count), frontier: Position(end.since.0 - 1) });
                 }
-                Found::NothingBefore(count) if from != Seek::Count(count) => from = Seek::Count(count),
-                _ => return Err(self.expired().await),
+                Some(Found::NothingBefore(count)) if from != Seek::Count(count) => from = Seek::Count(count),
+                _ if !skips_gaps || !self.accumulator.head().is_serving() => return Err(self.expired().await),
+                Some(Found::LostBefore(count)) => from = Seek::Count(count),
+                _ => from = Seek::Count(self.oldest().await?),
             }
         }
     }
 
-    async fn set_aside(&self, from: Seek) -> Found {
-        let Some(sink) = self.filter.sink.clone() else { return Found::Expired };
-        let found = self.accumulator.with_log(move |alerts| alerts.undelivered.read(&sink, from)).await;
-        found.inspect_err(|error| tracing::error!("{error}")).unwrap_or(Found::Expired)
+    async fn set_aside(&self, from: Seek) -> Option<Found> {
+        let sink = self.filter.sink.clone()?;
+        Some(self.accumulator.with_log(move |alerts| alerts.undelivered.read(&sink, from)).await)
     }
 
     /// `None` if the start has expired.

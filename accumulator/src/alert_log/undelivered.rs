@@ -41,7 +41,7 @@ pub struct Mark {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Index {
-    /// The items between these have been looked through.
+    /// The items between these have been looked through. Some before them were cut unseen.
     from: Mark,
     until: Mark,
     sinks: BTreeMap<Name, Held>,
@@ -58,6 +58,8 @@ struct Held {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct File {
     number: u64,
+    /// The index's, when it was written.
+    from: Mark,
     end: Mark,
     /// Of its latest alert's page.
     time: Time,
@@ -74,7 +76,8 @@ pub enum Found {
     Alerts(Vec<(Mark, Item)>),
     /// The sink has nothing before this count.
     NothingBefore(u64),
-    Expired,
+    /// It may have had some before this count, which cannot be given.
+    LostBefore(u64),
 }
 
 impl Mark {
@@ -109,26 +112,22 @@ impl Undelivered {
         self.index().sinks.is_empty()
     }
 
-    /// The count after which none of the sink's alerts is missing. Does not block.
-    pub fn oldest(&self, sink: &Name) -> u64 {
-        self.index().start(sink).count
-    }
-
     /// For a reader whose start is no longer in the log.
-    pub fn read(&self, sink: &Name, reader: Seek) -> Result<Found> {
+    pub fn read(&self, sink: &Name, reader: Seek) -> Found {
         let index = self.index();
-        if !index.start(sink).is_behind(reader) {
-            return Ok(Found::Expired);
+        let held = index.sinks.get(sink);
+        let file = held.and_then(|held| held.files.iter().find(|file| !file.end.is_behind(reader)));
+        let start = file.map_or(index.from, |file| file.from).max(held.map(|held| held.lost).unwrap_or_default());
+        if !start.is_behind(reader) {
+            return Found::LostBefore(start.count);
         }
-        let mut files = index.sinks.get(sink).into_iter().flat_map(|held| &held.files);
-        let Some(file) = files.find(|file| !file.end.is_behind(reader)) else {
-            return Ok(Found::NothingBefore(index.until.count));
-        };
-        let Some(Run(mut alerts)) = read_sealed(&*self.disk, &path(file.number), &RUN_FORMAT)? else {
-            return Ok(Found::Expired);
+        let Some(file) = file else { return Found::NothingBefore(index.until.count) };
+        let run = read_sealed(&*self.disk, &path(file.number), &RUN_FORMAT);
+        let Ok(Some(Run(mut alerts))) = run.inspect_err(|error| tracing::error!("{error}")) else {
+            return Found::LostBefore(file.end.count);
         };
         alerts.retain(|(mark, _)| !mark.is_behind(reader));
-        Ok(Found::Alerts(alerts))
+        Found::Alerts(alerts)
     }
 
     /// Takes what sinks need of consecutive pages. Then it forgets what has been delivered, and gives up what is from
@@ -159,9 +158,10 @@ impl Undelivered {
         for page in pages {
             let page = page?;
             if page.first > index.until.count {
-                let start = Mark::before(&page);
-                (index.from, index.until, index.sinks) = (start, start, BTreeMap::new());
-                open.clear();
+                for (sink, (run, _, time)) in std::mem::take(&mut open) {
+                    self.store(index, &sink, &run, time)?;
+                }
+                (index.from, index.until) = (Mark::before(&page), Mark::before(&page));
             }
             for (count, (position, item)) in (page.first + 1..).zip(page.items) {
                 let mark = Mark { count, since: position.plus(1) };
@@ -187,7 +187,7 @@ impl Undelivered {
         let (number, bytes) = (index.next_file, RUN_FORMAT.seal(run));
         write_file(&*self.disk, &path(number), &bytes)?;
         index.next_file += 1;
-        let file = File { number, end, time, bytes: bytes.len() as u64 };
+        let file = File { number, from: index.from, end, time, bytes: bytes.len() as u64 };
         index.sinks.entry(sink.clone()).or_default().files.push_back(file);
         Ok(())
     }
@@ -209,10 +209,6 @@ impl Undelivered {
 }
 
 impl Index {
-    fn start(&self, sink: &Name) -> Mark {
-        self.sinks.get(sink).map_or(self.from, |held| held.lost.max(self.from))
-    }
-
     fn forget(&mut self, places: &Places) {
         self.sinks.retain(|sink, held| {
             held.files.retain(|file| needs(places, sink, file.end));
@@ -281,14 +277,13 @@ mod tests {
         Some([("pager", pager), ("noisy", 0), ("idle", 0)].map(|(sink, at)| (sink.into(), Seek::Count(at))).into())
     }
 
-    /// The counts of all its alerts, and where it then goes on in the log.
-    fn all(kept: &Undelivered, sink: &str, mut from: Seek) -> Option<(Vec<u64>, u64)> {
+    /// The counts of its alerts up to the end or to a gap, and what it then finds.
+    fn all(kept: &Undelivered, sink: &str, mut from: Seek) -> (Vec<u64>, Found) {
         let mut counts = Vec::new();
         loop {
-            match kept.read(&sink.into(), from).unwrap() {
+            match kept.read(&sink.into(), from) {
                 Found::Alerts(alerts) => counts.extend(alerts.iter().map(|(mark, _)| mark.count)),
-                Found::NothingBefore(count) => return Some((counts, count)),
-                Found::Expired => return None,
+                end => return (counts, end),
             }
             from = Seek::Count(counts[counts.len() - 1]);
         }
@@ -307,12 +302,30 @@ mod tests {
             let kept = Undelivered::open(device.mount()).unwrap();
             [4..8, 8..11].into_iter().for_each(|numbers| update(&kept, numbers).unwrap());
 
-            assert_eq!(all(&kept, "pager", Seek::Count(25)), Some((vec![50, 75, 100], 110)), "seed {seed}");
-            assert_eq!(all(&kept, "pager", Seek::Position(Position(38))), Some((vec![75, 100], 110)));
-            assert_eq!(all(&kept, "idle", Seek::Count(0)), Some((vec![], 110)));
-            assert_eq!(all(&kept, "noisy", Seek::Count(0)), None);
-            assert_eq!(all(&kept, "noisy", Seek::Count(kept.oldest(&"noisy".into()))).unwrap().0.len(), 29);
+            assert_eq!(
+                all(&kept, "pager", Seek::Count(25)),
+                (vec![50, 75, 100], Found::NothingBefore(110)),
+                "seed {seed}"
+            );
+            assert_eq!(all(&kept, "pager", Seek::Position(Position(38))), (vec![75, 100], Found::NothingBefore(110)));
+            assert_eq!(all(&kept, "idle", Seek::Count(0)), (vec![], Found::NothingBefore(110)));
+            assert_eq!(all(&kept, "noisy", Seek::Count(0)), (vec![], Found::LostBefore(80)));
+            assert_eq!(all(&kept, "noisy", Seek::Count(80)).0.len(), 29);
         }
+    }
+
+    #[test]
+    fn a_gap_or_a_damaged_file_costs_only_its_own_alerts() {
+        let disk = MemoryDisk::default().mount();
+        let kept = Undelivered::open(disk.clone()).unwrap();
+        let only_pager = Some([("pager".into(), Seek::Count(0))].into());
+        for numbers in [0..3, 6..8, 8..11] {
+            kept.update(pages(numbers), &only_pager, Time(0), u64::MAX).unwrap();
+        }
+        assert_eq!(all(&kept, "pager", Seek::Count(0)), (vec![25], Found::LostBefore(60)));
+        assert_eq!(all(&kept, "pager", Seek::Count(60)), (vec![75, 100], Found::NothingBefore(110)));
+        write_file(&*disk, &path(1), b"damaged").unwrap();
+        assert_eq!(all(&kept, "pager", Seek::Count(60)), (vec![], Found::LostBefore(75)));
     }
 
     #[test]
@@ -320,12 +333,12 @@ mod tests {
         let disk = MemoryDisk::default().mount();
         let kept = Undelivered::open(disk.clone()).unwrap();
         kept.update(pages(2..5), &None, Time(0), u64::MAX).unwrap();
-        assert_eq!(all(&kept, "idle", Seek::Count(19)), None);
-        assert_eq!(all(&kept, "pager", Seek::Count(20)), Some((vec![25, 50], 50)));
+        assert_eq!(all(&kept, "idle", Seek::Count(19)), (vec![], Found::LostBefore(20)));
+        assert_eq!(all(&kept, "pager", Seek::Count(20)), (vec![25, 50], Found::NothingBefore(50)));
 
         kept.update(pages(5..8), &places(0), Time(5), u64::MAX).unwrap();
-        assert_eq!(all(&kept, "pager", Seek::Count(49)), None);
-        assert_eq!(all(&kept, "pager", Seek::Count(50)), Some((vec![75], 80)));
+        assert_eq!(all(&kept, "pager", Seek::Count(49)), (vec![], Found::LostBefore(50)));
+        assert_eq!(all(&kept, "pager", Seek::Count(50)), (vec![75], Found::NothingBefore(80)));
 
         kept.update(pages(8..8), &Some([("pager".into(), Seek::Count(75))].into()), Time(5), u64::MAX).unwrap();
         assert!(kept.is_empty());

@@ -18,6 +18,8 @@ pub struct ReadAlerts {
     pub sink: Option<Name>,
     /// Answers without waiting if the page's frontier is at least this.
     pub enough: Option<Position>,
+    /// Goes on with the next that is kept, in place of `Gone`.
+    pub skips_gaps: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -95,7 +95,7 @@ impl<T> Subscription<T> {
             Beginning::Now => (Start::Position(client.ask(&GetPosition {}, Limits::ORDINARY).await?), None),
             Beginning::After(cursor) => (start_after(cursor, client)?, Some(cursor)),
         };
-        let mut reader = Reader::new(client, ReadAlerts { from, rejects, names, owner, sink: None, enough: None });
+        let mut reader = Reader::new(client, ReadAlerts { from, rejects, names, owner, ..ReadAlerts::default() });
         let Page { items, next, frontier } = reader.read(Some(Position::default())).await?;
         let (client, end) = (client.clone(), watch::Sender::new(None));
         let reading = read_on(reader, end.subscribe());

@@ -41,9 +41,9 @@ impl<'a> Progress<'a> {
         let mut request = ReadAlerts { from, sink, ..ReadAlerts::default() };
         loop {
             match self.ask(&request).await {
-                Err(refusal) if refusal.cause == Cause::Gone && skips_gaps => {
+                Err(refusal) if refusal.cause == Cause::Gone && skips_gaps && !request.skips_gaps => {
                     tracing::error!("the sink `{}` skips alerts that have expired", self.now.sink);
-                    request.from = Start::Oldest;
+                    request.skips_gaps = true;
                 }
                 Err(refusal) if refusal.cause == Cause::Gone => {
                     return Err("alerts have expired before they were delivered; set `on_gap = 'skip'` to go on".into());
@@ -58,9 +58,11 @@ impl<'a> Progress<'a> {
         let member = &self.job.member;
         let answer = member.caller().call(member.beacon().address, request).await;
         if answer.as_ref().is_err_and(|refusal| refusal.cause == Cause::Gone) {
-            for peer in member.directory().live(Role::Accumulator).iter().filter(|peer| peer.id != *member.id()) {
-                if let Ok(page) = member.call(&peer.id, request).await {
-                    return Ok(page);
+            let peers = member.directory().live(Role::Accumulator);
+            for peer in peers.iter().filter(|peer| peer.id != *member.id() && peer.vitals.is_serving) {
+                match member.call(&peer.id, request).await {
+                    Err(refusal) if refusal.cause == Cause::Gone => {}
+                    answer => return answer,
                 }
             }
         }
