@@ -179,7 +179,7 @@ impl Story {
         let problems = RefCell::new(Vec::<String>::new());
         let goal = OnceCell::new();
         let is_healthy = async || {
-            let Ok(status) = internal::ask(&self.operator, &GetStatus {}).await else { return false };
+            let Ok(status) = internal::ask(&self.operator, &GetStatus::default()).await else { return false };
             let up = status.members.iter().filter(|member| member.state != State::Down).count();
             // One that is in sync but still stuck from the last fault may be evicted at any moment.
             let goal = *goal.get_or_init(|| status.position);

@@ -12,6 +12,8 @@ const SHARED: &str = "CREATE STREAM e (n BIGINT); CREATE STREAM wages (n BIGINT)
                       CREATE TABLE blocked (n BIGINT PRIMARY KEY); CREATE TABLE vip (n BIGINT PRIMARY KEY);
                       INSERT INTO blocked VALUES (1);
                       CREATE VIEW paid AS SELECT n FROM wages;
+                      CREATE SINK pager WITH (type = 'webhook', url = 'http://127.0.0.1:1');
+                      CREATE TRIGGER overpaid AS SELECT 1 / n AS s FROM wages WHERE n < 987654;
                       CREATE TRIGGER hit AS SELECT n FROM e JOIN blocked USING (n);";
 
 fn start(flags: &str, tokens: &[&str]) -> System {
@@ -58,11 +60,16 @@ fn a_team_changes_and_reads_only_what_is_its_own() {
         ("DELETE FROM blocked", "needs the right `tables`"),
         ("CREATE TRIGGER spy AS SELECT n FROM paid", "not for the stream `wages`"),
         ("CREATE TRIGGER spy AS SELECT n FROM hit", "whose trigger `hit` it would read"),
+        ("CREATE TRIGGER spam WITH (sink = 'pager') AS SELECT n FROM e", "whose sink `pager` it would feed"),
+        ("CREATE OR REPLACE STREAM wages (z BIGINT)", "`overpaid` of `default` would no longer compile"),
         (sink, "EPZILLA_SECRET_FRAUD__"),
     ] {
-        ["", "--dry-run"].into_iter().for_each(|flags| _ = apply(sql, flags).expect(2, &[cause]));
+        ["", "--dry-run"]
+            .into_iter()
+            .for_each(|flags| assert!(!apply(sql, flags).expect(2, &[cause]).stderr.contains("987654")));
     }
 
+    system.send("wages", "n\n0");
     system.send("e", "n\n1\n2");
     assert_eq!(system.alerts().len(), 3);
     let triggers = |alerts: &[Value]| {
@@ -77,7 +84,7 @@ fn a_team_changes_and_reads_only_what_is_its_own() {
     assert!(followed.by_ref().filter(|line| line.starts_with("data: ")).take(2).all(|line| line.contains("\"own\"")));
     for path in ["/v1/status", "/v1/definitions", "/metrics"] {
         let text = get(path).send().unwrap().text().unwrap();
-        assert!(text.contains("\"own\"") && !text.contains("\"hit\""), "{text}");
+        assert!(text.contains("\"own\"") && !text.contains("overpaid") && !text.contains("pager"), "{text}");
     }
     get("/v1/audit").refused(403, "`admin`");
 }
@@ -133,6 +140,8 @@ fn a_limit_that_would_not_limit_is_refused() {
     let system = System::secured("");
     for (flags, cause) in [
         ("--may admin --owner fraud", "an admin cannot be limited"),
+        ("--may apply --owner Fraud", "small letters"),
+        ("--may apply --owner fraud--eu", "small letters"),
         ("--may apply --stream e", "add --owner"),
         ("--may subscribe --stream e", "use --owner"),
         ("--may send --table t", "add tables to --may"),

@@ -57,12 +57,9 @@ async fn description() -> Json<utoipa::openapi::OpenApi> {
 
 impl Gateway {
     pub async fn status(&self, grant: &Grant) -> Result<view::Status, Problem> {
-        let (status, position) = tokio::join!(self.ask_as_member(&GetStatus {}), self.ask_as_member(&GetPosition {}));
-        let mut status = status?;
-        if let Some(owner) = &grant.limits.owner {
-            status.narrow_to(owner);
-        }
-        Ok(view::Status::of(status, position.is_ok()))
+        let request = GetStatus { owner: grant.limits.owner.clone() };
+        let (status, position) = tokio::join!(self.ask_as_member(&request), self.ask_as_member(&GetPosition {}));
+        Ok(view::Status::of(status?, position.is_ok()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! How the system is doing: from a client to any dispatcher, which asks the nodes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use epzilla_model::{Name, Position, SlotRange, Time};
@@ -13,8 +13,11 @@ use epzilla_catalog::Moved;
 use epzilla_common::{MemberId, Role, ShardId, SystemId};
 
 /// Answered also without a majority, from what that dispatcher knows.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct GetStatus {}
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GetStatus {
+    /// Leaves out other owners' triggers and connectors, and the bottlenecks, which quote keys.
+    pub owner: Option<String>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "next-release", serde(tag = "added"))]
@@ -145,14 +148,6 @@ pub struct TriggerReport {
 }
 
 impl Status {
-    /// Leaves out the triggers of other owners, and the bottlenecks, which quote keys.
-    pub fn narrow_to(&mut self, owner: &str) {
-        self.triggers.retain(|trigger| trigger.owner == owner);
-        let own: BTreeSet<_> = self.triggers.iter().map(|trigger| &trigger.report.name).collect();
-        self.shards.iter_mut().for_each(|shard| shard.triggers.retain(|name| own.contains(name)));
-        self.bottlenecks.clear();
-    }
-
     /// How many of the members that are up run each release. There are several during a rolling upgrade.
     pub fn releases(&self) -> BTreeMap<&str, usize> {
         let up = self.members.iter().filter(|member| member.state != State::Down);

@@ -131,7 +131,10 @@ async fn plan(service: &Service, request: Arc<Apply>, grant: Option<Arc<Grant>>)
     let (catalog, member, connectors) = (service.catalog(), &service.member, service.connectors);
     let shards = placement::shards_wanted(&catalog, &member.directory().all(), member.settings());
     let plan_and_check = move || {
-        let plan = |request| plan_with(&catalog, request, shards, connectors).map_err(|it| Cause::Invalid.because(it));
+        let is_confined = grant.as_ref().is_some_and(|grant| grant.limits.owner.is_some());
+        let plan = |request| {
+            plan_with(&catalog, request, shards, connectors, is_confined).map_err(|it| Cause::Invalid.because(it))
+        };
         let Some(grant) = grant.filter(|grant| grant.check(Access::Admin).is_err()) else { return plan(&request) };
         // The check needs the rows, which a dry run does not work out.
         let whole = Apply { dry_run: false, ..(*request).clone() };

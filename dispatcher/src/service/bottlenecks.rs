@@ -11,7 +11,8 @@ use crate::state_machine::rejects::clip;
 const MOST_KEY_BYTES: usize = 120;
 
 pub fn all(facts: &StatusFacts, above: u8) -> Vec<String> {
-    let busy = facts.catalog.all::<Shard>().filter_map(|shard| facts.load_of(shard.id));
+    let busy =
+        facts.catalog.all::<Shard>().filter(|_| facts.owner.is_none()).filter_map(|shard| facts.load_of(shard.id));
     busy.filter(|load| 100.0 * load.busy >= above.into()).filter_map(|load| cause(facts, load)).collect()
 }
 

@@ -23,6 +23,7 @@ pub fn all(facts: &StatusFacts) -> Vec<String> {
     problems.extend(live.filter_map(|seen| of_member(facts, &seen.beacon)));
     problems.extend(facts.sightings.iter().filter_map(restarting));
     let mut stopped: Vec<_> = facts.catalog.all::<Quarantine>().filter(|row| row.holds(&facts.catalog)).collect();
+    stopped.retain(|row| facts.shows_definition(&row.name));
     // Each shard of a shard group has a row of its own.
     stopped.dedup_by_key(|row| &row.name);
     problems.extend(stopped.iter().copied().take(MOST_NAMED).map(quarantined));

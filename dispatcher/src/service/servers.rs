@@ -86,12 +86,8 @@ impl DefinitionService for Server {
         self.0.ask_leader(RunApply { apply: Arc::new(request), grant: grant() }).await
     }
 
-    async fn get_status(self, _: Context, _: GetStatus) -> Answer<Status> {
-        let mut status = status::status(self.0).await?;
-        if let Some(owner) = &grant().limits.owner {
-            status.narrow_to(owner);
-        }
-        Ok(status)
+    async fn get_status(self, _: Context, request: GetStatus) -> Answer<Status> {
+        status::status(self.0, grant().limits.owner.clone().or(request.owner)).await
     }
 }
 

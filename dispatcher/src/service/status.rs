@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_catalog::{
-    Catalog, Checkpoint, Derived, Draining, Enlisted, Group, InSync, Key, LoadIndex, Quarantine, Replicas, Shard,
+    Catalog, Checkpoint, Derived, Draining, Enlisted, Group, InSync, Input, Key, LoadIndex, Quarantine, Replicas,
+    Shard, Sink,
 };
 use epzilla_common::rpc::Answer;
 use epzilla_common::{MemberId, Role, ShardId};
@@ -40,9 +41,11 @@ pub struct StatusFacts {
     pub has_leader: bool,
     pub held_back: Option<String>,
     pub replicas: usize,
+    /// The only one whose triggers and connectors are shown.
+    pub owner: Option<String>,
 }
 
-pub async fn status(service: Arc<Service>) -> Answer<Status> {
+pub async fn status(service: Arc<Service>, owner: Option<String>) -> Answer<Status> {
     let member = service.member.clone();
     // Taken before the reports, so that what arrives meanwhile is not shown as lag.
     let (catalog, position, streams) = service.applied.with(|state_machine| {
@@ -51,7 +54,7 @@ pub async fn status(service: Arc<Service>) -> Answer<Status> {
     let reports = member.directory().live(Role::Node).into_iter().map(async |node| {
         Some((node.id, member.caller().call_within(node.address, &GetReport {}, REPORT_WAIT).await.ok()?))
     });
-    let (reports, sinks, sources) = tokio::join!(biased; join_all(reports), connectors::sinks(&member, &catalog), connectors::sources(&service, &catalog));
+    let (reports, mut sinks, mut sources) = tokio::join!(biased; join_all(reports), connectors::sinks(&member, &catalog), connectors::sources(&service, &catalog));
     let reports = reports.into_iter().flatten().collect();
     let facts = StatusFacts {
         catalog,
@@ -66,7 +69,10 @@ pub async fn status(service: Arc<Service>) -> Answer<Status> {
         has_leader: service.require_leader().is_ok(),
         held_back: service.held_back(),
         replicas: member.settings().replicas,
+        owner,
     };
+    sinks.retain(|it| facts.catalog.get(&it.name).is_some_and(|row: &Sink| facts.shows(&row.owner)));
+    sources.retain(|it| facts.catalog.get(&it.name).is_some_and(|row: &Input| facts.shows(&row.owner)));
     let describe = move || Status {
         name: member.settings().name.clone(),
         system: member.system(),
@@ -96,6 +102,19 @@ pub async fn status(service: Arc<Service>) -> Answer<Status> {
 }
 
 impl StatusFacts {
+    fn shows(&self, owner: &str) -> bool {
+        self.owner.as_ref().is_none_or(|own| own == owner)
+    }
+
+    /// Views are everyone's to read.
+    pub fn shows_definition(&self, name: &Name) -> bool {
+        self.catalog.get(name).is_none_or(|row: &Derived| !row.is_trigger || self.shows(&row.owner))
+    }
+
+    fn shown_triggers(&self) -> impl Iterator<Item = &Derived> {
+        self.catalog.all::<Derived>().filter(|row| row.is_trigger && self.shows(&row.owner))
+    }
+
     /// By role and id. Those that were never heard are known from the settings or the catalog.
     pub fn members(&self) -> Vec<MemberStatus> {
         let (catalog, pool) = (&self.catalog, NodePool::new(&self.catalog, &self.sightings));
@@ -160,7 +179,7 @@ impl StatusFacts {
 
     fn shards(&self) -> Vec<ShardStatus> {
         let mut triggers = BTreeMap::<ShardId, Vec<Name>>::new();
-        for trigger in self.catalog.all::<Derived>().filter(|derived| derived.is_trigger) {
+        for trigger in self.shown_triggers() {
             triggers.entry(trigger.shard).or_default().push(trigger.name.clone());
         }
         let status = |&Shard { id, shard_group, slots, .. }| {
@@ -208,7 +227,7 @@ impl StatusFacts {
             let is_quarantined = barred.contains(&(name, *created));
             TriggerStatus { owner: owner.clone(), shard: *shard, is_quarantined, report }
         };
-        self.catalog.all::<Derived>().filter(|derived| derived.is_trigger).map(status).collect()
+        self.shown_triggers().map(status).collect()
     }
 
     pub fn reports_of(&self, shard: ShardId) -> impl Iterator<Item = (&MemberId, &ShardReport)> {

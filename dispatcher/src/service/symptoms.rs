@@ -55,10 +55,10 @@ fn short_of_memory(facts: &StatusFacts, Beacon { id, vitals, .. }: &Beacon) -> O
     ))
 }
 
-/// It quotes no reject, since that may show a row to another team.
 fn rejecting(facts: &StatusFacts) -> Option<String> {
     let last_rejects = facts.reports.values().flatten().flat_map(|report| &report.last_rejects);
-    let recent = last_rejects.filter(|(_, at)| facts.arrivals.age(*at).is_some_and(|age| age < REJECTING_FOR));
+    let shown = last_rejects.filter(|(name, _)| facts.shows_definition(name));
+    let recent = shown.filter(|(_, at)| facts.arrivals.age(*at).is_some_and(|age| age < REJECTING_FOR));
     let names = Some(BTreeSet::from_iter(recent.map(|(name, _)| name))).filter(|names| !names.is_empty())?;
     Some(format!(
         "rows have been rejected in the last minute by {}, so alerts may be missing; `epzilla tail --rejects` shows why",

@@ -57,7 +57,7 @@ impl Join {
             Some(Label { role, id, .. }) => Choice { role, id: id.0, reason: "the folder is its own" },
             None => {
                 let settings = Settings::load(&config).map_err(|error| Error::new(error.to_string()))?;
-                let status = self.remote.run(async |client| Ok(internal::ask(client, &GetStatus {}).await?))?;
+                let status = self.remote.run(async |client| Ok(internal::ask(client, &GetStatus::default()).await?))?;
                 let choice = choose(&status.members, &settings, self.cluster.is_some());
                 Choice {
                     id: self.id.clone().filter(|_| choice.role != Role::Dispatcher).unwrap_or(choice.id),

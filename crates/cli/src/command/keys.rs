@@ -36,7 +36,7 @@ pub struct Keys {
     #[arg(long = "table", value_name = "NAME", requires = "add")]
     tables: Vec<String>,
     /// Limit it to the definitions and the alerts of this owner
-    #[arg(long, value_name = "NAME", value_parser = check_name, requires = "add")]
+    #[arg(long, value_name = "NAME", value_parser = owner, requires = "add")]
     owner: Option<String>,
     /// When it stops working: a time, or a length of time from now such as '90 days'
     #[arg(long, value_name = "WHEN", value_parser = expiry, requires = "add")]
@@ -110,6 +110,17 @@ impl Keys {
 
 fn client_right(text: &str) -> std::result::Result<Access, &'static str> {
     text.parse().and_then(|right| if right == Access::Member { "".parse() } else { Ok(right) })
+}
+
+/// Filters ignore letter case, and the names of secrets have only `_` between words. So a looser name could stand for
+/// two owners.
+fn owner(text: &str) -> std::result::Result<String, String> {
+    let is_word =
+        |word: &str| !word.is_empty() && word.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit());
+    if !text.split('-').all(is_word) {
+        return Err("write words of small letters and digits, with one `-` between them".into());
+    }
+    check_name(text).map_err(|why| why.to_string())
 }
 
 fn expiry(text: &str) -> std::result::Result<Time, String> {

@@ -65,18 +65,24 @@ pub fn reads_dropped(name: &Ident, reader: &Name, wish: Option<&Wish>) -> Diagno
     Diagnostic::error(name.span, format!("`{reader}` reads `{name}`, which {cause}")).help(help)
 }
 
-pub fn mistakes(mut diagnostics: Vec<Diagnostic>, files: &[RulesFile], overlay: &Overlay) -> String {
+/// One who `is_confined` to the request's owner is not shown the queries of other owners' triggers.
+pub fn mistakes(mut diagnostics: Vec<Diagnostic>, request: &Apply, is_confined: bool, overlay: &Overlay) -> String {
     diagnostics.retain(Diagnostic::is_error);
     tidy(&mut diagnostics);
     cut(&mut diagnostics, MOST_MISTAKES, "errors");
     for mistake in &mut diagnostics {
         if let Some(live) = overlay.opened(mistake) {
             let (kind, name, owner) = (live.kind(), live.name(), live.owner());
-            mistake.message =
-                format!("the live {kind} `{name}` of `{owner}` would no longer compile: {}", mistake.message);
+            let news = format!("the live {kind} `{name}` of `{owner}` would no longer compile");
+            if is_confined && owner != request.owner && live.derived().is_some_and(|row| row.is_trigger) {
+                *mistake = Diagnostic::error(NOWHERE, news).help("have its owner change it first");
+            } else {
+                mistake.message = format!("{news}: {}", mistake.message);
+            }
         }
     }
-    let sources = gather(&mut diagnostics, files, overlay);
+    diagnostics.dedup();
+    let sources = gather(&mut diagnostics, &request.files, overlay);
     epzilla_sql::render(&diagnostics, &sources, false)
 }
 

@@ -74,17 +74,18 @@ impl Existent for Context<'_> {
 
 /// As `plan_with`, without a check of connectors' options.
 pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, String> {
-    plan_with(catalog, request, shards, None)
+    plan_with(catalog, request, shards, None, false)
 }
 
 /// New sets are spread over `shards` shards, or over as many as exist. The error holds every mistake, rendered.
 ///
-/// A dry run and a retry get only a report.
+/// A dry run and a retry get only a report. If the caller `is_confined` to its owner, no other's trigger is quoted.
 pub fn plan_with(
     catalog: &Catalog,
     request: &Apply,
     shards: usize,
     connectors: Option<&dyn Connectors>,
+    is_confined: bool,
 ) -> Result<Plan, String> {
     let mut transaction = catalog.begin();
     let mut last = transaction.get::<Edition>(Key::Only).cloned().unwrap_or_default();
@@ -107,7 +108,7 @@ pub fn plan_with(
     let linked = overlay.link(&mut diagnostics);
     diagnostics.extend(quarantined::mistakes(catalog, &decisions, &linked.definitions));
     if diagnostics.iter().any(Diagnostic::is_error) {
-        return Err(messages::mistakes(diagnostics, &request.files, &overlay));
+        return Err(messages::mistakes(diagnostics, request, is_confined, &overlay));
     }
     let mut advice = deadlines::warnings(&linked, &decisions);
     advice.extend(growth::warnings(&decisions));

@@ -27,6 +27,11 @@ pub fn check_permission(catalog: &Catalog, plan: &Plan, owner: &str, grant: &Gra
         if let Some(row) = Derived::of(record).filter(|row| row.owner == owner) {
             let is_new = catalog.get(&row.name).is_none_or(|old: &Derived| old.text != row.text);
             read.extend(row.reads.iter().filter(|_| is_new));
+            if let Some(sink) = row.sink.as_ref().filter(|_| is_new).and_then(|sink| after.get::<Sink>(sink)) {
+                grant
+                    .check_owner(&sink.owner)
+                    .map_err(|why| format!("{why}, whose sink `{}` it would feed", sink.name))?;
+            }
         } else if let Some(row) = Input::of(record).filter(|row| row.owner == owner) {
             let is_new = catalog.get(&row.name).is_none_or(|old: &Input| old.source != row.source);
             check_secrets(row.source.as_ref().filter(|_| is_new), owner, grant)?;
@@ -58,8 +63,8 @@ fn check_reads<'a>(catalog: &'a Catalog, mut open: Vec<&'a Name>, owner: &str, g
 
 /// A connector sends its secrets to whichever address its options name.
 fn check_secrets(options: Option<&BTreeMap<String, String>>, owner: &str, grant: &Grant) -> Result<(), String> {
-    // Two `_` end the owner, so that `fraud` does not get the secrets of `fraud-eu`.
-    let prefix = format!("EPZILLA_SECRET_{}__", owner.to_ascii_uppercase().replace(['-', '.'], "_"));
+    // A token's owner has no capitals, no `_` and no two `-` in a row, so no owner's prefix starts with another's.
+    let prefix = format!("EPZILLA_SECRET_{}__", owner.to_ascii_uppercase().replace('-', "_"));
     let mut variables = options.into_iter().flatten().filter(|(name, _)| name.ends_with("_env"));
     match variables.find(|(_, variable)| !variable.starts_with(&prefix)) {
         Some((_, variable)) => Err(format!(

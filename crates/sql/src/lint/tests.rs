@@ -13,7 +13,9 @@ const INPUTS: &str = "
 fn check(case: &str, phrase: &str) {
     let text = case.replace("1m", "INTERVAL '1' MINUTE");
     let sources = [INPUTS, &text].map(|text| Source { name: "rules".into(), text: text.replace('§', "") });
-    let warnings = compile(&sources).unwrap_or_else(|errors| panic!("{case}: {errors:?}")).warnings;
+    let mut warnings = compile(&sources).unwrap_or_else(|errors| panic!("{case}: {errors:?}")).warnings;
+    // That one is the planner's.
+    warnings.retain(|warning| !warning.message.contains("has no key"));
     let places: Vec<_> = warnings.iter().map(|warning| warning.span.start as usize).collect();
     assert_eq!(places, Vec::from_iter(text.find('§')), "{case}: {warnings:?}");
     assert!(warnings.iter().all(|one| one.message.contains(phrase) && one.help.is_some()), "{case}: {warnings:?}");
@@ -89,7 +91,7 @@ fn an_event_that_is_its_own_witness_is_pointed_out() {
         ("s a WHERE §", "s b WHERE lower(b.k) = lower(a.k)", "b.ts BETWEEN a.ts - 1m AND a.ts"),
         ("big a WHERE NOT §", "big b WHERE b.k = a.k", ahead),
         ("s a WHERE a.n > 10 AND NOT §", "s b WHERE b.k = a.k AND b.n > 5", ahead),
-        ("s a WHERE a.k = 'on' AND NOT §", "s b WHERE b.k IN ('on', 'off') AND b.k = a.k AND b.n >= a.n", ahead),
+        ("s a WHERE a.k = 'on' AND NOT §", "s b WHERE b.k IN ('on', 'off') AND b.n >= a.n", ahead),
         ("(SELECT ts, k AS key FROM s WHERE ok) a WHERE NOT §", "s b WHERE b.k = a.key AND b.ok", ahead),
         ("big a WHERE NOT §", "s b WHERE b.k = a.k AND b.n > 50", ahead),
         ("s a WHERE a.n = 200 AND NOT §", "big b WHERE b.k = a.k", ahead),

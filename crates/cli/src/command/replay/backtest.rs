@@ -20,12 +20,11 @@ pub fn scope(paths: &[PathBuf], system: &Catalog) -> Result<Scope> {
     let files = rules::files(paths, &["sql"])?.iter().map(read).collect::<Result<_>>()?;
     let request = Apply { id: 0, owner: OWNER.into(), files, dry_run: false, prune: false };
     let mut catalog = only_inputs(system);
-    let plan = epzilla_definitions::plan_with(&catalog, &request, 1, Some(&epzilla_connectors::Registry)).map_err(
-        |mistakes| {
+    let plan = epzilla_definitions::plan_with(&catalog, &request, 1, Some(&epzilla_connectors::Registry), false)
+        .map_err(|mistakes| {
             mistakes.lines().for_each(console::note);
             Error::new("the rules have errors")
-        },
-    )?;
+        })?;
     plan.report.warnings.iter().flat_map(|warning| warning.lines()).for_each(console::note);
     if !plan.table_changes.is_empty() {
         console::warn("INSERT and DELETE in the rules do nothing here: the tables change as they do in the log");

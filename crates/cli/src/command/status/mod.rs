@@ -60,7 +60,8 @@ impl Status {
 impl Report {
     /// Beacons cannot tell that there is a majority: only a call that needs one can.
     async fn fetch(client: &Client) -> Result<Self> {
-        let status = async || internal::ask(client, &GetStatus {}).await.map_err(|error| Error::new(error.to_string()));
+        let status =
+            async || internal::ask(client, &GetStatus::default()).await.map_err(|error| Error::new(error.to_string()));
         let position = timeout(MAJORITY_LIMIT, internal::ask(client, &GetPosition {}));
         let (first, position) = tokio::join!(status(), position);
         let (first, has_majority) = (first?, matches!(position, Ok(Ok(_))));

@@ -120,7 +120,9 @@ impl Tail {
         if self.triggers.is_empty() || self.rejects {
             return Ok(());
         }
-        let Ok(Ok(status)) = timeout(ASIDE_LIMIT, internal::ask(client, &GetStatus {})).await else { return Ok(()) };
+        let Ok(Ok(status)) = timeout(ASIDE_LIMIT, internal::ask(client, &GetStatus::default())).await else {
+            return Ok(());
+        };
         let live: BTreeSet<&Name> = status.shards.iter().flat_map(|shard| &shard.triggers).collect();
         for name in self.triggers.iter().filter(|name| !live.contains(&Name::new(name))) {
             let near = did_you_mean(name, live.iter().map(|name| name.as_str()));
@@ -140,7 +142,7 @@ fn explain(error: epzilla_client::Error) -> Error {
 
 async fn explain_wait(client: &Client) {
     console::note("waiting for the nodes to process everything that has been accepted");
-    if let Ok(Ok(status)) = timeout(ASIDE_LIMIT, internal::ask(client, &GetStatus {})).await {
+    if let Ok(Ok(status)) = timeout(ASIDE_LIMIT, internal::ask(client, &GetStatus::default())).await {
         status.problems.iter().for_each(|problem| console::note(format_args!("  {problem}")));
     }
 }

@@ -46,7 +46,7 @@ async fn status(host: &Host, caller: &Caller, settings: &Settings) -> Answer<Sta
     let names = beacons.iter().find(|beacon| beacon.role == Role::NameServer).ok_or_else(|| no(Role::NameServer))?;
     let found = caller.call(names.address, &Lookup { role: Role::Dispatcher, settles: false }).await?;
     let dispatcher = found.members.first().ok_or_else(|| no(Role::Dispatcher))?;
-    caller.call(dispatcher.address, &GetStatus {}).await
+    caller.call(dispatcher.address, &GetStatus::default()).await
 }
 
 /// What keeps this member, or its group, from being ready.
