@@ -46,7 +46,8 @@ fn alerts(program: &Program, log: &[Chunk], restarts: bool) -> String {
             if restarts {
                 let pieces = shard.save();
                 shard = Shard::new(program, &spec, &limits);
-                epzilla_engine::restore(std::slice::from_mut(&mut shard), &pieces).expect("what was just saved restores");
+                epzilla_engine::restore(std::slice::from_mut(&mut shard), &pieces)
+                    .expect("what was just saved restores");
             }
         }
     }
