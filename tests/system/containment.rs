@@ -44,10 +44,10 @@ fn a_restore_leaves_out_a_trigger_that_no_memory_would_hold() {
     system.run("replay old/dispatcher-1 --restore run --without gredy").expect(2, &["no view or trigger `gredy`"]);
     system.run("replay old/dispatcher-1 --restore run --without greedy").expect(0, &["`greedy` is left out"]);
     system.start("");
+    assert!(system.ok("status").stdout.contains("`greedy` is stopped"));
+    assert!(system.apply(greedy).stdout.starts_with("replaced"));
     system.send("e", "n\n2\n");
     assert_eq!(system.column("sound", "n"), "1 2");
-    wait_until("it is named", || system.ok("status").stdout.contains("`greedy` is stopped"));
-    system.apply("DROP TRIGGER greedy");
     system.wait_until_healthy();
 }
 

@@ -96,12 +96,13 @@ fn a_token_ends_when_it_is_revoked_or_expires_also_on_open_connections() {
     let follower = web.get("/v1/alerts?follow").bearer_auth(&token).send().unwrap();
     let mut tail = system.client("tail --credentials keys/watch.toml");
     let tail = std::thread::spawn(move || Finished::of(&mut tail));
-    system.ok("revoke watch");
+    system.ok("revoke watch.toml");
     tail.join().unwrap().expect(2, &["revoked"]);
     assert!(follower.text().unwrap().contains("has been revoked"));
     by(&system, "watch", "send e n.csv").expect(2, &["revoked"]);
     web.get("/v1/alerts").bearer_auth(&token).refused(401, "revoked");
     system.attempt("revoke member").expect(2, &["cannot be revoked"]);
+    system.ok("revoke wach --credentials keys/admin.toml").expect(0, &["warning", "wach.toml"]);
     system.ok("revoke watch --undo");
     wait_until("it is accepted again", || by(&system, "watch", "send e n.csv").status == 0);
 
@@ -123,11 +124,8 @@ fn every_change_is_recorded_with_its_token_and_outlives_a_restart() {
 
     let acts = json_lines(&system.ok("audit --json").stdout);
     let shown = |act: &Value| ["token", "action", "detail"].map(|key| act[key].as_str().unwrap()).join(" | ");
-    let expected = [
-        "admin | apply | as default: dropped hit",
-        "lists | send --replace | vip with 2 rows",
-        "admin | revoke | lists",
-    ];
+    let expected =
+        ["admin | apply | as default: dropped hit", "lists | send --replace | vip, rows: 2", "admin | revoke | lists"];
     assert_eq!(acts[1..].iter().map(shown).collect::<Vec<_>>(), expected);
     assert_eq!(json_lines(&system.ok("audit --json --token lists").stdout), acts[2..3]);
     let page = Web::secured(&system).get(&format!("/v1/audit?after={}", acts[2]["number"]));

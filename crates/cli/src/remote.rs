@@ -47,7 +47,7 @@ impl Remote {
                 ErrorKind::Unavailable => Error::with_help(
                     error.to_string(),
                     format!(
-                        "start it, as with `epzilla up`, or check the credentials and the addresses in {}",
+                        "if it runs, check --credentials, the release, and the addresses in {}; `epzilla up` starts one",
                         config.display()
                     ),
                 ),

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use epzilla_catalog::Barrier;
+use epzilla_catalog::{Barrier, Quarantine, Row, Write};
 use epzilla_common::host::Host;
 use epzilla_common::{LogIndex, MemberId, Role, ShardId, SystemId};
 use epzilla_config::Settings;
@@ -31,6 +31,11 @@ pub struct Successor {
 }
 
 impl Replay<'_> {
+    /// The system that is founded from here knows from its start that these do not run.
+    pub fn stop(&mut self, rows: Vec<Quarantine>) {
+        self.state_machine.catalog.write(&Vec::from_iter(rows.into_iter().map(|row| Write::Put(row.into_record()))));
+    }
+
     /// Founds a new system with the state after the steps taken so far. `save` gives each shard's sealed part, for the
     /// new system's first barrier. It must hold all of that shard's state, also what has only just moved there.
     pub fn restore(

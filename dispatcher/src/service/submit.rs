@@ -35,7 +35,7 @@ pub async fn submit(service: Arc<Service>, grant: Arc<Grant>, request: Submit) -
         }
         let replacement = content.as_ref().ok().filter(|content| content.replace);
         let act =
-            replacement.map(|it| service.act(&grant, "send --replace", format!("{} with {} rows", it.target, it.rows)));
+            replacement.map(|it| service.act(&grant, "send --replace", format!("{}, rows: {}", it.target, it.rows)));
         let submission = Arc::new(Submission { producer: request.producer, sequence: request.sequence, content });
         match service.ask_leader(AppendBatch { submission: submission.clone(), act }).await? {
             Outcome::Acknowledged(receipt) => {

@@ -32,8 +32,8 @@ fn late(facts: &StatusFacts) -> Option<String> {
         Some((shard, Some(behind))) if behind >= LATE_AFTER / 2 => {
             let own = facts.catalog.all::<Derived>().filter(|row| row.is_trigger && row.shard == shard.shard_group);
             format!(
-                "shard {} on {} does not keep up, and all alerts wait for it. It runs {}; add nodes, or mend a trigger \
-                 of which `epzilla check` warns",
+                "shard {} on {} does not keep up, and all alerts wait for it. It runs {}; mend a join or lookup of \
+                 which `epzilla check` warns, or else add nodes",
                 shard.id,
                 list(facts.reports_of(shard.id).map(|(node, _)| node)),
                 some_of(own.map(|row| &row.name).collect()),

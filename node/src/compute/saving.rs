@@ -30,7 +30,7 @@ impl Compute {
     }
 
     fn notes(&self) -> Notes {
-        Notes { counts: self.own.counts(), stopped: self.stopped.rows().cloned().collect() }
+        Notes { counts: self.own.counts(), stopped: self.stopped() }
     }
 
     pub(super) fn save_at(&mut self, barrier: Barrier, pending: Option<PendingInstall>) -> Result<Saved, Error> {

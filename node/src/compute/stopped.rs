@@ -28,10 +28,6 @@ pub struct Stopped {
 }
 
 impl Stopped {
-    pub fn rows(&self) -> impl Iterator<Item = &Quarantine> {
-        self.rows.values()
-    }
-
     pub fn has(&self, name: &Name) -> bool {
         self.rows.contains_key(name)
     }
@@ -54,6 +50,11 @@ pub fn reads_stopped(name: &Name) -> String {
 }
 
 impl Compute {
+    /// Those that it has stopped, and of which the log has no row.
+    pub fn stopped(&self) -> Vec<Quarantine> {
+        self.stopped.rows.values().cloned().collect()
+    }
+
     /// What an operator should know, though the shard goes on.
     pub fn warning(&self) -> Option<String> {
         let strays = Some(self.stopped.strays).filter(|count| *count > 0)?;

@@ -121,6 +121,8 @@ impl Task {
         let (barrier, begun) = (self.node.checkpoint(), Instant::now());
         let from = barrier.as_ref().map_or(LogIndex(0), |barrier| LogIndex(barrier.index.0 + 1));
         let mut request = self.start(barrier, from, suspected).await?;
+        // What could not be restored is reported now, and not only with the next event.
+        self.run_on(self.advance(|_| Ok(())).await?).await?;
         // Until it has caught up once, a later checkpoint may be the quicker way.
         let mut start_took = Some(begun.elapsed());
         let mut page = self.read(&request).await?;

@@ -36,6 +36,9 @@ pub fn restore(folder: &Folder, scope: Scope, data: &Path, target: &Path) -> Res
     }
     let (label, tally) = restored?;
     console::note(format_args!("restored `{}` as a new system, with {tally}", label.system_name));
+    console::note(
+        "it has no settings and no credentials: copy the old epzilla.toml into it, and pass --credentials as before",
+    );
     console::note(format_args!("start it with: epzilla up --dir {}", target.display()));
     Ok(tally)
 }
@@ -70,12 +73,13 @@ fn claim(target: &Path) -> Result<bool> {
 fn write(folder: &Folder, scope: Scope, place: &Path) -> Result<(Label, Tally)> {
     let (host, alerts) = (Host::os(), os_disk(&place.join(ACCUMULATOR)));
     let mut restored = RestoredLog::new(alerts.clone(), host.now()).map_err(failed)?;
-    let Recomputed { replay, compute, tally } =
+    let Recomputed { mut replay, compute, tally } =
         recompute::all_retained(folder, scope, |records| restored.append(records).map_err(failed))?;
 
     let system_name = folder.label().system_name.clone();
     let successor = Successor { disk: os_disk(&place.join(DISPATCHER)), system_name, id: DISPATCHER.into() };
     let state = compute.save();
+    replay.stop(compute.stopped());
     let label = replay.restore(&host, successor, |_, _| Ok(state.to_vec())).map_err(failed)?;
 
     let written = folder::open(&place.join(DISPATCHER))?;
