@@ -9,6 +9,7 @@ mod audit;
 mod buffer;
 pub mod compute;
 mod digest;
+mod feed;
 mod fetch;
 mod load;
 mod meter;

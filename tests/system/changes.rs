@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::harness::{Process, System, assert_same_lines, trades};
+use crate::harness::{Process, Signal, System, assert_same_lines, signal, trades};
 use crate::sandbox::json_lines;
 
 const STREAM: &str =
@@ -93,6 +93,20 @@ fn a_stream_gains_a_column_and_all_state_is_kept() {
     assert_eq!(system.column("counting", "c"), "1 2 3 4");
     assert_eq!(system.column("counting", "k"), "a a a a");
     assert_eq!(system.column("extras", "extra"), "x x x");
+}
+
+#[test]
+fn an_apply_of_many_pages_takes_effect_in_its_place_also_for_a_node_that_comes_later() {
+    let system = System::up("");
+    system.apply("CREATE STREAM e (n BIGINT); CREATE TRIGGER first AS SELECT n FROM e;");
+    let node = system.signal("node-1", Signal::STOP);
+    system.send("e", "n\n1");
+    system.apply(&String::from_iter(
+        (0..9_000).map(|n| format!("CREATE TRIGGER t{n} AS SELECT n FROM e WHERE n = {n};")),
+    ));
+    system.send("e", "n\n1\n8999");
+    signal(node, Signal::CONT);
+    assert_eq!(system.ok("tail --no-follow").column("n"), "1 1 1 8999 8999");
 }
 
 #[test]

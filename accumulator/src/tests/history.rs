@@ -99,7 +99,7 @@ impl History {
         let mut rest = self.steps.iter().filter(|step| step.index >= from);
         let steps = rest.by_ref().take(most_steps).cloned().collect();
         let (next, frontier) = rest.next().map_or((self.next, self.end), |step| (step.index, step.first));
-        LogPage { steps, next, frontier }
+        LogPage { steps, next, frontier, is_before_large: false }
     }
 
     pub fn read_output(&self, shard: ShardId, from: Place, most_records: usize) -> OutputPage {

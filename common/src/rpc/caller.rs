@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
+use epzilla_model::codec;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tarpc::client::{Channel, NewClient};
@@ -19,6 +20,9 @@ use super::wire::{self, Call, Identity, MAX_BODY_BYTES, MAX_FRAME_BYTES};
 use super::{Answer, Cause, Message, PATIENCE, Request, Service, greeting};
 use crate::host::Host;
 use crate::security::Grant;
+
+/// A larger reply is decoded where no heartbeat waits for it.
+const INLINE_BYTES: usize = 4 << 20;
 
 /// Clones share the connections.
 #[derive(Clone)]
@@ -88,9 +92,15 @@ impl Caller {
         limit: Duration,
     ) -> Answer<R::Reply> {
         let body = request.clone().into_call().encode();
-        let response = Message::decode(&self.exchange(to, own, R::Service::NAME, body, limit).await?);
+        let bytes = self.exchange(to, own, R::Service::NAME, body, limit).await?;
+        let response =
+            if bytes.len() > INLINE_BYTES { self.decode_apart(bytes).await } else { Message::decode(&bytes) };
         let response = response.map_err(|error| wire::unreadable(&format!("the reply of {to}"), error))?;
         R::reply(response).unwrap_or_else(|| Err(Cause::Foreign.because(format!("{to} has answered another call"))))
+    }
+
+    fn decode_apart<M: Message>(&self, bytes: Bytes) -> BoxFuture<'_, Result<M, codec::Error>> {
+        Box::pin(self.host.work(move || M::decode(&bytes)))
     }
 
     /// Boxed and not generic, so that it is compiled once.

@@ -54,12 +54,24 @@ impl Router {
         S: Serve<Req: Service<Response = S::Resp>, Resp: Message> + Clone + Send + Sync + 'static,
         F: Future<Output = Result<S::Resp, ServerError>> + Send + 'static,
     {
+        self.add_bulky(None, server, serve)
+    }
+
+    /// For a service whose replies grow with the catalog. With a host, they are encoded where no heartbeat waits for it.
+    pub fn add_bulky<S, F>(&mut self, host: Option<Host>, server: S, serve: fn(S, Context, S::Req) -> F) -> &mut Self
+    where
+        S: Serve<Req: Service<Response = S::Resp>, Resp: Message> + Clone + Send + Sync + 'static,
+        F: Future<Output = Result<S::Resp, ServerError>> + Send + 'static,
+    {
         let name = S::Req::NAME;
         let handler: Handler = Box::new(move |context, body| {
             let response = S::Req::decode(&body).map(|request| serve(server.clone(), context, request));
+            let host = host.clone();
             async move {
                 let response = response.map_err(|error| wire::unreadable(&format!("this call to `{name}`"), error))?;
-                Ok(response.await.map_err(|error| Cause::Unavailable.because(error))?.encode().into())
+                let response = response.await.map_err(|error| Cause::Unavailable.because(error))?;
+                let encode = move || response.encode().into();
+                Ok(if let Some(host) = host { host.work(encode).await } else { encode() })
             }
             .boxed()
         });

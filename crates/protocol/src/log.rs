@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_model::{Batch, Chunk, Clock, Entry, Name, Position, SchemaKind, Time, codec};
+use epzilla_model::{Batch, Chunk, Clock, Digest, Entry, Name, Position, SchemaKind, Time, codec};
 use serde::{Deserialize, Serialize};
 
 use super::excerpt::{Excerpt, Selection};
@@ -38,6 +38,23 @@ pub struct LogPage {
     pub next: LogIndex,
     /// The first position of entry `next`.
     pub frontier: Position,
+    /// Entry `next` does not fit a page, and must be read with [`ReadLargeStep`]. There are then no steps.
+    pub is_before_large: bool,
+}
+
+/// A long poll for a piece of an encoded [`LogPage`], which has the one step of this entry. `None` until that is ready.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadLargeStep {
+    pub index: LogIndex,
+    pub offset: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepPiece {
+    /// Of the whole. Dispatchers of two releases may encode a step differently.
+    pub digest: Digest,
+    pub bytes: Bytes,
+    pub is_last: bool,
 }
 
 /// One applied entry. It has the positions `first..end`, and at least one.

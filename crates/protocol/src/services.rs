@@ -17,7 +17,7 @@ use crate::connectors::{GetHealth, GetOffsets, Health, Offsets};
 use crate::definitions::{Applied, Apply};
 use crate::ingest::{Advance, Advanced, Describe, GetPosition, Submit, Submitted};
 use crate::load::{GetLoad, ShardLoad};
-use crate::log::{LogPage, ReadLog};
+use crate::log::{LogPage, ReadLargeStep, ReadLog, StepPiece};
 use crate::lookup::{Found, Lookup};
 use crate::members::{Drain, Replace};
 use crate::output::{OutputPage, ReadOutput};
@@ -58,6 +58,16 @@ pub trait DefinitionService {
 service!("definitions" needs Apply: DefinitionServiceRequest => DefinitionServiceResponse {
     Apply => Applied,
     GetStatus => Status,
+});
+
+/// Of a dispatcher, for nodes.
+#[tarpc::service]
+pub trait LargeStepService {
+    async fn read_large_step(request: ReadLargeStep) -> Answer<Option<StepPiece>>;
+}
+
+service!("large-steps" needs Member: LargeStepServiceRequest => LargeStepServiceResponse {
+    ReadLargeStep => Option<StepPiece>,
 });
 
 /// Of a dispatcher, for operators.

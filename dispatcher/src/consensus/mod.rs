@@ -45,7 +45,7 @@ use std::sync::Arc;
 
 use applier::Applier;
 use election::Elector;
-use epzilla_common::rpc::{Answer, Cause, Refusal, Router};
+use epzilla_common::rpc::{Answer, Cause, MAX_FRAME_BYTES, Refusal, Router};
 use epzilla_common::{Epoch, LogIndex, MemberId};
 use epzilla_member::{Fatal, Member};
 use epzilla_store::Segment;
@@ -68,6 +68,9 @@ use crate::checkpoint::Checkpoints;
 use crate::disk_guard::{DiskGuard, persist};
 use crate::scrub;
 use crate::state_machine::{Applied, Entry, Outcome};
+
+/// A follower takes no larger append, and one may have some entries before this one.
+const MAX_ENTRY_BYTES: usize = MAX_FRAME_BYTES - (8 << 20);
 
 /// A cheap handle.
 #[derive(Clone)]
@@ -139,6 +142,11 @@ impl Consensus {
         let (responder, written) = ProgressResponder::complete_only();
         let written = self.0.while_leading(written);
         let proposal = work_on(self.0.member.host(), entry.bytes() as usize, || Proposal::new(entry)).await;
+        if proposal.bytes().len() > MAX_ENTRY_BYTES {
+            let (size, most) = (proposal.bytes().len() >> 20, MAX_ENTRY_BYTES >> 20);
+            let message = format!("the change takes {size} MiB of the log, and one may take {most}; apply it in parts");
+            return ready(Err(Cause::Invalid.because(message))).boxed();
+        }
         // If Raft has stopped, it drops the responder.
         _ = self.0.raft.client_write_ff(proposal, Some(responder)).await;
         let refusal = self.0.not_leading();

@@ -13,6 +13,9 @@ use crate::state_machine::{Decision, Entry, PAGE_BYTES, PagePlan};
 
 pub async fn read_log(service: Arc<Service>, ReadLog { from, wanted, selection }: ReadLog) -> Answer<LogPage> {
     let plan = wait(&service, from, &wanted).await?;
+    if plan.is_large {
+        return Ok(LogPage { steps: Vec::new(), next: from, frontier: plan.decisions[0].first, is_before_large: true });
+    }
     let entries = read(&service, &plan.decisions, &wanted).await.or_else(|refusal| {
         // The log may have been cut meanwhile, and then that is what the reader must hear.
         service.applied.plan_page(from, &wanted).and(Err(refusal))
@@ -48,7 +51,7 @@ async fn wait(service: &Service, from: LogIndex, wanted: &Wanted) -> Answer<Page
 }
 
 /// The entries that are needed, in order.
-async fn read(service: &Service, decisions: &[Decision], wanted: &Wanted) -> Answer<Vec<Entry>> {
+pub async fn read(service: &Service, decisions: &[Decision], wanted: &Wanted) -> Answer<Vec<Entry>> {
     let needed: Vec<_> = decisions.iter().filter(|it| it.needs_entry(wanted)).map(|it| it.index.0).collect();
     let mut entries = Vec::with_capacity(needed.len());
     for run in needed.chunk_by(|a, b| a + 1 == *b) {
@@ -65,7 +68,11 @@ async fn read(service: &Service, decisions: &[Decision], wanted: &Wanted) -> Ans
     Ok(entries)
 }
 
-fn page(PagePlan { decisions, next, frontier }: PagePlan, entries: Vec<Entry>, wanted: &Wanted) -> Answer<LogPage> {
+pub fn page(
+    PagePlan { decisions, next, frontier, .. }: PagePlan,
+    entries: Vec<Entry>,
+    wanted: &Wanted,
+) -> Answer<LogPage> {
     let (mut entries, mut steps) = (entries.into_iter(), Vec::new());
     for decision in decisions {
         if decision.needs_entry(wanted) {
@@ -75,5 +82,5 @@ fn page(PagePlan { decisions, next, frontier }: PagePlan, entries: Vec<Entry>, w
             steps.extend(decision.step_alone(wanted));
         }
     }
-    Ok(LogPage { steps, next, frontier })
+    Ok(LogPage { steps, next, frontier, is_before_large: false })
 }

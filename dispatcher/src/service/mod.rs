@@ -12,6 +12,7 @@ mod decode;
 mod drain;
 mod feed;
 mod idle;
+mod large_steps;
 mod placement;
 mod problems;
 mod relay;
@@ -46,6 +47,7 @@ struct Service {
     lanes: admission::Lanes,
     schemas: epzilla_definitions::Schemas,
     applies: apply::Applies,
+    large_steps: large_steps::LargeSteps,
     meter: vitals::Meter,
 }
 
@@ -67,6 +69,7 @@ pub fn start(
         lanes: Default::default(),
         schemas: Default::default(),
         applies: Default::default(),
+        large_steps: Default::default(),
         meter: Default::default(),
     });
     servers::add(&service, router);

@@ -11,10 +11,11 @@ use epzilla_protocol::catalog::{Latest, Transact, Watch};
 use epzilla_protocol::connectors::{GetOffsets, Offsets};
 use epzilla_protocol::definitions::{Applied, Apply};
 use epzilla_protocol::ingest::{Advance, Advanced, Describe, GetPosition, Submit, Submitted};
-use epzilla_protocol::log::{LogPage, ReadLog};
+use epzilla_protocol::log::{LogPage, ReadLargeStep, ReadLog, StepPiece};
 use epzilla_protocol::members::{Drain, Replace};
 use epzilla_protocol::services::{
-    AdminService, CatalogService, DefinitionService, IngestService, LogService, OffsetService, PositionService,
+    AdminService, CatalogService, DefinitionService, IngestService, LargeStepService, LogService, OffsetService,
+    PositionService,
 };
 use epzilla_protocol::status::{GetStatus, Status};
 
@@ -24,7 +25,7 @@ use super::control::Propose;
 use super::drain::RunDrain;
 use super::relay::{LogEnd, ReadIndex};
 use super::replace::RunReplace;
-use super::{Service, audit, connectors, control, feed, relay, status, submit};
+use super::{Service, audit, connectors, control, feed, large_steps, relay, status, submit};
 use crate::state_machine::Outcome;
 
 /// What the other dispatchers relay to the leader.
@@ -53,15 +54,23 @@ struct Server(Arc<Service>);
 pub fn add(service: &Arc<Service>, router: &mut Router) {
     let (server, catalog) = (|| Server(service.clone()), service.applied.catalog());
     router.guard(move |grant| Revoked::check(&catalog.borrow(), grant).map_err(|why| Cause::Denied.because(why)));
+    let host = || Some(service.member.host().clone());
     router
         .add(IngestService::serve(server()), Serve::serve)
         .add(PositionService::serve(server()), Serve::serve)
-        .add(DefinitionService::serve(server()), Serve::serve)
+        .add_bulky(host(), DefinitionService::serve(server()), Serve::serve)
         .add(AdminService::serve(server()), Serve::serve)
-        .add(CatalogService::serve(server()), Serve::serve)
+        .add_bulky(host(), CatalogService::serve(server()), Serve::serve)
         .add(LogService::serve(server()), Serve::serve)
+        .add(LargeStepService::serve(server()), Serve::serve)
         .add(OffsetService::serve(server()), Serve::serve)
         .add(LeaderService::serve(server()), Serve::serve);
+}
+
+impl LargeStepService for Server {
+    async fn read_large_step(self, _: Context, request: ReadLargeStep) -> Answer<Option<StepPiece>> {
+        large_steps::read(self.0, request).await
+    }
 }
 
 impl IngestService for Server {

@@ -66,6 +66,8 @@ pub struct PagePlan {
     pub decisions: Vec<Decision>,
     pub next: LogIndex,
     pub frontier: Position,
+    /// Its one decision is a change that fills more than a page.
+    pub is_large: bool,
 }
 
 impl Applied {
@@ -154,17 +156,26 @@ impl Applied {
         let start = state.decisions.partition_point(|kept| kept.decision.index < from);
         let (mut decisions, mut bytes) = (Vec::new(), 0u64);
         for Kept { decision, span } in state.decisions.range(start..) {
-            decisions.push(decision.clone());
             let is_for_shard = matches!(wanted, Wanted::Streams(_));
+            let is_large = is_for_shard && decision.is_change() && span.end - span.start > PAGE_BYTES;
+            if is_large && !decisions.is_empty() {
+                return Ok(PagePlan { decisions, next: decision.index, frontier: decision.first, is_large: false });
+            }
+            decisions.push(decision.clone());
             if decision.needs_entry(wanted) {
                 let rejects = if is_for_shard { 0 } else { decision.rejects().saturating_mul(REJECT_BYTES) };
                 bytes = (bytes + span.end - span.start).saturating_add(rejects);
             }
             if bytes >= PAGE_BYTES || decisions.len() == MAX_PAGE_STEPS || (is_for_shard && decision.is_change()) {
-                return Ok(PagePlan { decisions, next: LogIndex(decision.index.0 + 1), frontier: decision.end });
+                return Ok(PagePlan {
+                    decisions,
+                    next: LogIndex(decision.index.0 + 1),
+                    frontier: decision.end,
+                    is_large,
+                });
             }
         }
-        Ok(PagePlan { decisions, next, frontier: state.state_machine.position() })
+        Ok(PagePlan { decisions, next, frontier: state.state_machine.position(), is_large: false })
     }
 }
 

@@ -196,7 +196,7 @@ impl Task {
     async fn read(&self, request: &ReadLog) -> Outcome<LogPage> {
         let from = request.from;
         loop {
-            match self.node.dispatchers.call(request).await {
+            match self.node.read_log(request).await {
                 Ok(page) => return Ok(page),
                 Err(refusal) if refusal.cause != Cause::Gone => {
                     return Err(Interruption::Halt(format!("the log cannot be read from entry {from}: {refusal}")));

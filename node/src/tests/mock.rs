@@ -176,7 +176,7 @@ async fn read_log(state: Shared, ReadLog { from, wanted, .. }: ReadLog) -> Answe
     let mut pages = state.log.steps[from.0 as usize..].split_inclusive(|step| matches!(step.action, Action::Change(_)));
     let steps: Vec<_> = pages.next().unwrap_or_default().iter().take(2).map(|step| trimmed(step, &streams)).collect();
     let frontier = steps.last().map_or(state.log.end(), |step| step.end);
-    Ok(LogPage { next: LogIndex(from.0 + steps.len() as u64), frontier, steps })
+    Ok(LogPage { next: LogIndex(from.0 + steps.len() as u64), frontier, steps, is_before_large: false })
 }
 
 async fn read_part(state: Shared, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
