@@ -12,7 +12,9 @@ CACHE = TARGET / "benches"
 
 
 def build() -> Path:
-    subprocess.run(["cargo", "build", "--release", "--manifest-path", ROOT / "crates/cli/Cargo.toml", "--bins"], check=True)
+    subprocess.run(
+        ["cargo", "build", "--release", "--manifest-path", ROOT / "crates/cli/Cargo.toml", "--bins"], check=True
+    )
     return TARGET / "release/epzilla"
 
 
