@@ -22,7 +22,7 @@ const LEAST_ROOM: u64 = 1 << 20;
 
 pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
     let (settings, mut synced) = (accumulator.member.settings(), accumulator.durable.subscribe());
-    let gap = (settings.retain / RETAIN_PARTS).clamp(LEAST_GAP, Duration::from_secs(60));
+    let gap = (settings.retention(Duration::ZERO) / RETAIN_PARTS).clamp(LEAST_GAP, Duration::from_secs(60));
     loop {
         match expire(&accumulator).await {
             Err(error @ Error::Poisoned { .. }) => return Err(error.into()),
@@ -41,7 +41,7 @@ pub async fn run(accumulator: Arc<Accumulator>) -> Result<(), Fatal> {
 
 async fn expire(accumulator: &Accumulator) -> Result<(), Error> {
     let (settings, now) = (accumulator.member.settings().clone(), accumulator.member.host().now());
-    let (horizon, most_bytes) = (before(now, settings.retain), settings.retain_bytes);
+    let (horizon, most_bytes) = (before(now, settings.retention(Duration::ZERO)), settings.retain_bytes);
     let due = accumulator.with_log(move |alerts| alerts.due(horizon, most_bytes)).await?;
     if !due.is_empty() || !accumulator.alerts.undelivered.is_empty() {
         // Asked only now, so that every sink that has an alert in those pages is known.
@@ -55,7 +55,11 @@ async fn expire(accumulator: &Accumulator) -> Result<(), Error> {
         });
         cut.await?;
     }
-    accumulator.with_log(move |alerts| alerts.close_segment(before(now, settings.retain / RETAIN_PARTS), now)).await
+    accumulator
+        .with_log(move |alerts| {
+            alerts.close_segment(before(now, settings.retention(Duration::ZERO) / RETAIN_PARTS), now)
+        })
+        .await
 }
 
 async fn places(accumulator: &Accumulator) -> Places {

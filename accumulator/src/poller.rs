@@ -129,7 +129,8 @@ impl Poller {
         let Some(pause) = self.log.occupy() else { return };
         let dispatchers = self.accumulator.dispatchers.clone();
         self.poll(pause, async move {
-            Reply::Log(dispatchers.call(&ReadLog { from, wanted: Wanted::Rejects, selection: None }).await)
+            let request = ReadLog { from, wanted: Wanted::Rejects, selection: None, reaches_back: false };
+            Reply::Log(dispatchers.call(&request).await)
         });
     }
 

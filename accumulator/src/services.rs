@@ -5,7 +5,7 @@ use std::sync::Arc;
 use epzilla_catalog::Revoked;
 use epzilla_common::rpc::{Answer, Cause, Context, Router, Serve, grant};
 use epzilla_common::service;
-use epzilla_protocol::alerts::{AlertPage, ReadAlerts};
+use epzilla_protocol::alerts::{AlertPage, FindAlerts, FoundAlerts, ReadAlerts};
 use epzilla_protocol::services::AlertService;
 
 use crate::copy::{self, Copied, CopyPages};
@@ -39,6 +39,12 @@ impl AlertService for Server {
     async fn read_alerts(self, _: Context, request: ReadAlerts) -> Answer<AlertPage> {
         let owner = grant().readable_owner(request.owner.as_ref()).map_err(|why| Cause::Denied.because(why))?;
         subscribe::read_alerts(self.0, ReadAlerts { owner, ..request }).await
+    }
+
+    async fn find_alerts(self, _: Context, mut request: FindAlerts) -> Answer<FoundAlerts> {
+        request.filter.owner =
+            grant().readable_owner(request.filter.owner.as_ref()).map_err(|why| Cause::Denied.because(why))?;
+        subscribe::find_alerts(self.0, request).await
     }
 }
 

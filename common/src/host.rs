@@ -3,6 +3,7 @@
 //!
 //! A simulation replaces them. Durations come from `tokio::time`, which it controls too.
 
+mod background;
 mod os;
 
 use std::io;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+pub use background::BackgroundThread;
 use epzilla_model::Time;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};

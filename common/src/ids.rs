@@ -30,6 +30,8 @@ numbers! {
     Epoch(u64) shown "{}";
     /// Counted from 1.
     ShardId(u32) shown "s{}";
+    /// Of a background run. Every replica of the shard that begins it works out the same.
+    RunId(u64) shown "r{:016x}";
     /// Chosen at random by a client, for one sequence of batches.
     ProducerId(u128) shown "{:032x}";
 }

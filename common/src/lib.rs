@@ -12,5 +12,5 @@ pub mod security;
 
 pub use backoff::Backoff;
 pub use connections::{Activity, Connections, raise_file_limit};
-pub use ids::{Cursor, Epoch, LogIndex, MemberId, ProducerId, Revision, Role, ShardId, SystemId};
+pub use ids::{Cursor, Epoch, LogIndex, MemberId, ProducerId, Revision, Role, RunId, ShardId, SystemId};
 pub use memory::Memory;

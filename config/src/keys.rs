@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use epzilla_model::Pace;
 use toml_edit::Value;
 
 use crate::values::{Result, check_name, duration, in_units, in_words, list, number, size, text};
@@ -13,6 +14,8 @@ const MINUTE: Duration = Duration::from_mins(1);
 const DAY: Duration = Duration::from_hours(24);
 const CENTURY: Duration = DAY.saturating_mul(36_500);
 const KIB: u64 = 1 << 10;
+/// Of the units of `Pace`, in a second.
+const PERCENT_OF_A_CORE: u64 = 10_000_000;
 
 pub struct Key {
     /// `section.key`, or a bare key at the top.
@@ -49,7 +52,7 @@ keys! {
     "name" in name: |value| check_name(text(value, "shop")?), shown;
     "replicas" in replicas: |value| Ok(number(value, 1..=16)? as usize), |count| count as i64;
     "founders" in founders: |value| list(value, "dispatcher-1", check_name), Value::from_iter;
-    "retain" in retain: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
+    "retain" in retain: |value| duration(value, Duration::ZERO..=CENTURY).map(Some), |age: Option<_>| in_words(age.unwrap_or(DAY));
     "retain_size" in retain_bytes: |value| size(value, 0), in_units;
     "max_followers" in followers: |value| Ok(number(value, 1..=1_000_000)? as usize), |count| count as i64;
     "network.address" in network.address: |value| address::own(text(value, "10.0.0.0/24")?), shown;
@@ -68,6 +71,7 @@ keys! {
     "timing.down_after" in timing.down_after: |value| duration(value, MILLISECOND * 30..=DAY), in_words;
     "timing.replace_after" in timing.replace_after: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
     "timing.restructure_gap" in timing.restructure_gap: |value| duration(value, Duration::ZERO..=DAY), in_words;
+    "timing.shortest_silence" in timing.shortest_silence: |value| duration(value, MILLISECOND * 100..=CENTURY), in_words;
     "balance.enabled" in balance.enabled: |value| value.as_bool().ok_or("expected true or false".into()), bool::from;
     "balance.above" in balance.above: |value| Ok(number(value, 1..=100)? as u8), i64::from;
     "balance.payback" in balance.payback: |value| duration(value, Duration::ZERO..=DAY), in_words;
@@ -76,6 +80,14 @@ keys! {
     "balance.wake_after" in balance.wake_after: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
     "balance.release_at" in balance.release_at: |value| Ok(number(value, 0..=8)? as u8), i64::from;
     "balance.release_after" in balance.release_after: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
+    "limits.node_memory" in limits.node_memory: |value| size(value, 0), in_units;
+    "limits.trigger_cpu" in limits.pace: pace, |pace: Pace| (pace.a_second / PERCENT_OF_A_CORE) as i64;
+}
+
+/// A trigger may save up a second of it.
+fn pace(percent: &Value) -> Result<Pace> {
+    let a_second = u64::from(number(percent, 1..=1_000)?) * PERCENT_OF_A_CORE;
+    Ok(Pace { burst: a_second, a_second, ..Settings::default().limits.pace })
 }
 
 fn shown(value: impl ToString) -> String {

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use credentials::{Credentials, MemberSecrets, Secret};
+use epzilla_model::Pace;
 pub use file::SettingsFile;
 pub use values::{MAX_NAME_BYTES, check_name};
 
@@ -27,8 +28,8 @@ pub struct Settings {
     pub replicas: usize,
     /// The dispatchers that vote. They found the system once all of them have met.
     pub founders: Vec<String>,
-    /// The log and the alerts are kept this long, or up to `retain_bytes` each, whichever is less.
-    pub retain: Duration,
+    /// The log and the alerts are kept this long, or up to `retain_bytes` each, whichever is less. See `retention`.
+    pub retain: Option<Duration>,
     pub retain_bytes: u64,
     /// How many may follow the alerts at one dispatcher over HTTP, or at one accumulator.
     pub followers: usize,
@@ -37,6 +38,7 @@ pub struct Settings {
     pub log: Log,
     pub timing: Timing,
     pub balance: Balance,
+    pub limits: Limits,
     /// How many shards a node computes at once. It is no key of the file, since it differs from host to host.
     pub threads: usize,
 }
@@ -83,6 +85,8 @@ pub struct Timing {
     pub replace_after: Duration,
     /// The least gap between two changes that move state between shards.
     pub restructure_gap: Duration,
+    /// A stream without `idle_timeout` is silent after its delay, and at least after this.
+    pub shortest_silence: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -102,6 +106,14 @@ pub struct Balance {
     pub release_after: Duration,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limits {
+    /// The most that a node is to take, where that is less than the operating system allows. 0 for no such limit.
+    pub node_memory: u64,
+    /// A trigger that needs more runs in the background.
+    pub pace: Pace,
+}
+
 impl Timing {
     /// A member that has been silent this long has missed two beacons. It is not down yet, but others are preferred.
     pub fn quiet_after(&self) -> Duration {
@@ -115,7 +127,7 @@ impl Default for Settings {
             name: "epzilla".into(),
             replicas: 1,
             founders: vec!["dispatcher-1".into()],
-            retain: Duration::from_secs(24 * 60 * 60),
+            retain: None,
             retain_bytes: 10 << 30,
             followers: 10_000,
             network: Network {
@@ -137,6 +149,7 @@ impl Default for Settings {
                 down_after: Duration::from_secs(2),
                 replace_after: Duration::from_secs(3),
                 restructure_gap: Duration::from_secs(1),
+                shortest_silence: Duration::from_secs(2),
             },
             balance: Balance {
                 enabled: true,
@@ -147,6 +160,10 @@ impl Default for Settings {
                 wake_after: Duration::from_secs(10),
                 release_at: 2,
                 release_after: Duration::from_secs(5 * 60),
+            },
+            limits: Limits {
+                node_memory: 0,
+                pace: Pace { burst: 100_000_000, a_second: 100_000_000, a_position: 10_000 },
             },
             threads: 1,
         }
@@ -159,6 +176,11 @@ impl Default for Settings {
 pub struct Error(String);
 
 impl Settings {
+    /// How long something is kept whose readers reach so far back. Unless `retain` is set, that is a day longer.
+    pub fn retention(&self, reach: Duration) -> Duration {
+        self.retain.unwrap_or(reach.saturating_add(Duration::from_hours(24)))
+    }
+
     /// A subnet in `network.address` becomes this host's address in it.
     pub fn load(path: &Path) -> Result<Self, Error> {
         let mut settings = SettingsFile::read(path)?.complete()?;

@@ -11,7 +11,8 @@ fn the_sample_for_one_host_shows_every_key_with_its_default() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("one-host.toml");
     assert_eq!(Settings::load(&path).unwrap(), Settings::default());
     let file = SettingsFile::read(&path).unwrap();
-    assert!(keys::KEYS.iter().all(|key| file.has(key.path) || key.section() == Some("security")));
+    let has_no_default = |key: &keys::Key| key.path == "retain" || key.section() == Some("security");
+    assert!(keys::KEYS.iter().all(|key| file.has(key.path) || has_no_default(key)));
 }
 
 #[test]
@@ -78,7 +79,7 @@ fn what_is_written_reads_back_the_same() {
     let rest = "retain = '90 min'\nretain_size = '1.5 gb'\nlog.segment_size = '4097B'\n\
                 network = { address = '10.1.2.3', ttl = 0, peers = ['db-1:7400'] }";
     let settings = parse(&format!("{LEAST}{rest}")).unwrap();
-    assert_eq!((settings.retain.as_secs(), settings.retain_bytes), (5_400, 1_500_000_000));
+    assert_eq!((settings.retention(Duration::MAX).as_secs(), settings.retain_bytes), (5_400, 1_500_000_000));
     for settings in [settings, Settings::default()] {
         assert_eq!(parse(&settings.to_toml()).unwrap(), settings);
     }

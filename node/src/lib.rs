@@ -3,22 +3,28 @@
 //! Internal to epzilla: this crate has no stable API.
 //!
 //! A node stores nothing. It runs a replica of each shard that the catalog gives it, and a replica can always start
-//! again from the latest checkpoint.
+//! again from the latest checkpoint. It also runs the background runs of those shards.
 
 mod audit;
+mod background;
 mod buffer;
 pub mod compute;
+mod consult;
 mod digest;
 mod feed;
 mod fetch;
+mod inquiry;
 mod load;
+mod memory;
 mod meter;
 mod node;
 mod readers;
 mod replica;
+mod saved;
 mod serve;
-#[cfg(test)]
-mod testing;
+pub mod sketch;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 #[cfg(test)]
 mod tests;
 

@@ -34,7 +34,14 @@ pub async fn measure(node: Arc<Node>) -> Result<(), Fatal> {
             busy.push(meter.busy(now));
             behind = behind.max(meter.behind_since.map_or(Duration::ZERO, |since| now - since));
         }
-        let [cpu, memory, network] = machine.as_mut().map(Machine::shares).unwrap_or_default().map(percent);
+        node.runs.lock().values().for_each(|run| run.meter.lock().sample(now));
+        let reading = machine.as_mut().map(|machine| machine.read(|| neighbours(&node))).unwrap_or_default();
+        let limit = [reading.memory_limit, Some(settings.limits.node_memory).filter(|bytes| *bytes > 0)];
+        let limit = limit.into_iter().flatten().min();
+        let table_bytes = node.tables.bytes();
+        node.memory.set_limit(limit, table_bytes);
+        let memory = limit.map_or(0.0, |limit| reading.memory_used as f64 / limit as f64);
+        let [cpu, memory, network] = [reading.cpu, memory, reading.network].map(percent);
         let load = Load {
             threads: settings.threads as u16,
             busy: percent(busy.iter().sum::<f64>() / settings.threads as f64),
@@ -43,10 +50,21 @@ pub async fn measure(node: Arc<Node>) -> Result<(), Fatal> {
             cpu,
             memory,
             network,
+            budget: node.memory.budget(),
+            run_room: limit.map(|_| node.memory.room_for_runs()),
+            table_bytes,
+            table_room: node.memory.room_for_tables(),
+            state: percent(node.memory.share()),
         };
         node.member.set_vitals(|vitals| vitals.load = load);
         sleep(SAMPLE_EVERY).await;
     }
+}
+
+/// How many nodes share this one's machine, as far as their addresses tell.
+fn neighbours(node: &Node) -> u64 {
+    let own = node.member.beacon().address.ip();
+    node.member.directory().live(Role::Node).iter().filter(|other| other.address.ip() == own).count().max(1) as u64
 }
 
 /// Only under the epoch that the catalog has, so a deposed leader writes nothing.

@@ -40,7 +40,8 @@ impl Meter {
         (self.total_at(now) - total).div_duration_f64((now - at).max(WINDOW))
     }
 
-    fn total_at(&self, now: Instant) -> Duration {
+    /// How long it has worked in all.
+    pub fn total_at(&self, now: Instant) -> Duration {
         self.total + self.working_since.map_or(Duration::ZERO, |since| now - since)
     }
 }

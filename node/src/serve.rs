@@ -1,13 +1,15 @@
-//! The calls that a node answers: a shard's output, its parts of checkpoints, and how it is doing.
+//! The calls that a node answers: a shard's output, its parts of checkpoints, how it is doing, and clients' questions.
 
 use std::sync::Arc;
 
 use epzilla_common::ShardId;
 use epzilla_common::rpc::{Answer, Cause, Context, POLL, Refusal, Router, Serve};
 use epzilla_protocol::checkpoint::{Part, PartPage, ReadPart};
-use epzilla_protocol::load::{GetLoad, ShardLoad};
+use epzilla_protocol::decide::{Consult, Opinion};
+use epzilla_protocol::inquiry::{Findings, StartInquiry, TakeFindings};
+use epzilla_protocol::load::{GetLoad, NodeLoad};
 use epzilla_protocol::output::{OutputPage, ReadOutput};
-use epzilla_protocol::services::{CheckpointService, OutputService, ReportService};
+use epzilla_protocol::services::{CheckpointService, OutputService, QuestionService, ReportService};
 use epzilla_protocol::status::{GetReport, ShardReport};
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
@@ -16,6 +18,7 @@ use crate::audit::AuditService;
 use crate::buffer::{Buffer, ReadOutcome};
 use crate::node::Node;
 use crate::replica::Replica;
+use crate::{consult, inquiry};
 
 #[derive(Clone)]
 pub struct Server(pub Arc<Node>);
@@ -26,6 +29,7 @@ pub fn add_services(node: &Arc<Node>, router: &mut Router) {
         .add(OutputService::serve(server()), Serve::serve)
         .add(CheckpointService::serve(server()), Serve::serve)
         .add(ReportService::serve(server()), Serve::serve)
+        .add(QuestionService::serve(server()), Serve::serve)
         .add(AuditService::serve(server()), Serve::serve);
 }
 
@@ -41,14 +45,29 @@ impl CheckpointService for Server {
     }
 }
 
+impl QuestionService for Server {
+    async fn consult(self, _: Context, request: Consult) -> Answer<Opinion> {
+        consult::consult(&self.0, request).await
+    }
+
+    async fn start_inquiry(self, _: Context, request: StartInquiry) -> Answer<()> {
+        inquiry::start(&self.0, request)
+    }
+
+    async fn take_findings(self, _: Context, TakeFindings(request): TakeFindings) -> Answer<Findings> {
+        inquiry::take_findings(&self.0, request).await
+    }
+}
+
 impl ReportService for Server {
     async fn get_report(self, _: Context, _: GetReport) -> Answer<Vec<ShardReport>> {
         let replicas: Vec<_> = self.0.replicas.borrow().values().cloned().collect();
         Ok(join_all(replicas.iter().map(|replica| replica.report(self.0.member.host()))).await)
     }
 
-    async fn get_load(self, _: Context, _: GetLoad) -> Answer<Vec<ShardLoad>> {
-        Ok(self.0.replicas.borrow().values().filter_map(|replica| replica.load()).collect())
+    async fn get_load(self, _: Context, _: GetLoad) -> Answer<NodeLoad> {
+        let shards = self.0.replicas.borrow().values().filter_map(|replica| replica.load()).collect();
+        Ok(NodeLoad { shards, runs: self.0.runs.lock().values().map(|replica| replica.load()).collect() })
     }
 }
 
@@ -91,8 +110,7 @@ fn recompute(node: &Node, replica: &Replica, request: &ReadOutput) -> Answer<()>
     }
 }
 
-async fn read_part(node: Arc<Node>, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
-    let Part::Shard(shard) = part else { return Err(Cause::Invalid.because("a node has only shards' parts")) };
+async fn read_part(node: Arc<Node>, ReadPart { barrier, part, held, offset, .. }: ReadPart) -> Answer<PartPage> {
     match node.checkpoint().map(|complete| complete.index) {
         Some(complete) if complete > barrier => {
             return Err(
@@ -105,11 +123,16 @@ async fn read_part(node: Arc<Node>, ReadPart { barrier, part, offset }: ReadPart
         _ => {}
     }
     let deadline = Instant::now() + POLL;
-    let replica = replica(&node, shard, deadline).await?;
-    match (timeout_at(deadline, replica.part(barrier)).await, replica.halted()) {
-        (Ok(part), _) => Ok(PartPage::of(&part, offset)),
-        (Err(_), Some(cause)) => Err(halted(shard, cause)),
-        (Err(_), None) => Err(Cause::Unavailable.because(format!("{shard} has not reached entry {barrier} here"))),
+    let replica =
+        if let Part::Shard(shard) = part { Some((shard, replica(&node, shard, deadline).await?)) } else { None };
+    let layer = async { node.saved.get(barrier, part).await.layer(held).await };
+    match timeout_at(deadline, layer).await {
+        Ok(Some((layer, is_on_top))) => Ok(PartPage::of(&layer, is_on_top, offset)),
+        Ok(None) => Err(Cause::Unavailable.because("it has saved only what has changed since a later checkpoint")),
+        Err(_) => match replica.as_ref().and_then(|(shard, replica)| Some((shard, replica.halted()?))) {
+            Some((shard, cause)) => Err(halted(*shard, cause)),
+            None => Err(Cause::Unavailable.because(format!("{part:?} has not reached entry {barrier} here"))),
+        },
     }
 }
 

@@ -1,66 +1,31 @@
-//! For tests: a log written by hand, as the dispatchers would give it, and shards that run it.
+//! For tests: more ways to write a log by hand, and shards that run it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_alerts::{Alert, Body, Header, Item, Kind};
-use epzilla_catalog::{Barrier, Catalog, Input, Shard, Write};
+use epzilla_catalog::{Barrier, Catalog, Input, TableVersion, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_definitions::Reshaping;
-use epzilla_model::{Batch, Clock, DAY, Name, Origin, Position, SECOND, Time, Value, codec};
-use epzilla_protocol::definitions::{Apply, RulesFile};
-use epzilla_protocol::log::{Action, Change, Events, Step};
+use epzilla_engine::TableRows;
+use epzilla_model::{Batch, Name, Origin, SECOND, Time, Value};
+use epzilla_protocol::checkpoint::Part;
+use epzilla_protocol::definitions::RulesFile;
+use epzilla_protocol::log::{Action, Change, Step};
 use epzilla_protocol::output::Record;
 
-use crate::compute::{self, Compute, Next, Scope};
+use crate::compute::{self, Compute, GivenTable, Next, SavedLayer, SavedTable, Scope, Starting};
+pub use crate::sketch::{Log, Whole};
 
 /// The values of the columns `ts` (in seconds), `k` and `n`. Any other column has 7.
 pub type Event = (i64, i64, i64);
 
-#[derive(Clone, Default)]
-pub struct Log {
-    pub catalog: Catalog,
-    pub steps: Vec<Step>,
-    pub checkpoints: Vec<(Barrier, Catalog)>,
-    clocks: BTreeMap<Name, Clock>,
-    shards: usize,
-}
-
 impl Log {
-    /// New sets are spread over this many shards.
-    pub fn new(shards: usize) -> Self {
-        Self { shards, ..Self::default() }
-    }
-
-    pub fn end(&self) -> Position {
-        self.steps.last().map_or(Position(0), |step| step.end)
-    }
-
-    pub fn shards(&self) -> Vec<ShardId> {
-        self.catalog.all::<Shard>().map(|shard| shard.id).collect()
-    }
-
-    fn push(&mut self, positions: usize, action: Action) {
-        let (index, first) = (LogIndex(self.steps.len() as u64), self.end());
-        self.steps.push(Step { index, first, end: first.plus(positions), action, barrier: None });
-    }
-
-    /// Makes the definitions those of `rules`, and drops all others.
+    /// As `define`, of one file that has no mistake.
     pub fn apply(&mut self, rules: &str) -> &mut Self {
-        let files = vec![RulesFile { name: "rules.sql".into(), text: rules.into() }];
-        let request = Apply { id: self.steps.len() as u128, owner: "ops".into(), files, dry_run: false, prune: true };
-        let plan =
-            epzilla_definitions::plan(&self.catalog, &request, self.shards).unwrap_or_else(|text| panic!("{text}"));
-        let (before, clocks) = (self.catalog.clone(), self.clocks.clone().into_iter().collect());
-        self.catalog.write(&plan.commit.writes);
-        let created = |catalog: &Catalog, name: &Name| catalog.get::<Input>(name).map(|input| input.created);
-        self.clocks.retain(|name, _| created(&before, name) == created(&self.catalog, name));
-        let change = Change { writes: plan.commit.writes, table_changes: plan.table_changes, clocks };
-        self.push(1 + change.table_changes.len(), Action::Change(Arc::new(change)));
-        if !plan.moves.is_empty() {
-            self.barrier_last(plan.moves);
-        }
+        self.define(vec![RulesFile { name: "rules.sql".into(), text: rules.into() }])
+            .unwrap_or_else(|text| panic!("{text}"));
         self
     }
 
@@ -83,7 +48,7 @@ impl Log {
         self
     }
 
-    fn batch(&self, input: &str, rows: &[Event]) -> (Input, Batch) {
+    fn batch(&self, input: &str, rows: &[Event]) -> Batch {
         let input = self.catalog.get::<Input>(&Name::new(input)).unwrap();
         let mut batch = Batch::new(&epzilla_definitions::schema(input).unwrap(), rows.len());
         for (line, &(ts, k, n)) in (1..).zip(rows) {
@@ -95,31 +60,19 @@ impl Log {
             };
             batch.push(Origin { input: 0, line }, input.columns.iter().map(|(name, _)| value(name)));
         }
-        (input.clone(), batch)
+        batch
     }
 
     pub fn send(&mut self, stream: &str, events: &[Event]) -> &mut Self {
-        let (Input { name: stream, kind, .. }, batch) = self.batch(stream, events);
-        let (clock, arrival) = (self.clocks.entry(stream.clone()).or_default(), Time(DAY));
-        let (before, source) = (*clock, format!("{stream}.jsonl"));
-        let admitted = clock.admit(&kind, &batch, arrival).watermarks.len();
-        let events = Events { stream, source, batch: codec::encode(&batch).into(), kind, clock: before, arrival };
-        self.push(1 + admitted, Action::Events(events));
-        self
+        self.send_batch(stream, &self.batch(stream, events))
     }
 
     pub fn fill(&mut self, table: &str, replace: bool, rows: &[Event]) -> &mut Self {
-        let batch = codec::encode(&self.batch(table, rows).1).into();
-        self.push(2, Action::Rows { table: table.into(), replace, batch });
-        self
+        self.fill_batch(table, replace, &self.batch(table, rows))
     }
 
     pub fn tick(&mut self, stream: &str, seconds: i64) -> &mut Self {
-        let clock = self.clocks.entry(stream.into()).or_default();
-        clock.watermark = clock.watermark.max(Time(seconds * SECOND));
-        let ticks = vec![(stream.into(), clock.watermark)];
-        self.push(1, Action::Ticks(ticks));
-        self
+        self.tick_to(stream, Time(seconds * SECOND))
     }
 
     pub fn barrier(&mut self) -> &mut Self {
@@ -128,23 +81,19 @@ impl Log {
         self
     }
 
-    fn barrier_last(&mut self, moves: Vec<(ShardId, ShardId)>) {
-        let shards: BTreeSet<_> = self.shards().into_iter().chain(moves.iter().map(|&(from, _)| from)).collect();
-        let (shards, step) = (shards.into_iter().collect(), self.steps.last_mut().unwrap());
-        let barrier = Barrier { index: step.index, position: step.end, time: Time(0), shards, moves };
-        step.barrier = Some(barrier.clone());
-        self.checkpoints.push((barrier, self.catalog.clone()));
-    }
-
     /// What one instance with this scope gives for the whole log.
     pub fn replay(&self, scope: Scope) -> Vec<Record> {
-        let mut compute = Compute::start(scope, None).unwrap();
-        compute.feed(self.steps.clone(), self.end());
-        drain(&mut compute)
+        let mut whole = Whole::new(Compute::start(scope, None).unwrap());
+        self.steps.iter().flat_map(|step| whole.take(step.clone()).unwrap()).collect()
     }
 
     pub fn run(&self) -> Run {
         self.run_from(None, &Run::default())
+    }
+
+    /// As `run`, but the shards save only what has changed.
+    pub fn run_in_layers(&self) -> Run {
+        self.run_from(None, &Run { is_layered: true, ..Run::default() })
     }
 
     /// Runs every shard that will ever exist, from a checkpoint whose parts are in `earlier`.
@@ -159,7 +108,7 @@ impl Log {
             .filter(|(barrier, _)| checkpoint.is_none_or(|(first, _)| barrier.index > first.index));
         let ids: BTreeSet<_> = later.flat_map(|(barrier, _)| barrier.shards.clone()).chain(self.shards()).collect();
         let shards = ids.into_iter().map(|shard| (shard, start(Scope::Shard(shard)))).collect();
-        let mut run = Run { shards, ..Run::default() };
+        let mut run = Run { shards, is_layered: earlier.is_layered && checkpoint.is_none(), ..Run::default() };
         let first = checkpoint.map_or(0, |(barrier, _)| barrier.index.0 as usize + 1);
         self.steps[first..].iter().for_each(|step| run.take(step));
         run.records.sort_by(Record::order);
@@ -199,14 +148,23 @@ pub fn drain(compute: &mut Compute) -> Vec<Record> {
 pub struct Run {
     /// Of all shards, merged.
     pub records: Vec<Record>,
-    pub parts: BTreeMap<(LogIndex, ShardId), Bytes>,
+    /// Each with its layers.
+    pub parts: BTreeMap<(LogIndex, Part), Vec<Bytes>>,
     pub shards: BTreeMap<ShardId, Compute>,
+    /// Whether each checkpoint counts as complete at the next barrier, so that the shards save only changes.
+    is_layered: bool,
 }
 
 impl Run {
     pub fn origin(&self, scope: &Scope, (barrier, catalog): &(Barrier, Catalog)) -> compute::Origin {
-        let parts = scope.parts(barrier).into_iter().map(|shard| self.parts[&(barrier.index, shard)].clone()).collect();
-        compute::Origin { catalog: catalog.clone(), barrier: barrier.clone(), parts }
+        let parts = scope.parts(barrier, catalog).into_iter().map(|part| self.parts[&(barrier.index, part)].clone());
+        let tables = self.tables(barrier, scope.tables(barrier, catalog));
+        compute::Origin { catalog: catalog.clone(), barrier: barrier.clone(), parts: parts.collect(), tables }
+    }
+
+    fn tables(&self, barrier: &Barrier, versions: Vec<TableVersion>) -> Vec<GivenTable> {
+        let layers = |version: &TableVersion| self.parts[&(barrier.index, Part::Table(version.table_id()))].clone();
+        versions.into_iter().map(|version| (version.clone(), TableRows::open(layers(&version)).unwrap())).collect()
     }
 
     fn take(&mut self, step: &Step) {
@@ -215,27 +173,42 @@ impl Run {
             .for_each(|shard| shard.feed([excerpted(trimmed(step, &shard.streams()), shard)], step.end));
         let ids: Vec<_> = self.shards.keys().copied().collect();
         for (id, next) in ids.into_iter().map(|id| (id, self.advance(id))).collect::<Vec<_>>() {
-            if let Next::Parts { barrier, shards } = next {
-                let parts: Vec<_> = shards.into_iter().map(|source| self.parts[&(barrier, source)].clone()).collect();
-                self.shards.get_mut(&id).unwrap().receive(&parts).unwrap();
+            if let Next::Parts { barrier, shards, tables } = next {
+                let parts = shards.into_iter().map(|source| self.parts[&(barrier.index, Part::Shard(source))].clone());
+                let (parts, tables) = (parts.collect(), self.tables(&barrier, tables));
+                self.shards.get_mut(&id).unwrap().receive(parts, tables).unwrap();
                 assert_eq!(self.advance(id), Next::Steps);
             }
+        }
+        if let Some(barrier) = step.barrier.as_ref().filter(|barrier| self.is_layered && barrier.index.0 % 3 > 0) {
+            self.shards.values_mut().for_each(|shard| shard.note_complete(barrier.index));
         }
     }
 
     fn advance(&mut self, id: ShardId) -> Next {
-        let shard = self.shards.get_mut(&id).unwrap();
         loop {
+            let shard = self.shards.get_mut(&id).unwrap();
             let (before, portion) = (shard.position(), shard.advance().unwrap());
             assert!(portion.records.is_sorted_by(|a, b| a.order(b).is_le()));
             assert!(portion.records.iter().all(|record| (before..portion.frontier).contains(&record.position)));
             assert!(!portion.is_partial && shard.warning().is_none());
             self.records.extend(portion.records);
-            self.parts.extend(portion.saved.map(|(barrier, part)| ((barrier, id), part.seal())));
+            for SavedTable { barrier, version, rows, base } in portion.saved_tables {
+                let bytes = rows.seal(base.map_or(0, |(_, written)| written)).into();
+                self.store(barrier, Part::Table(version.table_id()), SavedLayer { bytes, base: base.map(|it| it.0) });
+            }
+            portion.saved.into_iter().for_each(|(barrier, part)| self.store(barrier, Part::Shard(id), part.seal()));
             if portion.next != Next::Advance && !portion.is_saving {
                 return portion.next;
             }
         }
+    }
+
+    /// As a dispatcher does: on top of the latest that it has.
+    fn store(&mut self, barrier: LogIndex, part: Part, SavedLayer { bytes, base }: SavedLayer) {
+        let latest = self.parts.iter().rfind(|((index, own), _)| *own == part && *index < barrier);
+        let lower = base.map(|_| latest.unwrap().1.clone()).unwrap_or_default();
+        self.parts.insert((barrier, part), [lower, vec![bytes]].concat());
     }
 }
 

@@ -39,7 +39,17 @@ groups:
       - alert: EpzillaTriggerQuarantined
         expr: max(epzilla_triggers_quarantined) > 0
         labels: { severity: page }
-        annotations: { summary: "A trigger is quarantined; `epzilla status` names it" }
+        annotations: { summary: "A trigger has stopped; `epzilla status` names it" }
+      - alert: EpzillaTriggerPaused
+        expr: max(epzilla_triggers_suspended) > 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "A trigger waits for memory; `epzilla status` names it and what it needs" }
+      - alert: EpzillaTriggerBehind
+        expr: max by (trigger, owner) (epzilla_trigger_behind_seconds) > 30
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "{{ $labels.trigger }} is {{ $value | humanizeDuration }} behind; `epzilla status` names the cause" }
       - alert: EpzillaMemberDown
         expr: max by (member, role) (epzilla_member_up) == 0
         for: 5m

@@ -28,8 +28,7 @@ fn the_engine_agrees_with_the_naive_evaluator() {
 fn check_alerts(trigger: &Definition, expected: &Relation, output: &Output) -> Verdict {
     let with_positions = expected.rows.iter().all(|row| row.release.is_some());
     let line = |time: Option<Time>, cells: &[Value], position: Option<usize>| {
-        let position = position.filter(|_| with_positions).map(|position| format!(" at position {position}"));
-        format!("{time:?} ({}){}", list(cells.iter().enumerate().map(show)), position.unwrap_or_default())
+        line(time, cells, position.filter(|_| with_positions))
     };
     let alerts = output.alerts.iter().filter(|alert| alert.trigger.name.is(&trigger.name));
     let mut found: Vec<_> = alerts.map(|alert| line(alert.time, &alert.row, Some(alert.position.0 as usize))).collect();
@@ -40,6 +39,11 @@ fn check_alerts(trigger: &Definition, expected: &Relation, output: &Output) -> V
         return Ok(());
     }
     Err(format!("{} should give\n{}\nbut gives\n{}", trigger.name, separated("\n", due), separated("\n", found)))
+}
+
+pub fn line(time: Option<Time>, cells: &[Value], position: Option<usize>) -> String {
+    let position = position.map(|position| format!(" at position {position}"));
+    format!("{time:?} ({}){}", list(cells.iter().enumerate().map(show)), position.unwrap_or_default())
 }
 
 /// The six columns exactly and with their types. Further numbers are rounded, off any point that a result can hit.

@@ -178,7 +178,7 @@ fn sequence(program: &Program, steps: &[Step], setup: &Setup) -> Vec<Chunk> {
 }
 
 /// Each row comes with the line to give as its origin.
-fn batch<'a>(schema: &Schema, rows: impl Iterator<Item = (usize, &'a [Value])>) -> Arc<Batch> {
+pub fn batch<'a>(schema: &Schema, rows: impl Iterator<Item = (usize, &'a [Value])>) -> Arc<Batch> {
     let mut batch = Batch::new(schema, 0);
     rows.for_each(|(line, cells)| batch.push(Origin { input: 0, line: line as u64 }, cells.iter().cloned()));
     Arc::new(batch)

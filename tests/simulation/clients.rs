@@ -56,7 +56,8 @@ async fn produce(site: &Site, client: &Client, record: &Record, stream: usize) -
         // Several batches are then under way at once.
         for _ in 0..site.pick(&[1, 1, 3]) {
             for _ in 0..=site.below(6) {
-                let ts = Machine::default().now().0 / 1_000 - site.below(1_200) as i64;
+                let ts = Machine::default().now().0 / 1_000
+                    - site.below(if site.below(25) == 0 { 8_000 } else { 1_200 }) as i64;
                 producer.send(STREAMS[stream], &json!({"ts": ts, "k": site.below(5), "n": n})).await?;
                 n += 1;
             }
@@ -64,7 +65,8 @@ async fn produce(site: &Site, client: &Client, record: &Record, stream: usize) -
         }
         producer.flush().await?;
         record.acknowledged[stream].set(n);
-        sleep(Duration::from_millis(site.below(900))).await;
+        // Now and then it is silent.
+        sleep(Duration::from_millis(site.below(if site.below(15) == 0 { 5_000 } else { 900 }))).await;
     }
     Ok(())
 }
@@ -75,12 +77,24 @@ async fn change(site: &Site, client: &Client, record: &Record, inputs: &mut Stri
         if site.below(6) == 0 {
             *inputs = inputs.replace("a (", &format!("a (x{} INT, ", inputs.len()));
         }
+        if site.below(12) == 0 {
+            backfill(site, client).await?;
+        }
         match client.apply(rules(site, inputs)).await {
             Err(error) if error.kind() == ErrorKind::Invalid && error.to_string().contains("quarantined") => {}
             outcome => _ = outcome?,
         }
     }
     Ok(())
+}
+
+async fn backfill(site: &Site, client: &Client) -> Result<(), Error> {
+    let (mut producer, stream) = (client.backfill(), site.pick(&STREAMS));
+    for _ in 0..=site.below(6) {
+        let ts = Machine::default().now().0 / 1_000 - site.below(9_000) as i64;
+        producer.send(stream, &json!({"ts": ts, "k": site.below(5), "n": 1_000 + site.below(100)})).await?;
+    }
+    producer.flush().await.map(drop)
 }
 
 async fn subscribe(client: &Client, record: &Record) -> Result<(), Error> {
@@ -92,8 +106,10 @@ async fn subscribe(client: &Client, record: &Record) -> Result<(), Error> {
 }
 
 fn inputs(site: &Site) -> String {
+    let late = site.pick(&["late = 'evaluate'", "late = 'evaluate'", "late = 'reject'"]);
     let stream = |name| {
-        let options = site.pick(&["", "WITH (idle_timeout = '3s')"]);
+        let options =
+            format!("WITH ({late}{})", site.pick(&["", "", ", idle_timeout = '3s'", ", idle_timeout = 'never'"]));
         format!(
             "CREATE STREAM {name} (ts TIMESTAMP, k INT, n BIGINT, WATERMARK FOR ts AS ts - INTERVAL '1' SECOND) {options};"
         )
@@ -112,9 +128,13 @@ fn rules(site: &Site, inputs: &str) -> Apply {
     let optional = [
         "CREATE TRIGGER known AS SELECT n, v FROM b JOIN t USING (k);".into(),
         format!("INSERT INTO t VALUES ({}, {});", site.below(5), site.below(100)),
-        "CREATE TRIGGER counted AS SELECT k, count(*) AS c FROM TUMBLE(b, ts, INTERVAL '2' SECOND)
-         GROUP BY k, window_start, window_end;"
-            .into(),
+        format!(
+            "CREATE TRIGGER counted {} AS SELECT k, count(*) AS c FROM TUMBLE(b, ts, INTERVAL '2' SECOND)
+             GROUP BY k, window_start, window_end HAVING count(*) > {} {};",
+            site.pick(&["", "", "", "", "WITH (enabled = 'false')", "WITH (history = 'none')"]),
+            site.below(2),
+            site.pick(&["", "", "SUPPRESS BY k FOR INTERVAL '3' SECOND"]),
+        ),
         "CREATE TRIGGER rise AS SELECT * FROM a MATCH_RECOGNIZE (PARTITION BY k ORDER BY ts
          MEASURES FIRST(x.n) AS n PATTERN (x+ y) DEFINE x AS n % 3 > 0, y AS n % 3 = 0);"
             .into(),
@@ -126,9 +146,41 @@ fn rules(site: &Site, inputs: &str) -> Apply {
     let mut text =
         [inputs, "CREATE TRIGGER each AS SELECT n FROM a;", &total("total_a", "a"), &total("total_b", "b")].concat();
     text.extend(optional.into_iter().filter(|_: &String| site.below(3) > 0));
+    // It has no key, so its shard can be split only between sets.
+    if site.is_elastic && site.below(3) == 0 {
+        text += "CREATE TRIGGER overall AS SELECT n FROM b QUALIFY sum(n) OVER (ORDER BY ts) % 7 = 0;";
+    }
+    if site.is_burdened {
+        text += &burdens(site);
+    }
     // Each shard of a split set quarantines by itself, and one engine has no twin of that.
-    if site.below(12) == 0 && !site.is_elastic {
+    if site.below(12) == 0 && !site.may_split() {
         text += "CREATE TRIGGER frail AS SELECT n FROM b WHERE fault_panic(k = 4);";
     }
-    Apply::new().sql("rules.sql", text).prune(true)
+    Apply::new().sql("rules.sql", text).prune(true).allow_state_loss(true)
+}
+
+/// Triggers whose cost comes and goes with the events' numbers, and readers of them.
+fn burdens(site: &Site) -> String {
+    let rows: Vec<_> = (0..200).map(|w| format!("({w})")).collect();
+    let frail = if site.may_split() { "" } else { site.pick(&["", "", "", "", "AND (n <> 70 OR fault_panic(w = 3))"]) };
+    let always = format!(
+        "CREATE TABLE words (w BIGINT PRIMARY KEY); INSERT INTO words VALUES {};
+         CREATE VIEW spells AS SELECT ts, k, n FROM a WHERE n % 60 < 15;
+         CREATE VIEW scanned AS SELECT ts, k, n FROM spells JOIN words ON (n + w) % 100 = 0;
+         CREATE TRIGGER slow AS SELECT ts, k, sum(n) OVER (PARTITION BY k ORDER BY ts) AS n FROM scanned;",
+        rows.join(", ")
+    );
+    let optional = [
+        format!("CREATE TRIGGER scanning AS SELECT n, w FROM spells JOIN words ON (n * w) % 199 = 1 {frail};"),
+        "CREATE TRIGGER follower AS SELECT x.n FROM slow x WHERE EXISTS (SELECT 1 FROM total_b y
+         WHERE y.k = x.k AND y.ts BETWEEN x.ts - INTERVAL '1' SECOND AND x.ts);"
+            .into(),
+        "CREATE VIEW surges AS SELECT ts, k, n FROM b WHERE n % 60 BETWEEN 20 AND 39;
+         CREATE TRIGGER greedy AS SELECT n, count(*) AS c FROM HOP(surges, ts, INTERVAL '250' MILLISECOND, INTERVAL '4' SECOND)
+         GROUP BY n, window_end HAVING n % 10 = 0;"
+            .into(),
+        "CREATE TRIGGER hoarding AS SELECT n FROM b QUALIFY count(*) OVER (PARTITION BY n % 90 ORDER BY ts) > 1;".into(),
+    ];
+    optional.into_iter().filter(|_| site.below(5) > 0).fold(always, |text, more| text + &more)
 }

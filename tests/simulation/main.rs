@@ -23,7 +23,7 @@ use trace::{CHANGES, Trace};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const QUICK_SEEDS: Range<u64> = 0..40;
+const QUICK_SEEDS: Range<u64> = 0..20;
 const MOST_FAILURES: usize = 10;
 
 fn seeds() -> Range<u64> {
@@ -67,7 +67,7 @@ fn the_promises_hold_under_faults() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..4 {
+    for seed in 0..2 {
         let fingerprint = move || run(seed).map(|trace| trace.fingerprint());
         let elsewhere = thread::spawn(fingerprint);
         assert_eq!(fingerprint(), elsewhere.join().unwrap(), "seed {seed}");

@@ -11,6 +11,7 @@ use epzilla_common::Role;
 use epzilla_common::host::Host;
 use epzilla_config::Settings;
 use epzilla_member::Launch;
+use epzilla_model::Pace;
 use epzilla_store::MemoryDisk;
 use fastrand::Rng;
 use turmoil::Sim;
@@ -33,6 +34,10 @@ pub struct Site {
     pub settings: Settings,
     /// Whether computing takes time there, and so work moves.
     pub is_elastic: bool,
+    /// Whether some triggers are too slow or too large for their shards.
+    pub is_burdened: bool,
+    /// Whether nodes that start from now on have all the memory that they want.
+    pub has_memory: Cell<bool>,
     /// What the dispatchers have instead of `settings.retain`, so that their log is cut while all alerts stay.
     retain_of_log: Duration,
     orders: RefCell<Vec<Order>>,
@@ -56,8 +61,9 @@ pub fn run(
     story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static,
 ) -> Verdict<Trace> {
     trace::take();
-    let (members, settings, is_elastic, retain_of_log, orders) = Default::default();
-    let mut site = Site { members, chance: Rng::with_seed(seed).into(), settings, is_elastic, retain_of_log, orders };
+    let (members, settings, is_elastic, is_burdened, has_memory, retain_of_log, orders) = Default::default();
+    let chance = Rng::with_seed(seed).into();
+    let mut site = Site { members, chance, settings, is_elastic, is_burdened, has_memory, retain_of_log, orders };
     furnish(&mut site);
     site.settings.founders = site.of(Role::Dispatcher).map(|member| member.id.clone()).collect();
     let site = Rc::new(site);
@@ -91,7 +97,10 @@ async fn serve(site: Rc<Site>, number: usize) -> turmoil::Result {
     }
     let mut settings = site.settings_at(turmoil::lookup(&**id));
     if *role == Role::Dispatcher {
-        settings.retain = site.retain_of_log;
+        settings.retain = Some(site.retain_of_log);
+    }
+    if site.has_memory.get() {
+        settings.limits.node_memory = 1 << 30;
     }
     let launch = Launch {
         host: site.host(machine.clone()),
@@ -119,7 +128,7 @@ pub fn address(id: &str) -> SocketAddr {
 
 impl Site {
     pub fn furnish_at_random(site: &mut Self) {
-        site.is_elastic = site.below(4) == 0;
+        (site.is_elastic, site.is_burdened) = (site.below(4) == 0, site.below(3) == 0);
         let (dispatchers, clusters) = (site.pick(&[3, 3, 3, 3, 3, 3, 5, 1]), site.pick(&[&["a"][..], &["a", "b"]]));
         (0..2).for_each(|_| site.add(Role::NameServer, None));
         (0..dispatchers).for_each(|_| site.add(Role::Dispatcher, None));
@@ -134,13 +143,27 @@ impl Site {
             (balance.above, balance.wake_at, balance.release_at) = (4, 2, 0);
             (balance.merge_after, balance.wake_after, balance.release_after) = (soon, soon, soon);
         }
+        if site.is_burdened {
+            settings.limits.pace =
+                Pace { burst: site.pick(&[20_000, 60_000]), a_second: 10_000 * site.below(2), a_position: 100 };
+            settings.limits.node_memory = site.pick(&[0, 250_000, 600_000]);
+        }
         settings.log.checkpoint_every = millis(&[500, 1_500, 30_000]);
         settings.log.segment_bytes = site.pick(&[1 << 10, 16 << 10]);
         settings.timing.down_after = millis(&[1_000, 2_000]);
         settings.timing.replace_after = millis(&[0, 1_000, 3_000]);
         // An ordinary jump of a clock must not expire the alerts that the checks compare.
-        settings.retain = Duration::from_hours(24 * 365);
-        (site.retain_of_log, site.settings) = (site.pick(&[Duration::ZERO, settings.retain]), settings);
+        let year = Duration::from_hours(24 * 365);
+        settings.retain = Some(year);
+        (site.retain_of_log, site.settings) = (site.pick(&[Duration::ZERO, year]), settings);
+    }
+
+    pub fn keeps_its_log(&self) -> bool {
+        !self.retain_of_log.is_zero()
+    }
+
+    pub fn may_split(&self) -> bool {
+        self.is_elastic || self.settings.limits.node_memory > 0
     }
 
     pub fn add(&mut self, role: Role, cluster: Option<&str>) {

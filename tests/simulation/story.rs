@@ -1,18 +1,22 @@
 //! The course of a run: a storm of faults, then one blow to a healthy system, then the checks.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use epzilla_catalog::{Run, Table};
 use epzilla_client::{Client, internal};
 use epzilla_common::Role;
+use epzilla_common::host::Clock;
 use epzilla_common::rpc::{Caller, Identity};
-use epzilla_protocol::ingest::GetPosition;
+use epzilla_model::{HOUR, Position};
+use epzilla_protocol::catalog::Latest;
+use epzilla_protocol::ingest::{Advance, GetPosition};
 use epzilla_protocol::members::{Drain, Replace, Target};
-use epzilla_protocol::status::{GetStatus, State};
+use epzilla_protocol::status::{GetStatus, State, Status};
 use epzilla_store::MemoryDisk;
 use futures::future::{join_all, pending, select, try_join_all};
 use tokio::time::{sleep, timeout};
@@ -20,13 +24,19 @@ use tokio::time::{sleep, timeout};
 use crate::checks;
 use crate::clients::{self, Record};
 use crate::faults::{self, Fault};
-use crate::site::{CLIENTS, JUDGE, Site, Verdict};
+use crate::machine::Machine;
+use crate::site::{CLIENTS, JUDGE, Site, Verdict, address};
 use crate::trace;
 use crate::witness::Witness;
 
 /// Far above what any recovery takes.
 const PROGRESS_WITHIN: Duration = Duration::from_secs(40);
 const MOVE_WITHIN: Duration = Duration::from_secs(4);
+/// A trigger that has often been taken out must be calm for long.
+const REJOIN_WITHIN: Duration = Duration::from_secs(400);
+/// These tell of the faults that are over, and of the rules.
+const EXPECTED_PROBLEMS: [&str; 6] =
+    ["quarantined", "keeps restarting", "rejected", "in the background", "lack of memory", "has missed all events"];
 const STORM_MS: u64 = 5_000;
 
 struct Story {
@@ -35,6 +45,8 @@ struct Story {
     witness: Witness,
     caller: Caller,
     operator: Client,
+    /// All accumulators had come this far when the system was last healthy.
+    healthy_at: Cell<Position>,
 }
 
 pub async fn play(site: Rc<Site>) -> Verdict {
@@ -42,8 +54,8 @@ pub async fn play(site: Rc<Site>) -> Verdict {
     let told = record.clone();
     site.order(move |sim| sim.host(CLIENTS, move || clients::run(theirs.upgrade().unwrap(), told.clone())));
     let caller = Caller::new(site.host(Arc::default()), Identity::new(&site.settings.name));
-    let story =
-        Story { operator: clients::connect(&site, JUDGE).await, site, record, witness: Witness::default(), caller };
+    let (operator, (witness, healthy_at)) = (clients::connect(&site, JUDGE).await, Default::default());
+    let story = Story { operator, site, record, witness, caller, healthy_at };
     let witnesses = story.site.of(Role::Dispatcher).map(|member| story.witness.follow(&story.caller, &member.id));
     tokio::select! {
         biased;
@@ -56,7 +68,7 @@ impl Story {
     async fn tell(&self) -> Verdict {
         // Sometimes the storm meets the founding.
         sleep(Duration::from_millis(self.site.pick(&[0, 700, 700, 700]))).await;
-        if self.site.is_elastic {
+        if self.site.is_elastic || self.site.is_burdened && self.site.below(2) == 0 {
             self.ambush_moves().await
         } else {
             self.storm().await
@@ -70,9 +82,41 @@ impl Story {
         }
         self.until_progress().await?;
         self.record.must_stop.set(true);
-        within("the clients end", until(|| self.record.have_stopped.get())).await?;
+        if let Err(late) = within("the clients end", until(|| self.record.have_stopped.get())).await {
+            let status = internal::ask(&self.operator, &GetStatus::default()).await;
+            return Err(format!("{late}: {:?}", status.map(|status| status.problems)));
+        }
+        self.end_background_runs().await?;
         self.until_healthy().await?;
         self.check().await
+    }
+
+    /// With memory and without events, late events are worked off and every trigger rejoins its shard.
+    async fn end_background_runs(&self) -> Verdict {
+        let site = self.site.clone();
+        site.has_memory.set(true);
+        if site.settings.limits.node_memory > 0 {
+            self.site.order(move |sim| site.of(Role::Node).for_each(|node| faults::restart(sim, node, None)));
+        }
+        // Idle ticks would else bring more work at any time.
+        let advance = Advance { stream: None, watermark: Machine::default().now().plus(72 * HOUR), force: true };
+        within("time has passed", internal::ask(&self.operator, &advance)).await?.map_err(|error| error.to_string())?;
+        let dispatcher = address(&self.site.of(Role::Dispatcher).next().unwrap().id);
+        let have_ended = async {
+            let has_arrears = |status: Status| status.streams.iter().any(|stream| stream.arrears > 0);
+            while internal::ask(&self.operator, &GetStatus::default()).await.ok().is_none_or(has_arrears) {
+                sleep(Duration::from_millis(200)).await;
+            }
+            loop {
+                self.until_healthy().await?;
+                let runs = self.caller.call(dispatcher, &Latest { tables: vec![Table::Run] }).await;
+                let is_over = |run: &Run| run.end.is_some_and(|end| end.at < self.healthy_at.get());
+                if runs.is_ok_and(|runs| runs.all().all(is_over)) {
+                    return Ok(());
+                }
+            }
+        };
+        timeout(REJOIN_WITHIN, have_ended).await.map_err(|_| "some correction or background run does not end")?
     }
 
     /// Faults overlap, except on one member.
@@ -93,11 +137,12 @@ impl Story {
         join_all((0..2 + site.below(9)).map(episode)).await;
     }
 
-    /// Load comes and goes, nodes are drained, and faults strike while the work is on its way.
+    /// Load comes and goes, nodes are drained, and faults strike while work is on its way to another node, into the
+    /// background or back.
     async fn ambush_moves(&self) {
         let site = &self.site;
         for is_loaded in [true, true, site.below(2) == 0, false] {
-            site.set_cost(if is_loaded { site.pick(&[600, 1_500]) } else { 0 });
+            site.set_cost(if is_loaded && site.is_elastic { site.pick(&[600, 1_500]) } else { 0 });
             let (before, node) = (trace::changes(), &site.members[faults::any(site, Role::Node)].id);
             let drain = Drain { target: Target::Member(node.as_str().into()), undo: false };
             let is_draining = site.below(5) == 0;
@@ -183,11 +228,10 @@ impl Story {
             let up = status.members.iter().filter(|member| member.state != State::Down).count();
             // One that is in sync but still stuck from the last fault may be evicted at any moment.
             let goal = *goal.get_or_init(|| status.position);
+            self.healthy_at.set(goal);
             let mut accumulators = status.members.iter().filter(|it| it.role == Role::Accumulator);
             let have_caught_up = accumulators.all(|it| it.beacon.as_ref().is_some_and(|it| it.vitals.position >= goal));
-            // These tell of the faults that are over, and of the rules.
-            let is_expected =
-                |it: &str| ["quarantined", "keeps restarting", "rejected"].iter().any(|words| it.contains(words));
+            let is_expected = |it: &str| EXPECTED_PROBLEMS.iter().any(|words| it.contains(words));
             problems.replace(status.problems.into_iter().filter(|problem| !is_expected(problem)).collect());
             problems.borrow().is_empty() && have_caught_up && up == self.site.members.len() && !status.shards.is_empty()
         };
@@ -207,14 +251,20 @@ impl Story {
             .await?
             .map_err(|error| error.to_string())?;
         within("the witness has the log", until(|| self.witness.end.borrow().1 >= now)).await?;
-        let (log, end) = (self.witness.steps.borrow().values().cloned().collect(), self.witness.end.borrow().1);
+        let (log, end) = (Vec::from_iter(self.witness.steps.borrow().values().cloned()), self.witness.end.borrow().1);
         let quarantines =
             within("the accumulators have the log", checks::quarantines(&self.site, &self.caller, end)).await??;
-        let expected = checks::expected_alerts(log, quarantines, &self.record)?;
-        within("the accumulators answer", checks::accumulators_agree(&self.site, &self.caller, end, &expected))
-            .await??;
-        within("the subscriber has all", until(|| self.record.alerts.borrow().len() >= expected.len())).await?;
-        checks::same("the subscriber's alerts", &self.record.alerts.borrow()[..expected.len()], &expected)
+        // Once the log is cut, what a checkpoint lacks makes a difference, and those of one engine lack nothing.
+        let is_exact = self.site.keeps_its_log()
+            || log.iter().all(|step| step.late_from.is_none()) && !checks::has_started_short(&log);
+        let expected = checks::expected_alerts(log, quarantines, &self.record, self.site.keeps_its_log())?;
+        let found = within("the accumulators answer", checks::agreed_alerts(&self.site, &self.caller, end)).await??;
+        checks::no_id_comes_twice(&found)?;
+        if is_exact {
+            checks::none_is_lost_or_repeated(&found, &expected, !self.site.may_split())?;
+        }
+        within("the subscriber has all", until(|| self.record.alerts.borrow().len() >= found.len())).await?;
+        checks::same("the subscriber's alerts", &self.record.alerts.borrow()[..found.len()], &found)
     }
 }
 

@@ -13,7 +13,21 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
-pub const CHANGES: [&str; 6] = ["moved s", "split slots", "split `", "merged s", "woke ", "gives back"];
+pub const CHANGES: [&str; 13] = [
+    "moved s",
+    "split slots",
+    "split `",
+    "merged s",
+    "woke ",
+    "gives back",
+    "is taken out",
+    "started a background run",
+    "waits until the node has",
+    "save their state",
+    "rejoins its shard",
+    "is stopped at position",
+    "late events are worked off",
+];
 
 thread_local!(static TRACE: RefCell<Trace> = RefCell::default());
 

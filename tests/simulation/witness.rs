@@ -26,8 +26,12 @@ pub struct Witness {
 impl Witness {
     /// Ends only if the dispatcher contradicts what has been seen.
     pub async fn follow(&self, caller: &Caller, dispatcher: &str) -> Verdict {
-        let mut request =
-            ReadLog { from: LogIndex(0), wanted: Wanted::Streams(STREAMS.map(Into::into).into()), selection: None };
+        let mut request = ReadLog {
+            from: LogIndex(0),
+            wanted: Wanted::Streams(STREAMS.map(Into::into).into()),
+            selection: None,
+            reaches_back: false,
+        };
         loop {
             let page = match caller.call(address(dispatcher), &request).await {
                 Ok(page) => page,

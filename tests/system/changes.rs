@@ -63,7 +63,7 @@ fn a_trigger_joins_two_sets_on_different_clusters_and_both_keep_their_state() {
 }
 
 #[test]
-fn state_survives_a_restart_and_an_equal_apply_but_not_a_drop() {
+fn state_survives_a_restart_and_an_equal_apply_and_comes_back_after_a_drop() {
     let mut system = System::up("");
     system.apply(&format!("{STREAM}{COUNTING}"));
     system.send("e", &minutes(0..2));
@@ -72,11 +72,10 @@ fn state_survives_a_restart_and_an_equal_apply_but_not_a_drop() {
     assert!(system.apply(&format!("{STREAM}\n-- again\n{}", COUNTING.to_lowercase())).stdout.contains("unchanged"));
     system.send("e", &minutes(2..4));
 
-    // The event of minute 3 still waits for the watermark, and is the dropped version's.
     system.apply("DROP TRIGGER counting;");
     system.apply(COUNTING);
     system.send("e", &minutes(4..7));
-    assert_eq!(system.column("counting", "c"), "1 2 3 4 1 2");
+    assert_eq!(system.column("counting", "c"), "1 2 3 4 5 6");
 }
 
 #[test]

@@ -51,7 +51,11 @@ fn a_torn_tail_is_cut_off() {
 #[test]
 fn damage_is_named_and_repaired_from_a_peer() {
     let mut system = stopped("--ha");
-    let damaged = [("dispatcher-1", "log"), ("dispatcher-2", "checkpoints"), ("accumulator-1", "alerts")];
+    // A later one may be incomplete, or about to be thinned out.
+    let oldest =
+        fs::read_dir(system.path("run/dispatcher-2/checkpoints")).unwrap().flatten().map(|it| it.file_name()).min();
+    let checkpoint = format!("checkpoints/{}", oldest.unwrap().to_string_lossy());
+    let damaged = [("dispatcher-1", "log"), ("dispatcher-2", &checkpoint), ("accumulator-1", "alerts")];
     let damaged = damaged.map(|(id, folder)| (id, damage(&system, &format!("run/{id}/{folder}"))));
     system.run("replay run/dispatcher-1 --verify").expect(1, &[&damaged[0].1]);
 

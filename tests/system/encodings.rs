@@ -27,7 +27,7 @@ fn send_and_http_store_and_report_it() {
     let rejects = json_lines(&system.ok("tail --no-follow --rejects").stdout);
     let places: Vec<_> =
         rejects.iter().map(|it| format!("{} {}", it["reason"].as_str().unwrap(), it["line"])).collect();
-    assert_eq!(places, ["malformed 2", "malformed 3", "late 4", "malformed 4", "malformed 5"]);
+    assert_eq!(places, ["malformed 2", "malformed 3", "malformed 4", "malformed 5"]);
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn metric(system: &System, name: &str) -> f64 {
 
 #[test]
 fn a_shard_that_does_not_keep_up_is_named_with_how_late_alerts_are() {
-    let system = System::up("");
+    let system = System::with_settings("[limits]\ntrigger_cpu = 1000").started("");
     system.apply(&format!(
         "{STREAM} CREATE TABLE t (m BIGINT);
          CREATE TRIGGER slow AS SELECT n FROM e, t a, t b, t c WHERE n > a.m AND n > b.m AND a.m + b.m + c.m < 0;"

@@ -32,7 +32,10 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 fn events_in_every_format_give_alerts_in_pages() {
     let (_system, web) = start("");
     let send = |kind: &str, body: &str| web.post(EVENTS, body).header("content-type", kind).expect(200);
-    assert_eq!(send("application/json", "{\n \"n\": 2\n}"), json!({"accepted": 1, "rejected": 0, "rejects": []}));
+    assert_eq!(
+        send("application/json", "{\n \"n\": 2\n}"),
+        json!({"accepted": 1, "late": 0, "rejected": 0, "rejects": []})
+    );
     send("application/json; charset=utf-8", r#"[{"n": 3}, {"n": 1}]"#);
     send("text/csv", "s,n\nx,4\n");
     let mixed = send("application/x-ndjson", "{\"n\": \"x\"}\n{\"n\": 5}\n");
@@ -190,8 +193,13 @@ fn metrics_are_bounded_and_every_route_is_described() {
             "/v1/alerts",
             "/v1/audit",
             "/v1/definitions",
+            "/v1/definitions/history",
+            "/v1/definitions/rollback",
+            "/v1/query",
             "/v1/status",
-            "/v1/streams/{name}/events"
+            "/v1/streams/{name}/decide",
+            "/v1/streams/{name}/events",
+            "/v1/triggers/{name}/why"
         ]
     );
 }

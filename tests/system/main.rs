@@ -2,10 +2,13 @@
 
 #![cfg(unix)]
 
+#[cfg(target_os = "linux")]
+mod background;
 mod brokers;
 mod changes;
 mod containment;
 mod crowds;
+mod cut_over;
 mod disks;
 mod elastic;
 mod encodings;
@@ -14,9 +17,11 @@ mod forming;
 mod harness;
 mod health;
 mod http;
+mod late;
 mod live_time;
 #[cfg(target_os = "linux")]
 mod privileged;
+mod questions;
 mod recovery;
 mod refusals;
 mod same_alerts;
@@ -27,6 +32,7 @@ mod scenarios;
 mod sdk;
 mod security;
 mod sinks;
+mod state;
 mod stored;
 mod teams;
 mod upgrade;

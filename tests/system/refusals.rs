@@ -26,11 +26,11 @@ fn a_bad_event_is_reported_to_its_sender_and_in_the_rejects_and_the_rest_go_thro
     let system = System::up("");
     system.apply(&format!("{RULES} CREATE TRIGGER inverse AS SELECT 6 / (n - 2) AS v FROM e;"));
     system.write("e.csv", format!("{EVENTS}2026-01-01 00:00:03,c,many\n2026-01-01 00:00:00,d,4\n"));
-    system.attempt("send e e.csv").expect(1, &["e.csv:4", "many", "e.csv:5", "late"]);
+    system.attempt("send e e.csv").expect(1, &["e.csv:4", "many", "late"]);
     assert_eq!(system.column("seen", "k"), "a b d");
     let rejects = json_lines(&system.ok("tail --no-follow --rejects").stdout);
     let places: Vec<_> = rejects.iter().map(|reject| format!("{} {}", reject["reason"], reject["line"])).collect();
-    assert_eq!(places, ["\"malformed\" 4", "\"late\" 5", "\"error\" 3"]);
+    assert_eq!(places, ["\"malformed\" 4", "\"error\" 3"]);
     system.attempt("send f e.csv").expect(2, &["`f`"]);
 }
 

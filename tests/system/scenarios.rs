@@ -26,8 +26,16 @@ async fn play(case: Case) {
                 let input = ask(&client, &Describe { name: name.clone() }).await.unwrap();
                 let payload = Payload::decoded(&input, &batch, Vec::new());
                 let (producer, source) = (ProducerId(1), String::new());
-                let submit =
-                    Submit { producer, sequence, target: name, source, replace: false, payload, bookmark: None };
+                let submit = Submit {
+                    producer,
+                    sequence,
+                    target: name,
+                    source,
+                    replace: false,
+                    backfill: false,
+                    payload,
+                    bookmark: None,
+                };
                 assert!(matches!(ask(&client, &submit).await.unwrap(), Submitted::Taken { .. }), "{}", case.title);
                 sequence += 1;
             }

@@ -109,8 +109,7 @@ fn a_page_after_a_gap_replaces_the_others() {
 #[test]
 fn a_stored_alert_log_of_version_1_opens() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
-    let barrier =
-        Barrier { index: LogIndex(4), position: Position(9), time: Time(1), shards: vec![ShardId(2)], moves: vec![] };
+    let barrier = Barrier::plain(LogIndex(4), Position(9), Time(1), vec![ShardId(2)]);
     let last = AlertLog::open(read_only_os_disk(&fixtures), SEGMENT_BYTES).unwrap().last();
     let show = |(position, item): &(Position, Item)| {
         format!("{} {} {} {}", position.0, item.name, item.header.owner, item.json().unwrap())
@@ -123,8 +122,7 @@ fn a_stored_alert_log_of_version_1_opens() {
 #[test]
 fn a_stored_alert_log_of_version_2_opens() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/version-2");
-    let barrier =
-        Barrier { index: LogIndex(4), position: Position(9), time: Time(1), shards: vec![ShardId(2)], moves: vec![] };
+    let barrier = Barrier::plain(LogIndex(4), Position(9), Time(1), vec![ShardId(2)]);
     let items = [alert(3, 0, 0), alert(3, 1, 2), alert(7, 2, 0)].map(|record| (record.position, record.item));
     let last = AlertLog::open(read_only_os_disk(&fixture), SEGMENT_BYTES).unwrap().last();
     let show = |(position, item): &(Position, Item)| (*position, item.header.owner.clone(), item.json().unwrap());

@@ -1,4 +1,4 @@
-//! Merges the dispatchers' rejects and every shard's output into the one order of the alert log. It does no I/O.
+//! Merges what is in the dispatchers' log, which is rejects and the alerts of background runs, and every shard's output into the one order of the alert log. It does no I/O.
 //!
 //! Shards compute at their own pace, and come and go as they are split and merged. Yet all accumulators must write the
 //! same items in the same order, since a cursor is only a count of items and must mean the same at each of them.
@@ -60,7 +60,7 @@ pub struct Progress {
 impl Progress {
     pub fn after(barrier: &Barrier) -> Self {
         let (place, shards) = (Place { position: barrier.position, seen: 0 }, barrier.shards.iter().copied().collect());
-        Self { place, index: LogIndex(barrier.index.0 + 1), shards: Arc::new(shards) }
+        Self { place, index: barrier.next(), shards: Arc::new(shards) }
     }
 }
 
@@ -172,7 +172,7 @@ impl Merge {
 
     fn take_step(&mut self, step: Step) {
         match step.action {
-            Action::Rejects(records) if step.first >= self.rejects.next.position => {
+            Action::Rejects(records) | Action::Delayed { records, .. } if step.first >= self.rejects.next.position => {
                 records.into_iter().for_each(|record| self.rejects.push(record));
             }
             Action::Change(change) => {

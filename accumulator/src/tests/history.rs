@@ -57,7 +57,8 @@ impl History {
 
     pub fn add_barrier(&mut self) -> Barrier {
         let (index, position, shards) = (self.next, self.end.plus(1), self.shards.clone());
-        let barrier = Barrier { index, position, time: Time(0), shards, moves: Vec::new() };
+        let barrier =
+            Barrier { index, position, time: Time(0), shards, moves: Vec::new(), runs: Vec::new(), tables: Vec::new() };
         self.step(Action::Ticks(Vec::new()), 1, Some(barrier.clone()));
         barrier
     }
@@ -126,7 +127,16 @@ impl History {
     }
 
     fn step(&mut self, action: Action, positions: usize, barrier: Option<Barrier>) {
-        self.steps.push(Step { index: self.next, first: self.end, end: self.end.plus(positions), action, barrier });
+        self.steps.push(Step {
+            backfill: None,
+            late_from: None,
+            index: self.next,
+            first: self.end,
+            end: self.end.plus(positions),
+            arrival: Time(0),
+            action,
+            barrier,
+        });
         self.pass(positions);
     }
 }

@@ -11,6 +11,7 @@ use epzilla_protocol::catalog::{Latest, Transact, Watch};
 use epzilla_protocol::ingest::GetPosition;
 use epzilla_protocol::log::{LogPage, ReadLog};
 use epzilla_protocol::output::{OutputPage, ReadOutput};
+use epzilla_protocol::runs::{AwaitDelayed, Delayed};
 use epzilla_protocol::services::{CatalogService, LogService, OutputService, PositionService};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -57,6 +58,10 @@ struct Dispatcher(Shared);
 impl PositionService for Dispatcher {
     async fn get_position(self, _: Context, _: GetPosition) -> Answer<Position> {
         Ok(self.0.borrow().history.end)
+    }
+
+    async fn await_delayed(self, _: Context, AwaitDelayed { reached, .. }: AwaitDelayed) -> Answer<Delayed> {
+        Ok(Delayed { end: reached, is_final: true, behind: Vec::new() })
     }
 }
 

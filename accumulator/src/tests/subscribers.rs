@@ -63,7 +63,7 @@ async fn a_cursor_is_invalid_only_if_no_accumulator_can_have_given_it() {
 #[tokio::test]
 async fn an_expired_cursor_is_gone_and_the_oldest_is_named() {
     let mut rig = Rig::new().await;
-    rig.settings.retain = Duration::from_millis(100);
+    rig.settings.retain = Some(Duration::from_millis(100));
     let _running = rig.start("a1", &MemoryDisk::default());
     let oldest = Cursor { system: SYSTEM, count: rig.expected(|_| true).len() as u64 };
     let names_oldest =

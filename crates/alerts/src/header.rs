@@ -20,6 +20,9 @@ pub struct Header {
     /// Of the item's row.
     pub columns: Vec<Name>,
     pub labels: Vec<(Name, String)>,
+    /// Of an alert that a late event has added.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_late: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +47,7 @@ impl Kind {
 impl Header {
     /// Without a sink and labels, as rejects have it.
     pub fn new(kind: Kind, owner: Name, columns: Vec<Name>) -> Self {
-        Self { kind, owner, sink: None, columns, labels: Vec::new() }
+        Self { kind, owner, sink: None, columns, labels: Vec::new(), is_late: false }
     }
 
     pub fn share(self) -> SharedHeader {

@@ -63,6 +63,12 @@ pub enum Content {
     Row(Row),
     /// A record that was stored as JSON text.
     Json(String),
+    /// One that is withdrawn.
+    Alert {
+        id: Digest,
+        time: Option<Time>,
+        row: Row,
+    },
 }
 
 impl Content {
@@ -106,7 +112,7 @@ impl Reject {
         let record = match &self.record {
             Content::Nothing => 0,
             Content::Text(text) | Content::Json(text) => text.len(),
-            Content::Row(row) => row.as_bytes().len(),
+            Content::Row(row) | Content::Alert { row, .. } => row.as_bytes().len(),
         };
         size_of::<Self>() + self.message.len() + self.place.as_ref().map_or(0, |place| place.file.len()) + record
     }

@@ -30,6 +30,9 @@ impl Renderer {
                 alert_start(|out| json::string(item.name.as_str(), out), alert.id, alert.time, &mut self.times, out);
                 let row = item.header.columns.iter().zip(&cells);
                 alert_rest(row, &item.header.labels, out, |cell, out| self.cell(cell, out));
+                if item.header.is_late {
+                    out.extend_from_slice(b",\"late\":true");
+                }
             }
             Body::Reject(reject) => self.reject(item, reject, out)?,
             Body::Verbatim { json, .. } => match (json.strip_suffix(b"}"), cursor) {
@@ -67,11 +70,15 @@ impl Renderer {
             json::string(file, out);
             _ = write!(out, ",\"line\":{line}");
         }
+        if let Content::Alert { id, time, .. } = &reject.record {
+            _ = write!(out, ",\"id\":\"{id}\",\"time\":");
+            json::value(&time.map_or(Value::Null, Value::Timestamp), out);
+        }
         out.extend_from_slice(b",\"record\":");
         match &reject.record {
             Content::Nothing => json::value(&Value::Null, out),
             Content::Text(text) => json::string(text, out),
-            Content::Row(row) => {
+            Content::Row(row) | Content::Alert { row, .. } => {
                 json::object(item.header.columns.iter().zip(&cells(item, row)?), out, |cell, out| self.cell(cell, out));
             }
             Content::Json(json) => out.extend_from_slice(json.as_bytes()),

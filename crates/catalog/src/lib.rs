@@ -3,9 +3,14 @@
 //! A transaction reads a copy, and commits only if nothing that it read has changed since.
 
 mod access;
+mod births;
+mod corrections;
+mod revisions;
 mod rows;
+mod runs;
 mod sinks;
 mod stored;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -15,11 +20,16 @@ pub mod v1;
 use std::collections::BTreeMap;
 
 pub use access::{Act, Audited, Revoked};
+pub use births::{Backfilled, Birth, Gap, LogStart, Pinned, WarmUp};
+pub use corrections::{Arrears, Corrected, Correction, CorrectionStart, Horizon};
 use immutable_chunkmap::map::Map;
+pub use revisions::{Prior, Revised};
 pub use rows::*;
+pub use runs::*;
 use serde::{Deserialize, Serialize};
 pub use sinks::{Delivery, Sink};
 pub use stored::Stored;
+pub use tables::{Filled, Holders, TablePart, TableVersion};
 pub use topology::*;
 pub use transaction::{Commit, Transaction, Write};
 

@@ -1,18 +1,23 @@
 //! The catalog's tables, and the rows that hold definitions. They are stored in the log and in checkpoints in the
 //! tagged encoding, so a row may gain fields by the rules of `codec::tagged`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_model::{Digest, Name, Position, SchemaKind, Type};
+use epzilla_model::{Digest, Name, Position, SchemaKind, Time, Type};
 use serde::{Deserialize, Serialize};
 
 use super::access::{Audited, Revoked};
+use super::births::{Backfilled, Birth, Pinned, WarmUp};
+use super::corrections::{Corrected, Correction, Horizon};
+use super::revisions::Revised;
+use super::runs::{Allowance, Delivered, Run};
 use super::sinks::{Delivery, Sink};
+use super::tables::{Filled, Holders};
 use super::topology::{Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Replicas, Shard};
-use super::{Catalog, Stored};
-use epzilla_common::{MemberId, ShardId};
+use super::{Catalog, Stored, Write};
+use epzilla_common::{MemberId, RunId, ShardId};
 
 pub trait Row: Sized + 'static {
     const TABLE: Table;
@@ -72,15 +77,49 @@ tables! {
     Delivery by |row| (&row.sink).into();
     Revoked by |row| Key::Token(row.holder.clone(), 0);
     Audited by |row| Key::Token(row.act.token.clone(), row.nth);
+    Allowance by |_| Key::Only;
+    Run by |row| row.id.into();
+    Delivered by |row| row.run.into();
+    Holders by |row| (&row.table).into();
+    Filled by |row| (&row.table).into();
+    Revised by |row| Key::Number(row.edition);
+    WarmUp by |_| Key::Only;
+    Pinned by |row| Key::Number(row.at.0);
+    Backfilled by |row| Key::Number(row.first.0);
+    Corrected by |row| (&row.stream).into();
+    Correction by |row| Key::Number(row.number);
+    Horizon by |_| Key::Only;
 }
 
 impl Table {
     /// What only an apply or a change to the shards may write.
-    pub const DEFINITIONS: &[Self] =
-        &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard, Self::Sink];
+    pub const DEFINITIONS: &[Self] = &[
+        Self::Input,
+        Self::Derived,
+        Self::Reading,
+        Self::Retired,
+        Self::Edition,
+        Self::Shard,
+        Self::Sink,
+        Self::Holders,
+        Self::Filled,
+        Self::Revised,
+        Self::WarmUp,
+    ];
     /// All that a shard computes by.
-    pub const COMPUTED: &[Self] =
-        &[Self::Input, Self::Derived, Self::Reading, Self::Retired, Self::Edition, Self::Shard, Self::Quarantine];
+    pub const COMPUTED: &[Self] = &[
+        Self::Input,
+        Self::Derived,
+        Self::Reading,
+        Self::Retired,
+        Self::Edition,
+        Self::Shard,
+        Self::Quarantine,
+        Self::Allowance,
+        Self::Holders,
+        Self::WarmUp,
+        Self::Corrected,
+    ];
     /// The small tables, which every member watches.
     pub const TOPOLOGY: &[Self] = &[
         Self::Shard,
@@ -93,6 +132,8 @@ impl Table {
         Self::LoadIndex,
         Self::Draining,
         Self::Revoked,
+        Self::Run,
+        Self::Correction,
     ];
 }
 
@@ -124,6 +165,12 @@ impl From<ShardId> for Key {
     }
 }
 
+impl From<RunId> for Key {
+    fn from(run: RunId) -> Self {
+        Self::Number(run.0)
+    }
+}
+
 impl From<&MemberId> for Key {
     fn from(member: &MemberId) -> Self {
         Self::Member(member.clone())
@@ -141,7 +188,7 @@ impl From<&Group> for Key {
 pub struct Input {
     pub name: Name,
     pub owner: String,
-    /// Its `CREATE` statements, oldest first, each with the edition that brought it. Each adds columns to the last.
+    /// Its `CREATE` statements, oldest first, each with the edition that brought it.
     pub texts: Vec<(u64, String)>,
     /// The edition that created it. Its clock or its rows start anew when this changes.
     pub created: u64,
@@ -160,6 +207,12 @@ pub struct Input {
     pub source: Option<BTreeMap<String, String>>,
 }
 
+impl Input {
+    pub fn is_table(&self) -> bool {
+        matches!(self.kind, SchemaKind::Table { .. })
+    }
+}
+
 /// A view or a trigger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Derived {
@@ -172,7 +225,7 @@ pub struct Derived {
     pub version: Digest,
     /// How often its name was created before.
     pub generation: u64,
-    /// The edition that created it. It shares operators only with definitions of that edition.
+    /// The edition that created it, or that has built its state anew.
     pub created: u64,
     /// The streams, tables, views and triggers that its text names.
     pub reads: Vec<Name>,
@@ -185,6 +238,49 @@ pub struct Derived {
     pub sink: Option<Name>,
     /// Its shard group.
     pub shard: ShardId,
+    /// `None` without state. Release 0.1.0 stored none: all its operators are of the edition `created`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub birth: Option<Box<Birth>>,
+    /// It gives no alerts for what arrives before this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused_until: Option<Time>,
+}
+
+impl Derived {
+    /// That version of it, unless it has been dropped, replaced or stopped.
+    pub fn present<'a>(catalog: &'a Catalog, name: &Name, created: u64) -> Option<&'a Self> {
+        let row = catalog.get::<Self>(name).filter(|row| row.created == created);
+        row.filter(|row| Quarantine::about(catalog, row).next().is_none())
+    }
+}
+
+impl Catalog {
+    /// The streams that a view or trigger reads, also through others.
+    pub fn streams_beneath<'a>(&'a self, row: &'a Derived) -> Vec<&'a Input> {
+        let (mut open, mut seen, mut streams) = (Vec::from_iter(&row.reads), BTreeSet::new(), Vec::new());
+        while let Some(name) = open.pop() {
+            if seen.insert(name) {
+                streams.extend(self.get::<Input>(name).filter(|input| !input.is_table()));
+                open.extend(self.get::<Derived>(name).into_iter().flat_map(|read| &read.reads));
+            }
+        }
+        streams
+    }
+
+    /// A catalog of only these views and triggers, all that they read, and the streams and tables.
+    #[must_use]
+    pub fn excerpt<'a>(&'a self, names: impl IntoIterator<Item = &'a Name>) -> Self {
+        let (mut open, mut rows) = (Vec::from_iter(names), BTreeMap::new());
+        while let Some(name) = open.pop() {
+            if let Some(row) = self.get::<Derived>(name).filter(|_| !rows.contains_key(name)) {
+                rows.insert(name, Write::Put(row.clone().into_record()));
+                open.extend(&row.reads);
+            }
+        }
+        let mut excerpt = self.only(&[Table::Input]);
+        excerpt.write(&Vec::from_iter(rows.into_values()));
+        excerpt
+    }
 }
 
 /// That a view or trigger is read by another, so that readers are found without a scan.
@@ -192,6 +288,14 @@ pub struct Derived {
 pub struct Reading {
     pub read: Name,
     pub reader: Name,
+}
+
+impl Reading {
+    /// By name.
+    pub fn readers<'a>(catalog: &'a Catalog, read: &Name) -> impl Iterator<Item = &'a Name> + use<'a> {
+        let (rows, read) = (catalog.starting_at::<Self>(Key::Pair(read.clone(), Name::default())), read.clone());
+        rows.take_while(move |row| row.read == read).map(|row| &row.reader)
+    }
 }
 
 /// The name of a dropped view or trigger, so that a namesake's alerts get other ids.
@@ -212,6 +316,9 @@ pub struct Edition {
     /// False until the first apply after release 0.1.0 has stored the plans of that release's definitions.
     #[serde(default)]
     pub has_plans: bool,
+    /// The definitions' state has been built anew for the backfilled batches before this position.
+    #[serde(default)]
+    pub backfilled: Position,
 }
 
 /// A view or trigger that is stopped. The row outlives it, since every replay of that stretch must skip it too.
@@ -235,6 +342,8 @@ pub enum StopReason {
     Panic,
     /// A replica could not load its plan or its state. Any other replica runs it until where the row is written.
     Unrestorable,
+    /// Its background run had come only to `at`. Any shard that still runs it does so until where the row is written.
+    Behind,
 }
 
 impl Quarantine {

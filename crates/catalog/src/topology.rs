@@ -3,11 +3,11 @@
 use epzilla_model::{Position, SlotRange, Time};
 use serde::{Deserialize, Serialize};
 
-use super::Catalog;
-use epzilla_common::{Epoch, LogIndex, MemberId, ShardId};
+use super::{Catalog, TablePart};
+use epzilla_common::{Epoch, LogIndex, MemberId, RunId, ShardId};
 
-/// A range of the key slots of a shard group of sets. The first apply creates shard 1, so there is always one that
-/// holds the tables.
+/// A range of the key slots of a shard group of sets. The first apply creates shard 1, which holds the tables that
+/// nothing reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
     pub id: ShardId,
@@ -107,6 +107,27 @@ pub struct Barrier {
     pub shards: Vec<ShardId>,
     /// `(from, to)`: the entry moved definitions or key slots, whose state is in the part of `from`.
     pub moves: Vec<(ShardId, ShardId)>,
+    /// The background runs that have a part too.
+    #[serde(default)]
+    pub runs: Vec<RunId>,
+    #[serde(default)]
+    pub tables: Vec<TablePart>,
+}
+
+impl Barrier {
+    /// One without moves, runs or tables.
+    pub fn plain(index: LogIndex, position: Position, time: Time, shards: Vec<ShardId>) -> Self {
+        Self { index, position, time, shards, moves: Vec::new(), runs: Vec::new(), tables: Vec::new() }
+    }
+
+    pub fn table(&self, id: u64) -> Option<&TablePart> {
+        self.tables.iter().find(|table| table.version.table_id() == id)
+    }
+
+    /// The entry after it.
+    pub fn next(&self) -> LogIndex {
+        LogIndex(self.index.0 + 1)
+    }
 }
 
 /// How loaded a cluster is, from 0 to 9, as its leader has it.

@@ -7,6 +7,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use epzilla_formats::write::printable;
+pub use epzilla_model::words::counted;
 use epzilla_sql::{Diagnostic, Source};
 
 use crate::error::{Error, Result};
@@ -14,6 +15,12 @@ use crate::error::{Error, Result};
 /// One line on standard error.
 pub fn note(line: impl Display) {
     _ = io::stderr().write_all(format!("{}\n", printable(&line.to_string())).as_bytes());
+}
+
+/// Diagnostics that the system has rendered.
+pub fn rendered(diagnostics: &str) {
+    diagnostics.trim_end().lines().for_each(note);
+    note("");
 }
 
 pub fn warn(message: impl Display) {
@@ -33,9 +40,4 @@ pub fn print(text: &str) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let written = text.lines().try_for_each(|line| writeln!(out, "{}", printable(line)));
     written.and_then(|()| out.flush()).map_err(Error::of_stdout)
-}
-
-/// `1 alert`, `12,000 alerts`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }

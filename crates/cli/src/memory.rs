@@ -23,6 +23,25 @@ const HELP: &str = "`epzilla explain` shows what bounds each trigger's state; sh
 /// Compiling rules and moving rows make many small allocations, often freed by another thread. That suits mimalloc.
 pub struct Allocator;
 
+/// By default mimalloc reserves a gibibyte at a time, and glibc 64 MiB for each thread. That counts against a resource
+/// limit, although it is never used. Rust allocates before `main`, so the loader calls this.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code, reason = "neither library has a safe way to set an option")]
+#[unsafe(link_section = ".init_array")]
+#[used]
+static RESERVE_SPARINGLY: extern "C" fn() = {
+    /// `mi_option_arena_reserve`, which the bindings do not name. It is in KiB.
+    const ARENA_RESERVE: libmimalloc_sys::mi_option_t = 23;
+    extern "C" fn set() {
+        // SAFETY: no other thread runs yet.
+        unsafe {
+            libmimalloc_sys::mi_option_set(ARENA_RESERVE, 32 << 10);
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+        }
+    }
+    set
+};
+
 // SAFETY: each call is passed on unchanged.
 #[allow(unsafe_code, reason = "stable Rust has no other way to learn that an allocation has failed")]
 unsafe impl GlobalAlloc for Allocator {

@@ -4,9 +4,11 @@ use std::convert::Infallible;
 use std::env;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use epzilla_client::{Client, ErrorKind, Options, internal};
+use epzilla_common::host::Host;
+use epzilla_model::words;
 use tokio::time::sleep;
 
 use crate::console;
@@ -17,6 +19,7 @@ const CONFIG_VARIABLE: &str = "EPZILLA_CONFIG";
 const CONFIG_FILE: &str = "epzilla.toml";
 /// A wait is explained once it has lasted this long.
 pub const LONG_WAIT: Duration = Duration::from_secs(3);
+const FAREWELL: Duration = Duration::from_millis(100);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -63,6 +66,22 @@ impl Remote {
         outcome
     }
 
+    /// As `run`, but a signal ends the work. What that drops gets a moment to say so to the system.
+    pub fn run_until_signal<T>(&self, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        self.run(async |client| {
+            let mut signals = Signals::catch()?;
+            let outcome = tokio::select! {
+                biased;
+                () = signals.next() => Err(Error::new("it has been cancelled")),
+                outcome = work(client) => outcome,
+            };
+            if outcome.is_err() {
+                sleep(FAREWELL).await;
+            }
+            outcome
+        })
+    }
+
     pub fn config(&self) -> Result<PathBuf> {
         let from_variable = || env::var_os(CONFIG_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
         let path = self.config.clone().or_else(from_variable).ok_or_else(|| {
@@ -83,6 +102,23 @@ impl From<epzilla_client::Error> for Error {
             _ => Self::new(error.to_string()),
         }
     }
+}
+
+impl Error {
+    /// Shows the mistakes that the system has found in some SQL, and then only says `summary`.
+    pub fn in_sql(error: epzilla_client::Error, summary: &str) -> Self {
+        let message = error.to_string();
+        if error.kind() != ErrorKind::Invalid || !message.starts_with("error") && !message.contains('\n') {
+            return error.into();
+        }
+        console::rendered(&message);
+        Self::new(summary)
+    }
+}
+
+/// Parses a time, or a span before now.
+pub fn moment(text: &str) -> std::result::Result<SystemTime, String> {
+    words::moment(text, Host::os().now()).map(internal::to_std)
 }
 
 /// One note for each long wait.

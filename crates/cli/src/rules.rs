@@ -31,14 +31,15 @@ pub struct Compiled {
 }
 
 impl Rules {
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty() && self.queries.is_empty()
+    }
+
     /// Shows every warning and error on standard error.
     pub fn compile(&self) -> Result<Compiled> {
         let files = files(&self.paths, &["sql"])?;
         let mut sources = files.iter().map(|file| read(file)).collect::<Result<Vec<_>>>()?;
-        sources.extend(self.queries.iter().zip(1..).map(|(text, nth)| {
-            let name = if nth == 1 { "<query>".into() } else { format!("<query {nth}>") };
-            Source { name, text: text.clone() }
-        }));
+        sources.extend(typed("query", &self.queries));
         let (rules, queries) = sources.split_at(files.len());
         let compiled = epzilla_sql::compile_with(rules, queries, Some(&epzilla_connectors::Registry));
         console::diagnose(compiled.as_ref().map_or_else(|all| all, |program| &program.warnings), &sources);
@@ -47,6 +48,14 @@ impl Rules {
             Error::new(format!("the rules have {}", counted(errors as u64, "error")))
         })
     }
+}
+
+/// Texts from the command line, each with a name for its diagnostics.
+pub fn typed(noun: &str, texts: &[String]) -> impl Iterator<Item = Source> {
+    texts.iter().zip(1..).map(move |(text, nth)| {
+        let name = if nth == 1 { format!("<{noun}>") } else { format!("<{noun} {nth}>") };
+        Source { name, text: text.clone() }
+    })
 }
 
 /// In the order of `paths`, and by name within a folder. A file that is named twice counts once.

@@ -1,6 +1,4 @@
-//! A change to the system's definitions, and what came of it.
-
-use std::fmt;
+//! A change to the system's definitions.
 
 use epzilla_model::Name;
 use epzilla_protocol::definitions as wire;
@@ -22,12 +20,23 @@ pub struct Apply {
     owner: Option<String>,
     dry_run: bool,
     prune: bool,
+    allows_state_loss: bool,
+    expects: Option<String>,
+    rollback: Option<wire::Rollback>,
 }
 
 impl Apply {
     /// Without any statement yet. The owner is the one to which the client's token is limited, or else `default`.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// In place of SQL: undoes the last change of these definitions, or without names the owner's last apply.
+    ///
+    /// With an `edition` from the [history](crate::Client::history), they become what they were after that.
+    pub fn rollback(names: impl IntoIterator<Item = impl AsRef<str>>, edition: Option<u64>) -> Self {
+        let names = names.into_iter().map(|name| Name::new(name.as_ref())).collect();
+        Self { rollback: Some(wire::Rollback { names, to: edition }), ..Self::default() }
     }
 
     /// Adds statements. Errors and warnings give `name` as their file.
@@ -51,138 +60,21 @@ impl Apply {
         Self { prune, ..self }
     }
 
+    /// Goes ahead even if state or table rows are lost that cannot be rebuilt.
+    pub fn allow_state_loss(self, allows_state_loss: bool) -> Self {
+        Self { allows_state_loss, ..self }
+    }
+
+    /// Takes effect only if it still has the [`fingerprint`](crate::Applied::fingerprint) of its dry run. Otherwise the
+    /// error's kind is [`Changed`](crate::ErrorKind::Changed).
+    pub fn if_unchanged(self, fingerprint: impl Into<String>) -> Self {
+        Self { expects: Some(fingerprint.into()), ..self }
+    }
+
     /// `tokens_owner` is the one to which the caller's token is limited.
     pub(crate) fn request(self, id: u128, tokens_owner: Option<String>) -> wire::Apply {
-        let Self { files, owner, dry_run, prune } = self;
-        wire::Apply { id, owner: owner.or(tokens_owner).unwrap_or_else(|| DEFAULT_OWNER.into()), files, dry_run, prune }
-    }
-}
-
-/// What an apply did, or in a dry run would do.
-#[derive(Clone, Debug)]
-pub struct Applied {
-    outcomes: Vec<Outcome>,
-    table_changes: usize,
-    warnings: Vec<String>,
-}
-
-impl Applied {
-    pub(crate) fn of(applied: wire::Applied) -> Self {
-        let wire::Applied { outcomes, table_changes, warnings } = applied;
-        Self { outcomes: outcomes.into_iter().map(Outcome).collect(), table_changes, warnings }
-    }
-
-    /// One for each definition that was named or affected.
-    pub fn outcomes(&self) -> &[Outcome] {
-        &self.outcomes
-    }
-
-    /// How many `INSERT` and `DELETE` statements ran.
-    pub fn table_changes(&self) -> usize {
-        self.table_changes
-    }
-
-    /// Each is several lines of text for people, with its place in the SQL.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-}
-
-/// What became of one definition.
-#[derive(Clone, Debug)]
-pub struct Outcome(wire::Outcome);
-
-impl Outcome {
-    /// The definition's name.
-    pub fn name(&self) -> &str {
-        self.0.name.as_str()
-    }
-
-    /// What it defines.
-    pub fn kind(&self) -> DefinitionKind {
-        match self.0.kind {
-            wire::Kind::Stream => DefinitionKind::Stream,
-            wire::Kind::Table => DefinitionKind::Table,
-            wire::Kind::View => DefinitionKind::View,
-            wire::Kind::Trigger => DefinitionKind::Trigger,
-            wire::Kind::Sink => DefinitionKind::Sink,
-        }
-    }
-
-    /// What became of it.
-    pub fn effect(&self) -> Effect {
-        match self.0.effect {
-            wire::Effect::Created => Effect::Created,
-            wire::Effect::Replaced => Effect::Replaced,
-            wire::Effect::Updated => Effect::Updated,
-            wire::Effect::Unchanged => Effect::Unchanged,
-            wire::Effect::Dropped => Effect::Dropped,
-        }
-    }
-
-    /// Whether it loses its windows and waits, a table its rows, or a stream its clock.
-    pub fn loses_state(&self) -> bool {
-        self.0.loses_state
-    }
-
-    /// What it reads that has changed, if its own text has not.
-    pub fn because_of(&self) -> Option<&str> {
-        self.0.because_of.as_ref().map(Name::as_str)
-    }
-}
-
-/// What a definition defines. It is shown in lower case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum DefinitionKind {
-    /// `CREATE STREAM`
-    Stream,
-    /// `CREATE TABLE`
-    Table,
-    /// `CREATE VIEW`
-    View,
-    /// `CREATE TRIGGER`
-    Trigger,
-    /// `CREATE SINK`
-    Sink,
-}
-
-impl fmt::Display for DefinitionKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Stream => "stream",
-            Self::Table => "table",
-            Self::View => "view",
-            Self::Trigger => "trigger",
-            Self::Sink => "sink",
-        })
-    }
-}
-
-/// What an apply does to a definition. It is shown in lower case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Effect {
-    /// It is new.
-    Created,
-    /// It, or something that it reads, has changed, and it starts anew.
-    Replaced,
-    /// It has changed and keeps its state: a stream with more columns, or a trigger with other labels.
-    Updated,
-    /// It is as it was.
-    Unchanged,
-    /// It is gone.
-    Dropped,
-}
-
-impl fmt::Display for Effect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Created => "created",
-            Self::Replaced => "replaced",
-            Self::Updated => "updated",
-            Self::Unchanged => "unchanged",
-            Self::Dropped => "dropped",
-        })
+        let Self { files, owner, dry_run, prune, allows_state_loss, expects, rollback } = self;
+        let owner = owner.or(tokens_owner).unwrap_or_else(|| DEFAULT_OWNER.into());
+        wire::Apply { id, owner, files, dry_run, prune, allows_state_loss, expects, rollback }
     }
 }

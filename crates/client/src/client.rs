@@ -11,11 +11,15 @@ use epzilla_common::rpc::Request;
 use epzilla_common::security::Keys;
 use epzilla_config::Settings;
 use epzilla_protocol::beacon;
+use epzilla_protocol::inquiry::Question;
 use futures::FutureExt;
 
 use crate::error::{ErrorKind, Result};
 use crate::route::{Directory, Limits, Route, Stay};
-use crate::{Advance, Alert, Applied, Apply, Producer, Reject, Subscribe, Subscription};
+use crate::{
+    Advance, Alert, Applied, Apply, Decide, Decision, History, Producer, Query, Reject, Revision, Rows, Search,
+    Subscribe, Subscription, Why,
+};
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(5);
 /// A longer patience is cut to this, so that no deadline overflows.
@@ -114,7 +118,30 @@ impl Client {
     /// An error of the kind [`Invalid`](ErrorKind::Invalid) shows every mistake in the SQL, on several lines.
     pub async fn apply(&self, apply: Apply) -> Result<Applied> {
         let request = apply.request(self.directory.new_id(), self.directory.tokens_owner());
-        self.ask(&request, Limits::for_apply(&request)).await.map(Applied::of)
+        self.ask(&request, Limits::for_apply(&request)).await.map(Applied::of).map_err(|error| match error.kind() {
+            ErrorKind::Expired => ErrorKind::Changed.because(error),
+            _ => error,
+        })
+    }
+
+    /// The applies that have changed something, the newest first.
+    pub async fn history(&self, history: History) -> Result<Vec<Revision>> {
+        Ok(self.ask(&history.0, Limits::ORDINARY).await?.into_iter().map(Revision::of).collect())
+    }
+
+    /// What an event would cause at once, given all that have been acknowledged. It stores nothing.
+    pub async fn decide(&self, decide: &Decide) -> Result<Decision> {
+        Decision::of(self.ask(&decide.request(), Limits::ORDINARY).await?)
+    }
+
+    /// Runs a query, or back-tests triggers, once over the retained events and the tables.
+    pub async fn query(&self, query: Query) -> Result<Rows> {
+        Rows::ask(self, Question::Query(query.0)).await
+    }
+
+    /// The events behind an alert, or why there was none, in lines for people.
+    pub async fn why(&self, why: Why) -> Result<Vec<String>> {
+        Rows::ask(self, why.question(self, None).await?).await?.lines().await
     }
 
     /// Raises watermarks, so that windows close and deadlines fire without another event. None is ever lowered.
@@ -130,12 +157,27 @@ impl Client {
     ///
     /// Outside a tokio runtime.
     pub fn producer(&self) -> Producer {
-        Producer::start(self)
+        Producer::start(self, false)
+    }
+
+    /// Starts a producer of history. Its events are never late, fill the triggers' state once they are flushed, and
+    /// give no alerts.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn backfill(&self) -> Producer {
+        Producer::start(self, true)
     }
 
     /// Subscribes to alerts.
     pub async fn alerts(&self, subscribe: Subscribe) -> Result<Subscription<Alert>> {
         Subscription::to_alerts(self, subscribe).await
+    }
+
+    /// Searches the alerts, from the newest backwards. With [`Subscribe::after`] it begins before that cursor's alert.
+    pub async fn search(&self, subscribe: Subscribe) -> Result<Search> {
+        Search::open(self, subscribe, false).await
     }
 
     /// Subscribes to rejects: those of all producers, and the rows on which a trigger or view failed.

@@ -30,6 +30,8 @@ pub enum ErrorKind {
     OtherSystem,
     /// The credentials do not allow the call, have expired, or have been revoked.
     Denied,
+    /// An apply is no longer what its dry run has shown, and changed nothing.
+    Changed,
 }
 
 impl Error {

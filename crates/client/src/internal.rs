@@ -1,17 +1,22 @@
 //! What epzilla's own commands and tests need beyond the SDK. It has no stable API.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use epzilla_alerts::Item;
 use epzilla_common::host::Host;
 use epzilla_common::rpc::Request;
 use epzilla_config::Settings;
-use epzilla_protocol::definitions;
+use epzilla_model::Time;
+use epzilla_protocol::alerts::Criteria;
+use epzilla_protocol::inquiry::{FoundRow, Opened, Question};
+use epzilla_protocol::{decide, definitions};
 
 use crate::error::Result;
 pub use crate::producer::window::{Parcel, Window};
 use crate::route::Limits;
-use crate::{Applied, Apply, Client, Cursor, Options, Subscribe, Subscription};
+use crate::{
+    Applied, Apply, Client, Cursor, Decision, Options, Revision, Row, Rows, Search, Subscribe, Subscription, Why, time,
+};
 
 pub async fn connect(host: Host, settings: Settings, options: Options) -> Result<Client> {
     Client::find(host, settings, None, options).await
@@ -55,4 +60,62 @@ pub async fn subscribe(client: &Client, subscribe: Subscribe, rejects: bool) -> 
 /// What has been read already, such as the first page. It does not wait.
 pub fn take_page<T>(subscription: &mut Subscription<T>) -> Vec<(Cursor, Item)> {
     subscription.take_page()
+}
+
+pub fn with_criteria(mut subscribe: Subscribe, criteria: Criteria) -> Subscribe {
+    subscribe.criteria = criteria;
+    subscribe
+}
+
+/// Of alerts or of rejects, for a reader of whole pages.
+pub async fn search(client: &Client, subscribe: Subscribe, rejects: bool) -> Result<Search> {
+    Search::open(client, subscribe, rejects).await
+}
+
+/// With the cursor from which a later search goes on, unless the page is the last.
+pub async fn older_page(search: &mut Search) -> Result<(Vec<(Cursor, Item)>, Option<Cursor>)> {
+    Ok((search.next_page().await?.unwrap_or_default(), search.cursor()))
+}
+
+pub fn decision(reply: decide::Decided) -> Result<Decision> {
+    Decision::of(reply)
+}
+
+pub fn revision(reply: definitions::Revision) -> Revision {
+    Revision::of(reply)
+}
+
+pub fn to_std(time: Time) -> SystemTime {
+    time::to_std(time).unwrap_or(UNIX_EPOCH)
+}
+
+pub fn from_std(time: SystemTime) -> Time {
+    time::clamped(time)
+}
+
+/// `owner` is the one whose alerts the asker may see, if the client may see more.
+pub async fn why_question(client: &Client, why: Why, owner: Option<&str>) -> Result<Question> {
+    why.question(client, owner).await
+}
+
+/// Of an inquiry that has been opened with other rights than the client's.
+pub fn rows(client: &Client, id: u128, opened: Opened) -> Rows {
+    Rows::of(client, id, opened)
+}
+
+pub async fn lines(rows: Rows) -> Result<Vec<String>> {
+    rows.lines().await
+}
+
+pub fn opened(rows: &Rows) -> &Opened {
+    &rows.opened
+}
+
+/// As `Rows::next`, but all of one answer at once, not rendered. It is empty after a long poll without news.
+pub async fn found_page(rows: &mut Rows) -> Result<Option<Vec<FoundRow>>> {
+    rows.next_page().await
+}
+
+pub fn row(rows: &mut Rows, found: &FoundRow) -> Result<Row> {
+    rows.row(found)
 }

@@ -28,23 +28,35 @@
 #![deny(missing_docs)]
 
 mod advance;
+mod applied;
 mod apply;
 mod client;
+mod decide;
 mod error;
+mod history;
 #[doc(hidden)]
 pub mod internal;
 mod producer;
+mod query;
 mod reason;
 mod route;
+mod row;
 mod subscription;
 #[cfg(test)]
 mod tests;
 mod time;
+mod why;
 
 pub use advance::Advance;
-pub use apply::{Applied, Apply, DefinitionKind, Effect, Outcome};
+pub use applied::{Applied, DefinitionKind, Effect, Outcome, StateSource};
+pub use apply::Apply;
 pub use client::{Client, Options};
+pub use decide::{Decide, Decision};
 pub use error::{Error, ErrorKind};
+pub use history::{Change, History, Revision};
 pub use producer::{Producer, Receipt, RejectedEvent};
+pub use query::{Query, Rows};
 pub use reason::Reason;
-pub use subscription::{Alert, Cursor, Reject, Subscribe, Subscription};
+pub use row::{Difference, Row};
+pub use subscription::{Alert, Cursor, Reject, Search, Subscribe, Subscription};
+pub use why::Why;

@@ -10,14 +10,17 @@ use epzilla_model as model;
 pub enum Reason {
     /// It could not be read as its stream or table declares.
     Malformed,
-    /// It is before its stream's watermark, so only triggers without state see it.
+    /// It is before its stream's watermark, and too old to be evaluated or of a stream that has `late = 'reject'`. Only
+    /// triggers without state see it.
     Late,
-    /// It is further ahead than its stream's `max_future`.
+    /// It is further ahead than its stream's `max_future`. Only triggers without state see it.
     Future,
     /// An expression failed on it, in one trigger or view.
     Error,
     /// An operator's state is full.
     Limit,
+    /// A late event has disproved an alert. The reject's JSON has that alert's `id`.
+    Withdrawn,
 }
 
 impl Reason {
@@ -28,11 +31,12 @@ impl Reason {
             model::Reason::Future => Self::Future,
             model::Reason::Error => Self::Error,
             model::Reason::Limit => Self::Limit,
+            model::Reason::Withdrawn => Self::Withdrawn,
         }
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {
-        let all = [Self::Malformed, Self::Late, Self::Future, Self::Error, Self::Limit];
+        let all = [Self::Malformed, Self::Late, Self::Future, Self::Error, Self::Limit, Self::Withdrawn];
         all.into_iter().find(|reason| reason.name() == name)
     }
 
@@ -43,6 +47,7 @@ impl Reason {
             Self::Future => "future",
             Self::Error => "error",
             Self::Limit => "limit",
+            Self::Withdrawn => "withdrawn",
         }
     }
 }

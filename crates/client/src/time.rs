@@ -14,6 +14,16 @@ pub fn from_std(time: SystemTime) -> Option<Time> {
     (Time::EARLIEST..=Time::LATEST).contains(&time).then_some(time)
 }
 
+/// The nearest that an event may carry.
+pub fn clamped(time: SystemTime) -> Time {
+    from_std(time).unwrap_or(if time < UNIX_EPOCH { Time::EARLIEST } else { Time::LATEST })
+}
+
+/// An alert's. `None` outside the years that an event may carry.
+pub fn of_alert(time: Option<Time>) -> Option<SystemTime> {
+    time.filter(|time| (Time::EARLIEST..=Time::LATEST).contains(time)).and_then(to_std)
+}
+
 /// `None` if this platform cannot hold it.
 pub fn to_std(time: Time) -> Option<SystemTime> {
     let distance = Duration::from_micros(time.0.unsigned_abs());

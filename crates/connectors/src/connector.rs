@@ -73,4 +73,8 @@ pub trait Source: Send {
     async fn next(&mut self, full: &[i32]) -> Result<Vec<(i32, News)>>;
     /// What is amiss with the broker, while the source itself waits for it.
     fn trouble(&self) -> Option<String>;
+    /// Whether the broker still has nothing after these offsets. For a source that is told of an end only once.
+    async fn confirms_end(&mut self, _offsets: &BTreeMap<i32, u64>) -> bool {
+        true
+    }
 }

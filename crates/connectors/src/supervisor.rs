@@ -10,7 +10,7 @@ use epzilla_catalog::{Catalog, Table};
 use epzilla_common::Backoff;
 use epzilla_common::rpc::{Answer, Context, POLL, Router, Serve};
 use epzilla_member::{Dispatchers, Member};
-use epzilla_model::Name;
+use epzilla_model::{Name, Time};
 use epzilla_protocol::catalog::Watch;
 use epzilla_protocol::connectors::{GetHealth, Health};
 use epzilla_protocol::services::ConnectorService;
@@ -48,9 +48,15 @@ pub struct Job {
 
 impl Job {
     pub fn is_well(&self) {
-        if self.change_health(std::mem::take).is_some_and(|was| was.error.is_some()) {
+        let mend = |health: &mut Health| (health.error.take(), std::mem::take(&mut health.failures)).0;
+        if self.change_health(mend).flatten().is_some() {
             tracing::info!("`{}` works again", self.name);
         }
+    }
+
+    /// A source has delivered all that its broker had at that time.
+    pub fn was_at_end(&self, time: Time) {
+        self.change_health(|health| health.at_end = Some(time));
     }
 
     /// Shows the failure. Returns how many there have been in a row.

@@ -62,14 +62,6 @@ impl<'a> Live<'a> {
     pub fn derived(self) -> Option<&'a Derived> {
         if let Self::Derived(row) = self { Some(row) } else { None }
     }
-
-    /// Windows and waits of its own, a table's rows, or a stream's clock.
-    pub fn has_state(self) -> bool {
-        match self {
-            Self::Input(row) => !matches!(row.kind, SchemaKind::Stream { watermark: None, .. }),
-            Self::Derived(row) => !row.operators.is_empty(),
-        }
-    }
 }
 
 /// Parses a row's text, as the source at index `file`.

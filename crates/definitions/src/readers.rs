@@ -5,7 +5,7 @@
 
 use std::cell::OnceCell;
 
-use epzilla_catalog::{Catalog, Derived, Input, Key, Reading};
+use epzilla_catalog::{Catalog, Derived, Input, Reading};
 use epzilla_model::Name;
 use foldhash::HashMap;
 
@@ -24,8 +24,7 @@ impl<'a> Readers<'a> {
         if self.catalog.get::<Input>(name).is_some() {
             return self.of_inputs.get_or_init(|| self.index_inputs()).get(name).cloned().unwrap_or_default();
         }
-        let readings = self.catalog.starting_at::<Reading>(Key::Pair(name.clone(), Name::default()));
-        readings.take_while(|row| row.read == *name).filter_map(|row| self.catalog.get(&row.reader)).collect()
+        Reading::readers(self.catalog, name).filter_map(|reader| self.catalog.get(reader)).collect()
     }
 
     fn index_inputs(&self) -> HashMap<&'a Name, Vec<&'a Derived>> {

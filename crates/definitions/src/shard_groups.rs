@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_catalog::{Catalog, Derived, Edition, Key, Shard, Transaction};
+use epzilla_catalog::{Catalog, Derived, Edition, Key, Row, Shard, Transaction, Write};
 use epzilla_common::ShardId;
 use epzilla_model::{Name, Slot, SlotRange};
 use foldhash::HashMap;
 use petgraph::unionfind::UnionFind;
 
-/// It always exists, so that some shard holds the tables.
-pub const FIRST_SHARD: ShardId = ShardId(1);
+use crate::holders;
+
 /// The cost of an operator, where an indexed condition costs 1.
 const OPERATOR_WEIGHT: u64 = 10;
 
@@ -77,8 +77,7 @@ impl<'a> Reshaping<'a> {
         let (mut joined, mut keepers) = (UnionFind::new(rows.len()), HashMap::default());
         for (place, row) in rows.iter().enumerate() {
             let read = row.reads.iter().filter_map(|read| places.get(read).copied()).filter(|&read| binds(rows[read]));
-            let sharers =
-                row.operators.iter().map(|&operator| *keepers.entry((row.created, operator)).or_insert(place));
+            let sharers = row.states().map(|state| *keepers.entry(state).or_insert(place));
             read.chain(sharers).for_each(|other| _ = joined.union(place, other));
         }
         let mut sets = BTreeMap::<usize, Vec<_>>::new();
@@ -117,6 +116,7 @@ impl<'a> Reshaping<'a> {
 
     /// Returns the moves. Without any, nothing has changed.
     pub fn finish(mut self, transaction: &mut Transaction) -> Vec<(ShardId, ShardId)> {
+        let mut writes = Vec::new();
         let edition = transaction.get::<Edition>(Key::Only).cloned().unwrap_or_default();
         self.flows.extend(self.catalog.all::<Shard>().map(|shard| (shard.shard_group, shard.shard_group)));
         let moves = moves(&self.flows, self.catalog, self.shards.values());
@@ -125,8 +125,10 @@ impl<'a> Reshaping<'a> {
         }
         for (name, &shard) in &self.homes {
             let row: &Derived = self.catalog.get(*name).expect("only the catalog's definitions are moved");
-            transaction.put(Derived { shard, ..row.clone() });
+            writes.push(Write::Put(Derived { shard, ..row.clone() }.into_record()));
         }
+        holders::settle(self.catalog, &mut writes);
+        transaction.extend(writes);
         for gone in self.catalog.all::<Shard>().filter(|shard| !self.shards.contains_key(&shard.id)) {
             transaction.delete::<Shard>(gone.id);
         }

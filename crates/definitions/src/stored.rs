@@ -110,10 +110,14 @@ pub fn source_options(input: &Input) -> Option<BTreeMap<String, String>> {
     options.contains_key(SOURCE_TYPE).then_some(options)
 }
 
-pub(crate) fn table_edit(change: &TableChange) -> TableEdit {
+pub fn table_edit(change: &TableChange) -> TableEdit {
     match change {
         TableChange::Upsert(batch) => TableEdit::Upsert { batch: codec::encode(&**batch).into() },
         TableChange::Delete(condition) => TableEdit::Delete { condition: condition.code().to_vec().into() },
+        TableChange::Retract => TableEdit::Retract,
+        TableChange::Declare { rows, is_repeated } => {
+            TableEdit::Declare { batch: codec::encode(&**rows).into(), is_repeated: is_repeated.to_vec() }
+        }
     }
 }
 
@@ -122,6 +126,9 @@ pub fn table_change(table: &Input, statement: &TableStatement) -> Result<TableCh
     let decoded = match &statement.edit {
         Some(TableEdit::Upsert { batch }) => codec::decode(batch).map(|batch| TableChange::Upsert(Arc::new(batch))),
         Some(TableEdit::Delete { condition }) => stored::decode_formula(condition).map(TableChange::Delete),
+        Some(TableEdit::Retract) => Ok(TableChange::Retract),
+        Some(TableEdit::Declare { batch, is_repeated }) => codec::decode(batch)
+            .map(|rows| TableChange::Declare { rows: Arc::new(rows), is_repeated: is_repeated[..].into() }),
         None => return v1::table_change(table, &statement.text),
     };
     decoded.map_err(|cause| cause.to_string())

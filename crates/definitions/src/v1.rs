@@ -8,12 +8,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use epzilla_catalog::{Catalog, Derived, Edition, Input, Key, Row, Sink, Write};
-use epzilla_model::{Name, Schema, TableChange};
+use epzilla_catalog::{Birth, Catalog, Derived, Edition, Input, Key, Row, Sink, Write};
+use epzilla_model::{Micros, Name, Schema, Signature, TableChange};
 use epzilla_sql::live::{Found, Library, Linked, Linker, Statement, Unplanned};
+use epzilla_sql::plan::reaches;
 use epzilla_sql::{Definition, Program, Source, stored};
 
 use crate::live::{Live, statement};
+
+/// Any other option was a label then, and stays one.
+const RESERVED: [&str; 2] = ["sink", "state_ttl"];
 
 pub struct Upgraded {
     /// With the writes made.
@@ -54,7 +58,8 @@ pub fn upgrade(catalog: &Catalog, names: &[Name]) -> Upgraded {
         let mut linker = Linker::new(&mut library);
         rows.keys().for_each(|name| linker.link(name));
         let linked = linker.finish();
-        let planned: BTreeMap<_, _> = linked.definitions.iter().map(|it| (&it.signature.name, it)).collect();
+        let reaches = reaches(&linked.definitions, |_, _| false).into_iter().map(|reach| reach.nominal);
+        let planned = BTreeMap::from_iter(linked.definitions.iter().zip(reaches).map(|it| (&it.0.signature.name, it)));
         let mut writes = Vec::new();
         for (name, row) in rows {
             match with_plan(row, planned.get(name).copied(), &linked) {
@@ -89,13 +94,26 @@ fn unplanned<'a>(catalog: &'a Catalog, names: &'a [Name]) -> BTreeMap<u64, BTree
     found
 }
 
-fn with_plan(row: &Derived, definition: Option<&Definition>, linked: &Linked) -> Result<Derived, &'static str> {
+fn with_plan(
+    row: &Derived,
+    definition: Option<(&Definition, Option<Micros>)>,
+    linked: &Linked,
+) -> Result<Derived, &'static str> {
     let planned = definition.zip(linked.interface(&row.name));
-    let (definition, (export, _)) = planned.ok_or("release 0.1.0 created it, and this release cannot plan it")?;
+    let ((definition, reach), (export, _)) =
+        planned.ok_or("release 0.1.0 created it, and this release cannot plan it")?;
     if definition.signature.version != row.version || crate::stored::operators(definition) != row.operators {
         return Err("release 0.1.0 created it, and this release plans it differently");
     }
-    Ok(Derived { plan: Some(stored::encode_plan(export, &definition.plan).into()), ..row.clone() })
+    let birth = row.keeps_state.then(|| Box::new(Birth { number: row.created, reach, ..Birth::default() }));
+    let mut export = export.clone();
+    if let Some(syntax) = crate::live::syntax(0, &row.text, &mut Vec::new()) {
+        let Signature { name, version, columns, .. } = &*export.signature;
+        let labels = syntax.options_but(&RESERVED);
+        export.signature =
+            Arc::new(Signature { name: name.clone(), version: *version, columns: columns.clone(), labels });
+    }
+    Ok(Derived { plan: Some(stored::encode_plan(&export, &definition.plan).into()), birth, ..row.clone() })
 }
 
 /// The catalog as the definitions of one edition saw it.

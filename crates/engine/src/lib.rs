@@ -8,6 +8,7 @@
 mod aggregate;
 mod explain;
 mod index;
+mod meter;
 mod network;
 mod operator;
 mod output;
@@ -21,10 +22,13 @@ mod table;
 pub mod trace;
 
 pub use explain::{Explanation, explain};
+pub use meter::Watch;
+pub use operator::{KeySet, Passes, Steering, TextGauge};
 pub use output::Output;
 pub use partition::{ShardSpec, partition};
-pub use shard::{Holding, Limits, Shard, StateSize, Usage};
-pub use snapshot::{RestoreError, Saving, StatePiece, Unfit, restore, state_identity};
+pub use shard::{Holding, Limits, Overdraft, Pending, Shard, StateSize, Supposed, Supposition, Usage};
+pub use snapshot::{Epoch, RestoreError, Saving, StateLayer, StatePiece, Unfit, restore, state_identity};
+pub use table::{TableRows, TableStore};
 
 /// Never iterated where the order could show.
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

@@ -12,6 +12,9 @@ pub struct Output {
 }
 
 impl Output {
+    /// About what an alert takes until it has left the node.
+    pub const ROW_BYTES: usize = 400;
+
     pub fn len(&self) -> usize {
         self.alerts.len() + self.failures.len()
     }

@@ -25,6 +25,11 @@ pub struct Schedule {
     /// By depth, so that an operator runs after all that feed it.
     ready: BinaryHeap<Reverse<(u32, OperatorId)>>,
     pub tally: Tally,
+    /// The sum of the operators' `bytes`, and those whose figure may be out of date.
+    bytes: u64,
+    touched: Vec<OperatorId>,
+    /// While there is one, rows go here and not to their operators.
+    pub diverted: Option<Vec<(OperatorId, usize, Row)>>,
 }
 
 /// The events that have entered, and the rows that operators have taken.
@@ -60,10 +65,12 @@ pub struct Scheduled {
     pub operator: Box<dyn Operator>,
     pub node: NodeId,
     pub recent_rows: u64,
-    depth: u32,
+    pub depth: u32,
     pub streams: SmallVec<[StreamId; 2]>,
-    lag: Micros,
+    pub lag: Micros,
     is_ready: bool,
+    bytes: u64,
+    is_touched: bool,
     /// The times of its alarms, the earliest last. A new one is set only if it is earlier than all.
     alarms: SmallVec<[Time; 2]>,
 }
@@ -105,6 +112,8 @@ impl Schedule {
             streams,
             lag,
             is_ready: false,
+            bytes: 0,
+            is_touched: false,
             alarms: SmallVec::new(),
         }) as OperatorId
     }
@@ -115,16 +124,44 @@ impl Schedule {
         for &id in ids {
             let removed = self.operators.remove(id as usize);
             was_ready |= removed.is_ready;
+            self.bytes -= removed.bytes;
             if !removed.alarms.is_empty() {
                 alarmed.extend(removed.streams);
             }
         }
+        self.touched.retain(|id| self.operators.contains(*id as usize));
         if was_ready {
             self.ready.retain(|ready| self.operators.contains(ready.0.1 as usize));
         }
         for stream in alarmed {
             self.clocks[stream].alarms.retain(|alarm| self.operators.contains(alarm.0.1 as usize));
         }
+    }
+
+    /// About what all operators hold. It costs only as much as have changed.
+    pub fn bytes(&mut self) -> u64 {
+        for id in self.touched.drain(..) {
+            let scheduled = &mut self.operators[id as usize];
+            let bytes = scheduled.operator.bytes();
+            self.bytes = self.bytes - scheduled.bytes + bytes;
+            (scheduled.bytes, scheduled.is_touched) = (bytes, false);
+        }
+        self.bytes
+    }
+
+    /// As `bytes` last said.
+    pub fn known_bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// For any change to an operator.
+    #[inline]
+    pub fn touch(&mut self, id: OperatorId) -> &mut dyn Operator {
+        let scheduled = &mut self.operators[id as usize];
+        if !std::mem::replace(&mut scheduled.is_touched, true) {
+            self.touched.push(id);
+        }
+        &mut *scheduled.operator
     }
 
     pub fn watermark(&self, stream: StreamId) -> Time {
@@ -159,7 +196,9 @@ impl Schedule {
     /// Gives an operator a row.
     #[inline]
     pub fn deliver(&mut self, id: OperatorId, port: usize, row: Row, spares: &mut Spares) {
-        if let Some(slot) = self.wake(id).arrive(port, row, spares) {
+        if let Some(diverted) = &mut self.diverted {
+            diverted.push((id, port, row));
+        } else if let Some(slot) = self.wake(id).arrive(port, row, spares) {
             self.operators[id as usize].recent_rows += 1;
             self.tally.count(slot);
         }
@@ -167,6 +206,7 @@ impl Schedule {
 
     /// `run` also gets the operator's lag.
     pub fn run_ahead(&mut self, id: OperatorId, run: impl FnOnce(&mut dyn Operator, Micros, &mut Tally)) {
+        self.touch(id);
         let (scheduled, before) = (&mut self.operators[id as usize], self.tally.rows);
         run(&mut *scheduled.operator, scheduled.lag, &mut self.tally);
         scheduled.recent_rows += self.tally.rows - before;
@@ -194,7 +234,7 @@ impl Schedule {
         if !std::mem::replace(&mut scheduled.is_ready, true) {
             self.ready.push(Reverse((scheduled.depth, id)));
         }
-        &mut *scheduled.operator
+        self.touch(id)
     }
 
     #[inline]
@@ -202,15 +242,16 @@ impl Schedule {
         self.ready.is_empty()
     }
 
-    /// Calls `run` on the next operator with its watermark, and sets an alarm for the time that `run` returns.
+    /// Calls `run` on the next operator with its node and its watermark, and sets an alarm for the time that `run` returns.
     #[inline]
-    pub fn run_next(&mut self, run: impl FnOnce(&mut dyn Operator, Time) -> Option<Time>) -> Option<NodeId> {
+    pub fn run_next(&mut self, run: impl FnOnce(&mut dyn Operator, NodeId, Time) -> Option<Time>) -> Option<NodeId> {
         let Reverse((_, id)) = self.ready.pop()?;
+        self.touch(id);
         let scheduled = &mut self.operators[id as usize];
         scheduled.is_ready = false;
         let slowest = scheduled.streams.iter().copied().min_by_key(|&stream| self.clocks[stream].watermark)?;
         let clock = &mut self.clocks[slowest];
-        if let Some(next) = run(&mut *scheduled.operator, clock.watermark.plus(-scheduled.lag)) {
+        if let Some(next) = run(&mut *scheduled.operator, scheduled.node, clock.watermark.plus(-scheduled.lag)) {
             let time = next.plus(scheduled.lag);
             if scheduled.alarms.last().is_none_or(|earliest| time < *earliest) {
                 scheduled.alarms.push(time);

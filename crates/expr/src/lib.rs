@@ -5,6 +5,7 @@
 
 pub mod build;
 mod confine;
+mod cost;
 mod eval;
 mod fault;
 mod function;
@@ -15,6 +16,7 @@ mod show;
 mod tree;
 
 pub use build::{BinaryOp, TypeError, Typed};
+pub use cost::measured;
 pub use eval::Row;
 pub use fault::Fault;
 pub use function::Function;

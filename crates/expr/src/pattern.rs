@@ -56,6 +56,7 @@ impl RegexPattern {
     }
 
     pub fn matches(&self, text: &str) -> bool {
+        crate::cost::spend(text.len());
         self.0.is_match(text)
     }
 

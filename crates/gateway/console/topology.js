@@ -54,11 +54,11 @@ export function topology() {
       return [it.id, it.nodes.join(", "), it.slots.join("–"), number(it.triggers.length), number(it.busy), lag];
     });
     const busiest = status.streams.toSorted((a, b) => b.events - a.events);
-    const streams = busiest.map((it) => [it.name, it.watermark, number(rates.get(it.name)), number(it.events), number(it.rejects)]);
+    const streams = busiest.map((it) => [it.name, it.watermark, number(rates.get(it.name)), number(it.events), number(it.late), number(it.rejects)]);
     fill(
       root,
       flow(status),
-      section("Streams", ["Stream", "Watermark", ">Events a second", ">Events", ">Rejects"], streams),
+      section("Streams", ["Stream", "Watermark", ">Events a second", ">Events", ">Late", ">Rejects"], streams),
       section("Shards", ["Shard", "Nodes", "Key slots", ">Triggers", ">Busy %", ">Lag"], shards),
       section("Sources", ["Stream", "Type", "State", ">Events", "Error"], status.sources.map(connector)),
       section("Sinks", ["Sink", "Type", "State", ">Delivered", "Error"], status.sinks.map(connector)),

@@ -4,13 +4,14 @@ import { badge, element, faint, fill, linkTo, number, table } from "./dom.js";
 
 const PAGE_ROWS = 100;
 const LINKS = { alerts: "alerts", sets: "set", editor: "edit" };
-const HEADINGS = ["Trigger", "Owner", "Shard", ">Alerts a second", ">Alerts", ">Rejects", ">Keys", ">State rows", "Waits for", ""];
+const HEADINGS = ["Trigger", "Owner", "Shard", ">Alerts a second", ">Alerts", ">Rejects", ">Keys", ">KiB", ">CPU %", "Waits for", ""];
 
 /** @type {Record<string, (trigger: Trigger, rate: number) => number>} */
 const ORDERS = {
   "most alerts": (it) => it.alerts,
   "highest rate": (_, rate) => rate,
-  "most state": (it) => it.state_rows,
+  "most state": (it) => it.state_bytes,
+  "most CPU": (it) => it.busy,
   "most rejects": (it) => it.rejects,
   name: () => 0,
 };
@@ -18,9 +19,11 @@ const ORDERS = {
 /** @type {(it: Trigger, sample: Sample) => Child[]} */
 function row(it, { status, rates }) {
   const watermark = it.held_by && status.streams.find((stream) => stream.name === it.held_by)?.watermark;
-  const waits = it.quarantined ? badge("quarantined") : element("span", {}, it.held_by, faint(watermark ? ` at ${watermark}` : ""));
+  const behind = it.behind_seconds === null ? "" : ` ${number(Math.round(it.behind_seconds))} s behind`;
+  const [cause, detail] = it.state === "running" ? [it.held_by, watermark ? ` at ${watermark}` : ""] : [badge(it.state), behind];
+  const waits = element("span", {}, cause, faint(detail));
   const links = Object.entries(LINKS).flatMap(([page, word]) => [element("a", { href: linkTo(page, it.name) }, word), " "]);
-  const figures = [rates.get(it.name), it.alerts, it.rejects, it.state_keys, it.state_rows].map(number);
+  const figures = [rates.get(it.name), it.alerts, it.rejects, it.state_keys, Math.ceil(it.state_bytes / 1024), it.busy].map(number);
   return [it.name, it.owner, it.shard, ...figures, waits, element("span", { className: "whole" }, ...links)];
 }
 

@@ -19,8 +19,10 @@ interface Trigger {
   alerts: number;
   rejects: number;
   state_keys: number;
-  state_rows: number;
-  quarantined: boolean;
+  state_bytes: number;
+  busy: number;
+  state: "running" | "warming" | "paused" | "background" | "suspended" | "stopped";
+  behind_seconds: number | null;
   held_by: string | null;
 }
 
@@ -41,7 +43,7 @@ interface Status {
   clusters: { name: string; load_index: number | null }[];
   moves: { time: string; what: string; reason: string }[];
   shards: { id: string; nodes: string[]; slots: number[]; busy: number | null; triggers: string[]; lag: number | null }[];
-  streams: { name: string; events: number; rejects: number; watermark: string | null }[];
+  streams: { name: string; events: number; late: number; rejects: number; watermark: string | null }[];
   triggers: Trigger[];
   sinks: Connector[];
   sources: Connector[];

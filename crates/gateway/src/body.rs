@@ -72,6 +72,18 @@ pub fn media_type(headers: &HeaderMap) -> String {
     text.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
+/// A body that is SQL.
+pub fn sql(headers: &HeaderMap, body: &[u8]) -> Result<String, Problem> {
+    if media_type(headers).ends_with("json") || media_type(headers).starts_with("multipart/") {
+        return Err(Problem::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "the body is the SQL itself; send it as application/sql",
+        ));
+    }
+    let sql = epzilla_model::read::document(body).map_err(|flaw| Problem::bad(flaw.in_full()))?;
+    if sql.trim().is_empty() { Err(Problem::bad("the body has no SQL")) } else { Ok(sql.into_owned()) }
+}
+
 /// The parameter `charset` of the content type.
 pub fn charset(headers: &HeaderMap) -> Option<String> {
     let parameters = headers.get(CONTENT_TYPE)?.to_str().ok()?.split(';').filter_map(|part| part.split_once('='));

@@ -11,13 +11,13 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::{Extension, Json};
 use epzilla_catalog::Input;
 use epzilla_common::ProducerId;
-use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::rpc::{self, Answer, Cause};
 use epzilla_common::security::Grant;
 use epzilla_definitions::Schemas;
 use epzilla_formats::Reader;
 use epzilla_model::read::Format;
 use epzilla_model::{Batch, Digest, Name, Reason};
-use epzilla_protocol::ingest::{ALONE, Describe, Malformed, Payload, Rejected, Submit, Submitted};
+use epzilla_protocol::ingest::{ALONE, Describe, FinishBackfill, Malformed, Payload, Rejected, Submit, Submitted};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -41,9 +41,14 @@ pub struct Producers(Mutex<Vec<(ProducerId, u64)>>);
 pub struct Receipt {
     /// How many events are stored and were not rejected.
     accepted: u64,
+    /// Those of them that came behind the watermark, and are evaluated all the same.
+    late: u64,
     rejected: u64,
     /// The first 1,000.
     rejects: Vec<Reject>,
+    /// About the triggers that a backfill cannot serve, if any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -64,6 +69,8 @@ struct Reject {
     params(
         ("name" = String, Path, description = "A stream or a table"),
         ("replace" = Option<bool>, Query, description = "Makes these rows a table's only ones"),
+        ("backfill" = Option<bool>, Query, description = "The events are history: none is late, and they fill state without alerts"),
+        ("more" = Option<bool>, Query, description = "More history follows, so state is not built anew yet"),
         ("Idempotency-Key" = Option<String>, Header, description = "The same key and body again only repeat the answer"),
     ),
     request_body(content((Value = "application/json"), (String = "application/x-ndjson"), (String = "text/csv"))),
@@ -78,44 +85,81 @@ pub async fn send(
     body: Body,
 ) -> Result<Json<Receipt>, Problem> {
     let (body, _room) = gateway.read(&headers, body).await?;
-    let (target, format) = (Name::new(&name.map_err(|cause| Problem::bad(cause.body_text()))?), format(&headers)?);
-    let replace = Query::of(&uri, &["replace"])?.flag("replace")?;
-    let input =
-        gateway.ask(&grant, &Describe { name: target.clone() }).await.map_err(|refusal| match refusal.cause {
-            Cause::Invalid => Problem::new(StatusCode::NOT_FOUND, refusal),
-            _ => refusal.into(),
-        })?;
-    let key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty());
-    let (shared, charset, holder) = (gateway.clone(), charset(&headers), grant.holder.clone());
-    let work = move || {
-        let id = key.map(|key| Digest::of(&(key, holder, input.name.folded(), input.created, replace, &body)));
-        decode(&shared.schemas, &input, format, charset, body).map(|decoded| (decoded, id))
-    };
-    let ((payload, count), id) = gateway.member.host().work(work).await?;
-    if let Payload::Decoded { malformed, .. } = &payload
-        && let Some(Malformed { line, message, .. }) = malformed.first().filter(|_| replace)
-    {
-        return Err(Problem::bad(format!("the table is left as it is, because of line {line}: {message}")));
+    let query = Query::of(&uri, &["replace", "backfill", "more"])?;
+    let (replace, backfill, more) = (query.flag("replace")?, query.flag("backfill")?, query.flag("more")?);
+    let mut parcel = Parcel::open(&gateway, &grant, name, &headers, body, replace).await?;
+    parcel.submit.backfill = backfill;
+    let mut receipt = parcel.store(&gateway, &grant).await?;
+    if backfill && !more {
+        receipt.warnings = gateway.ask_in_turn(&grant, &FinishBackfill {}, rpc::PATIENCE).await?;
     }
-    let (producer, source) =
-        (ProducerId(id.map_or(0, |Digest([high, low])| u128::from(high) << 64 | u128::from(low))), SOURCE.into());
-    let submit = Submit { producer, sequence: ALONE, target, source, replace, payload, bookmark: None };
-    match if id.is_some() {
-        gateway.ask(&grant, &submit).await
-    } else {
-        submit_in_turn(&gateway, &grant, submit).await
-    }? {
-        Submitted::Refused(why) => Err(Problem::bad(why)),
-        Submitted::Taken { accepted, rejects, .. } => {
-            let accepted = count.without_repaired(accepted, &rejects);
-            let reject = |Rejected { line, reason, message, record }| Reject {
-                reason: reason.to_string(),
-                message,
-                line,
-                record: RawValue::from_string(record).unwrap_or_default(),
-            };
-            let rejects = rejects.into_iter().take(MOST_LISTED).map(reject).collect();
-            Ok(Json(Receipt { accepted, rejected: count.records.saturating_sub(accepted), rejects }))
+    Ok(Json(receipt))
+}
+
+/// A request's events, decoded.
+pub struct Parcel {
+    pub submit: Submit,
+    pub has_key: bool,
+    count: Count,
+}
+
+impl Parcel {
+    pub async fn open(
+        gateway: &Shared,
+        grant: &Arc<Grant>,
+        name: Result<Path<String>, PathRejection>,
+        headers: &HeaderMap,
+        body: Vec<u8>,
+        replace: bool,
+    ) -> Result<Self, Problem> {
+        let (target, format) = (Name::new(&name.map_err(|cause| Problem::bad(cause.body_text()))?), format(headers)?);
+        let input =
+            gateway.ask(grant, &Describe { name: target.clone() }).await.map_err(|refusal| match refusal.cause {
+                Cause::Invalid => Problem::new(StatusCode::NOT_FOUND, refusal),
+                _ => refusal.into(),
+            })?;
+        let key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty());
+        let (shared, charset, holder) = (gateway.clone(), charset(headers), grant.holder.clone());
+        let work = move || {
+            let id = key.map(|key| Digest::of(&(key, holder, input.name.folded(), input.created, replace, &body)));
+            decode(&shared.schemas, &input, format, charset, body).map(|decoded| (decoded, id))
+        };
+        let ((payload, count), id) = gateway.member.host().work(work).await?;
+        if let Payload::Decoded { malformed, .. } = &payload
+            && let Some(Malformed { line, message, .. }) = malformed.first().filter(|_| replace)
+        {
+            return Err(Problem::bad(format!("the table is left as it is, because of line {line}: {message}")));
+        }
+        let (producer, source) =
+            (ProducerId(id.map_or(0, |Digest([high, low])| u128::from(high) << 64 | u128::from(low))), SOURCE.into());
+        let submit =
+            Submit { producer, sequence: ALONE, target, source, replace, backfill: false, payload, bookmark: None };
+        Ok(Self { submit, has_key: id.is_some(), count })
+    }
+
+    pub async fn store(self, gateway: &Gateway, grant: &Arc<Grant>) -> Result<Receipt, Problem> {
+        let Self { submit, has_key, count } = self;
+        let submitted =
+            if has_key { gateway.ask(grant, &submit).await } else { submit_in_turn(gateway, grant, submit).await };
+        match submitted? {
+            Submitted::Refused(why) => Err(Problem::bad(why)),
+            Submitted::Taken { accepted, late, rejects, .. } => {
+                let accepted = count.without_repaired(accepted, &rejects);
+                let reject = |Rejected { line, reason, message, record }| Reject {
+                    reason: reason.to_string(),
+                    message,
+                    line,
+                    record: RawValue::from_string(record).unwrap_or_default(),
+                };
+                let rejects = rejects.into_iter().take(MOST_LISTED).map(reject).collect();
+                Ok(Receipt {
+                    accepted,
+                    late,
+                    rejected: count.records.saturating_sub(accepted),
+                    rejects,
+                    warnings: Vec::new(),
+                })
+            }
         }
     }
 }
@@ -161,7 +205,7 @@ struct Count {
 }
 
 impl Count {
-    /// To the dispatcher a repaired record is an event like any other. Here it counts as rejected, as a late one does.
+    /// To the dispatcher a repaired record is an event like any other. Here it counts as rejected.
     fn without_repaired(&self, accepted: u64, rejects: &[Rejected]) -> u64 {
         let untimely = rejects.iter().filter(|reject| reject.reason != Reason::Malformed);
         let untimely: BTreeSet<_> = untimely.map(|reject| reject.line).collect();

@@ -6,9 +6,11 @@ mod alerts;
 mod audit;
 mod body;
 mod console;
+mod decide;
 mod definitions;
 mod events;
 mod guard;
+mod inquiry;
 mod metrics;
 mod problem;
 mod query;
@@ -45,6 +47,7 @@ struct Gateway {
     /// One permit for each byte of the bodies that are being worked on.
     room: Semaphore,
     producers: events::Producers,
+    decisions: decide::Decisions,
     followers: alerts::Followers,
     schemas: Schemas,
     /// The names, besides addresses and `localhost`, under which it answers without credentials.
@@ -66,6 +69,7 @@ pub fn start(member: &Member, listener: TcpListener) {
         client,
         room: Semaphore::new(BODIES_AT_ONCE * body::MOST_BYTES),
         producers,
+        decisions: Default::default(),
         followers: alerts::Followers::new(followers),
         schemas: Schemas::default(),
         hosts,
@@ -100,6 +104,16 @@ impl Gateway {
     /// For what a route gives only in part to its caller.
     async fn ask_as_member<R: Request>(&self, request: &R) -> Answer<R::Reply> {
         self.ask(&Arc::new(Grant::unlimited()), request).await
+    }
+
+    /// As `ask_within`, but it waits while the dispatcher pushes back.
+    async fn ask_in_turn<R: Request>(&self, grant: &Arc<Grant>, request: &R, limit: Duration) -> Answer<R::Reply> {
+        loop {
+            match self.ask_within(grant, request, limit).await {
+                Err(refusal) if refusal.cause == Cause::Busy => sleep(RETRY_AFTER).await,
+                answer => return answer,
+            }
+        }
     }
 
     /// `limit` is for each attempt.

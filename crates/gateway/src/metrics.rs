@@ -77,6 +77,10 @@ const SYSTEM: &[Metric<Status>] = &[
     ("triggers", "How many there are", Gauge, |it| count(it.triggers.len() as u64)),
     ("triggers_omitted", "Those without series of their own", Gauge, |it| count(it.triggers.len().saturating_sub(MOST_NAMED) as u64)),
     ("triggers_quarantined", "Those that are quarantined", Gauge, |it| count(it.triggers.iter().filter(|it| it.quarantined).count() as u64)),
+    ("triggers_suspended", "Those that wait for memory", Gauge, |it| count(it.triggers.iter().filter(|it| it.state == "suspended").count() as u64)),
+    ("triggers_warming", "Those whose state is being built from the log", Gauge, |it| count(it.triggers.iter().filter(|it| it.state == "warming").count() as u64)),
+    ("triggers_paused", "Those that have been paused", Gauge, |it| count(it.triggers.iter().filter(|it| it.state == "paused").count() as u64)),
+    ("triggers_in_background", "Those that run apart from their shard", Gauge, |it| count(it.triggers.iter().filter(|it| it.state == "background").count() as u64)),
     ("alerts", "Of all present triggers", Gauge, |it| count(it.triggers.iter().map(|it| it.alerts).sum())),
     ("state_rows", "Of all triggers", Gauge, |it| count(it.triggers.iter().map(|it| it.state_rows).sum())),
 ];
@@ -92,6 +96,8 @@ const MEMBER: &[Metric<Member>] = &[
     ("busy_ratio", "The share of a node's threads that computes", Gauge, |it| share(it.load.as_ref()?.busy)),
     ("cpu_ratio", "A node's use of its threads' time", Gauge, |it| share(it.load.as_ref()?.cpu)),
     ("memory_ratio", "A node's use of the memory that it could have", Gauge, |it| share(it.load.as_ref()?.memory)),
+    ("state_ratio", "A node's use of the memory that its shards' state may take", Gauge, |it| share(it.load.as_ref()?.state)),
+    ("table_bytes", "About the memory that a node's tables take", Gauge, |it| count(it.load.as_ref()?.table_bytes)),
     ("network_ratio", "A node's use of its link", Gauge, |it| share(it.load.as_ref()?.network)),
 ];
 
@@ -101,6 +107,9 @@ const TRIGGER: &[Metric<Trigger>] = &[
     ("rejects", "The rows on which it has failed", Counter, |it| count(it.rejects)),
     ("state_keys", "The keys that it holds", Gauge, |it| count(it.state_keys)),
     ("state_rows", "The rows that it holds", Gauge, |it| count(it.state_rows)),
+    ("state_bytes", "About the memory that its state takes", Gauge, |it| count(it.state_bytes)),
+    ("busy_ratio", "About the share of a thread that it keeps busy", Gauge, |it| Some(it.busy as f64 / 100.0)),
+    ("behind_seconds", "How long the oldest event has waited for it in the background", Gauge, |it| it.behind_seconds),
 ];
 
 #[rustfmt::skip]
@@ -150,7 +159,9 @@ impl Figures {
                 ("rejects", "Malformed, late and future ones", Counter, |it| count(it.rejects)),
             ],
         );
-        status.triggers.sort_by_key(|it| Reverse((it.alerts + it.rejects, it.state_rows)));
+        status
+            .triggers
+            .sort_by_key(|it| Reverse((it.behind_seconds.is_some(), it.busy, it.alerts + it.rejects, it.state_rows)));
         let trigger = |it: &Trigger| vec![("trigger", it.name.clone()), ("owner", it.owner.clone())];
         all.add("trigger_", status.triggers.iter().take(MOST_NAMED), trigger, TRIGGER);
         for (prefix, mut connectors) in [("sink_", status.sinks), ("source_", status.sources)] {

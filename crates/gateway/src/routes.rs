@@ -15,12 +15,26 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 use crate::problem::Problem;
-use crate::{Gateway, Shared, alerts, audit, console, definitions, events, guard, metrics, view};
+use crate::{Gateway, Shared, alerts, audit, console, decide, definitions, events, guard, inquiry, metrics, view};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "epzilla", description = "Send events, apply triggers and follow alerts."),
-    paths(events::send, alerts::read, definitions::list, definitions::apply, status, audit::list, metrics::read, health),
+    paths(
+        events::send,
+        decide::decide,
+        alerts::read,
+        definitions::list,
+        definitions::apply,
+        definitions::history,
+        definitions::rollback,
+        inquiry::query,
+        inquiry::why,
+        status,
+        audit::list,
+        metrics::read,
+        health,
+    ),
     security((), ("token" = [])),
 )]
 struct Api;
@@ -31,8 +45,13 @@ pub fn all(gateway: Shared) -> Router {
     };
     Router::new()
         .route("/v1/streams/{name}/events", needs(Access::Write, post(events::send)))
+        .route("/v1/streams/{name}/decide", needs(Access::Subscribe, post(decide::decide)))
         .route("/v1/alerts", needs(Access::Subscribe, get(alerts::read)))
         .route("/v1/definitions", needs(Access::Apply, get(definitions::list).post(definitions::apply)))
+        .route("/v1/definitions/history", needs(Access::Apply, get(definitions::history)))
+        .route("/v1/definitions/rollback", needs(Access::Apply, post(definitions::rollback)))
+        .route("/v1/query", needs(Access::Apply, post(inquiry::query)))
+        .route("/v1/triggers/{name}/why", needs(Access::Apply, get(inquiry::why)))
         .route("/v1/status", needs(Access::Apply, get(status)))
         .route("/v1/audit", needs(Access::Admin, get(audit::list)))
         .route("/metrics", needs(Access::Subscribe, get(metrics::read)))

@@ -11,7 +11,7 @@ use super::{Fatal, Member, Sighting};
 use epzilla_catalog::{Catalog, Table, Transaction};
 use epzilla_common::rpc::{Answer, Caller, Cause, POLL, Request};
 use epzilla_common::{Backoff, MemberId, Revision, Role};
-use epzilla_protocol::catalog::{Transact, Watch};
+use epzilla_protocol::catalog::{Latest, Transact, Watch};
 
 /// After every dispatcher has refused, the pause doubles between these. News of any member ends it.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -61,9 +61,23 @@ impl Dispatchers {
 
     /// Runs `body` on the topology and commits, again after each conflict. Without writes nothing is sent. When it
     /// returns, `topology` shows the writes.
-    pub async fn transact<T>(&self, mut body: impl FnMut(&mut Transaction) -> T + Send) -> Answer<T> {
+    pub async fn transact<T>(&self, body: impl FnMut(&mut Transaction) -> T + Send) -> Answer<T> {
+        self.transact_over(&[], body).await
+    }
+
+    /// As `transact`, for a body that needs `more` tables too. They are fetched for each attempt.
+    pub async fn transact_over<T>(
+        &self,
+        more: &[Table],
+        mut body: impl FnMut(&mut Transaction) -> T + Send,
+    ) -> Answer<T> {
         loop {
-            let catalog = self.topology_from(Revision(0)).await;
+            let catalog = match more {
+                [] => self.topology_from(Revision(0)).await,
+                more => {
+                    self.call_by(self.member.caller(), &Latest { tables: [Table::TOPOLOGY, more].concat() }).await?
+                }
+            };
             let mut transaction = catalog.begin();
             let outcome = body(&mut transaction);
             let commit = transaction.finish();
@@ -75,6 +89,7 @@ impl Dispatchers {
                     self.topology_from(revision).await;
                     return Ok(outcome);
                 }
+                Err(refusal) if refusal.cause == Cause::Conflict && !more.is_empty() => {}
                 Err(refusal) if refusal.cause == Cause::Conflict => {
                     _ = timeout(POLL, self.topology_from(Revision(catalog.revision().0 + 1))).await;
                 }

@@ -1,10 +1,12 @@
 //! Decoded events of one stream, or rows of one table, column by column.
 
 mod check;
+mod conform;
 #[cfg(test)]
 mod tests;
 mod wire;
 
+pub use conform::Layout;
 use serde::{Deserialize, Serialize};
 
 use crate::{KeyHash, Schema, Time, Type, Value};
@@ -15,6 +17,11 @@ pub struct Origin {
     pub input: u32,
     /// Counted from 1. In a JSON array, where a line may hold everything, it is the record's number.
     pub line: u64,
+}
+
+impl Origin {
+    /// The `input` of an event that was sent as history.
+    pub const BACKFILL: u32 = u32::MAX;
 }
 
 /// Every column has one value for each origin.

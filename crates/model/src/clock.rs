@@ -32,11 +32,20 @@ impl Default for Clock {
     }
 }
 
+/// What else decides the fate of a live batch. The default is that of release 0.1.0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    /// Whether an event from the future gets a position.
+    pub places_future: bool,
+    /// The clock stands still, so that all producers can deliver what an outage has held up.
+    pub is_held: bool,
+}
+
 /// What became of a batch's rows.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Admitted {
-    /// The rows that get a position: all but the future ones.
-    pub runs: Vec<Range<usize>>,
+    /// The rows that get a position, and whether they are from the future.
+    pub runs: Vec<(Range<usize>, bool)>,
     /// For each of those, the watermark afterwards.
     pub watermarks: Vec<Time>,
     /// With the watermark that each is before.
@@ -46,7 +55,7 @@ pub struct Admitted {
 
 impl Clock {
     /// Takes a batch that has arrived for a live stream of this `kind`.
-    pub fn admit(&mut self, kind: &SchemaKind, batch: &Batch, arrival: Time) -> Admitted {
+    pub fn admit(&mut self, kind: &SchemaKind, batch: &Batch, arrival: Time, terms: Terms) -> Admitted {
         self.events += batch.len() as u64;
         let mut admitted = Admitted { watermarks: Vec::with_capacity(batch.len()), ..Admitted::default() };
         let mut run_start = 0;
@@ -54,12 +63,16 @@ impl Clock {
             let horizon = arrival.plus(max_future);
             for (row, &time) in batch.columns[declared.column].times().iter().enumerate() {
                 if time > horizon {
-                    admitted.runs.push(run_start..row);
+                    admitted.runs.push((run_start..row, false));
+                    if terms.places_future {
+                        admitted.runs.push((row..row + 1, true));
+                        admitted.watermarks.push(self.watermark);
+                    }
                     admitted.future.push(row);
                     run_start = row + 1;
                     continue;
                 }
-                self.observe(time, arrival, declared.delay);
+                self.observe(time, if terms.is_held { Time::START } else { arrival }, declared.delay);
                 if self.is_late(time) {
                     admitted.late.push((row, self.watermark));
                 }
@@ -68,8 +81,8 @@ impl Clock {
         } else {
             admitted.watermarks.resize(batch.len(), self.watermark);
         }
-        admitted.runs.push(run_start..batch.len());
-        admitted.runs.retain(|run| !run.is_empty());
+        admitted.runs.push((run_start..batch.len(), false));
+        admitted.runs.retain(|(run, _)| !run.is_empty());
         admitted
     }
 
@@ -103,20 +116,20 @@ mod tests {
 
     fn admit(clock: &mut Clock, times: &[i64], arrival: i64) -> Admitted {
         let watermark = Some(Watermark { column: 0, delay: 5 });
-        let kind = SchemaKind::Stream { watermark, idle_timeout: None, max_future: 100 };
+        let kind = SchemaKind::stream(watermark, 100);
         let columns = vec![ColumnDef::new("ts", Type::Timestamp)];
         let stream = Schema { name: "s".into(), kind, columns, read: Default::default() };
         let mut batch = Batch::new(&stream, 0);
         times.iter().for_each(|&time| batch.push(Origin::default(), [Value::Timestamp(Time(time))]));
-        clock.admit(&stream.kind, &batch, Time(arrival))
+        clock.admit(&stream.kind, &batch, Time(arrival), Terms { places_future: true, is_held: false })
     }
 
     #[test]
-    fn an_event_far_ahead_gets_no_position_and_moves_nothing() {
+    fn an_event_far_ahead_moves_nothing() {
         let mut clock = Clock::default();
         let admitted = admit(&mut clock, &[10, 9_999, 11, 2], 50);
-        assert_eq!((admitted.runs, admitted.future), (vec![0..1, 2..4], vec![1]));
-        assert_eq!(admitted.watermarks, [5, 6, 6].map(Time));
+        assert_eq!((admitted.runs, admitted.future), (vec![(0..1, false), (1..2, true), (2..4, false)], vec![1]));
+        assert_eq!(admitted.watermarks, [5, 5, 6, 6].map(Time));
         assert_eq!(admitted.late, [(3, Time(6))]);
         assert_eq!(clock.events, 4);
     }

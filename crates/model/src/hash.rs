@@ -73,7 +73,7 @@ impl fmt::Debug for Digest {
 }
 
 /// The hash of an operator's key. Equal keys have equal hashes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct KeyHash(pub u64);
 
 impl KeyHash {

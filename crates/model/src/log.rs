@@ -29,9 +29,51 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// In which other events only move the watermark. `keeps` gets each one's batch, row and watermark.
+    pub fn only(self, mut keeps: impl FnMut(&Batch, usize, Time) -> bool) -> Self {
+        let (mut entries, mut at) = (Vec::new(), 0);
+        for entry in self.entries {
+            let watermarks = &self.watermarks[at..];
+            at += entry.positions();
+            let Entry::Events { stream, batch, rows, ordinal, is_ahead } = entry else {
+                entries.push(entry);
+                continue;
+            };
+            let are_kept = Vec::from_iter(rows.clone().zip(watermarks).map(|(row, it)| keeps(&batch, row, *it)));
+            let mut done = 0;
+            for run in are_kept.chunk_by(|a, b| a == b) {
+                let (stream, start, ordinal) = (stream.clone(), rows.start + done, ordinal + done as u64);
+                entries.push(match run[0] {
+                    true => Entry::Events {
+                        stream,
+                        batch: batch.clone(),
+                        rows: start..start + run.len(),
+                        ordinal,
+                        is_ahead,
+                    },
+                    false => Entry::Elsewhere { stream, events: run.len() },
+                });
+                done += run.len();
+            }
+        }
+        Self { entries, ..self }
+    }
+
     /// The position after the last.
     pub fn end(&self) -> Position {
         self.first.plus(self.watermarks.len())
+    }
+
+    /// Replaces the batch that its events are from, if `change` gives another. All must be from one.
+    pub fn change_batch(&mut self, change: impl FnOnce(&Batch) -> Option<Batch>) {
+        let batches = self
+            .entries
+            .iter_mut()
+            .filter_map(|it| if let Entry::Events { batch, .. } = it { Some(batch) } else { None });
+        let mut batches: Vec<_> = batches.collect();
+        if let Some(changed) = batches.first().and_then(|batch| change(batch)).map(Arc::new) {
+            batches.iter_mut().for_each(|batch| **batch = changed.clone());
+        }
     }
 }
 
@@ -43,6 +85,8 @@ pub enum Entry {
         batch: Arc<Batch>,
         rows: Range<usize>,
         ordinal: u64,
+        /// They are from the future. Like late ones, only definitions without state see them.
+        is_ahead: bool,
     },
     /// So many events that only other key slots need. Here each just moves the watermark.
     Elsewhere {
@@ -75,4 +119,9 @@ pub enum TableChange {
     Upsert(Arc<Batch>),
     /// Removes the rows for which a condition holds. If it fails for any, that is reported and all rows stay.
     Delete(Formula),
+    /// Removes the rows that `Declare` has given the table, as far as they are still there.
+    Retract,
+    /// As `Upsert`, right after a `Retract` or another `Declare`. A row that `is_repeated` from the last declaration does
+    /// not replace one that was sent.
+    Declare { rows: Arc<Batch>, is_repeated: Arc<[bool]> },
 }

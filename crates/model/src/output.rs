@@ -72,6 +72,8 @@ pub enum Reason {
     Future,
     Error,
     Limit,
+    /// An alert that a late event has disproved.
+    Withdrawn,
 }
 
 impl fmt::Display for Reason {
@@ -82,6 +84,7 @@ impl fmt::Display for Reason {
             Self::Future => "future",
             Self::Error => "error",
             Self::Limit => "limit",
+            Self::Withdrawn => "withdrawn",
         })
     }
 }

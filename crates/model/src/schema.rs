@@ -16,10 +16,30 @@ pub struct Schema<F = Formula> {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SchemaKind {
-    /// `idle_timeout` and `max_future` need arrival times, so they do not apply to files.
-    Stream { watermark: Option<Watermark>, idle_timeout: Option<Micros>, max_future: Micros },
+    /// All but the watermark need arrival times, so they do not apply to files.
+    Stream {
+        watermark: Option<Watermark>,
+        /// `NEVER` leaves time to the events.
+        idle_timeout: Option<Micros>,
+        max_future: Micros,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        rejects_late: bool,
+    },
     /// The columns of the primary key. Without any, every row is kept.
     Table { key: Vec<usize> },
+}
+
+impl SchemaKind {
+    pub const NEVER: Micros = Micros::MAX;
+
+    /// A stream without options.
+    pub fn stream(watermark: Option<Watermark>, max_future: Micros) -> Self {
+        Self::Stream { watermark, idle_timeout: None, max_future, rejects_late: false }
+    }
+
+    pub fn watermark(&self) -> Option<Watermark> {
+        if let Self::Stream { watermark, .. } = self { *watermark } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +69,8 @@ pub enum ColumnSource<F = Formula> {
     FileName,
     /// `AS expr`. Of the computed columns, it reads only those with a lower `step`.
     Computed { formula: F, step: usize },
+    /// `METADATA FROM 'arrival_time'`. A running system stamps it. Elsewhere it is a field.
+    ArrivalTime { is_stamped: bool },
 }
 
 impl ColumnDef {
@@ -56,18 +78,27 @@ impl ColumnDef {
         Self { name: name.into(), ty, not_null: false, from: None, format: None, source: ColumnSource::Field }
     }
 
+    /// For data that lacks a column which a running system would fill in.
+    pub fn why_it_must_be_given(&self) -> Option<&'static str> {
+        let reason =
+            "only a running system knows when an event has arrived, so a file needs that as a column of its own";
+        matches!(self.source, ColumnSource::ArrivalTime { .. }).then_some(reason)
+    }
+
     /// Whether it is looked for in the input.
     pub fn is_read(&self) -> bool {
-        matches!(self.source, ColumnSource::Field)
+        matches!(self.source, ColumnSource::Field | ColumnSource::ArrivalTime { is_stamped: false })
     }
 }
 
 impl Schema {
     pub fn watermark(&self) -> Option<Watermark> {
-        match self.kind {
-            SchemaKind::Stream { watermark, .. } => watermark,
-            SchemaKind::Table { .. } => None,
-        }
+        self.kind.watermark()
+    }
+
+    /// The first column that is `METADATA FROM 'arrival_time'`.
+    pub fn arrival_column(&self) -> Option<&ColumnDef> {
+        self.columns.iter().find(|column| matches!(column.source, ColumnSource::ArrivalTime { .. }))
     }
 
     pub fn is_table(&self) -> bool {

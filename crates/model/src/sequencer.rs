@@ -89,7 +89,13 @@ impl Sequencer {
         }
         let ordinal = clock.events;
         clock.events += rows.len() as u64;
-        self.open.entries.push(Entry::Events { stream: stream.name.clone(), batch: batch.clone(), rows, ordinal });
+        self.open.entries.push(Entry::Events {
+            stream: stream.name.clone(),
+            batch: batch.clone(),
+            rows,
+            ordinal,
+            is_ahead: false,
+        });
     }
 
     /// Raises a watermark, unless it is there already. `Time::END` ends the stream.
@@ -124,7 +130,7 @@ mod tests {
         let watermark = Some(Watermark { column: 0, delay: 5 });
         let stream = Schema {
             name: "s".into(),
-            kind: SchemaKind::Stream { watermark, idle_timeout: None, max_future: 0 },
+            kind: SchemaKind::stream(watermark, 0),
             columns: vec![ColumnDef::new("ts", Type::Timestamp)],
             read: Default::default(),
         };

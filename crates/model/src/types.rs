@@ -37,6 +37,23 @@ impl Type {
         if let Self::Array(element) = self { Some(element) } else { None }
     }
 
+    /// Whether each of its values is one of `wider` as it stands.
+    pub fn fits_in(&self, wider: &Self) -> bool {
+        match (self, wider) {
+            (Self::Decimal(_), Self::Decimal(None)) => true,
+            (Self::Decimal(Some((digits, scale))), Self::Decimal(Some((more_digits, more_scale)))) => {
+                scale <= more_scale && digits - scale <= more_digits - more_scale
+            }
+            (Self::Array(element), Self::Array(wider)) => element.fits_in(wider),
+            _ => self == wider,
+        }
+    }
+
+    /// Whether each of its values becomes one of `wider`, if need be as a number of another kind.
+    pub fn widens_to(&self, wider: &Self) -> bool {
+        self.fits_in(wider) || matches!((self, wider), (Self::BigInt, Self::Decimal(_) | Self::Double))
+    }
+
     /// How many arrays it nests.
     pub fn depth(&self) -> usize {
         self.element().map_or(0, |element| element.depth() + 1)

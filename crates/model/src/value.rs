@@ -82,6 +82,19 @@ impl Value {
         if let Self::Array(elements) = self { Some(elements) } else { None }
     }
 
+    /// What it points to, also if it shares that with its clones.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        const COUNTERS: usize = 2 * size_of::<usize>();
+        match self {
+            Self::Varchar(text) if text.is_heap_allocated() => COUNTERS + text.len(),
+            Self::Array(elements) => {
+                COUNTERS + elements.iter().map(|element| size_of::<Self>() + element.heap_bytes()).sum::<usize>()
+            }
+            _ => 0,
+        }
+    }
+
     /// Says nothing of an array's elements, or of a decimal's declared digits.
     pub fn ty(&self) -> Type {
         match self {

@@ -1,7 +1,7 @@
 //! From a subscriber to any accumulator.
 
 use epzilla_alerts::Item;
-use epzilla_model::{Name, Position};
+use epzilla_model::{Name, Position, Time};
 use serde::{Deserialize, Serialize};
 
 use epzilla_common::Cursor;
@@ -16,6 +16,7 @@ pub struct ReadAlerts {
     pub names: Vec<Name>,
     pub owner: Option<Name>,
     pub sink: Option<Name>,
+    pub criteria: Criteria,
     /// Answers without waiting if the page's frontier is at least this.
     pub enough: Option<Position>,
     /// Goes on with the next that is kept, in place of `Gone`.
@@ -41,4 +42,45 @@ pub struct AlertPage {
     pub next: Cursor,
     /// Everything before this position is before `next`.
     pub frontier: Position,
+}
+
+/// What an alert must meet, all of it. A reject meets only the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Criteria {
+    /// Of its event time. `until` is not included.
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    pub labels: Vec<(Name, String)>,
+    /// Its first digits, in lower case.
+    pub id: Option<String>,
+}
+
+impl Criteria {
+    pub fn admit(&self, item: &Item) -> bool {
+        let Self { since, until, labels, id } = self;
+        let Some(alert) = item.as_alert() else { return *self == Self::default() };
+        since.is_none_or(|since| alert.time.is_some_and(|time| time >= since))
+            && until.is_none_or(|until| alert.time.is_some_and(|time| time < until))
+            && labels.iter().all(|label| item.header.labels.contains(label))
+            && id.as_ref().is_none_or(|id| alert.id.hex().starts_with(id.as_bytes()))
+    }
+}
+
+/// Reads the alert log backwards for a moment. Of `filter`, only what chooses items counts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FindAlerts {
+    /// The cursor of the oldest that has been seen. Without one, it begins with the newest once it has `filter.enough`.
+    pub before: Option<Cursor>,
+    pub filter: ReadAlerts,
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FoundAlerts {
+    /// The newest first, each with the `count` of its cursor.
+    #[serde(with = "epzilla_alerts::page")]
+    pub items: Vec<(u64, Item)>,
+    /// Where to go on, if there `is_more`.
+    pub next: Cursor,
+    pub is_more: bool,
 }

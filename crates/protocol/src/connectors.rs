@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use epzilla_model::{Digest, Name};
+use epzilla_model::{Digest, Name, Time};
 use serde::{Deserialize, Serialize};
 
 /// Of a stream. It sees every batch that has been acknowledged.
@@ -46,4 +46,7 @@ pub struct Health {
     pub error: Option<String>,
     /// The attempts that have failed since then.
     pub failures: u64,
+    /// Of a source: the last time at which it had delivered all that its broker had.
+    #[serde(default)]
+    pub at_end: Option<Time>,
 }

@@ -41,6 +41,7 @@ struct Run {
     kept: usize,
     /// Of the first that is kept.
     ordinal: u64,
+    is_ahead: bool,
 }
 
 impl Selection {
@@ -50,12 +51,14 @@ impl Selection {
             return Ok(None);
         };
         let batch: Batch = codec::decode(&events.batch)?;
-        let admitted = { events.clock }.admit(&events.kind, &batch, events.arrival);
+        let admitted = { events.clock }.admit(&events.kind, &batch, events.arrival, events.terms);
         let is_needed = batch.routed(routes, self.slots, events.clock.events);
         let (mut runs, mut rows) = (Vec::<Run>::new(), Vec::<usize>::new());
-        for row in admitted.runs.into_iter().flatten() {
-            let follows = rows.last().is_some_and(|last| last + 1 == row);
-            if runs.last().is_none_or(|run| run.kept > 0 && !(follows && is_needed[row])) {
+        for (row, is_ahead) in
+            admitted.runs.into_iter().flat_map(|(rows, is_ahead)| rows.map(move |row| (row, is_ahead)))
+        {
+            let follows = |run: &Run| run.is_ahead == is_ahead && rows.last().is_some_and(|last| last + 1 == row);
+            if runs.last().is_none_or(|run| run.kept > 0 && !(follows(run) && is_needed[row])) {
                 runs.push(Run::default());
             }
             let run = runs.last_mut().expect("there is one now");
@@ -64,6 +67,7 @@ impl Selection {
                 continue;
             }
             (run.ordinal, run.kept) = (events.clock.events + (row - run.kept) as u64, run.kept + 1);
+            run.is_ahead = is_ahead;
             rows.push(row);
         }
         let step =
@@ -79,10 +83,16 @@ impl Excerpt {
     pub fn chunk(&self, first: Position) -> Result<Chunk, codec::Error> {
         let (batch, mut entries, mut next) = (Arc::new(codec::decode::<Batch>(&self.batch)?), Vec::new(), 0);
         let Layout { runs, steps } = codec::decode(&self.layout)?;
-        for Run { left_out, kept, ordinal } in runs {
+        for Run { left_out, kept, ordinal, is_ahead } in runs {
             let (stream, rows) = (|| self.stream.clone(), next..next + kept);
             entries.extend((left_out > 0).then(|| Entry::Elsewhere { stream: stream(), events: left_out }));
-            entries.extend((kept > 0).then(|| Entry::Events { stream: stream(), batch: batch.clone(), rows, ordinal }));
+            entries.extend((kept > 0).then(|| Entry::Events {
+                stream: stream(),
+                batch: batch.clone(),
+                rows,
+                ordinal,
+                is_ahead,
+            }));
             next += kept;
         }
         if next != batch.len() || entries.iter().map(Entry::positions).sum::<usize>() != steps.len() {

@@ -32,6 +32,8 @@ pub struct Submit {
     pub source: String,
     /// Empties the table first, in the same step.
     pub replace: bool,
+    /// The events are history: none is late, and they give no alerts up to the latest of them.
+    pub backfill: bool,
     pub payload: Payload,
     pub bookmark: Option<Bookmark>,
 }
@@ -62,8 +64,14 @@ pub struct Malformed {
 /// Either way the batch's number is used, durably.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Submitted {
-    /// `accepted` leaves out every reject. `is_narrow` says that the target has gained columns since it was decoded.
-    Taken { accepted: u64, rejects: Vec<Rejected>, is_narrow: bool },
+    /// `accepted` leaves out every reject, and `late` counts some of it. `is_narrow` says that the target has gained columns since it was decoded.
+    Taken {
+        accepted: u64,
+        #[serde(default)]
+        late: u64,
+        rejects: Vec<Rejected>,
+        is_narrow: bool,
+    },
     /// None of it went through, for example because there is no such stream.
     Refused(String),
 }
@@ -76,6 +84,11 @@ pub struct Rejected {
     /// A JSON string with its text, or a JSON object with its values.
     pub record: String,
 }
+
+/// Has the definitions' state built anew with the history that has been sent. The answer has a warning for each that
+/// must do without. The leader does it unasked some seconds later.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FinishBackfill {}
 
 /// Sees every apply that has returned.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,23 +4,26 @@
 
 use std::collections::BTreeMap;
 
-use epzilla_catalog::{Audited, Catalog, Input};
+use epzilla_catalog::{Audited, Catalog, Input, Mark};
 use epzilla_common::rpc::Answer;
 use epzilla_common::{Revision, service};
 use epzilla_model::{Name, Position};
 
 use crate::access::{ListActs, Revoke};
-use crate::alerts::{AlertPage, ReadAlerts};
+use crate::alerts::{AlertPage, FindAlerts, FoundAlerts, ReadAlerts};
 use crate::catalog::{Latest, Transact, Watch};
 use crate::checkpoint::{PartPage, ReadPart};
 use crate::connectors::{GetHealth, GetOffsets, Health, Offsets};
-use crate::definitions::{Applied, Apply};
-use crate::ingest::{Advance, Advanced, Describe, GetPosition, Submit, Submitted};
-use crate::load::{GetLoad, ShardLoad};
-use crate::log::{LogPage, ReadLargeStep, ReadLog, StepPiece};
+use crate::decide::{Consult, Decide, Decided, Opinion};
+use crate::definitions::{self, Applied, Apply, GetHistory};
+use crate::ingest::{Advance, Advanced, Describe, FinishBackfill, GetPosition, Submit, Submitted};
+use crate::inquiry::{Findings, Inquire, Opened, ReadFindings, StartInquiry, TakeFindings};
+use crate::load::{GetLoad, NodeLoad};
+use crate::log::{BackfillBatch, LogPage, ReadBackfill, ReadLargeStep, ReadLog, StepPiece};
 use crate::lookup::{Found, Lookup};
 use crate::members::{Drain, Replace};
 use crate::output::{OutputPage, ReadOutput};
+use crate::runs::{AwaitDelayed, Delayed, Deliver};
 use crate::status::{GetReport, GetStatus, ShardReport, Status};
 
 /// Of a name server.
@@ -36,28 +39,51 @@ service!("names" needs Any: NameServiceRequest => NameServiceResponse { Lookup =
 pub trait IngestService {
     async fn submit(request: Submit) -> Answer<Submitted>;
     async fn describe(request: Describe) -> Answer<Input>;
+    async fn finish_backfill(request: FinishBackfill) -> Answer<Vec<String>>;
 }
 
-service!("ingest" needs Write: IngestServiceRequest => IngestServiceResponse { Submit => Submitted, Describe => Input });
+service!("ingest" needs Write: IngestServiceRequest => IngestServiceResponse {
+    Submit => Submitted,
+    Describe => Input,
+    FinishBackfill => Vec<String>,
+});
+
+/// Of a dispatcher, for those who must know an event's alerts before they act.
+#[tarpc::service]
+pub trait DecisionService {
+    async fn decide(request: Decide) -> Answer<Decided>;
+}
+
+service!("decisions" needs Subscribe: DecisionServiceRequest => DecisionServiceResponse { Decide => Decided });
 
 /// Of a dispatcher, for whoever must know how far the log has come.
 #[tarpc::service]
 pub trait PositionService {
     async fn get_position(request: GetPosition) -> Answer<Position>;
+    async fn await_delayed(request: AwaitDelayed) -> Answer<Delayed>;
 }
 
-service!("position" needs Any: PositionServiceRequest => PositionServiceResponse { GetPosition => Position });
+service!("position" needs Any: PositionServiceRequest => PositionServiceResponse {
+    GetPosition => Position,
+    AwaitDelayed => Delayed,
+});
 
 /// Of a dispatcher, for those who change the rules.
 #[tarpc::service]
 pub trait DefinitionService {
     async fn apply(request: Apply) -> Answer<Applied>;
     async fn get_status(request: GetStatus) -> Answer<Status>;
+    async fn get_history(request: GetHistory) -> Answer<Vec<definitions::Revision>>;
+    async fn inquire(request: Inquire) -> Answer<Opened>;
+    async fn read_findings(request: ReadFindings) -> Answer<Findings>;
 }
 
 service!("definitions" needs Apply: DefinitionServiceRequest => DefinitionServiceResponse {
     Apply => Applied,
     GetStatus => Status,
+    GetHistory => Vec<definitions::Revision>,
+    Inquire => Opened,
+    ReadFindings => Findings,
 });
 
 /// Of a dispatcher, for nodes.
@@ -68,6 +94,18 @@ pub trait LargeStepService {
 
 service!("large-steps" needs Member: LargeStepServiceRequest => LargeStepServiceResponse {
     ReadLargeStep => Option<StepPiece>,
+});
+
+/// Of a dispatcher, for the nodes that compute background runs.
+#[tarpc::service]
+pub trait RunService {
+    async fn deliver(request: Deliver) -> Answer<Option<Mark>>;
+    async fn read_backfill(request: ReadBackfill) -> Answer<BackfillBatch>;
+}
+
+service!("runs" needs Member: RunServiceRequest => RunServiceResponse {
+    Deliver => Option<Mark>,
+    ReadBackfill => BackfillBatch,
 });
 
 /// Of a dispatcher, for operators.
@@ -138,21 +176,39 @@ service!("output" needs Member: OutputServiceRequest => OutputServiceResponse { 
 #[tarpc::service]
 pub trait ReportService {
     async fn get_report(request: GetReport) -> Answer<Vec<ShardReport>>;
-    async fn get_load(request: GetLoad) -> Answer<Vec<ShardLoad>>;
+    async fn get_load(request: GetLoad) -> Answer<NodeLoad>;
 }
 
 service!("reports" needs Member: ReportServiceRequest => ReportServiceResponse {
     GetReport => Vec<ShardReport>,
-    GetLoad => Vec<ShardLoad>,
+    GetLoad => NodeLoad,
+});
+
+/// Of a node, for the dispatchers that have a client's question.
+#[tarpc::service]
+pub trait QuestionService {
+    async fn consult(request: Consult) -> Answer<Opinion>;
+    async fn start_inquiry(request: StartInquiry) -> Answer<()>;
+    async fn take_findings(request: TakeFindings) -> Answer<Findings>;
+}
+
+service!("questions" needs Member: QuestionServiceRequest => QuestionServiceResponse {
+    Consult => Opinion,
+    StartInquiry => (),
+    TakeFindings => Findings,
 });
 
 /// Of an accumulator, for subscribers.
 #[tarpc::service]
 pub trait AlertService {
     async fn read_alerts(request: ReadAlerts) -> Answer<AlertPage>;
+    async fn find_alerts(request: FindAlerts) -> Answer<FoundAlerts>;
 }
 
-service!("alerts" needs Subscribe: AlertServiceRequest => AlertServiceResponse { ReadAlerts => AlertPage });
+service!("alerts" needs Subscribe: AlertServiceRequest => AlertServiceResponse {
+    ReadAlerts => AlertPage,
+    FindAlerts => FoundAlerts,
+});
 
 /// Of a dispatcher or an accumulator, about the connectors that it runs.
 #[tarpc::service]

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use epzilla_model::{Name, Position, SlotRange, Time};
+use epzilla_model::{Micros, Name, Position, SlotRange, Time};
 use serde::{Deserialize, Serialize};
 
 use super::connectors::Health;
 use super::load::ShardLoad;
 use crate::beacon::Beacon;
-use epzilla_catalog::Moved;
+use epzilla_catalog::{Gap, Moved};
 use epzilla_common::{MemberId, Role, ShardId, SystemId};
 
 /// Answered also without a majority, from what that dispatcher knows.
@@ -107,6 +107,14 @@ pub struct StreamStatus {
     pub events: u64,
     pub rejects: u64,
     pub watermark: Option<Time>,
+    /// Those of the events that were late and accepted, and how many of those are not evaluated yet.
+    #[serde(default)]
+    pub late: u64,
+    #[serde(default)]
+    pub arrears: u64,
+    /// The one that would have made 99.9% of its recent events punctual.
+    #[serde(default)]
+    pub suggested_delay: Option<Micros>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -114,7 +122,26 @@ pub struct TriggerStatus {
     pub owner: String,
     pub shard: ShardId,
     pub is_quarantined: bool,
+    /// Only while it runs apart from its shard.
+    pub background: Option<Background>,
+    /// `Time::END` until it is resumed.
+    pub paused_until: Option<Time>,
+    /// Only while that can make a difference.
+    pub gap: Option<Gap>,
+    /// When a silence would bring the watermark past `report.due`. `None` if only an event can.
+    #[serde(default)]
+    pub expected: Option<Time>,
     pub report: TriggerReport,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Background {
+    /// Whether it waits for memory.
+    pub is_suspended: bool,
+    /// While its state is built from the log, the share of that which is done.
+    pub warming: Option<f64>,
+    /// How long the oldest event has waited whose alerts it has not given.
+    pub behind: Duration,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,8 +170,15 @@ pub struct TriggerReport {
     /// In its own operators and those of the views that it reads.
     pub state_keys: u64,
     pub state_rows: u64,
+    /// An estimate.
+    pub state_bytes: u64,
+    /// About the share of a thread that it has kept busy in the last second.
+    pub busy: f64,
     /// Of the streams that it waits on, the one with the least watermark, while it holds any rows.
     pub held_by: Option<Name>,
+    /// The watermark must pass this time for the first of its waiting rows and deadlines.
+    #[serde(default)]
+    pub due: Option<Time>,
 }
 
 impl Status {
@@ -156,6 +190,33 @@ impl Status {
             *counts.entry(beacon.release.as_str()).or_default() += 1;
         }
         counts
+    }
+}
+
+impl TriggerReport {
+    /// Of the same trigger for other key slots, or for another stretch of the log.
+    pub fn add(&mut self, part: &Self) {
+        self.alerts += part.alerts;
+        self.rejects += part.rejects;
+        self.state_keys += part.state_keys;
+        self.state_rows += part.state_rows;
+        self.state_bytes += part.state_bytes;
+        self.busy += part.busy;
+        self.due = self.due.into_iter().chain(part.due).min();
+        self.held_by = self.held_by.take().or_else(|| part.held_by.clone());
+    }
+}
+
+impl TriggerStatus {
+    pub fn state(&self) -> &'static str {
+        match self.background {
+            _ if self.is_quarantined => "stopped",
+            Some(Background { is_suspended: true, .. }) => "suspended",
+            Some(Background { warming: Some(_), .. }) => "warming",
+            _ if self.paused_until.is_some() => "paused",
+            Some(_) => "background",
+            None => "running",
+        }
     }
 }
 

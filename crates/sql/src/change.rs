@@ -32,6 +32,7 @@ pub fn compile_changes(program: &Program, source: &Source) -> Result<Vec<(Name, 
             Statement::Input(input) => input.name,
             Statement::Derived(derived) => derived.name.clone(),
             Statement::Sink(sink) => sink.name,
+            Statement::Alter(alter) => alter.name,
             Statement::Drop { name, .. } | Statement::Broken { name } => name,
         };
         let error = Diagnostic::error(defined.span, "only `INSERT` and `DELETE` can stand here");
@@ -68,7 +69,10 @@ struct Rehearsal(BTreeMap<Vec<Value>, Vec<Value>>);
 impl Rehearsal {
     fn apply(&mut self, table: &Schema, change: &TableChange) -> Result<(), String> {
         match change {
-            TableChange::Upsert(batch) => (0..batch.len()).for_each(|row| self.write(table, batch.row(row).collect())),
+            TableChange::Upsert(rows) | TableChange::Declare { rows, .. } => {
+                (0..rows.len()).for_each(|row| self.write(table, rows.row(row).collect()))
+            }
+            TableChange::Retract => {}
             TableChange::Delete(condition) => self.delete(table, condition)?,
         }
         Ok(())

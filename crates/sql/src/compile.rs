@@ -4,7 +4,7 @@
 //! tree is freed once it is planned. That is wrong if a later statement replaces or drops an earlier one. Then the work
 //! starts again, and reads everything first.
 
-use std::rc::Rc;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::vec;
 
@@ -12,9 +12,8 @@ use epzilla_model::{Name, Schema, TableChange};
 
 use crate::diagnostic::{self, Diagnostic, Source, Span};
 use crate::linker::{Found, Library, Linker, Unplanned};
-use crate::rules::{Body, Rules, Wish};
-use crate::syntax::LoneQuery;
-use crate::syntax::ast::{CreateDerived, Existing, Ident, Kind, Statement};
+use crate::rules::{Body, Pause, Rules, Wish};
+use crate::syntax::ast::{Ident, Kind, Statement};
 use crate::{Connectors, Program, change, syntax};
 
 /// The error holds every mistake, and the warnings, in the order of the sources. Connectors' options are not checked.
@@ -51,6 +50,7 @@ fn attempt(
         order: None,
         given: 0,
         fed_sinks: Vec::new(),
+        disabled: BTreeMap::new(),
         mistakes: Vec::new(),
     };
     let queries = if reads_all_first { files.read_all(ad_hoc, sources.len()) } else { Vec::new() };
@@ -67,6 +67,13 @@ fn attempt(
     if !queries.is_empty() {
         linked.definitions.truncate(needed);
         linked.definitions.iter_mut().for_each(|it| it.is_trigger = queries.contains(&it.signature.name));
+    }
+    let paused = files.paused();
+    for definition in linked.definitions.iter_mut().filter(|it| it.is_trigger && !paused.is_empty()) {
+        if let Some((name, span)) = paused.get_key_value(&definition.signature.name) {
+            definition.is_trigger = false;
+            diagnostics.push(Diagnostic::warning(*span, format!("`{name}` is paused, and gives no alerts")));
+        }
     }
     let (schemas, table_changes) = files.finish(&mut diagnostics);
 
@@ -85,25 +92,6 @@ fn in_written_order<'a>(wishes: impl Iterator<Item = &'a Wish>) -> Vec<&'a Wish>
     wishes
 }
 
-/// Makes it the trigger `query`, or `query_2` and so on if that name is taken.
-fn name_query((query, suppress): LoneQuery, rules: &mut Rules, diagnostics: &mut Vec<Diagnostic>) -> Name {
-    let mut names = [Name::new("query")].into_iter().chain((2..).map(|number| Name::new(&format!("query_{number}"))));
-    let name = names.find(|name| rules.wish(name).is_none_or(|wish| !wish.body.defines())).unwrap_or_default();
-    let trigger = CreateDerived {
-        kind: Kind::Trigger,
-        existing: Existing::Unmentioned,
-        name: Ident { name: name.clone(), span: query.span },
-        columns: Vec::new(),
-        options: Vec::new(),
-        span: query.span,
-        options_span: Span::default(),
-        query,
-        suppress,
-    };
-    rules.take(Statement::Derived(Rc::new(trigger)), diagnostics);
-    name
-}
-
 struct Files<'a> {
     rules: Rules<'a>,
     unread: Box<dyn Iterator<Item = Statement> + 'a>,
@@ -112,6 +100,7 @@ struct Files<'a> {
     /// Otherwise, how many of the wishes the linker has been given.
     given: usize,
     fed_sinks: Vec<Ident>,
+    disabled: BTreeMap<Name, Span>,
     mistakes: Vec<Diagnostic>,
 }
 
@@ -129,13 +118,23 @@ impl Files<'_> {
         self.read_until(|_| false);
         let mut queries = Vec::new();
         for (file, source) in (first..).zip(ad_hoc) {
-            let (statements, query) = syntax::parse_ad_hoc(file, &source.text, &mut self.mistakes);
-            statements.into_iter().for_each(|statement| self.rules.take(statement, &mut self.mistakes));
-            queries.extend(query);
+            queries.extend(self.rules.read_ad_hoc(file, &source.text, &mut self.mistakes));
         }
         let names = in_written_order(self.rules.wishes.iter()).into_iter().map(|wish| wish.name.name.clone());
         self.order = Some(Vec::from_iter(names).into_iter());
-        queries.into_iter().map(|query| name_query(query, &mut self.rules, &mut self.mistakes)).collect()
+        queries.into_iter().map(|query| self.rules.name_query(query, &mut self.mistakes)).collect()
+    }
+
+    /// Files have no arrival times, so on them no pause runs out.
+    fn paused(&mut self) -> BTreeMap<Name, Span> {
+        let mut paused = std::mem::take(&mut self.disabled);
+        for (name, (place, pause)) in &self.rules.pauses {
+            match pause {
+                Pause::Ended => paused.remove(name),
+                Pause::For(_) | Pause::UntilResumed => paused.insert(name.clone(), place.span),
+            };
+        }
+        paused
     }
 
     fn is_outdated(&self) -> bool {
@@ -146,6 +145,7 @@ impl Files<'_> {
     fn finish(mut self, diagnostics: &mut Vec<Diagnostic>) -> (Vec<Arc<Schema>>, Vec<(Name, TableChange)>) {
         let rules = &self.rules;
         diagnostics.append(&mut self.mistakes);
+        diagnostics.extend(rules.mistakes_in_pauses());
         let unknown_sinks = self.fed_sinks.iter().filter(|sink| !rules.sinks.has(&sink.name, false));
         diagnostics.extend(unknown_sinks.map(|sink| rules.sinks.unknown(sink, [].into_iter())));
         let schema = |wish: &Wish| if let Body::Input(_, schema) = &wish.body { Some(schema.clone()) } else { None };
@@ -188,6 +188,9 @@ impl Library for Files<'_> {
                 let syntax = syntax.clone();
                 *body = Body::Elsewhere(syntax.kind);
                 self.fed_sinks.extend(syntax.sink());
+                if syntax.is_disabled() {
+                    self.disabled.insert(name.clone(), syntax.name.span);
+                }
                 Found::Unplanned(Unplanned { syntax, generation: 0 })
             }
             Body::Elsewhere(_) | Body::Broken => Found::Broken,

@@ -13,7 +13,7 @@ use crate::{ConnectorOptions, Connectors, SOURCE_TYPE, computed, scalar};
 pub const MAX_DURATION: Micros = 3_652_425 * DAY;
 
 const DEFAULT_MAX_FUTURE: Micros = HOUR;
-pub const STREAM_OPTIONS: [&str; 2] = ["idle_timeout", "max_future"];
+pub const STREAM_OPTIONS: [&str; 3] = ["idle_timeout", "max_future", "late"];
 
 /// The schema that a statement declares, or `None` with all its mistakes reported.
 pub fn schema(
@@ -106,7 +106,8 @@ impl<'a> Declaration<'a> {
             self.checked(TimeFormat::parse(&format.text).map_err(|problem| explained(format.span, &problem, help)))
         });
         let (name, ty, source) = (name.name.clone(), ty.clone().unwrap_or(Type::Null), self.source(column));
-        self.columns.push(ColumnDef { name, ty, not_null: *not_null, from, format, source });
+        let not_null = *not_null || matches!(source, ColumnSource::ArrivalTime { .. });
+        self.columns.push(ColumnDef { name, ty, not_null, from, format, source });
     }
 
     /// A computed column gets its own once the types of the others are known.
@@ -119,9 +120,16 @@ impl<'a> Declaration<'a> {
             self.report(rival.span, format!("`{name}` would get its value in two ways"), help);
         }
         let Some(key) = metadata else { return ColumnSource::Field };
-        if !key.text.eq_ignore_ascii_case("filename") {
+        if key.text.eq_ignore_ascii_case("arrival_time") {
+            if self.input.kind == Kind::Table {
+                self.report(key.span, "only an event has an arrival time", "declare events with `CREATE STREAM`");
+            } else if *ty != Some(Type::Timestamp) {
+                self.report(name.span, "an arrival time is a TIMESTAMP", "declare it as TIMESTAMP");
+            }
+            return ColumnSource::ArrivalTime { is_stamped: false };
+        } else if !key.text.eq_ignore_ascii_case("filename") {
             let message = format!("there is no metadata called {}", read::quote(&key.text));
-            self.report(key.span, message, "write `METADATA FROM 'filename'`");
+            self.report(key.span, message, "write `METADATA FROM 'filename'` or `METADATA FROM 'arrival_time'`");
         } else if *ty != Some(Type::Varchar) {
             let help = "declare it as VARCHAR, and compute another column from it with `AS`";
             self.report(name.span, "a file's name is a VARCHAR", help);
@@ -176,11 +184,20 @@ impl<'a> Declaration<'a> {
             self.report(extra.span, "a stream has only one `WATERMARK`", "keep the one for the time of the event");
         }
         let watermark = input.watermarks.first().filter(|_| is_typed).and_then(|watermark| self.watermark(watermark));
-        let [idle_timeout, max_future] = STREAM_OPTIONS.map(|name| {
-            let option = input.options.iter().find(|option| option.name.name.is(name))?;
-            self.checked(duration_option(&option.value))
+        let [idle_timeout, max_future, late] =
+            STREAM_OPTIONS.map(|name| Some(&input.options.iter().find(|option| option.name.name.is(name))?.value));
+        let says = |value: &ast::Quoted, word: &str| value.text.eq_ignore_ascii_case(word);
+        let idle_timeout = idle_timeout.and_then(|value| match says(value, "never") {
+            true => Some(SchemaKind::NEVER),
+            false => self.checked(duration_option(value)),
         });
-        SchemaKind::Stream { watermark, idle_timeout, max_future: max_future.unwrap_or(DEFAULT_MAX_FUTURE) }
+        let max_future =
+            max_future.and_then(|value| self.checked(duration_option(value))).unwrap_or(DEFAULT_MAX_FUTURE);
+        if let Some(value) = late.filter(|value| !says(value, "evaluate") && !says(value, "reject")) {
+            self.report(value.span, "`late` is 'evaluate' or 'reject'", "leave it out to have late events evaluated");
+        }
+        let rejects_late = late.is_some_and(|value| says(value, "reject"));
+        SchemaKind::Stream { watermark, idle_timeout, max_future, rejects_late }
     }
 
     fn watermark(&mut self, watermark: &ast::Watermark) -> Option<Watermark> {
@@ -260,7 +277,8 @@ mod tests {
                     WITH (idle_timeout = '30s', 'nullstr' = 'NA', header = false)";
         let schema = declare(text).0.unwrap();
         let watermark = Some(Watermark { column: 1, delay: 5 * SECOND });
-        assert_eq!(schema.kind, SchemaKind::Stream { watermark, idle_timeout: Some(30 * SECOND), max_future: HOUR });
+        let idle_timeout = Some(30 * SECOND);
+        assert_eq!(schema.kind, SchemaKind::Stream { watermark, idle_timeout, max_future: HOUR, rejects_late: false });
         assert_eq!(schema.columns.iter().map(|column| column.not_null).collect::<Vec<_>>(), [false, true]);
         assert_eq!((schema.read.nullstr.as_deref(), schema.read.header), (Some("NA"), Some(false)));
     }

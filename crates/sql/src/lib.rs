@@ -15,6 +15,7 @@ mod linker;
 mod lint;
 pub mod live;
 pub mod misnamed;
+mod options;
 pub mod plan;
 mod planner;
 mod program;

@@ -6,7 +6,7 @@ pub use crate::diagnostic::tidy;
 pub use crate::likeness::Likeness;
 pub use crate::linker::{Found, Library, Linked, Linker, Stored, Unplanned};
 pub use crate::planner::{Export, Planned};
-pub use crate::rules::{Body, Existent, Rules, Wish};
+pub use crate::rules::{Body, Existent, Pause, Rules, Wish};
 pub use crate::sinks::SinkWish;
 pub use crate::stratify::keep_their_slots;
 pub use crate::syntax::ast::{CreateDerived, CreateInput, Existing, Ident, Kind, Statement};

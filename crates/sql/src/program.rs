@@ -1,8 +1,9 @@
 //! A checked set of definitions, ready to run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use epzilla_model::{Name, Schema, Signature, TableChange};
+use epzilla_model::{Digest, Name, Schema, Signature, TableChange};
 
 use crate::diagnostic::Diagnostic;
 use crate::plan::{Plan, Step};
@@ -48,13 +49,36 @@ impl Program {
         self.schemas.iter().find(|schema| schema.name == *name)
     }
 
+    /// Leaves of some definitions only the operators that are `wanted`, unless another still reads their rows.
+    pub fn cut_down(&mut self, is_to_cut: impl Fn(&Name) -> bool, wanted: impl Fn(&Name, Digest) -> bool) {
+        let mut read = BTreeSet::new();
+        for place in (0..self.definitions.len()).rev() {
+            let (earlier, [definition, ..]) = self.definitions.split_at_mut(place) else { break };
+            let name = &definition.signature.name;
+            if is_to_cut(name) && !read.contains(&place) {
+                let (plan, mut names) = (definition.plan.cut_down_to(&|operator| wanted(name, operator)), Vec::new());
+                plan.visit(&mut |plan| {
+                    names.extend(if let Step::Read(it) = &plan.step { Some(&it.name) } else { None })
+                });
+                definition.reads = definition
+                    .reads
+                    .iter()
+                    .copied()
+                    .filter(|it| names.contains(&&earlier[*it].signature.name))
+                    .collect();
+                (definition.plan, definition.is_trigger) = (plan, false);
+            }
+            read.extend(definition.reads.iter().copied());
+        }
+    }
+
     pub fn triggers(&self) -> impl Iterator<Item = &Arc<Signature>> {
         self.definitions.iter().filter(|definition| definition.is_trigger).map(|definition| &definition.signature)
     }
 
     /// The streams and tables that some definition reads, in the order in which they were written.
     pub fn schemas_read(&self) -> Vec<&Arc<Schema>> {
-        let mut read = std::collections::BTreeSet::new();
+        let mut read = BTreeSet::new();
         for definition in &self.definitions {
             definition.plan.visit(&mut |plan| match &plan.step {
                 Step::Scan { stream, .. } => _ = read.insert(stream),

@@ -3,15 +3,17 @@
 //! Statements about different names are independent. Those about one name apply in the order written, so
 //! `CREATE a; DROP a; CREATE a` wishes for the second `a`, with nothing carried over from an earlier one.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use epzilla_model::{Name, Schema};
+use epzilla_model::{Micros, Name, Schema};
 use foldhash::HashMap;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Span};
 use crate::sinks::Sinks;
-use crate::syntax::ast::{CreateDerived, CreateInput, Existing, Ident, Kind, Statement};
+use crate::syntax::LoneQuery;
+use crate::syntax::ast::{Alter, CreateDerived, CreateInput, Existing, Ident, Kind, Statement};
 use crate::syntax::change::Change;
 use crate::{Connectors, declare, misnamed};
 
@@ -28,6 +30,10 @@ pub struct Rules<'a> {
     pub sinks: Sinks,
     /// Whether a statement has replaced or dropped what an earlier one wished for.
     pub has_revised: bool,
+    /// What the last `ALTER TRIGGER` of each name says.
+    pub pauses: BTreeMap<Name, (Ident, Pause)>,
+    /// Whether `IF NOT EXISTS` replaces a live definition all the same.
+    pub overrides_live: bool,
     places: HashMap<Name, usize>,
     changes: Vec<Change>,
     existent: Option<&'a dyn Existent>,
@@ -42,6 +48,13 @@ pub struct Wish {
     pub starts_anew: bool,
     /// The table changes before this one went with an earlier declaration in the files.
     first_change: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pause {
+    Ended,
+    For(Micros),
+    UntilResumed,
 }
 
 pub enum Body {
@@ -76,6 +89,8 @@ impl<'a> Rules<'a> {
             wishes: Vec::new(),
             sinks: Sinks::default(),
             has_revised: false,
+            pauses: BTreeMap::new(),
+            overrides_live: false,
             places: HashMap::default(),
             changes: Vec::new(),
             existent,
@@ -88,6 +103,52 @@ impl<'a> Rules<'a> {
         let mut mistakes = Vec::new();
         crate::syntax::parse(file, text, diagnostics).for_each(|statement| self.take(statement, &mut mistakes));
         diagnostics.append(&mut mistakes);
+    }
+
+    /// As `read`, but the source may end with a query that stands alone.
+    pub fn read_ad_hoc(&mut self, file: usize, text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<LoneQuery> {
+        let (statements, query) = crate::syntax::parse_ad_hoc(file, text, diagnostics);
+        statements.into_iter().for_each(|statement| self.take(statement, diagnostics));
+        query
+    }
+
+    /// Makes it the trigger `query`, or `query_2` and so on if that name is taken.
+    pub fn name_query(&mut self, (query, suppress): LoneQuery, diagnostics: &mut Vec<Diagnostic>) -> Name {
+        let mut names =
+            [Name::new("query")].into_iter().chain((2..).map(|number| Name::new(&format!("query_{number}"))));
+        let name = names.find(|name| self.kind_of(name).is_none()).unwrap_or_default();
+        let trigger = CreateDerived {
+            kind: Kind::Trigger,
+            existing: Existing::Unmentioned,
+            name: Ident { name: name.clone(), span: query.span },
+            columns: Vec::new(),
+            options: Vec::new(),
+            span: query.span,
+            options_span: Span::default(),
+            query,
+            suppress,
+        };
+        self.take(Statement::Derived(Rc::new(trigger)), diagnostics);
+        name
+    }
+
+    /// Of the `ALTER TRIGGER` statements, once all is read.
+    pub fn mistakes_in_pauses(&self) -> impl Iterator<Item = Diagnostic> {
+        self.pauses.values().filter_map(|(name, _)| match self.kind_of(&name.name) {
+            Some(Kind::Trigger) => None,
+            Some(kind) => {
+                Some(Diagnostic::error(name.span, format!("`{name}` is a {kind}, and only a trigger can be paused")))
+            }
+            None => Some(Diagnostic::error(name.span, format!("there is no trigger `{name}`"))),
+        })
+    }
+
+    /// As it will be. A broken one passes for a trigger.
+    fn kind_of(&self, name: &Name) -> Option<Kind> {
+        match self.wish(name) {
+            Some(wish) => wish.body.defines().then(|| wish.body.kind().unwrap_or(Kind::Trigger)),
+            None => self.existent?.kind_of(name),
+        }
     }
 
     pub fn wish(&self, name: &Name) -> Option<&Wish> {
@@ -118,7 +179,11 @@ impl<'a> Rules<'a> {
                 let schema = declare::schema(&syntax, self.connectors, mistakes);
                 (name, existing, schema.map_or(Body::Broken, |schema| Body::Input(syntax, Arc::new(schema))))
             }
-            Statement::Derived(syntax) => (syntax.name.clone(), syntax.existing, Body::Derived(syntax)),
+            Statement::Derived(syntax) => {
+                mistakes.extend(syntax.mistakes_in_options());
+                (syntax.name.clone(), syntax.existing, Body::Derived(syntax))
+            }
+            Statement::Alter(alter) => return mistakes.extend(self.alter(alter).err()),
             Statement::Broken { name } => (name, Existing::Keep, Body::Broken),
             Statement::Change(change) => return self.changes.push(change),
             Statement::Sink(sink) => return self.sinks.create(sink, self.connectors, mistakes),
@@ -131,6 +196,16 @@ impl<'a> Rules<'a> {
         mistakes.extend(self.create(name, existing, body));
     }
 
+    fn alter(&mut self, Alter { name, pauses, length }: Alter) -> Result<(), Diagnostic> {
+        let pause = match length {
+            Some(length) => Pause::For(declare::duration(&length)?),
+            None if pauses => Pause::UntilResumed,
+            None => Pause::Ended,
+        };
+        self.pauses.insert(name.name.clone(), (name, pause));
+        Ok(())
+    }
+
     fn live_kind(&self, name: &Ident) -> Option<Kind> {
         self.existent?.kind_of(&name.name)
     }
@@ -141,7 +216,7 @@ impl<'a> Rules<'a> {
             (Some(earlier), Existing::Unmentioned) if earlier.defines() => {
                 return Some(misnamed::taken(&name, earlier.kind()));
             }
-            (None, Existing::Keep) if !matches!(body, Body::Broken) => {
+            (None, Existing::Keep) if !matches!(body, Body::Broken) && !self.overrides_live => {
                 body = self.live_kind(&name).map_or(body, Body::Elsewhere);
             }
             _ => {}

@@ -43,6 +43,8 @@ pub fn decode_schema(bytes: &[u8]) -> Result<Arc<Schema>, Error> {
         let source = match source {
             ColumnSource::Field => ColumnSource::Field,
             ColumnSource::FileName => ColumnSource::FileName,
+            // Only a running system stores schemas.
+            ColumnSource::ArrivalTime { .. } => ColumnSource::ArrivalTime { is_stamped: true },
             ColumnSource::Computed { formula, step } => {
                 ColumnSource::Computed { formula: decode_formula(&formula)?, step }
             }
@@ -55,6 +57,13 @@ pub fn decode_schema(bytes: &[u8]) -> Result<Arc<Schema>, Error> {
 /// From its `code`.
 pub fn decode_formula(code: &[u8]) -> Result<Formula, Error> {
     tagged::decode_deep::<Expr>(code, MAX_DEPTH).map(record::formula)
+}
+
+/// The same, for rows in which each of its columns has another place. `None` if one that it reads has none.
+pub fn decode_formula_over(code: &[u8], places: &[Option<usize>]) -> Result<Option<Formula>, Error> {
+    let (expr, mut is_placed) = (tagged::decode_deep::<Expr>(code, MAX_DEPTH)?, true);
+    expr.visit_columns(&mut |column| is_placed &= places[column].is_some());
+    Ok(is_placed.then(|| record::formula(expr.substitute(&|column| Expr::Column(places[column].unwrap_or(column))))))
 }
 
 fn seal(envelope: &Envelope, value: &impl Serialize) -> Vec<u8> {

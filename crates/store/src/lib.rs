@@ -12,4 +12,4 @@ pub use disk::{Disk, File, MemoryDisk, memory_disk, os_disk, read_only_os_disk};
 pub use error::{Error, Result};
 pub use log::{Log, Segment};
 pub use mend::{read_sealed, read_sealed_with};
-pub use whole::{read_file, write_file};
+pub use whole::{link_files, read_file, write_file};

@@ -16,6 +16,14 @@ pub fn write_file(disk: &dyn Disk, path: &str, bytes: &[u8]) -> Result<()> {
     disk.sync_folder(parent(path)).at(disk, parent(path))
 }
 
+/// Gives each file a second name in this folder, in place of any that has it, durably.
+pub fn link_files<'a>(disk: &dyn Disk, folder: &str, links: impl IntoIterator<Item = (&'a str, String)>) -> Result<()> {
+    for (from, to) in links {
+        disk.remove(&to).and_then(|()| disk.link(from, &to)).at(disk, &to)?;
+    }
+    disk.sync_folder(folder).at(disk, folder)
+}
+
 /// `None` if it does not exist.
 pub fn read_file(disk: &dyn Disk, path: &str) -> Result<Option<Vec<u8>>> {
     let read = |file: Arc<dyn File>| {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_catalog::{Barrier, Checkpoint, Commit, InSync, Key};
+use epzilla_catalog::{Barrier, Checkpoint, Commit, InSync, Key, Run};
 use epzilla_common::{LogIndex, Role};
 use epzilla_member::Fatal;
 
@@ -84,6 +84,12 @@ fn completion(checkpoints: &Checkpoints, barrier: &Barrier) -> Option<Commit> {
     };
     (is_later && !in_sync.is_empty() && in_sync.iter().all(is_past_barrier)).then(|| {
         transaction.put(Checkpoint(barrier.clone()));
+        // In the same transaction, so that no dispatcher lets go of the checkpoint before it is their origin.
+        for &id in &barrier.runs {
+            if let Some(run) = transaction.get::<Run>(id).filter(|run| run.end.is_none()) {
+                transaction.put(Run { origins: vec![Some(barrier.clone())], ..run.clone() });
+            }
+        }
         transaction.finish()
     })
 }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use epzilla_catalog::v1::decode_or_migrate;
 use epzilla_catalog::{Barrier, Catalog};
 use epzilla_common::LogIndex;
+use epzilla_definitions::Clocks;
 use epzilla_member::Fatal;
 use epzilla_model::codec::{self, Envelope, tagged};
-use epzilla_protocol::checkpoint::{Part, PartPage};
-use epzilla_store::{Disk, Result as Stored, read_file, read_sealed_with, write_file};
+use epzilla_protocol::checkpoint::Part;
+use epzilla_store::{Disk, Result as Stored, read_sealed_with, write_file};
 use serde::{Deserialize, Serialize};
 
 use crate::consensus::types::Progress;
@@ -34,12 +35,8 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn shard_parts(&self) -> impl Iterator<Item = Part> {
-        self.barrier.shards.iter().copied().map(Part::Shard)
-    }
-
     pub fn parts(&self) -> impl Iterator<Item = Part> {
-        [Part::Catalog, Part::StateMachine].into_iter().chain(self.shard_parts())
+        [Part::Catalog, Part::StateMachine].into_iter().chain(Part::of_nodes(&self.barrier))
     }
 }
 
@@ -59,7 +56,8 @@ impl CheckpointFiles {
             let names = self.names_in(&folder(index))?;
             let manifest: Option<Manifest> =
                 read_sealed_with(&*self.0, &manifest_path(index), &MANIFEST, decode_or_migrate::<v1::Manifest, _>)?;
-            let whole = manifest.filter(|manifest| manifest.parts().all(|part| names.contains(&name(part))));
+            let is_there = |part| names.contains(&name(part)) && self.has_layers(index, part, &names);
+            let whole = manifest.filter(|manifest| manifest.parts().all(is_there));
             held.extend(whole.map(|manifest| (index, Arc::new(manifest))));
         }
         Ok(held)
@@ -80,30 +78,22 @@ impl CheckpointFiles {
         write_file(&*self.0, &manifest_path(manifest.barrier.index), &sealed)
     }
 
+    pub fn read_clocks(&self, index: LogIndex) -> Result<Clocks, Fatal> {
+        Ok(self.read_without_catalog(index)?.clocks())
+    }
+
+    fn read_without_catalog(&self, index: LogIndex) -> Result<StateMachine, Fatal> {
+        self.read_with(index, Part::StateMachine, |bytes| StateMachine::open(&bytes))
+    }
+
     pub fn read_state_machine(&self, manifest: &Manifest) -> Result<StateMachine, Fatal> {
         let index = manifest.barrier.index;
-        let mut state_machine = self.read_with(index, Part::StateMachine, |bytes| StateMachine::open(&bytes))?;
+        let mut state_machine = self.read_without_catalog(index)?;
         if state_machine.position() != manifest.barrier.position {
             return Err(fault(&*self.0, &path(index, Part::StateMachine), "it belongs to another checkpoint"));
         }
         state_machine.catalog = self.read_with(index, Part::Catalog, |bytes| Catalog::open(&bytes))?;
         Ok(state_machine)
-    }
-
-    /// Still sealed, with its checksum checked.
-    pub fn read_part(&self, index: LogIndex, part: Part) -> Result<Vec<u8>, Fatal> {
-        self.read_with(index, part, |bytes| codec::check(&bytes).map(drop).map(|()| bytes))
-    }
-
-    pub fn read_page(&self, index: LogIndex, part: Part, offset: u64) -> Result<PartPage, Fatal> {
-        let path = path(index, part);
-        let page = self.0.open(&path).and_then(|file| {
-            let size = file.size()?;
-            let mut bytes = vec![0; size.saturating_sub(offset).min(PartPage::BYTES as u64) as usize];
-            file.read_at(offset.min(size), &mut bytes)?;
-            Ok(PartPage { size, bytes: bytes.into() })
-        });
-        page.map_err(|cause| fault(&*self.0, &path, cause))
     }
 
     pub fn remove(&self, index: LogIndex) -> Result<(), Fatal> {
@@ -116,9 +106,8 @@ impl CheckpointFiles {
         part: Part,
         open: impl FnOnce(Vec<u8>) -> Result<T, codec::Error>,
     ) -> Result<T, Fatal> {
-        let (disk, path) = (&*self.0, path(index, part));
-        let bytes = read_file(disk, &path)?.ok_or_else(|| fault(disk, &path, "there is no such file"))?;
-        open(bytes).map_err(|cause| fault(disk, &path, cause))
+        let path = path(index, part);
+        open(self.read_whole(&path)?).map_err(|cause| fault(&*self.0, &path, cause))
     }
 
     fn names_in(&self, folder: &str) -> Result<Vec<String>, Fatal> {
@@ -126,7 +115,7 @@ impl CheckpointFiles {
     }
 }
 
-fn folder(index: LogIndex) -> String {
+pub fn folder(index: LogIndex) -> String {
     format!("{ROOT}/{:020}", index.0)
 }
 
@@ -135,10 +124,12 @@ fn name(part: Part) -> String {
         Part::Catalog => "catalog".into(),
         Part::StateMachine => "ledger".into(),
         Part::Shard(shard) => format!("shard-{}", shard.0),
+        Part::Run(run) => format!("run-{:016x}", run.0),
+        Part::Table(id) => format!("table-{id:016x}"),
     }
 }
 
-fn path(index: LogIndex, part: Part) -> String {
+pub fn path(index: LogIndex, part: Part) -> String {
     format!("{}/{}", folder(index), name(part))
 }
 

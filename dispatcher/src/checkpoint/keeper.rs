@@ -1,13 +1,17 @@
 //! Follows the catalog's word on which checkpoint is complete, cuts the log, and removes what is no longer needed.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use epzilla_catalog::{Checkpoint, Corrected, Correction, Key, Pinned, Run};
 use epzilla_common::LogIndex;
+use epzilla_definitions::history::longest_reach;
 use epzilla_member::Fatal;
+use epzilla_model::MINUTE;
 
 use super::retention::{Plan, Retention};
-use super::{Checkpoints, completed_in};
+use super::{Checkpoints, Manifest, completed_in};
 use crate::consensus::Consensus;
 
 /// The log also ages while nothing happens.
@@ -20,8 +24,9 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
         if let Some(index) = complete {
             checkpoints.note_complete(index).await?;
         }
-        if let Some(latest) = checkpoints.latest_complete() {
-            let Plan { cut_through, kept } = plan(&checkpoints, &consensus);
+        // After a start the catalog is that of the barrier for a while, and may lack a run that began after it.
+        if let Some(latest) = checkpoints.latest_complete().filter(|latest| complete >= Some(latest.barrier.index)) {
+            let Plan { cut_through, kept } = plan(&checkpoints, &consensus, Outlook::Now);
             if let Some(through) = cut_through {
                 consensus.cut(latest.progress.last_log_id, through).await?;
             }
@@ -37,19 +42,61 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
     }
 }
 
-fn plan(checkpoints: &Checkpoints, consensus: &Consensus) -> Plan {
-    let (member, first_kept) = (&checkpoints.member, consensus.first_kept());
+#[derive(Clone, Copy, PartialEq)]
+enum Outlook {
+    Now,
+    /// As it would be a little later.
+    Soon,
+    /// The same, if nothing held on to old checkpoints.
+    Unpinned,
+}
+
+fn plan(checkpoints: &Checkpoints, consensus: &Consensus, outlook: Outlook) -> Plan {
+    let (margin, pins) = (outlook != Outlook::Now, outlook != Outlook::Unpinned);
+    let (settings, now) = (checkpoints.member.settings(), checkpoints.member.host().now());
+    let catalog = checkpoints.applied.catalog().borrow().clone();
     let held: Vec<_> = checkpoints.inventory.borrow().held.values().cloned().collect();
-    let complete = held.iter().filter(|manifest| manifest.is_complete);
+    let latest = catalog.get::<Checkpoint>(Key::Only).map(|latest| &latest.0).filter(|_| margin);
+    let complete = held.iter().filter(|manifest| manifest.is_complete).map(|manifest| &manifest.barrier).chain(latest);
+    let origins = catalog.all::<Run>().flat_map(|run| &run.origins);
+    let origins = origins.map(|origin| origin.as_ref().map_or(LogIndex(0), |barrier| barrier.index));
+    // Shards need these, so not even the limit in bytes cuts them.
+    let firm = || catalog.all().flat_map(Correction::checkpoints).filter(|_| pins);
     let retention = Retention {
-        age: member.settings().retain,
-        bytes: member.settings().retain_bytes,
-        now: member.host().now(),
+        origins: origins
+            .chain(catalog.all::<Pinned>().map(|row| row.checkpoint))
+            .filter(|_| pins)
+            .chain(firm())
+            .collect(),
+        keeps_recent: catalog.all::<Corrected>().next().is_some(),
+        age: settings.retention(Duration::from_micros(longest_reach(&catalog, now).unsigned_abs())),
+        bytes: if margin { settings.retain_bytes / 16 * 15 } else { settings.retain_bytes },
+        now: if margin { now.plus(MINUTE) } else { now },
         segments: consensus.segments(),
-        first_kept,
-        first_served: checkpoints.applied.first_served(),
+        first_kept: consensus.first_kept(),
+        first_served: firm().map(|index| LogIndex(index.0 + 1)).fold(checkpoints.applied.first_served(), LogIndex::min),
     };
-    retention.plan(complete.map(|manifest| (manifest.barrier.index, manifest.barrier.time)).collect())
+    retention.plan(BTreeSet::from_iter(complete.map(|barrier| (barrier.index, barrier.time))).into_iter().collect())
+}
+
+impl Checkpoints {
+    /// Where the log is to start once nothing needs more of it. 0 for its beginning.
+    pub fn due_start(&self, consensus: &Consensus) -> LogIndex {
+        let present = LogIndex(consensus.first_kept().0.saturating_sub(1));
+        plan(self, consensus, Outlook::Unpinned).cut_through.unwrap_or(present)
+    }
+
+    /// The places from which this dispatcher's log can be read, and which it is not about to let go. `None` is the
+    /// log's beginning, and comes first.
+    pub fn anchors(&self, consensus: &Consensus) -> Vec<Option<Arc<Manifest>>> {
+        let Plan { cut_through, kept } = plan(self, consensus, Outlook::Soon);
+        let beginning = (consensus.first_kept() == LogIndex(0) && cut_through.is_none()).then_some(None);
+        let held = kept
+            .into_iter()
+            .filter_map(|index| self.held(index))
+            .filter(|it| it.barrier.next() >= consensus.first_kept());
+        beginning.into_iter().chain(held.map(Some)).collect()
+    }
 }
 
 /// Lets go of those before `latest` that are not to be kept.

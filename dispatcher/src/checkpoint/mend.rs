@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{LogIndex, MemberId, Role};
 use epzilla_member::Fatal;
-use epzilla_model::codec;
-use epzilla_protocol::checkpoint::{self, Part};
+use epzilla_protocol::checkpoint::{self, Part, ReadPart};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -42,12 +40,6 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// The repair is left to the scrub: here, two damaged copies would wait for each other.
-    pub(super) async fn refuse_if_damaged(&self, index: LogIndex, part: Part) -> Answer<()> {
-        let checked = self.on_disk(move |files| files.read_part(index, part).map(drop)).await;
-        checked.inspect_err(|_| self.suspicion.notify_one()).map_err(|damage| Cause::Unavailable.because(damage))
-    }
-
     pub async fn until_damage_is_met(&self) {
         self.suspicion.notified().await;
     }
@@ -55,8 +47,8 @@ impl Checkpoints {
     pub async fn scrub(&self) -> Result<(), Fatal> {
         let (held, mut outcome): (Vec<_>, _) = (self.inventory.borrow().held.values().cloned().collect(), Ok(()));
         for manifest in held {
-            let Err(damage) = self.mend(&manifest).await else { continue };
-            // Each dispatcher chooses its own older checkpoints, and they only serve replays.
+            let Err(damage) = self.mend_patiently(&manifest).await else { continue };
+            // Each dispatcher chooses its own older checkpoints, and the system can go on without one.
             if manifest.barrier.index < self.latest_complete().map(|latest| latest.barrier.index).unwrap_or_default() {
                 tracing::warn!("{damage}; no peer has this older checkpoint, so it is given up");
                 self.change(|inventory| _ = inventory.held.remove(&manifest.barrier.index));
@@ -65,6 +57,17 @@ impl Checkpoints {
             }
         }
         outcome
+    }
+
+    /// Its peers may be starting too.
+    async fn mend_patiently(&self, manifest: &Manifest) -> Result<(), Fatal> {
+        let deadline = Instant::now() + self.member.settings().timing.down_after;
+        loop {
+            match self.mend(manifest).await {
+                Err(_) if Instant::now() < deadline => sleep(RETRY_AFTER).await,
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn mend(&self, manifest: &Manifest) -> Result<(), Fatal> {
@@ -76,7 +79,7 @@ impl Checkpoints {
 
     /// The error is the damage that remains.
     async fn mend_part(&self, index: LogIndex, part: Part) -> Result<(), Fatal> {
-        let Err(damage) = self.on_disk(move |files| files.read_part(index, part)).await else { return Ok(()) };
+        let Err(damage) = self.on_disk(move |files| files.check_part(index, part)).await else { return Ok(()) };
         for peer in self.peers() {
             if self.held(index).is_some() && self.copy_from(&peer, index, part).await? {
                 tracing::warn!("{damage}; it has been repaired from {peer}");
@@ -107,9 +110,9 @@ impl Checkpoints {
 
     async fn copy_from(&self, peer: &MemberId, index: LogIndex, part: Part) -> Result<bool, Fatal> {
         let Some(address) = self.member.directory().get(peer).map(|seen| seen.beacon.address) else { return Ok(false) };
-        match checkpoint::fetch(&self.caller, address, index, part).await {
-            Ok(bytes) if codec::check(&bytes).is_ok() => {
-                self.write(move |files| files.write_part(index, part, &bytes)).await.map(|()| true)
+        match checkpoint::fetch(&self.caller, address, ReadPart::whole(index, part)).await {
+            Ok(fetched) if fetched.check().is_ok() => {
+                self.write(move |files| files.write_layers(index, part, &[], &fetched.layers)).await.map(|()| true)
             }
             _ => Ok(false),
         }

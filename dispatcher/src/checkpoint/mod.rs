@@ -5,7 +5,7 @@
 //!
 //! So the leader appends a *barrier* entry. Whoever reaches it saves its state as of that entry, and goes on. Since all
 //! state follows from the log, those *parts* fit together, whenever each was saved. A dispatcher makes two parts, the
-//! catalog and the rest of its state machine, and fetches one for each shard. A checkpoint then passes three stages:
+//! catalog and the rest of its state machine, and fetches one for each shard and table. A checkpoint then passes three stages:
 //!
 //! | Stage | Since | Module |
 //! | --- | --- | --- |
@@ -31,6 +31,7 @@ mod completion;
 mod files;
 mod gather;
 mod keeper;
+mod layers;
 mod mend;
 mod retention;
 
@@ -40,6 +41,7 @@ use std::sync::Arc;
 use epzilla_catalog::{Barrier, Catalog, Checkpoint, Key};
 use epzilla_common::LogIndex;
 use epzilla_common::rpc::{Answer, Caller, Cause, Context, POLL, Router, Serve};
+use epzilla_definitions::Clocks;
 use epzilla_member::{Fatal, Member};
 use epzilla_protocol::checkpoint::{PartPage, ReadPart};
 use epzilla_protocol::services::CheckpointService;
@@ -116,6 +118,19 @@ impl Checkpoints {
         self.inventory.borrow().held.get(&index).cloned()
     }
 
+    /// The last that is held of those before this entry.
+    pub fn held_before(&self, index: LogIndex) -> Option<Arc<Manifest>> {
+        self.inventory.borrow().held.range(..index).next_back().map(|(_, manifest)| manifest.clone())
+    }
+
+    pub async fn state_machine_of(&self, manifest: Arc<Manifest>) -> Result<StateMachine, Fatal> {
+        self.on_disk(move |files| files.read_state_machine(&manifest)).await
+    }
+
+    pub async fn clocks_at(&self, index: LogIndex) -> Result<Clocks, Fatal> {
+        self.on_disk(move |files| files.read_clocks(index)).await
+    }
+
     /// Of those that are held.
     pub fn latest_complete(&self) -> Option<Arc<Manifest>> {
         self.inventory.borrow().latest_complete().cloned()
@@ -139,8 +154,7 @@ impl Checkpoints {
     /// The state machine of a held checkpoint, from which a restart will go on too.
     pub async fn resume_from(&self, index: LogIndex) -> Result<(Barrier, StateMachine), Fatal> {
         let manifest = self.held(index).ok_or_else(|| Fatal(format!("the checkpoint at entry {index} is not held")))?;
-        let loaded =
-            self.on_disk(move |files| Ok((manifest.barrier.clone(), files.read_state_machine(&manifest)?))).await?;
+        let loaded = (manifest.barrier.clone(), self.state_machine_of(manifest).await?);
         self.note_complete(index).await?;
         Ok(loaded)
     }
@@ -197,17 +211,16 @@ impl Checkpoints {
         });
     }
 
-    async fn read_page(self, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
+    async fn read_page(self, request: ReadPart) -> Answer<PartPage> {
+        let ReadPart { barrier, part, .. } = request;
         let is_decided = |inventory: &Inventory| barrier < inventory.floor || inventory.held.contains_key(&barrier);
         _ = timeout(POLL, self.inventory.subscribe().wait_for(is_decided)).await;
         let id = self.member.id();
         match self.held(barrier) {
             Some(manifest) if manifest.parts().any(|it| it == part) => {
-                if offset == 0 {
-                    self.refuse_if_damaged(barrier, part).await?;
-                }
-                let page = self.on_disk(move |files| files.read_page(barrier, part, offset)).await;
-                page.map_err(|error| Cause::Unavailable.because(error))
+                let page = self.on_disk(move |files| files.read_page(request)).await;
+                // The repair is left to the scrub: here, two damaged copies would wait for each other.
+                page.inspect_err(|_| self.suspicion.notify_one()).map_err(|damage| Cause::Unavailable.because(damage))
             }
             Some(_) => Err(Cause::Invalid.because(format!("the checkpoint at entry {barrier} has no part {part:?}"))),
             None if barrier < self.inventory.borrow().floor => {

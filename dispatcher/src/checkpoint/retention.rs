@@ -2,6 +2,8 @@
 //!
 //! The log always starts at a kept checkpoint, or at its first entry, so that all of it can be replayed. Older
 //! checkpoints are kept as anchors, an eighth of either limit apart, and so the log is cut in steps of that size.
+//! Where late events occur, younger ones are kept closer together. The checkpoints that background runs and warm-ups start from are kept too, with the log after them, whatever their age. Only the
+//! limit in bytes cuts those.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,8 +20,12 @@ pub struct Retention {
     pub now: Time,
     pub segments: Vec<Segment>,
     pub first_kept: LogIndex,
-    /// Feeds still read from here on.
+    /// Feeds or corrections still read from here on.
     pub first_served: LogIndex,
+    /// Those of background runs and warm-ups. 0 for the log's beginning.
+    pub origins: BTreeSet<LogIndex>,
+    /// Whether late events occur, whose corrections start from a checkpoint not long before them.
+    pub keeps_recent: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -39,13 +45,16 @@ impl Retention {
         complete.retain(|(index, _)| Some(*index) >= start && index.0 + 1 >= self.first_kept.0);
         let latest = complete.pop();
         complete.dedup_by(|later, earlier| self.are_close(*earlier, *later));
-        Plan { cut_through: start, kept: complete.into_iter().chain(latest).map(|(index, _)| index).collect() }
+        let origins = self.origins.iter().copied().filter(|index| Some(*index) >= start);
+        let kept = complete.into_iter().chain(latest).map(|(index, _)| index).chain(origins).collect();
+        Plan { cut_through: start, kept }
     }
 
     /// The last checkpoint that is old enough, or the first after which the log is small enough, whichever is later.
     fn start(&self, complete: &[Anchor]) -> Option<LogIndex> {
         let allowed = &complete[..complete.partition_point(|(index, _)| *index < self.first_served)];
-        let by_age = allowed.iter().rfind(|(_, time)| between(*time, self.now) >= self.age);
+        let unneeded = allowed.iter().filter(|(index, _)| self.origins.first().is_none_or(|origin| index <= origin));
+        let by_age = unneeded.rev().find(|(_, time)| between(*time, self.now) >= self.age);
         let fits = |index| self.bytes_from(index) <= self.bytes;
         let by_size = allowed.iter().find(|(index, _)| fits(*index)).or(allowed.last());
         by_age.max(by_size.filter(|_| !fits(self.first_kept))).map(|(index, _)| *index)
@@ -53,7 +62,9 @@ impl Retention {
 
     fn are_close(&self, earlier: Anchor, later: Anchor) -> bool {
         let bytes = self.bytes_from(earlier.0) - self.bytes_from(later.0);
-        between(earlier.1, later.1) < self.age / STEPS && bytes < self.bytes / u64::from(STEPS)
+        let gap = between(earlier.1, later.1);
+        let is_recent = self.keeps_recent && gap >= between(later.1, self.now) * 2;
+        gap < self.age / STEPS && bytes < self.bytes / u64::from(STEPS) && !is_recent
     }
 
     /// Of the segment that holds `index`, and all later ones.
@@ -77,9 +88,22 @@ mod tests {
     /// Adds a segment of 100 bytes, with a checkpoint at its end, each second. Returns the most segments and
     /// checkpoints that were kept at once, and the segments at the end.
     fn run(age_s: u64, bytes: u64, feeds_stay_at: u64) -> (usize, usize, usize) {
+        run_with_origin(age_s, bytes, feeds_stay_at, None)
+    }
+
+    fn run_with_origin(age_s: u64, bytes: u64, feeds_stay_at: u64, origin: Option<u64>) -> (usize, usize, usize) {
         let (age, start) = (Duration::from_secs(age_s), LogIndex(0));
-        let mut retention =
-            Retention { age, bytes, now: Time(0), segments: Vec::new(), first_kept: start, first_served: start };
+        let (segments, origins) = (Vec::new(), origin.map(LogIndex).into_iter().collect());
+        let mut retention = Retention {
+            age,
+            bytes,
+            now: Time(0),
+            segments,
+            first_kept: start,
+            first_served: start,
+            origins,
+            keeps_recent: false,
+        };
         let (mut complete, mut most) = (Vec::new(), (0, 0));
         for second in 0..1_000 {
             retention.now = Time(second as i64 * SECOND);
@@ -112,8 +136,41 @@ mod tests {
     }
 
     #[test]
+    fn with_late_events_a_few_younger_checkpoints_are_kept() {
+        let (age, segments, (first_kept, first_served, origins)) =
+            (Duration::from_hours(24), Vec::new(), Default::default());
+        let mut retention = Retention {
+            age,
+            bytes: u64::MAX,
+            now: Time(0),
+            segments,
+            first_kept,
+            first_served,
+            origins,
+            keeps_recent: true,
+        };
+        let mut complete = Vec::new();
+        for nth in 1..=360 {
+            retention.now = Time(nth * 30 * SECOND);
+            complete.push((LogIndex(nth as u64), retention.now));
+            let kept = retention.plan(complete.clone()).kept;
+            complete.retain(|(index, _)| kept.contains(index));
+        }
+        let is_dense = |pair: &[Anchor]| {
+            between(pair[0].1, retention.now) <= 12 * between(pair[1].1, retention.now.plus(30 * SECOND))
+        };
+        assert!(complete.len() <= 8 && complete.windows(2).all(is_dense), "{complete:?}");
+    }
+
+    #[test]
     fn without_retention_only_the_latest_checkpoint_stays() {
         assert_eq!(run(0, 0, u64::MAX), (1, 1, 1));
+    }
+
+    #[test]
+    fn a_background_run_keeps_the_log_beyond_its_age_but_not_beyond_its_bytes() {
+        assert_eq!(run_with_origin(0, u64::MAX, u64::MAX, Some(99)).2, 991);
+        assert!(run_with_origin(0, 8_000, u64::MAX, Some(99)).0 <= 81);
     }
 
     #[test]

@@ -198,6 +198,10 @@ impl Consensus {
         self.0.log.scrub().await
     }
 
+    pub fn checkpoints(&self) -> &Checkpoints {
+        &self.0.checkpoints
+    }
+
     /// The first entry that has not been cut away.
     pub fn first_kept(&self) -> LogIndex {
         LogIndex(self.0.log.range().start)

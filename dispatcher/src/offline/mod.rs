@@ -8,11 +8,12 @@ mod restore;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use epzilla_catalog::Quarantine;
-use epzilla_common::{LogIndex, Role, ShardId};
+use bytes::Bytes;
+use epzilla_common::{LogIndex, Role};
 use epzilla_config::Settings;
 use epzilla_member::{Fatal, Label};
 use epzilla_protocol::checkpoint::Part;
+use epzilla_protocol::log::BackfillBatch;
 use epzilla_store::Disk;
 pub use replay::Replay;
 pub use restore::Successor;
@@ -67,17 +68,28 @@ impl Folder {
         self.replay_from(self.latest_complete())
     }
 
-    /// As at the end of the log. A replay must know them from its start, since each is logged after the place that it
-    /// names.
-    pub fn quarantines(&self) -> Result<Vec<Quarantine>, Fatal> {
-        let mut replay = self.replay_latest()?;
-        replay.by_ref().try_for_each(|step| step.map(drop))?;
-        Ok(replay.catalog().all().cloned().collect())
+    /// From a checkpoint, or from the log's first entry. `None` if the folder no longer has that.
+    pub fn replay_after(&self, barrier: Option<LogIndex>) -> Result<Option<Replay<'_>>, Fatal> {
+        let manifest = barrier.and_then(|index| self.held.get(&index)).map(|manifest| &**manifest);
+        let is_kept =
+            manifest.is_some() == barrier.is_some() && barrier.map_or(0, |index| index.0 + 1) >= self.log.range().start;
+        is_kept.then(|| Replay::new(self, manifest, self.log.range().end)).transpose()
     }
 
-    /// A shard's part of the checkpoint at `barrier`, as its node sealed it.
-    pub fn part(&self, barrier: LogIndex, shard: ShardId) -> Result<Vec<u8>, Fatal> {
-        self.files.read_part(barrier, Part::Shard(shard))
+    /// `None` if the log has no batch there.
+    pub fn backfill(&self, index: LogIndex) -> Result<Option<BackfillBatch>, Fatal> {
+        let record = replay::Records::new(&self.log, index.0..index.0 + 1).next().transpose()?;
+        let entry = record.as_ref().map(entry_of).transpose().map_err(|error| fault(&*self.files.0, "", error))?;
+        Ok(entry.flatten().and_then(|entry| entry.batch()))
+    }
+
+    pub fn holds(&self, barrier: LogIndex) -> bool {
+        self.held.contains_key(&barrier)
+    }
+
+    /// A part of the checkpoint at `barrier`, in layers as nodes have sealed them.
+    pub fn part(&self, barrier: LogIndex, part: Part) -> Result<Vec<Bytes>, Fatal> {
+        self.files.read_part(barrier, part)
     }
 
     /// How many entries at the end of the log may not have been committed. A replay includes them.
@@ -97,7 +109,7 @@ impl Folder {
         for (index, manifest) in &self.held {
             self.files.read_state_machine(manifest)?;
             for part in manifest.parts() {
-                self.files.read_part(*index, part)?;
+                self.files.check_part(*index, part)?;
                 verified.parts += 1;
             }
         }

@@ -1,13 +1,15 @@
 //! Runs a folder's log through the state machine, and gives the steps that feeds would.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::vec;
 
 use epzilla_catalog::{Barrier, Catalog, Input, Table};
 use epzilla_common::LogIndex;
 use epzilla_common::Revision;
+use epzilla_definitions::Clocks;
 use epzilla_member::Fatal;
-use epzilla_model::Position;
+use epzilla_model::{Name, Position};
 use epzilla_protocol::log::{Action, Step, Wanted};
 
 use super::Folder;
@@ -20,7 +22,7 @@ use crate::state_machine::StateMachine;
 const PAGE_BYTES: usize = 4 << 20;
 
 /// Gives each entry's step as a shard that reads all streams gets it. If a batch has rejects, a step with
-/// `Action::Rejects` and the same index comes first.
+/// `Action::Rejects` and the same index comes first. A background run's delivery gives only `Action::Delayed`.
 pub struct Replay<'a> {
     folder: &'a Folder,
     start: Option<&'a Barrier>,
@@ -39,7 +41,7 @@ impl<'a> Replay<'a> {
         let state_machine =
             checkpoint.map(|manifest| folder.files.read_state_machine(manifest)).transpose()?.unwrap_or_default();
         let start = checkpoint.map(|manifest| &manifest.barrier);
-        let next = LogIndex(start.map_or(0, |barrier| barrier.index.0 + 1));
+        let next = start.map_or(LogIndex(0), Barrier::next);
         let records = Records::new(&folder.log, next.0..end);
         Ok(Self { folder, start, records, state_machine, next, wanted: None, ready: vec::IntoIter::default() })
     }
@@ -54,9 +56,29 @@ impl<'a> Replay<'a> {
         &self.state_machine.catalog
     }
 
+    /// After the entries so far.
+    pub fn clocks(&self) -> Clocks {
+        self.state_machine.clocks()
+    }
+
+    /// As `Past::late`, after the entries so far.
+    pub fn late(&self) -> BTreeMap<Name, Position> {
+        self.state_machine.late()
+    }
+
     /// The first position after the entries so far.
     pub fn position(&self) -> Position {
         self.state_machine.position()
+    }
+
+    /// Runs to the end, and shows the catalog at the start and after each entry.
+    pub fn each_catalog(mut self, mut show: impl FnMut(&Catalog)) -> Result<(), Fatal> {
+        show(self.catalog());
+        while let Some(record) = self.records.next() {
+            self.run(&record?)?;
+            show(self.catalog());
+        }
+        Ok(())
     }
 
     fn run(&mut self, record: &Record) -> Result<Vec<Step>, Fatal> {
@@ -65,7 +87,9 @@ impl<'a> Replay<'a> {
         let entry = entry_of(record).map_err(|error| fault(&*self.folder.files.0, "", error))?;
         let Some(entry) = entry else { return Ok(Vec::new()) };
         let (_, Some(decision)) = self.state_machine.apply(index, entry) else { return Ok(Vec::new()) };
-        let rejects = decision.step(entry, &Wanted::Rejects).filter(|step| matches!(step.action, Action::Rejects(_)));
+        let rejects = decision
+            .step(entry, &Wanted::Rejects)
+            .filter(|step| matches!(step.action, Action::Rejects(_) | Action::Delayed { .. }));
         let rejects = rejects.map(|step| Step { barrier: None, ..step });
         Ok(rejects.into_iter().chain(decision.step(entry, self.all_streams())).collect())
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Barrier, Quarantine, Row, Write};
 use epzilla_common::host::Host;
-use epzilla_common::{LogIndex, MemberId, Role, ShardId, SystemId};
+use epzilla_common::{LogIndex, MemberId, Role, SystemId};
 use epzilla_config::Settings;
 use epzilla_member::{Fatal, Label};
 use epzilla_protocol::checkpoint::Part;
@@ -36,13 +36,13 @@ impl Replay<'_> {
         self.state_machine.catalog.write(&Vec::from_iter(rows.into_iter().map(|row| Write::Put(row.into_record()))));
     }
 
-    /// Founds a new system with the state after the steps taken so far. `save` gives each shard's sealed part, for the
-    /// new system's first barrier. It must hold all of that shard's state, also what has only just moved there.
+    /// Founds a new system with the state after the steps taken so far. `save` gives each shard's and table's sealed
+    /// part, for the new system's first barrier. A shard's must hold all of its state, also what has only just moved there.
     pub fn restore(
         mut self,
         host: &Host,
         Successor { disk, system_name, id }: Successor,
-        mut save: impl FnMut(&Barrier, ShardId) -> Result<Vec<u8>, Fatal>,
+        mut save: impl FnMut(&Barrier, Part) -> Result<Vec<u8>, Fatal>,
     ) -> Result<Label, Fatal> {
         if !disk.list("").map_err(|cause| fault(&*disk, "", cause))?.is_empty() {
             return Err(fault(&*disk, "", "the folder is not empty. Restore into a new one"));
@@ -59,8 +59,8 @@ impl Replay<'_> {
 
         let files = CheckpointFiles(disk.clone());
         files.write_state_machine(&manifest, &self.state_machine)?;
-        for &shard in &manifest.barrier.shards {
-            files.write_part(index, Part::Shard(shard), &save(&manifest.barrier, shard)?)?;
+        for part in Part::of_nodes(&manifest.barrier) {
+            files.write_part(index, part, &save(&manifest.barrier, part)?)?;
         }
         files.write_manifest(&manifest)?;
         let log = LogFiles::open(disk.clone(), Settings::default().log.segment_bytes)?;

@@ -48,8 +48,14 @@ impl ForLeader for AppendBatch {
             }
         }
         let _room = service.queue.take(self.submission.bytes()).await?;
-        let entry = service.stamp(Command::Submit(self.submission)).on_record(self.act);
+        let submission = match self.submission.content.as_ref().map_or(Ok(None), |it| service.lack_of_table_room(it))? {
+            Some(why) => Arc::new(Submission { producer, sequence: self.submission.sequence, content: Err(why) }),
+            None => self.submission,
+        };
+        let (submission, turn_to_stamp) = service.with_arrival_time(submission).await?;
+        let entry = service.stamp(Command::Submit(submission)).on_record(self.act);
         let applied = service.consensus.propose(entry).await;
+        drop(turn_to_stamp);
         lane.pass(sequence);
         let outcome = applied.await;
         if !matches!(outcome, Ok(Outcome::Acknowledged(_))) {

@@ -24,7 +24,9 @@ pub async fn keep(service: &Service) {
             until(service, |state_machine| state_machine.since_barrier().exceeds(enough)),
         )
         .await;
-        _ = timeout(STUCK_AFTER, until(service, |state_machine| state_machine.pending().is_empty())).await;
+        // A background run may never reach its barrier.
+        let is_free = |state_machine: &StateMachine| state_machine.pending().iter().all(|it| !it.runs.is_empty());
+        _ = timeout(STUCK_AFTER, until(service, is_free)).await;
         // The last place is left for an apply that moves state.
         until(service, |state_machine| state_machine.pending().len() < MAX_PENDING_BARRIERS - 1).await;
         while service.applied.with(has_changed) && service.append(Command::Barrier).await.is_err() {

@@ -40,13 +40,17 @@ pub async fn sources(service: &Service, catalog: &Catalog) -> Vec<ConnectorStatu
     with_health(&service.member, Role::Dispatcher, catalog.all().map(status).collect()).await
 }
 
+/// Of the connectors that this role's leader runs.
+pub async fn health(member: &Member, role: Role) -> BTreeMap<Name, Health> {
+    let Some(leader) = member.directory().live(role).into_iter().find(|beacon| beacon.vitals.leads) else {
+        return BTreeMap::new();
+    };
+    member.caller().call_within(leader.address, &GetHealth {}, ANSWER_WAIT).await.unwrap_or_default()
+}
+
 async fn with_health(member: &Member, role: Role, mut all: Vec<(Name, Option<String>, u64)>) -> Vec<ConnectorStatus> {
     all.retain(|(_, protocol, _)| protocol.is_some());
-    let leader = member.directory().live(role).into_iter().find(|beacon| beacon.vitals.leads && !all.is_empty());
-    let mut health = BTreeMap::<Name, Health>::new();
-    if let Some(leader) = leader {
-        health = member.caller().call_within(leader.address, &GetHealth {}, ANSWER_WAIT).await.unwrap_or_default();
-    }
+    let mut health = if all.is_empty() { BTreeMap::new() } else { health(member, role).await };
     let status = |(name, protocol, count): (Name, Option<String>, u64)| ConnectorStatus {
         health: health.remove(&name),
         name,

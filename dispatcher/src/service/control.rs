@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn an_advance_needs_a_stream_with_a_watermark_and_force_for_the_future() {
-        let kind = SchemaKind::Stream { watermark: None, idle_timeout: None, max_future: 0 };
+        let kind = SchemaKind::stream(None, 0);
         let rig = Rig::with([stream("scans"), table("zones"), Input { kind, ..stream("plain") }]);
         let check = |stream: &str, watermark, force| {
             check_advance(&rig.catalog(), &Advance { stream: Some(stream.into()), watermark, force }, Time(100))

@@ -8,17 +8,20 @@ use epzilla_protocol::excerpt::Selection;
 use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
 use tokio::time::{Instant, timeout_at};
 
-use super::Service;
+use super::{Service, history};
 use crate::state_machine::{Decision, Entry, PAGE_BYTES, PagePlan};
 
-pub async fn read_log(service: Arc<Service>, ReadLog { from, wanted, selection }: ReadLog) -> Answer<LogPage> {
-    let plan = wait(&service, from, &wanted).await?;
+pub async fn read_log(service: Arc<Service>, request: ReadLog) -> Answer<LogPage> {
+    let ReadLog { from, wanted, selection, reaches_back } = request;
+    let size = if reaches_back { history::SMALL_PAGE_BYTES } else { PAGE_BYTES };
+    let recent = wait(&service, size, from, &wanted).await;
+    let plan = if reaches_back { history::unless_recent(recent, &service, from, &wanted).await? } else { recent? };
     if plan.is_large {
         return Ok(LogPage { steps: Vec::new(), next: from, frontier: plan.decisions[0].first, is_before_large: true });
     }
     let entries = read(&service, &plan.decisions, &wanted).await.or_else(|refusal| {
         // The log may have been cut meanwhile, and then that is what the reader must hear.
-        service.applied.plan_page(from, &wanted).and(Err(refusal))
+        if reaches_back { Err(refusal) } else { service.applied.plan_page(from, &wanted).and(Err(refusal)) }
     })?;
     let must_decode = (matches!(wanted, Wanted::Rejects) || selection.is_some()) && !entries.is_empty();
     let work = move || selection.iter().try_fold(page(plan, entries, &wanted)?, select);
@@ -37,10 +40,10 @@ fn select(mut page: LogPage, selection: &Selection) -> Answer<LogPage> {
 }
 
 /// Waits for an entry that has positions.
-async fn wait(service: &Service, from: LogIndex, wanted: &Wanted) -> Answer<PagePlan> {
+async fn wait(service: &Service, size: u64, from: LogIndex, wanted: &Wanted) -> Answer<PagePlan> {
     let (mut next, deadline) = (service.applied.next(), Instant::now() + POLL);
     loop {
-        let plan = service.applied.plan_page(from, wanted);
+        let plan = service.applied.plan_page_of(size, from, wanted);
         if plan.as_ref().map_or_else(|refusal| refusal.cause == Cause::Gone, |found| !found.decisions.is_empty()) {
             return plan;
         } else if timeout_at(deadline, next.changed()).await.is_err() {

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Service, feed};
+use super::{Service, feed, history};
 use crate::state_machine::PAGE_BYTES;
 
 const KEPT_UNREAD: Duration = Duration::from_secs(5);
@@ -63,10 +63,10 @@ fn start(service: &Arc<Service>, index: LogIndex) -> Kept {
     Kept { encoded, last_read: Instant::now() }
 }
 
-async fn encode(service: &Service, index: LogIndex) -> Encoded {
+async fn encode(service: &Arc<Service>, index: LogIndex) -> Encoded {
     // A change is the same for every shard.
     let wanted = Wanted::Streams(Vec::new());
-    let plan = service.applied.plan_page(index, &wanted)?;
+    let plan = history::unless_recent(service.applied.plan_page(index, &wanted), service, index, &wanted).await?;
     if !plan.is_large {
         return Err(Cause::Unavailable.because(format!("it has not applied a large entry {index}")));
     }

@@ -3,24 +3,35 @@
 mod admission;
 mod apply;
 mod audit;
+mod backfill;
 mod backlog;
 mod barriers;
 mod bottlenecks;
 mod connectors;
+mod consult;
 mod control;
+mod decide;
 mod decode;
 mod drain;
 mod feed;
+mod history;
 mod idle;
+mod inquiry;
 mod large_steps;
+mod late;
+mod past;
 mod placement;
 mod problems;
+mod recovery;
 mod relay;
 mod replace;
+mod runs;
 mod servers;
+mod stamping;
 mod status;
 mod submit;
 mod symptoms;
+mod table_room;
 mod vitals;
 
 use std::sync::Arc;
@@ -48,7 +59,13 @@ struct Service {
     schemas: epzilla_definitions::Schemas,
     applies: apply::Applies,
     large_steps: large_steps::LargeSteps,
+    history: history::History,
+    known_clocks: past::KnownClocks,
+    reading_groups: decide::ReadingGroups,
+    deliveries: runs::deliver::Deliveries,
     meter: vitals::Meter,
+    recovery: recovery::Recovery,
+    stamping: tokio::sync::Mutex<()>,
 }
 
 pub fn start(
@@ -70,10 +87,18 @@ pub fn start(
         schemas: Default::default(),
         applies: Default::default(),
         large_steps: Default::default(),
+        history: Default::default(),
+        known_clocks: Default::default(),
+        reading_groups: Default::default(),
+        deliveries: Default::default(),
         meter: Default::default(),
+        recovery: Default::default(),
+        stamping: Default::default(),
     });
     servers::add(&service, router);
     member.spawn(vitals::keep(service.clone()));
+    member.spawn(history::sweep(service.clone()));
+    member.spawn(recovery::watch(service.clone()));
     member.spawn(lead(service));
 }
 
@@ -94,8 +119,12 @@ async fn lead(service: Arc<Service>) -> Result<(), Fatal> {
             () = deposed => {}
             () = placement::keep(&service) => {}
             () = apply::store_plans(&service) => {}
+            () = backfill::keep(&service) => {}
+            () = runs::keep(&service) => {}
             () = barriers::keep(&service) => {}
             () = idle::keep(&service) => {}
+            () = late::keep(&service) => {}
+            () = late::horizon::keep(&service) => {}
         }
     }
 }

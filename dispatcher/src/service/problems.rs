@@ -97,6 +97,11 @@ fn quarantined(Quarantine { name, at, reason, cause, .. }: &Quarantine) -> Strin
             "`{name}` is stopped, because it cannot be restored at position {}: {cause}; drop it, or apply it again to start it empty",
             at.0
         ),
+        StopReason::Behind => format!(
+            "`{name}` is stopped, and has missed all events from position {} on: {cause}; mend it, or apply it again \
+             to start it empty",
+            at.0
+        ),
     }
 }
 

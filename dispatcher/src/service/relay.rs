@@ -136,7 +136,7 @@ impl Service {
     }
 
     pub fn stamp(&self, command: Command) -> Entry {
-        Entry::new(self.member.host().now(), command)
+        Entry { resumed: self.resumed(), ..Entry::new(self.member.host().now(), command) }
     }
 
     /// On the leader: appends a command, whatever the backlog, and waits until it is applied.

@@ -2,33 +2,42 @@
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Audited, Catalog, Input, Revoked};
+use epzilla_catalog::{Audited, Catalog, Input, Mark, Revoked};
 use epzilla_common::rpc::{Answer, Cause, Context, Router, Serve, grant};
+use epzilla_common::security::Access;
 use epzilla_common::{Revision, service};
+use epzilla_definitions::history;
 use epzilla_model::Position;
 use epzilla_protocol::access::{ListActs, Revoke};
 use epzilla_protocol::catalog::{Latest, Transact, Watch};
 use epzilla_protocol::connectors::{GetOffsets, Offsets};
-use epzilla_protocol::definitions::{Applied, Apply};
-use epzilla_protocol::ingest::{Advance, Advanced, Describe, GetPosition, Submit, Submitted};
-use epzilla_protocol::log::{LogPage, ReadLargeStep, ReadLog, StepPiece};
+use epzilla_protocol::decide::{Decide, Decided};
+use epzilla_protocol::definitions::{self, Applied, Apply, GetHistory};
+use epzilla_protocol::ingest::{Advance, Advanced, Describe, FinishBackfill, GetPosition, Submit, Submitted};
+use epzilla_protocol::inquiry::{Findings, Inquire, Opened, ReadFindings};
+use epzilla_protocol::log::{BackfillBatch, LogPage, ReadBackfill, ReadLargeStep, ReadLog, StepPiece};
 use epzilla_protocol::members::{Drain, Replace};
+use epzilla_protocol::runs::{AwaitDelayed, Delayed, Deliver};
 use epzilla_protocol::services::{
-    AdminService, CatalogService, DefinitionService, IngestService, LargeStepService, LogService, OffsetService,
-    PositionService,
+    AdminService, CatalogService, DecisionService, DefinitionService, IngestService, LargeStepService, LogService,
+    OffsetService, PositionService, RunService,
 };
 use epzilla_protocol::status::{GetStatus, Status};
 
 use super::admission::AppendBatch;
 use super::apply::RunApply;
+use super::backfill::RunRebuild;
 use super::control::Propose;
 use super::drain::RunDrain;
+use super::past::{self, Anchors, GetAnchors};
 use super::relay::{LogEnd, ReadIndex};
 use super::replace::RunReplace;
-use super::{Service, audit, connectors, control, feed, large_steps, relay, status, submit};
+use super::runs::deliver::{self, AppendDelivery};
+use super::runs::waiting;
+use super::{Service, audit, connectors, control, decide, feed, inquiry, large_steps, relay, status, submit};
 use crate::state_machine::Outcome;
 
-/// What the other dispatchers relay to the leader.
+/// What the other dispatchers relay to the leader, and what any asks of the others.
 #[tarpc::service]
 pub trait LeaderService {
     async fn append_batch(request: AppendBatch) -> Answer<Outcome>;
@@ -37,6 +46,9 @@ pub trait LeaderService {
     async fn run_apply(request: RunApply) -> Answer<Applied>;
     async fn run_drain(request: RunDrain) -> Answer<()>;
     async fn run_replace(request: RunReplace) -> Answer<()>;
+    async fn append_delivery(request: AppendDelivery) -> Answer<Option<Mark>>;
+    async fn run_rebuild(request: RunRebuild) -> Answer<Vec<String>>;
+    async fn get_anchors(request: GetAnchors) -> Answer<Anchors>;
 }
 
 service!("leader" needs Member: LeaderServiceRequest => LeaderServiceResponse {
@@ -46,6 +58,9 @@ service!("leader" needs Member: LeaderServiceRequest => LeaderServiceResponse {
     RunApply => Applied,
     RunDrain => (),
     RunReplace => (),
+    AppendDelivery => Option<Mark>,
+    RunRebuild => Vec<String>,
+    GetAnchors => Anchors,
 });
 
 #[derive(Clone)]
@@ -57,12 +72,14 @@ pub fn add(service: &Arc<Service>, router: &mut Router) {
     let host = || Some(service.member.host().clone());
     router
         .add(IngestService::serve(server()), Serve::serve)
+        .add(DecisionService::serve(server()), Serve::serve)
         .add(PositionService::serve(server()), Serve::serve)
         .add_bulky(host(), DefinitionService::serve(server()), Serve::serve)
         .add(AdminService::serve(server()), Serve::serve)
         .add_bulky(host(), CatalogService::serve(server()), Serve::serve)
         .add(LogService::serve(server()), Serve::serve)
         .add(LargeStepService::serve(server()), Serve::serve)
+        .add(RunService::serve(server()), Serve::serve)
         .add(OffsetService::serve(server()), Serve::serve)
         .add(LeaderService::serve(server()), Serve::serve);
 }
@@ -81,11 +98,44 @@ impl IngestService for Server {
     async fn describe(self, _: Context, request: Describe) -> Answer<Input> {
         control::describe(self.0, &grant(), request).await
     }
+
+    async fn finish_backfill(self, _: Context, _: FinishBackfill) -> Answer<Vec<String>> {
+        let grant = grant();
+        grant.check(Access::Send).map_err(|why| Cause::Denied.because(why))?;
+        let mut warnings = self.0.ask_leader(RunRebuild {}).await?;
+        if grant.check(Access::Admin).is_err() && !warnings.is_empty() {
+            warnings = vec![
+                "some triggers do without the history, since they would lose state; the leader's log names them".into(),
+            ];
+        }
+        Ok(warnings)
+    }
+}
+
+impl DecisionService for Server {
+    async fn decide(self, _: Context, request: Decide) -> Answer<Decided> {
+        decide::decide(self.0, &grant(), request).await
+    }
 }
 
 impl PositionService for Server {
     async fn get_position(self, _: Context, _: GetPosition) -> Answer<Position> {
         Ok(self.0.ask_leader(ReadIndex {}).await?.position)
+    }
+
+    async fn await_delayed(self, _: Context, request: AwaitDelayed) -> Answer<Delayed> {
+        let owner = grant().readable_owner(request.owner.as_ref()).map_err(|why| Cause::Denied.because(why))?;
+        waiting::wait(self.0, AwaitDelayed { owner, ..request }).await
+    }
+}
+
+impl RunService for Server {
+    async fn deliver(self, _: Context, request: Deliver) -> Answer<Option<Mark>> {
+        deliver::deliver(self.0, request).await
+    }
+
+    async fn read_backfill(self, _: Context, request: ReadBackfill) -> Answer<BackfillBatch> {
+        past::read_backfill(self.0, request).await
     }
 }
 
@@ -97,6 +147,27 @@ impl DefinitionService for Server {
 
     async fn get_status(self, _: Context, request: GetStatus) -> Answer<Status> {
         status::status(self.0, grant().limits.owner.clone().or(request.owner)).await
+    }
+
+    async fn get_history(self, _: Context, request: GetHistory) -> Answer<Vec<definitions::Revision>> {
+        let grant = grant();
+        request
+            .owner
+            .iter()
+            .try_for_each(|owner| grant.check_owner(owner))
+            .map_err(|why| Cause::Denied.because(why))?;
+        let request = GetHistory { owner: grant.limits.owner.clone().or(request.owner), ..request };
+        self.0.catch_up().await?;
+        let catalog = self.0.catalog();
+        Ok(self.0.member.host().work(move || history::list(&catalog, &request)).await)
+    }
+
+    async fn inquire(self, _: Context, request: Inquire) -> Answer<Opened> {
+        inquiry::inquire(self.0, grant(), request).await
+    }
+
+    async fn read_findings(self, _: Context, request: ReadFindings) -> Answer<Findings> {
+        inquiry::read_findings(self.0, request).await
     }
 }
 
@@ -167,6 +238,18 @@ impl LeaderService for Server {
 
     async fn run_drain(self, _: Context, request: RunDrain) -> Answer<()> {
         relay::serve(self.0, request).await
+    }
+
+    async fn append_delivery(self, _: Context, request: AppendDelivery) -> Answer<Option<Mark>> {
+        relay::serve(self.0, request).await
+    }
+
+    async fn run_rebuild(self, _: Context, request: RunRebuild) -> Answer<Vec<String>> {
+        relay::serve(self.0, request).await
+    }
+
+    async fn get_anchors(self, _: Context, request: GetAnchors) -> Answer<Anchors> {
+        past::anchors(self.0, request).await
     }
 
     async fn run_replace(self, _: Context, request: RunReplace) -> Answer<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_catalog::{
-    Catalog, Checkpoint, Derived, Draining, Enlisted, Group, InSync, Input, Key, LoadIndex, Quarantine, Replicas,
+    Catalog, Checkpoint, Derived, Draining, Enlisted, Group, InSync, Input, Key, LoadIndex, Quarantine, Replicas, Run,
     Shard, Sink,
 };
 use epzilla_common::rpc::Answer;
@@ -18,8 +18,8 @@ use epzilla_protocol::status::{
 };
 use futures::future::join_all;
 
-use super::placement::NodePool;
-use super::{Service, backlog, bottlenecks, connectors, problems, symptoms};
+use super::placement::{Loads, NodePool};
+use super::{Service, backlog, bottlenecks, connectors, idle, problems, runs, symptoms};
 use crate::state_machine::{Arrivals, Stream};
 
 /// A node that takes longer is left out.
@@ -30,10 +30,13 @@ pub struct StatusFacts {
     pub catalog: Catalog,
     pub position: Position,
     pub arrivals: Arrivals,
+    pub now: Time,
     pub streams: BTreeMap<Name, Stream>,
     pub sightings: Vec<Sighting>,
     /// Of the nodes that have answered.
     pub reports: BTreeMap<MemberId, Vec<ShardReport>>,
+    /// Only of the nodes with background runs.
+    pub loads: Loads,
     pub voters: Vec<MemberId>,
     /// Unlike `voters`, without the founders of a system that has yet to be founded.
     pub seated: Vec<MemberId>,
@@ -41,6 +44,7 @@ pub struct StatusFacts {
     pub has_leader: bool,
     pub held_back: Option<String>,
     pub replicas: usize,
+    shortest_silence: Duration,
     /// The only one whose triggers and connectors are shown.
     pub owner: Option<String>,
 }
@@ -54,21 +58,25 @@ pub async fn status(service: Arc<Service>, owner: Option<String>) -> Answer<Stat
     let reports = member.directory().live(Role::Node).into_iter().map(async |node| {
         Some((node.id, member.caller().call_within(node.address, &GetReport {}, REPORT_WAIT).await.ok()?))
     });
-    let (reports, mut sinks, mut sources) = tokio::join!(biased; join_all(reports), connectors::sinks(&member, &catalog), connectors::sources(&service, &catalog));
+    let loads = Loads::gather(&member, Run::live(&catalog).filter_map(|run| run.replicas(&catalog)));
+    let (reports, loads, mut sinks, mut sources) = tokio::join!(biased; join_all(reports), loads, connectors::sinks(&member, &catalog), connectors::sources(&service, &catalog));
     let reports = reports.into_iter().flatten().collect();
     let facts = StatusFacts {
         catalog,
         position,
         arrivals: service.applied.arrivals(),
+        now: member.host().now(),
         streams,
         sightings: member.directory().all(),
         reports,
+        loads,
         voters: service.voters(),
         seated: service.consensus.voters().into_iter().map(|voter| voter.id).collect(),
         disowned: service.disowned(),
         has_leader: service.require_leader().is_ok(),
         held_back: service.held_back(),
         replicas: member.settings().replicas,
+        shortest_silence: member.settings().timing.shortest_silence,
         owner,
     };
     sinks.retain(|it| facts.catalog.get(&it.name).is_some_and(|row: &Sink| facts.shows(&row.owner)));
@@ -80,6 +88,7 @@ pub async fn status(service: Arc<Service>, owner: Option<String>) -> Answer<Stat
         problems: [
             problems::all(&facts),
             symptoms::all(&facts),
+            runs::report::problems(&facts),
             problems::of_connectors("sink", &sinks),
             problems::of_connectors("source of", &sources),
         ]
@@ -201,11 +210,14 @@ impl StatusFacts {
     }
 
     fn streams(&self) -> Vec<StreamStatus> {
-        let status = |(name, Stream { clock, rejects, .. }): (&Name, &Stream)| StreamStatus {
+        let status = |(name, Stream { clock, rejects, lateness, .. }): (&Name, &Stream)| StreamStatus {
             name: name.clone(),
             events: clock.events,
             rejects: *rejects,
             watermark: (clock.watermark != Time::START).then_some(clock.watermark),
+            late: lateness.count,
+            arrears: lateness.arrears().map_or(0, |arrears| arrears.count),
+            suggested_delay: lateness.suggested_delay(),
         };
         self.streams.iter().map(status).collect()
     }
@@ -215,17 +227,40 @@ impl StatusFacts {
         let mut sums = BTreeMap::<(ShardId, &Name), TriggerReport>::new();
         for shard in self.catalog.all::<Shard>() {
             for part in self.ahead(shard.id).into_iter().flat_map(|report| &report.triggers) {
-                let sum = sums.entry((shard.shard_group, &part.name)).or_default();
-                (sum.alerts, sum.rejects) = (sum.alerts + part.alerts, sum.rejects + part.rejects);
-                (sum.state_keys, sum.state_rows) = (sum.state_keys + part.state_keys, sum.state_rows + part.state_rows);
-                sum.held_by = sum.held_by.take().or_else(|| part.held_by.clone());
+                sums.entry((shard.shard_group, &part.name)).or_default().add(part);
             }
         }
         let barred: BTreeSet<_> = self.catalog.all::<Quarantine>().map(|row| (&row.name, row.created)).collect();
-        let status = |Derived { name, owner, shard, created, .. }: &Derived| {
-            let report = TriggerReport { name: name.clone(), ..sums.get(&(*shard, name)).cloned().unwrap_or_default() };
+        let apart = runs::report::triggers(self);
+        let status = |row: &Derived| {
+            let Derived { name, owner, shard, created, paused_until, birth, .. } = row;
+            let watermarks = || {
+                self.catalog
+                    .streams_beneath(row)
+                    .into_iter()
+                    .filter_map(|it| Some(self.streams.get(&it.name)?.clock.watermark))
+            };
+            let gap =
+                birth.as_ref().and_then(|birth| birth.gap).filter(|gap| watermarks().any(|time| gap.matters_at(time)));
+            let paused_until = paused_until.filter(|until| *until > self.now);
+            let mut report =
+                TriggerReport { name: name.clone(), ..sums.get(&(*shard, name)).cloned().unwrap_or_default() };
             let is_quarantined = barred.contains(&(name, *created));
-            TriggerStatus { owner: owner.clone(), shard: *shard, is_quarantined, report }
+            apart.get(name).into_iter().flat_map(|(_, parts)| parts).for_each(|part| report.add(part));
+            let background = apart.get(name).map(|(background, _)| *background);
+            let awaited = report.held_by.as_ref().and_then(|stream| self.catalog.get(stream)).zip(report.due);
+            let expected = awaited
+                .and_then(|(input, due)| idle::expected(input, &self.streams, due, self.shortest_silence, self.now));
+            TriggerStatus {
+                owner: owner.clone(),
+                shard: *shard,
+                is_quarantined,
+                background,
+                paused_until,
+                gap,
+                expected,
+                report,
+            }
         };
         self.shown_triggers().map(status).collect()
     }

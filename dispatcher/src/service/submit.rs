@@ -70,8 +70,8 @@ async fn answer(
     submission: Arc<Submission>,
     receipt: Receipt,
 ) -> Submitted {
-    let (accepted, timing) = match receipt {
-        Receipt::Taken { accepted, timing } => (accepted, timing),
+    let (accepted, late, timing) = match receipt {
+        Receipt::Taken { accepted, late, timing } => (accepted, late, timing),
         Receipt::Refused(message) => return Submitted::Refused(message),
     };
     service.meter.count(accepted);
@@ -89,5 +89,5 @@ async fn answer(
     };
     let width = catalog.get::<Input>(&request.target).map_or(0, |input| input.columns.len());
     let is_narrow = matches!(&request.payload, Payload::Decoded { columns, .. } if columns.len() < width);
-    Submitted::Taken { accepted, rejects, is_narrow }
+    Submitted::Taken { accepted, late, rejects, is_narrow }
 }

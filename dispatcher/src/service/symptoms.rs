@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use epzilla_catalog::{Derived, Shard};
 use epzilla_common::Role;
-use epzilla_model::Name;
+use epzilla_model::{MINUTE, Name};
 use epzilla_protocol::beacon::Beacon;
 
 use super::problems::list;
@@ -20,7 +20,7 @@ const MOST_NAMED: usize = 5;
 pub fn all(facts: &StatusFacts) -> Vec<String> {
     let nodes = facts.sightings.iter().filter(|seen| seen.is_live && seen.beacon.role == Role::Node);
     let short = nodes.filter_map(|seen| short_of_memory(facts, &seen.beacon));
-    late(facts).into_iter().chain(short).chain(rejecting(facts)).collect()
+    late(facts).into_iter().chain(short).chain(rejecting(facts)).chain(unworked(facts)).collect()
 }
 
 fn late(facts: &StatusFacts) -> Option<String> {
@@ -32,8 +32,7 @@ fn late(facts: &StatusFacts) -> Option<String> {
         Some((shard, Some(behind))) if behind >= LATE_AFTER / 2 => {
             let own = facts.catalog.all::<Derived>().filter(|row| row.is_trigger && row.shard == shard.shard_group);
             format!(
-                "shard {} on {} does not keep up, and all alerts wait for it. It runs {}; mend a join or lookup of \
-                 which `epzilla check` warns, or else add nodes",
+                "shard {} on {} does not keep up, and all alerts wait for it. It runs {}; add nodes",
                 shard.id,
                 list(facts.reports_of(shard.id).map(|(node, _)| node)),
                 some_of(own.map(|row| &row.name).collect()),
@@ -47,12 +46,22 @@ fn late(facts: &StatusFacts) -> Option<String> {
 fn short_of_memory(facts: &StatusFacts, Beacon { id, vitals, .. }: &Beacon) -> Option<String> {
     let percent = Some(vitals.load.memory).filter(|percent| *percent >= SHORT_OF_MEMORY_PERCENT)?;
     let triggers = facts.reports.get(id).into_iter().flatten().flat_map(|report| &report.triggers);
-    let largest = triggers.filter(|it| it.state_rows > 0).max_by_key(|it| it.state_rows);
-    let cause = largest.map(|it| format!(", and `{}` holds the most rows, {}", it.name, it.state_rows));
+    let largest = triggers.filter(|it| it.state_bytes > 0).max_by_key(|it| it.state_bytes);
+    let largest = largest.filter(|it| facts.shows_definition(&it.name));
+    let cause = largest.map(|it| format!(", and `{}` holds the most, {} MiB", it.name, it.state_bytes >> 20));
     Some(format!(
         "{id} uses {percent}% of the memory that it can get{}; add nodes or memory, or shorten windows",
         cause.unwrap_or_default()
     ))
+}
+
+fn unworked(facts: &StatusFacts) -> Option<String> {
+    let arrears = facts.streams.iter().filter_map(|(name, stream)| Some((name, stream.lateness.arrears()?)));
+    let names =
+        BTreeSet::from_iter(arrears.filter(|(_, it)| it.arrival.plus(MINUTE) < facts.now).map(|(name, _)| name));
+    let advice = "lengthen the delay as `status` suggests, or see the nodes' logs";
+    (!names.is_empty())
+        .then(|| format!("late events of {} have waited over a minute to be evaluated; {advice}", some_of(names)))
 }
 
 fn rejecting(facts: &StatusFacts) -> Option<String> {
@@ -66,7 +75,7 @@ fn rejecting(facts: &StatusFacts) -> Option<String> {
     ))
 }
 
-fn some_of(names: BTreeSet<&Name>) -> String {
+pub fn some_of(names: BTreeSet<&Name>) -> String {
     let named: Vec<_> = names.iter().take(MOST_NAMED).map(|name| format!("`{name}`")).collect();
     match names.len() - named.len() {
         0 => named.join(", "),

@@ -4,6 +4,7 @@
 //! back to a checkpoint. Backpressure bounds how many there are after it.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use epzilla_catalog::{Barrier, Catalog};
 use epzilla_common::LogIndex;
@@ -40,6 +41,7 @@ pub struct Applied {
     state: Mutex<State>,
     catalog: watch::Sender<Catalog>,
     next: watch::Sender<LogIndex>,
+    turn: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -52,6 +54,8 @@ struct State {
     /// Of all entries that this process has applied.
     bytes: u64,
     arrivals: Arrivals,
+    /// It lets none go while it has no more than so many.
+    spared: usize,
 }
 
 struct Kept {
@@ -71,6 +75,11 @@ pub struct PagePlan {
 }
 
 impl Applied {
+    /// For a stretch of the log that is read again and again.
+    pub fn keep_at_least(&self, decisions: usize) {
+        self.state.lock().spared = decisions;
+    }
+
     /// Takes each committed entry in order, with `None` for Raft's own. After a barrier it also returns the state
     /// machine to save.
     pub fn apply(&self, index: LogIndex, entry: Option<&Entry>) -> (Outcome, Option<(Barrier, StateMachine)>) {
@@ -85,9 +94,16 @@ impl Applied {
         applied
     }
 
+    /// As `apply`, unless the entry is not the next. Returns whether it is a barrier.
+    pub fn apply_next(&self, index: LogIndex, entry: Option<&Entry>) -> Option<bool> {
+        let _turn = self.turn.lock();
+        let is_next = self.state.lock().next == index;
+        is_next.then(|| self.apply(index, entry).1.is_some())
+    }
+
     /// Goes on from a complete checkpoint.
     pub fn reset(&self, barrier: &Barrier, state_machine: StateMachine) {
-        let (catalog, next) = (state_machine.catalog.clone(), LogIndex(barrier.index.0 + 1));
+        let (catalog, next) = (state_machine.catalog.clone(), barrier.next());
         *self.state.lock() = State { state_machine, first: next, next, ..State::default() };
         self.announce(Some(catalog), next);
     }
@@ -134,6 +150,11 @@ impl Applied {
         self.state.lock().arrivals.clone()
     }
 
+    /// As `Arrivals::wait`.
+    pub fn wait_for_reader(&self, position: Position) -> Duration {
+        self.state.lock().arrivals.wait(position)
+    }
+
     /// How much of the log that feeds serve has positions from `position` on.
     pub fn past(&self, position: Position) -> Extent {
         let state = self.state.lock();
@@ -146,6 +167,11 @@ impl Applied {
 
     /// What the next page of a reader covers. `Unavailable` if the reader is ahead of this dispatcher.
     pub fn plan_page(&self, from: LogIndex, wanted: &Wanted) -> Answer<PagePlan> {
+        self.plan_page_of(PAGE_BYTES, from, wanted)
+    }
+
+    /// It ends with the entry that reaches `size`.
+    pub fn plan_page_of(&self, size: u64, from: LogIndex, wanted: &Wanted) -> Answer<PagePlan> {
         let state = self.state.lock();
         let State { first, next, .. } = *state;
         if from < first {
@@ -156,7 +182,7 @@ impl Applied {
         let start = state.decisions.partition_point(|kept| kept.decision.index < from);
         let (mut decisions, mut bytes) = (Vec::new(), 0u64);
         for Kept { decision, span } in state.decisions.range(start..) {
-            let is_for_shard = matches!(wanted, Wanted::Streams(_));
+            let is_for_shard = !matches!(wanted, Wanted::Rejects);
             let is_large = is_for_shard && decision.is_change() && span.end - span.start > PAGE_BYTES;
             if is_large && !decisions.is_empty() {
                 return Ok(PagePlan { decisions, next: decision.index, frontier: decision.first, is_large: false });
@@ -166,7 +192,7 @@ impl Applied {
                 let rejects = if is_for_shard { 0 } else { decision.rejects().saturating_mul(REJECT_BYTES) };
                 bytes = (bytes + span.end - span.start).saturating_add(rejects);
             }
-            if bytes >= PAGE_BYTES || decisions.len() == MAX_PAGE_STEPS || (is_for_shard && decision.is_change()) {
+            if bytes >= size || decisions.len() == MAX_PAGE_STEPS || (is_for_shard && decision.is_change()) {
                 return Ok(PagePlan {
                     decisions,
                     next: LogIndex(decision.index.0 + 1),
@@ -187,7 +213,11 @@ impl State {
         let (outcome, decision) = self.state_machine.apply(index, entry);
         self.arrivals.note(first..self.state_machine.position());
         self.bytes += entry.bytes();
-        if let Some(earlier) = earlier.filter(|&earlier| Some(earlier) != complete(&self.state_machine)) {
+        if let Some(earlier) = earlier.filter(|&earlier| Some(earlier) != complete(&self.state_machine))
+            && let Some(last) = self.decisions.len().checked_sub(self.spared)
+        {
+            let spared = self.decisions.get(last).map(|kept| LogIndex(kept.decision.index.0.saturating_sub(1)));
+            let earlier = earlier.min(spared.unwrap_or(earlier));
             self.first = self.first.max(LogIndex(earlier.0 + 1));
             self.decisions.drain(..self.decisions.partition_point(|kept| kept.decision.index <= earlier));
         }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Barrier, Commit, Table, Write};
+use epzilla_catalog::{Barrier, Commit, Correction, Table, Write};
 use epzilla_common::LogIndex;
 use epzilla_model::{Clock, Name, Position, Time};
-use epzilla_protocol::log::{Action, Change, Events, Step, Wanted};
+use epzilla_protocol::log::{Action, Change, Events, Rejoining, Step, Wanted};
+use epzilla_protocol::output::Record;
 
 use super::rejects::{Subject, Timing};
 use super::{Command, Content, Entry};
@@ -16,7 +17,10 @@ pub struct Decision {
     pub index: LogIndex,
     pub first: Position,
     pub end: Position,
+    pub(super) arrival: Time,
     pub barrier: Option<Barrier>,
+    pub(super) backfill: Option<Time>,
+    pub(super) late_from: Option<Time>,
     pub(super) effect: Effect,
 }
 
@@ -39,6 +43,9 @@ pub(super) enum Effect {
         clocks: Arc<[(Name, Clock)]>,
         shards: Vec<Write>,
     },
+    Delayed,
+    Rejoin(Arc<[Rejoining]>),
+    Correct(Arc<Correction>),
 }
 
 impl Decision {
@@ -50,7 +57,12 @@ impl Decision {
     pub fn needs_entry(&self, wanted: &Wanted) -> bool {
         match (wanted, &self.effect) {
             (Wanted::Streams(streams), Effect::Events { stream, .. }) => streams.contains(stream),
-            (Wanted::Streams(_), effect) => !matches!(effect, Effect::Ticks(_)),
+            (Wanted::Streams(tables), Effect::Rows { table, .. }) => tables.contains(table),
+            (Wanted::Late(streams), Effect::Events { stream, .. }) => {
+                self.late_from.is_some() && streams.contains(stream)
+            }
+            (Wanted::Streams(_) | Wanted::Late(_), effect) => matches!(effect, Effect::Change { .. }),
+            (Wanted::Rejects, Effect::Delayed) => true,
             (Wanted::Rejects, _) => self.rejects() > 0,
         }
     }
@@ -59,9 +71,12 @@ impl Decision {
     pub fn step_alone(&self, wanted: &Wanted) -> Option<Step> {
         self.with(match (wanted, &self.effect) {
             (Wanted::Streams(_), Effect::Events { stream, raised, .. }) => {
-                Action::Ticks(vec![(stream.clone(), (*raised)?)])
+                let ticks = Vec::from_iter(raised.map(|watermark| (stream.clone(), watermark)));
+                Action::Ticks(Some(ticks).filter(|ticks| !ticks.is_empty() || self.backfill.is_some())?)
             }
             (Wanted::Streams(_), Effect::Ticks(ticks)) => Action::Ticks(ticks.clone()),
+            (Wanted::Streams(_), Effect::Rejoin(all)) => Action::Rejoin(all.clone()),
+            (Wanted::Streams(_), Effect::Correct(correction)) => Action::Correct(correction.clone()),
             (Wanted::Rejects, Effect::Change { shards, .. }) => {
                 Action::Change(Arc::new(Change { writes: shards.clone(), ..Change::default() }))
             }
@@ -71,7 +86,7 @@ impl Decision {
     }
 
     pub fn is_change(&self) -> bool {
-        matches!(self.effect, Effect::Change { .. })
+        matches!(self.effect, Effect::Change { .. } | Effect::Rejoin(_))
     }
 
     /// How many records of its batch were rejected.
@@ -82,7 +97,7 @@ impl Decision {
     fn subject(&self) -> Option<&Subject> {
         match &self.effect {
             Effect::Events { rejects, .. } | Effect::Rows { rejects, .. } => rejects.as_deref(),
-            Effect::Ticks(_) | Effect::Change { .. } => None,
+            Effect::Ticks(_) | Effect::Change { .. } | Effect::Delayed | Effect::Rejoin(_) | Effect::Correct(_) => None,
         }
     }
 
@@ -92,11 +107,16 @@ impl Decision {
             _ => None,
         };
         Some(match (wanted, &self.effect, &entry.command) {
+            (_, Effect::Delayed, Command::Deliver(delivery)) => {
+                let placed = |record: &Record| Record { position: self.first, ..record.clone() };
+                Action::Delayed { run: delivery.run, records: delivery.records.iter().map(placed).collect() }
+            }
             (Wanted::Rejects, ..) => Action::Rejects(self.subject()?.records(content()?, self.first)),
             (_, Effect::Events { stream, timing, .. }, _) => {
-                let (Content { source, batch, .. }, Timing { kind, clock, arrival }) = (content()?, timing.clone());
+                let (Content { source, batch, .. }, Timing { kind, clock, arrival, terms, .. }) =
+                    (content()?, timing.clone());
                 let (stream, source, batch) = (stream.clone(), source.clone(), batch.clone());
-                Action::Events(Events { stream, source, batch, kind, clock, arrival })
+                Action::Events(Events { stream, source, batch, kind, clock, arrival, terms })
             }
             (_, Effect::Rows { table, .. }, _) => {
                 let Content { replace, batch, .. } = content()?;
@@ -106,6 +126,7 @@ impl Decision {
                 writes: computed(&change.commit),
                 table_changes: change.table_changes.clone(),
                 clocks: clocks.to_vec(),
+                runs_out: !change.cuts_over,
             })),
             (_, Effect::Change { .. }, Command::Transact(commit)) => {
                 Action::Change(Arc::new(Change { writes: computed(commit), ..Change::default() }))
@@ -115,7 +136,8 @@ impl Decision {
     }
 
     fn with(&self, action: Action) -> Option<Step> {
-        Some(Step { index: self.index, first: self.first, end: self.end, action, barrier: self.barrier.clone() })
+        let Self { index, first, end, arrival, backfill, late_from, .. } = *self;
+        Some(Step { index, first, end, arrival, action, barrier: self.barrier.clone(), backfill, late_from })
     }
 }
 

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_catalog::{Act, Commit};
+use epzilla_catalog::{Act, Commit, Mark};
 use epzilla_common::rpc::{Answer, Refusal};
-use epzilla_common::{ProducerId, Revision, ShardId};
+use epzilla_common::{ProducerId, Revision, RunId, ShardId};
 use epzilla_model::{Digest, Name, Time};
 use epzilla_protocol::connectors::Bookmark;
 use epzilla_protocol::ingest::{Advanced, Rejected};
-use epzilla_protocol::log::TableStatement;
+use epzilla_protocol::log::{BackfillBatch, TableStatement};
+use epzilla_protocol::runs::Deliver;
 use serde::{Deserialize, Serialize};
 
 use super::rejects::Timing;
@@ -23,6 +24,9 @@ pub struct Entry {
     /// For the audit trail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub act: Option<Arc<Act>>,
+    /// When an outage has ended, while producers may still be delivering what it has held up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed: Option<Time>,
     #[cfg(feature = "next-release")]
     pub added: Option<u64>,
 }
@@ -39,6 +43,21 @@ pub enum Command {
     },
     Idle(Arc<[IdleTick]>),
     Apply(Arc<DefinitionChange>),
+    Deliver(Arc<Deliver>),
+    /// A barrier, at which these background runs save their state too.
+    SaveRuns(Vec<RunId>),
+    /// It is void if anything has changed that `guard` has read.
+    Rejoin {
+        guard: Arc<Commit>,
+        runs: Vec<RunId>,
+    },
+    /// Sets these streams' late events so far aside for a correction.
+    Collect(Vec<Name>),
+    /// The handover of the correction with that number. It is void if anything has changed that `guard` has read.
+    Correct {
+        guard: Arc<Commit>,
+        number: u64,
+    },
 }
 
 /// A producer's batch.
@@ -51,13 +70,18 @@ pub struct Submission {
 }
 
 /// Events or table rows that a dispatcher has checked against one version of their `Input`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Content {
     pub target: Name,
     pub created: u64,
     pub version: Digest,
     pub source: String,
     pub replace: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub backfill: bool,
+    /// False in a batch of release 0.1.0, whose late events are rejects and whose future ones get no position.
+    #[serde(default)]
+    pub takes_untimely: bool,
     /// An encoded `Batch` of `rows` rows.
     pub batch: Bytes,
     pub rows: u64,
@@ -72,16 +96,25 @@ pub struct Content {
 pub struct IdleTick {
     pub stream: Name,
     pub created: u64,
+    /// As `Stream::punctual`.
     pub events: u64,
     pub time: Time,
+    /// If that is to be further than the clock takes it.
+    #[serde(default)]
+    pub watermark: Option<Time>,
 }
 
-/// A planned apply, or a change to the shards. With moves it is a barrier.
+/// A planned apply, or a change to the shards. If it moves state or tables, it is a barrier.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DefinitionChange {
     pub commit: Commit,
     pub table_changes: Vec<TableStatement>,
     pub moves: Vec<(ShardId, ShardId)>,
+    #[serde(default)]
+    pub moves_tables: bool,
+    /// False in an apply of release 0.1.0, which runs out what it ends.
+    #[serde(default)]
+    pub cuts_over: bool,
 }
 
 impl Entry {
@@ -90,6 +123,7 @@ impl Entry {
             arrival,
             command,
             act: None,
+            resumed: None,
             #[cfg(feature = "next-release")]
             added: Some(1),
         }
@@ -98,6 +132,11 @@ impl Entry {
     #[must_use]
     pub fn on_record(self, act: Option<Act>) -> Self {
         Self { act: act.map(Arc::new), ..self }
+    }
+
+    pub fn batch(&self) -> Option<BackfillBatch> {
+        let Command::Submit(submission) = &self.command else { return None };
+        submission.content.as_ref().ok().map(|it| BackfillBatch { source: it.source.clone(), batch: it.batch.clone() })
     }
 
     /// Roughly how much of the log it takes.
@@ -111,7 +150,9 @@ impl Entry {
                 let statements = change.table_changes.iter().map(|statement| statement.text.len());
                 change.commit.writes.len() * WRITE_BYTES + statements.sum::<usize>()
             }
-            Command::Barrier | Command::Advance { .. } | Command::Idle(_) => 0,
+            Command::Deliver(delivery) => delivery.records.iter().map(|it| FRAME_BYTES + it.item.weight()).sum(),
+            Command::Barrier | Command::SaveRuns(_) | Command::Rejoin { .. } => 0,
+            Command::Advance { .. } | Command::Idle(_) | Command::Collect(_) | Command::Correct { .. } => 0,
         };
         (FRAME_BYTES + content) as u64
     }
@@ -138,6 +179,8 @@ pub enum Outcome {
     Acknowledged(Receipt),
     /// The batch was decoded against another version of its `Input`, and its number is still free.
     Outdated,
+    /// Where the output of a background run now ends in the log.
+    Delivered(Option<Mark>),
 }
 
 impl Outcome {
@@ -149,9 +192,11 @@ impl Outcome {
 /// All that it takes to answer a batch again, given the batch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Receipt {
-    /// There is a timing only if some events were late or too far ahead.
+    /// There is a timing only if some events were rejected for their time.
     Taken {
         accepted: u64,
+        #[serde(default)]
+        late: u64,
         timing: Option<Box<Timing>>,
     },
     Refused(String),

@@ -33,11 +33,15 @@ mod audit;
 mod connectors;
 mod decision;
 mod entry;
+mod history;
 mod keys;
+mod late;
 mod producers;
 pub mod rejects;
+mod runs;
 mod stored;
 mod streams;
+mod tables;
 #[cfg(test)]
 pub mod tests;
 mod v1;
@@ -51,10 +55,11 @@ use decision::Effect;
 pub use entry::{Command, Content, DefinitionChange, Entry, IdleTick, Outcome, Receipt, Submission};
 use epzilla_catalog::{Barrier, Catalog, Checkpoint, Commit, Key, Row, Shard, Table, Write};
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_common::{LogIndex, ProducerId, ShardId};
+use epzilla_common::{LogIndex, ProducerId, RunId, ShardId};
 use epzilla_model::{Name, Position, Time};
 use epzilla_protocol::connectors::Offsets;
 use epzilla_protocol::ingest::ALONE;
+use epzilla_protocol::log::{TableEdit, TableStatement};
 use keys::Keys;
 use producers::Producers;
 pub use producers::Turn;
@@ -86,11 +91,18 @@ pub struct StateMachine {
     /// How many acts of each token have been recorded.
     #[serde(default)]
     acts: BTreeMap<String, u64>,
+    /// For each table that has been changed: its `created`, and the first position of the last change.
+    #[serde(default)]
+    tables: BTreeMap<Name, (u64, Position)>,
+    /// The tables that have had no rows but those of their declaration, each with its `created`.
+    #[serde(default)]
+    pristine: BTreeMap<Name, u64>,
 }
 
 impl Default for StateMachine {
     fn default() -> Self {
-        let (catalog, position, streams, offsets, producers, keys, pending, since_barrier, acts) = Default::default();
+        let (catalog, position, streams, offsets, producers, keys, pending, since_barrier, acts, tables) =
+            Default::default();
         Self {
             catalog,
             position,
@@ -102,6 +114,8 @@ impl Default for StateMachine {
             pending,
             since_barrier,
             acts,
+            tables,
+            pristine: BTreeMap::new(),
         }
     }
 }
@@ -112,11 +126,18 @@ struct Transition {
     positions: usize,
     /// The moves, if the entry is a barrier.
     moves: Option<Vec<(ShardId, ShardId)>>,
+    /// The background runs that save their state at the barrier.
+    runs: Vec<RunId>,
+    /// The catalog before the entry, if that may change who holds a table.
+    before: Option<Catalog>,
+    /// As in a step.
+    backfill: Option<Time>,
+    late_from: Option<Time>,
 }
 
 impl Transition {
     fn new(effect: Effect, positions: usize) -> Self {
-        Self { effect, positions, moves: None }
+        Self { effect, positions, moves: None, runs: Vec::new(), before: None, backfill: None, late_from: None }
     }
 }
 
@@ -127,24 +148,32 @@ impl StateMachine {
             self.producers.pass(entry.arrival.0.saturating_sub(self.arrival.0));
             self.arrival = entry.arrival;
         }
-        if !matches!(&entry.command, Command::Transact(commit) if commit.writes.iter().all(is_checkpoint)) {
+        let is_bookkeeping = match &entry.command {
+            Command::Transact(commit) => commit.writes.iter().all(is_checkpoint),
+            Command::Deliver(delivery) => delivery.records.is_empty(),
+            _ => false,
+        };
+        if !is_bookkeeping {
             self.since_barrier.entries += 1;
             self.since_barrier.bytes += entry.bytes();
         }
         let applied = match &entry.command {
-            Command::Submit(submission) => Ok(self.submit(submission)),
+            Command::Submit(submission) => Ok(self.submit(index, submission, entry.resumed)),
             Command::Advance { stream, watermark } => Ok(self.advance(stream.as_ref(), *watermark)),
             Command::Idle(ticks) => Ok((Outcome::Done, self.idle(ticks))),
             Command::Transact(commit) => self.transact(commit).map(|transition| (self.committed(), transition)),
             Command::Apply(change) => {
                 self.change_definitions(change).map(|transition| (self.committed(), Some(transition)))
             }
-            Command::Barrier => self.room_for_barrier().map(|()| {
-                (
-                    Outcome::Done,
-                    Some(Transition { moves: Some(Vec::new()), ..Transition::new(Effect::Ticks(Vec::new()), 1) }),
-                )
-            }),
+            Command::Barrier => self.begin_checkpoint(Vec::new()),
+            Command::SaveRuns(runs) => self.begin_checkpoint(runs.clone()),
+            Command::Deliver(delivery) => Ok(self.deliver(delivery)),
+            Command::Rejoin { guard, runs } => self.rejoin(guard, runs).map(|it| (Outcome::Done, Some(it))),
+            Command::Collect(streams) => {
+                self.collect(streams);
+                Ok((Outcome::Done, None))
+            }
+            Command::Correct { guard, number } => self.correct(guard, *number).map(|it| (Outcome::Done, Some(it))),
         };
         let (outcome, transition) = applied.unwrap_or_else(|refusal| (Outcome::Refused(refusal), None));
         if let Some(act) = &entry.act
@@ -158,6 +187,11 @@ impl StateMachine {
     /// The first that no entry has yet.
     pub fn position(&self) -> Position {
         self.position
+    }
+
+    /// Of the last entry.
+    pub fn arrival(&self) -> Time {
+        self.arrival
     }
 
     pub fn streams(&self) -> &BTreeMap<Name, Stream> {
@@ -200,13 +234,24 @@ impl StateMachine {
     /// clocks, position and rows about tokens, forgets members and producers, and records the barrier as complete.
     pub fn refound(&mut self, index: LogIndex, now: Time) -> Barrier {
         self.arrival = self.arrival.max(now);
-        let barrier = self.barrier(index, Vec::new());
-        self.catalog = self
-            .catalog
-            .only(&[Table::COMPUTED, &[Table::Sink, Table::Delivery, Table::Revoked, Table::Audited]].concat());
+        let barrier = self.barrier(index, Vec::new(), None);
+        self.catalog = self.catalog.only(
+            &[
+                Table::COMPUTED,
+                &[Table::Sink, Table::Delivery, Table::Revoked, Table::Audited, Table::Filled, Table::Revised],
+            ]
+            .concat(),
+        );
         self.catalog.write(&[Write::Put(Checkpoint(barrier.clone()).into_record())]);
         (self.producers, self.pending, self.since_barrier) = Default::default();
+        self.streams.values_mut().for_each(|stream| stream.lateness.abandon());
         barrier
+    }
+
+    fn begin_checkpoint(&self, runs: Vec<RunId>) -> Answer<(Outcome, Option<Transition>)> {
+        self.room_for_barrier()?;
+        let transition = Transition { moves: Some(Vec::new()), runs, ..Transition::new(Effect::Ticks(Vec::new()), 1) };
+        Ok((Outcome::Done, Some(transition)))
     }
 
     fn transact(&mut self, commit: &Commit) -> Answer<Option<Transition>> {
@@ -223,24 +268,32 @@ impl StateMachine {
         self.commit(commit)?;
         let complete = self.checkpoint().map(|barrier| barrier.index);
         self.pending.retain(|barrier| Some(barrier.index) > complete);
+        self.unpin();
         let concerns_shards = commit.writes.iter().any(|write| Table::COMPUTED.contains(&write.table()));
         Ok(concerns_shards.then(|| Transition::new(Effect::Change { clocks: [].into(), shards: Vec::new() }, 1)))
     }
 
     fn change_definitions(
         &mut self,
-        DefinitionChange { commit, table_changes, moves }: &DefinitionChange,
+        DefinitionChange { commit, table_changes, moves, moves_tables, cuts_over }: &DefinitionChange,
     ) -> Answer<Transition> {
-        if !moves.is_empty() {
+        let is_barrier = !moves.is_empty() || *moves_tables;
+        if is_barrier {
             self.room_for_barrier()?;
         }
+        let before = is_barrier.then(|| self.catalog.clone());
         self.commit(commit)?;
+        self.pin_warm_up(commit);
+        self.follow_tables(commit, *cuts_over);
+        for TableStatement { table, edit, .. } in table_changes {
+            self.note_table_change(table, matches!(edit, None | Some(TableEdit::Upsert { .. })));
+        }
         let clocks = self.streams.iter().map(|(name, stream)| (name.clone(), stream.clock)).collect();
         self.follow_catalog();
         self.follow_connectors();
         let shards = commit.writes.iter().filter(|write| write.table() == Table::Shard).cloned().collect();
-        let moves = (!moves.is_empty()).then(|| moves.clone());
-        Ok(Transition { effect: Effect::Change { clocks, shards }, positions: 1 + table_changes.len(), moves })
+        let moves = is_barrier.then(|| moves.clone());
+        Ok(Transition { moves, before, ..Transition::new(Effect::Change { clocks, shards }, 1 + table_changes.len()) })
     }
 
     fn commit(&mut self, commit: &Commit) -> Answer<()> {
@@ -257,21 +310,26 @@ impl StateMachine {
         Outcome::Committed(self.catalog.revision())
     }
 
-    fn place(&mut self, index: LogIndex, Transition { effect, positions, moves }: Transition) -> Decision {
+    fn place(
+        &mut self,
+        index: LogIndex,
+        Transition { effect, positions, moves, runs, before, backfill, late_from }: Transition,
+    ) -> Decision {
         let first = self.position;
         self.position = first.plus(positions);
-        let barrier = moves.map(|moves| self.barrier(index, moves));
+        let barrier = moves.map(|moves| Barrier { runs, ..self.barrier(index, moves, before.as_ref()) });
         if let Some(barrier) = &barrier {
             self.pending.push(barrier.clone());
             self.since_barrier = Extent::default();
         }
-        Decision { index, first, end: self.position, barrier, effect }
+        Decision { index, first, end: self.position, arrival: self.arrival, barrier, backfill, late_from, effect }
     }
 
-    fn barrier(&self, index: LogIndex, moves: Vec<(ShardId, ShardId)>) -> Barrier {
+    fn barrier(&self, index: LogIndex, moves: Vec<(ShardId, ShardId)>, before: Option<&Catalog>) -> Barrier {
         let existing = self.catalog.all::<Shard>().map(|shard| shard.id);
         let shards = Vec::from_iter(existing.chain(moves.iter().map(|(from, _)| *from)).collect::<BTreeSet<_>>());
-        Barrier { index, position: self.position, time: self.arrival, shards, moves }
+        let tables = self.table_parts(before.unwrap_or(&self.catalog));
+        Barrier { moves, tables, ..Barrier::plain(index, self.position, self.arrival, shards) }
     }
 }
 

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 
 use epzilla_alerts::{self as alerts, Body, FileLine, Header, Item, Kind, Reject, Row, json};
 use epzilla_catalog::Input;
-use epzilla_model::{Admitted, Batch, Clock, Interval, Name, Position, Rank, Reason, SchemaKind, Text, Time, codec};
+use epzilla_model::{
+    Admitted, Batch, Clock, Interval, Name, Position, Rank, Reason, SchemaKind, Terms, Text, Time, codec,
+};
 use epzilla_protocol::ingest::Rejected;
 use epzilla_protocol::output::Record;
 use serde::{Deserialize, Serialize};
@@ -27,27 +29,44 @@ pub struct Timing {
     /// Before the batch.
     pub clock: Clock,
     pub arrival: Time,
+    /// History is never late.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_backfill: bool,
+    #[serde(default)]
+    pub terms: Terms,
+    /// Late events from this time on are accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub horizon: Option<Time>,
 }
 
 impl Timing {
-    /// The clock afterwards, and what became of the rows. It decodes only their times.
-    pub(super) fn admit(&self, batch: &[u8]) -> Result<(Clock, Admitted), codec::Error> {
+    /// The clock afterwards, and what became of the rows, and a batch of only their times.
+    pub(super) fn admit(&self, batch: &[u8]) -> Result<(Clock, Admitted, Batch), codec::Error> {
         let (mut kind, mut clock) = (self.kind.clone(), self.clock);
         let column = match &mut kind {
             SchemaKind::Stream { watermark: Some(watermark), .. } => std::mem::take(&mut watermark.column),
             _ => 0,
         };
-        let admitted = clock.admit(&kind, &Batch::decode_column(batch, column)?, self.arrival);
-        Ok((clock, admitted))
+        let times = Batch::decode_column(batch, column)?;
+        let admitted = clock.admit(&kind, &times, self.arrival, self.terms);
+        Ok((clock, admitted, times))
+    }
+
+    /// Of a late event.
+    pub(super) fn rejects(&self, time: Time) -> bool {
+        !self.is_backfill && self.horizon.is_none_or(|horizon| time < horizon)
     }
 
     fn list(&self, batch: &Batch, columns: &[Name], listing: &mut Listing) {
         let SchemaKind::Stream { watermark: Some(declared), max_future, .. } = self.kind else { return };
         let Some(times) = batch.columns.get(declared.column).map(|column| column.times()) else { return };
-        let admitted = { self.clock }.admit(&self.kind, batch, self.arrival);
-        for (row, watermark) in admitted.late {
+        let admitted = { self.clock }.admit(&self.kind, batch, self.arrival, self.terms);
+        for (row, watermark) in admitted.late.into_iter().filter(|(row, _)| self.rejects(times[*row])) {
             listing.push_event(batch, row, columns, Reason::Late, || {
-                format!("its time {} is before the watermark {watermark}", times[row])
+                let limit = self.horizon.map_or(format!("the watermark {watermark}"), |horizon| {
+                    format!("the retained history, which begins at {horizon}")
+                });
+                format!("its time {} is before {limit}", times[row])
             });
         }
         for row in admitted.future {

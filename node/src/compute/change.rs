@@ -1,24 +1,27 @@
 //! What an apply does to a shard.
 //!
-//! First the dropped definitions give their last output and go, and streams and tables change. Then, after the step's
+//! First the definitions go that are dropped or replaced, and streams and tables change. Then, after the step's
 //! table changes and its barrier, definitions leave, arrive and are created. So a part holds what leaves, for its new
 //! shard.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_catalog::{Derived, Input, Key, Quarantine, Row, StopReason, Write};
+use epzilla_catalog::{Catalog, Derived, Input, Key, Quarantine, Row, RunCause, StopReason, Write};
 use epzilla_definitions::{Loaded, bare_schema, load};
 use epzilla_engine::{Output, StateSize};
 use epzilla_model::{Name, SlotRange, Time};
 use epzilla_protocol::log::Change;
 use epzilla_protocol::output::Record;
 
+use super::cut_over::Warming;
 use super::part::{self, Parts};
+use super::rehearsal::birth;
 use super::scope::ActiveScope;
 use super::stopped::{LEFT_OUT, reads_stopped};
-use super::{Compute, Error};
+use super::tables::TableMoves;
+use super::{Compute, Error, Phase};
 
-/// The second half of a change: what is installed once the outgoing definitions have been run to their end.
+/// The second half of a change: what is installed once the outgoing definitions have gone.
 #[derive(Default)]
 pub struct PendingInstall {
     leaving: Vec<Name>,
@@ -28,50 +31,60 @@ pub struct PendingInstall {
     written: Vec<Name>,
     /// Its slots or its shard group change, so it starts anew from the parts of the barrier.
     pub starts_anew: bool,
+    pub tables: TableMoves,
+    /// Among the written ones.
+    pub warming: Warming,
+    pub unrestorable: Vec<Name>,
 }
 
 impl PendingInstall {
     pub fn is_empty(&self) -> bool {
-        !self.starts_anew && [&self.leaving, &self.arriving, &self.written].iter().all(|names| names.is_empty())
+        !self.starts_anew
+            && self.tables.is_empty()
+            && [&self.leaving, &self.arriving, &self.written].iter().all(|names| names.is_empty())
     }
 }
 
 impl Compute {
-    /// The first half.
-    pub(super) fn change(&mut self, change: &Change, records: &mut Vec<Record>) -> Result<PendingInstall, Error> {
+    /// The first half. `before` is the catalog as it stands.
+    pub(super) fn change(
+        &mut self,
+        change: &Change,
+        before: &Catalog,
+        records: &mut Vec<Record>,
+    ) -> Result<PendingInstall, Error> {
         let inputs = final_rows::<Input>(&change.writes);
         let is_ended = |name: &Name, new: Option<&Input>| {
             self.catalog.get::<Input>(name).is_some_and(|old| new.is_none_or(|new| new.created != old.created))
         };
         let ended: Vec<_> =
             inputs.iter().filter(|(name, new)| is_ended(name, **new)).map(|(name, _)| name.clone()).collect();
-        let (dropped, mut pending) = match &self.scope {
-            ActiveScope::Backtest(rules) => {
-                (rules.reading(&ended).filter(|name| self.own.has(name)).cloned().collect(), PendingInstall::default())
-            }
-            _ => self.sort_out(&change.writes),
-        };
-        self.run_out(&dropped, change, records)?;
-        self.remove(&dropped);
+        let (dropped, mut pending) = self.sort_out(&change.writes);
+        if change.runs_out {
+            self.run_out(&dropped, change, records)?;
+        }
+        let is_new = |row: &&Derived| before.get(&row.name).is_none_or(|old: &Derived| old.created != row.created);
+        let written = final_rows::<Derived>(&change.writes).into_values().flatten();
+        let successors =
+            Vec::from_iter(written.filter(|row| !pending.starts_anew && self.scope.owns(row)).filter(is_new));
+        let predecessors = self.retire(&dropped, &successors);
         ended.iter().for_each(|name| self.engine.undeclare(name));
         self.catalog.write(&change.writes);
         self.stopped.follow(&self.catalog);
-        inputs.values().flatten().for_each(|input| self.declare(input));
+        self.follow_allowance();
+        inputs.values().flatten().filter(|input| !input.is_table()).for_each(|input| self.declare(input));
+        pending.tables = self.follow_tables(before);
         self.announce_stops(&change.writes, records);
-        if let ActiveScope::Backtest(rules) = &self.scope
-            && !inputs.is_empty()
-        {
-            pending.written = rules.fitting(&self.catalog).filter(|name| !self.own.has(name)).cloned().collect();
-        }
+        self.provide_for(&successors, &predecessors, change, &mut pending);
         Ok(pending)
     }
 
-    /// Gives a reject for each definition that its shard could not restore. All replicas give it here, at its row.
+    /// Gives a reject for each definition that could not be restored or has fallen too far behind. All replicas give it here, at its row.
     fn announce_stops(&mut self, writes: &[Write], records: &mut Vec<Record>) {
         for write in writes {
             if let Write::Put(record) = write
-                && let Some(row) = Quarantine::of(record).filter(|row| row.reason == StopReason::Unrestorable)
-                && self.scope.runs_the_logs_definitions()
+                && let Some(row) = Quarantine::of(record).filter(|row| row.reason != StopReason::Panic)
+                && self.scope.announces_stops()
                 && self.scope.shard().is_none_or(|shard| shard == row.shard)
             {
                 records.push(self.own.notice(row, self.position(), &self.catalog));
@@ -113,46 +126,69 @@ impl Compute {
         if ending.is_empty() {
             return Ok(());
         }
-        let program = load(self.scope.definitions(&self.catalog), &ending).whole().map_err(Error::new)?;
-        let (ending, mut output): (BTreeSet<_>, _) = (ending.iter().collect(), Output::default());
+        let program = load(&self.catalog, &ending).whole().map_err(Error::new)?;
+        let (names, mut output): (BTreeSet<_>, _) = (ending.iter().collect(), Output::default());
         let latest: BTreeMap<_, _> = change.clocks.iter().map(|(stream, clock)| (stream, clock.latest_event)).collect();
         let latest_event = |stream: &Name| latest.get(stream).copied().unwrap_or(Time::START);
-        self.engine.run_out(&program, |name| ending.contains(name), latest_event, &mut output);
-        self.own.record(output, None, &self.catalog, records);
+        let births = |name: &Name, plan| birth(&self.catalog, name, plan);
+        if self.engine.run_out(&program, |name| names.contains(name), &births, latest_event, &mut output) {
+            self.own.record(output, None, self.arrival, &self.catalog, records);
+        } else {
+            self.take_out_here(&ending, RunCause::Time);
+        }
         Ok(())
     }
 
     /// The second half. `parts` are those of the shards that definitions arrive from.
-    pub(super) fn finish_change(&mut self, pending: &PendingInstall, parts: Option<&Parts>) -> Result<(), Error> {
-        let PendingInstall { leaving, arriving, written, .. } = pending;
+    pub(super) fn finish_change(&mut self, mut pending: PendingInstall, parts: Option<&Parts>) -> Result<(), Error> {
+        let PendingInstall { leaving, arriving, written, unrestorable, .. } = &pending;
         self.remove(leaving);
+        self.finish_table_moves(&pending.tables)?;
+        parts.into_iter().for_each(|parts| self.note_absences(parts, arriving));
         self.install(&[&arriving[..], written].concat());
+        self.stop(
+            unrestorable.iter().map(|name| (name.clone(), "the state that it keeps cannot be read".into())).collect(),
+        );
+        self.engine.drop_kept();
         let keeps_state = |name: &&Name| self.catalog.get::<Derived>(*name).is_some_and(|row| row.keeps_state);
         match (parts, arriving.iter().find(keeps_state)) {
-            (Some(parts), _) => self.inherit(parts, arriving),
+            (Some(parts), _) => self.inherit(parts, arriving)?,
             (None, Some(name)) => {
-                Err(Error::new(format!("`{name}` arrives from another shard, but no barrier has its state")))
+                return Err(Error::new(format!("`{name}` arrives from another shard, but no barrier has its state")));
             }
-            (None, None) => Ok(()),
+            (None, None) => {}
         }
+        pending.warming.names.retain(|name| self.own.runs(name));
+        if !pending.warming.names.is_empty() {
+            self.phase = Phase::Warming(pending.warming);
+        }
+        Ok(())
     }
 
     pub(super) fn declare(&mut self, input: &Input) {
         self.engine.declare(&bare_schema(input));
     }
 
-    /// Makes the definitions its own, or brings them up to date. One whose plan does not load is stopped.
+    /// Makes the definitions its own, or brings them up to date. One whose plan does not load is stopped, and one
+    /// that reads an absent one is absent too.
     pub(super) fn install(&mut self, names: &[Name]) {
-        let catalog = self.scope.definitions(&self.catalog);
+        let catalog = &self.catalog;
         let (barred, runnable): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| self.is_barred(name));
         names.iter().filter_map(|name| catalog.get(name)).for_each(|row| self.own.insert(row));
         self.own.bar(&barred);
         if runnable.is_empty() {
             return;
         }
-        let (Loaded { program, mut unloadable }, runnable) = (load(catalog, &runnable), BTreeSet::from_iter(&runnable));
-        let created = |name: &Name| catalog.get::<Derived>(name).expect("a plan is loaded from its row").created;
-        // For each definition, a stopped one with state beneath it. A copy of that would start empty.
+        let (Loaded { mut program, mut unloadable }, runnable) =
+            (load(catalog, &runnable), BTreeSet::from_iter(&runnable));
+        let (scope, births) = (&self.scope, |name: &Name, plan| birth(catalog, name, plan));
+        let row = |name: &Name| catalog.get::<Derived>(name).expect("a plan is loaded from its row");
+        program.cut_down(
+            |name| scope.is_only_predecessor(row(name)),
+            |name, plan| scope.wants(row(name), plan.nth(births(name, plan))),
+        );
+        // For each definition, a stopped or absent one with state beneath it. A copy of that would start empty.
+        let mut followers = Vec::new();
         let mut lacking = Vec::<Option<&Name>>::with_capacity(program.definitions.len());
         for definition in &program.definitions {
             let (name, lacks) = (&definition.signature.name, definition.reads.iter().find_map(|&read| lacking[read]));
@@ -160,24 +196,35 @@ impl Compute {
             match lacks {
                 _ if !runnable.contains(name) => {}
                 _ if self.scope.leaves_out(name) => unloadable.push((name.clone(), LEFT_OUT.into())),
+                Some(read) if self.is_absent(read) => followers.push(name.clone()),
                 Some(read) => unloadable.push((name.clone(), reads_stopped(read))),
-                None => self.engine.add(&program, definition, &created),
+                None => self.engine.add(&program, definition, &births),
             }
         }
         if self.scope.slots() != SlotRange::ALL {
             self.routes.extend(epzilla_sql::routes(&program));
         }
         self.stop(unloadable);
+        followers.sort_unstable();
+        self.take_out_here(&followers, RunCause::Company);
     }
 
     /// Gives definitions that were just installed their state and counts. One whose state does not load is stopped.
-    pub(super) fn inherit(&mut self, Parts { pieces, notes }: &Parts, names: &[Name]) -> Result<(), Error> {
+    pub(super) fn inherit(&mut self, parts: &Parts, names: &[Name]) -> Result<(), Error> {
         for name in names {
-            self.own.set_counts(name, notes.counts.get(name).copied().unwrap_or_default());
+            self.own.set_counts(name, parts.counts.get(name).copied().unwrap_or_default());
         }
-        let without_state = notes.stopped.iter().filter(|row| row.holds(&self.catalog));
+        self.take_state(parts)
+    }
+
+    pub(super) fn take_state(&mut self, parts: &Parts) -> Result<(), Error> {
+        self.own.amendments.merge(&parts.amendments);
+        let without_state = parts.stopped.iter().filter(|row| row.holds(&self.catalog));
         self.stop(without_state.map(|row| (row.name.clone(), row.cause.clone())).collect());
-        let unfit = self.engine.load_operators(pieces).map_err(part::unfit)?;
+        let unfit = self.engine.load_operators(&parts.saves, &parts.gauges).map_err(part::unfit)?;
+        if self.engine.is_cancelled() {
+            return Err(Error::cancelled());
+        }
         self.account_for(unfit);
         Ok(())
     }
@@ -185,6 +232,7 @@ impl Compute {
     fn remove(&mut self, names: &[Name]) {
         self.engine.remove(names);
         self.own.remove(names);
+        names.iter().for_each(|name| _ = self.absent.remove(name));
     }
 }
 

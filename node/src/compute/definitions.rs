@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use epzilla_alerts::{Alert, Body, Content, FileLine, Header, Item, Kind, Reject, Row, SharedHeader, json};
-use epzilla_catalog::{Catalog, Derived, Input, Quarantine, StopReason};
+use epzilla_catalog::{Catalog, Counts, Derived, Input, Quarantine, StopReason};
 use epzilla_engine::Output;
-use epzilla_model::{Failure, Name, Position, Rank, Reason, Signature, Value};
+use epzilla_model::{Failure, Name, Position, Rank, Reason, Signature, Time, Value};
 use epzilla_protocol::output::Record;
 
-use super::part::Counts;
+use super::correction::{Amendments, Finding};
 
 #[derive(Default)]
 pub struct OwnDefinitions {
     entries: HashMap<Name, Entry, foldhash::fast::FixedState>,
+    pub(super) amendments: Amendments,
 }
 
 #[derive(Default)]
@@ -22,10 +23,13 @@ struct Entry {
     sink: Option<Name>,
     is_trigger: bool,
     is_barred: bool,
+    paused_until: Option<Time>,
     counts: Counts,
     last_reject: Option<Position>,
     /// Of its last alert. New labels come with a new signature.
     header: Option<(Arc<Signature>, SharedHeader)>,
+    /// Of its last late alert, with the one that it stands for.
+    late_header: Option<(SharedHeader, SharedHeader)>,
 }
 
 impl Entry {
@@ -38,6 +42,7 @@ impl Entry {
                 sink: self.sink.clone(),
                 columns: trigger.columns.to_vec(),
                 labels: trigger.labels.to_vec(),
+                is_late: false,
             };
             (trigger.clone(), header.share())
         });
@@ -71,7 +76,11 @@ impl OwnDefinitions {
 
     /// The reject that tells subscribers of a quarantine.
     pub fn notice(&mut self, row: &Quarantine, position: Position, catalog: &Catalog) -> Record {
-        let (kind, owner) = self.count_failure(&row.name, catalog);
+        let (kind, owner) = self.kind_and_owner(&row.name, catalog);
+        // A successor does not answer for it.
+        if row.holds(catalog) {
+            self.add_counts(&row.name, Counts::one(true));
+        }
         // The log may have dropped it before the row was written.
         let kind = if self.has(&row.name) { kind } else { Kind::Trigger };
         let Quarantine { at, cause, .. } = row;
@@ -79,6 +88,9 @@ impl OwnDefinitions {
             StopReason::Panic => format!("it is quarantined from here on, because it made the engine panic: {cause}"),
             StopReason::Unrestorable => {
                 format!("it is stopped, because it cannot be restored at position {}: {cause}", at.0)
+            }
+            StopReason::Behind => {
+                format!("it is stopped, and has missed all events from position {} on: {cause}", at.0)
             }
         };
         let reject =
@@ -96,9 +108,11 @@ impl OwnDefinitions {
             sink: row.sink.clone(),
             is_trigger: row.is_trigger,
             is_barred: false,
+            paused_until: row.paused_until,
             counts,
             last_reject: None,
             header: None,
+            late_header: None,
         };
         self.entries.insert(row.name.clone(), entry);
     }
@@ -109,6 +123,15 @@ impl OwnDefinitions {
 
     pub fn set_counts(&mut self, name: &Name, counts: Counts) {
         self.entries.entry(name.clone()).and_modify(|entry| entry.counts = counts);
+    }
+
+    pub fn add_counts(&mut self, name: &Name, more: Counts) {
+        self.entries.entry(name.clone()).and_modify(|entry| entry.counts += more);
+    }
+
+    /// One that another instance has made.
+    pub fn count(&mut self, item: &Item) {
+        self.add_counts(&item.name, Counts::one(item.is_reject()));
     }
 
     pub fn counts(&self) -> BTreeMap<Name, Counts> {
@@ -127,18 +150,110 @@ impl OwnDefinitions {
         self.entries.iter().filter(|(_, entry)| entry.is_trigger).map(|(name, entry)| (name, entry.counts)).collect()
     }
 
-    /// Appends the records of some whole positions, in order.
-    pub fn record(&mut self, output: Output, sent: Option<&Sent>, catalog: &Catalog, records: &mut Vec<Record>) {
-        let start = records.len();
-        for failure in output.failures {
-            records.push(self.reject(failure, sent, catalog));
+    /// Appends the records of some whole positions, in order, and counts them. `arrival` is that of those positions.
+    pub fn record(
+        &mut self,
+        mut output: Output,
+        sent: Option<&Sent>,
+        arrival: Time,
+        catalog: &Catalog,
+        records: &mut Vec<Record>,
+    ) {
+        output.alerts.retain(|alert| {
+            let entry = self.entries.get_mut(&alert.trigger.name).expect("only a shard's own triggers give alerts");
+            let is_given = entry.paused_until.is_none_or(|until| arrival >= until);
+            entry.counts.alerts += u64::from(is_given);
+            if self.amendments.has_fates() {
+                self.amendments.note(alert, is_given, is_given);
+            }
+            is_given
+        });
+        for failure in &output.failures {
+            if let Some(entry) = self.entries.get_mut(&failure.definition.name) {
+                (entry.counts.rejects, entry.last_reject) = (entry.counts.rejects + 1, Some(failure.position));
+            }
         }
+        self.append(output, sent, catalog, records);
+    }
+
+    /// Marks an alert as one that a late event has added.
+    pub fn mark_late(&mut self, item: &mut Item) {
+        let Some(entry) = self.entries.get_mut(&item.name) else { return };
+        entry.late_header.take_if(|(known, _)| *known != item.header);
+        let late = || (item.header.clone(), Header { is_late: true, ..Header::clone(&item.header) }.share());
+        item.header = entry.late_header.get_or_insert_with(late).1.clone();
+    }
+
+    /// Appends the records of a correction that is handed over at this position and arrival, and counts them.
+    pub fn amend(
+        &mut self,
+        finding: Finding,
+        (at, arrival): (Position, Time),
+        catalog: &Catalog,
+        records: &mut Vec<Record>,
+    ) {
+        let Finding { names, gained, lost, mut failures, reserved, troubles, .. } = finding;
+        let own = |alerts: BTreeMap<_, (epzilla_model::Alert, bool)>| {
+            let alerts = alerts.into_values().filter(|(alert, _)| names.contains(&alert.trigger.name));
+            alerts.map(|(alert, seems_given)| (epzilla_model::Alert { position: at, ..alert }, seems_given))
+        };
+        for (alert, seems_given) in own(lost) {
+            let Some(id) = self.amendments.withdraw(&alert, seems_given) else { continue };
+            let (content, columns) =
+                (Content::Alert { id, time: alert.time, row: Row::of(&alert.row) }, alert.trigger.columns.to_vec());
+            let message = format!("a late event has shown that the alert {id} does not hold");
+            let item = self.remark(&alert.trigger.name, (Reason::Withdrawn, message), (content, columns), catalog);
+            records.push(Record { position: at, rank: alert.rank, item });
+        }
+        for (name, message) in troubles {
+            let item = self.remark(&name, (Reason::Late, message), (Content::Nothing, Vec::new()), catalog);
+            records.push(Record { position: at, rank: Rank::default(), item });
+        }
+        let mut alerts = Vec::new();
+        for (alert, seems_given) in own(gained) {
+            let is_given = self.entries[&alert.trigger.name].paused_until.is_none_or(|until| arrival >= until);
+            self.amendments.note(&alert, is_given, seems_given);
+            alerts.push(alert);
+        }
+        failures.retain(|failure| names.contains(&failure.definition.name));
+        failures.iter_mut().for_each(|failure| failure.position = at);
+        let start = records.len();
+        self.record(Output { alerts, failures }, None, arrival, catalog, records);
+        records[start..].iter_mut().filter(|it| !it.item.is_reject()).for_each(|it| self.mark_late(&mut it.item));
+        for (place, (name, passes)) in reserved.into_iter().filter(|(_, (name, _))| names.contains(name)) {
+            self.amendments.reserve(place, passes, name, at);
+        }
+    }
+
+    /// A reject that no event has caused. It is counted.
+    fn remark(
+        &mut self,
+        name: &Name,
+        (reason, message): (Reason, String),
+        (record, columns): (Content, Vec<Name>),
+        catalog: &Catalog,
+    ) -> Item {
+        let ((kind, owner), reason) = (self.kind_and_owner(name, catalog), reason.to_string().into());
+        self.add_counts(name, Counts::one(true));
+        let body = Body::Reject(Reject { reason, message, place: None, record }.into());
+        Item { name: name.clone(), header: Header::new(kind, owner, columns).share(), body }
+    }
+
+    /// As records, without counting them.
+    pub fn describe(&mut self, output: Output, catalog: &Catalog) -> Vec<Record> {
+        let mut records = Vec::new();
+        self.append(output, None, catalog, &mut records);
+        records
+    }
+
+    fn append(&mut self, output: Output, sent: Option<&Sent>, catalog: &Catalog, records: &mut Vec<Record>) {
+        let start = records.len();
+        records.extend(output.failures.into_iter().map(|failure| self.reject(failure, sent, catalog)));
         let rows = Row::of_each(output.alerts.iter().map(|alert| &*alert.row));
         for (alert, row) in output.alerts.iter().zip(rows) {
             let name = alert.trigger.name.clone();
             let entry = self.entries.get_mut(&name).expect("only a shard's own triggers give alerts");
-            entry.counts.alerts += 1;
-            let body = Body::Alert(Alert { id: alert.id(), time: alert.time, row });
+            let body = Body::Alert(Alert { id: self.amendments.id_of(alert), time: alert.time, row });
             let item = Item { name, header: entry.header(&alert.trigger), body };
             records.push(Record { position: alert.position, rank: alert.rank, item });
         }
@@ -146,10 +261,9 @@ impl OwnDefinitions {
     }
 
     /// A replica that started after an earlier batch does not know its source, so no replica names it.
-    fn reject(&mut self, failure: Failure, sent: Option<&Sent>, catalog: &Catalog) -> Record {
+    fn reject(&self, failure: Failure, sent: Option<&Sent>, catalog: &Catalog) -> Record {
         let Failure { position, definition, rank, reason, message, origin, row } = failure;
-        let (kind, owner) = self.count_failure(&definition.name, catalog);
-        self.entries.entry(definition.name.clone()).and_modify(|entry| entry.last_reject = Some(position));
+        let (kind, owner) = self.kind_and_owner(&definition.name, catalog);
         let (columns, values): (_, Vec<_>) = row.into_iter().unzip();
         let sent = sent.filter(|sent| rank.arrival >= sent.first);
         let reject = Reject {
@@ -166,12 +280,11 @@ impl OwnDefinitions {
         }
     }
 
-    /// Returns what kind of thing has failed, and its owner.
-    fn count_failure(&mut self, name: &Name, catalog: &Catalog) -> (Kind, Name) {
-        let Some(entry) = self.entries.get_mut(name) else {
+    /// What kind of thing it is, and its owner.
+    fn kind_and_owner(&self, name: &Name, catalog: &Catalog) -> (Kind, Name) {
+        let Some(entry) = self.entries.get(name) else {
             return (Kind::Table, catalog.get::<Input>(name).map(|table| Name::new(&table.owner)).unwrap_or_default());
         };
-        entry.counts.rejects += 1;
         (if entry.is_trigger { Kind::Trigger } else { Kind::View }, entry.owner.clone())
     }
 }

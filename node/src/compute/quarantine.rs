@@ -6,15 +6,15 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use bytes::Bytes;
 use epzilla_catalog::{Barrier, Derived, Quarantine, Row, StopReason, Write};
 use epzilla_common::{LogIndex, ShardId};
-use epzilla_model::{Name, Position, Time};
+use epzilla_engine::StateLayer;
+use epzilla_model::{Name, Position, SlotRange, Time};
 use epzilla_protocol::log::{Action, Step};
 use epzilla_protocol::output::Record;
 
 use super::scope::ActiveScope;
-use super::{Compute, Error, Next, Origin};
+use super::{Compute, Environment, Error, Next, Origin};
 
 const MAX_CAUSE_BYTES: usize = 300;
 
@@ -29,15 +29,21 @@ impl Compute {
     }
 
     /// None may lie before its position, unless it was in force there. A shard takes only its own, and only
-    /// those of panics: any other takes effect where the log has it.
+    /// those of panics: any other takes effect where the log has it. A replay also stops a definition where its
+    /// background run has ended.
     pub fn quarantine(&mut self, mut rows: Vec<Quarantine>) {
-        rows.retain(|row| row.reason == StopReason::Panic && self.scope.shard().is_none_or(|shard| shard == row.shard));
+        rows.retain(|row| match row.reason {
+            StopReason::Panic => self.scope.shard().is_none_or(|shard| shard == row.shard),
+            StopReason::Behind => matches!(self.scope, ActiveScope::All(_)),
+            StopReason::Unrestorable => false,
+        });
         self.quarantines = rows;
     }
 
     pub(super) fn is_barred(&self, name: &Name) -> bool {
         let passed = self.quarantines.iter().filter(|row| row.at < self.position());
         self.stopped.has(name)
+            || self.is_absent(name)
             || passed.chain(self.catalog.all()).any(|row| row.name == *name && row.holds(&self.catalog))
     }
 
@@ -45,7 +51,7 @@ impl Compute {
     /// ends.
     pub(super) fn enforce(&mut self, records: &mut Vec<Record>) -> Position {
         let (position, mut next) = (self.position(), Position(u64::MAX));
-        let own = self.quarantines.iter().map(|row| (row, true));
+        let (own, mut ending) = (self.quarantines.iter().map(|row| (row, true)), Vec::new());
         for (row, is_own) in own.chain(self.catalog.all().map(|row| (row, false))) {
             if !row.holds(&self.catalog) || !self.own.runs(&row.name) {
                 continue;
@@ -53,10 +59,15 @@ impl Compute {
                 next = next.min(row.at);
                 continue;
             }
-            self.draft.iter_mut().for_each(|draft| _ = self.engine.go_on_saving(&mut draft.saving, usize::MAX));
-            records.extend(is_own.then(|| self.own.notice(row, position, &self.catalog)));
+            if is_own && row.reason == StopReason::Panic {
+                records.push(self.own.notice(row, position, &self.catalog));
+            }
             self.own.bar(std::slice::from_ref(&row.name));
-            self.engine.remove([&row.name]);
+            ending.push(row.name.clone());
+        }
+        if !ending.is_empty() {
+            self.finish_draft();
+            self.engine.remove(&ending);
         }
         next
     }
@@ -73,7 +84,7 @@ impl Compute {
                 |row: &&Derived| self.catalog.get(&row.name).is_none_or(|old: &Derived| old.created != row.created);
             names.extend(written.filter(is_new).filter(|row| self.scope.owns(row)).map(|row| row.name.clone()));
         }
-        let (names, state, mut culprits) = (Vec::from_iter(names), self.save(), Vec::new());
+        let (names, state, mut culprits) = (Vec::from_iter(names), self.whole_layer(), Vec::new());
         let mut groups = if self.try_out(&[], &state, step)?.is_none() { vec![&names[..]] } else { Vec::new() };
         while let Some(group) = groups.pop() {
             match (self.try_out(group, &state, step)?, group) {
@@ -87,13 +98,33 @@ impl Compute {
         Ok(culprits)
     }
 
-    /// Gives the copy as the panic has left it, if there is one.
-    fn try_out(&self, names: &[Name], state: &Bytes, step: &Step) -> Result<Option<(Self, String)>, Error> {
+    /// Gives the copy as the earliest panic has left it, if there is one.
+    ///
+    /// A split shard may test a definition's condition on another shard's event, which it reads for some other
+    /// definition. So it tries with all slots too.
+    fn try_out(&self, names: &[Name], state: &StateLayer, step: &Step) -> Result<Option<(Self, String)>, Error> {
+        let mut ranges = vec![self.scope.slots(), SlotRange::ALL];
+        ranges.dedup();
+        let panics: Vec<_> =
+            ranges.into_iter().map(|slots| self.try_with(names, slots, state, step)).collect::<Result<_, _>>()?;
+        Ok(panics.into_iter().flatten().min_by_key(|(trial, _)| trial.position()))
+    }
+
+    fn try_with(
+        &self,
+        names: &[Name],
+        slots: SlotRange,
+        state: &StateLayer,
+        step: &Step,
+    ) -> Result<Option<(Self, String)>, Error> {
         let (position, shards) = (self.position(), vec![Default::default()]);
-        let barrier = Barrier { index: step.index, position, time: Time::START, shards, moves: Vec::new() };
-        let origin = Origin { catalog: self.catalog.clone(), barrier, parts: vec![state.clone()] };
-        let scope = ActiveScope::Trial(names.iter().cloned().collect(), self.scope.slots());
-        let mut trial = Self::with(scope, Some(origin), self.quarantines.clone())?;
+        let barrier = Barrier::plain(step.index, position, Time::START, shards);
+        let (parts, tables) = (vec![vec![self.seal(slots, state.clone())]], self.tables_for_trial());
+        let origin = Origin { catalog: self.catalog.clone(), barrier, parts, tables };
+        let scope = ActiveScope::Trial(names.iter().cloned().collect(), slots, self.scope.enforces_the_pace());
+        // What it makes of the tables is not what the log makes of them.
+        let environment = Environment { tables: Default::default(), ..self.environment() };
+        let mut trial = Self::with(environment, scope, Some(origin))?;
         trial.feed([step.clone()], step.end);
         let run = || {
             while trial.proceed()?.next == Next::Advance {}

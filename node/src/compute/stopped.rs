@@ -9,8 +9,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_catalog::{Catalog, Derived, Key, Quarantine, Reading, StopReason};
-use epzilla_engine::{Unfit, state_identity};
+use epzilla_catalog::{Catalog, Derived, Quarantine, Reading, StopReason};
+use epzilla_engine::Unfit;
 use epzilla_model::Name;
 
 use super::Compute;
@@ -38,10 +38,7 @@ impl Stopped {
 
     /// Forgets those that the log has now stopped, dropped or replaced.
     pub fn follow(&mut self, catalog: &Catalog) {
-        self.rows.retain(|name, row| {
-            let definition = catalog.get::<Derived>(name).filter(|definition| definition.created == row.created);
-            definition.is_some_and(|definition| Quarantine::about(catalog, definition).next().is_none())
-        });
+        self.rows.retain(|name, row| Derived::present(catalog, name, row.created).is_some());
     }
 }
 
@@ -67,7 +64,7 @@ impl Compute {
     pub(super) fn stop(&mut self, mut causes: Vec<(Name, String)>) {
         let mut names = Vec::new();
         while let Some((name, cause)) = causes.pop() {
-            let row = self.scope.definitions(&self.catalog).get::<Derived>(&name);
+            let row = self.catalog.get::<Derived>(&name);
             let Some(row) = row.filter(|_| self.own.runs(&name)) else { continue };
             let stop = Quarantine {
                 name: row.name.clone(),
@@ -77,8 +74,7 @@ impl Compute {
                 reason: StopReason::Unrestorable,
                 cause,
             };
-            let readings = self.catalog.starting_at::<Reading>(Key::Pair(name.clone(), Name::default()));
-            let readers = readings.take_while(|reading| reading.read == name).map(|reading| reading.reader.clone());
+            let readers = Reading::readers(&self.catalog, &name).cloned();
             causes.splice(..0, readers.map(|reader| (reader, reads_stopped(&name))));
             self.own.bar(std::slice::from_ref(&name));
             self.stopped.unreported.push(stop.clone());
@@ -96,11 +92,11 @@ impl Compute {
         let unclaimed: BTreeSet<_> = unclaimed.into_iter().map(|(identity, _)| identity).collect();
         let (mut strays, mut causes) = (unclaimed.clone(), Vec::new());
         for row in self.catalog.all::<Derived>() {
-            for identity in row.operators.iter().map(|plan| state_identity(*plan, row.created)) {
+            for identity in row.states() {
                 strays.remove(&identity);
                 if let Some(cause) = unreadable.get(&identity) {
                     causes.push((row.name.clone(), format!("its state cannot be read: {cause}")));
-                } else if unclaimed.contains(&identity) && self.own.runs(&row.name) {
+                } else if unclaimed.contains(&identity) && self.own.runs(&row.name) && self.scope.wants(row, identity) {
                     causes.push((row.name.clone(), "its state fits none of its operators".into()));
                 }
             }

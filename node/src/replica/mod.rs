@@ -1,15 +1,13 @@
 //! One shard on this node: what its task has computed, for the handlers to serve.
 
+mod preparing;
 mod task;
 
-use std::collections::BTreeMap;
-use std::future::pending;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::Bytes;
+use epzilla_common::ShardId;
 use epzilla_common::host::Host;
-use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::{Name, Position};
 use epzilla_protocol::load::{Profile, ShardLoad};
 use epzilla_protocol::status::{ShardReport, TriggerReport};
@@ -19,33 +17,28 @@ use tokio::time::Instant;
 
 use crate::buffer::Buffer;
 use crate::compute::Compute;
+use crate::consult::SharedCompute;
 use crate::digest::OutputDigest;
 use crate::meter::Meter;
 use crate::node::Node;
 
-/// Twice as many as can be pending, since this node may hear late of a complete checkpoint.
-const MOST_SAVED_PARTS: usize = 8;
 /// A report waits this long for its turn, and then gives the triggers' figures of the last one.
 const REPORT_PATIENCE: Duration = Duration::from_millis(200);
 const PROFILE_EVERY: Duration = Duration::from_millis(700);
 /// The share of a thread below which nobody asks where the work goes.
 const PROFILED_ABOVE: f64 = 0.02;
-/// About what a row of state takes in a part.
-const ROW_BYTES: usize = 48;
 
 #[derive(Default)]
 pub struct Replica {
     shard: ShardId,
     /// `None` while it starts.
     pub output: watch::Sender<Option<Buffer>>,
-    /// By barrier.
-    saved: watch::Sender<BTreeMap<LogIndex, Bytes>>,
-    /// The lock is fair, so a report gets its turn after one portion.
-    compute: Arc<tokio::sync::Mutex<Option<Compute>>>,
+    pub compute: SharedCompute,
     last_report: Mutex<Figures>,
     pub digest: Mutex<OutputDigest>,
     pub meter: Mutex<Meter>,
     measured: Mutex<Measured>,
+    preparations: preparing::Preparations,
     halted: OnceLock<String>,
     rewind: Notify,
     stop: Notify,
@@ -69,8 +62,8 @@ impl Figures {
 struct Measured {
     at: Option<Instant>,
     profile: Profile,
-    state_rows: usize,
-    part_bytes: usize,
+    state_bytes: u64,
+    largest: Vec<(Name, u64)>,
 }
 
 impl Replica {
@@ -117,48 +110,33 @@ impl Replica {
         });
     }
 
-    /// Waits until it has saved its part at this barrier.
-    pub async fn part(&self, barrier: LogIndex) -> Bytes {
-        let mut saved = self.saved.subscribe();
-        let part = saved.wait_for(|saved| saved.contains_key(&barrier)).await.map(|saved| saved[&barrier].clone());
-        match part {
-            Ok(part) => part,
-            Err(_) => pending().await,
-        }
-    }
-
-    fn keep_part(&self, barrier: LogIndex, part: Bytes) {
-        self.measured.lock().part_bytes = part.len();
-        self.saved.send_modify(|saved| {
-            saved.insert(barrier, part);
-            if saved.len() > MOST_SAVED_PARTS {
-                saved.pop_first();
-            }
-        });
-    }
-
-    /// The checkpoint at this barrier is complete.
-    pub fn forget_parts(&self, complete: LogIndex) {
-        self.saved.send_modify(|saved| saved.retain(|barrier, _| *barrier > complete));
-    }
-
     /// `None` while it starts, and once it has halted.
     pub fn load(&self) -> Option<ShardLoad> {
         let position = self.output.borrow().as_ref().map(Buffer::frontier).filter(|_| self.halted().is_none())?;
         let (busy, measured) = (self.meter.lock().busy(Instant::now()), self.measured.lock());
-        let state_bytes = measured.part_bytes.max(ROW_BYTES * measured.state_rows) as u64;
         let profile = if busy >= PROFILED_ABOVE { measured.profile.clone() } else { Profile::default() };
-        Some(ShardLoad { shard: self.shard, position, busy, state_bytes, profile })
+        let (state_bytes, largest) = (measured.state_bytes, measured.largest.clone());
+        Some(ShardLoad {
+            shard: self.shard,
+            position,
+            busy,
+            state_bytes,
+            largest,
+            profile,
+            prepared: self.preparations.ready(position),
+        })
     }
 
     /// It blocks, now and then.
     fn measure(&self, compute: &mut Compute) {
-        let now = Instant::now();
+        let (now, state_bytes) = (Instant::now(), compute.state_bytes());
         if self.measured.lock().at.is_none_or(|at| now - at >= PROFILE_EVERY) {
             let is_wanted = self.meter.lock().busy(now) >= PROFILED_ABOVE;
-            let (profile, state_rows) = compute.take_profile(is_wanted);
-            let mut measured = self.measured.lock();
-            *measured = Measured { at: Some(now), profile, state_rows, ..*measured };
+            let profile = compute.take_profile(is_wanted);
+            let largest = compute.largest_definitions();
+            *self.measured.lock() = Measured { at: Some(now), profile, state_bytes, largest };
+        } else {
+            self.measured.lock().state_bytes = state_bytes;
         }
     }
 
@@ -169,13 +147,17 @@ impl Replica {
             *self.last_report.lock() = report;
         }
         let position = self.output.borrow().as_ref().map(Buffer::frontier).unwrap_or_default();
-        let Figures { triggers, last_rejects, warning } = self.last_report.lock().clone();
+        let Figures { mut triggers, last_rejects, warning } = self.last_report.lock().clone();
+        let load = self.load();
+        if let Some(ShardLoad { busy, profile, .. }) = &load {
+            profile.share_out(*busy, &mut triggers);
+        }
         ShardReport {
             shard: self.shard,
             position,
             halted: self.halted().cloned(),
             warning,
-            load: self.load(),
+            load,
             triggers,
             last_rejects,
         }

@@ -9,40 +9,49 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
-use epzilla_catalog::{Barrier, Catalog, Key, Quarantine};
+use epzilla_catalog::{Barrier, RunCause};
 use epzilla_common::LogIndex;
 use epzilla_common::rpc::{Cause, POLL};
 use epzilla_member::Fatal;
 use epzilla_protocol::checkpoint::Part;
-use epzilla_protocol::log::{Action, LogPage, ReadLog, Wanted};
+use epzilla_protocol::log::{LogPage, ReadLog, Wanted};
 use futures::FutureExt;
 use futures::future::try_join;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Replica;
+use super::{Replica, preparing};
 use crate::audit;
+use crate::background::catch_up::catch_up;
 use crate::buffer::Buffer;
-use crate::compute::{self, Compute, Next, Origin, Portion, Scope, panic_message};
+use crate::compute::{self, Compute, Finding, Next, Portion, Scope, TakeOut, panic_message};
 use crate::digest::OutputDigest;
-use crate::fetch::Superseded;
+use crate::fetch::{Lack, Patience};
+use crate::memory::{Claim, Holder};
 use crate::node::Node;
 
 enum Interruption {
     /// What it needs is gone, and a later checkpoint takes its place.
     Behind,
+    /// Its allowance was made for a much higher limit than the node now has.
+    ShortOfMemory,
     Panic(LogIndex, String),
     Halt(String),
 }
 
-impl From<Superseded> for Interruption {
-    fn from(_: Superseded) -> Self {
-        Self::Behind
+impl From<Lack> for Interruption {
+    fn from(lack: Lack) -> Self {
+        match lack {
+            Lack::Gone => Self::Behind,
+            Lack::Unfit(cause) => Self::Halt(cause),
+        }
     }
 }
 
 impl From<compute::Error> for Interruption {
     fn from(error: compute::Error) -> Self {
+        if error.is_cancelled {
+            return Self::ShortOfMemory;
+        }
         error.panicked_at.map_or_else(|| Self::Halt(error.to_string()), |entry| Self::Panic(entry, error.to_string()))
     }
 }
@@ -53,6 +62,7 @@ struct Task {
     node: Arc<Node>,
     replica: Arc<Replica>,
     is_saving: AtomicBool,
+    claim: Claim,
 }
 
 /// Ends the replica's busy time, however its work ends.
@@ -65,26 +75,23 @@ impl Drop for Working<'_> {
 }
 
 fn request_of(compute: &Compute, from: LogIndex) -> ReadLog {
-    ReadLog { from, wanted: Wanted::Streams(compute.streams()), selection: compute.selection() }
+    ReadLog { from, wanted: Wanted::Streams(compute.streams()), selection: compute.selection(), reaches_back: false }
 }
 
 pub async fn run(node: Arc<Node>, replica: Arc<Replica>) -> Result<(), Fatal> {
-    let (shard, task) = (replica.shard, Task { node, replica, is_saving: AtomicBool::new(false) });
+    let (shard, claim) = (replica.shard, node.memory.claim(Holder::Shard));
+    let task = Task { node, replica, is_saving: AtomicBool::new(false), claim };
     tokio::select! {
         biased;
         () = task.replica.stop.notified() => tracing::info!(%shard, "stopped the replica"),
         report = audit::until_dissent(&task.node, &task.replica, shard) => task.replica.halt(report),
+        never = preparing::keep(&task.node, &task.replica) => match never {},
         ended = AssertUnwindSafe(task.keep_running()).catch_unwind() => {
             task.replica.halt(ended.unwrap_or_else(|panic| format!("it has panicked: {}", panic_message(&*panic))));
         }
     }
     task.discard_state().await;
     Ok(())
-}
-
-fn open(barrier: Barrier, catalog: &[u8], parts: Vec<Bytes>) -> Outcome<Origin> {
-    let unfit = |cause| Interruption::Halt(format!("the checkpoint's catalog does not load: {cause}"));
-    Ok(Origin { catalog: Catalog::open(catalog).map_err(unfit)?, barrier, parts })
 }
 
 impl Task {
@@ -97,6 +104,10 @@ impl Task {
                 () = self.replica.rewind.notified() => "an accumulator needs earlier output",
                 Err(interruption) = self.follow_log(suspected) => match interruption {
                     Interruption::Behind => "it has fallen behind a complete checkpoint",
+                    Interruption::ShortOfMemory => {
+                        self.wait_for_memory().await;
+                        "its state may fit the node's memory now"
+                    }
                     Interruption::Panic(entry, cause) if suspected != Some(entry) => {
                         tracing::error!(shard = %self.replica.shard, "{cause}");
                         suspected = Some(entry);
@@ -111,15 +122,29 @@ impl Task {
         }
     }
 
+    /// Another replica, where there is memory, will shed state and give a smaller checkpoint.
+    async fn wait_for_memory(&self) {
+        let (needed, checkpoint) = (self.claim.bytes(), self.node.checkpoint());
+        let warning = format!("its state does not fit, with over {} MiB; give the node more memory", needed >> 20);
+        tracing::error!(shard = %self.replica.shard, "{warning}");
+        self.replica.output.send_replace(None);
+        self.discard_state().await;
+        self.replica.last_report.lock().warning = Some(warning);
+        while self.node.checkpoint() == checkpoint && self.node.memory.budget().is_some_and(|budget| budget < needed) {
+            sleep(POLL).await;
+        }
+    }
+
     /// Freeing a large state takes long.
     async fn discard_state(&self) {
         let mut compute = self.replica.compute.clone().lock_owned().await;
         self.node.member.host().work(move || *compute = None).await;
+        self.claim.set(0);
     }
 
     async fn follow_log(&self, suspected: Option<LogIndex>) -> Outcome<Infallible> {
         let (barrier, begun) = (self.node.checkpoint(), Instant::now());
-        let from = barrier.as_ref().map_or(LogIndex(0), |barrier| LogIndex(barrier.index.0 + 1));
+        let from = barrier.as_ref().map_or(LogIndex(0), Barrier::next);
         let mut request = self.start(barrier, from, suspected).await?;
         // What could not be restored is reported now, and not only with the next event.
         self.run_on(self.advance(|_| Ok(())).await?).await?;
@@ -128,7 +153,7 @@ impl Task {
         let mut page = self.read(&request).await?;
         loop {
             let next = page.next;
-            if page.steps.iter().any(|step| matches!(step.action, Action::Change(_))) {
+            if page.steps.iter().any(|step| step.action.is_change()) {
                 self.compute(page).await?;
                 request = self.work(move |compute| Ok(request_of(compute, next))).await?;
             } else {
@@ -167,18 +192,15 @@ impl Task {
     async fn start(&self, barrier: Option<Barrier>, from: LogIndex, suspected: Option<LogIndex>) -> Outcome<ReadLog> {
         let (shard, node) = (self.replica.shard, &self.node);
         let scope = Scope::Shard(shard);
-        let mut fetched = None;
+        let mut origin = None;
         if let Some(barrier) = barrier {
-            let shards = scope.parts(&barrier);
-            let (catalog, parts) =
-                try_join(node.fetch(barrier.index, Part::Catalog), node.fetch_shards(barrier.index, &shards)).await?;
-            fetched = Some((barrier, catalog, parts));
+            let patience = Patience::UntilAfter(barrier.position);
+            origin = Some(node.fetch_origin(&scope, barrier, patience).await?);
         }
         let mut slot = self.replica.compute.clone().lock_owned().await;
-        let quarantines = node.topology().all().cloned().collect();
+        let environment = node.environment(self.watch());
         let start = move || -> Outcome<_> {
-            let origin = fetched.map(|(barrier, catalog, parts)| open(barrier, &catalog, parts)).transpose()?;
-            let compute = slot.insert(Compute::start_without(quarantines, scope, origin)?);
+            let compute = slot.insert(Compute::start_in(environment, scope, origin)?);
             compute.suspect(suspected);
             if let Some(warning) = compute.warning() {
                 tracing::error!(%shard, "{warning}");
@@ -191,6 +213,14 @@ impl Task {
         self.replica.output.send_replace(Some(Buffer::new(position)));
         self.is_saving.store(false, Relaxed);
         Ok(request)
+    }
+
+    fn watch(&self) -> epzilla_engine::Watch {
+        let claim = self.claim.clone();
+        Arc::new(move |bytes| {
+            claim.set(bytes);
+            !claim.must_yield()
+        })
     }
 
     async fn read(&self, request: &ReadLog) -> Outcome<LogPage> {
@@ -232,39 +262,71 @@ impl Task {
     /// Until it needs more steps.
     async fn run_on(&self, mut portion: Portion) -> Outcome<()> {
         loop {
+            self.log(&portion.taken_out).await?;
             portion = match self.publish(portion) {
                 Next::Steps => return Ok(()),
-                Next::Advance => self.advance(|_| Ok(())).await?,
+                Next::Advance | Next::Checkpoint(_) | Next::Warm => self.advance(|_| Ok(())).await?,
                 Next::Quarantine(culprits) => {
-                    let all = self.quarantine(&culprits).await?;
+                    let all = self.node.quarantine(&culprits).await.map_err(Interruption::Halt)?;
                     let resume = move |compute: &mut Compute| {
                         compute.quarantine(all);
                         Ok(())
                     };
                     self.advance(resume).await?
                 }
-                Next::Parts { barrier, shards } => {
-                    let parts = self.node.fetch_shards(barrier, &shards).await?;
-                    self.advance(move |compute| compute.receive(&parts)).await?
+                Next::Parts { barrier, shards, tables } => {
+                    let (wanted, patience) =
+                        (shards.into_iter().map(Part::Shard), Patience::UntilAfter(barrier.position));
+                    let tables = self.node.fetch_tables(&barrier, tables, patience).await?;
+                    let parts = self.node.fetch_all(&barrier, wanted.collect(), patience).await?;
+                    self.advance(move |compute| compute.receive(parts, tables)).await?
+                }
+                Next::Correct => {
+                    let findings = self.findings().await?;
+                    self.advance(move |compute| compute.correct(Some(findings))).await?
+                }
+                Next::CatchUp { runs, end } => {
+                    let mut outcomes = Vec::new();
+                    for wanted in runs {
+                        outcomes.push(catch_up(&self.node, wanted, end).await?);
+                    }
+                    self.advance(move |compute| compute.rejoin(outcomes)).await?
                 }
             };
         }
     }
 
-    /// Returns all of the catalog's rows. Another replica's may be there first.
-    async fn quarantine(&self, culprits: &[Quarantine]) -> Outcome<Vec<Quarantine>> {
-        let logged = self.node.dispatchers.transact(|transaction| {
-            for row in culprits {
-                if transaction.get::<Quarantine>(Key::Version(row.name.clone(), row.created, row.shard)).is_none() {
-                    transaction.put(row.clone());
-                }
+    /// Of the correction at whose handover it stands.
+    async fn findings(&self) -> Outcome<Vec<Finding>> {
+        let (brief, position) = self.work(|compute| Ok((compute.awaited_brief(), compute.position()))).await?;
+        let mut topology = self.node.dispatchers.topology();
+        let passed = async {
+            while !self.node.has_run_out(Patience::UntilAfter(position)) && topology.changed().await.is_ok() {}
+        };
+        tokio::select! {
+            biased;
+            findings = self.replica.preparations.findings(&self.node, brief) => {
+                findings.ok_or_else(|| Interruption::Halt("working off late events has failed".into()))
             }
-        });
-        logged.await.map_err(|refusal| Interruption::Halt(format!("a quarantine was refused: {refusal}")))?;
-        for Quarantine { name, at, cause, .. } in culprits {
-            tracing::error!("`{name}` is quarantined at position {}: {cause}", at.0);
+            () = passed => Err(Interruption::Behind),
         }
-        Ok(self.node.topology().all().cloned().collect())
+    }
+
+    /// Before the output passes them.
+    async fn log(&self, taken_out: &[TakeOut]) -> Outcome<()> {
+        for take_out in taken_out {
+            let logged = self.node.dispatchers.transact(|transaction| take_out.open_runs(transaction)).await;
+            logged.map_err(|refusal| Interruption::Halt(format!("a background run was refused: {refusal}")))?;
+            if take_out.cause == RunCause::History {
+                tracing::info!(shard = %take_out.shard, "definitions get their state from the log: {}", take_out.members.len());
+                continue;
+            }
+            for name in take_out.members.keys() {
+                let (shard, cause) = (take_out.shard, take_out.cause);
+                tracing::warn!(%shard, ?cause, "`{name}` is taken out at position {}", take_out.from.0);
+            }
+        }
+        Ok(())
     }
 
     /// Computes a portion, after `prepare`, once there is room for it.
@@ -282,14 +344,21 @@ impl Task {
                 break;
             }
         }
-        let (_thread, replica) = (self.node.threads.acquire().await, self.replica.clone());
+        let (_thread, replica, claim) = (self.node.threads.acquire().await, self.replica.clone(), self.claim.clone());
+        let complete = self.node.checkpoint().map(|barrier| barrier.index);
         let _working = Working(&self.replica);
         let (portion, effort) = self
             .work(move |compute| {
                 replica.meter.lock().begin(Instant::now());
+                complete.into_iter().for_each(|index| compute.note_complete(index));
                 prepare(compute)?;
+                // A split would not share that work, so the balancer must not see it.
+                if compute.is_at_table_rows() {
+                    replica.meter.lock().end(Instant::now());
+                }
                 let (before, portion) = (compute.effort(), compute.advance()?);
                 replica.measure(compute);
+                claim.set(compute.state_bytes());
                 Ok((portion, compute.effort().saturating_sub(before)))
             })
             .await?;
@@ -313,7 +382,8 @@ impl Task {
     }
 
     fn publish(&self, portion: Portion) -> Next {
-        let Portion { records, frontier, is_at_barrier, saved, is_saving, is_partial, next } = portion;
+        let Portion { records, frontier, is_at_barrier, saved, saved_tables, is_saving, is_partial, next, .. } =
+            portion;
         let mut digest = self.replica.digest.lock();
         if is_partial {
             // No other replica's range starts here, so none is compared with what came before.
@@ -330,12 +400,14 @@ impl Task {
                 buffer.push(records, frontier);
             }
         });
-        if let Some((barrier, part)) = saved
-            && self.node.checkpoint().is_none_or(|complete| complete.index < barrier)
-        {
-            let (host, replica) = (self.node.member.host().clone(), self.replica.clone());
+        let is_needed = |barrier| self.node.checkpoint().is_none_or(|complete| complete.index < barrier);
+        for table in saved_tables.into_iter().filter(|table| is_needed(table.barrier)) {
+            self.node.saved.keep_table(self.node.member.host(), table);
+        }
+        if let Some((barrier, unsealed)) = saved.filter(|(barrier, _)| is_needed(*barrier)) {
+            let (node, part) = (self.node.clone(), Part::Shard(self.replica.shard));
             self.node.member.spawn(async move {
-                replica.keep_part(barrier, host.work(|| part.seal()).await);
+                node.saved.keep(barrier, part, node.member.host().work(|| unsealed.seal()).await);
                 Ok(())
             });
         }

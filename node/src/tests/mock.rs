@@ -45,7 +45,7 @@ impl State {
     /// Completes the checkpoint at the log's last barrier, and cuts the log.
     pub fn complete(&mut self) {
         let (barrier, catalog) = self.log.checkpoints.last().unwrap().clone();
-        let shards = self.log.run().parts.into_iter().map(|((index, shard), part)| ((index, Part::Shard(shard)), part));
+        let shards = self.log.run().parts.into_iter().map(|(key, layers)| (key, layers[0].clone()));
         self.parts = shards.filter(|((index, _), _)| *index == barrier.index).collect();
         self.parts.insert((barrier.index, Part::Catalog), catalog.seal().into());
         self.first = LogIndex(barrier.index.0 + 1);
@@ -179,7 +179,7 @@ async fn read_log(state: Shared, ReadLog { from, wanted, .. }: ReadLog) -> Answe
     Ok(LogPage { next: LogIndex(from.0 + steps.len() as u64), frontier, steps, is_before_large: false })
 }
 
-async fn read_part(state: Shared, ReadPart { barrier, part, offset }: ReadPart) -> Answer<PartPage> {
-    let page = state.borrow().parts.get(&(barrier, part)).map(|part| PartPage::of(part, offset));
+async fn read_part(state: Shared, ReadPart { barrier, part, offset, .. }: ReadPart) -> Answer<PartPage> {
+    let page = state.borrow().parts.get(&(barrier, part)).map(|part| PartPage::of(part, false, offset));
     page.ok_or_else(|| Cause::Unavailable.because("not here"))
 }

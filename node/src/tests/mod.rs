@@ -81,9 +81,11 @@ async fn state_moves_between_shards_on_one_node_or_two() {
         });
         let (system, expected) = (system.await, joined().run());
         assert_eq!(read_both(&system, nodes, START).await, expected.records);
-        for (node, ((barrier, shard), part)) in nodes.into_iter().zip(expected.parts) {
-            let page = system.call(node, &ReadPart { barrier, part: Part::Shard(shard), offset: 0 }).await;
-            assert_eq!(page.unwrap().bytes, part);
+        for (node, ((barrier, part), bytes)) in
+            nodes.into_iter().zip(expected.parts.into_iter().map(|(key, layers)| (key, layers[0].clone())))
+        {
+            let page = system.call(node, &ReadPart::whole(barrier, part)).await;
+            assert_eq!(page.unwrap().bytes, bytes);
         }
     }
 }
@@ -96,7 +98,7 @@ async fn a_replica_that_waits_for_a_lost_part_starts_from_a_later_checkpoint() {
         state.log = joined();
         state.place(target.0, &["node-1"]);
     });
-    let (system, own) = (system.await, ReadPart { barrier: barrier.index, part: Part::Shard(target), offset: 0 });
+    let (system, own) = (system.await, ReadPart::whole(barrier.index, Part::Shard(target)));
     while system.call("node-1", &own).await.is_err() {}
 
     let checkpoint = system.state.borrow().log.end().plus(1);

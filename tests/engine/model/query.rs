@@ -16,14 +16,17 @@ pub struct Definition {
     pub suppress: Option<Suppress>,
 }
 
+#[derive(Clone)]
 pub struct Suppress {
     pub by: Vec<Column>,
     pub quiet: Micros,
 }
 
 /// The branches of a `UNION ALL`, or just one select.
+#[derive(Clone)]
 pub struct Query(pub Vec<Select>);
 
+#[derive(Clone)]
 pub struct Select {
     /// Has the alias `t0`.
     pub from: Source,
@@ -35,12 +38,14 @@ pub struct Select {
     pub columns: Vec<Expr>,
 }
 
+#[derive(Clone)]
 pub enum Shape {
     Plain,
     Sliding { qualify: Option<Expr> },
     Grouped(Grouping),
 }
 
+#[derive(Clone)]
 pub struct Grouping {
     pub windows: Windows,
     /// What is grouped by, besides the window.
@@ -48,6 +53,7 @@ pub struct Grouping {
     pub having: Option<Expr>,
 }
 
+#[derive(Clone)]
 pub enum Windows {
     Tumble { size: Micros },
     Hop { slide: Micros, size: Micros },
@@ -64,6 +70,7 @@ pub enum Source {
 }
 
 /// A join, or a subquery in `WHERE`.
+#[derive(Clone)]
 pub struct Link {
     pub kind: LinkKind,
     pub source: Source,
@@ -75,6 +82,7 @@ pub struct Link {
     pub deadlines: Vec<Bound>,
 }
 
+#[derive(Clone)]
 pub enum LinkKind {
     Inner,
     Left,

@@ -1,12 +1,17 @@
 //! Against a real `nats-server`, which each test starts on loopback.
 
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_nats::jetstream::{self, Context, stream};
 use tokio::runtime::Runtime;
 
 use super::{events, large, rules, until_events, until_problem};
 use crate::harness::{Process, Signal, System, assert_same_lines, eventually, trades, wait_until};
+use crate::live_time::{event, now, streams, until_alerts};
 
 struct Nats {
     server: Process,
@@ -23,7 +28,7 @@ fn serve(system: &System, port: u16) -> Process {
 
 impl Nats {
     fn start(system: &System) -> Self {
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let (server, runtime) = (serve(system, port), Runtime::new().unwrap());
         let client =
             eventually("NATS answers", || runtime.block_on(async_nats::connect(format!("127.0.0.1:{port}"))).ok());
@@ -163,4 +168,55 @@ fn the_released_system_goes_on_from_its_offsets() {
     nats.publish("scans", &(11..14).map(scan).collect::<String>());
     wait_until("the new messages are read", || system.status()["sources"][0]["count"].as_u64() >= Some(14));
     assert_eq!(system.column("scan_count", "scans"), "1 1 1 2 2 2 3 3 3 4 4 4 5");
+}
+
+/// Passes bytes between a port of its own and that one, while `is_cut` does not say otherwise.
+fn link(port: u16, is_cut: &'static AtomicBool) -> u16 {
+    let pump = move |mut from: TcpStream, mut to: TcpStream| {
+        std::thread::spawn(move || {
+            let mut bytes = [0; 4_096];
+            while let Ok(count @ 1..) = from.read(&mut bytes) {
+                wait_until("the link is back", || !is_cut.load(Relaxed));
+                _ = to.write_all(&bytes[..count]);
+            }
+            to.shutdown(Shutdown::Both)
+        })
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for (near, far) in
+            listener.incoming().flatten().zip(std::iter::from_fn(|| TcpStream::connect(("127.0.0.1", port)).ok()))
+        {
+            pump(near.try_clone().unwrap(), far.try_clone().unwrap());
+            pump(far, near);
+        }
+    });
+    own
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn time_stands_still_while_the_link_is_cut() {
+    static IS_CUT: AtomicBool = AtomicBool::new(false);
+    let system = System::with_defaults().started("");
+    let nats = Nats::start(&system);
+    let source = format!(
+        "SECOND) WITH (source = 'nats', url = 'nats://127.0.0.1:{}', stream = 'in');",
+        link(nats.port, &IS_CUT)
+    );
+    system.apply(&format!(
+        "{} CREATE TRIGGER silent AS SELECT id FROM beats a WHERE NOT EXISTS (
+           SELECT 1 FROM beats b WHERE b.ts > a.ts AND b.ts <= a.ts + INTERVAL '3' SECOND);",
+        streams(&["beats"]).replace("SECOND);", &source)
+    ));
+    let begun = now();
+    for id in 0..75 {
+        wait_until("the next is due", || now() >= begun + 200 * id);
+        IS_CUT.store((10..70).contains(&id), Relaxed);
+        nats.publish("in.beats", &event(now(), id));
+    }
+    until_events(&system, 75);
+    until_alerts(&system, "silent", "id", "74");
+    assert_eq!(system.status()["streams"][0]["late"], 0);
 }

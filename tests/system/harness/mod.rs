@@ -1,5 +1,6 @@
 //! Starts systems, and waits for what they do.
 
+pub mod payments;
 mod process;
 mod system;
 pub mod trades;

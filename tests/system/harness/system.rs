@@ -30,12 +30,16 @@ impl Deref for System {
 }
 
 impl System {
-    /// Nothing runs yet. `settings` is the content of its TOML file, if any.
+    /// Nothing runs yet.
+    pub fn with_defaults() -> Self {
+        Self { up: None, sandbox: Sandbox::with(&[]), namespace: None, environment: Vec::new() }
+    }
+
+    /// `settings` is the content of its TOML file. No pause of a slow test is a silence there.
     pub fn with_settings(settings: &str) -> Self {
-        let system = Self { up: None, sandbox: Sandbox::with(&[]), namespace: None, environment: Vec::new() };
-        if !settings.is_empty() {
-            system.write("run/epzilla.toml", settings);
-        }
+        let (system, (before, after)) =
+            (Self::with_defaults(), settings.split_once("[timing]\n").unwrap_or((settings, "")));
+        system.write("run/epzilla.toml", format!("{before}\n[timing]\nshortest_silence = '1h'\n{after}"));
         system
     }
 
@@ -72,6 +76,16 @@ impl System {
         let mut up = Process::start(command.envs(self.environment.clone()).stdin(Stdio::null()).stderr(errors));
         assert!(up.line().starts_with("ready"), "{}", self.read("up.log"));
         self.up = Some(up);
+    }
+
+    /// Gives the running nodes a limit, as of `ulimit -d`.
+    #[cfg(target_os = "linux")]
+    pub fn limit_nodes(&self, bytes: u64) {
+        use rustix::process::{Pid, Resource, Rlimit, prlimit};
+        for node in self.members().into_iter().filter(|member| member["role"] == "node") {
+            let pid = Pid::from_raw(node["pid"].as_i64().unwrap() as i32);
+            prlimit(pid, Resource::Data, Rlimit { current: Some(bytes), maximum: None }).unwrap();
+        }
     }
 
     pub fn stop(&mut self) {

@@ -8,9 +8,11 @@ mod completions;
 mod demo;
 mod drain;
 mod explain;
+mod history;
 mod infer;
 mod join;
 mod keys;
+mod query;
 mod replace;
 mod replay;
 mod revoke;
@@ -46,11 +48,17 @@ pub enum Command {
     Demo(demo::Demo),
     /// Create, change or drop definitions in a running system
     Apply(apply::Apply),
+    /// List who has changed which definitions, and when
+    History(history::History),
+    /// Take definitions back to an earlier version
+    Rollback(apply::Rollback),
+    /// Run a query, or back-test rules, over a running system's retained events
+    Query(query::Query),
     /// Send events or table rows to a running system
     Send(send::Send),
     /// Raise a stream's watermark
     Advance(advance::Advance),
-    /// Follow the alerts of a running system
+    /// Follow or search the alerts of a running system
     Tail(tail::Tail),
     /// Show members, leaders, shards and triggers
     Status(status::Status),
@@ -94,6 +102,9 @@ impl Command {
             Self::Completions(command) => command.execute(),
             Self::Up(command) => command.execute(),
             Self::Apply(command) => command.execute(),
+            Self::History(command) => command.execute(),
+            Self::Rollback(command) => command.execute(),
+            Self::Query(command) => command.execute(),
             Self::Send(command) => command.execute(),
             Self::Advance(command) => command.execute(),
             Self::Tail(command) => command.execute(),

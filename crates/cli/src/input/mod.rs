@@ -12,7 +12,7 @@ pub use bytes::{Bytes, wait_for_closed_output};
 use epzilla_model::{Name, Schema};
 use epzilla_pipeline::Inputs;
 use epzilla_sql::{Program, did_you_mean};
-pub use options::RunOptions;
+pub use options::{EndAction, RunOptions};
 
 use crate::error::{Error, Result};
 use crate::report::Gauge;

@@ -31,7 +31,7 @@ pub struct RunOptions {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum EndAction {
+pub enum EndAction {
     /// Time ends: windows close and deadlines fire
     Close,
     /// Time stands still, as on a live stream that has gone quiet

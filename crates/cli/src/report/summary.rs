@@ -98,6 +98,13 @@ impl Summary {
         let input = &self.inputs[late.moved_by.input as usize];
         let (stream, place) = (&input.schema.name, input.place(late.moved_by.line));
         let Some(watermark) = input.schema.watermark() else { return };
+        if lag(late) <= watermark.delay {
+            note(format_args!(
+                "  the watermark of {stream} had moved on without events, and then one at {} came",
+                late.time
+            ));
+            return note("  help: declare a longer delay or idle_timeout, or idle_timeout = 'never'");
+        }
         let column = &input.schema.columns[watermark.column].name;
         let delay = Interval::in_words((lag(late) + SECOND - 1) / SECOND * SECOND);
         note(format_args!(

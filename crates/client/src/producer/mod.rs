@@ -7,6 +7,7 @@ pub(crate) mod window;
 use std::fmt;
 use std::sync::Arc;
 
+use epzilla_protocol::ingest::FinishBackfill;
 use parking_lot::Mutex;
 use queue::{Queue, Span};
 pub use receipt::{Receipt, RejectedEvent};
@@ -16,8 +17,9 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use window::Window;
 
-use crate::Client;
 use crate::error::{ErrorKind, Result};
+use crate::route::Limits;
+use crate::{Client, Decide, Decision};
 
 /// As the dispatchers' limit for a record.
 const MAX_EVENT_BYTES: usize = 16 << 20;
@@ -62,6 +64,8 @@ const KEPT_LINE_BYTES: usize = 64 << 10;
 /// | [`Denied`](ErrorKind::Denied) | the credentials do not allow sending | connect with others |
 /// | [`Expired`](ErrorKind::Expired) | an outage was so long that nobody can tell whether earlier events were stored | choose between a gap and a repeat |
 pub struct Producer {
+    client: Client,
+    is_backfill: bool,
     shared: Arc<Shared>,
     line: Vec<u8>,
     _task: AbortOnDropHandle<()>,
@@ -76,10 +80,10 @@ struct Shared {
 }
 
 impl Producer {
-    pub(crate) fn start(client: &Client) -> Self {
+    pub(crate) fn start(client: &Client, is_backfill: bool) -> Self {
         let shared = Arc::new(Shared { queue: Mutex::new(Queue::new()), begun: Notify::new(), news: Notify::new() });
-        let task = tokio::spawn(deliver(shared.clone(), Window::new(client)));
-        Self { shared, line: Vec::new(), _task: AbortOnDropHandle::new(task) }
+        let task = tokio::spawn(deliver(shared.clone(), Window::new(client, is_backfill)));
+        Self { client: client.clone(), is_backfill, shared, line: Vec::new(), _task: AbortOnDropHandle::new(task) }
     }
 
     /// Takes an event for the stream or table `target`, and returns its number, counted from 1.
@@ -90,6 +94,22 @@ impl Producer {
         // A caller that never has to wait must still let the task run.
         tokio::task::consume_budget().await;
         write_line(event, &mut self.line)?;
+        self.take_line(target).await
+    }
+
+    /// As [`Client::decide`], and then stores the event. When it returns, that is durable, as are all before it.
+    ///
+    /// A late event is stored as a reject. The next [`flush`](Self::flush) accounts for these events too.
+    pub async fn decide(&mut self, decide: &Decide) -> Result<Decision> {
+        self.shared.wait_for(Queue::settled).await?;
+        let decision = self.client.decide(decide).await?;
+        self.line.clone_from(&decide.line);
+        self.take_line(decide.stream.as_str()).await?;
+        self.shared.wait_for(Queue::settled).await?;
+        Ok(decision)
+    }
+
+    async fn take_line(&mut self, target: &str) -> Result<u64> {
         let (number, begins_batch) = self.shared.wait_for(|queue| queue.take(target, &self.line)).await?;
         if begins_batch {
             self.shared.begun.notify_one();
@@ -99,7 +119,10 @@ impl Producer {
 
     /// Waits until every event so far is durable or rejected. It is safe to cancel, and to call again after an error.
     pub async fn flush(&mut self) -> Result<Receipt> {
-        self.shared.wait_for(Queue::receipt).await
+        self.shared.wait_for(Queue::settled).await?;
+        let warnings =
+            if self.is_backfill { self.client.ask(&FinishBackfill {}, Limits::ORDINARY).await? } else { Vec::new() };
+        Ok(self.shared.queue.lock().take_receipt().with_warnings(warnings))
     }
 }
 
@@ -131,7 +154,7 @@ impl Shared {
     }
 }
 
-fn write_line<T: Serialize + ?Sized>(event: &T, line: &mut Vec<u8>) -> Result<()> {
+pub(crate) fn write_line<T: Serialize + ?Sized>(event: &T, line: &mut Vec<u8>) -> Result<()> {
     line.clear();
     line.shrink_to(KEPT_LINE_BYTES);
     let invalid = |why: &dyn fmt::Display| ErrorKind::Invalid.because(format_args!("cannot send this event: {why}"));

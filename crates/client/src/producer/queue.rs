@@ -97,13 +97,16 @@ impl Queue {
     }
 
     /// `None` while some events have no answer.
-    pub fn receipt(&mut self) -> Result<Option<Receipt>> {
+    pub fn settled(&mut self) -> Result<Option<()>> {
         self.report_outage()?;
         if self.settled < self.taken {
             return Ok(None);
         }
-        self.report_loss()?;
-        Ok(Some(std::mem::replace(&mut self.receipt, Receipt::empty())))
+        self.report_loss().map(Some)
+    }
+
+    pub fn take_receipt(&mut self) -> Receipt {
+        std::mem::replace(&mut self.receipt, Receipt::empty())
     }
 
     /// The oldest batch if it is to leave now, or else when it will be.
@@ -122,8 +125,8 @@ impl Queue {
         (self.settled, self.outage) = (events.last, None);
         self.held_bytes -= bytes;
         let error = match outcome {
-            Ok(Submitted::Taken { accepted, rejects, .. }) => {
-                return self.receipt.add(target.as_str(), events.count(), accepted, rejects);
+            Ok(Submitted::Taken { accepted, late, rejects, .. }) => {
+                return self.receipt.add(target.as_str(), events.count(), (accepted, late), rejects);
             }
             Ok(Submitted::Refused(why)) => {
                 ErrorKind::Refused.because(format_args!("the system did not store {events}, for {target}: {why}"))

@@ -11,17 +11,23 @@ const MAX_TEXT_BYTES: usize = 4 << 10;
 #[derive(Clone, Debug)]
 pub struct Receipt {
     accepted: u64,
+    late: u64,
     rejected: u64,
     rejects: Vec<RejectedEvent>,
+    warnings: Vec<String>,
 }
 
 impl Receipt {
     pub(super) fn empty() -> Self {
-        Self { accepted: 0, rejected: 0, rejects: Vec::new() }
+        Self { accepted: 0, late: 0, rejected: 0, rejects: Vec::new(), warnings: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, target: &str, sent: u64, accepted: u64, rejects: Vec<Rejected>) {
-        self.accepted += accepted;
+    pub(super) fn with_warnings(self, warnings: Vec<String>) -> Self {
+        Self { warnings, ..self }
+    }
+
+    pub(super) fn add(&mut self, target: &str, sent: u64, (accepted, late): (u64, u64), rejects: Vec<Rejected>) {
+        (self.accepted, self.late) = (self.accepted + accepted, self.late + late);
         // A very long list of rejects is cut short.
         self.rejected += sent.saturating_sub(accepted).max(rejects.len() as u64);
         let room = MAX_REJECTS_KEPT - self.rejects.len();
@@ -39,7 +45,12 @@ impl Receipt {
         self.accepted
     }
 
-    /// How many were malformed, late or too far ahead.
+    /// How many of those came behind their stream's watermark. Triggers with state evaluate them a little later.
+    pub fn late(&self) -> u64 {
+        self.late
+    }
+
+    /// How many were malformed, too late or too far ahead.
     pub fn rejected(&self) -> u64 {
         self.rejected
     }
@@ -47,6 +58,11 @@ impl Receipt {
     /// The first 1,000 of those. [`Client::rejects`](crate::Client::rejects) has them all.
     pub fn rejects(&self) -> &[RejectedEvent] {
         &self.rejects
+    }
+
+    /// After a [backfill](crate::Client::backfill): one for each trigger whose state must do without it.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 }
 

@@ -40,6 +40,7 @@ pub struct Window<T> {
     next_sequence: u64,
     flights: VecDeque<Flight<T>>,
     trip: Option<Trip>,
+    is_backfill: bool,
 }
 
 struct Flight<T> {
@@ -58,11 +59,11 @@ struct Trip {
 }
 
 impl<T> Window<T> {
-    /// With a producer id of its own.
-    pub fn new(client: &Client) -> Self {
+    /// With a producer id of its own. `is_backfill` is for all its batches.
+    pub fn new(client: &Client, is_backfill: bool) -> Self {
         let route = Route::new(client, Role::Dispatcher, Stay::ForLong);
         let producer = ProducerId(route.directory().new_id());
-        Self { route, producer, next_sequence: 0, flights: VecDeque::new(), trip: None }
+        Self { route, producer, next_sequence: 0, flights: VecDeque::new(), trip: None, is_backfill }
     }
 
     /// Whether every batch is settled.
@@ -89,6 +90,7 @@ impl<T> Window<T> {
             target,
             source,
             replace,
+            backfill: self.is_backfill,
             payload,
             bookmark: None,
         };

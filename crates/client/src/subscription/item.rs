@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::SystemTime;
 
-use epzilla_alerts::{Body, Item, Renderer};
-use epzilla_model::{Name, Time};
+use epzilla_alerts::{Body, Content, Item, Renderer};
+use epzilla_model::Name;
 use serde::Deserialize;
 
 use super::Cursor;
 use crate::error::{Error, ErrorKind, Result};
-use crate::{Reason, time};
+use crate::{Reason, row, time};
 
 /// One row of a trigger.
 #[derive(Clone, Debug)]
@@ -19,6 +19,7 @@ pub struct Alert {
     id: String,
     time: Option<SystemTime>,
     labels: BTreeMap<String, String>,
+    is_late: bool,
     cursor: Cursor,
     json: String,
 }
@@ -29,8 +30,9 @@ impl Alert {
         Ok(Self {
             trigger: item.name.clone(),
             id: alert.id.to_string(),
-            time: alert.time.filter(|time| (Time::EARLIEST..=Time::LATEST).contains(time)).and_then(time::to_std),
-            labels: item.header.labels.iter().map(|(name, label)| (name.as_str().into(), label.clone())).collect(),
+            time: time::of_alert(alert.time),
+            labels: row::labels(item),
+            is_late: item.header.is_late,
             cursor,
             json: renderer.text(item, None).map_err(|cause| unreadable(cursor, cause))?,
         })
@@ -56,6 +58,11 @@ impl Alert {
         &self.labels
     }
 
+    /// Whether a late event has added it.
+    pub fn is_late(&self) -> bool {
+        self.is_late
+    }
+
     /// Where to go on after this alert.
     pub fn cursor(&self) -> Cursor {
         self.cursor
@@ -76,13 +83,7 @@ impl Alert {
     /// # }
     /// ```
     pub fn row<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        #[derive(Deserialize)]
-        struct Whole<T> {
-            row: T,
-        }
-        let misfit =
-            |error| ErrorKind::Invalid.because(format_args!("cannot read a row of {}: {error}", self.trigger()));
-        serde_json::from_str(&self.json).map(|Whole { row }| row).map_err(misfit)
+        row::columns(&self.json, &self.trigger)
     }
 
     /// The whole alert, as `epzilla run` prints it. A `DECIMAL` has its exact digits here.
@@ -96,6 +97,7 @@ impl Alert {
 pub struct Reject {
     reason: Reason,
     message: String,
+    withdrawn: Option<String>,
     cursor: Cursor,
     json: String,
 }
@@ -107,6 +109,7 @@ impl Reject {
             // A newer system may know more reasons, and the JSON still tells them.
             reason: Reason::named(&reject.reason).unwrap_or(Reason::Error),
             message: reject.message.clone(),
+            withdrawn: if let Content::Alert { id, .. } = &reject.record { Some(id.to_string()) } else { None },
             cursor,
             json: renderer.text(item, None).map_err(|cause| unreadable(cursor, cause))?,
         })
@@ -120,6 +123,11 @@ impl Reject {
     /// What was wrong with it, for people.
     pub fn message(&self) -> &str {
         &self.message
+    }
+
+    /// The id of the alert that it withdraws, if that is its reason.
+    pub fn withdrawn_id(&self) -> Option<&str> {
+        self.withdrawn.as_deref()
     }
 
     /// Where to go on after this reject.

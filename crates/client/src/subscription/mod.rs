@@ -3,6 +3,7 @@
 mod cursor;
 mod item;
 mod reader;
+mod search;
 mod subscribe;
 
 use std::collections::VecDeque;
@@ -10,13 +11,15 @@ use std::fmt;
 
 pub use cursor::Cursor;
 use epzilla_alerts::{Item, Renderer};
-use epzilla_model::Position;
-use epzilla_protocol::alerts::{ReadAlerts, Start};
+use epzilla_model::{Name, Position};
+use epzilla_protocol::alerts::Start;
 use epzilla_protocol::ingest::GetPosition;
+use epzilla_protocol::runs::{AwaitDelayed, Delayed};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 pub use item::{Alert, Reject};
 use reader::{Page, Reader};
+pub use search::Search;
 use subscribe::Beginning;
 pub use subscribe::Subscribe;
 use tokio::sync::watch;
@@ -60,6 +63,11 @@ pub struct Subscription<T> {
     given: Option<Cursor>,
     /// A read looks at it when it begins.
     end: watch::Sender<Option<Position>>,
+    /// What is still to be asked on reaching `end`: a trigger in the background gives its alerts later in the log.
+    delayed: Option<AwaitDelayed>,
+    names: Vec<Name>,
+    owner: Option<Name>,
+    behind: Vec<String>,
 }
 
 type Convert<T> = fn(Cursor, &Item, &mut Renderer) -> Result<T>;
@@ -84,23 +92,34 @@ impl Subscription<()> {
 }
 
 impl<T> Subscription<T> {
-    async fn open(
-        client: &Client,
-        Subscribe { from, names, owner }: Subscribe,
-        rejects: bool,
-        convert: Convert<T>,
-    ) -> Result<Self> {
-        let (from, given) = match from {
+    async fn open(client: &Client, subscribe: Subscribe, rejects: bool, convert: Convert<T>) -> Result<Self> {
+        let (from, given) = match subscribe.from {
             Beginning::Start => (Start::Oldest, None),
             Beginning::Now => (Start::Position(client.ask(&GetPosition {}, Limits::ORDINARY).await?), None),
             Beginning::After(cursor) => (start_after(cursor, client)?, Some(cursor)),
         };
-        let mut reader = Reader::new(client, ReadAlerts { from, rejects, names, owner, ..ReadAlerts::default() });
+        let mut reader = Reader::new(client, subscribe.request(from, rejects)?);
+        let Subscribe { names, owner, .. } = subscribe;
         let Page { items, next, frontier } = reader.read(Some(Position::default())).await?;
         let (client, end) = (client.clone(), watch::Sender::new(None));
         let reading = read_on(reader, end.subscribe());
         let (items, renderer) = (items.into(), Renderer::default());
-        Ok(Self { client, convert, renderer, reading, items, page_end: next, frontier, given, end })
+        let (page_end, delayed, behind) = (next, None, Vec::new());
+        Ok(Self {
+            client,
+            convert,
+            renderer,
+            reading,
+            items,
+            page_end,
+            frontier,
+            given,
+            end,
+            delayed,
+            names,
+            owner,
+            behind,
+        })
     }
 
     /// Waits for the next one. It gives `None` only after [`stop_at_now`](Self::stop_at_now).
@@ -124,10 +143,19 @@ impl<T> Subscription<T> {
     /// far.
     ///
     /// A few later ones may come with them. Calling it again moves the end. It needs a majority of the dispatchers.
+    /// A trigger that has fallen far behind is waited for only if the subscription names it: see [`behind`](Self::behind).
     pub async fn stop_at_now(&mut self) -> Result<()> {
         let now = self.client.ask(&GetPosition {}, Limits::ORDINARY).await?;
         self.end.send_replace(Some(now));
+        let (names, owner) = (self.names.clone(), self.owner.clone());
+        self.delayed = Some(AwaitDelayed { before: now, reached: now, names, owner });
         Ok(())
+    }
+
+    /// Once [`next`](Self::next) has given `None`: the triggers that were too far behind to wait for, or had stopped
+    /// for lack of memory. Their alerts are still to come.
+    pub fn behind(&self) -> &[String] {
+        &self.behind
     }
 
     /// Where to go on after all that has been given, or `None` if that is not known yet.
@@ -151,11 +179,23 @@ impl<T> Subscription<T> {
         std::mem::take(&mut self.items).into()
     }
 
-    fn has_ended(&self) -> bool {
+    fn is_at_end(&self) -> bool {
         self.end.borrow().is_some_and(|end| self.frontier >= end)
     }
 
+    fn has_ended(&self) -> bool {
+        self.is_at_end() && self.delayed.is_none()
+    }
+
     async fn turn_page(&mut self) -> Result<()> {
+        if let Some(request) = self.delayed.clone().filter(|_| self.is_at_end()) {
+            let request = AwaitDelayed { reached: self.frontier, ..request };
+            let Delayed { end, is_final, behind } = self.client.ask(&request, Limits::ORDINARY).await?;
+            self.end.send_replace(Some(end));
+            self.delayed = Some(request).filter(|_| !is_final);
+            self.behind = behind.iter().map(Name::to_string).collect();
+            return Ok(());
+        }
         let (reader, page) = (&mut self.reading).await;
         self.reading = read_on(reader, self.end.subscribe());
         let Page { items, next, frontier } = page?;

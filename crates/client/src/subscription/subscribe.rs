@@ -1,8 +1,13 @@
 //! What to subscribe to.
 
-use epzilla_model::Name;
+use std::time::SystemTime;
+
+use epzilla_model::{Name, words};
+use epzilla_protocol::alerts::{Criteria, ReadAlerts, Start};
 
 use super::Cursor;
+use crate::error::{ErrorKind, Result};
+use crate::time;
 
 /// Where a [`Subscription`](super::Subscription) starts, and what it leaves out.
 ///
@@ -18,6 +23,7 @@ pub struct Subscribe {
     pub(super) from: Beginning,
     pub(super) names: Vec<Name>,
     pub(super) owner: Option<Name>,
+    pub(crate) criteria: Criteria,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +60,41 @@ impl Subscribe {
         Self { owner: Some(owner.into()), ..self }
     }
 
+    /// Only the alerts from this event time on.
+    pub fn since(mut self, time: SystemTime) -> Self {
+        self.criteria.since = Some(time::clamped(time));
+        self
+    }
+
+    /// Only the alerts before this event time.
+    pub fn until(mut self, time: SystemTime) -> Self {
+        self.criteria.until = Some(time::clamped(time));
+        self
+    }
+
+    /// Only the alerts that have this label, and all others that are named so.
+    pub fn label(mut self, name: &str, value: &str) -> Self {
+        self.criteria.labels.push((name.into(), value.into()));
+        self
+    }
+
+    /// Only the alerts whose id starts with these digits.
+    pub fn id(mut self, prefix: &str) -> Self {
+        self.criteria.id = Some(prefix.into());
+        self
+    }
+
+    pub(super) fn request(&self, from: Start, rejects: bool) -> Result<ReadAlerts> {
+        let Self { names, owner, mut criteria, .. } = self.clone();
+        if rejects && criteria != Criteria::default() {
+            return Err(ErrorKind::Invalid.because("rejects have no time, label or id to search by"));
+        }
+        criteria.id =
+            criteria.id.as_deref().map(words::id_prefix).transpose().map_err(|why| ErrorKind::Invalid.because(why))?;
+        Ok(ReadAlerts { from, rejects, names, owner, criteria, ..ReadAlerts::default() })
+    }
+
     fn new(from: Beginning) -> Self {
-        Self { from, names: Vec::new(), owner: None }
+        Self { from, names: Vec::new(), owner: None, criteria: Criteria::default() }
     }
 }

@@ -11,11 +11,13 @@ use epzilla_common::host::Host;
 use epzilla_common::rpc::{Answer, Caller, Cause, Context, Identity, Router, Serve, serve};
 use epzilla_common::{ProducerId, Role, SystemId};
 use epzilla_model::{Position, Reason};
-use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
+use epzilla_protocol::alerts::{AlertPage, FindAlerts, FoundAlerts, ReadAlerts, Start};
 use epzilla_protocol::beacon::{Beacon, Vitals};
-use epzilla_protocol::definitions::{Applied, Apply};
-use epzilla_protocol::ingest::{Describe, GetPosition, Payload, Rejected, Submit, Submitted};
+use epzilla_protocol::definitions::{Applied, Apply, GetHistory, Revision};
+use epzilla_protocol::ingest::{Describe, FinishBackfill, GetPosition, Payload, Rejected, Submit, Submitted};
+use epzilla_protocol::inquiry::{Findings, Inquire, Opened, ReadFindings};
 use epzilla_protocol::lookup::{Contact, Found, Lookup};
+use epzilla_protocol::runs::{AwaitDelayed, Delayed};
 use epzilla_protocol::services::{AlertService, DefinitionService, IngestService, NameService, PositionService};
 use epzilla_protocol::status::{GetStatus, Status};
 use futures::FutureExt;
@@ -78,17 +80,29 @@ impl IngestService for Member {
     async fn describe(self, _: Context, _: Describe) -> Answer<Input> {
         Err(Cause::Invalid.because("the mock has no catalog"))
     }
+
+    async fn finish_backfill(self, _: Context, _: FinishBackfill) -> Answer<Vec<String>> {
+        not_mocked()
+    }
 }
 
 impl AlertService for Member {
     async fn read_alerts(self, _: Context, request: ReadAlerts) -> Answer<AlertPage> {
         self.mock.answer(self.id, |state| state.read(&request))
     }
+
+    async fn find_alerts(self, _: Context, _: FindAlerts) -> Answer<FoundAlerts> {
+        not_mocked()
+    }
 }
 
 impl PositionService for Member {
     async fn get_position(self, _: Context, _: GetPosition) -> Answer<Position> {
         self.mock.answer(self.id, |state| Ok(state.end()))
+    }
+
+    async fn await_delayed(self, _: Context, request: AwaitDelayed) -> Answer<Delayed> {
+        Ok(Delayed { end: request.before, is_final: true, behind: Vec::new() })
     }
 }
 
@@ -100,6 +114,22 @@ impl DefinitionService for Member {
     async fn get_status(self, _: Context, _: GetStatus) -> Answer<Status> {
         Err(Cause::Invalid.because("the SDK does not ask for it"))
     }
+
+    async fn get_history(self, _: Context, _: GetHistory) -> Answer<Vec<Revision>> {
+        not_mocked()
+    }
+
+    async fn inquire(self, _: Context, _: Inquire) -> Answer<Opened> {
+        not_mocked()
+    }
+
+    async fn read_findings(self, _: Context, _: ReadFindings) -> Answer<Findings> {
+        not_mocked()
+    }
+}
+
+fn not_mocked<T>() -> Answer<T> {
+    Err(Cause::Invalid.because("only the tests of whole systems ask for it"))
 }
 
 impl Mock {
@@ -232,7 +262,7 @@ impl State {
                 });
             }
         }
-        answers.push(Submitted::Taken { accepted, rejects, is_narrow: false });
+        answers.push(Submitted::Taken { accepted, late: 0, rejects, is_narrow: false });
         Ok(answers[sequence as usize].clone())
     }
 

@@ -25,6 +25,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(100);
 /// For new partitions, and for whether the brokers answer.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
+const CONFIRM_EVERY: Duration = Duration::from_millis(500);
 
 pub fn open(options: &Options) -> BoxFuture<'_, Result<Box<dyn Source>>> {
     Box::pin(async { Ok(Box::new(Reader::connect(options).await?) as _) })
@@ -38,6 +39,9 @@ struct Reader {
     paused: Vec<i32>,
     looked: Instant,
     trouble: Option<String>,
+    /// When it last had news or asked for the ends, and the ends with since when they have been so.
+    busy: Instant,
+    ends: Option<(Vec<u64>, Instant)>,
 }
 
 impl Reader {
@@ -58,6 +62,8 @@ impl Reader {
             paused: Vec::new(),
             looked: Instant::now(),
             trouble: None,
+            busy: Instant::now(),
+            ends: None,
         };
         let extents = reader.with(|consumer, topic| {
             let extent = |number| {
@@ -161,14 +167,36 @@ impl Source for Reader {
         };
         let (pause, resume) = (lacking(full, &self.paused), lacking(&self.paused, full));
         self.paused = full.into();
-        self.with(move |consumer, topic| {
+        let news = self.with(move |consumer, topic| {
             if !pause.is_empty() || !resume.is_empty() {
                 consumer.pause(&list(topic, pause)?)?;
                 consumer.resume(&list(topic, resume)?)?;
             }
             poll(consumer)
+        });
+        let news = news.await?;
+        if !news.is_empty() {
+            self.busy = Instant::now();
+        }
+        Ok(news)
+    }
+
+    /// A transaction's marker may be last, which is never delivered. So ends that stay as they are count too.
+    async fn confirms_end(&mut self, offsets: &BTreeMap<i32, u64>) -> bool {
+        if self.busy.elapsed() < CONFIRM_EVERY {
+            return false;
+        }
+        let numbers = Vec::from_iter(offsets.keys().copied());
+        let ends = self.with(move |consumer, topic| {
+            let end = |number| Ok(consumer.fetch_watermarks(topic, number, ANSWER_WITHIN)?.1 as u64);
+            numbers.into_iter().map(end).collect::<KafkaResult<Vec<_>>>()
+        });
+        let (ends, now) = (ends.await.ok(), Instant::now());
+        let known = self.ends.take().filter(|(known, _)| Some(known) == ends.as_ref());
+        (self.busy, self.ends) = (now, known.or(ends.map(|ends| (ends, now))));
+        self.ends.as_ref().is_some_and(|(ends, since)| {
+            ends.iter().zip(offsets.values()).all(|(end, next)| end <= next) || now - *since >= LOOK_EVERY
         })
-        .await
     }
 
     fn trouble(&self) -> Option<String> {

@@ -88,6 +88,11 @@ impl Merge {
         Self { schema, origin: origin.into(), partitions, timeout, skips_gaps }
     }
 
+    /// Whether it has released all that the broker had.
+    pub fn is_at_end(&self) -> bool {
+        self.partitions.values().all(|partition| partition.waiting.is_empty() && partition.at_end_since.is_some())
+    }
+
     pub fn full(&self) -> Vec<i32> {
         let is_full = |it: &Partition| it.waiting.len() >= 4 * PORTION_MESSAGES || it.bytes >= PORTION_BYTES;
         self.partitions.iter().filter(|(_, partition)| is_full(partition)).map(|(number, _)| *number).collect()
@@ -209,11 +214,7 @@ mod tests {
     const TIMEOUT: Duration = Duration::from_secs(5);
 
     fn merge(skips_gaps: bool) -> Merge {
-        let kind = SchemaKind::Stream {
-            watermark: Some(Watermark { column: 0, delay: 0 }),
-            idle_timeout: None,
-            max_future: 0,
-        };
+        let kind = SchemaKind::stream(Some(Watermark { column: 0, delay: 0 }), 0);
         let schema = Schema {
             name: "s".into(),
             kind,

@@ -36,13 +36,20 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
         Merge::new(epzilla_definitions::schema(&input)?, &origin, &offsets, timeout, options.says("on_gap", "skip"));
     merge.take(gaps, Instant::now())?;
     source.begin(&offsets).await?;
-    let (host, mut sequence) = (job.member.host(), 0);
+    let (host, mut sequence, mut checked) = (job.member.host(), 0, None);
     let producer = ProducerId(host.random_id());
     loop {
         let (batch, malformed, next) = merge.release(Instant::now());
         let offsets = Offsets { origin: origin.clone(), created: source.created(), next };
         if offsets == stored && malformed.is_empty() {
             source.trouble().map_or_else(|| job.is_well(), |trouble| _ = job.report(&trouble));
+            if let Some(time) = checked.filter(|_| merge.is_at_end() && source.trouble().is_none())
+                && source.confirms_end(&stored.next).await
+            {
+                job.was_at_end(time);
+            }
+            // The broker's answer may be as old as the question.
+            checked = Some(host.now());
             let news = source.next(&merge.full()).await?;
             if !news.is_empty() {
                 merge = host.work(move || merge.take(news, Instant::now()).map(|()| merge)).await?;
@@ -54,7 +61,7 @@ pub async fn read(job: Job, input: Input) -> Result<Infallible> {
         let (target, source) = (input.name.clone(), origin.clone());
         match job
             .dispatchers
-            .call(&Submit { producer, sequence, target, source, replace: false, payload, bookmark })
+            .call(&Submit { producer, sequence, target, source, replace: false, backfill: false, payload, bookmark })
             .await
         {
             Ok(Submitted::Taken { .. }) => (stored, sequence) = (offsets, sequence + 1),

@@ -9,7 +9,8 @@ use foldhash::HashSet;
 use super::decisions::Decisions;
 
 pub fn warnings(linked: &Linked, decisions: &Decisions) -> Vec<Diagnostic> {
-    let stands_still = |kind: &SchemaKind| matches!(kind, SchemaKind::Stream { idle_timeout: None, .. });
+    let stands_still =
+        |kind: &SchemaKind| matches!(kind, SchemaKind::Stream { idle_timeout: Some(SchemaKind::NEVER), .. });
     let mut unreported: HashSet<_> =
         linked.schemas.iter().filter(|schema| stands_still(&schema.kind)).map(|schema| &schema.name).collect();
     let mut warnings = Vec::new();
@@ -22,10 +23,10 @@ pub fn warnings(linked: &Linked, decisions: &Decisions) -> Vec<Diagnostic> {
             let Some(deadline) = deadline(&operator.logic) else { return };
             for stream in operator.frontier.streams.iter().filter(|stream| unreported.remove(stream)) {
                 let message = format!(
-                    "{deadline} in `{}` waits for the next event of `{stream}`, which has no idle_timeout",
+                    "{deadline} in `{}` waits for the next event of `{stream}`, whose idle_timeout is 'never'",
                     decision.name
                 );
-                let help = format!("if `{stream}` can fall silent, declare it `WITH (idle_timeout = '30s')`");
+                let help = format!("if `{stream}` can fall silent, leave that option out");
                 warnings.push(Diagnostic::warning(decision.span(), message).help(help));
             }
         });

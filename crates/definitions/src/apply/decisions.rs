@@ -2,16 +2,16 @@
 
 use std::collections::VecDeque;
 
-use epzilla_catalog::{Derived, Quarantine, StopReason};
-use epzilla_model::Name;
+use epzilla_catalog::{Catalog, Derived, Quarantine, StopReason};
+use epzilla_model::{Name, Time};
 use epzilla_protocol::definitions::{self as protocol, Effect, Outcome};
-use epzilla_sql::live::{Body, Kind, Likeness, Rules, Statement, Wish};
+use epzilla_sql::live::{Body, Kind, Likeness, Pause, Rules, Wish};
 use epzilla_sql::{Diagnostic, Span};
 use foldhash::HashMap;
 
-use super::Context;
 use super::messages::{self, NOWHERE};
-use crate::live::{Live, statement};
+use super::{Context, inputs};
+use crate::live::{self, Live};
 
 #[derive(Default)]
 pub struct Decisions<'a> {
@@ -25,14 +25,51 @@ pub struct Decision<'a> {
     pub live: Option<Live<'a>>,
     pub wish: Option<&'a Wish>,
     pub effect: Effect,
-    because_of: Option<&'a Name>,
+    pub because_of: Option<&'a Name>,
+    /// As it will be.
+    pub paused_until: Option<Time>,
     /// It is to be dropped, and that has been refused.
     is_held: bool,
 }
 
 impl<'a> Decision<'a> {
     fn of_live(live: Live<'a>, effect: Effect) -> Self {
-        Self { name: live.name(), live: Some(live), wish: None, effect, because_of: None, is_held: false }
+        Self::new(live.name(), Some(live), None, effect)
+    }
+
+    fn new(name: &'a Name, live: Option<Live<'a>>, wish: Option<&'a Wish>, effect: Effect) -> Self {
+        let paused_until = live.and_then(Live::derived).and_then(|row| row.paused_until);
+        Self { name, live, wish, effect, because_of: None, paused_until, is_held: false }
+    }
+
+    /// Whether the files drop it, if only to create it again.
+    pub fn is_named_in_drop(&self) -> bool {
+        self.wish.is_some_and(|wish| wish.starts_anew)
+    }
+
+    /// Of a stream or table: whether the plans of some readers may no longer fit it.
+    pub fn unsettles(&self) -> bool {
+        match (self.effect, self.body(), self.live) {
+            (Effect::Updated, Some(Body::Input(_, schema)), Some(Live::Input(live))) => inputs::unsettles(schema, live),
+            (effect, ..) => effect == Effect::Replaced,
+        }
+    }
+
+    /// Where it `unsettles`.
+    fn concerns(&self, reader: &Derived) -> bool {
+        match (self.effect, self.body(), self.live) {
+            (Effect::Updated, Some(Body::Input(_, schema)), Some(Live::Input(live))) => {
+                inputs::concerns(schema, live, reader)
+            }
+            _ => true,
+        }
+    }
+
+    /// Of a stream: whether it loses a column that the definition reads and gains one, which its events so far lack.
+    pub fn renames_a_column_of(&self, catalog: &Catalog, reader: &Derived) -> bool {
+        let (Some(Body::Input(_, schema)), Some(Live::Input(live))) = (self.body(), self.live) else { return false };
+        inputs::gains_a_field(schema, live)
+            && catalog.excerpt([&reader.name]).all().any(|row| inputs::takes_a_column_from(schema, live, row))
     }
 
     pub fn body(&self) -> Option<&'a Body> {
@@ -43,7 +80,7 @@ impl<'a> Decision<'a> {
         self.wish.map_or(NOWHERE, |wish| wish.name.span)
     }
 
-    /// Whether it starts empty, in this edition.
+    /// Whether this edition creates it, perhaps in another's place.
     pub fn is_new(&self) -> bool {
         matches!(self.effect, Effect::Created | Effect::Replaced)
     }
@@ -74,14 +111,15 @@ impl<'a> Decisions<'a> {
         for wish in &files.wishes {
             let live = Live::find(context.catalog, &wish.name.name);
             let Some(effect) = effect(context, wish, live) else { continue };
-            let foreign = live.filter(|live| effect != Effect::Unchanged && live.owner() != context.request.owner);
+            let foreign = live.filter(|live| effect != Effect::Unchanged && context.is_foreign(live.owner()));
             mistakes.extend(foreign.map(|live| messages::foreign(wish.name.span, live, effect, context.request)));
             let name = live.filter(|_| effect != Effect::Replaced).map_or(&wish.name.name, Live::name);
-            decisions.add(Decision { name, live, wish: Some(wish), effect, because_of: None, is_held: false });
+            decisions.add(Decision::new(name, live, Some(wish), effect));
         }
         if context.request.prune {
             decisions.prune(context, files, mistakes);
         }
+        decisions.pause(context, files, mistakes);
         decisions.replace_readers(context);
         decisions.refuse_dropping_what_is_read(context, mistakes);
         decisions
@@ -101,14 +139,13 @@ impl<'a> Decisions<'a> {
         self.all.iter().filter_map(|decision| decision.ended()?.derived())
     }
 
-    pub fn outcomes(&self) -> Vec<Outcome> {
+    /// They say nothing of state yet.
+    pub fn outcomes(&self, now: Time) -> Vec<Outcome> {
         let outcome = |decision: &Decision| {
             Some(Outcome {
-                kind: reported(decision.kind()?),
-                name: decision.name.clone(),
-                effect: decision.effect,
-                loses_state: decision.ended().is_some_and(Live::has_state),
                 because_of: decision.because_of.cloned(),
+                paused_until: decision.paused_until.filter(|until| *until > now && decision.effect != Effect::Dropped),
+                ..Outcome::new(reported(decision.kind()?), decision.name.clone(), decision.effect)
             })
         };
         self.all.iter().filter_map(outcome).collect()
@@ -133,18 +170,54 @@ impl<'a> Decisions<'a> {
         }
     }
 
+    /// A pause outlasts changes of the query. Only `RESUME` ends it early, or taking away the `enabled = 'false'` that began it.
+    fn pause(&mut self, context: &Context<'a>, files: &Rules, mistakes: &mut Vec<Diagnostic>) {
+        for name in files.pauses.keys() {
+            if let Some(live) = Live::find(context.catalog, name).filter(|_| self.get(name).is_none()) {
+                self.add(Decision::of_live(live, Effect::Unchanged));
+            }
+        }
+        let now = context.facts.now;
+        for decision in self.all.iter_mut().filter(|it| it.effect != Effect::Dropped) {
+            let (live, said) = (decision.live.and_then(Live::derived), files.pauses.get(decision.name));
+            let is_foreign = live.is_some_and(|row| context.is_foreign(&row.owner));
+            let was_disabled =
+                || live.and_then(|row| live::syntax(0, &row.text, &mut Vec::new())).is_some_and(|it| it.is_disabled());
+            let before = decision.paused_until.filter(|until| *until > now);
+            decision.paused_until = match (said.map(|(_, pause)| *pause), decision.body()) {
+                (Some(Pause::Ended), _) => None,
+                (Some(Pause::For(length)), _) => Some(now.plus(length)),
+                (Some(Pause::UntilResumed), _) => Some(Time::END),
+                (None, Some(Body::Derived(syntax))) if !is_foreign && syntax.is_disabled() => Some(Time::END),
+                (None, Some(Body::Derived(syntax))) if !is_foreign && before.is_some() => {
+                    before.filter(|_| syntax.kind == Kind::Trigger && !decision.is_named_in_drop() && !was_disabled())
+                }
+                (None, _) => before,
+            };
+            if decision.paused_until != before && decision.effect == Effect::Unchanged {
+                decision.effect = Effect::Updated;
+                let refused = said.zip(decision.live).filter(|_| is_foreign);
+                mistakes.extend(
+                    refused
+                        .map(|((name, _), live)| messages::foreign(name.span, live, Effect::Updated, context.request)),
+                );
+            }
+        }
+    }
+
     fn replace_readers(&mut self, context: &Context<'a>) {
-        let replaced = self.all.iter().filter(|decision| decision.effect == Effect::Replaced);
-        let mut changed: VecDeque<_> = replaced.map(|decision| decision.name).collect();
-        while let Some(name) = changed.pop_front() {
-            for reader in context.readers.of(name) {
+        let mut changed: VecDeque<_> = (0..self.all.len()).filter(|place| self.all[*place].unsettles()).collect();
+        while let Some(cause) = changed.pop_front() {
+            let (name, mut readers) = (self.all[cause].name, context.readers.of(self.all[cause].name));
+            readers.retain(|reader| self.all[cause].concerns(reader));
+            for reader in readers {
                 let place = self.places.get(&reader.name).copied();
                 let place =
                     place.unwrap_or_else(|| self.add(Decision::of_live(Live::Derived(reader), Effect::Unchanged)));
                 let decision = &mut self.all[place];
                 if decision.keeps_query() && decision.because_of.is_none() {
                     (decision.effect, decision.because_of) = (Effect::Replaced, Some(name));
-                    changed.push_back(decision.name);
+                    changed.push_back(place);
                 }
             }
         }
@@ -180,10 +253,11 @@ fn effect(context: &Context, wish: &Wish, live: Option<Live>) -> Option<Effect> 
     })
 }
 
-/// A definition that could not be restored starts anew when its owner applies it again, also word for word.
+/// A definition that could not be restored, or that has fallen too far behind, starts anew when its owner applies it
+/// again, also word for word.
 fn is_to_be_revived(context: &Context, live: Live) -> bool {
     let Live::Derived(row) = live else { return false };
-    let stops_it = |stop: &Quarantine| stop.reason == StopReason::Unrestorable;
+    let stops_it = |stop: &Quarantine| stop.reason != StopReason::Panic;
     let is_stopped = || row.plan.is_none() || Quarantine::about(context.catalog, row).any(stops_it);
     row.owner == context.request.owner && is_stopped()
 }
@@ -192,9 +266,11 @@ fn likeness(context: &Context, body: &Body, live: Live) -> Likeness {
     if matches!(body, Body::Derived(syntax) if context.text(syntax.span) == live.text()) {
         return Likeness::Same;
     }
-    match (body, statement(0, live.text(), &mut Vec::new())) {
-        (Body::Input(syntax, _), Some(Statement::Input(earlier))) => syntax.likeness(&earlier),
-        (Body::Derived(syntax), Some(Statement::Derived(earlier))) => syntax.likeness(&earlier),
+    match (body, live) {
+        (Body::Input(syntax, schema), Live::Input(row)) => inputs::likeness(syntax, schema, row),
+        (Body::Derived(syntax), Live::Derived(row)) => {
+            live::syntax(0, &row.text, &mut Vec::new()).map_or(Likeness::Different, |earlier| syntax.likeness(&earlier))
+        }
         _ => Likeness::Different,
     }
 }

@@ -1,4 +1,4 @@
-//! Warns that a stream's senders must follow when it gains a column.
+//! Warns that a stream's or table's senders must follow when it gains a column.
 
 use epzilla_protocol::definitions::Effect;
 use epzilla_sql::Diagnostic;

@@ -39,17 +39,22 @@ pub fn check_permission(catalog: &Catalog, plan: &Plan, owner: &str, grant: &Gra
             check_secrets(row.options.as_ref(), owner, grant)?;
         }
     }
-    check_reads(&after, read, owner, grant)
+    check_reads(&after, read, Some(owner), grant)
 }
 
-/// Of these names, and of all beneath them.
-fn check_reads<'a>(catalog: &'a Catalog, mut open: Vec<&'a Name>, owner: &str, grant: &Grant) -> Result<(), String> {
+/// Of these names, and of all beneath them. The streams and tables of `owner` may always be read.
+pub fn check_reads<'a>(
+    catalog: &'a Catalog,
+    mut open: Vec<&'a Name>,
+    owner: Option<&str>,
+    grant: &Grant,
+) -> Result<(), String> {
     let mut seen = BTreeSet::new();
     while let Some(name) = open.pop() {
         if !seen.insert(name) {
             continue;
         }
-        if let Some(input) = catalog.get::<Input>(name).filter(|input| input.owner != owner) {
+        if let Some(input) = catalog.get::<Input>(name).filter(|input| Some(&*input.owner) != owner) {
             grant.check_input(name, matches!(input.kind, SchemaKind::Table { .. }))?;
         } else if let Some(row) = catalog.get::<Derived>(name) {
             if row.is_trigger {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use epzilla_catalog::{Derived, Input, Key, Reading, Retired, Shard, Transaction};
+use epzilla_catalog::{Catalog, Derived, Input, Key, Reading, Retired, Row, Shard, Transaction, Write};
 use epzilla_common::ShardId;
 use epzilla_model::{Name, Schema, Signature};
 use epzilla_protocol::definitions::Effect;
@@ -19,7 +19,7 @@ use crate::stored;
 
 pub struct Rows<'a> {
     context: &'a Context<'a>,
-    /// The views and triggers that start empty, each after those that it reads.
+    /// The views and triggers that are created or replaced, each after those that it reads.
     pub new: Vec<Derived>,
     pub shards: Vec<Shard>,
     inputs: BTreeMap<Name, Input>,
@@ -46,6 +46,9 @@ impl<'a> Rows<'a> {
                 }
                 _ => {}
             }
+            if let Some(Live::Derived(row)) = decision.live.filter(|_| decision.effect == Effect::Updated) {
+                rows.amend(row).paused_until = decision.paused_until;
+            }
         }
         let definitions = &linked.definitions;
         let stay = keep_their_slots(definitions);
@@ -59,6 +62,13 @@ impl<'a> Rows<'a> {
             rows.define(decision, definition, export, names, stay[place] && has_keys(definition));
         }
         rows
+    }
+
+    /// The catalog with only the streams and tables changed.
+    pub fn with_inputs(&self) -> Catalog {
+        let mut catalog = self.context.catalog.clone();
+        catalog.write(&Vec::from_iter(self.inputs.values().map(|row| Write::Put(row.clone().into_record()))));
+        catalog
     }
 
     /// Does nothing if there will be no such stream or table.
@@ -178,6 +188,8 @@ impl<'a> Rows<'a> {
             splits,
             sink,
             shard: ShardId::default(),
+            birth: None,
+            paused_until: decision.paused_until,
         });
     }
 }

@@ -30,7 +30,7 @@ pub fn decide(context: &Context, files: &Rules, decisions: &Decisions, mistakes:
     let mut dropped = BTreeSet::new();
     for (name, span, effect, row) in wished.chain(pruned) {
         if let Some(live) =
-            catalog.get::<Sink>(name).filter(|live| effect != Effect::Unchanged && live.owner != request.owner)
+            catalog.get::<Sink>(name).filter(|live| effect != Effect::Unchanged && context.is_foreign(&live.owner))
         {
             let message =
                 format!("the sink `{name}` belongs to `{}`, so `{}` cannot change it", live.owner, request.owner);
@@ -43,7 +43,7 @@ pub fn decide(context: &Context, files: &Rules, decisions: &Decisions, mistakes:
         }
         changes.writes.extend(row.map(|row| Write::Put(row.into_record())));
         let loses_state = matches!(effect, Effect::Dropped | Effect::Replaced);
-        changes.outcomes.push(Outcome { kind: Kind::Sink, name: name.clone(), effect, loses_state, because_of: None });
+        changes.outcomes.push(Outcome { loses_state, ..Outcome::new(Kind::Sink, name.clone(), effect) });
     }
     let exists = |name: &Name| !dropped.contains(name) && files.sinks.has(name, catalog.get::<Sink>(name).is_some());
     for sink in files.fed_sinks().filter(|sink| !exists(&sink.name)) {
@@ -60,7 +60,9 @@ fn outcome(context: &Context, wish: &SinkWish) -> Option<(Effect, Option<Sink>)>
     let (effect, created) = match live {
         None => (Effect::Created, context.edition),
         Some(_) if wish.was_dropped => (Effect::Replaced, context.edition),
-        Some(live) if live.options == options || syntax.existing == Existing::Keep => {
+        Some(live)
+            if live.options == options || syntax.existing == Existing::Keep && context.request.rollback.is_none() =>
+        {
             return Some((Effect::Unchanged, None));
         }
         Some(live) => (Effect::Updated, live.created),

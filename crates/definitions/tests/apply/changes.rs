@@ -1,6 +1,7 @@
 //! Creating, repeating, changing and dropping views and triggers.
 
 use epzilla_catalog::{Retired, Shard};
+use epzilla_protocol::definitions::Applied;
 use epzilla_protocol::definitions::RulesFile;
 use epzilla_sql::Source;
 
@@ -76,7 +77,7 @@ fn a_state_ttl_is_no_label() {
     };
     let mut system = System::with(&rule("1 day"));
     assert_eq!(effects(&system.apply(&rule("24h"))), "Updated t");
-    assert_eq!(effects(&system.apply(&rule("2 days"))), "Replaced t!");
+    assert_eq!(effects(&system.apply(&rule("2 days"))), "Replaced t");
 }
 
 #[test]
@@ -84,7 +85,7 @@ fn a_change_replaces_all_readers_and_nothing_else() {
     let mut system = System::with(&chain());
     let (top, apart) = (system.derived("top"), system.derived("apart"));
     let plan = system.apply("CREATE VIEW big AS SELECT * FROM a WHERE n > 6");
-    assert_eq!(effects(&plan), "Replaced big, Replaced counts<big!, Replaced top<counts");
+    assert_eq!(effects(&plan), "Replaced big, Replaced counts<big, Replaced top<counts");
     let after = system.derived("top");
     assert_eq!((after.generation, after.created, &after.text), (1, 2, &top.text));
     assert_ne!(after.version, top.version);
@@ -135,12 +136,12 @@ fn what_others_read_cannot_be_dropped() {
 fn a_name_never_gets_an_old_version_back() {
     let rule = format!("CREATE TRIGGER t AS {};", counting("a", 1));
     let mut system = System::with(&rule);
-    assert_eq!(effects(&system.apply(&format!("DROP TRIGGER t; {rule}"))), "Replaced t!");
+    assert_eq!(effects(&system.apply(&format!("DROP TRIGGER t; {rule}"))), "Replaced t");
     system.apply("DROP TRIGGER t");
     assert_eq!(effects(&system.apply(&rule)), "Created t");
     assert_eq!((system.derived("t").generation, system.catalog.all::<Retired>().count()), (2, 0));
     assert_eq!(effects(&system.apply("CREATE TABLE t (k VARCHAR)")), "Replaced t!");
-    system.apply(&rule);
+    system.apply(&format!("DROP TABLE t; {rule}"));
     assert_eq!(system.derived("t").generation, 3);
 }
 
@@ -151,7 +152,7 @@ fn a_retry_and_a_dry_run_change_nothing() {
     let rehearsal = system.attempt(rules, |request| request.dry_run = true).unwrap();
     assert!(rehearsal.commit.writes.is_empty());
     let request = system.request(rules);
-    assert_eq!(system.send(&request).unwrap().report, rehearsal.report);
+    assert_eq!(system.send(&request).unwrap().report, Applied { edition: Some(2), ..rehearsal.report });
     system.apply("CREATE TRIGGER later AS SELECT k FROM a");
     assert!(system.send(&request).unwrap().commit.writes.is_empty());
 }

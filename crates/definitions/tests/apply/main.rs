@@ -5,6 +5,7 @@ mod histories;
 mod owners;
 mod placement;
 mod scale;
+mod state;
 mod stored;
 mod streams;
 mod system;

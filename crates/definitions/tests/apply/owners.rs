@@ -42,7 +42,9 @@ fn a_replaced_reader_keeps_its_owner() {
 fn pruning_drops_only_what_this_owner_no_longer_has() {
     let mut system = System::with(&format!("{VIEW} CREATE TRIGGER old AS SELECT k FROM v; CREATE TABLE t (k TEXT)"));
     as_bob(&mut system, "CREATE TRIGGER his AS SELECT k FROM b").unwrap();
-    let plan = prune(&mut system, &format!("{STREAMS} CREATE TRIGGER new AS SELECT k FROM a")).unwrap();
+    let rules = format!("{STREAMS} CREATE TRIGGER new AS SELECT k FROM a");
+    assert_says(&prune(&mut system, &rules).err().unwrap(), &["`t` would lose the rows", "--allow-state-loss"]);
+    let plan = system.attempt(&rules, |request| (request.prune, request.allows_state_loss) = (true, true)).unwrap();
     assert_eq!(effects(&plan), "Created new, Dropped t!, Dropped old, Dropped v");
 }
 

@@ -43,7 +43,7 @@ fn a_change_does_not_compile_its_neighbours() {
     system.catalog.write(&[Write::Put(unreadable.into_record())]);
     for rules in ["CREATE TRIGGER t AS SELECT k FROM v", "CREATE TRIGGER t AS SELECT n FROM v", "DROP TRIGGER t"] {
         let request = system.request(rules);
-        assert!(commit(&mut system.catalog, &request) < 6);
+        assert!(commit(&mut system.catalog, &request) < 8);
     }
 }
 

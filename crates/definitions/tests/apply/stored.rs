@@ -76,7 +76,7 @@ fn one_that_is_planned_differently_is_left_out_with_its_readers_until_it_is_appl
     assert_says(&format!("{:?}", loaded.unloadable), &["it reads `v`, which does not load", "plans it differently"]);
 
     assert_says(&system.refuse("CREATE TRIGGER u AS SELECT k FROM v"), &["live view `v`", "replace it"]);
-    assert_eq!(effects(&system.apply(&rules())), "Replaced v!, Replaced t<v");
+    assert_eq!(effects(&system.apply(&rules())), "Replaced v, Replaced t<v");
 }
 
 #[test]
@@ -88,4 +88,12 @@ fn the_deepest_plans_are_stored_and_loaded() {
          CREATE TRIGGER long AS SELECT f94.n FROM a {joins}"
     ));
     assert_eq!(compile(&system.catalog, &["deep".into(), "long".into()]).unwrap().definitions.len(), 2);
+}
+
+#[test]
+fn a_label_of_the_first_release_stays_one_though_its_name_is_reserved_now() {
+    let mut system = System::with("CREATE TRIGGER t WITH (history = 'none') AS SELECT k FROM a");
+    keep_only_texts(&mut system);
+    let program = compile(&system.catalog, &["t".into()]).unwrap();
+    assert_eq!(*program.definitions[0].signature.labels, [("history".into(), "none".into())]);
 }

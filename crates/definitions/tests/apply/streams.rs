@@ -36,18 +36,19 @@ fn each_definition_sees_the_columns_of_its_own_edition() {
 }
 
 #[test]
-fn any_other_change_replaces_the_stream_and_its_readers() {
-    for changed in [
-        "(ts TIMESTAMP, k VARCHAR, n BIGINT, x BIGINT NOT NULL, WATERMARK FOR ts AS ts)",
-        "(ts TIMESTAMP, k VARCHAR, WATERMARK FOR ts AS ts)",
-        "(ts TIMESTAMP, n BIGINT, k VARCHAR, WATERMARK FOR ts AS ts)",
-        "(ts TIMESTAMP, k VARCHAR, n DOUBLE, WATERMARK FOR ts AS ts)",
-        "(ts TIMESTAMP, k VARCHAR, n BIGINT, x BIGINT, WATERMARK FOR ts AS ts - INTERVAL '1' SECOND)",
-        "(ts TIMESTAMP, k VARCHAR, n BIGINT, WATERMARK FOR ts AS ts) WITH (nullstr = 'NA')",
+fn a_stream_stays_while_its_events_fit_and_only_the_readers_concerned_are_replaced() {
+    let columns = "ts TIMESTAMP, k VARCHAR, n BIGINT";
+    for (changed, expected) in [
+        (format!("({columns}, x BIGINT NOT NULL, WATERMARK FOR ts AS ts)"), "Updated a"),
+        (format!("({columns}, WATERMARK FOR ts AS ts - INTERVAL '1' SECOND)"), "Updated a"),
+        (format!("({columns}, WATERMARK FOR ts AS ts) WITH (nullstr = 'NA')"), "Updated a"),
+        ("(ts TIMESTAMP, k VARCHAR, WATERMARK FOR ts AS ts)".into(), "Updated a"),
+        ("(ts TIMESTAMP, n BIGINT, k VARCHAR, WATERMARK FOR ts AS ts)".into(), "Updated a"),
+        ("(ts TIMESTAMP, k BIGINT, n BIGINT, WATERMARK FOR ts AS ts)".into(), "Replaced a!, Replaced t<a"),
     ] {
         let mut system = System::with(&format!("CREATE TRIGGER t AS {}", counting("a", 1)));
-        assert_eq!(effects(&system.apply(&format!("CREATE STREAM a {changed}"))), "Replaced a!, Replaced t<a!");
-        assert_eq!((system.input("a").created, system.input("a").texts.len()), (2, 1));
+        assert_eq!(effects(&system.apply(&format!("CREATE STREAM a {changed}"))), expected, "{changed}");
+        assert_eq!(system.input("a").created == 1, expected == "Updated a");
     }
 }
 
@@ -63,19 +64,19 @@ fn streams_are_partners_until_the_last_operator_on_both_goes() {
 }
 
 #[test]
-fn a_deadline_on_a_stream_without_idle_timeout_is_warned_of_once() {
+fn a_deadline_on_a_stream_that_is_never_silent_is_warned_of_once() {
     let mut system = System::with(
-        "CREATE STREAM lively (ts TIMESTAMP, k VARCHAR, WATERMARK FOR ts AS ts) WITH (idle_timeout = '1s')",
+        "CREATE STREAM still (ts TIMESTAMP, k VARCHAR, WATERMARK FOR ts AS ts) WITH (idle_timeout = 'never')",
     );
     let rules = format!(
         "CREATE TRIGGER one AS {}; CREATE TRIGGER two AS {}; CREATE TRIGGER sliding AS {}",
-        absence("lively", "a"),
-        absence("a", "lively"),
+        absence("still", "a"),
+        absence("a", "still"),
         counting("b", 1)
     );
     let warnings = system.apply(&rules).report.warnings;
     assert_eq!(warnings.len(), 1, "{warnings:?}");
-    assert_says(&warnings[0], &["`one` waits for the next event of `a`", "idle_timeout", "rules.sql:1:16"]);
+    assert_says(&warnings[0], &["`one` waits for the next event of `still`", "idle_timeout", "rules.sql:1:16"]);
     assert_eq!(system.apply(&rules).report.warnings, [""; 0]);
 }
 

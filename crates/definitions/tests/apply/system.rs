@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_catalog::{Catalog, Derived, Input, Reading, Shard, Table};
 use epzilla_common::ShardId;
-use epzilla_definitions::{Plan, load, plan};
+use epzilla_definitions::{Facts, Past, Plan, load, plan_with};
 use epzilla_model::{Digest, Name};
 use epzilla_protocol::definitions::{Apply, Effect, Outcome, RulesFile};
 use epzilla_sql::Program;
@@ -38,6 +38,7 @@ pub fn absence(left: &str, right: &str) -> String {
 pub struct System {
     pub catalog: Catalog,
     pub shards: usize,
+    pub past: Past,
     requests: u128,
     /// The plan that each definition had when it was created, by version.
     plans: BTreeMap<Digest, (u64, Digest)>,
@@ -58,11 +59,12 @@ impl System {
     pub fn request(&mut self, rules: &str) -> Apply {
         self.requests += 1;
         let files = vec![RulesFile { name: "rules.sql".into(), text: rules.into() }];
-        Apply { id: self.requests, owner: "ann".into(), files, dry_run: false, prune: false }
+        Apply { id: self.requests, owner: "ann".into(), files, ..Apply::default() }
     }
 
     pub fn send(&mut self, request: &Apply) -> Result<Plan, String> {
-        let (before, plan) = (self.catalog.clone(), plan(&self.catalog, request, self.shards)?);
+        let facts = Facts { shards: self.shards, past: self.past.clone(), ..Facts::default() };
+        let (before, plan) = (self.catalog.clone(), plan_with(&self.catalog, request, &facts)?);
         assert!(self.catalog.admits(&plan.commit));
         assert!(plan.commit.writes.iter().all(|write| Table::DEFINITIONS.contains(&write.table())));
         self.catalog.write(&plan.commit.writes);

@@ -10,8 +10,9 @@ const TABLE: &str = "CREATE TABLE t (k VARCHAR PRIMARY KEY, n BIGINT);";
 const FILL: &str = "INSERT INTO t VALUES ('x', 1); DELETE FROM t WHERE n > 5;";
 
 fn statements(plan: &Plan) -> Vec<&str> {
-    assert_eq!(plan.report.table_changes, plan.table_changes.len());
-    plan.table_changes.iter().map(|statement| statement.text.as_str()).collect()
+    let written = Vec::from_iter(plan.table_changes.iter().map(|it| it.text.as_str()).filter(|text| !text.is_empty()));
+    assert_eq!(plan.report.table_changes, written.len());
+    written
 }
 
 #[test]
@@ -34,12 +35,13 @@ fn statements_without_the_declaration_always_run_but_not_in_a_retry() {
 }
 
 #[test]
-fn a_changed_table_starts_empty_with_its_readers() {
+fn a_table_keeps_its_rows_while_they_fit() {
     let mut system = System::with(&format!("{TABLE}{FILL} CREATE TRIGGER r AS SELECT t.n FROM a JOIN t USING (k)"));
     let plan = system.apply(&format!("DROP TABLE t; {TABLE}{FILL}"));
     assert_eq!((effects(&plan).as_str(), statements(&plan).len()), ("Replaced t!, Replaced r<t", 2));
     let plan = system.apply("CREATE TABLE t (k VARCHAR PRIMARY KEY, n BIGINT, more BIGINT)");
-    assert_eq!(effects(&plan), "Replaced t!, Replaced r<t");
+    assert_eq!(effects(&plan), "Updated t");
+    assert_says(&system.refuse("CREATE TABLE t (k VARCHAR, n BIGINT PRIMARY KEY)"), &["`t` would lose the rows"]);
 }
 
 #[test]

@@ -31,6 +31,29 @@ pub fn input(aggregate: &Aggregate, row: &[Value]) -> Option<Partial> {
     }
 }
 
+/// About what a value takes in an accumulator that collects them.
+pub const COLLECTED_BYTES: usize = 128;
+
+/// Whether its accumulator grows with its inputs.
+pub fn collects(aggregate: &Aggregate) -> bool {
+    !matches!(Accumulator::new(aggregate), Accumulator::Folded(_))
+}
+
+/// Whether it holds on to any of its inputs, and not only to numbers.
+pub fn keeps_values(aggregate: &Aggregate) -> bool {
+    use AggregateFunction::{Avg, Count, Spread, Sum};
+    aggregate.distinct || !matches!(aggregate.function, Count | Sum(_) | Avg(_) | Spread { .. })
+}
+
+/// Whether each result takes a pass over all that it has collected.
+pub fn rereads(aggregate: &Aggregate) -> bool {
+    match Accumulator::new(aggregate) {
+        Accumulator::List(_) => true,
+        Accumulator::Bag(_) => aggregate.function != AggregateFunction::Count,
+        Accumulator::Folded(_) | Accumulator::Ranked(_) => false,
+    }
+}
+
 /// As in DuckDB, a row counts only if it has both.
 fn keyed(value: &Value, key: &Value) -> Option<Partial> {
     (!value.is_null() && !key.is_null()).then(|| Partial::Keyed([value.clone(), key.clone()].into()))

@@ -46,6 +46,7 @@ pub struct Events<'a> {
     /// Empty for a stream without time.
     pub times: &'a [Time],
     pub watermarks: &'a [Time],
+    pub is_ahead: bool,
 }
 
 pub enum Released {
@@ -100,7 +101,9 @@ impl Events<'_> {
     pub fn on_time(&self) -> u64 {
         let all = u64::MAX >> (Prefilter::ROWS - self.rows.len());
         let pairs = || self.times.iter().zip(self.watermarks);
-        if pairs().all(|(time, watermark)| time >= watermark) {
+        if self.is_ahead {
+            return 0;
+        } else if pairs().all(|(time, watermark)| time >= watermark) {
             return all;
         }
         pairs().rev().fold(0, |bits, (time, watermark)| bits << 1 | u64::from(time >= watermark))
@@ -205,7 +208,7 @@ impl Network {
             let [clock] = scheduled.streams[..] else { continue };
             let (stream, inputs) = (schedule.name(clock), self.node(scheduled.node).wiring.inputs.clone());
             let Some(source) = self.sources.get(stream).map(|source| source.node) else { continue };
-            if !inputs.iter().all(|&input| self.can_feed(source, input)) {
+            if inputs.is_empty() || !inputs.iter().all(|&input| self.can_feed(source, input)) {
                 continue;
             }
             let feeds = inputs.iter().map(|&input| (input, self.prefilter_of([input]))).collect();

@@ -1,6 +1,8 @@
 //! Adds definitions to the network, touching only their own nodes.
 //!
-//! Steps with an equal plan and an equal creation number are one node, which lives while a definition owns it.
+//! Steps with an equal plan and an equal **birth** are one node, which lives while a definition owns it. An operator's
+//! birth is a number that the caller gives it, and tells its state from that of equal operators which have seen other
+//! events. Any other step has the birth of the operators beneath it.
 
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Name, SlotRange};
@@ -8,7 +10,7 @@ use epzilla_sql::plan::{Plan, Step};
 use epzilla_sql::{Definition, Program};
 use smallvec::SmallVec;
 
-use super::{DefinitionId, Edge, Installed, Names, Network, Node, NodeId, Projection, Wiring, Work};
+use super::{DefinitionId, Edge, Installed, Names, Network, Node, NodeId, Wiring, Work};
 use crate::operator;
 use crate::schedule::Schedule;
 
@@ -17,7 +19,7 @@ struct Installation<'a> {
     network: &'a mut Network,
     schedule: &'a mut Schedule,
     id: DefinitionId,
-    created: u64,
+    birth_of: &'a dyn Fn(Digest) -> u64,
     slots: SlotRange,
     cap: usize,
 }
@@ -28,7 +30,7 @@ impl Network {
         &mut self,
         program: &Program,
         definition: &Definition,
-        created: u64,
+        birth_of: &dyn Fn(Digest) -> u64,
         slots: SlotRange,
         cap: usize,
         schedule: &mut Schedule,
@@ -41,14 +43,13 @@ impl Network {
             signature: signature.clone(),
             keeps_state: *keeps_state,
             reports: false,
-            created,
             reads,
             readers: 0,
             nodes: SmallVec::new(),
         }) as DefinitionId;
         self.by_name.insert(signature.name.clone(), id);
-        let mut installation = Installation { network: self, schedule, id, created, slots, cap };
-        let inputs = SmallVec::from_slice(&[installation.step(plan)]);
+        let mut installation = Installation { network: self, schedule, id, birth_of, slots, cap };
+        let inputs = SmallVec::from_slice(&[installation.step(plan, 0)]);
         let output = installation.network.add_node(Work::Output(None), inputs, Digest::default(), None);
         installation.own(output);
     }
@@ -71,13 +72,25 @@ impl Network {
         identity: Digest,
         names: Option<Box<Names>>,
     ) -> NodeId {
-        let depth = self.depth_after(&inputs);
+        let (depth, birth) = (self.depth_after(&inputs), self.birth_after(&inputs));
+        self.windows += work.windows();
         let (readers, owners) = Default::default();
-        let wiring = Box::new(Wiring { owners, inputs: inputs.clone(), identity, depth, names });
+        let wiring = Box::new(Wiring { owners, inputs: inputs.clone(), identity, birth, depth, names });
         let node = Node { work, readers, stateless_owners: 0, is_indexed_exactly: false, feeds_batched: false, wiring };
         let id = self.nodes.insert(node) as NodeId;
         (0..).zip(inputs).for_each(|(port, input)| self.connect(input, Edge { node: id, port }));
         id
+    }
+
+    fn birth_after(&self, inputs: &[NodeId]) -> u64 {
+        let births = inputs.iter().map(|&input| self.node(input).wiring.birth);
+        births.reduce(|all, birth| if all == birth { all } else { Digest([all, 0]).nth(birth).0[0] }).unwrap_or(0)
+    }
+
+    /// Gives an operator that was kept without an owner its inputs again.
+    fn attach(&mut self, id: NodeId, inputs: SmallVec<[NodeId; 2]>) {
+        (0..).zip(&inputs).for_each(|(port, &input)| self.connect(input, Edge { node: id, port }));
+        self.nodes[id as usize].wiring.inputs = inputs;
     }
 
     fn depth_after(&self, inputs: &[NodeId]) -> u32 {
@@ -95,7 +108,8 @@ impl Installation<'_> {
         }
     }
 
-    fn step(&mut self, plan: &Plan) -> NodeId {
+    /// `fed` is the birth of the operator that reads it, or else 0.
+    fn step(&mut self, plan: &Plan, fed: u64) -> NodeId {
         if let Step::Read(definition) = &plan.step {
             return self.network.output_of(&definition.name);
         }
@@ -106,18 +120,26 @@ impl Installation<'_> {
             }
             _ => None,
         };
+        let own_birth = matches!(plan.step, Step::Stateful(_)).then(|| (self.birth_of)(plan.id));
         let inputs = match scan {
             Some((stream, _)) => SmallVec::from_slice(&[self.network.sources[stream].node]),
-            None => plan.inputs.iter().map(|input| self.step(input)).collect(),
+            None => plan.inputs.iter().map(|input| self.step(input, own_birth.unwrap_or(0))).collect(),
         };
-        let identity = identity(plan, self.created);
-        let id = self.network.by_identity.get(&identity).copied().unwrap_or_else(|| {
+        // A selection that is shared with an operator of another birth would keep both from the batched path.
+        let is_feed = fed != 0 && scan.is_some() && names(plan).is_none();
+        let birth = own_birth.unwrap_or_else(|| if is_feed { fed } else { self.network.birth_after(&inputs) });
+        let (identity, known) = (identity(plan, birth), self.network.by_identity.get(&identity(plan, birth)).copied());
+        if let Some(kept) = known.filter(|&id| self.network.node(id).wiring.inputs.is_empty()) {
+            self.network.attach(kept, inputs.clone());
+        }
+        let id = known.unwrap_or_else(|| {
             let mut names = names(plan);
             let work = match scan {
                 Some((stream, columns)) => self.scan(&plan.step, stream, columns, names.as_deref_mut()),
-                None => self.work(&plan.step, &inputs),
+                None => self.work(plan, &inputs),
             };
             let id = self.network.add_node(work, inputs, identity, names);
+            self.network.nodes[id as usize].wiring.birth = birth;
             self.network.by_identity.insert(identity, id);
             id
         });
@@ -132,32 +154,35 @@ impl Installation<'_> {
             |name| source.columns.iter().position(|column| column == name).expect("a plan reads declared columns");
         let places: SmallVec<[usize; 8]> = scanned.iter().map(place).collect();
         let moved = |column: usize| Expr::Column(places[column]);
-        let (filter, columns) = match step {
+        let work = match step {
             Step::Select { filter, columns } => {
-                (filter.substitute(&moved), Projection::new(columns.iter().map(|column| column.substitute(&moved))))
+                let filter = filter.substitute(&moved);
+                filter.visit_columns(&mut |column| source.test(column));
+                Work::select(filter, columns.iter().map(|column| column.substitute(&moved)))
             }
-            _ => (Expr::TRUE, Projection::new((0..places.len()).map(moved))),
+            _ => Work::select(Expr::TRUE, (0..places.len()).map(moved)),
         };
-        filter.visit_columns(&mut |column| source.test(column));
         places.iter().for_each(|&column| source.carry(column));
         names.into_iter().flat_map(|names| &mut names.inputs).for_each(|(place, _)| *place = places[*place]);
-        Work::Select { filter: Box::new(filter), columns }
+        work
     }
 
-    fn work(&mut self, step: &Step, inputs: &[NodeId]) -> Work {
+    fn work(&mut self, Plan { step, inputs: sources, .. }: &Plan, inputs: &[NodeId]) -> Work {
         match step {
-            Step::Select { filter, columns } => {
-                Work::Select { filter: Box::new(filter.clone()), columns: Projection::new(columns.iter().cloned()) }
-            }
+            Step::Select { filter, columns } => Work::select(filter.clone(), columns.iter().cloned()),
             Step::Union => Work::Union,
             &Step::Hop { column, slide, size } => Work::Hop { column, slide, size },
-            Step::Lookup(lookup) => Work::Lookup(lookup.clone(), self.network.tables.open_index(&lookup.index)),
+            Step::Lookup(lookup) => {
+                let index = self.network.tables.open_index(&lookup.index);
+                Work::Lookup(lookup.clone(), index, lookup.condition.fixed_cost())
+            }
             Step::Stateful(plan) => {
+                let width = sources.iter().map(|source| source.names().len()).max().unwrap_or(0);
                 let streams = plan.frontier.streams.iter().map(|stream| self.network.sources[stream].clock).collect();
                 let (node, depth) = (self.network.nodes.vacant_key() as NodeId, self.network.depth_after(inputs));
                 Work::Operator(
                     self.schedule.add(
-                        operator::new(plan, self.slots, self.cap),
+                        operator::new(plan, width, self.slots, self.cap),
                         node,
                         depth,
                         streams,
@@ -172,8 +197,8 @@ impl Installation<'_> {
 }
 
 /// Equal identities are one node.
-pub fn identity(plan: &Plan, created: u64) -> Digest {
-    crate::state_identity(plan.id, created)
+pub fn identity(plan: &Plan, birth: u64) -> Digest {
+    crate::state_identity(plan.id, birth)
 }
 
 fn names(plan: &Plan) -> Option<Box<Names>> {

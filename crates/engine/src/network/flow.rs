@@ -3,24 +3,29 @@
 //! A row goes depth first through the steps without state, and stops at an operator or an output. The order in which
 //! a node's readers get it is arbitrary: operators sort their arrivals, and the shard sorts each position's output.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
-use epzilla_expr::{Expr, Fault, Row as Operands};
-use epzilla_model::{Alert, Batch, Failure, Micros, Position, Reason, Signature, Time, Value};
+use epzilla_expr::{Expr, Fault, Row as Operands, measured};
+use epzilla_model::{Alert, Batch, Failure, Micros, Origin, Position, Reason, Signature, Time, Value};
 use epzilla_sql::plan::{JoinKind, Lookup};
 
 use super::batched::{BatchRun, Events, Released};
 use super::readers::Readers;
 use super::{Edge, Network, Node, NodeId, Prefilter, Projection, Source, Work};
 use crate::Output;
+use crate::meter::{self, Meter};
 use crate::operator::{Emitted, Shape};
 use crate::row::{Row, Spares, Stamp};
-use crate::schedule::Schedule;
+use crate::schedule::{OperatorId, Schedule};
 use crate::table::IndexId;
 use crate::trace::{Note, Tracer};
 
 /// In place of a port: the reader's filter has failed. It is reported once the whole row is at hand.
 const FAILED: u32 = u32::MAX;
+/// So many windows or pairs go to the meter together.
+const PAID_AT_ONCE: u64 = 256;
+const LARGE_ROW_BYTES: usize = 1 << 10;
 
 /// Storage that outlives a flow, so that flowing allocates nothing.
 #[derive(Default)]
@@ -31,6 +36,11 @@ pub struct Scratch {
     edges: Vec<Edge>,
     found: Vec<Edge>,
     levels: Vec<u32>,
+    bytes: Vec<u8>,
+    /// Of the long texts and arrays in the alerts that the present call has given.
+    pub alert_bytes: usize,
+    /// The latest time of a backfilled event.
+    pub backfilled: Option<Time>,
     emitted: Emitted,
     /// By operators that have run ahead, the earliest last.
     released: Vec<(u8, NodeId, Released)>,
@@ -38,8 +48,21 @@ pub struct Scratch {
 
 impl Scratch {
     #[inline]
+    pub fn rows_in(&self, output: &Output) -> usize {
+        output.len() + self.alert_bytes / LARGE_ROW_BYTES
+    }
+
+    #[inline]
     pub fn tracer(&mut self) -> &mut Option<Box<Tracer>> {
         &mut self.emitted.tracer
+    }
+
+    pub fn meter(&self) -> &Meter {
+        &self.emitted.meter
+    }
+
+    pub fn meter_mut(&mut self) -> &mut Meter {
+        &mut self.emitted.meter
     }
 }
 
@@ -49,7 +72,7 @@ pub struct Flow<'a> {
     pub scratch: &'a mut Scratch,
     pub output: &'a mut Output,
     pub position: Position,
-    /// Only definitions without state see a late event.
+    /// Only definitions without state see a late event, or one from the future.
     pub is_late: bool,
     /// Every shard of a split set sees an event, for the sake of its operators, but only one reports what it gives.
     pub reports: bool,
@@ -72,6 +95,7 @@ impl<'a> Flow<'a> {
     pub fn run_ahead(&mut self, events: &Events) -> u64 {
         let Scratch { event, released, emitted, spares, .. } = &mut *self.scratch;
         for batched in events.source.batched.operators.iter().filter(|_| self.is_batched) {
+            emitted.begin(batched.node, events.position, self.schedule.known_bytes());
             self.schedule.run_ahead(batched.id, |operator, lag, tally| {
                 operator.run_through(
                     &mut BatchRun::new(self.network, batched, events, lag, event, released),
@@ -152,16 +176,37 @@ impl<'a> Flow<'a> {
         (self.is_late, self.reports) = (false, true);
         while let Some(id) = {
             let Scratch { emitted, spares, .. } = &mut *self.scratch;
-            self.schedule.run_next(|operator, watermark| operator.run(watermark, emitted, spares))
+            let (position, held) = (self.position, self.schedule.known_bytes());
+            self.schedule.run_next(|operator, node, watermark| {
+                emitted.begin(node, position, held);
+                operator.run(watermark, emitted, spares)
+            })
         } {
-            let node = self.network.node(id);
-            self.trace(node, |_| {});
-            while let Some(reject) = self.scratch.emitted.rejects.pop() {
-                self.reject(node, &reject.row.stamp, &reject.row.values, reject.shape, reject.reason, &reject.message);
-            }
-            while let Some(row) = self.scratch.emitted.rows.pop() {
-                self.emit(node, row);
-            }
+            self.send_on(id);
+        }
+    }
+
+    /// Runs one operator up to a watermark that the schedule does not know of.
+    pub fn run_operator(&mut self, id: OperatorId, watermark: Time) {
+        (self.is_late, self.reports) = (false, true);
+        let (Scratch { emitted, spares, .. }, scheduled) =
+            (&mut *self.scratch, &mut self.schedule.operators[id as usize]);
+        emitted.begin(scheduled.node, self.position, 0);
+        scheduled.operator.run(watermark, emitted, spares);
+        let node = scheduled.node;
+        self.send_on(node);
+    }
+
+    /// What an operator has just emitted.
+    #[inline(always)]
+    fn send_on(&mut self, id: NodeId) {
+        let node = self.network.node(id);
+        self.trace(node, |_| {});
+        while let Some(reject) = self.scratch.emitted.rejects.pop() {
+            self.reject(node, &reject.row.stamp, &reject.row.values, reject.shape, reject.reason, &reject.message);
+        }
+        while let Some(row) = self.scratch.emitted.rows.pop() {
+            self.emit(node, row);
         }
     }
 
@@ -247,16 +292,25 @@ impl<'a> Flow<'a> {
 
     #[inline]
     fn alert(&mut self, trigger: &Arc<Signature>, stamp: &Stamp, row: impl FnOnce() -> Arc<[Value]>) {
-        if self.reports {
+        let is_history = || stamp.origin.input == Origin::BACKFILL && Some(stamp.time) <= self.scratch.backfilled;
+        if self.reports && !is_history() {
             let time = (stamp.time != Time::START).then_some(stamp.time);
+            let row = row();
+            self.scratch.alert_bytes += row.iter().map(Value::heap_bytes).sum::<usize>();
             self.output.alerts.push(Alert {
                 position: self.position,
                 time,
                 trigger: trigger.clone(),
                 rank: stamp.rank,
-                row: row(),
+                row,
             });
         }
+    }
+
+    /// The rows of the output, where a large one counts as several.
+    #[inline]
+    pub fn output_rows(&self) -> usize {
+        self.scratch.rows_in(self.output)
     }
 
     fn deliver(&mut self, edge: Edge, stamp: &Stamp, values: &[Value]) {
@@ -281,6 +335,20 @@ impl<'a> Flow<'a> {
                     Err(fault) => self.fail(node, stamp, values, &fault),
                 }
             }
+            Work::Costly { filter, columns, fixed_cost } if !self.scratch.meter().has_stopped(edge.node) => {
+                let mut selected = self.scratch.spares.take(stamp);
+                let (outcome, cost) = measured(|| {
+                    let passes = filter.test(Operands::one(values))?;
+                    append(&mut selected.values, if passes { columns } else { &[] }, values).map(|()| passes)
+                });
+                self.spend(edge.node, fixed_cost + cost);
+                match outcome {
+                    Ok(true) => self.emit(node, selected),
+                    Ok(false) => self.scratch.spares.give(selected),
+                    Err(fault) => self.fail(node, stamp, values, &fault),
+                }
+            }
+            Work::Costly { .. } => {}
             Work::Union => {
                 let branch = u64::from(edge.port);
                 let made = stamp.branch(branch, node.wiring.inputs.len() as u64, branch);
@@ -290,8 +358,8 @@ impl<'a> Flow<'a> {
                 });
                 self.pass_on(node, &made, values);
             }
-            &Work::Hop { column, slide, size } => self.hop(node, stamp, values, column, slide, size),
-            Work::Lookup(lookup, index) => self.look_up(node, stamp, values, lookup, *index),
+            &Work::Hop { column, slide, size } => self.hop(edge.node, stamp, values, column, slide, size),
+            Work::Lookup(lookup, index, cost) => self.look_up(edge.node, stamp, values, lookup, *index, *cost),
             Work::Operator(operator, _) => {
                 let row = self.scratch.spares.copy(stamp, values);
                 self.schedule.deliver(*operator, edge.port as usize, row, &mut self.scratch.spares);
@@ -304,11 +372,22 @@ impl<'a> Flow<'a> {
         }
     }
 
-    fn hop(&mut self, node: &Node, stamp: &Stamp, values: &[Value], column: usize, slide: Micros, size: Micros) {
+    /// Returns whether the step may go on.
+    fn spend(&mut self, node: NodeId, units: u64) -> bool {
+        let alert_bytes = self.scratch.alert_bytes;
+        let held = || self.schedule.bytes() + (self.output.len() * Output::ROW_BYTES + alert_bytes) as u64;
+        self.scratch.meter_mut().spend(node, self.position, units, held)
+    }
+
+    fn hop(&mut self, id: NodeId, stamp: &Stamp, values: &[Value], column: usize, slide: Micros, size: Micros) {
         let Some(time) = values[column].as_time() else { return };
         let (mut start, most) = (time.plus(-time.0.rem_euclid(slide)), (size + slide - 1) / slide);
+        let node = self.network.node(id);
         for number in (0..most as u64).rev() {
-            if start.plus(size) <= time {
+            // A row can have millions of windows, so they are paid for a few at a time.
+            let is_to_pay = number > 0 && (number + 1 == most as u64 || number.is_multiple_of(PAID_AT_ONCE));
+            if start.plus(size) <= time || is_to_pay && !self.spend(id, meter::ROW * ((number - 1) % PAID_AT_ONCE + 1))
+            {
                 break;
             }
             let mut row = self.scratch.spares.copy(&stamp.branch(number, most as u64, start.0 as u64), values);
@@ -319,11 +398,32 @@ impl<'a> Flow<'a> {
         }
     }
 
-    fn look_up(&mut self, node: &Node, stamp: &Stamp, values: &[Value], lookup: &Lookup, index: IndexId) {
-        let mut has_matched = false;
-        for fact in self.network.tables.find(index, &lookup.keys, values) {
-            let outcome = lookup.condition.test(Operands::pair(values, &fact.values));
-            if matches!(outcome, Ok(false)) {
+    /// The first row of the table that it tries is free if it costs little, and so is the first that it meets.
+    fn look_up(
+        &mut self,
+        id: NodeId,
+        stamp: &Stamp,
+        values: &[Value],
+        lookup: &Lookup,
+        index: IndexId,
+        fixed_cost: u64,
+    ) {
+        if self.scratch.meter().has_stopped(id) {
+            return;
+        }
+        let (node, mut has_matched, mut owed) = (self.network.node(id), false, 0);
+        let pair_cost = LazyCell::new(|| meter::pair_cost(fixed_cost, values));
+        for (tried, fact) in (0_u64..).zip(self.network.tables.find(index, &lookup.keys, values)) {
+            let (outcome, cost) = measured(|| lookup.condition.test(Operands::pair(values, fact.values)));
+            let is_met = !matches!(outcome, Ok(false));
+            if tried > 0 || fixed_cost + cost > meter::NEGLIGIBLE {
+                owed += *pair_cost + meter::pair_cost(cost, fact.values);
+                owed += if is_met && has_matched { meter::ROW } else { 0 };
+                if tried.is_multiple_of(PAID_AT_ONCE) && !self.spend(id, std::mem::take(&mut owed)) {
+                    return;
+                }
+            }
+            if !is_met {
                 continue;
             }
             has_matched = true;
@@ -332,19 +432,22 @@ impl<'a> Flow<'a> {
                 row.values.push(Value::Boolean(true));
             } else {
                 row.stamp.rank.tie = fact.number;
-                row.stamp.rank.lineage = stamp.rank.lineage.and(fact.identity);
+                row.stamp.rank.lineage = stamp.rank.lineage.and(fact.identity(&mut self.scratch.bytes));
             }
             self.trace(node, |tracer| {
                 tracer.cite(&row.stamp, [(stamp, None)]);
                 tracer.note(&row.stamp, || Note::Met(fact.values.to_vec()));
             });
-            match outcome.and_then(|_| append(&mut row.values, &lookup.columns, &fact.values)) {
+            match outcome.and_then(|_| append(&mut row.values, &lookup.columns, fact.values)) {
                 Ok(()) => self.emit(node, row),
                 Err(fault) => self.fail(node, &row.stamp, values, &fault),
             }
             if lookup.kind == JoinKind::Exists {
-                return;
+                break;
             }
+        }
+        if owed > 0 {
+            self.spend(id, owed);
         }
         if !has_matched && lookup.kind != JoinKind::Inner {
             let mut row = self.scratch.spares.copy(stamp, values);

@@ -12,7 +12,7 @@ use super::{Edge, Network, Node, NodeId, Projection, Source, Work};
 use crate::schedule::Schedule;
 
 impl Network {
-    /// One that is known keeps its watermark or its rows. A stream must then still have all its columns.
+    /// One that is known keeps its watermark or its rows. A stream must then still have the columns that are read.
     pub fn declare(&mut self, schema: &Schema, schedule: &mut Schedule) {
         if schema.is_table() {
             return self.tables.declare(schema);
@@ -42,18 +42,18 @@ impl Network {
     }
 
     fn widen(&mut self, old: &Source, schema: &Schema) -> Source {
-        let place = |name| schema.column(name).expect("a stream that is declared again keeps its columns");
-        let places: Vec<usize> = old.columns.iter().map(place).collect();
+        let places: Vec<_> = old.columns.iter().map(|name| schema.column(name)).collect();
         let mut source = Source::new(schema, old.node, old.clock);
-        old.tested.iter().for_each(|&column| source.test(places[column]));
-        old.carried.iter().for_each(|&column| source.carry(places[column]));
-        if !places.iter().copied().eq(0..places.len()) {
+        old.tested.iter().filter_map(|&column| places[column]).for_each(|place| source.test(place));
+        old.carried.iter().filter_map(|&column| places[column]).for_each(|place| source.carry(place));
+        if !source.columns.starts_with(&old.columns) || !source.types.starts_with(&old.types) {
             self.rewire(source.node, &places);
         }
+        self.has_changed = true;
         source
     }
 
-    fn rewire(&mut self, source: NodeId, places: &[usize]) {
+    fn rewire(&mut self, source: NodeId, places: &[Option<usize>]) {
         let node = &mut self.nodes[source as usize];
         (node.work, node.readers) = (Work::Source(Box::default()), Readers::default());
         let readers = self.nodes.iter().filter(|(_, node)| node.wiring.inputs[..] == [source]);
@@ -66,15 +66,19 @@ impl Network {
 
 impl Node {
     /// Makes a stream's reader find each column at its new place.
-    fn move_columns(&mut self, places: &[usize]) {
-        let Work::Select { filter, columns } = &mut self.work else { unreachable!("only selections read a stream") };
-        let moved = |column: usize| Expr::Column(places[column]);
-        **filter = filter.substitute(&moved);
-        *columns = match &*columns {
-            Projection::Plain(plain) => Projection::new(plain.iter().map(|&column| moved(column.into()))),
-            Projection::Computed(computed) => Projection::new(computed.iter().map(|column| column.substitute(&moved))),
+    fn move_columns(&mut self, places: &[Option<usize>]) {
+        let place = |column: usize| places[column].expect("a stream keeps the columns that are read");
+        let moved = |column: usize| Expr::Column(place(column));
+        self.work = match &self.work {
+            Work::Select { filter, columns: Projection::Plain(plain) } => {
+                Work::select(filter.substitute(&moved), plain.iter().map(|&column| moved(column.into())))
+            }
+            Work::Select { filter, columns: Projection::Computed(columns) } | Work::Costly { filter, columns, .. } => {
+                Work::select(filter.substitute(&moved), columns.iter().map(|column| column.substitute(&moved)))
+            }
+            _ => unreachable!("only selections read a stream"),
         };
         let names = self.wiring.names.iter_mut().flat_map(|names| &mut names.inputs);
-        names.for_each(|(place, _)| *place = places[*place]);
+        names.for_each(|(column, _)| *column = place(*column));
     }
 }

@@ -1,7 +1,7 @@
 //! The network: the plans of all of a shard's definitions, merged into one graph through which rows flow.
 //!
 //! Thousands of triggers repeat each other's work. So the network has one node for each distinct step, as a Rete
-//! network has: two steps are one node if their plans have the same identity and they were created by the same apply.
+//! network has: two steps are one node if their plans have the same identity and they have seen the same events.
 //! Say two triggers filter `payments`, count by card over an hour, and then differ in their threshold:
 //!
 //! ```text
@@ -10,8 +10,8 @@
 //! ```
 //!
 //! The count is kept once. Each node knows the definitions that own it, so a failure is reported for each of them, and
-//! the node goes when its last owner does. A trigger that is added later gets a count of its own, since the shared one
-//! holds events from before its time.
+//! the node goes when its last owner does. A trigger that is added later gets a count of its own. One that takes the
+//! place of `blocked` with another threshold goes on with the shared one.
 //!
 //! [`flow`] moves one event through the graph. A node with many readers finds the few that matter through the
 //! [predicate index](crate::index). Two shortcuts come before that, and neither may change a result: the [`prefilter`]
@@ -61,6 +61,10 @@ pub struct Network {
     /// Nodes whose readers have changed since the last `settle`.
     unsettled: Vec<NodeId>,
     has_changed: bool,
+    /// Operators that have lost their last owner, and wait for a definition that takes them over.
+    orphans: Vec<NodeId>,
+    /// How many rows all its hops together make of one row each.
+    pub windows: u64,
 }
 
 struct Node {
@@ -79,8 +83,9 @@ struct Wiring {
     /// The definitions whose plans hold this step. Each of them reports its failures.
     owners: SmallVec<[DefinitionId; 2]>,
     inputs: SmallVec<[NodeId; 2]>,
-    /// The plan's identity and the creation number, which together decide what is shared.
+    /// Of the plan's identity and the birth, which together decide what is shared.
     identity: Digest,
+    birth: u64,
     depth: u32,
     /// Only where a row can be rejected.
     names: Option<Box<Names>>,
@@ -92,13 +97,20 @@ enum Work {
         filter: Box<Expr>,
         columns: Projection,
     },
+    /// A selection with a costly expression. It is in no index, so the work that it counts is the same at each replica.
+    Costly {
+        filter: Box<Expr>,
+        columns: Box<[Expr]>,
+        fixed_cost: u64,
+    },
     Union,
     Hop {
         column: usize,
         slide: Micros,
         size: Micros,
     },
-    Lookup(Box<Lookup>, IndexId),
+    /// With the fixed cost of its condition.
+    Lookup(Box<Lookup>, IndexId, u64),
     /// With what its readers may pass.
     Operator(OperatorId, Box<Prefilter>),
     /// A definition's rows, with the trigger if they are alerts that this shard reports.
@@ -108,6 +120,25 @@ enum Work {
 enum Projection {
     Plain(SmallVec<[u16; 8]>),
     Computed(Box<[Expr]>),
+}
+
+impl Work {
+    fn select(filter: Expr, columns: impl Iterator<Item = Expr> + Clone) -> Self {
+        match Projection::new(columns.clone()) {
+            Projection::Computed(columns) if columns.iter().any(Expr::is_costly) => Self::costly(filter, columns),
+            _ if filter.is_costly() => Self::costly(filter, columns.collect()),
+            columns => Self::Select { filter: Box::new(filter), columns },
+        }
+    }
+
+    fn windows(&self) -> u64 {
+        if let Self::Hop { slide, size, .. } = self { (*size as u64).div_ceil(*slide as u64) } else { 0 }
+    }
+
+    fn costly(filter: Expr, columns: Box<[Expr]>) -> Self {
+        let fixed_cost = columns.iter().chain([&filter]).map(Expr::fixed_cost).sum();
+        Self::Costly { filter: Box::new(filter), columns, fixed_cost }
+    }
 }
 
 impl Projection {
@@ -137,7 +168,6 @@ struct Installed {
     keeps_state: bool,
     /// False for a copy, which is here only for its readers and goes with the last of them.
     reports: bool,
-    created: u64,
     reads: Box<[DefinitionId]>,
     readers: u32,
     /// Those that it owns, inputs first. The last is its output.
@@ -147,6 +177,32 @@ struct Installed {
 impl Network {
     fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
+    }
+
+    pub fn has(&self, id: NodeId) -> bool {
+        self.nodes.contains(id as usize)
+    }
+
+    /// Greater than that of each of its inputs.
+    pub fn depth(&self, id: NodeId) -> u32 {
+        self.node(id).wiring.depth
+    }
+
+    /// The shard's own definitions whose rows depend on the node, by name.
+    pub fn dependants(&self, id: NodeId) -> Vec<Name> {
+        let mut readers = HashMap::<DefinitionId, Vec<DefinitionId>>::default();
+        for (reader, installed) in &self.definitions {
+            installed.reads.iter().for_each(|read| readers.entry(*read).or_default().push(reader as DefinitionId));
+        }
+        let (mut open, mut found) = (self.node(id).wiring.owners.to_vec(), HashSet::default());
+        while let Some(next) = open.pop() {
+            found.insert(next);
+            open.extend(readers.remove(&next).unwrap_or_default());
+        }
+        let own = found.into_iter().map(|id| &self.definitions[id as usize]).filter(|installed| installed.reports);
+        let mut names: Vec<_> = own.map(|installed| installed.signature.name.clone()).collect();
+        names.sort_unstable();
+        names
     }
 
     pub fn prefilter(&self, source: &Source) -> &Prefilter {
@@ -165,8 +221,30 @@ impl Network {
         if let Work::Operator(id, _) = self.node(*self.by_identity.get(&identity)?).work { Some(id) } else { None }
     }
 
-    pub fn created(&self, name: &Name) -> Option<u64> {
-        self.by_name.get(name).map(|&id| self.definitions[id as usize].created)
+    pub fn has_definition(&self, name: &Name) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    /// The operators whose rows reach the node through no other operator.
+    pub fn operators_before(&self, id: NodeId) -> Vec<OperatorId> {
+        let (mut open, mut seen, mut found) = (self.node(id).wiring.inputs.to_vec(), HashSet::default(), Vec::new());
+        while let Some(next) = open.pop() {
+            match self.node(next).work {
+                _ if !seen.insert(next) => {}
+                Work::Operator(operator, _) => found.push(operator),
+                _ => open.extend(&self.node(next).wiring.inputs),
+            }
+        }
+        found
+    }
+
+    /// Makes a view's rows come out as alerts, or no longer. Returns whether it has changed anything.
+    pub fn show_rows(&mut self, view: &Name, is_shown: bool) -> bool {
+        let Some(installed) = self.by_name.get(view).map(|&id| &self.definitions[id as usize]) else { return false };
+        let Work::Output(shown) = &mut self.nodes[installed.output() as usize].work else { return false };
+        let was_shown =
+            std::mem::replace(shown, Some(installed.signature.clone()).filter(|_| is_shown && installed.reports));
+        was_shown.is_some() != shown.is_some()
     }
 
     /// The definitions whose plans hold the node.

@@ -1,15 +1,22 @@
 //! Takes definitions out of the network. Each list that they stand in is swept once, however many go together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_model::Name;
+use epzilla_expr::Expr;
+use epzilla_model::{Digest, Name};
 
 use super::{DefinitionId, Edge, Network, Node, NodeId, Work};
 use crate::schedule::Schedule;
 
 impl Network {
     /// The definitions stop reporting. Each stays as a copy while another reads it, and unknown names are passed over.
-    pub fn release<'a>(&mut self, names: impl IntoIterator<Item = &'a Name>, schedule: &mut Schedule) {
+    /// The operators that are to be `kept` only lose their inputs.
+    pub fn release<'a>(
+        &mut self,
+        names: impl IntoIterator<Item = &'a Name>,
+        kept: &BTreeSet<Digest>,
+        schedule: &mut Schedule,
+    ) {
         let mut unread = Vec::new();
         for name in names {
             let Some(&id) = self.by_name.get(name) else { continue };
@@ -25,12 +32,31 @@ impl Network {
         touched.dedup();
         let mut removed = Vec::new();
         for id in touched {
-            let owners = &mut self.nodes[id as usize].wiring.owners;
-            owners.retain(|owner| self.definitions.contains(*owner as usize));
-            if owners.is_empty() {
+            let wiring = &mut self.nodes[id as usize].wiring;
+            wiring.owners.retain(|owner| self.definitions.contains(*owner as usize));
+            if wiring.owners.is_empty() && kept.contains(&wiring.identity) {
+                for (port, input) in (0..).zip(std::mem::take(&mut wiring.inputs)) {
+                    self.disconnect(input, &[(&Expr::TRUE, Edge { node: id, port })]);
+                }
+                self.orphans.push(id);
+            } else if wiring.owners.is_empty() {
+                self.windows -= self.nodes[id as usize].work.windows();
                 removed.push((id, self.nodes.remove(id as usize)));
             }
         }
+        self.unwire(&removed, schedule);
+    }
+
+    /// Those that were kept, and that no definition has taken over.
+    pub fn release_orphans(&mut self, schedule: &mut Schedule) {
+        let mut orphans = std::mem::take(&mut self.orphans);
+        orphans.retain(|&id| {
+            self.nodes
+                .get(id as usize)
+                .is_some_and(|node| node.wiring.inputs.is_empty() && matches!(node.work, Work::Operator(..)))
+        });
+        self.has_changed |= !orphans.is_empty();
+        let removed: Vec<_> = orphans.into_iter().map(|id| (id, self.nodes.remove(id as usize))).collect();
         self.unwire(&removed, schedule);
     }
 
@@ -65,7 +91,7 @@ impl Network {
             self.by_identity.remove(&node.wiring.identity);
             match node.work {
                 Work::Operator(operator, _) => operators.push(operator),
-                Work::Lookup(_, index) => self.tables.close_index(index),
+                Work::Lookup(_, index, _) => self.tables.close_index(index),
                 _ => {}
             }
         }

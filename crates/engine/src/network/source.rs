@@ -1,6 +1,6 @@
 //! Where a stream's events enter the network.
 
-use epzilla_model::{Digest, Name, Schema};
+use epzilla_model::{Digest, Name, Schema, Type};
 
 use super::NodeId;
 use super::batched::Batched;
@@ -14,6 +14,7 @@ pub struct Source {
     pub identity: u64,
     pub time_column: Option<usize>,
     pub columns: Vec<Name>,
+    pub(super) types: Vec<Type>,
     /// The columns that conditions read: filled for every event.
     pub tested: Vec<usize>,
     /// The other columns that are read: filled only for an event that some reader wants.
@@ -29,6 +30,7 @@ impl Source {
             identity: Self::identity_of(&schema.name),
             time_column: schema.watermark().map(|watermark| watermark.column),
             columns: schema.columns.iter().map(|column| column.name.clone()).collect(),
+            types: schema.columns.iter().map(|column| column.ty.clone()).collect(),
             tested: Vec::new(),
             carried: Vec::new(),
             batched: Batched::default(),

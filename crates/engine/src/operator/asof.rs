@@ -3,6 +3,7 @@
 use epzilla_model::Value;
 use epzilla_sql::plan::AsOf;
 
+use super::footprint::{self, Footprint};
 use super::{Due, Logic, Shape, Turn};
 use crate::row::Row;
 
@@ -31,6 +32,10 @@ impl Logic for AsOf {
 
     fn due(&self, latest: &Option<Row>) -> Due {
         if latest.is_some() { Due::Never } else { Due::Finished }
+    }
+
+    fn footprint(&self, width: usize) -> Footprint {
+        Footprint { key: 0, held: footprint::row(width), keeps_text: true }
     }
 
     fn held(&self, latest: &Option<Row>) -> usize {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use epzilla_model::{Slot, codec};
+use epzilla_model::{KeyHash, Slot, codec};
 use serde::Serialize;
 
 use super::inbox::{Inbox, Waiting};
-use super::keys::Entry;
+use super::keys::{Entry, Key};
 
 #[derive(Default)]
 pub struct Draft(BTreeMap<Slot, SlotDraft>);
@@ -19,6 +19,15 @@ struct SlotDraft {
     bytes: Vec<u8>,
     /// Where each key is in `bytes`.
     keys: Vec<Range<usize>>,
+    removed: Vec<Key>,
+}
+
+/// One slot's, encoded.
+pub struct SlotState {
+    pub slot: Slot,
+    pub state: Vec<u8>,
+    /// The keys that have gone, where `state` has only those that have changed.
+    pub removed: Vec<u8>,
 }
 
 impl Draft {
@@ -41,15 +50,25 @@ impl Draft {
         bytes.len() - start
     }
 
+    pub(super) fn add_removed(&mut self, key: &Key) {
+        self.0.entry(KeyHash::of(key).slot()).or_default().removed.push(key.clone());
+    }
+
+    /// About what it will take.
+    pub fn bytes(&self) -> usize {
+        let waiting = |slot: &SlotDraft| slot.waiting.as_ref().map_or(0, Vec::len);
+        self.0.values().map(|slot| waiting(slot) + slot.bytes.len() + size_of_val(&slot.removed[..])).sum()
+    }
+
     /// The state of each slot that has any. The order in which the keys were added does not show.
-    pub fn finish(self) -> impl Iterator<Item = (Slot, Vec<u8>)> {
-        self.0.into_iter().map(|(slot, SlotDraft { waiting, bytes, mut keys })| {
+    pub fn finish(self) -> impl Iterator<Item = SlotState> {
+        self.0.into_iter().map(|(slot, SlotDraft { waiting, bytes, mut keys, removed })| {
             keys.sort_unstable_by_key(|key| &bytes[key.clone()]);
             let mut state = waiting.unwrap_or_else(|| codec::encode(&Vec::<Waiting>::new()));
             codec::encode_into(&mut state, &keys.len());
             state.reserve_exact(bytes.len());
             keys.into_iter().for_each(|key| state.extend_from_slice(&bytes[key]));
-            (slot, state)
+            SlotState { slot, state, removed: codec::encode(&removed) }
         })
     }
 }

@@ -8,8 +8,9 @@ use epzilla_model::{Digest, Time, Value};
 use epzilla_sql::plan::{Closing, Grouping};
 use serde::{Deserialize, Serialize};
 
+use super::footprint::{self, Footprint, LEAST_ROOM, listed};
 use super::{Due, Logic, Shape, Turn};
-use crate::aggregate::{self, Accumulator};
+use crate::aggregate::{self, Accumulator, COLLECTED_BYTES};
 use crate::row::{Row, Stamp};
 use crate::trace::Sources;
 
@@ -107,6 +108,20 @@ impl Logic for Grouping {
             Closing::Session { gap, .. } => groups.session.map(|(_, last)| last.plus(gap)),
         };
         due.map_or(Due::Finished, Due::At)
+    }
+
+    fn footprint(&self, _: usize) -> Footprint {
+        let parts = footprint::values(self.groups.len()) + self.aggregates.len() * size_of::<Accumulator>();
+        let (key, group) = (LEAST_ROOM * size_of::<Group>(), listed(size_of::<Group>()) + parts);
+        if self.aggregates.iter().any(aggregate::collects) {
+            // Most of what is held are then values, and not groups.
+            return Footprint { key: key + group + 2 * COLLECTED_BYTES, held: COLLECTED_BYTES, keeps_text: true };
+        }
+        Footprint { key, held: group, keeps_text: self.aggregates.iter().any(aggregate::keeps_values) }
+    }
+
+    fn deadlines(&self, groups: &Groups) -> usize {
+        groups.open.len()
     }
 
     fn held(&self, groups: &Groups) -> usize {

@@ -5,11 +5,14 @@
 
 use std::collections::VecDeque;
 
+use epzilla_expr::measured;
 use epzilla_model::{Micros, Time, Value};
 use epzilla_sql::plan::{Deadline, Join, JoinKind};
 use serde::{Deserialize, Serialize};
 
+use super::footprint::{self, Footprint, LEAST_ROOM, listed};
 use super::{Due, Logic, REUSED_ROWS, Shape, Turn};
+use crate::meter;
 use crate::row::Row;
 use crate::trace::Note;
 
@@ -29,17 +32,48 @@ struct Open {
     has_matched: bool,
 }
 
-impl Logic for Join {
+/// The meter counts the pairs that a row tries, and the rows that it makes, beyond this many each.
+const FREE: u64 = 4;
+
+pub struct IntervalJoin {
+    plan: Join,
+    condition_cost: u64,
+}
+
+impl IntervalJoin {
+    pub fn new(plan: &Join) -> Self {
+        Self { plan: plan.clone(), condition_cost: plan.condition.fixed_cost() }
+    }
+
+    /// Runs `take`, which returns how many pairs it has tried. Returns whether the join may go on.
+    #[inline(always)]
+    fn metered(&self, turn: &mut Turn, pair_cost: u64, take: impl FnOnce(&mut Turn) -> u64) -> bool {
+        let before = turn.emitted.rows.len();
+        let (tried, cost) = measured(|| take(turn));
+        let made = (turn.emitted.rows.len() - before) as u64;
+        let cost = cost + tried.min(FREE) * self.condition_cost;
+        tried <= FREE && cost <= meter::NEGLIGIBLE
+            || turn.spend(tried.saturating_sub(FREE) * pair_cost + cost + made.saturating_sub(FREE) * meter::ROW)
+    }
+
+    /// A row that meets few is not looked at.
+    #[inline(always)]
+    fn pair_cost(&self, row: &Row, others: usize) -> u64 {
+        if others as u64 > FREE { meter::pair_cost(self.condition_cost, &row.values) } else { 0 }
+    }
+}
+
+impl Logic for IntervalJoin {
     type State = Sides;
 
     const FORMAT: u16 = 1;
 
     fn ignores_null_keys(&self, port: usize) -> bool {
-        port == 1 || self.kind == JoinKind::Inner
+        port == 1 || self.plan.kind == JoinKind::Inner
     }
 
     fn is_second_port_passive(&self) -> bool {
-        self.earliest >= 0
+        self.plan.earliest >= 0
     }
 
     fn start(&self) -> Sides {
@@ -52,12 +86,21 @@ impl Logic for Join {
 
     /// Left rows go first, so a right row need not be kept for left rows of its own time.
     fn rows(&self, sides: &mut Sides, [left, right]: &mut [Vec<Row>; 2], turn: &mut Turn) {
+        let (join, right) = (&self.plan, right.drain(..));
         for row in left.drain(..) {
-            take_left(self, sides, row, turn);
+            if !self.metered(turn, self.pair_cost(&row, sides.right.len()), |turn| take_left(join, sides, row, turn)) {
+                return;
+            }
         }
-        for row in right.drain(..) {
-            sides.left.retain_mut(|open| meet(self, open, &row, turn));
-            if self.earliest >= 0 {
+        for row in right {
+            let tried = sides.left.len();
+            let meet_all = |turn: &mut Turn| {
+                sides.left.retain_mut(|open| meet(join, open, &row, turn));
+                tried as u64
+            };
+            if !self.metered(turn, self.pair_cost(&row, tried), meet_all) {
+                return;
+            } else if join.earliest >= 0 {
                 turn.discard(row);
             } else if self.held(sides) < turn.room {
                 sides.right.push_back(row);
@@ -70,17 +113,30 @@ impl Logic for Join {
     fn timer(&self, sides: &mut Sides, _: &[Value], turn: &mut Turn) {
         let now = turn.now;
         while let Some(open) = sides.left.pop_front_if(|open| open.last_chance <= now) {
-            close(self, open, turn);
+            close(&self.plan, open, turn);
         }
-        while let Some(row) = sides.right.pop_front_if(|row| last_use(self, row) <= now) {
+        while let Some(row) = sides.right.pop_front_if(|row| last_use(&self.plan, row) <= now) {
             turn.discard(row);
         }
     }
 
     fn due(&self, sides: &Sides) -> Due {
         let (left, right) =
-            (sides.left.front().map(|open| open.last_chance), sides.right.front().map(|row| last_use(self, row)));
+            (sides.left.front().map(|open| open.last_chance), sides.right.front().map(|row| last_use(&self.plan, row)));
         left.into_iter().chain(right).min().map_or(Due::Finished, Due::At)
+    }
+
+    fn footprint(&self, width: usize) -> Footprint {
+        let held = listed(size_of::<Open>()) + footprint::row(width);
+        Footprint { key: LEAST_ROOM * size_of::<Open>(), held, keeps_text: true }
+    }
+
+    fn deadlines(&self, sides: &Sides) -> usize {
+        sides.left.iter().filter(|open| self.opens_deadline(0) && !open.has_matched).count()
+    }
+
+    fn opens_deadline(&self, port: usize) -> bool {
+        port == 0 && self.plan.kind != JoinKind::Inner
     }
 
     fn held(&self, sides: &Sides) -> usize {
@@ -101,15 +157,21 @@ fn first_bound(join: &Join, left: &Row, offset: impl Fn(&Deadline) -> Micros) ->
     join.deadlines.iter().map(bound).min().unwrap_or(Time::START)
 }
 
-fn take_left(join: &Join, sides: &mut Sides, row: Row, turn: &mut Turn) {
+/// Returns how many pairs it has tried.
+fn take_left(join: &Join, sides: &mut Sides, row: Row, turn: &mut Turn) -> u64 {
     let last_chance = first_bound(join, &row, |deadline| deadline.last_chance);
     let must_wait = last_chance >= turn.now;
-    if must_wait && join.held(sides) >= turn.room {
-        return turn.refuse(0, row);
+    if must_wait && sides.left.len() + sides.right.len() >= turn.room {
+        turn.refuse(0, row);
+        return 0;
     }
-    let mut open = Open { row, last_chance, has_matched: false };
+    let (mut open, mut tried) = (Open { row, last_chance, has_matched: false }, 0);
     let mut in_reach = sides.right.iter().take_while(|right| right.stamp.time <= last_chance);
-    if !in_reach.all(|right| meet(join, &mut open, right, turn)) {
+    let goes_on = in_reach.all(|right| {
+        tried += 1;
+        meet(join, &mut open, right, turn)
+    });
+    if !goes_on {
         turn.discard(open.row);
     } else if must_wait {
         turn.note(&open.row, || Note::Waits(last_chance));
@@ -117,6 +179,7 @@ fn take_left(join: &Join, sides: &mut Sides, row: Row, turn: &mut Turn) {
     } else {
         close(join, open, turn);
     }
+    tried
 }
 
 /// Tries one pair. Returns whether the left row still waits for others.

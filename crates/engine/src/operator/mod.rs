@@ -5,6 +5,7 @@
 
 mod asof;
 mod draft;
+mod footprint;
 mod frame_rows;
 mod grouping;
 mod hot_key;
@@ -19,22 +20,30 @@ mod suppress;
 #[cfg(test)]
 mod tests;
 
+use std::any::Any;
 use std::cmp::Ordering;
+use std::sync::Arc;
 
-pub use draft::Draft;
-use epzilla_model::{Reason, Slot, SlotRange, Time, Value, codec};
+pub use draft::{Draft, SlotState};
+use epzilla_model::{KeyHash, Position, Reason, Slot, SlotRange, Time, Value, codec};
 use epzilla_sql::plan::{self, SortKey};
-use keyed::{Keyed, Saved};
+use footprint::Footprint;
+pub use footprint::TextGauge;
+use keyed::{Saved, Setup};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use suppress::{Passes, Steering};
 
-use crate::StateSize;
-use crate::network::BatchRun;
+use crate::meter::Meter;
+use crate::network::{BatchRun, NodeId};
 use crate::row::{Row, Spares, Stamp};
 use crate::schedule::Tally;
 use crate::trace::{Note, Tracer};
+use crate::{Epoch, Output, Pending, StateSize};
 
-pub trait Operator: Send {
+pub type KeySet = crate::HashSet<KeyHash>;
+
+pub trait Operator: Any + Send {
     /// Takes a row. Nothing happens to it before the next `run`. Returns its slot, unless it is of no concern here.
     fn arrive(&mut self, port: usize, row: Row, spares: &mut Spares) -> Option<Slot>;
 
@@ -44,14 +53,48 @@ pub trait Operator: Send {
     /// As `arrive` and `run` for each of the events in turn.
     fn run_through(&mut self, run: &mut BatchRun, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally);
 
-    /// The state of each slot that has any.
-    fn save(&self) -> Vec<(Slot, Vec<u8>)>;
+    fn save(&self) -> Draft;
 
-    /// Starts to save the present state. Until that ends, a key is saved before it changes.
-    fn begin_saving(&mut self);
+    /// Starts to save the present state. Until that ends, a key is saved before it changes. Returns whether it saves
+    /// only what has changed `since`, which it can if it was there when that epoch began.
+    fn begin_saving(&mut self, since: Option<Epoch>) -> bool;
+
+    /// About how many of its `bytes` are of keys that have changed since that epoch began, or of waiting rows.
+    fn changed_bytes(&self, since: Epoch) -> u64;
+
+    /// It may forget what has changed before `oldest`.
+    fn begin_epoch(&mut self, epoch: Epoch, oldest: Epoch);
 
     /// Saves keys until they have used up `budget_bytes`. Gives the draft once it has them all.
     fn go_on_saving(&mut self, budget_bytes: &mut usize) -> Option<Draft>;
+
+    fn key_hash(&self, port: usize, row: &Row) -> KeyHash;
+
+    /// Puts its state aside, unless it has, and goes on with a copy of one key's, or of all keys that have work before
+    /// `watermark`. Returns how many keys and rows that takes, or `None` if it has them already. If they are more than
+    /// `most`, it copies nothing.
+    fn copy_state(&mut self, key: Option<KeyHash>, watermark: Time, most: usize) -> Option<usize>;
+
+    /// Drops the copy.
+    fn take_state_back(&mut self);
+
+    fn confine(&mut self, keys: Arc<KeySet>);
+
+    /// With their waiting rows. `None` stands for all.
+    fn forget_keys(&mut self, keys: Option<&KeySet>);
+
+    /// Moves over the state of an operator with the same plan, which has none of its own keys.
+    fn take_state(&mut self, from: &mut dyn Operator);
+
+    /// Of each key's state and waiting rows.
+    fn digests(&self) -> crate::HashMap<KeyHash, u64>;
+
+    fn steer(&mut self, steering: Steering);
+
+    fn pending(&self) -> Pending;
+
+    /// Of its first waiting row or deadline.
+    fn next_due(&self) -> Option<Time>;
 
     fn hot_key(&self) -> Option<Vec<Value>>;
 
@@ -59,34 +102,48 @@ pub trait Operator: Send {
     fn format(&self) -> u16;
 
     /// Adds one slot's state, which was saved in that format version. On an error it adds nothing.
-    fn load(&mut self, format: u16, bytes: &[u8]) -> Result<(), codec::Error>;
+    fn load(&mut self, format: u16, bytes: &[u8], layering: Layering) -> Result<(), codec::Error>;
 
     fn size(&self) -> StateSize;
+
+    /// An estimate, which follows from its state and its gauge.
+    fn bytes(&self) -> u64;
+
+    fn gauge(&self) -> TextGauge;
+
+    fn set_gauge(&mut self, gauge: TextGauge);
 }
 
-/// `cap` limits, for each slot, both the rows that wait and the rows that are kept.
-pub fn new(plan: &plan::Operator, slots: SlotRange, cap: usize) -> Box<dyn Operator> {
+/// How a slot's stored state stands to the layers that are loaded before and after it.
+#[derive(Clone, Copy)]
+pub struct Layering<'a> {
+    /// The keys that have gone, if the state has only changes.
+    pub removed: Option<&'a [u8]>,
+    /// Only the top layer's waiting rows count.
+    pub is_top: bool,
+}
+
+impl Layering<'_> {
+    pub const ALONE: Self = Self { removed: None, is_top: true };
+}
+
+/// Its rows have up to `width` columns. `cap` limits, for each slot, both the rows that wait and the rows that are kept.
+pub fn new(plan: &plan::Operator, width: usize, slots: SlotRange, cap: usize) -> Box<dyn Operator> {
+    let setup = Setup { plan, width, slots, cap };
     match &plan.logic {
-        plan::Logic::Pattern(pattern) => {
-            Box::new(Keyed::new(pattern::Recognizer::new(pattern, &plan.ports[0].key), plan, slots, cap))
-        }
-        plan::Logic::AsOf(join) => Box::new(Keyed::new(join.clone(), plan, slots, cap)),
-        plan::Logic::Join(join) => Box::new(Keyed::new(join.clone(), plan, slots, cap)),
-        plan::Logic::Sliding(window) => Box::new(Keyed::new(sliding::Sliding::new(window), plan, slots, cap)),
-        plan::Logic::Grouping(grouping) => Box::new(Keyed::new(grouping.clone(), plan, slots, cap)),
-        plan::Logic::Suppress(length) => Box::new(Keyed::new(
-            suppress::Suppress { length: *length, is_ordered: !plan.frontier.is_unbounded() },
-            plan,
-            slots,
-            cap,
-        )),
+        plan::Logic::Pattern(pattern) => Box::new(setup.with(pattern::Recognizer::new(pattern, &plan.ports[0].key))),
+        plan::Logic::AsOf(join) => Box::new(setup.with(join.clone())),
+        plan::Logic::Join(join) => Box::new(setup.with(join::IntervalJoin::new(join))),
+        plan::Logic::Sliding(window) => Box::new(setup.with(sliding::Sliding::new(window))),
+        plan::Logic::Grouping(grouping) => Box::new(setup.with(grouping.clone())),
+        &plan::Logic::Suppress(length) => Box::new(setup.with(suppress::Suppress::new(plan, length))),
     }
 }
 
 /// A finished state with room for more rows is freed, so that one key's burst is not handed on.
 const REUSED_ROWS: usize = 16;
 
-trait Logic: Send {
+trait Logic: Send + 'static {
     /// One key's state.
     type State: Serialize + DeserializeOwned + Send;
 
@@ -116,6 +173,8 @@ trait Logic: Send {
         false
     }
 
+    fn steer(&mut self, _steering: Steering) {}
+
     fn start(&self) -> Self::State;
 
     /// As `start`, but with the storage of a finished state. `None` if that is not worth keeping.
@@ -134,8 +193,21 @@ trait Logic: Send {
 
     fn due(&self, state: &Self::State) -> Due;
 
+    /// How many rows the state may still give because time passes.
+    fn deadlines(&self, _state: &Self::State) -> usize {
+        0
+    }
+
+    /// Whether each row of the port starts one of those.
+    fn opens_deadline(&self, _port: usize) -> bool {
+        false
+    }
+
     /// What the state counts against the cap.
     fn held(&self, state: &Self::State) -> usize;
+
+    /// `width` is the number of columns in its rows.
+    fn footprint(&self, width: usize) -> Footprint;
 }
 
 fn unreadable<L: Logic + ?Sized>(found: u16) -> codec::Error {
@@ -157,6 +229,11 @@ pub struct Emitted {
     pub rejects: Vec<Rejected>,
     /// Only while rows are traced.
     pub tracer: Option<Box<Tracer>>,
+    pub meter: Meter,
+    /// Of the operator that runs: its node, the position that it works on, and the bytes that the shard held before.
+    node: NodeId,
+    position: Position,
+    held_bytes: u64,
 }
 
 pub struct Rejected {
@@ -176,6 +253,11 @@ pub enum Shape {
 }
 
 impl Emitted {
+    #[inline(always)]
+    pub fn begin(&mut self, node: NodeId, position: Position, held_bytes: u64) {
+        (self.node, self.position, self.held_bytes) = (node, position, held_bytes);
+    }
+
     fn refuse(&mut self, port: usize, row: Row, message: String) {
         let shape = if port == 0 { Shape::Inputs } else { Shape::SecondInput };
         self.rejects.push(Rejected { row, shape, reason: Reason::Limit, message });
@@ -201,6 +283,18 @@ impl Turn<'_> {
     #[inline]
     fn discard(&mut self, row: Row) {
         self.spares.give(row);
+    }
+
+    /// Counts work that is out of proportion to the rows that have come. Returns whether the operator may go on.
+    /// If not, its state no longer matters.
+    fn spend(&mut self, units: u64) -> bool {
+        let Emitted { meter, node, position, held_bytes, rows, .. } = self.emitted;
+        meter.spend(*node, *position, units, || *held_bytes + (rows.len() * Output::ROW_BYTES) as u64)
+    }
+
+    #[inline(always)]
+    fn is_stopped(&self) -> bool {
+        self.emitted.meter.has_stopped(self.emitted.node)
     }
 
     /// Calls `report` only while rows are traced.

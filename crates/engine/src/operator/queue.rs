@@ -41,16 +41,33 @@ impl<T: Ord> Queue<T> {
     #[inline(always)]
     pub fn pop(&mut self) -> Option<T> {
         let least = self.in_order.pop_front();
+        self.bring_forward();
+        least
+    }
+
+    #[inline(always)]
+    fn bring_forward(&mut self) {
         if self.stragglers.peek().is_some_and(|next| self.is_least(&next.0))
             && let Some(Reverse(next)) = self.stragglers.pop()
         {
             self.in_order.push_front(next);
         }
-        least
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        self.in_order.retain(&mut keep);
+        self.stragglers.retain(|item| keep(&item.0));
+        self.bring_forward();
     }
 
     pub fn len(&self) -> usize {
         self.in_order.len() + self.stragglers.len()
+    }
+
+    /// Those that meet a condition which holds for the least items only. In no particular order.
+    pub fn those_while(&self, holds: impl Fn(&T) -> bool + Copy) -> impl Iterator<Item = &T> {
+        let stragglers = self.stragglers.iter().map(|item| &item.0).filter(move |item| holds(item));
+        self.in_order.iter().take_while(move |item| holds(item)).chain(stragglers)
     }
 
     /// In no particular order.

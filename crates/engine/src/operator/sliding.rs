@@ -9,15 +9,21 @@ use epzilla_sql::plan::{self, Aggregate, Frame, SortKey, WindowFunction};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::footprint::{Footprint, LEAST_ROOM, listed};
 use super::frame_rows::FrameRows;
 use super::{Due, Logic, Shape, Turn, compare_by};
-use crate::aggregate::{self, Moving, Outcome};
+use crate::aggregate::{self, COLLECTED_BYTES, Moving, Outcome, Partial};
 use crate::row::Row;
+
+/// Of each value that a function goes through again.
+const REREAD_COST: u64 = 10;
 
 pub struct Sliding {
     ties: Vec<SortKey>,
     functions: Vec<WindowFunction>,
     reach: Option<Micros>,
+    /// How many of the functions go through their whole frame for each result.
+    rereading: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -58,7 +64,9 @@ impl Peers<'_> {
 
 impl Sliding {
     pub fn new(plan: &plan::Sliding) -> Self {
-        Self { ties: plan.ties.clone(), functions: plan.functions.clone(), reach: plan.reach() }
+        let rereads = |function: &&_| matches!(function, WindowFunction::Aggregate(it, _) if aggregate::rereads(it));
+        let rereading = plan.functions.iter().filter(rereads).count() as u64;
+        Self { ties: plan.ties.clone(), functions: plan.functions.clone(), reach: plan.reach(), rereading }
     }
 
     #[inline(always)]
@@ -125,6 +133,10 @@ impl Logic for Sliding {
                 return;
             }
         }
+        let reread = || (rows.len() * (self.held(history) + rows.len())) as u64;
+        if self.rereading > 0 && !turn.spend(REREAD_COST * self.rereading * reread()) {
+            return rows.clear();
+        }
         if history.last.replace(turn.now).is_none() {
             history.memories = self.functions.iter().map(Memory::new).collect();
         }
@@ -160,6 +172,23 @@ impl Logic for Sliding {
     #[inline(always)]
     fn due(&self, history: &History) -> Due {
         history.last.map_or(Due::Finished, |last| self.reach.map_or(Due::Never, |reach| Due::At(last.plus(reach))))
+    }
+
+    fn footprint(&self, _: usize) -> Footprint {
+        let mut all = Footprint::default();
+        for function in &self.functions {
+            let (input, collects, keeps_values) = match function {
+                WindowFunction::Aggregate(aggregate, _) => {
+                    (size_of::<(i64, Partial)>(), aggregate::collects(aggregate), aggregate::keeps_values(aggregate))
+                }
+                WindowFunction::Lag { .. } => (size_of::<Value>(), false, true),
+            };
+            all.key += (LEAST_ROOM - 1) * input + if self.functions.len() > 1 { size_of::<Memory>() } else { 0 };
+            all.key += if collects { 2 * COLLECTED_BYTES } else { 0 };
+            all.held += listed(input) + if collects { COLLECTED_BYTES / 2 } else { 0 };
+            all.keeps_text |= keeps_values;
+        }
+        all
     }
 
     /// The most that any one function holds, and 1 for a key that holds only totals.

@@ -31,6 +31,10 @@ impl Logic for Count {
         Due::Never
     }
 
+    fn footprint(&self, _: usize) -> Footprint {
+        Footprint::default()
+    }
+
     fn held(&self, _: &u64) -> usize {
         1
     }
@@ -49,12 +53,12 @@ fn an_earlier_format_is_migrated_and_a_later_one_refused() {
         logic: plan::Logic::Suppress(1),
         ttl: None,
     };
-    let mut operator = Keyed::new(Count, &plan, SlotRange::ALL, 100);
-    let refusal = operator.load(3, &state(42_u64)).unwrap_err();
+    let mut operator = Setup { plan: &plan, width: 1, slots: SlotRange::ALL, cap: 100 }.with(Count);
+    let refusal = operator.load(3, &state(42_u64), Layering::ALONE).unwrap_err();
     assert_eq!(refusal.to_string(), "an operator's state has format version 3, and this release reads version 2");
     assert_eq!(operator.size(), StateSize::default());
 
-    operator.load(1, &state("42")).unwrap();
-    let saved: Vec<_> = operator.save().into_iter().map(|(_, bytes)| bytes).collect();
+    operator.load(1, &state("42"), Layering::ALONE).unwrap();
+    let saved: Vec<_> = operator.save().finish().map(|slot| slot.state).collect();
     assert_eq!((operator.format(), saved), (2, vec![state(42_u64)]));
 }

@@ -14,11 +14,12 @@ pub struct Run<'a> {
     pub rows: Range<usize>,
     pub ordinal: u64,
     pub watermarks: &'a [Time],
+    pub is_ahead: bool,
 }
 
 impl<'a> Run<'a> {
     pub fn apply(self, flow: &mut Flow<'a>, slots: SlotRange, full: usize) {
-        let Self { source, batch, rows, ordinal, watermarks } = self;
+        let Self { source, batch, rows, ordinal, watermarks, is_ahead } = self;
         let times = source.time_column.map(|column| &batch.columns[column].times()[rows.clone()]);
         let prefilter = flow.begin_run(source);
         for start in (0..rows.len()).step_by(Prefilter::ROWS) {
@@ -31,10 +32,11 @@ impl<'a> Run<'a> {
                 ordinal: ordinal + start as u64,
                 times: times.map_or(&[], |times| &times[start..end]),
                 watermarks: &watermarks[start..end],
+                is_ahead,
             };
             // Operators that have run ahead must be caught up with.
             apply_some(flow, &events, prefilter, slots, if flow.is_batched { usize::MAX } else { full });
-            if flow.output.len() >= full {
+            if flow.output_rows() >= full {
                 break;
             }
         }
@@ -62,7 +64,7 @@ fn apply_some(flow: &mut Flow, events: &Events, prefilter: &Prefilter, slots: Sl
         }
         flow.position = events.position.plus(at);
         step(flow, source, watermarks[at], |flow| {
-            flow.is_late = events.times.get(at).is_some_and(|time| *time < watermarks[at]);
+            flow.is_late = events.is_ahead || events.times.get(at).is_some_and(|time| *time < watermarks[at]);
             flow.reports = is_own(at);
             if passes >> at & 1 == 1 {
                 flow.event(source, batch, events.rows.start + at, &events.stamp(at));
@@ -71,7 +73,7 @@ fn apply_some(flow: &mut Flow, events: &Events, prefilter: &Prefilter, slots: Sl
                 flow.catch_up(at);
             }
         });
-        if flow.output.len() >= full {
+        if flow.output_rows() >= full {
             return;
         }
         next = at + 1;
@@ -83,7 +85,7 @@ fn apply_some(flow: &mut Flow, events: &Events, prefilter: &Prefilter, slots: Sl
 /// Takes only the positions at which an operator's wait ends.
 pub fn pass_by(flow: &mut Flow, source: &Source, watermarks: &[Time], full: usize) {
     let (first, mut next) = (flow.position, 0);
-    while next < watermarks.len() && flow.output.len() < full {
+    while next < watermarks.len() && flow.output_rows() < full {
         let quiet_until = flow.schedule.quiet_until(source.clock);
         let quiet = watermarks[next..].partition_point(|watermark| *watermark <= quiet_until);
         let at = (next + quiet).min(watermarks.len() - 1);

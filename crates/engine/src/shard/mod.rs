@@ -1,21 +1,26 @@
 //! A shard: some sets of definitions, for a range of key slots, applied to the log one position after the other.
 
 mod changes;
+mod correcting;
 mod events;
 mod holding;
+mod metering;
 mod run_out;
+mod suppose;
 mod usage;
 
 use epzilla_model::{Chunk, Entry, Position, Slot, SlotRange, Time};
 use epzilla_sql::Program;
 use events::{Run, pass_by, step};
-pub use holding::{Holding, StateSize};
+pub use holding::{Holding, Pending, StateSize};
+pub use metering::Overdraft;
+pub use suppose::{Supposed, Supposition};
 pub use usage::Usage;
 
 use crate::network::{Flow, Network, Scratch};
 use crate::schedule::Schedule;
 use crate::trace::Tracer;
-use crate::{Output, ShardSpec};
+use crate::{Epoch, Output, ShardSpec};
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -38,7 +43,9 @@ pub struct Shard {
     /// The next position to apply.
     pub(crate) position: Position,
     pub(crate) slots: SlotRange,
-    /// Every shard has all tables, and one of them reports the changes that fail.
+    /// Counts its saves.
+    pub(crate) epoch: Epoch,
+    /// Of the shards that have a table, one reports the changes that fail.
     reports_tables: bool,
     limits: Limits,
     scratch: Scratch,
@@ -48,7 +55,9 @@ impl Shard {
     /// One that runs some sets of a program, from the start of the log.
     pub fn new(program: &Program, spec: &ShardSpec, limits: &Limits) -> Self {
         let mut shard = Self::declared(program, spec, limits);
-        spec.members(program).into_iter().for_each(|member| shard.add(program, &program.definitions[member], &|_| 0));
+        spec.members(program)
+            .into_iter()
+            .for_each(|member| shard.add(program, &program.definitions[member], &|_, _| 0));
         shard
     }
 
@@ -64,12 +73,17 @@ impl Shard {
     /// One without streams, tables or definitions. With `reports_tables` it reports the table changes that fail.
     pub fn empty(slots: SlotRange, reports_tables: bool, limits: &Limits) -> Self {
         let (network, schedule, position, scratch) = Default::default();
-        Self { reports_tables, network, schedule, position, slots, limits: limits.clone(), scratch }
+        Self { reports_tables, network, schedule, position, slots, epoch: 0, limits: limits.clone(), scratch }
     }
 
     /// Passes over positions at which nothing happens. It never goes back.
     pub fn skip_to(&mut self, position: Position) {
         self.position = self.position.max(position);
+    }
+
+    /// As `skip_to`, but also back: for events that are applied in the order of their time, and not of their arrival.
+    pub fn jump_to(&mut self, position: Position) {
+        self.position = position;
     }
 
     /// The next position that it will apply. Its output is complete before it.
@@ -90,13 +104,14 @@ impl Shard {
     pub fn apply_before(&mut self, limit: Position, chunk: &Chunk, output: &mut Output) {
         assert!(chunk.first <= self.position, "the log has a gap before {:?}", chunk.first);
         self.network.settle(&self.schedule);
+        self.scratch.alert_bytes = 0;
         let (full, mut start) = (self.limits.output_rows.max(output.len() + 1), 0);
         for entry in &chunk.entries {
             let (next, end) = ((self.position.0 - chunk.first.0) as usize, start + entry.positions());
             let stop = limit.0.saturating_sub(chunk.first.0).min(end as u64) as usize;
             if next < stop {
                 self.apply_entry(entry, next - start, &chunk.watermarks[next..stop], output, full);
-                if output.len() >= full {
+                if self.scratch.rows_in(output) >= full {
                     return;
                 }
             }
@@ -129,13 +144,14 @@ impl Shard {
             is_batched: false,
         };
         match entry {
-            Entry::Events { batch, rows, ordinal, .. } => {
+            Entry::Events { batch, rows, ordinal, is_ahead, .. } => {
                 let run = Run {
                     source,
                     batch,
                     rows: rows.start + done..rows.start + done + watermarks.len(),
                     ordinal: ordinal + done as u64,
                     watermarks,
+                    is_ahead: *is_ahead,
                 };
                 run.apply(&mut flow, *slots, full);
                 flow.schedule.count_events(source.clock, flow.position.0 - position.0);

@@ -23,11 +23,11 @@ fn adding_and_removing_a_trigger_disturbs_no_other() {
         shard.apply(&sequencer.take(), &mut output);
         output.alerts.iter().map(|alert| format!("{} {}", alert.trigger.name, alert.row[0])).collect::<Vec<_>>()
     };
-    program.definitions[..2].iter().for_each(|definition| shard.add(&program, definition, &|_| 1));
+    program.definitions[..2].iter().for_each(|definition| shard.add(&program, definition, &|_, _| 1));
     assert_eq!(send(&mut shard), ["first 1", "twin 1"]);
     assert_eq!(shard.state_size().keys, 1, "triggers that were created together share their state");
 
-    shard.add(&program, &program.definitions[2], &|_| 2);
+    shard.add(&program, &program.definitions[2], &|_, _| 2);
     shard.remove([&"first".into()]);
     assert_eq!(send(&mut shard), ["later 1", "twin 2"]);
 

@@ -9,6 +9,8 @@ use crate::HashMap;
 
 /// What a row costs in an operator, where an event that enters costs 1.
 const ROW_COST: u64 = 4;
+/// The meter's units in one of these.
+const METERED: u64 = 50;
 
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
@@ -22,7 +24,7 @@ pub struct Usage {
 impl Shard {
     /// All its work so far.
     pub fn effort(&self) -> u64 {
-        self.schedule.tally.events + ROW_COST * self.schedule.tally.rows
+        self.schedule.tally.events + ROW_COST * self.schedule.tally.rows + self.scratch.meter().spent / METERED
     }
 
     /// Since the counts were last reset.
@@ -42,6 +44,10 @@ impl Shard {
         }
         let busy = || self.schedule.operators.iter().map(|(_, it)| it).filter(|it| it.recent_rows > 0);
         busy().for_each(|it| share_out(ROW_COST * it.recent_rows, self.network.owners(it.node).collect()));
+        for (node, units) in self.scratch.meter().recent() {
+            events += units / METERED;
+            share_out(units / METERED, self.network.owners(node).collect());
+        }
 
         let busiest = busy().max_by_key(|it| it.recent_rows);
         let hot_key =
@@ -62,5 +68,6 @@ impl Shard {
 
     pub fn reset_usage(&mut self) {
         self.schedule.reset_recent();
+        self.meter().reset_recent();
     }
 }

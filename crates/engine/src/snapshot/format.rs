@@ -30,6 +30,14 @@ pub enum Content {
         format: u16,
         state: Bytes,
     },
+    /// `state` has all waiting rows, and the keys that have changed.
+    Changes {
+        identity: Digest,
+        slot: Slot,
+        format: u16,
+        state: Bytes,
+        removed: Bytes,
+    },
 }
 
 impl Stored {

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_model::{Digest, Position, Slot, codec};
 
-use super::StatePiece;
 use super::format::{Content, Stored};
-use crate::{HashMap, HashSet, Shard, StateSize};
+use super::{StateLayer, StatePiece};
+use crate::operator::Layering;
+use crate::schedule::OperatorId;
+use crate::{HashMap, Shard, StateSize, TextGauge};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RestoreError {
@@ -37,7 +39,9 @@ pub fn restore(shards: &mut [Shard], pieces: &[StatePiece]) -> Result<(), Restor
     let mut unclaimed = BTreeSet::new();
     for shard in &mut *shards {
         shard.restore_inputs(pieces)?;
-        let mut unfit = shard.load_operators(pieces)?;
+        let mut loading = Loading::default();
+        shard.load_pieces(pieces, &[], 0, &mut loading)?;
+        let mut unfit = loading.unfit;
         if let Some((_, cause)) = unfit.unreadable.pop_first() {
             return Err(cause.into());
         }
@@ -67,14 +71,50 @@ impl Shard {
         common.filter(|other| *other != first).try_for_each(|other| self.open(other).map(drop))
     }
 
-    /// Gives the operators that have no state theirs, from pieces that were saved at the shard's position.
+    /// Gives the operators that have no state theirs, from saves that were made at the shard's position. Each save comes
+    /// with the layers beneath it, the lowest first.
     ///
-    /// The others are left alone, and a piece that comes twice counts once: equal identities have equal state.
-    pub fn load_operators(&mut self, pieces: &[StatePiece]) -> Result<Unfit, RestoreError> {
-        let (slots, mut was_empty, mut loaded) = (self.slots, HashMap::default(), HashSet::default());
-        let mut unfit = Unfit::default();
+    /// The others are left alone, and state that comes twice counts once: equal identities have equal state. It ends
+    /// early if the watch says so.
+    pub fn load_operators(
+        &mut self,
+        saves: &[Vec<StateLayer>],
+        gauges: &BTreeMap<Digest, TextGauge>,
+    ) -> Result<Unfit, RestoreError> {
+        for (id, gauge) in gauges.iter().filter_map(|(identity, it)| Some((self.network.operator(*identity)?, it))) {
+            if self.schedule.operators[id as usize].operator.gauge() == TextGauge::default() {
+                self.schedule.touch(id).set_gauge(*gauge);
+            }
+        }
+        let mut loading = Loading::default();
+        for (save, layers) in saves.iter().enumerate() {
+            for (depth, layer) in layers.iter().enumerate() {
+                self.load_pieces(&layer.pieces, &layers[depth + 1..], save, &mut loading)?;
+            }
+        }
+        Ok(loading.unfit)
+    }
+
+    fn load_pieces(
+        &mut self,
+        pieces: &[StatePiece],
+        above: &[StateLayer],
+        save: usize,
+        Loading { was_empty, sources, unfit }: &mut Loading,
+    ) -> Result<(), RestoreError> {
+        let (slots, is_top) = (self.slots, above.is_empty());
         for piece in pieces.iter().filter(|piece| piece.slot.is_some_and(|slot| slots.contains(slot))) {
-            let Content::Operator { identity, slot, format, state } = self.open(piece)? else { continue };
+            let (identity, slot, format, state, removed) =
+                match if is_top { self.open(piece)? } else { Stored::open(&piece.bytes)?.content } {
+                    Content::Operator { identity, slot, format, state } => (identity, slot, format, state, None),
+                    Content::Changes { identity, slot, format, state, removed } => {
+                        (identity, slot, format, state, Some(removed))
+                    }
+                    Content::Common { .. } => continue,
+                };
+            if !above.iter().all(|layer| layer.carried.contains(&identity)) {
+                continue;
+            }
             let Some(id) = self.network.operator(identity).filter(|_| slots.contains(slot)) else {
                 unfit.unclaimed.insert((identity, slot));
                 continue;
@@ -82,17 +122,43 @@ impl Shard {
             let is_empty = || self.schedule.operators[id as usize].operator.size() == StateSize::default();
             // Waking it makes it run at the next position, which sets its alarm.
             if *was_empty.entry(id).or_insert_with(is_empty)
-                && loaded.insert((id, slot))
-                && let Err(cause) = self.schedule.wake(id).load(format, &state)
+                && sources.take(id, slot, (save, above.len()))
+                && let Err(cause) =
+                    self.schedule.wake(id).load(format, &state, Layering { removed: removed.as_deref(), is_top })
             {
                 unfit.unreadable.entry(identity).or_insert(cause);
             }
+            if !self.consult_watch() {
+                break;
+            }
         }
-        Ok(unfit)
+        Ok(())
     }
 
     fn open(&self, piece: &StatePiece) -> Result<Content, RestoreError> {
         let Stored { position, content } = Stored::open(&piece.bytes)?;
         if position == self.position { Ok(content) } else { Err(RestoreError::Mixed(self.position, position)) }
+    }
+}
+
+#[derive(Default)]
+struct Loading {
+    was_empty: HashMap<OperatorId, bool>,
+    sources: Sources,
+    unfit: Unfit,
+}
+
+/// For each operator and slot, the save and the layer that it was last loaded from.
+#[derive(Default)]
+struct Sources(HashMap<(OperatorId, Slot), (usize, usize)>);
+
+impl Sources {
+    /// Whether the piece is the first, or from another layer of the first one's save.
+    fn take(&mut self, id: OperatorId, slot: Slot, (save, layer): (usize, usize)) -> bool {
+        let is_new = self.0.get(&(id, slot)).is_none_or(|last| last.0 == save && last.1 != layer);
+        if is_new {
+            self.0.insert((id, slot), (save, layer));
+        }
+        is_new
     }
 }

@@ -5,6 +5,7 @@
 
 mod outcome;
 mod provenance;
+pub mod question;
 mod replay;
 mod subject;
 mod tracer;
@@ -33,6 +34,8 @@ pub struct Trace<'a> {
     tracer: Tracer,
     events: HashMap<Digest, Recorded>,
     alerts: HashMap<Digest, Alert>,
+    /// Why some of those were not given.
+    excuses: HashMap<Digest, &'static str>,
     /// At the end of the log.
     watermarks: BTreeMap<Name, Time>,
 }
@@ -41,6 +44,7 @@ struct Recorded {
     stream: Name,
     origin: Origin,
     time: Option<Time>,
+    is_ahead: bool,
     watermark: Time,
     values: Vec<Value>,
     text: String,

@@ -94,6 +94,7 @@ impl<'a> Argument<'a> for &'a str {
 impl Outcome for Text {
     const TYPE: Type = Type::Varchar;
     fn into_value(self) -> Try<Value> {
+        crate::cost::spend_on_making(&self);
         Ok(Value::Varchar(self))
     }
 }

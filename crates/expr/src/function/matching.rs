@@ -22,23 +22,42 @@ table! {
 }
 
 /// Such patterns mostly come from a small table, and compiling one costs as much as thousands of matches.
-const MOST_CACHED: usize = 256;
+const MOST_CACHED_BYTES: usize = 32 << 20;
+
+#[derive(Default)]
+struct Cache {
+    /// By whether they ignore case, then by source.
+    patterns: [HashMap<String, RegexPattern>; 2],
+    bytes: usize,
+}
 
 thread_local! {
-    /// By whether they ignore case, then by source.
-    static COMPILED: RefCell<[HashMap<String, RegexPattern>; 2]> = RefCell::default();
+    static COMPILED: RefCell<Cache> = RefCell::default();
+}
+
+/// About an eighth of what compiling takes, since a cost must not depend on whether the cache has the pattern. Most of
+/// that goes into large classes of characters, once for each time that they are repeated.
+fn compiling_cost(source: &str) -> usize {
+    let classes = source.split('\\').skip(1).filter(|rest| rest.starts_with(['w', 'W', 'p', 'P'])).count();
+    let bound = |rest: &str| rest.split_once('}')?.0.trim_end_matches(',').rsplit(',').next()?.parse::<u16>().ok();
+    let repeats = source.split('{').skip(1).filter_map(bound).max().unwrap_or(1);
+    (40_000 * classes + 20 * source.len()) * usize::from(repeats)
 }
 
 pub(super) fn with_regex<T>(source: &str, ignore_case: bool, run: impl FnOnce(&Regex) -> T) -> Try<T> {
-    COMPILED.with_borrow_mut(|caches| {
-        let cache = &mut caches[usize::from(ignore_case)];
-        if let Some(pattern) = cache.get(source) {
+    let (cost, case) = (compiling_cost(source), usize::from(ignore_case));
+    crate::cost::spend(cost);
+    COMPILED.with_borrow_mut(|cache| {
+        if let Some(pattern) = cache.patterns[case].get(source) {
             return Ok(run(pattern.regex()));
         }
         let pattern = RegexPattern::new(source, ignore_case)?;
-        if cache.len() == MOST_CACHED {
-            cache.clear();
+        // What is slow to compile is large too.
+        let bytes = (16 << 10) + 3 * cost;
+        if cache.bytes + bytes > MOST_CACHED_BYTES {
+            *cache = Cache::default();
         }
-        Ok(run(cache.entry(source.into()).or_insert(pattern).regex()))
+        cache.bytes += bytes;
+        Ok(run(cache.patterns[case].entry(source.into()).or_insert(pattern).regex()))
     })
 }

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::text::check_size;
 use crate::fault::Try;
 
+/// A search that keeps track of groups is slow.
+const BYTE_COST: usize = 20;
+
 /// Its arguments are the text, the pattern, and the group or the replacement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Rewrite {
@@ -17,6 +20,7 @@ pub(crate) enum Rewrite {
 
 impl Rewrite {
     pub(super) fn apply(self, regex: &Regex, text: &str, how: &Value) -> Try<Value> {
+        crate::cost::spend(BYTE_COST * text.len());
         Ok(match how {
             Value::BigInt(0) => Value::text(regex.find(text).map_or("", |found| found.as_str())),
             Value::BigInt(number) => {
@@ -57,5 +61,6 @@ fn replace<'a>(text: &'a str, matches: impl Iterator<Item = Captures<'a>>, repla
         push(rest)?;
     }
     push(&text[copied..])?;
+    crate::cost::spend_on_making(&result);
     Ok(result)
 }

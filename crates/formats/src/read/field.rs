@@ -134,7 +134,9 @@ impl Field {
 
     /// `state` says what is the matter with the field, as in "is missing".
     pub fn push_null(&self, column: &mut Column, state: &str) -> Result<(), String> {
-        if self.def.not_null {
+        if let Some(reason) = self.def.why_it_must_be_given() {
+            return Err(self.blame(&format!("{} {state}; {reason}", quote(self.def.field()))));
+        } else if self.def.not_null {
             return Err(self.blame(&format!("{} {state}, and the column needs a value", quote(self.def.field()))));
         }
         column.push(Value::Null);

@@ -16,6 +16,7 @@ use epzilla_client::{Client, Cursor, ErrorKind, Subscribe, Subscription, interna
 use epzilla_common::Activity;
 use epzilla_common::security::Grant;
 use epzilla_model::Name;
+use epzilla_protocol::alerts::Criteria;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -52,6 +53,7 @@ pub struct Filter {
     /// All, if there are none.
     pub names: BTreeSet<Name>,
     pub owner: Option<Name>,
+    pub criteria: Criteria,
 }
 
 struct Follower {
@@ -95,14 +97,19 @@ impl Followers {
 
 impl Filter {
     pub async fn open(&self, client: &Client, from: Subscribe) -> Result<Subscription<()>, epzilla_client::Error> {
+        internal::subscribe(client, self.narrow(from), self.rejects).await
+    }
+
+    pub fn narrow(&self, from: Subscribe) -> Subscribe {
         let subscribe = self.names.iter().map(Name::as_str).fold(from, Subscribe::trigger);
         let subscribe = self.owner.iter().map(Name::as_str).fold(subscribe, Subscribe::owner);
-        internal::subscribe(client, subscribe, self.rejects).await
+        internal::with_criteria(subscribe, self.criteria.clone())
     }
 
     fn admits(&self, Line { item, .. }: &Line) -> bool {
         (self.names.is_empty() || self.names.contains(&item.name))
             && self.owner.as_ref().is_none_or(|owner| *owner == item.header.owner)
+            && self.criteria.admit(item)
     }
 }
 

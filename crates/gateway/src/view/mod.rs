@@ -2,9 +2,16 @@
 
 mod act;
 mod applied;
+mod revision;
 mod status;
 
 pub use act::Act;
 pub use applied::Applied;
+pub use revision::Revision;
 pub(crate) use status::{Connector, Member, Trigger};
 pub use status::{Status, health, http_address, state_name};
+
+/// In RFC 3339.
+pub fn time(time: std::time::SystemTime) -> String {
+    epzilla_client::internal::from_std(time).to_string()
+}

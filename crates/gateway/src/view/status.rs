@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use epzilla_common::Role;
+use epzilla_model::Time;
 use epzilla_protocol::status::{
     self as wire, ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus,
 };
@@ -66,13 +67,16 @@ pub struct Member {
     pub release: Option<String>,
 }
 
-/// A node's. All but `threads` are in percent.
+/// A node's. All but `threads` and `table_bytes` are in percent.
 #[derive(Serialize, ToSchema)]
 pub struct Load {
     pub threads: u16,
     pub busy: u8,
     pub cpu: u8,
     pub memory: u8,
+    /// Of the memory that its shards' state may take.
+    pub state: u8,
+    pub table_bytes: u64,
     pub network: u8,
     pub lag: u8,
 }
@@ -112,6 +116,11 @@ pub struct Stream {
     pub events: u64,
     pub rejects: u64,
     pub watermark: Option<String>,
+    /// The events that were late and accepted, and those of them that are not evaluated yet.
+    pub late: u64,
+    pub late_waiting: u64,
+    /// The delay that would have made 99.9% of its recent events punctual.
+    pub suggested_delay_seconds: Option<f64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -123,9 +132,29 @@ pub struct Trigger {
     pub rejects: u64,
     pub state_keys: u64,
     pub state_rows: u64,
+    /// An estimate.
+    pub state_bytes: u64,
+    /// About how much of a thread it keeps busy, in percent.
+    pub busy: u64,
+    /// `running`, `warming`, `paused`, in the `background`, `suspended` until there is memory, or `stopped` for good.
+    pub state: &'static str,
+    /// In the background: how long the oldest event has waited for its alerts.
+    pub behind_seconds: Option<f64>,
+    /// While its state is built from the log: how much of that is done, in percent.
+    pub warmed: Option<u64>,
+    /// Whether it reaches further back than the events that it has seen.
+    pub lacks_history: bool,
+    /// The event time after which that makes no difference.
+    pub complete_at: Option<String>,
+    /// When its pause ends by itself.
+    pub resumes_at: Option<String>,
     pub quarantined: bool,
     /// The stream whose watermark it waits for.
     pub held_by: Option<String>,
+    /// The event time that this watermark must pass for its first waiting row or deadline.
+    pub waits_until: Option<String>,
+    /// The time of day at which a silence would bring that about. Without one, only an event can.
+    pub expected_at: Option<String>,
 }
 
 /// A sink, or a stream that reads from a broker.
@@ -169,6 +198,10 @@ fn url(member: &MemberStatus) -> Option<String> {
 
 fn seconds(time: Duration) -> f64 {
     time.as_millis() as f64 / 1e3
+}
+
+fn percent(share: f64) -> u64 {
+    (100.0 * share).round() as u64
 }
 
 fn texts(all: &[impl ToString]) -> Vec<String> {
@@ -226,6 +259,8 @@ impl Member {
                 busy: it.busy,
                 cpu: it.cpu,
                 memory: it.memory,
+                state: it.state,
+                table_bytes: it.table_bytes,
                 network: it.network,
                 lag: it.lag,
             }),
@@ -243,8 +278,7 @@ impl Member {
 impl Shard {
     fn of(shard: ShardStatus) -> Self {
         let ShardStatus { id, cluster, nodes, leaving, slots, busy, triggers, lag, behind, missing_replicas } = shard;
-        let (slots, busy) =
-            (vec![slots.first.0.into(), slots.last.0.into()], busy.map(|busy| (100.0 * busy).round() as u64));
+        let (slots, busy) = (vec![slots.first.0.into(), slots.last.0.into()], busy.map(percent));
         Self {
             id: id.to_string(),
             cluster,
@@ -261,13 +295,25 @@ impl Shard {
 }
 
 impl Stream {
-    fn of(StreamStatus { name, events, rejects, watermark }: StreamStatus) -> Self {
-        Self { name: name.to_string(), events, rejects, watermark: watermark.map(|time| time.to_string()) }
+    fn of(StreamStatus { name, events, rejects, watermark, late, arrears, suggested_delay }: StreamStatus) -> Self {
+        let watermark = watermark.map(|time| time.to_string());
+        let suggested_delay_seconds = suggested_delay.map(|delay| delay as f64 / 1e6);
+        Self {
+            name: name.to_string(),
+            events,
+            rejects,
+            watermark,
+            late,
+            late_waiting: arrears,
+            suggested_delay_seconds,
+        }
     }
 }
 
 impl Trigger {
-    fn of(TriggerStatus { owner, shard, is_quarantined, report }: TriggerStatus) -> Self {
+    fn of(status: TriggerStatus) -> Self {
+        let (state, TriggerStatus { owner, shard, is_quarantined, background, paused_until, gap, expected, report }) =
+            (status.state(), status);
         Self {
             name: report.name.to_string(),
             owner,
@@ -276,7 +322,17 @@ impl Trigger {
             rejects: report.rejects,
             state_keys: report.state_keys,
             state_rows: report.state_rows,
+            state_bytes: report.state_bytes,
+            busy: percent(report.busy),
+            state,
+            behind_seconds: background.map(|background| seconds(background.behind)),
+            warmed: background.and_then(|background| background.warming).map(|share| (100.0 * share) as u64),
+            lacks_history: gap.is_some(),
+            complete_at: gap.and_then(|gap| gap.until).map(|time| time.to_string()),
+            resumes_at: paused_until.filter(|until| *until != Time::END).map(|time| time.to_string()),
             quarantined: is_quarantined,
+            waits_until: report.due.map(|time| time.to_string()),
+            expected_at: expected.map(|time| time.to_string()),
             held_by: report.held_by.map(|stream| stream.to_string()),
         }
     }

@@ -14,7 +14,9 @@ pub struct Envelope {
     pub version: u16,
 }
 
-const HEAD_BYTES: usize = 6;
+const KIND_BYTES: usize = 6;
+/// All before the content.
+pub const HEAD_BYTES: usize = KIND_BYTES + 8;
 
 impl Envelope {
     pub fn seal(&self, value: &impl Serialize) -> Vec<u8> {
@@ -25,7 +27,7 @@ impl Envelope {
     pub fn seal_with(&self, append: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
         let mut bytes = [&self.magic[..], &self.version.to_le_bytes(), &[0; 8]].concat();
         append(&mut bytes);
-        let (head, rest) = bytes.split_at_mut(HEAD_BYTES);
+        let (head, rest) = bytes.split_at_mut(KIND_BYTES);
         let (sum, content) = rest.split_at_mut(8);
         sum.copy_from_slice(&checksum(head, content));
         bytes
@@ -49,9 +51,14 @@ impl Envelope {
 
 /// Checks an envelope of any kind and version, and gives its content.
 pub fn check(sealed: &[u8]) -> Result<&[u8], Error> {
-    let parts = sealed.split_at_checked(HEAD_BYTES).and_then(|(head, rest)| Some((head, rest.split_first_chunk()?)));
+    let parts = sealed.split_at_checked(KIND_BYTES).and_then(|(head, rest)| Some((head, rest.split_first_chunk()?)));
     let (head, (sum, content)) = parts.ok_or_else(|| Error::Damaged("it ends early".into()))?;
     if *sum == checksum(head, content) { Ok(content) } else { Err(Error::Damaged("its checksum is wrong".into())) }
+}
+
+/// The one that its head names, which tells it from other sealed bytes.
+pub fn checksum_of(sealed: &[u8]) -> u64 {
+    sealed.get(KIND_BYTES..).and_then(<[u8]>::first_chunk).map_or(0, |sum| u64::from_le_bytes(*sum))
 }
 
 fn checksum(head: &[u8], content: &[u8]) -> [u8; 8] {

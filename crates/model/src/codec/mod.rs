@@ -10,7 +10,7 @@ mod envelope;
 pub mod tagged;
 
 use bincode::Options;
-pub use envelope::{Envelope, check};
+pub use envelope::{Envelope, HEAD_BYTES, check, checksum_of};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

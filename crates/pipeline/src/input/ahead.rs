@@ -102,6 +102,8 @@ impl Blocks for FileAhead {
 pub struct PipeAhead {
     format: Format,
     blocks: Receiver<Read<Task<Decoded>>>,
+    /// One that has been waited for already.
+    ready: Option<Read<Task<Decoded>>>,
     thread: Option<JoinHandle<Reader>>,
     monitor: Monitor,
 }
@@ -120,7 +122,7 @@ impl PipeAhead {
             reader
         };
         let thread = thread::Builder::new().name("input".into()).spawn(read).map_err(Error::Thread)?;
-        Ok(Self { format, blocks, thread: Some(thread), monitor })
+        Ok(Self { format, blocks, ready: None, thread: Some(thread), monitor })
     }
 }
 
@@ -129,9 +131,14 @@ impl Blocks for PipeAhead {
         Some(self.format)
     }
 
+    fn is_ready_within(&mut self, wait: Duration) -> bool {
+        let outcome = self.ready.take().map_or_else(|| self.blocks.recv_timeout(wait), Ok);
+        outcome.map(|block| self.ready = Some(block)) != Err(RecvTimeoutError::Timeout)
+    }
+
     fn next(&mut self) -> Read<Option<Decoded>> {
         loop {
-            match self.blocks.recv_timeout(LOOK_EVERY) {
+            match self.ready.take().map_or_else(|| self.blocks.recv_timeout(LOOK_EVERY), Ok) {
                 Ok(block) => return Ok(Some(block?.join())),
                 Err(RecvTimeoutError::Disconnected) => return Ok(None),
                 Err(RecvTimeoutError::Timeout) => self.monitor.check()?,

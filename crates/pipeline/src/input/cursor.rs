@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use epzilla_formats::Malformed;
 use epzilla_model::merge::{Lead, TimeMerge};
@@ -33,6 +34,11 @@ impl Cursor {
 
     pub fn rows_left(&self) -> usize {
         self.events.batch.len() - self.row
+    }
+
+    /// Whether `refill` would not wait, after waiting so long at most.
+    pub fn is_ready_within(&mut self, wait: Duration) -> bool {
+        self.source.as_mut().is_none_or(|source| source.is_ready_within(wait))
     }
 
     /// Replaces the used-up block with the next, which may be empty too. May wait for input.
@@ -79,7 +85,7 @@ impl Cursor {
     }
 
     /// Of the rows that are left.
-    fn times(&self) -> &[Time] {
+    pub fn times(&self) -> &[Time] {
         self.schema.watermark().map_or(&[], |time| &self.events.batch.columns[time.column].times()[self.row..])
     }
 }

@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use epzilla_formats::{Block, Decoded, ReadError, Reader};
 use epzilla_model::Schema;
@@ -24,6 +25,10 @@ struct Decoding {
 impl Source for Decoding {
     fn schema(&self) -> &Arc<Schema> {
         &self.info.schema
+    }
+
+    fn is_ready_within(&mut self, wait: Duration) -> bool {
+        self.blocks.is_ready_within(wait)
     }
 
     fn next(&mut self) -> Result<Next> {
@@ -51,6 +56,11 @@ pub type Read<T> = std::result::Result<T, ReadError>;
 pub trait Blocks: Send {
     /// Known once there has been a block.
     fn format(&self) -> Option<Format>;
+
+    /// As that of `Source`.
+    fn is_ready_within(&mut self, _wait: Duration) -> bool {
+        true
+    }
 
     fn next(&mut self) -> Read<Option<Decoded>>;
 

@@ -65,6 +65,8 @@ pub struct Inputs {
     /// First orders each stream by time, so that none of its events makes another late.
     pub sort: bool,
     pub at_end: AtEnd,
+    /// Whether time goes on while a live input is silent, if its events are current.
+    pub minds_silence: bool,
     infos: Vec<Arc<InputInfo>>,
     contents: Vec<Content>,
     monitor: Monitor,
@@ -143,6 +145,11 @@ impl Inputs {
         self.contents.iter().map(|content| if let Content::Bytes(_, size) = content { *size } else { Some(0) }).sum()
     }
 
+    /// The places of those that are pipes.
+    pub(crate) fn live(&self) -> impl Iterator<Item = usize> {
+        (0..self.contents.len()).filter(|at| matches!(self.contents[*at], Content::Bytes(_, None)))
+    }
+
     pub fn monitor(&self) -> Monitor {
         self.monitor.clone()
     }
@@ -157,7 +164,7 @@ impl Inputs {
                 Content::Bytes(reader, size) => {
                     let reader = reader.with_input_id(id);
                     let blocks: Box<dyn Blocks> = match size {
-                        _ if pool.workers() == 1 => Box::new(reader),
+                        _ if pool.workers() == 1 && (size.is_some() || !self.minds_silence) => Box::new(reader),
                         None => Box::new(PipeAhead::start(reader, pool.clone(), self.monitor.clone())?),
                         Some(_) => Box::new(FileAhead::new(reader, pool.clone(), files_in_use.clone())),
                     };

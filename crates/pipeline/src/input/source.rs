@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use epzilla_formats::{Decoded, Malformed};
 use epzilla_model::{Batch, Schema};
@@ -11,6 +12,11 @@ use crate::Result;
 
 pub trait Source: Send {
     fn schema(&self) -> &Arc<Schema>;
+
+    /// Waits so long at most, and says whether `next` would not.
+    fn is_ready_within(&mut self, _wait: Duration) -> bool {
+        true
+    }
 
     /// May wait for input. Not called again after it gives `Next::End`.
     fn next(&mut self) -> Result<Next>;

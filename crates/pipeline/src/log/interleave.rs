@@ -10,12 +10,14 @@
 use std::collections::VecDeque;
 use std::slice;
 use std::sync::Arc;
+use std::time::Duration;
 
 use epzilla_model::merge::{Lead, TimeMerge, Turn};
 use epzilla_model::{Batch, Position, Schema, TableChange, Time};
 use epzilla_pool::Pool;
 use epzilla_sql::Program;
 
+use super::pipes::Pipes;
 use super::{AnnotatedChunk, LogWriter};
 use crate::input::Cursor;
 use crate::{AtEnd, Error, InputReport, Inputs, Monitor, Result};
@@ -24,6 +26,8 @@ use crate::{AtEnd, Error, InputReport, Inputs, Monitor, Result};
 const TABLE_STEP_ROWS: usize = 4096;
 /// A chunk ends early once it has this many runs of events, as it may when many files interleave.
 const CHUNK_RUNS: usize = 4096;
+/// How often a silent pipe's time moves, and the other pipes are looked at.
+const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 pub struct Interleaver<'a> {
     log: &'a mut LogWriter,
@@ -37,6 +41,9 @@ pub struct Interleaver<'a> {
     merge: TimeMerge,
     /// The cursor that the merge took from last.
     previous: Option<usize>,
+    /// If silence counts, and how often a pipe has had nothing.
+    pipes: Option<Pipes>,
+    looks: i64,
     ended: bool,
     table_step: Option<Batch>,
     reports: Vec<InputReport>,
@@ -53,6 +60,7 @@ impl<'a> Interleaver<'a> {
             });
         }
         let (at_end, monitor) = (inputs.at_end, inputs.monitor());
+        let pipes = Pipes::new(inputs.live()).filter(|_| inputs.minds_silence && !inputs.sort);
         let cursors: Vec<_> = inputs.start(first_id, pool)?.into_iter().map(Cursor::new).collect();
         let (timed, mut untimed): (Vec<_>, Vec<_>) =
             (0..cursors.len()).partition(|&cursor| cursors[cursor].schema.watermark().is_some());
@@ -68,6 +76,8 @@ impl<'a> Interleaver<'a> {
             untimed: untimed.into(),
             merge,
             previous: None,
+            pipes,
+            looks: 0,
             ended: false,
             table_step: None,
             reports: Vec::new(),
@@ -156,8 +166,14 @@ impl<'a> Interleaver<'a> {
     fn merge_timed(&mut self) -> Result<()> {
         loop {
             match self.merge.next_turn() {
+                Some(Turn::Pending(cursor))
+                    if self.pipes.is_some() && !self.cursors[cursor].is_ready_within(LOOK_EVERY) =>
+                {
+                    self.pass_over(cursor);
+                }
                 Some(Turn::Pending(cursor)) => {
                     self.refill(cursor)?;
+                    self.pipes.iter_mut().for_each(|pipes| pipes.hear(cursor, &self.cursors[cursor]));
                     self.cursors[cursor].report_to(&mut self.merge, cursor);
                 }
                 Some(Turn::Ready(lead)) => self.append_run(&lead),
@@ -170,6 +186,20 @@ impl<'a> Interleaver<'a> {
                 return Ok(());
             }
         }
+    }
+
+    /// Of a pipe that has nothing. Once it is silent, the others' events go on as far as its clock.
+    fn pass_over(&mut self, index: usize) {
+        let (cursor, schema) = (&self.cursors[index], self.cursors[index].schema.clone());
+        self.looks += 1;
+        let Some(reached) = self.pipes.as_mut().and_then(|pipes| pipes.reached(index, cursor)) else {
+            // Before any event, and after the other pipes that wait.
+            return self.merge.pending(index, Time(Time::START.0 + self.looks));
+        };
+        let own = self.merge.times().filter(|(other, _)| Arc::ptr_eq(&self.cursors[*other].schema, &schema));
+        let delay = schema.watermark().map_or(0, |declared| declared.delay);
+        self.log.advance(&schema.name, own.map(|(_, next)| next.plus(-delay)).fold(reached.watermark, Time::min));
+        self.merge.pending(index, reached.clock);
     }
 
     /// Appends the events of the leading source, up to the next event of any other.

@@ -2,6 +2,7 @@
 
 mod chunk;
 mod interleave;
+mod pipes;
 
 pub use chunk::{AnnotatedChunk, EarlyReject, LogWriter};
 use epzilla_sql::Program;

@@ -25,7 +25,7 @@ pub fn load(program: &mut Arc<Program>, limits: &Limits, pool: &Pool) -> Vec<Sha
             let program = Arc::clone(program);
             pool.spawn_at(home, move || {
                 while let Some(member) = members.next_if(|member| *member < round.end) {
-                    shard.add(&program, &program.definitions[member], &|_| 0);
+                    shard.add(&program, &program.definitions[member], &|_, _| 0);
                 }
                 (shard, members)
             })

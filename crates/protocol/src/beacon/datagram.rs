@@ -199,6 +199,11 @@ mod tests {
                 memory: 100,
                 network: 100,
                 lag: 100,
+                budget: Some(u64::MAX),
+                state: 100,
+                table_bytes: u64::MAX,
+                table_room: Some(u64::MAX),
+                run_room: Some(u64::MAX),
             },
             http: Some((address, true)),
             ..Vitals::default()

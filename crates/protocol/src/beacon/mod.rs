@@ -87,7 +87,7 @@ pub struct Vitals {
     pub added: Option<u64>,
 }
 
-/// A node's, in percent.
+/// A node's. The shares are in percent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Load {
     #[serde(rename = "t")]
@@ -106,12 +106,25 @@ pub struct Load {
     pub network: u8,
     #[serde(rename = "l")]
     pub lag: u8,
+    /// The bytes that its shards' state may take, if there is a limit, and how much of that is taken.
+    #[serde(rename = "B", default, skip_serializing_if = "is_default")]
+    pub budget: Option<u64>,
+    #[serde(rename = "S", default, skip_serializing_if = "is_default")]
+    pub state: u8,
+    /// The bytes that its tables take, and that more of them may.
+    #[serde(rename = "T", default, skip_serializing_if = "is_default")]
+    pub table_bytes: u64,
+    #[serde(rename = "R", default, skip_serializing_if = "is_default")]
+    pub table_room: Option<u64>,
+    /// The bytes that one more background run may take.
+    #[serde(rename = "r", default, skip_serializing_if = "is_default")]
+    pub run_room: Option<u64>,
 }
 
 impl Load {
     /// Whatever it is shortest of.
     pub fn pressure(self) -> u8 {
-        [self.busy, self.cpu, self.memory, self.network, self.lag].into_iter().max().unwrap_or_default()
+        [self.busy, self.cpu, self.memory, self.state, self.network, self.lag].into_iter().max().unwrap_or_default()
     }
 }
 

@@ -116,7 +116,8 @@ fn a_state_ttl_must_be_spelt_right_and_have_something_to_forget() {
     let counter = "AS SELECT count(*) OVER (PARTITION BY k ORDER BY ts) FROM s";
     check(&format!("CREATE TRIGGER t WITH (state_ttl = '1 day') {counter}"), "");
     check("CREATE TRIGGER t WITH (§state_ttl = '1 day') AS SELECT k FROM s", "has no effect");
-    check("CREATE TRIGGER t WITH (§state_tll = '1 day') AS SELECT k FROM s", "is only a label");
+    check("CREATE TRIGGER t WITH (§ttl = '1 day') AS SELECT k FROM s", "is only a label");
+    check("CREATE TRIGGER t WITH (§paused = 'true') AS SELECT k FROM s", "pauses nothing");
     check("CREATE TRIGGER t WITH (state_id = 'CA', sla = '1 day') AS SELECT k FROM s", "");
 }
 

@@ -21,6 +21,7 @@ mod faults;
 mod names;
 mod operator;
 mod pattern;
+mod reach;
 
 use std::mem::swap;
 use std::sync::Arc;
@@ -32,6 +33,7 @@ pub use operator::{
     AsOf, Closing, Deadline, Frame, Frontier, Grouping, Join, Logic, Operator, Port, Sliding, SortKey, WindowFunction,
 };
 pub use pattern::{Formula, Instruction, Pattern, Place, RowsPerMatch, Skip, Term, Tracker, Variable, Variables};
+pub use reach::{Reach, reaches};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,6 +135,19 @@ impl Plan {
         let inputs = faults::detour(&step, inputs);
         let id = inputs.iter().fold(step.identity(), |id, input| id.and(input.id));
         Self { id, step, inputs: inputs.into() }
+    }
+
+    /// Only those of its operators that are `wanted`, with all beneath them. Its own rows mean nothing.
+    pub fn cut_down_to(&self, wanted: &impl Fn(Digest) -> bool) -> Self {
+        let (mut open, mut inputs) = (vec![self], Vec::new());
+        while let Some(plan) = open.pop() {
+            if matches!(plan.step, Step::Stateful(_)) && wanted(plan.id) {
+                inputs.push(plan.clone());
+            } else {
+                open.extend(&plan.inputs);
+            }
+        }
+        Self::new(Step::Union, inputs)
     }
 
     /// Visits every step, inputs first.

@@ -22,15 +22,6 @@ pub struct Planned {
     pub plan: Plan,
 }
 
-impl CreateDerived {
-    /// The options that mean nothing to the system. Alerts carry them.
-    pub fn labels(&self) -> Box<[(Name, String)]> {
-        let labels =
-            self.options.iter().filter(|option| !["state_ttl", "sink"].iter().any(|it| option.name.name.is(it)));
-        labels.map(|ast::Setting { name, value }| (name.name.clone(), value.text.to_string())).collect()
-    }
-}
-
 impl Planner<'_> {
     pub(super) fn definition(&mut self, definition: &CreateDerived) -> Option<Planned> {
         let labels = self.options(definition);

@@ -49,6 +49,15 @@ pub enum Statement {
         name: Ident,
     },
     Sink(CreateSink),
+    Alter(Alter),
+}
+
+/// `ALTER TRIGGER name PAUSE [FOR length]`, or `RESUME`.
+#[derive(Clone, Debug)]
+pub struct Alter {
+    pub name: Ident,
+    pub pauses: bool,
+    pub length: Option<Expr>,
 }
 
 #[derive(Clone, Debug)]

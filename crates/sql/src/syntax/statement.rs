@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::ast::{
-    ColumnDef, CreateDerived, CreateInput, CreateSink, Existing, Ident, Kind, PrimaryKey, Query, Quoted, Setting,
-    Statement, Suppress, Watermark,
+    Alter, ColumnDef, CreateDerived, CreateInput, CreateSink, Existing, Ident, Kind, PrimaryKey, Query, Quoted,
+    Setting, Statement, Suppress, Watermark,
 };
 use super::lexer::TokenKind;
 use super::parser::{Parsed, Parser};
@@ -53,13 +53,14 @@ impl Parser<'_> {
         if self.token.kind == TokenKind::End { Ok(parsed) } else { self.expected("the end of the query") }
     }
 
-    /// `CREATE`, `DROP` and `INSERT` are good names unless the next word makes a statement of them. `DELETE FROM` may
+    /// `CREATE`, `ALTER`, `DROP` and `INSERT` are good names unless the next word makes a statement of them. `DELETE FROM` may
     /// be the end of a select list, so it starts a statement only after a semicolon.
     pub fn at_statement(&self) -> bool {
         self.token.is_any(&["CREATE", "DROP"]) && {
             let next = self.peek();
             KINDS.iter().any(|(word, _)| next.is(word)) || self.at_all(&["CREATE", "OR", "REPLACE"])
         } || self.at_all(&["INSERT", "INTO"])
+            || self.at_all(&["ALTER", "TRIGGER"])
     }
 
     fn at_statement_end(&self) -> bool {
@@ -73,6 +74,8 @@ impl Parser<'_> {
         } else if self.eat("DROP") {
             let kind = self.kind()?;
             Statement::Drop { kind, if_exists: self.eat_all(&["IF", "EXISTS"]), name: self.name("a name")? }
+        } else if self.eat("ALTER") {
+            Statement::Alter(self.alter()?)
         } else if self.eat("INSERT") {
             Statement::Change(self.insert()?)
         } else if self.eat("DELETE") {
@@ -84,9 +87,22 @@ impl Parser<'_> {
             let help = "give it a name: write `CREATE TRIGGER name AS` before it";
             return self.refuse(self.token.span, "a query cannot stand alone among the rules", help);
         } else {
-            return self.expected("`CREATE`, `DROP`, `INSERT` or `DELETE`");
+            return self.expected("`CREATE`, `ALTER`, `DROP`, `INSERT` or `DELETE`");
         };
         if self.at_statement_end() { Ok(statement) } else { self.expected("`;` or a further clause") }
+    }
+
+    fn alter(&mut self) -> Parsed<Alter> {
+        let help = "to change a definition, apply its `CREATE` statement as it should be";
+        if !self.eat("TRIGGER") {
+            return self.expected_with("`TRIGGER`", help);
+        }
+        let name = self.name("a trigger's name")?;
+        match self.eat_one_of(&[("PAUSE", true), ("RESUME", false)]) {
+            Some(true) => Ok(Alter { name, pauses: true, length: self.after("FOR", Self::expr)? }),
+            Some(false) => Ok(Alter { name, pauses: false, length: None }),
+            None => self.expected_with("`PAUSE` or `RESUME`", help),
+        }
     }
 
     fn kind(&mut self) -> Parsed<Kind> {

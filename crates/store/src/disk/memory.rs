@@ -148,6 +148,10 @@ impl Disk for Mount {
         if self.step()?.names.rename(from, to) { Ok(()) } else { Err(ErrorKind::NotFound.into()) }
     }
 
+    fn link(&self, from: &str, to: &str) -> io::Result<()> {
+        if self.step()?.names.link(from, to) { Ok(()) } else { Err(ErrorKind::NotFound.into()) }
+    }
+
     fn remove(&self, path: &str) -> io::Result<()> {
         self.step().map(|mut device| device.names.remove(path))
     }

@@ -23,6 +23,8 @@ pub trait Disk: Send + Sync + 'static {
     /// The names of its files and folders, sorted. A folder that does not exist has none.
     fn list(&self, folder: &str) -> io::Result<Vec<String>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Gives a file a second name, which must be free. It is durable after `sync_folder`.
+    fn link(&self, from: &str, to: &str) -> io::Result<()>;
     /// A file, or a folder with all in it. What does not exist is no error.
     fn remove(&self, path: &str) -> io::Result<()>;
     /// Until then, a crash may undo any of the creations, renamings and removals in it. The top folder is `""`.

@@ -66,6 +66,10 @@ impl Disk for OsDisk {
         fs::rename(self.root.join(from), self.prepare(to)?)
     }
 
+    fn link(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::hard_link(self.root.join(from), self.prepare(to)?)
+    }
+
     fn remove(&self, path: &str) -> io::Result<()> {
         let path = self.root.join(path);
         unless_missing(if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })

@@ -36,6 +36,10 @@ impl<T: Disk + ?Sized> Disk for ReadOnly<T> {
         refuse()
     }
 
+    fn link(&self, _: &str, _: &str) -> io::Result<()> {
+        refuse()
+    }
+
     fn remove(&self, _: &str) -> io::Result<()> {
         refuse()
     }

@@ -141,6 +141,13 @@ impl Names {
         exists
     }
 
+    /// Returns false if there is no `from`.
+    pub fn link(&mut self, from: &str, to: &str) -> bool {
+        let Some(inode) = self.seen.get(from).cloned() else { return false };
+        self.change(parent(to), vec![(to.into(), Some(inode))]);
+        true
+    }
+
     pub fn remove(&mut self, path: &str) {
         for (file, _) in self.under(path) {
             self.change(parent(path), vec![(file, None)]);

@@ -3,14 +3,14 @@ use std::time::Duration;
 use epzilla_common::LogIndex;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_model::{Position, codec};
-use epzilla_protocol::checkpoint::{Part, fetch};
+use epzilla_protocol::checkpoint::{Part, ReadPart, fetch};
 
 use super::THREE;
 use super::rig::{Rig, SHARD, part_at, wait};
 
 fn without_retention() -> Rig {
     let mut rig = Rig::new(THREE);
-    rig.settings.retain = Duration::ZERO;
+    rig.settings.retain = Some(Duration::ZERO);
     rig.start_all();
     rig
 }
@@ -18,7 +18,8 @@ fn without_retention() -> Rig {
 fn shard_part(rig: &Rig, id: &str, barrier: LogIndex) -> Answer<Vec<u8>> {
     let process = &rig.running[id].process;
     let (caller, address) = (process.member.caller().clone(), process.member.beacon().address);
-    process.spawn(async move { fetch(&caller, address, barrier, Part::Shard(SHARD)).await }).map(Vec::from)
+    let request = ReadPart::whole(barrier, Part::Shard(SHARD));
+    process.spawn(async move { fetch(&caller, address, request).await }).map(|fetched| fetched.layers.concat())
 }
 
 fn state_machines_agree(rig: &Rig) -> bool {

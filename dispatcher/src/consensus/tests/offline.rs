@@ -7,6 +7,7 @@ use epzilla_catalog::{Barrier, Shard};
 use epzilla_common::LogIndex;
 use epzilla_common::host::Host;
 use epzilla_model::Position;
+use epzilla_protocol::checkpoint::Part;
 use epzilla_store::{MemoryDisk, read_only_os_disk};
 
 use super::rig::{Rig, SHARD, part_at, wait};
@@ -16,7 +17,7 @@ use crate::offline::{Folder, Successor};
 /// A stopped dispatcher `d1` with three complete checkpoints, and one more barrier.
 fn history(retain: Duration) -> (Rig, Vec<Barrier>) {
     let mut rig = Rig::new(&["d1"]);
-    rig.settings.retain = retain;
+    rig.settings.retain = Some(retain);
     rig.start_all();
     let staff = rig.staff(Position(u64::MAX));
     let mut barriers: Vec<_> = (0..3).map(|_| rig.checkpoint()).collect();
@@ -47,7 +48,7 @@ fn a_replay_starts_at_the_beginning_or_at_the_oldest_checkpoint() {
     let folder = open(&rig);
     assert_eq!(barriers_of(&folder), (Some(barriers[1].clone()), barriers[2..].to_vec()));
     assert_eq!(folder.replay_latest().unwrap().start(), Some(&barriers[2]));
-    assert_eq!(folder.part(barriers[1].index, SHARD).unwrap(), part_at(barriers[1].index));
+    assert_eq!(folder.part(barriers[1].index, Part::Shard(SHARD)).unwrap().concat(), part_at(barriers[1].index));
     assert_eq!(folder.in_doubt().unwrap(), 0);
 }
 

@@ -232,6 +232,6 @@ struct Node;
 
 impl CheckpointService for Node {
     async fn read_part(self, _: Context, request: ReadPart) -> Answer<PartPage> {
-        Ok(PartPage::of(&Bytes::from(part_at(request.barrier)), request.offset))
+        Ok(PartPage::of(&Bytes::from(part_at(request.barrier)), false, request.offset))
     }
 }

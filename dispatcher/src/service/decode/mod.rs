@@ -34,6 +34,10 @@ pub fn content(input: &Input, schema: &Arc<Schema>, request: &Submit) -> Result<
     let Input { name, created, version, .. } = input;
     if request.replace && !schema.is_table() {
         return Err(format!("`{name}` is a stream, and only a table can be replaced"));
+    } else if request.backfill && schema.is_table() {
+        return Err(format!("`{name}` is a table, and only a stream has history"));
+    } else if let Some(column) = schema.arrival_column().filter(|_| request.backfill) {
+        return Err(format!("`{}` is the time of arrival, so `{name}` cannot be given history", column.name));
     } else if payload_bytes(&request.payload) > MAX_BATCH_BYTES {
         return Err(too_large());
     }
@@ -57,6 +61,8 @@ pub fn content(input: &Input, schema: &Arc<Schema>, request: &Submit) -> Result<
         version,
         source,
         replace,
+        backfill: request.backfill,
+        takes_untimely: true,
         batch,
         rows,
         malformed,
@@ -93,17 +99,22 @@ impl Decoder<'_> {
         Ok(batch)
     }
 
-    /// The bytes pass as they are, unless the batch was read before the stream gained columns.
+    /// The bytes pass as they are, unless the batch was read before the stream's columns changed.
     fn decoded(&mut self, bytes: &Bytes, columns: &[Name], is_older: bool) -> Result<(Bytes, u64), String> {
         let schema = self.schema;
         let unfit = |flaw: String| format!("the batch does not fit `{}`: {}", schema.name, clip(&flaw, 256));
-        let place = |name| schema.column(name).ok_or_else(|| unfit(format!("there is no column `{name}`")));
-        let places = columns.iter().map(place).collect::<Result<Vec<_>, _>>()?;
-        let is_whole = places.iter().copied().eq(0..schema.columns.len());
+        if let Some(name) = columns.iter().find(|name| !is_older && schema.column(name).is_none()) {
+            return Err(unfit(format!("there is no column `{name}`")));
+        }
+        let places = Vec::from_iter(columns.iter().filter_map(|name| schema.column(name)));
+        let is_whole = places.len() == columns.len() && places.iter().copied().eq(0..schema.columns.len());
         if !is_whole && (!is_older || BTreeSet::from_iter(&places).len() < places.len()) {
             return Err(unfit("it does not have each column once, in order".into()));
         }
-        let batch: Batch = codec::decode(bytes).map_err(|error| unfit(error.to_string()))?;
+        let mut batch: Batch = codec::decode(bytes).map_err(|error| unfit(error.to_string()))?;
+        let mut is_known = columns.iter().map(|name| schema.column(name).is_some());
+        batch.columns.retain(|_| is_known.next().unwrap_or(true));
+        let columns = &Vec::from_iter(places.iter().map(|&place| schema.columns[place].name.clone()));
         batch.check(&places.iter().map(|&place| schema.columns[place].clone()).collect::<Vec<_>>()).map_err(unfit)?;
         self.require_room(batch.len())?;
         if is_whole { Ok((bytes.clone(), batch.len() as u64)) } else { encoded(&self.widen(&batch, columns, &places)) }

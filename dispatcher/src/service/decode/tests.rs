@@ -6,14 +6,15 @@ use super::*;
 
 fn declare(catalog: &mut Catalog, columns: &str) -> Input {
     let files = vec![RulesFile { name: "rules".into(), text: format!("CREATE STREAM e ({columns});") }];
-    let apply = Apply { id: catalog.revision().0.into(), owner: "ann".into(), files, dry_run: false, prune: false };
+    let apply = Apply { id: catalog.revision().0.into(), owner: "ann".into(), files, ..Apply::default() };
     catalog.write(&epzilla_definitions::plan(catalog, &apply, 1).unwrap().commit.writes);
     catalog.get::<Input>(&Name::new("e")).unwrap().clone()
 }
 
 fn decode(input: &Input, payload: Payload) -> Result<Content, String> {
     let (producer, target, source) = (ProducerId(1), input.name.clone(), String::new());
-    let request = Submit { producer, sequence: 0, target, source, replace: false, payload, bookmark: None };
+    let request =
+        Submit { producer, sequence: 0, target, source, replace: false, backfill: false, payload, bookmark: None };
     content(input, &epzilla_definitions::schema(input).unwrap(), &request)
 }
 

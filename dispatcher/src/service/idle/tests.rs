@@ -1,38 +1,112 @@
+use epzilla_model::{DAY, SECOND};
+
 use super::*;
 use crate::state_machine::tests::{Rig, stream};
 
-const SECOND: Duration = Duration::from_secs(1);
+struct Case {
+    rig: Rig,
+    silences: Silences,
+    sources: BTreeMap<Name, Health>,
+}
 
-/// With a timeout of 2 s.
-fn idling(name: &str, partners: &[&str]) -> Input {
-    let mut input = Input { partners: partners.iter().map(|&partner| partner.into()).collect(), ..stream(name) };
-    if let SchemaKind::Stream { idle_timeout, .. } = &mut input.kind {
-        *idle_timeout = Some(2_000_000);
+impl Case {
+    /// It is day 10, and all have readers with state.
+    fn with(inputs: &[Input]) -> Self {
+        let (mut rig, mut silences) = (Rig::with(inputs.to_vec()), Silences::new(Duration::from_secs(2)));
+        rig.now = Time(10 * DAY);
+        silences.awaited = inputs.iter().map(|input| input.name.clone()).collect();
+        Self { rig, silences, sources: BTreeMap::new() }
     }
-    input
+
+    /// Lets so many seconds pass. Gives how far the stream's watermark is behind then, in whole seconds.
+    fn wait(&mut self, seconds: usize, stream: &str) -> Option<i64> {
+        for _ in 0..seconds {
+            self.rig.now = self.rig.now.plus(SECOND);
+            let (passed, now) = (Duration::from_secs(1), self.rig.now);
+            let ticks =
+                self.rig.applied.with(|it| self.silences.pass(&it.catalog, it.streams(), &self.sources, passed, now));
+            self.rig.run(Command::Idle(ticks.into()));
+        }
+        Some(self.rig.now.0.checked_sub(self.rig.stream(stream).clock.watermark.0)? / SECOND)
+    }
 }
 
-fn pass(silences: &mut Silences, rig: &Rig, passed: Duration) -> Vec<i64> {
-    let ticks =
-        rig.applied.with(|state_machine| silences.pass(&state_machine.catalog, state_machine.streams(), passed));
-    ticks.iter().map(|tick| tick.time.0).collect()
+fn with_timeout(name: &str, timeout: Micros) -> Input {
+    let kind = stream(name).kind;
+    let kind = SchemaKind::Stream {
+        watermark: kind.watermark(),
+        idle_timeout: Some(timeout),
+        max_future: 0,
+        rejects_late: false,
+    };
+    Input { kind, ..stream(name) }
 }
 
 #[test]
-fn a_clock_moves_by_the_whole_silence_once_it_has_lasted_and_an_event_ends_it() {
-    let (mut rig, mut silences) = (Rig::with([idling("s", &[])]), Silences::default());
-    rig.send("s", &[10]);
-    let ticks = [(); 3].map(|()| pass(&mut silences, &rig, SECOND));
-    assert_eq!(ticks, [vec![], vec![], vec![2_000_010]]);
-    rig.send("s", &[20]);
-    assert!([(); 2].iter().all(|()| pass(&mut silences, &rig, SECOND).is_empty()));
+fn a_silence_is_as_long_as_the_stream_says() {
+    let mut case =
+        Case::with(&[stream("usual"), with_timeout("long", 9 * SECOND), with_timeout("never", SchemaKind::NEVER)]);
+    ["usual", "long", "never"].iter().for_each(|name| _ = case.rig.send(name, &[10 * DAY]));
+    assert_eq!([case.wait(2, "usual"), case.wait(1, "usual"), case.wait(6, "long")], [2, 1, 9].map(Some));
+    assert_eq!([case.wait(1, "long"), case.wait(0, "never")], [1, 10].map(Some));
 }
 
 #[test]
-fn a_stream_without_events_follows_its_partners_or_stands_still() {
-    let mut rig = Rig::with([stream("busy"), idling("mute", &["busy"]), idling("alone", &[])]);
-    let mut silences = Silences::default();
-    rig.send("busy", &[40]);
-    pass(&mut silences, &rig, SECOND);
-    assert_eq!(pass(&mut silences, &rig, 2 * SECOND), [40]);
+fn a_stream_follows_only_a_current_partner_unless_it_has_a_timeout_and_no_events() {
+    let partnered = |input: Input, partner: &str| Input { partners: vec![partner.into()], ..input };
+    let mut case = Case::with(&[
+        stream("current"),
+        stream("history"),
+        partnered(stream("old"), "current"),
+        partnered(stream("mute"), "history"),
+        partnered(with_timeout("willing", SECOND), "history"),
+    ]);
+    [("current", 10), ("history", 1), ("old", 7)].iter().for_each(|(name, day)| _ = case.rig.send(name, &[day * DAY]));
+    assert_eq!([case.wait(5, "old"), case.wait(0, "mute")], [Some(2), None]);
+    assert!(case.wait(0, "willing").is_some());
+}
+
+#[test]
+fn time_stands_still_where_a_source_has_last_been_at_its_end() {
+    let mut case = Case::with(&[stream("s")]);
+    case.silences.sourced.insert("s".into());
+    case.rig.send("s", &[10 * DAY]);
+    assert_eq!(case.wait(10, "s"), Some(10));
+    case.sources.insert("s".into(), Health { at_end: Some(case.rig.now), ..Health::default() });
+    assert_eq!(case.wait(20, "s"), Some(21));
+}
+
+#[test]
+fn events_that_move_no_clock_end_no_silence_and_a_slow_producer_is_waited_for() {
+    for (offset, behind) in [(DAY, 1), (-DAY, 1), (-30 * SECOND, 9)] {
+        let mut case = Case::with(&[stream("s")]);
+        case.rig.send("s", &[10 * DAY]);
+        for _ in 0..10 {
+            case.rig.send("s", &[10 * DAY + offset]);
+            case.wait(1, "s");
+        }
+        assert_eq!(case.wait(0, "s"), Some(behind), "{offset}");
+    }
+}
+
+#[test]
+fn many_quiet_streams_take_turns() {
+    let names = Vec::from_iter((0..256).map(|n| format!("s{n}")));
+    let mut case = Case::with(&Vec::from_iter(names.iter().map(|name| stream(name))));
+    names.iter().for_each(|name| _ = case.rig.send(name, &[10 * DAY]));
+    case.wait(70, "s0");
+    let lags = BTreeSet::from_iter(names.iter().filter_map(|name| case.wait(0, name)));
+    assert_eq!(lags, [1, 2, 3, 4].into());
+}
+
+#[test]
+fn two_silent_partners_are_expected_when_they_come() {
+    let inputs = [("a", "b"), ("b", "a")].map(|(name, other)| Input { partners: vec![other.into()], ..stream(name) });
+    let mut case = Case::with(&inputs);
+    ["a", "b"].iter().for_each(|name| _ = case.rig.send(name, &[10 * DAY - MINUTE, 10 * DAY]));
+    case.wait(10, "a");
+    let (due, now) = (Time(10 * DAY + 5 * SECOND), case.rig.now);
+    let at = case.rig.applied.with(|it| expected(&inputs[0], it.streams(), due, Duration::from_secs(2), now)).unwrap();
+    case.wait(((at.0 - now.0) / SECOND + 2) as usize, "a");
+    assert!((due..due.plus(3 * SECOND)).contains(&case.rig.stream("a").clock.watermark));
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use epzilla_catalog::{Catalog, Replicas};
-use epzilla_common::{MemberId, ShardId};
+use epzilla_common::{MemberId, RunId, ShardId};
 use epzilla_member::{Member, Sighting};
 use epzilla_model::Position;
-use epzilla_protocol::load::{GetLoad, ShardLoad};
+use epzilla_protocol::load::{GetLoad, NodeLoad, ShardLoad};
+use epzilla_protocol::runs::RunLoad;
 use futures::future::join_all;
 use tokio::time::Instant;
 
@@ -18,22 +19,39 @@ const CATCH_UP_LIMIT: Duration = Duration::from_secs(60);
 
 /// Of the replicas that run, on the nodes that have answered.
 #[derive(Default)]
-pub struct Loads(pub BTreeMap<(ShardId, MemberId), ShardLoad>);
+pub struct Loads {
+    pub shards: BTreeMap<(ShardId, MemberId), ShardLoad>,
+    pub runs: Vec<(MemberId, RunLoad)>,
+}
 
 impl Loads {
     pub async fn gather(member: &Member, rows: impl Iterator<Item = &Replicas>) -> Self {
         let nodes: BTreeSet<_> = rows.flat_map(Replicas::running).collect();
         let live = nodes.into_iter().filter_map(|node| member.directory().get(node)).filter(|seen| seen.is_live);
         let ask = async |seen: Sighting| {
-            let loads =
-                member.caller().call_within(seen.beacon.address, &GetLoad {}, ANSWER_WAIT).await.unwrap_or_default();
-            loads.into_iter().map(move |load| ((load.shard, seen.beacon.id.clone()), load))
+            let load = member.caller().call_within(seen.beacon.address, &GetLoad {}, ANSWER_WAIT).await;
+            (seen.beacon.id, load.unwrap_or_default())
         };
-        Self(join_all(live.map(ask)).await.into_iter().flatten().collect())
+        let mut all = Self::default();
+        for (node, NodeLoad { shards, runs }) in join_all(live.map(ask)).await {
+            all.shards.extend(shards.into_iter().map(|load| ((load.shard, node.clone()), load)));
+            all.runs.extend(runs.into_iter().map(|load| (node.clone(), load)));
+        }
+        all
     }
 
     pub fn of(&self, shard: ShardId, node: &MemberId) -> Option<&ShardLoad> {
-        self.0.get(&(shard, node.clone()))
+        self.shards.get(&(shard, node.clone()))
+    }
+
+    pub fn of_run(&self, run: RunId) -> impl Iterator<Item = &RunLoad> {
+        self.runs.iter().map(|(_, load)| load).filter(move |load| load.run == run)
+    }
+
+    /// Of the replica that holds the most.
+    pub fn state_bytes(&self, shard: ShardId) -> u64 {
+        let own = self.shards.range((shard, MemberId(String::new()))..).take_while(|((id, _), _)| *id == shard);
+        own.map(|(_, load)| load.state_bytes).max().unwrap_or(0)
     }
 }
 

@@ -23,7 +23,8 @@ use epzilla_common::ShardId;
 use epzilla_config::Settings;
 use epzilla_member::Sighting;
 use epzilla_model::Time;
-use loads::{Handovers, Loads};
+use loads::Handovers;
+pub use loads::Loads;
 use pool::ListeningTime;
 pub use pool::NodePool;
 use spares::Spares;
@@ -109,7 +110,7 @@ async fn write(service: &Service, commit: Commit, moves: Vec<(ShardId, ShardId)>
     let command = match moves[..] {
         _ if writes.is_empty() => return false,
         [] => Command::Transact(Arc::new(commit)),
-        _ => Command::Apply(Arc::new(DefinitionChange { commit, table_changes: Vec::new(), moves })),
+        _ => Command::Apply(Arc::new(DefinitionChange { commit, moves, cuts_over: true, ..Default::default() })),
     };
     service.append(command).await.inspect(|_| writes.iter().for_each(announce)).is_ok()
 }

@@ -32,6 +32,7 @@ pub fn place(facts: &PlacementFacts, needed: &BTreeSet<ShardId>, caught_up: &BTr
     }
     for &shard in &shards {
         plan.house(shard);
+        plan.evacuate(shard);
     }
     if facts.settings.balance.enabled && plan.has_heard_all() && !plan.listed().any(|node| plan.may_return(node)) {
         while plan.employ_a_cluster().or_else(|| plan.employ_a_node()).is_some() {}
@@ -49,12 +50,16 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    /// Takes a shard out of a cluster whose nodes are all draining, if another has all the replicas to give.
+    /// Takes a shard out of a cluster whose nodes are all draining, or from too few spares, if another has all the replicas
+    /// to give.
     fn evacuate(&mut self, shard: ShardId) {
         let Some(row) = self.rows.get(&shard) else { return };
-        if self.strength(&row.cluster) == 0 && row.nodes.iter().any(|node| self.pool.is_draining(node)) {
+        let is_draining = self.strength(&row.cluster) == 0 && row.nodes.iter().any(|node| self.pool.is_draining(node));
+        let is_short = row.cluster == CLUSTER_OF_SPARES && row.nodes.len() < self.replicas() && self.spare().is_none();
+        if is_draining || is_short && self.has_heard_all() && self.strength(&row.cluster) < self.replicas() {
             let whole = self.pool.clusters().into_iter().filter(|it| self.strength(it) == self.replicas());
-            let reason = format!("cluster {} is draining", row.cluster);
+            let reason =
+                format!("cluster {} {}", row.cluster, if is_draining { "is draining" } else { "has too few nodes" });
             self.emptiest(whole).into_iter().for_each(|cluster| self.settle(shard, cluster, &reason));
         }
     }

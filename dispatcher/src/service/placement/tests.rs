@@ -76,3 +76,12 @@ fn a_draining_node_runs_what_nobody_else_can() {
     site.drain("a1");
     assert_eq!(site.after(3), ["a1", "b1 (a1)"]);
 }
+
+#[test]
+fn a_shard_leaves_too_few_spares_once_a_cluster_has_come() {
+    let mut site = Site::new(1, &["s1"]);
+    assert_eq!(site.after(3), ["s1"]);
+    ["a1", "a2"].iter().for_each(|node| site.start(node));
+    site.after(1);
+    assert_eq!(site.catch_up(), ["a1, a2"]);
+}

@@ -1,4 +1,4 @@
-use epzilla_catalog::Input;
+use epzilla_catalog::{Horizon, Input};
 use epzilla_common::LogIndex;
 use epzilla_model::Time;
 use epzilla_protocol::log::{Action, Wanted};
@@ -17,7 +17,9 @@ fn arrival_never_decreases() {
 #[test]
 fn an_idle_tick_is_void_once_another_event_has_come() {
     let mut rig = Rig::with([stream("s")]);
-    let tick = |events| Command::Idle([IdleTick { stream: "s".into(), created: 1, events, time: Time(500) }].into());
+    let tick = |events| {
+        Command::Idle([IdleTick { stream: "s".into(), created: 1, events, time: Time(500), watermark: None }].into())
+    };
     rig.send("s", &[10, 20]);
     rig.run(tick(1));
     assert_eq!(rig.stream("s").clock.watermark, Time(15));
@@ -38,9 +40,13 @@ fn an_advance_never_lowers_a_watermark_and_a_new_stream_starts_afresh() {
 #[test]
 fn each_reader_gets_its_own_view_of_a_batch() {
     let mut rig = Rig::with([stream("s")]);
-    let entry = Entry::new(rig.now, rig.batch("s", 0, &[20, 9_999, 3]));
+    let catalog = rig.catalog();
+    let mut transaction = catalog.begin();
+    transaction.put(Horizon { watermarks: [("s".into(), (1, Time(4)))].into() });
+    rig.run(Command::Transact(transaction.finish().into()));
+    let entry = Entry::new(rig.now, rig.batch("s", 0, &[20, 9_999, 3, 4]));
     rig.run(entry.command.clone());
-    let decision = rig.applied.plan_page(LogIndex(1), &Wanted::Rejects).unwrap().decisions.remove(0);
+    let decision = rig.applied.plan_page(LogIndex(2), &Wanted::Rejects).unwrap().decisions.remove(0);
     let action = |wanted| decision.step(&entry, &wanted).unwrap().action;
 
     let Action::Events(events) = action(Wanted::Streams(vec!["s".into()])) else { panic!("it wants the events") };
@@ -49,4 +55,17 @@ fn each_reader_gets_its_own_view_of_a_batch() {
     let Action::Rejects(records) = action(Wanted::Rejects) else { panic!("it wants the rejects") };
     assert!(records[0].item.json().unwrap().starts_with(r#"{"reason":"future""#));
     assert!(records[1].item.json().unwrap().starts_with(r#"{"reason":"late""#));
+    assert_eq!((records.len(), rig.stream("s").lateness.count), (2, 1));
+}
+
+#[test]
+fn a_current_streams_clock_waits_after_an_outage() {
+    let mut rig = Rig::with([stream("s")]);
+    rig.send("s", &[990]);
+    for (sequence, time) in [(1, 4_990), (2, 1_500)] {
+        let entry = Entry { resumed: Some(Time(4_999)), ..Entry::new(Time(5_000), rig.batch("s", sequence, &[time])) };
+        rig.applied.apply(LogIndex(sequence + 1), Some(&entry));
+    }
+    let stream = rig.stream("s");
+    assert_eq!((stream.clock.time, stream.lateness.count, stream.unheld), (Time(990), 0, Some(Time(4_990))));
 }

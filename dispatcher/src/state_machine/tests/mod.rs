@@ -24,7 +24,7 @@ pub fn stream(name: &str) -> Input {
         owner: "ann".into(),
         texts: Vec::new(),
         created: 1,
-        kind: SchemaKind::Stream { watermark, idle_timeout: None, max_future: 100 },
+        kind: SchemaKind::stream(watermark, 100),
         columns: vec![("ts".into(), Type::Timestamp)],
         version: Digest::of(&name),
         partners: Vec::new(),
@@ -76,6 +76,8 @@ impl Rig {
         }
         let content = Content {
             bookmark: None,
+            backfill: false,
+            takes_untimely: true,
             target: name,
             created,
             version,
@@ -114,6 +116,6 @@ impl Rig {
     }
 
     pub fn stream(&self, name: &str) -> Stream {
-        self.applied.with(|state_machine| state_machine.streams()[&Name::new(name)])
+        self.applied.with(|state_machine| state_machine.streams()[&Name::new(name)].clone())
     }
 }

@@ -15,7 +15,7 @@ fn cause(outcome: Outcome) -> Cause {
 fn a_repeated_batch_gets_the_same_answer_and_no_position() {
     let mut rig = Rig::with([stream("s")]);
     let first = rig.send("s", &[20, 3, 21]);
-    assert!(matches!(first, Outcome::Acknowledged(Receipt::Taken { accepted: 2, timing: Some(_) })));
+    assert!(matches!(first, Outcome::Acknowledged(Receipt::Taken { accepted: 3, late: 1, .. })));
     rig.send("s", &[30]);
     assert_eq!(rig.run(rig.batch("s", 0, &[20, 3, 21])), first);
     assert_eq!((rig.position(), rig.stream("s").clock.events), (Position(1 + 4 + 2), 4));

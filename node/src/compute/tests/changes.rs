@@ -4,7 +4,8 @@ use epzilla_catalog::Derived;
 use epzilla_common::ShardId;
 use epzilla_model::Name;
 
-use super::{INPUTS, numbers, rules, total};
+use super::{INPUTS, cold, numbers, rules, total};
+use crate::compute::absence::STRIDE;
 use crate::compute::{Compute, PORTION_RECORDS, Scope};
 use crate::testing::{Log, json, rows};
 
@@ -21,7 +22,7 @@ fn joining_two_sets_keeps_the_state_and_counts_of_both() {
     let mut log = Log::new(2);
     log.apply(&rules(&[&left, &right])).send("a", &[(1, 0, 1), (10, 0, 2)]).send("b", &[(1, 0, 10), (10, 0, 20)]);
     assert_ne!(shard_of(&log, "ta"), shard_of(&log, "tb"));
-    log.apply(&rules(&[&left, &right, both])).tick("a", 11).tick("b", 11);
+    log.apply(&rules(&[&left, &right, &cold(both)])).tick("a", 11).tick("b", 11);
     assert_eq!(log.checkpoints[0].0.moves.len(), 1);
 
     let run = log.run();
@@ -33,44 +34,27 @@ fn joining_two_sets_keeps_the_state_and_counts_of_both() {
 }
 
 #[test]
-fn a_dropped_trigger_finishes_its_events_and_disturbs_no_other() {
+fn a_dropped_trigger_forces_out_no_row_and_disturbs_no_other() {
     let (stays, twin, view) = (total("TRIGGER", "stays", "a"), total("TRIGGER", "twin", "a"), total("VIEW", "v", "a"));
     let reader = "CREATE TRIGGER reader AS SELECT v.n + t.n AS n FROM v JOIN t ON t.k = v.k;";
     let mut log = Log::new(1);
     log.apply(&rules(&[&stays, &twin, &view, reader])).fill("t", false, &[(0, 0, 100)]);
-    let dropped_at = log.send("a", &[(10, 0, 1), (12, 0, 2)]).end();
+    log.send("a", &[(10, 0, 1), (12, 0, 2)]);
     log.apply(&rules(&[&stays, &view])).send("a", &[(11, 0, 4)]).tick("a", 20);
 
     let records = log.run().records;
-    assert_eq!(["twin", "reader", "stays"].map(|name| numbers(&records, name)), [&[1, 3][..], &[101, 103], &[1, 5, 7]]);
-    assert!(records.iter().all(|record| (record.position == dropped_at) != record.item.name.is("stays")));
+    assert_eq!(["twin", "reader", "stays"].map(|name| numbers(&records, name)), [&[][..], &[], &[1, 5, 7]]);
 }
 
 #[test]
-fn a_drop_raises_no_watermark_past_the_definitions_own_streams() {
-    let absence = |name: &str, other: &str| {
-        format!(
-            "CREATE TRIGGER {name} AS SELECT x.n FROM a x WHERE NOT EXISTS (SELECT 1 FROM {other} y
-             WHERE y.n = 0 AND y.k = x.k AND y.ts BETWEEN x.ts AND x.ts + INTERVAL '10' SECOND);"
-        )
-    };
-    let mut log = Log::new(1);
-    log.apply(&rules(&[&absence("near", "a"), &absence("far", "b")]));
-    log.send("a", &[(1, 0, 1), (12, 0, 2)]).send("b", &[(100, 0, 1)]).apply(INPUTS);
-    let records = log.run().records;
-    assert_eq!((numbers(&records, "near"), numbers(&records, "far")), (vec![1], vec![1, 2]));
-}
-
-#[test]
-fn a_trigger_that_is_created_again_has_no_state_and_other_ids() {
+fn a_trigger_that_is_created_again_is_warm_and_has_other_ids() {
     let defined = rules(&[&total("TRIGGER", "sums", "a")]);
     let (mut again, mut once) = (Log::new(1), Log::new(1));
     again.apply(&defined).send("a", &[(1, 0, 1)]).apply(INPUTS).apply(&defined);
     once.apply(INPUTS).send("a", &[(1, 0, 1)]).apply(&defined);
-    let [again, once] = [again, once].map(|mut log| log.send("a", &[(2, 0, 2)]).tick("a", 9).run());
-    assert_eq!((numbers(&again.records, "sums"), numbers(&once.records, "sums")), (vec![1, 2], vec![2]));
-    assert_ne!(json(&again.records[1]), json(&once.records[0]));
-    assert_eq!(again.shards[&ShardId(1)].report()[0].alerts, 1);
+    let [again, once] = [again, once].map(|mut log| log.send("a", &[(2, 0, 2)]).tick("a", 9).replay(Scope::All));
+    assert_eq!((numbers(&again, "sums"), numbers(&once, "sums")), (vec![1, 3], vec![1, 3]));
+    assert_ne!(json(&again[1]), json(&once[1]));
 }
 
 #[test]
@@ -106,12 +90,14 @@ fn a_stream_gains_a_column_anywhere_while_its_readers_run_on() {
 #[test]
 fn a_replaced_stream_has_a_fresh_watermark_and_a_replaced_table_no_rows() {
     let before = rules(&[&total("TRIGGER", "sums", "a"), LOOKUP]);
-    let after = before.replace("'5' SECOND", "'6' SECOND").replace("KEY, n INT", "KEY, n INT NOT NULL");
+    let after = before
+        .replace("CREATE STREAM a", "DROP STREAM a; CREATE STREAM a")
+        .replace("KEY, n INT", "KEY, n INT NOT NULL");
     let mut log = Log::new(1);
     log.apply(&before).fill("t", false, &[(0, 0, 5)]).send("a", &[(100, 0, 1)]);
     log.apply(&after).send("a", &[(1, 0, 2)]).fill("t", false, &[(0, 0, 6)]).send("a", &[(2, 0, 2)]).tick("a", 3);
     let records = log.run().records;
-    assert_eq!((numbers(&records, "sums"), numbers(&records, "known")), (vec![1, 2, 4], vec![5, 6]));
+    assert_eq!((numbers(&records, "sums"), numbers(&records, "known")), (vec![2, 4], vec![5, 6]));
 }
 
 #[test]
@@ -119,7 +105,10 @@ fn a_shard_that_is_born_late_has_the_tables() {
     let first = total("TRIGGER", "sums", "b");
     let mut log = Log::new(2);
     log.apply(&rules(&[&first])).fill("t", false, &[(0, 1, 10), (0, 2, 20)]).fill("t", true, &[(0, 2, 21)]).barrier();
-    log.apply(&rules(&[&first, LOOKUP])).send("a", &[(1, 1, 0), (1, 2, 0)]);
+    log.apply(&rules(&[&first, &total("TRIGGER", "totals", "a")]));
+    let lookup = LOOKUP.replace("FROM a", "FROM totals a");
+    log.apply(&rules(&[&first, &total("TRIGGER", "totals", "a"), &lookup]));
+    log.send("a", &[(1, 1, 0), (1, 2, 0)]).tick("a", 9);
     assert!(!log.checkpoints[0].0.shards.contains(&shard_of(&log, "known")));
     assert_eq!(numbers(&log.run_from(log.checkpoints.first(), &log.run()).records, "known"), [21]);
 }
@@ -160,10 +149,13 @@ fn a_report_names_the_stream_that_holds_a_trigger_back() {
 #[test]
 fn a_large_step_comes_in_portions() {
     let mut log = Log::new(1);
-    log.apply(&rules(&["CREATE TRIGGER each AS SELECT n FROM a;"])).send("a", &vec![(1, 0, 0); PORTION_RECORDS + 5]);
+    log.apply(&rules(&["CREATE TRIGGER each AS SELECT n FROM a;"]))
+        .send("a", &vec![(1, 0, 0); PORTION_RECORDS * 3 / 2]);
     let mut compute = Compute::start(Scope::Shard(ShardId(1)), None).unwrap();
     compute.feed(log.steps.clone(), log.end());
-    assert_eq!([(); 2].map(|()| compute.advance().unwrap().records.len()), [PORTION_RECORDS, 5]);
+    let [first, rest] = [(); 2].map(|()| compute.advance().unwrap().records.len());
+    assert_eq!(first + rest, PORTION_RECORDS * 3 / 2);
+    assert!((PORTION_RECORDS..=PORTION_RECORDS + STRIDE as usize).contains(&first), "{first}");
 }
 
 #[test]

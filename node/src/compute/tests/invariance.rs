@@ -4,11 +4,12 @@ use epzilla_definitions::{Reshaping, Set};
 use epzilla_engine::{Limits, Output, Shard, partition};
 use epzilla_formats::write::{AlertWriter, JsonLines};
 use epzilla_model::{Chunk, Entry, Slot, SlotRange};
+use epzilla_protocol::checkpoint::Part;
 use epzilla_protocol::log::Action;
 use epzilla_sql::Source;
 use fastrand::Rng;
 
-use super::{INPUTS, total};
+use super::{INPUTS, cold, total};
 use crate::compute::{Compute, Scope};
 use crate::testing::{Log, drain, json};
 
@@ -57,7 +58,7 @@ fn random_rules(random: &mut Rng, inputs: &mut String) -> String {
             _ => text += &definition,
         }
     }
-    text
+    cold(&text)
 }
 
 fn reshape(shape: &mut Reshaping, random: &mut Rng) {
@@ -172,6 +173,22 @@ fn a_restart_from_any_barrier_gives_the_same_records_and_parts() {
 }
 
 #[test]
+fn layers_hold_the_state_that_a_whole_save_has() {
+    let mut deepest = 0;
+    for seed in 0..SEEDS / 2 {
+        let (mut log, _) = random_log(seed, 3, true);
+        let (whole, layered) = (log.barrier().run(), log.run_in_layers());
+        for checkpoint in &log.checkpoints {
+            let (expected, found) = (log.run_from(Some(checkpoint), &whole), log.run_from(Some(checkpoint), &layered));
+            assert!(found.records == expected.records && found.parts == expected.parts, "seed {seed}");
+        }
+        let of_shards = layered.parts.iter().filter(|((_, part), _)| matches!(part, Part::Shard(_)));
+        deepest = of_shards.map(|(_, layers)| layers.len()).fold(deepest, usize::max);
+    }
+    assert!(deepest >= 3, "no part had more than {deepest} layers");
+}
+
+#[test]
 fn the_part_of_all_shards_serves_each_of_them() {
     for seed in 0..SEEDS {
         let (mut log, _) = random_log(seed, 3, true);
@@ -181,7 +198,8 @@ fn the_part_of_all_shards_serves_each_of_them() {
         let checkpoint = log.checkpoints.last().unwrap().clone();
         let mut whole = log.tick("a", 62).barrier().run();
         let expected = log.run_from(Some(&checkpoint), &whole);
-        whole.parts.values_mut().for_each(|part| *part = all.save());
+        let of_shards = whole.parts.iter_mut().filter(|((_, part), _)| matches!(part, Part::Shard(_)));
+        of_shards.for_each(|(_, part)| *part = vec![all.save()]);
         let found = log.run_from(Some(&checkpoint), &whole);
         assert!(found.records == expected.records, "seed {seed}");
         // A split shard group's counts all go to its first shard.

@@ -21,6 +21,16 @@ fn rules(definitions: &[&str]) -> String {
     format!("{INPUTS}{}", definitions.concat())
 }
 
+/// A shard cannot warm a definition up. These start empty, so it needs no background run.
+fn cold(rules: &str) -> String {
+    let options = |statement: &str| match statement.contains("CREATE VIEW") || statement.contains("CREATE TRIGGER") {
+        true if statement.contains(" WITH (") => statement.replacen(" WITH (", " WITH (history = 'none', ", 1),
+        true => statement.replacen(" AS ", " WITH (history = 'none') AS ", 1),
+        false => statement.into(),
+    };
+    rules.split_inclusive(';').map(options).collect()
+}
+
 /// The last column of each of a trigger's alerts.
 fn numbers(records: &[Record], trigger: &str) -> Vec<i64> {
     crate::testing::rows(records, trigger).iter().map(|row| row.rsplit_once(':').unwrap().1.parse().unwrap()).collect()

@@ -2,6 +2,7 @@
 
 use epzilla_catalog::Quarantine;
 use epzilla_common::ShardId;
+use epzilla_model::Slot;
 use epzilla_protocol::output::Record;
 
 use super::{numbers, rules, total};
@@ -58,11 +59,13 @@ fn it_stops_at_the_very_event_with_its_readers_and_a_new_version_runs() {
 }
 
 #[test]
-fn a_panic_while_a_definition_ends_spares_its_successor() {
-    let frail = "CREATE TRIGGER u AS SELECT sum(n) OVER (ORDER BY ts) AS s FROM a QUALIFY fault_panic(s = 1);";
-    let mut log = Log::new(1);
-    log.apply(&rules(&[frail])).send("a", &[(1, 0, 1)]).apply(&rules(&[&total("TRIGGER", "u", "a")]));
-    let (mut records, quarantines) = survive(log.send("a", &[(2, 0, 2)]).tick("a", 9));
-    records.retain(|record| !record.item.is_reject());
-    assert_eq!((names(&quarantines), numbers(&records, "u")), (vec!["u"], vec![2]));
+fn a_split_shard_finds_a_condition_that_panics_on_another_shards_event() {
+    let frail = "CREATE TRIGGER frail AS SELECT n FROM a WHERE fault_panic(n = 3);";
+    for before in 0..8 {
+        let mut log = Log::new(1);
+        log.apply(&rules(&[&total("TRIGGER", "sum", "a"), frail]));
+        log.reshape(|shape| _ = shape.split(ShardId(1), Slot(128)));
+        log.send("a", &vec![(1, 0, 0); before + 1]).send("a", &Vec::from_iter((0..8).map(|k| (2, k, 3))));
+        assert_eq!(names(&survive(&log).1), ["frail"]);
+    }
 }

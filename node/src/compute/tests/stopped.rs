@@ -7,7 +7,7 @@ use epzilla_model::codec::Envelope;
 use epzilla_model::{Digest, Name, Position, Slot, SlotRange};
 use epzilla_protocol::output::Record;
 
-use super::{numbers, rules, total};
+use super::{cold, numbers, rules, total};
 use crate::compute::part::{self, Parts};
 use crate::compute::{Compute, Next, Origin, Scope};
 use crate::testing::{Log, json};
@@ -42,15 +42,17 @@ fn frail(origin: &Origin) -> Derived {
 fn with_later_state(mut origin: Origin) -> Origin {
     const STATE: Envelope = Envelope { what: "state", magic: *b"EPZS", version: 2 };
     let (row, position) = (frail(&origin), origin.barrier.position);
-    let Parts { mut pieces, notes } = Parts::open(&origin.parts, position, SlotRange::ALL).unwrap();
-    for piece in pieces.iter_mut().filter(|piece| piece.slot.is_some()) {
+    let Parts { mut saves, counts, .. } = Parts::open(origin.parts.clone(), position, SlotRange::ALL).unwrap();
+    let mut layer = saves.remove(0).remove(0);
+    for piece in layer.pieces.iter_mut().filter(|piece| piece.slot.is_some()) {
         let mut stored: (Position, u32, Digest, Slot, u16, Bytes) = STATE.open(&piece.bytes).unwrap();
         if stored.2 == epzilla_engine::state_identity(row.operators[0], row.created) {
             stored.4 = 9;
             piece.bytes = STATE.seal(&stored);
         }
     }
-    origin.parts = vec![part::seal(position, SlotRange::ALL, pieces, notes)];
+    origin.parts =
+        vec![vec![part::seal(position, SlotRange::ALL, layer, part::Notes { counts, ..Default::default() })]];
     origin
 }
 
@@ -64,7 +66,7 @@ fn with_unreadable_plan(mut origin: Origin) -> Origin {
 struct Given {
     records: Vec<Record>,
     stops: Vec<Quarantine>,
-    parts: Vec<Bytes>,
+    parts: Vec<Vec<Bytes>>,
     is_partial: bool,
 }
 
@@ -75,7 +77,7 @@ fn catch_up(compute: &mut Compute, log: &Log) -> Given {
     loop {
         let portion = compute.advance().unwrap();
         given.records.extend(portion.records);
-        given.parts.extend(portion.saved.map(|(_, part)| part.seal()));
+        given.parts.extend(portion.saved.map(|(_, part)| vec![part.seal().bytes]));
         given.is_partial = portion.is_partial;
         match portion.next {
             Next::Quarantine(rows) => given.stops.extend(rows),
@@ -113,7 +115,7 @@ fn it_is_named_with_its_readers_and_every_replica_ends_it_at_its_row() {
         assert!(ours.records.len() == 3 && ours.records[..2].iter().all(|it| json(it).contains("cannot be restored")));
         assert!(!catch_up(&mut unable, go_on(&mut log, 3)).is_partial);
 
-        let Given { records, stops, .. } = catch_up(&mut unable, go_on(log.apply(&all_rules("")), 4));
+        let Given { records, stops, .. } = catch_up(&mut unable, go_on(log.apply(&cold(&all_rules(""))), 4));
         assert_eq!((numbers(&records, "reader"), numbers(&records, "sound"), stops), (vec![10], vec![4], vec![]));
     }
 }
@@ -127,7 +129,7 @@ fn it_does_not_start_empty_from_a_later_checkpoint_nor_for_a_later_reader() {
     assert_eq!(causes(&stops)[1], "later: it reads `frail`, which is stopped");
 
     let (barrier, catalog) = log.checkpoints[1].clone();
-    let mut compute = Compute::start(SHARD, Some(Origin { catalog, barrier, parts })).unwrap();
+    let mut compute = Compute::start(SHARD, Some(Origin { catalog, barrier, parts, tables: Vec::new() })).unwrap();
     let again = catch_up(&mut compute, go_on(&mut log, 2));
     assert_eq!((causes(&again.stops), numbers(&again.records, "sound")), (causes(&stops), vec![1, 2]));
     assert_eq!(again.records.len(), 2);

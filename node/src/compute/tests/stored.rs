@@ -18,12 +18,15 @@ fn log() -> Log {
 }
 
 fn saved_now() -> Bytes {
-    log().run().parts.into_values().next().unwrap()
+    log().run().parts.into_values().next().unwrap().remove(0)
 }
 
 fn start(part: impl Into<Bytes>) -> Result<Compute, Error> {
     let (barrier, catalog) = log().checkpoints.remove(0);
-    Compute::start(Scope::Shard(ShardId(1)), Some(Origin { catalog, barrier, parts: vec![part.into()] }))
+    Compute::start(
+        Scope::Shard(ShardId(1)),
+        Some(Origin { catalog, barrier, parts: vec![vec![part.into()]], tables: Vec::new() }),
+    )
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `epzilla apply`: the rules go to the system as one transaction, and what came of it is printed.
+//! `epzilla apply` and `rollback`: the change goes to the system as one transaction, and what came of it is printed.
 
 mod report;
 
@@ -14,9 +14,37 @@ use crate::{console, rules};
 #[derive(clap::Args)]
 pub struct Apply {
     /// SQL files, or folders that are searched for *.sql
-    #[arg(value_name = "RULES", required = true)]
+    #[arg(value_name = "RULES", required_unless_present = "statements")]
     paths: Vec<PathBuf>,
 
+    /// Statements to apply after the files, such as 'ALTER TRIGGER noisy PAUSE'. May be repeated
+    #[arg(short = 'e', long = "sql", value_name = "SQL", allow_hyphen_values = true)]
+    statements: Vec<String>,
+
+    /// Also drop the owner's definitions that the files do not have
+    #[arg(long)]
+    prune: bool,
+
+    #[command(flatten)]
+    terms: Terms,
+}
+
+#[derive(clap::Args)]
+pub struct Rollback {
+    /// The definitions whose last change is undone [default: those of the owner's last apply]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+
+    /// Make them what they were after this edition of `epzilla history`
+    #[arg(long, value_name = "EDITION")]
+    to: Option<u64>,
+
+    #[command(flatten)]
+    terms: Terms,
+}
+
+#[derive(clap::Args)]
+struct Terms {
     /// Whose definitions these are [default: the owner to which the token is limited, or else `default`]
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
@@ -25,9 +53,13 @@ pub struct Apply {
     #[arg(long)]
     dry_run: bool,
 
-    /// Also drop the owner's definitions that the files do not have
+    /// Change nothing unless it is still what the dry run with this fingerprint has shown
+    #[arg(long, value_name = "FINGERPRINT")]
+    if_unchanged: Option<String>,
+
+    /// Go ahead even if state or table rows are lost that cannot be rebuilt
     #[arg(long)]
-    prune: bool,
+    allow_state_loss: bool,
 
     /// Print every definition's outcome, as JSON
     #[arg(long)]
@@ -39,41 +71,47 @@ pub struct Apply {
 
 impl Apply {
     pub fn execute(self) -> Result<Verdict> {
-        let request = epzilla_client::Apply::new().dry_run(self.dry_run).prune(self.prune);
-        let mut request = self.owner.iter().fold(request, epzilla_client::Apply::owner);
-        for file in rules::files(&self.paths, &["sql"])? {
-            let source = rules::read(&file)?;
-            request = request.sql(source.name, source.text);
-        }
+        let files =
+            rules::files(&self.paths, &["sql"])?.iter().map(|file| rules::read(file)).collect::<Result<Vec<_>>>()?;
+        let sources = files.into_iter().chain(rules::typed("sql", &self.statements));
+        self.terms.carry_out(
+            sources.fold(epzilla_client::Apply::new().prune(self.prune), |all, it| all.sql(it.name, it.text)),
+        )
+    }
+}
+
+impl Rollback {
+    pub fn execute(self) -> Result<Verdict> {
+        self.terms.carry_out(epzilla_client::Apply::rollback(&self.names, self.to))
+    }
+}
+
+impl Terms {
+    fn carry_out(&self, request: epzilla_client::Apply) -> Result<Verdict> {
+        let request = request.dry_run(self.dry_run).allow_state_loss(self.allow_state_loss);
+        let request = self.owner.iter().fold(request, epzilla_client::Apply::owner);
+        let request = self.if_unchanged.iter().fold(request, epzilla_client::Apply::if_unchanged);
         let applied =
             self.remote.run(async |client| client.apply(request).await.map_err(|error| self.explain(error)))?;
-        applied.warnings().iter().for_each(|warning| show(warning));
+        applied.warnings().iter().for_each(|warning| console::rendered(warning));
         if self.json {
             remote::print_json(&epzilla_gateway::view::Applied::of(&applied, self.dry_run))?;
         } else {
             console::print(&report::text(&applied, self.dry_run))?;
+            if self.dry_run {
+                console::note(format_args!("to apply exactly this, pass --if-unchanged {}", applied.fingerprint()));
+            }
         }
         Ok(Verdict::Passed)
     }
 
     fn explain(&self, error: epzilla_client::Error) -> Error {
-        let message = error.to_string();
         match error.kind() {
-            ErrorKind::Invalid if message.starts_with("error") || message.contains('\n') => {
-                show(&message);
-                Error::new("the rules were refused, and nothing has changed")
-            }
             ErrorKind::Unavailable if !self.dry_run => Error::with_help(
-                message,
-                "the rules may or may not have taken effect; once the system is back, --dry-run shows which",
+                error.to_string(),
+                "the change may or may not have taken effect; once the system is back, `epzilla history` shows which",
             ),
-            _ => error.into(),
+            _ => Error::in_sql(error, "the rules were refused, and nothing has changed"),
         }
     }
-}
-
-/// Diagnostics that the system has rendered.
-fn show(rendered: &str) {
-    rendered.trim_end().lines().for_each(console::note);
-    console::note("");
 }

@@ -2,7 +2,8 @@
 //!
 //! The text cuts long lists short. A dry run is there to be checked, so it names every drop and every loss of state.
 
-use epzilla_client::{Applied, DefinitionKind, Effect, Outcome};
+use epzilla_client::{Applied, DefinitionKind, Effect, Outcome, StateSource};
+use epzilla_gateway::view::time;
 use indicatif::HumanCount;
 
 use crate::console::counted;
@@ -21,6 +22,9 @@ pub fn text(applied: &Applied, dry_run: bool) -> String {
     }
     if let changes @ 1.. = applied.table_changes() {
         counts.push(counted(changes as u64, "table change"));
+    }
+    if let rows @ 1.. = applied.retracted_rows() {
+        counts.push(format!("{} removed", counted(rows as u64, "table row")));
     }
     let mut total = if counts.is_empty() { "no definitions".into() } else { counts.join(", ") };
     if let losses @ 1.. = applied.outcomes().iter().filter(|outcome| outcome.loses_state()).count() {
@@ -49,11 +53,33 @@ fn line(outcome: &Outcome) -> String {
     }
     if outcome.loses_state() {
         line += match outcome.kind() {
-            DefinitionKind::Stream => " (its state is lost: the watermark)",
+            DefinitionKind::Stream => " (its state is lost: the watermark and the retained events)",
             DefinitionKind::Table => " (its state is lost: all rows)",
             DefinitionKind::Sink => " (its state is lost: the alerts that it has not delivered)",
             _ => " (its state is lost)",
         };
     }
-    line
+    let remarks = remarks(outcome);
+    if remarks.is_empty() { line } else { format!("{line} ({})", remarks.join("; ")) }
+}
+
+fn remarks(outcome: &Outcome) -> Vec<String> {
+    let state = outcome.state_source().map(|source| match source {
+        StateSource::Kept => "keeps its state",
+        StateSource::Log => "warms up from the log",
+        _ => "starts cold",
+    });
+    let gap = outcome.lacks_history().then(|| match outcome.complete_at() {
+        Some(at) => format!("complete after {}", time(at)),
+        None => "lacks the older events".into(),
+    });
+    let pause = outcome
+        .is_paused()
+        .then(|| outcome.resumes_at().map_or("paused".into(), |at| format!("paused until {}", time(at))));
+    let deadlines = outcome.discarded_deadlines().map(|count| format!("discards {}", counted(count, "open deadline")));
+    let events = outcome
+        .discarded_events()
+        .filter(|count| *count > 0)
+        .map(|count| format!("{} not yet final", counted(count, "event")));
+    [state.map(Into::into), gap, pause, deadlines, events].into_iter().flatten().collect()
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use epzilla_common::Role;
-use epzilla_dispatcher::offline::Folder;
+use epzilla_dispatcher::offline::{Folder, Replay};
 use epzilla_member::Label;
 use epzilla_store::read_only_os_disk;
 
@@ -49,6 +49,12 @@ fn dispatcher_in(parent: &Path) -> Option<PathBuf> {
     // Joining makes `.` of the empty parent of a bare name.
     let names = fs::read_dir(parent.join(".")).ok()?.flatten().map(|entry| entry.file_name());
     names.map(|name| parent.join(name)).filter(is_dispatchers).min()
+}
+
+pub fn at_its_end(folder: &Folder) -> Result<Replay<'_>> {
+    let mut replay = folder.replay_latest().map_err(failed)?;
+    replay.by_ref().try_for_each(|step| step.map(drop)).map_err(failed)?;
+    Ok(replay)
 }
 
 pub fn warn_of_doubt(folder: &Folder) -> Result<()> {

@@ -1,5 +1,6 @@
 //! `epzilla replay`: works on a dispatcher's folder without a running system, and changes nothing in it.
 
+mod archive;
 mod backtest;
 mod folder;
 mod recompute;
@@ -10,7 +11,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use epzilla_alerts::Renderer;
-use epzilla_catalog::{Catalog, Derived};
+use epzilla_catalog::Derived;
 use epzilla_dispatcher::offline::Folder;
 use epzilla_model::Name;
 use epzilla_node::compute::Scope;
@@ -67,10 +68,8 @@ impl Replay {
         } else if self.triggers {
             print_definitions(&folder)?;
             Tally::default()
-        } else if self.rules.is_empty() {
-            self.print_records(&folder, self.own_scope(&folder)?)?
         } else {
-            self.print_records(&folder, backtest::scope(&self.rules, &final_catalog(&folder)?)?)?
+            self.print_records(&folder)?
         };
         folder::warn_of_doubt(&folder)?;
         Ok(if tally.is_partial { Verdict::Failed } else { Verdict::Passed })
@@ -93,7 +92,7 @@ impl Replay {
         }
     }
 
-    fn print_records(&self, folder: &Folder, scope: Scope) -> Result<Tally> {
+    fn print_records(&self, folder: &Folder) -> Result<Tally> {
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
         let (mut renderer, mut lines) = (Renderer::default(), Vec::new());
         let print = |records: Vec<Record>| {
@@ -104,26 +103,23 @@ impl Replay {
             }
             out.write_all(&lines).map_err(Error::of_stdout)
         };
-        let done = recompute::all_retained(folder, scope, print)?;
+        let tally = match &self.rules[..] {
+            [] => recompute::all_retained(folder, self.own_scope(folder)?, print)?.tally,
+            rules => backtest::run(folder, rules, print)?,
+        };
         out.flush().map_err(Error::of_stdout)?;
-        console::note(done.tally);
-        Ok(done.tally)
+        console::note(tally);
+        Ok(tally)
     }
 }
 
 /// Except to a terminal they go byte for byte, so that applying them changes nothing.
 fn print_definitions(folder: &Folder) -> Result<()> {
-    let (text, mut out) = (epzilla_definitions::dump(&final_catalog(folder)?), io::stdout().lock());
+    let (text, mut out) = (epzilla_definitions::dump(folder::at_its_end(folder)?.catalog()), io::stdout().lock());
     if out.is_terminal() {
         return console::print(&text);
     }
     out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(Error::of_stdout)
-}
-
-fn final_catalog(folder: &Folder) -> Result<Catalog> {
-    let mut replay = folder.replay_latest().map_err(failed)?;
-    replay.by_ref().try_for_each(|step| step.map(drop)).map_err(failed)?;
-    Ok(replay.catalog().clone())
 }
 
 fn verify(data: &Path) -> Verdict {

@@ -2,13 +2,15 @@
 
 use std::fmt;
 
-use epzilla_catalog::Quarantine;
+use epzilla_catalog::{Catalog, Quarantine, Table};
+use epzilla_common::Revision;
 use epzilla_dispatcher::offline::{Folder, Replay};
-use epzilla_node::compute::{Compute, LEFT_OUT, Next, Origin, Scope};
+use epzilla_node::compute::{Compute, Delays, LEFT_OUT, Next, Rehearsal, Scope, work_off_in};
 use epzilla_protocol::log::{Action, Step};
 use epzilla_protocol::output::Record;
 
-use super::folder::failed;
+use super::archive::{Pass, origin, parts};
+use super::folder::{at_its_end, failed};
 use crate::console::{self, counted};
 use crate::error::Result;
 
@@ -30,75 +32,130 @@ pub struct Tally {
 pub fn all_retained<'a>(
     folder: &'a Folder,
     scope: Scope,
-    mut take: impl FnMut(Vec<Record>) -> Result<()>,
+    take: impl FnMut(Vec<Record>) -> Result<()>,
 ) -> Result<Recomputed<'a>> {
     let mut replay = folder.replay().map_err(failed)?;
-    let origin = origin(folder, &replay, &scope)?;
-    console::note(match &origin {
-        Some(Origin { barrier, .. }) => format!("the retained log starts at a checkpoint of {}", barrier.time),
-        None => "the log is retained from the system's beginning".into(),
-    });
-    let quarantines =
-        if matches!(scope, Scope::Backtest(_)) { Vec::new() } else { folder.quarantines().map_err(failed)? };
-    let (mut compute, mut tally) =
-        (Compute::start_without(quarantines, scope, origin).map_err(failed)?, Tally::default());
-    let mut emit = |records: Vec<Record>| {
-        tally.count(&records);
-        take(records)
-    };
-    let mut is_partial = false;
-    for step in replay.by_ref() {
-        match step.map_err(failed)? {
-            Step { action: Action::Rejects(records), .. } => emit(records)?,
-            step @ Step { end, .. } => compute.feed([step], end),
-        }
-        is_partial |= drain(&mut compute, &mut emit)?;
+    let origin =
+        replay.start().map(|barrier| origin(folder, &scope, barrier, replay.catalog())).transpose().map_err(failed)?;
+    tell_start(&replay);
+    let (quarantines, delays) = foresee(folder)?;
+    for name in delays.unfinished().filter(|name| !matches!(&scope, Scope::AllBut(names) if names.contains(*name))) {
+        console::note(format_args!("`{name}` was too slow or large for its shard; --without leaves it out"));
     }
-    compute.feed([], replay.position());
-    is_partial |= drain(&mut compute, &mut emit)?;
-    if let Some(warning) = compute.warning() {
+    let compute = Compute::start_without(quarantines, scope.clone(), origin).map_err(failed)?;
+    let late_starters = compute.absent().clone();
+    let mut job = Job { folder, scope, compute, delays, tally: Tally::default(), take };
+    while let Some(step) = replay.next() {
+        match step.map_err(failed)? {
+            Step { action: Action::Rejects(records), .. } => job.emit(records)?,
+            Step { action: Action::Delayed { records, .. }, .. } => job.emit(job.delays.delivered(records))?,
+            step @ Step { end, .. } => job.compute.feed([step], end),
+        }
+        job.drain(replay.catalog())?;
+    }
+    job.compute.feed([], replay.position());
+    job.drain(replay.catalog())?;
+    job.compute.stop_absent();
+    job.drain(replay.catalog())?;
+    for name in late_starters.keys() {
+        console::warn(format_args!("`{name}` ran in the background at the log's start, and may lack its first alerts"));
+    }
+    if let Some(warning) = job.compute.warning() {
         console::note(format_args!("warning: {warning}"));
     }
-    Ok(Recomputed { replay, compute, tally: Tally { is_partial, ..tally } })
+    Ok(Recomputed { replay, compute: job.compute, tally: job.tally })
 }
 
-fn origin(folder: &Folder, replay: &Replay, scope: &Scope) -> Result<Option<Origin>> {
-    let Some(barrier) = replay.start() else { return Ok(None) };
-    let read = |shard| folder.part(barrier.index, shard).map(Into::into).map_err(failed);
-    let parts = scope.parts(barrier).into_iter().map(read).collect::<Result<_>>()?;
-    Ok(Some(Origin { catalog: replay.catalog().clone(), barrier: barrier.clone(), parts }))
+pub fn tell_start(replay: &Replay) {
+    console::note(match replay.start() {
+        Some(barrier) => format!("the retained log starts at a checkpoint of {}", barrier.time),
+        None => "the log is retained from the system's beginning".into(),
+    });
 }
 
-/// An instance that runs all definitions never waits for another's parts. Returns whether it has stopped any
-/// that was not named.
-fn drain(compute: &mut Compute, emit: &mut impl FnMut(Vec<Record>) -> Result<()>) -> Result<bool> {
-    let mut has_stopped = false;
-    loop {
-        let portion = compute.advance().map_err(failed)?;
-        if !portion.records.is_empty() {
-            emit(portion.records)?;
-        }
-        match portion.next {
-            Next::Advance => {}
-            Next::Quarantine(rows) => {
-                for Quarantine { name, cause, .. } in rows {
-                    if cause == LEFT_OUT {
-                        console::note(format_args!("`{name}` is left out"));
-                        continue;
-                    }
-                    console::note(format_args!(
-                        "warning: `{name}` is left out, because it cannot be restored: {cause}"
-                    ));
-                    has_stopped = true;
+/// What a replay must know from its start, since it is logged after the place that it concerns.
+fn foresee(folder: &Folder) -> Result<(Vec<Quarantine>, Delays)> {
+    let (latest, mut delays) = (at_its_end(folder)?, Delays::default());
+    if latest.catalog().changed(&[Table::Run]) != Revision(0) {
+        folder.replay().and_then(|replay| replay.each_catalog(|catalog| delays.note(catalog))).map_err(failed)?;
+    }
+    Ok((latest.catalog().all().cloned().collect(), delays))
+}
+
+struct Job<'a, F> {
+    folder: &'a Folder,
+    scope: Scope,
+    compute: Compute,
+    delays: Delays,
+    tally: Tally,
+    take: F,
+}
+
+impl<F: FnMut(Vec<Record>) -> Result<()>> Job<'_, F> {
+    fn emit(&mut self, records: Vec<Record>) -> Result<()> {
+        self.tally.count(&records);
+        if records.is_empty() { Ok(()) } else { (self.take)(records) }
+    }
+
+    /// An instance that runs all definitions never waits for another.
+    fn drain(&mut self, catalog: &Catalog) -> Result<()> {
+        loop {
+            let portion = self.compute.advance().map_err(failed)?;
+            let records = self.delays.place(portion.records, portion.frontier);
+            self.emit(records)?;
+            match portion.next {
+                Next::Quarantine(rows) => rows.iter().for_each(|row| self.tell_of(row)),
+                Next::Checkpoint(barrier) if self.folder.holds(barrier.index) => {
+                    let parts = parts(self.folder, &self.scope, &barrier, catalog).map_err(failed)?;
+                    self.compute.recover(parts).map_err(failed)?;
+                }
+                Next::Warm => self.warm()?,
+                Next::Correct => self.correct()?,
+                Next::Advance | Next::Checkpoint(_) => {}
+                Next::Steps | Next::Parts { .. } | Next::CatchUp { .. } => {
+                    self.delays.follow(self.compute.catalog(), portion.frontier);
+                    return Ok(());
                 }
             }
-            Next::Steps | Next::Parts { .. } => return Ok(has_stopped),
+        }
+    }
+
+    fn warm(&mut self) -> Result<()> {
+        let script = self.compute.script();
+        let pass = Pass::open(self.folder, &script).map_err(failed)?;
+        if pass.is_none() {
+            script.names.iter().for_each(|name| {
+                console::warn(format_args!(
+                    "`{name}` was warmed up from events that are no longer retained, and may lack its first alerts"
+                ))
+            });
+        }
+        let rehearsal = pass.map(|mut pass| Rehearsal::perform(script, &mut pass, None, |_| true)).transpose();
+        rehearsal.and_then(|rehearsal| self.compute.warm(rehearsal)).map_err(failed)
+    }
+
+    fn correct(&mut self) -> Result<()> {
+        let mut pass = Pass::from_the_start(self.folder).map_err(failed)?;
+        let findings = work_off_in(&self.compute.awaited_brief(), &mut pass).map_err(failed)?;
+        if findings.is_none() {
+            console::warn("late events were worked off from a part of the log that is gone, so alerts may be missing");
+            self.tally.is_partial = true;
+        }
+        self.compute.correct(findings).map_err(failed)
+    }
+
+    fn tell_of(&mut self, Quarantine { name, cause, .. }: &Quarantine) {
+        if cause == LEFT_OUT {
+            console::note(format_args!("`{name}` is left out"));
+        } else {
+            console::note(format_args!("warning: `{name}` is left out, because it cannot be restored: {cause}"));
+            self.tally.is_partial = true;
         }
     }
 }
 
 impl Tally {
-    fn count(&mut self, records: &[Record]) {
+    pub fn count(&mut self, records: &[Record]) {
         let rejects = records.iter().filter(|record| record.item.is_reject()).count();
         self.rejects += rejects as u64;
         self.alerts += (records.len() - rejects) as u64;

@@ -9,11 +9,13 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use epzilla_accumulator::RestoredLog;
+use epzilla_catalog::Barrier;
 use epzilla_common::Role;
 use epzilla_common::host::Host;
 use epzilla_dispatcher::offline::{Folder, Successor};
 use epzilla_member::Label;
 use epzilla_node::compute::Scope;
+use epzilla_protocol::checkpoint::Part;
 use epzilla_store::os_disk;
 
 use super::folder::{self, failed};
@@ -80,7 +82,13 @@ fn write(folder: &Folder, scope: Scope, place: &Path) -> Result<(Label, Tally)> 
     let successor = Successor { disk: os_disk(&place.join(DISPATCHER)), system_name, id: DISPATCHER.into() };
     let state = compute.save();
     replay.stop(compute.stopped());
-    let label = replay.restore(&host, successor, |_, _| Ok(state.to_vec())).map_err(failed)?;
+    let save = |barrier: &Barrier, part| {
+        let table = if let Part::Table(id) = part { barrier.table(id) } else { None };
+        Ok(table
+            .and_then(|table| compute.table(&table.version.name))
+            .map_or_else(|| state.to_vec(), |rows| rows.seal(0)))
+    };
+    let label = replay.restore(&host, successor, save).map_err(failed)?;
 
     let written = folder::open(&place.join(DISPATCHER))?;
     let barrier = written.replay_latest().map_err(failed)?.start();

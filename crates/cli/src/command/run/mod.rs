@@ -4,10 +4,11 @@ mod printer;
 
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use epzilla_formats::write::{AlertWriter, Csv, JsonLines, Pace, Table};
-use epzilla_model::{Alert, Schema, TableChange};
+use epzilla_model::{Alert, Schema, Signature, TableChange};
 use epzilla_pipeline::{Cause, Inputs, Pipeline, Reject, Sink, kind};
 use epzilla_sql::Program;
 
@@ -41,7 +42,7 @@ pub struct Run {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum OutputFormat {
+pub enum OutputFormat {
     Jsonl,
     Csv,
     Table,
@@ -51,15 +52,20 @@ impl Run {
     pub fn execute(self) -> Result<Verdict> {
         let started = Instant::now();
         let Compiled { program, files } = self.rules.compile()?;
-        let (inputs, gauge) = self.options.open(&program)?;
+        let (mut inputs, gauge) = self.options.open(&program)?;
+        inputs.minds_silence = true;
         if let Some(schema) = needing_input(&program).next().filter(|_| self.options.inputs.is_empty()) {
             return Err(Error::new(format!("there is nothing to read; add --input {}=FILE", schema.name)));
         }
         warn_of_gaps(&program, &inputs);
         let rejects = self.rejects.as_deref().map(|path| RejectsFile::create(path, &files, &self.options.inputs));
+        let pace = if inputs.size().is_some() { Pace::Paged } else { Pace::Live };
         let mut report = Report {
             rejects: rejects.transpose()?,
-            printer: Printer::new(self.output.writer(&program, &inputs), Progress::start(gauge)),
+            printer: Printer::new(
+                self.output.writer(&Vec::from_iter(program.triggers().cloned()), pace),
+                Progress::start(gauge),
+            ),
             summary: Summary::new(inputs.infos().to_vec()),
         };
         // The process ends next, and frees the plans and the state much faster.
@@ -75,14 +81,11 @@ impl Run {
 }
 
 impl OutputFormat {
-    fn writer(self, program: &Program, inputs: &Inputs) -> Box<dyn AlertWriter> {
-        let triggers = || program.triggers().cloned().collect::<Vec<_>>();
+    pub fn writer(self, triggers: &[Arc<Signature>], pace: Pace) -> Box<dyn AlertWriter> {
         match self {
             Self::Jsonl => Box::new(JsonLines::default()),
-            Self::Csv => Box::new(Csv::new(&triggers())),
-            Self::Table => {
-                Box::new(Table::new(&triggers(), if inputs.size().is_some() { Pace::Paged } else { Pace::Live }))
-            }
+            Self::Csv => Box::new(Csv::new(triggers)),
+            Self::Table => Box::new(Table::new(triggers, pace)),
         }
     }
 }

@@ -30,6 +30,8 @@ pub struct Account {
     /// How many were durable when the first batch failed.
     gap_after: Option<u64>,
     in_doubt: u64,
+    /// Those that were late, and accepted.
+    late: u64,
 }
 
 /// A reject with its place in the files.
@@ -60,6 +62,7 @@ impl Account {
             lines: BTreeMap::new(),
             gap_after: None,
             in_doubt: 0,
+            late: 0,
         }
     }
 
@@ -68,7 +71,8 @@ impl Account {
     }
 
     /// Takes a batch that the system has stored, with the rejects that it has listed.
-    pub fn add(&mut self, contents: &Contents, rejects: &[Rejected]) -> Result<()> {
+    pub fn add(&mut self, contents: &Contents, late: u64, rejects: &[Rejected]) -> Result<()> {
+        self.late += late;
         self.add_durable(&contents.events.batch);
         let mut placed: Vec<_> = contents.malformed.iter().map(Placed::malformed).collect();
         placed.extend(self.place(contents, rejects));
@@ -109,7 +113,8 @@ impl Account {
         }
         outcome?;
         let seconds = self.started.elapsed().as_secs_f64();
-        note(format_args!("{events} sent, {} in {seconds:.2} s", counted(rejects, "reject")));
+        let late = if self.late > 0 { format!(", {} late", self.late) } else { String::new() };
+        note(format_args!("{events} sent{late}, {} in {seconds:.2} s", counted(rejects, "reject")));
         Ok(rejects)
     }
 

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
+use epzilla_client::ErrorKind;
 use epzilla_client::internal::Window;
-use epzilla_client::{Client, ErrorKind};
 use epzilla_pipeline::{InputReport, Monitor};
 use epzilla_protocol::ingest::Submitted;
 use tokio::sync::mpsc::Receiver;
@@ -43,8 +43,8 @@ pub struct Delivery<'a> {
 }
 
 impl<'a> Delivery<'a> {
-    pub fn new(client: &Client, account: &'a mut Account, follows: bool, stop: Stop) -> Result<Self> {
-        let (window, signals) = (Window::new(client), Signals::catch()?);
+    pub fn new(window: Window<Contents>, account: &'a mut Account, follows: bool, stop: Stop) -> Result<Self> {
+        let signals = Signals::catch()?;
         Ok(Self {
             window,
             account,
@@ -113,12 +113,12 @@ impl<'a> Delivery<'a> {
     ) -> Result<()> {
         self.is_out = false;
         let error = match outcome {
-            Ok(Submitted::Taken { rejects, is_narrow, .. }) => {
+            Ok(Submitted::Taken { late, rejects, is_narrow, .. }) => {
                 if is_narrow && !std::mem::replace(&mut self.is_narrow, true) {
                     let warning = "the stream has gained columns, which stay NULL until this `send` is started again";
                     self.account.progress.above(|| console::warn(warning));
                 }
-                return self.account.add(contents, &rejects);
+                return self.account.add(contents, late, &rejects);
             }
             Ok(Submitted::Refused(why)) => Error::new(why),
             Err(error) => {

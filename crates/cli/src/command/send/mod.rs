@@ -14,10 +14,11 @@ use std::sync::Arc;
 
 use account::Account;
 use delivery::{Delivery, Stop};
-use epzilla_client::{Client, internal};
+use epzilla_client::Client;
+use epzilla_client::internal::{self, Window};
 use epzilla_model::{Name, Schema};
 use epzilla_pipeline::Feed;
-use epzilla_protocol::ingest::Describe;
+use epzilla_protocol::ingest::{Describe, FinishBackfill};
 use pack::Packer;
 
 use super::Verdict;
@@ -54,6 +55,10 @@ pub struct Send {
     /// Make these the table's only rows, in one step
     #[arg(long, conflicts_with_all = ["follow", "rate"])]
     replace: bool,
+
+    /// The events are history: none is late, and they fill the triggers' state without alerts
+    #[arg(long, conflicts_with_all = ["follow", "replace"])]
+    backfill: bool,
 
     /// Write every reject to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
@@ -94,6 +99,9 @@ impl Send {
         if self.replace && !schema.is_table() {
             return Err(Error::new(format!("--replace is for tables, and {} is a stream", schema.name)));
         }
+        if self.backfill && schema.is_table() {
+            return Err(Error::new(format!("--backfill is for streams, and {} is a table", schema.name)));
+        }
         let files: Vec<_> =
             self.files.iter().map(|file| InputArgument::new(schema.name.clone(), file.clone())).collect();
         let (feed, gauge, stop) = self.open(&schema, &files)?;
@@ -103,9 +111,14 @@ impl Send {
         let outcome = if self.replace {
             replace::table(client, feed, packer, &mut account, self.max_rejects).await
         } else {
-            Delivery::new(client, &mut account, self.follow, stop)?.run(packer.start(feed)?).await
+            Delivery::new(Window::new(client, self.backfill), &mut account, self.follow, stop)?
+                .run(packer.start(feed)?)
+                .await
         };
         let rejects = account.close(outcome, self.rejects.as_deref())?;
+        if self.backfill {
+            internal::ask(client, &FinishBackfill {}).await?.iter().for_each(console::warn);
+        }
         Ok(if rejects > self.max_rejects { Verdict::Failed } else { Verdict::Passed })
     }
 

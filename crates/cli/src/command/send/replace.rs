@@ -54,7 +54,7 @@ pub async fn table(
 }
 
 async fn submit(client: &Client, parcel: Parcel, account: &mut Account) -> Result<()> {
-    let mut window = Window::new(client);
+    let mut window = Window::new(client, false);
     window.push(parcel, ());
     match window.next().await.and_then(|((), outcome)| outcome) {
         Ok(Submitted::Taken { .. }) => Ok(()),

@@ -8,7 +8,16 @@ use super::*;
 fn report(triggers: u64, has_majority: bool) -> Report {
     let trigger = |alerts| {
         let report = TriggerReport { name: Name::new(&format!("t{alerts}")), alerts, ..TriggerReport::default() };
-        TriggerStatus { owner: "a\n\x1b[2J".into(), shard: ShardId(1), is_quarantined: false, report }
+        TriggerStatus {
+            owner: "a\n\x1b[2J".into(),
+            shard: ShardId(1),
+            is_quarantined: false,
+            background: None,
+            paused_until: None,
+            gap: None,
+            expected: None,
+            report,
+        }
     };
     let triggers: Vec<_> = (0..triggers).map(trigger).collect();
     let (id, cluster) = ("node-1".into(), Some("a".to_owned()));

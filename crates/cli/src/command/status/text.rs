@@ -6,8 +6,11 @@ use epzilla_catalog::Moved;
 use epzilla_common::Role;
 use epzilla_formats::write::printable;
 use epzilla_gateway::view::{health, http_address, state_name};
-use epzilla_model::{SECOND, SlotRange, Time};
-use epzilla_protocol::status::{ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus};
+use epzilla_model::{Interval, SECOND, SlotRange, Time};
+use epzilla_protocol::status::{
+    Background, ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus,
+};
+use indicatif::HumanBytes;
 use indicatif::HumanCount;
 
 use super::{Report, grid};
@@ -126,27 +129,68 @@ fn streams(streams: &[StreamStatus], limit: usize) -> Vec<String> {
     let (shown, rest) = busiest(streams, limit, "stream", |stream| (stream.events, stream.rejects));
     let row = |stream: &StreamStatus| {
         let watermark = or_nothing(stream.watermark.filter(|&time| time != Time::START));
-        [stream.name.to_string(), number(stream.events), number(stream.rejects), watermark]
+        let waiting = if stream.arrears > 0 { format!(" ({} waiting)", number(stream.arrears)) } else { String::new() };
+        // Rounded up, as one would write it.
+        let unit = |delay| if delay < SECOND { SECOND / 1_000 } else { SECOND };
+        let delay = stream
+            .suggested_delay
+            .map(|delay| Interval::in_words((delay + unit(delay) - 1) / unit(delay) * unit(delay)));
+        let late = format!("{}{waiting}", number(stream.late));
+        [stream.name.to_string(), number(stream.events), late, number(stream.rejects), watermark, or_nothing(delay)]
     };
-    [grid::lines(["STREAM", ">EVENTS", ">REJECTS", "WATERMARK"], shown.into_iter().map(row)), rest].concat()
+    [
+        grid::lines(
+            ["STREAM", ">EVENTS", ">LATE", ">REJECTS", "WATERMARK", "SUGGESTED DELAY"],
+            shown.into_iter().map(row),
+        ),
+        rest,
+    ]
+    .concat()
 }
 
 fn triggers(triggers: &[TriggerStatus], limit: usize) -> Vec<String> {
-    let load = |TriggerStatus { report, .. }: &TriggerStatus| (report.alerts + report.rejects, report.state_rows);
-    let (shown, rest) = busiest(triggers, limit, "trigger", load);
-    let row = |TriggerStatus { owner, shard, is_quarantined, report }: &TriggerStatus| {
-        [
-            report.name.to_string(),
-            owner.clone(),
-            shard.to_string(),
-            number(report.alerts),
-            number(report.rejects),
-            number(report.state_keys),
-            number(report.state_rows),
-            if *is_quarantined { "(quarantined)".into() } else { or_nothing(report.held_by.as_ref()) },
-        ]
+    let load = |TriggerStatus { report, background, .. }: &TriggerStatus| {
+        (background.is_some(), (100.0 * report.busy) as u64, report.alerts + report.rejects, report.state_rows)
     };
-    let headings = ["TRIGGER", "OWNER", "SHARD", ">ALERTS", ">REJECTS", ">KEYS", ">ROWS", "WAITS FOR"];
+    let (shown, rest) = busiest(triggers, limit, "trigger", load);
+    let row =
+        |TriggerStatus { owner, shard, is_quarantined, background, paused_until, gap, expected, report }: &TriggerStatus| {
+            let gap = gap.map(|gap| {
+                gap.until.map_or("(lacks older events)".into(), |until| format!("(complete after {until})"))
+            });
+            let awaited = report.held_by.as_ref().map(|stream| match (report.due, expected) {
+                (None, _) => stream.to_string(),
+                (Some(due), None) => format!("{stream} to pass {due}, by an event"),
+                (Some(due), Some(at)) => format!("{stream} to pass {due}, at {} if silent", Time(at.0 / SECOND * SECOND)),
+            });
+            let pause = paused_until
+                .map(|until| if until == Time::END { "(paused)".into() } else { format!("(paused until {until})") });
+            [
+                report.name.to_string(),
+                owner.clone(),
+                shard.to_string(),
+                number(report.alerts),
+                number(report.rejects),
+                number(report.state_keys),
+                number(report.state_rows),
+                HumanBytes(report.state_bytes).to_string(),
+                format!("{:.0}%", 100.0 * report.busy),
+                match background {
+                    _ if *is_quarantined => "(quarantined)".into(),
+                    Some(Background { is_suspended: true, .. }) => "(suspended for memory)".into(),
+                    Some(Background { warming: Some(share), .. }) => format!("(warming up, {:.0}%)", 100.0 * share),
+                    Some(Background { behind, .. }) => format!("(background, {} s behind)", behind.as_secs()),
+                    None => {
+                        let all = Vec::from_iter(
+                            [awaited, pause, gap].into_iter().flatten(),
+                        );
+                        or_nothing((!all.is_empty()).then(|| all.join(" ")))
+                    }
+                },
+            ]
+        };
+    let headings =
+        ["TRIGGER", "OWNER", "SHARD", ">ALERTS", ">REJECTS", ">KEYS", ">ROWS", ">MEMORY", ">CPU", "WAITS FOR"];
     [grid::lines(headings, shown.into_iter().map(row)), rest].concat()
 }
 
@@ -158,7 +202,7 @@ fn connectors(headings: [&str; 4], all: &[ConnectorStatus]) -> Vec<String> {
 }
 
 /// With a line for the others, if there are any.
-fn busiest<'a, T>(all: &'a [T], limit: usize, noun: &str, load: fn(&T) -> (u64, u64)) -> (Vec<&'a T>, Vec<String>) {
+fn busiest<'a, T, K: Ord>(all: &'a [T], limit: usize, noun: &str, load: fn(&T) -> K) -> (Vec<&'a T>, Vec<String>) {
     let mut shown: Vec<_> = all.iter().collect();
     shown.sort_by_key(|item| Reverse(load(item)));
     shown.truncate(limit);

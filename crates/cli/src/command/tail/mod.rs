@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use epzilla_alerts::{Item, Renderer};
-use epzilla_client::{Client, Cursor, ErrorKind, Subscribe, Subscription, internal};
-use epzilla_model::Name;
+use epzilla_client::{Client, Cursor, ErrorKind, Search, Subscribe, Subscription, internal};
+use epzilla_model::{Name, words};
 use epzilla_protocol::status::GetStatus;
 use epzilla_sql::did_you_mean;
 use tokio::task::spawn_blocking;
@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Verdict;
 use crate::error::{Error, Result};
-use crate::remote::{LONG_WAIT, Remote, Signals};
+use crate::remote::{self, LONG_WAIT, Remote, Signals};
 use crate::{console, input};
 
 /// How long a signal waits for the lines that are being written.
@@ -36,6 +36,30 @@ pub struct Tail {
     /// Only the definitions of this owner
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
+
+    /// Only alerts from this event time on, or from so long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = remote::moment, conflicts_with = "rejects")]
+    since: Option<SystemTime>,
+
+    /// Only alerts before this event time
+    #[arg(long, value_name = "TIME", value_parser = remote::moment, conflicts_with = "rejects")]
+    until: Option<SystemTime>,
+
+    /// Only alerts with this label. May be repeated
+    #[arg(short, long = "label", value_name = "NAME=VALUE", value_parser = words::label, conflicts_with = "rejects")]
+    labels: Vec<(String, String)>,
+
+    /// Only the alert with this id; its first digits will do
+    #[arg(long, value_name = "ID", value_parser = words::id_prefix, conflicts_with = "rejects")]
+    id: Option<String>,
+
+    /// Go backwards from the newest, or from before a cursor, and end at the oldest
+    #[arg(long)]
+    newest_first: bool,
+
+    /// End after so many
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    limit: Option<u64>,
 
     /// Print rejects in place of alerts
     #[arg(long)]
@@ -68,7 +92,7 @@ impl Tail {
     pub fn execute(self) -> Result<Verdict> {
         self.remote.run(async |client| {
             let mut signals = Signals::catch()?;
-            let mut printer = Printer::default();
+            let mut printer = Printer { writing: None, room: self.limit.unwrap_or(u64::MAX) };
             let work = async { tokio::try_join!(self.subscribe(client, &mut printer), self.check_names(client)) };
             tokio::select! {
                 biased;
@@ -82,9 +106,15 @@ impl Tail {
     }
 
     async fn subscribe(&self, client: &Client, printer: &mut Printer) -> Result<()> {
-        let mut subscribe = self.triggers.iter().fold(self.from.0.clone(), |subscribe, name| subscribe.trigger(name));
-        if let Some(owner) = &self.owner {
-            subscribe = subscribe.owner(owner);
+        let subscribe = self.triggers.iter().map(String::as_str).fold(self.from.0.clone(), Subscribe::trigger);
+        let subscribe = self.labels.iter().fold(subscribe, |subscribe, (name, value)| subscribe.label(name, value));
+        let subscribe = self.owner.as_deref().into_iter().fold(subscribe, Subscribe::owner);
+        let subscribe = self.id.as_deref().into_iter().fold(subscribe, Subscribe::id);
+        let subscribe =
+            self.until.into_iter().fold(self.since.into_iter().fold(subscribe, Subscribe::since), Subscribe::until);
+        if self.newest_first {
+            return print_backwards(internal::search(client, subscribe, self.rejects).await.map_err(explain)?, printer)
+                .await;
         }
         self.print(client, internal::subscribe(client, subscribe, self.rejects).await.map_err(explain)?, printer).await
     }
@@ -94,9 +124,12 @@ impl Tail {
             subscription.stop_at_now().await?;
         }
         let (mut is_out, mut explain_at) = (false, self.no_follow.then(|| Instant::now() + LONG_WAIT));
-        loop {
+        while printer.room > 0 {
             match internal::next_page(&mut subscription).await {
-                Ok(None) => return Ok(()),
+                Ok(None) => {
+                    warn_of(subscription.behind());
+                    break;
+                }
                 Ok(Some(page)) => {
                     is_out = false;
                     if !page.is_empty() {
@@ -113,6 +146,7 @@ impl Tail {
                 Err(error) => return Err(explain(error)),
             }
         }
+        Ok(())
     }
 
     /// A name that is not there is no error: the log may hold its old alerts, or it may be created later.
@@ -133,6 +167,25 @@ impl Tail {
     }
 }
 
+async fn print_backwards(mut search: Search, printer: &mut Printer) -> Result<()> {
+    warn_of(search.behind());
+    loop {
+        let (page, next) = internal::older_page(&mut search).await.map_err(explain)?;
+        printer.print(&page).await?;
+        if next.is_none() || printer.room == 0 {
+            return Ok(());
+        }
+    }
+}
+
+fn warn_of(behind: &[String]) {
+    for name in behind {
+        console::warn(format_args!(
+            "{name} is far behind or suspended, and has more alerts to come; see `epzilla status`"
+        ));
+    }
+}
+
 fn explain(error: epzilla_client::Error) -> Error {
     match error.kind() {
         ErrorKind::Expired => Error::with_help(error.to_string(), "--from start begins at the oldest that is kept"),
@@ -148,14 +201,17 @@ async fn explain_wait(client: &Client) {
 }
 
 /// Writes on another thread, so that a reader that has stopped reading cannot keep a signal from being seen.
-#[derive(Default)]
 struct Printer {
+    /// How many more lines are wanted.
+    room: u64,
     writing: Option<tokio::task::JoinHandle<io::Result<()>>>,
 }
 
 impl Printer {
     async fn print(&mut self, page: &[(Cursor, Item)]) -> Result<()> {
-        let lines = lines(page)?;
+        let count = self.room.min(page.len() as u64);
+        let lines = lines(&page[..count as usize])?;
+        self.room -= count;
         self.writing = Some(spawn_blocking(move || {
             let mut out = io::stdout().lock();
             out.write_all(&lines).and_then(|()| out.flush())

@@ -27,7 +27,8 @@ pub enum Act {
     Advance { stream: Name, watermark: Time },
 }
 
-/// The tests at `path` whose rules compile. A live stream has no end, so theirs is the latest time there is.
+/// The tests at `path` whose rules compile, without those with late events, which a running system takes otherwise.
+/// A live stream has no end, so theirs is the latest time there is.
 pub fn cases(path: &Path) -> Result<Vec<Case>, String> {
     let mut cases = Vec::new();
     for file in rules::files(&[path.into()], &["scenario", MARKDOWN]).map_err(|error| error.to_string())? {
@@ -40,6 +41,9 @@ pub fn cases(path: &Path) -> Result<Vec<Case>, String> {
                 Timeline::ending_at(Time::LATEST, &page, &program, &script.steps).map_err(broken)?;
             let (mut writer, mut text) = (JsonLines::default(), Vec::new());
             let results = play::play(&Arc::new(program), &inputs, &[]).map_err(|error| error.to_string())?;
+            if results.iter().flat_map(|results| &results.rejects).any(|reject| reject.late.is_some()) {
+                continue;
+            }
             results.iter().flat_map(|results| &results.alerts).for_each(|alert| writer.write(alert, &mut text));
             let alerts = String::from_utf8_lossy(&text).lines().map(Into::into).collect();
             cases.push(Case { title: format!("{} {}", page.place(script.at), script.name), rules, acts, alerts });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter;
 
 use epzilla_formats::write::printable;
-use epzilla_model::{Alert, Name, Reason, Signature, Value};
+use epzilla_model::{Alert, Name, Reason, Signature, Time, Value};
 use unicode_width::UnicodeWidthStr;
 
 use super::cell;
@@ -28,6 +28,13 @@ pub struct Check<'a> {
     pub rejects: Vec<ExpectedReject<'a>>,
 }
 
+/// What one input has given.
+#[derive(Default)]
+pub struct Came {
+    pub alerts: Vec<Alert>,
+    pub rejects: Vec<Reject>,
+}
+
 #[derive(Clone)]
 pub struct Reject {
     pub reason: Reason,
@@ -36,6 +43,11 @@ pub struct Reject {
     pub message: String,
     /// The record's line in the scenario, or 0 for a table change.
     pub line: u64,
+}
+
+pub fn lateness(time: Time, watermark: Time) -> String {
+    let show = |time| cell::show(&Value::Timestamp(time));
+    format!("{} is before the watermark, {}", show(time), show(watermark))
 }
 
 /// The alert's time, and then the trigger's own columns.

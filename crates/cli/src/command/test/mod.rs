@@ -1,11 +1,12 @@
 //! `epzilla test`: runs scenarios, which hold rules, events, clock steps and the alerts that they must give.
 //!
 //! `script` parses a file into tests, `timeline` turns each into inputs, `play` pushes those into a pipeline, and
-//! `trial` compares.
+//! `trial` compares. A test with `send late` is played by `late` instead, on the code of a running system.
 
 pub mod cases;
 mod cell;
 mod compare;
+mod late;
 mod markdown;
 mod page;
 mod play;

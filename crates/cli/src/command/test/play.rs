@@ -32,10 +32,12 @@ fn run(program: &Arc<Program>, inputs: &[Input], stops: &[usize]) -> Result<(Pip
         }
         let sink = all.push_mut(Results::default());
         match input {
-            Input::Row(name, batch) => pipeline.push(name.as_str(), (**batch).clone(), sink)?,
+            Input::Row(name, batch) | Input::LateRow(name, batch) => {
+                pipeline.push(name.as_str(), (**batch).clone(), sink)?
+            }
             Input::Change(table, change) => pipeline.change_table(table.as_str(), change.clone(), sink)?,
             Input::Advance(stream, watermark) => pipeline.advance(stream.as_str(), *watermark, sink)?,
-            Input::Malformed(_) => {}
+            Input::Malformed(_) | Input::WorkOff => {}
         }
     }
     Ok((pipeline, all))

@@ -5,8 +5,8 @@ use epzilla_sql::{Diagnostic, Severity};
 use super::markdown::{self, indentation};
 use super::page::Page;
 
-const KEYWORDS: [&str; 7] = ["test", "rules", "send", "change", "advance", "end", "expect"];
-const REASONS: [&str; 4] = ["malformed", "late", "error", "limit"];
+const KEYWORDS: [&str; 8] = ["test", "rules", "send", "change", "advance", "silence", "end", "expect"];
+const REASONS: [&str; 5] = ["malformed", "late", "error", "limit", "withdrawn"];
 
 pub struct Script<'a> {
     pub name: &'a str,
@@ -34,7 +34,8 @@ pub enum Kind<'a> {
 
 #[derive(Clone)]
 pub enum Action<'a> {
-    Send { name: &'a str, lines: Vec<&'a str> },
+    Send { name: &'a str, lines: Vec<&'a str>, is_late: bool },
+    Silence { length: &'a str },
     Change { sql: &'a str },
     Advance { stream: Option<&'a str>, time: &'a str },
     End,
@@ -122,7 +123,17 @@ impl<'a> Parser<'_, 'a> {
             ("rules", "", Some(sql)) => Ok(Kind::Rules { sql }),
             ("rules", path, None) if !path.is_empty() => Ok(Kind::Include { path }),
             ("rules", ..) => usage("write `rules PATH`, or `rules` with indented SQL under it"),
-            ("send", name, Some(_)) if !name.is_empty() => Ok(Kind::Act(Action::Send { name, lines: body })),
+            ("send", name, Some(_)) if !name.is_empty() => {
+                let late =
+                    Some(first_word(name)).filter(|(word, rest)| word.eq_ignore_ascii_case("late") && !rest.is_empty());
+                Ok(Kind::Act(Action::Send {
+                    name: late.map_or(name, |(_, name)| name),
+                    lines: body,
+                    is_late: late.is_some(),
+                }))
+            }
+            ("silence", length, None) if !length.is_empty() => Ok(Kind::Act(Action::Silence { length })),
+            ("silence", ..) => usage("write `silence` and a length of time, such as `silence 30s`"),
             ("send", ..) => usage("write `send NAME` with indented rows under it"),
             ("change", "", Some(sql)) => Ok(Kind::Act(Action::Change { sql })),
             ("change", ..) => usage("write `change` with an indented INSERT or DELETE under it"),

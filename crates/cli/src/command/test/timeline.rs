@@ -1,9 +1,11 @@
 //! Turns the steps of a test into a list of inputs, and into checks at places in that list.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use epzilla_model::{Batch, Name, Origin, Reason, TableChange, Time, Type};
+use epzilla_model::silence::{self, Silent};
+use epzilla_model::{Batch, Clock, Name, Origin, Reason, TableChange, Time, Type, Value};
 use epzilla_sql::{Diagnostic, Program, Source, compile_changes};
 
 use super::cases::Act;
@@ -19,6 +21,9 @@ const FEW_INPUTS: usize = 200;
 pub enum Input {
     /// One event, or one row of a table.
     Row(Name, Arc<Batch>),
+    /// An event that is evaluated also if it is late, once `WorkOff` comes.
+    LateRow(Name, Arc<Batch>),
+    WorkOff,
     Malformed(Reject),
     Change(Name, TableChange),
     Advance(Name, Time),
@@ -36,6 +41,10 @@ pub struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
+    pub fn has_late_events(&self) -> bool {
+        self.inputs.iter().any(|input| matches!(input, Input::WorkOff))
+    }
+
     pub fn of(page: &Page<'a>, program: &Program, steps: &[Step<'a>]) -> Result<Self, Vec<Diagnostic>> {
         Self::ending_at(Time::END, page, program, steps)
     }
@@ -58,6 +67,8 @@ impl<'a> Timeline<'a> {
             acts: Vec::new(),
             end,
             has_ended: false,
+            clocks: BTreeMap::new(),
+            now: Time::START,
         };
         let mistakes: Vec<_> = steps.iter().filter_map(|step| builder.step(step).err()).flatten().collect();
         if !mistakes.is_empty() {
@@ -83,6 +94,9 @@ struct Builder<'p, 'a> {
     acts: Vec<Act>,
     end: Time,
     has_ended: bool,
+    /// The streams' clocks, as far as events move them, and the time of day after the last silence.
+    clocks: BTreeMap<Name, Clock>,
+    now: Time,
 }
 
 impl<'a> Builder<'_, 'a> {
@@ -105,7 +119,8 @@ impl<'a> Builder<'_, 'a> {
 
     fn act(&mut self, action: &Action<'a>) -> Result<(), Vec<Diagnostic>> {
         let outcome = match *action {
-            Action::Send { name, ref lines } => self.send(name, lines),
+            Action::Send { name, ref lines, is_late } => self.send(name, lines, is_late),
+            Action::Silence { length } => self.silence(length),
             Action::Advance { stream, time } => self.time(time).and_then(|time| self.advance(stream, time)),
             Action::End => {
                 self.has_ended = true;
@@ -124,7 +139,7 @@ impl<'a> Builder<'_, 'a> {
         outcome.map_err(|mistake| vec![mistake])
     }
 
-    fn send(&mut self, name: &str, lines: &[&str]) -> Result<(), Diagnostic> {
+    fn send(&mut self, name: &str, lines: &[&str], is_late: bool) -> Result<(), Diagnostic> {
         let schemas = &self.program.schemas;
         let unknown = || self.page.unknown("stream or table", name, schemas.iter().map(|schema| schema.name.as_str()));
         let schema = self.program.schema(&name.into()).ok_or_else(unknown)?;
@@ -136,10 +151,38 @@ impl<'a> Builder<'_, 'a> {
                     batch.push(Origin { input: 0, line }, row);
                     let batch = Arc::new(batch);
                     self.acts.push(Act::Send { name: name.clone(), batch: batch.clone() });
-                    Input::Row(name, batch)
+                    if let Some(declared) = schema.watermark() {
+                        let clock = self.clocks.entry(name.clone()).or_default();
+                        clock.observe(batch.columns[declared.column].times()[0], Time::END, declared.delay);
+                    }
+                    if is_late { Input::LateRow(name, batch) } else { Input::Row(name, batch) }
                 }
                 Err(message) => Input::Malformed(Reject { reason: Reason::Malformed, subject: name, message, line }),
             });
+        }
+        self.inputs.extend(is_late.then_some(Input::WorkOff));
+        Ok(())
+    }
+
+    /// As in a running system whose events are current, and arrive at once.
+    fn silence(&mut self, text: &str) -> Result<(), Diagnostic> {
+        let help = "write a number and a unit, such as `30s` or `5 minutes`";
+        let length = match cell::parse(text, &Type::Interval) {
+            Ok(Value::Interval(interval)) => interval.fixed().filter(|length| *length >= 0),
+            _ => None,
+        };
+        let length = length.ok_or_else(|| self.page.mistake(text, "this is no length of time").help(help))?;
+        let latest = self.clocks.values().map(|clock| clock.time).max().unwrap_or(Time::START);
+        self.now = self.now.max(latest).plus(length);
+        for schema in &self.program.schemas {
+            let clock = self.clocks.get(&schema.name).copied().unwrap_or_default();
+            let timeout = silence::timeout(&schema.kind, silence::SHORTEST);
+            let silent_from = |timeout: &_| if clock.time == Time::START { latest } else { clock.time }.plus(*timeout);
+            if let Some((declared, timeout)) = schema.watermark().zip(timeout.filter(|it| silent_from(it) <= self.now))
+            {
+                let silent = Silent { clock: &clock, rhythm: None, delay: declared.delay, timeout };
+                self.advance(Some(schema.name.as_str()), silent.reached(self.now, Some(self.now)).watermark)?;
+            }
         }
         Ok(())
     }

@@ -3,15 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use epzilla_model::Value;
 use epzilla_pipeline::Results;
 use epzilla_sql::{Diagnostic, Program, Severity, Source, Span};
 
-use super::compare::{Check, Reject, mentions};
+use super::compare::{Came, Check, Reject, lateness, mentions};
 use super::page::{Page, moved};
 use super::script::{Kind, Script, Step};
 use super::timeline::{Input, Timeline};
-use super::{cell, play};
+use super::{late, play};
 use crate::rules;
 
 pub struct Trial {
@@ -30,15 +29,15 @@ impl Trial {
 
     pub fn of(page: &Page, script: &Script) -> Self {
         let mut trial = Self::new(page);
-        let program = trial.compile(page, &script.steps).map(|(program, _)| program);
+        let program = trial.compile(page, &script.steps);
         trial.take_expected_diagnostics(page, &script.steps);
         let needs_rules = |step: &&Step| matches!(step.kind, Kind::Act(_) | Kind::Expect(_));
-        match program.map(|program| (Timeline::of(page, &program, &script.steps), program)) {
-            Some((Ok(timeline), program)) => match differences(page, &Arc::new(program), &timeline) {
+        match program.map(|(program, rules)| (Timeline::of(page, &program, &script.steps), program, rules)) {
+            Some((Ok(timeline), program, rules)) => match differences(page, &Arc::new(program), &rules, &timeline) {
                 Ok(differences) => trial.differences.extend(differences),
                 Err(cause) => trial.differences.push(format!("the test could not run: {cause}")),
             },
-            Some((Err(mistakes), _)) => trial.diagnostics.extend(mistakes),
+            Some((Err(mistakes), ..)) => trial.diagnostics.extend(mistakes),
             None if trial.is_broken() => {}
             None => trial.diagnostics.extend(script.steps.iter().find(needs_rules).map(|step| {
                 let help = "give `expect error` a test without events";
@@ -104,17 +103,27 @@ fn include(page: &Page, path: &str) -> Result<Vec<Source>, Diagnostic> {
     sources.map_err(|error| page.mistake(path, error.to_string()))
 }
 
-fn differences(page: &Page, program: &Arc<Program>, timeline: &Timeline) -> epzilla_pipeline::Result<Vec<String>> {
-    let results = play::play(program, &timeline.inputs, &[])?;
+fn differences(
+    page: &Page,
+    program: &Arc<Program>,
+    rules: &[Source],
+    timeline: &Timeline,
+) -> Result<Vec<String>, String> {
+    let results = play::play(program, &timeline.inputs, &[]).map_err(|error| error.to_string())?;
+    let as_came = |it: &Results| Came { alerts: it.alerts.clone(), rejects: it.rejects.iter().map(reject).collect() };
+    let all = match timeline.has_late_events() {
+        true => late::play(program, rules, &timeline.inputs)?,
+        false => results.iter().map(as_came).collect(),
+    };
     let (mut checked, mut first_shortfall) = (0, None);
     let mut compare = |check: &Check| {
         let (mut came, mut rejects) = (Vec::new(), Vec::new());
-        for (input, results) in timeline.inputs[checked..check.until].iter().zip(&results[checked..]) {
+        for (input, results) in timeline.inputs[checked..check.until].iter().zip(&all[checked..]) {
             if let Input::Malformed(reject) = input {
                 rejects.push(reject.clone());
             }
             came.extend_from_slice(&results.alerts);
-            rejects.extend(results.rejects.iter().map(reject));
+            rejects.extend_from_slice(&results.rejects);
         }
         checked = check.until;
         if came.len() < check.expected_alerts() {
@@ -129,7 +138,7 @@ fn differences(page: &Page, program: &Arc<Program>, timeline: &Timeline) -> epzi
         differences.push("no `expect` follows that step".into());
     }
     if let Some((place, until)) = first_shortfall
-        && play::holds_back_alerts(program, &timeline.inputs[..until])?
+        && play::holds_back_alerts(program, &timeline.inputs[..until]).map_err(|error| error.to_string())?
     {
         differences.push(format!(
             "{place}: rows still wait for the watermark here; put `advance to TIME` or `end` before this `expect`"
@@ -140,11 +149,7 @@ fn differences(page: &Page, program: &Arc<Program>, timeline: &Timeline) -> epzi
 }
 
 fn reject(reject: &epzilla_pipeline::Reject) -> Reject {
-    let show = |time| cell::show(&Value::Timestamp(time));
-    let message = match &reject.late {
-        Some(late) => format!("{} is before the watermark, {}", show(late.time), show(late.watermark)),
-        None => reject.message.clone(),
-    };
+    let message = reject.late.as_ref().map_or(reject.message.clone(), |late| lateness(late.time, late.watermark));
     Reject { reason: reject.reason, subject: reject.subject().1.clone(), message, line: reject.line }
 }
 

@@ -1,31 +1,31 @@
-//! `epzilla why`: the events behind an alert, or what became of a key's events.
-//!
-//! Nothing is kept of the rows that are not asked about, so the inputs are read several times: once to find the alert
-//! or the events, and then with the engine watching those.
+//! `epzilla why`: the events behind an alert, or what became of a key's events, in files or in a running system.
 
-mod alert;
-mod key;
 mod passes;
-mod search;
-mod silence;
 
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::{Arg, ArgAction, value_parser};
+use epzilla_client::internal;
 use epzilla_engine::trace::Subject;
+use epzilla_engine::trace::question::{Inquiry, Keys, choices};
 use epzilla_formats::write::printable;
-use epzilla_model::{Micros, Name, Time, Type, Value, read};
-use epzilla_sql::{Definition, Program, did_you_mean};
+use epzilla_model::{Micros, Name, words};
+use epzilla_sql::{Definition, Program};
 
 use super::Verdict;
-use crate::console;
+use crate::console::{self, counted};
 use crate::error::{Error, Result};
 use crate::input::RunOptions;
+use crate::remote::{self, Remote};
 use crate::rules::Rules;
-use key::Keys;
 use passes::Passes;
 
-const NAMES_LISTED: usize = 10;
+const RULES: &str = "SQL files, or folders that are searched for *.sql. Without any, it asks the running system";
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("question").args(["id", "keys", "at"]).required(true).multiple(true)))]
+#[command(mut_arg("paths", |_| Arg::new("paths").value_name("RULES").action(ArgAction::Append).value_parser(value_parser!(PathBuf)).help(RULES)))]
 pub struct Why {
     /// The trigger to ask about
     #[arg(value_name = "TRIGGER")]
@@ -35,7 +35,7 @@ pub struct Why {
     rules: Rules,
 
     /// Show the events behind the alert with this id; its first digits will do
-    #[arg(long, value_name = "ID", conflicts_with_all = ["keys", "at", "within"], value_parser = alert::id_prefix)]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["keys", "at", "within"], value_parser = words::id_prefix)]
     id: Option<String>,
 
     /// Say what became of the events with this value; the column may be left out if it is the trigger's key. May be
@@ -44,30 +44,61 @@ pub struct Why {
     keys: Vec<String>,
 
     /// Look at the events around this time, which is in UTC unless it names a zone [default: the last events]
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    at: Option<Time>,
+    #[arg(long, value_name = "TIME", value_parser = remote::moment)]
+    at: Option<SystemTime>,
 
     /// How far before and after --at to look, such as 90s or '2 hours' [default: as far as the trigger reaches]
-    #[arg(long, value_name = "SPAN", requires = "at", value_parser = span)]
+    #[arg(long, value_name = "SPAN", requires = "at", value_parser = words::span)]
     within: Option<Micros>,
+
+    /// Ask about the version that was live after this edition of `epzilla history` [default: the one that was live then]
+    #[arg(long, value_name = "EDITION", conflicts_with_all = ["paths", "queries"])]
+    edition: Option<u64>,
 
     #[command(flatten)]
     options: RunOptions,
+
+    #[command(flatten)]
+    remote: Remote,
 }
 
 impl Why {
     pub fn execute(self) -> Result<Verdict> {
-        let program = self.rules.compile()?.program;
-        let subject = Subject::new(&program, find_trigger(&program, &self.trigger)?);
-        let keys = Keys::resolve(&subject, &self.keys)?;
-        let passes = Passes::new(&subject, &self.options)?;
-        let lines = match &self.id {
-            Some(prefix) => alert::explain(&passes, prefix)?,
-            None => silence::explain(&passes, &keys, self.at, self.within)?,
-        };
+        let lines = if self.rules.is_empty() { self.ask_the_system()? } else { self.read_files()? };
         // Escaped first, so that a line break in a name or a value starts no line of its own.
         console::print(&lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"))?;
         Ok(Verdict::Passed)
+    }
+
+    fn ask_the_system(&self) -> Result<Vec<String>> {
+        use epzilla_client::Why as Question;
+        if !self.options.inputs.is_empty() {
+            return Err(Error::with_help(
+                "--input needs rules",
+                "name the rule files, or leave it out to ask a running system",
+            ));
+        }
+        let why = self.id.as_deref().into_iter().fold(Question::trigger(&self.trigger), Question::id);
+        let why = self.at.into_iter().fold(self.keys.iter().map(String::as_str).fold(why, Question::key), Question::at);
+        let why = self.within.map(|span| Duration::from_micros(span as u64)).into_iter().fold(why, Question::within);
+        let why = self.edition.into_iter().fold(why, Question::edition);
+        self.remote.run_until_signal(async |client| Ok(client.why(why).await?))
+    }
+
+    fn read_files(&self) -> Result<Vec<String>> {
+        let program = self.rules.compile()?.program;
+        let subject = Subject::new(&program, find_trigger(&program, &self.trigger)?);
+        let keys = Keys::resolve(&subject, &self.keys)?;
+        let inquiry = Inquiry { subject: &subject, log: &Passes::new(&subject, &self.options)? };
+        let Some(prefix) = &self.id else {
+            return inquiry.about_events(&keys, self.at.map(internal::from_std), self.within);
+        };
+        inquiry.behind_alert(prefix)?.map_err(|alerts| {
+            Error::with_help(
+                format!("no alert of {} has an id that starts with {prefix}; it gives {}", self.trigger, counted(alerts, "alert")),
+                "an id depends on the trigger's query and on the events: pass the same rules, inputs and options as to run",
+            )
+        })
     }
 }
 
@@ -81,24 +112,4 @@ fn find_trigger<'a>(program: &'a Program, name: &str) -> Result<&'a Definition> 
         };
         Error::with_help(message, choices(name, "triggers", &triggers))
     })
-}
-
-/// Help for a name that is not among `names`.
-fn choices(name: &str, kind: &str, names: &[&str]) -> String {
-    match did_you_mean(name, names) {
-        Some(near) => format!("did you mean {near}?"),
-        None if names.is_empty() => format!("there are no {kind}"),
-        None if names.len() > NAMES_LISTED => format!("the {kind} are {}, ...", names[..NAMES_LISTED].join(", ")),
-        None => format!("the {kind} are {}", names.join(", ")),
-    }
-}
-
-fn time(text: &str) -> std::result::Result<Time, String> {
-    read::TimeReader::default().time(text.trim())
-}
-
-fn span(text: &str) -> std::result::Result<Micros, String> {
-    let length =
-        if let Value::Interval(interval) = read::parse(&Type::Interval, text)? { interval.fixed() } else { None };
-    length.filter(|length| *length >= 0).ok_or("give a length that is not negative, in units up to days".into())
 }

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use epzilla_engine::trace::{Replay, Subject, Trace, Watch};
-use epzilla_model::{Alert, Origin};
-use epzilla_pipeline::{AnnotatedChunk, InputInfo, read_log};
+use epzilla_engine::Limits;
+use epzilla_engine::trace::Subject;
+use epzilla_engine::trace::question::{Log, Mistake, Passage, Unreadable};
+use epzilla_formats::Malformed;
+use epzilla_model::Origin;
+use epzilla_pipeline::{AnnotatedChunk, EarlyReject, InputInfo, read_log};
 
 use crate::console;
 use crate::error::{Error, Result};
 use crate::input::{InputArgument, RunOptions};
 
 pub struct Passes<'a> {
-    pub subject: &'a Subject<'a>,
+    subject: &'a Subject<'a>,
     options: &'a RunOptions,
-    pub inputs: Vec<Arc<InputInfo>>,
+    inputs: Vec<Arc<InputInfo>>,
 }
 
 impl<'a> Passes<'a> {
@@ -35,23 +38,44 @@ impl<'a> Passes<'a> {
         }
         Ok(Self { subject, options, inputs })
     }
+}
 
-    pub fn read(&self, mut visit: impl FnMut(&AnnotatedChunk)) -> Result<()> {
+impl Log for Passes<'_> {
+    type Error = Error;
+
+    fn read(&self, visit: &mut dyn FnMut(Passage)) -> Result<()> {
         let program = self.subject.program;
-        Ok(read_log(program, self.options.open(program)?.0, &self.options.pipeline(), &mut visit)?)
-    }
-
-    /// Runs the trigger, and shows each of its alerts to `seen`.
-    pub fn replay(&self, watch: Watch, mut seen: impl FnMut(&Alert)) -> Result<Trace<'a>> {
-        let mut replay = Replay::new(self.subject, &self.options.pipeline().limits(), watch);
-        self.read(|annotated| {
+        let mut show = |annotated: &AnnotatedChunk| {
             let text = |position| annotated.event(position).map(|(_, text)| text.into_owned()).unwrap_or_default();
-            replay.apply(&annotated.chunk, text, &mut seen);
-        })?;
-        Ok(replay.finish())
+            let unreadable = annotated.rejects.iter().filter_map(|reject| match reject {
+                // One that is evaluated all the same is found as the event that it is.
+                EarlyReject::Malformed(before, Malformed { origin, record, message, is_evaluated: false, .. }) => {
+                    let stream = &self.inputs[origin.input as usize].schema.name;
+                    Some(Unreadable { before: *before, stream, origin: *origin, record, message })
+                }
+                EarlyReject::Malformed(..) | EarlyReject::Late(_) => None,
+            });
+            visit(Passage::Chunk {
+                chunk: &annotated.chunk,
+                text: &text,
+                unreadable: unreadable.collect(),
+                excuse: None,
+            });
+        };
+        Ok(read_log(program, self.options.open(program)?.0, &self.options.pipeline(), &mut show)?)
     }
 
-    pub fn place(&self, origin: Origin) -> String {
+    fn place(&self, origin: Origin) -> String {
         self.inputs[origin.input as usize].place(origin.line)
+    }
+
+    fn limits(&self) -> Limits {
+        self.options.pipeline().limits()
+    }
+}
+
+impl From<Mistake> for Error {
+    fn from(Mistake { message, help }: Mistake) -> Self {
+        Self::Failed { message, help }
     }
 }

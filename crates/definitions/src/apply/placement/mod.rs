@@ -1,22 +1,23 @@
 //! Gives every new definition a shard group, so that each set is in one, and keeps the shard groups' weights.
 //!
-//! A set with live members stays where most of their weight is, and the others move there. Wholly new sets go, the
+//! A set with live members stays where most of their weight is, and the others move there. Without any, it stays
+//! where the state is that it keeps from its predecessors. Wholly new sets go, the
 //! heaviest first, to the lightest shard group outside the loaded clusters. A shard group that is split takes only sets
-//! that split.
+//! that split. A set that reads a table stays with the shard groups that hold it, so that no rows need be moved.
 
 mod sets;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_catalog::{Catalog, Derived, LoadIndex, Replicas, Shard};
+use epzilla_catalog::{Catalog, Derived, FIRST_SHARD, Holders, LoadIndex, Replicas, Shard};
 use epzilla_common::ShardId;
 use epzilla_model::SlotRange;
 
 use super::Context;
 use super::decisions::Decisions;
 use super::rows::Rows;
-use crate::shard_groups::{self, FIRST_SHARD, weight};
+use crate::shard_groups::{self, weight};
 
 struct ShardGroups<'a> {
     catalog: &'a Catalog,
@@ -41,11 +42,13 @@ pub fn place(
     let (mut flows, mut free) = (BTreeSet::new(), Vec::new());
     for set in sets::find(context, decisions, &rows.new) {
         let splits = set.new.iter().all(|&place| rows.new[place].splits) && set.live.iter().all(|row| row.splits);
-        let Some(home) = heaviest(&set.live) else {
+        let heirs = set.new.iter().map(|&place| &rows.new[place]).filter(|row| row.kept_states().next().is_some());
+        let predecessors = Vec::from_iter(heirs.filter_map(|row| context.catalog.get::<Derived>(&row.name)));
+        let Some(home) = heaviest(&set.live).or_else(|| heaviest(&predecessors)) else {
             free.push((set.new.iter().map(|&place| weight(&rows.new[place])).sum::<u64>(), splits, set.new));
             continue;
         };
-        let home = if splits || !is_split(context.catalog, home) { home } else { shard_groups.lightest(false) };
+        let home = if splits || !is_split(context.catalog, home) { home } else { shard_groups.lightest(false, None) };
         for row in set.live.into_iter().filter(|row| row.shard != home) {
             flows.insert((row.shard, home));
             shard_groups.relieve(row);
@@ -55,13 +58,23 @@ pub fn place(
     }
     free.sort_by_key(|(weight, ..)| Reverse(*weight));
     for (weight, splits, members) in free {
-        let home = if weight == 0 { FIRST_SHARD } else { shard_groups.lightest(splits) };
+        let holders = holders(context.catalog, members.iter().map(|&place| &rows.new[place]));
+        let home = match holders {
+            None if weight == 0 => FIRST_SHARD,
+            _ => shard_groups.lightest(splits, holders),
+        };
         members.into_iter().for_each(|place| shard_groups.settle(&mut rows.new[place], home));
     }
     (*last_shard, rows.shards) = (shard_groups.last_shard, shard_groups.changed());
     let new = rows.shards.iter().filter(|shard| context.catalog.get::<Shard>(shard.id).is_none());
     let all: Vec<_> = context.catalog.all::<Shard>().chain(new).collect();
     shard_groups::moves(&flows, context.catalog, all.into_iter())
+}
+
+/// The shard groups that hold all the tables which these name, if they name any that has holders.
+fn holders<'a>(catalog: &Catalog, rows: impl Iterator<Item = &'a Derived>) -> Option<BTreeSet<ShardId>> {
+    let tables = rows.flat_map(|row| &row.reads).filter_map(|read| catalog.get::<Holders>(read));
+    tables.map(|row| BTreeSet::from_iter(row.groups.clone())).reduce(|all, groups| &all & &groups)
 }
 
 fn is_split(catalog: &Catalog, shard_group: ShardId) -> bool {
@@ -96,11 +109,15 @@ impl<'a> ShardGroups<'a> {
         *self.weights.entry(shard_group).or_default() += weight(row);
     }
 
-    /// A new one if none will do, or if there may be more and none is empty.
-    fn lightest(&mut self, splits: bool) -> ShardId {
+    /// One of `preferred` if any will do. A new one if none will, or if there may be more and none is empty.
+    fn lightest(&mut self, splits: bool, preferred: Option<BTreeSet<ShardId>>) -> ShardId {
         let fits = |shard_group: &ShardId| {
             !self.loaded.contains(shard_group) && (splits || !is_split(self.catalog, *shard_group))
         };
+        let preferred = preferred.into_iter().flatten().filter(fits);
+        if let Some(shard_group) = preferred.min_by_key(|shard_group| self.weights.get(shard_group)) {
+            return shard_group;
+        }
         match self
             .weights
             .iter()

@@ -1,7 +1,7 @@
 //! Finds the sets that new definitions form, among themselves and with live ones.
 //!
-//! Two definitions are in one set if one reads the other and that keeps state or is a trigger, or if they are of one
-//! edition and have an operator in common.
+//! Two definitions are in one set if one reads the other and that keeps state or is a trigger, or if they share an
+//! operator.
 
 use std::collections::BTreeMap;
 
@@ -28,8 +28,8 @@ pub fn find<'a>(context: &Context<'a>, decisions: &Decisions, new: &[Derived]) -
     let mut keepers = HashMap::default();
     for (place, row) in new.iter().enumerate() {
         graph.join_reads(place, row);
-        for operator in &row.operators {
-            graph.joined.union(place, *keepers.entry(operator).or_insert(place));
+        for state in row.states() {
+            graph.joined.union(place, *keepers.entry(state).or_insert(place));
         }
     }
     let sets = graph.sets();
@@ -75,9 +75,9 @@ impl<'a> Graph<'a, '_> {
     }
 
     fn complete_live_sets(&mut self) {
-        let mut sharers = HashMap::<(u64, Digest), Vec<&Derived>>::default();
+        let mut sharers = HashMap::<Digest, Vec<&Derived>>::default();
         for row in self.context.catalog.all::<Derived>() {
-            row.operators.iter().for_each(|&operator| sharers.entry((row.created, operator)).or_default().push(row));
+            row.states().for_each(|state| sharers.entry(state).or_default().push(row));
         }
         let mut next = 0;
         while let Some(&row) = self.live.get(next) {
@@ -86,8 +86,8 @@ impl<'a> Graph<'a, '_> {
             if binds(row) {
                 self.join_live(place, self.context.readers.of(&row.name));
             }
-            for &operator in &row.operators {
-                self.join_live(place, sharers.remove(&(row.created, operator)).unwrap_or_default());
+            for state in row.states() {
+                self.join_live(place, sharers.remove(&state).unwrap_or_default());
             }
             next += 1;
         }

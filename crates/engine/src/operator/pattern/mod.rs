@@ -30,6 +30,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use attempts::{Attempts, Overload, Search};
+use epzilla_expr::measured;
 use epzilla_model::{Time, Value};
 use epzilla_sql::plan::{self, RowsPerMatch, Skip};
 use history::{History, NotYet};
@@ -37,7 +38,9 @@ use machine::{Label, MAX_THREADS, Machine};
 use results::Match;
 use serde::{Deserialize, Serialize};
 
+use super::footprint::{self, Footprint, LEAST_ROOM, listed};
 use super::{Due, Logic, REUSED_ROWS, Shape, Turn, compare_by};
+use crate::meter::NEGLIGIBLE;
 use crate::prefetch::prefetch;
 use crate::row::Row;
 use crate::trace::Note;
@@ -50,6 +53,9 @@ const PATIENCE: u64 = 24;
 /// With more attempts than `MAX_THREADS` waiting, this many steps for each are spent before they are all given up.
 /// Were there no bound, a long run of rows on which each attempt fails late would cost the square of its length.
 const STEPS_FOR_EACH_WAITING: u64 = 256;
+/// The meter counts the steps beyond these of each search.
+const FREE_STEPS: u64 = 8;
+const STEP_COST: u64 = 800;
 /// The time of a timer that only the end of the input lets ring.
 const END_OF_INPUT: Time = Time(Time::END.0 - 1);
 
@@ -128,7 +134,9 @@ impl Recognizer {
                 blamed: Vec::new(),
                 steps,
             };
-            let outcome = if has_run { attempts.start(&mut search) } else { attempts.run(&mut search) };
+            let (outcome, cost) =
+                measured(|| if has_run { attempts.start(&mut search) } else { attempts.run(&mut search) });
+            let to_pay = search.steps.max(FREE_STEPS) - steps.max(FREE_STEPS);
             steps = search.steps;
             if let Some(front) = front {
                 for (start, (row, fault)) in search.blamed.into_iter().zip(scratch.machine.faults.drain(..)) {
@@ -137,6 +145,9 @@ impl Recognizer {
                 }
             }
             outcome?;
+            if (to_pay > 0 || cost > NEGLIGIBLE) && !turn.spend(STEP_COST * to_pay + cost) {
+                return Ok(());
+            }
             while let Some(found) = partition.attempts.found.front().cloned()
                 && (self.are_matches_independent || found.start < partition.attempts.front())
                 && self.conclude(partition, found, scratch, turn).is_ok()
@@ -290,7 +301,9 @@ impl Logic for Recognizer {
             rows.sort_by(|a, b| compare_by(ties, a, b));
         }
         for mut row in rows.drain(..) {
-            if self.held(partition) < turn.room {
+            if turn.is_stopped() {
+                return;
+            } else if self.held(partition) < turn.room {
                 partition.history.push(&mut row, turn.now);
                 turn.discard(row);
                 let Partition { history, attempts, .. } = &mut **partition;
@@ -320,6 +333,15 @@ impl Logic for Recognizer {
     fn due(&self, partition: &Self::State) -> Due {
         let is_remembered = self.depends_on_the_past && partition.history.end() > 0;
         partition.due.map_or(if is_remembered { Due::Never } else { Due::Finished }, Due::At)
+    }
+
+    fn footprint(&self, width: usize) -> Footprint {
+        let row = size_of::<history::Seen>() + footprint::values(width);
+        Footprint { key: size_of::<Partition>() + (LEAST_ROOM - 1) * row, held: listed(row), keeps_text: true }
+    }
+
+    fn deadlines(&self, partition: &Self::State) -> usize {
+        partition.due.is_some().into()
     }
 
     fn held(&self, partition: &Self::State) -> usize {

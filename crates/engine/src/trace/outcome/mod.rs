@@ -21,13 +21,20 @@ impl Trace<'_> {
         let Some(recorded) = self.events.get(&event) else { return Vec::new() };
         if self.trigger().keeps_state && recorded.time.is_some_and(|time| time < recorded.watermark) {
             let watermark = recorded.watermark;
-            return vec![format!("late: the watermark was already {watermark}; lengthen the delay, or pass --sort")];
+            return vec![format!(
+                "late: the watermark was already {watermark}; lengthen the delay, or for files pass --sort"
+            )];
+        } else if self.trigger().keeps_state && recorded.is_ahead {
+            return vec!["future: it was further ahead of its arrival than max_future".into()];
         }
         let mut walk = Walk { trace: self, places, event, read: HashMap::default(), ends: Vec::new() };
         let rows = walk.rows(&self.trigger().plan, Way { definition: self.trigger(), role: None });
         let fired = rows.iter().filter_map(|row| self.alerts.get(&row.lineage)).map(|alert| {
             let time = alert.time.map(|time| format!(" at {time}")).unwrap_or_default();
-            format!("fired{time}, with the id {}", alert.id())
+            match self.excuses.get(&alert.rank.lineage) {
+                Some(excuse) => format!("would have fired{time}, but {excuse}"),
+                None => format!("fired{time}, with the id {}", alert.id()),
+            }
         });
         let mut lines = [cut(fired.collect(), "alerts"), cut(walk.ends, "outcomes")].concat();
         lines.extend(self.tracer.is_full().then(|| "... it went into too many rows to follow them all".into()));
@@ -36,7 +43,7 @@ impl Trace<'_> {
 
     /// Whether any of the watched events went into an alert.
     pub fn has_fired(&self) -> bool {
-        !self.alerts.is_empty()
+        self.alerts.len() > self.excuses.len()
     }
 }
 

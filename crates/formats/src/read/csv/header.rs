@@ -100,6 +100,8 @@ impl<'a> HeaderSearch<'a> {
         present.extend((nearest.cells.len() > NAMES_SHOWN).then(|| "...".into()));
         let fix = if let Some(complaint) = &nearest.complaint {
             complaint
+        } else if let Some(reason) = nearest.missing().find_map(|at| self.fields[at].def.why_it_must_be_given()) {
+            reason
         } else if self.schema.read.encoding().is_some() && !nearest.cells.iter().all(|cell| cell.is_ascii()) {
             "check the option `encoding`, or say where a column is with FROM 'its header'"
         } else if missing.len() < self.fields.len() {

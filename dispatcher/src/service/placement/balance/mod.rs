@@ -1,7 +1,8 @@
 //! Moves work from busy nodes to idle ones, and merges shards that have gone quiet. It owns no clock and no socket.
 //!
 //! Load is counted in threads that are kept busy. A round works on a model of the shards, one step after the other, and
-//! its outcome is one transaction.
+//! its outcome is one transaction. Before that, the same steps are tried with state as the load, for nodes that are
+//! running out of memory.
 
 mod cut;
 mod model;
@@ -16,9 +17,9 @@ use std::time::Duration;
 use epzilla_catalog::Commit;
 use epzilla_common::{MemberId, ShardId};
 use epzilla_member::Sighting;
-use model::Model;
+use model::{Measure, Model};
 use quiet::Quiet;
-use spread::FULL_THREAD;
+use spread::{FULL_OF_STATE, FULL_THREAD};
 use tokio::time::Instant;
 
 use super::PlacementFacts;
@@ -53,7 +54,10 @@ impl Balancer {
         let (limits, now) = (&facts.settings.balance, facts.listening.now);
         let is_busy = |seen: &Sighting| {
             let load = seen.beacon.vitals.load;
-            seen.is_live && (load.busy >= limits.above || f64::from(load.busiest_shard) >= 100.0 * FULL_THREAD)
+            seen.is_live
+                && (load.busy >= limits.above
+                    || load.state >= FULL_OF_STATE
+                    || f64::from(load.busiest_shard) >= 100.0 * FULL_THREAD)
         };
         let is_busy = facts.sightings.iter().any(is_busy);
         if !is_busy && !quiet::has_candidates(facts) {
@@ -68,7 +72,14 @@ impl Balancer {
 
     /// The transaction, and the moves of state for which it must be a barrier.
     pub fn review(&mut self, facts: &PlacementFacts, loads: &Loads) -> Option<(Commit, Vec<(ShardId, ShardId)>)> {
-        let mut model = Model::new(facts, loads)?;
+        let mut model = Model::new(facts, loads, Measure::Memory)?;
+        let full = spread::overloaded(&model);
+        spread::spread(&mut model, &full);
+        if !model.history.is_empty() {
+            self.pause(facts.listening.now);
+            return Some(model.finish());
+        }
+        let mut model = Model::new(facts, loads, Measure::Time)?;
         self.quiet.observe(&model);
         let (overloaded, suspects) = (spread::overloaded(&model), self.suspects.take());
         spread::spread(&mut model, &suspects.as_ref().map_or(overloaded.clone(), |suspects| suspects & &overloaded));

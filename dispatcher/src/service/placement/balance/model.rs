@@ -5,13 +5,25 @@ use std::collections::BTreeMap;
 use epzilla_catalog::{Commit, Replicas, Shard};
 use epzilla_common::{MemberId, ShardId};
 use epzilla_definitions::Reshaping;
-use epzilla_model::Name;
+use epzilla_model::{Name, Slot, SlotRange};
+use epzilla_protocol::load::ShardLoad;
 
+use super::spread::FULL_OF_STATE;
 use crate::service::placement::history::History;
 use crate::service::placement::loads::Loads;
 use crate::service::placement::{NodePool, PlacementFacts};
 
+/// What a load is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Measure {
+    /// Threads that are kept busy.
+    Time,
+    /// State, where the least budget of any node counts as one thread.
+    Memory,
+}
+
 pub struct Model<'a> {
+    pub measure: Measure,
     pub facts: &'a PlacementFacts<'a>,
     pub nodes: BTreeMap<&'a MemberId, Node>,
     pub placed_shards: BTreeMap<ShardId, PlacedShard>,
@@ -24,6 +36,8 @@ pub struct Node {
     pub threads: f64,
     pub load: f64,
     pub shards: usize,
+    budget: f64,
+    state_bytes: f64,
 }
 
 impl Node {
@@ -44,25 +58,54 @@ pub struct PlacedShard {
     pub by_definition: BTreeMap<Name, f64>,
 }
 
+impl PlacedShard {
+    /// Keys are taken to spread evenly over the slots.
+    fn by_memory(
+        row: &Replicas,
+        slots: SlotRange,
+        ShardLoad { state_bytes, largest, .. }: &ShardLoad,
+        unit: f64,
+    ) -> Self {
+        let load = *state_bytes as f64 / unit;
+        let of_slot = |slot| if slots.contains(Slot(slot)) { load / slots.count() as f64 } else { 0.0 };
+        Self {
+            row: row.clone(),
+            load,
+            state_bytes: *state_bytes as f64,
+            by_slot: (0..=u8::MAX).map(of_slot).collect(),
+            by_definition: largest.iter().map(|(name, bytes)| (name.clone(), *bytes as f64 / unit)).collect(),
+        }
+    }
+}
+
 impl<'a> Model<'a> {
     /// `None` unless every shard runs on all its nodes, and those stay.
-    pub fn new(facts: &'a PlacementFacts<'a>, loads: &Loads) -> Option<Self> {
+    pub fn new(facts: &'a PlacementFacts<'a>, loads: &Loads, measure: Measure) -> Option<Self> {
         let (pool, mut nodes) = (NodePool::new(facts.catalog, facts.sightings), BTreeMap::new());
+        let budget = |id| pool.load(id).budget.map_or(f64::MAX, |bytes| bytes.max(1) as f64);
+        let all = pool.clusters().into_iter().flat_map(|cluster| pool.live(Some(cluster)));
+        let unit = all.map(budget).fold(f64::MAX, f64::min);
         for cluster in pool.clusters() {
             let node = |id| Node {
                 cluster: cluster.into(),
-                threads: pool.load(id).threads.max(1).into(),
+                threads: if measure == Measure::Time { pool.load(id).threads.max(1).into() } else { budget(id) / unit },
                 load: 0.0,
                 shards: 0,
+                budget: budget(id),
+                state_bytes: 0.0,
             };
             nodes.extend(pool.live(Some(cluster)).map(|id| (id, node(id))));
         }
         let (placed_shards, history) = Default::default();
-        let mut model = Self { facts, nodes, placed_shards, shape: Reshaping::new(facts.catalog), history };
-        for &Shard { id, .. } in facts.catalog.all() {
+        let mut model = Self { measure, facts, nodes, placed_shards, shape: Reshaping::new(facts.catalog), history };
+        for &Shard { id, slots, .. } in facts.catalog.all() {
             let row: &Replicas = facts.catalog.get(id)?;
             let staying = row.nodes.iter().map(|node| loads.of(id, node).filter(|_| model.nodes.contains_key(node)));
             let load = staying.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.busy.total_cmp(&b.busy))?;
+            if measure == Measure::Memory {
+                model.add(PlacedShard::by_memory(row, slots, load, unit));
+                continue;
+            }
             let (profile, total) = (&load.profile, load.profile.by_slot.iter().sum::<u64>().max(1) as f64);
             let of_definitions = total.max(profile.by_definition.iter().map(|(_, units)| units).sum::<u64>() as f64);
             let of_definition =
@@ -84,6 +127,14 @@ impl<'a> Model<'a> {
         (sum(|node| node.load) / sum(|node| node.threads)).max(f64::from(self.facts.settings.balance.above) / 300.0)
     }
 
+    /// Whether those of the nodes that do not run the shard yet can take the state that goes with so much of its load.
+    pub fn has_room(&self, shard: ShardId, load: f64, nodes: &[MemberId]) -> bool {
+        let placed = &self.placed_shards[&shard];
+        let bytes = placed.state_bytes * (load / placed.load).min(1.0);
+        let mut takers = nodes.iter().filter(|id| !placed.row.nodes.contains(id)).map(|id| &self.nodes[id]);
+        takers.all(|node| node.state_bytes + bytes <= node.budget / 100.0 * f64::from(FULL_OF_STATE))
+    }
+
     pub fn shard(&self, id: ShardId) -> &Shard {
         &self.shape.shards()[&id]
     }
@@ -102,6 +153,7 @@ impl<'a> Model<'a> {
     fn count(&mut self, placed: &PlacedShard, sign: i8) {
         for id in &placed.row.nodes {
             let node = self.nodes.get_mut(id).expect("a shard runs on the model's own nodes");
+            node.state_bytes += f64::from(sign) * placed.state_bytes;
             (node.load, node.shards) =
                 (node.load + f64::from(sign) * placed.load, node.shards.saturating_add_signed(sign.into()));
         }

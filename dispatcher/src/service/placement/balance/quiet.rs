@@ -12,7 +12,7 @@ use super::model::Model;
 use crate::service::placement::{PlacementFacts, shards_wanted};
 
 /// Alerts wait while the merged shard loads its state, so a larger one stays apart.
-const MOST_STATE_BYTES: f64 = 8e6;
+const MOST_STATE_BYTES: f64 = 32e6;
 
 /// Since when each shard has been quiet.
 #[derive(Default)]

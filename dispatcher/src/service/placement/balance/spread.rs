@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use epzilla_common::{MemberId, ShardId};
 
-use super::model::Model;
+use super::model::{Measure, Model};
 
 /// A shard that keeps its one thread this busy is split, however idle its node is.
 pub const FULL_THREAD: f64 = 0.85;
+/// A node gives state away from this share of its budget on, in percent, and takes none beyond it.
+pub const FULL_OF_STATE: u8 = 60;
 /// A node is left alone up to this many times the level.
 const TOLERANCE: f64 = 1.15;
 /// In threads. Less is noise.
@@ -15,12 +17,13 @@ const LEAST_GAIN: f64 = 0.03;
 /// Each shard costs the dispatchers a feed and the accumulators a source.
 const MOST_SHARDS_A_THREAD: usize = 8;
 /// What a move is taken to cost: saving, sending and loading the state, and a fixed part.
-const STATE_BYTES_A_SECOND: f64 = 25e6;
+const STATE_BYTES_A_SECOND: f64 = 100e6;
 const FIXED_COST_S: f64 = 0.1;
 const MOST_STEPS: usize = 256;
 
 pub fn overloaded(model: &Model) -> BTreeSet<MemberId> {
-    let floor = (f64::from(model.facts.settings.balance.above) / 100.0).max(TOLERANCE * model.level());
+    let above = if model.measure == Measure::Time { model.facts.settings.balance.above } else { FULL_OF_STATE };
+    let floor = (f64::from(above) / 100.0).max(TOLERANCE * model.level());
     model.nodes.iter().filter(|(_, node)| node.usage() > floor).map(|(id, _)| (*id).clone()).collect()
 }
 
@@ -36,6 +39,9 @@ pub fn spread(model: &mut Model, overloaded: &BTreeSet<MemberId>) {
             stuck.insert(giver);
         }
     }
+    if model.measure == Measure::Memory {
+        return;
+    }
     let full: Vec<_> =
         model.placed_shards.values().filter(|it| it.load >= FULL_THREAD).map(|it| it.row.shard).collect();
     full.into_iter().for_each(|shard| _ = add_a_thread(model, shard));
@@ -44,7 +50,9 @@ pub fn spread(model: &mut Model, overloaded: &BTreeSet<MemberId>) {
 /// One step. `None` if there is none that pays.
 fn relieve(model: &mut Model, giver: &MemberId, in_own_cluster: bool) -> Option<()> {
     let (level, node) = (model.level(), &model.nodes[giver]);
-    let (excess, reason) = (node.load - level * node.threads, format!("{giver} was {:.0}% busy", 100.0 * node.usage()));
+    let state = if model.measure == Measure::Time { "busy" } else { "full of state" };
+    let (excess, reason) =
+        (node.load - level * node.threads, format!("{giver} was {:.0}% {state}", 100.0 * node.usage()));
     let own = model.placed_shards.values().filter(|placed| placed.row.nodes.contains(giver));
     let mut options: Vec<_> = own
         .filter_map(|placed| {
@@ -56,7 +64,7 @@ fn relieve(model: &mut Model, giver: &MemberId, in_own_cluster: bool) -> Option<
         .collect();
     options.sort_by(|a, b| b.1.total_cmp(&a.1));
     let is_good = |model: &Model, shard, load, nodes: &[MemberId]| {
-        pays(model, shard, load, gain(model, giver, shard, load, nodes))
+        pays(model, shard, load, gain(model, giver, shard, load, nodes)) && model.has_room(shard, load, nodes)
     };
 
     let fits = |&&(shard, load, wanted, ref nodes): &&(ShardId, f64, f64, Vec<_>)| {
@@ -117,7 +125,9 @@ fn gain(model: &Model, giver: &MemberId, shard: ShardId, load: f64, nodes: &[Mem
 /// A cut makes both parts load their state again.
 fn pays(model: &Model, shard: ShardId, load: f64, gain: f64) -> bool {
     let cost_s = FIXED_COST_S + model.placed_shards[&shard].state_bytes / STATE_BYTES_A_SECOND;
-    load > 0.0 && gain >= LEAST_GAIN && gain * model.facts.settings.balance.payback.as_secs_f64() > cost_s
+    let is_worth_it =
+        model.measure == Measure::Memory || gain * model.facts.settings.balance.payback.as_secs_f64() > cost_s;
+    load > 0.0 && gain >= LEAST_GAIN && is_worth_it
 }
 
 fn free_captives(model: &mut Model, shard: ShardId) -> Option<ShardId> {

@@ -22,8 +22,7 @@ fn site(nodes: &[&str], partitions: &[&str]) -> Site {
 
 fn apply(site: &mut Site, text: &str) {
     let files = vec![RulesFile { name: "rules.sql".into(), text: text.into() }];
-    let apply =
-        Apply { id: site.catalog.revision().0.into(), owner: "ops".into(), files, dry_run: false, prune: false };
+    let apply = Apply { id: site.catalog.revision().0.into(), owner: "ops".into(), files, ..Apply::default() };
     site.catalog.write(&epzilla_definitions::plan(&site.catalog, &apply, 1).unwrap().commit.writes);
     site.after(0);
 }
@@ -39,8 +38,9 @@ fn balance(site: &mut Site, each: f64, state_bytes: u64) -> Vec<String> {
             let busy = each * by_definition.len() as f64 * shard.slots.count() as f64 / 256.0;
             let by_slot = (0..=255).map(|slot| shard.slots.contains(Slot(slot)).into()).collect();
             let profile = Profile { by_slot, by_definition, hot_key: None };
+            let state_bytes = state_bytes * shard.slots.count() as u64 / 256;
             let node = site.catalog.get::<Replicas>(shard.id).unwrap().nodes[0].clone();
-            loads.0.insert(
+            loads.shards.insert(
                 (shard.id, node),
                 ShardLoad { shard: shard.id, busy, state_bytes, profile, ..ShardLoad::default() },
             );
@@ -98,4 +98,17 @@ fn a_set_splits_again_once_its_reader_without_a_key_is_gone() {
     assert_eq!(balance(&mut site, 0.4, 0), [""; 0]);
     apply(&mut site, "DROP TRIGGER whole");
     assert_eq!(balance(&mut site, 0.8, 0).len(), 1);
+}
+
+#[test]
+fn a_node_that_fills_with_state_gives_some_away_and_no_work_goes_to_a_full_one() {
+    let with_budgets = |budgets: [u64; 2]| {
+        let mut site = site(&["a1", "a2"], &[KEYED]);
+        site.nodes.iter_mut().zip(budgets).for_each(|(node, bytes)| node.beacon.vitals.load.budget = Some(bytes));
+        site.settings.balance.merge_after = Duration::MAX;
+        site
+    };
+    assert_eq!(balance(&mut with_budgets([1_000, 1_000]), 0.0, 500), [""; 0]);
+    assert_eq!(balance(&mut with_budgets([1_000, 1_000]), 0.0, 800), ["split slots 128-255 of s1 off as s2, on a2"]);
+    assert_eq!(balance(&mut with_budgets([1_000, 100]), 0.8, 500), [""; 0]);
 }

@@ -1,0 +1,163 @@
+//! Finds a table's rows by a key. It holds only their numbers, and reads the keys from the rows.
+
+use std::sync::Arc;
+
+use epzilla_expr::Row;
+use epzilla_model::{KeyHash, Value};
+use epzilla_sql::plan::TableIndex;
+use smallvec::SmallVec;
+
+use super::parted::{Hashed, Parted};
+use super::rows::{BLOCK, Block, Fact, Rows};
+use crate::HashMap;
+
+pub type Key = SmallVec<[Value; 1]>;
+
+#[derive(Clone)]
+pub struct Index {
+    pub plan: Arc<TableIndex>,
+    /// A lookup never meets a row with a NULL in its key, but a write must find the row that it replaces.
+    keeps_nulls: bool,
+    /// The keys that have one row, and those that have had more.
+    singles: Parted<Single>,
+    lists: Parted<List>,
+    listed: usize,
+}
+
+/// The hash and the two halves of the number, which takes less room than a pair would.
+#[derive(Clone)]
+struct Single([u32; 3]);
+
+#[derive(Clone)]
+struct List {
+    hash: u32,
+    /// Ascending, and never none.
+    numbers: Arc<Vec<u64>>,
+}
+
+impl Single {
+    #[inline(always)]
+    fn number(&self) -> u64 {
+        u64::from(self.0[1]) << 32 | u64::from(self.0[2])
+    }
+}
+
+impl Hashed for Single {
+    fn hash(&self) -> u32 {
+        self.0[0]
+    }
+}
+
+impl Hashed for List {
+    fn hash(&self) -> u32 {
+        self.hash
+    }
+}
+
+/// The rows of one key, in order.
+pub struct Found<'a> {
+    rows: &'a Rows,
+    single: Option<Fact<'a>>,
+    numbers: std::slice::Iter<'a, u64>,
+    last_block: Option<(u64, &'a Block)>,
+}
+
+impl<'a> Iterator for Found<'a> {
+    type Item = Fact<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Fact<'a>> {
+        let Some(&number) = self.numbers.next() else { return self.single.take() };
+        self.last_block.take_if(|(id, _)| *id != number / BLOCK);
+        let (_, block) = self.last_block.get_or_insert_with(|| (number / BLOCK, self.rows.block(number)));
+        Some(block.fact(number, self.rows))
+    }
+}
+
+#[inline(always)]
+fn hash_of(key: &[Value]) -> u32 {
+    KeyHash::of(key).0 as u32
+}
+
+#[inline(always)]
+fn has_key(plan: &TableIndex, fact: Fact, key: &[Value]) -> bool {
+    plan.keys.iter().zip(key).all(|(own, wanted)| own.eval_ref(Row::one(fact.values)).is_ok_and(|own| *own == *wanted))
+}
+
+impl Index {
+    pub fn of(plan: Arc<TableIndex>, keeps_nulls: bool, rows: &Rows) -> Self {
+        let mut index = Self { plan, keeps_nulls, singles: Parted::default(), lists: Parted::default(), listed: 0 };
+        rows.starting_at(0).for_each(|fact| index.insert(rows, fact));
+        index
+    }
+
+    /// The same index, of other rows.
+    pub fn over(&self, rows: &Rows) -> Self {
+        Self::of(self.plan.clone(), self.keeps_nulls, rows)
+    }
+
+    #[inline]
+    pub fn find<'a>(&'a self, rows: &'a Rows, key: Option<&[Value]>) -> Found<'a> {
+        let mut found = Found { rows, single: None, numbers: [].iter(), last_block: None };
+        let Some(key) = key else { return found };
+        let hash = hash_of(key);
+        if let Some(single) = self.singles.find(hash, |single| has_key(&self.plan, rows.get(single.number()), key)) {
+            found.single = Some(rows.get(single.number()));
+        } else if self.listed > 0
+            && let Some(list) = self.lists.find(hash, |list| has_key(&self.plan, rows.get(list.numbers[0]), key))
+        {
+            found.numbers = list.numbers.iter();
+        }
+        found
+    }
+
+    /// `None` if the row is not in the index.
+    fn key(&self, fact: Fact) -> Option<Key> {
+        self.plan.filter.test(Row::one(fact.values)).ok().filter(|passes| *passes)?;
+        let part = |key: &epzilla_expr::Expr| key.eval(Row::one(fact.values)).ok();
+        self.plan.keys.iter().map(|key| part(key).filter(|value| self.keeps_nulls || !value.is_null())).collect()
+    }
+
+    /// The row is the last of `rows`, or later than all that are in the index.
+    pub fn insert(&mut self, rows: &Rows, fact: Fact) {
+        let Some(key) = self.key(fact) else { return };
+        let (hash, number, plan) = (hash_of(&key), fact.number, &self.plan);
+        if let Some(list) = self.lists.find_mut(hash, |list| has_key(plan, rows.get(list.numbers[0]), &key)) {
+            Arc::make_mut(&mut list.numbers).push(number);
+            self.listed += 1;
+        } else if let Some(first) = self.singles.remove(hash, |single| has_key(plan, rows.get(single.number()), &key)) {
+            self.lists.insert(List { hash, numbers: Arc::new(vec![first.number(), number]) });
+            self.listed += 2;
+        } else {
+            self.singles.insert(Single([hash, (number >> 32) as u32, number as u32]));
+        }
+    }
+
+    /// `numbers` are ascending, and still in `rows`. Taking many out of one list one by one would be quadratic.
+    pub fn remove(&mut self, rows: &Rows, numbers: &[u64]) {
+        let mut listed = HashMap::<Key, SmallVec<[u64; 1]>>::default();
+        for (key, number) in
+            numbers.iter().filter_map(|&number| Some((self.key(rows.get(number))?, number))).collect::<Vec<_>>()
+        {
+            if self.singles.remove(hash_of(&key), |single| single.number() == number).is_none() {
+                listed.entry(key).or_default().push(number);
+            }
+        }
+        for (key, gone) in listed {
+            let (hash, is_it) = (hash_of(&key), |list: &List| list.numbers.binary_search(&gone[0]).is_ok());
+            let Some(List { mut numbers, .. }) = self.lists.remove(hash, is_it) else { continue };
+            match gone[..] {
+                [one] => _ = numbers.binary_search(&one).map(|at| Arc::make_mut(&mut numbers).remove(at)),
+                _ => Arc::make_mut(&mut numbers).retain(|number| gone.binary_search(number).is_err()),
+            }
+            self.listed -= gone.len();
+            if !numbers.is_empty() {
+                self.lists.insert(List { hash, numbers });
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.singles.bytes() + 3 * self.lists.bytes() + self.listed * size_of::<u64>() * 3 / 2
+    }
+}

@@ -1,0 +1,127 @@
+//! Says what one event would cause, without storing it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use epzilla_catalog::{Catalog, Derived, Input, Quarantine, Table};
+use epzilla_common::rpc::{Answer, Cause};
+use epzilla_common::security::Grant;
+use epzilla_common::{ProducerId, Revision, ShardId};
+use epzilla_definitions::check_reads;
+use epzilla_model::{Batch, Interval, Name, SchemaKind, Time, codec};
+use epzilla_protocol::decide::{Decide, Decided, Matter};
+use epzilla_protocol::ingest::{Payload, Submit};
+use epzilla_protocol::output::Record;
+use parking_lot::Mutex;
+
+use super::{Service, control, decode, stamping};
+
+const MOST_BYTES: usize = 256 << 10;
+
+/// For each stream that has been asked about, the shard groups whose triggers read it, as of a revision.
+#[derive(Default)]
+pub struct ReadingGroups(Mutex<(Revision, BTreeMap<Name, BTreeSet<ShardId>>)>);
+
+pub async fn decide(service: Arc<Service>, grant: &Grant, Decide { stream, payload, view }: Decide) -> Answer<Decided> {
+    service.catch_up().await?;
+    let (catalog, position, ordinal) = service
+        .applied
+        .with(|it| (it.catalog.clone(), it.position(), it.streams().get(&stream).map(|stream| stream.clock.events)));
+    let (invalid, denied) = (|why: String| Cause::Invalid.because(why), |why: String| Cause::Denied.because(why));
+    let input = control::input(&catalog, &stream).map_err(invalid)?;
+    let ordinal = ordinal.ok_or_else(|| invalid(format!("`{stream}` is a table, and only an event has alerts")))?;
+    control::check_writing(grant, input).map_err(denied)?;
+    let mut groups = service.groups_reading(&catalog, &stream).await;
+    if let Some(name) = &view {
+        let row = catalog.get::<Derived>(name).ok_or_else(|| invalid(format!("there is no view `{name}`")))?;
+        grant
+            .check_owner(&row.owner)
+            .and_then(|()| check_reads(&catalog, vec![name], grant.limits.owner.as_deref(), grant))
+            .map_err(denied)?;
+        if catalog.streams_beneath(row).iter().all(|read| read.name != stream) {
+            return Err(invalid(format!("`{name}` does not read `{stream}`")));
+        }
+        groups.insert(row.shard);
+    }
+    let batch = one_event(&service, input, payload, service.member.host().now()).map_err(invalid)?;
+    let matter = Matter::Event { stream: stream.clone(), version: input.version, batch, ordinal, view: view.clone() };
+    let (opinions, mut undecided) = service.consult(&groups, position, &matter).await?;
+
+    let stopped = catalog.all::<Quarantine>().filter(|stop| stop.holds(&catalog));
+    let is_concerned = |row: &&Derived| {
+        view.as_ref() == Some(&row.name)
+            || row.is_trigger && catalog.streams_beneath(row).iter().any(|read| read.name == stream)
+    };
+    undecided
+        .extend(stopped.filter_map(|stop| catalog.get(&stop.name)).filter(is_concerned).map(|row| row.name.clone()));
+
+    let mut all = Decided::default();
+    for Decided { records, rows, undecided: more, is_late } in opinions.into_iter().map(|opinion| opinion.decided) {
+        all.records.extend(records);
+        all.rows.extend(rows);
+        all.is_late |= is_late;
+        undecided.extend(more);
+    }
+    let is_shown = |name: &Name| catalog.get::<Derived>(name).is_some_and(|row| grant.check_owner(&row.owner).is_ok());
+    for records in [&mut all.records, &mut all.rows] {
+        records.retain(|record| is_shown(&record.item.name) && !undecided.contains(&record.item.name));
+        // Replicas may have been at different positions.
+        records.iter_mut().for_each(|record| (record.position, record.rank.arrival) = (position, position));
+        records.sort_by(Record::order);
+    }
+    Ok(Decided { undecided: undecided.into_iter().filter(is_shown).collect(), ..all })
+}
+
+/// As an encoded batch.
+fn one_event(service: &Service, input: &Input, payload: Payload, now: Time) -> Result<Bytes, String> {
+    if decode::payload_bytes(&payload) > MOST_BYTES {
+        return Err(format!("an event to decide on may have {} KiB", MOST_BYTES >> 10));
+    }
+    let (producer, target, source) = (ProducerId(0), input.name.clone(), String::new());
+    let submit =
+        Submit { producer, sequence: 0, target, source, replace: false, backfill: false, payload, bookmark: None };
+    let schema = service.schemas.of(input)?;
+    let mut content = decode::content(input, &schema, &submit)?;
+    content.batch = stamping::stamped(&schema, content.batch, now).map_err(|cause| cause.to_string())?;
+    if let Some(malformed) = content.malformed.first().filter(|_| content.rows == 0) {
+        return Err(format!("the event is malformed: {}", malformed.message));
+    } else if content.rows != 1 || content.malformed.len() > 1 {
+        return Err(format!("a decision is about one event, and not {}", content.rows + content.malformed_count));
+    }
+    let SchemaKind::Stream { watermark: Some(declared), max_future, .. } = input.kind else { return Ok(content.batch) };
+    let time =
+        codec::decode::<Batch>(&content.batch).map_err(|cause| cause.to_string())?.columns[declared.column].times()[0];
+    if time > now.plus(max_future) {
+        return Err(format!("the event's time {time} is more than {} from now", Interval::in_words(max_future)));
+    }
+    Ok(content.batch)
+}
+
+impl Service {
+    async fn groups_reading(&self, catalog: &Catalog, stream: &Name) -> BTreeSet<ShardId> {
+        let revision = catalog.changed(&[Table::Derived]);
+        if let Some(groups) = Some(&*self.reading_groups.0.lock())
+            .filter(|(known, _)| *known == revision)
+            .and_then(|(_, all)| all.get(stream))
+        {
+            return groups.clone();
+        }
+        let (catalog, name) = (catalog.clone(), stream.clone());
+        let find = move || {
+            let mut groups = BTreeSet::new();
+            for row in catalog.all::<Derived>().filter(|row| row.is_trigger) {
+                if !groups.contains(&row.shard) && catalog.streams_beneath(row).iter().any(|read| read.name == name) {
+                    groups.insert(row.shard);
+                }
+            }
+            groups
+        };
+        let groups = self.member.host().work(find).await;
+        let (known, all) = &mut *self.reading_groups.0.lock();
+        if std::mem::replace(known, revision) != revision {
+            all.clear();
+        }
+        all.entry(stream.clone()).or_insert(groups).clone()
+    }
+}
