@@ -19,6 +19,11 @@ STREAM = """CREATE STREAM flow (ts TIMESTAMP FORMAT 'epoch_ms', n BIGINT, k BIGI
 STEP_S = 0.005
 GIVE_UP_S = 60
 
+# Bytes from a pipe, with the time at which they came.
+Block = tuple[float, bytes]
+# Makes the lines that are due at one time.
+Events = Callable[[int, range, random.Random], Iterator[str]]
+
 
 def apply(system: System, triggers: str) -> None:
     rules = system.folder / "rules.sql"
@@ -34,34 +39,50 @@ def wait_until(what: str, condition: Callable[[], bool]) -> None:
         time.sleep(0.1)
 
 
-def write_events(pipe: IO[bytes], rate: int, stop: threading.Event) -> None:
-    rng, started, a_step = random.Random(1), time.monotonic(), round(rate * STEP_S)
+def on_time(due_ms: int, numbers: range, rng: random.Random) -> Iterator[str]:
+    """Each event's time is when it was due."""
+    return (f'{{"ts":{due_ms},"n":{n},"k":{n % 997},"v":{rng.random():.3f}}}\n' for n in numbers)
+
+
+def write_events(pipe: IO[bytes], rate: int, events: Events, stop: threading.Event) -> None:
+    rng, started, started_at, a_step = random.Random(1), time.monotonic(), time.time(), round(rate * STEP_S)
     for step in itertools.count():
         if stop.wait(max(0, started + step * STEP_S - time.monotonic())):
             break
-        now, numbers = int(time.time() * 1000), range(step * a_step, (step + 1) * a_step)
-        lines = (f'{{"ts":{now},"n":{n},"k":{n % 997},"v":{rng.random():.3f}}}\n' for n in numbers)
-        pipe.write("".join(lines).encode())
+        now, numbers = int((started_at + step * STEP_S) * 1000), range(step * a_step, (step + 1) * a_step)
+        pipe.write("".join(events(now, numbers, rng)).encode())
         pipe.flush()
     pipe.close()
 
 
-def note_arrivals(pipe: IO[bytes], arrivals: list[float]) -> None:
-    while os.read(pipe.fileno(), 1 << 20):
+def note_arrivals(pipe: IO[bytes], arrivals: list[float], blocks: list[Block] | None) -> None:
+    while block := os.read(pipe.fileno(), 1 << 20):
         arrivals.append(time.monotonic())
+        if blocks is not None:
+            blocks.append((arrivals[-1], block))
+
+
+def lines_of(blocks: list[Block]) -> Iterator[Block]:
+    """Each with the time at which it was whole."""
+    rest = b""
+    for arrived, block in blocks:
+        *lines, rest = (rest + block).split(b"\n")
+        yield from ((arrived, line) for line in lines)
 
 
 @contextlib.contextmanager
-def steady(system: System, rate: int) -> Iterator[list[float]]:
-    """Gives the list to which the time of each arrival of alerts is added."""
+def steady(
+    system: System, rate: int, blocks: list[Block] | None = None, events: Events = on_time
+) -> Iterator[list[float]]:
+    """Gives the list to which the time of each arrival of alerts is added. The alerts themselves go to `blocks`."""
     arrivals: list[float] = []
     stop, quiet = threading.Event(), subprocess.DEVNULL
     with (
         subprocess.Popen(system.command("tail", "--from", "now"), stdout=subprocess.PIPE) as tail,
         subprocess.Popen(system.command("send", "flow", "-", "--follow"), stdin=subprocess.PIPE, stderr=quiet) as send,
     ):
-        writer = threading.Thread(target=write_events, args=(send.stdin, rate, stop))
-        reader = threading.Thread(target=note_arrivals, args=(tail.stdout, arrivals))
+        writer = threading.Thread(target=write_events, args=(send.stdin, rate, events, stop))
+        reader = threading.Thread(target=note_arrivals, args=(tail.stdout, arrivals, blocks))
         writer.start()
         reader.start()
         try:

@@ -13,9 +13,12 @@ from pathlib import Path
 
 import against_duckdb
 import against_flink
+import changes
 import elastic
 import faults
 import growth
+import isolation
+import late
 import nexmark
 import system
 from measure import RunError
@@ -35,6 +38,9 @@ OTHERS: dict[str, Part] = {
     "failover": of_trials(faults.failover),
     "soak": of_trials(faults.soak, once=True),
     "scaling": of_trials(elastic.large_move, elastic.sizes),
+    "isolation": of_trials(isolation.slow, isolation.greedy, isolation.table, isolation.checkpoint),
+    "changes": of_trials(changes.threshold, changes.warm_up, changes.decide),
+    "late": of_trials(late.corrections),
     "phased": of_trials(elastic.phased, once=True),
 }
 PARTS = SPEED | OTHERS

@@ -9,11 +9,10 @@ import threading
 import time
 from pathlib import Path
 from statistics import median, quantiles
-from typing import IO
 
 from cluster import System, cpu_s, memory_mib, up
 from growth import FEW, MANY, limits
-from load import apply, wait_until
+from load import Block, apply, lines_of, note_arrivals, wait_until
 from measure import RunError, run_duckdb
 from paths import CACHE
 from report import Measure, Readings
@@ -70,19 +69,10 @@ def sync_ms() -> list[float]:
     return times
 
 
-def note_blocks(pipe: IO[bytes], blocks: list[tuple[float, bytes]]) -> None:
-    while block := os.read(pipe.fileno(), 1 << 20):
-        blocks.append((time.monotonic(), block))
-
-
-def delays_ms(blocks: list[tuple[float, bytes]], started: float) -> list[float]:
+def delays_ms(blocks: list[Block], started: float) -> list[float]:
     """For each alert after the warm-up, from when its event was due until its line was whole."""
-    delays, rest = [], b""
-    for arrived, block in blocks:
-        *lines, rest = (rest + block).split(b"\n")
-        dues = (json.loads(line)["row"]["n"] / RATE for line in lines)
-        delays += [(arrived - started - due) * 1000 for due in dues if due >= WARM_UP_S]
-    return delays
+    dues = ((arrived, json.loads(line)["row"]["n"] / RATE) for arrived, line in lines_of(blocks))
+    return [(arrived - started - due) * 1000 for arrived, due in dues if due >= WARM_UP_S]
 
 
 def latency(binary: Path) -> Readings:
@@ -90,7 +80,7 @@ def latency(binary: Path) -> Readings:
     values = [rng.randrange(1000) for _ in range(RATE * (WARM_UP_S + LATENCY_S))]
     lines = [f'{{"ts":{now + n // a_step},"n":{n},"k":{n % 997},"v":{v}}}\n' for n, v in enumerate(values)]
     steps = ["".join(lines[first : first + a_step]).encode() for first in range(0, len(lines), a_step)]
-    blocks: list[tuple[float, bytes]] = []
+    blocks: list[Block] = []
     with up(binary, CACHE, "--ha") as system:
         apply(system, "CREATE TRIGGER rare AS SELECT n FROM flow WHERE v < 10;")
         system.run("tail", "--no-follow")
@@ -100,7 +90,7 @@ def latency(binary: Path) -> Readings:
             subprocess.Popen(sending, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0) as send,
         ):
             assert send.stdin
-            reader = threading.Thread(target=note_blocks, args=(tail.stdout, blocks))
+            reader = threading.Thread(target=note_arrivals, args=(tail.stdout, [], blocks))
             reader.start()
             try:
                 started = time.monotonic()
