@@ -19,8 +19,9 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Work that was abandoned, and so has had no `end`, counts until here.
     pub fn begin(&mut self, now: Instant) {
-        self.working_since = Some(now);
+        (self.total, self.working_since) = (self.total_at(now), Some(now));
     }
 
     pub fn end(&mut self, now: Instant) {
@@ -62,5 +63,14 @@ mod tests {
         assert_eq!(meter.busy(at(6)), 0.5);
         meter.sample(at(8));
         assert_eq!(meter.busy(at(8)), 0.0);
+    }
+
+    #[test]
+    fn work_that_was_abandoned_stays_counted() {
+        let (mut meter, start) = (Meter::default(), Instant::now());
+        meter.begin(start);
+        meter.sample(start + WINDOW);
+        meter.begin(start + WINDOW);
+        assert_eq!(meter.busy(start + 2 * WINDOW), 1.0);
     }
 }
