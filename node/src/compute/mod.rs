@@ -40,7 +40,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -432,7 +432,11 @@ impl Compute {
 
     /// The streams and tables whose rows it wants after the steps that it has computed.
     pub fn streams(&self) -> Vec<Name> {
-        self.engine.streams_read().into_iter().chain(self.engine.tables().cloned()).collect()
+        // Unlike a shard, a run takes an absent definition back at a checkpoint, where no page ends.
+        let awaited = self.absent.keys().filter(|_| self.scope.shard().is_none()).filter_map(|it| self.catalog.get(it));
+        let beneath = awaited.flat_map(|row| self.catalog.streams_beneath(row)).map(|stream| stream.name.clone());
+        let streams = BTreeSet::from_iter(beneath.chain(self.engine.streams_read()));
+        streams.into_iter().chain(self.engine.tables().cloned()).collect()
     }
 
     /// Whether the next portion is of rows for tables. It then has nothing else.

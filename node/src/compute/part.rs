@@ -130,6 +130,7 @@ impl Parts {
                 distinct.push(part);
             }
         }
+        let mut absences = Vec::new();
         for part in distinct {
             let (mut layers, mut top) = (Vec::new(), None);
             for layer in part {
@@ -156,12 +157,14 @@ impl Parts {
             for (identity, gauge) in gauges {
                 all.gauges.entry(identity).and_modify(|known| *known = gauge.max(*known)).or_insert(gauge);
             }
-            for (own, versions) in [(&mut all.absent, absent), (&mut all.supplied, supplies)] {
-                versions
-                    .into_iter()
-                    .for_each(|(name, created)| own.entry(name).or_default().push((created, stored.slots)));
-            }
+            absences.push((!supplies.is_empty(), absent, stored.slots));
+            list(&mut all.supplied, supplies, stored.slots);
             all.routes.push((stored.slots, routes));
+        }
+        // What a run lacks, its shard may have all the same.
+        let has_only_runs = absences.iter().all(|(is_run, ..)| *is_run);
+        for (_, absent, slots) in absences.into_iter().filter(|(is_run, ..)| has_only_runs || !is_run) {
+            list(&mut all.absent, absent, slots);
         }
         Ok(all)
     }
@@ -189,6 +192,10 @@ impl Parts {
         let ranges = had.chunk_by(|slot, next| slot.0 + 1 == next.0);
         ranges.map(|range| SlotRange { first: range[0], last: range[range.len() - 1] }).collect()
     }
+}
+
+fn list(all: &mut BTreeMap<Name, Vec<(u64, SlotRange)>>, versions: Versions, slots: SlotRange) {
+    versions.into_iter().for_each(|(name, created)| all.entry(name).or_default().push((created, slots)));
 }
 
 pub fn unfit(cause: impl Display) -> Error {
