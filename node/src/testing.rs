@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_alerts::{Alert, Body, Header, Item, Kind};
-use epzilla_catalog::{Barrier, Catalog, Input, TableVersion, Write};
+use epzilla_catalog::{Backfilled, Barrier, Catalog, Input, Row, TableVersion, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_definitions::Reshaping;
 use epzilla_engine::TableRows;
 use epzilla_model::{Batch, Name, Origin, SECOND, Time, Value};
 use epzilla_protocol::checkpoint::Part;
 use epzilla_protocol::definitions::RulesFile;
-use epzilla_protocol::log::{Action, Change, Step};
+use epzilla_protocol::log::{Action, Change, Events, Step};
 use epzilla_protocol::output::Record;
 
 use crate::compute::{self, Compute, GivenTable, Next, SavedLayer, SavedTable, Scope, Starting};
@@ -65,6 +65,23 @@ impl Log {
 
     pub fn send(&mut self, stream: &str, events: &[Event]) -> &mut Self {
         self.send_batch(stream, &self.batch(stream, events))
+    }
+
+    /// Of events that are all before the watermark.
+    pub fn backfill(&mut self, stream: &str, events: &[Event]) -> &mut Self {
+        let Input { name: stream, created, kind, columns, .. } = self.catalog.get(&Name::new(stream)).cloned().unwrap();
+        let times = || events.iter().map(|(ts, ..)| Time(ts * SECOND));
+        let (earliest, latest) = times().min().zip(times().max()).unwrap();
+        let took_late = std::mem::take(&mut self.takes_late);
+        let step = self.send(stream.as_str(), events).steps.last_mut().unwrap();
+        step.backfill = Some(latest);
+        let Step { index, first, action: Action::Events(Events { clock, arrival, terms, .. }), .. } = *step else {
+            unreachable!()
+        };
+        let row = Backfilled { index, first, stream, created, kind, columns, clock, arrival, terms, earliest, latest };
+        self.catalog.write(&[Write::Put(row.into_record())]);
+        self.takes_late = took_late;
+        self
     }
 
     pub fn fill(&mut self, table: &str, replace: bool, rows: &[Event]) -> &mut Self {

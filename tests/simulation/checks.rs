@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use epzilla_alerts::{Body, Content};
-use epzilla_catalog::{Barrier, Catalog, Derived, Input, Quarantine, Row, Run, StopReason, Table, WarmUp, Write};
+use epzilla_catalog::{Catalog, Derived, Input, Quarantine, StopReason, Table};
 use epzilla_common::Role;
 use epzilla_common::rpc::{Caller, Cause};
 use epzilla_model::{Batch, Digest, Name, Position, codec};
@@ -125,28 +125,6 @@ fn as_if_none_were_late(whole: &mut Whole, since: Position, standing: &Standing)
 fn is_ordinary(row: &&Derived) -> bool {
     let is_cold = row.birth.as_ref().is_some_and(|birth| birth.is_cold);
     row.is_trigger && !is_cold && !["fault_panic", " WITH ("].iter().any(|words| row.text.contains(words))
-}
-
-/// Whether a warm-up has started from a checkpoint that lacks some state, because that was in the background.
-pub fn has_started_short(log: &[Step]) -> bool {
-    let (mut starts, mut is_short) = (Vec::new(), false);
-    for step in log.iter().rev() {
-        match &step.action {
-            Action::Change(change) => {
-                let rows =
-                    change.writes.iter().filter_map(|it| if let Write::Put(row) = it { WarmUp::of(row) } else { None });
-                starts.extend(rows.flat_map(|row| &row.start.checkpoint));
-            }
-            Action::Rejoin(all) => {
-                let lacks = |start: &&Barrier, run: &Run| {
-                    (run.from..=step.first).contains(&start.position) && !start.runs.contains(&run.id)
-                };
-                is_short |= starts.iter().any(|start| all.iter().any(|it| lacks(start, &it.run)));
-            }
-            _ => {}
-        }
-    }
-    is_short
 }
 
 pub fn no_id_comes_twice(alerts: &[String]) -> Verdict {

@@ -254,15 +254,10 @@ impl Story {
         let (log, end) = (Vec::from_iter(self.witness.steps.borrow().values().cloned()), self.witness.end.borrow().1);
         let quarantines =
             within("the accumulators have the log", checks::quarantines(&self.site, &self.caller, end)).await??;
-        // Once the log is cut, what a checkpoint lacks makes a difference, and those of one engine lack nothing.
-        let is_exact = self.site.keeps_its_log()
-            || log.iter().all(|step| step.late_from.is_none()) && !checks::has_started_short(&log);
         let expected = checks::expected_alerts(log, quarantines, &self.record, self.site.keeps_its_log())?;
         let found = within("the accumulators answer", checks::agreed_alerts(&self.site, &self.caller, end)).await??;
         checks::no_id_comes_twice(&found)?;
-        if is_exact {
-            checks::none_is_lost_or_repeated(&found, &expected, !self.site.may_split())?;
-        }
+        checks::none_is_lost_or_repeated(&found, &expected, !self.site.may_split())?;
         within("the subscriber has all", until(|| self.record.alerts.borrow().len() >= found.len())).await?;
         checks::same("the subscriber's alerts", &self.record.alerts.borrow()[..found.len()], &found)
     }

@@ -74,6 +74,10 @@ fn state_from_before_the_logs_start_is_kept_and_an_event_from_then_is_rejected()
     let send =
         |second, amount| Web::of(&system).post("/v1/streams/payments/events", event(second, "old", amount)).expect(200);
     wait_until("the horizon is known", || send(1, 0)["rejects"][0]["message"].to_string().contains("retained history"));
+    // No correction starts where late events were waiting, and this log has no other checkpoint.
+    assert_eq!(system.alerts(), [""; 0]);
+    system.pay(&[(10, "mark", 0)]);
+    system.cut_past("mark");
     system.send("payments", &[event(60, "other", 0), event(20, "old", 40)].concat());
     // Its alert expires at once here.
     let total = || Web::of(&system).post("/v1/streams/payments/decide?view=spent", event(61, "old", 0)).expect(200);

@@ -1,12 +1,13 @@
 //! The catalog's rows about late events: which are in their place, and which are being put there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::{Digest, Name, Position, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Allowance, Catalog, LogStart, Row, Write};
+use super::{Allowance, Barrier, Catalog, LogStart, Row, Write};
 
 /// More only make a correction start earlier than it must.
 const MOST_STAIRS: usize = 48;
@@ -36,6 +37,8 @@ pub struct Corrected {
     pub through: Position,
     /// Handovers in order, each with the earliest time that it or a later one has brought.
     pub stairs: Vec<(Position, Time)>,
+    /// Those at these positions and before that time had lost their part of the log when their turn came, and stay out.
+    pub lost: Vec<(Range<Position>, Time)>,
 }
 
 impl Corrected {
@@ -75,7 +78,8 @@ pub struct Correction {
     pub starts: Vec<CorrectionStart>,
     /// No later correction concerns rows before this time.
     pub horizon: Time,
-    /// The definitions that know more than the log and its first checkpoint do, each with the last row that this affects.
+    /// The definitions that know of events which neither the log nor its first checkpoint has, each with the time of the
+    /// last row that this affects.
     pub doubts: BTreeMap<Name, Time>,
     /// The least of its definitions' streams, when it was planned.
     pub watermark: Time,
@@ -92,16 +96,44 @@ pub struct Correction {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CorrectionStart {
     pub start: LogStart,
-    /// It serves only definitions whose state its checkpoint has.
-    pub needs_state: bool,
+    pub serves: Serves,
+    /// It is not for these, whose state its checkpoint lacks.
+    pub barred: BTreeSet<Name>,
+    /// An earlier checkpoint, after which the log has the late events that were still waiting at this one.
+    pub lead_in: Option<Barrier>,
+}
+
+/// Which definitions may start there.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Serves {
+    All,
+    /// Those whose state its checkpoint has.
+    Known,
+    /// Of those, the ones that are in doubt. Late events from before the checkpoint's watermark count as if
+    /// they were at it.
+    Doubted,
+    /// Those that are computed together with one that has any state from its checkpoint.
+    Older,
 }
 
 impl Correction {
+    /// Whether one of its starts is worth trying for these definitions.
+    pub fn offers(&self, start: &CorrectionStart, names: &[Name]) -> bool {
+        !names.iter().any(|name| start.barred.contains(name))
+            && (start.serves != Serves::Doubted || names.iter().any(|name| self.doubts.contains_key(name)))
+    }
+
     /// What its handover at that position does to `Table::Corrected`.
     pub fn writes(&self, catalog: &Catalog, handover: Position) -> Vec<Write> {
+        let position = |start: &LogStart| start.checkpoint.as_ref().map(|barrier| barrier.position);
+        let oldest = self.starts.iter().map(|it| &it.start).min_by_key(|start| position(start));
         let write = |(stream, arrears): (&Name, &Arrears)| {
             let mut row = Corrected { stream: stream.clone(), ..catalog.get(stream).cloned().unwrap_or_default() };
             row.add(arrears, handover);
+            let floor =
+                oldest.into_iter().flat_map(|it| &it.watermarks).find(|it| it.0 == *stream && arrears.earliest < it.1);
+            row.lost.retain(|(positions, _)| Some(positions.end) > oldest.and_then(position));
+            row.lost.extend(floor.map(|(_, floor)| (arrears.first..arrears.end, *floor)));
             Write::Put(row.into_record())
         };
         self.arrears.iter().map(write).collect()

@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 
 pub use access::{Act, Audited, Revoked};
 pub use births::{Backfilled, Birth, Gap, LogStart, Pinned, WarmUp};
-pub use corrections::{Arrears, Corrected, Correction, CorrectionStart, Horizon};
+pub use corrections::{Arrears, Corrected, Correction, CorrectionStart, Horizon, Serves};
 use immutable_chunkmap::map::Map;
 pub use revisions::{Prior, Revised};
 pub use rows::*;

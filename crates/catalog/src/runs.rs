@@ -121,6 +121,12 @@ impl Run {
         catalog.all::<Self>().filter(|run| run.end.is_none())
     }
 
+    /// Whether the checkpoint there lacks its state.
+    pub fn is_missing_at(&self, barrier: &Barrier) -> bool {
+        let has_ended = self.end.is_some_and(|end| end.at < barrier.position);
+        self.from <= barrier.position && !has_ended && !barrier.runs.contains(&self.id)
+    }
+
     /// Its shard, unless that has been merged away.
     pub fn home(&self, catalog: &Catalog) -> ShardId {
         catalog.get::<Shard>(self.shard).map_or(FIRST_SHARD, |shard| shard.id)

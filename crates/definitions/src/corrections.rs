@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_catalog::{
     Allowance, Arrears, Catalog, Corrected, Correction, CorrectionStart, Derived, Input, Key, LogStart, Quarantine,
-    Reading, Run, Shard, Table,
+    Reading, Run, Serves, Shard, Table,
 };
 use epzilla_model::{Digest, Name, Time};
 use epzilla_sql::Definition;
@@ -73,35 +73,55 @@ pub fn plan(catalog: &Catalog, past: &Past, arrears: BTreeMap<Name, Arrears>) ->
     let needs = Vec::from_iter(with_state.map(|(reach, _)| (reach, from(&reach.streams))));
     let streams = BTreeSet::from_iter(needs.iter().flat_map(|(reach, _)| &reach.streams));
 
-    // No late event that its state lacks is behind its watermark.
-    let is_clean = |anchor: &&Anchor| {
-        let fits = |stream: &&Name| {
-            let earlier = catalog.get(*stream).map(|row: &Corrected| row.earliest_since(anchor.position()));
-            let mut times = earlier.into_iter().chain(arrears.get(stream).map(|it| it.earliest));
-            times.all(|time| anchor.watermark(catalog, stream) <= time)
-        };
-        streams.iter().all(fits) && rows.iter().flat_map(|row| &row.birth).all(|birth| birth.made < anchor.position())
+    let doubts = doubts(catalog, past, &definitions, &all, earliest);
+    let is_before = |anchor: &Anchor, stream: &Name, time: Option<Time>| {
+        time.is_none_or(|time| anchor.watermark(catalog, stream) <= time)
     };
-    let (sure, oldest) = (past.start(catalog, &needs), past.start_at(catalog, &past.oldest, &streams));
+    // It is younger than they are, and can take the correction's events.
+    let has = |anchor: &Anchor, names: &dyn Fn(&Name) -> bool| {
+        let mut births = rows.iter().filter(|row| names(&row.name)).flat_map(|row| &row.birth);
+        births.all(|birth| birth.made < anchor.position())
+            && streams.iter().all(|it| is_before(anchor, it, arrears.get(*it).map(|it| it.earliest)))
+    };
+    // Nor is an earlier late event that it lacks behind its watermark.
+    let is_clean = |anchor: &&Anchor| {
+        let earlier = |stream: &Name| catalog.get(stream).map(|row: &Corrected| row.earliest_since(anchor.position()));
+        has(anchor, &|_| true) && streams.iter().all(|it| is_before(anchor, it, earlier(it)))
+    };
+    let start_at = |anchor| past.start_at(catalog, anchor, &streams);
+    let (sure, oldest) = (past.start(catalog, &needs), start_at(&past.oldest));
     let place = |start: &LogStart| start.checkpoint.as_ref().map(|barrier| barrier.index);
-    let clean = past.later.iter().rfind(is_clean).map(|anchor| past.start_at(catalog, anchor, &streams));
-    let quick = clean.filter(|clean| place(clean) > place(&sure));
+    let barred = |anchor: &Anchor| {
+        BTreeSet::from_iter(rows.iter().map(|row| &row.name).filter(|name| anchor.lacking.contains(name)).cloned())
+    };
+    let later = |anchor| (start_at(anchor), barred(anchor));
+    let quick = past.later.iter().rfind(is_clean).map(later).filter(|(clean, _)| place(clean) > place(&sure));
+    let is_led_to = |anchor: &Anchor| {
+        streams.iter().filter_map(|it| anchor.arrears.get(*it)).all(|first| *first >= past.oldest.position())
+    };
+    let knows = |it: &&Anchor| !doubts.is_empty() && has(it, &|name| doubts.contains_key(name)) && is_led_to(it);
+    let knowing = past.later.iter().filter(knows);
+    let knowing = knowing.clone().find(|it| barred(it).is_empty()).or(knowing.clone().next());
     // State from before the log's start is worth more than the history that was backfilled.
     let whole = Some(oldest.clone()).filter(|_| !sure.backfill.is_empty() && place(&sure).is_some());
     let last_resort = Some(oldest).filter(|oldest| place(oldest) < place(&sure));
-    let seeded = quick.into_iter().chain(whole).map(|start| CorrectionStart { start, needs_state: true });
-    let others = [sure].into_iter().chain(last_resort).map(|start| CorrectionStart { start, needs_state: false });
-    let doubt = |(reach, definition): (&Reach, &Definition)| {
-        let (name, first) = (&definition.signature.name, past.oldest.position());
-        let birth = catalog.get::<Derived>(name)?.birth.as_deref()?;
-        let until = past.gap(catalog, reach)?.until.filter(|until| Some(*until) >= earliest)?;
-        (birth.since < first && first <= birth.made).then(|| (name.clone(), until))
-    };
+    let open = |start| (start, BTreeSet::new());
+    let starts = [
+        (quick, Serves::Known),
+        (knowing.map(later), Serves::Doubted),
+        (whole.map(open), Serves::Older),
+        (Some(open(sure)), Serves::All),
+        (last_resort.map(open), Serves::All),
+    ];
+    let starts = starts.into_iter().filter_map(|(start, serves)| {
+        let lead_in = past.oldest.checkpoint.clone().filter(|_| serves == Serves::Doubted);
+        start.map(|(start, barred)| CorrectionStart { start, serves, barred, lead_in })
+    });
     Correction {
-        doubts: all.iter().zip(&definitions).filter_map(doubt).collect(),
+        doubts,
         number: catalog.revision().0,
         planned_at: past.position,
-        starts: seeded.chain(others).filter(|_| !rows.is_empty()).collect(),
+        starts: starts.filter(|_| !rows.is_empty()).collect(),
         horizon: streams.iter().map(|it| past.oldest.watermark(catalog, it)).min().unwrap_or(Time::START),
         watermark: past.watermark(catalog, &streams.iter().copied().cloned().collect()),
         allowance: catalog.get::<Allowance>(Key::Only).cloned(),
@@ -110,4 +130,31 @@ pub fn plan(catalog: &Catalog, past: &Past, arrears: BTreeMap<Name, Arrears>) ->
         handover: None,
         arrears,
     }
+}
+
+/// As `Correction::doubts`, for late events from `earliest` on.
+fn doubts(
+    catalog: &Catalog,
+    past: &Past,
+    definitions: &[Definition],
+    all: &[Reach],
+    earliest: Option<Time>,
+) -> BTreeMap<Name, Time> {
+    let first = past.oldest.position();
+    let young = |it: &Definition| {
+        catalog.get::<Derived>(&it.signature.name)?.birth.as_deref().filter(|birth| first <= birth.made)
+    };
+    let unknown = reaches(definitions, |definition, _| young(definition).is_none());
+    let mut doubts = BTreeMap::new();
+    for ((definition, reach), unknown) in definitions.iter().zip(all).zip(unknown) {
+        let (knows_more, is_endless) = match young(definition) {
+            Some(birth) => (birth.since < first, unknown.nominal.is_none()),
+            None => (reach.streams.iter().any(|stream| past.oldest.arrears.contains_key(stream)), true),
+        };
+        let inherits = definition.reads.iter().any(|read| doubts.contains_key(&definitions[*read].signature.name));
+        let gap = past.cut(catalog, reach).filter(|_| knows_more || inherits);
+        let until = gap.and_then(|gap| gap.until.or((is_endless || inherits).then_some(Time::END)));
+        doubts.extend(until.filter(|until| Some(*until) >= earliest).map(|it| (definition.signature.name.clone(), it)));
+    }
+    doubts
 }

@@ -26,6 +26,10 @@ pub struct Anchor {
     /// `None` is the log's beginning.
     pub checkpoint: Option<Barrier>,
     pub clocks: Clocks,
+    /// The definitions whose state it lacks, because they were in the background.
+    pub lacking: BTreeSet<Name>,
+    /// For each stream whose late events were not all worked off there, where the first of those stands.
+    pub arrears: BTreeMap<Name, Position>,
 }
 
 /// By stream, each with the edition that created that.

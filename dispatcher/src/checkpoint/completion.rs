@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_catalog::{Barrier, Checkpoint, Commit, InSync, Key, Run};
+use epzilla_catalog::{Barrier, Catalog, Checkpoint, Commit, Delivered, InSync, Key, Run, Transaction};
 use epzilla_common::{LogIndex, Role};
 use epzilla_member::Fatal;
 
@@ -83,13 +83,22 @@ fn completion(checkpoints: &Checkpoints, barrier: &Barrier) -> Option<Commit> {
         sighting.is_some_and(|it| it.beacon.folder == row.folder && it.beacon.vitals.position >= barrier.position)
     };
     (is_later && !in_sync.is_empty() && in_sync.iter().all(is_past_barrier)).then(|| {
-        transaction.put(Checkpoint(barrier.clone()));
-        // In the same transaction, so that no dispatcher lets go of the checkpoint before it is their origin.
-        for &id in &barrier.runs {
-            if let Some(run) = transaction.get::<Run>(id).filter(|run| run.end.is_none()) {
-                transaction.put(Run { origins: vec![Some(barrier.clone())], ..run.clone() });
-            }
-        }
+        complete(barrier, &catalog, &mut transaction);
         transaction.finish()
     })
+}
+
+pub fn complete(barrier: &Barrier, catalog: &Catalog, transaction: &mut Transaction) {
+    transaction.put(Checkpoint(barrier.clone()));
+    // In the same transaction, so that no dispatcher lets go of the checkpoint before it is their origin.
+    for &id in &barrier.runs {
+        if let Some(run) = transaction.get::<Run>(id).filter(|run| run.end.is_none()) {
+            transaction.put(Run { origins: vec![Some(barrier.clone())], ..run.clone() });
+        }
+    }
+    // Likewise, so that an apply which counts on one of their origins is planned again.
+    for run in catalog.all::<Run>().filter(|run| run.end.is_some_and(|end| end.at < barrier.position)) {
+        transaction.delete::<Run>(run.id);
+        transaction.delete::<Delivered>(run.id);
+    }
 }

@@ -2,14 +2,15 @@
 //!
 //! Every call blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use epzilla_catalog::v1::decode_or_migrate;
 use epzilla_catalog::{Barrier, Catalog};
 use epzilla_common::LogIndex;
-use epzilla_definitions::Clocks;
+use epzilla_definitions::Anchor;
 use epzilla_member::Fatal;
+use epzilla_model::Name;
 use epzilla_model::codec::{self, Envelope, tagged};
 use epzilla_protocol::checkpoint::Part;
 use epzilla_store::{Disk, Result as Stored, read_sealed_with, write_file};
@@ -32,6 +33,9 @@ pub struct Manifest {
     pub progress: Progress,
     /// This dispatcher has applied the entry that says so, or has gone on from this checkpoint.
     pub is_complete: bool,
+    /// The definitions of the background runs that have no part in it. They are known only once it is complete.
+    #[serde(default)]
+    pub lacking: BTreeSet<Name>,
 }
 
 impl Manifest {
@@ -78,8 +82,10 @@ impl CheckpointFiles {
         write_file(&*self.0, &manifest_path(manifest.barrier.index), &sealed)
     }
 
-    pub fn read_clocks(&self, index: LogIndex) -> Result<Clocks, Fatal> {
-        Ok(self.read_without_catalog(index)?.clocks())
+    pub fn read_anchor(&self, Manifest { barrier, lacking, .. }: &Manifest) -> Result<Anchor, Fatal> {
+        let state = self.read_without_catalog(barrier.index)?;
+        let arrears = state.arrears().into_iter().map(|(stream, arrears)| (stream, arrears.first)).collect();
+        Ok(Anchor { checkpoint: Some(barrier.clone()), clocks: state.clocks(), lacking: lacking.clone(), arrears })
     }
 
     fn read_without_catalog(&self, index: LogIndex) -> Result<StateMachine, Fatal> {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_catalog::{Checkpoint, Corrected, Correction, Key, Pinned, Run};
+use epzilla_catalog::{Catalog, Checkpoint, Corrected, Correction, Key, Pinned, Run};
 use epzilla_common::LogIndex;
 use epzilla_definitions::history::longest_reach;
 use epzilla_member::Fatal;
-use epzilla_model::MINUTE;
+use epzilla_model::{MINUTE, Name};
 
 use super::retention::{Plan, Retention};
 use super::{Checkpoints, Manifest, completed_in};
@@ -19,13 +19,18 @@ const REVIEW_GAP: Duration = Duration::from_secs(10);
 
 pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), Fatal> {
     let (mut catalog, mut inventory) = (checkpoints.applied.catalog(), checkpoints.inventory.subscribe());
+    let end_at_start = consensus.end_of_log();
     loop {
-        let complete = completed_in(&catalog.borrow());
+        let applied = *checkpoints.applied.next().borrow();
+        let known = catalog.borrow().clone();
+        let complete = completed_in(&known);
         if let Some(index) = complete {
-            checkpoints.note_complete(index).await?;
+            checkpoints.note_complete(index, lacking(&known)).await?;
         }
-        // After a start the catalog is that of the barrier for a while, and may lack a run that began after it.
-        if let Some(latest) = checkpoints.latest_complete().filter(|latest| complete >= Some(latest.barrier.index)) {
+        drop(known);
+        // After a start the catalog is an old one for a while, and may lack a run or a warm-up that needs the log.
+        let is_current = |latest: &Arc<Manifest>| complete >= Some(latest.barrier.index) && applied >= end_at_start;
+        if let Some(latest) = checkpoints.latest_complete().filter(is_current) {
             let Plan { cut_through, kept } = plan(&checkpoints, &consensus, Outlook::Now);
             if let Some(through) = cut_through {
                 consensus.cut(latest.progress.last_log_id, through).await?;
@@ -40,6 +45,12 @@ pub async fn keep(checkpoints: Checkpoints, consensus: Consensus) -> Result<(), 
             () = tokio::time::sleep(REVIEW_GAP) => {}
         }
     }
+}
+
+/// As `Manifest::lacking`, of its latest checkpoint.
+fn lacking(catalog: &Catalog) -> BTreeSet<Name> {
+    let is_missing = |run: &&Run| catalog.get(Key::Only).is_some_and(|Checkpoint(barrier)| run.is_missing_at(barrier));
+    catalog.all().filter(is_missing).flat_map(|run| run.members.keys().chain(run.former.keys())).cloned().collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +69,7 @@ fn plan(checkpoints: &Checkpoints, consensus: &Consensus, outlook: Outlook) -> P
     let held: Vec<_> = checkpoints.inventory.borrow().held.values().cloned().collect();
     let latest = catalog.get::<Checkpoint>(Key::Only).map(|latest| &latest.0).filter(|_| margin);
     let complete = held.iter().filter(|manifest| manifest.is_complete).map(|manifest| &manifest.barrier).chain(latest);
+    let partial = held.iter().filter(|manifest| !manifest.lacking.is_empty()).map(|manifest| &manifest.barrier);
     let origins = catalog.all::<Run>().flat_map(|run| &run.origins);
     let origins = origins.map(|origin| origin.as_ref().map_or(LogIndex(0), |barrier| barrier.index));
     // Shards need these, so not even the limit in bytes cuts them.
@@ -68,6 +80,7 @@ fn plan(checkpoints: &Checkpoints, consensus: &Consensus, outlook: Outlook) -> P
             .filter(|_| pins)
             .chain(firm())
             .collect(),
+        partial: partial.chain(latest.filter(|_| !lacking(&catalog).is_empty())).map(|barrier| barrier.index).collect(),
         keeps_recent: catalog.all::<Corrected>().next().is_some(),
         age: settings.retention(Duration::from_micros(longest_reach(&catalog, now).unsigned_abs())),
         bytes: if margin { settings.retain_bytes / 16 * 15 } else { settings.retain_bytes },
@@ -95,6 +108,11 @@ impl Checkpoints {
             .into_iter()
             .filter_map(|index| self.held(index))
             .filter(|it| it.barrier.next() >= consensus.first_kept());
+        // The catalog may know the latest for complete before its manifest does.
+        let catalog = self.applied.catalog().borrow().clone();
+        let is_news = |it: &Manifest| !it.is_complete && completed_in(&catalog) == Some(it.barrier.index);
+        let held = held
+            .map(|it| if is_news(&it) { Manifest { lacking: lacking(&catalog), ..(*it).clone() }.into() } else { it });
         beginning.into_iter().chain(held.map(Some)).collect()
     }
 }

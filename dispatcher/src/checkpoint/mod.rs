@@ -27,7 +27,7 @@
 //! - A crash leaves some of the files. A folder counts only with its manifest and all the parts that it names.
 //! - A part is damaged on disk. Its checksum shows that, and a peer's copy takes its place (`mend`).
 
-mod completion;
+pub(crate) mod completion;
 mod files;
 mod gather;
 mod keeper;
@@ -41,8 +41,9 @@ use std::sync::Arc;
 use epzilla_catalog::{Barrier, Catalog, Checkpoint, Key};
 use epzilla_common::LogIndex;
 use epzilla_common::rpc::{Answer, Caller, Cause, Context, POLL, Router, Serve};
-use epzilla_definitions::Clocks;
+use epzilla_definitions::Anchor;
 use epzilla_member::{Fatal, Member};
+use epzilla_model::Name;
 use epzilla_protocol::checkpoint::{PartPage, ReadPart};
 use epzilla_protocol::services::CheckpointService;
 pub use files::{CheckpointFiles, Manifest};
@@ -127,8 +128,8 @@ impl Checkpoints {
         self.on_disk(move |files| files.read_state_machine(&manifest)).await
     }
 
-    pub async fn clocks_at(&self, index: LogIndex) -> Result<Clocks, Fatal> {
-        self.on_disk(move |files| files.read_clocks(index)).await
+    pub async fn anchor_of(&self, manifest: Arc<Manifest>) -> Result<Anchor, Fatal> {
+        self.on_disk(move |files| files.read_anchor(&manifest)).await
     }
 
     /// Of those that are held.
@@ -138,7 +139,7 @@ impl Checkpoints {
 
     /// Starts on the checkpoint of a barrier that has just been applied.
     pub fn save(&self, barrier: Barrier, progress: Progress, state_machine: StateMachine) {
-        self.begin(Manifest { barrier, progress, is_complete: false }, Some(state_machine));
+        self.begin(Manifest { barrier, progress, is_complete: false, lacking: BTreeSet::new() }, Some(state_machine));
     }
 
     /// Starts to fetch a complete checkpoint whose barrier has not been applied here. A long poll for its being held.
@@ -155,7 +156,7 @@ impl Checkpoints {
     pub async fn resume_from(&self, index: LogIndex) -> Result<(Barrier, StateMachine), Fatal> {
         let manifest = self.held(index).ok_or_else(|| Fatal(format!("the checkpoint at entry {index} is not held")))?;
         let loaded = (manifest.barrier.clone(), self.state_machine_of(manifest).await?);
-        self.note_complete(index).await?;
+        self.note_complete(index, BTreeSet::new()).await?;
         Ok(loaded)
     }
 
@@ -185,10 +186,10 @@ impl Checkpoints {
     }
 
     /// If it is held, that is durable on return.
-    async fn note_complete(&self, index: LogIndex) -> Result<(), Fatal> {
+    async fn note_complete(&self, index: LogIndex, lacking: BTreeSet<Name>) -> Result<(), Fatal> {
         self.raise_floor(index);
         let Some(manifest) = self.held(index).filter(|manifest| !manifest.is_complete) else { return Ok(()) };
-        self.hold(Manifest { is_complete: true, ..(*manifest).clone() }).await
+        self.hold(Manifest { is_complete: true, lacking: &lacking | &manifest.lacking, ..(*manifest).clone() }).await
     }
 
     /// All its parts must be durable.

@@ -2,8 +2,10 @@
 //!
 //! The log always starts at a kept checkpoint, or at its first entry, so that all of it can be replayed. Older
 //! checkpoints are kept as anchors, an eighth of either limit apart, and so the log is cut in steps of that size.
-//! Where late events occur, younger ones are kept closer together. The checkpoints that background runs and warm-ups start from are kept too, with the log after them, whatever their age. Only the
-//! limit in bytes cuts those.
+//! Where late events occur, younger ones are kept closer together.
+//!
+//! Whatever its age, the log is not cut past a checkpoint that a background run or a warm-up starts from, nor at one that
+//! lacks some definition's state. Only the limit in bytes does that, once no correction starts before.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -24,6 +26,8 @@ pub struct Retention {
     pub first_served: LogIndex,
     /// Those of background runs and warm-ups. 0 for the log's beginning.
     pub origins: BTreeSet<LogIndex>,
+    /// Those that lack some definition's state.
+    pub partial: BTreeSet<LogIndex>,
     /// Whether late events occur, whose corrections start from a checkpoint not long before them.
     pub keeps_recent: bool,
 }
@@ -44,7 +48,8 @@ impl Retention {
         let start = self.start(&complete).filter(|index| *index >= self.first_kept);
         complete.retain(|(index, _)| Some(*index) >= start && index.0 + 1 >= self.first_kept.0);
         let latest = complete.pop();
-        complete.dedup_by(|later, earlier| self.are_close(*earlier, *later));
+        let is_better = |later: &Anchor, earlier: &Anchor| self.is_whole(later) && !self.is_whole(earlier);
+        complete.dedup_by(|later, earlier| self.are_close(*earlier, *later) && !is_better(later, earlier));
         let origins = self.origins.iter().copied().filter(|index| Some(*index) >= start);
         let kept = complete.into_iter().chain(latest).map(|(index, _)| index).chain(origins).collect();
         Plan { cut_through: start, kept }
@@ -54,10 +59,14 @@ impl Retention {
     fn start(&self, complete: &[Anchor]) -> Option<LogIndex> {
         let allowed = &complete[..complete.partition_point(|(index, _)| *index < self.first_served)];
         let unneeded = allowed.iter().filter(|(index, _)| self.origins.first().is_none_or(|origin| index <= origin));
-        let by_age = unneeded.rev().find(|(_, time)| between(*time, self.now) >= self.age);
+        let by_age = unneeded.rev().find(|it| self.is_whole(it) && between(it.1, self.now) >= self.age);
         let fits = |index| self.bytes_from(index) <= self.bytes;
         let by_size = allowed.iter().find(|(index, _)| fits(*index)).or(allowed.last());
         by_age.max(by_size.filter(|_| !fits(self.first_kept))).map(|(index, _)| *index)
+    }
+
+    fn is_whole(&self, (index, _): &Anchor) -> bool {
+        !self.partial.contains(index)
     }
 
     fn are_close(&self, earlier: Anchor, later: Anchor) -> bool {
@@ -88,22 +97,16 @@ mod tests {
     /// Adds a segment of 100 bytes, with a checkpoint at its end, each second. Returns the most segments and
     /// checkpoints that were kept at once, and the segments at the end.
     fn run(age_s: u64, bytes: u64, feeds_stay_at: u64) -> (usize, usize, usize) {
-        run_with_origin(age_s, bytes, feeds_stay_at, None)
+        run_with(limits(age_s, bytes), feeds_stay_at)
     }
 
-    fn run_with_origin(age_s: u64, bytes: u64, feeds_stay_at: u64, origin: Option<u64>) -> (usize, usize, usize) {
-        let (age, start) = (Duration::from_secs(age_s), LogIndex(0));
-        let (segments, origins) = (Vec::new(), origin.map(LogIndex).into_iter().collect());
-        let mut retention = Retention {
-            age,
-            bytes,
-            now: Time(0),
-            segments,
-            first_kept: start,
-            first_served: start,
-            origins,
-            keeps_recent: false,
-        };
+    fn limits(age_s: u64, bytes: u64) -> Retention {
+        let (segments, first_kept, first_served, origins, partial, keeps_recent) = Default::default();
+        let (age, now) = (Duration::from_secs(age_s), Time(0));
+        Retention { age, bytes, now, segments, first_kept, first_served, origins, partial, keeps_recent }
+    }
+
+    fn run_with(mut retention: Retention, feeds_stay_at: u64) -> (usize, usize, usize) {
         let (mut complete, mut most) = (Vec::new(), (0, 0));
         for second in 0..1_000 {
             retention.now = Time(second as i64 * SECOND);
@@ -137,18 +140,7 @@ mod tests {
 
     #[test]
     fn with_late_events_a_few_younger_checkpoints_are_kept() {
-        let (age, segments, (first_kept, first_served, origins)) =
-            (Duration::from_hours(24), Vec::new(), Default::default());
-        let mut retention = Retention {
-            age,
-            bytes: u64::MAX,
-            now: Time(0),
-            segments,
-            first_kept,
-            first_served,
-            origins,
-            keeps_recent: true,
-        };
+        let mut retention = Retention { keeps_recent: true, ..limits(24 * 3_600, u64::MAX) };
         let mut complete = Vec::new();
         for nth in 1..=360 {
             retention.now = Time(nth * 30 * SECOND);
@@ -169,8 +161,20 @@ mod tests {
 
     #[test]
     fn a_background_run_keeps_the_log_beyond_its_age_but_not_beyond_its_bytes() {
-        assert_eq!(run_with_origin(0, u64::MAX, u64::MAX, Some(99)).2, 991);
-        assert!(run_with_origin(0, 8_000, u64::MAX, Some(99)).0 <= 81);
+        let with_run = |bytes| run_with(Retention { origins: [LogIndex(99)].into(), ..limits(0, bytes) }, u64::MAX);
+        assert_eq!(with_run(u64::MAX).2, 991);
+        assert!(with_run(8_000).0 <= 81);
+    }
+
+    #[test]
+    fn only_its_bytes_cut_the_log_at_a_checkpoint_that_lacks_state() {
+        let whole_each = |seconds, bytes| {
+            let partial = (0..1_000).filter(|second| second % seconds > 0).map(|second| LogIndex(second * 10 + 9));
+            run_with(Retention { partial: partial.collect(), ..limits(80, bytes) }, u64::MAX)
+        };
+        assert_eq!(whole_each(300, u64::MAX).2, 100);
+        assert_eq!(whole_each(1_000, u64::MAX).2, 1_000);
+        assert!(whole_each(1_000, 8_000).0 <= 81);
     }
 
     #[test]

@@ -207,6 +207,11 @@ impl Consensus {
         LogIndex(self.0.log.range().start)
     }
 
+    /// The entry after the last that it has, committed or not.
+    pub fn end_of_log(&self) -> LogIndex {
+        LogIndex(self.0.log.range().end)
+    }
+
     pub fn segments(&self) -> Vec<Segment> {
         self.0.log.segments()
     }

@@ -55,7 +55,8 @@ impl Replay<'_> {
         let membership = Membership::new_with_defaults(vec![BTreeSet::from([voter.clone()])], []);
         let last_membership = StoredMembership::new(Some(last), membership);
         let progress = Progress { last_log_id: Some(last), last_membership };
-        let manifest = Manifest { barrier: self.state_machine.refound(index, host.now()), progress, is_complete: true };
+        let barrier = self.state_machine.refound(index, host.now());
+        let manifest = Manifest { barrier, progress, is_complete: true, lacking: BTreeSet::new() };
 
         let files = CheckpointFiles(disk.clone());
         files.write_state_machine(&manifest, &self.state_machine)?;

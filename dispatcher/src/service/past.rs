@@ -1,7 +1,7 @@
 //! Finds out what the retained log holds, for an apply or an inquiry.
 //!
 //! Each dispatcher cuts its log and thins out its checkpoints by itself. A warm-up must outlive any one of them, so it
-//! starts only where a majority can.
+//! starts where a majority can, unless that would cost it state.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use epzilla_common::LogIndex;
 use epzilla_common::rpc::{Answer, Cause};
-use epzilla_definitions::{Anchor, Clocks, Past};
+use epzilla_definitions::{Anchor, Past};
 use epzilla_member::Sighting;
 use epzilla_protocol::log::{BackfillBatch, ReadBackfill};
 use futures::future::join_all;
@@ -18,12 +18,13 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::Service;
+use crate::checkpoint::Manifest;
 
 const PEER_WAIT: Duration = Duration::from_millis(60);
 
-/// Those of the checkpoints that have been asked for.
+/// The checkpoints that have been asked for.
 #[derive(Default)]
-pub struct KnownClocks(Mutex<BTreeMap<LogIndex, Clocks>>);
+pub struct KnownAnchors(Mutex<BTreeMap<LogIndex, Anchor>>);
 
 /// To any dispatcher: the checkpoints from which its log can be read, once it has applied the entries before `next`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,20 +56,24 @@ pub async fn past(service: &Service) -> Answer<Past> {
     let holders = |index: Option<LogIndex>| others.iter().filter(|theirs| theirs.contains(&index)).count();
     let enough =
         own.iter().map(|it| holders(it.as_ref().map(|it| it.barrier.index))).max().unwrap_or(0).min(voters.len() / 2);
+    let first = own.first().cloned();
     own.retain(|it| holders(it.as_ref().map(|it| it.barrier.index)) >= enough);
+    // The log must not seem to begin where state is missing, only because a peer has missed the checkpoint before.
+    let is_whole = |anchor: &Option<Arc<Manifest>>| anchor.as_ref().is_none_or(|it| it.lacking.is_empty());
+    if !own.first().is_some_and(is_whole) {
+        own.splice(..0, first.filter(is_whole));
+    }
 
     let mut anchors = Vec::new();
     for manifest in own {
-        let checkpoint = manifest.map(|manifest| manifest.barrier.clone());
-        let clocks = match &checkpoint {
-            Some(barrier) => service.clocks_at(barrier.index).await?,
-            None => Clocks::new(),
-        };
-        anchors.push(Anchor { checkpoint, clocks });
+        anchors.push(match manifest {
+            Some(manifest) => service.anchor_of(manifest).await?,
+            None => Anchor::default(),
+        });
     }
     let is_anchor =
         |index: &LogIndex| anchors.iter().flat_map(|it| &it.checkpoint).any(|barrier| barrier.index == *index);
-    service.known_clocks.0.lock().retain(|index, _| is_anchor(index));
+    service.known_anchors.0.lock().retain(|index, _| is_anchor(index));
     let mut anchors = anchors.into_iter();
     let oldest =
         anchors.next().ok_or_else(|| Cause::Busy.because(format!("{} is fetching a checkpoint", member.id())))?;
@@ -78,12 +83,15 @@ pub async fn past(service: &Service) -> Answer<Past> {
 }
 
 impl Service {
-    async fn clocks_at(&self, index: LogIndex) -> Answer<Clocks> {
-        if let Some(clocks) = self.known_clocks.0.lock().get(&index) {
-            return Ok(clocks.clone());
+    async fn anchor_of(&self, manifest: Arc<Manifest>) -> Answer<Anchor> {
+        let index = manifest.barrier.index;
+        if let Some(anchor) = self.known_anchors.0.lock().get(&index) {
+            return Ok(Anchor { lacking: manifest.lacking.clone(), ..anchor.clone() });
         }
-        let clocks = self.consensus.checkpoints().clocks_at(index).await.map_err(|cause| Cause::Busy.because(cause))?;
-        Ok(self.known_clocks.0.lock().entry(index).or_insert(clocks).clone())
+        let anchor =
+            self.consensus.checkpoints().anchor_of(manifest).await.map_err(|cause| Cause::Busy.because(cause))?;
+        self.known_anchors.0.lock().insert(index, anchor.clone());
+        Ok(anchor)
     }
 }
 

@@ -51,6 +51,8 @@ pub struct Script {
     pub limits: Option<(Pace, u64)>,
     /// If it is for a correction. All operators then start with what the checkpoint has.
     pub correction: Option<Arc<Correction>>,
+    /// As `CorrectionStart::lead_in`, with its catalog.
+    pub lead_in: Option<(Barrier, Catalog)>,
 }
 
 /// The retained log, for a caller that may block.
@@ -82,6 +84,7 @@ impl Script {
             states: None,
             limits: None,
             correction: None,
+            lead_in: None,
         }
     }
 

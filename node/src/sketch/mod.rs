@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Arrears, Barrier, Catalog, Corrected, Holders, Input, Shard, TablePart, TableVersion};
 use epzilla_common::{LogIndex, ShardId};
-use epzilla_definitions::{Anchor, Clocks, Past, corrections, table_edit};
+use epzilla_definitions::{Anchor, Clocks, Facts, Past, corrections, plan_with, table_edit};
 use epzilla_model::{Batch, Clock, Name, Position, TableChange, Terms, Time, codec};
 use epzilla_protocol::definitions::{Apply, RulesFile};
 use epzilla_protocol::log::{Action, Change, Events, Step, TableStatement};
@@ -31,7 +31,9 @@ pub struct Log {
     pub takes_late: bool,
     arrears: BTreeMap<Name, Arrears>,
     /// The checkpoints from which a correction may start.
-    anchors: Vec<Anchor>,
+    pub(crate) anchors: Vec<Anchor>,
+    /// Where the log counts as beginning.
+    oldest: Anchor,
 }
 
 impl Log {
@@ -80,7 +82,8 @@ impl Log {
             allows_state_loss: true,
             ..Apply::default()
         };
-        let plan = epzilla_definitions::plan(&self.catalog, &request, self.shards)?;
+        let past = Past { position: self.end(), ..Past::default() };
+        let plan = plan_with(&self.catalog, &request, &Facts { shards: self.shards, past, ..Facts::default() })?;
         let (before, clocks) = (self.catalog.clone(), self.clocks.clone().into_iter().collect());
         self.catalog.write(&plan.commit.writes);
         let created = |catalog: &Catalog, name: &Name| catalog.get::<Input>(name).map(|input| input.created);
@@ -136,11 +139,17 @@ impl Log {
         }
         let mut late = Corrected::so_far(&self.catalog);
         late.extend(self.arrears.iter().map(|(stream, arrears)| (stream.clone(), arrears.end)));
-        let past =
-            Past { later: self.anchors.clone(), clocks: self.clocks(), position: self.end(), late, ..Past::default() };
+        let (oldest, later) = (self.oldest.clone(), self.anchors.clone());
+        let past = Past { oldest, later, clocks: self.clocks(), position: self.end(), late, ..Past::default() };
         let correction = corrections::plan(&self.catalog, &past, std::mem::take(&mut self.arrears));
         self.catalog.write(&correction.writes(&self.catalog, self.end()));
         self.push(1, Action::Correct(correction.into()));
+        self
+    }
+
+    /// Corrections no longer read the log before its next checkpoint.
+    pub fn cut(&mut self) -> &mut Self {
+        self.oldest = self.anchors.remove(0);
         self
     }
 
@@ -176,7 +185,13 @@ impl Log {
         let tables = self.catalog.all().map(part).collect();
         let barrier = Barrier { moves, tables, ..Barrier::plain(step.index, step.end, Time(0), shards) };
         step.barrier = Some(barrier.clone());
-        self.anchors.push(Anchor { checkpoint: Some(barrier.clone()), clocks: self.clocks() });
+        let arrears = self.arrears.iter().map(|(stream, arrears)| (stream.clone(), arrears.first)).collect();
+        self.anchors.push(Anchor {
+            checkpoint: Some(barrier.clone()),
+            clocks: self.clocks(),
+            lacking: Default::default(),
+            arrears,
+        });
         self.checkpoints.push((barrier, self.catalog.clone()));
     }
 }

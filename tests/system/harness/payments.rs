@@ -42,11 +42,16 @@ impl super::System {
             Self::with_settings("retain = '0s'\n[log]\ncheckpoint_every = '100ms'\nsegment_size = '1KiB'").started("");
         system.apply(rules);
         system.pay(&[(0, "old", 70), (10, "other", 0)]);
+        system.cut_past("old");
+        system
+    }
+
+    /// Fills such a log until it no longer has that card's payments.
+    pub fn cut_past(&self, card: &str) {
         super::wait_until("the log is cut", || {
-            system.pay(&[(10, "other", 0); 20]);
-            let query = system.query("SELECT card FROM payments WHERE card = 'old'", "");
+            self.pay(&[(10, "other", 0); 20]);
+            let query = self.query(&format!("SELECT card FROM payments WHERE card = '{card}'"), "");
             query.stderr.contains("no longer has") && query.stdout.is_empty()
         });
-        system
     }
 }

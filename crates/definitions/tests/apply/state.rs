@@ -20,7 +20,7 @@ fn with_short_log(rules: &str) -> System {
         ["a", "b"].map(|stream| (stream.into(), (1, clock))).into()
     };
     let checkpoint = Some(Barrier::plain(LogIndex(10), Position(10), Time(0), Vec::new()));
-    let (oldest, mut system) = (Anchor { checkpoint, clocks: clocks(CUT) }, System::with(rules));
+    let (oldest, mut system) = (Anchor { checkpoint, clocks: clocks(CUT), ..Anchor::default() }, System::with(rules));
     system.past = Past { oldest, clocks: clocks(CUT.plus(MINUTE)), position: Position(20), ..Past::default() };
     system
 }

@@ -33,6 +33,9 @@ pub async fn keep(service: &Service) {
 async fn log(service: &Service, start: LogIndex) -> Answer<()> {
     let (past, catalog) = (past::past(service).await?, service.catalog());
     let anchor = past.later.iter().rfind(|anchor| index_of(anchor) <= start).unwrap_or(&past.oldest);
+    // The late events that were waiting there will be gone, and only the next checkpoint has them.
+    let next = past.later.iter().find(|it| index_of(it) > index_of(anchor));
+    let anchor = next.filter(|_| !anchor.arrears.is_empty()).unwrap_or(anchor);
     let watermarks = anchor.clocks.iter().map(|(name, (created, clock))| (name.clone(), (*created, clock.watermark)));
     let (row, mut transaction) = (Horizon { watermarks: watermarks.collect() }, catalog.begin());
     if catalog.get(Key::Only) != Some(&row) {

@@ -67,7 +67,6 @@ impl Review {
         self.rejoins.retain(|_, (_, last)| now - *last < 2 * LONGEST_CALM);
         let mut transaction = catalog.begin();
         _ = transaction.get::<Edition>(Key::Only);
-        forget_ended(catalog, &mut transaction);
         for run in Run::live(catalog) {
             let new = || Known { over: BTreeMap::new(), saved: now, prepared: None, lost_since: None };
             self.runs.entry(run.id).or_insert_with(new).revise(run, facts, &mut transaction);
@@ -100,8 +99,10 @@ impl Review {
         if facts.is_barrier_pending || self.last_save.is_some_and(|last| now - last < LEAST_SAVE_GAP) {
             return None;
         }
-        let is_due = |run: &&Run| now - self.runs[&run.id].saved >= SAVE_EVERY && caught_up(run, facts).is_some();
-        let (ready, due) = (ids(&ready), Run::live(catalog).filter(is_due).map(|run| run.id));
+        // They save together, since the log is cut only at a checkpoint that has them all.
+        let able = || Run::live(catalog).filter(|run| caught_up(run, facts).is_some()).map(|run| run.id);
+        let is_due = able().any(|id| now - self.runs[&id].saved >= SAVE_EVERY);
+        let (ready, due) = (ids(&ready), able().filter(|_| is_due));
         let saving: BTreeSet<_> = due.chain(ready.iter().copied()).collect();
         for (id, known) in self.runs.iter_mut().filter(|(id, _)| saving.contains(id)) {
             (known.saved, known.prepared) = (now, Some(facts.position).filter(|_| ready.contains(id)));
@@ -208,14 +209,6 @@ fn is_too_slow(run: &Run, end: Position, waited: Duration, facts: &RunFacts) -> 
 
 fn since_when(position: Position, facts: &RunFacts) -> String {
     format!(", at least {} s behind", facts.arrivals.wait(position).as_secs())
-}
-
-fn forget_ended(catalog: &Catalog, transaction: &mut Transaction) {
-    let Some(Checkpoint(latest)) = catalog.get(Key::Only) else { return };
-    for run in catalog.all::<Run>().filter(|run| run.end.is_some_and(|end| latest.position > end.at)) {
-        transaction.delete::<Run>(run.id);
-        transaction.delete::<Delivered>(run.id);
-    }
 }
 
 /// A replica that has.

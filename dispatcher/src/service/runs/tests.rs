@@ -89,11 +89,12 @@ impl Case {
     async fn after(&mut self, seconds: u64) -> String {
         advance(Duration::from_secs(seconds)).await;
         let catalog: Catalog = self.rig.catalog();
+        let runs = Run::live(&catalog).map(|run| ("a".into(), RunLoad { run: run.id, ..self.load.clone() })).collect();
         let facts = RunFacts {
             catalog: &catalog,
             position: self.rig.position(),
             is_barrier_pending: self.rig.applied.with(|state_machine| !state_machine.pending().is_empty()),
-            loads: Loads { runs: vec![("a".into(), self.load.clone())], ..Loads::default() },
+            loads: Loads { runs, ..Loads::default() },
             rooms: self.rooms.iter().map(|&(node, bytes)| (node.into(), bytes)).collect(),
             arrivals: self.rig.applied.arrivals(),
             cut_before: self.cut_before,
@@ -134,13 +135,27 @@ async fn a_run_rejoins_once_it_has_caught_up_is_calm_and_is_in_a_complete_checkp
     case.catch_up();
     assert_eq!(case.after(2).await, "");
     case.complete();
+    assert!(matches!(case.run().origins[..], [Some(_)]));
     assert_eq!(case.after(0).await, "Rejoin");
     assert!(case.run().end.unwrap().rejoins);
 
     let barrier = case.rig.barrier();
     case.rig.complete(&barrier);
-    assert_eq!(case.after(0).await, "Transact");
     assert!(case.rig.catalog().get::<Run>(RUN).is_none() && case.stop().is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn runs_that_cannot_rejoin_save_their_state_together() {
+    let mut case = Case::new();
+    assert_eq!(case.after(0).await, "");
+    let younger = Run { id: RunId(8), ..case.run() };
+    case.write(|transaction| transaction.put(younger));
+    assert_eq!((case.after(60).await, case.after(60).await), ("".into(), "".into()));
+    case.rig.send("e", &[4]);
+    case.load.last_overdraft = Some(Position(case.rig.position().0 - 1));
+    case.catch_up();
+    assert_eq!(case.after(0).await, "SaveRuns");
+    assert_eq!(case.rig.applied.with(|it| it.pending()[0].runs.clone()), [RUN, RunId(8)]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,13 +6,14 @@ mod producers;
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Barrier, Catalog, Checkpoint, Input};
+use epzilla_catalog::{Barrier, Catalog, Input};
 use epzilla_common::{LogIndex, ProducerId};
 use epzilla_model::{
     Batch, ColumnDef, Digest, Name, Origin, Position, Schema, SchemaKind, Time, Type, Value, Watermark, codec,
 };
 
 use super::{Applied, Command, Content, DefinitionChange, Entry, Outcome, StateMachine, Stream, Submission};
+use crate::checkpoint::completion;
 
 pub const PRODUCER: ProducerId = ProducerId(7);
 
@@ -103,7 +104,7 @@ impl Rig {
     pub fn complete(&mut self, barrier: &Barrier) -> Outcome {
         let catalog = self.catalog();
         let mut transaction = catalog.begin();
-        transaction.put(Checkpoint(barrier.clone()));
+        completion::complete(barrier, &catalog, &mut transaction);
         self.run(Command::Transact(Arc::new(transaction.finish())))
     }
 

@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use epzilla_catalog::{Catalog, Derived, Reading};
+use epzilla_catalog::{Catalog, Derived, LogStart, Reading};
 use epzilla_engine::{KeySet, Output, Passes, Shard, Steering, TableRows, Watch};
-use epzilla_model::{Alert, Batch, Chunk, Digest, Failure, KeyHash, Name, Signature};
+use epzilla_model::{Alert, Batch, Chunk, Digest, Failure, KeyHash, Name, Signature, Time};
 use epzilla_sql::Program;
 use epzilla_sql::plan::{Logic, Plan, Step};
 
@@ -28,7 +28,8 @@ pub struct Finding {
     /// It has their state at the handover, for these keys or for all.
     pub engine: Option<Shard>,
     pub keys: Option<KeySet>,
-    /// The same without the late events, if both may be off because the log is cut. Then only what differs is taken.
+    /// The same without the late events, if both may differ from the live state for another reason: the log is cut, or
+    /// has history that a definition does without. Then only the keys that the late events change are taken.
     pub control: Option<Shard>,
     /// By id, each with whether the log says that it was given.
     pub gained: BTreeMap<Digest, (Alert, bool)>,
@@ -224,7 +225,9 @@ impl Comparison {
             self.engines.iter_mut().for_each(|engine| engine.forget_keys(&unchanged));
             self.finding.keys = Some(changed);
         }
-        let (engine, control) = (self.engines.pop(), self.engines.pop().filter(|_| self.retelling.has_shifted));
+        let LogStart { checkpoint, backfill, .. } = &self.script.start;
+        let may_be_off = self.retelling.has_shifted || !backfill.is_empty() || checkpoint.is_some() && !self.is_seeded;
+        let (engine, control) = (self.engines.pop(), self.engines.pop().filter(|_| may_be_off));
         let mut finding = Finding { engine, control, ..self.finding };
         for (state, Suppression { owner, triggers, passes }) in self.suppressions {
             let Passes { mut reserved, reserving, overruled, .. } =
@@ -242,13 +245,15 @@ impl Comparison {
         let missed = own.map(|(_, arrears)| arrears.count).sum::<u64>().saturating_sub(self.found);
         let trouble = || format!("the log was cut before {missed} late events were put in their place");
         finding.troubles = finding.names.iter().filter(|_| missed > 0).map(|name| (name.clone(), trouble())).collect();
-        let (correction, is_seeded) = (&self.brief.correction, self.is_seeded);
-        for (name, until) in correction.doubts.iter().filter(|(name, _)| !is_seeded && finding.names.contains(name)) {
+        let (correction, start) = (&self.brief.correction, checkpoint.as_ref());
+        let knows_all = self.is_seeded && start.map(|barrier| barrier.index) > correction.checkpoints().min();
+        for (name, until) in correction.doubts.iter().filter(|(name, _)| !knows_all && finding.names.contains(name)) {
             for alerts in [&mut finding.gained, &mut finding.lost] {
                 alerts.retain(|_, (alert, _)| alert.trigger.name != *name || alert.time > Some(*until));
             }
             finding.unsound.extend((*until >= correction.watermark).then(|| name.clone()));
-            let trouble = format!("the log is too short to evaluate late events for its rows up to {until}");
+            let rows = if *until == Time::END { "it".into() } else { format!("its rows up to {until}") };
+            let trouble = format!("the log is too short to evaluate late events for {rows}");
             finding.troubles.insert(name.clone(), trouble);
         }
         finding

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::future::ready;
 use std::sync::Arc;
 
-use epzilla_catalog::{Barrier, Corrected, CorrectionStart, Input, LogStart};
+use epzilla_catalog::{Barrier, Corrected, CorrectionStart, Derived, Input, LogStart, Serves};
 use epzilla_common::LogIndex;
 use epzilla_engine::{Output, TableRows, Watch};
 use epzilla_model::{Name, Position};
@@ -80,18 +80,28 @@ pub fn work_off_in(brief: &Arc<Brief>, archive: &mut impl Archive) -> Result<Opt
     work_off(brief, &Blocking(RefCell::new(archive))).now_or_never().expect("nothing is waited for")
 }
 
-/// The definitions for which some keys are enough, and the others.
+/// Keeps apart the definitions for which some keys are enough, and those that have a start of their own.
 fn groups(script: Script) -> Result<Vec<Vec<Name>>> {
     let (program, own) = (script.program()?, BTreeSet::from_iter(&script.names));
-    let mut groups = [Vec::new(), Vec::new()];
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    let older = script.correction.iter().flat_map(|it| &it.starts).find(|it| it.serves == Serves::Older);
+    // Whether it has state from that start's checkpoint for sure, and whether it may have.
+    let age = |row: &Derived| {
+        let first = older?.start.checkpoint.as_ref().filter(|_| !row.operators.is_empty())?.position;
+        let is_older = row.birth.as_ref().is_none_or(|birth| birth.made < first);
+        Some((is_older, is_older || row.kept_states().next().is_some()))
+    };
     let all_have_keys = Focus::new(&script, &program).is_some();
     for set in &program.sets {
         let names = set.members.iter().map(|member| &program.definitions[*member].signature.name);
         let names = Vec::from_iter(names.filter(|name| own.contains(name)).cloned());
         let alone = || epzilla_definitions::load(&script.catalog, &names).program;
-        groups[usize::from(all_have_keys || Focus::new(&script, &alone()).is_some())].extend(names);
+        let has_keys = all_have_keys || Focus::new(&script, &alone()).is_some();
+        let offers = script.correction.iter().flat_map(|it| it.starts.iter().map(|start| it.offers(start, &names)));
+        let age = names.iter().filter_map(|name| script.catalog.get(name)).filter_map(age).max();
+        groups.entry((has_keys, Vec::from_iter(offers), age)).or_default().extend(names);
     }
-    Ok(groups.into_iter().filter(|names| !names.is_empty()).collect())
+    Ok(groups.into_values().filter(|names| !names.is_empty()).collect())
 }
 
 struct Job<'a, S> {
@@ -156,21 +166,32 @@ impl<S: Studio> Job<'_, S> {
         let Brief { correction, script, .. } = &**self.brief;
         let mut late = Corrected::so_far(&script.catalog);
         late.extend(correction.arrears.iter().map(|(stream, arrears)| (stream.clone(), arrears.end)));
-        for CorrectionStart { start, needs_state } in correction.starts.clone() {
+        for offered in correction.starts.iter().filter(|start| correction.offers(start, names)) {
+            let CorrectionStart { start, serves, lead_in, .. } = offered.clone();
             if !self.studio.reaches(&start).await? {
                 continue;
             }
             let mut script =
                 Script { names: names.into(), start: LogStart { late: late.clone(), ..start }, ..script.clone() };
             script.stand_ins = self.stand_ins(&script).await?;
+            let earlier = LogStart { checkpoint: lead_in, ..LogStart::default() };
+            if earlier.checkpoint.is_some() && self.studio.reaches(&earlier).await? {
+                let bare = Script::new(script.catalog.clone(), Vec::new(), earlier, script.end);
+                script.lead_in = self.origin(&bare).await?.map(|origin| (origin.barrier, origin.catalog));
+            }
             let (origin, brief, watch) = (self.origin(&script).await?, self.brief.clone(), self.studio.watch());
             let start = move || {
                 let (log, told) =
                     (origin.as_ref().map(|it| it.catalog.clone()).unwrap_or_default(), script.open(origin.as_ref())?);
                 let parts = script.open_parts(origin)?;
-                let serves = !needs_state || has_state(&script, &log, parts.as_ref());
-                serves
-                    .then(|| Comparison::new(brief, script, told, (parts, needs_state), watch).map(Box::new))
+                let is_seeded = has_state(&script, &log, parts.as_ref());
+                let will_do = match serves {
+                    Serves::All => true,
+                    Serves::Known | Serves::Doubted => is_seeded,
+                    Serves::Older => is_seeded || parts.is_some(),
+                };
+                will_do
+                    .then(|| Comparison::new(brief, script, told, (parts, is_seeded), watch).map(Box::new))
                     .transpose()
             };
             if let Some(comparison) = self.studio.work(start).await? {

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use epzilla_catalog::{Backfilled, Barrier, Catalog, Correction, Derived, Input, Key, Row, Table, Write};
+use epzilla_catalog::{Backfilled, Barrier, Catalog, Corrected, Correction, Derived, Input, Key, Row, Table, Write};
 use epzilla_common::LogIndex;
 use epzilla_definitions::Schemas;
 use epzilla_model::{
@@ -81,6 +81,8 @@ pub struct Retelling {
     /// The batches whose events are put in their place: the entries of history, and where each stream's late ones are.
     backfill: BTreeSet<LogIndex>,
     late: BTreeMap<Name, Range<Position>>,
+    /// As `Corrected::lost`.
+    lost: BTreeMap<Name, Vec<(Range<Position>, Time)>>,
     survey: Option<Survey>,
     /// If there is one, each event's origin names its file by a place in it.
     pub sources: Option<Vec<String>>,
@@ -93,19 +95,32 @@ impl Retelling {
         let wanted = BTreeMap::from_iter(
             inputs.filter_map(|name| Some((name.clone(), script.catalog.get::<Input>(&name)?.clone()))),
         );
-        let logged =
-            BTreeMap::from_iter(wanted.keys().filter_map(|name| Some((name.clone(), log.get::<Input>(name)?.clone()))));
+        let declared = |log: &Catalog| {
+            BTreeMap::from_iter(wanted.keys().filter_map(|name| Some((name.clone(), log.get::<Input>(name)?.clone()))))
+        };
         let backfill = || start.backfill.iter().filter(|row| wanted.contains_key(&row.stream));
         backfill().for_each(|row| misplaced.note(row.clone(), Kind::Backfill));
         let (next, position) =
             start.checkpoint.as_ref().map_or(Default::default(), |it| (Barrier::next(it), it.position));
         let watermarks = || start.watermarks.iter().filter(|(stream, _)| wanted.contains_key(stream));
         let ticks = || watermarks().map(|(stream, watermark)| tick(position, stream, *watermark)).collect();
-        let late = start.late.iter().filter(|(stream, end)| wanted.contains_key(stream) && position < **end);
-        let late = BTreeMap::from_iter(late.map(|(stream, end)| (stream.clone(), position..script.end.min(*end))));
-        let survey = late.values().map(|positions| positions.end).max().filter(|end| position < *end).map(|end| {
-            Survey { steps: VecDeque::new(), end, is_fed: false, start: (next, logged.clone(), ticks()), held_bytes: 0 }
+        let first_late = |stream: &Name| match &script.lead_in {
+            Some((barrier, _)) => log.get(stream).map_or(barrier.position, |row: &Corrected| row.through).min(position),
+            None => position,
+        };
+        let late = start.late.iter().map(|(stream, end)| (stream.clone(), first_late(stream)..script.end.min(*end)));
+        let late = BTreeMap::from_iter(late.filter(|(stream, it)| wanted.contains_key(stream) && !it.is_empty()));
+        let survey = late.values().map(|positions| positions.end).max().map(|end| Survey {
+            steps: VecDeque::new(),
+            end,
+            is_fed: false,
+            start: (next, declared(log), ticks()),
+            held_bytes: 0,
         });
+        let (next, frontier, logged) = match script.lead_in.as_ref().filter(|_| survey.is_some()) {
+            Some((barrier, catalog)) => (barrier.next(), barrier.position, declared(catalog)),
+            None => (next, position, declared(log)),
+        };
         let definitions = if script.takes_state() || script.is_faithful {
             script.catalog.excerpt(&script.names)
         } else {
@@ -117,6 +132,7 @@ impl Retelling {
             floors: watermarks().filter(|_| script.takes_state()).cloned().collect(),
             backfill: backfill().map(|row| row.index).collect(),
             backfilled: backfill().map(|row| row.latest).max(),
+            lost: script.catalog.all().map(|row: &Corrected| (row.stream.clone(), row.lost.clone())).collect(),
             live: live.collect(),
             wanted,
             logged,
@@ -126,7 +142,7 @@ impl Retelling {
             steps: VecDeque::new(),
             next,
             told: position,
-            frontier: position,
+            frontier,
             end: script.end,
             correction: script.correction.clone(),
             arrival: Time(0),
@@ -251,7 +267,9 @@ impl Retelling {
         let Action::Events(events) = &step.action else { return None };
         let is_placed = self.late.get(&events.stream).is_some_and(|positions| positions.contains(&step.first));
         // An alert must not have a time that its event has not.
-        let least = if self.is_new(&events.stream, step.first) { self.floor(&events.stream) } else { Time::START };
+        let floor = self.is_new(&events.stream, step.first).then(|| self.floor(&events.stream));
+        let lost = self.lost.get(&events.stream).and_then(|all| all.iter().find(|it| it.0.contains(&step.first)));
+        let least = floor.or(lost.map(|(_, floor)| *floor)).unwrap_or(Time::START);
         let late_from = step.late_from.filter(|_| is_placed).map(|from| from.max(least));
         if self.backfill.contains(&step.index) { Some(Time::START) } else { late_from }
     }

@@ -1,5 +1,7 @@
+mod absence;
 mod changes;
 mod invariance;
+mod late;
 mod offline;
 mod quarantine;
 mod stopped;

@@ -13,11 +13,14 @@ use epzilla_protocol::output::Record;
 
 type Result<T> = std::result::Result<T, compute::Error>;
 
+/// An entry can give several steps, so later pages are numbered from here on, past all entries.
+const FIRST_PAGE: u64 = 1 << 63;
+
 /// Each page has one step.
 pub struct Pass<'a> {
     folder: &'a Folder,
     replay: Replay<'a>,
-    /// What the next page is to be asked for by. With anything else, it starts again.
+    /// What the next page is to be asked for by. Anything else is the entry after a checkpoint.
     next: LogIndex,
     /// The batch of the last page.
     pub sent: Option<Sent>,
@@ -50,9 +53,11 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn rewind(&mut self) -> Result<()> {
-        *self =
-            Self::after(self.folder, self.replay.start())?.ok_or_else(|| unreadable("the log's start is missing"))?;
+    fn go_to(&mut self, entry: LogIndex) -> Result<()> {
+        if entry != self.next {
+            let replay = self.folder.replay_after(entry.0.checked_sub(1).map(LogIndex)).map_err(unreadable)?;
+            *self = Self::of(self.folder, replay.ok_or_else(|| unreadable("the log's start is missing"))?);
+        }
         Ok(())
     }
 }
@@ -63,18 +68,13 @@ impl Archive for Pass<'_> {
     }
 
     fn origin(&mut self, script: &Script, barrier: &Barrier) -> Result<Origin> {
-        if self.next != barrier.next() {
-            self.rewind()?;
-        }
+        self.go_to(barrier.next())?;
         origin(self.folder, script, barrier, self.replay.catalog())
     }
 
     fn page(&mut self, request: &ReadLog) -> Result<LogPage> {
-        if request.from != self.next {
-            self.rewind()?;
-        }
-        // Any number will do that no earlier page has had.
-        self.next.0 += 1;
+        self.go_to(request.from)?;
+        self.next.0 = self.next.0.max(FIRST_PAGE) + 1;
         let mut page =
             LogPage { steps: Vec::new(), next: self.next, frontier: Position(u64::MAX), is_before_large: false };
         self.rejects.clear();

@@ -41,7 +41,7 @@ pub fn run(folder: &Folder, paths: &[PathBuf], mut take: impl FnMut(Vec<Record>)
         .all::<Backfilled>()
         .filter_map(|row| Some(Backfilled { created: adopted(&row.stream, row.created)?.created, ..row.clone() }));
     catalog.write(&Vec::from_iter(batches.map(|row| Write::Put(row.into_record()))));
-    let oldest = Anchor { checkpoint: first.start().cloned(), clocks: adopt(first.clocks()) };
+    let oldest = Anchor { checkpoint: first.start().cloned(), clocks: adopt(first.clocks()), ..Anchor::default() };
     let past = Past { oldest, clocks: adopt(last.clocks()), late: last.late(), ..Past::default() };
 
     let names = Vec::from_iter(catalog.all::<Derived>().map(|row| row.name.clone()));
