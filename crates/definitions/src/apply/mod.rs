@@ -20,6 +20,7 @@ mod rows;
 mod sinks;
 mod state;
 mod tables;
+mod timing;
 
 use epzilla_catalog::{Catalog, Commit, Edition, Key, Quarantine, Sink};
 use epzilla_common::ShardId;
@@ -157,6 +158,7 @@ pub fn plan_with(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<Pl
     }
     advice.iter_mut().for_each(|loss| loss.severity = Severity::Warning);
     if facts.queries.is_none() {
+        advice.extend(timing::warnings(&context, &decisions, &linked.definitions, &rows.new));
         advice.extend(deadlines::warnings(&linked, &decisions));
         advice.extend(growth::warnings(&decisions));
         advice.extend(behind::warnings(catalog, &decisions));

@@ -10,3 +10,4 @@ mod stored;
 mod streams;
 mod system;
 mod tables;
+mod timing;

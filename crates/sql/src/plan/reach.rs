@@ -60,6 +60,18 @@ fn reach(plan: &Plan, of_read: &impl Fn(&Name) -> Reach, is_known: &impl Fn(&Pla
     Reach { nominal: add(below.nominal, nominal), certain: add(below.certain, certain), ..below }
 }
 
+impl Plan {
+    /// Of the nearest fixed window that it or a step beneath it assigns.
+    pub fn window_size(&self) -> Option<Micros> {
+        let own = match &self.step {
+            Step::Hop { size, .. } => Some(*size),
+            Step::Select { columns, .. } => columns.iter().map(|it| longest(it, Expr::as_window_size)).max(),
+            _ => None,
+        };
+        own.filter(|size| *size > 0).or_else(|| self.inputs.iter().find_map(Self::window_size))
+    }
+}
+
 fn add(a: Option<Micros>, b: Option<Micros>) -> Option<Micros> {
     a?.checked_add(b?)
 }
