@@ -94,6 +94,9 @@ fn one_dispatchers_folder_restores_a_system_with_its_open_windows() {
     system.send("trades", &trades::events(3_000..6_000));
     assert_same_lines(&system.alerts(), &system.alerts_of_run(trades::RULES, 6_000));
     system.attempt(&format!("tail --no-follow --from {}", old["cursor"].as_str().unwrap())).expect(2, &["system"]);
+    let acts = json_lines(&system.ok("audit --json").stdout);
+    assert_eq!(Vec::from_iter(acts.iter().map(|act| &act["action"])), ["apply", "replay --restore"]);
+    assert!(acts[1]["detail"].as_str().unwrap().starts_with(&format!("from the folder of {survivor}, at position")));
 }
 
 #[test]

@@ -17,14 +17,14 @@ use crate::checkpoint::Manifest;
 use crate::consensus::LogFiles;
 use crate::consensus::types::{Record, entry_of};
 use crate::fault::fault;
-use crate::state_machine::StateMachine;
+use crate::state_machine::{Entry, StateMachine};
 
 const PAGE_BYTES: usize = 4 << 20;
 
 /// Gives each entry's step as a shard that reads all streams gets it. If a batch has rejects, a step with
 /// `Action::Rejects` and the same index comes first. A background run's delivery gives only `Action::Delayed`.
 pub struct Replay<'a> {
-    folder: &'a Folder,
+    pub(super) folder: &'a Folder,
     start: Option<&'a Barrier>,
     records: Records<'a>,
     pub(super) state_machine: StateMachine,
@@ -85,13 +85,16 @@ impl<'a> Replay<'a> {
         let index = LogIndex(record.log_id.index);
         self.next = LogIndex(index.0 + 1);
         let entry = entry_of(record).map_err(|error| fault(&*self.folder.files.0, "", error))?;
-        let Some(entry) = entry else { return Ok(Vec::new()) };
-        let (_, Some(decision)) = self.state_machine.apply(index, entry) else { return Ok(Vec::new()) };
+        Ok(entry.map(|entry| self.apply(index, entry)).unwrap_or_default())
+    }
+
+    pub(super) fn apply(&mut self, index: LogIndex, entry: &Entry) -> Vec<Step> {
+        let (_, Some(decision)) = self.state_machine.apply(index, entry) else { return Vec::new() };
         let rejects = decision
             .step(entry, &Wanted::Rejects)
             .filter(|step| matches!(step.action, Action::Rejects(_) | Action::Delayed { .. }));
         let rejects = rejects.map(|step| Step { barrier: None, ..step });
-        Ok(rejects.into_iter().chain(decision.step(entry, self.all_streams())).collect())
+        rejects.into_iter().chain(decision.step(entry, self.all_streams())).collect()
     }
 
     fn all_streams(&mut self) -> &Wanted {

@@ -2,23 +2,26 @@
 //!
 //! The label comes last, so a restore that was interrupted leaves no folder that claims a system.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use epzilla_catalog::{Barrier, Quarantine, Row, Write};
+use epzilla_catalog::{Act, Barrier, Quarantine, Row, Write};
 use epzilla_common::host::Host;
 use epzilla_common::{LogIndex, MemberId, Role, SystemId};
 use epzilla_config::Settings;
+use epzilla_definitions::{Past, corrections};
 use epzilla_member::{Fatal, Label};
 use epzilla_protocol::checkpoint::Part;
+use epzilla_protocol::log::Step;
 use epzilla_store::Disk;
 use openraft::StoredMembership;
 
-use super::Replay;
+use super::{Folder, Replay};
 use crate::checkpoint::{CheckpointFiles, Manifest};
 use crate::consensus::LogFiles;
 use crate::consensus::types::{Membership, Progress, Vote, Voter, log_id};
 use crate::fault::fault;
+use crate::state_machine::{Command, Entry};
 
 const FIRST_TERM: u64 = 1;
 
@@ -31,6 +34,49 @@ pub struct Successor {
 }
 
 impl Replay<'_> {
+    /// At the end of the log: goes on as a leader would, with the corrections for the late events that still wait. A
+    /// new system could not work those off, since it lacks their log.
+    pub fn correct_the_rest(&mut self) -> Result<Vec<Step>, Fatal> {
+        let (waiting, mut steps) = (self.state_machine.arrears(), Vec::new());
+        for circle in corrections::circles(self.catalog()) {
+            let arrears = BTreeMap::from_iter(waiting.clone().into_iter().filter(|(name, _)| circle.contains(name)));
+            if arrears.is_empty() {
+                continue;
+            }
+            steps.extend(self.append(Command::Collect(arrears.keys().cloned().collect())));
+            let correction = corrections::plan(self.catalog(), &self.past()?, arrears);
+            let (number, mut transaction) = (correction.number, self.catalog().begin());
+            transaction.put(correction);
+            let commit = Arc::new(transaction.finish());
+            steps.extend(self.append(Command::Transact(commit)));
+            steps.extend(self.append(Command::Correct { guard: Arc::default(), number }));
+        }
+        Ok(steps)
+    }
+
+    /// It takes effect as the next entry would, and is written nowhere.
+    fn append(&mut self, command: Command) -> Vec<Step> {
+        let index = self.next;
+        self.next = LogIndex(index.0 + 1);
+        self.apply(index, &Entry::new(self.state_machine.arrival(), command))
+    }
+
+    /// Of a replay of all that is retained.
+    fn past(&self) -> Result<Past, Fatal> {
+        let (Folder { files, held, .. }, start) = (self.folder, self.start().map(|barrier| barrier.index));
+        let oldest = start.map(|index| files.read_anchor(&held[&index])).transpose()?.unwrap_or_default();
+        let later = held.values().filter(|manifest| manifest.is_complete && Some(manifest.barrier.index) > start);
+        let later = later.map(|manifest| files.read_anchor(manifest)).collect::<Result<_, _>>()?;
+        Ok(Past {
+            oldest,
+            later,
+            clocks: self.clocks(),
+            position: self.position(),
+            late: self.late(),
+            ..Past::default()
+        })
+    }
+
     /// The system that is founded from here knows from its start that these do not run.
     pub fn stop(&mut self, rows: Vec<Quarantine>) {
         self.state_machine.catalog.write(&Vec::from_iter(rows.into_iter().map(|row| Write::Put(row.into_record()))));
@@ -56,6 +102,8 @@ impl Replay<'_> {
         let last_membership = StoredMembership::new(Some(last), membership);
         let progress = Progress { last_log_id: Some(last), last_membership };
         let barrier = self.state_machine.refound(index, host.now());
+        let detail = format!("from the folder of {}, at position {}", self.folder.label.id, barrier.position.0);
+        self.state_machine.record(index, &Act { token: String::new(), action: "replay --restore".into(), detail });
         let manifest = Manifest { barrier, progress, is_complete: true, lacking: BTreeSet::new() };
 
         let files = CheckpointFiles(disk.clone());

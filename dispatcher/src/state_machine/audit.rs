@@ -10,7 +10,7 @@ use super::StateMachine;
 const KEPT_ACTS: u64 = 10_000;
 
 impl StateMachine {
-    pub(super) fn record(&mut self, index: LogIndex, act: &Act) {
+    pub fn record(&mut self, index: LogIndex, act: &Act) {
         let count = self.acts.entry(act.token.clone()).or_default();
         let row = Audited { nth: *count, index, time: self.arrival, act: act.clone() };
         let expired = count.checked_sub(KEPT_ACTS).map(|nth| Key::Token(act.token.clone(), nth));

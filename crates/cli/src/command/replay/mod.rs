@@ -17,7 +17,7 @@ use epzilla_model::Name;
 use epzilla_node::compute::Scope;
 use epzilla_protocol::output::Record;
 
-use self::recompute::Tally;
+use self::recompute::{Tally, Waiting};
 use super::Verdict;
 use crate::console::{self, counted};
 use crate::error::{Error, Result};
@@ -104,7 +104,7 @@ impl Replay {
             out.write_all(&lines).map_err(Error::of_stdout)
         };
         let tally = match &self.rules[..] {
-            [] => recompute::all_retained(folder, self.own_scope(folder)?, print)?.tally,
+            [] => recompute::all_retained(folder, self.own_scope(folder)?, Waiting::Stay, print)?.tally,
             rules => backtest::run(folder, rules, print)?,
         };
         out.flush().map_err(Error::of_stdout)?;

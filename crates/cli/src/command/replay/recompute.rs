@@ -29,9 +29,17 @@ pub struct Tally {
     pub is_partial: bool,
 }
 
+/// What becomes of the late events that the log leaves waiting.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Waiting {
+    Stay,
+    AreWorkedOff,
+}
+
 pub fn all_retained<'a>(
     folder: &'a Folder,
     scope: Scope,
+    waiting: Waiting,
     take: impl FnMut(Vec<Record>) -> Result<()>,
 ) -> Result<Recomputed<'a>> {
     let mut replay = folder.replay().map_err(failed)?;
@@ -53,7 +61,8 @@ pub fn all_retained<'a>(
         }
         job.drain(replay.catalog())?;
     }
-    job.compute.feed([], replay.position());
+    let rest = if waiting == Waiting::AreWorkedOff { replay.correct_the_rest().map_err(failed)? } else { Vec::new() };
+    job.compute.feed(rest, replay.position());
     job.drain(replay.catalog())?;
     job.compute.stop_absent();
     job.drain(replay.catalog())?;

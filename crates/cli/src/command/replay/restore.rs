@@ -19,7 +19,7 @@ use epzilla_protocol::checkpoint::Part;
 use epzilla_store::os_disk;
 
 use super::folder::{self, failed};
-use super::recompute::{self, Recomputed, Tally};
+use super::recompute::{self, Recomputed, Tally, Waiting};
 use crate::console;
 use crate::error::{Error, Result};
 
@@ -76,7 +76,9 @@ fn write(folder: &Folder, scope: Scope, place: &Path) -> Result<(Label, Tally)> 
     let (host, alerts) = (Host::os(), os_disk(&place.join(ACCUMULATOR)));
     let mut restored = RestoredLog::new(alerts.clone(), host.now()).map_err(failed)?;
     let Recomputed { mut replay, compute, tally } =
-        recompute::all_retained(folder, scope, |records| restored.append(records).map_err(failed))?;
+        recompute::all_retained(folder, scope, Waiting::AreWorkedOff, |records| {
+            restored.append(records).map_err(failed)
+        })?;
 
     let system_name = folder.label().system_name.clone();
     let successor = Successor { disk: os_disk(&place.join(DISPATCHER)), system_name, id: DISPATCHER.into() };
