@@ -119,3 +119,42 @@ fn hours_of_buffered_events_give_the_alerts_of_sorted_ones_though_nodes_die() {
     assert_same_lines(&standing, &due);
     assert!(!withdrawn.is_empty());
 }
+
+#[test]
+fn a_restore_evaluates_the_late_events_that_were_still_waiting() {
+    let mut system = System::with_settings("[log]\ncheckpoint_every = '200ms'\n").started("--no-restart");
+    system.apply(&over(100));
+    system.pay(&[(0, "a", 70), (20, "b", 110), (60, "c", 1)]);
+    system.wait_for_checkpoint();
+    system.signal("node-1", Signal::KILL);
+    system.pay(&[(10, "a", 40), (10, "b", -50)]);
+    system.stop();
+    std::fs::rename(system.path("run"), system.path("old")).unwrap();
+    assert_eq!(system.run("replay old/dispatcher-1").expect(0, &[]).column("card"), "b");
+
+    system.run("replay old/dispatcher-1 --restore run").expect(0, &["2 alerts, 1 reject"]);
+    system.write("run/epzilla.toml", system.read("old/epzilla.toml"));
+    system.start("");
+    system.pay(&[(70, "a", 1), (70, "b", 1)]);
+    system.advance(80);
+    assert_eq!([system.column("big", "card"), system.column("big", "s")], ["b a a", "110.0 110.0 111.0"]);
+    assert_eq!(read(&system, "--rejects")[0]["id"], read(&system, "")[0]["id"]);
+}
+
+#[test]
+fn why_finds_a_withdrawn_alert_also_if_a_late_event_had_caused_it() {
+    let system = System::up("");
+    system.apply(&over(100));
+    system.pay(&[(20, "a", 110), (20, "b", 70), (60, "c", 1)]);
+    system.pay(&[(10, "b", 40)]);
+    assert_eq!(system.column("big", "card"), "a b");
+    system.pay(&[(5, "a", -33), (5, "b", -33)]);
+    let withdrawn = read(&system, "--rejects");
+    assert_eq!(withdrawn.len(), 2);
+    for reject in withdrawn {
+        let answer = system.ok(&format!("why big --id {}", reject["id"].as_str().unwrap())).stdout;
+        let cause = if reject["record"]["card"] == "a" { r#""amount":110"# } else { r#""amount":40"# };
+        assert!(answer.contains(cause) && answer.contains("are left out here") && !answer.contains(":-33"), "{answer}");
+    }
+    system.attempt("why big --id 0123456789abcdef").expect(2, &["give no alert of big"]);
+}

@@ -232,12 +232,6 @@ pub fn why(catalog: &Catalog, why: &Why, past: &Past, grant: &Grant) -> Result<P
         if why.id.is_none() && catalog.all::<Backfilled>().any(|row| tried.reaches[0].streams.contains(&row.stream)) {
             remarks.push("backfilled events are shown as if they had come on time, but gave no alerts".into());
         }
-        if tried.reaches[0].certain != Some(0) && tried.reaches[0].streams.iter().any(|it| past.late.contains_key(it)) {
-            let caution = "an alert from before they came may since be withdrawn, have other values, or be one that SUPPRESS would now drop";
-            remarks.push(format!(
-                "late events are in their place here, so {caution}; `tail` and `tail --rejects` have what was given"
-            ));
-        }
         remarks.extend(waiting(catalog, past, &tried.reaches[0]).filter(|_| end.is_none() && why.id.is_none()));
         versions.push(Version {
             rules: tried.rules(past, from),

@@ -7,42 +7,65 @@ use epzilla_catalog::Derived;
 use epzilla_engine::trace::question::{Inquiry, Keys, Log, Mistake, Passage};
 use epzilla_engine::trace::{Subject, events};
 use epzilla_engine::{Limits, Watch};
-use epzilla_model::{Chunk, Origin, Position, Signature};
+use epzilla_model::{Chunk, Origin, Position};
 use epzilla_protocol::inquiry::{Conclusion, Version, Why};
-use epzilla_sql::Program;
+use epzilla_sql::{Definition, Program};
 
 use super::Desk;
 use super::query::present_tables;
 use crate::compute::{Archive, Error, Scene, Script};
 
+/// An alert that no longer holds is looked for as things stood before each of the last so many corrections, and before
+/// the first.
+const MOST_CORRECTIONS: usize = 8;
+
+const IN_THEIR_PLACE: &str = "late events are in their place here, so an alert from before they came may since be withdrawn, \
+     have other values, or be one that SUPPRESS would now drop; `tail` and `tail --rejects` have what was given";
+const LEFT_OUT: &str = "late events that came after this alert are left out here, because with them the trigger does not \
+     give it; `tail --rejects` says whether it has been withdrawn";
+
 pub fn compute(desk: &Desk, versions: Vec<Version>, question: &Why) -> Result<Conclusion, Error> {
-    let mut excuse = None;
+    let (mut excuse, mut earlier) = (None, Vec::new());
     for (nth, Version { rules, remarks, shortfall }) in versions.into_iter().enumerate() {
         let mut script =
             Script { is_faithful: true, ..Script::new(rules.catalog, rules.triggers, rules.start, desk.end) };
         let program = script.program()?;
         script.stand_ins = present_tables(desk, &script, &program, None, &[])?;
-        let trigger = program.definitions.last().expect("a trigger comes after all that it reads");
-        let (subject, log) = (
-            Subject::new(&program, trigger),
-            Retained { desk, script, program: &program, trigger: &trigger.signature, sources: RefCell::default() },
-        );
-        let inquiry = Inquiry { subject: &subject, log: &log };
-        let lines = match &question.id {
-            Some(prefix) => inquiry.behind_alert(prefix)?.ok(),
-            None => {
-                Some(inquiry.about_events(&Keys::resolve(&subject, &question.keys)?, question.at, question.within)?)
-            }
-        };
-        if let Some(lines) = lines {
-            let remarks = remarks.into_iter().chain(shortfall).map(|remark| format!("note: {remark}"));
-            return Ok(Conclusion { lines: lines.into_iter().chain(remarks).collect(), ..Conclusion::default() });
+        let has_late = !script.start.late.is_empty() && trigger_of(&program).keeps_state;
+        let notes = Vec::from_iter(remarks.iter().chain(&shortfall).cloned());
+        let log = Retained::new(desk, script.clone(), &program);
+        if let Some(lines) = log.answer(question)? {
+            return Ok(conclusion(lines, has_late.then_some(IN_THEIR_PLACE), notes));
         }
         excuse = excuse.or(shortfall).or(remarks.into_iter().next_back().filter(|_| nth == 0));
+        let corrected = log.corrected.into_inner();
+        if has_late {
+            earlier.push((script, program, corrected, notes));
+        }
+    }
+    for (mut script, program, corrected, notes) in earlier {
+        let first = corrected.first().filter(|_| corrected.len() > MOST_CORRECTIONS);
+        for &before in corrected.iter().rev().take(MOST_CORRECTIONS).chain(first) {
+            script.start.late.values_mut().for_each(|end| *end = before.min(*end));
+            if let Some(lines) = Retained::new(desk, script.clone(), &program).answer(question)? {
+                return Ok(conclusion(lines, Some(LEFT_OUT), notes));
+            }
+        }
+        excuse = excuse.or(Some("if late events have withdrawn it, `tail --rejects` has its row".into()));
     }
     let (trigger, prefix) = (&question.trigger, question.id.as_deref().unwrap_or_default());
     let message = format!("the retained events give no alert of {trigger} whose id starts with {prefix}");
     Err(Error::new([message].into_iter().chain(excuse).collect::<Vec<_>>().join("; ")))
+}
+
+fn trigger_of(program: &Program) -> &Definition {
+    program.definitions.last().expect("a trigger comes after all that it reads")
+}
+
+fn conclusion(mut lines: Vec<String>, on_late_events: Option<&str>, notes: Vec<String>) -> Conclusion {
+    let notes = on_late_events.map(String::from).into_iter().chain(notes);
+    lines.extend(notes.map(|note| format!("note: {note}")));
+    Conclusion { lines, ..Conclusion::default() }
 }
 
 impl From<Mistake> for Error {
@@ -55,9 +78,10 @@ struct Retained<'a> {
     desk: &'a Desk,
     script: Script,
     program: &'a Program,
-    trigger: &'a Signature,
     /// The files that events have come from. Each pass meets them in the same order.
     sources: RefCell<Vec<String>>,
+    /// After a pass: as `Retelling::corrected`.
+    corrected: RefCell<Vec<Position>>,
 }
 
 impl Log for Retained<'_> {
@@ -75,7 +99,7 @@ impl Log for Retained<'_> {
                     chunk: &chunk,
                     text: &|position| self.text(&chunk, position),
                     unreadable: Vec::new(),
-                    excuse: retelling.excuse(self.trigger),
+                    excuse: retelling.excuse(&trigger_of(self.program).signature),
                 }),
                 Ok(Scene::Cleared(table)) => visit(Passage::Table(&table, None)),
                 Ok(Scene::Born(name, states)) => {
@@ -87,6 +111,7 @@ impl Log for Retained<'_> {
                 Err(need) => {
                     if !retelling.supply(need, &mut reader)? {
                         self.sources.replace(retelling.sources.unwrap_or_default());
+                        self.corrected.replace(retelling.corrected);
                         return Ok(());
                     }
                 }
@@ -108,7 +133,23 @@ impl Log for Retained<'_> {
     }
 }
 
-impl Retained<'_> {
+impl<'a> Retained<'a> {
+    fn new(desk: &'a Desk, script: Script, program: &'a Program) -> Self {
+        Self { desk, script, program, sources: RefCell::default(), corrected: RefCell::default() }
+    }
+
+    /// `None` if it gives no alert with that id.
+    fn answer(&self, question: &Why) -> Result<Option<Vec<String>>, Error> {
+        let subject = Subject::new(self.program, trigger_of(self.program));
+        let inquiry = Inquiry { subject: &subject, log: self };
+        match &question.id {
+            Some(prefix) => Ok(inquiry.behind_alert(prefix)?.ok()),
+            None => {
+                inquiry.about_events(&Keys::resolve(&subject, &question.keys)?, question.at, question.within).map(Some)
+            }
+        }
+    }
+
     /// The log has an event's values and not its text, so it is shown as a JSON object.
     fn text(&self, chunk: &Chunk, position: Position) -> String {
         let mut text = Vec::new();

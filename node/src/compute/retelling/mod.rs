@@ -84,6 +84,8 @@ pub struct Retelling {
     /// As `Corrected::lost`.
     lost: BTreeMap<Name, Vec<(Range<Position>, Time)>>,
     survey: Option<Survey>,
+    /// For each correction of its streams that it has passed, where the first of that one's late events stands.
+    pub corrected: Vec<Position>,
     /// If there is one, each event's origin names its file by a place in it.
     pub sources: Option<Vec<String>>,
 }
@@ -151,6 +153,7 @@ impl Retelling {
             misplaced,
             late,
             survey,
+            corrected: Vec::new(),
             sources: None,
         }
     }
@@ -371,6 +374,10 @@ impl Retelling {
                         self.change_table(first, &statement.table, change)?;
                     }
                 }
+            }
+            Action::Correct(correction) => {
+                let own = correction.arrears.iter().filter(|(stream, _)| self.wanted.contains_key(stream));
+                self.corrected.extend(own.map(|(_, arrears)| arrears.first).min());
             }
             Action::Rows { .. }
             | Action::Excerpt(_)
