@@ -119,6 +119,18 @@ fn a_join_without_a_key_holds_back_no_producer() {
 }
 
 #[test]
+fn tail_waits_for_the_late_alerts_of_a_trigger_that_they_send_to_the_background() {
+    let system = up("", "");
+    let pairs = "CREATE TRIGGER pairs AS SELECT a.k FROM e a JOIN e b
+                 ON b.ts BETWEEN a.ts AND a.ts + INTERVAL '1' DAY AND contains(a.msg || b.msg, '<1498>it says <1499>');";
+    system.apply(&format!("{INPUTS}{pairs}"));
+    system.send("e", &events(2_000..2_001));
+    system.send("e", &events(0..1_500));
+    assert_eq!(system.column("pairs", "k"), "1498");
+    assert!(system.read("run/logs/node-1.log").contains("`pairs` is taken out"));
+}
+
+#[test]
 fn a_trigger_that_falls_out_of_the_retained_log_is_stopped() {
     let settings = "retain_size = '256KiB'\n[log]\ncheckpoint_every = '100ms'\nsegment_size = '32KiB'";
     let system = up(settings, "");

@@ -61,7 +61,7 @@ impl PositionService for Dispatcher {
     }
 
     async fn await_delayed(self, _: Context, AwaitDelayed { reached, .. }: AwaitDelayed) -> Answer<Delayed> {
-        Ok(Delayed { end: reached, is_final: true, behind: Vec::new() })
+        Ok(Delayed { end: reached, is_final: true, ..Delayed::default() })
     }
 }
 

@@ -79,6 +79,9 @@ pub struct AwaitDelayed {
     /// Only these, unless there are none.
     pub names: Vec<Name>,
     pub owner: Option<Name>,
+    /// As in the last answer.
+    #[serde(default)]
+    pub corrected: Option<Position>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -89,4 +92,7 @@ pub struct Delayed {
     pub is_final: bool,
     /// The triggers that are too far behind to wait for.
     pub behind: Vec<Name>,
+    /// The late alerts that it wants stand before this position, once that is known. Later corrections do not move it.
+    #[serde(default)]
+    pub corrected: Option<Position>,
 }

@@ -148,7 +148,7 @@ impl<T> Subscription<T> {
         let now = self.client.ask(&GetPosition {}, Limits::ORDINARY).await?;
         self.end.send_replace(Some(now));
         let (names, owner) = (self.names.clone(), self.owner.clone());
-        self.delayed = Some(AwaitDelayed { before: now, reached: now, names, owner });
+        self.delayed = Some(AwaitDelayed { before: now, reached: now, names, owner, corrected: None });
         Ok(())
     }
 
@@ -190,9 +190,9 @@ impl<T> Subscription<T> {
     async fn turn_page(&mut self) -> Result<()> {
         if let Some(request) = self.delayed.clone().filter(|_| self.is_at_end()) {
             let request = AwaitDelayed { reached: self.frontier, ..request };
-            let Delayed { end, is_final, behind } = self.client.ask(&request, Limits::ORDINARY).await?;
+            let Delayed { end, is_final, behind, corrected } = self.client.ask(&request, Limits::ORDINARY).await?;
             self.end.send_replace(Some(end));
-            self.delayed = Some(request).filter(|_| !is_final);
+            self.delayed = Some(AwaitDelayed { corrected, ..request }).filter(|_| !is_final);
             self.behind = behind.iter().map(Name::to_string).collect();
             return Ok(());
         }

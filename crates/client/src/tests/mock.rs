@@ -102,7 +102,7 @@ impl PositionService for Member {
     }
 
     async fn await_delayed(self, _: Context, request: AwaitDelayed) -> Answer<Delayed> {
-        Ok(Delayed { end: request.before, is_final: true, behind: Vec::new() })
+        Ok(Delayed { end: request.before, is_final: true, ..Delayed::default() })
     }
 }
 

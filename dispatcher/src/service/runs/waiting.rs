@@ -32,13 +32,15 @@ pub async fn wait(service: Arc<Service>, request: AwaitDelayed) -> Answer<Delaye
     if !late.is_empty() && (streams.values().any(is_soon) || !request.names.is_empty()) {
         let (seen, mut corrections) = (catalog.changed(&[Table::Corrected]), service.applied.catalog());
         _ = timeout(POLL / 2, corrections.wait_for(|catalog| catalog.changed(&[Table::Corrected]) > seen)).await;
-        return Ok(Delayed { end: request.before, is_final: false, behind: Vec::new() });
+        return Ok(Delayed { end: request.before, is_final: false, ..Delayed::default() });
     }
     // Late alerts stand at their handover.
     let handovers = catalog.all::<Corrected>().filter_map(|row| row.stairs.last()).map(|(at, _)| at.plus(1));
-    let corrected = handovers.fold(request.before, Position::max);
-    if catalog.changed(&[Table::Run]) == Revision(0) {
-        return Ok(Delayed { end: corrected, is_final: true, behind: late });
+    let before = request.corrected.unwrap_or_else(|| handovers.fold(request.before, Position::max));
+    let (request, corrected) = (AwaitDelayed { before, ..request }, Some(before));
+    // A shard may take a trigger out at a handover, and the catalog is sure to say so only once the alerts are past that.
+    if request.reached < before || catalog.changed(&[Table::Run]) == Revision(0) {
+        return Ok(Delayed { end: before, is_final: request.reached >= before, behind: late, corrected });
     }
     let homes = Vec::from_iter(awaited(&catalog, &request).filter_map(|run| run.replicas(&catalog)));
     let loads = Loads::gather(&service.member, homes.into_iter()).await;
@@ -59,7 +61,7 @@ pub async fn wait(service: Arc<Service>, request: AwaitDelayed) -> Answer<Delaye
     };
     let behind = BTreeSet::from_iter(awaited(&catalog, &request).flat_map(|run| wanted(run, &catalog, &request)));
     let is_final = was_done && is_done(&catalog) && !catalog.all().any(is_rejoining);
-    Ok(Delayed { end, is_final, behind: behind.into_iter().cloned().chain(late).collect() })
+    Ok(Delayed { end, is_final, behind: behind.into_iter().cloned().chain(late).collect(), corrected })
 }
 
 fn awaited<'a>(catalog: &'a Catalog, request: &'a AwaitDelayed) -> impl Iterator<Item = &'a Run> {
