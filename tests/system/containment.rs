@@ -29,6 +29,24 @@ fn a_trigger_that_panics_is_quarantined_with_its_reader_and_the_others_go_on() {
 }
 
 #[test]
+fn a_trigger_that_panics_while_it_warms_up_gets_one_reject() {
+    let system = System::up("--ha");
+    system.apply("CREATE STREAM e (ts TIMESTAMP, n BIGINT, WATERMARK FOR ts AS ts);");
+    system.send("e", "ts,n\n2026-01-01,1\n2026-01-02,2\n2026-01-03,3\n");
+    let counting = |name, condition| {
+        format!("CREATE TRIGGER {name} AS SELECT count(*) OVER (ORDER BY ts) AS c FROM e WHERE {condition};")
+    };
+    system.apply(&(counting("frail", "fault_panic(n = 2)") + &counting("sound", "n > 0")));
+    system.send("e", "ts,n\n2026-01-04,4\n");
+    assert_eq!(system.column("sound", "c"), "3");
+    let rejects = json_lines(&system.ok("tail --from start --no-follow --rejects").stdout);
+    assert_eq!(Vec::from_iter(rejects.iter().map(|reject| &reject["trigger"])), ["frail"]);
+    assert!(rejects[0]["message"].as_str().unwrap().contains("panicked on the retained events"), "{rejects:?}");
+    let replayed = system.run(&format!("replay run/{} --rejects", system.leader("dispatcher"))).expect(0, &[]).stdout;
+    assert_eq!(Vec::from_iter(json_lines(&replayed).iter().map(|reject| &reject["message"])), [&rejects[0]["message"]]);
+}
+
+#[test]
 fn a_restore_leaves_out_a_trigger_that_no_memory_would_hold() {
     let mut system = System::up("--no-restart");
     let greedy = "CREATE TRIGGER greedy AS SELECT k, count(*) AS c

@@ -239,7 +239,10 @@ impl Attempt {
         loop {
             let Portion { records, frontier, saved, is_saving, taken_out, next, .. } = self.advance().await?;
             self.split(&taken_out).await?;
-            self.outbox.push(records, frontier);
+            // The log must not take the apply for done before its warm-up is.
+            let undecided = self.with(|compute| compute.warm_up_ahead()).await;
+            let last = records.last().map(|record| record.position);
+            self.outbox.push(records, undecided.map_or(frontier, |at| last.map_or(at, |last| last.max(at))));
             // A part may be served only once the log has all alerts before it.
             while self.outbox.has_records()
                 || self.outbox.has_news() && (saved.is_some() || self.last_delivery.elapsed() >= PROGRESS_EVERY)

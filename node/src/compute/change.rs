@@ -76,6 +76,7 @@ impl Compute {
         pending.tables = self.follow_tables(before);
         self.announce_stops(&change.writes, records);
         self.provide_for(&successors, &predecessors, change, &mut pending);
+        self.announce_failed_warm_ups(&pending.warming.names, records);
         Ok(pending)
     }
 
@@ -88,6 +89,20 @@ impl Compute {
                 && self.scope.shard().is_none_or(|shard| shard == row.shard)
             {
                 records.push(self.own.notice(row, self.position(), &self.catalog));
+            }
+        }
+    }
+
+    /// Gives a reject for each of these that has panicked on the retained log. It is quarantined from its creation on.
+    fn announce_failed_warm_ups(&mut self, names: &[Name], records: &mut Vec<Record>) {
+        let position = self.position();
+        for stop in self.quarantines.iter().filter(|it| it.reason == StopReason::Panic && it.at == position) {
+            if let Some(row) =
+                self.catalog.get(&stop.name).filter(|_| names.contains(&stop.name) && stop.holds(&self.catalog))
+            {
+                self.own.insert(row);
+                records.push(self.own.notice(stop, position, &self.catalog));
+                self.own.bar(std::slice::from_ref(&stop.name));
             }
         }
     }

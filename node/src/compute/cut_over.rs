@@ -97,6 +97,17 @@ impl Compute {
         self.take_out_here(&Vec::from_iter(names), cause);
     }
 
+    /// The position of the apply whose warm-up is yet to come. If that panics, a new start gives a reject there.
+    pub fn warm_up_ahead(&self) -> Option<Position> {
+        let warming = match &self.phase {
+            Phase::Applying(step) => &step.pending.as_ref()?.warming,
+            Phase::Saving(_, Some(pending)) | Phase::Installing(pending) => &pending.warming,
+            Phase::Warming(warming) => warming,
+            _ => return None,
+        };
+        Some(warming.end).filter(|_| !warming.names.is_empty())
+    }
+
     /// What `Next::Warm` asks for.
     pub fn script(&self) -> Script {
         let Phase::Warming(Warming { names, end }) = &self.phase else { panic!("it does not wait for a rehearsal") };

@@ -24,7 +24,7 @@ pub struct OpenStep {
     tables: BTreeMap<Name, bool>,
     first: Position,
     /// Of a change.
-    pending: Option<PendingInstall>,
+    pub pending: Option<PendingInstall>,
     /// As in the step.
     late_from: Option<Time>,
 }

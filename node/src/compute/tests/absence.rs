@@ -22,6 +22,19 @@ fn the_events_of_one_that_a_checkpoint_may_bring_back_are_asked_for() {
 }
 
 #[test]
+fn an_apply_is_undecided_until_its_warm_up_is_done() {
+    let mut log = Log::new(1);
+    let at = log.apply(&rules(&[])).send("b", &[(1, 0, 1)]).end();
+    log.apply(&rules(&[&total("TRIGGER", "t1", "b")]));
+    let mut compute = Compute::start(Scope::All, None).unwrap();
+    compute.feed(log.steps.clone(), log.end());
+    drain(&mut compute);
+    assert_eq!((compute.position(), compute.warm_up_ahead()), (log.end(), Some(at)));
+    compute.warm(None).unwrap();
+    assert_eq!(compute.warm_up_ahead(), None);
+}
+
+#[test]
 fn a_shard_has_what_it_has_even_if_a_run_lacks_it() {
     let versions = |names: &[&str]| Versions::from_iter(names.iter().map(|name| (Name::new(name), 1)));
     let part = |absent, supplies| {
