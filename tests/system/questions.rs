@@ -3,9 +3,9 @@
 use epzilla_client::{Apply, Client, Decide, Difference, History, Query, Subscribe, Why};
 use serde_json::{Value, json};
 
-use crate::harness::System;
 use crate::harness::payments::{event, over, time};
 use crate::harness::web::{Ask, Web};
+use crate::harness::{Signal, System};
 use crate::sandbox::json_lines;
 
 /// The cards `a` and `b` have passed 100, and `c` has not.
@@ -106,6 +106,22 @@ fn a_decision_counts_what_waits_for_the_watermark_and_stores_only_on_request() {
     assert_eq!(system.column("big", "card"), "a b");
     web.post("/v1/streams/payments/decide", [event(70, "c", 1), event(70, "c", 1)].concat()).refused(400, "one event");
     web.post("/v1/streams/payments/decide?view=none", event(70, "c", 1)).refused(400, "no view");
+}
+
+#[test]
+fn a_retried_decision_that_no_dispatcher_remembers_does_not_count_its_own_event() {
+    let system = with_alerts(System::up(""));
+    system.apply("CREATE TRIGGER round AS SELECT card FROM payments WHERE amount = 40");
+    let store = || {
+        let request = Web::of(&system).post("/v1/streams/payments/decide?store&view=spent", event(50, "c", 40));
+        let answer = request.header("Idempotency-Key", "1").expect(200);
+        let triggers = Vec::from_iter(answer["alerts"].as_array().unwrap().iter().map(|alert| &alert["trigger"]));
+        json!([triggers, answer["view"]["s"], answer["undecided"], answer["stored"]["accepted"]])
+    };
+    assert_eq!(store(), json!([["round"], 100.0, null, 1]));
+    system.restart("dispatcher-1", Signal::TERM);
+    assert_eq!(system.column("round", "card"), "c");
+    assert_eq!(store(), json!([["round"], null, ["big", "spent"], 1]));
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl Decide {
 
     pub(crate) fn request(&self) -> wire::Decide {
         let payload = Payload::JsonLines { text: self.line.clone().into(), first_line: 1 };
-        wire::Decide { stream: self.stream.clone(), payload, view: self.view.clone() }
+        wire::Decide { stream: self.stream.clone(), payload, view: self.view.clone(), stored_as: None }
     }
 }
 

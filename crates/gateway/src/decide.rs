@@ -89,10 +89,12 @@ pub async fn decide(
     let query = Query::of(&uri, &["view", "store"])?;
     let (view, stores) = (query.all("view").last().map(Name::new), query.flag("store")?);
     let parcel = Parcel::open(&gateway, &grant, name, &headers, body, false).await?;
-    let request = Decide { stream: parcel.submit.target.clone(), payload: parcel.submit.payload.clone(), view };
+    let stored_as = Some(parcel.submit.producer).filter(|_| stores && parcel.has_key);
+    let request =
+        Decide { stream: parcel.submit.target.clone(), payload: parcel.submit.payload.clone(), view, stored_as };
     let mut decided = gateway.ask(&grant, &request).await?;
-    if stores && parcel.has_key {
-        let key = (parcel.submit.producer, request.view.clone());
+    if let Some(id) = stored_as {
+        let key = (id, request.view.clone());
         decided = gateway.decisions.0.lock().get_or_insert(key, || decided).clone();
     }
     let decision = internal::decision(decided)?;

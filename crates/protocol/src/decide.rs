@@ -1,7 +1,7 @@
 //! Questions that the live state answers at once: from a client to any dispatcher, which consults the nodes.
 
 use bytes::Bytes;
-use epzilla_common::{RunId, ShardId};
+use epzilla_common::{ProducerId, RunId, ShardId};
 use epzilla_model::{Digest, Name, Position};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,9 @@ pub struct Decide {
     pub payload: Payload,
     /// A view or trigger whose rows for the event are wanted too.
     pub view: Option<Name>,
+    /// The id under which the event is then sent alone. If it has been already, whatever keeps state is undecided.
+    #[serde(default)]
+    pub stored_as: Option<ProducerId>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -23,7 +23,8 @@ const MOST_BYTES: usize = 256 << 10;
 #[derive(Default)]
 pub struct ReadingGroups(Mutex<(Revision, BTreeMap<Name, BTreeSet<ShardId>>)>);
 
-pub async fn decide(service: Arc<Service>, grant: &Grant, Decide { stream, payload, view }: Decide) -> Answer<Decided> {
+pub async fn decide(service: Arc<Service>, grant: &Grant, request: Decide) -> Answer<Decided> {
+    let Decide { stream, payload, view, stored_as } = request;
     service.catch_up().await?;
     let (catalog, position, ordinal) = service
         .applied
@@ -44,7 +45,8 @@ pub async fn decide(service: Arc<Service>, grant: &Grant, Decide { stream, paylo
         }
         groups.insert(row.shard);
     }
-    let batch = one_event(&service, input, payload, service.member.host().now()).map_err(invalid)?;
+    let now = service.member.host().now();
+    let batch = one_event(&service, input, payload, now).map_err(invalid)?;
     let matter = Matter::Event { stream: stream.clone(), version: input.version, batch, ordinal, view: view.clone() };
     let (opinions, mut undecided) = service.consult(&groups, position, &matter).await?;
 
@@ -55,6 +57,11 @@ pub async fn decide(service: Arc<Service>, grant: &Grant, Decide { stream, paylo
     };
     undecided
         .extend(stopped.filter_map(|stop| catalog.get(&stop.name)).filter(is_concerned).map(|row| row.name.clone()));
+    // State that has the event already would count it twice.
+    if stored_as.is_some_and(|id| service.applied.with(|it| it.has_taken(id))) {
+        let counting = catalog.all::<Derived>().filter(|row| row.keeps_state && !row.is_paused(now));
+        undecided.extend(counting.filter(is_concerned).map(|row| row.name.clone()));
+    }
 
     let mut all = Decided::default();
     for Decided { records, rows, undecided: more, is_late } in opinions.into_iter().map(|opinion| opinion.decided) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use epzilla_common::ProducerId;
 use serde::{Deserialize, Serialize};
 
-use super::Receipt;
+use super::{Receipt, StateMachine};
 
 const MOST_KEYS: usize = 131_072;
 
@@ -13,6 +13,13 @@ const MOST_KEYS: usize = 131_072;
 pub(super) struct Keys {
     receipts: BTreeMap<ProducerId, Receipt>,
     oldest_first: VecDeque<ProducerId>,
+}
+
+impl StateMachine {
+    /// Whether it remembers having taken the batch that stands alone under this id.
+    pub fn has_taken(&self, id: ProducerId) -> bool {
+        self.keys.get(id).is_some()
+    }
 }
 
 impl Keys {
