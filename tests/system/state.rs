@@ -65,6 +65,18 @@ fn a_table_goes_with_its_readers_and_keeps_its_rows() {
 }
 
 #[test]
+fn csv_may_lack_a_column_that_its_table_has_gained() {
+    let system = System::up("");
+    system.apply("CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT);");
+    system.apply("CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT, note VARCHAR);");
+    system.write("old.csv", "k,v\n1,2\n");
+    system.attempt("send t old.csv").expect(0, &["`note`, which is left NULL"]);
+    system.write("misspelt.csv", "k,v,ntoe\n3,4,a\n");
+    system.attempt("send t misspelt.csv").expect(2, &["lacks the column `note`"]);
+    assert_eq!(system.query("SELECT v FROM t WHERE note IS NULL", "").column("v"), "2");
+}
+
+#[test]
 fn rows_that_a_node_could_not_hold_are_refused() {
     let system = System::with_settings("[limits]\nnode_memory = '16MiB'").started("");
     system.apply("CREATE TABLE t (k BIGINT PRIMARY KEY, v VARCHAR);");

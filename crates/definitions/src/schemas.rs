@@ -15,8 +15,9 @@ pub struct Schemas(Mutex<BTreeMap<Name, (Digest, Arc<Schema>)>>);
 
 impl Schemas {
     pub fn of(&self, input: &Input) -> Result<Arc<Schema>, String> {
-        let (version, lock) =
-            (input.version.nth(input.created), || self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let (version, lock) = (input.version.nth(input.created).nth(input.texts.len() as u64), || {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        });
         if let Some((_, schema)) = lock().get(&input.name).filter(|(known, _)| *known == version) {
             return Ok(schema.clone());
         }

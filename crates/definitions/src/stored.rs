@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Derived, Input, Sink};
-use epzilla_model::{ColumnDef, Digest, Name, Schema, TableChange, codec};
+use epzilla_model::{ColumnDef, ColumnSource, Digest, Name, Schema, TableChange, codec};
 use epzilla_protocol::log::{TableEdit, TableStatement};
 use epzilla_sql::live::{Found, Library, Linker, Stored};
 use epzilla_sql::plan::Step;
@@ -91,6 +91,13 @@ pub(crate) fn found(live: Live) -> Result<Found, String> {
 pub fn schema(input: &Input) -> Result<Arc<Schema>, String> {
     let Some(bytes) = &input.schema else { return v1::schema(input, u64::MAX) };
     stored::decode_schema(bytes).map_err(|cause| format!("the schema of `{}` cannot be read: {cause}", input.name))
+}
+
+/// With those of these columns in `ReadOptions::gained` that a record may leave out.
+pub(crate) fn noting_gains(mut schema: Schema, is_gained: impl Fn(&Name) -> bool) -> Schema {
+    let optional = schema.columns.iter().filter(|column| column.source == ColumnSource::Field && !column.not_null);
+    schema.read.gained = optional.map(|column| column.name.clone()).filter(is_gained).collect();
+    schema
 }
 
 /// Only the names and types of its columns, and its kind. That is all that the engine needs, and it cannot fail.

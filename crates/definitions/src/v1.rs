@@ -138,13 +138,19 @@ impl Library for AsCreated<'_> {
 
 /// As it was in an edition.
 pub fn schema(input: &Input, edition: u64) -> Result<Arc<Schema>, String> {
+    let (first, schema) = (declared(input, 0).ok(), declared(input, edition)?);
+    let is_gained = |name: &Name| first.as_ref().is_some_and(|first| first.column(name).is_none());
+    Ok(Arc::new(crate::stored::noting_gains(schema, is_gained)))
+}
+
+fn declared(input: &Input, edition: u64) -> Result<Schema, String> {
     let form = input.texts.iter().rfind(|(since, _)| *since <= edition).or(input.texts.first());
     let (text, mut mistakes) = (form.map_or("", |(_, text)| text), Vec::new());
     let schema = match statement(0, text, &mut mistakes) {
         Some(Statement::Input(syntax)) => epzilla_sql::live::schema(&syntax, None, &mut mistakes),
         _ => None,
     };
-    schema.map(Arc::new).ok_or_else(|| epzilla_sql::render(&mistakes, &[Live::Input(input).source(text)], false))
+    schema.ok_or_else(|| epzilla_sql::render(&mistakes, &[Live::Input(input).source(text)], false))
 }
 
 /// Of a `CREATE SINK` or a `CREATE STREAM`.

@@ -17,8 +17,9 @@ fn warning(decision: &Decision) -> Option<Diagnostic> {
     let new = read.find(|column| live.columns.iter().all(|(name, _)| *name != column.name))?;
     let message =
         format!("`{}` gains the column `{}`, which a running `epzilla send` leaves NULL", decision.name, new.name);
-    Some(
-        Diagnostic::warning(decision.span(), message)
-            .help("restart those senders; CSV files need the column from now on"),
-    )
+    let help = match new.not_null {
+        true => "restart those senders; CSV files need the column from now on",
+        false => "restart those senders; CSV may do without the column only if its header names no undeclared one",
+    };
+    Some(Diagnostic::warning(decision.span(), message).help(help))
 }

@@ -73,6 +73,13 @@ pub fn gains_a_field(schema: &Schema, live: &Input) -> bool {
     schema.columns.iter().any(|new| new.is_read() && live.columns.iter().all(|(name, _)| *name != new.name))
 }
 
+/// With the columns noted that it gains now, or has gained before.
+pub fn with_gains(schema: &Schema, live: &Input) -> Schema {
+    let earlier = stored::schema(live).map(|it| it.read.gained.clone()).unwrap_or_default();
+    let is_new = |name: &Name| live.columns.iter().all(|(known, _)| known != name);
+    stored::noting_gains(schema.clone(), |name| is_new(name) || earlier.contains(name))
+}
+
 /// Whether its own plan reads such a column of the stream, or may.
 fn scans(reader: &Derived, live: &Input, is_such: impl Fn(&(Name, Type)) -> bool) -> bool {
     let Some(Ok(planned)) = reader.plan.as_deref().map(decode_plan) else { return true };

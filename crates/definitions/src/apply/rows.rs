@@ -12,8 +12,8 @@ use epzilla_sql::live::{Body, Canonical, CreateDerived, CreateInput, Export, Kin
 use epzilla_sql::plan::Step;
 use epzilla_sql::stored::{decode_plan, encode_plan, encode_schema};
 
-use super::Context;
 use super::decisions::{Decision, Decisions};
+use super::{Context, inputs};
 use crate::live::{self, Live};
 use crate::stored;
 
@@ -147,6 +147,7 @@ impl<'a> Rows<'a> {
         if let (Effect::Updated, Some(Live::Input(live))) = (decision.effect, decision.live) {
             row.texts.splice(..0, live.texts.iter().cloned());
             (row.created, row.partners, row.filled_by) = (live.created, live.partners.clone(), live.filled_by);
+            row.schema = Some(encode_schema(&inputs::with_gains(schema, live)).into());
         }
         self.inputs.insert(row.name.clone(), row);
     }

@@ -25,6 +25,18 @@ fn a_stream_that_gains_nullable_columns_disturbs_no_reader() {
 }
 
 #[test]
+fn a_stream_remembers_which_nullable_columns_it_has_gained() {
+    let mut system = System::with("");
+    let mut gained = |rules: &str| {
+        system.apply(rules);
+        Vec::from_iter(schema(&system.input("a")).unwrap().read.gained.iter().map(|name| name.to_string())).join(" ")
+    };
+    assert_eq!(gained(GROWN), "m note");
+    assert_eq!(gained(&GROWN.replace("note TEXT", "note TEXT NOT NULL, x INT")), "m x");
+    assert_eq!(gained(&format!("DROP STREAM a; {GROWN}")), "");
+}
+
+#[test]
 fn each_definition_sees_the_columns_of_its_own_edition() {
     let mut system = System::with(READERS);
     system.apply(&format!("{GROWN} CREATE TRIGGER newer AS SELECT * FROM a"));

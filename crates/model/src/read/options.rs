@@ -5,7 +5,7 @@ use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::{FieldPath, quote, zone};
-use crate::{ColumnDef, Schema, Type};
+use crate::{ColumnDef, Name, Schema, Type};
 
 /// Whatever is `None` is detected from the content, or does not apply.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,9 @@ pub struct ReadOptions {
     pub records: Option<FieldPath>,
     pattern: Option<String>,
     pub decimal_separator: Option<char>,
+    /// No option: the nullable columns that a running system's stream or table has gained, which older CSV lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gained: Vec<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -84,7 +84,7 @@ impl Cutter {
     fn probe(&mut self, record: &str, line: u64, fields: &[Field]) -> Option<String> {
         let cells = cells::texts(record, self.table.delimiter)?;
         let numeric = fields.iter().zip(&self.table.positions).filter(|(field, _)| field.def.ty.is_numeric());
-        for cell in numeric.filter_map(|(_, &position)| cells.get(position)) {
+        for cell in numeric.filter_map(|(_, &position)| cells.get(position?)) {
             match Mark::of(cell) {
                 Mark::Is(mark) if number::parse(&Type::Double, cell, self.separators).is_ok() => {
                     (self.separators, self.rows_to_probe) = (self.separators.after_seeing(mark), 0);

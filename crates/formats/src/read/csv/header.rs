@@ -59,10 +59,16 @@ impl<'a> HeaderSearch<'a> {
         let header = self.schema.read.header;
         let is_first_row = |split: &&Split| !is_comment(text.trim()) && self.is_first_row(split);
         let (table, start) = if let Some(split) =
-            splits.first().filter(|split| header != Some(false) && split.missing().count() == 0)
+            splits.first().filter(|split| header != Some(false) && self.is_header(split))
         {
             if let Some(complaint) = &split.complaint {
                 window.note(complaint.clone());
+            }
+            for column in split.missing() {
+                window.note(format!(
+                    "the header lacks the column `{}`, which is left NULL",
+                    self.fields[column].def.field()
+                ));
             }
             (
                 self.by_name(split, as_text(&window.bytes()[line.start..split.end]).trim_end_matches(['\r', '\n']))?,
@@ -138,6 +144,14 @@ impl<'a> HeaderSearch<'a> {
         Ok(splits)
     }
 
+    /// It may lack columns that were added later, but only if it has no other name, which might be one of them misspelt.
+    fn is_header(&self, split: &Split) -> bool {
+        let is_gained = |column: usize| self.schema.read.gained.contains(&self.fields[column].def.name);
+        let is_known = |cell: usize| split.matches.iter().any(|cells| cells.contains(&cell));
+        split.missing().count() == 0
+            || split.missing().all(is_gained) && split.named() > 0 && (0..split.named()).all(is_known)
+    }
+
     /// Unless `header` is declared, the table's first line must hold a value of the right type for each column.
     fn is_first_row(&self, split: &Split) -> bool {
         if let Some(header) = self.schema.read.header {
@@ -172,7 +186,8 @@ impl<'a> HeaderSearch<'a> {
 
     fn by_name(&self, split: &Split, header: &str) -> Result<Table, ReadError> {
         let positions = self.fields.iter().zip(&split.matches).map(|(field, matches)| match matches[..] {
-            [position] => Ok(position),
+            [] => Ok(None),
+            [position] => Ok(Some(position)),
             _ => Err(ReadError::Unusable(format!(
                 "the header has {} columns called `{}`; rename all but one",
                 matches.len(),
@@ -183,7 +198,8 @@ impl<'a> HeaderSearch<'a> {
             delimiter: split.delimiter,
             positions: positions.collect::<Result<_, _>>()?,
             named: split.named(),
-            width: split.cells.len(),
+            // A cell without a name may be that of a missing column, so it must stay empty.
+            width: if split.missing().count() == 0 { split.cells.len() } else { split.named() },
             // In a single column, the header's word may well be a value too.
             header: (split.cells.len() > 1).then(|| header.into()),
         })
@@ -193,7 +209,7 @@ impl<'a> HeaderSearch<'a> {
         let named = self.fields.len();
         Table {
             delimiter: split.delimiter,
-            positions: (0..named).collect(),
+            positions: (0..named).map(Some).collect(),
             named,
             width: named.max(split.cells.len()),
             header: None,

@@ -19,8 +19,8 @@ use cells::Cell;
 #[derive(Clone)]
 pub(super) struct Table {
     delimiter: u8,
-    /// The cell of each column.
-    positions: Vec<usize>,
+    /// The cell of each column, if it has one.
+    positions: Vec<Option<usize>>,
     /// A row has at least this many cells.
     named: usize,
     /// Any cells past this many are empty.
@@ -71,7 +71,8 @@ impl Decode for Decoder<'_> {
             Ending::Complete if table.fits(record, cells) => {
                 let mut columns = fields.iter().zip(&table.positions).zip(&mut rows.batch.columns);
                 columns.try_for_each(|((field, &position), column)| {
-                    field.push_cell(column, &cells[position].text(record), rows.separators)
+                    let cell = position.map(|position| cells[position].text(record)).unwrap_or_default();
+                    field.push_cell(column, &cell, rows.separators)
                 })
             }
             _ if is_comment(record) || record == "\x1a" => return,

@@ -37,11 +37,11 @@ impl Dialect for Bare {
     }
 }
 
-/// For each cell its column. `None` if a cell serves several, or the delimiter could be part of a number.
+/// For each cell its column. `None` if a cell serves several, a column has none, or the delimiter could be part of a number.
 pub(super) fn layout(table: &Table) -> Option<Vec<Option<usize>>> {
     let mut cells = vec![None; table.named];
     for (column, &position) in table.positions.iter().enumerate() {
-        cells.get_mut(position)?.replace(column).is_none().then_some(())?;
+        cells.get_mut(position?)?.replace(column).is_none().then_some(())?;
     }
     matches!(table.delimiter, b',' | b';' | b'\t' | b'|').then_some(cells)
 }

@@ -21,6 +21,18 @@ fn files_as_people_save_them_read_like_a_clean_one() {
 }
 
 #[test]
+fn a_header_may_lack_a_column_that_was_added_unless_it_may_have_misspelt_it() {
+    let mut grown = std::sync::Arc::unwrap_or_clone(sales(&[]));
+    grown.read.gained = vec!["amount".into()];
+    let grown = grown.into();
+    check(&grown, "shop,id\na,1\nb,2\n", &["2: 1|a|NULL", "3: 2|b|NULL", "note: *lacks the column `amount`*NULL"]);
+    check(&grown, "id,shop,amount\n1,a,2\n", &["2: 1|a|2"]);
+    check(&grown, "id,shop,amuont\n1,a,2\n", &["error: *lacks the column `amount`*"]);
+    check(&grown, "id,shop,\n1,a,2\n", &["2! *", "note: *"]);
+    check(&grown, "id,amount\n1,2\n", &["error: *lacks the column `shop`*"]);
+}
+
+#[test]
 fn only_blanks_are_trimmed() {
     check(&sales(&[]), "id,shop,amount\n1,\u{a0}a ,2\n2,\x1b[0m,3\n```\n", &["2: 1|a|2", "3: 2|\x1b[0m|3"]);
 }
