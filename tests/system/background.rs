@@ -222,6 +222,8 @@ fn the_largest_trigger_waits_for_memory_and_resumes_where_it_stood() {
     wait_for_state(&system, "large", "suspended");
     assert_others_go_on(&system, 90_010);
     assert_eq!(trigger(&system, "small")["state"], "running");
+    let large = trigger(&system, "large");
+    assert!(large["state"] == "suspended" && large["state_bytes"].as_u64() > Some(5 << 20), "{large}");
     assert!(system.ok("tail --no-follow --trigger large").stderr.contains("large is far behind"));
 
     system.stop();

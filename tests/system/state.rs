@@ -87,6 +87,22 @@ fn rows_that_a_node_could_not_hold_are_refused() {
 }
 
 #[test]
+fn an_apply_that_inserts_such_rows_is_refused_too() {
+    let system = System::with_settings("[limits]\nnode_memory = '16MiB'").started("");
+    let table = |count: usize| {
+        let columns = String::from_iter((0..100).map(|nth| format!(", c{nth} BIGINT")));
+        let values = Vec::from_iter((0..count).map(|k| format!("({k})"))).join(", ");
+        format!("CREATE TABLE t (k BIGINT PRIMARY KEY{columns}); INSERT INTO t (k) VALUES {values};")
+    };
+    system.write("large.sql", table(10_000));
+    let is_refused = || system.attempt("apply large.sql").expect(2, &["MiB left for tables", "rows of `t`"]);
+    is_refused();
+    assert!(system.apply(&table(10)).stdout.starts_with("created"));
+    is_refused();
+    assert_eq!(system.query("SELECT k FROM t", "").stdout.lines().count(), 10);
+}
+
+#[test]
 fn a_checkpoint_writes_what_has_changed_and_a_restart_has_all() {
     let system = System::with_settings(QUICK).started("");
     system.apply(

@@ -20,7 +20,7 @@ mod shard_groups;
 mod stored;
 mod v1;
 
-pub use apply::{Facts, Plan, check_permission, check_reads, plan, plan_with};
+pub use apply::{Facts, Inserted, Plan, check_permission, check_reads, plan, plan_with};
 pub use dump::dump;
 pub use epzilla_sql::{Connectors, SINK_TYPE, SOURCE_TYPE};
 pub use outline::{Outlined, outline};

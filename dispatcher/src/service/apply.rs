@@ -120,6 +120,7 @@ async fn run(service: &Service, request: Arc<Apply>, grant: Option<Arc<Grant>>) 
                 "nothing has changed, since the rules or the live definitions are no longer those of that dry run";
             return Err(Cause::Gone.because(message));
         }
+        service.check_table_room(&plan, &report)?;
         count_discarded(service, &mut report).await;
         if plan.commit.writes.is_empty() || request.dry_run {
             return Ok(Applied { edition: None, ..report });

@@ -40,6 +40,7 @@ use overlay::Overlay;
 pub use permission::{check_permission, check_reads};
 use rows::Rows;
 use state::StateChanges;
+pub use tables::Inserted;
 
 /// How many later applies a retry may come after.
 const REMEMBERED_REQUESTS: usize = 128;
@@ -49,6 +50,7 @@ pub struct Plan {
     /// Reads `Edition`, and writes only `Table::DEFINITIONS`. It has no writes if nothing changes.
     pub commit: Commit,
     pub table_changes: Vec<TableStatement>,
+    pub inserted: Vec<Inserted>,
     /// `(from, to)`. If there are any, the entry must be a barrier.
     pub moves: Vec<(ShardId, ShardId)>,
     /// Whether it must be one also without moves.
@@ -193,7 +195,15 @@ pub fn plan_with(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<Pl
     }
     let mut commit = transaction.finish();
     let moves_tables = !commit.writes.is_empty() && holders::settle(catalog, &mut commit.writes);
-    Ok(Plan { commit, table_changes: filling.statements, moves, moves_tables, report, queries })
+    Ok(Plan {
+        commit,
+        table_changes: filling.statements,
+        inserted: filling.inserted,
+        moves,
+        moves_tables,
+        report,
+        queries,
+    })
 }
 
 /// Also gives the names of the bare queries.

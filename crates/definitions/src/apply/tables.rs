@@ -11,7 +11,7 @@ use std::sync::Arc;
 use epzilla_catalog::{Filled, Input, Row, Table, Write};
 use epzilla_model::{Batch, Digest, Name, Schema, TableChange};
 use epzilla_protocol::definitions::Effect;
-use epzilla_protocol::log::TableStatement;
+use epzilla_protocol::log::{TableEdit, TableStatement};
 use epzilla_sql::Diagnostic;
 use epzilla_sql::live::{Body, Change, Form, Rules, Wish};
 
@@ -22,6 +22,14 @@ use crate::stored;
 
 const MOST_NEIGHBOURS: usize = 32;
 
+/// The rows of one statement that its table does not have from the last apply.
+pub struct Inserted {
+    pub table: Name,
+    pub rows: u64,
+    /// As they are encoded.
+    pub bytes: u64,
+}
+
 #[derive(Default)]
 pub struct Filling {
     /// In the order in which they run.
@@ -29,6 +37,7 @@ pub struct Filling {
     /// How many of them the files have.
     pub written: usize,
     pub retracted_rows: usize,
+    pub inserted: Vec<Inserted>,
     /// The tables whose declared rows change, each with its new row.
     pub declared: BTreeMap<Name, Option<Filled>>,
     filled_by: Vec<(Name, Digest)>,
@@ -49,11 +58,20 @@ impl Filling {
     }
 
     fn push(&mut self, table: &Name, text: &str, change: &TableChange) {
-        self.statements.push(TableStatement {
-            table: table.clone(),
-            text: text.into(),
-            edit: Some(stored::table_edit(change)),
-        });
+        let edit = stored::table_edit(change);
+        if let (
+            TableChange::Upsert(all) | TableChange::Declare { rows: all, .. },
+            TableEdit::Upsert { batch } | TableEdit::Declare { batch, .. },
+        ) = (change, &edit)
+        {
+            let repeated = if let TableEdit::Declare { is_repeated, .. } = &edit { &is_repeated[..] } else { &[] };
+            let rows = (all.len() - repeated.iter().filter(|it| **it).count()) as u64;
+            if rows > 0 {
+                let bytes = batch.len() as u64 * rows / all.len() as u64;
+                self.inserted.push(Inserted { table: table.clone(), rows, bytes });
+            }
+        }
+        self.statements.push(TableStatement { table: table.clone(), text: text.into(), edit: Some(edit) });
     }
 }
 

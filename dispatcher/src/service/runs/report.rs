@@ -24,7 +24,11 @@ pub fn triggers(facts: &StatusFacts) -> BTreeMap<&Name, (Background, Vec<Trigger
         let (own, counts) = (background(run, facts), run.delivered(&facts.catalog).counts);
         let held: BTreeMap<_, _> =
             ahead(run, facts).iter().flat_map(|it| &it.triggers).map(|it| (&it.name, it)).collect();
-        for Derived { name, .. } in run.present(&facts.catalog) {
+        let outgrown = match ahead(run, facts).map(|load| &load.state) {
+            Some(RunState::NeedsMemory { held, .. }) => Some(*held),
+            _ => None,
+        };
+        for Derived { name, keeps_state, .. } in run.present(&facts.catalog) {
             let (worst, reports) = all.entry(name).or_insert((own, Vec::new()));
             *worst = Background {
                 is_suspended: worst.is_suspended || own.is_suspended,
@@ -32,7 +36,9 @@ pub fn triggers(facts: &StatusFacts) -> BTreeMap<&Name, (Background, Vec<Trigger
                 behind: worst.behind.max(own.behind),
             };
             let Counts { alerts, rejects } = counts.get(name).copied().unwrap_or_default();
-            reports.push(TriggerReport { alerts, rejects, ..held.get(name).copied().cloned().unwrap_or_default() });
+            let report = held.get(name).copied().cloned().unwrap_or_default();
+            let state_bytes = outgrown.filter(|_| *keeps_state).unwrap_or(report.state_bytes);
+            reports.push(TriggerReport { alerts, rejects, state_bytes, ..report });
         }
     }
     all
