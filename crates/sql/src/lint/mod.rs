@@ -2,9 +2,11 @@
 
 mod never;
 mod options;
+mod zero;
 
 pub use never::{Never, never_holds};
 pub use options::check_options;
+pub use zero::check_divisor;
 
 #[cfg(test)]
 mod tests;

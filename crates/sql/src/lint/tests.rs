@@ -53,6 +53,21 @@ fn a_condition_that_can_never_hold_is_pointed_out() {
 }
 
 #[test]
+fn a_division_by_a_written_zero_is_pointed_out() {
+    for query in [
+        "SELECT n / §0 AS q FROM s",
+        "SELECT k FROM s WHERE x % §0.00 > 1",
+        "SELECT sum(n / §-0e3) OVER (ORDER BY ts RANGE 1m PRECEDING) AS q FROM s",
+        "SELECT n / §0 AS q FROM TUMBLE(s, ts, 1m) GROUP BY window_end, q",
+        "SELECT 0 / n AS a, n / 0.01 AS b, n / 10 AS c, n * 0 AS d, n / nullif(n, 0) AS e FROM s",
+    ] {
+        check_query(query, "divides by zero");
+    }
+    let like = |name, divisor| format!("CREATE TRIGGER {name} AS SELECT k FROM s WHERE n / {divisor} > 1;");
+    check(&[like("a", "1"), like("b", "2"), like("c", "3"), like("d", "§0")].concat(), "divides by zero");
+}
+
+#[test]
 fn a_condition_that_can_hold_is_left_alone() {
     for condition in [
         "n >= 5 AND n <= 5",

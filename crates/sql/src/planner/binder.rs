@@ -156,6 +156,7 @@ impl<'a, 'p> Binder<'a, 'p> {
 
 impl scalar::Context for Binder<'_, '_> {
     fn special(&mut self, expr: &ast::Expr) -> Option<Option<Typed>> {
+        self.planner.diagnostics.extend(crate::lint::check_divisor(expr));
         if self.navigation.is_some() {
             return self.in_pattern(expr);
         }
