@@ -60,9 +60,21 @@ impl Retention {
         let allowed = &complete[..complete.partition_point(|(index, _)| *index < self.first_served)];
         let unneeded = allowed.iter().filter(|(index, _)| self.origins.first().is_none_or(|origin| index <= origin));
         let by_age = unneeded.rev().find(|it| self.is_whole(it) && between(it.1, self.now) >= self.age);
-        let fits = |index| self.bytes_from(index) <= self.bytes;
-        let by_size = allowed.iter().find(|(index, _)| fits(*index)).or(allowed.last());
-        by_age.max(by_size.filter(|_| !fits(self.first_kept))).map(|(index, _)| *index)
+        by_age.max(self.by_size(allowed)).map(|(index, _)| *index)
+    }
+
+    /// A later one that is whole is worth up to half of the log, but no origin that could stay.
+    fn by_size<'a>(&self, allowed: &'a [Anchor]) -> Option<&'a Anchor> {
+        if self.bytes_from(self.first_kept) <= self.bytes {
+            return None;
+        }
+        let fitting = &allowed[allowed.partition_point(|(index, _)| self.bytes_from(*index) > self.bytes)..];
+        let Some(first) = fitting.first() else { return allowed.last() };
+        let origin = self.origins.range(first.0..).next();
+        let is_near = |(index, _): &&Anchor| {
+            self.bytes_from(*index) >= self.bytes / 2 && origin.is_none_or(|origin| index <= origin)
+        };
+        fitting.iter().take_while(is_near).find(|it| self.is_whole(it)).or(Some(first))
     }
 
     fn is_whole(&self, (index, _): &Anchor) -> bool {
@@ -175,6 +187,23 @@ mod tests {
         assert_eq!(whole_each(300, u64::MAX).2, 100);
         assert_eq!(whole_each(1_000, u64::MAX).2, 1_000);
         assert!(whole_each(1_000, 8_000).0 <= 81);
+    }
+
+    #[test]
+    fn a_cut_by_size_goes_on_to_a_whole_checkpoint_if_that_is_near() {
+        let cut = |whole: u64, origins: &[u64]| {
+            let complete = Vec::from_iter((0..100).map(|nth| (LogIndex(nth * 10 + 9), Time(0))));
+            let retention = Retention {
+                segments: (0..100).map(|nth| Segment { first: nth * 10, bytes: 100 }).collect(),
+                first_served: LogIndex(1_000),
+                partial: complete.iter().map(|(index, _)| *index).filter(|index| index.0 != whole).collect(),
+                origins: origins.iter().copied().map(LogIndex).collect(),
+                ..limits(1_000, 8_000)
+            };
+            retention.plan(complete).cut_through.unwrap().0
+        };
+        assert_eq!([cut(409, &[]), cut(409, &[9, 409])], [409, 409]);
+        assert_eq!([cut(909, &[]), cut(409, &[309]), cut(109, &[])], [209, 209, 209]);
     }
 
     #[test]
