@@ -63,6 +63,13 @@ pub struct LogStart {
     pub late: BTreeMap<Name, Position>,
 }
 
+impl LogStart {
+    /// Of its checkpoint. 0 for the log's beginning.
+    pub fn index(&self) -> LogIndex {
+        self.checkpoint.as_ref().map_or(LogIndex(0), |barrier| barrier.index)
+    }
+}
+
 /// Where the operators that an apply has brought get their state. The next apply that brings any replaces the row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WarmUp {

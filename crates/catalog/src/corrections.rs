@@ -7,7 +7,7 @@ use epzilla_common::{LogIndex, ShardId};
 use epzilla_model::{Digest, Name, Position, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Allowance, Barrier, Catalog, LogStart, Row, Write};
+use super::{Allowance, Catalog, LogStart, Row, Write};
 
 /// More only make a correction start earlier than it must.
 const MOST_STAIRS: usize = 48;
@@ -99,8 +99,9 @@ pub struct CorrectionStart {
     pub serves: Serves,
     /// It is not for these, whose state its checkpoint lacks.
     pub barred: BTreeSet<Name>,
-    /// An earlier checkpoint, after which the log has the late events that were still waiting at this one.
-    pub lead_in: Option<Barrier>,
+    /// Whether late events were waiting at its checkpoint that it must read from the oldest start on.
+    #[serde(default)]
+    pub has_arrears: bool,
 }
 
 /// Which definitions may start there.
@@ -126,7 +127,7 @@ impl Correction {
     /// What its handover at that position does to `Table::Corrected`.
     pub fn writes(&self, catalog: &Catalog, handover: Position) -> Vec<Write> {
         let position = |start: &LogStart| start.checkpoint.as_ref().map(|barrier| barrier.position);
-        let oldest = self.starts.iter().map(|it| &it.start).min_by_key(|start| position(start));
+        let oldest = self.oldest();
         let write = |(stream, arrears): (&Name, &Arrears)| {
             let mut row = Corrected { stream: stream.clone(), ..catalog.get(stream).cloned().unwrap_or_default() };
             row.add(arrears, handover);
@@ -141,7 +142,19 @@ impl Correction {
 
     /// 0 for the log's beginning.
     pub fn checkpoints(&self) -> impl Iterator<Item = LogIndex> {
-        self.starts.iter().map(|it| it.start.checkpoint.as_ref().map_or(LogIndex(0), |barrier| barrier.index))
+        self.starts.iter().map(|it| it.start.index())
+    }
+
+    /// Where the log began when it was planned. `None` if it concerns no definition.
+    pub fn oldest(&self) -> Option<&LogStart> {
+        self.starts.iter().map(|it| &it.start).min_by_key(|start| start.index())
+    }
+
+    /// The checkpoints that a background run needs when it comes to the handover. The others only save time, and to
+    /// keep them would take one more for each correction that the run is behind.
+    pub fn indispensable(&self) -> impl Iterator<Item = LogIndex> {
+        let doubted = self.starts.iter().filter(|it| it.serves == Serves::Doubted).map(|it| &it.start);
+        self.oldest().into_iter().chain(doubted).map(LogStart::index)
     }
 }
 

@@ -84,7 +84,7 @@ tables! {
     Filled by |row| (&row.table).into();
     Revised by |row| Key::Number(row.edition);
     WarmUp by |_| Key::Only;
-    Pinned by |row| Key::Number(row.at.0);
+    Pinned by |row| Key::Number(row.checkpoint.0);
     Backfilled by |row| Key::Number(row.first.0);
     Corrected by |row| (&row.stream).into();
     Correction by |row| Key::Number(row.number);

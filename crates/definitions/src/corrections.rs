@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_catalog::{
-    Allowance, Arrears, Catalog, Corrected, Correction, CorrectionStart, Derived, Input, Key, LogStart, Quarantine,
-    Reading, Run, Serves, Shard, Table,
+    Allowance, Arrears, Catalog, Corrected, Correction, CorrectionStart, Derived, Input, Key, Quarantine, Reading, Run,
+    Serves, Shard, Table,
 };
 use epzilla_model::{Digest, Name, Time};
 use epzilla_sql::Definition;
@@ -74,54 +74,12 @@ pub fn plan(catalog: &Catalog, past: &Past, arrears: BTreeMap<Name, Arrears>) ->
     let streams = BTreeSet::from_iter(needs.iter().flat_map(|(reach, _)| &reach.streams));
 
     let doubts = doubts(catalog, past, &definitions, &all, earliest);
-    let is_before = |anchor: &Anchor, stream: &Name, time: Option<Time>| {
-        time.is_none_or(|time| anchor.watermark(catalog, stream) <= time)
-    };
-    // It is younger than they are, and can take the correction's events.
-    let has = |anchor: &Anchor, names: &dyn Fn(&Name) -> bool| {
-        let mut births = rows.iter().filter(|row| names(&row.name)).flat_map(|row| &row.birth);
-        births.all(|birth| birth.made < anchor.position())
-            && streams.iter().all(|it| is_before(anchor, it, arrears.get(*it).map(|it| it.earliest)))
-    };
-    // Nor is an earlier late event that it lacks behind its watermark.
-    let is_clean = |anchor: &&Anchor| {
-        let earlier = |stream: &Name| catalog.get(stream).map(|row: &Corrected| row.earliest_since(anchor.position()));
-        has(anchor, &|_| true) && streams.iter().all(|it| is_before(anchor, it, earlier(it)))
-    };
-    let start_at = |anchor| past.start_at(catalog, anchor, &streams);
-    let (sure, oldest) = (past.start(catalog, &needs), start_at(&past.oldest));
-    let place = |start: &LogStart| start.checkpoint.as_ref().map(|barrier| barrier.index);
-    let barred = |anchor: &Anchor| {
-        BTreeSet::from_iter(rows.iter().map(|row| &row.name).filter(|name| anchor.lacking.contains(name)).cloned())
-    };
-    let later = |anchor| (start_at(anchor), barred(anchor));
-    let quick = past.later.iter().rfind(is_clean).map(later).filter(|(clean, _)| place(clean) > place(&sure));
-    let is_led_to = |anchor: &Anchor| {
-        streams.iter().filter_map(|it| anchor.arrears.get(*it)).all(|first| *first >= past.oldest.position())
-    };
-    let knows = |it: &&Anchor| !doubts.is_empty() && has(it, &|name| doubts.contains_key(name)) && is_led_to(it);
-    let knowing = past.later.iter().filter(knows);
-    let knowing = knowing.clone().find(|it| barred(it).is_empty()).or(knowing.clone().next());
-    // State from before the log's start is worth more than the history that was backfilled.
-    let whole = Some(oldest.clone()).filter(|_| !sure.backfill.is_empty() && place(&sure).is_some());
-    let last_resort = Some(oldest).filter(|oldest| place(oldest) < place(&sure));
-    let open = |start| (start, BTreeSet::new());
-    let starts = [
-        (quick, Serves::Known),
-        (knowing.map(later), Serves::Doubted),
-        (whole.map(open), Serves::Older),
-        (Some(open(sure)), Serves::All),
-        (last_resort.map(open), Serves::All),
-    ];
-    let starts = starts.into_iter().filter_map(|(start, serves)| {
-        let lead_in = past.oldest.checkpoint.clone().filter(|_| serves == Serves::Doubted);
-        start.map(|(start, barred)| CorrectionStart { start, serves, barred, lead_in })
-    });
+    let starts = Choice { catalog, past, rows: &rows, streams: &streams, arrears: &arrears }.starts(&needs, &doubts);
     Correction {
         doubts,
         number: catalog.revision().0,
         planned_at: past.position,
-        starts: starts.filter(|_| !rows.is_empty()).collect(),
+        starts: if rows.is_empty() { Vec::new() } else { starts },
         horizon: streams.iter().map(|it| past.oldest.watermark(catalog, it)).min().unwrap_or(Time::START),
         watermark: past.watermark(catalog, &streams.iter().copied().cloned().collect()),
         allowance: catalog.get::<Allowance>(Key::Only).cloned(),
@@ -129,6 +87,78 @@ pub fn plan(catalog: &Catalog, past: &Past, arrears: BTreeMap<Name, Arrears>) ->
         groups: BTreeSet::from_iter(rows.iter().map(|row| row.shard)).into_iter().collect(),
         handover: None,
         arrears,
+    }
+}
+
+/// Chooses where a correction may start.
+struct Choice<'a> {
+    catalog: &'a Catalog,
+    past: &'a Past,
+    /// The definitions that it concerns, and their streams.
+    rows: &'a [&'a Derived],
+    streams: &'a BTreeSet<&'a Name>,
+    arrears: &'a BTreeMap<Name, Arrears>,
+}
+
+impl Choice<'_> {
+    /// The quickest first.
+    fn starts(&self, needs: &[(&Reach, Time)], doubts: &BTreeMap<Name, Time>) -> Vec<CorrectionStart> {
+        let Self { catalog, past, streams, .. } = *self;
+        let (sure, oldest) = (past.start(catalog, needs), past.start_at(catalog, &past.oldest, streams));
+        let open = |start, serves| CorrectionStart { start, serves, barred: BTreeSet::new(), has_arrears: false };
+        let mut starts = Vec::new();
+        if let Some(clean) = past.later.iter().rfind(|anchor| self.is_clean(anchor)) {
+            starts.extend(Some(self.at(clean, Serves::Known)).filter(|quick| quick.start.index() > sure.index()));
+        }
+        starts.extend(self.for_the_doubted(doubts));
+        // State from before the log's start is worth more than the history that was backfilled.
+        if !sure.backfill.is_empty() && sure.checkpoint.is_some() {
+            starts.push(open(oldest.clone(), Serves::Older));
+        }
+        let last_resort = Some(oldest).filter(|oldest| oldest.index() < sure.index());
+        starts.extend([sure].into_iter().chain(last_resort).map(|start| open(start, Serves::All)));
+        starts
+    }
+
+    /// The first checkpoint that has their state, and whose waiting late events are still in the log. One that has all
+    /// other state too is preferred.
+    fn for_the_doubted(&self, doubts: &BTreeMap<Name, Time>) -> Option<CorrectionStart> {
+        let first = self.past.oldest.position();
+        let waiting = |anchor: &Anchor| self.streams.iter().filter_map(|it| anchor.arrears.get(*it).copied()).min();
+        let knows = |anchor: &&Anchor| {
+            self.serves(anchor, |name| doubts.contains_key(name)) && waiting(anchor).is_none_or(|at| at >= first)
+        };
+        let knowing = || self.past.later.iter().filter(|_| !doubts.is_empty()).filter(knows);
+        let anchor = knowing().find(|anchor| self.barred(anchor).is_empty()).or_else(|| knowing().next())?;
+        Some(CorrectionStart { has_arrears: waiting(anchor).is_some(), ..self.at(anchor, Serves::Doubted) })
+    }
+
+    fn at(&self, anchor: &Anchor, serves: Serves) -> CorrectionStart {
+        let start = self.past.start_at(self.catalog, anchor, self.streams);
+        CorrectionStart { start, serves, barred: self.barred(anchor), has_arrears: false }
+    }
+
+    fn barred(&self, anchor: &Anchor) -> BTreeSet<Name> {
+        self.rows.iter().map(|row| &row.name).filter(|name| anchor.lacking.contains(name)).cloned().collect()
+    }
+
+    /// Whether it is younger than those definitions, and can take the correction's events.
+    fn serves(&self, anchor: &Anchor, is_among: impl Fn(&Name) -> bool) -> bool {
+        let mut births = self.rows.iter().filter(|row| is_among(&row.name)).flat_map(|row| &row.birth);
+        births.all(|birth| birth.made < anchor.position())
+            && self.is_before(anchor, |stream| self.arrears.get(stream).map(|arrears| arrears.earliest))
+    }
+
+    /// Whether it serves all, and no earlier late event that it lacks is behind its watermark.
+    fn is_clean(&self, anchor: &Anchor) -> bool {
+        let lacked =
+            |stream: &Name| self.catalog.get(stream).map(|row: &Corrected| row.earliest_since(anchor.position()));
+        self.serves(anchor, |_| true) && self.is_before(anchor, lacked)
+    }
+
+    /// Whether none of its watermarks has passed the time that is given for that stream.
+    fn is_before(&self, anchor: &Anchor, time_of: impl Fn(&Name) -> Option<Time>) -> bool {
+        self.streams.iter().all(|it| time_of(it).is_none_or(|time| anchor.watermark(self.catalog, it) <= time))
     }
 }
 

@@ -37,24 +37,21 @@ impl StateMachine {
         let warm_up =
             commit.writes.iter().find_map(|write| if let Write::Put(row) = write { WarmUp::of(row) } else { None });
         if let Some(WarmUp { start }) = warm_up {
-            self.pin(start.checkpoint.as_ref().map_or(LogIndex(0), |barrier| barrier.index));
+            self.pin(start.index());
         }
     }
 
     /// For the entry that is being applied. That outlasts any earlier pin of the same checkpoint.
     pub(super) fn pin(&mut self, checkpoint: LogIndex) {
-        let earlier = self.catalog.all::<Pinned>().filter(|row| row.checkpoint == checkpoint);
-        let gone = earlier.map(|row| Write::Delete(Table::Pinned, Key::Number(row.at.0)));
-        let pin = Write::Put(Pinned { at: self.position, checkpoint }.into_record());
-        self.catalog.write(&Vec::from_iter(gone.chain([pin])));
+        self.catalog.write(&[Write::Put(Pinned { at: self.position, checkpoint }.into_record())]);
     }
 
     /// Of the entries that are before the latest checkpoint, and before the origins of all background runs.
     pub(super) fn unpin(&mut self) {
         let origins = self.catalog.all::<Run>().flat_map(|run| &run.origins).map(Option::as_ref);
         let first = origins.chain([self.checkpoint()]).map(|origin| origin.map_or(Position(0), |it| it.position)).min();
-        let passed = self.catalog.all::<Pinned>().take_while(|row| Some(row.at) < first);
-        let mut writes = Vec::from_iter(passed.map(|row| Write::Delete(Table::Pinned, Key::Number(row.at.0))));
+        let passed = self.catalog.all::<Pinned>().filter(|row| Some(row.at) < first);
+        let mut writes = Vec::from_iter(passed.map(|row| Write::Delete(Table::Pinned, Key::Number(row.checkpoint.0))));
         let complete = self.checkpoint().map(|barrier| barrier.position);
         let over = self.catalog.all::<Correction>().filter(|row| row.handover.is_some() && row.handover < complete);
         writes.extend(over.map(|row| Write::Delete(Table::Correction, Key::Number(row.number))));

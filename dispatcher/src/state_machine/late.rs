@@ -119,16 +119,48 @@ impl StateMachine {
         }
         let writes = [row.writes(&self.catalog, self.position), vec![Write::Put(row.clone().into_record())]];
         self.catalog.write(&writes.concat());
-        row.checkpoints().min().into_iter().for_each(|checkpoint| self.pin(checkpoint));
+        row.indispensable().for_each(|checkpoint| self.pin(checkpoint));
         Ok(Transition::new(Effect::Correct(Arc::new(row)), 1))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use epzilla_catalog::{Barrier, CorrectionStart, LogStart, Pinned, Serves};
+    use epzilla_definitions::{Past, corrections};
     use epzilla_model::{HOUR, SECOND};
 
     use super::*;
+    use crate::state_machine::Command;
+    use crate::state_machine::tests::{Rig, stream};
+
+    #[test]
+    fn a_handover_pins_each_start_that_no_other_can_stand_in_for() {
+        let mut rig = Rig::with([stream("e")]);
+        let [oldest, doubted, quick] = [(); 3].map(|()| rig.barrier());
+        rig.complete(&quick);
+        rig.send("e", &[50, 10]);
+        rig.run(Command::Collect(vec!["e".into()]));
+        let start = |barrier: &Barrier, serves| CorrectionStart {
+            start: LogStart { checkpoint: Some(barrier.clone()), ..LogStart::default() },
+            serves,
+            barred: [].into(),
+            has_arrears: false,
+        };
+        let starts = vec![start(&quick, Serves::Known), start(&doubted, Serves::Doubted), start(&oldest, Serves::All)];
+        let (catalog, arrears) = (rig.catalog(), rig.applied.with(StateMachine::arrears));
+        let row = Correction { starts, ..corrections::plan(&catalog, &Past::default(), arrears) };
+        let (number, mut transaction) = (row.number, catalog.begin());
+        transaction.put(row);
+        rig.run(Command::Transact(Arc::new(transaction.finish())));
+        rig.run(Command::Correct { guard: Arc::default(), number });
+
+        let pinned = |rig: &Rig| Vec::from_iter(rig.catalog().all::<Pinned>().map(|row| row.checkpoint));
+        assert_eq!(pinned(&rig), [oldest.index, doubted.index]);
+        let after = rig.barrier();
+        rig.complete(&after);
+        assert_eq!(pinned(&rig), []);
+    }
 
     #[test]
     fn the_suggested_delay_spares_one_event_in_a_thousand() {

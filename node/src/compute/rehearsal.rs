@@ -51,7 +51,7 @@ pub struct Script {
     pub limits: Option<(Pace, u64)>,
     /// If it is for a correction. All operators then start with what the checkpoint has.
     pub correction: Option<Arc<Correction>>,
-    /// As `CorrectionStart::lead_in`, with its catalog.
+    /// An earlier checkpoint and its catalog. The log after it has the late events that were waiting at `start`.
     pub lead_in: Option<(Barrier, Catalog)>,
 }
 

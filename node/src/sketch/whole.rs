@@ -53,6 +53,11 @@ impl Whole {
         Ok(records)
     }
 
+    #[cfg(test)]
+    pub fn lose_first_checkpoint(&mut self) {
+        self.checkpoints.pop_first();
+    }
+
     /// What these of a catalog's triggers would have given before `end`, had they been there from the log's beginning.
     pub fn had_they_always_run(
         &mut self,
@@ -73,6 +78,10 @@ impl Whole {
 }
 
 impl Archive for Whole {
+    fn turn_to(&mut self, start: &LogStart) -> Result<bool, Error> {
+        Ok(start.checkpoint.as_ref().is_none_or(|barrier| self.checkpoints.contains_key(&barrier.index)))
+    }
+
     fn origin(&mut self, _: &Script, barrier: &Barrier) -> Result<Origin, Error> {
         let (catalog, part, tables) = self.checkpoints[&barrier.index].clone();
         Ok(Origin { catalog, barrier: barrier.clone(), parts: vec![vec![part]], tables })

@@ -245,8 +245,8 @@ impl Comparison {
         let missed = own.map(|(_, arrears)| arrears.count).sum::<u64>().saturating_sub(self.found);
         let trouble = || format!("the log was cut before {missed} late events were put in their place");
         finding.troubles = finding.names.iter().filter(|_| missed > 0).map(|name| (name.clone(), trouble())).collect();
-        let (correction, start) = (&self.brief.correction, checkpoint.as_ref());
-        let knows_all = self.is_seeded && start.map(|barrier| barrier.index) > correction.checkpoints().min();
+        let correction = &self.brief.correction;
+        let knows_all = self.is_seeded && correction.oldest().is_some_and(|it| it.index() < self.script.start.index());
         for (name, until) in correction.doubts.iter().filter(|(name, _)| !knows_all && finding.names.contains(name)) {
             for alerts in [&mut finding.gained, &mut finding.lost] {
                 alerts.retain(|_, (alert, _)| alert.trigger.name != *name || alert.time > Some(*until));

@@ -167,16 +167,17 @@ impl<S: Studio> Job<'_, S> {
         let mut late = Corrected::so_far(&script.catalog);
         late.extend(correction.arrears.iter().map(|(stream, arrears)| (stream.clone(), arrears.end)));
         for offered in correction.starts.iter().filter(|start| correction.offers(start, names)) {
-            let CorrectionStart { start, serves, lead_in, .. } = offered.clone();
+            let CorrectionStart { start, serves, has_arrears, .. } = offered.clone();
             if !self.studio.reaches(&start).await? {
                 continue;
             }
             let mut script =
                 Script { names: names.into(), start: LogStart { late: late.clone(), ..start }, ..script.clone() };
             script.stand_ins = self.stand_ins(&script).await?;
-            let earlier = LogStart { checkpoint: lead_in, ..LogStart::default() };
-            if earlier.checkpoint.is_some() && self.studio.reaches(&earlier).await? {
-                let bare = Script::new(script.catalog.clone(), Vec::new(), earlier, script.end);
+            if let Some(oldest) = correction.oldest().filter(|_| has_arrears)
+                && self.studio.reaches(oldest).await?
+            {
+                let bare = Script::new(script.catalog.clone(), Vec::new(), oldest.clone(), script.end);
                 script.lead_in = self.origin(&bare).await?.map(|origin| (origin.barrier, origin.catalog));
             }
             let (origin, brief, watch) = (self.origin(&script).await?, self.brief.clone(), self.studio.watch());
@@ -190,6 +191,8 @@ impl<S: Studio> Job<'_, S> {
                     Serves::Known | Serves::Doubted => is_seeded,
                     Serves::Older => is_seeded || parts.is_some(),
                 };
+                // Without the late events that were waiting there, it knows less than the definitions do.
+                let is_seeded = is_seeded && (!has_arrears || script.lead_in.is_some());
                 will_do
                     .then(|| Comparison::new(brief, script, told, (parts, is_seeded), watch).map(Box::new))
                     .transpose()

@@ -129,12 +129,13 @@ impl Retelling {
             Catalog::default()
         };
         let live = definitions.all().filter_map(|row: &Derived| Some((row.name.clone(), log.get(&row.name).cloned()?)));
+        let lost = |stream: &Name| Some((stream.clone(), script.catalog.get::<Corrected>(stream)?.lost.clone()));
         Self {
             scenes: ticks(),
             floors: watermarks().filter(|_| script.takes_state()).cloned().collect(),
             backfill: backfill().map(|row| row.index).collect(),
             backfilled: backfill().map(|row| row.latest).max(),
-            lost: script.catalog.all().map(|row: &Corrected| (row.stream.clone(), row.lost.clone())).collect(),
+            lost: late.keys().filter_map(lost).collect(),
             live: live.collect(),
             wanted,
             logged,
@@ -383,8 +384,7 @@ impl Retelling {
             | Action::Excerpt(_)
             | Action::Rejects(_)
             | Action::Delayed { .. }
-            | Action::Rejoin(_)
-            | Action::Correct(_) => {}
+            | Action::Rejoin(_) => {}
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! Late events on a log that has been cut.
 
 use super::{numbers, rules, total};
-use crate::compute::Scope;
-use crate::testing::{Log, json};
+use crate::compute::{Compute, Scope};
+use crate::testing::{Log, Whole, json};
 
 /// The total has learnt of 100 from the log, which has then been cut between that event and the total's creation.
 fn young_total() -> Log {
@@ -40,6 +40,33 @@ fn a_total_keeps_the_late_events_that_were_waiting_at_its_checkpoints() {
     log.tick("a", 20).send("a", &[(15, 0, 20)]).barrier().correct().cut();
     log.tick("a", 30).send("a", &[(25, 0, 3)]).correct().send("a", &[(50, 0, 1)]).tick("a", 60);
     assert_eq!(numbers(&log.replay(Scope::All), "t1"), [100, 120, 123, 124]);
+}
+
+#[test]
+fn a_total_says_so_and_keeps_its_state_if_the_log_with_those_events_is_gone() {
+    let mut log = Log::new(1);
+    log.takes_late = true;
+    log.apply(&rules(&[&total("TRIGGER", "t1", "a")]));
+    log.tick("a", 10).send("a", &[(5, 0, 100)]).barrier().correct();
+    log.tick("a", 20).send("a", &[(15, 0, 20)]).barrier().correct().cut();
+    let gone_at = log.steps.len();
+    log.tick("a", 30).send("a", &[(25, 0, 3)]).correct().send("a", &[(50, 0, 1)]).tick("a", 60);
+    let (mut whole, mut records) = (Whole::new(Compute::start(Scope::All, None).unwrap()), Vec::new());
+    for (nth, step) in log.steps.iter().enumerate() {
+        if nth == gone_at {
+            whole.lose_first_checkpoint();
+        }
+        records.extend(whole.take(step.clone()).unwrap());
+    }
+    assert_eq!(numbers(&records, "t1"), [100, 120, 121]);
+    assert!(json(&records[2]).contains("the log is too short to evaluate late events"));
+}
+
+#[test]
+fn an_event_that_was_too_old_counts_once_a_later_one_of_its_key_is_evaluated() {
+    let mut log = young_total();
+    log.send("a", &[(15, 0, 1)]).correct().tick("a", 40).send("a", &[(35, 0, 10)]).correct();
+    assert_eq!(numbers(&log.replay(Scope::All), "t1"), [111]);
 }
 
 #[test]
