@@ -121,10 +121,13 @@ impl Run {
         catalog.all::<Self>().filter(|run| run.end.is_none())
     }
 
+    pub fn has_ended_before(&self, barrier: &Barrier) -> bool {
+        self.end.is_some_and(|end| end.at < barrier.position)
+    }
+
     /// Whether the checkpoint there lacks its state.
     pub fn is_missing_at(&self, barrier: &Barrier) -> bool {
-        let has_ended = self.end.is_some_and(|end| end.at < barrier.position);
-        self.from <= barrier.position && !has_ended && !barrier.runs.contains(&self.id)
+        self.from <= barrier.position && !self.has_ended_before(barrier) && !barrier.runs.contains(&self.id)
     }
 
     /// Its shard, unless that has been merged away.

@@ -56,6 +56,10 @@ impl Anchor {
         self.checkpoint.as_ref().map_or(Position(0), |barrier| barrier.position)
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.lacking.is_empty()
+    }
+
     pub fn watermark(&self, catalog: &Catalog, stream: &Name) -> Time {
         clock(&self.clocks, catalog, stream).unwrap_or_default().watermark
     }

@@ -97,7 +97,7 @@ pub fn complete(barrier: &Barrier, catalog: &Catalog, transaction: &mut Transact
         }
     }
     // Likewise, so that an apply which counts on one of their origins is planned again.
-    for run in catalog.all::<Run>().filter(|run| run.end.is_some_and(|end| end.at < barrier.position)) {
+    for run in catalog.all::<Run>().filter(|run| run.has_ended_before(barrier)) {
         transaction.delete::<Run>(run.id);
         transaction.delete::<Delivered>(run.id);
     }

@@ -39,6 +39,14 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    pub fn is_whole(&self) -> bool {
+        self.lacking.is_empty()
+    }
+
+    pub fn completed(&self, lacking: &BTreeSet<Name>) -> Self {
+        Self { is_complete: true, lacking: lacking | &self.lacking, ..self.clone() }
+    }
+
     pub fn parts(&self) -> impl Iterator<Item = Part> {
         [Part::Catalog, Part::StateMachine].into_iter().chain(Part::of_nodes(&self.barrier))
     }

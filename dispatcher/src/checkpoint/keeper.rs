@@ -69,7 +69,7 @@ fn plan(checkpoints: &Checkpoints, consensus: &Consensus, outlook: Outlook) -> P
     let held: Vec<_> = checkpoints.inventory.borrow().held.values().cloned().collect();
     let latest = catalog.get::<Checkpoint>(Key::Only).map(|latest| &latest.0).filter(|_| margin);
     let complete = held.iter().filter(|manifest| manifest.is_complete).map(|manifest| &manifest.barrier).chain(latest);
-    let partial = held.iter().filter(|manifest| !manifest.lacking.is_empty()).map(|manifest| &manifest.barrier);
+    let partial = held.iter().filter(|manifest| !manifest.is_whole()).map(|manifest| &manifest.barrier);
     let origins = catalog.all::<Run>().flat_map(|run| &run.origins);
     let origins = origins.map(|origin| origin.as_ref().map_or(LogIndex(0), |barrier| barrier.index));
     // Shards need these, so not even the limit in bytes cuts them.
@@ -111,8 +111,7 @@ impl Checkpoints {
         // The catalog may know the latest for complete before its manifest does.
         let catalog = self.applied.catalog().borrow().clone();
         let is_news = |it: &Manifest| !it.is_complete && completed_in(&catalog) == Some(it.barrier.index);
-        let held = held
-            .map(|it| if is_news(&it) { Manifest { lacking: lacking(&catalog), ..(*it).clone() }.into() } else { it });
+        let held = held.map(|it| if is_news(&it) { it.completed(&lacking(&catalog)).into() } else { it });
         beginning.into_iter().chain(held.map(Some)).collect()
     }
 }

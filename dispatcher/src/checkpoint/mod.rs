@@ -189,7 +189,7 @@ impl Checkpoints {
     async fn note_complete(&self, index: LogIndex, lacking: BTreeSet<Name>) -> Result<(), Fatal> {
         self.raise_floor(index);
         let Some(manifest) = self.held(index).filter(|manifest| !manifest.is_complete) else { return Ok(()) };
-        self.hold(Manifest { is_complete: true, lacking: &lacking | &manifest.lacking, ..(*manifest).clone() }).await
+        self.hold(manifest.completed(&lacking)).await
     }
 
     /// All its parts must be durable.

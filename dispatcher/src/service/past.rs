@@ -59,7 +59,7 @@ pub async fn past(service: &Service) -> Answer<Past> {
     let first = own.first().cloned();
     own.retain(|it| holders(it.as_ref().map(|it| it.barrier.index)) >= enough);
     // The log must not seem to begin where state is missing, only because a peer has missed the checkpoint before.
-    let is_whole = |anchor: &Option<Arc<Manifest>>| anchor.as_ref().is_none_or(|it| it.lacking.is_empty());
+    let is_whole = |anchor: &Option<Arc<Manifest>>| anchor.as_ref().is_none_or(|it| it.is_whole());
     if !own.first().is_some_and(is_whole) {
         own.splice(..0, first.filter(is_whole));
     }
@@ -86,7 +86,7 @@ impl Service {
     async fn anchor_of(&self, manifest: Arc<Manifest>) -> Answer<Anchor> {
         let index = manifest.barrier.index;
         if let Some(anchor) = self.known_anchors.0.lock().get(&index) {
-            return Ok(Anchor { lacking: manifest.lacking.clone(), ..anchor.clone() });
+            return Ok(anchor.clone());
         }
         let anchor =
             self.consensus.checkpoints().anchor_of(manifest).await.map_err(|cause| Cause::Busy.because(cause))?;

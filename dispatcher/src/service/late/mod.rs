@@ -186,14 +186,14 @@ async fn begin(service: &Service, streams: Vec<Name>) -> Answer<()> {
         .applied
         .with(|it| (it.catalog.clone(), streams.into_iter().filter_map(|name| collected(it, name)).collect()));
     let (mut past, start) = (past::past(service).await?, service.consensus.checkpoints().due_start(&service.consensus));
-    let is_cut_by_size = service.consensus.checkpoints().held(start).is_some_and(|it| !it.lacking.is_empty());
+    let is_cut_by_size = service.consensus.checkpoints().held(start).is_some_and(|it| !it.is_whole());
     // One correction after another must not hold on to the oldest checkpoint for ever.
     let will_do = |anchor: &Anchor| {
         let is_served = |(name, it): (&Name, &Arrears)| {
             anchor.watermark(&catalog, name) <= it.earliest
                 || it.arrival.plus(LONGEST_HOLD) < service.member.host().now()
         };
-        index_of(anchor) <= start && (anchor.lacking.is_empty() || is_cut_by_size) && arrears.iter().all(is_served)
+        index_of(anchor) <= start && (anchor.is_whole() || is_cut_by_size) && arrears.iter().all(is_served)
     };
     if let Some(oldest) = past.later.iter().rposition(will_do).and_then(|last| past.later.drain(..=last).next_back()) {
         past.oldest = oldest;
