@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_catalog::{Delivery, Table};
+use epzilla_catalog::{Delivery, Sink, Table};
+use epzilla_definitions::selector;
 use epzilla_member::Fatal;
 use epzilla_model::{Micros, Time};
 use epzilla_protocol::catalog::Latest;
@@ -44,8 +45,8 @@ async fn expire(accumulator: &Accumulator) -> Result<(), Error> {
     let (horizon, most_bytes) = (before(now, settings.retention(Duration::ZERO)), settings.retain_bytes);
     let due = accumulator.with_log(move |alerts| alerts.due(horizon, most_bytes)).await?;
     if !due.is_empty() || !accumulator.alerts.undelivered.is_empty() {
-        // Asked only now, so that every sink that has an alert in those pages is known.
-        let places = places(accumulator).await;
+        // Asked only now, so that every sink that has an alert in those pages is known. Until then nothing is cut.
+        let Some(places) = places(accumulator).await else { return Ok(()) };
         let cut = accumulator.with_log(move |alerts| {
             let pages = alerts.pages_of(due.clone());
             if let Err(error) = alerts.undelivered.update(pages, &places, horizon, most_bytes.max(LEAST_ROOM)) {
@@ -62,14 +63,15 @@ async fn expire(accumulator: &Accumulator) -> Result<(), Error> {
         .await
 }
 
-async fn places(accumulator: &Accumulator) -> Places {
-    let request = Latest { tables: vec![Table::Delivery] };
+async fn places(accumulator: &Accumulator) -> Option<Places> {
+    let request = Latest { tables: vec![Table::Delivery, Table::Sink] };
     let catalog = timeout(ASK_WITHIN, accumulator.dispatchers.call(&request)).await.ok()?.ok()?;
     let place = |row: &Delivery| match row.cursor.filter(|cursor| Some(cursor.system) == accumulator.member.system()) {
         Some(cursor) => Seek::Count(cursor.count),
         None => Seek::Position(row.position),
     };
-    Some(catalog.all::<Delivery>().map(|row| (row.sink.clone(), place(row))).collect())
+    let of_sink = |sink: &Sink| Some((sink.name.clone(), (selector(sink), place(catalog.get(&sink.name)?))));
+    Some(catalog.all().filter_map(of_sink).collect())
 }
 
 fn before(now: Time, span: Duration) -> Time {

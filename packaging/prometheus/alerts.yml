@@ -50,6 +50,10 @@ groups:
         for: 1m
         labels: { severity: page }
         annotations: { summary: "{{ $labels.trigger }} is {{ $value | humanizeDuration }} behind; `epzilla status` names the cause" }
+      - alert: EpzillaAlertsRefused
+        expr: max by (name) (epzilla_sink_refused) > 0
+        labels: { severity: page }
+        annotations: { summary: "The receiver of {{ $labels.name }} has refused alerts; `epzilla sink refused` shows why" }
       - alert: EpzillaMemberDown
         expr: max by (member, role) (epzilla_member_up) == 0
         for: 5m

@@ -188,6 +188,7 @@ fn metrics_are_bounded_and_every_route_is_described() {
     assert_eq!(
         paths,
         [
+            "/_bulk",
             "/healthz",
             "/metrics",
             "/v1/alerts",
@@ -196,10 +197,47 @@ fn metrics_are_bounded_and_every_route_is_described() {
             "/v1/definitions/history",
             "/v1/definitions/rollback",
             "/v1/query",
+            "/v1/silences",
+            "/v1/silences/{id}",
+            "/v1/sinks/{name}/refused",
+            "/v1/sinks/{name}/refused/{id}",
+            "/v1/sinks/{name}/refused/{id}/resend",
+            "/v1/sinks/{name}/test",
             "/v1/status",
             "/v1/streams/{name}/decide",
             "/v1/streams/{name}/events",
+            "/v1/streams/{name}/v1/logs",
             "/v1/triggers/{name}/why"
         ]
+    );
+}
+
+#[test]
+fn every_server_sent_event_has_data_and_one_that_is_no_alert_has_a_name() {
+    let (_system, web) = start("");
+    let answer = web.get("/v1/alerts?from=now&trigger=none&follow").send().unwrap();
+    web.post(EVENTS, "n\n2\n").expect(200);
+    let lines = Vec::from_iter(BufReader::new(answer).lines().map(Result::unwrap).take(8));
+    for event in lines.chunks(4) {
+        let cursor = event[1].strip_prefix("id: ").unwrap();
+        assert_eq!(
+            [&event[0], &event[2], &event[3]],
+            ["event: cursor", &format!(r#"data:{{"cursor":"{cursor}"}}"#), ""]
+        );
+    }
+    assert_ne!(lines[1], lines[5]);
+}
+
+#[test]
+fn a_plain_host_name_reaches_the_metrics_and_nothing_else() {
+    let (_system, web) = start("");
+    let status = |path, host| web.get(path).header("host", host).send().unwrap().status().as_u16();
+    assert_eq!(
+        [
+            status("/metrics", "alpha:7480"),
+            status("/metrics", "alpha.example:7480"),
+            status("/v1/status", "alpha:7480")
+        ],
+        [200, 403, 403]
     );
 }

@@ -6,6 +6,7 @@ use epzilla::cases::{Act, Case, cases};
 use epzilla_client::internal::ask;
 use epzilla_client::{Apply, Client};
 use epzilla_common::ProducerId;
+use epzilla_definitions::bare_schema;
 use epzilla_protocol::ingest::{Advance, Describe, Payload, Submit, Submitted};
 
 use crate::harness::System;
@@ -24,18 +25,8 @@ async fn play(case: Case) {
             }
             Act::Send { name, batch } => {
                 let input = ask(&client, &Describe { name: name.clone() }).await.unwrap();
-                let payload = Payload::decoded(&input, &batch, Vec::new());
-                let (producer, source) = (ProducerId(1), String::new());
-                let submit = Submit {
-                    producer,
-                    sequence,
-                    target: name,
-                    source,
-                    replace: false,
-                    backfill: false,
-                    payload,
-                    bookmark: None,
-                };
+                let payload = Payload::decoded(&input, &bare_schema(&input), &batch, Vec::new());
+                let submit = Submit { producer: ProducerId(1), sequence, ..Submit::new(name, "", payload) };
                 assert!(matches!(ask(&client, &submit).await.unwrap(), Submitted::Taken { .. }), "{}", case.title);
                 sequence += 1;
             }

@@ -1,10 +1,13 @@
 //! The SDK against real processes.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use epzilla_client::{Apply, Client, Reason, Subscribe, internal};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use crate::harness::web::{Ask, Web};
 use crate::harness::{Process, Signal, System};
 
 const RULES: &str = "CREATE STREAM e (n BIGINT NOT NULL, text VARCHAR); CREATE TRIGGER echo AS SELECT n, text FROM e;";
@@ -138,4 +141,36 @@ async fn a_subscriber_that_reads_nothing_holds_up_nobody() {
     assert_echoes(&client, 50_000).await;
     (0..50_000).for_each(|n| assert!(stuck.line().contains(&format!("\"n\":{n},"))));
     stuck.stop(Signal::KILL);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rows_are_deleted_by_key_in_order_from_the_sdk_over_http_and_from_a_file() {
+    let mut system = System::up("");
+    system.apply(
+        "CREATE TABLE t (note TEXT NOT NULL, a INT, b TEXT, PRIMARY KEY (b, a)); CREATE STREAM e (b TEXT);
+         CREATE TRIGGER found AS SELECT a FROM e JOIN t USING (b)",
+    );
+    let (mut producer, row) = (connect(&system).await.producer(), |a: i32| json!({"a": a, "b": "x", "note": "n"}));
+    for a in 1..=6 {
+        producer.send("t", &row(a)).await.unwrap();
+    }
+    for key in [json!({"a": 1, "b": "x"}), row(2), row(2), row(9), json!({"a": 3})] {
+        producer.delete("t", &key).await.unwrap();
+    }
+    producer.send("t", &row(2)).await.unwrap();
+    let receipt = producer.flush().await.unwrap();
+    assert_eq!((receipt.accepted(), receipt.rejects()[0].number()), (11, 11));
+    tokio::task::block_in_place(|| {
+        let web = Web::of(&system);
+        assert_eq!(web.post("/v1/streams/t/events?delete", r#"[{"a": 4, "b": "x"}]"#).expect(200)["accepted"], 1);
+        web.post("/v1/streams/e/events?delete", "b\nx").refused(400, "no table with a PRIMARY KEY");
+    });
+    system.write("keys.csv", "a,b\n5,x\n");
+    system.ok("send t keys.csv --delete");
+    system.kill_everything();
+    system.start("");
+    system.send("e", "b\nx\n");
+    let sorted = |column: String| Vec::from_iter(BTreeSet::from_iter(column.split(' '))).join(" ");
+    assert_eq!(sorted(system.column("found", "a")), "2 3 6");
+    assert_eq!(sorted(system.query("SELECT a FROM e JOIN t USING (b)", "").column("a")), "2 3 6");
 }

@@ -148,3 +148,28 @@ fn a_limit_that_would_not_limit_is_refused() {
         system.run(&format!("keys keys --add odd {flags}")).expect(2, &[cause]);
     }
 }
+
+#[test]
+fn a_team_silences_chooses_and_tests_only_its_own_and_opens_no_public_port() {
+    let system = start("", &["fraud --may apply,subscribe --owner fraud"]);
+    let apply = |sql: &str| {
+        system.write("own.sql", sql);
+        by(&system, "fraud", "apply own.sql")
+    };
+    let sink = "CREATE SINK mine WITH (type = 'webhook', url = 'http://127.0.0.1:1', labels = 'severity=high'";
+    apply(&format!("{sink})")).expect(2, &["add `owner = 'fraud'`"]);
+    apply(&format!("{sink}, owner = 'fraud')")).expect(0, &[]);
+    apply("CREATE STREAM log (message TEXT) WITH (source = 'syslog', port = 1, bind = '127.0.0.2')")
+        .expect(2, &["option `bind`"]);
+    for command in ["sink test pager", "sink refused pager", "sink discard pager"] {
+        by(&system, "fraud", command).expect(2, &["there is no sink `pager`"]);
+    }
+    by(&system, "fraud", "silence add --trigger hit --for 1h").expect(2, &["there is no trigger `hit`"]);
+    by(&system, "subscribe", "silence add --column n=1 --for 1h").expect(2, &["needs the right `apply`"]);
+    let others = json_lines(&system.ok("silence add --trigger hit --for 1h --json").stdout).remove(0);
+    by(&system, "fraud", &format!("silence end {}", others["id"].as_str().unwrap()))
+        .expect(2, &["there is no silence"]);
+    by(&system, "fraud", "silence add --column n=1 --for 1h").expect(0, &[]);
+    let own = json_lines(&by(&system, "fraud", "silence list --json").stdout);
+    assert!(own.len() == 1 && own[0]["owner"] == "fraud", "{own:?}");
+}

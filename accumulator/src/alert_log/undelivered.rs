@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use epzilla_alerts::Item;
+use epzilla_alerts::{Item, Selector};
 use epzilla_model::codec::Envelope;
 use epzilla_model::{Name, Position, Time};
 use epzilla_store::{Disk, Result, read_sealed, write_file};
@@ -21,8 +21,8 @@ static INDEX_FORMAT: Envelope = Envelope { what: "an index of undelivered alerts
 static RUN_FORMAT: Envelope = Envelope { what: "undelivered alerts", magic: *b"EPZY", version: 1 };
 const RUN_BYTES: usize = 4 * PAGE_BYTES;
 
-/// Where each sink goes on. `None` while that is not known, so that all must be kept.
-pub type Places = Option<BTreeMap<Name, Seek>>;
+/// Which alerts are each sink's, and where it goes on.
+pub type Places = BTreeMap<Name, (Selector, Seek)>;
 
 pub struct Undelivered {
     disk: Arc<dyn Disk>,
@@ -155,6 +155,7 @@ impl Undelivered {
 
     fn take(&self, index: &mut Index, pages: impl Iterator<Item = Result<Page>>, places: &Places) -> Result<()> {
         let mut open = BTreeMap::<Name, (Run, usize, Time)>::new();
+        let by_label = Vec::from_iter(places.values().map(|(selector, _)| selector).filter(|it| !it.labels.is_empty()));
         for page in pages {
             let page = page?;
             if page.first > index.until.count {
@@ -167,15 +168,21 @@ impl Undelivered {
                 let mark = Mark { count, since: position.plus(1) };
                 let is_new = count > index.until.count;
                 index.until = index.until.max(mark);
-                let sink =
-                    item.header.sink.as_ref().filter(|sink| is_new && !item.is_reject() && needs(places, sink, mark));
-                let Some(sink) = sink.cloned() else { continue };
-                let (run, weight, time) = open.entry(sink.clone()).or_insert_with(|| (Run::default(), 0, page.time));
-                (*weight, *time) = (*weight + item.weight(), page.time);
-                run.0.push((mark, item));
-                if *weight >= RUN_BYTES {
-                    self.store(index, &sink, &std::mem::take(run), *time)?;
-                    *weight = 0;
+                // Those that choose by label are few, and the others are found by name.
+                let named = item.header.sinks.iter().filter_map(|sink| Some(&places.get(sink)?.0));
+                let selectors = named.filter(|it| it.labels.is_empty()).chain(by_label.iter().copied());
+                for Selector { sink, .. } in selectors.filter(|it| is_new && it.admits(&item)) {
+                    if !needs(places, sink, mark) {
+                        continue;
+                    }
+                    let (run, weight, time) =
+                        open.entry(sink.clone()).or_insert_with(|| (Run::default(), 0, page.time));
+                    (*weight, *time) = (*weight + item.weight(), page.time);
+                    run.0.push((mark, item.clone()));
+                    if *weight >= RUN_BYTES {
+                        self.store(index, sink, &std::mem::take(run), *time)?;
+                        *weight = 0;
+                    }
                 }
             }
         }
@@ -243,7 +250,7 @@ impl Held {
 
 /// Whether the sink exists, and has yet to deliver the item before `mark`.
 fn needs(places: &Places, sink: &Name, mark: Mark) -> bool {
-    places.as_ref().is_none_or(|places| places.get(sink).is_some_and(|place| !mark.is_behind(*place)))
+    places.get(sink).is_some_and(|(_, place)| !mark.is_behind(*place))
 }
 
 fn path(name: impl std::fmt::Display) -> String {
@@ -263,7 +270,8 @@ mod tests {
         let item = |count: u64| {
             let (mut item, sink) =
                 (alert(count, 0, 100).item, if count.is_multiple_of(25) { "pager" } else { "noisy" });
-            item.header = Header { sink: Some(sink.into()), ..Header::clone(&item.header) }.share();
+            let labels = vec![("to".into(), sink.into())];
+            item.header = Header { sinks: vec![sink.into()], labels, ..Header::clone(&item.header) }.share();
             (Position(count.div_ceil(2)), item)
         };
         numbers.map(move |number| {
@@ -274,7 +282,11 @@ mod tests {
     }
 
     fn places(pager: u64) -> Places {
-        Some([("pager", pager), ("noisy", 0), ("idle", 0)].map(|(sink, at)| (sink.into(), Seek::Count(at))).into())
+        [place("pager", pager), place("noisy", 0), place("idle", 0)].into()
+    }
+
+    fn place(sink: &str, count: u64) -> (Name, (Selector, Seek)) {
+        (sink.into(), (Selector { sink: sink.into(), ..Selector::default() }, Seek::Count(count)))
     }
 
     /// The counts of its alerts up to the end or to a gap, and what it then finds.
@@ -315,10 +327,20 @@ mod tests {
     }
 
     #[test]
+    fn an_alert_is_kept_for_each_sink_that_names_or_chooses_it() {
+        let kept = Undelivered::open(MemoryDisk::default().mount()).unwrap();
+        let mut places = Places::from([place("pager", 0), place("chat", 25)]);
+        places.values_mut().for_each(|(selector, _)| selector.labels = Selector::parse_labels("to=pager").unwrap());
+        kept.update(pages(0..8), &places, Time(0), u64::MAX).unwrap();
+        assert_eq!(all(&kept, "pager", Seek::Count(0)).0, [25, 50, 75]);
+        assert_eq!(all(&kept, "chat", Seek::Count(25)).0, [50, 75]);
+    }
+
+    #[test]
     fn a_gap_or_a_damaged_file_costs_only_its_own_alerts() {
         let disk = MemoryDisk::default().mount();
         let kept = Undelivered::open(disk.clone()).unwrap();
-        let only_pager = Some([("pager".into(), Seek::Count(0))].into());
+        let only_pager = [place("pager", 0)].into();
         for numbers in [0..3, 6..8, 8..11] {
             kept.update(pages(numbers), &only_pager, Time(0), u64::MAX).unwrap();
         }
@@ -332,7 +354,7 @@ mod tests {
     fn what_is_delivered_goes_and_what_is_old_or_was_never_seen_has_expired() {
         let disk = MemoryDisk::default().mount();
         let kept = Undelivered::open(disk.clone()).unwrap();
-        kept.update(pages(2..5), &None, Time(0), u64::MAX).unwrap();
+        kept.update(pages(2..5), &places(0), Time(0), u64::MAX).unwrap();
         assert_eq!(all(&kept, "idle", Seek::Count(19)), (vec![], Found::LostBefore(20)));
         assert_eq!(all(&kept, "pager", Seek::Count(20)), (vec![25, 50], Found::NothingBefore(50)));
 
@@ -340,7 +362,7 @@ mod tests {
         assert_eq!(all(&kept, "pager", Seek::Count(49)), (vec![], Found::LostBefore(50)));
         assert_eq!(all(&kept, "pager", Seek::Count(50)), (vec![75], Found::NothingBefore(80)));
 
-        kept.update(pages(8..8), &Some([("pager".into(), Seek::Count(75))].into()), Time(5), u64::MAX).unwrap();
+        kept.update(pages(8..8), &[place("pager", 75)].into(), Time(5), u64::MAX).unwrap();
         assert!(kept.is_empty());
         assert_eq!(disk.list(FOLDER).unwrap(), [INDEX]);
     }

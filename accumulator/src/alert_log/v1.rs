@@ -58,7 +58,7 @@ impl Item {
     /// The result always renders as the bytes that were stored.
     fn migrate(self) -> epzilla_alerts::Item {
         let Self { is_reject, name, owner, sink, json } = self;
-        let plain = Header { sink, ..Header::new(Kind::Trigger, owner, Vec::new()) };
+        let plain = Header { sinks: Vec::from_iter(sink), ..Header::new(Kind::Trigger, owner, Vec::new()) };
         let parsed = if is_reject { reject(&json, plain.clone()) } else { alert(&json, plain.clone()) };
         let item = |header: Header, body| epzilla_alerts::Item { name: name.clone(), header: header.share(), body };
         match parsed.map(|(header, body)| item(header, body)) {

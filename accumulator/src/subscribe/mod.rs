@@ -8,7 +8,7 @@ mod search;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use epzilla_alerts::Item;
+use epzilla_alerts::{Item, Selector};
 use epzilla_common::Cursor;
 use epzilla_common::SystemId;
 use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
@@ -42,16 +42,15 @@ struct Filter {
     rejects: bool,
     names: BTreeSet<Name>,
     owner: Option<Name>,
-    sink: Option<Name>,
+    sink: Option<Selector>,
     criteria: Criteria,
 }
 
 impl Filter {
     fn admits(&self, item: &Item) -> bool {
-        item.is_reject() == self.rejects
+        self.sink.as_ref().map_or(item.is_reject() == self.rejects, |sink| sink.admits(item))
             && (self.names.is_empty() || self.names.contains(&item.name))
             && self.owner.as_ref().is_none_or(|owner| *owner == item.header.owner)
-            && (self.sink.is_none() || self.sink == item.header.sink)
             && self.criteria.admit(item)
     }
 }
@@ -154,7 +153,7 @@ impl<'a> Poll<'a> {
     }
 
     async fn set_aside(&self, from: Seek) -> Option<Found> {
-        let sink = self.filter.sink.clone()?;
+        let sink = self.filter.sink.as_ref()?.sink.clone();
         Some(self.accumulator.with_log(move |alerts| alerts.undelivered.read(&sink, from)).await)
     }
 

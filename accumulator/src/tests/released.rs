@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use epzilla_alerts::Renderer;
+use epzilla_alerts::Selector;
 use epzilla_model::Name;
 
 use super::*;
@@ -65,7 +66,12 @@ async fn a_released_log_is_filtered_and_copied_to_a_peer() {
         assert!(!named.is_empty() && rendered(&named) == of_failing);
 
         // The sink had delivered 18, and after the restart it delivered those that waited.
-        let for_sink = rig.read_all(id, ReadAlerts { sink: Some("pager".into()), ..all.clone() }).await;
+        let for_sink = rig
+            .read_all(
+                id,
+                ReadAlerts { sink: Some(Selector { sink: "pager".into(), ..Selector::default() }), ..all.clone() },
+            )
+            .await;
         let waiting = &for_sink[18..];
         assert!(!waiting.is_empty());
         for ((_, item), delivered) in waiting.iter().zip(first_lines("paged.jsonl", waiting.len())) {

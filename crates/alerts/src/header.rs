@@ -15,8 +15,9 @@ use serde::{Deserialize, Serialize};
 pub struct Header {
     pub kind: Kind,
     pub owner: Name,
-    /// Where a trigger's alerts are delivered.
-    pub sink: Option<Name>,
+    /// Those that the trigger names.
+    #[serde(rename = "sink", deserialize_with = "tagged::one_or_many")]
+    pub sinks: Vec<Name>,
     /// Of the item's row.
     pub columns: Vec<Name>,
     pub labels: Vec<(Name, String)>,
@@ -45,9 +46,13 @@ impl Kind {
 }
 
 impl Header {
-    /// Without a sink and labels, as rejects have it.
+    /// Without sinks and labels, as rejects have it.
     pub fn new(kind: Kind, owner: Name, columns: Vec<Name>) -> Self {
-        Self { kind, owner, sink: None, columns, labels: Vec::new(), is_late: false }
+        Self { kind, owner, sinks: Vec::new(), columns, labels: Vec::new(), is_late: false }
+    }
+
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.iter().find(|(own, _)| own.is(name)).map(|(_, value)| value.as_str())
     }
 
     pub fn share(self) -> SharedHeader {

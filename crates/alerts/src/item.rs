@@ -95,6 +95,13 @@ impl Item {
         if let Body::Alert(alert) = &self.body { Some(alert) } else { None }
     }
 
+    /// The alert that it withdraws.
+    pub fn withdrawn(&self) -> Option<Alert> {
+        let Body::Reject(reject) = &self.body else { return None };
+        let Content::Alert { id, time, row } = &reject.record else { return None };
+        Some(Alert { id: *id, time: *time, row: row.clone() })
+    }
+
     /// About the bytes that it takes besides its own size. The header counts although it may be shared, so that a limit
     /// on this also bounds the JSON.
     pub fn weight(&self) -> usize {

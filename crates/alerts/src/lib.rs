@@ -13,6 +13,7 @@ pub mod json;
 pub mod page;
 pub mod render;
 mod row;
+mod selector;
 #[cfg(test)]
 mod tests;
 
@@ -20,3 +21,4 @@ pub use header::{Header, Kind, SharedHeader};
 pub use item::{Alert, Body, Content, FileLine, Item, Reject};
 pub use render::Renderer;
 pub use row::{Cell, Row};
+pub use selector::Selector;

@@ -26,7 +26,7 @@ fn reject(kind: Kind, place: Option<FileLine>, record: Content) -> Item {
 fn samples() -> Vec<(u64, Item, String)> {
     let labels = vec![("level".into(), "high".into())];
     let labelled =
-        Header { sink: Some("pager".into()), labels, ..header(Kind::Trigger, &["sum", "at", "ips"]) }.share();
+        Header { sinks: vec!["pager".into()], labels, ..header(Kind::Trigger, &["sum", "at", "ips"]) }.share();
     let ips = read::parse(&Type::Inet.array(), "{::1,NULL}").unwrap();
     let values = [Value::Decimal("1.50".parse().unwrap()), Value::Timestamp(Time(0)), ips];
     let kept = Alert { id: Digest([1, 2]), time: None, row: Row::of_cells(&[Cell::Json("1.10".into())]) };
@@ -90,7 +90,7 @@ fn a_stored_page_opens() {
     let stored = decode(include_bytes!("../fixtures/page-1.bin")).unwrap();
     let found: Vec<_> = stored.iter().map(|(key, item)| (*key, item.json().unwrap())).collect();
     assert_eq!(found, samples().into_iter().map(|(key, _, json)| (key, json)).collect::<Vec<_>>());
-    assert_eq!((stored[0].1.header.owner.as_str(), &stored[0].1.header.sink), ("ops", &Some("pager".into())));
+    assert_eq!((stored[0].1.header.owner.as_str(), &stored[0].1.header.sinks), ("ops", &vec!["pager".into()]));
 }
 
 #[test]

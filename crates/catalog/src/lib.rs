@@ -27,7 +27,7 @@ pub use revisions::{Prior, Revised};
 pub use rows::*;
 pub use runs::*;
 use serde::{Deserialize, Serialize};
-pub use sinks::{Delivery, Sink};
+pub use sinks::{Delivery, Refused, Silence, Sink};
 pub use stored::Stored;
 pub use tables::{Filled, Holders, TablePart, TableVersion};
 pub use topology::*;

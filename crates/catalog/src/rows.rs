@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use epzilla_model::codec::tagged;
 use epzilla_model::{Digest, Name, Position, SchemaKind, Time, Type};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ use super::births::{Backfilled, Birth, Pinned, WarmUp};
 use super::corrections::{Corrected, Correction, Horizon};
 use super::revisions::Revised;
 use super::runs::{Allowance, Delivered, Run};
-use super::sinks::{Delivery, Sink};
+use super::sinks::{Delivery, Refused, Silence, Sink};
 use super::tables::{Filled, Holders};
 use super::topology::{Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Replicas, Shard};
 use super::{Catalog, Stored, Write};
@@ -89,6 +90,8 @@ tables! {
     Corrected by |row| (&row.stream).into();
     Correction by |row| Key::Number(row.number);
     Horizon by |_| Key::Only;
+    Silence by |row| Key::Number(row.id.into());
+    Refused by |row| Refused::key(&row.sink, &row.id);
 }
 
 impl Table {
@@ -235,7 +238,8 @@ pub struct Derived {
     pub operators: Vec<Digest>,
     /// Whether ranges of key slots can run it apart, to any gain, whatever the rest of its set.
     pub splits: bool,
-    pub sink: Option<Name>,
+    #[serde(rename = "sink", deserialize_with = "tagged::one_or_many")]
+    pub sinks: Vec<Name>,
     /// Its shard group.
     pub shard: ShardId,
     /// `None` without state. Release 0.1.0 stored none: all its operators are of the edition `created`.

@@ -12,7 +12,7 @@ use epzilla_protocol::inquiry::{FoundRow, Opened, Question};
 use epzilla_protocol::{decide, definitions};
 
 use crate::error::Result;
-pub use crate::producer::window::{Parcel, Window};
+pub use crate::producer::window::Window;
 use crate::route::Limits;
 use crate::{
     Applied, Apply, Client, Cursor, Decision, Options, Revision, Row, Rows, Search, Subscribe, Subscription, Why, time,
@@ -29,6 +29,11 @@ pub fn with_patience(client: &Client, patience: Duration) -> Client {
 /// Any call to any dispatcher, such as `Describe`, `Advance`, `GetPosition` or `GetStatus`. It must be safe to repeat.
 pub async fn ask<R: Request>(client: &Client, request: &R) -> Result<R::Reply> {
     client.ask(request, Limits::ORDINARY).await
+}
+
+/// As `ask`, for a call that may take so long.
+pub async fn ask_within<R: Request>(client: &Client, request: &R, limit: Duration) -> Result<R::Reply> {
+    client.ask(request, Limits { answer: limit, ..Limits::ORDINARY }).await
 }
 
 /// The call that `Client::apply` makes, and how long one attempt may take. `id` is random, and the same in every retry.

@@ -13,24 +13,34 @@
 //!
 //! | Module | Job |
 //! | --- | --- |
-//! | `connector` | The traits `Sink` and `Source`, which only move bytes |
+//! | `connector` | The traits `Sink` and `Source` |
 //! | `options` | Rules for options, their check, and their values at run time |
-//! | `webhook`, `nats`, `kafka` | One connector each: its options, its transport and its tests |
+//! | `webhook`, `chat`, `pagerduty`, `alertmanager`, `nats`, `kafka`, `mqtt`, `syslog` | The connectors: options, transport and tests |
+//! | `http`, `tls` | What several of them connect with |
 //! | `registry` | The list of connectors. The compiler has options checked through it |
-//! | `supervisor` | One task for each sink or source while this member leads, with back-off and health |
-//! | `sink`, `source` | What all connectors share: rendering alerts, decoding messages, and saving progress |
+//! | `supervisor` | One task for each sink or source, with back-off and health |
+//! | `sink` | Reads a sink's alerts, schedules them, and saves its progress |
+//! | `source` | Merges a source's partitions, and submits them with their offsets |
+//! | `decode` | From messages to rows: Avro, Protobuf, envelopes and metadata |
 //!
-//! To add a connector, write a folder with a `CONNECTOR` and list that in `registry`.
+//! To add a connector, write a module with a `CONNECTOR` and list that in `registry`.
 
+mod alertmanager;
+mod chat;
 mod connector;
+mod decode;
 mod failure;
+mod http;
 mod kafka;
+mod mqtt;
 mod nats;
 mod options;
+mod pagerduty;
 mod registry;
 mod sink;
 mod source;
 mod supervisor;
+mod syslog;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -39,17 +49,25 @@ mod webhook;
 use epzilla_catalog::{Catalog, Input, Sink, Table};
 use epzilla_common::rpc::Router;
 use epzilla_member::Member;
+use options::Options;
 pub use registry::Registry;
 
 pub fn feed_sinks(member: &Member, router: &mut Router) {
-    let wanted = |catalog: &Catalog| catalog.all().map(|sink: &Sink| (sink.name.clone(), sink.clone())).collect();
+    let wanted = |catalog: &Catalog, leads| {
+        catalog.all().filter(|_| leads).map(|sink: &Sink| (sink.name.clone(), sink.clone())).collect()
+    };
+    sink::offer::serve(member, router);
     supervisor::start(member, router, Table::Sink, wanted, sink::feed);
 }
 
 pub fn read_sources(member: &Member, router: &mut Router) {
-    let wanted = |catalog: &Catalog| {
-        let sourced = catalog.all().filter(|input: &&Input| epzilla_definitions::source_options(input).is_some());
-        sourced.map(|input| (input.name.clone(), Input { partners: Vec::new(), ..input.clone() })).collect()
+    let wanted = |catalog: &Catalog, leads| {
+        let runs_here = |input: &&Input| {
+            let options = epzilla_definitions::source_options(input).map(Options);
+            options.is_some_and(|options| leads || registry::source(&options).is_ok_and(|kind| kind.listens))
+        };
+        let own = |input: &Input| Input { partners: Vec::new(), filled_by: None, ..input.clone() };
+        catalog.all().filter(runs_here).map(|input| (input.name.clone(), own(input))).collect()
     };
     supervisor::start(member, router, Table::Input, wanted, source::read);
 }

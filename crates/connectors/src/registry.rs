@@ -1,13 +1,24 @@
 //! The list of connectors, through which options are checked and sinks and sources are opened.
 
-use epzilla_model::read::{Format, ReadOptions};
+use epzilla_model::Schema;
+use epzilla_model::read::Format;
 use epzilla_sql::{ConnectorOptions, Connectors, Diagnostic, SINK_TYPE, SOURCE_TYPE};
 
-use crate::connector::{Connector, Factory, Sink, Source};
+use crate::connector::{Connector, SinkKind, SourceKind};
 use crate::failure::Result;
-use crate::options::{self, Options, Rule};
+use crate::options::{self, Options};
 
-const CONNECTORS: &[Connector] = &[crate::webhook::CONNECTOR, crate::nats::CONNECTOR, crate::kafka::CONNECTOR];
+const CONNECTORS: &[Connector] = &[
+    crate::webhook::CONNECTOR,
+    crate::chat::SLACK,
+    crate::chat::TEAMS,
+    crate::pagerduty::CONNECTOR,
+    crate::alertmanager::CONNECTOR,
+    crate::nats::CONNECTOR,
+    crate::kafka::CONNECTOR,
+    crate::mqtt::CONNECTOR,
+    crate::syslog::CONNECTOR,
+];
 
 /// Checks the connectors' options for the compiler.
 pub struct Registry;
@@ -15,7 +26,7 @@ pub struct Registry;
 impl Connectors for Registry {
     fn source_option_names(&self) -> Vec<&'static str> {
         let mut names = Vec::new();
-        for rule in sources().flat_map(|(_, source)| source.rules) {
+        for rule in sources().flat_map(|(_, source)| source.rules.each()) {
             if !names.contains(&rule.name) {
                 names.push(rule.name);
             }
@@ -24,46 +35,42 @@ impl Connectors for Registry {
     }
 
     fn check_sink(&self, options: &ConnectorOptions, mistakes: &mut Vec<Diagnostic>) {
-        mistakes.extend(options::check(options, SINK_TYPE, &rules(sinks())));
+        let rules = Vec::from_iter(sinks().map(|(name, kind)| (name, &kind.rules)));
+        mistakes.extend(options::check(options, SINK_TYPE, &rules));
     }
 
-    fn check_source(&self, options: &ConnectorOptions, read: &ReadOptions, mistakes: &mut Vec<Diagnostic>) {
-        let found = options::check(options, SOURCE_TYPE, &rules(sources()));
-        if found.is_empty() && read.implied_format().is_some_and(|format| format != Format::Json) {
-            let mistake = Diagnostic::error(options.subject, "each message of a broker is read as one JSON object");
+    fn check_source(&self, options: &ConnectorOptions, schema: &Schema, mistakes: &mut Vec<Diagnostic>) {
+        let rules = Vec::from_iter(sources().map(|(name, kind)| (name, &kind.rules)));
+        let found = options::check(options, SOURCE_TYPE, &rules);
+        if found.is_empty() && schema.read.implied_format().is_some_and(|format| format != Format::Json) {
+            let mistake = Diagnostic::error(options.subject, "a source gives each message as one JSON object");
             mistakes.push(mistake.help("remove the other format"));
+        } else if found.is_empty() && schema.is_table() && schema.key().is_empty() {
+            let mistake = Diagnostic::error(options.subject, "a source changes a table's rows by their key");
+            mistakes.push(mistake.help("declare a PRIMARY KEY"));
         }
         mistakes.extend(found);
     }
 }
 
-pub async fn open_sink(options: &Options) -> Result<Box<dyn Sink>> {
-    let (_, sink) = choose(sinks(), SINK_TYPE, options)?;
-    (sink.open)(options).await
+pub fn sink(options: &Options) -> Result<&'static SinkKind> {
+    choose(sinks(), SINK_TYPE, options)
 }
 
-/// With its connector's name.
-pub async fn open_source(options: &Options) -> Result<(&'static str, Box<dyn Source>)> {
-    let (name, source) = choose(sources(), SOURCE_TYPE, options)?;
-    Ok((name, (source.open)(options).await?))
+pub fn source(options: &Options) -> Result<&'static SourceKind> {
+    choose(sources(), SOURCE_TYPE, options)
 }
 
-type Named<T> = (&'static str, &'static Factory<T>);
-
-fn sinks() -> impl Iterator<Item = Named<dyn Sink>> {
+fn sinks() -> impl Iterator<Item = (&'static str, &'static SinkKind)> {
     CONNECTORS.iter().filter_map(|connector| Some((connector.name, connector.sink.as_ref()?)))
 }
 
-fn sources() -> impl Iterator<Item = Named<dyn Source>> {
+fn sources() -> impl Iterator<Item = (&'static str, &'static SourceKind)> {
     CONNECTORS.iter().filter_map(|connector| Some((connector.name, connector.source.as_ref()?)))
 }
 
-fn rules<T: ?Sized + 'static>(all: impl Iterator<Item = Named<T>>) -> Vec<(&'static str, &'static [Rule])> {
-    all.map(|(name, factory)| (name, factory.rules)).collect()
-}
-
 /// A later release may have stored a connector that this one lacks.
-fn choose<T: ?Sized>(mut all: impl Iterator<Item = Named<T>>, selector: &str, options: &Options) -> Result<Named<T>> {
+fn choose<T>(mut all: impl Iterator<Item = (&'static str, T)>, selector: &str, options: &Options) -> Result<T> {
     let unknown = || format!("this release has no {selector} '{}'", options.get(selector).unwrap_or_default()).into();
-    all.find(|(name, _)| options.says(selector, name)).ok_or_else(unknown)
+    all.find(|(name, _)| options.says(selector, name)).map(|(_, kind)| kind).ok_or_else(unknown)
 }

@@ -1,4 +1,4 @@
-//! Runs one task for each connector while this member leads, and starts it again after each failure, with back-off.
+//! Runs one task for each connector that is this member's to run, and starts it again after each failure, with back-off.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -26,6 +26,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 const MOST_ERROR_BYTES: usize = 500;
 
+type Wanted<T> = fn(&Catalog, bool) -> BTreeMap<Name, T>;
 type Healths = Arc<Mutex<BTreeMap<Name, Health>>>;
 
 #[derive(Clone)]
@@ -72,11 +73,21 @@ impl Job {
         self.change_health(count).unwrap_or_default()
     }
 
+    /// A sink holds so many alerts, of which the first has waited so long.
+    pub fn holds(&self, waiting: Option<(u64, Duration)>) {
+        self.change_health(|health| health.waiting = waiting);
+    }
+
     /// Shows the failure, and waits until the next attempt is due.
-    pub async fn back_off(&self, Failure { message, retry_after }: Failure) {
-        let pause = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE).pause_after(self.report(&message));
+    pub async fn back_off(&self, failure: Failure) {
+        sleep(self.pause(self.report(&failure.message), &failure)).await;
+    }
+
+    /// After so many failures in a row, of which this is the last.
+    pub fn pause(&self, failures: u64, failure: &Failure) -> Duration {
         let jitter = 0.75 + (self.member.host().random() % 256) as f64 / 1_024.0;
-        sleep(pause.mul_f64(jitter).max(retry_after.min(LONGEST_RETRY_AFTER))).await;
+        let pause = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE).pause_after(failures).mul_f64(jitter);
+        pause.max(failure.retry_after.min(LONGEST_RETRY_AFTER))
     }
 
     fn change_health<T>(&self, change: impl FnOnce(&mut Health) -> T) -> Option<T> {
@@ -84,29 +95,16 @@ impl Job {
     }
 }
 
-pub fn start<T, F>(
-    member: &Member,
-    router: &mut Router,
-    table: Table,
-    wanted: fn(&Catalog) -> BTreeMap<Name, T>,
-    run: fn(Job, T) -> F,
-) where
+/// `wanted` is told whether this member leads.
+pub fn start<T, F>(member: &Member, router: &mut Router, table: Table, wanted: Wanted<T>, run: fn(Job, T) -> F)
+where
     T: Clone + PartialEq + Send + Sync + 'static,
     F: Future<Output = Result<Infallible>> + Send + 'static,
 {
     let (dispatchers, healths) = (Dispatchers::without_topology(member), Healths::default());
     router.add(Server(healths.clone()).serve(), Serve::serve);
     let blank = Job { member: member.clone(), dispatchers, name: Name::default(), healths };
-    member.spawn(async move {
-        loop {
-            until_it_leads(&blank.member, true).await;
-            tokio::select! {
-                biased;
-                () = until_it_leads(&blank.member, false) => blank.healths.lock().clear(),
-                never = follow(&blank, table, wanted, run) => match never {},
-            }
-        }
-    });
+    member.spawn(async move { match follow(&blank, table, wanted, run).await {} });
 }
 
 async fn until_it_leads(member: &Member, leads: bool) {
@@ -116,24 +114,26 @@ async fn until_it_leads(member: &Member, leads: bool) {
     }
 }
 
-async fn follow<T, F>(
-    blank: &Job,
-    table: Table,
-    wanted: fn(&Catalog) -> BTreeMap<Name, T>,
-    run: fn(Job, T) -> F,
-) -> Infallible
+async fn follow<T, F>(blank: &Job, table: Table, wanted: Wanted<T>, run: fn(Job, T) -> F) -> Infallible
 where
     T: Clone + PartialEq + Send + Sync + 'static,
     F: Future<Output = Result<Infallible>> + Send + 'static,
 {
     let (mut watch, mut running) = (Watch { tables: vec![table], after: None }, BTreeMap::<Name, (T, _)>::new());
+    let (mut catalog, mut leads) = (Catalog::default(), false);
     loop {
-        let Ok(Some(catalog)) = blank.dispatchers.call(&watch).await else {
-            sleep(FIRST_PAUSE).await;
-            continue;
-        };
-        watch.after = Some(catalog.revision());
-        let wanted = wanted(&catalog);
+        tokio::select! {
+            biased;
+            () = until_it_leads(&blank.member, !leads) => leads = !leads,
+            answer = blank.dispatchers.call(&watch) => match answer {
+                Ok(Some(latest)) => (watch.after, catalog) = (Some(latest.revision()), latest),
+                _ => {
+                    sleep(FIRST_PAUSE).await;
+                    continue;
+                }
+            },
+        }
+        let wanted = wanted(&catalog, leads);
         running.retain(|name, (definition, _)| wanted.get(name) == Some(definition));
         blank.healths.lock().retain(|name, _| running.contains_key(name));
         for (name, definition) in wanted {

@@ -1,8 +1,34 @@
-//! The options' diagnostics, as the compiler gives them with all connectors.
+//! The options' diagnostics, as the compiler gives them with all connectors, and alerts for the tests of sinks.
 
+use epzilla_alerts::{Alert, Body, Content, Header, Item, Kind, Reject, Row};
+use epzilla_model::{Digest, SECOND, Time, Value};
 use epzilla_sql::{Source, compile_with};
 
 use crate::Registry;
+use crate::sink::Outgoing;
+
+pub const HOSTILE: &str = "\"}, \\ <!channel> @here &b=2\r\nX-Admin: 1 {{id}}";
+
+/// Of the trigger `t`, with the columns `key` and `n`. That is also its time, in seconds.
+pub fn alert(labels: &[(&str, &str)], key: &str, n: i64) -> Outgoing {
+    let labels = labels.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let header = Header { labels, ..Header::new(Kind::Trigger, "o".into(), vec!["key".into(), "n".into()]) };
+    let alert =
+        Alert { id: Digest::of(&n), time: Some(Time(n * SECOND)), row: Row::of(&[Value::text(key), Value::BigInt(n)]) };
+    Outgoing::new(Item { name: "t".into(), header: header.share(), body: Body::Alert(alert) }).unwrap()
+}
+
+pub fn late(alert: Outgoing) -> Outgoing {
+    let header = Header { is_late: true, ..Header::clone(&alert.item.header) }.share();
+    Outgoing::new(Item { header, ..alert.item }).unwrap()
+}
+
+pub fn withdrawal(alert: Outgoing) -> Outgoing {
+    let Alert { id, time, row } = alert.item.as_alert().unwrap().clone();
+    let record = Content::Alert { id, time, row };
+    let reject = Reject { reason: "withdrawn".into(), message: String::new(), place: None, record };
+    Outgoing::new(Item { body: Body::Reject(reject.into()), ..alert.item }).unwrap()
+}
 
 /// Each as the text that is blamed, and the advice.
 pub fn mistakes(text: &str) -> Vec<String> {
@@ -35,7 +61,9 @@ fn a_streams_hint_draws_on_the_compilers_options_and_the_connectors() {
             "e: add `topic = '...'`",
             "topik: did you mean `topic`?",
             "max_futur: did you mean `max_future`?",
-            "stream: the options are brokers, topic, user, password_env, tls, mechanism, on_gap, start, partition_timeout",
+            "stream: the options are brokers, topic, tls, mechanism, token_url, scope, token_env, properties., user, \
+             password_env, ca_file, cert_file, key_file, key_env, on_gap, start, partition_timeout, format, \
+             schema_registry, schema_registry_env, schema_file, message, framing",
             "'soon': write one of earliest, latest",
         ]
     );
@@ -55,4 +83,14 @@ fn a_login_has_both_halves_and_a_message_is_json() {
     assert_eq!(stream(&format!("{kafka}, user = 'u'")), ["e: add `password_env = '...'`"]);
     assert_eq!(stream(&format!("{kafka}, password_env = 'EPZILLA_SECRET_P'")), ["e: add `user = '...'`"]);
     assert_eq!(stream(&format!("{kafka}, format = 'csv'")), ["e: remove the other format"]);
+}
+
+#[test]
+fn a_table_that_follows_a_source_has_a_key_and_a_binary_format_has_a_schema() {
+    let kafka = "source = 'kafka', brokers = 'h:1', topic = 't'";
+    assert_eq!(mistakes(&format!("CREATE TABLE t (k INT PRIMARY KEY METADATA FROM 'key') WITH ({kafka})")), [""; 0]);
+    assert_eq!(mistakes(&format!("CREATE TABLE t (k INT) WITH ({kafka})")), ["t: declare a PRIMARY KEY"]);
+    assert_eq!(stream(&format!("{kafka}, format = 'avro', schema_registry = 'http://h'")), [""; 0]);
+    assert_eq!(stream(&format!("{kafka}, format = 'avro'")), ["'avro': add `schema_registry` or `schema_file`"]);
+    assert_eq!(mistakes("CREATE STREAM e (k TEXT METADATA FROM 'key')").len(), 1);
 }

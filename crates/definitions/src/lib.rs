@@ -27,5 +27,7 @@ pub use outline::{Outlined, outline};
 pub use past::{Anchor, Clocks, Past};
 pub use schemas::Schemas;
 pub use shard_groups::{Reshaping, Set};
-pub use stored::{Loaded, bare_schema, load, schema, sink_options, source_options, table_change, table_edit};
+pub use stored::{
+    Loaded, bare_schema, load, read_columns, schema, selector, sink_options, source_options, table_change, table_edit,
+};
 pub use v1::lacks_plans;

@@ -3,9 +3,10 @@
 //! No SQL is parsed here, so a definition runs as it was planned, whatever the parser and the planner have become. Only
 //! a row that release 0.1.0 wrote has nothing but its text, and [`v1`](crate::v1) stands in for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use epzilla_alerts::Selector;
 use epzilla_catalog::{Catalog, Derived, Input, Sink};
 use epzilla_model::{ColumnDef, ColumnSource, Digest, Name, Schema, TableChange, codec};
 use epzilla_protocol::log::{TableEdit, TableStatement};
@@ -111,7 +112,13 @@ pub fn sink_options(sink: &Sink) -> BTreeMap<String, String> {
     sink.options.clone().unwrap_or_else(|| v1::connector_options(&sink.text))
 }
 
-/// As `sink_options`, with `source` among them. `None` for a table, or a stream without a source.
+pub fn selector(sink: &Sink) -> Selector {
+    let options = sink_options(sink);
+    let labels = options.get("labels").and_then(|text| Selector::parse_labels(text).ok()).unwrap_or_default();
+    Selector { sink: sink.name.clone(), labels, owner: options.get("owner").map(|owner| Name::new(owner)) }
+}
+
+/// As `sink_options`, with `source` among them. `None` without a source.
 pub fn source_options(input: &Input) -> Option<BTreeMap<String, String>> {
     let options = input.source.clone().unwrap_or_else(|| v1::connector_options(Live::Input(input).text()));
     options.contains_key(SOURCE_TYPE).then_some(options)
@@ -121,6 +128,7 @@ pub fn table_edit(change: &TableChange) -> TableEdit {
     match change {
         TableChange::Upsert(batch) => TableEdit::Upsert { batch: codec::encode(&**batch).into() },
         TableChange::Delete(condition) => TableEdit::Delete { condition: condition.code().to_vec().into() },
+        TableChange::Remove(_) => unreachable!("no statement removes by a batch of keys"),
         TableChange::Retract => TableEdit::Retract,
         TableChange::Declare { rows, is_repeated } => {
             TableEdit::Declare { batch: codec::encode(&**rows).into(), is_repeated: is_repeated.to_vec() }
@@ -148,4 +156,17 @@ pub(crate) fn operators(definition: &Definition) -> Vec<Digest> {
     ids.sort_unstable();
     ids.dedup();
     ids
+}
+
+/// The columns of a stream that its views and triggers read. It goes through the whole catalog.
+pub fn read_columns(catalog: &Catalog, stream: &Name) -> BTreeSet<Name> {
+    let readers = catalog.all::<Derived>().filter(|row| row.reads.contains(stream));
+    let mut read = BTreeSet::new();
+    for planned in readers.filter_map(|row| stored::decode_plan(row.plan.as_ref()?).ok()) {
+        planned.plan.visit(&mut |plan| match &plan.step {
+            Step::Scan { stream: scanned, columns } if scanned == stream => read.extend(columns.iter().cloned()),
+            _ => {}
+        });
+    }
+    read
 }

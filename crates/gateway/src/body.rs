@@ -15,7 +15,7 @@ use crate::Gateway;
 use crate::problem::Problem;
 
 pub const MOST_BYTES: usize = 16 << 20;
-const ARRIVES_WITHIN: Duration = Duration::from_secs(60);
+pub const ARRIVES_WITHIN: Duration = Duration::from_secs(60);
 const ROOM_WAIT: Duration = Duration::from_secs(1);
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 

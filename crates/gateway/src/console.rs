@@ -10,11 +10,11 @@ macro_rules! files {
     ($($route:literal: $file:literal as $kind:expr,)*) => { [$(($route, $kind, include_str!(concat!("../console/", $file)))),*] };
 }
 
+pub const PAGE: &str = include_str!("../console/index.html");
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 pub fn routes() -> Router<Shared> {
     let files = files! {
-        "/": "index.html" as "text/html; charset=utf-8",
         "/console/icon.svg": "icon.svg" as "image/svg+xml",
         "/console/style.css": "style.css" as "text/css; charset=utf-8",
         "/console/api.js": "api.js" as SCRIPT,

@@ -21,7 +21,7 @@ use utoipa::ToSchema;
 
 use crate::Shared;
 use crate::alerts::unreadable;
-use crate::events::{Parcel, Receipt};
+use crate::events::{Parcel, Purpose, Receipt, Records, path_part};
 use crate::problem::Problem;
 use crate::query::Query;
 
@@ -88,7 +88,8 @@ pub async fn decide(
     let (body, _room) = gateway.read(&headers, body).await?;
     let query = Query::of(&uri, &["view", "store"])?;
     let (view, stores) = (query.all("view").last().map(Name::new), query.flag("store")?);
-    let parcel = Parcel::open(&gateway, &grant, name, &headers, body, false).await?;
+    let input = gateway.input(&grant, &path_part(name)?).await?;
+    let parcel = Parcel::open(&gateway, &grant, input, Records::of(&headers, body)?, Purpose::Add).await?;
     let stored_as = Some(parcel.submit.producer).filter(|_| stores && parcel.has_key);
     let request =
         Decide { stream: parcel.submit.target.clone(), payload: parcel.submit.payload.clone(), view, stored_as };
@@ -98,7 +99,7 @@ pub async fn decide(
         decided = gateway.decisions.0.lock().get_or_insert(key, || decided).clone();
     }
     let decision = internal::decision(decided)?;
-    let stored = if stores { Some(parcel.store(&gateway, &grant).await?) } else { None };
+    let stored = if stores { Some(parcel.store(&gateway, &grant).await?.receipt) } else { None };
     let rows: Vec<Box<RawValue>> = decision.view_rows().iter().map(Row::row).collect::<Result<_, _>>()?;
     Ok(Json(Decision {
         alerts: decision.alerts().iter().map(raw).collect::<Result<_, _>>()?,

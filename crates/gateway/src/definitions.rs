@@ -38,6 +38,7 @@ struct Definition {
     owner: String,
     sql: String,
     reads: Vec<String>,
+    /// Those that a trigger names, with commas between.
     sink: Option<String>,
     /// Of a view or trigger: the first name in its set.
     set: Option<String>,
@@ -59,7 +60,9 @@ pub async fn list(
         owner: owner.into(),
         sql: text.into(),
         reads: derived.iter().flat_map(|(row, ..)| &row.reads).map(ToString::to_string).collect(),
-        sink: derived.and_then(|(row, ..)| Some(row.sink.as_ref()?.to_string())),
+        sink: derived.and_then(|(row, ..)| {
+            Some(Vec::from_iter(row.sinks.iter().map(|sink| sink.as_str())).join(", ")).filter(|it| !it.is_empty())
+        }),
         set: derived.map(|(_, set, _)| set.to_string()),
         stratum: derived.map(|(.., stratum)| stratum),
     };

@@ -1,6 +1,6 @@
 //! Takes events or table rows. A request is one batch, and so is stored whole or not at all.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Cursor;
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use epzilla_definitions::Schemas;
 use epzilla_formats::Reader;
 use epzilla_model::read::Format;
 use epzilla_model::{Batch, Digest, Name, Reason};
-use epzilla_protocol::ingest::{ALONE, Describe, FinishBackfill, Malformed, Payload, Rejected, Submit, Submitted};
+use epzilla_protocol::ingest::{Describe, FinishBackfill, Malformed, Payload, Rejected, Submit, Submitted};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -46,9 +46,9 @@ pub struct Receipt {
     rejected: u64,
     /// The first 1,000.
     rejects: Vec<Reject>,
-    /// About the triggers that a backfill cannot serve, if any.
+    /// About columns that triggers read and that have stopped arriving, and triggers that a backfill cannot serve.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -69,6 +69,7 @@ struct Reject {
     params(
         ("name" = String, Path, description = "A stream or a table"),
         ("replace" = Option<bool>, Query, description = "Makes these rows a table's only ones"),
+        ("delete" = Option<bool>, Query, description = "The records are primary keys, whose rows are deleted from the table"),
         ("backfill" = Option<bool>, Query, description = "The events are history: none is late, and they fill state without alerts"),
         ("more" = Option<bool>, Query, description = "More history follows, so state is not built anew yet"),
         ("Idempotency-Key" = Option<String>, Header, description = "The same key and body again only repeat the answer"),
@@ -85,15 +86,68 @@ pub async fn send(
     body: Body,
 ) -> Result<Json<Receipt>, Problem> {
     let (body, _room) = gateway.read(&headers, body).await?;
-    let query = Query::of(&uri, &["replace", "backfill", "more"])?;
-    let (replace, backfill, more) = (query.flag("replace")?, query.flag("backfill")?, query.flag("more")?);
-    let mut parcel = Parcel::open(&gateway, &grant, name, &headers, body, replace).await?;
+    let query = Query::of(&uri, &["replace", "delete", "backfill", "more"])?;
+    let (backfill, more) = (query.flag("backfill")?, query.flag("more")?);
+    let purpose = match (query.flag("replace")?, query.flag("delete")?) {
+        (true, true) => return Err(Problem::bad("give either `replace` or `delete`")),
+        (true, false) => Purpose::Replace,
+        (false, true) => Purpose::Delete,
+        (false, false) => Purpose::Add,
+    };
+    let input = gateway.input(&grant, &path_part(name)?).await?;
+    let mut parcel = Parcel::open(&gateway, &grant, input, Records::of(&headers, body)?, purpose).await?;
     parcel.submit.backfill = backfill;
-    let mut receipt = parcel.store(&gateway, &grant).await?;
+    let mut receipt = parcel.store(&gateway, &grant).await?.receipt;
     if backfill && !more {
         receipt.warnings = gateway.ask_in_turn(&grant, &FinishBackfill {}, rpc::PATIENCE).await?;
     }
     Ok(Json(receipt))
+}
+
+pub fn path_part<T>(part: Result<Path<T>, PathRejection>) -> Result<T, Problem> {
+    part.map(|Path(part)| part).map_err(|cause| Problem::bad(cause.body_text()))
+}
+
+impl Gateway {
+    pub async fn input(&self, grant: &Arc<Grant>, name: &str) -> Result<Input, Problem> {
+        self.ask(grant, &Describe { name: Name::new(name) }).await.map_err(Problem::of_lookup)
+    }
+}
+
+/// Records, and how they are written.
+pub struct Records {
+    pub bytes: Vec<u8>,
+    pub form: Form,
+    /// With it, the same records are stored only once.
+    pub key: Option<Vec<u8>>,
+}
+
+pub enum Form {
+    /// Read as a file is. Without a format, the stream and the content tell it.
+    File { format: Option<Format>, charset: Option<String> },
+    /// One object a line in UTF-8, whatever the stream declares.
+    JsonLines,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Add,
+    Replace,
+    Delete,
+}
+
+impl Records {
+    pub fn of(headers: &HeaderMap, bytes: Vec<u8>) -> Result<Self, Problem> {
+        Ok(Self {
+            bytes,
+            form: Form::File { format: format(headers)?, charset: charset(headers) },
+            key: idempotency_key(headers),
+        })
+    }
+}
+
+pub fn idempotency_key(headers: &HeaderMap) -> Option<Vec<u8>> {
+    headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty())
 }
 
 /// A request's events, decoded.
@@ -103,26 +157,29 @@ pub struct Parcel {
     count: Count,
 }
 
+/// What has become of them.
+pub struct Stored {
+    pub receipt: Receipt,
+    /// The lines that gave no event, each with the reason.
+    pub dropped: BTreeMap<u64, String>,
+}
+
 impl Parcel {
     pub async fn open(
         gateway: &Shared,
-        grant: &Arc<Grant>,
-        name: Result<Path<String>, PathRejection>,
-        headers: &HeaderMap,
-        body: Vec<u8>,
-        replace: bool,
+        grant: &Grant,
+        input: Input,
+        records: Records,
+        purpose: Purpose,
     ) -> Result<Self, Problem> {
-        let (target, format) = (Name::new(&name.map_err(|cause| Problem::bad(cause.body_text()))?), format(headers)?);
-        let input =
-            gateway.ask(grant, &Describe { name: target.clone() }).await.map_err(|refusal| match refusal.cause {
-                Cause::Invalid => Problem::new(StatusCode::NOT_FOUND, refusal),
-                _ => refusal.into(),
-            })?;
-        let key = headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty());
-        let (shared, charset, holder) = (gateway.clone(), charset(headers), grant.holder.clone());
+        let (shared, holder, target) = (gateway.clone(), grant.holder.clone(), input.name.clone());
+        let replace = purpose == Purpose::Replace;
         let work = move || {
-            let id = key.map(|key| Digest::of(&(key, holder, input.name.folded(), input.created, replace, &body)));
-            decode(&shared.schemas, &input, format, charset, body).map(|decoded| (decoded, id))
+            let id = records.key.as_ref().map(|key| {
+                let id = Digest::of(&(key, holder, input.name.folded(), input.created, replace, &records.bytes));
+                if purpose == Purpose::Delete { id.nth(1) } else { id }
+            });
+            decode(&shared.schemas, &input, records, purpose).map(|decoded| (decoded, id))
         };
         let ((payload, count), id) = gateway.member.host().work(work).await?;
         if let Payload::Decoded { malformed, .. } = &payload
@@ -130,35 +187,35 @@ impl Parcel {
         {
             return Err(Problem::bad(format!("the table is left as it is, because of line {line}: {message}")));
         }
-        let (producer, source) =
-            (ProducerId(id.map_or(0, |Digest([high, low])| u128::from(high) << 64 | u128::from(low))), SOURCE.into());
-        let submit =
-            Submit { producer, sequence: ALONE, target, source, replace, backfill: false, payload, bookmark: None };
-        Ok(Self { submit, has_key: id.is_some(), count })
+        let producer = ProducerId(id.map_or(0, |Digest([high, low])| u128::from(high) << 64 | u128::from(low)));
+        let submit = Submit { producer, replace, ..Submit::new(target, SOURCE, payload) };
+        Ok(Self {
+            submit: if purpose == Purpose::Delete { submit.deleting() } else { submit },
+            has_key: id.is_some(),
+            count,
+        })
     }
 
-    pub async fn store(self, gateway: &Gateway, grant: &Arc<Grant>) -> Result<Receipt, Problem> {
+    pub async fn store(self, gateway: &Gateway, grant: &Arc<Grant>) -> Result<Stored, Problem> {
         let Self { submit, has_key, count } = self;
         let submitted =
             if has_key { gateway.ask(grant, &submit).await } else { submit_in_turn(gateway, grant, submit).await };
         match submitted? {
             Submitted::Refused(why) => Err(Problem::bad(why)),
-            Submitted::Taken { accepted, late, rejects, .. } => {
-                let accepted = count.without_repaired(accepted, &rejects);
+            Submitted::Taken { accepted, late, rejects, warnings, .. } => {
+                let (accepted, mut dropped) = (count.without_repaired(accepted, &rejects), count.unread);
+                let untimely = rejects.iter().filter(|reject| reject.reason == Reason::Late);
+                dropped.extend(untimely.map(|reject| (reject.line, reject.message.clone())));
                 let reject = |Rejected { line, reason, message, record }| Reject {
                     reason: reason.to_string(),
                     message,
                     line,
                     record: RawValue::from_string(record).unwrap_or_default(),
                 };
-                let rejects = rejects.into_iter().take(MOST_LISTED).map(reject).collect();
-                Ok(Receipt {
-                    accepted,
-                    late,
-                    rejected: count.records.saturating_sub(accepted),
-                    rejects,
-                    warnings: Vec::new(),
-                })
+                let (rejected, rejects) =
+                    (count.records.saturating_sub(accepted), rejects.into_iter().take(MOST_LISTED));
+                let receipt = Receipt { accepted, late, rejected, rejects: rejects.map(reject).collect(), warnings };
+                Ok(Stored { receipt, dropped })
             }
         }
     }
@@ -202,6 +259,8 @@ struct Count {
     records: u64,
     /// The lines of the records that are stored with U+FFFD for invalid bytes, and reported as malformed too.
     repaired: Vec<u64>,
+    /// Those of the other malformed ones, each with its message.
+    unread: BTreeMap<u64, String>,
 }
 
 impl Count {
@@ -213,28 +272,39 @@ impl Count {
     }
 }
 
-fn decode(
-    schemas: &Schemas,
-    input: &Input,
-    format: Option<Format>,
-    charset: Option<String>,
-    body: Vec<u8>,
-) -> Result<(Payload, Count), Problem> {
-    if body.is_empty() {
+fn decode(schemas: &Schemas, input: &Input, records: Records, purpose: Purpose) -> Result<(Payload, Count), Problem> {
+    if records.bytes.is_empty() {
         return Err(Problem::bad("the body is empty"));
     }
     let mut schema = schemas.of(input).map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
-    if format.is_some() && format != schema.read.format {
-        Arc::make_mut(&mut schema).read.format = format;
+    if purpose == Purpose::Delete {
+        schema = schema.of_keys().map_err(Problem::bad)?.into();
     }
-    if let Some(charset) = charset {
-        let set = Arc::make_mut(&mut schema).read.set("encoding", &charset);
-        set.map_err(|cause| Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("the `charset`: {cause}")))?;
-    }
+    let reader = match records.form {
+        Form::JsonLines => Reader::json_lines(records.bytes, schema.clone(), 1),
+        Form::File { format, charset } => {
+            if format.is_some() && format != schema.read.format {
+                Arc::make_mut(&mut schema).read.format = format;
+            }
+            if let Some(charset) = charset {
+                let unknown =
+                    |cause| Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("the `charset`: {cause}"));
+                Arc::make_mut(&mut schema).read.set("encoding", &charset).map_err(unknown)?;
+            }
+            Reader::open(Box::new(Cursor::new(records.bytes)), schema.clone(), 0)
+        }
+    };
+    let mut reader = reader.map_err(Problem::bad)?.with_file_name(SOURCE);
     let (mut batch, mut malformed, mut repaired) = (Batch::new(&schema, 0), Vec::new(), Vec::new());
-    let mut reader = Reader::open(Box::new(Cursor::new(body)), schema, 0).map_err(Problem::bad)?.with_file_name(SOURCE);
+    let (mut unread, mut first, mut last) = (BTreeMap::new(), None, String::new());
     while let Some(block) = reader.next_block().map_err(Problem::bad)? {
         let decoded = block.decode();
+        if let Some(row) = decoded.batch.len().checked_sub(1) {
+            first.get_or_insert_with(|| decoded.record(0).into_owned());
+            last = decoded.record(row).into_owned();
+        }
+        let without_row = decoded.malformed.iter().filter(|bad| !bad.is_evaluated);
+        unread.extend(without_row.map(|bad| (bad.origin.line, bad.message.clone())));
         batch.append(&decoded.batch);
         repaired.extend(decoded.malformed.iter().filter(|bad| bad.is_evaluated).map(|bad| bad.origin.line));
         malformed.extend(decoded.malformed.into_iter().map(|bad| Malformed {
@@ -253,5 +323,6 @@ fn decode(
         }
     }
     let records = (batch.len() + malformed.len() - repaired.len()) as u64;
-    Ok((Payload::decoded(input, &batch, malformed), Count { records, repaired }))
+    let payload = Payload::decoded(input, &schema, &batch, malformed).sampled([&first.unwrap_or_default(), &last]);
+    Ok((payload, Count { records, repaired, unread }))
 }

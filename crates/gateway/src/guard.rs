@@ -9,6 +9,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use base64::prelude::*;
 use epzilla_common::rpc::Cause;
 use epzilla_common::security::{Access, Grant};
 
@@ -42,7 +43,10 @@ fn objection(request: &Request, hosts: Option<&[String]>) -> Option<String> {
     let host = header("host").unwrap_or("localhost");
     let is_own = |name: &str| {
         let listed = hosts.into_iter().flatten().map(String::as_str);
-        name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+        // Nobody on the internet can point a name without a dot at this machine.
+        let is_for_monitoring = !name.contains('.') && ["/metrics", "/healthz"].contains(&request.uri().path());
+        is_for_monitoring
+            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || listed.chain(["localhost"]).any(|it| it.eq_ignore_ascii_case(name))
     };
     if hosts.is_some() && !host.parse().is_ok_and(|host: Authority| is_own(host.host())) {
@@ -72,11 +76,10 @@ pub async fn authorise(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let offered = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    let token = offered_token(&request);
     let grant = match (&gateway.member.host().keys, token) {
         (None, _) => Ok(Grant::unlimited()),
-        (Some(keys), Some(token)) => keys.admit(token),
+        (Some(keys), Some(token)) => keys.admit(&token),
         (Some(_), None) => {
             Err("send `Authorization: Bearer TOKEN`, with the token of a file from `epzilla keys`".into())
         }
@@ -86,4 +89,17 @@ pub async fn authorise(
     grant.check(needed).map_err(|lack| Problem::new(StatusCode::FORBIDDEN, lack))?;
     request.extensions_mut().insert(Arc::new(grant));
     Ok(next.run(request).await)
+}
+
+/// Log shippers can often send only a password or an Elasticsearch API key, which is `ID:KEY` in Base64.
+fn offered_token(request: &Request) -> Option<String> {
+    let (scheme, offered) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let second_half =
+        || Some(String::from_utf8(BASE64_STANDARD.decode(offered.trim()).ok()?).ok()?.split_once(':')?.1.into());
+    match &*scheme.to_ascii_lowercase() {
+        "bearer" => Some(offered.trim().into()),
+        "basic" => second_half(),
+        "apikey" => second_half().or(Some(offered.trim().into())),
+        _ => None,
+    }
 }

@@ -8,14 +8,17 @@ mod body;
 mod console;
 mod decide;
 mod definitions;
+mod elastic;
 mod events;
 mod guard;
 mod inquiry;
 mod metrics;
+mod otlp;
 mod problem;
 mod query;
 mod routes;
 mod server;
+mod sinks;
 pub mod view;
 
 use std::net::TcpListener;

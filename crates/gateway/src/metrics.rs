@@ -119,6 +119,13 @@ const CONNECTOR: &[Metric<Connector>] = &[
     ("failures", "Its failed attempts in a row", Gauge, |it| count(it.failures)),
 ];
 
+#[rustfmt::skip]
+const SINK: &[Metric<Connector>] = &[
+    ("waiting", "The alerts that it has read and not delivered yet", Gauge, |it| count(it.waiting)),
+    ("silenced", "The alerts that silences have kept from it", Counter, |it| count(it.silenced)),
+    ("refused", "The alerts that its receiver has refused, and that are set aside", Gauge, |it| count(it.refused)),
+];
+
 impl Figures {
     fn of(mut status: Status) -> Self {
         let mut all = Self::default();
@@ -164,9 +171,11 @@ impl Figures {
             .sort_by_key(|it| Reverse((it.behind_seconds.is_some(), it.busy, it.alerts + it.rejects, it.state_rows)));
         let trigger = |it: &Trigger| vec![("trigger", it.name.clone()), ("owner", it.owner.clone())];
         all.add("trigger_", status.triggers.iter().take(MOST_NAMED), trigger, TRIGGER);
-        for (prefix, mut connectors) in [("sink_", status.sinks), ("source_", status.sources)] {
-            connectors.sort_by_key(|it| Reverse(it.failures));
-            all.add(prefix, connectors.iter().take(MOST_NAMED), |it| vec![("name", it.name.clone())], CONNECTOR);
+        let kinds =
+            [("sink_", status.sinks, [CONNECTOR, SINK].concat()), ("source_", status.sources, CONNECTOR.into())];
+        for (prefix, mut connectors, metrics) in kinds {
+            connectors.sort_by_key(|it| Reverse((it.failures, it.refused)));
+            all.add(prefix, connectors.iter().take(MOST_NAMED), |it| vec![("name", it.name.clone())], &metrics);
         }
         all
     }

@@ -14,9 +14,9 @@ use utoipa::ToSchema;
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Problem {
     #[serde(skip)]
-    status: StatusCode,
+    pub status: StatusCode,
     /// The cause, for people. Its wording may change.
-    error: String,
+    pub error: String,
 }
 
 impl Problem {
@@ -26,6 +26,11 @@ impl Problem {
 
     pub fn bad(cause: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, cause)
+    }
+
+    /// Of a call whose only possible mistake is the name in the path.
+    pub fn of_lookup(refusal: Refusal) -> Self {
+        if refusal.cause == Cause::Invalid { Self::new(StatusCode::NOT_FOUND, refusal) } else { refusal.into() }
     }
 }
 

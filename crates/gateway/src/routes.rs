@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{Method, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
-use axum::routing::{MethodRouter, get, post};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{MethodRouter, delete, get, post};
 use axum::{Extension, Json, Router};
 use epzilla_common::security::{Access, Grant};
 use epzilla_protocol::ingest::GetPosition;
@@ -15,7 +16,10 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 use crate::problem::Problem;
-use crate::{Gateway, Shared, alerts, audit, console, decide, definitions, events, guard, inquiry, metrics, view};
+use crate::{
+    Gateway, Shared, alerts, audit, console, decide, definitions, elastic, events, guard, inquiry, metrics, otlp,
+    sinks, view,
+};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -23,7 +27,16 @@ use crate::{Gateway, Shared, alerts, audit, console, decide, definitions, events
     paths(
         events::send,
         decide::decide,
+        elastic::bulk::bulk,
+        otlp::logs,
         alerts::read,
+        sinks::list_silences,
+        sinks::add_silence,
+        sinks::end_silence,
+        sinks::test_sink,
+        sinks::list_refused,
+        sinks::resend,
+        sinks::discard,
         definitions::list,
         definitions::apply,
         definitions::history,
@@ -43,10 +56,21 @@ pub fn all(gateway: Shared) -> Router {
     let needs = |right, route: MethodRouter<Shared>| {
         route.route_layer(from_fn_with_state((gateway.clone(), right), guard::authorise))
     };
+    let bulk = || needs(Access::Write, post(elastic::bulk::bulk).put(elastic::bulk::bulk));
     Router::new()
         .route("/v1/streams/{name}/events", needs(Access::Write, post(events::send)))
         .route("/v1/streams/{name}/decide", needs(Access::Subscribe, post(decide::decide)))
         .route("/v1/alerts", needs(Access::Subscribe, get(alerts::read)))
+        .route("/_bulk", bulk())
+        .route("/{index}/_bulk", bulk())
+        .route("/v1/logs", needs(Access::Write, post(otlp::logs)))
+        .route("/v1/streams/{name}/v1/logs", needs(Access::Write, post(otlp::logs)))
+        .route("/v1/silences", needs(Access::Apply, get(sinks::list_silences).post(sinks::add_silence)))
+        .route("/v1/silences/{id}", needs(Access::Apply, delete(sinks::end_silence)))
+        .route("/v1/sinks/{name}/test", needs(Access::Apply, post(sinks::test_sink)))
+        .route("/v1/sinks/{name}/refused", needs(Access::Apply, get(sinks::list_refused)))
+        .route("/v1/sinks/{name}/refused/{id}", needs(Access::Apply, delete(sinks::discard)))
+        .route("/v1/sinks/{name}/refused/{id}/resend", needs(Access::Apply, post(sinks::resend)))
         .route("/v1/definitions", needs(Access::Apply, get(definitions::list).post(definitions::apply)))
         .route("/v1/definitions/history", needs(Access::Apply, get(definitions::history)))
         .route("/v1/definitions/rollback", needs(Access::Apply, post(definitions::rollback)))
@@ -57,7 +81,9 @@ pub fn all(gateway: Shared) -> Router {
         .route("/metrics", needs(Access::Subscribe, get(metrics::read)))
         .route("/healthz", get(health))
         .route("/openapi.json", get(description))
+        .route("/", get(front))
         .merge(console::routes())
+        .merge(elastic::handshake())
         .fallback(async |uri: Uri| {
             Problem::new(StatusCode::NOT_FOUND, format!("there is no route {}; see /openapi.json", uri.path()))
         })
@@ -68,10 +94,24 @@ pub fn all(gateway: Shared) -> Router {
         .with_state(gateway)
 }
 
-async fn description() -> Json<utoipa::openapi::OpenApi> {
+async fn front(headers: HeaderMap) -> Response {
+    if elastic::is_from_shipper(&headers) { elastic::version() } else { Html(console::PAGE).into_response() }
+}
+
+async fn description() -> Json<Value> {
     let (mut api, scheme) = (Api::openapi(), SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     api.components.get_or_insert_default().add_security_scheme("token", scheme);
+    let mut api = json!(api);
+    // OpenAPI 3.1 requires one for each response.
+    let operations = members(&mut api["paths"]).flat_map(|(_, path)| members(path));
+    for (status, response) in operations.flat_map(|(_, operation)| members(&mut operation["responses"])) {
+        response["description"] = if status == "200" { "Success" } else { "A failure, with its cause" }.into();
+    }
     Json(api)
+}
+
+fn members(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
+    object.as_object_mut().into_iter().flatten()
 }
 
 impl Gateway {

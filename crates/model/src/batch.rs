@@ -69,6 +69,12 @@ impl Batch {
         }
     }
 
+    /// Only these columns, in this order.
+    #[must_use]
+    pub fn project(&self, columns: &[usize]) -> Self {
+        Self { columns: columns.iter().map(|&at| self.columns[at].clone()).collect(), origins: self.origins.clone() }
+    }
+
     /// Adds the rows of a batch of the same schema.
     pub fn append(&mut self, other: &Self) {
         self.columns.iter_mut().zip(&other.columns).for_each(|(column, other)| column.append(other));
@@ -184,6 +190,13 @@ impl Column {
             _ => text.push_str(&source[..len]),
         }
         ends.push(end);
+    }
+
+    /// The rows that are NULL, ascending.
+    pub fn null_rows(&self) -> impl Iterator<Item = usize> {
+        let others = if let Data::Other(values) = &self.data { &values[..] } else { &[] };
+        let marked = self.nulls.iter().copied().chain(others.iter().map(Value::is_null));
+        marked.enumerate().filter(|(_, is_null)| *is_null).map(|(row, _)| row)
     }
 
     fn push_null(&mut self) {

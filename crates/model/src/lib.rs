@@ -39,7 +39,7 @@ pub use name::Name;
 pub use output::{Alert, Failure, Rank, Reason, Signature};
 pub use pace::Pace;
 pub use route::Route;
-pub use schema::{ColumnDef, ColumnSource, Schema, SchemaKind, Watermark};
+pub use schema::{ColumnDef, ColumnSource, MessagePart, Schema, SchemaKind, Watermark};
 pub use sequencer::{Late, Sequencer, SequencerState};
 pub use time::{DAY, Date, HOUR, MINUTE, Micros, SECOND, Time};
 pub use types::Type;

@@ -119,6 +119,8 @@ pub enum TableChange {
     Upsert(Arc<Batch>),
     /// Removes the rows for which a condition holds. If it fails for any, that is reported and all rows stay.
     Delete(Formula),
+    /// Removes the rows with these primary keys. The batch has only the key's columns.
+    Remove(Arc<Batch>),
     /// Removes the rows that `Declare` has given the table, as far as they are still there.
     Retract,
     /// As `Upsert`, right after a `Retract` or another `Declare`. A row that `is_repeated` from the last declaration does

@@ -71,6 +71,41 @@ pub enum ColumnSource<F = Formula> {
     Computed { formula: F, step: usize },
     /// `METADATA FROM 'arrival_time'`. A running system stamps it. Elsewhere it is a field.
     ArrivalTime { is_stamped: bool },
+    /// A source fills it in from the message. Elsewhere it is a field.
+    Message(MessagePart),
+}
+
+/// What `METADATA FROM` can name of a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum MessagePart {
+    Key,
+    Value,
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+    /// Of a change event.
+    Operation,
+    Header(String),
+}
+
+impl MessagePart {
+    pub const NAMES: &str = "'key', 'value', 'topic', 'partition', 'offset', 'timestamp', 'operation', 'header.NAME'";
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (word, name) = text.split_once('.').unwrap_or((text, ""));
+        Some(match (&*word.to_ascii_lowercase(), name.is_empty()) {
+            ("key", true) => Self::Key,
+            ("value", true) => Self::Value,
+            ("topic" | "subject", true) => Self::Topic,
+            ("partition", true) => Self::Partition,
+            ("offset", true) => Self::Offset,
+            ("timestamp", true) => Self::Timestamp,
+            ("operation", true) => Self::Operation,
+            ("header" | "headers", false) => Self::Header(name.into()),
+            _ => return None,
+        })
+    }
 }
 
 impl ColumnDef {
@@ -80,14 +115,24 @@ impl ColumnDef {
 
     /// For data that lacks a column which a running system would fill in.
     pub fn why_it_must_be_given(&self) -> Option<&'static str> {
-        let reason =
-            "only a running system knows when an event has arrived, so a file needs that as a column of its own";
-        matches!(self.source, ColumnSource::ArrivalTime { .. }).then_some(reason)
+        match self.source {
+            ColumnSource::ArrivalTime { .. } => Some(
+                "only a running system knows when an event has arrived, so a file needs that as a column of its own",
+            ),
+            // A message need not have a key or a header.
+            ColumnSource::Message(_) if self.not_null => {
+                Some("only a broker's message has that metadata, so a file needs it as a column of its own")
+            }
+            _ => None,
+        }
     }
 
     /// Whether it is looked for in the input.
     pub fn is_read(&self) -> bool {
-        matches!(self.source, ColumnSource::Field | ColumnSource::ArrivalTime { is_stamped: false })
+        matches!(
+            self.source,
+            ColumnSource::Field | ColumnSource::ArrivalTime { is_stamped: false } | ColumnSource::Message(_)
+        )
     }
 }
 
@@ -103,6 +148,27 @@ impl Schema {
 
     pub fn is_table(&self) -> bool {
         matches!(self.kind, SchemaKind::Table { .. })
+    }
+
+    /// The columns of a table's primary key.
+    pub fn key(&self) -> &[usize] {
+        if let SchemaKind::Table { key } = &self.kind { key } else { &[] }
+    }
+
+    /// By which the records are read that name rows to delete. It has only the key, unless some of that is computed
+    /// from other columns.
+    pub fn of_keys(&self) -> Result<Self, String> {
+        if self.key().is_empty() {
+            return Err(format!("`{}` is no table with a PRIMARY KEY, so nothing can be deleted by key", self.name));
+        }
+        let mut keys = self.clone();
+        if self.key().iter().all(|&column| self.columns[column].is_read()) {
+            keys.columns = self.key().iter().map(|&column| self.columns[column].clone()).collect();
+            keys.kind = SchemaKind::Table { key: (0..keys.columns.len()).collect() };
+        } else {
+            keys.columns.iter_mut().enumerate().for_each(|(at, column)| column.not_null = self.key().contains(&at));
+        }
+        Ok(keys)
     }
 
     pub fn column(&self, name: &Name) -> Option<usize> {

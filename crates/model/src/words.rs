@@ -34,3 +34,8 @@ pub fn moment(text: &str, now: Time) -> Result<Time, String> {
 pub fn label(text: &str) -> Result<(String, String), String> {
     text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("give NAME=VALUE".into())
 }
+
+/// The items of a list with commas between.
+pub fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty())
+}

@@ -48,8 +48,8 @@
 //! can go on from what [`Pipeline::save`] gave earlier. Dropping a pipeline ends its threads. Only one that is inside
 //! a reader's `read` stays until that returns.
 //!
-//! Two more ways in share the first half: [`read_log`] gives the log itself, and a [`Feed`] gives one stream's events
-//! in the order that the log would have.
+//! Three more ways in share the first half: [`read_log`] gives the log itself, a [`Feed`] gives one stream's events
+//! in the order that the log would have, and a [`Follower`] gives those of files that grow.
 
 mod error;
 mod feed;
@@ -64,7 +64,7 @@ mod sink;
 mod tests;
 
 pub use error::{Cause, Error, Result};
-pub use feed::Feed;
+pub use feed::{Feed, Follower, Portion, Trail};
 pub use input::{AtEnd, Events, InputInfo, InputReport, Inputs, Monitor, Next, Records};
 pub use log::{AnnotatedChunk, EarlyReject, read_log};
 pub use pipeline::{Options, Pipeline};

@@ -1,6 +1,6 @@
 //! From a subscriber to any accumulator.
 
-use epzilla_alerts::Item;
+use epzilla_alerts::{Item, Selector};
 use epzilla_model::{Name, Position, Time};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,8 @@ pub struct ReadAlerts {
     /// Only these, unless there are none.
     pub names: Vec<Name>,
     pub owner: Option<Name>,
-    pub sink: Option<Name>,
+    /// Only that sink's alerts and withdrawals.
+    pub sink: Option<Selector>,
     pub criteria: Criteria,
     /// Answers without waiting if the page's frontier is at least this.
     pub enough: Option<Position>,

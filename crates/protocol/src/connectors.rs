@@ -1,11 +1,12 @@
 //! Between the dispatchers and the leaders that feed sinks and read from brokers.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use epzilla_model::{Digest, Name, Time};
 use serde::{Deserialize, Serialize};
 
-/// Of a stream. It sees every batch that has been acknowledged.
+/// Of a stream or table. It sees every batch that has been acknowledged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GetOffsets {
     pub stream: Name,
@@ -20,6 +21,12 @@ pub struct Offsets {
     pub created: Option<i64>,
     /// By partition.
     pub next: BTreeMap<i32, u64>,
+    /// By which the source recognises the last message, where an offset alone does not do that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<u64>,
+    /// How many messages have been read.
+    #[serde(default)]
+    pub messages: u64,
 }
 
 impl Offsets {
@@ -49,4 +56,7 @@ pub struct Health {
     /// Of a source: the last time at which it had delivered all that its broker had.
     #[serde(default)]
     pub at_end: Option<Time>,
+    /// Of a sink: the alerts that it has read and not delivered yet, and how long the first of them has waited.
+    #[serde(default)]
+    pub waiting: Option<(u64, Duration)>,
 }

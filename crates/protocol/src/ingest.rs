@@ -1,7 +1,7 @@
 //! From a client to any dispatcher: events, table rows and watermarks.
 
 use bytes::Bytes;
-use epzilla_model::{Batch, Digest, Name, Reason, Time, codec};
+use epzilla_model::{Batch, Digest, Name, Reason, Schema, Time, codec};
 use serde::{Deserialize, Serialize};
 
 use super::connectors::Bookmark;
@@ -35,7 +35,59 @@ pub struct Submit {
     /// The events are history: none is late, and they give no alerts up to the latest of them.
     pub backfill: bool,
     pub payload: Payload,
+    /// Records with the keys of a table's rows, which are deleted before the payload's are added.
+    pub removals: Option<Payload>,
     pub bookmark: Option<Bookmark>,
+    /// How far the followed files have been sent with this batch.
+    pub places: Vec<PlaceChange>,
+}
+
+impl Submit {
+    /// It has no producer yet.
+    pub fn new(target: Name, source: &str, payload: Payload) -> Self {
+        Self {
+            producer: ProducerId(0),
+            sequence: ALONE,
+            target,
+            source: source.into(),
+            replace: false,
+            backfill: false,
+            payload,
+            removals: None,
+            bookmark: None,
+            places: Vec::new(),
+        }
+    }
+
+    /// Its records name rows to delete.
+    #[must_use]
+    pub fn deleting(self) -> Self {
+        let nothing = Payload::JsonLines { text: Bytes::new(), first_line: 1 };
+        Self { payload: nothing, removals: Some(self.payload), ..self }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.payload.bytes() + self.removals.as_ref().map_or(0, Payload::bytes)
+    }
+}
+
+/// The batch is refused unless the place with that id is the one that it follows. Only the sender can read a place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlaceChange {
+    pub id: Digest,
+    /// Of its bytes. `None` if there was none.
+    pub follows: Option<Digest>,
+    /// `None` forgets it.
+    pub place: Option<Bytes>,
+}
+
+/// What such a batch is refused with.
+pub const STALE_PLACE: &str = "another `send --follow` has sent from this file meanwhile";
+
+/// Of a stream or table, by id. It sees every batch that has been acknowledged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetPlaces {
+    pub target: Name,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,15 +95,48 @@ pub enum Payload {
     /// One object a line, whatever format the stream declares. Rejects count lines from `first_line`.
     JsonLines { text: Bytes, first_line: u64 },
     /// An encoded `Batch`, read against the text of the `Input` that had this `created` and `version`, with `columns`.
-    Decoded { created: u64, version: Digest, columns: Vec<Name>, batch: Bytes, malformed: Vec<Malformed> },
+    Decoded {
+        created: u64,
+        version: Digest,
+        columns: Vec<Name>,
+        batch: Bytes,
+        malformed: Vec<Malformed>,
+        /// The text of its first and last row, if those were JSON. Fields that no column reads are looked for there.
+        samples: Vec<String>,
+    },
 }
 
 impl Payload {
-    pub fn decoded(input: &Input, batch: &Batch, malformed: Vec<Malformed>) -> Self {
+    /// `schema` is that of `input`, or that of its keys.
+    pub fn decoded(input: &Input, schema: &Schema, batch: &Batch, malformed: Vec<Malformed>) -> Self {
         let (created, version, batch) = (input.created, input.version, codec::encode(batch).into());
-        let columns = input.columns.iter().map(|(name, _)| name.clone()).collect();
-        Self::Decoded { created, version, columns, batch, malformed }
+        let columns = schema.columns.iter().map(|column| column.name.clone()).collect();
+        Self::Decoded { created, version, columns, batch, malformed, samples: Vec::new() }
     }
+
+    /// Takes the text of the first and the last row.
+    #[must_use]
+    pub fn sampled(mut self, rows: [&str; 2]) -> Self {
+        if let Self::Decoded { samples, .. } = &mut self
+            && rows.iter().all(|row| is_sample(row))
+        {
+            *samples = rows.map(Into::into).into();
+        }
+        self
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::JsonLines { text, .. } => text.len(),
+            Self::Decoded { batch, malformed, .. } => {
+                batch.len() + malformed.iter().map(|bad| bad.message.len() + bad.record.len()).sum::<usize>()
+            }
+        }
+    }
+}
+
+pub fn is_sample(row: &str) -> bool {
+    row.len() <= 16 << 10 && row.trim_start().starts_with('{')
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +156,8 @@ pub enum Submitted {
         late: u64,
         rejects: Vec<Rejected>,
         is_narrow: bool,
+        /// About columns that triggers read, and that have stopped arriving.
+        warnings: Vec<String>,
     },
     /// None of it went through, for example because there is no such stream.
     Refused(String),

@@ -20,4 +20,5 @@ pub mod members;
 pub mod output;
 pub mod runs;
 pub mod services;
+pub mod sinks;
 pub mod status;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_model::{Batch, Chunk, Clock, Digest, Entry, Name, Position, SchemaKind, Terms, Time, codec};
+use epzilla_model::{Batch, Chunk, Clock, Digest, Entry, Name, Position, SchemaKind, TableChange, Terms, Time, codec};
 use serde::{Deserialize, Serialize};
 
 use super::excerpt::{Excerpt, Selection};
@@ -87,8 +87,8 @@ pub enum Action {
     Excerpt(Excerpt),
     /// Watermarks, one at each of the step's last positions. A step that is only a barrier has none.
     Ticks(Vec<(Name, Time)>),
-    /// Two positions: at `first` are the rejects and, with `replace`, the removal of all rows; then the upsert.
-    Rows { table: Name, replace: bool, batch: Bytes },
+    /// Two positions: at `first` are the rejects and the removal of all rows or of some keys; then the upsert.
+    Rows { table: Name, replace: bool, removed: Option<Bytes>, batch: Bytes },
     /// The writes are at `first`, and each table change has one position after it.
     Change(Arc<Change>),
     /// A batch's malformed, late and future events, by line, all at `first`.
@@ -188,6 +188,12 @@ pub struct ReadBackfill {
 pub struct BackfillBatch {
     pub source: String,
     pub batch: Bytes,
+}
+
+/// What an `Action::Rows` does once a `replace` has emptied the table.
+pub fn row_changes(removed: Option<&Bytes>, batch: &Bytes) -> Result<Vec<TableChange>, codec::Error> {
+    let removal = removed.map(|keys| codec::decode(keys).map(|keys| TableChange::Remove(Arc::new(keys))));
+    removal.into_iter().chain([codec::decode(batch).map(|rows| TableChange::Upsert(Arc::new(rows)))]).collect()
 }
 
 impl Events {

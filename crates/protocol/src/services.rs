@@ -4,10 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use epzilla_catalog::{Audited, Catalog, Input, Mark};
+use bytes::Bytes;
+use epzilla_catalog::{Audited, Catalog, Input, Mark, Refused, Silence};
 use epzilla_common::rpc::Answer;
 use epzilla_common::{Revision, service};
-use epzilla_model::{Name, Position};
+use epzilla_model::{Digest, Name, Position};
 
 use crate::access::{ListActs, Revoke};
 use crate::alerts::{AlertPage, FindAlerts, FoundAlerts, ReadAlerts};
@@ -16,7 +17,7 @@ use crate::checkpoint::{PartPage, ReadPart};
 use crate::connectors::{GetHealth, GetOffsets, Health, Offsets};
 use crate::decide::{Consult, Decide, Decided, Opinion};
 use crate::definitions::{self, Applied, Apply, GetHistory};
-use crate::ingest::{Advance, Advanced, Describe, FinishBackfill, GetPosition, Submit, Submitted};
+use crate::ingest::{Advance, Advanced, Describe, FinishBackfill, GetPlaces, GetPosition, Submit, Submitted};
 use crate::inquiry::{Findings, Inquire, Opened, ReadFindings, StartInquiry, TakeFindings};
 use crate::load::{GetLoad, NodeLoad};
 use crate::log::{BackfillBatch, LogPage, ReadBackfill, ReadLargeStep, ReadLog, StepPiece};
@@ -24,6 +25,9 @@ use crate::lookup::{Found, Lookup};
 use crate::members::{Drain, Replace};
 use crate::output::{OutputPage, ReadOutput};
 use crate::runs::{AwaitDelayed, Delayed, Deliver};
+use crate::sinks::{
+    AddSilence, DiscardRefused, EndSilence, ListRefused, ListSilences, Offer, Offered, Prompt, SetAside,
+};
 use crate::status::{GetReport, GetStatus, ShardReport, Status};
 
 /// Of a name server.
@@ -40,12 +44,14 @@ pub trait IngestService {
     async fn submit(request: Submit) -> Answer<Submitted>;
     async fn describe(request: Describe) -> Answer<Input>;
     async fn finish_backfill(request: FinishBackfill) -> Answer<Vec<String>>;
+    async fn get_places(request: GetPlaces) -> Answer<Vec<(Digest, Bytes)>>;
 }
 
 service!("ingest" needs Write: IngestServiceRequest => IngestServiceResponse {
     Submit => Submitted,
     Describe => Input,
     FinishBackfill => Vec<String>,
+    GetPlaces => Vec<(Digest, Bytes)>,
 });
 
 /// Of a dispatcher, for those who must know an event's alerts before they act.
@@ -148,13 +154,37 @@ pub trait LogService {
 
 service!("log" needs Member: LogServiceRequest => LogServiceResponse { ReadLog => LogPage });
 
-/// Of a dispatcher, for the sources that read from brokers.
+/// Of a dispatcher, for those who look after sinks.
 #[tarpc::service]
-pub trait OffsetService {
-    async fn get_offsets(request: GetOffsets) -> Answer<Offsets>;
+pub trait SinkService {
+    async fn add_silence(request: AddSilence) -> Answer<Silence>;
+    async fn end_silence(request: EndSilence) -> Answer<()>;
+    async fn list_silences(request: ListSilences) -> Answer<Vec<Silence>>;
+    async fn list_refused(request: ListRefused) -> Answer<Vec<Refused>>;
+    async fn discard_refused(request: DiscardRefused) -> Answer<()>;
+    async fn prompt(request: Prompt) -> Answer<Offered>;
 }
 
-service!("offsets" needs Member: OffsetServiceRequest => OffsetServiceResponse { GetOffsets => Offsets });
+service!("sinks" needs Apply: SinkServiceRequest => SinkServiceResponse {
+    AddSilence => Silence,
+    EndSilence => (),
+    ListSilences => Vec<Silence>,
+    ListRefused => Vec<Refused>,
+    DiscardRefused => (),
+    Prompt => Offered,
+});
+
+/// Of a dispatcher, for sources and sinks.
+#[tarpc::service]
+pub trait ProgressService {
+    async fn get_offsets(request: GetOffsets) -> Answer<Offsets>;
+    async fn set_aside(request: SetAside) -> Answer<()>;
+}
+
+service!("progress" needs Member: ProgressServiceRequest => ProgressServiceResponse {
+    GetOffsets => Offsets,
+    SetAside => (),
+});
 
 /// Of a dispatcher or a node.
 #[tarpc::service]
@@ -219,3 +249,11 @@ pub trait ConnectorService {
 service!("connectors" needs Member: ConnectorServiceRequest => ConnectorServiceResponse {
     GetHealth => BTreeMap<Name, Health>,
 });
+
+/// Of an accumulator, for dispatchers.
+#[tarpc::service]
+pub trait OfferService {
+    async fn offer(request: Offer) -> Answer<Offered>;
+}
+
+service!("offers" needs Member: OfferServiceRequest => OfferServiceResponse { Offer => Offered });

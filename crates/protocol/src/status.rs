@@ -54,6 +54,11 @@ pub struct ConnectorStatus {
     pub protocol: String,
     /// The alerts that a sink has delivered, or the events of a source's stream.
     pub count: u64,
+    /// Of a sink: how many alerts silences have kept from it, and how many refused ones are set aside.
+    #[serde(default)]
+    pub silenced: u64,
+    #[serde(default)]
+    pub refused: u64,
     /// `None` while no leader runs it.
     pub health: Option<Health>,
 }

@@ -72,7 +72,7 @@ impl Rehearsal {
             TableChange::Upsert(rows) | TableChange::Declare { rows, .. } => {
                 (0..rows.len()).for_each(|row| self.write(table, rows.row(row).collect()))
             }
-            TableChange::Retract => {}
+            TableChange::Retract | TableChange::Remove(_) => {}
             TableChange::Delete(condition) => self.delete(table, condition)?,
         }
         Ok(())

@@ -11,6 +11,7 @@ use std::vec;
 use epzilla_model::{Name, Schema, TableChange};
 
 use crate::diagnostic::{self, Diagnostic, Source, Span};
+use crate::incident::Resolution;
 use crate::linker::{Found, Library, Linker, Unplanned};
 use crate::rules::{Body, Pause, Rules, Wish};
 use crate::syntax::ast::{Ident, Kind, Statement};
@@ -50,6 +51,8 @@ fn attempt(
         order: None,
         given: 0,
         fed_sinks: Vec::new(),
+        resolutions: Vec::new(),
+        opening: BTreeMap::new(),
         disabled: BTreeMap::new(),
         mistakes: Vec::new(),
     };
@@ -100,6 +103,9 @@ struct Files<'a> {
     /// Otherwise, how many of the wishes the linker has been given.
     given: usize,
     fed_sinks: Vec<Ident>,
+    resolutions: Vec<Resolution>,
+    /// The triggers that open incidents, each with the width of its key.
+    opening: BTreeMap<Name, usize>,
     disabled: BTreeMap<Name, Span>,
     mistakes: Vec<Diagnostic>,
 }
@@ -148,6 +154,8 @@ impl Files<'_> {
         diagnostics.extend(rules.mistakes_in_pauses());
         let unknown_sinks = self.fed_sinks.iter().filter(|sink| !rules.sinks.has(&sink.name, false));
         diagnostics.extend(unknown_sinks.map(|sink| rules.sinks.unknown(sink, [].into_iter())));
+        let opened = |name: &Name| self.opening.get(name).copied();
+        diagnostics.extend(self.resolutions.iter().filter_map(|it| it.mistake(opened(&it.firing.name))));
         let schema = |wish: &Wish| if let Body::Input(_, schema) = &wish.body { Some(schema.clone()) } else { None };
         let inputs = in_written_order(rules.wishes.iter().filter(|wish| matches!(wish.body, Body::Input(..))));
         let schemas: Vec<_> = inputs.into_iter().filter_map(schema).collect();
@@ -187,7 +195,9 @@ impl Library for Files<'_> {
             Body::Derived(syntax) => {
                 let syntax = syntax.clone();
                 *body = Body::Elsewhere(syntax.kind);
-                self.fed_sinks.extend(syntax.sink());
+                self.fed_sinks.extend(syntax.sinks());
+                self.resolutions.extend(syntax.resolution());
+                self.opening.extend(syntax.opens_incidents().map(|width| (name.clone(), width)));
                 if syntax.is_disabled() {
                     self.disabled.insert(name.clone(), syntax.name.span);
                 }

@@ -1,9 +1,9 @@
-//! The options of sinks, and of streams that have a `source`. The compiler only parses them, and hands them on.
+//! The options of sinks, and of streams and tables that have a `source`. The compiler only parses them, and hands them on.
 
 use std::collections::BTreeMap;
 
-use epzilla_model::Name;
 use epzilla_model::read::ReadOptions;
+use epzilla_model::{Name, Schema};
 
 use crate::declare::STREAM_OPTIONS;
 use crate::diagnostic::{Diagnostic, Span};
@@ -13,17 +13,17 @@ use crate::syntax::ast::{CreateInput, CreateSink, Ident, Kind, Setting};
 pub const SINK_TYPE: &str = "type";
 /// The option that names a stream's connector.
 pub const SOURCE_TYPE: &str = "source";
+pub const MESSAGE_FORMATS: [&str; 2] = ["avro", "protobuf"];
 
 /// Whoever knows the connectors' options. Without one, the compiler accepts any.
 pub trait Connectors: Sync {
     /// Every option that some source takes. A stream's option that is none of these, nor the compiler's own, is
-    /// reported by the compiler, with a hint that draws on both.
+    /// reported by the compiler, with a hint that draws on both. One that ends with a dot stands for all that start so.
     fn source_option_names(&self) -> Vec<&'static str>;
 
     fn check_sink(&self, options: &ConnectorOptions, mistakes: &mut Vec<Diagnostic>);
 
-    /// `read` says how the stream's records are written.
-    fn check_source(&self, options: &ConnectorOptions, read: &ReadOptions, mistakes: &mut Vec<Diagnostic>);
+    fn check_source(&self, options: &ConnectorOptions, schema: &Schema, mistakes: &mut Vec<Diagnostic>);
 }
 
 /// The options of one sink or stream, as they were written.
@@ -64,6 +64,21 @@ impl ConnectorOptions {
     }
 }
 
+impl Setting {
+    /// Such a `format` is a source's option, and says nothing of files.
+    pub(crate) fn is_format_of_messages(&self) -> bool {
+        self.name.name.is("format") && MESSAGE_FORMATS.iter().any(|it| self.value.text.eq_ignore_ascii_case(it))
+    }
+}
+
+/// Whether an option's name is `known`, or of the family `known` that ends with a dot.
+pub fn is_option(name: &Name, known: &str) -> bool {
+    match known.ends_with('.') {
+        true => name.folded().as_str().strip_prefix(known).is_some_and(|rest| !rest.is_empty()),
+        false => name.is(known),
+    }
+}
+
 impl CreateSink {
     pub fn connector_options(&self) -> ConnectorOptions {
         ConnectorOptions::new(&self.name, self.options.iter())
@@ -74,8 +89,9 @@ impl CreateInput {
     /// Those that the compiler does not know itself. A stream that reads from a connector has `source` among them.
     pub fn connector_options(&self) -> ConnectorOptions {
         let is_known = |option: &Setting| {
-            self.kind != Kind::Stream
-                || ReadOptions::NAMES.iter().chain(&STREAM_OPTIONS).any(|name| option.name.name.is(name))
+            let of_stream = STREAM_OPTIONS.iter().filter(|_| self.kind == Kind::Stream);
+            ReadOptions::NAMES.iter().chain(of_stream).any(|name| option.name.name.is(name))
+                && !option.is_format_of_messages()
         };
         ConnectorOptions::new(&self.name, self.options.iter().filter(|option| !is_known(option)))
     }
@@ -94,7 +110,7 @@ mod tests {
     fn without_connectors_only_a_sink_or_a_source_may_have_unknown_options() {
         assert_eq!(mistakes("CREATE STREAM e (n INT) WITH (source = 'x', y = 1); CREATE SINK s WITH (z = 1)"), [""; 0]);
         assert_eq!(mistakes("CREATE STREAM e (n INT) WITH (sorce = 'x')"), ["sorce: did you mean `source`?"]);
-        assert_eq!(mistakes("CREATE TABLE e (n INT) WITH (source = 'x')").len(), 1);
+        assert_eq!(mistakes("CREATE TABLE e (n INT) WITH (max_future = '1h')").len(), 1);
     }
 
     #[test]
@@ -104,5 +120,23 @@ mod tests {
         assert_eq!(mistakes(rules), ["'pagr': did you mean `pager`?"]);
         assert_eq!(mistakes(&rules.replace("pagr", "PAGER")), [""; 0]);
         assert_eq!(mistakes(&rules.replace("TRIGGER", "VIEW")).len(), 1);
+        assert_eq!(mistakes(&rules.replace("'pagr'", "'pager, pagr'")), ["'pager, pagr': did you mean `pager`?"]);
+    }
+
+    #[test]
+    fn an_incident_has_a_key_that_both_its_triggers_give() {
+        let rules = |firing: &str, resolving: &str| {
+            mistakes(&format!(
+                "CREATE STREAM e (n INT, site TEXT);
+                 CREATE TRIGGER ends WITH ({resolving}) AS SELECT site AS place, n FROM e WHERE n = 0;
+                 CREATE TRIGGER begins WITH ({firing}) AS SELECT site FROM e WHERE n > 0"
+            ))
+        };
+        let (firing, resolving) = ("incident_key = 'site'", "resolves = 'begins', incident_key = 'PLACE'");
+        assert_eq!(rules(firing, resolving), [""; 0]);
+        assert_eq!(rules("incident_key = 'sitee'", resolving), ["'sitee': did you mean `site`?"]);
+        assert!(rules("team = 'a'", resolving).concat().contains("name one that has an `incident_key`"));
+        assert!(rules(firing, &resolving.replace("PLACE", "place, n")).concat().contains("of as many"));
+        assert!(rules(firing, "resolves = 'begins'").concat().contains("of as many"));
     }
 }

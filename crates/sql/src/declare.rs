@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use epzilla_model::read::{self, FieldPath, ReadOptions, TimeFormat};
-use epzilla_model::{ColumnDef, ColumnSource, DAY, HOUR, Micros, Name, Schema, SchemaKind, Type, Value, Watermark};
+use epzilla_model::{
+    ColumnDef, ColumnSource, DAY, HOUR, MessagePart, Micros, Name, Schema, SchemaKind, Type, Value, Watermark,
+};
 
 use crate::diagnostic::{Diagnostic, Span, did_you_mean};
 use crate::syntax::ast::{self, BinaryOp, ExprKind, Kind};
-use crate::{ConnectorOptions, Connectors, SOURCE_TYPE, computed, scalar};
+use crate::{ConnectorOptions, Connectors, SOURCE_TYPE, computed, is_option, scalar};
 
 /// Ten thousand years: sums of a few such lengths and a time cannot overflow.
 pub const MAX_DURATION: Micros = 3_652_425 * DAY;
@@ -28,10 +30,10 @@ pub fn schema(
     let kind = if input.kind == Kind::Table { declaration.table() } else { declaration.stream(is_typed) };
     let of_source = declaration.source_options(connectors);
     let read = declaration.read_options();
-    if let Some(connectors) = connectors.filter(|_| !of_source.list.is_empty()) {
-        connectors.check_source(&of_source, &read, declaration.diagnostics);
-    }
     let schema = Schema { name: input.name.name.clone(), kind, columns: declaration.columns, read };
+    if let Some(connectors) = connectors.filter(|_| !of_source.list.is_empty()) {
+        connectors.check_source(&of_source, &schema, diagnostics);
+    }
     let problems = if is_typed { read::schema_problems(&schema) } else { Vec::new() };
     diagnostics.extend(problems.into_iter().map(|(column, problem)| {
         let blamed = column.and_then(|column| input.columns.get(column)).map_or(&input.name, |column| &column.name);
@@ -127,9 +129,16 @@ impl<'a> Declaration<'a> {
                 self.report(name.span, "an arrival time is a TIMESTAMP", "declare it as TIMESTAMP");
             }
             return ColumnSource::ArrivalTime { is_stamped: false };
+        } else if let Some(part) = MessagePart::parse(&key.text) {
+            if self.input.connector_options().get(SOURCE_TYPE).is_none() {
+                let help = "add `WITH (source = '...')`, or read a field with `FROM`";
+                self.report(key.span, "only a source's messages have this metadata", help);
+            }
+            return ColumnSource::Message(part);
         } else if !key.text.eq_ignore_ascii_case("filename") {
             let message = format!("there is no metadata called {}", read::quote(&key.text));
-            self.report(key.span, message, "write `METADATA FROM 'filename'` or `METADATA FROM 'arrival_time'`");
+            let help = format!("write 'filename', 'arrival_time', or with a source one of {}", MessagePart::NAMES);
+            self.report(key.span, message, help);
         } else if *ty != Some(Type::Varchar) {
             let help = "declare it as VARCHAR, and compute another column from it with `AS`";
             self.report(name.span, "a file's name is a VARCHAR", help);
@@ -220,7 +229,9 @@ impl<'a> Declaration<'a> {
 
     fn read_options(&mut self) -> ReadOptions {
         let mut options = ReadOptions::default();
-        for ast::Setting { name, value } in &self.input.options {
+        let has_source = self.input.connector_options().get(SOURCE_TYPE).is_some();
+        let of_files = self.input.options.iter().filter(|option| !(has_source && option.is_format_of_messages()));
+        for ast::Setting { name, value } in of_files {
             if let Some(known) = ReadOptions::NAMES.iter().find(|known| name.name.is(known)) {
                 let set = options.set(known, &value.text);
                 self.checked(
@@ -240,14 +251,16 @@ impl<'a> Declaration<'a> {
         let mut names = ReadOptions::NAMES.to_vec();
         if input.kind == Kind::Stream {
             names.extend(STREAM_OPTIONS);
-            names.extend(connectors.into_iter().flat_map(Connectors::source_option_names));
-            names.push(SOURCE_TYPE);
         }
-        let is_known = |name: &Name| names.iter().any(|known| name.is(known));
+        names.push(SOURCE_TYPE);
+        let own = names.join(", ");
+        names.extend(connectors.into_iter().flat_map(Connectors::source_option_names));
+        let is_known = |name: &Name| names.iter().any(|known| is_option(name, known));
         for ast::Setting { name, .. } in input.options.iter().filter(|option| !is_known(&option.name.name)) {
             let help = match did_you_mean(name.name.as_str(), &names) {
                 Some(near) => format!("did you mean `{near}`?"),
-                None => format!("the options are {}", names.join(", ")),
+                None if of_source.get(SOURCE_TYPE).is_some() => format!("the options are {}", names.join(", ")),
+                None => format!("the options are {own}"),
             };
             self.report(name.span, format!("a {} has no option `{name}`", input.kind), help);
         }

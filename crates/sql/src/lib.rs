@@ -10,6 +10,7 @@ mod computed;
 mod connector;
 mod declare;
 mod diagnostic;
+mod incident;
 mod likeness;
 mod linker;
 mod lint;
@@ -30,8 +31,11 @@ mod syntax;
 
 pub use change::compile_changes;
 pub use compile::{compile, compile_with};
-pub use connector::{ConnectorOption, ConnectorOptions, Connectors, SINK_TYPE, SOURCE_TYPE};
+pub use connector::{
+    ConnectorOption, ConnectorOptions, Connectors, MESSAGE_FORMATS, SINK_TYPE, SOURCE_TYPE, is_option,
+};
 pub use diagnostic::{Diagnostic, Severity, Source, Span, did_you_mean, render};
+pub use incident::{INCIDENT_KEY, RESOLVES};
 pub use program::{Definition, Program, Set};
 pub use routes::routes;
 pub use syntax::is_plain_name;

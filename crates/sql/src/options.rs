@@ -3,7 +3,7 @@
 use epzilla_model::Name;
 
 use crate::diagnostic::Diagnostic;
-use crate::syntax::ast::{CreateDerived, Kind, Setting};
+use crate::syntax::ast::{CreateDerived, Kind, Quoted, Setting};
 
 const RESERVED: [&str; 4] = ["enabled", "history", "sink", "state_ttl"];
 /// It is one letter from `sink`, and a usual label.
@@ -30,8 +30,12 @@ impl CreateDerived {
         self.has_option("history", "none")
     }
 
+    pub(crate) fn option(&self, name: &str) -> Option<&Quoted> {
+        self.options.iter().find(|option| option.name.name.is(name)).map(|option| &option.value)
+    }
+
     fn has_option(&self, name: &str, value: &str) -> bool {
-        self.options.iter().any(|it| it.name.name.is(name) && it.value.text.eq_ignore_ascii_case(value))
+        self.option(name).is_some_and(|it| it.text.eq_ignore_ascii_case(value))
     }
 
     /// Those that its query has no part in.

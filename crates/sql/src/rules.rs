@@ -169,7 +169,7 @@ impl<'a> Rules<'a> {
 
     /// The sinks that the triggers name.
     pub fn fed_sinks(&self) -> impl Iterator<Item = Ident> {
-        self.wishes.iter().filter_map(|wish| if let Body::Derived(syntax) = &wish.body { syntax.sink() } else { None })
+        self.wishes.iter().flat_map(|wish| if let Body::Derived(syntax) = &wish.body { syntax.sinks() } else { vec![] })
     }
 
     pub(crate) fn take(&mut self, statement: Statement, mistakes: &mut Vec<Diagnostic>) {

@@ -1,6 +1,6 @@
 //! Folds the statements about sinks, whose names are apart from all others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_model::Name;
 
@@ -22,10 +22,12 @@ pub struct SinkWish {
 }
 
 impl CreateDerived {
-    /// Of a trigger.
-    pub fn sink(&self) -> Option<Ident> {
-        let option = self.options.iter().find(|option| option.name.name.is("sink") && self.kind == Kind::Trigger)?;
-        Some(Ident { name: option.value.text.as_str().into(), span: option.value.span })
+    /// Those that a trigger names.
+    pub fn sinks(&self) -> Vec<Ident> {
+        let Some(value) = self.option("sink").filter(|_| self.kind == Kind::Trigger) else { return Vec::new() };
+        // An empty name stays, to be reported as an unknown sink.
+        let names = BTreeSet::from_iter(value.text.split(',').map(|name| Name::new(name.trim())));
+        names.into_iter().map(|name| Ident { name, span: value.span }).collect()
     }
 }
 

@@ -10,8 +10,6 @@ use epzilla_protocol::definitions::{Applied, Effect};
 use epzilla_protocol::log::TableStatement;
 
 use super::Service;
-use super::control::Propose;
-use crate::state_machine::Command;
 use crate::state_machine::rejects::clip;
 
 const PAGE_ACTS: usize = 1_000;
@@ -82,5 +80,5 @@ pub async fn revoke(service: Arc<Service>, grant: &Grant, Revoke { holder, undo 
         transaction.put(Revoked { holder: holder.clone() });
     }
     let act = Some(service.act(grant, if undo { "revoke --undo" } else { "revoke" }, holder));
-    service.ask_leader(Propose { command: Command::Transact(Arc::new(transaction.finish())), act }).await.map(drop)
+    service.commit(transaction, act).await
 }

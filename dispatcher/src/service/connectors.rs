@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_catalog::{Catalog, Delivery, Input, Sink};
+use epzilla_catalog::{Catalog, Delivery, Input, Refused, Sink};
 use epzilla_common::Role;
 use epzilla_common::rpc::Answer;
 use epzilla_definitions::{SINK_TYPE, SOURCE_TYPE, sink_options, source_options};
 use epzilla_member::Member;
 use epzilla_model::Name;
+use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::connectors::{GetHealth, GetOffsets, Health, Offsets};
 use epzilla_protocol::status::ConnectorStatus;
+use futures::future::join_all;
 
 use super::Service;
 
@@ -24,38 +26,46 @@ pub async fn offsets(service: Arc<Service>, GetOffsets { stream }: GetOffsets) -
 
 pub async fn sinks(member: &Member, catalog: &Catalog) -> Vec<ConnectorStatus> {
     let status = |sink: &Sink| {
-        let count = catalog.get(&sink.name).map_or(0, |row: &Delivery| row.delivered);
-        (sink.name.clone(), sink_options(sink).remove(SINK_TYPE), count)
+        let (count, silenced) = catalog.get(&sink.name).map_or((0, 0), |row: &Delivery| (row.delivered, row.silenced));
+        let refused = Refused::of_sink(catalog, &sink.name).count() as u64;
+        let protocol = sink_options(sink).remove(SINK_TYPE)?.to_lowercase();
+        Some(ConnectorStatus { name: sink.name.clone(), protocol, count, silenced, refused, health: None })
     };
-    with_health(member, Role::Accumulator, catalog.all().map(status).collect()).await
+    with_health(member, Role::Accumulator, catalog.all().filter_map(status).collect()).await
 }
 
 pub async fn sources(service: &Service, catalog: &Catalog) -> Vec<ConnectorStatus> {
     let status = |input: &Input| {
-        let count = service
-            .applied
-            .with(|state_machine| state_machine.streams().get(&input.name).map_or(0, |it| it.clock.events));
-        (input.name.clone(), source_options(input).and_then(|mut options| options.remove(SOURCE_TYPE)), count)
+        let (name, protocol) = (input.name.clone(), source_options(input)?.remove(SOURCE_TYPE)?.to_lowercase());
+        let count = service.applied.with(|state_machine| match state_machine.streams().get(&name) {
+            Some(stream) => stream.clock.events,
+            None => state_machine.offsets(&name).messages,
+        });
+        Some(ConnectorStatus { name, protocol, count, silenced: 0, refused: 0, health: None })
     };
-    with_health(&service.member, Role::Dispatcher, catalog.all().map(status).collect()).await
+    with_health(&service.member, Role::Dispatcher, catalog.all().filter_map(status).collect()).await
 }
 
-/// Of the connectors that this role's leader runs.
-pub async fn health(member: &Member, role: Role) -> BTreeMap<Name, Health> {
-    let Some(leader) = member.directory().live(role).into_iter().find(|beacon| beacon.vitals.leads) else {
-        return BTreeMap::new();
-    };
-    member.caller().call_within(leader.address, &GetHealth {}, ANSWER_WAIT).await.unwrap_or_default()
+/// Of the connectors that the dispatchers' leader runs.
+pub async fn leaders_health(member: &Member) -> BTreeMap<Name, Health> {
+    match member.directory().live(Role::Dispatcher).iter().find(|beacon| beacon.vitals.leads) {
+        Some(leader) => health(member, leader).await,
+        None => BTreeMap::new(),
+    }
 }
 
-async fn with_health(member: &Member, role: Role, mut all: Vec<(Name, Option<String>, u64)>) -> Vec<ConnectorStatus> {
-    all.retain(|(_, protocol, _)| protocol.is_some());
-    let mut health = if all.is_empty() { BTreeMap::new() } else { health(member, role).await };
-    let status = |(name, protocol, count): (Name, Option<String>, u64)| ConnectorStatus {
-        health: health.remove(&name),
-        name,
-        protocol: protocol.unwrap_or_default().to_lowercase(),
-        count,
-    };
-    all.into_iter().map(status).collect()
+async fn health(member: &Member, of: &Beacon) -> BTreeMap<Name, Health> {
+    member.caller().call_within(of.address, &GetHealth {}, ANSWER_WAIT).await.unwrap_or_default()
+}
+
+/// A source that listens runs on every dispatcher, and only one on each host gets the port. It is well if any is.
+async fn with_health(member: &Member, role: Role, mut all: Vec<ConnectorStatus>) -> Vec<ConnectorStatus> {
+    let members = if all.is_empty() { Vec::new() } else { member.directory().live(role) };
+    let asked = members.iter().filter(|beacon| role == Role::Dispatcher || beacon.vitals.leads);
+    let answers = join_all(asked.map(|beacon| health(member, beacon))).await;
+    for status in &mut all {
+        let healths = answers.iter().filter_map(|healths| healths.get(&status.name));
+        status.health = healths.min_by_key(|health| health.error.is_some()).cloned();
+    }
+    all
 }

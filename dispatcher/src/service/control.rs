@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Act, Catalog, Input, Table};
+use bytes::Bytes;
+use epzilla_catalog::{Act, Catalog, Input, Table, Transaction};
 use epzilla_common::Revision;
 use epzilla_common::rpc::{Answer, Cause, POLL};
 use epzilla_common::security::Grant;
-use epzilla_model::{Name, SchemaKind, Time};
+use epzilla_model::{Digest, Name, SchemaKind, Time};
 use epzilla_protocol::catalog::{Latest, Transact, Watch};
-use epzilla_protocol::ingest::{Advance, Advanced, Describe};
+use epzilla_protocol::ingest::{Advance, Advanced, Describe, GetPlaces};
 use epzilla_sql::did_you_mean;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
@@ -31,6 +32,17 @@ impl ForLeader for Propose {
     async fn serve(self, service: Arc<Service>) -> Answer<Outcome> {
         service.append_on_record(self.command, self.act).await
     }
+}
+
+impl Service {
+    pub async fn commit(self: &Arc<Self>, transaction: Transaction<'_>, act: Option<Act>) -> Answer<()> {
+        self.ask_leader(Propose { command: Command::Transact(Arc::new(transaction.finish())), act }).await.map(drop)
+    }
+}
+
+pub async fn places(service: Arc<Service>, grant: &Grant, request: GetPlaces) -> Answer<Vec<(Digest, Bytes)>> {
+    let input = describe(service.clone(), grant, Describe { name: request.target }).await?;
+    Ok(service.applied.with(|state_machine| state_machine.places(&input.name)))
 }
 
 pub async fn describe(service: Arc<Service>, grant: &Grant, Describe { name }: Describe) -> Answer<Input> {

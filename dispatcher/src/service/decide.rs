@@ -7,7 +7,7 @@ use bytes::Bytes;
 use epzilla_catalog::{Catalog, Derived, Input, Quarantine, Table};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::security::Grant;
-use epzilla_common::{ProducerId, Revision, ShardId};
+use epzilla_common::{Revision, ShardId};
 use epzilla_definitions::check_reads;
 use epzilla_model::{Batch, Interval, Name, SchemaKind, Time, codec};
 use epzilla_protocol::decide::{Decide, Decided, Matter};
@@ -82,12 +82,10 @@ pub async fn decide(service: Arc<Service>, grant: &Grant, request: Decide) -> An
 
 /// As an encoded batch.
 fn one_event(service: &Service, input: &Input, payload: Payload, now: Time) -> Result<Bytes, String> {
-    if decode::payload_bytes(&payload) > MOST_BYTES {
+    if payload.bytes() > MOST_BYTES {
         return Err(format!("an event to decide on may have {} KiB", MOST_BYTES >> 10));
     }
-    let (producer, target, source) = (ProducerId(0), input.name.clone(), String::new());
-    let submit =
-        Submit { producer, sequence: 0, target, source, replace: false, backfill: false, payload, bookmark: None };
+    let submit = Submit::new(input.name.clone(), "", payload);
     let schema = service.schemas.of(input)?;
     let mut content = decode::content(input, &schema, &submit)?;
     content.batch = stamping::stamped(&schema, content.batch, now).map_err(|cause| cause.to_string())?;

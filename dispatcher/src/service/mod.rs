@@ -17,16 +17,19 @@ mod feed;
 mod history;
 mod idle;
 mod inquiry;
+mod lapses;
 mod large_steps;
 mod late;
 mod past;
 mod placement;
 mod problems;
 mod recovery;
+mod refused;
 mod relay;
 mod replace;
 mod runs;
 mod servers;
+mod silences;
 mod stamping;
 mod status;
 mod submit;
@@ -63,6 +66,7 @@ struct Service {
     known_anchors: past::KnownAnchors,
     reading_groups: decide::ReadingGroups,
     deliveries: runs::deliver::Deliveries,
+    read_columns: lapses::ReadColumns,
     meter: vitals::Meter,
     recovery: recovery::Recovery,
     stamping: tokio::sync::Mutex<()>,
@@ -91,6 +95,7 @@ pub fn start(
         known_anchors: Default::default(),
         reading_groups: Default::default(),
         deliveries: Default::default(),
+        read_columns: Default::default(),
         meter: Default::default(),
         recovery: Default::default(),
         stamping: Default::default(),

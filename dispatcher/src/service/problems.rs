@@ -1,8 +1,11 @@
 //! What needs an operator's attention, in sentences, the gravest first.
 
+use std::time::Duration;
+
 use epzilla_catalog::{InSync, Quarantine, Replicas, Shard, StopReason};
 use epzilla_common::{MemberId, Role, ShardId};
 use epzilla_member::Sighting;
+use epzilla_model::words::counted;
 use epzilla_protocol::beacon::{Beacon, DiskHealth};
 use epzilla_protocol::status::ConnectorStatus;
 
@@ -10,6 +13,7 @@ use super::status::StatusFacts;
 
 const MOST_NAMED: usize = 20;
 const MOST_RESTARTS: u32 = 3;
+const SINK_BEHIND_AFTER: Duration = Duration::from_secs(60);
 
 pub fn all(facts: &StatusFacts) -> Vec<String> {
     let mut problems = Vec::new();
@@ -52,9 +56,18 @@ pub fn all(facts: &StatusFacts) -> Vec<String> {
 }
 
 pub fn of_connectors(noun: &str, all: &[ConnectorStatus]) -> Vec<String> {
-    let problem =
-        |it: &ConnectorStatus| Some(format!("the {noun} `{}` fails: {}", it.name, it.health.as_ref()?.error.as_ref()?));
-    all.iter().filter_map(problem).take(MOST_NAMED).collect()
+    let problems = all.iter().flat_map(|ConnectorStatus { name, refused, health, .. }| {
+        let health = health.clone().unwrap_or_default();
+        let waited = health.waiting.map(|(_, waited)| waited).filter(|waited| *waited >= SINK_BEHIND_AFTER);
+        let help = "its receiver is slow, or `order_by` or `rate` lets too few alerts go at once";
+        let behind = waited.map(|waited| format!("the {noun} `{name}` is over {} s behind: {help}", waited.as_secs()));
+        let set_aside = (*refused > 0).then(|| {
+            let alerts = counted(*refused, "alert");
+            format!("the receiver of `{name}` has refused {alerts}; `epzilla sink refused {name}` shows why")
+        });
+        [health.error.map(|error| format!("the {noun} `{name}` fails: {error}")).or(behind), set_aside]
+    });
+    problems.flatten().take(MOST_NAMED).collect()
 }
 
 fn of_member(facts: &StatusFacts, Beacon { id, role, vitals, folder, .. }: &Beacon) -> Option<String> {

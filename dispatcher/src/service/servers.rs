@@ -2,25 +2,31 @@
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Audited, Catalog, Input, Mark, Revoked};
+use bytes::Bytes;
+use epzilla_catalog::{Audited, Catalog, Input, Mark, Refused, Revoked, Silence};
 use epzilla_common::rpc::{Answer, Cause, Context, Router, Serve, grant};
 use epzilla_common::security::Access;
 use epzilla_common::{Revision, service};
 use epzilla_definitions::history;
-use epzilla_model::Position;
+use epzilla_model::{Digest, Position};
 use epzilla_protocol::access::{ListActs, Revoke};
 use epzilla_protocol::catalog::{Latest, Transact, Watch};
 use epzilla_protocol::connectors::{GetOffsets, Offsets};
 use epzilla_protocol::decide::{Decide, Decided};
 use epzilla_protocol::definitions::{self, Applied, Apply, GetHistory};
-use epzilla_protocol::ingest::{Advance, Advanced, Describe, FinishBackfill, GetPosition, Submit, Submitted};
+use epzilla_protocol::ingest::{
+    Advance, Advanced, Describe, FinishBackfill, GetPlaces, GetPosition, Submit, Submitted,
+};
 use epzilla_protocol::inquiry::{Findings, Inquire, Opened, ReadFindings};
 use epzilla_protocol::log::{BackfillBatch, LogPage, ReadBackfill, ReadLargeStep, ReadLog, StepPiece};
 use epzilla_protocol::members::{Drain, Replace};
 use epzilla_protocol::runs::{AwaitDelayed, Delayed, Deliver};
 use epzilla_protocol::services::{
     AdminService, CatalogService, DecisionService, DefinitionService, IngestService, LargeStepService, LogService,
-    OffsetService, PositionService, RunService,
+    PositionService, ProgressService, RunService, SinkService,
+};
+use epzilla_protocol::sinks::{
+    AddSilence, DiscardRefused, EndSilence, ListRefused, ListSilences, Offered, Prompt, SetAside,
 };
 use epzilla_protocol::status::{GetStatus, Status};
 
@@ -34,7 +40,9 @@ use super::relay::{LogEnd, ReadIndex};
 use super::replace::RunReplace;
 use super::runs::deliver::{self, AppendDelivery};
 use super::runs::waiting;
-use super::{Service, audit, connectors, control, decide, feed, inquiry, large_steps, relay, status, submit};
+use super::{
+    Service, audit, connectors, control, decide, feed, inquiry, large_steps, refused, relay, silences, status, submit,
+};
 use crate::state_machine::Outcome;
 
 /// What the other dispatchers relay to the leader, and what any asks of the others.
@@ -80,7 +88,8 @@ pub fn add(service: &Arc<Service>, router: &mut Router) {
         .add(LogService::serve(server()), Serve::serve)
         .add(LargeStepService::serve(server()), Serve::serve)
         .add(RunService::serve(server()), Serve::serve)
-        .add(OffsetService::serve(server()), Serve::serve)
+        .add(ProgressService::serve(server()), Serve::serve)
+        .add(SinkService::serve(server()), Serve::serve)
         .add(LeaderService::serve(server()), Serve::serve);
 }
 
@@ -97,6 +106,10 @@ impl IngestService for Server {
 
     async fn describe(self, _: Context, request: Describe) -> Answer<Input> {
         control::describe(self.0, &grant(), request).await
+    }
+
+    async fn get_places(self, _: Context, request: GetPlaces) -> Answer<Vec<(Digest, Bytes)>> {
+        control::places(self.0, &grant(), request).await
     }
 
     async fn finish_backfill(self, _: Context, _: FinishBackfill) -> Answer<Vec<String>> {
@@ -213,9 +226,39 @@ impl LogService for Server {
     }
 }
 
-impl OffsetService for Server {
+impl ProgressService for Server {
     async fn get_offsets(self, _: Context, request: GetOffsets) -> Answer<Offsets> {
         connectors::offsets(self.0, request).await
+    }
+
+    async fn set_aside(self, _: Context, request: SetAside) -> Answer<()> {
+        refused::set_aside(self.0, request).await
+    }
+}
+
+impl SinkService for Server {
+    async fn add_silence(self, _: Context, request: AddSilence) -> Answer<Silence> {
+        silences::add(self.0, &grant(), request).await
+    }
+
+    async fn end_silence(self, _: Context, request: EndSilence) -> Answer<()> {
+        silences::end(self.0, &grant(), request).await
+    }
+
+    async fn list_silences(self, _: Context, _: ListSilences) -> Answer<Vec<Silence>> {
+        silences::list(self.0, &grant()).await
+    }
+
+    async fn list_refused(self, _: Context, request: ListRefused) -> Answer<Vec<Refused>> {
+        refused::list(self.0, &grant(), request).await
+    }
+
+    async fn discard_refused(self, _: Context, request: DiscardRefused) -> Answer<()> {
+        refused::discard(self.0, &grant(), request).await
+    }
+
+    async fn prompt(self, _: Context, request: Prompt) -> Answer<Offered> {
+        refused::prompt(self.0, &grant(), request).await
     }
 }
 

@@ -19,7 +19,7 @@ use epzilla_protocol::status::{
 use futures::future::join_all;
 
 use super::placement::{Loads, NodePool};
-use super::{Service, backlog, bottlenecks, connectors, idle, problems, runs, symptoms};
+use super::{Service, backlog, bottlenecks, connectors, idle, lapses, problems, runs, symptoms};
 use crate::state_machine::{Arrivals, Stream};
 
 /// A node that takes longer is left out.
@@ -81,6 +81,7 @@ pub async fn status(service: Arc<Service>, owner: Option<String>) -> Answer<Stat
     };
     sinks.retain(|it| facts.catalog.get(&it.name).is_some_and(|row: &Sink| facts.shows(&row.owner)));
     sources.retain(|it| facts.catalog.get(&it.name).is_some_and(|row: &Input| facts.shows(&row.owner)));
+    let lapses = lapses::problems(&service, |stream| facts.shows(&stream.owner)).await;
     let describe = move || Status {
         name: member.settings().name.clone(),
         system: member.system(),
@@ -91,6 +92,7 @@ pub async fn status(service: Arc<Service>, owner: Option<String>) -> Answer<Stat
             runs::report::problems(&facts),
             problems::of_connectors("sink", &sinks),
             problems::of_connectors("source of", &sources),
+            lapses,
         ]
         .concat(),
         bottlenecks: bottlenecks::all(&facts, member.settings().balance.above),

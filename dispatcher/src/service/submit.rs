@@ -12,7 +12,7 @@ use epzilla_protocol::ingest::{ALONE, Payload, Submit, Submitted};
 
 use super::admission::AppendBatch;
 use super::relay::unexpected;
-use super::{Service, control, decode};
+use super::{Service, control, decode, lapses};
 use crate::state_machine::{Content, Outcome, Receipt, Submission, rejects};
 
 /// Each after the first needs an apply that changes the target at that very moment.
@@ -22,7 +22,7 @@ pub async fn submit(service: Arc<Service>, grant: Arc<Grant>, request: Submit) -
     if request.sequence != ALONE {
         service.meter.hear(&service.member, request.producer);
     }
-    let _room = service.intake.take(decode::payload_bytes(&request.payload)).await?;
+    let _room = service.intake.take(request.bytes()).await?;
     let request = Arc::new(request);
     for attempt in 0..MAX_DECODINGS {
         if attempt > 0 {
@@ -58,20 +58,24 @@ async fn prepare(
     let work = move || {
         let input = control::input(&catalog, &request.target)?;
         control::check_writing(&grant, input)?;
-        decode::content(input, &shared.schemas.of(input)?, &request)
+        let mut content = decode::content(input, &shared.schemas.of(input)?, &request)?;
+        if let Some(survey) = &mut content.survey {
+            shared.applied.with(|state_machine| state_machine.trim_survey(&input.name, survey));
+        }
+        Ok(content)
     };
     service.member.host().work(work).await
 }
 
 async fn answer(
-    service: &Service,
+    service: &Arc<Service>,
     catalog: &Catalog,
     request: &Submit,
     submission: Arc<Submission>,
     receipt: Receipt,
 ) -> Submitted {
-    let (accepted, late, timing) = match receipt {
-        Receipt::Taken { accepted, late, timing } => (accepted, late, timing),
+    let (accepted, late, timing, lapsed) = match receipt {
+        Receipt::Taken { accepted, late, timing, lapses } => (accepted, late, timing, lapses),
         Receipt::Refused(message) => return Submitted::Refused(message),
     };
     service.meter.count(accepted);
@@ -89,5 +93,6 @@ async fn answer(
     };
     let width = catalog.get::<Input>(&request.target).map_or(0, |input| input.columns.len());
     let is_narrow = matches!(&request.payload, Payload::Decoded { columns, .. } if columns.len() < width);
-    Submitted::Taken { accepted, late, rejects, is_narrow }
+    let warnings = lapses::describe(service, request.target.clone(), lapsed).await;
+    Submitted::Taken { accepted, late, rejects, is_narrow, warnings }
 }

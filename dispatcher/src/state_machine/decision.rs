@@ -119,8 +119,9 @@ impl Decision {
                 Action::Events(Events { stream, source, batch, kind, clock, arrival, terms })
             }
             (_, Effect::Rows { table, .. }, _) => {
-                let Content { replace, batch, .. } = content()?;
-                Action::Rows { table: table.clone(), replace: *replace, batch: batch.clone() }
+                let Content { replace, removed, batch, .. } = content()?;
+                let removed = removed.as_ref().map(|(keys, _)| keys.clone());
+                Action::Rows { table: table.clone(), replace: *replace, removed, batch: batch.clone() }
             }
             (_, Effect::Change { clocks, .. }, Command::Apply(change)) => Action::Change(Arc::new(Change {
                 writes: computed(&change.commit),

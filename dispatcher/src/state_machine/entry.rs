@@ -8,11 +8,12 @@ use epzilla_common::rpc::{Answer, Refusal};
 use epzilla_common::{ProducerId, Revision, RunId, ShardId};
 use epzilla_model::{Digest, Name, Time};
 use epzilla_protocol::connectors::Bookmark;
-use epzilla_protocol::ingest::{Advanced, Rejected};
+use epzilla_protocol::ingest::{Advanced, PlaceChange, Rejected};
 use epzilla_protocol::log::{BackfillBatch, TableStatement};
 use epzilla_protocol::runs::Deliver;
 use serde::{Deserialize, Serialize};
 
+use super::coverage::{Lapse, Survey};
 use super::rejects::Timing;
 
 /// What the leader appends. A clone is cheap.
@@ -89,6 +90,14 @@ pub struct Content {
     /// More than `malformed` has, if its last stands for many.
     pub malformed_count: u64,
     pub bookmark: Option<Bookmark>,
+    /// An encoded `Batch` of so many primary keys, whose rows are deleted first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed: Option<(Bytes, u64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<PlaceChange>,
+    /// `None` for a table, for history, and in a batch of release 0.1.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub survey: Option<Box<Survey>>,
 }
 
 /// Moves a silent stream's clock. It is void unless the stream is still as the leader saw it.
@@ -162,7 +171,7 @@ impl Submission {
     pub fn bytes(&self) -> usize {
         self.content.as_ref().map_or(0, |content| {
             let malformed = content.malformed.iter().map(|reject| reject.message.len() + reject.record.len());
-            content.batch.len() + malformed.sum::<usize>()
+            content.batch.len() + content.removed.as_ref().map_or(0, |(keys, _)| keys.len()) + malformed.sum::<usize>()
         })
     }
 }
@@ -198,6 +207,8 @@ pub enum Receipt {
         #[serde(default)]
         late: u64,
         timing: Option<Box<Timing>>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        lapses: Vec<Lapse>,
     },
     Refused(String),
 }

@@ -31,6 +31,7 @@ mod applied;
 mod arrivals;
 mod audit;
 mod connectors;
+pub mod coverage;
 mod decision;
 mod entry;
 mod history;
@@ -50,6 +51,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use applied::{Applied, Extent, PAGE_BYTES, PagePlan};
 pub use arrivals::Arrivals;
+use connectors::Places;
+use coverage::Coverage;
 pub use decision::Decision;
 use decision::Effect;
 pub use entry::{Command, Content, DefinitionChange, Entry, IdleTick, Outcome, Receipt, Submission};
@@ -80,8 +83,13 @@ pub struct StateMachine {
     arrival: Time,
     /// One for each stream of the catalog.
     streams: BTreeMap<Name, Stream>,
-    /// Of those that read from a broker, each with its stream's `created`.
+    /// Of the streams and tables that have a source. Here and below, each is kept with its input's `created`.
     offsets: BTreeMap<Name, (u64, Offsets)>,
+    /// Of the files that are followed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    places: BTreeMap<Name, (u64, Places)>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    coverage: BTreeMap<Name, (u64, Coverage)>,
     producers: Producers,
     keys: Keys,
     /// The barriers after the latest complete checkpoint, oldest first.
@@ -109,6 +117,8 @@ impl Default for StateMachine {
             arrival: Time::START,
             streams,
             offsets,
+            places: BTreeMap::new(),
+            coverage: BTreeMap::new(),
             producers,
             keys,
             pending,
@@ -238,7 +248,8 @@ impl StateMachine {
         self.catalog = self.catalog.only(
             &[
                 Table::COMPUTED,
-                &[Table::Sink, Table::Delivery, Table::Revoked, Table::Audited, Table::Filled, Table::Revised],
+                &[Table::Sink, Table::Delivery, Table::Silence, Table::Refused],
+                &[Table::Revoked, Table::Audited, Table::Filled, Table::Revised],
             ]
             .concat(),
         );

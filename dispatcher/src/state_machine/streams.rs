@@ -124,7 +124,9 @@ impl StateMachine {
         let Some(stream) = self.streams.get_mut(&input.name) else {
             let effect = Effect::Rows { table: input.name.clone(), rejects: subject(None, content.malformed_count) };
             self.note_table_change(&content.target, content.rows > 0);
-            return Ok((Receipt::Taken { accepted: content.rows, late: 0, timing: None }, Transition::new(effect, 2)));
+            let accepted = content.rows + content.removed.as_ref().map_or(0, |(_, count)| *count);
+            let receipt = Receipt::Taken { accepted, late: 0, timing: None, lapses: Vec::new() };
+            return Ok((receipt, Transition::new(effect, 2)));
         };
         let is_held = stream.rhythm.is_some_and(|it| it.is_current && Some(it.first) < resumed);
         let timing = Timing {
@@ -151,7 +153,8 @@ impl StateMachine {
 
         let telling = (untimely > 0).then(|| timing.clone());
         let accepted = clock.events - timing.clock.events - untimely;
-        let receipt = Receipt::Taken { accepted, late: count, timing: telling.clone().map(Box::new) };
+        let lapses = self.take_survey(input, content);
+        let receipt = Receipt::Taken { accepted, late: count, timing: telling.clone().map(Box::new), lapses };
         let raised = (clock.watermark > timing.clock.watermark).then_some(clock.watermark);
         let backfill = content.backfill.then(|| self.note_backfill(index, input, &timing, times, &admitted));
         let effect = Effect::Events { stream: input.name.clone(), timing, raised, rejects: subject(telling, rejects) };

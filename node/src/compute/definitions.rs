@@ -20,7 +20,7 @@ pub struct OwnDefinitions {
 #[derive(Default)]
 struct Entry {
     owner: Name,
-    sink: Option<Name>,
+    sinks: Vec<Name>,
     is_trigger: bool,
     is_barred: bool,
     paused_until: Option<Time>,
@@ -39,7 +39,7 @@ impl Entry {
             let header = Header {
                 kind: Kind::Trigger,
                 owner: self.owner.clone(),
-                sink: self.sink.clone(),
+                sinks: self.sinks.clone(),
                 columns: trigger.columns.to_vec(),
                 labels: trigger.labels.to_vec(),
                 is_late: false,
@@ -105,7 +105,7 @@ impl OwnDefinitions {
         let counts = self.entries.remove(&row.name).unwrap_or_default().counts;
         let entry = Entry {
             owner: Name::new(&row.owner),
-            sink: row.sink.clone(),
+            sinks: row.sinks.clone(),
             is_trigger: row.is_trigger,
             is_barred: false,
             paused_until: row.paused_until,
@@ -199,14 +199,15 @@ impl OwnDefinitions {
         };
         for (alert, seems_given) in own(lost) {
             let Some(id) = self.amendments.withdraw(&alert, seems_given) else { continue };
-            let (content, columns) =
-                (Content::Alert { id, time: alert.time, row: Row::of(&alert.row) }, alert.trigger.columns.to_vec());
+            let record = Content::Alert { id, time: alert.time, row: Row::of(&alert.row) };
             let message = format!("a late event has shown that the alert {id} does not hold");
-            let item = self.remark(&alert.trigger.name, (Reason::Withdrawn, message), (content, columns), catalog);
+            let mut item = self.remark(&alert.trigger.name, (Reason::Withdrawn, message), record, catalog);
+            // With its alert's sinks and labels, it goes where that went.
+            item.header = self.entries.get_mut(&item.name).map_or(item.header, |it| it.header(&alert.trigger));
             records.push(Record { position: at, rank: alert.rank, item });
         }
         for (name, message) in troubles {
-            let item = self.remark(&name, (Reason::Late, message), (Content::Nothing, Vec::new()), catalog);
+            let item = self.remark(&name, (Reason::Late, message), Content::Nothing, catalog);
             records.push(Record { position: at, rank: Rank::default(), item });
         }
         let mut alerts = Vec::new();
@@ -226,17 +227,11 @@ impl OwnDefinitions {
     }
 
     /// A reject that no event has caused. It is counted.
-    fn remark(
-        &mut self,
-        name: &Name,
-        (reason, message): (Reason, String),
-        (record, columns): (Content, Vec<Name>),
-        catalog: &Catalog,
-    ) -> Item {
+    fn remark(&mut self, name: &Name, (reason, message): (Reason, String), record: Content, catalog: &Catalog) -> Item {
         let ((kind, owner), reason) = (self.kind_and_owner(name, catalog), reason.to_string().into());
         self.add_counts(name, Counts::one(true));
         let body = Body::Reject(Reject { reason, message, place: None, record }.into());
-        Item { name: name.clone(), header: Header::new(kind, owner, columns).share(), body }
+        Item { name: name.clone(), header: Header::new(kind, owner, Vec::new()).share(), body }
     }
 
     /// As records, without counting them.

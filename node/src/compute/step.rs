@@ -1,12 +1,11 @@
 //! One step of the log, as positions that the engine applies a portion at a time.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use epzilla_catalog::{Derived, Input};
 use epzilla_engine::Output;
 use epzilla_model::{Chunk, Entry, Name, Origin, Position, TableChange, Time, codec};
-use epzilla_protocol::log::{Action, Step, TableStatement};
+use epzilla_protocol::log::{Action, Step, TableStatement, row_changes};
 use epzilla_protocol::output::Record;
 
 use super::change::PendingInstall;
@@ -71,13 +70,13 @@ impl Compute {
             Action::Ticks(ticks) => {
                 last_positions(end, ticks.into_iter().map(|(stream, to)| (Entry::Tick { stream }, to)))
             }
-            Action::Rows { table, replace, batch } => {
-                let rows = Arc::new(codec::decode(&batch).map_err(undecodable)?);
+            Action::Rows { table, replace, removed, batch } => {
+                let changes = row_changes(removed.as_ref(), &batch).map_err(undecodable)?;
                 tables.insert(table.clone(), false);
                 if replace {
                     self.engine.clear_table(&table);
                 }
-                table_changes(end, vec![(table, TableChange::Upsert(rows))])
+                table_changes(end, changes.into_iter().map(|change| (table.clone(), change)).collect())
             }
             Action::Change(change) => {
                 let before = self.catalog.clone();

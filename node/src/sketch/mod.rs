@@ -160,7 +160,7 @@ impl Log {
 
     pub fn fill_batch(&mut self, table: &str, replace: bool, batch: &Batch) -> &mut Self {
         let batch = codec::encode(batch).into();
-        self.push(2, Action::Rows { table: table.into(), replace, batch });
+        self.push(2, Action::Rows { table: table.into(), replace, removed: None, batch });
         self
     }
 

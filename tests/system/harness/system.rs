@@ -1,10 +1,12 @@
 //! A system in a temporary folder, and the commands on it.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::Value;
 
 use super::process::exists;
@@ -124,6 +126,28 @@ impl System {
         Process::start(self.role(id, flags).stderr(log))
     }
 
+    pub fn append(&self, name: &str, text: &str) {
+        File::options().create(true).append(true).open(self.path(name)).unwrap().write_all(text.as_bytes()).unwrap();
+    }
+
+    /// Writes `ca.pem`, and for `server` and `client` a `.pem` and a `.key` that it has signed for 127.0.0.1.
+    pub fn write_certificates(&self) {
+        let named = |name: &str| {
+            let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+            params.distinguished_name.push(DnType::CommonName, name);
+            params
+        };
+        let mut params = named("authority");
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        self.write("ca.pem", authority.pem());
+        for name in ["server", "client"] {
+            let key = KeyPair::generate().unwrap();
+            self.write(&format!("{name}.pem"), named(name).signed_by(&key, &authority).unwrap().pem());
+            self.write(&format!("{name}.key"), key.serialize_pem());
+        }
+    }
+
     pub fn config(&self) -> PathBuf {
         self.path("run/epzilla.toml")
     }
@@ -204,6 +228,22 @@ impl System {
 
     pub fn nodes_of(&self, trigger: &str) -> Vec<String> {
         serde_json::from_value(self.shard_of(trigger)["nodes"].clone()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn until_problem(&self, words: &str) {
+        wait_until(words, || self.status()["problems"].to_string().contains(words));
+    }
+
+    /// Until the first stream has so many, and no more.
+    #[track_caller]
+    pub fn until_events(&self, count: u64) {
+        wait_until("the events are read", || self.events() >= count);
+        assert_eq!(self.events(), count);
+    }
+
+    pub fn events(&self) -> u64 {
+        self.status()["streams"][0]["events"].as_u64().unwrap()
     }
 
     pub fn wait_until_healthy(&self) {

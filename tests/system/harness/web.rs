@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::System;
 
 #[allow(deprecated, reason = "it is the provider that the product uses")]
-fn client() -> ClientBuilder {
+pub fn client() -> ClientBuilder {
     _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder().no_proxy().tls_certs_only([])
 }
@@ -34,6 +34,10 @@ impl Web {
 
     pub fn get(&self, path: &str) -> RequestBuilder {
         self.client.get(format!("{}{path}", self.url))
+    }
+
+    pub fn delete(&self, path: &str) -> RequestBuilder {
+        self.client.delete(format!("{}{path}", self.url))
     }
 
     pub fn post(&self, path: &str, body: impl Into<Vec<u8>>) -> RequestBuilder {
@@ -66,6 +70,8 @@ impl Ask for RequestBuilder {
 #[derive(Clone)]
 pub struct Call {
     pub at: Instant,
+    /// With the query.
+    pub path: String,
     pub headers: BTreeMap<String, String>,
     pub body: String,
     pub was_taken: bool,
@@ -76,6 +82,16 @@ pub struct Calls {
     pub all: Vec<Call>,
     /// The status and any headers of the answer, while it is not 200.
     pub refusal: Option<&'static str>,
+    responder: Option<Arc<Responder>>,
+}
+
+/// Gives the status with any headers, and the body.
+type Responder = dyn Fn(&Call) -> (&'static str, String) + Send + Sync;
+
+impl Call {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap()
+    }
 }
 
 pub struct Hook {
@@ -102,6 +118,17 @@ impl Hook {
         self.calls.lock().unwrap().refusal = refusal;
     }
 
+    pub fn respond(&self, responder: impl Fn(&Call) -> (&'static str, String) + Send + Sync + 'static) {
+        self.calls.lock().unwrap().responder = Some(Arc::new(responder));
+    }
+
+    /// Once there are so many.
+    #[track_caller]
+    pub fn bodies(&self, count: usize) -> Vec<Value> {
+        super::wait_until("the receiver has them", || self.all().iter().filter(|it| it.was_taken).count() >= count);
+        self.all().iter().filter(|call| call.was_taken).map(Call::json).collect()
+    }
+
     pub fn all(&self) -> Vec<Call> {
         self.calls.lock().unwrap().all.clone()
     }
@@ -118,18 +145,23 @@ impl Hook {
 }
 
 fn answer(reader: &mut BufReader<TcpStream>, calls: &Mutex<Calls>) -> Option<()> {
-    let head = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let headers: BTreeMap<_, _> =
+    let mut head = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let path = head.next()?.split(' ').nth(1)?.into();
+    let headers: BTreeMap<String, String> =
         head.filter_map(|line| line.split_once(": ").map(|(name, value)| (name.into(), value.into()))).collect();
-    let mut body = vec![0; headers.get("content-length").map(|length: &String| length.parse().unwrap())?];
+    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body).ok()?;
-    let mut calls = calls.lock().unwrap();
-    let status = calls.refusal.unwrap_or("200 OK");
-    calls.all.push(Call {
-        at: Instant::now(),
-        headers,
-        body: String::from_utf8(body).unwrap(),
-        was_taken: status == "200 OK",
-    });
-    reader.get_mut().write_all(format!("HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n").as_bytes()).ok()
+    let call = Call { at: Instant::now(), path, headers, body: String::from_utf8(body).unwrap(), was_taken: false };
+    let (refusal, responder) = calls.lock().map(|calls| (calls.refusal, calls.responder.clone())).unwrap();
+    let (status, body) = responder.map_or((refusal.unwrap_or("200 OK"), String::new()), |responder| responder(&call));
+    calls.lock().unwrap().all.push(Call { was_taken: status.starts_with('2'), ..call });
+    reader
+        .get_mut()
+        .write_all(format!("HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())
+        .ok()
+}
+
+/// One on which nothing listens at present.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

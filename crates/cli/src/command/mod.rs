@@ -18,6 +18,8 @@ mod replay;
 mod revoke;
 mod run;
 mod send;
+mod silence;
+mod sink;
 mod status;
 mod tail;
 mod test;
@@ -60,6 +62,12 @@ pub enum Command {
     Advance(advance::Advance),
     /// Follow or search the alerts of a running system
     Tail(tail::Tail),
+    /// Keep some alerts from every sink for a while
+    #[command(subcommand)]
+    Silence(silence::Silence),
+    /// Test a sink, or list and resend the alerts that its receiver has refused
+    #[command(subcommand)]
+    Sink(sink::Sink),
     /// Show members, leaders, shards and triggers
     Status(status::Status),
     /// Move a member's work away, and return when it is safe to stop
@@ -108,6 +116,8 @@ impl Command {
             Self::Send(command) => command.execute(),
             Self::Advance(command) => command.execute(),
             Self::Tail(command) => command.execute(),
+            Self::Silence(command) => command.execute(),
+            Self::Sink(command) => command.execute(),
             Self::Status(command) => command.execute(),
             Self::Drain(command) => command.execute(),
             Self::Join(command) => command.execute(),

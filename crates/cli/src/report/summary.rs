@@ -57,6 +57,12 @@ impl Summary {
         }
     }
 
+    pub fn show_one(reject: &Reject) {
+        let (fault, record) = example(reject);
+        note(format_args!("reject ({}): {fault}", reject.reason));
+        note(format_args!("    | {record}"));
+    }
+
     pub fn rejects(&self) -> u64 {
         self.reasons.values().map(|tally| tally.count).sum()
     }

@@ -94,7 +94,16 @@ impl Producer {
         // A caller that never has to wait must still let the task run.
         tokio::task::consume_budget().await;
         write_line(event, &mut self.line)?;
-        self.take_line(target).await
+        self.take_line(target, false).await
+    }
+
+    /// As [`send`](Self::send), but deletes the row of `table` that has this primary key, if there is one.
+    ///
+    /// `key` must serialise to a JSON object with the key's columns. Other fields are ignored.
+    pub async fn delete<T: Serialize + ?Sized>(&mut self, table: &str, key: &T) -> Result<u64> {
+        tokio::task::consume_budget().await;
+        write_line(key, &mut self.line)?;
+        self.take_line(table, true).await
     }
 
     /// As [`Client::decide`], and then stores the event. When it returns, that is durable, as are all before it.
@@ -104,13 +113,13 @@ impl Producer {
         self.shared.wait_for(Queue::settled).await?;
         let decision = self.client.decide(decide).await?;
         self.line.clone_from(&decide.line);
-        self.take_line(decide.stream.as_str()).await?;
+        self.take_line(decide.stream.as_str(), false).await?;
         self.shared.wait_for(Queue::settled).await?;
         Ok(decision)
     }
 
-    async fn take_line(&mut self, target: &str) -> Result<u64> {
-        let (number, begins_batch) = self.shared.wait_for(|queue| queue.take(target, &self.line)).await?;
+    async fn take_line(&mut self, target: &str, deletes: bool) -> Result<u64> {
+        let (number, begins_batch) = self.shared.wait_for(|queue| queue.take(target, deletes, &self.line)).await?;
         if begins_batch {
             self.shared.begun.notify_one();
         }
@@ -122,7 +131,9 @@ impl Producer {
         self.shared.wait_for(Queue::settled).await?;
         let warnings =
             if self.is_backfill { self.client.ask(&FinishBackfill {}, Limits::ORDINARY).await? } else { Vec::new() };
-        Ok(self.shared.queue.lock().take_receipt().with_warnings(warnings))
+        let mut receipt = self.shared.queue.lock().take_receipt();
+        receipt.warn(warnings);
+        Ok(receipt)
     }
 }
 
@@ -146,7 +157,7 @@ impl Shared {
     fn fill(&self, window: &mut Window<Span>) -> Option<Instant> {
         while window.has_room() {
             match self.queue.lock().next_batch(!window.is_empty()) {
-                Ok((parcel, span)) => window.push(parcel, span),
+                Ok((submit, span)) => window.push(submit, span),
                 Err(due) => return due,
             }
         }

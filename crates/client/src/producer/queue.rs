@@ -5,11 +5,10 @@ use std::fmt;
 use std::time::Duration;
 
 use epzilla_model::Name;
-use epzilla_protocol::ingest::{Payload, Submitted};
+use epzilla_protocol::ingest::{Payload, Submit, Submitted};
 use tokio::time::Instant;
 
 use super::Receipt;
-use super::window::Parcel;
 use crate::error::{Error, ErrorKind, Result};
 
 const BATCH_BYTES: usize = 512 << 10;
@@ -45,6 +44,8 @@ struct Draft {
 /// The events of one batch.
 pub struct Span {
     target: Name,
+    /// They are the keys of rows to delete.
+    deletes: bool,
     events: Numbers,
     bytes: usize,
 }
@@ -75,7 +76,7 @@ impl Queue {
     }
 
     /// Takes one line, and gives its number and whether it begins a batch. `None` if there is no room.
-    pub fn take(&mut self, target: &str, line: &[u8]) -> Result<Option<(u64, bool)>> {
+    pub fn take(&mut self, target: &str, deletes: bool, line: &[u8]) -> Result<Option<(u64, bool)>> {
         self.report_outage()?;
         self.report_loss()?;
         if self.held_bytes >= MAX_HELD_BYTES {
@@ -83,7 +84,11 @@ impl Queue {
         }
         self.taken += 1;
         self.held_bytes += line.len();
-        let fits = |draft: &&mut Draft| draft.text.len() + line.len() <= BATCH_BYTES && draft.span.target.is(target);
+        let fits = |draft: &&mut Draft| {
+            draft.text.len() + line.len() <= BATCH_BYTES
+                && draft.span.target.is(target)
+                && draft.span.deletes == deletes
+        };
         if let Some(Draft { span, text, .. }) = self.drafts.back_mut().filter(fits) {
             text.extend_from_slice(line);
             (span.events.last, span.bytes) = (self.taken, span.bytes + line.len());
@@ -91,7 +96,7 @@ impl Queue {
         }
         self.held_bytes += BATCH_OVERHEAD_BYTES;
         let events = Numbers { first: self.taken, last: self.taken };
-        let span = Span { target: target.into(), events, bytes: line.len() + BATCH_OVERHEAD_BYTES };
+        let span = Span { target: target.into(), deletes, events, bytes: line.len() + BATCH_OVERHEAD_BYTES };
         self.drafts.push_back(Draft { span, text: line.into(), begun: Instant::now() });
         Ok(Some((self.taken, true)))
     }
@@ -110,7 +115,7 @@ impl Queue {
     }
 
     /// The oldest batch if it is to leave now, or else when it will be.
-    pub fn next_batch(&mut self, may_linger: bool) -> std::result::Result<(Parcel, Span), Option<Instant>> {
+    pub fn next_batch(&mut self, may_linger: bool) -> std::result::Result<(Submit, Span), Option<Instant>> {
         if let Some(only) = self.drafts.front().filter(|_| may_linger && self.drafts.len() == 1)
             && only.begun.elapsed() < LINGER
         {
@@ -118,14 +123,16 @@ impl Queue {
         }
         let Draft { span, text, .. } = self.drafts.pop_front().ok_or(None)?;
         let payload = Payload::JsonLines { text: text.into(), first_line: span.events.first };
-        Ok((Parcel { target: span.target.clone(), source: SOURCE.into(), replace: false, payload }, span))
+        let submit = Submit::new(span.target.clone(), SOURCE, payload);
+        Ok((if span.deletes { submit.deleting() } else { submit }, span))
     }
 
-    pub fn settle(&mut self, Span { target, events, bytes }: Span, outcome: Result<Submitted>) {
+    pub fn settle(&mut self, Span { target, events, bytes, .. }: Span, outcome: Result<Submitted>) {
         (self.settled, self.outage) = (events.last, None);
         self.held_bytes -= bytes;
         let error = match outcome {
-            Ok(Submitted::Taken { accepted, late, rejects, .. }) => {
+            Ok(Submitted::Taken { accepted, late, rejects, warnings, .. }) => {
+                self.receipt.warn(warnings);
                 return self.receipt.add(target.as_str(), events.count(), (accepted, late), rejects);
             }
             Ok(Submitted::Refused(why)) => {

@@ -22,8 +22,11 @@ impl Receipt {
         Self { accepted: 0, late: 0, rejected: 0, rejects: Vec::new(), warnings: Vec::new() }
     }
 
-    pub(super) fn with_warnings(self, warnings: Vec<String>) -> Self {
-        Self { warnings, ..self }
+    /// They take the place of earlier ones, which they bring up to date.
+    pub(super) fn warn(&mut self, warnings: Vec<String>) {
+        if !warnings.is_empty() {
+            self.warnings = warnings;
+        }
     }
 
     pub(super) fn add(&mut self, target: &str, sent: u64, (accepted, late): (u64, u64), rejects: Vec<Rejected>) {
@@ -60,7 +63,8 @@ impl Receipt {
         &self.rejects
     }
 
-    /// After a [backfill](crate::Client::backfill): one for each trigger whose state must do without it.
+    /// One for each column that triggers read and that has stopped arriving. After a
+    /// [backfill](crate::Client::backfill), one for each trigger whose state must do without it.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

@@ -10,8 +10,7 @@ use std::time::Duration;
 
 use epzilla_common::rpc::{Answer, Cause, Refusal};
 use epzilla_common::{ProducerId, Role};
-use epzilla_model::Name;
-use epzilla_protocol::ingest::{Payload, Submit, Submitted, WINDOW};
+use epzilla_protocol::ingest::{Submit, Submitted, WINDOW};
 use futures::future::BoxFuture;
 use futures::stream::FuturesOrdered;
 use futures::{FutureExt, StreamExt};
@@ -23,15 +22,6 @@ use crate::route::{Limits, Route, Stay};
 
 /// The system remembers a producer for at least this long after it has taken a batch.
 const SURELY_REMEMBERED: Duration = Duration::from_secs(60);
-
-/// A batch without its number. The fields are those of `Submit`.
-#[allow(missing_docs)]
-pub struct Parcel {
-    pub target: Name,
-    pub source: String,
-    pub replace: bool,
-    pub payload: Payload,
-}
 
 /// Each batch has a tag, which comes back with its answer. Nothing moves unless `next` is being polled.
 pub struct Window<T> {
@@ -81,19 +71,11 @@ impl<T> Window<T> {
         self.flights.iter().filter(|flight| flight.first_sent.is_some()).map(|flight| &flight.tag)
     }
 
-    /// Only if it `has_room`.
-    pub fn push(&mut self, Parcel { target, source, replace, payload }: Parcel, tag: T) {
+    /// Gives the batch its number. Only if it `has_room`.
+    pub fn push(&mut self, submit: Submit, tag: T) {
         debug_assert!(self.flights.len() < WINDOW);
-        let submit = Submit {
-            producer: self.producer,
-            sequence: self.next_sequence,
-            target,
-            source,
-            replace,
-            backfill: self.is_backfill,
-            payload,
-            bookmark: None,
-        };
+        let submit =
+            Submit { producer: self.producer, sequence: self.next_sequence, backfill: self.is_backfill, ..submit };
         self.next_sequence += 1;
         self.flights.push_back(Flight { tag, submit: Arc::new(submit), first_sent: None });
     }
@@ -119,7 +101,7 @@ impl<T> Window<T> {
 
     async fn oldest_answer(&mut self) -> Result<Answer<Submitted>> {
         let Some(oldest) = self.flights.front() else { return std::future::pending().await };
-        let limits = Limits::for_batch(size(&oldest.submit.payload));
+        let limits = Limits::for_batch(oldest.submit.bytes());
         let trip = match &mut self.trip {
             Some(trip) => trip,
             none => {
@@ -173,11 +155,5 @@ impl<T> Window<T> {
             (submit.producer, submit.sequence, flight.first_sent) = (self.producer, self.next_sequence, None);
             self.next_sequence += 1;
         }
-    }
-}
-
-fn size(payload: &Payload) -> usize {
-    match payload {
-        Payload::JsonLines { text: bytes, .. } | Payload::Decoded { batch: bytes, .. } => bytes.len(),
     }
 }

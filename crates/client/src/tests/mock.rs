@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use epzilla_alerts::Item;
 use epzilla_catalog::Input;
 use epzilla_common::Cursor;
 use epzilla_common::host::Host;
 use epzilla_common::rpc::{Answer, Caller, Cause, Context, Identity, Router, Serve, serve};
 use epzilla_common::{ProducerId, Role, SystemId};
-use epzilla_model::{Position, Reason};
+use epzilla_model::{Digest, Position, Reason};
 use epzilla_protocol::alerts::{AlertPage, FindAlerts, FoundAlerts, ReadAlerts, Start};
 use epzilla_protocol::beacon::{Beacon, Vitals};
 use epzilla_protocol::definitions::{Applied, Apply, GetHistory, Revision};
-use epzilla_protocol::ingest::{Describe, FinishBackfill, GetPosition, Payload, Rejected, Submit, Submitted};
+use epzilla_protocol::ingest::{
+    Describe, FinishBackfill, GetPlaces, GetPosition, Payload, Rejected, Submit, Submitted,
+};
 use epzilla_protocol::inquiry::{Findings, Inquire, Opened, ReadFindings};
 use epzilla_protocol::lookup::{Contact, Found, Lookup};
 use epzilla_protocol::runs::{AwaitDelayed, Delayed};
@@ -79,6 +82,10 @@ impl IngestService for Member {
 
     async fn describe(self, _: Context, _: Describe) -> Answer<Input> {
         Err(Cause::Invalid.because("the mock has no catalog"))
+    }
+
+    async fn get_places(self, _: Context, _: GetPlaces) -> Answer<Vec<(Digest, Bytes)>> {
+        not_mocked()
     }
 
     async fn finish_backfill(self, _: Context, _: FinishBackfill) -> Answer<Vec<String>> {
@@ -262,7 +269,7 @@ impl State {
                 });
             }
         }
-        answers.push(Submitted::Taken { accepted, late: 0, rejects, is_narrow: false });
+        answers.push(Submitted::Taken { accepted, late: 0, rejects, is_narrow: false, warnings: Vec::new() });
         Ok(answers[sequence as usize].clone())
     }
 

@@ -9,15 +9,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use epzilla_model::Time;
+use epzilla_protocol::connectors::Offsets;
 use futures::future::BoxFuture;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{BorrowedMessage, Header, Headers};
 use rdkafka::{Message as _, Offset, TopicPartitionList};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use super::client::{config, unusable};
-use crate::connector::{Message, News, PORTION_BYTES, PORTION_MESSAGES, Source};
+use super::client::{Context, Shared, config, unusable};
+use crate::connector::{Beginning, Message, News, PORTION_BYTES, PORTION_MESSAGES, Source};
 use crate::failure::Result;
 use crate::options::Options;
 
@@ -27,15 +30,44 @@ const POLL: Duration = Duration::from_millis(100);
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const CONFIRM_EVERY: Duration = Duration::from_millis(500);
 
+const SETTINGS: &[(&str, &str)] = &[
+    // librdkafka wants a group's id even if it joins none.
+    ("group.id", "epzilla"),
+    ("enable.auto.commit", "false"),
+    ("auto.offset.reset", "error"),
+    ("enable.partition.eof", "true"),
+    ("fetch.wait.max.ms", "100"),
+    // By default it stops fetching for a second whenever its queue has been full.
+    ("fetch.queue.backoff.ms", "10"),
+    ("isolation.level", "read_committed"),
+];
+
+type Consumer = BaseConsumer<Shared>;
+
 pub fn open(options: &Options) -> BoxFuture<'_, Result<Box<dyn Source>>> {
-    Box::pin(async { Ok(Box::new(Reader::connect(options).await?) as _) })
+    Box::pin(async {
+        let consumer =
+            config(options, SETTINGS)?.create_with_context(Shared(Context::new(options)?)).map_err(unusable)?;
+        Ok(Box::new(Reader {
+            consumer: Some(Arc::new(consumer)),
+            topic: options.get("topic").unwrap_or_default().into(),
+            starts_at_end: options.says("start", "latest"),
+            partitions: 0,
+            paused: Vec::new(),
+            looked: Instant::now(),
+            trouble: None,
+            busy: Instant::now(),
+            ends: None,
+        }) as _)
+    })
 }
 
 struct Reader {
     /// `None` only while it is dropped.
-    consumer: Option<Arc<BaseConsumer>>,
+    consumer: Option<Arc<Consumer>>,
     topic: String,
-    extents: BTreeMap<i32, (u64, u64)>,
+    starts_at_end: bool,
+    partitions: usize,
     paused: Vec<i32>,
     looked: Instant,
     trouble: Option<String>,
@@ -45,46 +77,16 @@ struct Reader {
 }
 
 impl Reader {
-    async fn connect(options: &Options) -> Result<Self> {
-        let mut config = config(options)?;
-        // librdkafka wants a group's id even if it joins none.
-        config.set("group.id", "epzilla").set("enable.auto.commit", "false").set("auto.offset.reset", "error");
-        config
-            .set("enable.partition.eof", "true")
-            .set("fetch.wait.max.ms", "100")
-            .set("isolation.level", "read_committed");
-        let (consumer, topic) =
-            (Some(Arc::new(config.create().map_err(unusable)?)), options.get("topic").unwrap_or_default().into());
-        let mut reader = Self {
-            consumer,
-            topic,
-            extents: BTreeMap::new(),
-            paused: Vec::new(),
-            looked: Instant::now(),
-            trouble: None,
-            busy: Instant::now(),
-            ends: None,
-        };
-        let extents = reader.with(|consumer, topic| {
-            let extent = |number| {
-                consumer
-                    .fetch_watermarks(topic, number, ANSWER_WITHIN)
-                    .map(|(low, high)| (number, (low as u64, high as u64)))
-            };
-            partitions(consumer, topic)?.into_iter().map(extent).collect()
-        });
-        reader.extents = extents.await?;
-        Ok(reader)
-    }
-
     async fn with<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&BaseConsumer, &str) -> KafkaResult<T> + Send + 'static,
+        work: impl FnOnce(&Consumer, &str) -> KafkaResult<T> + Send + 'static,
     ) -> Result<T> {
         let (consumer, topic) = (self.consumer.clone().ok_or("it is closed")?, self.topic.clone());
-        Ok(spawn_blocking(move || work(&consumer, &topic))
-            .await?
-            .map_err(|error| format!("cannot read `{}`: {error}", self.topic))?)
+        let work = move || {
+            work(&consumer, &topic)
+                .map_err(|error| format!("cannot read `{topic}`: {}", consumer.context().0.explain(&error)))
+        };
+        Ok(spawn_blocking(work).await??)
     }
 }
 
@@ -96,7 +98,7 @@ impl Drop for Reader {
     }
 }
 
-fn partitions(consumer: &BaseConsumer, topic: &str) -> KafkaResult<Vec<i32>> {
+fn partitions(consumer: &Consumer, topic: &str) -> KafkaResult<Vec<i32>> {
     match consumer.fetch_metadata(Some(topic), ANSWER_WITHIN)?.topics() {
         [found] if found.error().is_none() => Ok(found.partitions().iter().map(|partition| partition.id()).collect()),
         found => {
@@ -106,58 +108,85 @@ fn partitions(consumer: &BaseConsumer, topic: &str) -> KafkaResult<Vec<i32>> {
     }
 }
 
+/// Before any partition is assigned. Only a poll makes it ask for a token, and brings its reports.
+fn extents(consumer: &Consumer, topic: &str) -> KafkaResult<BTreeMap<i32, (u64, u64)>> {
+    let hear = || std::iter::from_fn(|| consumer.poll(POLL)).take(1_000).for_each(drop);
+    let extent = |number| {
+        consumer.fetch_watermarks(topic, number, ANSWER_WITHIN).map(|(low, high)| (number, (low as u64, high as u64)))
+    };
+    hear();
+    let extents = partitions(consumer, topic).and_then(|all| all.into_iter().map(extent).collect::<KafkaResult<_>>());
+    if extents.is_err() {
+        hear();
+    }
+    extents
+}
+
 fn list(topic: &str, partitions: impl IntoIterator<Item = (i32, Offset)>) -> KafkaResult<TopicPartitionList> {
     TopicPartitionList::from_topic_map(
         &partitions.into_iter().map(|(number, offset)| ((topic.into(), number), offset)).collect(),
     )
 }
 
-fn poll(consumer: &BaseConsumer) -> KafkaResult<Vec<(i32, News)>> {
+fn message(record: &BorrowedMessage) -> Message {
+    let header = |header: Header<&[u8]>| Some((header.key.into(), Bytes::copy_from_slice(header.value?)));
+    Message {
+        offset: record.offset() as u64,
+        mark: None,
+        body: record.payload().map(Bytes::copy_from_slice),
+        key: record.key().map(Bytes::copy_from_slice),
+        topic: Some(record.topic().into()),
+        headers: record.headers().iter().flat_map(|headers| headers.iter()).filter_map(header).collect(),
+        time: record.timestamp().to_millis().map(|millis| Time(millis.saturating_mul(1_000))),
+    }
+}
+
+fn poll(consumer: &Consumer) -> KafkaResult<Vec<(i32, News)>> {
+    use RDKafkaErrorCode::*;
     let (mut news, mut bytes) = (Vec::new(), 0);
     while news.len() < PORTION_MESSAGES && bytes < PORTION_BYTES {
         match consumer.poll(if news.is_empty() { POLL } else { Duration::ZERO }) {
             None => break,
-            Some(Ok(message)) => {
-                let (offset, body) =
-                    (message.offset() as u64, Bytes::copy_from_slice(message.payload().unwrap_or_default()));
-                bytes += body.len();
-                news.push((message.partition(), News::Message(Message { offset, body })));
+            Some(Ok(record)) => {
+                bytes += record.payload_len() + record.key_len();
+                news.push((record.partition(), News::Message(message(&record))));
             }
-            Some(Err(KafkaError::PartitionEOF(partition))) => news.push((partition, News::End(0))),
-            // It reconnects by itself.
+            Some(Err(KafkaError::PartitionEOF(partition))) => news.push((partition, News::END)),
+            // They are about one broker, to which it reconnects by itself. The next look shows whether any answers.
             Some(Err(KafkaError::MessageConsumption(
-                RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::AllBrokersDown,
+                BrokerTransportFailure | AllBrokersDown | Resolve | OperationTimedOut | Authentication | SSL,
             ))) => break,
             Some(Err(error)) => return Err(error),
         }
+    }
+    if !news.is_empty() {
+        // Its position is also past the transactions' markers, which are never given as messages.
+        let positions = consumer.position()?;
+        news.extend(positions.elements().iter().filter_map(|it| match it.offset() {
+            Offset::Offset(next) => {
+                Some((it.partition(), News::Passed { next: next as u64, mark: None, is_end: false }))
+            }
+            _ => None,
+        }));
     }
     Ok(news)
 }
 
 #[async_trait]
 impl Source for Reader {
-    fn name(&self) -> &str {
-        &self.topic
-    }
-
-    fn extents(&self) -> BTreeMap<i32, (u64, u64)> {
-        self.extents.clone()
-    }
-
-    fn created(&self) -> Option<i64> {
-        None
-    }
-
-    async fn begin(&mut self, offsets: &BTreeMap<i32, u64>) -> Result<()> {
-        let offsets: Vec<_> =
-            offsets.iter().map(|(&number, &offset)| (number, Offset::Offset(offset as i64))).collect();
-        self.with(move |consumer, topic| consumer.assign(&list(topic, offsets)?)).await
+    async fn begin(&mut self, stored: &Offsets, _: i64) -> Result<Beginning> {
+        let extents = self.with(extents).await?;
+        let beginning = Beginning::resume(format!("kafka:{}", self.topic), stored, &extents, self.starts_at_end, false);
+        let offsets = beginning.offsets.next.iter().map(|(&number, &next)| (number, Offset::Offset(next as i64)));
+        let offsets = Vec::from_iter(offsets);
+        self.partitions = offsets.len();
+        self.with(move |consumer, topic| consumer.assign(&list(topic, offsets)?)).await.map(|()| beginning)
     }
 
     async fn next(&mut self, full: &[i32]) -> Result<Vec<(i32, News)>> {
         if self.looked.elapsed() >= LOOK_EVERY {
             let found = self.with(partitions).await;
-            if found.as_ref().is_ok_and(|found| found.len() != self.extents.len()) {
+            if found.as_ref().is_ok_and(|found| found.len() != self.partitions) {
                 return Err("the topic has other partitions now, so reading starts again".into());
             }
             (self.looked, self.trouble) = (Instant::now(), found.err().map(|failure| failure.message));
@@ -181,7 +210,7 @@ impl Source for Reader {
         Ok(news)
     }
 
-    /// A transaction's marker may be last, which is never delivered. So ends that stay as they are count too.
+    /// Compaction may have taken the last records, which are then never given. So ends that stay as they are count too.
     async fn confirms_end(&mut self, offsets: &BTreeMap<i32, u64>) -> bool {
         if self.busy.elapsed() < CONFIRM_EVERY {
             return false;

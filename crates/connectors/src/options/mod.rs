@@ -5,5 +5,5 @@ pub mod rule;
 mod values;
 
 pub use check::check;
-pub use rule::Rule;
-pub use values::Options;
+pub use rule::Rules;
+pub use values::{Options, unescape};

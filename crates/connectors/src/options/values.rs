@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use epzilla_model::read;
+
 use super::rule;
 use crate::failure::Result;
+
+const MOST_FILE_BYTES: u64 = 4 << 20;
 
 /// By their names in lower case.
 pub struct Options(pub BTreeMap<String, String>);
@@ -31,8 +35,35 @@ impl Options {
         Ok(Some(value.trim_end_matches(['\r', '\n']).into()))
     }
 
+    /// The rest of each name that starts with `family`, without any `_env`.
+    pub fn family<'a>(&'a self, family: &'a str) -> impl Iterator<Item = &'a str> {
+        let names = self.0.keys().filter_map(move |name| name.strip_prefix(family));
+        names.map(|name| name.strip_suffix("_env").unwrap_or(name))
+    }
+
+    /// The values of all the variables that it names.
+    pub fn secrets(&self) -> Vec<String> {
+        self.0.keys().filter_map(|name| self.secret(name.strip_suffix("_env")?).ok()?).collect()
+    }
+
+    /// The text of the file that an option names, on this member's host.
+    pub fn file(&self, name: &str) -> Result<Option<String>> {
+        let Some(path) = self.get(name) else { return Ok(None) };
+        let read = || match std::fs::metadata(path)? {
+            found if found.is_file() && found.len() <= MOST_FILE_BYTES => std::fs::read(path),
+            _ => Err(std::io::Error::other("it is no file of up to 4 MiB")),
+        };
+        let bytes = read().map_err(|cause| format!("this member cannot read `{name}`, {path}: {cause}"))?;
+        Ok(Some(read::document(&bytes).map_err(|flaw| format!("{path}: {}", flaw.in_full()))?.into_owned()))
+    }
+
     /// The user and the password.
     pub fn login(&self) -> Result<Option<(String, String)>> {
         Ok(self.get("user").map(String::from).zip(self.secret("password")?))
     }
+}
+
+/// Of the user or the password in a URL.
+pub fn unescape(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
 }

@@ -1,66 +1,287 @@
-//! Delivers a sink's alerts in their order, and writes its progress into the catalog afterwards.
+//! Delivers a sink's alerts, and writes its progress into the catalog afterwards.
 //!
-//! So nothing is skipped, and what a failover repeats has the same id. The write fails once another has come first, or
-//! another leads, and the task then goes on from what the catalog has.
+//! So nothing is skipped, and what a failover repeats has the same id. One task does three things side by side: it reads
+//! pages of alerts into the `schedule`, has the deliveries under way that this allows, and saves the `progress`. An alert
+//! is *settled* once it has been delivered, silenced, or refused and set aside.
 
+mod incidents;
+pub mod offer;
+mod outgoing;
 mod progress;
-mod render;
+mod reader;
+mod schedule;
 
 use std::convert::Infallible;
 use std::time::Duration;
 
-use epzilla_alerts::Renderer;
-use epzilla_catalog::Sink;
-use epzilla_common::Cursor;
-use epzilla_protocol::alerts::AlertPage;
+use epzilla_alerts::{Selector, page};
+use epzilla_catalog::{self as catalog, Catalog, Delivery, Refused, Silence, Table};
+use epzilla_model::{Digest, Time, words};
+use epzilla_protocol::alerts::Start;
+use epzilla_protocol::catalog::Latest;
+use epzilla_protocol::sinks::SetAside;
+use futures::future::Fuse;
+use futures::stream::{self, FuturesUnordered};
+use futures::{FutureExt, StreamExt};
+pub use outgoing::{Outgoing, Status, clip, one_line, text_of};
 use progress::Progress;
-use tokio::time::timeout;
+use reader::{Page, Reader};
+use schedule::{Ending, Flight, Limits, Schedule};
+use tokio::time::{Instant, sleep_until};
 
-use crate::failure::Result;
+use crate::connector::{Receiver, Sink, SinkKind};
+use crate::failure::{Failure, Result};
 use crate::options::Options;
+use crate::options::rule::{self, ON_GAP, Rule};
 use crate::registry;
 use crate::supervisor::Job;
 
+/// For every sink.
+pub const RULES: &[Rule] = &[
+    Rule::optional("labels", |text| Selector::parse_labels(text).map(drop)),
+    Rule::optional("owner", rule::word).needs("labels"),
+    Rule::optional("rate", |text| rule::number(text, 0.1..=1e6)),
+    Rule::optional("withdrawals", |text| rule::one_of(text, &["send", "skip"])),
+    ON_GAP,
+];
+/// For those that can have several deliveries under way.
+pub const CONCURRENT: &[Rule] =
+    &[Rule::optional("order_by", rule::text), Rule::optional("concurrency", |text| rule::number(text, 1.0..=1_024.0))];
+pub const CONCURRENCY: usize = 256;
+
 /// A failover repeats about this much at most.
 const SAVE_EVERY: Duration = Duration::from_millis(250);
+/// While alerts only wait, a save brings news of silences.
+const SAVE_WAITING_EVERY: Duration = Duration::from_secs(1);
 /// Without alerts the progress is saved too, so that it does not expire.
 const SAVE_IDLE_EVERY: Duration = Duration::from_secs(60);
+/// No delivery starts while a save takes longer, since another may lead by now.
+const SAVE_WITHIN: Duration = Duration::from_secs(1);
+/// No more is read while so much waits.
+const MOST_WAITING_BYTES: usize = 16 << 20;
 
-pub async fn feed(job: Job, row: Sink) -> Result<Infallible> {
+struct Feeder<'a> {
+    job: &'a Job,
+    options: &'a Options,
+    kind: &'static SinkKind,
+    schedule: Schedule<Outgoing>,
+    progress: Progress,
+    bytes: usize,
+    silences: Catalog,
+    /// Whether any alert has been settled since the last save began.
+    is_dirty: bool,
+}
+
+enum Outcome {
+    Delivered(usize),
+    SetAside,
+    Failed(Failure),
+}
+
+pub async fn feed(job: Job, row: catalog::Sink) -> Result<Infallible> {
     let options = Options(epzilla_definitions::sink_options(&row));
-    let (mut sink, mut progress) = (registry::open_sink(&options).await?, Progress::load(&job, &row).await?);
-    let mut renderer = Renderer::default();
+    let kind = registry::sink(&options)?;
+    let sink = (kind.open)(&options).await?;
+    let catalog = job.dispatchers.call(&Latest { tables: vec![Table::Delivery] }).await?;
+    let saved = catalog.get(&row.name).filter(|it: &&Delivery| it.created == row.created);
+    let mut saved = saved.ok_or("its place is not known yet")?.clone();
+    let mut loaded = saved.clone();
+    if loaded.cursor.take_if(|cursor| Some(cursor.system) != job.member.system()).is_some() {
+        loaded.settled.clear();
+    }
+    let reader = Reader {
+        job: job.clone(),
+        selector: epzilla_definitions::selector(&row),
+        from: loaded.cursor.map_or(Start::Position(loaded.position), Start::After),
+        skips_gaps: options.says("on_gap", "skip"),
+        takes_withdrawals: options.says("withdrawals", "send")
+            || kind.receiver != Receiver::Program && !options.says("withdrawals", "skip"),
+        is_for_pager: kind.receiver == Receiver::Pager,
+        incidents: None,
+    };
+    let mut pages = Box::pin(stream::unfold(reader, next_page));
+    let (schedule, progress) = (Schedule::new(limits(kind, &options), Instant::now()), Progress::new(loaded));
+    let mut feeder =
+        Feeder { job: &job, options: &options, kind, schedule, progress, bytes: 0, silences: catalog, is_dirty: false };
+    let (mut flights, mut saving) = (FuturesUnordered::new(), Box::pin(Fuse::terminated()));
+    let (mut save_begun, mut is_saving) = (Instant::now(), false);
     loop {
-        let patience = if progress.has_unsaved_alerts() {
-            SAVE_EVERY.saturating_sub(progress.saved_at.elapsed())
-        } else {
-            SAVE_IDLE_EVERY
-        };
-        let Ok(page) = timeout(patience, progress.read(options.says("on_gap", "skip"))).await else {
-            progress.save_after(Duration::ZERO).await?;
-            continue;
-        };
-        let AlertPage { items, next, frontier } = page?;
-        let alerts = items.iter().map(|(_, item)| render::outgoing(&mut renderer, item)).collect::<Result<Vec<_>>>()?;
-        let mut done = 0;
-        while done < alerts.len() {
-            match sink.deliver(&alerts[done..]).await {
-                Ok(count) => {
-                    job.is_well();
-                    (done, progress.now.delivered) = (done + count, progress.now.delivered + count as u64);
-                    progress.now.cursor = Some(Cursor { count: items[done - 1].0, ..next });
-                    progress.save_after(SAVE_EVERY).await?;
-                }
-                Err(failure) => {
-                    progress.save_after(Duration::ZERO).await?;
-                    job.back_off(failure).await;
-                }
+        let now = Instant::now();
+        let may_start = !is_saving || now < save_begun + SAVE_WITHIN;
+        while may_start && let Some(flight) = feeder.schedule.start(now) {
+            flights.push(fly(&job, &row, &*sink, flight));
+        }
+        let (due, save_due) = (feeder.schedule.due().filter(|_| may_start), save_begun + feeder.save_gap());
+        tokio::select! {
+            biased;
+            outcome = &mut saving => {
+                let (row, catalog) = outcome?;
+                (saved, is_saving) = (row, false);
+                feeder.follow(catalog);
+                feeder.drop_silenced();
+            }
+            () = sleep_until(save_due), if !is_saving => {
+                saving.set(progress::save(&job, saved.clone(), feeder.progress.to_save()).fuse());
+                (save_begun, is_saving, feeder.is_dirty) = (Instant::now(), true, false);
+            }
+            Some((flight, outcome)) = flights.next() => feeder.land(flight, outcome),
+            Some(page) = pages.next(), if feeder.bytes < MOST_WAITING_BYTES => feeder.take(page),
+            () = sleep_until(due.unwrap_or(now)), if due.is_some() => {}
+        }
+        job.holds(feeder.progress.waiting());
+    }
+}
+
+fn limits(kind: &SinkKind, options: &Options) -> Limits {
+    let number = |name| options.get(name).and_then(|text| text.parse::<f64>().ok());
+    Limits {
+        concurrency: number("concurrency").map_or(kind.concurrency, |count| count as usize),
+        batch: kind.batch,
+        gap: number("rate").or(kind.rate).map(|rate| Duration::from_secs_f64(rate.recip())),
+    }
+}
+
+/// What has been read goes on being delivered while the reading fails.
+async fn next_page(mut reader: Reader) -> Option<(Page, Reader)> {
+    loop {
+        match reader.next().await {
+            Ok(page) => return Some((page, reader)),
+            Err(failure) => reader.job.back_off(failure).await,
+        }
+    }
+}
+
+async fn fly(job: &Job, row: &catalog::Sink, sink: &dyn Sink, flight: Flight<Outgoing>) -> (Flight<Outgoing>, Outcome) {
+    let outcome = match (sink.deliver(&flight.alerts).await, &flight.alerts[..]) {
+        (Ok(count), _) => Outcome::Delivered(count),
+        (Err(Failure { is_refusal: true, message, .. }), [refused]) => {
+            let alert = Refused {
+                sink: row.name.clone(),
+                id: refused.delivery_id(),
+                count: flight.counts[0],
+                time: job.member.host().now(),
+                explanation: message,
+                page: page::encode(&[((), refused.item.clone())]).into(),
+            };
+            match job.dispatchers.call(&SetAside { created: row.created, alert }).await {
+                Ok(()) => Outcome::SetAside,
+                Err(refusal) => Outcome::Failed(refusal.into()),
             }
         }
-        if frontier >= progress.now.position {
-            (progress.now.cursor, progress.now.position) = (Some(next), frontier);
+        (Err(failure), _) => Outcome::Failed(failure),
+    };
+    (flight, outcome)
+}
+
+impl Feeder<'_> {
+    fn take(&mut self, Page { alerts, next, frontier, silences }: Page) {
+        silences.into_iter().for_each(|catalog| self.follow(catalog));
+        let (now, time) = (Instant::now(), self.job.member.host().now());
+        for (count, mut told) in alerts {
+            if !self.progress.open(count, now) {
+                continue;
+            }
+            self.progress.read.silenced +=
+                told.extract_if(.., |alert| is_silenced(&self.silences, self.kind, alert, time)).count() as u64;
+            if told.is_empty() {
+                self.settle(count);
+            }
+            for alert in told {
+                self.bytes += alert.bytes();
+                self.schedule.push(self.lane(&alert), count, alert);
+            }
         }
-        job.is_well();
-        progress.save_after(if progress.has_unsaved_alerts() { SAVE_EVERY } else { SAVE_IDLE_EVERY }).await?;
+        self.progress.pass(next, frontier);
+        if !self.schedule.is_failing() {
+            self.job.is_well();
+        }
     }
+
+    fn lane(&self, alert: &Outgoing) -> Digest {
+        let all = Digest([0; 2]);
+        match (alert.incident, self.options.get("order_by")) {
+            _ if self.kind.concurrency == 1 => all,
+            (Some(incident), _) => incident,
+            (None, Some(_)) if self.options.says("order_by", "none") => alert.id,
+            (None, Some(columns)) => {
+                let value = |name: &str| match alert.values_of([name].into_iter()).pop().flatten() {
+                    None if name.eq_ignore_ascii_case("trigger") => Some(alert.trigger().to_lowercase()),
+                    value => value,
+                };
+                Digest::of(&Vec::from_iter(words::list(columns).map(value)))
+            }
+            (None, None) if self.kind.receiver == Receiver::Pager => alert.id,
+            (None, None) => all,
+        }
+    }
+
+    fn land(&mut self, flight: Flight<Outgoing>, outcome: Outcome) {
+        let job = self.job;
+        let ending = match &outcome {
+            Outcome::Delivered(count) => {
+                self.progress.read.delivered += *count as u64;
+                Ending::Settled(*count)
+            }
+            Outcome::SetAside => Ending::Settled(1),
+            Outcome::Failed(failure) => {
+                job.report(&failure.message);
+                Ending::Failed(|failures| job.pause(failures, failure))
+            }
+        };
+        let settled = self.schedule.finish(flight, ending, Instant::now());
+        self.forget(settled);
+    }
+
+    fn follow(&mut self, catalog: Catalog) {
+        if catalog.revision() >= self.silences.revision() {
+            self.silences = catalog;
+        }
+    }
+
+    /// A silence also takes the alerts that were waiting when it began.
+    fn drop_silenced(&mut self) {
+        let (now, silences, kind) = (self.job.member.host().now(), &self.silences, self.kind);
+        if silences.all::<Silence>().any(|silence| (silence.from..silence.until).contains(&now)) {
+            let silenced = self.schedule.remove(|alert| is_silenced(silences, kind, alert, now));
+            self.progress.read.silenced += silenced.len() as u64;
+            self.forget(silenced);
+        }
+    }
+
+    fn forget(&mut self, settled: Vec<(u64, Outgoing, bool)>) {
+        if !settled.is_empty() && !self.schedule.is_failing() {
+            self.job.is_well();
+        }
+        for (count, alert, is_last) in settled {
+            self.bytes -= alert.bytes();
+            if is_last {
+                self.settle(count);
+            }
+        }
+    }
+
+    fn settle(&mut self, count: u64) {
+        self.progress.settle(count);
+        self.is_dirty = true;
+    }
+
+    fn save_gap(&self) -> Duration {
+        match self.bytes {
+            _ if self.is_dirty => SAVE_EVERY,
+            0 => SAVE_IDLE_EVERY,
+            _ => SAVE_WAITING_EVERY,
+        }
+    }
+}
+
+/// What closes an incident always reaches a pager, or one that was opened before the silence would stay open.
+fn is_silenced(silences: &Catalog, kind: &SinkKind, alert: &Outgoing, now: Time) -> bool {
+    let covers = |Silence { triggers, labels, columns, owner, from, until, .. }: &Silence| {
+        (*from..*until).contains(&now)
+            && (triggers.is_empty() || triggers.contains(&alert.item.name))
+            && owner.as_ref().is_none_or(|owner| alert.item.header.owner.is(owner))
+            && labels.iter().all(|label| alert.item.header.labels.contains(label))
+            && columns.iter().all(|(column, text)| alert.has_value(column.as_str(), text))
+    };
+    (alert.status == Status::Firing || kind.receiver != Receiver::Pager) && silences.all().any(covers)
 }

@@ -1,88 +1,132 @@
-//! How far a sink has come: it reads alerts from there, and saves it in the catalog.
+//! How far a sink has come, while its alerts are settled out of order.
+//!
+//! Say it has read the alerts with the counts 5, 8, 9 and 12, and has delivered 8 and 9. Its cursor is then 4, and the
+//! stretch from 6 to 11 is *settled*. After a failover the next leader sends 5 and 12, and nothing twice.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use epzilla_catalog::{Delivery, Group, Leader, Sink, Table};
-use epzilla_common::Role;
-use epzilla_common::rpc::{Answer, Cause};
-use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
+use epzilla_catalog::{Catalog, Delivery, Group, Leader, Table};
+use epzilla_common::Cursor;
+use epzilla_model::Position;
 use epzilla_protocol::catalog::{Latest, Transact};
 use tokio::time::Instant;
 
 use crate::failure::Result;
 use crate::supervisor::Job;
 
-pub struct Progress<'a> {
-    job: &'a Job,
-    pub now: Delivery,
-    saved: Delivery,
-    pub saved_at: Instant,
+pub struct Progress {
+    /// Its cursor and position are those after all that has been read. Its stretches are those that it was loaded with.
+    pub read: Delivery,
+    open: BTreeMap<u64, Open>,
+    /// Whether an alert after the last open one is settled.
+    ends_settled: bool,
 }
 
-impl<'a> Progress<'a> {
-    pub async fn load(job: &'a Job, sink: &Sink) -> Result<Self> {
-        let catalog = job.dispatchers.call(&Latest { tables: vec![Table::Delivery] }).await?;
-        let row = catalog
-            .get(&sink.name)
-            .filter(|row: &&Delivery| row.created == sink.created)
-            .ok_or("its place is not known yet")?;
-        Ok(Self { job, now: row.clone(), saved: row.clone(), saved_at: Instant::now() })
+struct Open {
+    since: Instant,
+    /// All before this was read before it.
+    position: Position,
+    follows_settled: bool,
+}
+
+impl Progress {
+    pub fn new(loaded: Delivery) -> Self {
+        Self { read: loaded, open: BTreeMap::new(), ends_settled: false }
     }
 
-    pub fn has_unsaved_alerts(&self) -> bool {
-        self.now.delivered > self.saved.delivered
+    /// Notes the next alert. Returns false if an earlier leader has settled it.
+    pub fn open(&mut self, count: u64, since: Instant) -> bool {
+        let stretch = self.read.settled.get(self.read.settled.partition_point(|(_, last)| *last < count));
+        let is_settled = stretch.is_some_and(|(first, _)| *first <= count);
+        let follows_settled = std::mem::replace(&mut self.ends_settled, is_settled);
+        if !is_settled {
+            self.open.insert(count, Open { since, position: self.read.position, follows_settled });
+        }
+        !is_settled
     }
 
-    pub async fn read(&self, skips_gaps: bool) -> Result<AlertPage> {
-        let member = &self.job.member;
-        let cursor = self.now.cursor.filter(|cursor| Some(cursor.system) == member.system());
-        let (from, sink) =
-            (cursor.map_or(Start::Position(self.now.position), Start::After), Some(self.now.sink.clone()));
-        let mut request = ReadAlerts { from, sink, ..ReadAlerts::default() };
-        loop {
-            match self.ask(&request).await {
-                Err(refusal) if refusal.cause == Cause::Gone && skips_gaps && !request.skips_gaps => {
-                    tracing::error!("the sink `{}` skips alerts that have expired", self.now.sink);
-                    request.skips_gaps = true;
+    /// After the alerts of a page.
+    pub fn pass(&mut self, next: Cursor, frontier: Position) {
+        (self.read.cursor, self.read.position) = (Some(next), frontier.max(self.read.position));
+        self.read.settled.retain(|(_, last)| *last > next.count);
+    }
+
+    pub fn settle(&mut self, count: u64) {
+        self.open.remove(&count);
+        *self.open.range_mut(count..).next().map_or(&mut self.ends_settled, |(_, next)| &mut next.follows_settled) =
+            true;
+    }
+
+    /// How many alerts are open, and how long the first has been.
+    pub fn waiting(&self) -> Option<(u64, Duration)> {
+        self.open.first_key_value().map(|(_, first)| (self.open.len() as u64, first.since.elapsed()))
+    }
+
+    pub fn to_save(&self) -> Delivery {
+        let (Some((first, Open { position, .. })), Some(end)) = (self.open.first_key_value(), self.read.cursor) else {
+            return self.read.clone();
+        };
+        let after = self.open.iter().skip(1).map(|(count, open)| (*count, open.follows_settled));
+        let pairs = self.open.keys().zip(after.chain([(end.count + 1, self.ends_settled)]));
+        let stretches = pairs.filter(|(_, (_, is_settled))| *is_settled).map(|(open, (next, _))| (open + 1, next - 1));
+        let unread = self.read.settled.iter().map(|&(first, last)| (first.max(end.count + 1), last));
+        let (cursor, settled) = (Some(Cursor { count: first - 1, ..end }), stretches.chain(unread).collect());
+        Delivery { cursor, position: *position, settled, ..self.read.clone() }
+    }
+}
+
+/// Fails once another has written the row, or another leads. Returns the row, and a catalog with the silences.
+pub async fn save(job: &Job, saved: Delivery, now: Delivery) -> Result<(Delivery, Catalog)> {
+    let catalog =
+        job.dispatchers.call(&Latest { tables: vec![Table::Delivery, Table::Leader, Table::Silence] }).await?;
+    let mut transaction = catalog.begin();
+    let leads = transaction.get::<Leader>(&Group::Accumulators).is_some_and(|it| it.member == *job.member.id());
+    if !leads || transaction.get(&now.sink) != Some(&saved) {
+        return Err("another member has fed it meanwhile".into());
+    } else if now != saved {
+        transaction.put(now.clone());
+        job.dispatchers.call(&Transact { commit: transaction.finish() }).await?;
+    }
+    Ok((now, catalog))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use epzilla_common::SystemId;
+
+    use super::*;
+
+    #[test]
+    fn whatever_is_settled_when_it_is_saved_the_next_leader_opens_exactly_the_rest() {
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let all = Vec::from_iter((1..=60).filter(|_| random.bool()));
+            let (sink, position, settled) = ("s".into(), Position(0), Vec::new());
+            let mut saved = Delivery { sink, created: 1, position, cursor: None, delivered: 0, settled, silenced: 0 };
+            let mut done = BTreeSet::new();
+            for _leader in 0..6 {
+                let mut read = saved.cursor.map_or(0, |cursor| cursor.count);
+                assert!(all.iter().all(|count| *count > read || done.contains(count)), "seed {seed}");
+                assert!(all.iter().all(|count| *count >= saved.position.0 || done.contains(count)), "seed {seed}");
+                let (mut progress, mut open) = (Progress::new(saved), Vec::new());
+                for _page in 0..random.usize(..5) {
+                    let end = 60.min(read + random.u64(..20));
+                    for &count in all.iter().filter(|count| (read + 1..=end).contains(count)) {
+                        assert_eq!(progress.open(count, Instant::now()), !done.contains(&count), "seed {seed}");
+                        open.extend((!done.contains(&count)).then_some(count));
+                    }
+                    progress.pass(Cursor { system: SystemId(1), count: end }, Position(end + 1));
+                    read = end;
+                    for count in open.extract_if(.., |_| random.bool()) {
+                        progress.settle(count);
+                        done.insert(count);
+                    }
                 }
-                Err(refusal) if refusal.cause == Cause::Gone => {
-                    return Err("alerts have expired before they were delivered; set `on_gap = 'skip'` to go on".into());
-                }
-                answer => return Ok(answer?),
+                saved = progress.to_save();
             }
         }
-    }
-
-    /// An accumulator that has joined late lacks what the others have set aside for the sink.
-    async fn ask(&self, request: &ReadAlerts) -> Answer<AlertPage> {
-        let member = &self.job.member;
-        let answer = member.caller().call(member.beacon().address, request).await;
-        if answer.as_ref().is_err_and(|refusal| refusal.cause == Cause::Gone) {
-            let peers = member.directory().live(Role::Accumulator);
-            for peer in peers.iter().filter(|peer| peer.id != *member.id() && peer.vitals.is_serving) {
-                match member.call(&peer.id, request).await {
-                    Err(refusal) if refusal.cause == Cause::Gone => {}
-                    answer => return answer,
-                }
-            }
-        }
-        answer
-    }
-
-    pub async fn save_after(&mut self, pause: Duration) -> Result<()> {
-        if self.now == self.saved || self.saved_at.elapsed() < pause {
-            return Ok(());
-        }
-        let catalog = self.job.dispatchers.call(&Latest { tables: vec![Table::Delivery, Table::Leader] }).await?;
-        let mut transaction = catalog.begin();
-        let leads =
-            transaction.get::<Leader>(&Group::Accumulators).is_some_and(|it| it.member == *self.job.member.id());
-        if !leads || transaction.get(&self.now.sink) != Some(&self.saved) {
-            return Err("another member has fed it meanwhile".into());
-        }
-        transaction.put(self.now.clone());
-        self.job.dispatchers.call(&Transact { commit: transaction.finish() }).await?;
-        (self.saved, self.saved_at) = (self.now.clone(), Instant::now());
-        Ok(())
     }
 }

@@ -9,6 +9,9 @@ use epzilla_model::{Name, SchemaKind};
 
 use super::Plan;
 
+/// The options with which a connector would act as its host: with a private key there, or on a public port.
+const OF_THE_HOST: [&str; 2] = ["key_file", "bind"];
+
 /// `catalog` is what the plan was made from, for the request of `owner`. The error says what is not allowed.
 pub fn check_permission(catalog: &Catalog, plan: &Plan, owner: &str, grant: &Grant) -> Result<(), String> {
     for statement in &plan.table_changes {
@@ -27,16 +30,16 @@ pub fn check_permission(catalog: &Catalog, plan: &Plan, owner: &str, grant: &Gra
         if let Some(row) = Derived::of(record).filter(|row| row.owner == owner) {
             let is_new = catalog.get(&row.name).is_none_or(|old: &Derived| old.text != row.text);
             read.extend(row.reads.iter().filter(|_| is_new));
-            if let Some(sink) = row.sink.as_ref().filter(|_| is_new).and_then(|sink| after.get::<Sink>(sink)) {
+            for sink in row.sinks.iter().filter(|_| is_new).filter_map(|sink| after.get::<Sink>(sink)) {
                 grant
                     .check_owner(&sink.owner)
                     .map_err(|why| format!("{why}, whose sink `{}` it would feed", sink.name))?;
             }
         } else if let Some(row) = Input::of(record).filter(|row| row.owner == owner) {
             let is_new = catalog.get(&row.name).is_none_or(|old: &Input| old.source != row.source);
-            check_secrets(row.source.as_ref().filter(|_| is_new), owner, grant)?;
+            check_options(row.source.as_ref().filter(|_| is_new), owner, grant)?;
         } else if let Some(row) = Sink::of(record).filter(|row| row.owner == owner) {
-            check_secrets(row.options.as_ref(), owner, grant)?;
+            check_options(row.options.as_ref(), owner, grant)?;
         }
     }
     check_reads(&after, read, Some(owner), grant)
@@ -66,8 +69,17 @@ pub fn check_reads<'a>(
     Ok(())
 }
 
-/// A connector sends its secrets to whichever address its options name.
-fn check_secrets(options: Option<&BTreeMap<String, String>>, owner: &str, grant: &Grant) -> Result<(), String> {
+/// A connector sends its secrets and its alerts to whichever address its options name.
+fn check_options(options: Option<&BTreeMap<String, String>>, owner: &str, grant: &Grant) -> Result<(), String> {
+    let get = |name: &str| options.and_then(|options| options.get(name));
+    if let Some(name) = OF_THE_HOST.into_iter().find(|name| get(name).is_some()) {
+        return Err(format!("the token of `{}` has an owner, and so may not use the option `{name}`", grant.holder));
+    } else if get("labels").is_some() && get("owner").is_none_or(|chosen| chosen != owner) {
+        let holder = &grant.holder;
+        return Err(format!(
+            "the token of `{holder}` may choose only its own alerts by label; add `owner = '{owner}'`"
+        ));
+    }
     // A token's owner has no capitals, no `_` and no two `-` in a row, so no owner's prefix starts with another's.
     let prefix = format!("EPZILLA_SECRET_{}__", owner.to_ascii_uppercase().replace('-', "_"));
     let mut variables = options.into_iter().flatten().filter(|(name, _)| name.ends_with("_env"));

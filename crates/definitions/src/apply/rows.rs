@@ -160,7 +160,7 @@ impl<'a> Rows<'a> {
         let blank = if options.starts_with(char::is_whitespace) { "" } else { " " };
         let row = self.amend(live);
         row.text.replace_range(earlier.options_span.range(), &format!("{blank}{options}"));
-        row.sink = syntax.sink().map(|sink| sink.name);
+        row.sinks = sinks_of(syntax);
         if let Some(Ok(mut planned)) = row.plan.as_deref().map(decode_plan) {
             let Signature { name, version, columns, .. } = &*planned.export.signature;
             let (name, version, columns) = (name.clone(), *version, columns.clone());
@@ -170,9 +170,12 @@ impl<'a> Rows<'a> {
     }
 
     fn define(&mut self, decision: &Decision, definition: &Definition, export: &Export, reads: &[Name], splits: bool) {
-        let (text, sink) = match decision.body() {
-            Some(Body::Derived(syntax)) => (self.context.text(syntax.span), syntax.sink().map(|sink| sink.name)),
-            _ => (decision.live.map_or("", Live::text), decision.live.and_then(|live| live.derived()?.sink.clone())),
+        let (text, sinks) = match decision.body() {
+            Some(Body::Derived(syntax)) => (self.context.text(syntax.span), sinks_of(syntax)),
+            _ => {
+                let live = decision.live.and_then(Live::derived);
+                (decision.live.map_or("", Live::text), live.map(|row| row.sinks.clone()).unwrap_or_default())
+            }
         };
         self.new.push(Derived {
             name: definition.signature.name.clone(),
@@ -187,12 +190,16 @@ impl<'a> Rows<'a> {
             keeps_state: definition.keeps_state,
             operators: stored::operators(definition),
             splits,
-            sink,
+            sinks,
             shard: ShardId::default(),
             birth: None,
             paused_until: decision.paused_until,
         });
     }
+}
+
+fn sinks_of(syntax: &CreateDerived) -> Vec<Name> {
+    syntax.sinks().into_iter().map(|sink| sink.name).collect()
 }
 
 /// All operators without a key are in one and the same slot, so a split would tie them together for no gain.

@@ -11,6 +11,7 @@ use epzilla_sql::{Diagnostic, Span};
 use super::Context;
 use super::decisions::{Decision, Decisions};
 use super::messages::NOWHERE;
+use crate::live;
 
 #[derive(Default)]
 pub struct SinkChanges {
@@ -49,7 +50,24 @@ pub fn decide(context: &Context, files: &Rules, decisions: &Decisions, mistakes:
     for sink in files.fed_sinks().filter(|sink| !exists(&sink.name)) {
         mistakes.push(files.sinks.unknown(&sink, catalog.all::<Sink>().map(|row| row.name.as_str())));
     }
+    mistakes.extend(unmatched_resolutions(context, files));
     changes
+}
+
+fn unmatched_resolutions<'a>(context: &'a Context, files: &'a Rules) -> impl Iterator<Item = Diagnostic> + 'a {
+    let opened = |name: &Name| match files.wish(name).map(|wish| &wish.body) {
+        Some(Body::Derived(syntax)) => syntax.opens_incidents(),
+        Some(Body::Dropped) => None,
+        _ => {
+            let row = context.catalog.get::<Derived>(name).filter(|row| !context.is_foreign(&row.owner))?;
+            live::syntax(0, &row.text, &mut Vec::new())?.opens_incidents()
+        }
+    };
+    let resolutions = files
+        .wishes
+        .iter()
+        .filter_map(|it| if let Body::Derived(syntax) = &it.body { syntax.resolution() } else { None });
+    resolutions.filter_map(move |it| it.mistake(opened(&it.firing.name)))
 }
 
 /// With the row to write. `None` for one that the files create and drop again.
@@ -75,7 +93,7 @@ fn outcome(context: &Context, wish: &SinkWish) -> Option<(Effect, Option<Sink>)>
 fn still_fed(context: &Context, decisions: &Decisions, sink: &Name, span: Span) -> Option<Diagnostic> {
     let goes =
         |decision: &Decision| decision.effect == Effect::Dropped || matches!(decision.body(), Some(Body::Derived(_)));
-    let feeds = |row: &&Derived| row.sink.as_ref() == Some(sink) && !decisions.get(&row.name).is_some_and(goes);
+    let feeds = |row: &&Derived| row.sinks.contains(sink) && !decisions.get(&row.name).is_some_and(goes);
     let Derived { name, owner, .. } = context.catalog.all().find(feeds)?;
     let message = format!("the sink `{sink}` cannot be dropped: `{name}` of `{owner}` sends its alerts there");
     Some(Diagnostic::error(span, message).help("keep the sink, or remove the option from its triggers"))

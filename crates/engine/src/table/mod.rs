@@ -9,7 +9,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use epzilla_expr::{Expr, Row};
@@ -131,6 +131,12 @@ impl Tables {
                 None
             }
             TableChange::Delete(condition) => table.delete(condition, position),
+            TableChange::Remove(keys) => {
+                let found = (0..keys.len()).filter_map(|row| table.with_key(&Key::from_iter(keys.row(row))));
+                let numbers = BTreeSet::from_iter(found.map(|fact| fact.number));
+                table.remove(&Vec::from_iter(numbers));
+                None
+            }
             TableChange::Retract => {
                 table.retract();
                 None

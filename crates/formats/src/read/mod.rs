@@ -54,6 +54,7 @@ pub use block::{Block, Decoded, Malformed};
 use derive::Derived;
 pub use encoding::append_as_utf_8;
 use field::Field;
+pub use json::{likeness, unknown_fields};
 use window::Window;
 
 /// A longer record is one reject.
@@ -175,6 +176,12 @@ impl Reader {
             }
         }
         Ok((!block.is_empty()).then_some(block))
+    }
+
+    /// The line or record with which the next block starts at the earliest.
+    pub fn next_number(&self) -> u64 {
+        let counted = if let Cutter::Json(cutter) = &self.cutter { cutter.records() } else { None };
+        counted.map_or(self.window.line_number(), |records| records + 1)
     }
 
     /// What `Origin::line` counts: `"line"` or `"record"`.

@@ -5,11 +5,13 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::fmt::Write;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::http::StatusCode;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use epzilla_alerts::Renderer;
 use epzilla_client::{Client, Cursor, ErrorKind, Subscribe, Subscription, internal};
@@ -33,6 +35,7 @@ const WHOLE_PAGES: usize = 128;
 const PORTION_BYTES: usize = 64 << 10;
 /// The least gap between two events that only move the cursor.
 const TELL_EVERY: Duration = Duration::from_secs(1);
+const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
 /// How soon one that is given nothing notices that its token is no longer good.
 const CHECK_EVERY: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_millis(200);
@@ -113,7 +116,8 @@ impl Filter {
     }
 }
 
-/// The response rides out an outage. An event with only an id moves the client's cursor past what the filter leaves out.
+/// The response rides out an outage. An event called `cursor` moves the client past what the filter leaves out, and keeps a
+/// quiet connection alive. Many clients fail on an event without data, and some take a comment for one.
 pub async fn start(
     gateway: Shared,
     grant: Arc<Grant>,
@@ -150,15 +154,15 @@ pub async fn start(
         let mut follower = follower?;
         Some(match follower.next().await {
             Ok(events) => (events, Some(follower)),
-            Err(problem) => (Vec::from_iter(Event::default().event("error").json_data(problem)), None),
+            Err(problem) => (format!("event: error\ndata: {}\n\n", serde_json::json!(problem)), None),
         })
     };
-    let events = stream::iter([first]).chain(stream::unfold(Some(follower), next)).flat_map(stream::iter);
-    Ok(Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()).into_response())
+    let events = stream::iter([first]).chain(stream::unfold(Some(follower), next));
+    Ok(([(CONTENT_TYPE, "text/event-stream")], Body::from_stream(events.map(Ok::<_, Infallible>))).into_response())
 }
 
 impl Follower {
-    async fn next(&mut self) -> Result<Vec<Event>, Problem> {
+    async fn next(&mut self) -> Result<String, Problem> {
         self.whole_page = None;
         let lines = match self.lines().await {
             Err(error) if error.kind() == ErrorKind::Unavailable => Vec::new(),
@@ -215,19 +219,23 @@ impl Follower {
         lines
     }
 
-    async fn events(&mut self, lines: &[Arc<Line>]) -> Result<Vec<Event>, Problem> {
-        let is_due = |cursor: &Cursor| self.told.is_none_or(|(told, at)| told != *cursor && at.elapsed() >= TELL_EVERY);
+    async fn events(&mut self, lines: &[Arc<Line>]) -> Result<String, Problem> {
+        let is_due = |cursor: &Cursor| {
+            self.told
+                .is_none_or(|(told, at)| at.elapsed() >= if told == *cursor { KEEP_ALIVE_EVERY } else { TELL_EVERY })
+        };
         let (last, due) = (lines.last().map(|line| line.cursor), self.cursor.filter(is_due));
-        let Some(told) = due.or(last) else { return Ok(Vec::new()) };
+        let Some(told) = due.or(last) else { return Ok(String::new()) };
         // Other tasks run between the turns, so thousands of followers are not ahead of them in the queue.
         let _turn = self.gateway.followers.writing.acquire().await;
         tokio::task::yield_now().await;
-        let (mut renderer, mut events) = (Renderer::default(), Vec::with_capacity(lines.len() + 1));
+        let (mut renderer, mut events) = (Renderer::default(), String::new());
         for line in lines {
-            events.push(Event::default().id(line.cursor.to_string()).data(line.json(&mut renderer)?));
+            _ = write!(events, "id: {}\ndata: {}\n\n", line.cursor, line.json(&mut renderer)?);
         }
         if Some(told) != last {
-            events.push(Event::default().id(told.to_string()));
+            // Without the optional blank, so that a script which picks the lines with `data: ` gets only alerts.
+            _ = write!(events, "event: cursor\nid: {told}\ndata:{{\"cursor\":\"{told}\"}}\n\n");
         }
         self.told = Some((told, Instant::now()));
         Ok(events)

@@ -3,6 +3,7 @@
 mod act;
 mod applied;
 mod revision;
+mod sinks;
 mod status;
 
 pub use act::Act;
@@ -15,3 +16,4 @@ pub use status::{Status, health, http_address, state_name};
 pub fn time(time: std::time::SystemTime) -> String {
     epzilla_client::internal::from_std(time).to_string()
 }
+pub use sinks::{NewSilence, Refused, Silence};

@@ -157,15 +157,20 @@ pub struct Trigger {
     pub expected_at: Option<String>,
 }
 
-/// A sink, or a stream that reads from a broker.
+/// A sink, or a stream or table that has a source.
 #[derive(Serialize, ToSchema)]
 pub struct Connector {
     pub name: String,
     pub r#type: String,
     /// `running`, `failing`, or `waiting` for a leader.
     pub state: &'static str,
-    /// The alerts that a sink has delivered, or a stream's events.
+    /// The alerts that a sink has delivered, a stream's events, or the messages that a table has read.
     pub count: u64,
+    /// Of a sink: the alerts that it has read and not delivered yet, those that silences have kept from it, and the
+    /// refused ones that are set aside.
+    pub waiting: u64,
+    pub silenced: u64,
+    pub refused: u64,
     /// In a row.
     pub failures: u64,
     pub error: Option<String>,
@@ -346,6 +351,9 @@ impl Connector {
             r#type: status.protocol,
             state,
             count: status.count,
+            waiting: health.waiting.map_or(0, |(count, _)| count),
+            silenced: status.silenced,
+            refused: status.refused,
             failures: health.failures,
             error: health.error,
         }

@@ -33,6 +33,20 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// Reads a list from a field that release 0.1.0 wrote as one optional value.
+pub fn one_or_many<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<T>, D::Error> {
+    #[derive(serde::Deserialize)]
+    #[serde(untagged)]
+    enum Stored<T> {
+        Many(Vec<T>),
+        One(Option<T>),
+    }
+    Ok(match serde::Deserialize::deserialize(from)? {
+        Stored::Many(all) => all,
+        Stored::One(one) => Vec::from_iter(one),
+    })
+}
+
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     decode_deep(bytes, MAX_DEPTH)
 }

@@ -6,15 +6,14 @@ mod pace;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use epzilla_model::Schema;
-use follow::Followed;
+pub use follow::{Follower, Portion, Trail};
 use merge::Merged;
 use pace::Paced;
 
-use crate::input::{Source, decode, read_error};
+use crate::input::Source;
 use crate::{InputInfo, Inputs, Monitor, Next, Options, Result};
 
 pub struct Feed {
@@ -34,17 +33,6 @@ impl Feed {
         }
         let merged = Merged::new(schema.clone(), inputs.start(0, &options.pool()?)?);
         Ok(Self { inputs: infos, monitor, source: Box::new(merged) })
-    }
-
-    /// A file that grows. Cancelling its monitor is no failure: it then ends with the last whole record that is there.
-    ///
-    /// `on_restart` is told `"rotated"` or `"truncated"` whenever the reading starts over.
-    pub fn follow(schema: &Arc<Schema>, path: &Path, on_restart: impl FnMut(&str) + Send + 'static) -> Result<Self> {
-        let (label, monitor) = (path.display().to_string(), Monitor::default());
-        let followed = Followed::open(path, schema.clone(), monitor.clone(), Box::new(on_restart));
-        let followed = followed.map_err(|cause| read_error(&label, cause))?;
-        let info = Arc::new(InputInfo { schema: schema.clone(), label, counts_records: false });
-        Ok(Self { source: decode::source(Box::new(followed), info.clone(), 0), inputs: vec![info], monitor })
     }
 
     /// Makes `next_block` wait, so that events come evenly at this rate.

@@ -15,20 +15,35 @@ const MOST_ARREARS: Duration = Duration::from_millis(100);
 
 pub struct Paced {
     source: Box<dyn Source>,
-    events_a_second: f64,
+    pace: Pace,
     events: Events,
     /// The first of `events` that has not been given.
     row: usize,
+}
+
+pub struct Pace {
+    events_a_second: f64,
     /// When the next event may go.
     due: Option<Instant>,
 }
 
 impl Paced {
     pub fn new(source: Box<dyn Source>, events_a_second: f64) -> Self {
-        Self { events: Events::none(source.schema()), source, events_a_second, row: 0, due: None }
+        Self { events: Events::none(source.schema()), source, pace: Pace::new(events_a_second), row: 0 }
+    }
+}
+
+impl Pace {
+    pub fn new(events_a_second: f64) -> Self {
+        Self { events_a_second, due: None }
     }
 
-    fn wait_for_turn(&mut self, events: usize) {
+    /// How many events go together.
+    pub fn step(&self) -> usize {
+        1.max((self.events_a_second * STEP.as_secs_f64()) as usize)
+    }
+
+    pub fn wait_for_turn(&mut self, events: usize) {
         let now = Instant::now();
         let due = self.due.filter(|&due| now.saturating_duration_since(due) <= MOST_ARREARS).unwrap_or(now);
         thread::sleep(due.saturating_duration_since(now));
@@ -51,10 +66,9 @@ impl Source for Paced {
                 other => return Ok(other),
             }
         }
-        let step = (self.events_a_second * STEP.as_secs_f64()) as usize;
-        let rows = self.row..self.row + step.clamp(1, self.events.batch.len() - self.row);
+        let rows = self.row..self.row + self.pace.step().min(self.events.batch.len() - self.row);
         self.row = rows.end;
-        self.wait_for_turn(rows.len());
+        self.pace.wait_for_turn(rows.len());
         if rows.len() == self.events.batch.len() {
             return Ok(Next::Block(self.events.clone(), malformed));
         }

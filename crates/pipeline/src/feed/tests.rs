@@ -1,12 +1,11 @@
-use std::fs::{self, OpenOptions};
-use std::io::Write;
+use std::fs;
 
 use super::*;
 
-const TIMED: &str = "CREATE STREAM s (ts TIMESTAMP, v VARCHAR, WATERMARK FOR ts AS ts)";
-const UNTIMED: &str = "CREATE STREAM s (n BIGINT, v VARCHAR)";
+pub const TIMED: &str = "CREATE STREAM s (ts TIMESTAMP, v VARCHAR, WATERMARK FOR ts AS ts)";
+pub const UNTIMED: &str = "CREATE STREAM s (n BIGINT, v VARCHAR)";
 
-fn schema(text: &str) -> Arc<Schema> {
+pub fn schema(text: &str) -> Arc<Schema> {
     let source = epzilla_sql::Source { name: "rules".into(), text: text.into() };
     epzilla_sql::compile(&[source]).ok().unwrap().schemas[0].clone()
 }
@@ -56,30 +55,4 @@ fn files_without_time_follow_each_other_also_at_a_rate() {
     let files = ["n,v\n3,a\n1,b\n".into(), "n,v\n2,c\n".into()];
     assert_eq!(take(&mut open(UNTIMED, &files), usize::MAX), ["3,a", "1,b", "2,c"]);
     assert_eq!(take(&mut open(UNTIMED, &files).paced(300.0), usize::MAX), ["3,a", "1,b", "2,c"]);
-}
-
-#[test]
-fn a_followed_file_may_grow_rotate_and_be_truncated() {
-    let folder = tempfile::tempdir().unwrap();
-    let (path, old) = (folder.path().join("log"), folder.path().join("log.1"));
-    let append = |path: &Path, text: &str| {
-        OpenOptions::new().create(true).append(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
-    };
-    append(&path, "n,v\n1,a\n2,");
-    let mut feed = Feed::follow(&schema(UNTIMED), &path, |_| {}).unwrap();
-    assert_eq!(take(&mut feed, 1), ["1,a"]);
-    append(&path, "b\n");
-    assert_eq!(take(&mut feed, 1), ["2,b"]);
-
-    fs::rename(&path, &old).unwrap();
-    append(&old, "3,c");
-    append(&path, "v,n\nd,4\n");
-    assert_eq!(take(&mut feed, 2), ["3,c", "d,4"]);
-
-    fs::write(&path, "n,v\n5,longer than before\n").unwrap();
-    assert_eq!(take(&mut feed, 1), ["5,longer than before"]);
-
-    append(&path, "6,f\n7,half writ");
-    feed.monitor.cancel();
-    assert_eq!(take(&mut feed, usize::MAX), ["6,f"]);
 }

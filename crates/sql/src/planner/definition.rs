@@ -46,6 +46,7 @@ impl Planner<'_> {
         }
         let ids: Vec<_> = fields.iter().map(|field| field.id).collect();
         let columns: Arc<[_]> = fields.iter().map(|field| field.name.clone()).collect();
+        self.diagnostics.extend(definition.mistake_in_incident_key(&columns));
         let version = self.version(definition, &columns);
         let is_view = definition.kind == ast::Kind::View;
         let export = Export {

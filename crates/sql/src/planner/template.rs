@@ -90,7 +90,9 @@ impl<'a> Selection<'a> {
         let ast::Relation::Named(stream) = &from.relation else { return None };
         let has_one_input = from.columns.is_empty() && joins.is_empty();
         let summarises = !group_by.is_empty() || having.is_some() || !windows.is_empty() || qualify.is_some();
-        let is_plain = definition.kind == Kind::Trigger && definition.suppress.is_none();
+        let is_plain = definition.kind == Kind::Trigger
+            && definition.suppress.is_none()
+            && definition.option(crate::INCIDENT_KEY).is_none();
         (is_plain && has_one_input && !summarises).then_some(Self {
             definition,
             select,

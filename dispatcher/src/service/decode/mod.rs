@@ -8,26 +8,19 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_catalog::Input;
-use epzilla_formats::Reader;
+use epzilla_formats::{Reader, unknown_fields};
 use epzilla_model::{Batch, Derivation, Name, Reason, Schema, Value, codec};
-use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Payload, Submit};
+use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Payload, Submit, is_sample};
 
 use crate::state_machine::Content;
+use crate::state_machine::coverage::Survey;
 use crate::state_machine::rejects::{Listing, clip, row_json, text_json};
 
 /// A missing field takes no room in a payload and does in a batch, so bytes alone would not bound it.
 const MAX_VALUES: usize = 16 << 20;
 const MAX_ENCODED_BYTES: usize = 2 * MAX_BATCH_BYTES;
 const MAX_SOURCE_BYTES: usize = 1 << 10;
-
-pub fn payload_bytes(payload: &Payload) -> usize {
-    match payload {
-        Payload::JsonLines { text, .. } => text.len(),
-        Payload::Decoded { batch, malformed, .. } => {
-            batch.len() + malformed.iter().map(|bad| bad.message.len() + bad.record.len()).sum::<usize>()
-        }
-    }
-}
+const MAX_PLACE_BYTES: usize = 16 << 10;
 
 /// The error says why none of the batch can be taken.
 pub fn content(input: &Input, schema: &Arc<Schema>, request: &Submit) -> Result<Content, String> {
@@ -38,22 +31,26 @@ pub fn content(input: &Input, schema: &Arc<Schema>, request: &Submit) -> Result<
         return Err(format!("`{name}` is a table, and only a stream has history"));
     } else if let Some(column) = schema.arrival_column().filter(|_| request.backfill) {
         return Err(format!("`{}` is the time of arrival, so `{name}` cannot be given history", column.name));
-    } else if payload_bytes(&request.payload) > MAX_BATCH_BYTES {
+    } else if request.bytes() > MAX_BATCH_BYTES {
         return Err(too_large());
+    } else if request.places.iter().filter_map(|it| it.place.as_ref()).any(|place| place.len() > MAX_PLACE_BYTES) {
+        return Err("a followed file's name is too long".into());
     }
     let source = clip(&request.source, MAX_SOURCE_BYTES);
-    let mut decoder = Decoder { schema, source: &source, malformed: Listing::new(&source) };
-    let (batch, rows) = match &request.payload {
-        Payload::JsonLines { text, first_line } => encoded(&decoder.json_lines(text, *first_line)?)?,
-        Payload::Decoded { created: read_as, .. } if read_as != created => {
-            return Err(format!("`{name}` has been created anew since the batch was read; send it again"));
-        }
-        Payload::Decoded { version: read_as, columns, batch, malformed, .. } => {
-            malformed.iter().for_each(|bad| decoder.reject(bad.line, &bad.message, &bad.record));
-            decoder.decoded(batch, columns, read_as != version)?
-        }
-    };
-    let (malformed_count, malformed) = (decoder.malformed.count(), decoder.malformed.finish());
+    let mut listing = Listing::new(&source);
+    let mut decoder = Decoder { schema, source: &source, malformed: &mut listing, samples: Vec::new() };
+    let (events, unchanged) = decoder.payload(input, &request.payload)?;
+    let unknown = |nth: usize| decoder.samples.get(nth).map(|row| unknown_fields(row, schema)).unwrap_or_default();
+    let is_surveyed = !schema.is_table() && !request.backfill;
+    let survey = is_surveyed.then(|| Box::new(Survey::of(&events, [unknown(0), unknown(1)])));
+    let (batch, rows) = (unchanged.map_or_else(|| encoded(&events), Ok)?, events.len() as u64);
+    let mut removed = None;
+    if let Some(removals) = &request.removals {
+        let schema = &Arc::new(schema.of_keys()?);
+        let (keys, _) = Decoder { schema, ..decoder }.payload(input, removals)?;
+        removed = Some((encoded(&keys.project(schema.key()))?, keys.len() as u64));
+    }
+    let (malformed_count, malformed) = (listing.count(), listing.finish());
     let (target, created, version, replace) = (name.clone(), *created, *version, request.replace);
     Ok(Content {
         target,
@@ -68,16 +65,36 @@ pub fn content(input: &Input, schema: &Arc<Schema>, request: &Submit) -> Result<
         malformed,
         malformed_count,
         bookmark: request.bookmark.clone(),
+        removed,
+        places: request.places.clone(),
+        survey,
     })
 }
 
 struct Decoder<'a> {
     schema: &'a Arc<Schema>,
     source: &'a str,
-    malformed: Listing,
+    malformed: &'a mut Listing,
+    /// As in a payload.
+    samples: Vec<String>,
 }
 
 impl Decoder<'_> {
+    /// With its encoding, if that can stay as it has come.
+    fn payload(&mut self, input: &Input, payload: &Payload) -> Result<(Batch, Option<Bytes>), String> {
+        match payload {
+            Payload::JsonLines { text, first_line } => Ok((self.json_lines(text, *first_line)?, None)),
+            Payload::Decoded { created, .. } if *created != input.created => {
+                Err(format!("`{}` has been created anew since the batch was read; send it again", input.name))
+            }
+            Payload::Decoded { version, columns, batch, malformed, samples, .. } => {
+                malformed.iter().for_each(|bad| self.reject(bad.line, &bad.message, &bad.record));
+                self.samples = samples.iter().take(2).filter(|row| is_sample(row)).cloned().collect();
+                self.decoded(batch, columns, *version != input.version)
+            }
+        }
+    }
+
     fn reject(&mut self, line: u64, message: &str, record: &str) {
         self.malformed.push(line, Reason::Malformed, || (message.into(), text_json(record)));
     }
@@ -90,6 +107,12 @@ impl Decoder<'_> {
             let decoded = block.decode();
             decoded.malformed.iter().for_each(|bad| self.reject(bad.origin.line, &bad.message, &bad.record));
             self.require_room(batch.len() + decoded.batch.len())?;
+            if let Some(last) = decoded.batch.len().checked_sub(1) {
+                let sample =
+                    |row| Some(decoded.record(row)).filter(|it| is_sample(it)).unwrap_or_default().into_owned();
+                self.samples.resize_with(1, || sample(0));
+                self.samples.push(sample(last));
+            }
             if batch.is_empty() {
                 batch = Arc::unwrap_or_clone(decoded.batch);
             } else {
@@ -100,7 +123,7 @@ impl Decoder<'_> {
     }
 
     /// The bytes pass as they are, unless the batch was read before the stream's columns changed.
-    fn decoded(&mut self, bytes: &Bytes, columns: &[Name], is_older: bool) -> Result<(Bytes, u64), String> {
+    fn decoded(&mut self, bytes: &Bytes, columns: &[Name], is_older: bool) -> Result<(Batch, Option<Bytes>), String> {
         let schema = self.schema;
         let unfit = |flaw: String| format!("the batch does not fit `{}`: {}", schema.name, clip(&flaw, 256));
         if let Some(name) = columns.iter().find(|name| !is_older && schema.column(name).is_none()) {
@@ -117,7 +140,7 @@ impl Decoder<'_> {
         let columns = &Vec::from_iter(places.iter().map(|&place| schema.columns[place].name.clone()));
         batch.check(&places.iter().map(|&place| schema.columns[place].clone()).collect::<Vec<_>>()).map_err(unfit)?;
         self.require_room(batch.len())?;
-        if is_whole { Ok((bytes.clone(), batch.len() as u64)) } else { encoded(&self.widen(&batch, columns, &places)) }
+        Ok(if is_whole { (batch, Some(bytes.clone())) } else { (self.widen(&batch, columns, &places), None) })
     }
 
     /// New columns are as if their fields had been missing.
@@ -150,9 +173,9 @@ impl Decoder<'_> {
     }
 }
 
-fn encoded(batch: &Batch) -> Result<(Bytes, u64), String> {
+fn encoded(batch: &Batch) -> Result<Bytes, String> {
     let bytes = codec::encode(batch);
-    if bytes.len() > MAX_ENCODED_BYTES { Err(too_large()) } else { Ok((bytes.into(), batch.len() as u64)) }
+    if bytes.len() > MAX_ENCODED_BYTES { Err(too_large()) } else { Ok(bytes.into()) }
 }
 
 fn too_large() -> String {

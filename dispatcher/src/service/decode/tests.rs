@@ -1,5 +1,4 @@
 use epzilla_catalog::Catalog;
-use epzilla_common::ProducerId;
 use epzilla_protocol::definitions::{Apply, RulesFile};
 
 use super::*;
@@ -12,9 +11,7 @@ fn declare(catalog: &mut Catalog, columns: &str) -> Input {
 }
 
 fn decode(input: &Input, payload: Payload) -> Result<Content, String> {
-    let (producer, target, source) = (ProducerId(1), input.name.clone(), String::new());
-    let request =
-        Submit { producer, sequence: 0, target, source, replace: false, backfill: false, payload, bookmark: None };
+    let request = Submit::new(input.name.clone(), "", payload);
     content(input, &epzilla_definitions::schema(input).unwrap(), &request)
 }
 
@@ -24,7 +21,14 @@ fn lines(text: &'static str) -> Payload {
 
 fn decoded(input: &Input, batch: Bytes) -> Payload {
     let columns = input.columns.iter().map(|(name, _)| name.clone()).collect();
-    Payload::Decoded { created: input.created, version: input.version, columns, batch, malformed: Vec::new() }
+    Payload::Decoded {
+        created: input.created,
+        version: input.version,
+        columns,
+        batch,
+        malformed: Vec::new(),
+        samples: Vec::new(),
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use epzilla_catalog::{Catalog, Input, Table};
-use epzilla_common::{Revision, Role};
+use epzilla_common::Revision;
 use epzilla_definitions::corrections::circles;
 use epzilla_definitions::source_options;
 use epzilla_model::silence::{self, Reached, Rhythm, Silent};
@@ -40,7 +40,7 @@ pub async fn keep(service: &Service) {
         sleep(silences.step).await;
         let sources = match silences.sourced.is_empty() {
             true => BTreeMap::new(),
-            false => connectors::health(&service.member, Role::Dispatcher).await,
+            false => connectors::leaders_health(&service.member).await,
         };
         let (passed, now) = (std::mem::replace(&mut last, Instant::now()).elapsed(), service.member.host().now());
         let is_hindered = service.held_back().or_else(|| service.lack_of_room()).is_some();

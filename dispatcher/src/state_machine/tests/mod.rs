@@ -77,6 +77,9 @@ impl Rig {
         }
         let content = Content {
             bookmark: None,
+            removed: None,
+            places: Vec::new(),
+            survey: None,
             backfill: false,
             takes_untimely: true,
             target: name,

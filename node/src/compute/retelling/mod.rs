@@ -18,9 +18,8 @@ use epzilla_common::LogIndex;
 use epzilla_definitions::Schemas;
 use epzilla_model::{
     Batch, Chunk, Derivation, Digest, Entry, Layout, Name, Origin, Position, SchemaKind, Signature, TableChange, Time,
-    codec,
 };
-use epzilla_protocol::log::{Action, BackfillBatch, Change, Events, LogPage, ReadLog, Step, Wanted};
+use epzilla_protocol::log::{Action, BackfillBatch, Change, Events, LogPage, ReadLog, Step, Wanted, row_changes};
 use epzilla_sql::stored::decode_formula_over;
 use misplaced::{Item, Kind, Misplaced, Picked};
 use survey::Survey;
@@ -358,13 +357,11 @@ impl Retelling {
                     self.scenes.extend(self.followed(stream).map(|_| tick(at, stream, *watermark)));
                 }
             }
-            Action::Rows { table, replace, batch } if self.followed(&table).is_some() => {
+            Action::Rows { table, replace, removed, batch } if self.followed(&table).is_some() => {
                 self.scenes.extend(replace.then(|| Scene::Cleared(table.clone())));
-                self.change_table(
-                    first,
-                    &table,
-                    TableChange::Upsert(Arc::new(codec::decode(&batch).map_err(undecodable)?)),
-                )?;
+                for change in row_changes(removed.as_ref(), &batch).map_err(undecodable)? {
+                    self.change_table(first, &table, change)?;
+                }
             }
             Action::Change(change) => {
                 self.declare_all(&change);
@@ -435,7 +432,8 @@ impl Retelling {
             TableChange::Declare { rows, is_repeated } => {
                 TableChange::Declare { rows: rows.conformed(from, to).into(), is_repeated }
             }
-            TableChange::Retract => TableChange::Retract,
+            // A table that goes on keeps its key.
+            same @ (TableChange::Retract | TableChange::Remove(_)) => same,
             TableChange::Delete(condition) => {
                 let places = Vec::from_iter(
                     from.iter().map(|(name, old)| to.iter().position(|it| it.0 == *name && old.fits_in(&it.1))),

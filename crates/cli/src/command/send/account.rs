@@ -8,22 +8,31 @@ use std::time::Instant;
 
 use epzilla_formats::Malformed;
 use epzilla_formats::write::json;
-use epzilla_model::{Batch, Late, Origin, Reason};
-use epzilla_pipeline::{Feed, InputInfo, InputReport, Record, Reject};
+use epzilla_model::{Batch, Late, Origin, Reason, Schema};
+use epzilla_pipeline::{InputReport, Record, Reject};
 use epzilla_protocol::ingest::Rejected;
 
-use super::pack::Contents;
-use crate::console::{counted, note};
+use super::pack::{Contents, Inputs};
+use crate::console::{counted, note, warn};
 use crate::error::Result;
 use crate::report::{Gauge, Progress, RejectsFile, Summary};
 
+/// Of one batch, while it follows.
+const REJECTS_SHOWN: usize = 10;
+
 pub struct Account {
     pub progress: Progress,
-    inputs: Vec<Arc<InputInfo>>,
+    schema: Arc<Schema>,
+    /// None while files are followed, which come and go, and whose places the system keeps.
+    inputs: Inputs,
     summary: Summary,
     rejects_file: Option<RejectsFile>,
     started: Instant,
     is_sorted: bool,
+    /// Whether rejects are shown as they come.
+    pub is_live: bool,
+    /// The warnings of the last receipt.
+    warnings: Vec<String>,
     /// The events that are durable, late ones included, and for each file the line of the last before any gap.
     durable: u64,
     lines: BTreeMap<u32, u64>,
@@ -50,11 +59,20 @@ impl<'a> Placed<'a> {
 }
 
 impl Account {
-    pub fn new(feed: &Feed, gauge: Gauge, rejects_file: Option<RejectsFile>, is_sorted: bool) -> Self {
+    pub fn new(
+        schema: Arc<Schema>,
+        inputs: Inputs,
+        gauge: Gauge,
+        rejects_file: Option<RejectsFile>,
+        is_sorted: bool,
+    ) -> Self {
         Self {
             progress: Progress::start(gauge),
-            inputs: feed.inputs.clone(),
-            summary: Summary::new(feed.inputs.clone()),
+            schema,
+            summary: Summary::new(inputs.to_vec()),
+            inputs,
+            is_live: false,
+            warnings: Vec::new(),
             rejects_file,
             started: Instant::now(),
             is_sorted,
@@ -77,19 +95,26 @@ impl Account {
         let mut placed: Vec<_> = contents.malformed.iter().map(Placed::malformed).collect();
         placed.extend(self.place(contents, rejects));
         placed.sort_by_key(|reject| (reject.origin.input, reject.origin.line));
-        self.report(placed)
+        self.report(placed, &contents.inputs)
+    }
+
+    /// Each receipt repeats them with other counts, so they are shown only when there are more or fewer.
+    pub fn warn(&mut self, warnings: Vec<String>) {
+        if std::mem::replace(&mut self.warnings, warnings).len() != self.warnings.len() {
+            self.progress.above(|| self.warnings.iter().for_each(warn));
+        }
     }
 
     pub fn add_durable(&mut self, batch: &Batch) {
         self.durable += batch.len() as u64;
-        if self.gap_after.is_none() {
+        if self.gap_after.is_none() && !self.inputs.is_empty() {
             let runs = batch.origins.chunk_by(|a, b| a.input == b.input);
             self.lines.extend(runs.filter_map(|run| run.last()).map(|last| (last.input, last.line)));
         }
     }
 
     pub fn add_malformed(&mut self, malformed: &[Malformed]) -> Result<()> {
-        self.report(malformed.iter().map(Placed::malformed).collect())
+        self.report(malformed.iter().map(Placed::malformed).collect(), &self.inputs.clone())
     }
 
     /// Notes a batch that may or may not have been stored.
@@ -108,7 +133,7 @@ impl Account {
         let events = counted(self.durable, self.noun());
         drop(self.progress);
         self.summary.explain(outcome.as_deref().unwrap_or_default(), rejects_path);
-        if !outcome.as_ref().is_ok_and(|reports| !reports.is_empty()) {
+        if !outcome.as_ref().is_ok_and(|reports| !reports.is_empty()) && !self.inputs.is_empty() {
             extent.into_iter().for_each(note);
         }
         outcome?;
@@ -119,7 +144,7 @@ impl Account {
     }
 
     fn noun(&self) -> &'static str {
-        if self.inputs[0].schema.is_table() { "row" } else { "event" }
+        if self.schema.is_table() { "row" } else { "event" }
     }
 
     /// How far the files are known to be durable.
@@ -173,19 +198,26 @@ impl Account {
     }
 
     fn values(&self, batch: &Batch, row: usize) -> Vec<u8> {
-        let (names, mut out) = (self.inputs[0].schema.columns.iter().map(|column| &column.name), Vec::new());
+        let (names, mut out) = (self.schema.columns.iter().map(|column| &column.name), Vec::new());
         json::object(names.zip(batch.row(row)), &mut out, |value, out| json::value(&value, out));
         out
     }
 
-    fn report(&mut self, rejects: Vec<Placed>) -> Result<()> {
+    fn report(&mut self, rejects: Vec<Placed>, inputs: &Inputs) -> Result<()> {
         self.progress.update();
-        for Placed { origin, reason, message, record, late } in rejects {
-            let (input, line) = (self.inputs[origin.input as usize].clone(), origin.line);
+        let unshown = rejects.len().saturating_sub(REJECTS_SHOWN) as u64;
+        for (nth, Placed { origin, reason, message, record, late }) in rejects.into_iter().enumerate() {
+            let (input, line) = (inputs[origin.input as usize].clone(), origin.line);
             let (record, late) = (Record::Text(record.into_owned()), late.cloned());
             let reject = Reject { reason, message: message.into(), definition: None, input, line, record, late };
             self.summary.add(&reject);
+            if self.is_live && nth < REJECTS_SHOWN {
+                self.progress.above(|| Summary::show_one(&reject));
+            }
             self.rejects_file.as_mut().map_or(Ok(()), |file| file.write(&reject))?;
+        }
+        if self.is_live && unshown > 0 {
+            self.progress.above(|| note(format_args!("and {}", counted(unshown, "more reject"))));
         }
         self.rejects_file.as_mut().map_or(Ok(()), RejectsFile::flush)
     }

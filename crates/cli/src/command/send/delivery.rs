@@ -8,7 +8,7 @@ use std::time::Duration;
 use epzilla_client::ErrorKind;
 use epzilla_client::internal::Window;
 use epzilla_pipeline::{InputReport, Monitor};
-use epzilla_protocol::ingest::Submitted;
+use epzilla_protocol::ingest::{STALE_PLACE, Submitted};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, sleep_until};
 
@@ -28,6 +28,9 @@ pub enum Stop {
     Soon,
 }
 
+/// It has no reports if the places of followed files have turned out stale, so that following must begin again.
+pub type Ending = Result<Option<Vec<InputReport>>>;
+
 pub struct Delivery<'a> {
     window: Window<Contents>,
     account: &'a mut Account,
@@ -39,7 +42,7 @@ pub struct Delivery<'a> {
     is_out: bool,
     is_narrow: bool,
     /// How the reading has ended.
-    outcome: Option<Result<Vec<InputReport>>>,
+    outcome: Option<Ending>,
 }
 
 impl<'a> Delivery<'a> {
@@ -58,13 +61,13 @@ impl<'a> Delivery<'a> {
         })
     }
 
-    pub async fn run(mut self, packed: Receiver<Result<Packed>>) -> Result<Vec<InputReport>> {
+    pub async fn run(mut self, packed: Receiver<Result<Packed>>) -> Ending {
         let outcome = self.deliver(packed).await;
         self.window.in_doubt().for_each(|contents| self.account.doubt(contents));
         outcome
     }
 
-    async fn deliver(&mut self, mut packed: Receiver<Result<Packed>>) -> Result<Vec<InputReport>> {
+    async fn deliver(&mut self, mut packed: Receiver<Result<Packed>>) -> Ending {
         let mut read_until = None;
         loop {
             if let Some(outcome) = self.outcome.take_if(|_| self.window.is_empty()) {
@@ -75,7 +78,7 @@ impl<'a> Delivery<'a> {
                 biased;
                 () = self.signals.next() => read_until = self.signalled()?,
                 () = sleep_until(read_until.unwrap_or_else(Instant::now)), if is_reading && read_until.is_some() => {
-                    self.outcome = Some(if self.follows { Ok(Vec::new()) } else { Err(interrupted()) });
+                    self.outcome = Some(if self.follows { Ok(Some(Vec::new())) } else { Err(interrupted()) });
                 }
                 answer = self.window.next() => match answer {
                     Ok((contents, outcome)) => self.settle(&contents, outcome)?,
@@ -83,8 +86,11 @@ impl<'a> Delivery<'a> {
                 },
                 next = packed.recv(), if is_reading && has_room => {
                     match next.unwrap_or_else(|| Err(Error::new("the reading of the input broke off"))) {
-                        Ok(Packed::Parcel(parcel, contents)) => self.window.push(parcel, contents),
-                        Ok(Packed::End(reports)) => self.outcome = Some(Ok(reports)),
+                        Ok(Packed::Parcel(submit, contents)) => {
+                            self.account.progress.above(|| contents.notes.iter().for_each(console::note));
+                            self.window.push(submit, contents);
+                        }
+                        Ok(Packed::End(reports)) => self.outcome = Some(Ok(Some(reports))),
                         Err(error) => self.outcome = Some(Err(error)),
                     }
                 }
@@ -113,12 +119,17 @@ impl<'a> Delivery<'a> {
     ) -> Result<()> {
         self.is_out = false;
         let error = match outcome {
-            Ok(Submitted::Taken { late, rejects, is_narrow, .. }) => {
+            Ok(Submitted::Taken { late, rejects, is_narrow, warnings, .. }) => {
+                self.account.warn(warnings);
                 if is_narrow && !std::mem::replace(&mut self.is_narrow, true) {
                     let warning = "the stream has gained columns, which stay NULL until this `send` is started again";
                     self.account.progress.above(|| console::warn(warning));
                 }
                 return self.account.add(contents, late, &rejects);
+            }
+            Ok(Submitted::Refused(why)) if why == STALE_PLACE && !self.is_stopping => {
+                self.outcome.get_or_insert(Ok(None));
+                return Ok(());
             }
             Ok(Submitted::Refused(why)) => Error::new(why),
             Err(error) => {

@@ -1,14 +1,15 @@
 //! From a feed's blocks to batches as the dispatchers take them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::thread;
 
 use epzilla_catalog::Input;
-use epzilla_client::internal::Parcel;
 use epzilla_formats::Malformed;
-use epzilla_model::{Batch, Late, Schema, Sequencer};
-use epzilla_pipeline::{Events, Feed, InputReport, Next};
-use epzilla_protocol::ingest::{self, Payload};
+use epzilla_model::codec::tagged;
+use epzilla_model::{Batch, Digest, Late, Schema, Sequencer};
+use epzilla_pipeline::{Events, Feed, Follower, InputInfo, InputReport, Next, Portion};
+use epzilla_protocol::ingest::{self, Payload, PlaceChange, Submit};
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::error::{Error, Result};
@@ -18,7 +19,7 @@ const FILES_NAMED: usize = 3;
 
 #[expect(clippy::large_enum_variant, reason = "all but the last are parcels")]
 pub enum Packed {
-    Parcel(Parcel, Contents),
+    Parcel(Submit, Contents),
     End(Vec<InputReport>),
 }
 
@@ -28,74 +29,105 @@ pub struct Contents {
     pub malformed: Vec<Malformed>,
     /// The events that these files alone make late, by row. They tell which event had moved the clock.
     pub late: Vec<Late>,
+    /// By `Origin::input`.
+    pub inputs: Inputs,
+    /// To be shown now.
+    pub notes: Vec<String>,
 }
 
+pub type Inputs = Arc<[Arc<InputInfo>]>;
+
+#[derive(Clone)]
 pub struct Packer {
-    input: Input,
+    pub input: Input,
+    /// By which the files are read.
     pub schema: Arc<Schema>,
-    files: Vec<String>,
-    sequencer: Sequencer,
+    pub deletes: bool,
 }
 
 impl Packer {
-    pub fn new(input: Input, schema: Arc<Schema>, feed: &Feed) -> Self {
-        let files = feed.inputs.iter().map(|input| input.label.clone()).collect();
-        Self { input, schema, files, sequencer: Sequencer::default() }
-    }
-
-    /// Reads and packs on a thread of its own, which ends when the receiver is dropped and the input moves.
-    pub fn start(mut self, mut feed: Feed) -> Result<Receiver<Result<Packed>>> {
-        let (sender, receiver) = channel(PARCELS_AHEAD);
-        let work = move || {
+    pub fn read(self, mut feed: Feed) -> Result<Receiver<Result<Packed>>> {
+        let (inputs, mut sequencer) = (Inputs::from(feed.inputs.clone()), Sequencer::default());
+        start(move || {
             loop {
-                let packed = self.next(&mut feed);
-                let is_last = !matches!(packed, Ok(Packed::Parcel(..)));
-                if sender.blocking_send(packed).is_err() || is_last {
-                    return;
+                match feed.next_block()? {
+                    Next::End(reports) => return Ok(Packed::End(reports)),
+                    Next::Block(events, malformed) if events.batch.is_empty() && malformed.is_empty() => {}
+                    Next::Block(events, malformed) => {
+                        let mut late = Vec::new();
+                        sequencer.events(&self.schema, &events.batch, 0..events.batch.len(), &mut late);
+                        sequencer.take();
+                        let contents = Contents { events, malformed, late, inputs: inputs.clone(), notes: Vec::new() };
+                        return Ok(Packed::Parcel(self.pack(&contents), contents));
+                    }
                 }
             }
-        };
-        thread::Builder::new()
-            .name("input".into())
-            .spawn(work)
-            .map_err(|cause| Error::cannot("start a thread", cause))?;
-        Ok(receiver)
+        })
     }
 
-    pub fn parcel(&self, batch: &Batch, malformed: &[Malformed]) -> Parcel {
-        let report = |Malformed { origin, message, record, .. }: &Malformed| ingest::Malformed {
-            line: origin.line,
-            message: message.clone(),
-            record: record.clone(),
-        };
-        let payload = Payload::decoded(&self.input, batch, malformed.iter().map(report).collect());
-        Parcel { target: self.input.name.clone(), source: self.source(batch, malformed), replace: false, payload }
+    /// `stored` has the digest of each place that the system has.
+    pub fn follow(
+        self,
+        mut follower: Follower,
+        mut stored: BTreeMap<Digest, Digest>,
+    ) -> Result<Receiver<Result<Packed>>> {
+        start(move || {
+            let Some(Portion { events, malformed, inputs, trails, notes }) = follower.next_portion()? else {
+                return Ok(Packed::End(Vec::new()));
+            };
+            let change = |(id, trail): (Digest, Option<_>)| {
+                let (place, follows) = (trail.map(|trail| tagged::encode(&trail)), stored.remove(&id));
+                stored.extend(place.as_ref().map(|place| (id, Digest::of_bytes(place))));
+                PlaceChange { id, follows, place: place.map(Into::into) }
+            };
+            let contents = Contents { events, malformed, late: Vec::new(), inputs: inputs.into(), notes };
+            Ok(Packed::Parcel(
+                Submit { places: trails.into_iter().map(change).collect(), ..self.pack(&contents) },
+                contents,
+            ))
+        })
     }
 
-    fn next(&mut self, feed: &mut Feed) -> Result<Packed> {
+    pub fn submit(&self, batch: &Batch, malformed: &[Malformed], inputs: &[Arc<InputInfo>]) -> Submit {
+        let payload = Payload::decoded(&self.input, &self.schema, batch, malformed.iter().map(report).collect());
+        Submit::new(self.input.name.clone(), &source(batch, malformed, inputs), payload)
+    }
+
+    fn pack(&self, Contents { events, malformed, inputs, .. }: &Contents) -> Submit {
+        let mut submit = self.submit(&events.batch, malformed, inputs);
+        if let Some(last) = events.batch.len().checked_sub(1) {
+            submit.payload = submit.payload.sampled([&events.records.text(0), &events.records.text(last)]);
+        }
+        if self.deletes { submit.deleting() } else { submit }
+    }
+}
+
+/// Reads and packs on a thread of its own, which ends when the receiver is dropped and the input moves.
+fn start(mut next: impl FnMut() -> Result<Packed> + Send + 'static) -> Result<Receiver<Result<Packed>>> {
+    let (sender, receiver) = channel(PARCELS_AHEAD);
+    let work = move || {
         loop {
-            match feed.next_block()? {
-                Next::End(reports) => return Ok(Packed::End(reports)),
-                Next::Block(events, malformed) if events.batch.is_empty() && malformed.is_empty() => {}
-                Next::Block(events, malformed) => {
-                    let mut late = Vec::new();
-                    self.sequencer.events(&self.schema, &events.batch, 0..events.batch.len(), &mut late);
-                    self.sequencer.take();
-                    let parcel = self.parcel(&events.batch, &malformed);
-                    return Ok(Packed::Parcel(parcel, Contents { events, malformed, late }));
-                }
+            let packed = next();
+            let is_last = !matches!(packed, Ok(Packed::Parcel(..)));
+            if sender.blocking_send(packed).is_err() || is_last {
+                return;
             }
         }
-    }
+    };
+    thread::Builder::new().name("input".into()).spawn(work).map_err(|cause| Error::cannot("start a thread", cause))?;
+    Ok(receiver)
+}
 
-    /// What the system's own rejects give as the file. A batch has one such name, also if files interleave in it.
-    fn source(&self, batch: &Batch, malformed: &[Malformed]) -> String {
-        let mut is_used = vec![false; self.files.len()];
-        let origins = batch.origins.iter().chain(malformed.iter().map(|record| &record.origin));
-        origins.for_each(|origin| is_used[origin.input as usize] = true);
-        let mut files = self.files.iter().zip(is_used).filter(|(_, is_used)| *is_used).map(|(file, _)| file.as_str());
-        let mut named: Vec<_> = files.by_ref().take(FILES_NAMED).collect();
-        named.extend(files.next().map(|_| "others"));
-        named.join(" or ")
-    }
+fn report(Malformed { origin, message, record, .. }: &Malformed) -> ingest::Malformed {
+    ingest::Malformed { line: origin.line, message: message.clone(), record: record.clone() }
+}
+
+/// What the system's own rejects give as the file. A batch has one such name, also if files interleave in it.
+fn source(batch: &Batch, malformed: &[Malformed], inputs: &[Arc<InputInfo>]) -> String {
+    let runs = batch.origins.chunk_by(|a, b| a.input == b.input).map(|run| run[0].input);
+    let used = BTreeSet::from_iter(runs.chain(malformed.iter().map(|record| record.origin.input)));
+    let mut files = used.into_iter().map(|input| inputs[input as usize].label.as_str());
+    let mut named: Vec<_> = files.by_ref().take(FILES_NAMED).collect();
+    named.extend(files.next().map(|_| "others"));
+    named.join(" or ")
 }

@@ -1,10 +1,10 @@
 //! `--replace`: all rows go in one batch, and only once all files have been read and found good enough.
 
-use epzilla_client::internal::{Parcel, Window};
+use epzilla_client::internal::Window;
 use epzilla_client::{Client, ErrorKind};
 use epzilla_model::{Batch, codec};
 use epzilla_pipeline::{Feed, InputReport, Next};
-use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Submitted};
+use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Submit, Submitted};
 
 use super::account::Account;
 use super::pack::Packer;
@@ -48,14 +48,14 @@ pub async fn table(
         let help = "to empty the table, give a file with only a header, or with `[]`";
         return Err(Error::with_help(format!("the input has no bytes at all, so {name} was not replaced"), help));
     }
-    submit(client, Parcel { replace: true, ..packer.parcel(&rows, &malformed) }, account).await?;
+    submit(client, Submit { replace: true, ..packer.submit(&rows, &malformed, &feed.inputs) }, account).await?;
     account.add_durable(&rows);
     Ok(reports)
 }
 
-async fn submit(client: &Client, parcel: Parcel, account: &mut Account) -> Result<()> {
+async fn submit(client: &Client, submit: Submit, account: &mut Account) -> Result<()> {
     let mut window = Window::new(client, false);
-    window.push(parcel, ());
+    window.push(submit, ());
     match window.next().await.and_then(|((), outcome)| outcome) {
         Ok(Submitted::Taken { .. }) => Ok(()),
         Ok(Submitted::Refused(why)) => Err(Error::new(why)),

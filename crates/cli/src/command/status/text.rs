@@ -30,8 +30,8 @@ pub fn of(report: &Report, all: bool) -> String {
         moves(&status.moves, if all { usize::MAX } else { RECENT_MOVES }),
         streams(&status.streams, limit),
         triggers(&status.triggers, limit),
-        connectors(["SOURCE OF", "TYPE", "STATE", ">EVENTS"], &status.sources),
-        connectors(["SINK", "TYPE", "STATE", ">DELIVERED"], &status.sinks),
+        sources(&status.sources),
+        sinks(&status.sinks),
     ];
     let sections = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
     sections.collect::<Vec<_>>().join("\n\n")
@@ -194,11 +194,18 @@ fn triggers(triggers: &[TriggerStatus], limit: usize) -> Vec<String> {
     [grid::lines(headings, shown.into_iter().map(row)), rest].concat()
 }
 
-fn connectors(headings: [&str; 4], all: &[ConnectorStatus]) -> Vec<String> {
-    grid::lines(
-        headings,
-        all.iter().map(|it| [it.name.to_string(), it.protocol.clone(), it.state().into(), number(it.count)]),
-    )
+fn sources(all: &[ConnectorStatus]) -> Vec<String> {
+    let row = |it: &ConnectorStatus| [it.name.to_string(), it.protocol.clone(), it.state().into(), number(it.count)];
+    grid::lines(["SOURCE OF", "TYPE", "STATE", ">EVENTS"], all.iter().map(row))
+}
+
+fn sinks(all: &[ConnectorStatus]) -> Vec<String> {
+    let row = |it: &ConnectorStatus| {
+        let waiting = it.health.as_ref().and_then(|health| health.waiting).map_or(0, |(count, _)| count);
+        let [delivered, waiting, silenced, refused] = [it.count, waiting, it.silenced, it.refused].map(number);
+        [it.name.to_string(), it.protocol.clone(), it.state().into(), delivered, waiting, silenced, refused]
+    };
+    grid::lines(["SINK", "TYPE", "STATE", ">DELIVERED", ">WAITING", ">SILENCED", ">REFUSED"], all.iter().map(row))
 }
 
 /// With a line for the others, if there are any.

@@ -41,6 +41,10 @@ impl Cutter {
         Ok(cutter)
     }
 
+    pub fn records(&self) -> Option<u64> {
+        self.count
+    }
+
     pub fn counts_records(&self) -> bool {
         self.count.is_some()
     }

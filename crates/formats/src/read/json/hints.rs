@@ -1,19 +1,42 @@
 //! Guesses at what the user meant, for messages.
 
+use std::collections::BTreeSet;
+
+use epzilla_model::read::Step;
+use epzilla_model::{ColumnDef, Schema};
 use serde_json::Value;
 
 use crate::read::field::essence;
 
 /// The path of a field in the record whose name is like the last part of `wanted`.
 pub(in crate::read) fn similar_field(record: &str, wanted: &str) -> Option<String> {
-    let last_part = |path: &str| essence(path.rsplit('.').next().unwrap_or(path));
     let record = serde_json::from_str(record).ok()?;
-    let likeness = |path: &str| {
-        strsim::jaro_winkler(&last_part(path), &last_part(wanted)).max(strsim::jaro(&essence(path), &essence(wanted)))
-    };
     let others = fields(&record).into_iter().filter(|(path, _)| !path.eq_ignore_ascii_case(wanted));
-    let scored = others.map(|(path, _)| (likeness(&path), path)).filter(|(likeness, _)| *likeness > 0.8);
+    let scored = others.map(|(path, _)| (likeness(&path, wanted), path)).filter(|(likeness, _)| *likeness > 0.8);
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, path)| path)
+}
+
+/// Of two paths, from 0 to 1.
+pub fn likeness(path: &str, wanted: &str) -> f64 {
+    let last_part = |path: &str| essence(path.rsplit('.').next().unwrap_or(path));
+    strsim::jaro_winkler(&last_part(path), &last_part(wanted)).max(strsim::jaro(&essence(path), &essence(wanted)))
+}
+
+/// The paths of the values in a JSON record that no column reads.
+pub fn unknown_fields(record: &str, schema: &Schema) -> Vec<String> {
+    let Ok(record) = serde_json::from_str(record) else { return Vec::new() };
+    let path_of = |column: &ColumnDef| {
+        let steps = column.from.iter().flat_map(|path| path.steps());
+        let keys = Vec::from_iter(steps.map_while(|step| if let Step::Key(key) = step { Some(&**key) } else { None }));
+        if keys.is_empty() { column.field().to_lowercase() } else { keys.join(".").to_lowercase() }
+    };
+    let read = BTreeSet::from_iter(schema.columns.iter().filter(|column| column.is_read()).map(path_of));
+    let is_read = |path: &str| {
+        let path = path.to_lowercase();
+        read.contains(&path) || path.match_indices('.').any(|(end, _)| read.contains(&path[..end]))
+    };
+    let leaves = fields(&record).into_iter().filter(|(_, value)| !value.is_object());
+    leaves.map(|(path, _)| path).filter(|path| !is_read(path)).collect()
 }
 
 /// The path of the longest array of objects in the record.

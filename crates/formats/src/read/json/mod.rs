@@ -34,6 +34,7 @@ use epzilla_model::{Column, Type};
 
 pub(super) use cut::Cutter;
 pub(super) use hints::similar_field;
+pub use hints::{likeness, unknown_fields};
 pub(super) use paths::Paths;
 
 use super::block::{Decode, Rows};

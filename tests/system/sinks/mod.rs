@@ -1,4 +1,9 @@
-//! Sinks, with a webhook.
+//! Sinks, with a webhook or with a mock of their receiver.
+
+mod incidents;
+mod refusals;
+mod routing;
+mod silences;
 
 use std::time::Duration;
 
