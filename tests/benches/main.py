@@ -14,6 +14,7 @@ from pathlib import Path
 import against_duckdb
 import against_flink
 import changes
+import delivery
 import elastic
 import faults
 import growth
@@ -41,6 +42,7 @@ OTHERS: dict[str, Part] = {
     "isolation": of_trials(isolation.slow, isolation.greedy, isolation.table, isolation.checkpoint),
     "changes": of_trials(changes.threshold, changes.warm_up, changes.decide),
     "late": of_trials(late.corrections),
+    "delivery": of_trials(delivery.webhook),
     "phased": of_trials(elastic.phased, once=True),
 }
 PARTS = SPEED | OTHERS
