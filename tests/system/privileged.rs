@@ -103,9 +103,10 @@ fn a_full_disk_refuses_events_and_takes_them_again_when_there_is_room() {
     fs::write(format!("{disk}/ballast"), vec![0; 4 << 20]).unwrap_err();
 
     let mut sent = 0;
-    while system.status()["problems"] == serde_json::json!([]) {
-        system.send("trades", &trades::events(sent..sent + 20));
+    system.write("some.jsonl", trades::events(0..20));
+    while system.attempt("send trades some.jsonl --patience 1").status == 0 {
         sent += 20;
+        system.write("some.jsonl", trades::events(sent..sent + 20));
     }
     system.write("more.jsonl", trades::events(sent..2_000));
     system.attempt("send trades more.jsonl --patience 1").expect(2, &["the disk of dispatcher-1 is full"]);

@@ -29,12 +29,16 @@ impl Selector {
 
     pub fn admits(&self, item: &Item) -> bool {
         let header = &item.header;
-        let has = |(name, values): &(Name, Vec<String>)| {
-            header.label(name.as_str()).is_some_and(|own| values.iter().any(|value| value == own))
-        };
+        self.chooses(&header.sinks, &header.labels, &header.owner) && (!item.is_reject() || item.withdrawn().is_some())
+    }
+
+    /// The alerts of a trigger that has these.
+    pub fn chooses(&self, sinks: &[Name], labels: &[(Name, String)], owner: &Name) -> bool {
+        let has =
+            |(name, values): &(Name, Vec<String>)| labels.iter().any(|own| own.0 == *name && values.contains(&own.1));
         let is_chosen = !self.labels.is_empty()
-            && self.owner.as_ref().is_none_or(|owner| *owner == header.owner)
+            && self.owner.as_ref().is_none_or(|own| own == owner)
             && self.labels.iter().all(has);
-        (is_chosen || header.sinks.contains(&self.sink)) && (!item.is_reject() || item.withdrawn().is_some())
+        is_chosen || sinks.contains(&self.sink)
     }
 }

@@ -21,7 +21,8 @@ use utoipa::ToSchema;
 
 use crate::Shared;
 use crate::alerts::unreadable;
-use crate::events::{Parcel, Purpose, Receipt, Records, path_part};
+use crate::events::path_part;
+use crate::parcel::{Parcel, Purpose, Receipt, Records};
 use crate::problem::Problem;
 use crate::query::Query;
 

@@ -14,6 +14,7 @@ mod guard;
 mod inquiry;
 mod metrics;
 mod otlp;
+mod parcel;
 mod problem;
 mod query;
 mod routes;
@@ -49,7 +50,7 @@ struct Gateway {
     client: OnceCell<Client>,
     /// One permit for each byte of the bodies that are being worked on.
     room: Semaphore,
-    producers: events::Producers,
+    producers: parcel::Producers,
     decisions: decide::Decisions,
     followers: alerts::Followers,
     schemas: Schemas,

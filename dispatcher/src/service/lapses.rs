@@ -52,14 +52,17 @@ pub async fn describe(service: &Arc<Service>, stream: Name, mut lapses: Vec<Laps
     service.member.host().work(work).await
 }
 
-fn sentence(stream: &Name, Lapse { column, events, mut instead }: Lapse) -> String {
+fn sentence(stream: &Name, Lapse { column, events, among, mut instead }: Lapse) -> String {
     instead.sort_by(|a, b| likeness(b, column.as_str()).total_cmp(&likeness(a, column.as_str())));
     let fields = Vec::from_iter(instead.iter().take(MOST_FIELDS_NAMED).map(|field| quote(field)));
     let advice = match &fields[..] {
         [] => "see whether its producer still sends it".into(),
-        [field] => format!("the unknown field {field} has come in its place; if it is that, add FROM {field}"),
+        [field] => format!(
+            "the unknown field {field} has come in its place; if it is that, add FROM {field}, or else declare it"
+        ),
         _ => format!("the unknown fields {} have come in its place; name the right one with FROM", fields.join(", ")),
     };
-    let events = if events == 1 { "event".into() } else { words::counted(events, "event") };
-    format!("the column `{column}` of `{stream}`, which triggers read, is missing from the last {events}: {advice}")
+    let some = if events < among { format!("{events} of ") } else { String::new() };
+    let last = if among == 1 { "event".into() } else { words::counted(among, "event") };
+    format!("the column `{column}` of `{stream}`, which triggers read, is missing from {some}the last {last}: {advice}")
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use epzilla_catalog::{Derived, Key, Silence};
+use epzilla_catalog::{Catalog, Derived, Key, Silence};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::security::Grant;
-use epzilla_model::Time;
 use epzilla_model::codec::tagged;
+use epzilla_model::{Name, Time};
 use epzilla_protocol::sinks::{AddSilence, EndSilence};
 use epzilla_sql::did_you_mean;
 
@@ -32,6 +32,7 @@ pub async fn add(service: Arc<Service>, grant: &Grant, AddSilence(mut silence): 
         let help = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
         return Err(Cause::Invalid.because(format!("there is no trigger `{name}`{help}")));
     }
+    check_columns(&catalog, &silence).map_err(|why| Cause::Invalid.because(why))?;
     let (ended, lasting): (Vec<_>, Vec<_>) = catalog.all::<Silence>().partition(|row| row.until <= now);
     if lasting.iter().filter(|row| row.owner == silence.owner).count() >= MOST_SILENCES {
         return Err(Cause::Invalid.because(format!("there are {MOST_SILENCES} silences already; end some")));
@@ -74,6 +75,19 @@ fn check(silence: &Silence, now: Time) -> Result<(), &'static str> {
     } else {
         Ok(())
     }
+}
+
+/// Without triggers, any might get such a column.
+fn check_columns(catalog: &Catalog, silence: &Silence) -> Result<(), String> {
+    let definitions = epzilla_definitions::load(catalog, &silence.triggers).program.definitions;
+    let named = definitions.iter().filter(|it| silence.triggers.contains(&it.signature.name));
+    let known = Vec::from_iter(named.flat_map(|it| it.signature.columns.iter().cloned()));
+    let unknown = silence.columns.iter().find(|(name, _)| !known.is_empty() && !known.contains(name));
+    unknown.map_or(Ok(()), |(name, _)| {
+        let near = did_you_mean(name.as_str(), known.iter().map(Name::as_str));
+        let help = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        Err(format!("those alerts have no column `{name}`{help}"))
+    })
 }
 
 fn is_own(grant: &Grant, silence: &Silence) -> bool {

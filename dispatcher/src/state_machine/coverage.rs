@@ -3,14 +3,15 @@
 //! A missing field is NULL, which is no fault in one event: many columns are filled only now and then. So each column
 //! is judged by its own past, in events and not in time. It has a *lapse* while it is NULL for much longer than ever
 //! before. A field that nobody has seen yet, and that comes where the column is missing, shortens the wait: a column
-//! that has never been NULL then lapses with the first such event.
+//! that has never been NULL then lapses with the first such event. If only some producers have renamed it, values keep
+//! coming in between, and it lapses for as long as that *episode* lasts.
 //!
 //! The dispatcher that decodes a batch puts a [`Survey`] of it into the entry, so that no other has to decode it.
 
 use std::collections::BTreeSet;
 
 use epzilla_catalog::Input;
-use epzilla_model::{Batch, Name};
+use epzilla_model::{Batch, Digest, Name};
 use serde::{Deserialize, Serialize};
 
 use super::{Content, StateMachine};
@@ -20,6 +21,8 @@ const MOST_KNOWN: usize = 256;
 const MOST_FIELD_BYTES: usize = 128;
 /// A lapse of so many events says nothing about how often the column is NULL.
 const LONG_LAPSE: u64 = 20;
+/// After so many events without a new field, a column has simply become one that is NULL now and then.
+const LONG_EPISODE: u64 = 1_000;
 
 /// What a batch shows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +43,8 @@ struct Holes(usize, u64, [u64; 3]);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Coverage {
+    /// Of the stream's declaration.
+    version: Option<Digest>,
     columns: Vec<Past>,
     /// The fields that no column reads, and that have come while nothing was amiss.
     known: BTreeSet<String>,
@@ -54,12 +59,27 @@ struct Past {
     longest: u64,
     /// The new fields that have come during the present run.
     instead: Vec<String>,
+    episode: Option<Episode>,
+}
+
+/// From the first NULL of a column that always had a value, until it has had many values in a row again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Episode {
+    events: u64,
+    nulls: u64,
+    /// Since the last NULL.
+    values: u64,
+    /// Whether a NULL has followed a value.
+    has_relapsed: bool,
+    instead: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lapse {
     pub column: Name,
+    /// It is missing from so many of the last `among`.
     pub events: u64,
+    pub among: u64,
     pub instead: Vec<String>,
 }
 
@@ -95,6 +115,40 @@ impl Past {
         }
     }
 
+    fn lapse(&self) -> Option<Lapse> {
+        let (events, among, instead) = match &self.episode {
+            Some(it) if it.has_relapsed && !it.instead.is_empty() => (it.nulls, it.events, &it.instead),
+            _ if self.has_lapsed() => (self.absent, self.absent, &self.instead),
+            _ => return None,
+        };
+        Some(Lapse { column: self.column.clone(), events, among, instead: instead.clone() })
+    }
+
+    /// Before `take`. `new` are the batch's new fields.
+    fn follow_episode(&mut self, rows: u64, Holes(_, nulls, [leading, inner, trailing]): Holes, new: &[String]) {
+        if nulls > 0 && self.absent == 0 && self.is_steady() && self.values >= LONG_LAPSE {
+            self.episode.get_or_insert_default();
+        }
+        let Some(episode) = &mut self.episode else { return };
+        episode.has_relapsed |=
+            nulls > 0 && (episode.events > episode.nulls || nulls > leading.max(inner).max(trailing));
+        (episode.events, episode.nulls) = (episode.events + rows, episode.nulls + nulls);
+        episode.values = if nulls == 0 { episode.values + rows } else { 0 };
+        if nulls > 0 && episode.instead.is_empty() {
+            episode.instead = new.into();
+        }
+        if episode.values >= LONG_LAPSE || episode.instead.is_empty() && episode.events >= LONG_EPISODE {
+            self.end_episode();
+        }
+    }
+
+    /// NULLs that a new field explains say nothing about the column.
+    fn end_episode(&mut self) {
+        if self.episode.take().is_some_and(|episode| !episode.instead.is_empty()) {
+            self.longest = 0;
+        }
+    }
+
     fn take(&mut self, rows: u64, Holes(_, nulls, [leading, inner, trailing]): Holes) {
         if nulls == rows {
             self.absent += rows;
@@ -111,7 +165,8 @@ impl Past {
 
 impl Coverage {
     fn take(&mut self, input: &Input, rows: u64, Survey { holes, first, last }: &Survey) {
-        if !self.columns.iter().map(|past| &past.column).eq(input.columns.iter().map(|(name, _)| name)) {
+        if self.version.replace(input.version) != Some(input.version) {
+            self.columns.iter_mut().for_each(Past::end_episode);
             let past = |(column, _): &(Name, _)| {
                 let known = self.columns.iter().find(|past| past.column == *column).cloned();
                 known.unwrap_or(Past { column: column.clone(), ..Past::default() })
@@ -122,6 +177,7 @@ impl Coverage {
             self.columns.get(number).is_some_and(Past::is_steady) && (leading > 0 || nulls == rows)
         };
         let new_in_batch = self.new_among(last);
+        let any_new = if new_in_batch.is_empty() { self.new_among(first) } else { new_in_batch.clone() };
         if !holes.iter().any(lacks_at_first) {
             self.learn(first);
         }
@@ -129,7 +185,9 @@ impl Coverage {
         for (number, past) in self.columns.iter_mut().enumerate() {
             // A column that is often NULL does not keep the first event's fields from being learnt.
             let new = if past.longest > 0 { &new_in_batch } else { &new };
-            past.take(rows, holes.next_if(|holes| holes.0 == number).copied().unwrap_or_default());
+            let holes = holes.next_if(|holes| holes.0 == number).copied().unwrap_or_default();
+            past.follow_episode(rows, holes, &any_new);
+            past.take(rows, holes);
             if past.values > 0 && past.absent > 0 && !new.is_empty() {
                 past.instead.clone_from(new);
             }
@@ -149,9 +207,7 @@ impl Coverage {
     }
 
     fn lapses(&self) -> Vec<Lapse> {
-        let lapse =
-            |past: &Past| Lapse { column: past.column.clone(), events: past.absent, instead: past.instead.clone() };
-        self.columns.iter().filter(|past| past.has_lapsed()).map(lapse).collect()
+        self.columns.iter().filter_map(Past::lapse).collect()
     }
 }
 
@@ -209,6 +265,16 @@ mod tests {
         }
         assert_eq!(lapse(&["v", "rr", "v"]), None);
         assert_eq!(lapse(&["v", &"r".repeat(500), "v", "r"]), Some((1, vec!["sum".into()])));
+    }
+
+    #[test]
+    fn a_rename_by_some_producers_lasts_until_all_agree_again() {
+        let (steady, sum) = ("v".repeat(20), || vec!["sum".to_owned()]);
+        assert_eq!(lapse(&[&steady, "r", "v", "r", "v", "r", "v"]), Some((3, sum())));
+        assert_eq!(lapse(&[&steady, "vrvrv", "rvv"]), Some((3, sum())));
+        assert_eq!(lapse(&[&steady, "r", "v"]), None);
+        assert_eq!(lapse(&[&steady, "rvrv", &steady]), None);
+        assert_eq!(lapse(&[&steady, "-v-v", "-v"]), None);
     }
 
     #[test]

@@ -130,13 +130,16 @@ fn the_stored_offset_passes_a_transactions_marker_so_that_its_expiry_is_no_gap()
     let extent = || consumer.fetch_watermarks("in", 0, limit).unwrap();
     assert_eq!(extent(), (0, 2));
     system.stop();
-    // The mock keeps 5 MiB of a partition, and always its last batch.
+    // The mock keeps 5 MiB of a partition. A tombstone is smaller than the marker, so no more than that goes.
     let large = kafka.config.clone().set("message.max.bytes", "10000000").create::<BaseProducer>().unwrap();
-    large
-        .send(BaseRecord::<(), _>::to("in").payload(&format!("{}{}", trades::events(1..2).trim(), " ".repeat(6 << 20))))
-        .unwrap();
+    let event = format!("{}{}", trades::events(1..2).trim(), " ".repeat((5 << 20) - 1_000));
+    large.send(BaseRecord::<(), _>::to("in").payload(&event)).unwrap();
     large.flush(limit).unwrap();
-    assert_eq!(extent(), (2, 3));
+    while extent().0 < 2 {
+        large.send(BaseRecord::<(), ()>::to("in")).unwrap();
+        large.flush(limit).unwrap();
+    }
+    assert_eq!(extent().0, 2);
     system.start("");
     system.until_events(2);
 }

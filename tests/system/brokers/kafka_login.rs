@@ -11,7 +11,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 
 use crate::harness::System;
-use crate::harness::web::{Hook, client};
+use crate::harness::web::Hook;
 
 const SASL_HANDSHAKE: i16 = 17;
 const API_VERSIONS: i16 = 18;
@@ -44,14 +44,15 @@ fn converse(mut line: impl Read + Write) -> io::Result<()> {
 }
 
 /// It asks for a client's certificate.
+#[allow(deprecated, reason = "the other provider takes minutes to build")]
 fn serve(system: &System) -> u16 {
-    // It installs the provider.
-    drop(client());
     let (certificate, mut roots) =
         (|name| CertificateDer::from_pem_file(system.path(name)).unwrap(), RootCertStore::empty());
     roots.add(certificate("ca.pem")).unwrap();
-    let config =
-        ServerConfig::builder().with_client_cert_verifier(WebPkiClientVerifier::builder(roots.into()).build().unwrap());
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap();
+    let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let config = config.with_client_cert_verifier(verifier);
     let key = PrivateKeyDer::from_pem_file(system.path("server.key")).unwrap();
     let (config, listener) = (
         Arc::new(config.with_single_cert(vec![certificate("server.pem")], key).unwrap()),

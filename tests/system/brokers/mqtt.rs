@@ -140,7 +140,8 @@ fn a_table_follows_retained_messages_over_tls_and_an_alert_that_is_too_large_is_
     let tls = format!(
         "listener {secure} 127.0.0.1\ncafile ca.pem\ncertfile server.pem\nkeyfile server.key\nrequire_certificate true"
     );
-    let broker = Mosquitto::start(&system, free_port(), &format!("max_packet_size 1000\n{tls}"));
+    let broker =
+        Mosquitto::start(&system, free_port(), &format!("max_packet_size 1000\nmessage_size_limit 500\n{tls}"));
     broker.publish("-t limits/a -r", "{\"most\": 1}\n");
     broker.publish("-t limits/b -r", "{\"most\": 2}\n");
     let rules = |certificate: &str| {
@@ -162,4 +163,9 @@ fn a_table_follows_retained_messages_over_tls_and_an_alert_that_is_too_large_is_
     assert_eq!(system.column("known", "most"), "2 2");
     wait_until("one is delivered", || system.status()["sinks"][0]["count"] == 1);
     assert!(system.ok("sink refused out").stdout.contains("takes packets of up to 1000 bytes"));
+
+    // The broker does not announce its other limit.
+    system.send("e", &format!("site,note\nb,{}\nb,\n", "x".repeat(600)));
+    wait_until("the next is delivered", || system.status()["sinks"][0]["count"] == 2);
+    assert!(system.ok("sink refused out").stdout.contains("the message is too large"));
 }

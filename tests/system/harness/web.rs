@@ -147,8 +147,9 @@ impl Hook {
 fn answer(reader: &mut BufReader<TcpStream>, calls: &Mutex<Calls>) -> Option<()> {
     let mut head = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let path = head.next()?.split(' ').nth(1)?.into();
-    let headers: BTreeMap<String, String> =
-        head.filter_map(|line| line.split_once(": ").map(|(name, value)| (name.into(), value.into()))).collect();
+    let headers: BTreeMap<String, String> = head
+        .filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.into())))
+        .collect();
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body).ok()?;
     let call = Call { at: Instant::now(), path, headers, body: String::from_utf8(body).unwrap(), was_taken: false };

@@ -71,7 +71,9 @@ fn each_item_of_a_bulk_gets_its_own_answer_and_a_retry_with_ids_stores_nothing()
     let broken = post("/logs_app/_bulk", &[r#"{"index":{}}"#, r#"{"n":10}"#, r#"{"n":11}"#]).expect(400);
     assert!(broken["error"]["reason"].as_str().unwrap().contains("line 3"), "{broken}");
     web.post("/_bulk", "").expect(401);
-    assert_eq!(system.column("each", "n"), "1 7 8 9 9");
+    let chunk = post("/logs_app/_bulk", &[r#"{"create":{}}"#, r#"{"n":"x"}"#, r#"{"create":{}}"#, r#"{"n":12}"#]);
+    assert_eq!(chunk.header("user-agent", "Fluent-Bit").expect(200)["errors"], false);
+    assert_eq!(system.column("each", "n"), "1 7 8 9 9 12");
 }
 
 /// The fixture was encoded by the Python package `opentelemetry-proto`.
@@ -114,6 +116,25 @@ fn otlp_logs_give_the_same_events_as_protobuf_and_as_json() {
     assert_eq!(post("/v1/logs", "application/json", b"{}").expect(200), json!({}));
     assert!(post("/v1/logs", "application/json", b"{\"resourceLogs\": 1}").expect(400)["message"].is_string());
     assert_eq!(post("/v1/logs", "application/x-protobuf", b"\x0a\x7f").send().unwrap().status(), 400);
+    // One resource with one scope, which has 2^19 empty records.
+    let empty = [&b"\x0a\x84\x80\x40\x12\x80\x80\x40"[..], &b"\x12\x00".repeat(1 << 19)].concat();
+    let answer = post("/v1/logs", "application/x-protobuf", &empty).send().unwrap();
+    assert!(answer.status() == 413 && answer.text().unwrap().contains("records, attributes and values"));
+}
+
+#[test]
+fn a_syslog_stream_keeps_its_connections_when_it_changes_and_shares_its_port_with_no_other() {
+    let (system, port) = (System::up(""), free_port());
+    let stream = |head: &str| format!("CREATE STREAM {head} WITH (source = 'syslog', port = {port})");
+    system.apply(&stream("log (message TEXT)"));
+    let mut line = eventually("it listens", || TcpStream::connect(("127.0.0.1", port)).ok());
+    writeln!(line, "<13>one").unwrap();
+    system.until_events(1);
+    system.write("spy.sql", stream("spy (message TEXT)"));
+    system.attempt("apply spy.sql --owner other").expect(2, &["`log` listens on port"]);
+    system.apply(&stream("log (message TEXT, appname TEXT)"));
+    writeln!(line, "<13>two").unwrap();
+    system.until_events(2);
 }
 
 #[test]

@@ -59,6 +59,39 @@ fn a_resolving_alert_closes_the_incident_with_its_key_also_during_a_silence() {
 }
 
 #[test]
+fn neither_an_older_resolution_nor_an_alert_that_is_sent_again_leaves_an_incident_wrong() {
+    let [pager, chat, hook] = [(); 3].map(|()| Hook::start());
+    let system = start(
+        [&pager, &chat, &hook],
+        "CREATE TRIGGER owes WITH (sink = 'duty', incident_key = 'card') AS SELECT card FROM payments WHERE amount < 0;",
+    );
+    let pays = |options: &str| {
+        format!(
+            "CREATE TRIGGER pays WITH (resolves = 'owes', incident_key = 'card' {options}) AS SELECT card FROM payments
+             QUALIFY amount > 0 AND lag(amount) OVER (PARTITION BY card ORDER BY ts) < 0"
+        )
+    };
+    system.write("pays.sql", pays(""));
+    system.attempt("apply pays.sql --dry-run").expect(0, &["`pays` does not reach `duty`"]);
+    system.apply(&pays(", sink = 'duty'"));
+    // `pays` waits for the watermark, so its first alert comes after the second of `owes`.
+    system.pay(&[(0, "a", -5), (1, "a", 5), (2, "a", -5)]);
+    pager.bodies(2);
+    system.pay(&[(1_000, "a", -5)]);
+    assert_eq!(actions(&pager.bodies(3)), ["trigger 0"; 3]);
+
+    pager.refuse(Some("400 Bad Request"));
+    system.pay(&[(1_001, "b", -5)]);
+    system.until_problem("has refused 1 alert");
+    pager.refuse(None);
+    system.pay(&[(1_002, "b", 5), (2_000, "other", 0)]);
+    pager.bodies(4);
+    system.ok("sink resend duty");
+    assert_eq!(actions(&pager.bodies(6))[3..], ["resolve 3", "trigger 3", "resolve 3"]);
+    system.attempt("silence add --trigger owes --column crad=a --for 1h").expect(2, &["did you mean `card`?"]);
+}
+
+#[test]
 fn a_withdrawn_alert_closes_its_incident_unless_another_of_its_alerts_stands() {
     let [pager, chat, hook] = [(); 3].map(|()| Hook::start());
     let unpaid = "AS SELECT card FROM payments d WHERE amount < 0 AND NOT EXISTS (SELECT 1 FROM payments p

@@ -7,6 +7,7 @@ use apache_avro::schema::{Name, ResolvedSchema};
 use apache_avro::types::Value as Datum;
 use apache_avro::{Schema, util};
 use base64::prelude::*;
+use epzilla_formats::json_of_double;
 use epzilla_formats::{MAX_NESTING, MAX_RECORD_BYTES};
 use epzilla_model::{Date, Time};
 use serde_json::Value;
@@ -70,8 +71,8 @@ impl Avro {
                 super::decimal(&bytes, decimal.scale as i64).unwrap_or_else(|| BASE64_STANDARD.encode(bytes)).into()
             }
             (Datum::Bytes(bytes) | Datum::Fixed(_, bytes), _) => BASE64_STANDARD.encode(bytes).into(),
-            (Datum::Float(number), _) => double(number.to_string().parse().unwrap_or(f64::NAN)),
-            (Datum::Double(number), _) => double(number),
+            (Datum::Float(number), _) => json_of_double(number.to_string().parse().unwrap_or(f64::NAN)),
+            (Datum::Double(number), _) => json_of_double(number),
             (Datum::BigDecimal(number), _) => number.to_string().into(),
             (Datum::Date(days), _) => Date(days).to_string().into(),
             (Datum::TimestampMillis(millis), _) => time(millis.saturating_mul(1_000)),
@@ -83,9 +84,4 @@ impl Avro {
             (plain, _) => Value::try_from(plain).unwrap_or_default(),
         }
     }
-}
-
-/// JSON has no number for NaN or an infinity, and the reader takes those as text.
-fn double(number: f64) -> Value {
-    if number.is_finite() { number.into() } else { epzilla_model::Value::Double(number).to_string().into() }
 }

@@ -246,6 +246,8 @@ impl Decoder {
         let fields = self.keys.iter().flat_map(|keys| &keys.columns).filter(|it| it.source == ColumnSource::Field);
         Ok(match (self.key(message)?, &Vec::from_iter(fields)[..]) {
             (_, []) => "{}".into(),
+            // It may be computed from metadata.
+            (None, fields) if fields.iter().all(|field| !field.not_null) => "{}".into(),
             (Some(object), _) if object.starts_with('{') => object.into(),
             (Some(value), [only]) => format!("{{{}:{value}}}", Value::from(only.field())).into(),
             _ => return Err("a tombstone's key must be an object with the fields of the table's PRIMARY KEY".into()),

@@ -52,13 +52,14 @@ const CLUSTER: &[Rule] = &[
 ];
 
 /// The guarantees rest on them.
-const FIXED: [&str; 9] = [
+const FIXED: [&str; 10] = [
     "acks",
     "auto.offset.reset",
     "enable.auto.commit",
     "enable.gapless.guarantee",
     "enable.idempotence",
     "enable.partition.eof",
+    "isolation.level",
     "request.required.acks",
     "transactional.id",
     "delivery.report.only.error",

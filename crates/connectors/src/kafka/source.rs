@@ -4,6 +4,7 @@
 //! transactions leave out are no gap.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use epzilla_protocol::connectors::Offsets;
 use futures::future::BoxFuture;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::message::{BorrowedMessage, Header, Headers};
+use rdkafka::message::{BorrowedHeaders, BorrowedMessage, Headers};
 use rdkafka::{Message as _, Offset, TopicPartitionList};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
@@ -129,14 +130,19 @@ fn list(topic: &str, partitions: impl IntoIterator<Item = (i32, Offset)>) -> Kaf
 }
 
 fn message(record: &BorrowedMessage) -> Message {
-    let header = |header: Header<&[u8]>| Some((header.key.into(), Bytes::copy_from_slice(header.value?)));
+    let header = |headers: &BorrowedHeaders, at| {
+        // The library panics on a name that is not UTF-8, which no column can name.
+        let header = catch_unwind(AssertUnwindSafe(|| headers.get(at))).ok()?;
+        Some((header.key.into(), Bytes::copy_from_slice(header.value?)))
+    };
+    let headers = record.headers().into_iter().flat_map(|all| (0..all.count()).filter_map(move |at| header(all, at)));
     Message {
         offset: record.offset() as u64,
         mark: None,
         body: record.payload().map(Bytes::copy_from_slice),
         key: record.key().map(Bytes::copy_from_slice),
         topic: Some(record.topic().into()),
-        headers: record.headers().iter().flat_map(|headers| headers.iter()).filter_map(header).collect(),
+        headers: headers.collect(),
         time: record.timestamp().to_millis().map(|millis| Time(millis.saturating_mul(1_000))),
     }
 }

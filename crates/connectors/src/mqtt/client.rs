@@ -9,13 +9,16 @@ use std::time::Duration;
 use epzilla_common::host::Connection;
 use futures::{SinkExt, StreamExt};
 use reqwest::Url;
-use rumqttc::v5::mqttbytes::v5::{Codec, ConnAck, Connect, ConnectProperties, ConnectReturnCode, Login, Packet};
+use rumqttc::v5::mqttbytes::Error;
+use rumqttc::v5::mqttbytes::v5::{
+    Codec, ConnAck, Connect, ConnectProperties, ConnectReturnCode, DisconnectReasonCode, Login, Packet,
+};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_util::codec::Framed;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::options::{Options, unescape};
 use crate::tls;
 
@@ -93,7 +96,11 @@ impl Line {
 
     /// Cancel-safe.
     pub async fn next(&mut self) -> Result<Packet> {
+        let too_large = || Err(Failure::refusal("the MQTT broker says that the message is too large"));
         match self.packets.next().await {
+            Some(Ok(Packet::Disconnect(it))) if it.reason_code == DisconnectReasonCode::PacketTooLarge => too_large(),
+            // mosquitto gives that code in an acknowledgement too, where the standard and the library do not have it.
+            Some(Err(Error::InvalidConnectReturnCode(0x95))) => too_large(),
             Some(Ok(Packet::Disconnect(it))) => {
                 Err(format!("the MQTT broker has hung up: {:?}", it.reason_code).into())
             }

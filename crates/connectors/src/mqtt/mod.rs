@@ -30,6 +30,7 @@ pub const CONNECTOR: Connector = Connector {
     }),
 };
 
+const MOST_FILTERS: usize = 1_000;
 const BROKER: &[Rule] = &[Rule::required("url", |text| rule::url(text, ["mqtt://", "mqtts://"])), URL_ENV];
 const SOURCE: &[Rule] = &[Rule::required("topic", filters), Rule::optional("client_id", rule::word), START];
 
@@ -38,10 +39,30 @@ fn topic(text: &str) -> Verdict {
 }
 
 fn filters(text: &str) -> Verdict {
-    match words::list(text).all(valid_filter) {
-        true => rule::text(words::list(text).next().unwrap_or_default()),
-        false => Err("`+` stands for one whole level, and `#` for all the last ones, as in 'site/+/readings/#'".into()),
+    let all = Vec::from_iter(words::list(text).take(MOST_FILTERS + 1));
+    let mut pairs = all.iter().enumerate().flat_map(|(at, one)| all[..at].iter().map(move |other| (other, one)));
+    if !all.iter().all(|filter| valid_filter(filter)) {
+        Err("`+` stands for one whole level, and `#` for all the last ones, as in 'site/+/readings/#'".into())
+    } else if all.len() > MOST_FILTERS {
+        Err(format!("name up to {MOST_FILTERS} filters"))
+    } else if let Some((one, other)) = pairs.find(|(one, other)| overlap(one, other)) {
+        Err(format!("`{one}` and `{other}` overlap, so a broker may send a message twice; leave one out"))
+    } else {
+        rule::text(all.first().unwrap_or(&""))
     }
+}
+
+/// Whether any topic fits both. No wildcard stands for a first level that starts with `$`.
+fn overlap(one: &str, other: &str) -> bool {
+    let (mut ones, mut others) = (one.split('/'), other.split('/'));
+    one.starts_with('$') == other.starts_with('$')
+        && loop {
+            match (ones.next(), others.next()) {
+                (Some("#"), _) | (_, Some("#")) | (None, None) => break true,
+                (Some(one), Some(other)) if one == other || one == "+" || other == "+" => {}
+                _ => break false,
+            }
+        }
 }
 
 #[cfg(test)]
@@ -52,6 +73,12 @@ mod tests {
     fn only_a_source_may_have_wildcards_in_its_topics() {
         assert_eq!(stream("source = 'mqtt', url = 'mqtt://h', topic = 'a/+/b, c/#'"), [""; 0]);
         assert!(stream("source = 'mqtt', url = 'mqtt://h', topic = 'a/#/b'").concat().contains("one whole level"));
+        for (topics, overlap) in
+            [("a/#, a/+/t", true), ("a, a/#", true), ("+/b, a/+", true), ("a/+, a/b/c", false), ("#, $SYS/x", false)]
+        {
+            let mistakes = stream(&format!("source = 'mqtt', url = 'mqtt://h', topic = '{topics}'"));
+            assert_eq!(mistakes.concat().contains("overlap"), overlap, "{topics}");
+        }
         assert_eq!(
             sink("type = 'mqtt', url = 'mqtts://h', topic = 'a/+'"),
             ["'a/+': name one topic, without wildcards"]

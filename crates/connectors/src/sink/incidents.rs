@@ -1,12 +1,11 @@
-//! Keeps a pager's incidents right when alerts come late or are withdrawn.
+//! Keeps a pager's incidents right, in whatever order their alerts come.
 //!
-//! An incident is open if the latest of its alerts that still stand, by event time, is a firing one. Punctual alerts
-//! come in that order, and are simply passed on. But say `hot` fires at 10:00 and 10:05, and a late event disproves the
-//! second: the incident must stay open. Or it has been resolved at 10:10, and a late alert of 10:07 comes: that must not
-//! leave it open. Such an alert needs the incident's earlier ones, which are read from the alert log when the first
-//! comes, and kept from then on.
+//! An incident is open if the latest of its alerts that still stand, by event time, is a firing one. A trigger without
+//! state alerts at once and one with state waits for the watermark, so a resolution of 10:01 may come after an alert of
+//! 10:02, and must not close the incident. Nor must the withdrawal of the second of two alerts. And a late alert of 10:07
+//! must not leave one open that was resolved at 10:10.
 
-use epzilla_model::Digest;
+use epzilla_model::{Digest, MINUTE, Time};
 use lru::LruCache;
 
 use super::{Outgoing, Status};
@@ -14,9 +13,11 @@ use super::{Outgoing, Status};
 /// Of each incident. A withdrawal can uncover an earlier one.
 const KEPT_ALERTS: usize = 16;
 const MOST_BYTES: usize = 32 << 20;
+/// An alert that is further ahead of the time of day gives way to the next, so that one wrong clock does not decide for good.
+const MOST_AHEAD: i64 = 10 * MINUTE;
 
 pub struct Incidents {
-    /// By event time. The incidents that have been quiet for longest are forgotten.
+    /// By event time. Where none stands, the last withdrawal does. Those that have been quiet for longest are forgotten.
     standing: LruCache<Digest, Vec<Outgoing>>,
     bytes: usize,
 }
@@ -26,32 +27,35 @@ impl Incidents {
         Self { standing: LruCache::unbounded(), bytes: 0 }
     }
 
-    pub fn are_needed_for(alert: &Outgoing) -> bool {
-        alert.incident.is_some() && (alert.item.header.is_late || alert.status == Status::Withdrawn)
+    /// What the pager is to be told of an alert that it has missed.
+    pub fn again(&self, alert: Outgoing) -> Vec<Outgoing> {
+        match alert.incident.and_then(|incident| self.standing.peek(&incident)?.last()) {
+            Some(last) if alert.status == Status::Firing && last.status != Status::Firing => vec![alert, last.clone()],
+            Some(last) if alert.status != Status::Firing && last.status == Status::Firing => Vec::new(),
+            _ => vec![alert],
+        }
     }
 
     /// What the pager is to be told, in order. Anything but a firing alert closes the incident.
-    pub fn take(&mut self, alert: Outgoing) -> Vec<Outgoing> {
+    pub fn take(&mut self, alert: Outgoing, now: Time) -> Vec<Outgoing> {
         let Some(incident) = alert.incident else { return vec![alert] };
         let standing = self.standing.get_or_insert_mut(incident, Vec::new);
-        let (bytes, was_open) = (size(standing), standing.last().map(|last| last.status == Status::Firing));
-        match alert.status {
-            Status::Withdrawn => standing.retain(|it| it.id != alert.id),
-            _ if !alert.item.header.is_late => standing.push(alert.clone()),
-            _ => standing.insert(standing.partition_point(|it| it.time <= alert.time), alert.clone()),
+        let (bytes, was_open) = (size(standing), standing.last().is_some_and(|last| last.status == Status::Firing));
+        standing.retain(|it| it.id != alert.id && it.status != Status::Withdrawn);
+        if alert.status != Status::Withdrawn || standing.is_empty() {
+            let is_before = |it: &Outgoing| it.time.zip(alert.time).is_none_or(|(its, own)| its <= own);
+            let place = standing.iter().rposition(|it| is_before(it) || it.time > Some(now.plus(MOST_AHEAD)));
+            standing.insert(place.map_or(0, |place| place + 1), alert.clone());
         }
         standing.drain(..standing.len().saturating_sub(KEPT_ALERTS));
         let told = match (alert.status, standing.last()) {
             (Status::Firing, Some(last)) if last.status == Status::Resolved => vec![alert, last.clone()],
             (Status::Firing, _) => vec![alert],
-            (_, Some(last)) if last.status == Status::Firing && was_open == Some(true) => Vec::new(),
+            (_, Some(last)) if last.status == Status::Firing && was_open => Vec::new(),
             (_, Some(last)) if last.status == Status::Firing => vec![last.clone()],
             _ => vec![alert],
         };
         self.bytes = self.bytes + size(standing) - bytes;
-        if standing.is_empty() {
-            self.standing.pop(&incident);
-        }
         while self.bytes > MOST_BYTES
             && let Some((_, forgotten)) = self.standing.pop_lru()
         {
@@ -70,10 +74,16 @@ mod tests {
     use super::*;
     use crate::tests::{alert, late, withdrawal};
 
-    /// What the pager is told of the last: `+` and the time of a firing alert, or `-`.
-    fn told(alerts: Vec<Outgoing>) -> String {
-        let mut incidents = Incidents::new();
-        let told = alerts.into_iter().fold(Vec::new(), |_, alert| incidents.take(alert));
+    fn fire(at: i64) -> Outgoing {
+        alert(&[("incident_key", "key")], "a", at)
+    }
+
+    fn end(at: i64) -> Outgoing {
+        alert(&[("incident_key", "key"), ("resolves", "T")], "a", at)
+    }
+
+    /// `+` and the time of a firing alert, or `-`.
+    fn words(told: &[Outgoing]) -> String {
         let word = |it: &Outgoing| match it.status {
             Status::Firing => format!("+{}", it.time.unwrap().0 / epzilla_model::SECOND),
             _ => "-".into(),
@@ -81,10 +91,32 @@ mod tests {
         told.iter().map(word).collect()
     }
 
+    /// What the pager is told of the last.
+    fn told(alerts: Vec<Outgoing>) -> String {
+        let mut incidents = Incidents::new();
+        words(&alerts.into_iter().fold(Vec::new(), |_, alert| incidents.take(alert, Time(0))))
+    }
+
+    #[test]
+    fn an_alert_that_is_sent_again_leaves_its_incident_as_it_is_by_now() {
+        let first_again = |alerts: Vec<Outgoing>| {
+            let mut incidents = Incidents::new();
+            alerts.iter().for_each(|alert| _ = incidents.take(alert.clone(), Time(0)));
+            words(&incidents.again(alerts[0].clone()))
+        };
+        assert_eq!(first_again(vec![fire(1), fire(2)]), "+1");
+        assert_eq!(first_again(vec![fire(1), end(2)]), "+1-");
+        assert_eq!(first_again(vec![fire(1), withdrawal(fire(1))]), "+1-");
+        assert_eq!(first_again(vec![end(1), fire(2)]), "");
+        assert_eq!(first_again(vec![end(1)]), "-");
+    }
+
     #[test]
     fn an_incident_is_as_its_latest_standing_alert_says() {
-        let fire = |at| alert(&[("incident_key", "key")], "a", at);
-        let end = |at| alert(&[("incident_key", "key"), ("resolves", "T")], "a", at);
+        assert_eq!(told(vec![fire(1), fire(3), end(2)]), "");
+        assert_eq!(told(vec![end(2), fire(1)]), "+1-");
+        assert_eq!(told(vec![end(9_000), fire(1)]), "+1");
+        assert_eq!(told(vec![fire(2), withdrawal(fire(2)), fire(1)]), "+1");
         assert_eq!(told(vec![fire(1), fire(2)]), "+2");
         assert_eq!(told(vec![fire(1), end(2)]), "-");
         assert_eq!(told(vec![fire(1), withdrawal(fire(1))]), "-");

@@ -4,6 +4,7 @@
 //! pages of alerts into the `schedule`, has the deliveries under way that this allows, and saves the `progress`. An alert
 //! is *settled* once it has been delivered, silenced, or refused and set aside.
 
+mod history;
 mod incidents;
 pub mod offer;
 mod outgoing;

@@ -2,16 +2,20 @@
 
 use epzilla_alerts::Selector;
 use epzilla_catalog::{Catalog, Table};
-use epzilla_common::rpc::{Answer, Cause};
-use epzilla_common::{Cursor, Role};
+use epzilla_common::Cursor;
+use epzilla_common::rpc::Cause;
 use epzilla_model::Position;
 use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
 use epzilla_protocol::catalog::Latest;
 
+use super::history::{History, ask};
 use super::incidents::Incidents;
 use super::{Outgoing, Status};
 use crate::failure::Result;
 use crate::supervisor::Job;
+
+/// Of all triggers. Punctual alerts are taken to be out of order by no more.
+const RECENT_ALERTS: u64 = 200_000;
 
 pub struct Reader {
     pub job: Job,
@@ -20,7 +24,8 @@ pub struct Reader {
     pub skips_gaps: bool,
     pub takes_withdrawals: bool,
     pub is_for_pager: bool,
-    pub incidents: Option<Incidents>,
+    /// With whether they are of the whole alert log.
+    pub incidents: Option<(Incidents, bool)>,
 }
 
 pub struct Page {
@@ -40,14 +45,15 @@ impl Reader {
             items.into_iter().map(|(count, item)| Ok((count, Outgoing::new(item)?))).collect::<Result<Vec<_>>>()?;
         read.retain(|(_, alert)| self.takes_withdrawals || alert.status != Status::Withdrawn);
         let mut silences = None;
-        if let Some((first, _)) = read.first() {
-            if self.is_for_pager && self.incidents.is_none() && read.iter().any(|it| Incidents::are_needed_for(&it.1)) {
-                self.incidents = Some(self.incidents_before(*first).await?);
+        if !read.is_empty() {
+            if self.is_for_pager {
+                self.recall(&read, next).await?;
             }
             silences = Some(self.job.dispatchers.call(&Latest { tables: vec![Table::Silence] }).await?);
         }
+        let now = self.job.member.host().now();
         let told = |(count, alert)| match &mut self.incidents {
-            Some(incidents) => (count, incidents.take(alert)),
+            Some((incidents, _)) => (count, incidents.take(alert, now)),
             None => (count, vec![alert]),
         };
         let alerts = read.into_iter().map(told).collect();
@@ -58,7 +64,7 @@ impl Reader {
     async fn read(&self) -> Result<AlertPage> {
         let mut request = ReadAlerts { from: self.from, sink: Some(self.selector.clone()), ..ReadAlerts::default() };
         loop {
-            match self.ask(&request).await {
+            match ask(&self.job.member, &request).await {
                 Err(refusal) if refusal.cause == Cause::Gone && self.skips_gaps && !request.skips_gaps => {
                     tracing::error!("the sink `{}` skips alerts that have expired", self.selector.sink);
                     request.skips_gaps = true;
@@ -71,34 +77,22 @@ impl Reader {
         }
     }
 
-    async fn incidents_before(&self, end: u64) -> Result<Incidents> {
-        let (mut incidents, sink) = (Incidents::new(), Some(self.selector.clone()));
-        let mut request = ReadAlerts { sink, enough: Some(Position(0)), skips_gaps: true, ..ReadAlerts::default() };
-        loop {
-            let AlertPage { items, next, .. } = self.ask(&request).await?;
-            let earlier = items.into_iter().filter(|(count, _)| *count < end);
-            earlier.filter_map(|(_, item)| Outgoing::new(item).ok()).for_each(|alert| _ = incidents.take(alert));
-            if next.count + 1 >= end {
-                return Ok(incidents);
-            }
-            request.from = Start::After(next);
-            tokio::task::yield_now().await;
+    /// Reads as much of the incidents' past as these alerts need. That is seldom all, which takes long.
+    async fn recall(&mut self, read: &[(u64, Outgoing)], next: Cursor) -> Result<()> {
+        let may_be_old = |alert: &Outgoing| alert.item.header.is_late || alert.status == Status::Withdrawn;
+        if read.iter().all(|(_, alert)| alert.incident.is_none()) {
+            return Ok(());
         }
-    }
-
-    /// An accumulator that has joined late lacks what the others have set aside for the sink.
-    async fn ask(&self, request: &ReadAlerts) -> Answer<AlertPage> {
-        let member = &self.job.member;
-        let answer = member.caller().call(member.beacon().address, request).await;
-        if answer.as_ref().is_err_and(|refusal| refusal.cause == Cause::Gone) {
-            let peers = member.directory().live(Role::Accumulator);
-            for peer in peers.iter().filter(|peer| peer.id != *member.id() && peer.vitals.is_serving) {
-                match member.call(&peer.id, request).await {
-                    Err(refusal) if refusal.cause == Cause::Gone => {}
-                    answer => return answer,
-                }
-            }
+        let (first, needs_all) = (read[0].0, read.iter().any(|(_, it)| it.incident.is_some() && may_be_old(it)));
+        if self.incidents.as_ref().is_none_or(|(_, has_all)| needs_all && !has_all) {
+            let from = match first.checked_sub(RECENT_ALERTS).filter(|_| !needs_all) {
+                Some(count) => Start::After(Cursor { count, ..next }),
+                None => Start::Oldest,
+            };
+            let mut history = History::new(self.selector.clone(), from);
+            history.read(&self.job.member, first).await?;
+            self.incidents = Some((history.incidents, matches!(from, Start::Oldest)));
         }
-        answer
+        Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! Takes messages from the sockets into one queue.
 //!
 //! Syslog has no acknowledgement. A full queue holds TCP senders back, and lets the kernel drop datagrams. Every dispatcher
-//! tries to listen, so on one host another takes the port over as soon as the first has died.
+//! tries to listen, so on one host another takes the port over as soon as the first has died. The sockets and the queue
+//! outlast their reader for a moment, so that a change of the stream loses nothing of them.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,6 +17,7 @@ use epzilla_common::host::Host;
 use epzilla_protocol::connectors::Offsets;
 use futures::StreamExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
@@ -32,32 +35,42 @@ const QUEUE_BYTES: usize = 32 << 20;
 const MESSAGE_OVERHEAD_BYTES: usize = 256;
 const DATAGRAM_BUFFER_BYTES: usize = 8 << 20;
 const MOST_CONNECTIONS: usize = 4_096;
+/// How long they wait for the next reader.
+const LINGER: Duration = Duration::from_secs(5);
+
+static PORTS: Mutex<BTreeMap<u16, Weak<Port>>> = Mutex::new(BTreeMap::new());
 
 pub fn open(options: &Options) -> BoxFuture<'_, Result<Box<dyn Source>>> {
     Box::pin(async {
         let ip = options.get("bind").map_or(Ok(IpAddr::from(Ipv4Addr::LOCALHOST)), str::parse)?;
         let address = SocketAddr::new(ip, options.get("port").unwrap_or_default().parse()?);
-        let ((sender, arrivals), room) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(QUEUE_BYTES)));
-        Ok(Box::new(Listener {
-            address,
-            has_tcp: !options.says("protocol", "udp"),
-            has_udp: !options.says("protocol", "tcp"),
-            tasks: Err(String::new()),
-            queue: Queue { sender, room, host: Host::os() },
-            arrivals,
-            next: 1,
-        }) as _)
+        let (has_tcp, has_udp) = (!options.says("protocol", "udp"), !options.says("protocol", "tcp"));
+        let terms = Terms { address, has_tcp, has_udp, identity: 0 };
+        Ok(Box::new(Listener { terms, port: None, trouble: None, next: 1 }) as _)
     })
 }
 
-struct Listener {
+#[derive(Clone, Copy, PartialEq)]
+struct Terms {
     address: SocketAddr,
     has_tcp: bool,
     has_udp: bool,
-    /// Or why it does not listen.
-    tasks: std::result::Result<Vec<AbortOnDropHandle<()>>, String>,
-    queue: Queue,
-    arrivals: mpsc::UnboundedReceiver<(News, usize)>,
+    /// No other stream gets what has come for this one.
+    identity: i64,
+}
+
+struct Port {
+    terms: Terms,
+    _tasks: Vec<AbortOnDropHandle<()>>,
+    room: Arc<Semaphore>,
+    arrivals: tokio::sync::Mutex<mpsc::UnboundedReceiver<(News, usize)>>,
+}
+
+struct Listener {
+    terms: Terms,
+    port: Option<Arc<Port>>,
+    /// Why it has no port.
+    trouble: Option<String>,
     next: u64,
 }
 
@@ -128,35 +141,63 @@ impl Queue {
     }
 }
 
-impl Listener {
-    async fn listen(&self) -> io::Result<Vec<AbortOnDropHandle<()>>> {
-        let tcp = if self.has_tcp { Some(TcpListener::bind(self.address).await?) } else { None };
-        let udp = if self.has_udp { Some(UdpSocket::bind(self.address).await?) } else { None };
+impl Port {
+    async fn open(terms: Terms) -> io::Result<Arc<Self>> {
+        let Terms { address, has_tcp, has_udp, .. } = terms;
+        if let Some(port) = PORTS.lock().get(&address.port()).and_then(Weak::upgrade).filter(|it| it.terms == terms) {
+            return Ok(port);
+        }
+        let tcp = if has_tcp { Some(TcpListener::bind(address).await?) } else { None };
+        let udp = if has_udp { Some(UdpSocket::bind(address).await?) } else { None };
         // The kernel gives what it allows.
         udp.iter().for_each(|socket| _ = socket2::SockRef::from(socket).set_recv_buffer_size(DATAGRAM_BUFFER_BYTES));
-        let accepting = tcp.map(|listener| tokio::spawn(self.queue.clone().accept(listener)));
-        let receiving = udp.map(|socket| tokio::spawn(self.queue.clone().receive(socket)));
-        Ok(accepting.into_iter().chain(receiving).map(AbortOnDropHandle::new).collect())
+        let ((sender, arrivals), room) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(QUEUE_BYTES)));
+        let queue = Queue { sender, room: room.clone(), host: Host::os() };
+        let accepting = tcp.map(|listener| tokio::spawn(queue.clone().accept(listener)));
+        let receiving = udp.map(|socket| tokio::spawn(queue.receive(socket)));
+        let _tasks = accepting.into_iter().chain(receiving).map(AbortOnDropHandle::new).collect();
+        let port = Arc::new(Self { terms, _tasks, room, arrivals: arrivals.into() });
+        PORTS.lock().insert(address.port(), Arc::downgrade(&port));
+        Ok(port)
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let (Some(port), Ok(runtime)) = (self.port.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move {
+                sleep(LINGER).await;
+                drop(port);
+            });
+        }
     }
 }
 
 #[async_trait]
 impl Source for Listener {
-    async fn begin(&mut self, _: &Offsets, _: i64) -> Result<Beginning> {
+    async fn begin(&mut self, _: &Offsets, identity: i64) -> Result<Beginning> {
+        self.terms.identity = identity;
         let news = self.next(&[]).await?;
-        Ok(Beginning { news, ..Beginning::at(format!("syslog:{}", self.address.port()), 1) })
+        Ok(Beginning { news, ..Beginning::at(format!("syslog:{}", self.terms.address.port()), 1) })
     }
 
     async fn next(&mut self, _: &[i32]) -> Result<Vec<(i32, News)>> {
-        if self.tasks.is_err() {
-            self.tasks = self.listen().await.map_err(|cause| format!("cannot listen on {}: {cause}", self.address));
+        if self.port.is_none() {
+            (self.port, self.trouble) = match Port::open(self.terms).await {
+                Ok(port) => (Some(port), None),
+                Err(cause) => (None, Some(format!("cannot listen on {}: {cause}", self.terms.address))),
+            };
         }
+        let Some(port) = &self.port else {
+            sleep(QUIET).await;
+            return Ok(vec![(0, News::END)]);
+        };
         let mut arrived = Vec::new();
-        if timeout(QUIET, self.arrivals.recv_many(&mut arrived, PORTION_MESSAGES)).await.is_err() {
+        if timeout(QUIET, port.arrivals.lock().await.recv_many(&mut arrived, PORTION_MESSAGES)).await.is_err() {
             return Ok(vec![(0, News::END)]);
         }
         let number = |(mut news, share): (News, usize)| {
-            self.queue.room.add_permits(share);
+            port.room.add_permits(share);
             if let News::Message(message) = &mut news {
                 (message.offset, self.next) = (self.next, self.next + 1);
             }
@@ -166,6 +207,6 @@ impl Source for Listener {
     }
 
     fn trouble(&self) -> Option<String> {
-        self.tasks.as_ref().err().cloned()
+        self.trouble.clone()
     }
 }

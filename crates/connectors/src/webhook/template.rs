@@ -98,7 +98,7 @@ impl Template {
         self.join(|Hole { part, is_in_string, is_for_chat }| {
             let mut json = part.json(alert);
             if *is_for_chat {
-                json = Value::from(chat::harmless(&text_of(&json))).to_string();
+                json = Value::from(chat::harmless(&one_line(&text_of(&json)))).to_string();
             }
             match self.language {
                 Language::Json if *is_in_string => {
@@ -107,7 +107,7 @@ impl Template {
                 }
                 Language::Json => json,
                 Language::Form => form_urlencoded::byte_serialize(text_of(&json).as_bytes()).collect(),
-                Language::Text => text_of(&json),
+                Language::Text => one_line(&text_of(&json)),
                 Language::Header => clip(&one_line(&text_of(&json)), MOST_HEADER_BYTES),
             }
         })

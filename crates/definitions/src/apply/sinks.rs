@@ -11,7 +11,6 @@ use epzilla_sql::{Diagnostic, Span};
 use super::Context;
 use super::decisions::{Decision, Decisions};
 use super::messages::NOWHERE;
-use crate::live;
 
 #[derive(Default)]
 pub struct SinkChanges {
@@ -50,24 +49,7 @@ pub fn decide(context: &Context, files: &Rules, decisions: &Decisions, mistakes:
     for sink in files.fed_sinks().filter(|sink| !exists(&sink.name)) {
         mistakes.push(files.sinks.unknown(&sink, catalog.all::<Sink>().map(|row| row.name.as_str())));
     }
-    mistakes.extend(unmatched_resolutions(context, files));
     changes
-}
-
-fn unmatched_resolutions<'a>(context: &'a Context, files: &'a Rules) -> impl Iterator<Item = Diagnostic> + 'a {
-    let opened = |name: &Name| match files.wish(name).map(|wish| &wish.body) {
-        Some(Body::Derived(syntax)) => syntax.opens_incidents(),
-        Some(Body::Dropped) => None,
-        _ => {
-            let row = context.catalog.get::<Derived>(name).filter(|row| !context.is_foreign(&row.owner))?;
-            live::syntax(0, &row.text, &mut Vec::new())?.opens_incidents()
-        }
-    };
-    let resolutions = files
-        .wishes
-        .iter()
-        .filter_map(|it| if let Body::Derived(syntax) = &it.body { syntax.resolution() } else { None });
-    resolutions.filter_map(move |it| it.mistake(opened(&it.firing.name)))
 }
 
 /// With the row to write. `None` for one that the files create and drop again.

@@ -54,7 +54,7 @@ pub use block::{Block, Decoded, Malformed};
 use derive::Derived;
 pub use encoding::append_as_utf_8;
 use field::Field;
-pub use json::{likeness, unknown_fields};
+pub use json::{json_of_double, likeness, unknown_fields};
 use window::Window;
 
 /// A longer record is one reject.

@@ -35,9 +35,8 @@ const WHOLE_PAGES: usize = 128;
 const PORTION_BYTES: usize = 64 << 10;
 /// The least gap between two events that only move the cursor.
 const TELL_EVERY: Duration = Duration::from_secs(1);
-const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
-/// How soon one that is given nothing notices that its token is no longer good.
-const CHECK_EVERY: Duration = Duration::from_secs(5);
+/// Some clients give up after 5 s. One that is given nothing also notices this soon that its token is no longer good.
+const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 
 pub struct Followers {
@@ -184,7 +183,7 @@ impl Follower {
         let end = self.recent.borrow_and_update().after(cursor).map(|(_, end)| end);
         if end == Some(cursor) {
             let is_told = self.told.is_some_and(|(told, _)| told == cursor);
-            _ = timeout(if is_told { CHECK_EVERY } else { TELL_EVERY }, self.recent.changed()).await;
+            _ = timeout(if is_told { KEEP_ALIVE_EVERY } else { TELL_EVERY }, self.recent.changed()).await;
         }
         let gateway = self.gateway.clone();
         let turn = gateway.followers.writing.acquire().await;

@@ -7,6 +7,7 @@ use std::time::Instant;
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::{RawPathParams, State};
+use axum::http::header::USER_AGENT;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use epzilla_catalog::{Input, Table};
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::Shared;
 use crate::body::too_large;
-use crate::events::{Form, Parcel, Purpose, Records, idempotency_key};
+use crate::parcel::{Form, Parcel, Purpose, Records, idempotency_key};
 use crate::problem::Problem;
 
 const MOST_ITEMS: usize = 100_000;
@@ -112,6 +113,8 @@ async fn take(
             Parcel::open(&gateway, &grant, input.clone(), records, Purpose::Add).await?.store(&gateway, &grant).await
         };
         match storing.await {
+            // Fluent Bit would send all the other items again. The rejects are stored all the same.
+            Ok(_) if super::says(&headers, USER_AGENT, &["fluent-bit"]) => {}
             Ok(stored) => {
                 for (line, why) in stored.dropped {
                     own.get_mut(line as usize - 1)

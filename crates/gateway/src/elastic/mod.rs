@@ -7,7 +7,7 @@ pub mod bulk;
 
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
-use axum::http::{HeaderMap, HeaderValue, Method};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
@@ -44,12 +44,14 @@ pub fn handshake() -> Router<Shared> {
 
 /// Whether a request for `/` is for the version, and not for the console.
 pub fn is_from_shipper(headers: &HeaderMap) -> bool {
-    let says = |name, words: &[&str]| {
-        let text = headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase();
-        words.iter().any(|word| text.contains(word))
-    };
+    let says = |name, words: &[&str]| says(headers, name, words);
     !says(ACCEPT, &["html"])
         && (says(ACCEPT, &["json"]) || says(CONTENT_TYPE, &["json"]) || says(USER_AGENT, &SHIPPERS))
+}
+
+fn says(headers: &HeaderMap, name: HeaderName, words: &[&str]) -> bool {
+    let text = headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase();
+    words.iter().any(|word| text.contains(word))
 }
 
 pub fn version() -> Response {

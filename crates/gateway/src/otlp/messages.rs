@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use base64::prelude::*;
 use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -75,6 +76,36 @@ messages! {
     KeyValueList {
         values: Vec<KeyValue> = (message, repeated, tag = "1") by "or_default",
     }
+}
+
+/// Of the messages in a `Request` as Protobuf, up to any mistake in it.
+pub fn count(request: &[u8]) -> usize {
+    let inner = |outer, tag| match (outer, tag) {
+        ("Request", 1) => Some("ResourceLogs"),
+        // A resource has the same shape.
+        ("ResourceLogs", 1) | ("AnyValue", 6) => Some("KeyValueList"),
+        ("ResourceLogs", 2) => Some("ScopeLogs"),
+        ("ScopeLogs", 1) => Some("Scope"),
+        ("ScopeLogs", 2) => Some("LogRecord"),
+        ("KeyValueList", 1) | ("Scope", 3) | ("LogRecord", 6) => Some("KeyValue"),
+        ("LogRecord", 5) | ("KeyValue", 2) | ("ArrayValue", 1) => Some("AnyValue"),
+        ("AnyValue", 5) => Some("ArrayValue"),
+        _ => None,
+    };
+    let (mut open, mut count) = (vec![("Request", request)], 0);
+    while let Some((outer, mut bytes)) = open.pop() {
+        let Ok((tag, wire_type)) = decode_key(&mut bytes) else { continue };
+        if let Some(inner) = inner(outer, tag).filter(|_| wire_type == WireType::LengthDelimited) {
+            let parts = decode_varint(&mut bytes).ok().and_then(|length| bytes.split_at_checked(length as usize));
+            open.extend(
+                parts.into_iter().flat_map(|(own, rest)| [(outer, rest), (inner, own)]).filter(|it| !it.1.is_empty()),
+            );
+            count += 1;
+        } else if skip_field(wire_type, tag, &mut bytes, DecodeContext::default()).is_ok() {
+            open.push((outer, bytes));
+        }
+    }
+    count
 }
 
 #[derive(Message)]

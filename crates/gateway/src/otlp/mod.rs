@@ -12,14 +12,15 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::*;
 use epzilla_common::security::Grant;
-use epzilla_model::{Time, Value as SqlValue};
+use epzilla_formats::json_of_double;
+use epzilla_model::Time;
 use messages::{AnyValue, KeyValue, LogRecord, PartialSuccess, Request, ResourceLogs, ScopeLogs, Status};
 use prost::Message;
 use serde_json::{Map, Value, json};
 
 use crate::Shared;
 use crate::body::{MOST_BYTES, media_type, too_large};
-use crate::events::{Form, Parcel, Purpose, Records, Stored, idempotency_key};
+use crate::parcel::{Form, Parcel, Purpose, Records, Stored, idempotency_key};
 use crate::problem::Problem;
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -28,6 +29,8 @@ const JSON: &str = "application/json";
 const DEFAULT_STREAM: &str = "logs";
 /// Each event repeats its resource and scope.
 const MOST_EVENT_BYTES: usize = 4 * MOST_BYTES;
+/// Two bytes of Protobuf can become hundreds in memory, so they are counted first.
+const MOST_MESSAGES: usize = 500_000;
 
 /// Takes logs by OTLP. `/v1/logs` does the same for the stream `logs`.
 #[utoipa::path(
@@ -80,6 +83,11 @@ async fn take(
         (gateway.read(headers, body).await?, media_type(headers), gateway.member.host().now());
     let input = gateway.input(grant, stream).await?;
     let work = move || {
+        let count =
+            if media_type == JSON { body.iter().filter(|it| **it == b'{').count() } else { messages::count(&body) };
+        if count > MOST_MESSAGES {
+            return Err(too_large(&format!("it has more than {MOST_MESSAGES} records, attributes and values")));
+        }
         let request = match &*media_type {
             JSON => serde_json::from_slice(&body).map_err(|cause| cause.to_string()),
             PROTOBUF => Request::decode(&body[..]).map_err(|cause| cause.to_string()),
@@ -149,11 +157,10 @@ fn object(fields: Vec<KeyValue>) -> Value {
 }
 
 fn value(any: AnyValue) -> Value {
-    let double = |it: f64| if it.is_finite() { it.into() } else { SqlValue::Double(it).to_string().into() };
     (any.string_value.map(Value::from))
         .or(any.bool_value.map(Value::from))
         .or(any.int_value.map(Value::from))
-        .or(any.double_value.map(double))
+        .or(any.double_value.map(json_of_double))
         .or(any.array_value.map(|array| array.values.into_iter().map(value).collect()))
         .or(any.kvlist_value.map(|list| object(list.values)))
         .or(any.bytes_value.map(|bytes| BASE64_STANDARD.encode(bytes).into()))

@@ -180,3 +180,8 @@ fn push_token(field: &Field, column: &mut Column, token: &str, separators: Separ
 fn is_comment(line: &[u8]) -> bool {
     line.starts_with(b"#") || line.starts_with(b"//") || line.starts_with(b"```")
 }
+
+/// JSON has no number for NaN or an infinity, and the reader takes those as text.
+pub fn json_of_double(number: f64) -> serde_json::Value {
+    if number.is_finite() { number.into() } else { epzilla_model::Value::Double(number).to_string().into() }
+}

@@ -184,6 +184,14 @@ impl Follower {
             let (found, has_more) = self.search.find(&paths, &busy, MOST_OPEN - self.open.len(), now);
             let pause = if found.is_empty() { IDLE_SHARE * begun.elapsed() } else { Duration::ZERO };
             self.search_at = begun + SEARCH_EVERY.max(pause);
+            if found.is_empty() && !has_more && busy.is_empty() {
+                self.notes.extend(self.search.take_lost().iter().map(|Trail { path, sent, .. }| {
+                    let (file, line) = (label(Path::new(path)), sent.0);
+                    format!(
+                        "warning: the earlier {file} cannot be found, so anything after its line {line} is not sent"
+                    )
+                }));
+            }
             for open in self.open.extract_if(.., |open| has_more && open.is_at_end) {
                 self.search.change(open.trail).finished = Some(open.found.stamp);
                 self.search_at = begun;
@@ -236,7 +244,9 @@ impl Follower {
                 Report::AtEnd(stamp) => (open.found.stamp, open.is_at_end) = (stamp, true),
                 Report::Truncated => {
                     self.notes.push(format!("{} was truncated", open.info.label));
-                    self.search.orphan(self.open.remove(at).trail);
+                    let trail = self.open.remove(at).trail;
+                    self.search.orphan(trail);
+                    self.search.write_off(trail);
                 }
                 Report::Finished => {
                     let Open { trail, found, .. } = self.open.remove(at);

@@ -74,13 +74,22 @@ impl Wanted {
     }
 }
 
-/// Such as `app.log.1`, `app.log-20260301.gz` or `app.log.old`, of `app.log`.
+/// Such as `app.log.1`, `app.log-20260301.gz`, `app.log.old`, `app.1.log` or `app-2026-03-01.0.log`, of `app.log`. But
+/// `app-2.log` is likelier another writer's.
 fn is_rotated(path: &Path, original: &str) -> bool {
-    let Some(suffix) = path.to_str().and_then(|path| path.strip_prefix(original)) else { return false };
-    let number = suffix.trim_end_matches(".gz").strip_prefix(['.', '-', '_']).unwrap_or_default();
-    let is_number = number.starts_with(|first: char| first.is_ascii_digit())
-        && number.chars().all(|it| it.is_ascii_digit() || "-_.:TZ".contains(it));
-    is_number || [".gz", ".old"].contains(&suffix)
+    let is_number = |text: &str| {
+        let number = text.strip_prefix(['.', '-', '_']).unwrap_or_default();
+        number.starts_with(|first: char| first.is_ascii_digit())
+            && number.chars().all(|it| it.is_ascii_digit() || "-_.:TZ".contains(it))
+    };
+    let Some(path) = path.to_str() else { return false };
+    let plain = path.trim_end_matches(".gz");
+    let infix = original
+        .rsplit_once('.')
+        .and_then(|(start, end)| plain.strip_prefix(start)?.strip_suffix(end)?.strip_suffix('.'));
+    path.strip_prefix(original).is_some_and(|suffix| [".gz", ".old"].contains(&suffix))
+        || plain.strip_prefix(original).is_some_and(is_number)
+        || infix.is_some_and(|it| is_number(it) && (it.starts_with('.') || it.len() > "20260301".len()))
 }
 
 /// The path up to the first dot in its name, with which every rotated name starts.
@@ -190,6 +199,34 @@ impl Search {
         (candidate.stamp.bytes > 0 && candidate.path == Path::new(&path)).then_some(path)
     }
 
+    /// Of the patterns that cover a path.
+    fn followed_since(&self, path: &Path, own: &[Digest]) -> Option<Time> {
+        let patterns = Vec::from_iter(self.wanted.iter().filter(|wanted| wanted.covers(path)));
+        let is_peer =
+            |trail: &&Trail| trail.host == self.host && patterns.iter().any(|it| it.covers(Path::new(&trail.path)));
+        own.iter().filter_map(|id| self.trails.get(id)).find(is_peer).map(|trail| trail.since)
+    }
+
+    /// The trails whose files have gone before they were finished, each only once.
+    pub fn take_lost(&mut self) -> Vec<Trail> {
+        let is_lost = |trail: &Trail| {
+            trail.finished.is_none()
+                && trail.print.bytes > 0
+                && trail.host == self.host
+                && trail.file.is_none_or(|file| !self.present.contains(&file))
+                && self.wanted.iter().any(|it| it.covers(Path::new(&trail.path)))
+        };
+        let lost = Vec::from_iter(self.trails.iter().filter(|(_, trail)| is_lost(trail)).map(|(id, _)| *id));
+        lost.into_iter().map(|id| self.write_off(id).clone()).collect()
+    }
+
+    /// Nothing more is expected of it, though a copy may still take it over.
+    pub fn write_off(&mut self, id: Digest) -> &Trail {
+        let trail = self.change(id);
+        trail.finished = Some(Stamp { modified: trail.seen, bytes: 0 });
+        trail
+    }
+
     /// The wanted files and those that may be rotated ones, the oldest first.
     fn candidates(&self, own: &[Digest]) -> Vec<Candidate> {
         let stems = BTreeSet::from_iter(own.iter().map(|id| stem(&self.trails[id].path)));
@@ -284,7 +321,8 @@ impl Search {
         let (path, since) = match (original, last_here) {
             _ if missed.is_none() && !candidate.is_wanted => return Ok(None),
             (Some(trail), _) | (None, Some(&(_, trail))) => (trail.path.clone(), trail.since),
-            (None, None) => (name.into_owned(), now),
+            // It may have been rotated already, while nobody was following its pattern.
+            (None, None) => (name.into_owned(), self.followed_since(path, own).unwrap_or(now)),
         };
         // Two senders that find the same file make up the same id, so only one of them can store it.
         let first = Digest::of(&(&self.host, &path, candidate.id));

@@ -12,13 +12,21 @@ struct Site {
     schema: Arc<Schema>,
     trails: BTreeMap<Digest, Trail>,
     sent: Vec<String>,
+    notes: Vec<String>,
     host: &'static str,
 }
 
 impl Site {
     fn new(declaration: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { folder, schema: schema(declaration), trails: BTreeMap::new(), sent: Vec::new(), host: "a" }
+        Self {
+            folder,
+            schema: schema(declaration),
+            trails: BTreeMap::new(),
+            sent: Vec::new(),
+            notes: Vec::new(),
+            host: "a",
+        }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -52,7 +60,8 @@ impl Site {
     /// Stores so many portions at most.
     fn store(&mut self, follower: &mut Follower, most: usize) {
         for portion in std::iter::from_fn(|| follower.next_portion().unwrap()).take(most) {
-            let Portion { events, malformed, trails, .. } = portion;
+            let Portion { events, malformed, trails, notes, .. } = portion;
+            self.notes.extend(notes);
             self.sent.extend((0..events.batch.len()).map(|row| events.records.text(row).into_owned()));
             self.sent.extend(malformed.into_iter().map(|bad| format!("!{}", bad.record)));
             for (id, trail) in trails {
@@ -115,6 +124,36 @@ fn equal_content_is_another_files_unless_that_has_only_been_rewritten() {
     site.host = "the same container, started again";
     site.append("a2.log", "3,c\n");
     assert_eq!(site.restart("*.log"), "3,c");
+}
+
+#[test]
+fn rotations_are_known_by_their_usual_names_also_of_a_file_that_is_new() {
+    let mut site = Site::new(UNTIMED);
+    site.append("app.log", "n,v\n1,a\n");
+    assert_eq!(site.restart("*.log"), "1,a");
+    fs::copy(site.path("app.log"), site.path("app.1.log")).unwrap();
+    fs::write(site.path("app.log"), "n,v\n2,b\n").unwrap();
+    assert_eq!(site.restart("*.log"), "2,b");
+
+    let soon = SystemTime::now() + Duration::from_secs(1);
+    for (name, row) in [("app-2026-03-01.0.log", "3,c"), ("app-2.log", "4,d"), ("new.log.1", "5,e"), ("new.log", "6,f")]
+    {
+        site.append(name, &format!("n,v\n{row}\n"));
+        File::open(site.path(name)).unwrap().set_modified(soon).unwrap();
+    }
+    assert_eq!(site.restart("app.log"), "3,c");
+    assert_eq!(site.restart("*.log"), "4,d 6,f 5,e");
+}
+
+#[test]
+fn a_file_that_has_gone_unfinished_is_named_once() {
+    let mut site = Site::new(UNTIMED);
+    site.append("log", "n,v\n1,a\n");
+    site.restart("log");
+    site.rename("log", "elsewhere");
+    site.append("log", "n,v\n2,b\n");
+    assert_eq!([site.restart("log"), site.restart("log")], ["2,b", ""]);
+    assert!(matches!(&site.notes[..], [note] if note.contains("anything after its line 2")), "{:?}", site.notes);
 }
 
 #[test]
@@ -181,5 +220,6 @@ fn no_stop_and_no_way_of_rotating_repeats_or_skips_a_record() {
         (0..2).for_each(|_| site.store(&mut follower, usize::MAX));
         site.sent.sort_by_key(|record| (record.len(), record.clone()));
         assert_eq!(site.sent, written, "seed {seed}");
+        assert!(!site.notes.concat().contains("warning"), "seed {seed}: {:?}", site.notes);
     }
 }
