@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use rdkafka::client::OAuthToken;
@@ -23,6 +23,8 @@ use crate::tls;
 
 /// For a token that does not say how long it lasts.
 const TOKEN_LIFETIME: Duration = Duration::from_hours(1);
+/// librdkafka may try a broker again 20 times a second.
+const WARN_EVERY: Duration = Duration::from_secs(5);
 
 /// `defaults` give way to the user's properties.
 pub fn config(options: &Options, defaults: &[(&str, &str)]) -> Result<ClientConfig> {
@@ -62,6 +64,7 @@ pub fn unusable(error: KafkaError) -> String {
 /// librdkafka tries again by itself, so a call only times out. The cause is in what it has reported meanwhile.
 pub struct Context {
     cause: Mutex<Option<String>>,
+    warned: Mutex<Option<Instant>>,
     tokens: Tokens,
 }
 
@@ -90,12 +93,21 @@ impl Context {
             }
             None => Tokens::Fixed(options.secret("token")?.unwrap_or_default()),
         };
-        Ok(Self { cause: Mutex::default(), tokens }.into())
+        Ok(Self { cause: Mutex::default(), warned: Mutex::default(), tokens }.into())
     }
 
     /// With the cause that has been reported since the last call, if any.
     pub fn explain(&self, error: &KafkaError) -> String {
         self.cause.lock().take().map_or_else(|| error.to_string(), |cause| format!("{cause} ({error})"))
+    }
+
+    fn may_warn(&self) -> bool {
+        let mut warned = self.warned.lock();
+        let is_due = warned.is_none_or(|at| at.elapsed() >= WARN_EVERY);
+        if is_due {
+            *warned = Some(Instant::now());
+        }
+        is_due
     }
 
     /// Blocks.
@@ -126,7 +138,8 @@ impl ClientContext for Shared {
                 tracing::debug!("Kafka: {message}")
             }
             _ if facility == "CONFWARN" => tracing::debug!("Kafka: {message}"),
-            _ => tracing::warn!("Kafka: {message:?}"),
+            _ if self.0.may_warn() => tracing::warn!("Kafka: {message:?}"),
+            _ => tracing::debug!("Kafka: {message:?}"),
         }
     }
 

@@ -27,6 +27,8 @@ use crate::options::Options;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(100);
+/// A handshake that fails is reported without pause.
+const HEAR_FOR: Duration = Duration::from_millis(500);
 /// For new partitions, and for whether the brokers answer.
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const CONFIRM_EVERY: Duration = Duration::from_millis(500);
@@ -111,7 +113,10 @@ fn partitions(consumer: &Consumer, topic: &str) -> KafkaResult<Vec<i32>> {
 
 /// Before any partition is assigned. Only a poll makes it ask for a token, and brings its reports.
 fn extents(consumer: &Consumer, topic: &str) -> KafkaResult<BTreeMap<i32, (u64, u64)>> {
-    let hear = || std::iter::from_fn(|| consumer.poll(POLL)).take(1_000).for_each(drop);
+    let hear = || {
+        let begun = Instant::now();
+        while consumer.poll(POLL).is_some() && begun.elapsed() < HEAR_FOR {}
+    };
     let extent = |number| {
         consumer.fetch_watermarks(topic, number, ANSWER_WITHIN).map(|(low, high)| (number, (low as u64, high as u64)))
     };
