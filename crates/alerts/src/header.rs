@@ -24,6 +24,9 @@ pub struct Header {
     /// Of an alert that a late event has added.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_late: bool,
+    /// Whether the trigger does, so that its alerts wait for the watermark.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_state: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +51,7 @@ impl Kind {
 impl Header {
     /// Without sinks and labels, as rejects have it.
     pub fn new(kind: Kind, owner: Name, columns: Vec<Name>) -> Self {
-        Self { kind, owner, sinks: Vec::new(), columns, labels: Vec::new(), is_late: false }
+        Self { kind, owner, sinks: Vec::new(), columns, labels: Vec::new(), is_late: false, keeps_state: false }
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {

@@ -67,7 +67,7 @@ struct Past {
 struct Episode {
     events: u64,
     nulls: u64,
-    /// Since the last NULL.
+    /// Each NULL takes `LONG_LAPSE` from them, so single events count from the last.
     values: u64,
     /// Whether a NULL has followed a value.
     has_relapsed: bool,
@@ -124,8 +124,8 @@ impl Past {
         Some(Lapse { column: self.column.clone(), events, among, instead: instead.clone() })
     }
 
-    /// Before `take`. `new` are the batch's new fields.
-    fn follow_episode(&mut self, rows: u64, Holes(_, nulls, [leading, inner, trailing]): Holes, new: &[String]) {
+    /// Before `take`. `new` are the new fields of the batch's first and last event.
+    fn follow_episode(&mut self, rows: u64, Holes(_, nulls, [leading, inner, trailing]): Holes, new: [&[String]; 2]) {
         if nulls > 0 && self.absent == 0 && self.is_steady() && self.values >= LONG_LAPSE {
             self.episode.get_or_insert_default();
         }
@@ -133,9 +133,11 @@ impl Past {
         episode.has_relapsed |=
             nulls > 0 && (episode.events > episode.nulls || nulls > leading.max(inner).max(trailing));
         (episode.events, episode.nulls) = (episode.events + rows, episode.nulls + nulls);
-        episode.values = if nulls == 0 { episode.values + rows } else { 0 };
-        if nulls > 0 && episode.instead.is_empty() {
-            episode.instead = new.into();
+        episode.values = (episode.values + rows - nulls).saturating_sub(nulls * LONG_LAPSE);
+        for (is_null, new) in [leading > 0 || nulls == rows, trailing > 0].into_iter().zip(new) {
+            if is_null && episode.instead.is_empty() {
+                episode.instead = new.into();
+            }
         }
         if episode.values >= LONG_LAPSE || episode.instead.is_empty() && episode.events >= LONG_EPISODE {
             self.end_episode();
@@ -177,7 +179,7 @@ impl Coverage {
             self.columns.get(number).is_some_and(Past::is_steady) && (leading > 0 || nulls == rows)
         };
         let new_in_batch = self.new_among(last);
-        let any_new = if new_in_batch.is_empty() { self.new_among(first) } else { new_in_batch.clone() };
+        let new_at_first = self.new_among(first);
         if !holes.iter().any(lacks_at_first) {
             self.learn(first);
         }
@@ -186,7 +188,7 @@ impl Coverage {
             // A column that is often NULL does not keep the first event's fields from being learnt.
             let new = if past.longest > 0 { &new_in_batch } else { &new };
             let holes = holes.next_if(|holes| holes.0 == number).copied().unwrap_or_default();
-            past.follow_episode(rows, holes, &any_new);
+            past.follow_episode(rows, holes, [&new_at_first, &new_in_batch]);
             past.take(rows, holes);
             if past.values > 0 && past.absent > 0 && !new.is_empty() {
                 past.instead.clone_from(new);
@@ -275,6 +277,7 @@ mod tests {
         assert_eq!(lapse(&[&steady, "r", "v"]), None);
         assert_eq!(lapse(&[&steady, "rvrv", &steady]), None);
         assert_eq!(lapse(&[&steady, "-v-v", "-v"]), None);
+        assert_eq!(lapse(&[&steady, "rvrv", &format!("v-{steady}{steady}")]), None);
     }
 
     #[test]

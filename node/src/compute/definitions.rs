@@ -21,6 +21,7 @@ pub struct OwnDefinitions {
 struct Entry {
     owner: Name,
     sinks: Vec<Name>,
+    keeps_state: bool,
     is_trigger: bool,
     is_barred: bool,
     paused_until: Option<Time>,
@@ -43,6 +44,7 @@ impl Entry {
                 columns: trigger.columns.to_vec(),
                 labels: trigger.labels.to_vec(),
                 is_late: false,
+                keeps_state: self.keeps_state,
             };
             (trigger.clone(), header.share())
         });
@@ -106,6 +108,7 @@ impl OwnDefinitions {
         let entry = Entry {
             owner: Name::new(&row.owner),
             sinks: row.sinks.clone(),
+            keeps_state: row.keeps_state,
             is_trigger: row.is_trigger,
             is_barred: false,
             paused_until: row.paused_until,

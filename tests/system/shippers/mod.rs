@@ -2,7 +2,7 @@
 
 mod programs;
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::{TcpStream, UdpSocket};
 
 use serde_json::{Value, json};
@@ -135,6 +135,12 @@ fn a_syslog_stream_keeps_its_connections_when_it_changes_and_shares_its_port_wit
     system.apply(&stream("log (message TEXT, appname TEXT)"));
     writeln!(line, "<13>two").unwrap();
     system.until_events(2);
+
+    // Other sockets take the place of these, and nothing that they accept is left unread.
+    system.apply(&stream("log (message TEXT, appname TEXT)").replace("port =", "protocol = 'tcp', port ="));
+    assert_eq!(line.read(&mut [0]).unwrap(), 0);
+    writeln!(eventually("it listens", || TcpStream::connect(("127.0.0.1", port)).ok()), "<13>three").unwrap();
+    system.until_events(3);
 }
 
 #[test]

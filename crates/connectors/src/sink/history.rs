@@ -7,24 +7,25 @@ use epzilla_member::Member;
 use epzilla_model::Position;
 use epzilla_protocol::alerts::{AlertPage, ReadAlerts, Start};
 
-use super::Outgoing;
 use super::incidents::Incidents;
+use super::{Outgoing, Status};
 use crate::failure::Result;
 
 pub struct History {
     pub incidents: Incidents,
     request: ReadAlerts,
+    takes_withdrawals: bool,
 }
 
 impl History {
-    pub fn new(selector: Selector, from: Start) -> Self {
+    pub fn new(selector: Selector, takes_withdrawals: bool, from: Start) -> Self {
         let (sink, enough) = (Some(selector), Some(Position(0)));
         let request = ReadAlerts { from, sink, enough, skips_gaps: true, ..ReadAlerts::default() };
-        Self { incidents: Incidents::new(), request }
+        Self { incidents: Incidents::new(), request, takes_withdrawals }
     }
 
-    pub fn is_of(&self, selector: &Selector) -> bool {
-        self.request.sink.as_ref() == Some(selector)
+    pub fn is_of(&self, selector: &Selector, takes_withdrawals: bool) -> bool {
+        self.request.sink.as_ref() == Some(selector) && self.takes_withdrawals == takes_withdrawals
     }
 
     /// Up to the alert with the count `end`, or to the end of the log. It goes on where a cancelled call has stopped.
@@ -33,7 +34,9 @@ impl History {
             let AlertPage { items, next, .. } = ask(member, &self.request).await?;
             let earlier = items.into_iter().filter(|(count, _)| *count < end);
             for alert in earlier.filter_map(|(_, item)| Outgoing::new(item).ok()) {
-                self.incidents.take(alert, member.host().now());
+                if self.takes_withdrawals || alert.status != Status::Withdrawn {
+                    self.incidents.take(alert, member.host().now());
+                }
             }
             let from = std::mem::replace(&mut self.request.from, Start::After(next));
             if next.count + 1 >= end || matches!(from, Start::After(from) if from == next) {

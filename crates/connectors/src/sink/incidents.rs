@@ -41,9 +41,15 @@ impl Incidents {
         let Some(incident) = alert.incident else { return vec![alert] };
         let standing = self.standing.get_or_insert_mut(incident, Vec::new);
         let (bytes, was_open) = (size(standing), standing.last().is_some_and(|last| last.status == Status::Firing));
-        standing.retain(|it| it.id != alert.id && it.status != Status::Withdrawn);
+        let is_undone = |it: &Outgoing| alert.status == Status::Withdrawn && it.id == alert.id;
+        standing.retain(|it| it.status != Status::Withdrawn && !is_undone(it));
         if alert.status != Status::Withdrawn || standing.is_empty() {
-            let is_before = |it: &Outgoing| it.time.zip(alert.time).is_none_or(|(its, own)| its <= own);
+            // At equal times the order of arrival counts, unless a resolution comes later only because it has waited.
+            let has_waited = alert.status == Status::Resolved && alert.item.header.keeps_state;
+            let is_before = |it: &Outgoing| {
+                let wins_tie = has_waited && !it.item.header.keeps_state;
+                it.time.zip(alert.time).is_none_or(|(its, own)| its < own || its == own && !wins_tie)
+            };
             let place = standing.iter().rposition(|it| is_before(it) || it.time > Some(now.plus(MOST_AHEAD)));
             standing.insert(place.map_or(0, |place| place + 1), alert.clone());
         }
@@ -71,6 +77,8 @@ fn size(alerts: &[Outgoing]) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use epzilla_alerts::Header;
+
     use super::*;
     use crate::tests::{alert, late, withdrawal};
 
@@ -115,6 +123,10 @@ mod tests {
     fn an_incident_is_as_its_latest_standing_alert_says() {
         assert_eq!(told(vec![fire(1), fire(3), end(2)]), "");
         assert_eq!(told(vec![end(2), fire(1)]), "+1-");
+        let mut waiting = end(1);
+        waiting.item.header = Header { keeps_state: true, ..Header::clone(&waiting.item.header) }.share();
+        assert_eq!(told(vec![fire(1), waiting]), "");
+        assert_eq!(told(vec![fire(1), end(1)]), "-");
         assert_eq!(told(vec![end(9_000), fire(1)]), "+1");
         assert_eq!(told(vec![fire(2), withdrawal(fire(2)), fire(1)]), "+1");
         assert_eq!(told(vec![fire(1), fire(2)]), "+2");

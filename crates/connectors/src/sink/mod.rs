@@ -95,8 +95,7 @@ pub async fn feed(job: Job, row: catalog::Sink) -> Result<Infallible> {
         selector: epzilla_definitions::selector(&row),
         from: loaded.cursor.map_or(Start::Position(loaded.position), Start::After),
         skips_gaps: options.says("on_gap", "skip"),
-        takes_withdrawals: options.says("withdrawals", "send")
-            || kind.receiver != Receiver::Program && !options.says("withdrawals", "skip"),
+        takes_withdrawals: takes_withdrawals(kind, &options),
         is_for_pager: kind.receiver == Receiver::Pager,
         incidents: None,
     };
@@ -131,6 +130,10 @@ pub async fn feed(job: Job, row: catalog::Sink) -> Result<Infallible> {
         }
         job.holds(feeder.progress.waiting());
     }
+}
+
+fn takes_withdrawals(kind: &SinkKind, options: &Options) -> bool {
+    options.says("withdrawals", "send") || kind.receiver != Receiver::Program && !options.says("withdrawals", "skip")
 }
 
 fn limits(kind: &SinkKind, options: &Options) -> Limits {

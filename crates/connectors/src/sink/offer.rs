@@ -60,8 +60,9 @@ impl Server {
         })?;
         let told = if kind.receiver == Receiver::Pager && alert.incident.is_some() {
             let (selector, mut history) = (epzilla_definitions::selector(&sink), self.history.lock().await);
-            history.take_if(|history| !history.is_of(&selector));
-            let history = history.get_or_insert_with(|| History::new(selector, Start::Oldest));
+            let takes_withdrawals = super::takes_withdrawals(kind, &options);
+            history.take_if(|history| !history.is_of(&selector, takes_withdrawals));
+            let history = history.get_or_insert_with(|| History::new(selector, takes_withdrawals, Start::Oldest));
             history.read(&self.member, u64::MAX).await?;
             history.incidents.again(alert)
         } else {

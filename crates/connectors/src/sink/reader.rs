@@ -89,7 +89,7 @@ impl Reader {
                 Some(count) => Start::After(Cursor { count, ..next }),
                 None => Start::Oldest,
             };
-            let mut history = History::new(self.selector.clone(), from);
+            let mut history = History::new(self.selector.clone(), self.takes_withdrawals, from);
             history.read(&self.job.member, first).await?;
             self.incidents = Some((history.incidents, matches!(from, Start::Oldest)));
         }

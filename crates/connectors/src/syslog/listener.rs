@@ -61,8 +61,13 @@ struct Terms {
 
 struct Port {
     terms: Terms,
-    _tasks: Vec<AbortOnDropHandle<()>>,
-    room: Arc<Semaphore>,
+    /// They have the sockets.
+    tasks: Mutex<Vec<AbortOnDropHandle<()>>>,
+    inbox: Arc<Inbox>,
+}
+
+struct Inbox {
+    queue: Queue,
     arrivals: tokio::sync::Mutex<mpsc::UnboundedReceiver<(News, usize)>>,
 }
 
@@ -144,19 +149,26 @@ impl Queue {
 impl Port {
     async fn open(terms: Terms) -> io::Result<Arc<Self>> {
         let Terms { address, has_tcp, has_udp, .. } = terms;
-        if let Some(port) = PORTS.lock().get(&address.port()).and_then(Weak::upgrade).filter(|it| it.terms == terms) {
-            return Ok(port);
+        let earlier = PORTS.lock().get(&address.port()).and_then(Weak::upgrade);
+        match &earlier {
+            Some(port) if port.terms == terms && !port.tasks.lock().is_empty() => return Ok(port.clone()),
+            Some(port) => port.tasks.lock().clear(),
+            None => {}
         }
         let tcp = if has_tcp { Some(TcpListener::bind(address).await?) } else { None };
         let udp = if has_udp { Some(UdpSocket::bind(address).await?) } else { None };
         // The kernel gives what it allows.
         udp.iter().for_each(|socket| _ = socket2::SockRef::from(socket).set_recv_buffer_size(DATAGRAM_BUFFER_BYTES));
-        let ((sender, arrivals), room) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(QUEUE_BYTES)));
-        let queue = Queue { sender, room: room.clone(), host: Host::os() };
+        let inbox = earlier.filter(|port| port.terms.identity == terms.identity).map(|port| port.inbox.clone());
+        let inbox = inbox.unwrap_or_else(|| {
+            let ((sender, arrivals), room) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(QUEUE_BYTES)));
+            Arc::new(Inbox { queue: Queue { sender, room, host: Host::os() }, arrivals: arrivals.into() })
+        });
+        let queue = inbox.queue.clone();
         let accepting = tcp.map(|listener| tokio::spawn(queue.clone().accept(listener)));
         let receiving = udp.map(|socket| tokio::spawn(queue.receive(socket)));
-        let _tasks = accepting.into_iter().chain(receiving).map(AbortOnDropHandle::new).collect();
-        let port = Arc::new(Self { terms, _tasks, room, arrivals: arrivals.into() });
+        let tasks = Mutex::new(accepting.into_iter().chain(receiving).map(AbortOnDropHandle::new).collect());
+        let port = Arc::new(Self { terms, tasks, inbox });
         PORTS.lock().insert(address.port(), Arc::downgrade(&port));
         Ok(port)
     }
@@ -193,11 +205,11 @@ impl Source for Listener {
             return Ok(vec![(0, News::END)]);
         };
         let mut arrived = Vec::new();
-        if timeout(QUIET, port.arrivals.lock().await.recv_many(&mut arrived, PORTION_MESSAGES)).await.is_err() {
+        if timeout(QUIET, port.inbox.arrivals.lock().await.recv_many(&mut arrived, PORTION_MESSAGES)).await.is_err() {
             return Ok(vec![(0, News::END)]);
         }
         let number = |(mut news, share): (News, usize)| {
-            port.room.add_permits(share);
+            port.inbox.queue.room.add_permits(share);
             if let News::Message(message) = &mut news {
                 (message.offset, self.next) = (self.next, self.next + 1);
             }

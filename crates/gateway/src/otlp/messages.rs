@@ -108,6 +108,17 @@ pub fn count(request: &[u8]) -> usize {
     count
 }
 
+/// Of the objects and arrays, since either can be read as a message.
+pub fn count_in_json(request: &[u8]) -> usize {
+    let (mut is_in_string, mut is_escaped) = (false, false);
+    let opens = |byte: &&u8| {
+        is_in_string ^= **byte == b'"' && !is_escaped;
+        is_escaped = **byte == b'\\' && !is_escaped;
+        !is_in_string && matches!(byte, b'{' | b'[')
+    };
+    request.iter().filter(opens).count()
+}
+
 #[derive(Message)]
 pub struct Response {
     #[prost(message, optional, tag = "1")]
@@ -147,4 +158,12 @@ fn base_64<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<u8>>, D::Err
     let decode =
         |text: String| BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('=').replace('-', "+").replace('_', "/"));
     Option::deserialize(from)?.map(decode).transpose().map_err(D::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_a_string_holds_is_not_counted() {
+        assert_eq!(super::count_in_json(br#"{"a": [[], {"b": "{\"[{\\"}, {}]}"#), 5);
+    }
 }

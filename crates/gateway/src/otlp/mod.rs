@@ -83,8 +83,7 @@ async fn take(
         (gateway.read(headers, body).await?, media_type(headers), gateway.member.host().now());
     let input = gateway.input(grant, stream).await?;
     let work = move || {
-        let count =
-            if media_type == JSON { body.iter().filter(|it| **it == b'{').count() } else { messages::count(&body) };
+        let count = if media_type == JSON { messages::count_in_json(&body) } else { messages::count(&body) };
         if count > MOST_MESSAGES {
             return Err(too_large(&format!("it has more than {MOST_MESSAGES} records, attributes and values")));
         }

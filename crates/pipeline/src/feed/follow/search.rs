@@ -74,22 +74,33 @@ impl Wanted {
     }
 }
 
-/// Such as `app.log.1`, `app.log-20260301.gz`, `app.log.old`, `app.1.log` or `app-2026-03-01.0.log`, of `app.log`. But
-/// `app-2.log` is likelier another writer's.
+/// Such as `app.log.1`, `app.log-20260301.gz`, `app.log.old` or `app-2026-03-01.0.log`, of `app.log`.
 fn is_rotated(path: &Path, original: &str) -> bool {
-    let is_number = |text: &str| {
-        let number = text.strip_prefix(['.', '-', '_']).unwrap_or_default();
-        number.starts_with(|first: char| first.is_ascii_digit())
-            && number.chars().all(|it| it.is_ascii_digit() || "-_.:TZ".contains(it))
+    let is_dated = |infix: &str| {
+        let digits = infix[1..].replacen(['-', '_', '.'], "", 2);
+        digits.starts_with("20") && digits.bytes().take_while(u8::is_ascii_digit).count() >= "20260301".len()
     };
-    let Some(path) = path.to_str() else { return false };
-    let plain = path.trim_end_matches(".gz");
-    let infix = original
-        .rsplit_once('.')
-        .and_then(|(start, end)| plain.strip_prefix(start)?.strip_suffix(end)?.strip_suffix('.'));
-    path.strip_prefix(original).is_some_and(|suffix| [".gz", ".old"].contains(&suffix))
-        || plain.strip_prefix(original).is_some_and(is_number)
-        || infix.is_some_and(|it| is_number(it) && (it.starts_with('.') || it.len() > "20260301".len()))
+    let suffix = path.to_str().and_then(|path| path.strip_prefix(original));
+    suffix.is_some_and(|suffix| [".gz", ".old"].contains(&suffix) || is_number(suffix.trim_end_matches(".gz")))
+        || infix(path, original).is_some_and(is_dated)
+}
+
+/// `app.1.log` may also be another writer's, so only its content can tell.
+fn may_be_rotated(path: &Path, original: &str) -> bool {
+    is_rotated(path, original) || infix(path, original).is_some()
+}
+
+/// The number that has been put before the extension, with its separator.
+fn infix<'a>(path: &'a Path, original: &str) -> Option<&'a str> {
+    let (start, extension) = original.rsplit_once('.')?;
+    let rest = path.to_str()?.trim_end_matches(".gz").strip_prefix(start)?;
+    rest.strip_suffix(extension)?.strip_suffix('.').filter(|infix| is_number(infix))
+}
+
+fn is_number(text: &str) -> bool {
+    let number = text.strip_prefix(['.', '-', '_']).unwrap_or_default();
+    number.starts_with(|first: char| first.is_ascii_digit())
+        && number.chars().all(|it| it.is_ascii_digit() || "-_.:TZ".contains(it))
 }
 
 /// The path up to the first dot in its name, with which every rotated name starts.
@@ -300,8 +311,11 @@ impl Search {
             return Ok(None);
         }
         for &(id, trail) in related.iter().filter(|(_, trail)| trail.print.bytes > 0) {
-            let (is_copy, has_file) =
-                (is_rotated(path, &trail.path), trail.file.is_some_and(|it| present.contains(&it)));
+            let has_file = trail.file.is_some_and(|it| present.contains(&it));
+            // A copy is made just before a truncation, and is no longer than the original.
+            let could_be_copied = || fs::metadata(&trail.path).is_ok_and(|it| it.len() >= candidate.stamp.bytes);
+            let is_copy =
+                is_rotated(path, &trail.path) || may_be_rotated(path, &trail.path) && (!has_file || could_be_copied());
             // As when an editor or rsync has replaced it.
             let is_rewritten = last_here.is_some_and(|(last, _)| *last == id) && trail.file.is_some() && !has_file;
             if is_copy || is_rewritten || is_packed(path) {

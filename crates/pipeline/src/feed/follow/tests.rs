@@ -136,13 +136,14 @@ fn rotations_are_known_by_their_usual_names_also_of_a_file_that_is_new() {
     assert_eq!(site.restart("*.log"), "2,b");
 
     let soon = SystemTime::now() + Duration::from_secs(1);
-    for (name, row) in [("app-2026-03-01.0.log", "3,c"), ("app-2.log", "4,d"), ("new.log.1", "5,e"), ("new.log", "6,f")]
+    for (name, row) in
+        [("app-2026-03-01.0.log", "3,c"), ("app.2.log", "2,b\n4,d"), ("new.log.1", "5,e"), ("new.log", "6,f")]
     {
         site.append(name, &format!("n,v\n{row}\n"));
         File::open(site.path(name)).unwrap().set_modified(soon).unwrap();
     }
     assert_eq!(site.restart("app.log"), "3,c");
-    assert_eq!(site.restart("*.log"), "4,d 6,f 5,e");
+    assert_eq!(site.restart("*.log"), "2,b 4,d 6,f 5,e");
 }
 
 #[test]
