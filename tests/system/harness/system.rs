@@ -238,8 +238,8 @@ impl System {
     /// Until the first stream has so many, and no more.
     #[track_caller]
     pub fn until_events(&self, count: u64) {
-        wait_until("the events are read", || self.events() >= count);
-        assert_eq!(self.events(), count);
+        // One reading, since a dispatcher that has just started may answer the next with less.
+        assert_eq!(eventually("the events are read", || Some(self.events()).filter(|read| *read >= count)), count);
     }
 
     pub fn events(&self) -> u64 {
