@@ -45,6 +45,11 @@ pub async fn places(service: Arc<Service>, grant: &Grant, request: GetPlaces) ->
     Ok(service.applied.with(|state_machine| state_machine.places(&input.name)))
 }
 
+/// The end of a message about an unknown name: the known one that is like it, or nothing.
+pub fn suggestion<'a>(name: &Name, known: impl Iterator<Item = &'a str>) -> String {
+    did_you_mean(name.as_str(), known).map(|near| format!("; did you mean `{near}`?")).unwrap_or_default()
+}
+
 pub async fn describe(service: Arc<Service>, grant: &Grant, Describe { name }: Describe) -> Answer<Input> {
     service.catch_up().await?;
     let input = input(&service.catalog(), &name).cloned().map_err(|message| Cause::Invalid.because(message))?;

@@ -9,9 +9,9 @@ use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::security::{Access, Grant};
 use epzilla_model::{Name, words};
 use epzilla_protocol::sinks::{DiscardRefused, ListRefused, Offer, Offered, Prompt, SetAside};
-use epzilla_sql::did_you_mean;
 
 use super::Service;
+use super::control::suggestion;
 
 /// For each sink. They are kept in the catalog, which is written whole into every checkpoint.
 const MOST_ALERTS: usize = 10_000;
@@ -98,8 +98,7 @@ pub async fn prompt(service: Arc<Service>, grant: &Grant, Prompt { sink, refused
 fn own_sink<'a>(catalog: &'a Catalog, grant: &Grant, name: &Name) -> Answer<&'a Sink> {
     let is_own = |sink: &&Sink| grant.check_owner(&sink.owner).is_ok();
     catalog.get(name).filter(is_own).ok_or_else(|| {
-        let near = did_you_mean(name.as_str(), catalog.all().filter(is_own).map(|sink| sink.name.as_str()));
-        let help = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        let help = suggestion(name, catalog.all().filter(is_own).map(|sink| sink.name.as_str()));
         Cause::Invalid.because(format!("there is no sink `{name}`{help}"))
     })
 }

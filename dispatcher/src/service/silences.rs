@@ -8,9 +8,9 @@ use epzilla_common::security::Grant;
 use epzilla_model::codec::tagged;
 use epzilla_model::{Name, Time};
 use epzilla_protocol::sinks::{AddSilence, EndSilence};
-use epzilla_sql::did_you_mean;
 
 use super::Service;
+use super::control::suggestion;
 
 /// For each owner.
 const MOST_SILENCES: usize = 1_000;
@@ -28,8 +28,7 @@ pub async fn add(service: Arc<Service>, grant: &Grant, AddSilence(mut silence): 
     }
     let is_concerned = |row: &&Derived| row.is_trigger && silence.owner.as_ref().is_none_or(|it| *it == row.owner);
     if let Some(name) = silence.triggers.iter().find(|name| catalog.get(*name).filter(is_concerned).is_none()) {
-        let near = did_you_mean(name.as_str(), catalog.all().filter(is_concerned).map(|row| row.name.as_str()));
-        let help = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        let help = suggestion(name, catalog.all().filter(is_concerned).map(|row| row.name.as_str()));
         return Err(Cause::Invalid.because(format!("there is no trigger `{name}`{help}")));
     }
     check_columns(&catalog, &silence).map_err(|why| Cause::Invalid.because(why))?;
@@ -84,8 +83,7 @@ fn check_columns(catalog: &Catalog, silence: &Silence) -> Result<(), String> {
     let known = Vec::from_iter(named.flat_map(|it| it.signature.columns.iter().cloned()));
     let unknown = silence.columns.iter().find(|(name, _)| !known.is_empty() && !known.contains(name));
     unknown.map_or(Ok(()), |(name, _)| {
-        let near = did_you_mean(name.as_str(), known.iter().map(Name::as_str));
-        let help = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        let help = suggestion(name, known.iter().map(Name::as_str));
         Err(format!("those alerts have no column `{name}`{help}"))
     })
 }
