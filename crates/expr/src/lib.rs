@@ -11,6 +11,7 @@ mod fault;
 mod function;
 mod like;
 mod pattern;
+mod period;
 mod shape;
 mod show;
 mod tree;
@@ -20,8 +21,11 @@ pub use cost::measured;
 pub use eval::Row;
 pub use fault::Fault;
 pub use function::Function;
+pub use function::calendar::add_months;
+pub use function::grid::Grid;
 pub use like::LikePattern;
 pub use pattern::{RegexPattern, TextPattern};
+pub use period::Period;
 pub use tree::{Comparison, Expr, Literal};
 
 /// The longest `LIKE` pattern or regular expression.

@@ -5,6 +5,7 @@ use std::slice;
 use epzilla_model::{Micros, Type, Value};
 
 use crate::function::Kind;
+use crate::function::rewrite::Rewrite;
 use crate::{Expr, Literal};
 
 impl Expr {
@@ -153,6 +154,19 @@ impl Expr {
     pub fn as_window_size(&self) -> Option<Micros> {
         let Self::Call(function, _) = self else { return None };
         if let Kind::WindowEdge { size, .. } = *function.0 { Some(size) } else { None }
+    }
+
+    /// The `a` and `b` of `a <<= b`, however it is spelled, and also if `a` must be smaller.
+    pub fn as_containment(&self) -> Option<(&Self, &Self)> {
+        let Self::Call(function, arguments) = self else { return None };
+        let [a, b] = &arguments[..] else { return None };
+        let is = |names: [&str; 2]| names.iter().any(|name| function.is(name, &[Type::Inet, Type::Inet]));
+        if is(["<<=", "<<"]) { Some((a, b)) } else { is([">>=", ">>"]).then_some((b, a)) }
+    }
+
+    /// Whether it gives `''`, and not NULL, where nothing matches.
+    pub fn is_regexp_extract(&self) -> bool {
+        matches!(self, Self::Call(function, _) if matches!(*function.0, Kind::Rewrite { how: Rewrite::Extract, .. }))
     }
 
     /// The `x` of `abs(x)`, if it is a `DOUBLE`.

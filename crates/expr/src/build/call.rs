@@ -1,6 +1,8 @@
 //! Calls a function by its name.
 
+use std::collections::HashSet;
 use std::mem::take;
+use std::sync::LazyLock;
 
 use epzilla_model::{Type, Value};
 
@@ -11,7 +13,7 @@ use super::network::{self, containment};
 use super::overload::{overloads, resolve};
 use super::quantified::quantified;
 use super::time::{at_time_zone, date_diff, date_trunc, extract, strftime, strptime};
-use super::{Built, TypeError, Typed, array, regex};
+use super::{Built, TypeError, Typed, array, dialects, regex};
 use crate::TextPattern;
 use crate::function::builtin::Builtin;
 use crate::function::{Kind, array as arrays, builtins, variadic};
@@ -21,6 +23,14 @@ const ALIASES: &[(&str, &str)] = &[
     ("array_concat", "array_cat"),
     ("array_has", "array_contains"),
     ("array_join", "array_to_string"),
+    ("base64", "to_base64"),
+    ("bitand", "&"),
+    ("bitnot", "bitwise_not"),
+    ("bitor", "|"),
+    ("bitwise_and", "&"),
+    ("bitwise_or", "|"),
+    ("bitwise_xor", "xor"),
+    ("bitxor", "xor"),
     ("btrim", "trim"),
     ("ceiling", "ceil"),
     ("char_length", "length"),
@@ -28,23 +38,42 @@ const ALIASES: &[(&str, &str)] = &[
     ("date_part", "extract"),
     ("datediff", "date_diff"),
     ("day_of_month", "day"),
-    ("day_of_year", "dayofyear"),
     ("day_of_week", "isodow"),
+    ("day_of_year", "dayofyear"),
     ("dayofmonth", "day"),
+    ("endswith", "ends_with"),
     ("from_unixtime", "to_timestamp"),
+    ("get_json_object", "json_extract_string"),
     ("ifnull", "coalesce"),
     ("instr", "strpos"),
+    ("json_array_elements_text", "json_array_elements"),
+    ("json_build_object", "json_object"),
+    ("json_extract", "json_query"),
+    ("json_extract_scalar", "json_value"),
+    ("json_object_keys", "json_keys"),
+    ("json_string", "to_json"),
     ("len", "length"),
+    ("levenshtein_distance", "levenshtein"),
     ("list_contains", "array_contains"),
     ("list_extract", "element_at"),
     ("log10", "log"),
     ("mod", "%"),
+    ("nvl", "coalesce"),
     ("pow", "power"),
+    ("regexp", "regexp_like"),
     ("regexp_matches", "regexp_like"),
+    ("shannon_entropy", "entropy"),
     ("split", "string_split"),
+    ("st_geometryfromtext", "st_geomfromtext"),
+    ("st_makepoint", "st_point"),
+    ("st_polygon", "st_geomfromtext"),
+    ("startswith", "starts_with"),
     ("str_split", "string_split"),
+    ("string_to_array", "string_split"),
     ("substr", "substring"),
     ("to_unixtime", "epoch"),
+    ("truncate", "trunc"),
+    ("unhex", "from_hex"),
 ];
 
 /// The functions that have rules of their own for their types, and how each is called.
@@ -83,16 +112,22 @@ const FORMS: &[(&str, &str)] = &[
 /// The name of every scalar function. Some come more than once.
 pub fn function_names() -> impl Iterator<Item = &'static str> {
     let plain = builtins().filter(|builtin| !builtin.is_operator()).map(|builtin| builtin.name);
-    plain.chain(FORMS.iter().chain(ALIASES).map(|&(name, _)| name))
+    plain.chain(FORMS.iter().chain(dialects::FORMS).chain(ALIASES).map(|&(name, _)| name))
+}
+
+/// Whether a call of this name, in lower case, has a meaning of its own.
+pub fn is_function(name: &str) -> bool {
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| function_names().chain(["array", "subscript"]).collect());
+    NAMES.contains(&*name.replacen("jsonb_", "json_", 1))
 }
 
 /// Some syntax comes as a call too: `array`, `subscript`, an operator of networks, and `= any` or `like all`.
 pub fn call(name: &str, mut arguments: Vec<Typed>) -> Built {
-    let written = name.to_ascii_lowercase();
+    let written = name.to_ascii_lowercase().replacen("jsonb_", "json_", 1);
     let name = look_up(ALIASES, &written).unwrap_or(&written);
     if let (Some((operator, quantifier @ ("any" | "all"))), 2) = (name.split_once(' '), arguments.len()) {
         return quantified(operator, quantifier == "all", arguments.remove(0), arguments.remove(0));
-    } else if let Some(built) = of_arrays(name, &mut arguments) {
+    } else if let Some(built) = of_arrays(name, &mut arguments).or_else(|| dialects::call_of(name, &mut arguments)) {
         return built;
     }
     match (name, arguments.len()) {
@@ -104,6 +139,9 @@ pub fn call(name: &str, mut arguments: Vec<Typed>) -> Built {
         ("concat_ws", 2..) => of_texts(&variadic::CONCAT_WS, arguments),
         ("if", 2 | 3) => case(None, vec![(arguments.remove(0), arguments.remove(0))], arguments.pop()),
         ("position", 2) => resolve("strpos", arguments.into_iter().rev().collect()),
+        ("substring", 2) if arguments[1].ty == Type::Varchar => {
+            regex::substring(arguments.remove(0), arguments.remove(0))
+        }
         ("contains", _) => search(name, arguments, TextPattern::Contains),
         ("starts_with", _) => search(name, arguments, TextPattern::Prefix),
         ("ends_with", _) => search(name, arguments, TextPattern::Suffix),
@@ -121,7 +159,7 @@ pub fn call(name: &str, mut arguments: Vec<Typed>) -> Built {
         }
         (_, 2) if network::OPERATORS.contains(&name) => containment(name, arguments.remove(0), arguments.remove(0)),
         _ if overloads(name).next().is_some() => resolve(name, arguments),
-        (_, count) => Err(match look_up(FORMS, name) {
+        (_, count) => Err(match look_up(FORMS, name).or_else(|| look_up(dialects::FORMS, name)) {
             Some(form) => TypeError::new(format!(
                 "`{written}` does not take {count} argument{}",
                 if count == 1 { "" } else { "s" }
@@ -182,7 +220,8 @@ fn unknown(name: &str) -> TypeError {
     match name {
         "now" | "current_timestamp" | "current_date" | "current_time" | "localtimestamp" | "localtime" | "today"
         | "clock_timestamp" | "getdate" => unrepeatable().help("use the event's own time column"),
-        "prev" | "next" | "classifier" | "match_number" => {
+        "proctime" => unrepeatable().help("declare a column `arrived TIMESTAMP METADATA FROM 'arrival_time'`"),
+        "prev" | "next" | "classifier" | "match_number" | "match_rowtime" => {
             TypeError::new(format!("`{name}` works only inside MATCH_RECOGNIZE"))
                 .help("put it in MEASURES or DEFINE; elsewhere, `lag(x) OVER (ORDER BY ts)` reads the row before")
         }

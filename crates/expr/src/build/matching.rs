@@ -7,6 +7,7 @@ use super::compare::compare;
 use super::overload::{apply, choose, resolve};
 use super::{Built, TypeError, Typed};
 use crate::like::LikePart::{self, Any};
+use crate::show::quote;
 use crate::{Comparison, Expr, LikePattern, RegexPattern, TextPattern};
 
 pub fn like(operand: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: bool) -> Built {
@@ -27,6 +28,22 @@ pub fn like(operand: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: 
         _ => TextPattern::Like(pattern),
     };
     Ok(matches(operand, simplest))
+}
+
+/// For a `LIKE` without `ESCAPE`, and its pattern or array of patterns. A backslash before an ordinary character would
+/// vanish, so that a Windows path never matched.
+pub fn check_backslashes(patterns: &Value) -> Result<(), TypeError> {
+    patterns.as_array().unwrap_or_default().iter().try_for_each(check_backslashes)?;
+    let Some(pattern) = patterns.as_str() else { return Ok(()) };
+    let mut chars = pattern.chars();
+    while chars.any(|c| c == '\\') {
+        if !matches!(chars.next(), Some('%' | '_' | '\\')) {
+            let (doubled, plain) = (quote(&pattern.replace('\\', r"\\")), quote(pattern));
+            return Err(TypeError::new("in a LIKE pattern, a backslash can only stand before `%`, `_` or a backslash")
+                .help(format!("to match backslashes write {doubled}, or {plain} ESCAPE ''")));
+        }
+    }
+    Ok(())
 }
 
 /// `~`, or `~*`.

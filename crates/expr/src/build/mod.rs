@@ -7,6 +7,8 @@ mod array;
 mod call;
 mod coerce;
 mod compare;
+mod dialects;
+mod json;
 mod literal;
 mod logic;
 mod matching;
@@ -16,18 +18,19 @@ mod overload;
 mod quantified;
 mod regex;
 mod time;
+mod time_format;
 
 use std::fmt;
 
 use epzilla_model::{Type, Value};
 
 pub use self::array::array_of;
-pub use self::call::{call, function_names};
+pub use self::call::{call, function_names, is_function};
 pub use self::coerce::{cast, condition, unify};
 pub use self::compare::{between, in_list, is_null, same};
 pub use self::literal::number;
 pub use self::logic::{and, case, is_truth, not, or};
-pub use self::matching::{like, regex_match};
+pub use self::matching::{check_backslashes, like, regex_match};
 pub use self::operator::{BinaryOp, binary, negate};
 pub use self::time::{at_time_zone, from_time_zone, window_edge};
 use crate::function::Kind;

@@ -60,6 +60,8 @@ fn misfit(name: &str, arguments: &[Typed]) -> TypeError {
     let help = match name {
         "+" if given.iter().all(|ty| *ty == Type::Varchar) => "join texts with `||`",
         "+" | "-" if given.contains(&Type::Timestamp) => "move a time by a length, as in `ts + INTERVAL '5' MINUTE`",
+        "->" | "->>" | "?" | "@>" | "<@" => "it reads JSON, which is held as VARCHAR",
+        "&" | "|" => "it works on the bits of integers; join conditions with AND and OR",
         _ if network::OPERATORS.contains(&name) => "it tests networks: declare the column as INET, or write `x::INET`",
         _ if given.contains(&Type::Interval) => "`epoch(x)` gives the seconds of an interval as a number",
         _ => "convert an operand with CAST",

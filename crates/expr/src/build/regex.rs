@@ -3,6 +3,7 @@
 use epzilla_model::{Type, Value};
 
 use super::coerce::expect;
+use super::logic::case;
 use super::matching::{compile_regex, regex_match, text};
 use super::overload::resolve;
 use super::{Built, TypeError, Typed};
@@ -20,6 +21,18 @@ pub(super) fn extract(operand: Typed, pattern: Typed, mut rest: Vec<Typed>) -> B
     let flags = rest.pop_if(|last| has_two || last.ty == Type::Varchar);
     let group = expect(rest.pop().unwrap_or(Typed::literal(Value::BigInt(0))), Type::BigInt, "a group's number")?;
     rewrite(Rewrite::Extract, operand, flagged(pattern, letters(flags.as_ref())?)?, group)
+}
+
+/// As in PostgreSQL: the first group if there is one, else the match, and NULL if nothing matches.
+pub(super) fn substring(operand: Typed, pattern: Typed) -> Built {
+    let Some(source) = pattern.as_text() else {
+        let help = "for a position write `x::BIGINT`, and for a pattern that changes use `regexp_extract`";
+        return Err(TypeError::new("the pattern of `substring` must be a text constant").help(help));
+    };
+    operand.check_repeats(2)?;
+    let group = Typed::literal(Value::BigInt((compile_regex(source, false)?.regex().captures_len() > 1).into()));
+    let found = rewrite(Rewrite::Extract, operand.clone(), pattern.clone(), group)?;
+    case(None, vec![(regex_match(operand, pattern, false)?, found)], None)
 }
 
 pub(super) fn replace(operand: Typed, pattern: Typed, replacement: Typed, flags: Option<Typed>) -> Built {

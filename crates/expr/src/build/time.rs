@@ -1,25 +1,72 @@
 //! The functions of time whose unit, zone or format is prepared once.
 
-use epzilla_model::{Micros, Type, Value};
+use epzilla_model::{DAY, Date, Interval, Micros, Type, Value};
 use rust_decimal::Decimal;
 
 use super::coerce::{cast, expect};
+use super::operator::{BinaryOp, binary};
 use super::overload::resolve;
 use super::{Built, TypeError, Typed};
 use crate::Expr;
 use crate::function::Kind;
 use crate::function::calendar::Unit;
+use crate::function::grid::Grid;
 use crate::function::layout::Layout;
 use crate::function::zone::Zone;
 
 /// The start or the end of the window `[start, end)` that holds a time. Windows are aligned to the epoch, or to the
-/// wall clock of a zone.
-pub fn window_edge(time: Typed, size: Micros, zone: Option<&str>, end: bool) -> Built {
-    if size <= 0 {
-        return Err(TypeError::new("a window's size must be more than zero"));
-    }
-    let kind = Kind::WindowEdge { size, zone: zone.map(zone_named).transpose()?, end };
+/// wall clock of a zone, and start `offset` after that.
+pub fn window_edge(time: Typed, size: Interval, offset: Micros, zone: Option<&str>, end: bool) -> Built {
+    let (size, grid) = match size {
+        Interval { months: 0, micros: size @ 1.. } => (size, Grid { months: 0, offset: offset.rem_euclid(size) }),
+        Interval { months: months @ 1..=120_000, micros: 0 } if offset.unsigned_abs() < 28 * DAY as u64 => {
+            let grid = Grid { months, offset };
+            (grid.longest(), grid)
+        }
+        Interval { months: 1..=120_000, micros: 0 } => {
+            return Err(TypeError::new("months can be moved by less than 28 days").help("write a smaller offset"));
+        }
+        _ => {
+            let help = "write one such as INTERVAL '5' MINUTE or INTERVAL '1' MONTH";
+            return Err(TypeError::new("a window's size is more than zero, in months or in less").help(help));
+        }
+    };
+    let grid = Some(grid).filter(|grid| *grid != Grid::default());
+    let kind = Kind::WindowEdge { size, zone: zone.map(zone_named).transpose()?, end, grid };
     Ok(Typed::applied(kind, [timestamp(time, "a window's time")?], Type::Timestamp))
+}
+
+/// Without an `origin`, as DuckDB's `time_bucket`, whose weeks start on Monday.
+pub(super) fn date_bin(size: Typed, time: Typed, origin: Option<Typed>) -> Built {
+    let size = expect(size, Type::Interval, "the size of a bin")?;
+    let origin = origin.map(|origin| timestamp(origin, "the origin of the bins")).transpose()?;
+    let monday = Date::from_civil(2000, 1, 3).start();
+    match (size.expr.as_literal(), origin.as_ref().map(|origin| origin.expr.as_literal())) {
+        (Some(&Value::Interval(size)), None) => {
+            window_edge(time, size, if size.months == 0 { monday.0 } else { 0 }, None, false)
+        }
+        (Some(&Value::Interval(size @ Interval { months: 0, .. })), Some(Some(Value::Timestamp(origin)))) => {
+            window_edge(time, size, origin.0, None, false)
+        }
+        _ => Err(TypeError::new("the size and the origin of bins must be constants, and an origin takes no months")
+            .help("write `date_bin('15 minutes', ts, '2000-01-01')`, or `date_trunc('month', ts)`")),
+    }
+}
+
+pub(super) fn timestamp_diff(unit: &Typed, from: Typed, to: Typed) -> Built {
+    let times = [timestamp(from, "the start of `timestampdiff`")?, timestamp(to, "the end of `timestampdiff`")?];
+    Ok(Typed::applied(Kind::Elapsed(self::unit(unit)?), times, Type::BigInt))
+}
+
+pub(super) fn timestamp_add(unit: &Typed, count: Typed, time: Typed) -> Built {
+    let length = resolve("*", vec![Typed::literal(Value::Interval(self::unit(unit)?.length())), count])?;
+    binary(BinaryOp::Add, timestamp(time, "the time of `timestampadd`")?, length)
+}
+
+/// The first start of a unit that is not before the time.
+pub(super) fn date_ceil(unit: &Typed, time: Typed) -> Built {
+    let before = Typed { expr: timestamp(time, "the time of `ceil`")?.expr.shifted(-1), ty: Type::Timestamp };
+    timestamp_add(unit, Typed::literal(Value::BigInt(1)), date_trunc(unit, before, None)?)
 }
 
 /// What the wall clock reads at an instant; or, applied to such a reading in the same zone, the instant again.
@@ -120,7 +167,7 @@ pub(super) fn date_trunc(unit: &Typed, time: Typed, zone: Option<Typed>) -> Buil
     let truncate = |time| Typed::applied(Kind::Truncate(unit), [time], Type::Timestamp);
     let Some(zone) = zone else { return Ok(truncate(time)) };
     match (unit.within_day(), zone.as_text()) {
-        (Some(size), Some(zone)) => window_edge(time, size, Some(zone), false),
+        (Some(size), Some(zone)) => window_edge(time, Interval::of(size), 0, Some(zone), false),
         _ => {
             zone.check_repeats(2)?;
             convert(truncate(convert(time, zone.clone(), false)?), zone, true)
@@ -133,7 +180,7 @@ pub(super) fn date_diff(unit: &Typed, from: Typed, to: Typed) -> Built {
     Ok(Typed::applied(Kind::Boundaries(self::unit(unit)?), times, Type::BigInt))
 }
 
-fn timestamp(time: Typed, role: &str) -> Built {
+pub(super) fn timestamp(time: Typed, role: &str) -> Built {
     expect(time, Type::Timestamp, role)
 }
 

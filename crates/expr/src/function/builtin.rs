@@ -99,6 +99,14 @@ impl Outcome for Text {
     }
 }
 
+impl<T: Outcome> Outcome for Option<T> {
+    const TYPE: Type = T::TYPE;
+
+    fn into_value(self) -> Try<Value> {
+        self.map_or(Ok(Value::Null), T::into_value)
+    }
+}
+
 impl<T: Outcome> Outcome for Try<T> {
     const TYPE: Type = T::TYPE;
     const CAN_FAIL: bool = true;
@@ -143,7 +151,7 @@ impl Serialize for Builtin {
 }
 
 fn every() -> impl Iterator<Item = &'static Builtin> {
-    super::builtins().chain(super::variadic::ALL).chain(super::array::ALL)
+    super::builtins().chain(super::variadic::ALL).chain(super::array::ALL).chain(super::json::ALL)
 }
 
 impl<'de> Deserialize<'de> for &'static Builtin {

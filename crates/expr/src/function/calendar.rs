@@ -1,8 +1,10 @@
 //! The units of the Gregorian calendar in UTC. Any instant has an answer, also far outside four-digit years.
 
-use epzilla_model::{DAY, Date, HOUR, MINUTE, Micros, SECOND, Time};
+use epzilla_model::{DAY, Date, HOUR, Interval, MINUTE, Micros, SECOND, Time};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
+
+use super::grid::Grid;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) struct Unit {
@@ -70,6 +72,37 @@ impl Unit {
         if let Length::Fixed { micros: micros @ ..=DAY, .. } = self.length { Some(micros) } else { None }
     }
 
+    /// The windows that `truncate` gives the starts of, with their size.
+    pub fn windows(self) -> Option<(Micros, Grid)> {
+        match self.length {
+            Length::Fixed { micros, origin } => Some((micros, Grid { months: 0, offset: origin })),
+            Length::Months { count, origin: 0 } => {
+                let grid = Grid { months: count as i32, offset: 0 };
+                Some((grid.longest(), grid))
+            }
+            Length::Months { .. } => None,
+        }
+    }
+
+    pub fn length(self) -> Interval {
+        match self.length {
+            Length::Fixed { micros, .. } => Interval::of(micros),
+            Length::Months { count, .. } => Interval { months: count as i32, micros: 0 },
+        }
+    }
+
+    /// How many whole units have passed.
+    pub fn elapsed(self, from: Time, to: Time) -> i64 {
+        match self.length {
+            Length::Fixed { micros, .. } => to.0.saturating_sub(from.0) / micros,
+            Length::Months { .. } if to < from => -self.elapsed(to, from),
+            Length::Months { count, .. } => {
+                let months = month_index(to.date()) - month_index(from.date());
+                (months - i64::from(add_months(from, months as i32) > Some(to))) / count
+            }
+        }
+    }
+
     pub fn truncate(self, time: Time) -> Time {
         match self.length {
             Length::Fixed { micros, origin } => floor(time.plus(-origin), micros).plus(origin),
@@ -95,17 +128,17 @@ pub(super) fn floor(time: Time, size: Micros) -> Time {
     time.plus(-time.0.rem_euclid(size))
 }
 
-fn month_index(date: Date) -> i64 {
+pub(super) fn month_index(date: Date) -> i64 {
     let (year, month, _) = date.civil();
     i64::from(year) * 12 + i64::from(month) - 1
 }
 
-fn first_of_month(index: i64) -> Date {
+pub(super) fn first_of_month(index: i64) -> Date {
     Date::from_civil(index.div_euclid(12) as i32, index.rem_euclid(12) as u8 + 1, 1)
 }
 
 /// The same day of another month, or that month's last day.
-pub(super) fn add_months(time: Time, count: i32) -> Option<Time> {
+pub fn add_months(time: Time, count: i32) -> Option<Time> {
     const MOST_MONTHS: u64 = 300_000 * 12;
     if count == 0 {
         return Some(time);

@@ -7,14 +7,21 @@
 pub(crate) mod builtin;
 mod arithmetic;
 pub(crate) mod array;
+mod bits;
 pub(crate) mod calendar;
 pub(crate) mod cast;
+mod encoding;
 #[cfg(feature = "faults")]
 mod faults;
+pub(crate) mod grid;
+pub(crate) mod json;
 pub(crate) mod layout;
+mod likeness;
 pub(crate) mod matching;
 mod math;
 mod network;
+mod number_format;
+mod polygon;
 pub(crate) mod rewrite;
 pub(crate) mod text;
 mod time;
@@ -22,11 +29,14 @@ mod trigonometry;
 pub(crate) mod variadic;
 pub(crate) mod zone;
 
+use epzilla_model::read::Step;
 use epzilla_model::{Interval, Micros, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use self::builtin::Builtin;
 use self::calendar::Unit;
+use self::grid::Grid;
+use self::json::Extract;
 use self::layout::Layout;
 use self::rewrite::Rewrite;
 use self::zone::Zone;
@@ -43,6 +53,7 @@ const FAULTS: Option<&[Builtin]> = cfg_select! {
 pub(crate) fn builtins() -> impl Iterator<Item = &'static Builtin> {
     [arithmetic::TABLE, math::TABLE, text::TABLE, matching::TABLE, time::TABLE, trigonometry::TABLE, network::TABLE]
         .into_iter()
+        .chain([bits::TABLE, encoding::TABLE, json::TABLE, likeness::TABLE, number_format::TABLE, polygon::TABLE])
         .chain(FAULTS)
         .flatten()
 }
@@ -72,10 +83,13 @@ pub(crate) enum Kind {
         zone: Option<Zone>,
         back: bool,
     },
+    /// With calendar months, `size` is the most that those last.
     WindowEdge {
         size: Micros,
         zone: Option<Zone>,
         end: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        grid: Option<Grid>,
     },
     /// `ANY` or `ALL`, of an array that differs from row to row.
     Quantified {
@@ -92,6 +106,10 @@ pub(crate) enum Kind {
         layouts: Vec<Layout>,
         or_null: bool,
     },
+    /// The number of whole units between two times.
+    Elapsed(Unit),
+    /// Its second argument is the path as it was written.
+    Json(Extract, Vec<Step>),
 }
 
 /// How a call is spelled.
@@ -141,6 +159,8 @@ impl Function {
             Kind::Coalesce
             | Kind::Truncate(_)
             | Kind::Boundaries(_)
+            | Kind::Elapsed(_)
+            | Kind::Json(..)
             | Kind::WindowEdge { .. }
             | Kind::Quantified { .. } => false,
         }
@@ -165,9 +185,14 @@ impl Function {
             Kind::Truncate(unit) => Notation::Around(format!("date_trunc('{}', ", unit.name), ")".into()),
             Kind::Boundaries(unit) => Notation::Around(format!("date_diff('{}', ", unit.name), ")".into()),
             Kind::Convert { .. } => Notation::Infix("AT TIME ZONE"),
-            Kind::WindowEdge { size, zone, end } => {
-                let zone = zone.as_ref().map(|zone| format!(", {}", quote(zone.name()))).unwrap_or_default();
-                let close = format!(", INTERVAL '{}'{zone})", Interval::in_words(*size));
+            Kind::Elapsed(unit) => Notation::Around(format!("timestampdiff({}, ", unit.name), ")".into()),
+            Kind::Json(extract, _) => call(extract.name()),
+            Kind::WindowEdge { size, zone, end, grid } => {
+                let Grid { months, offset } = grid.unwrap_or_default();
+                let size = if months > 0 { format!("{months} months") } else { Interval::in_words(*size) };
+                let offset = (offset != 0).then(|| format!(", INTERVAL '{}'", Interval::in_words(offset)));
+                let zone = zone.as_ref().map(|zone| format!(", {}", quote(zone.name())));
+                let close = format!(", INTERVAL '{size}'{}{})", offset.unwrap_or_default(), zone.unwrap_or_default());
                 Notation::Around(if *end { "window_end(" } else { "window_start(" }.into(), close)
             }
             Kind::Quantified { comparison, all } => {
@@ -197,12 +222,11 @@ impl Kind {
             (Self::Convert { zone: None, back }, [Timestamp(time), Varchar(name)]) => {
                 Timestamp(Zone::named(name)?.convert(*time, *back))
             }
-            (Self::WindowEdge { size, zone, end }, [Timestamp(time)]) => Timestamp(match (zone, end) {
-                (None, false) => calendar::floor(*time, *size),
-                (None, true) => calendar::floor(*time, *size).plus(*size),
-                (Some(zone), false) => zone.window_start(*time, *size),
-                (Some(zone), true) => zone.window_end(*time, *size),
-            }),
+            (Self::WindowEdge { size, zone, end, grid }, [Timestamp(time)]) => {
+                Timestamp(grid.unwrap_or_default().edge(*time, *size, zone.as_ref(), *end))
+            }
+            (Self::Elapsed(unit), [Timestamp(from), Timestamp(to)]) => Value::BigInt(unit.elapsed(*from, *to)),
+            (Self::Json(extract, steps), [Varchar(whole), _]) => extract.apply(whole, steps),
             (Self::Quantified { comparison, all }, [value, Value::Array(elements)]) => {
                 array::quantified(*comparison, *all, value, elements)
             }

@@ -18,6 +18,7 @@ table! {
     "masklen"(inet: Inet) -> i64 = inet.prefix().into();
     "family"(inet: Inet) -> i64 = if inet.is_v6() { 6 } else { 4 };
     "network"(inet: Inet) -> Inet = inet.network();
+    "last_host"(inet: Inet) -> Inet = inet.last_host();
     "set_masklen"(inet: Inet, prefix: i64) -> Try<Inet> = set_masklen(inet, prefix);
 }
 

@@ -31,6 +31,10 @@ table! {
         split(text, if count < 0 { count.saturating_neg() } else { length(text) - count }).1.into();
     "split_part"(text: &str, separator: &str, field: i64) -> Try<Text> = split_part(text, separator, field),
         safe if |arguments| constant_at(arguments, 2, |field| field != 0.0);
+    "split_index"(text: &str, separator: &str, index: i64) -> Option<Text> =
+        text.split(separator).nth(usize::try_from(index).ok()?).filter(|_| !separator.is_empty()).map(Text::new);
+    "initcap"(text: &str) -> Text = initcap(text);
+    "translate"(text: &str, from: &str, to: &str) -> Text = translate(text, from, to);
     "strpos"(text: &str, part: &str) -> i64 = text.find(part).map_or(0, |at| length(&text[..at]) + 1);
 
     "replace"(text: &str, from: &str, to: &str) -> Try<Text> = replace(text, from, to), safe if never_grows;
@@ -56,6 +60,23 @@ pub(crate) fn lower(text: &str) -> Text {
 fn upper_char(c: char) -> char {
     let mut upper = c.to_uppercase();
     if upper.len() == 1 { upper.next().unwrap_or(c) } else { c }
+}
+
+fn initcap(text: &str) -> Text {
+    let before = [' '].into_iter().chain(text.chars());
+    lower(text)
+        .chars()
+        .zip(before)
+        .map(|(c, before)| if before.is_alphanumeric() { c } else { upper_char(c) })
+        .collect()
+}
+
+fn translate(text: &str, from: &str, to: &str) -> Text {
+    let mut changes = std::collections::BTreeMap::new();
+    for (from, to) in from.chars().zip(to.chars().map(Some).chain(std::iter::repeat(None))) {
+        changes.entry(from).or_insert(to);
+    }
+    text.chars().filter_map(|c| changes.get(&c).copied().unwrap_or(Some(c))).collect()
 }
 
 fn character(code: i64) -> Try<Text> {

@@ -42,24 +42,36 @@ impl Zone {
         time.plus(instant.map_or(0, |instant| instant.as_microsecond() - reading.as_microsecond()))
     }
 
-    pub fn window_start(&self, mut time: Time, size: Micros) -> Time {
+    /// When the wall clock first has a reading, or is set past it.
+    pub fn first_instant(&self, reading: Time) -> Time {
+        let second = second_of(reading);
+        let instant = self.rules.to_ambiguous_timestamp(Offset::UTC.to_datetime(second)).compatible();
+        reading.plus(instant.map_or(0, |instant| instant.as_microsecond() - second.as_microsecond()))
+    }
+
+    /// `origin` is a reading at which a window starts.
+    pub fn window_start(&self, mut time: Time, size: Micros, origin: Micros) -> Time {
         loop {
-            let start = self.steady_start(time, size);
+            let start = self.steady_start(time, size, origin);
             let change = self.rules.preceding(second_of(time.plus(SECOND))).next();
             match change.map(|change| Time(change.timestamp().as_microsecond())) {
-                Some(change) if (start..=time).contains(&change) && self.starts_window(change, size) => return change,
+                Some(change) if (start..=time).contains(&change) && self.starts_window(change, size, origin) => {
+                    return change;
+                }
                 Some(change) if (start..=time).contains(&change) => time = change.plus(-1),
                 _ => return start,
             }
         }
     }
 
-    pub fn window_end(&self, mut time: Time, size: Micros) -> Time {
+    pub fn window_end(&self, mut time: Time, size: Micros, origin: Micros) -> Time {
         loop {
-            let end = self.steady_start(time, size).plus(size);
+            let end = self.steady_start(time, size, origin).plus(size);
             let change = self.rules.following(second_of(time)).next();
             match change.map(|change| Time(change.timestamp().as_microsecond())) {
-                Some(change) if time < change && change <= end && self.starts_window(change, size) => return change,
+                Some(change) if time < change && change <= end && self.starts_window(change, size, origin) => {
+                    return change;
+                }
                 Some(change) if time < change && change <= end => time = change,
                 _ => return end,
             }
@@ -67,13 +79,13 @@ impl Zone {
     }
 
     /// Where the window would start if the offset had never changed.
-    fn steady_start(&self, time: Time, size: Micros) -> Time {
-        let offset = self.offset(time);
+    fn steady_start(&self, time: Time, size: Micros, origin: Micros) -> Time {
+        let offset = self.offset(time) - origin;
         floor(time.plus(offset), size).plus(-offset)
     }
 
-    fn starts_window(&self, change: Time, size: Micros) -> bool {
-        let [before, after] = [change.plus(-1), change].map(|time| self.convert(time, false));
+    fn starts_window(&self, change: Time, size: Micros, origin: Micros) -> bool {
+        let [before, after] = [change.plus(-1), change].map(|time| self.convert(time, false).plus(-origin));
         floor(before, size) != floor(after, size) || after.plus(size - 1) <= before
     }
 

@@ -108,8 +108,9 @@ fn extreme_values_cause_no_panic_and_no_surprise() {
 }
 
 fn windows(size: Micros, zone: Option<&str>) -> impl Fn(Time) -> [Time; 2] {
-    let edges =
-        [false, true].map(|end| build::window_edge(Typed::column(0, Type::Timestamp), size, zone, end).unwrap());
+    let edges = [false, true].map(|end| {
+        build::window_edge(Typed::column(0, Type::Timestamp), epzilla_model::Interval::of(size), 0, zone, end).unwrap()
+    });
     move |time| {
         edges.each_ref().map(|edge| edge.expr.eval(Row::one(&[Value::Timestamp(time)])).unwrap().as_time().unwrap())
     }

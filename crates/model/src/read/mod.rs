@@ -5,6 +5,7 @@
 mod array;
 mod document;
 mod duration;
+pub mod json;
 mod number;
 mod options;
 mod path;
@@ -17,11 +18,25 @@ pub use options::{Format, ReadOptions, schema_problems};
 pub use path::{FieldPath, Step};
 pub use timestamp::{TimeFormat, TimeReader, zone};
 
-use crate::{Type, Value};
+use crate::{Time, Type, Value};
 
 /// Reads a literal, or the operand of a cast. A time that names no zone is in UTC.
 pub fn parse(ty: &Type, text: &str) -> Result<Value, String> {
-    parse_with(ty, text, &TimeReader::default())
+    Ok(match parse_with(ty, text, &TimeReader::default())? {
+        Value::Timestamp(time) if rounds_up(text) => Value::Timestamp(time.plus(1).min(Time::LATEST)),
+        value => value,
+    })
+}
+
+/// Whether the seconds have more than six places, and lie nearer to the next microsecond. A half goes to the even one.
+fn rounds_up(time: &str) -> bool {
+    let Some((_, fraction)) = time.split_once(':').and_then(|(_, rest)| rest.split_once(['.', ','])) else {
+        return false;
+    };
+    let digits = &fraction[..fraction.bytes().take_while(u8::is_ascii_digit).count()];
+    let Some((kept, rest)) = digits.split_at_checked(6) else { return false };
+    let rest = rest.trim_end_matches('0');
+    rest > "5" || rest == "5" && kept.ends_with(['1', '3', '5', '7', '9'])
 }
 
 /// As [`parse`], with a column's own way of reading times.

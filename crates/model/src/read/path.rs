@@ -1,4 +1,4 @@
-//! Where a value is in a record: `reader.zone`, `items[0].price`, or a CSV header.
+//! Where a value is in a record: `reader.zone`, `items[0].price`, `items[*].price`, or a CSV header.
 
 use std::fmt;
 
@@ -12,11 +12,13 @@ pub struct FieldPath {
     steps: Vec<Step>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Step {
     Key(String),
     /// Counted from 0.
     Index(usize),
+    /// `[*]`: every element of an array.
+    Each,
 }
 
 impl FieldPath {
@@ -57,6 +59,7 @@ fn steps(text: &str) -> Option<Vec<Step>> {
         let (step, after) = if let Some(inner) = rest.strip_prefix('[') {
             match quoted_key(inner) {
                 Some((key, after)) => (key, after.strip_prefix(']')?),
+                None if inner.starts_with("*]") => (Step::Each, &inner[2..]),
                 None => {
                     inner.split_once(']').and_then(|(index, after)| Some((Step::Index(index.parse().ok()?), after)))?
                 }
@@ -98,6 +101,7 @@ mod tests {
         assert_eq!(steps("$.a.b[0]"), [key("a"), key("b"), Step::Index(0)]);
         assert_eq!(steps(r#"a["x.y"]."z""#), [key("a"), key("x.y"), key("z")]);
         assert_eq!(steps("Price [EUR]"), [key("Price [EUR]")]);
+        assert_eq!(steps("a[*].b"), [key("a"), Step::Each, key("b")]);
         assert_eq!(steps("No."), [key("No.")]);
         assert!(FieldPath::parse("a[0").is_err());
     }

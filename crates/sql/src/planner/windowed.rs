@@ -104,7 +104,13 @@ impl Planner<'_> {
     ) -> Option<Relation> {
         let size = self.length(size)?;
         let edge = |is_end| {
-            build::window_edge(Typed::column(time, Type::Timestamp), size, zone.map(|zone| zone.text.as_str()), is_end)
+            build::window_edge(
+                Typed::column(time, Type::Timestamp),
+                epzilla_model::Interval::of(size),
+                0,
+                zone.map(|zone| zone.text.as_str()),
+                is_end,
+            )
         };
         let (start, end) =
             self.typed(zone.map_or(span, |zone| zone.span), edge(false).and_then(|start| Ok((start, edge(true)?))))?;

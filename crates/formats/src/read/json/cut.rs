@@ -160,6 +160,7 @@ fn find_member(window: &mut Window, step: &Step) -> io::Result<Result<(), String
         }
         let found = match step {
             Step::Index(wanted) => index == *wanted,
+            Step::Each => false,
             Step::Key(wanted) => {
                 let Some((len, _)) = measure(window, 0)? else { break };
                 let written = as_text(&window.bytes()[..len]);
@@ -183,6 +184,7 @@ fn find_member(window: &mut Window, step: &Step) -> io::Result<Result<(), String
     Ok(Err(match step {
         Step::Key(_) if has_invalid_key => complaint("a key of the document", window.source().encoding),
         Step::Key(key) => format!("the document has no key {} among [{}]", quote(key), keys.join(", ")),
+        Step::Each => "`[*]` cannot lead to the records".into(),
         Step::Index(index) => format!("the array there has no element {index}"),
     }))
 }

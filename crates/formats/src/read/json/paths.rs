@@ -91,6 +91,7 @@ impl Paths {
             [Step::Key(key), rest @ ..] => {
                 child(&mut self.keys, Name::new(key), |a, b| a.as_str() == b.as_str()).add(rest, column)
             }
+            [Step::Each, ..] => {}
             [Step::Index(index), rest @ ..] => child(&mut self.elements, *index, usize::eq).add(rest, column),
         }
     }

@@ -1,0 +1,65 @@
+//! Types the functions and operators of JSON. A path is read once.
+
+use epzilla_model::read::{self, FieldPath, Step};
+use epzilla_model::{Type, Value};
+
+use super::coerce::cast;
+use super::matching::text;
+use super::overload::resolve;
+use super::{Built, TypeError, Typed};
+use crate::function::Kind;
+use crate::function::json::{self, Extract};
+
+/// With a path such as `'$.a[0]'`.
+pub(super) fn extract(extract: Extract, whole: Typed, path: Typed) -> Built {
+    let help = "write one such as '$.user.name', '$.items[0]' or '$.items[*].price'";
+    let written = path.as_text().ok_or_else(|| TypeError::new("a path must be a text constant").help(help))?;
+    let bare = written.trim().trim_start_matches("lax ").trim_start_matches("strict ").trim_start();
+    let steps = match bare {
+        "$" => Vec::new(),
+        _ => FieldPath::parse(bare).map_err(|problem| TypeError::new(problem).help(help))?.steps().to_vec(),
+    };
+    // What is no path counts as one key, which suits a header of a file and not this.
+    let is_syntax =
+        |step: &Step| matches!(step, Step::Key(key) if key == "*" || key == bare && key.starts_with(['$', '/']));
+    if steps.iter().any(is_syntax) {
+        return Err(TypeError::new(format!("{} is not a path of keys and positions", read::quote(written))).help(help));
+    }
+    along(extract, whole, steps, path)
+}
+
+fn along(extract: Extract, whole: Typed, steps: Vec<Step>, path: Typed) -> Built {
+    let ty = if extract == Extract::Exists { Type::Boolean } else { Type::Varchar };
+    Ok(Typed::applied(Kind::Json(extract, steps), [text(whole, "JSON")?, path], ty))
+}
+
+/// `->` or `->>`. As in DuckDB, a path may stand for the key.
+pub(super) fn arrow(symbol: &str, whole: Typed, key: Typed) -> Built {
+    if key.as_text().is_some_and(|key| key.starts_with("$.") || key.starts_with("$[")) {
+        return extract(if symbol == "->" { Extract::Json } else { Extract::Text }, whole, key);
+    }
+    resolve(symbol, vec![whole, key])
+}
+
+/// `#>` or `#>>`, whose path is an array such as `'{a,0}'`.
+pub(super) fn by_array(extract: Extract, whole: Typed, path: Typed) -> Built {
+    let path = cast(path, Type::Varchar.array(), false)?;
+    let step = |part: &Value| part.as_str().map(|key| key.parse().map_or_else(|_| Step::Key(key.into()), Step::Index));
+    let steps = path.expr.as_literal().and_then(Value::as_array).and_then(|parts| parts.iter().map(step).collect());
+    let steps =
+        steps.ok_or_else(|| TypeError::new("a path must be a constant").help("write one such as '{user,name}'"))?;
+    along(extract, whole, steps, path)
+}
+
+/// A JSON array as an SQL array of texts.
+pub(super) fn elements(array: Typed) -> Built {
+    cast(text(array, "JSON")?, Type::Varchar.array(), true)
+}
+
+pub(super) fn to_json(value: Typed) -> Typed {
+    Typed::applied(Kind::Builtin(&json::TO_JSON), [value], Type::Varchar)
+}
+
+pub(super) fn object(keys_and_values: Vec<Typed>) -> Typed {
+    Typed::applied(Kind::Builtin(&json::OBJECT), keys_and_values, Type::Varchar)
+}

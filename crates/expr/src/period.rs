@@ -1,0 +1,60 @@
+//! Recognises the expressions that name the hour, day or month of a time, such as `date_trunc('hour', ts)` and `ts::date`.
+//! Rows can be grouped by those as by a window, since each such period ends.
+
+use epzilla_model::{DAY, Micros, Type};
+
+use crate::function::Kind;
+use crate::function::calendar::Unit;
+use crate::{Expr, Function};
+
+pub struct Period<'a> {
+    /// What lies in the period.
+    pub time: &'a Expr,
+    /// The instant at which it ends, from its name in column 0.
+    pub end: Expr,
+    pub longest: Micros,
+}
+
+fn call(kind: Kind, arguments: impl Into<Vec<Expr>>) -> Expr {
+    Expr::Call(Function(Box::new(kind)), arguments.into())
+}
+
+impl Expr {
+    pub fn as_period(&self) -> Option<Period<'_>> {
+        let name = Self::Column(0);
+        match self.as_call()? {
+            (Kind::WindowEdge { size, zone, end: false, grid }, [time]) => {
+                let end = call(Kind::WindowEdge { size: *size, zone: zone.clone(), end: true, grid: *grid }, [name]);
+                Some(Period { time, end, longest: size + if zone.is_some() { DAY } else { 0 } })
+            }
+            (Kind::Truncate(unit), [time]) => of_unit(*unit, time, name, false),
+            (Kind::Cast { from: Type::Timestamp, to: Type::Date, .. }, [time]) => {
+                let midnight = call(Kind::Cast { from: Type::Date, to: Type::Timestamp, or_null: false }, [name]);
+                of_unit(Unit::named("day")?, time, midnight, false)
+            }
+            (Kind::Convert { back: true, .. }, [reading, zone]) => match reading.as_call()? {
+                (Kind::Truncate(unit), [time]) if time.children().get(1) == Some(zone) => {
+                    of_unit(*unit, time, name, true)
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    fn as_call(&self) -> Option<(&Kind, &[Self])> {
+        if let Self::Call(function, arguments) = self { Some((&function.0, arguments)) } else { None }
+    }
+}
+
+/// If `time` is a wall clock's reading, so is `start`, unless it `is_instant`.
+fn of_unit(unit: Unit, time: &Expr, start: Expr, is_instant: bool) -> Option<Period<'_>> {
+    let (size, grid) = unit.windows()?;
+    let end = |zone, start| call(Kind::WindowEdge { size, zone, end: true, grid: Some(grid) }, [start]);
+    let Some((Kind::Convert { zone: zone @ Some(_), back: false }, [time, name])) = time.as_call() else {
+        return (!is_instant).then(|| Period { time, end: end(None, start), longest: size });
+    };
+    let start =
+        if is_instant { start } else { call(Kind::Convert { zone: zone.clone(), back: true }, [start, name.clone()]) };
+    Some(Period { time, end: end(zone.clone(), start), longest: size + DAY })
+}
