@@ -26,7 +26,7 @@ impl<'a> Derivation<'a> {
                 }
                 // Until `stamp`.
                 ColumnSource::ArrivalTime { .. } => row[index] = Value::Timestamp(Time(0)),
-                _ if row[index].is_null() => row[index] = file_name.clone(),
+                ColumnSource::FileName if row[index].is_null() => row[index] = file_name.clone(),
                 _ => {}
             }
             if *not_null && row[index].is_null() {

@@ -73,6 +73,8 @@ pub enum ColumnSource<F = Formula> {
     ArrivalTime { is_stamped: bool },
     /// A source fills it in from the message. Elsewhere it is a field.
     Message(MessagePart),
+    /// `METADATA FROM 'record'`: the text from which the row was read.
+    Record,
 }
 
 /// What `METADATA FROM` can name of a message.
@@ -144,6 +146,11 @@ impl Schema {
     /// The first column that is `METADATA FROM 'arrival_time'`.
     pub fn arrival_column(&self) -> Option<&ColumnDef> {
         self.columns.iter().find(|column| matches!(column.source, ColumnSource::ArrivalTime { .. }))
+    }
+
+    /// Whether a column is `METADATA FROM 'record'`.
+    pub fn keeps_records(&self) -> bool {
+        self.columns.iter().any(|column| column.source == ColumnSource::Record)
     }
 
     pub fn is_table(&self) -> bool {

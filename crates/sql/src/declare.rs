@@ -135,9 +135,15 @@ impl<'a> Declaration<'a> {
                 self.report(key.span, "only a source's messages have this metadata", help);
             }
             return ColumnSource::Message(part);
+        } else if key.text.eq_ignore_ascii_case("record") {
+            if *ty != Some(Type::Varchar) {
+                self.report(name.span, "a record's text is a VARCHAR", "declare it as VARCHAR");
+            }
+            return ColumnSource::Record;
         } else if !key.text.eq_ignore_ascii_case("filename") {
             let message = format!("there is no metadata called {}", read::quote(&key.text));
-            let help = format!("write 'filename', 'arrival_time', or with a source one of {}", MessagePart::NAMES);
+            let help =
+                format!("write 'record', 'filename', 'arrival_time', or with a source one of {}", MessagePart::NAMES);
             self.report(key.span, message, help);
         } else if *ty != Some(Type::Varchar) {
             let help = "declare it as VARCHAR, and compute another column from it with `AS`";

@@ -43,6 +43,7 @@ pub fn decode_schema(bytes: &[u8]) -> Result<Arc<Schema>, Error> {
         let source = match source {
             ColumnSource::Field => ColumnSource::Field,
             ColumnSource::FileName => ColumnSource::FileName,
+            ColumnSource::Record => ColumnSource::Record,
             ColumnSource::Message(part) => ColumnSource::Message(part),
             // Only a running system stores schemas.
             ColumnSource::ArrivalTime { .. } => ColumnSource::ArrivalTime { is_stamped: true },

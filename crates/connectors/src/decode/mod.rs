@@ -183,7 +183,10 @@ impl Decoder {
             return Err(format!("the message is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20));
         }
         let needs_body = |column: &ColumnDef| {
-            matches!(column.source, ColumnSource::Field | ColumnSource::Message(MessagePart::Operation))
+            matches!(
+                column.source,
+                ColumnSource::Field | ColumnSource::Record | ColumnSource::Message(MessagePart::Operation)
+            )
         };
         let json = match self.parse {
             _ if !self.schema.columns.iter().any(needs_body) => b"{}".to_vec(),

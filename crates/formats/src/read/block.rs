@@ -153,8 +153,11 @@ impl Block {
             replaced: &self.replaced,
             encoding: self.encoding,
         };
+        let keeps_records = layout.derived.as_ref().is_some_and(|derived| derived.schema.keeps_records());
         match &layout.syntax {
-            Syntax::Json(paths) => self.each_record(&mut rows, json::Decoder::new(paths, &layout.fields)),
+            Syntax::Json(paths) => {
+                self.each_record(&mut rows, json::Decoder::new(paths, &layout.fields, keeps_records))
+            }
             Syntax::Csv(table) => self.each_record(&mut rows, csv::Decoder::new(table, &layout.fields)),
             Syntax::Text(pattern) => self.each_record(&mut rows, pattern.decoder(&layout.fields)),
         }

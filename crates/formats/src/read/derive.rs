@@ -1,9 +1,9 @@
-//! Widens decoded rows by the columns that no field holds: computed ones, and the file's name.
+//! Widens decoded rows by the columns that no field holds: computed ones, the file's name and the record's text.
 
 use std::mem;
 use std::sync::Arc;
 
-use epzilla_model::{Batch, Column, Derivation, Schema, Value};
+use epzilla_model::{Batch, Column, ColumnSource, Derivation, Schema, Value};
 
 use super::block::{Malformed, Rows};
 
@@ -35,7 +35,12 @@ impl Derived {
         let (derivation, mut values, mut failed) = (Derivation::of(&self.schema), Vec::new(), Vec::new());
         for row in 0..len {
             let columns = defs.iter().zip(&rows.batch.columns);
-            values.extend(columns.map(|(def, column)| if def.is_read() { column.get(row) } else { Value::Null }));
+            let record = &rows.text[rows.spans[row].start as usize..rows.spans[row].end as usize];
+            values.extend(columns.map(|(def, column)| match def.source {
+                ColumnSource::Record => Value::text(record.trim_start_matches('\u{feff}')),
+                _ if def.is_read() => column.get(row),
+                _ => Value::Null,
+            }));
             if let Err(message) = derivation.complete(&mut values, &self.file_name) {
                 failed.push((row, message));
             }

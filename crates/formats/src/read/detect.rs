@@ -34,6 +34,10 @@ pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> 
             return Ok(as_json(json::Cutter::for_values(window, start)?));
         }
         let Line::Until(end) = window.line(at)? else { break };
+        // Where only the record's text is read, no name can show a header.
+        if format.is_none() && fields.is_empty() && !window.bytes()[at..end].trim_ascii().is_empty() {
+            return Ok(as_text());
+        }
         if format != Some(Format::Json)
             && end - at <= MAX_HEADER_BYTES
             && let Some((cutter, table)) = search.try_line(window, at..end)?

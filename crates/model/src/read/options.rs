@@ -139,7 +139,7 @@ pub fn schema_problems(schema: &Schema) -> Vec<(Option<usize>, String)> {
     }
     let pattern = options.pattern();
     let read = || schema.columns.iter().enumerate().filter(|(_, column)| column.is_read());
-    if read().count() == 0 {
+    if read().count() == 0 && !schema.keeps_records() {
         problems.push((None, "no column is read from the input; declare one with a name and a type alone".into()));
     }
     if format == Some(Format::Text) && pattern.is_none() && read().count() > 1 {

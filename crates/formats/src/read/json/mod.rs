@@ -55,6 +55,8 @@ const FIRST_GROUP_LINES: usize = 8;
 pub(super) struct Decoder<'a> {
     paths: &'a Paths,
     fields: &'a [Field],
+    /// Whether a column takes each record's text, so that a record with no declared field is still of use.
+    keeps_records: bool,
     /// The one that was used last comes first.
     shapes: Vec<Shape<'a>>,
     learned: usize,
@@ -86,8 +88,8 @@ impl Decode for Decoder<'_> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(paths: &'a Paths, fields: &'a [Field]) -> Self {
-        Self { paths, fields, shapes: Vec::new(), learned: 0, found: Found::default(), any_order: None }
+    pub fn new(paths: &'a Paths, fields: &'a [Field], keeps_records: bool) -> Self {
+        Self { paths, fields, keeps_records, shapes: Vec::new(), learned: 0, found: Found::default(), any_order: None }
     }
 
     /// Decodes a line, which may hold any number of records.
@@ -125,7 +127,7 @@ impl<'a> Decoder<'a> {
     fn push_found(&self, rows: &mut Rows, record: &str) -> Result<(), String> {
         let values = || self.fields.iter().zip(&self.found.values);
         let lacking = values().find(|(field, value)| field.def.not_null && value.is_none()).map(|(field, _)| field);
-        if (lacking.is_some() || self.is_foreign())
+        if (lacking.is_some() || self.is_foreign() && !self.keeps_records)
             && let Some(path) = hints::array_of_objects(record)
         {
             let lacks = lacking.map_or("the declared fields".into(), |field| quote(field.def.field()));

@@ -10,7 +10,7 @@ use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 
 use epzilla_model::read::FieldPath;
-use epzilla_model::{ColumnDef, Schema, SchemaKind, Type};
+use epzilla_model::{ColumnDef, ColumnSource, Schema, SchemaKind, Type};
 
 use super::{Decoded, Reader};
 
@@ -107,4 +107,20 @@ fn text_lines_are_read_by_their_pattern() {
 #[test]
 fn without_a_pattern_the_line_is_the_column() {
     check(&schema(&[("line", Type::Varchar)], &[("format", "text")]), "a, \"b\n{}\n", &["1: a, \"b", "2: {}"]);
+}
+
+#[test]
+fn a_column_takes_the_text_of_its_record_in_every_format() {
+    let with_record = |columns: &[(&str, Type)], options: &[(&str, &str)]| {
+        let mut schema = Schema::clone(&schema(columns, options));
+        schema.columns.push(ColumnDef { source: ColumnSource::Record, ..ColumnDef::new("whole", Type::Varchar) });
+        Arc::new(schema)
+    };
+    let (id, alone) = (with_record(&[("id", Type::BigInt)], &[]), with_record(&[], &[]));
+    check(&id, "{\"id\":1}\r\n{\"a\":[{}]}\n", &["1: 1|{\"id\":1}", "2: NULL|{\"a\":[{}]}"]);
+    check(&id, "[{\"id\":1},\n {\"id\": 2}]", &["1: 1|{\"id\":1}", "2: 2|{\"id\": 2}"]);
+    check(&id, "id,note\n1,\"a\nb\"\n2,c\n", &["2: 1|1,\"a\nb\"", "4: 2|2,c"]);
+    check(&with_record(&[("id", Type::BigInt)], &[("pattern", r"#(?<id>\d+)")]), "see #7\n", &["1: 7|see #7"]);
+    check(&alone, "{\"a\":1}\n{\"a\":2}\n", &["1: {\"a\":1}", "2: {\"a\":2}"]);
+    check(&alone, "up, at last\ndown\n", &["1: up, at last", "2: down"]);
 }
