@@ -28,6 +28,15 @@ pub enum Operation {
     Truncate,
 }
 
+#[derive(Default)]
+pub struct Opened {
+    pub operation: Option<Operation>,
+    /// `None` for a `null`, or for a change event that has none.
+    pub record: Option<Vec<u8>>,
+    /// Of an update that says what the row was.
+    pub before: Option<Vec<u8>>,
+}
+
 /// Its values stay text, so that no number loses a digit.
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
@@ -44,8 +53,7 @@ impl Operation {
 }
 
 impl Envelopes {
-    /// Gives no record for a `null`, or for a change event that has none.
-    pub fn open(self, mut json: Vec<u8>) -> (Option<Operation>, Option<Vec<u8>>) {
+    pub fn open(self, mut json: Vec<u8>) -> Opened {
         if let Some(fields) = object_with(&json, "\"payload\"").filter(|fields| self.connect && fields.len() == 2)
             && let (Some(schema), Some(payload)) = (fields.get("schema"), fields.get("payload"))
             && let Ok(schema @ (Value::Object(_) | Value::Null)) = serde_json::from_str(schema.get())
@@ -62,14 +70,18 @@ impl Envelopes {
                 Some("\"c\"") => (Some(Operation::Insert), after.filter(is_object)),
                 Some("\"u\"") => (Some(Operation::Update), after.filter(is_object)),
                 Some("\"d\"") => (Some(Operation::Delete), before.filter(|it| is_object(it) || has_source)),
-                Some("\"t\"") if has_source => return (Some(Operation::Truncate), None),
+                Some("\"t\"") if has_source => {
+                    return Opened { operation: Some(Operation::Truncate), ..Opened::default() };
+                }
                 _ => (None, None),
             };
             if let Some(row) = row {
-                return (operation, record(row.get().as_bytes()));
+                let before = before.filter(|it| operation == Some(Operation::Update) && is_object(it));
+                let before = before.map(|row| row.get().into());
+                return Opened { operation, record: record(row.get().as_bytes()), before };
             }
         }
-        (None, Some(json).filter(|json| json.trim_ascii() != b"null"))
+        Opened { record: Some(json).filter(|json| json.trim_ascii() != b"null"), ..Opened::default() }
     }
 }
 

@@ -17,7 +17,7 @@ pub mod tests;
 use std::sync::Arc;
 
 use base64::prelude::*;
-use envelope::{Envelopes, Operation};
+use envelope::{Envelopes, Opened, Operation};
 use epzilla_formats::{Decoded, MAX_RECORD_BYTES, Reader, append_as_utf_8};
 use epzilla_model::read::Step;
 use epzilla_model::{ColumnDef, ColumnSource, MessagePart, Schema, Time};
@@ -32,6 +32,8 @@ use crate::failure::Result;
 use crate::options::Options;
 
 const MOST_SHOWN_BYTES: usize = 16 << 10;
+const NO_KEY: &str = "the message deletes a row, but has no body or key that says which; take the PRIMARY KEY from \
+                      metadata such as the topic, or send {\"op\": \"d\", \"before\": {...}} with the key's fields";
 
 pub struct Decoder {
     pub schema: Arc<Schema>,
@@ -48,6 +50,8 @@ pub struct Decoder {
 #[derive(Default)]
 pub struct Outcome {
     pub change: Option<Change>,
+    /// The key that an updated row has had, if it was another. That row is removed first.
+    pub former: Option<Record>,
     /// With the record to show.
     pub problem: Option<(String, String)>,
     pub bytes: usize,
@@ -65,9 +69,17 @@ pub struct Record {
     pub row: usize,
 }
 
+impl Record {
+    /// `schema` is the one by which it was read.
+    pub fn key(&self, schema: &Schema) -> Vec<epzilla_model::Value> {
+        schema.key().iter().map(|&column| self.block.batch.columns[column].get(self.row).canonical()).collect()
+    }
+}
+
 /// What is to be read of a message, as one JSON object.
 enum Draft {
     Add(Vec<u8>),
+    Update { before: Vec<u8>, after: Vec<u8> },
     Remove(Vec<u8>),
     Clear,
     Nothing,
@@ -78,6 +90,14 @@ enum Draft {
 struct Lines {
     text: Vec<u8>,
     places: Vec<usize>,
+}
+
+impl Lines {
+    fn push(&mut self, place: usize, json: &[u8]) {
+        self.text.extend(json.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
+        self.text.push(b'\n');
+        self.places.push(place);
+    }
 }
 
 impl Decoder {
@@ -105,11 +125,16 @@ impl Decoder {
 
     pub fn decode(&self, news: Vec<(i32, News)>) -> Result<Vec<(i32, News, Outcome)>> {
         let (mut outcomes, mut added, mut removed) = (Vec::new(), Lines::default(), Lines::default());
+        let mut updated = Lines::default();
         for (place, (partition, news)) in news.iter().enumerate() {
             let outcome = outcomes.push_mut(Outcome::default());
             let News::Message(message) = news else { continue };
             let (lines, json) = match self.draft(*partition, message, &mut outcome.problem) {
                 Ok(Draft::Add(json)) => (&mut added, json),
+                Ok(Draft::Update { before, after }) => {
+                    updated.push(place, &before);
+                    (&mut added, after)
+                }
                 Ok(Draft::Remove(json)) => (&mut removed, json),
                 Ok(Draft::Clear) => {
                     outcome.change = Some(Change::Clear);
@@ -123,14 +148,28 @@ impl Decoder {
                 }
             };
             outcome.bytes = json.len();
-            lines.text.extend(json.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
-            lines.text.push(b'\n');
-            lines.places.push(place);
+            lines.push(place, &json);
         }
         let shown = |place: usize| if let News::Message(it) = &news[place].1 { self.shown(it) } else { String::new() };
         self.read(added, &self.schema, Change::Add, &mut outcomes, shown)?;
         self.read(removed, self.keys.as_ref().unwrap_or(&self.schema), Change::Remove, &mut outcomes, shown)?;
+        self.read_former_keys(updated, &mut outcomes)?;
         Ok(news.into_iter().zip(outcomes).map(|((partition, news), outcome)| (partition, news, outcome)).collect())
+    }
+
+    /// A database need not log an unchanged key, so a `before` that has none is no mistake.
+    fn read_former_keys(&self, befores: Lines, outcomes: &mut [Outcome]) -> Result<()> {
+        let Some(keys) = self.keys.as_ref().filter(|_| !befores.places.is_empty()) else { return Ok(()) };
+        let mut formers = Vec::from_iter(outcomes.iter().map(|_| Outcome::default()));
+        self.read(befores, keys, Change::Remove, &mut formers, |_| String::new())?;
+        for (outcome, former) in outcomes.iter_mut().zip(formers) {
+            if let (Some(Change::Add(after)), Some(Change::Remove(before))) = (&outcome.change, former.change)
+                && before.key(keys) != after.key(&self.schema)
+            {
+                outcome.former = Some(before);
+            }
+        }
+        Ok(())
     }
 
     fn read(
@@ -200,20 +239,23 @@ impl Decoder {
             }
             None => self.json(body)?,
         };
-        let (operation, json) = self.envelopes.open(json);
+        let Opened { operation, record, before } = self.envelopes.open(json);
+        let complete = |json| self.with_metadata(json, partition, message, operation);
         let reads_operation = self.parts().any(|(_, part)| *part == MessagePart::Operation);
-        let draft = match (operation, json) {
-            (Some(Operation::Truncate), _) if is_table => return Ok(Draft::Clear),
-            (None | Some(Operation::Delete), None) if is_table => {
-                (Draft::Remove as fn(_) -> _, self.key_record(message)?)
+        Ok(match (operation, record, before) {
+            (Some(Operation::Truncate), ..) if is_table => Draft::Clear,
+            (None | Some(Operation::Delete), None, _) if is_table => {
+                Draft::Remove(complete(self.key_record(message)?)?)
             }
-            (Some(Operation::Delete), Some(json)) if is_table => (Draft::Remove as _, json),
+            (Some(Operation::Delete), Some(json), _) if is_table => Draft::Remove(complete(json)?),
             // It would look like a new row.
-            (Some(Operation::Delete), _) if !reads_operation => return Ok(Draft::Nothing),
-            (_, Some(json)) => (Draft::Add as _, json),
-            (_, None) => return Ok(Draft::Nothing),
-        };
-        Ok(draft.0(self.with_metadata(draft.1, partition, message, operation)?))
+            (Some(Operation::Delete), ..) if !reads_operation => Draft::Nothing,
+            (_, Some(after), Some(before)) if is_table => {
+                Draft::Update { before: complete(before)?, after: complete(after)? }
+            }
+            (_, Some(json), _) => Draft::Add(complete(json)?),
+            (_, None, _) => Draft::Nothing,
+        })
     }
 
     fn json(&self, body: &[u8]) -> Drafted<Vec<u8>> {
@@ -240,7 +282,7 @@ impl Decoder {
             }
             None => return Ok(Some(Value::from(String::from_utf8_lossy(&self.text(key))).to_string())),
         };
-        let (_, json) = Envelopes { connect: true, change: false }.open(json);
+        let json = Envelopes { connect: true, change: false }.open(json).record;
         Ok(json.map(|json| String::from_utf8_lossy(&json).into_owned()))
     }
 
@@ -251,6 +293,7 @@ impl Decoder {
             (_, []) => "{}".into(),
             // It may be computed from metadata.
             (None, fields) if fields.iter().all(|field| !field.not_null) => "{}".into(),
+            (None, _) => return Err(NO_KEY.into()),
             (Some(object), _) if object.starts_with('{') => object.into(),
             (Some(value), [only]) => format!("{{{}:{value}}}", Value::from(only.field())).into(),
             _ => return Err("a tombstone's key must be an object with the fields of the table's PRIMARY KEY".into()),

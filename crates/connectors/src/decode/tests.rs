@@ -24,7 +24,8 @@ pub fn message(body: impl AsRef<[u8]>) -> Message {
 
 /// `+` or `-` with the row's values, and `!` with the problem.
 fn outcome(decoder: &Decoder, message: Message) -> String {
-    let Outcome { change, problem, .. } = decoder.decode(vec![(3, News::Message(message))]).unwrap().remove(0).2;
+    let Outcome { change, former, problem, .. } =
+        decoder.decode(vec![(3, News::Message(message))]).unwrap().remove(0).2;
     let values =
         |Record { block, row, .. }: Record| Vec::from_iter(block.batch.row(row).map(|it| it.to_string())).join(" ");
     let change = match change {
@@ -33,7 +34,8 @@ fn outcome(decoder: &Decoder, message: Message) -> String {
         Some(Change::Clear) => "clear".into(),
         None => String::new(),
     };
-    change + &problem.map(|(why, _)| format!("!{why}")).unwrap_or_default()
+    let former = former.map(|record| format!("-{} ", values(record))).unwrap_or_default();
+    former + &change + &problem.map(|(why, _)| format!("!{why}")).unwrap_or_default()
 }
 
 fn with_schema(name: &str, text: &str, declaration: &str, more: &str) -> Decoder {
@@ -109,7 +111,17 @@ fn change_events_and_tombstones_change_a_table_by_its_key() {
     for key in ["7", "\"7\"", r#"{"id":7}"#, r#"{"schema":null,"payload":{"id":7}}"#, "\0\0\0\0\x21{\"id\":7}"] {
         assert_eq!(outcome(&table, keyed(key, Message::default())), "-7", "{key}");
     }
-    assert!(outcome(&table, Message::default()).starts_with("!a tombstone's key"));
+    assert_eq!(outcome(&table, message("")), format!("!{NO_KEY}"));
+    assert_eq!(outcome(&table, message(r#"{"op": "d", "before": {"id": 7}}"#)), "-7");
+    let pair = decoder("TABLE t (a INT, b INT, PRIMARY KEY (a, b))", "");
+    assert!(outcome(&pair, keyed("7", Message::default())).starts_with("!a tombstone's key"));
+
+    assert_eq!(outcome(&table, change("u", r#"{"id":6}"#, row)), "-6 +a 7");
+    for before in [r#"{"id":7,"name":"b"}"#, r#"{"name":"b"}"#] {
+        assert_eq!(outcome(&table, change("u", before, row)), "+a 7", "{before}");
+    }
+    assert!(outcome(&table, change("u", r#"{"id":6}"#, r#"{"id":7}"#)).starts_with('!'));
+    assert_eq!(outcome(&decoder("STREAM s (id INT)", ""), change("u", r#"{"id":6}"#, row)), "+7");
 
     assert_eq!(outcome(&decoder("STREAM s (id INT)", ""), change("d", row, "null")), "");
     let told = decoder("STREAM s (id INT, what TEXT METADATA FROM 'operation')", "");

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::portion::Portion;
 use crate::connector::{News, PORTION_BYTES, PORTION_MESSAGES};
-use crate::decode::{Change, Outcome};
+use crate::decode::{Change, Outcome, Record};
 use crate::failure::Result;
 
 pub struct Merge {
@@ -43,6 +43,7 @@ struct Waiting {
     mark: Option<u64>,
     is_message: bool,
     bytes: usize,
+    former: Option<Record>,
     change: Option<Change>,
     reject: Option<Malformed>,
 }
@@ -85,7 +86,7 @@ impl Merge {
 
     pub fn take(&mut self, news: Vec<(i32, News, Outcome)>, now: Instant) -> Result<()> {
         let has_several = self.partitions.len() > 1;
-        for (number, news, Outcome { change, problem, bytes }) in news {
+        for (number, news, Outcome { change, former, problem, bytes }) in news {
             let place = || if has_several { format!("partition {number}: ") } else { String::new() };
             let partition = self.partitions.get_mut(&number).ok_or("a message has come from an unknown partition")?;
             let reject =
@@ -94,7 +95,8 @@ impl Merge {
                 News::Message(message) => {
                     partition.at_end_since = None;
                     let reject = problem.map(|problem| reject(message.offset, problem));
-                    Waiting { next: message.offset + 1, mark: message.mark, is_message: true, bytes, change, reject }
+                    let (next, mark) = (message.offset + 1, message.mark);
+                    Waiting { next, mark, is_message: true, bytes, former, change, reject }
                 }
                 News::Gap { from, to } => {
                     let loss = format!("the broker no longer has offset {from}, and goes on at {to}");
@@ -140,7 +142,8 @@ impl Merge {
                 (head.mark.or(offsets.mark), offsets.messages + u64::from(head.is_message));
             // The last one's and not the greatest, so that one wrong year does not end the waiting for good.
             partition.latest = head.time().unwrap_or(partition.latest);
-            portion.changes.extend(head.change.map(|change| (head.next - 1, change)));
+            let changes = head.former.map(Change::Remove).into_iter().chain(head.change);
+            portion.changes.extend(changes.map(|change| (head.next - 1, change)));
             portion.malformed.extend(head.reject);
             partition.report(lead.source, &mut merge, now, self.timeout);
         }
@@ -189,6 +192,15 @@ mod tests {
         assert_eq!(merge.release(now).1.next, [(0, 2), (1, 2)].into());
         assert_eq!(seconds(&mut merge, now + TIMEOUT), [9]);
         assert_eq!(merge.release(now).1.next, [(0, 8), (1, 2)].into());
+    }
+
+    #[test]
+    fn an_update_of_the_key_removes_the_old_row_in_the_same_batch() {
+        let (mut merge, now) =
+            (Merge::new(Offsets { next: [(0, 0)].into(), ..Offsets::default() }, None, false), Instant::now());
+        let update = at(0, 4, r#"{"op": "u", "before": {"id": 1}, "after": {"id": 2}}"#);
+        merge.take(decoder("TABLE t (id INT PRIMARY KEY)", "").decode(vec![update]).unwrap(), now).unwrap();
+        assert!(matches!(merge.release(now).0.changes[..], [(4, Change::Remove(_)), (4, Change::Add(_))]));
     }
 
     #[test]

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use epzilla_catalog::Input;
-use epzilla_model::{Batch, Origin, Value};
+use epzilla_model::{Batch, Origin};
 use epzilla_protocol::ingest::{Malformed, Payload, Submit};
 
-use crate::decode::{Change, Decoder, Record};
+use crate::decode::{Change, Decoder};
 
 #[derive(Default)]
 pub struct Portion {
@@ -24,21 +24,18 @@ impl Portion {
     pub fn into_submit(self, input: &Input, decoder: &Decoder) -> Submit {
         let start = self.changes.iter().rposition(|(_, change)| matches!(change, Change::Clear));
         let changes = &self.changes[start.map_or(0, |at| at + 1)..];
-        let key = |record: &Record, columns: &[usize]| -> Vec<Value> {
-            columns.iter().map(|&column| record.block.batch.columns[column].get(record.row).canonical()).collect()
-        };
         let (schema, keys) = (&decoder.schema, decoder.keys.as_ref().unwrap_or(&decoder.schema));
         let (mut rows, mut removed) = (Batch::new(schema, changes.len()), Batch::new(keys, 0));
         let (mut last_removals, mut samples) = (BTreeMap::new(), None);
         for (at, (line, change)) in changes.iter().enumerate() {
             if let Change::Remove(record) = change {
                 removed.push(Origin { input: 0, line: *line }, record.block.batch.row(record.row));
-                last_removals.insert(key(record, keys.key()), at);
+                last_removals.insert(record.key(keys), at);
             }
         }
         for (at, (line, change)) in changes.iter().enumerate() {
             if let Change::Add(record) = change
-                && last_removals.get(&key(record, schema.key())).is_none_or(|removal| *removal < at)
+                && last_removals.get(&record.key(schema)).is_none_or(|removal| *removal < at)
             {
                 rows.push(Origin { input: 0, line: *line }, record.block.batch.row(record.row));
                 samples.get_or_insert([record; 2])[1] = record;
