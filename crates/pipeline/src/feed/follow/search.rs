@@ -28,6 +28,8 @@ pub struct Search {
     passed_over: BTreeMap<FileId, Stamp>,
     /// At the last look.
     present: BTreeSet<FileId>,
+    /// The names that the candidates then had.
+    names: BTreeMap<FileId, PathBuf>,
 }
 
 pub enum Wanted {
@@ -111,7 +113,15 @@ fn stem(path: &str) -> &str {
 
 impl Search {
     pub fn new(wanted: Vec<Wanted>, host: String, trails: BTreeMap<Digest, Trail>) -> Self {
-        Self { wanted, host, trails, changed: BTreeSet::new(), passed_over: BTreeMap::new(), present: BTreeSet::new() }
+        Self {
+            wanted,
+            host,
+            trails,
+            changed: BTreeSet::new(),
+            passed_over: BTreeMap::new(),
+            present: BTreeSet::new(),
+            names: BTreeMap::new(),
+        }
     }
 
     pub fn is_named(&self, path: &Path) -> bool {
@@ -149,6 +159,7 @@ impl Search {
         let candidates = self.candidates(&own);
         let present = BTreeSet::from_iter(candidates.iter().map(|it| it.id).chain(open.keys().copied()));
         self.age(&own, &present, now);
+        self.names = candidates.iter().map(|it| (it.id, it.path.clone())).collect();
         let by_file = BTreeMap::from_iter(self.trails.iter().filter_map(|(id, trail)| Some((trail.file?, *id))));
         let (mut found, mut strangers) = (Vec::new(), Vec::new());
         let is_due = |it: &Candidate| !open.contains_key(&it.id) && self.passed_over.get(&it.id) != Some(&it.stamp);
@@ -184,7 +195,7 @@ impl Search {
             has_more = found.len() == most;
             if has_more {
                 break;
-            } else if blank.iter().any(|original| is_rotated(&candidate.path, original)) {
+            } else if blank.iter().any(|original| self.is_rotation(&candidate, original)) {
                 continue;
             }
             match self.place(&candidate, may_be_short, &own, &present, now).transpose() {
@@ -197,6 +208,18 @@ impl Search {
             (candidate.stamp.modified, std::cmp::Reverse(candidate.path.as_os_str().len()))
         });
         (found, has_more)
+    }
+
+    /// Whether its name is a rotated one of `original`. `app.1.log` is, once a file that was read as `app.log` has turned
+    /// up under such a name, as `app.2.log`. One that is wanted under its own name has a trail of its own instead.
+    fn is_rotation(&self, candidate: &Candidate, original: &str) -> bool {
+        let separator = |path: &Path| infix(path, original)?.chars().next();
+        let is_rotated_with = |own: char| {
+            let files = self.trails.values().filter(|trail| trail.path == original).filter_map(|trail| trail.file);
+            files.filter_map(|file| self.names.get(&file)).any(|name| separator(name) == Some(own))
+        };
+        is_rotated(&candidate.path, original)
+            || !candidate.is_wanted && separator(&candidate.path).is_some_and(is_rotated_with)
     }
 
     /// The path of a trail that has no fingerprint yet.
@@ -304,7 +327,7 @@ impl Search {
             own.iter().filter_map(|id| Some((*id, self.trails.get(id)?))).filter(|(_, it)| it.host == self.host);
         let mut related = Vec::from_iter(trails.filter(|(_, trail)| name.starts_with(stem(&trail.path))));
         related.sort_by_key(|(_, trail)| std::cmp::Reverse(trail.begun));
-        let original = related.iter().map(|(_, trail)| *trail).find(|trail| is_rotated(path, &trail.path));
+        let original = related.iter().map(|(_, trail)| *trail).find(|trail| self.is_rotation(candidate, &trail.path));
         let last_here = related.iter().find(|(_, trail)| trail.path == name);
         // It may be a copy that has only been begun.
         if original.is_some() && candidate.stamp.bytes == 0 || is_packed(path) && path.with_extension("").exists() {
@@ -314,8 +337,8 @@ impl Search {
             let has_file = trail.file.is_some_and(|it| present.contains(&it));
             // A copy is made just before a truncation, and is no longer than the original.
             let could_be_copied = || fs::metadata(&trail.path).is_ok_and(|it| it.len() >= candidate.stamp.bytes);
-            let is_copy =
-                is_rotated(path, &trail.path) || may_be_rotated(path, &trail.path) && (!has_file || could_be_copied());
+            let is_copy = self.is_rotation(candidate, &trail.path)
+                || may_be_rotated(path, &trail.path) && (!has_file || could_be_copied());
             // As when an editor or rsync has replaced it.
             let is_rewritten = last_here.is_some_and(|(last, _)| *last == id) && trail.file.is_some() && !has_file;
             if is_copy || is_rewritten || is_packed(path) {

@@ -127,6 +127,26 @@ fn equal_content_is_another_files_unless_that_has_only_been_rewritten() {
 }
 
 #[test]
+fn a_number_before_the_extension_is_a_rotation_once_the_file_itself_has_got_one() {
+    let mut site = Site::new(UNTIMED);
+    site.append("app.log", "n,v\n1,a\n");
+    assert_eq!(site.restart("app.log"), "1,a");
+    let write = |site: &Site, name: &str, row: &str, seconds| {
+        site.append(name, &format!("n,v\n{row}\n"));
+        File::open(site.path(name)).unwrap().set_modified(SystemTime::now() + Duration::from_secs(seconds)).unwrap();
+    };
+    write(&site, "app.1.log", "3,c", 10);
+    write(&site, "app-1.log", "9,another writer's", 10);
+    assert_eq!(site.restart("app.log"), "");
+
+    site.append("app.log", "2,b\n");
+    site.rename("app.log", "app.2.log");
+    write(&site, "app.log", "4,d", 20);
+    assert_eq!(site.restart("app.log"), "2,b 3,c 4,d");
+    assert_eq!(site.restart("app.log"), "");
+}
+
+#[test]
 fn rotations_are_known_by_their_usual_names_also_of_a_file_that_is_new() {
     let mut site = Site::new(UNTIMED);
     site.append("app.log", "n,v\n1,a\n");
