@@ -36,6 +36,20 @@ pub struct Delivery {
     pub settled: Vec<(u64, u64)>,
     #[serde(default)]
     pub silenced: u64,
+    /// Of a chat, by a hash and the latest last: the incidents that it has seen open, and those of which a silence has
+    /// kept an alert from it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub announced: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unannounced: Vec<u64>,
+}
+
+impl Delivery {
+    /// Of a sink that is created at this position.
+    pub fn new(sink: Name, created: u64, position: Position) -> Self {
+        let (settled, announced, unannounced) = (Vec::new(), Vec::new(), Vec::new());
+        Self { sink, created, position, cursor: None, delivered: 0, settled, silenced: 0, announced, unannounced }
+    }
 }
 
 /// Keeps the alerts that meet all its conditions from every sink, for a while.

@@ -1,6 +1,7 @@
 //! Slack and Microsoft Teams: sinks that post each alert as a message for people, through an incoming webhook.
 
 use async_trait::async_trait;
+use epzilla_model::words::clip;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
@@ -8,7 +9,7 @@ use crate::connector::{Connector, Open, Receiver, Sink, SinkKind};
 use crate::failure::Result;
 use crate::http::{self, Endpoint};
 use crate::options::{Options, Rules};
-use crate::sink::{self, Outgoing, Status, clip};
+use crate::sink::{self, Outgoing, Status};
 use crate::tls;
 
 /// The rates are what each allows one webhook.

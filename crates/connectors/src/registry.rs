@@ -1,10 +1,12 @@
 //! The list of connectors, through which options are checked and sinks and sources are opened.
 
-use epzilla_model::Schema;
+use std::collections::BTreeMap;
+
 use epzilla_model::read::Format;
+use epzilla_model::{Name, Schema};
 use epzilla_sql::{ConnectorOptions, Connectors, Diagnostic, SINK_TYPE, SOURCE_TYPE};
 
-use crate::connector::{Connector, SinkKind, SourceKind};
+use crate::connector::{Connector, Receiver, SinkKind, SourceKind};
 use crate::failure::Result;
 use crate::options::{self, Options};
 
@@ -50,6 +52,16 @@ impl Connectors for Registry {
             mistakes.push(mistake.help("declare a PRIMARY KEY"));
         }
         mistakes.extend(found);
+    }
+
+    fn is_pager(&self, options: BTreeMap<String, String>) -> bool {
+        sink(&Options(options)).is_ok_and(|kind| kind.receiver == Receiver::Pager)
+    }
+
+    fn named_columns(&self, options: BTreeMap<String, String>) -> Vec<(String, Name)> {
+        let options = Options(options);
+        let ordering = crate::sink::ordering_columns(&options).map(|column| ("order_by".into(), Name::new(column)));
+        ordering.chain(crate::webhook::template_columns(&options)).collect()
     }
 }
 

@@ -1,7 +1,10 @@
 //! The options' diagnostics, as the compiler gives them with all connectors, and alerts for the tests of sinks.
 
 use epzilla_alerts::{Alert, Body, Content, Header, Item, Kind, Reject, Row};
+use epzilla_catalog::Catalog;
+use epzilla_definitions::{Facts, plan_with};
 use epzilla_model::{Digest, SECOND, Time, Value};
+use epzilla_protocol::definitions::{Apply, RulesFile};
 use epzilla_sql::{Source, compile_with};
 
 use crate::Registry;
@@ -93,4 +96,50 @@ fn a_table_that_follows_a_source_has_a_key_and_a_binary_format_has_a_schema() {
     assert_eq!(stream(&format!("{kafka}, format = 'avro', schema_registry = 'http://h'")), [""; 0]);
     assert_eq!(stream(&format!("{kafka}, format = 'avro'")), ["'avro': add `schema_registry` or `schema_file`"]);
     assert_eq!(mistakes("CREATE STREAM e (k TEXT METADATA FROM 'key')").len(), 1);
+}
+
+/// Applies each text in turn. Gives the warnings of the last.
+fn warnings(texts: &[&str]) -> Vec<String> {
+    let (mut catalog, mut warnings) = (Catalog::default(), Vec::new());
+    for (id, text) in (1..).zip(["CREATE STREAM e (card INT, n INT)"].iter().chain(texts)) {
+        let files = vec![RulesFile { name: "rules.sql".into(), text: (*text).into() }];
+        let request = Apply { id, owner: "ann".into(), files, ..Apply::default() };
+        let plan = plan_with(&catalog, &request, &Facts { connectors: Some(&Registry), ..Facts::default() }).unwrap();
+        catalog.write(&plan.commit.writes);
+        warnings = plan.report.warnings;
+    }
+    warnings
+}
+
+#[test]
+fn an_apply_warns_of_a_column_that_no_trigger_of_the_sink_has() {
+    let sink = |more: &str| format!("CREATE SINK s WITH (type = 'webhook', url = 'http://h', {more});");
+    let trigger = |name: &str, more: &str, columns: &str| {
+        format!("CREATE TRIGGER {name} WITH ({more}) AS SELECT {columns} FROM e;")
+    };
+    let is_about = |texts: &[&str], words: &str| matches!(&warnings(texts)[..], [only] if only.contains(words));
+    let (with_card, with_n) = (trigger("a", "sink = 's'", "card"), trigger("b", "sink = 's'", "n"));
+    assert!(is_about(&[&(sink("order_by = 'trigger, crad'") + &with_card)], "did you mean `card`?"));
+    assert!(is_about(&[&sink("body = '[{{row.n}}, {{row.n}}]'"), &with_card], "`n` that its `body` names"));
+    let (plain, by_card) = (sink("order_by = 'none'"), sink("order_by = 'CARD'"));
+    assert!(is_about(&[&plain, &with_card, &sink("'header.X-N' = '{{row.n}}'")], "`n` that its `header.x-n` names"));
+    assert!(is_about(&[&by_card, &with_card, &trigger("a", "sink = 's'", "n")], "`CARD` that its `order_by`"));
+    let (labelled, other) = (trigger("c", "team = 'x'", "n"), trigger("d", "team = 'y'", "card"));
+    assert!(is_about(&[&labelled, &other, &sink("labels = 'team=x', order_by = 'card, n'")], "`card` that"));
+    for fine in [&[&*by_card][..], &[&plain, &with_card], &[&by_card, &with_card, &with_n]] {
+        assert_eq!(warnings(fine), [""; 0], "{fine:?}");
+    }
+}
+
+#[test]
+fn only_a_pager_must_be_reached_by_what_resolves_its_incidents() {
+    let rules = |kind: &str| {
+        format!(
+            "CREATE SINK s WITH (type = '{kind}', url = 'http://h');
+             CREATE TRIGGER a WITH (sink = 's', incident_key = 'card') AS SELECT card FROM e WHERE n < 0;
+             CREATE TRIGGER b WITH (resolves = 'a', incident_key = 'card') AS SELECT card FROM e WHERE n > 0"
+        )
+    };
+    assert!(warnings(&[&rules("Alertmanager")])[0].contains("`b` does not reach `s`"));
+    assert_eq!(warnings(&[&rules("slack")]), [""; 0]);
 }

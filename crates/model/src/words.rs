@@ -39,3 +39,8 @@ pub fn label(text: &str) -> Result<(String, String), String> {
 pub fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
+
+/// The text, or as much as fits and three dots. Stored rejects are cut so, which is why the dots must not change.
+pub fn clip(text: &str, most_bytes: usize) -> String {
+    if text.len() <= most_bytes { text.into() } else { format!("{}...", &text[..text.floor_char_boundary(most_bytes)]) }
+}

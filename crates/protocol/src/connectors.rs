@@ -27,6 +27,9 @@ pub struct Offsets {
     /// How many messages have been read.
     #[serde(default)]
     pub messages: u64,
+    /// When the broker was last found to have lost the session in which it keeps the messages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_lost: Option<Time>,
 }
 
 impl Offsets {

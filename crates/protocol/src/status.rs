@@ -59,6 +59,9 @@ pub struct ConnectorStatus {
     pub silenced: u64,
     #[serde(default)]
     pub refused: u64,
+    /// Of a source: when its broker was found to have lost the session, if that was lately.
+    #[serde(default)]
+    pub session_lost: Option<Time>,
     /// `None` while no leader runs it.
     pub health: Option<Health>,
 }

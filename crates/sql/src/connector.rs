@@ -24,6 +24,12 @@ pub trait Connectors: Sync {
     fn check_sink(&self, options: &ConnectorOptions, mistakes: &mut Vec<Diagnostic>);
 
     fn check_source(&self, options: &ConnectorOptions, schema: &Schema, mistakes: &mut Vec<Diagnostic>);
+
+    /// Whether an incident stays open at the sink with these options until it is closed.
+    fn is_pager(&self, options: BTreeMap<String, String>) -> bool;
+
+    /// The columns of alerts that a sink's options name, each after its option.
+    fn named_columns(&self, options: BTreeMap<String, String>) -> Vec<(String, Name)>;
 }
 
 /// The options of one sink or stream, as they were written.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use epzilla_catalog::{Act, Audited, Key, Revoked};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::security::Grant;
+use epzilla_model::words::clip;
 use epzilla_protocol::access::{ListActs, Revoke};
 use epzilla_protocol::definitions::{Applied, Effect};
 use epzilla_protocol::log::TableStatement;
 
 use super::Service;
-use crate::state_machine::rejects::clip;
 
 const PAGE_ACTS: usize = 1_000;
 const MOST_NAMED: usize = 50;

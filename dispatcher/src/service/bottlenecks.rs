@@ -3,10 +3,10 @@
 use epzilla_catalog::{Catalog, Derived, Shard};
 use epzilla_definitions::Reshaping;
 use epzilla_model::Name;
+use epzilla_model::words::clip;
 use epzilla_protocol::load::ShardLoad;
 
 use super::status::StatusFacts;
-use crate::state_machine::rejects::clip;
 
 const MOST_KEY_BYTES: usize = 120;
 

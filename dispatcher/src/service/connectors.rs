@@ -9,7 +9,7 @@ use epzilla_common::Role;
 use epzilla_common::rpc::Answer;
 use epzilla_definitions::{SINK_TYPE, SOURCE_TYPE, sink_options, source_options};
 use epzilla_member::Member;
-use epzilla_model::Name;
+use epzilla_model::{MINUTE, Micros, Name};
 use epzilla_protocol::beacon::Beacon;
 use epzilla_protocol::connectors::{GetHealth, GetOffsets, Health, Offsets};
 use epzilla_protocol::status::ConnectorStatus;
@@ -18,6 +18,7 @@ use futures::future::join_all;
 use super::Service;
 
 const ANSWER_WAIT: Duration = Duration::from_secs(1);
+const LOSS_SHOWN_FOR: Micros = 60 * MINUTE;
 
 pub async fn offsets(service: Arc<Service>, GetOffsets { stream }: GetOffsets) -> Answer<Offsets> {
     service.catch_up().await?;
@@ -29,7 +30,15 @@ pub async fn sinks(member: &Member, catalog: &Catalog) -> Vec<ConnectorStatus> {
         let (count, silenced) = catalog.get(&sink.name).map_or((0, 0), |row: &Delivery| (row.delivered, row.silenced));
         let refused = Refused::of_sink(catalog, &sink.name).count() as u64;
         let protocol = sink_options(sink).remove(SINK_TYPE)?.to_lowercase();
-        Some(ConnectorStatus { name: sink.name.clone(), protocol, count, silenced, refused, health: None })
+        Some(ConnectorStatus {
+            name: sink.name.clone(),
+            protocol,
+            count,
+            silenced,
+            refused,
+            session_lost: None,
+            health: None,
+        })
     };
     with_health(member, Role::Accumulator, catalog.all().filter_map(status).collect()).await
 }
@@ -41,7 +50,9 @@ pub async fn sources(service: &Service, catalog: &Catalog) -> Vec<ConnectorStatu
             Some(stream) => stream.clock.events,
             None => state_machine.offsets(&name).messages,
         });
-        Some(ConnectorStatus { name, protocol, count, silenced: 0, refused: 0, health: None })
+        let session_lost = service.applied.with(|state_machine| state_machine.offsets(&name).session_lost);
+        let session_lost = session_lost.filter(|time| service.member.host().now() < time.plus(LOSS_SHOWN_FOR));
+        Some(ConnectorStatus { name, protocol, count, silenced: 0, refused: 0, session_lost, health: None })
     };
     with_health(&service.member, Role::Dispatcher, catalog.all().filter_map(status).collect()).await
 }

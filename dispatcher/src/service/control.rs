@@ -7,6 +7,7 @@ use epzilla_catalog::{Act, Catalog, Input, Table, Transaction};
 use epzilla_common::Revision;
 use epzilla_common::rpc::{Answer, Cause, POLL};
 use epzilla_common::security::Grant;
+use epzilla_model::words::clip;
 use epzilla_model::{Digest, Name, SchemaKind, Time};
 use epzilla_protocol::catalog::{Latest, Transact, Watch};
 use epzilla_protocol::ingest::{Advance, Advanced, Describe, GetPlaces};
@@ -16,7 +17,6 @@ use tokio::time::timeout;
 
 use super::Service;
 use super::relay::{ForLeader, unexpected};
-use crate::state_machine::rejects::clip;
 use crate::state_machine::{Command, Outcome};
 
 const MAX_SHOWN_NAME_BYTES: usize = 128;

@@ -56,7 +56,7 @@ pub fn all(facts: &StatusFacts) -> Vec<String> {
 }
 
 pub fn of_connectors(noun: &str, all: &[ConnectorStatus]) -> Vec<String> {
-    let problems = all.iter().flat_map(|ConnectorStatus { name, refused, health, .. }| {
+    let problems = all.iter().flat_map(|ConnectorStatus { name, refused, session_lost, health, .. }| {
         let health = health.clone().unwrap_or_default();
         let waited = health.waiting.map(|(_, waited)| waited).filter(|waited| *waited >= SINK_BEHIND_AFTER);
         let help = "its receiver is slow, or `order_by` or `rate` lets too few alerts go at once";
@@ -65,7 +65,10 @@ pub fn of_connectors(noun: &str, all: &[ConnectorStatus]) -> Vec<String> {
             let alerts = counted(*refused, "alert");
             format!("the receiver of `{name}` has refused {alerts}; `epzilla sink refused {name}` shows why")
         });
-        [health.error.map(|error| format!("the {noun} `{name}` fails: {error}")).or(behind), set_aside]
+        let loss = session_lost.map(|time| {
+            format!("the {noun} `{name}` may have missed messages before {time}: its broker has lost the session")
+        });
+        [health.error.map(|error| format!("the {noun} `{name}` fails: {error}")).or(behind), set_aside, loss]
     });
     problems.flatten().take(MOST_NAMED).collect()
 }

@@ -30,13 +30,15 @@
 mod applied;
 mod arrivals;
 mod audit;
-mod connectors;
 pub mod coverage;
 mod decision;
+mod deliveries;
 mod entry;
 mod history;
 mod keys;
 mod late;
+mod offsets;
+mod places;
 mod producers;
 pub mod rejects;
 mod runs;
@@ -51,12 +53,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use applied::{Applied, Extent, PAGE_BYTES, PagePlan};
 pub use arrivals::Arrivals;
-use connectors::Places;
 use coverage::Coverage;
 pub use decision::Decision;
 use decision::Effect;
 pub use entry::{Command, Content, DefinitionChange, Entry, IdleTick, Outcome, Receipt, Submission};
-use epzilla_catalog::{Barrier, Catalog, Checkpoint, Commit, Key, Row, Shard, Table, Write};
+use epzilla_catalog::{Barrier, Catalog, Checkpoint, Commit, Input, Key, Row, Shard, Table, Write};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::{LogIndex, ProducerId, RunId, ShardId};
 use epzilla_model::{Name, Position, Time};
@@ -64,6 +65,7 @@ use epzilla_protocol::connectors::Offsets;
 use epzilla_protocol::ingest::ALONE;
 use epzilla_protocol::log::{TableEdit, TableStatement};
 use keys::Keys;
+use places::Places;
 use producers::Producers;
 pub use producers::Turn;
 use serde::{Deserialize, Serialize};
@@ -301,7 +303,10 @@ impl StateMachine {
         }
         let clocks = self.streams.iter().map(|(name, stream)| (name.clone(), stream.clock)).collect();
         self.follow_catalog();
-        self.follow_connectors();
+        keep_present(&mut self.offsets, &self.catalog);
+        keep_present(&mut self.places, &self.catalog);
+        keep_present(&mut self.coverage, &self.catalog);
+        self.follow_sinks();
         let shards = commit.writes.iter().filter(|write| write.table() == Table::Shard).cloned().collect();
         let moves = is_barrier.then(|| moves.clone());
         Ok(Transition { moves, before, ..Transition::new(Effect::Change { clocks, shards }, 1 + table_changes.len()) })
@@ -346,4 +351,9 @@ impl StateMachine {
 
 fn is_checkpoint(write: &Write) -> bool {
     write.table() == Table::Checkpoint
+}
+
+/// A stream or table that is dropped leaves nothing.
+fn keep_present<T>(by_input: &mut BTreeMap<Name, (u64, T)>, catalog: &Catalog) {
+    by_input.retain(|name, (created, _)| catalog.get(name).is_some_and(|input: &Input| input.created == *created));
 }

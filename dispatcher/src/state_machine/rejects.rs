@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use epzilla_alerts::{self as alerts, Body, FileLine, Header, Item, Kind, Reject, Row, json};
 use epzilla_catalog::Input;
+use epzilla_model::words::clip;
 use epzilla_model::{
     Admitted, Batch, Clock, Interval, Name, Position, Rank, Reason, SchemaKind, Terms, Text, Time, codec,
 };
@@ -220,9 +221,4 @@ pub fn row_json(batch: &Batch, row: usize, columns: &[Name]) -> String {
     json::object(columns.iter().zip(batch.row(row)), &mut out, |value, out| json::value(&value, out));
     let object = String::from_utf8_lossy(&out);
     if object.len() > MAX_RECORD_BYTES { text_json(&object) } else { object.into_owned() }
-}
-
-/// The text, or as much as fits and three dots.
-pub fn clip(text: &str, most_bytes: usize) -> String {
-    if text.len() <= most_bytes { text.into() } else { format!("{}...", &text[..text.floor_char_boundary(most_bytes)]) }
 }

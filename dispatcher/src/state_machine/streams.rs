@@ -94,9 +94,11 @@ impl StateMachine {
             (_, Ok(content)) if is_outdated(content) => return (Outcome::Outdated, None),
             (Turn::Refused(refusal), _) => return (Outcome::Refused(refusal), None),
             (Turn::Next, Ok(content)) => {
-                match self.check_bookmark(content).and_then(|()| self.take(index, content, resumed)) {
+                let follows = self.check_offsets(content).and_then(|()| self.check_places(content));
+                match follows.and_then(|()| self.take(index, content, resumed)) {
                     Ok((receipt, transition)) => {
-                        self.keep_bookmark(content);
+                        self.keep_offsets(content);
+                        self.keep_places(content);
                         (receipt, Some(transition))
                     }
                     Err(refusal) => (Receipt::Refused(refusal), None),

@@ -130,6 +130,7 @@ fn a_reading_whose_acknowledgement_is_lost_counts_once_and_a_lost_session_is_rep
     system.until_problem("the source of `readings` fails");
     let _broker = Mosquitto::start(&system, broker.port, "");
     wait_until("it is reported", || system.ok("tail --rejects --no-follow").stdout.contains("has lost the session"));
+    system.until_problem("the source of `readings` may have missed messages before");
 }
 
 #[test]

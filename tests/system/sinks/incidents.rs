@@ -59,6 +59,26 @@ fn a_resolving_alert_closes_the_incident_with_its_key_also_during_a_silence() {
 }
 
 #[test]
+fn a_chat_is_not_told_the_end_of_an_incident_whose_opening_was_silenced() {
+    let [pager, chat, hook] = [(); 3].map(|()| Hook::start());
+    let mut system = start(
+        [&pager, &chat, &hook],
+        "CREATE TRIGGER owes WITH (sink = 'chat', incident_key = 'card') AS SELECT card FROM payments WHERE amount < 0;
+         CREATE TRIGGER pays WITH (sink = 'chat', resolves = 'owes', incident_key = 'card')
+           AS SELECT card FROM payments WHERE amount > 0;",
+    );
+    system.pay(&[(0, "a", -5)]);
+    chat.bodies(1);
+    system.ok("silence add --trigger owes --for 1h");
+    system.pay(&[(1, "a", -5), (2, "b", -5)]);
+    wait_until("both are silenced", || system.status()["sinks"][0]["silenced"] == 2);
+    system.kill_everything();
+    system.start("");
+    system.pay(&[(3, "b", 5), (4, "a", 5)]);
+    assert!(chat.bodies(2)[1]["text"].as_str().unwrap().starts_with("Resolved: owes\ncard: a"));
+}
+
+#[test]
 fn neither_an_older_resolution_nor_an_alert_that_is_sent_again_leaves_an_incident_wrong() {
     let [pager, chat, hook] = [(); 3].map(|()| Hook::start());
     let system = start(
@@ -87,7 +107,8 @@ fn neither_an_older_resolution_nor_an_alert_that_is_sent_again_leaves_an_inciden
     system.pay(&[(1_002, "b", 5), (2_000, "other", 0)]);
     pager.bodies(4);
     system.ok("sink resend duty");
-    assert_eq!(actions(&pager.bodies(6))[3..], ["resolve 3", "trigger 3", "resolve 3"]);
+    system.pay(&[(2_001, "a", -5)]);
+    assert_eq!(actions(&pager.bodies(5))[3..], ["resolve 3", "trigger 0"]);
     system.attempt("silence add --trigger owes --column crad=a --for 1h").expect(2, &["did you mean `card`?"]);
 }
 

@@ -168,9 +168,12 @@ impl Source for Reader {
         let held = self.subscribe(&mut line, stored).await?;
         (self.line, self.next) = (Some(line), stored.next.get(&0).copied().unwrap_or(1));
         let origin = format!("{ORIGIN}{}", self.filters.join(","));
-        let offsets = Offsets { origin, created: Some(session), next: [(0, self.next)].into(), ..stored.clone() };
+        let is_lost = is_known && !answer.session_present;
+        let session_lost = if is_lost { Some(self.host.now()) } else { stored.session_lost };
+        let next = [(0, self.next)].into();
+        let offsets = Offsets { origin, created: Some(session), next, session_lost, ..stored.clone() };
         let why = "the MQTT broker has lost the session, and with it what was published while it was not read".into();
-        let loss = (is_known && !answer.session_present).then_some((0, News::Mishap { why, record: String::new() }));
+        let loss = is_lost.then_some((0, News::Mishap { why, record: String::new() }));
         Ok(Beginning { offsets, news: loss.into_iter().chain(held.into_iter().map(|it| self.news(it))).collect() })
     }
 

@@ -27,11 +27,10 @@ impl Incidents {
         Self { standing: LruCache::unbounded(), bytes: 0 }
     }
 
-    /// What the pager is to be told of an alert that it has missed.
+    /// What the pager is to be told of an alert that it has missed: nothing, if its incident has changed state since.
     pub fn again(&self, alert: Outgoing) -> Vec<Outgoing> {
         match alert.incident.and_then(|incident| self.standing.peek(&incident)?.last()) {
-            Some(last) if alert.status == Status::Firing && last.status != Status::Firing => vec![alert, last.clone()],
-            Some(last) if alert.status != Status::Firing && last.status == Status::Firing => Vec::new(),
+            Some(last) if (alert.status == Status::Firing) != (last.status == Status::Firing) => Vec::new(),
             _ => vec![alert],
         }
     }
@@ -113,8 +112,9 @@ mod tests {
             words(&incidents.again(alerts[0].clone()))
         };
         assert_eq!(first_again(vec![fire(1), fire(2)]), "+1");
-        assert_eq!(first_again(vec![fire(1), end(2)]), "+1-");
-        assert_eq!(first_again(vec![fire(1), withdrawal(fire(1))]), "+1-");
+        assert_eq!(first_again(vec![fire(1), end(2)]), "");
+        assert_eq!(first_again(vec![fire(1), withdrawal(fire(1))]), "");
+        assert_eq!(first_again(vec![fire(1), end(2), fire(3)]), "+1");
         assert_eq!(first_again(vec![end(1), fire(2)]), "");
         assert_eq!(first_again(vec![end(1)]), "-");
     }

@@ -4,6 +4,7 @@
 //! pages of alerts into the `schedule`, has the deliveries under way that this allows, and saves the `progress`. An alert
 //! is *settled* once it has been delivered, silenced, or refused and set aside.
 
+mod announcements;
 mod history;
 mod incidents;
 pub mod offer;
@@ -24,7 +25,7 @@ use epzilla_protocol::sinks::SetAside;
 use futures::future::Fuse;
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
-pub use outgoing::{Outgoing, Status, clip, one_line, text_of};
+pub use outgoing::{Outgoing, Status, one_line, text_of};
 use progress::Progress;
 use reader::{Page, Reader};
 use schedule::{Ending, Flight, Limits, Schedule};
@@ -128,8 +129,15 @@ pub async fn feed(job: Job, row: catalog::Sink) -> Result<Infallible> {
             Some(page) = pages.next(), if feeder.bytes < MOST_WAITING_BYTES => feeder.take(page),
             () = sleep_until(due.unwrap_or(now)), if due.is_some() => {}
         }
+        feeder.drop_unannounced();
         job.holds(feeder.progress.waiting());
     }
+}
+
+/// The columns that `order_by` names.
+pub fn ordering_columns(options: &Options) -> impl Iterator<Item = &str> {
+    let list = options.get("order_by").filter(|_| !options.says("order_by", "none"));
+    words::list(list.unwrap_or_default()).filter(|name| !name.eq_ignore_ascii_case("trigger"))
 }
 
 fn takes_withdrawals(kind: &SinkKind, options: &Options) -> bool {
@@ -185,8 +193,10 @@ impl Feeder<'_> {
             if !self.progress.open(count, now) {
                 continue;
             }
-            self.progress.read.silenced +=
-                told.extract_if(.., |alert| is_silenced(&self.silences, self.kind, alert, time)).count() as u64;
+            let is_silenced = |alert: &mut Outgoing| is_silenced(&self.silences, self.kind, alert, time);
+            for alert in Vec::from_iter(told.extract_if(.., is_silenced)) {
+                self.note_silenced(&alert);
+            }
             if told.is_empty() {
                 self.settle(count);
             }
@@ -224,6 +234,11 @@ impl Feeder<'_> {
         let ending = match &outcome {
             Outcome::Delivered(count) => {
                 self.progress.read.delivered += *count as u64;
+                if self.kind.receiver == Receiver::Chat {
+                    for alert in &flight.alerts[..*count] {
+                        announcements::note_delivered(&mut self.progress.read, alert);
+                    }
+                }
                 Ending::Settled(*count)
             }
             Outcome::SetAside => Ending::Settled(1),
@@ -247,9 +262,30 @@ impl Feeder<'_> {
         let (now, silences, kind) = (self.job.member.host().now(), &self.silences, self.kind);
         if silences.all::<Silence>().any(|silence| (silence.from..silence.until).contains(&now)) {
             let silenced = self.schedule.remove(|alert| is_silenced(silences, kind, alert, now));
-            self.progress.read.silenced += silenced.len() as u64;
-            self.forget(silenced);
+            self.forget_silenced(silenced);
         }
+    }
+
+    /// Only an alert whose turn has come is judged, since those before it may yet be delivered or silenced.
+    fn drop_unannounced(&mut self) {
+        if self.kind.receiver == Receiver::Chat {
+            let ends = self.schedule.remove_first(|alert| announcements::ends_unannounced(&self.progress.read, alert));
+            self.forget_silenced(ends);
+        }
+    }
+
+    fn note_silenced(&mut self, alert: &Outgoing) {
+        self.progress.read.silenced += 1;
+        if self.kind.receiver == Receiver::Chat {
+            announcements::note_silenced(&mut self.progress.read, alert);
+        }
+    }
+
+    fn forget_silenced(&mut self, silenced: Vec<(u64, Outgoing, bool)>) {
+        for (_, alert, _) in &silenced {
+            self.note_silenced(alert);
+        }
+        self.forget(silenced);
     }
 
     fn forget(&mut self, settled: Vec<(u64, Outgoing, bool)>) {

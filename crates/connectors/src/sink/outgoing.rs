@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use epzilla_alerts::{Cell, Item, json};
+use epzilla_model::words::clip;
 use epzilla_model::{Digest, Name, Time, read, words};
 use epzilla_sql::{INCIDENT_KEY, RESOLVES};
 
@@ -148,8 +149,4 @@ pub fn text_of(json: &str) -> String {
 
 pub fn one_line(text: &str) -> String {
     text.replace(|it: char| it.is_control() || matches!(it, '\u{2028}' | '\u{2029}'), " ")
-}
-
-pub fn clip(text: &str, bytes: usize) -> String {
-    if text.len() > bytes { format!("{}…", &text[..text.floor_char_boundary(bytes)]) } else { text.into() }
 }

@@ -104,8 +104,7 @@ mod tests {
         for seed in 0..300 {
             let mut random = fastrand::Rng::with_seed(seed);
             let all = Vec::from_iter((1..=60).filter(|_| random.bool()));
-            let (sink, position, settled) = ("s".into(), Position(0), Vec::new());
-            let mut saved = Delivery { sink, created: 1, position, cursor: None, delivered: 0, settled, silenced: 0 };
+            let mut saved = Delivery::new("s".into(), 1, Position(0));
             let mut done = BTreeSet::new();
             for _leader in 0..6 {
                 let mut read = saved.cursor.map_or(0, |cursor| cursor.count);

@@ -163,13 +163,25 @@ impl<T> Schedule<T> {
 
     /// Takes out the alerts that are not under way and meet a condition, as `finish` returns them.
     pub fn remove(&mut self, is_unwanted: impl Fn(&T) -> bool) -> Vec<(u64, T, bool)> {
+        self.remove_with(|waiting| {
+            let (gone, kept) = waiting.drain(..).partition(|(_, alert)| is_unwanted(alert));
+            *waiting = kept;
+            gone
+        })
+    }
+
+    /// As `remove`, but in each lane only up to the first alert that stays.
+    pub fn remove_first(&mut self, is_unwanted: impl Fn(&T) -> bool) -> Vec<(u64, T, bool)> {
+        self.remove_with(|waiting| std::iter::from_fn(|| waiting.pop_front_if(|(_, it)| is_unwanted(it))).collect())
+    }
+
+    fn remove_with(&mut self, take: impl Fn(&mut VecDeque<(u64, T)>) -> VecDeque<(u64, T)>) -> Vec<(u64, T, bool)> {
         let mut removed = Vec::new();
         let idle = self.ready.iter().map(|(_, lane)| (None, *lane));
         for (until, id) in Vec::from_iter(idle.chain(self.resting.iter().map(|(until, lane)| (Some(*until), *lane)))) {
             let Some(lane) = self.lanes.get_mut(&id) else { continue };
-            let (first, (gone, kept)) = (lane.waiting[0].0, lane.waiting.drain(..).partition(|it| is_unwanted(&it.1)));
-            lane.waiting = kept;
-            for (count, alert) in gone {
+            let first = lane.waiting[0].0;
+            for (count, alert) in take(&mut lane.waiting) {
                 removed.push((count, alert, lane.waiting.binary_search_by_key(&count, |(count, _)| *count).is_err()));
             }
             self.ready.remove(&(first, id));
@@ -241,6 +253,19 @@ mod tests {
         assert!(poisoned.iter().filter(|(_, n, _)| *n == 0).count() <= 11);
         assert!(run(5_000, 5_000, None, |_, _| false).len() <= FIRST_WIDTH + 11);
         assert!(run(5_000, 1, None, |_, _| false).len() <= 11);
+    }
+
+    #[test]
+    fn the_first_alerts_are_removed_only_when_their_turn_has_come() {
+        let now = Instant::now();
+        let mut schedule = Schedule::new(Limits { concurrency: 1, batch: 1, gap: None }, now);
+        [1, 2, 4, 5, 6].into_iter().for_each(|n| schedule.push(Digest([0; 2]), n, n));
+        let is_even = |n: &u64| n.is_multiple_of(2);
+        let flight = schedule.start(now).unwrap();
+        assert_eq!(schedule.remove_first(is_even), []);
+        schedule.finish(flight, Ending::<fn(u64) -> Duration>::Settled(1), now);
+        assert_eq!(schedule.remove_first(is_even), [(2, 2, true), (4, 4, true)]);
+        assert_eq!(schedule.start(now).unwrap().alerts, [5]);
     }
 
     #[test]

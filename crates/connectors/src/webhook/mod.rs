@@ -5,6 +5,7 @@ mod template;
 mod tests;
 
 use async_trait::async_trait;
+use epzilla_model::Name;
 use futures::future::BoxFuture;
 use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
@@ -60,6 +61,17 @@ fn conflict(options: &Options) -> Option<Conflict> {
 fn body(options: &Options) -> std::result::Result<Option<Template>, String> {
     let media_type = options.get("header.content-type").unwrap_or("application/json");
     options.get("body").map(|text| Template::parse(text, Language::of(media_type)?)).transpose()
+}
+
+/// The columns that the placeholders name, each after its option.
+pub fn template_columns(options: &Options) -> Vec<(String, Name)> {
+    let mut named = Vec::new();
+    for (option, text) in options.0.iter().filter(|(option, _)| *option == "body" || option.starts_with(HEADER)) {
+        if let Ok(template) = Template::parse(text, Language::Text) {
+            named.extend(template.columns().map(|column| (option.clone(), column.clone())));
+        }
+    }
+    named
 }
 
 fn open(options: &Options) -> BoxFuture<'_, Result<Box<dyn Sink>>> {

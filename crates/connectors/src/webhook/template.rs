@@ -5,11 +5,12 @@
 //! JSON value.
 
 use epzilla_model::Name;
+use epzilla_model::words::clip;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::chat;
-use crate::sink::{Outgoing, clip, one_line, text_of};
+use crate::sink::{Outgoing, one_line, text_of};
 
 const NAMES: &str = "trigger, id, time, status, incident, summary, row.COLUMN, labels.NAME, row, labels and alert";
 const MOST_HEADER_BYTES: usize = 1 << 10;
@@ -92,6 +93,10 @@ impl Template {
             Language::Header if text.contains(char::is_control) => Err("a header's value is one line".into()),
             _ => Ok(template),
         }
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &Name> {
+        self.holes.iter().filter_map(|(_, hole)| if let Part::Column(name) = &hole.part { Some(name) } else { None })
     }
 
     pub fn fill(&self, alert: &Outgoing) -> String {

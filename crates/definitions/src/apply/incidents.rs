@@ -1,21 +1,16 @@
 //! Checks that a trigger with `resolves` can close the incidents that it names, at every pager that has them.
 
-use std::collections::BTreeMap;
-
 use epzilla_alerts::Selector;
-use epzilla_catalog::{Derived, Key, Row, Sink, Write};
+use epzilla_catalog::{Derived, Sink};
 use epzilla_model::Name;
+use epzilla_sql::Diagnostic;
 use epzilla_sql::live::{Body, CreateDerived, Rules};
-use epzilla_sql::{Diagnostic, SINK_TYPE};
 
 use super::Context;
+use super::sinks::SinkChanges;
 use crate::{live, selector, sink_options};
 
-/// The sinks at which an incident stays open until it is closed.
-const PAGERS: [&str; 2] = ["alertmanager", "pagerduty"];
-
-/// `writes` are the apply's changes to sinks.
-pub fn check(context: &Context, files: &Rules, writes: &[Write]) -> Vec<Diagnostic> {
+pub fn check(context: &Context, files: &Rules, sinks: &SinkChanges) -> Vec<Diagnostic> {
     let syntax = |name: &Name| match files.wish(name).map(|wish| &wish.body) {
         Some(Body::Derived(syntax)) => Some(syntax.clone()),
         Some(Body::Dropped) => None,
@@ -34,7 +29,7 @@ pub fn check(context: &Context, files: &Rules, writes: &[Write]) -> Vec<Diagnost
         let route = |it: &CreateDerived| (Vec::from_iter(it.sinks().into_iter().map(|sink| sink.name)), it.labels());
         let (opened, closed) = (route(&opener), route(resolver));
         let missed = pagers
-            .get_or_insert_with(|| pagers_after(context, writes))
+            .get_or_insert_with(|| pagers_after(context, sinks))
             .iter()
             .find(|pager| pager.chooses(&opened.0, &opened.1, &owner) && !pager.chooses(&closed.0, &closed.1, &owner));
         found.extend(missed.map(|pager| {
@@ -47,15 +42,7 @@ pub fn check(context: &Context, files: &Rules, writes: &[Write]) -> Vec<Diagnost
     found
 }
 
-fn pagers_after(context: &Context, writes: &[Write]) -> Vec<Selector> {
-    let mut sinks = BTreeMap::from_iter(context.catalog.all::<Sink>().map(|sink| (Key::from(&sink.name), sink)));
-    for write in writes {
-        match write {
-            Write::Put(record) => sinks.extend(Sink::of(record).map(|sink| ((&sink.name).into(), sink))),
-            Write::Delete(_, key) => _ = sinks.remove(key),
-        }
-    }
-    let is_pager =
-        |sink: &&Sink| sink_options(sink).get(SINK_TYPE).is_some_and(|it| PAGERS.contains(&&*it.to_lowercase()));
-    sinks.into_values().filter(is_pager).map(selector).collect()
+fn pagers_after(context: &Context, sinks: &SinkChanges) -> Vec<Selector> {
+    let is_pager = |sink: &&Sink| context.facts.connectors.is_some_and(|it| it.is_pager(sink_options(sink)));
+    sinks.all_after(context.catalog).filter(is_pager).map(selector).collect()
 }

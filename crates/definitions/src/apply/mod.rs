@@ -19,6 +19,7 @@ mod ports;
 mod quarantined;
 mod revisions;
 mod rows;
+mod sink_columns;
 mod sinks;
 mod state;
 mod tables;
@@ -147,7 +148,7 @@ pub fn plan_with(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<Pl
     let decisions = Decisions::decide(&context, &files, &mut diagnostics);
     let filling = tables::check(&context, &files, &decisions, &mut diagnostics);
     let sinks = sinks::decide(&context, &files, &decisions, &mut diagnostics);
-    diagnostics.extend(incidents::check(&context, &files, &sinks.writes));
+    diagnostics.extend(incidents::check(&context, &files, &sinks));
     diagnostics.extend(ports::mistakes(&context, &decisions));
     let mut overlay = Overlay::new(&context, &decisions);
     let linked = overlay.link(&mut diagnostics);
@@ -166,6 +167,7 @@ pub fn plan_with(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<Pl
     if facts.queries.is_none() {
         advice.extend(timing::warnings(&context, &decisions, &linked.definitions, &rows.new));
         advice.extend(deadlines::warnings(&linked, &decisions));
+        advice.extend(sink_columns::warnings(&context, &files, &decisions, &linked, &sinks));
         advice.extend(growth::warnings(&decisions));
         advice.extend(behind::warnings(catalog, &decisions));
     }

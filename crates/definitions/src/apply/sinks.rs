@@ -1,8 +1,8 @@
 //! What an apply does to sinks. One that is changed keeps its cursor, and one that is dropped first starts anew.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_catalog::{Derived, Row, Sink, Table, Write};
+use epzilla_catalog::{Catalog, Derived, Key, Row, Sink, Table, Write};
 use epzilla_model::Name;
 use epzilla_protocol::definitions::{Effect, Kind, Outcome};
 use epzilla_sql::live::{Body, Existing, Rules, SinkWish};
@@ -16,6 +16,20 @@ use super::messages::NOWHERE;
 pub struct SinkChanges {
     pub outcomes: Vec<Outcome>,
     pub writes: Vec<Write>,
+}
+
+impl SinkChanges {
+    /// The sinks that there will be.
+    pub fn all_after<'a>(&'a self, catalog: &'a Catalog) -> impl Iterator<Item = &'a Sink> {
+        let mut sinks = BTreeMap::from_iter(catalog.all::<Sink>().map(|sink| (Key::from(&sink.name), sink)));
+        for write in &self.writes {
+            match write {
+                Write::Put(record) => sinks.extend(Sink::of(record).map(|sink| ((&sink.name).into(), sink))),
+                Write::Delete(_, key) => _ = sinks.remove(key),
+            }
+        }
+        sinks.into_values()
+    }
 }
 
 pub fn decide(context: &Context, files: &Rules, decisions: &Decisions, mistakes: &mut Vec<Diagnostic>) -> SinkChanges {

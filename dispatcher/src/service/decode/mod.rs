@@ -9,12 +9,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use epzilla_catalog::Input;
 use epzilla_formats::{Reader, unknown_fields};
+use epzilla_model::words::clip;
 use epzilla_model::{Batch, Derivation, Name, Reason, Schema, Value, codec};
 use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Payload, Submit, is_sample};
 
 use crate::state_machine::Content;
 use crate::state_machine::coverage::Survey;
-use crate::state_machine::rejects::{Listing, clip, row_json, text_json};
+use crate::state_machine::rejects::{Listing, row_json, text_json};
 
 /// A missing field takes no room in a payload and does in a batch, so bytes alone would not bound it.
 const MAX_VALUES: usize = 16 << 20;
