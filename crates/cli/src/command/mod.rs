@@ -18,6 +18,7 @@ mod replay;
 mod revoke;
 mod run;
 mod send;
+mod sigma;
 mod silence;
 mod sink;
 mod status;
@@ -42,6 +43,8 @@ pub enum Command {
     Test(test::Test),
     /// Print a CREATE STREAM that reads a file
     Infer(infer::Infer),
+    /// Print a rules file with a trigger for each Sigma rule
+    Sigma(sigma::Sigma),
     /// Show the events behind an alert, or why nothing fired
     Why(why::Why),
     /// Start a whole system on this machine
@@ -103,6 +106,7 @@ impl Command {
             Self::Run(command) => command.execute(),
             Self::Why(command) => command.execute(),
             Self::Infer(command) => command.execute(),
+            Self::Sigma(command) => command.execute(),
             Self::Test(command) => command.execute(),
             Self::Check(command) => command.execute(),
             Self::Explain(command) => command.execute(),
