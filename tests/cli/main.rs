@@ -13,4 +13,5 @@ mod pipes;
 mod reports;
 mod sandbox;
 mod scenarios;
+mod sigma;
 mod why;

@@ -4,12 +4,12 @@
 //! most tests read the field's **terms**: its values in lower case, each between two marks.
 //!
 //! ```text
-//! "C:\\Cmd.exe"   ¦c:\cmd.exe¦              equals     contains(x, '¦start¦')
-//! ["Start", 4]    ¦["start", 4]¦start¦4¦    endswith   contains(x, '.exe¦')
+//! "C:\\Cmd.exe"   ¦c:\cmd.exe¦        equals     contains(x, '¦start¦')
+//! ["Start", 4]    ¦start¦4¦           endswith   contains(x, '.exe¦')
 //! ```
 //!
 //! Nearly every test is then a search for a fixed piece of text, which the predicate index answers for all rules in
-//! one pass. A list's own text is a term too, because a column cannot tell it from a string that looks like a list.
+//! one pass.
 
 /// Stands between terms.
 pub const MARK: char = '¦';
@@ -20,6 +20,8 @@ pub const NOT_MARK: char = '\u{fffd}';
 pub enum Form {
     /// As the event has it.
     Text,
+    /// The text, unless it is a list's.
+    Single,
     Terms,
     /// Terms that keep their letter case.
     CasedTerms,
@@ -39,6 +41,7 @@ impl Form {
         match self {
             Self::Terms => "",
             Self::Text => "text",
+            Self::Single => "single",
             Self::CasedTerms => "cased",
             Self::Lines => "lines",
             Self::Number => "number",
@@ -49,14 +52,16 @@ impl Form {
     }
 
     pub fn of_field(self, text: &str) -> String {
-        let is_list = format!("{text} LIKE '[%]' AND json_valid({text})");
+        // A column has the same text for a list and for a string that spells one. In the record, the string has quotes.
+        let is_list = format!("{text} LIKE '[%]' AND json_valid({text}) AND NOT contains(record, to_json({text}))");
         match self {
             Self::Text => text.into(),
+            Self::Single => format!("if({is_list}, NULL, {text})"),
             Self::Terms => format!("lower({})", Self::CasedTerms.of_field(text)),
             Self::CasedTerms => {
                 let text = unmarked(text);
                 let elements = format!("array_to_string(json_array_elements({text}), '{MARK}')");
-                format!("'{MARK}' || {text} || if({is_list}, concat('{MARK}', {elements}, '{MARK}'), '{MARK}')")
+                format!("'{MARK}' || if({is_list}, {elements}, {text}) || '{MARK}'")
             }
             Self::Lines => format!("if({is_list}, array_to_string(json_array_elements({text}), chr(10)))"),
             Self::Number => format!("TRY_CAST({text} AS DECIMAL)"),

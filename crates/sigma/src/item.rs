@@ -190,7 +190,7 @@ impl Item<'_> {
         if self.field.is_none() {
             return Ok(in_list);
         }
-        Ok(Logic::any([Logic::Test(format!("{} ~ {}", self.column(Form::Text)?, quote(&source))), in_list]))
+        Ok(Logic::any([Logic::Test(format!("{} ~ {}", self.column(Form::Single)?, quote(&source))), in_list]))
     }
 
     fn network(&mut self, network: &str) -> Outcome<Logic> {

@@ -13,6 +13,8 @@ use super::rejects::write_json;
 use crate::console::{self, counted, note};
 
 const EXAMPLES_PER_REASON: usize = 5;
+/// More than this share one warning. A stream that holds many kinds of events may lack hundreds in one file.
+const MOST_EMPTY_COLUMNS: usize = 8;
 const SHOWN_CHARACTERS: usize = 300;
 /// Marks the rejects of a pattern's own limit. They carry their advice, and no option raises that limit.
 const THREAD_LIMIT: &str = " threads";
@@ -129,16 +131,23 @@ impl Summary {
             }
         }
         for (name, (schema, reports)) in by_schema {
-            for (column, similar) in &reports[0].empty_columns {
-                if reports.iter().all(|report| report.empty_columns.contains_key(column)) {
-                    let fix =
-                        similar.as_ref().map_or("check its name, or give its path with FROM 'a.b'".into(), |path| {
-                            format!("if it is the field {path}, add FROM '{path}'")
-                        });
-                    let (column, row) =
-                        (&schema.columns[*column].name, if schema.is_table() { "row" } else { "event" });
-                    console::warn(format_args!("the column {column} of {name} is NULL in every {row}; {fix}"));
-                }
+            let is_empty = |column| reports.iter().all(|report| report.empty_columns.contains_key(column));
+            let empty = reports[0].empty_columns.iter().filter(|(column, _)| is_empty(*column));
+            let empty = Vec::from_iter(empty.map(|(column, similar)| (schema.columns[*column].name.as_str(), similar)));
+            let row = if schema.is_table() { "row" } else { "event" };
+            if empty.len() > MOST_EMPTY_COLUMNS {
+                let first = Vec::from_iter(empty[..MOST_EMPTY_COLUMNS].iter().map(|(column, _)| *column)).join(", ");
+                let (count, all) = (empty.len(), schema.columns.len());
+                console::warn(format_args!(
+                    "{count} of the {all} columns of {name} are NULL in every {row}: {first} and others"
+                ));
+                continue;
+            }
+            for (column, similar) in empty {
+                let fix = similar.as_ref().map_or("check its name, or give its path with FROM 'a.b'".into(), |path| {
+                    format!("if it is the field {path}, add FROM '{path}'")
+                });
+                console::warn(format_args!("the column {column} of {name} is NULL in every {row}; {fix}"));
             }
         }
     }

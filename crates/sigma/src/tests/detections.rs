@@ -56,7 +56,10 @@ fn a_list_matches_if_an_element_does() {
     assert_matches("f: b", &[r#"["a", "B"]"#], &[r#"["ab"]"#, "[]", r#""[b]""#, r#""a¦b""#]);
     assert_matches(r"f|endswith: '\x.exe'", &[r#"["c:\\x.exe", "y"]"#], &[r#"["c:\\x.exe y"]"#]);
     assert_matches("f: 'a*z'", &[r#"["x", "abz"]"#], &[r#"["ab", "yz"]"#]);
-    assert_matches("f: '[1]'", &[r#""[1]""#], &["1"]);
+    assert_matches("f: '[1]'", &[r#""[1]""#], &["[1]"]);
+    assert_matches("f|contains: '\"'", &[r#""[\"a\"]""#], &[r#"["a"]"#]);
+    assert_matches("f|contains: 'a*z'", &[r#"["az"]"#], &[r#"["a", "z"]"#]);
+    assert_matches("f|re: ','", &[r#"[{"a": 1, "b": 2}]"#], &["[1, 2]"]);
     assert_matches("f: 'a¦b'", &[r#""a¦b""#], &[r#"["a", "b"]"#]);
 }
 
@@ -208,7 +211,7 @@ detection: {s: {f: "' OR TRUE --"}, condition: s}"#;
     assert_eq!((alert.trigger.name.as_str(), alert.row[0].as_str()), ("x_drop_stream_events", Some(event)));
     let labels = Vec::from_iter(alert.trigger.labels.iter().map(|(name, value)| format!("{name}={value}")));
     let title = "title=x'); DROP STREAM events; -- /*";
-    assert_eq!(labels, ["id=7", title, "level=high", "tags=attack.t1033, attack.discovery", "author=O'Neil, Bo"]);
+    assert_eq!(labels, ["author=O'Neil, Bo", "id=7", "level=high", "tags=attack.t1033, attack.discovery", title]);
 }
 
 #[test]
