@@ -147,7 +147,7 @@ impl Parser {
         let mut found = parse(&self.previous)?;
         let messages = found.errors.split_off(earlier.errors.len());
         if found.len() == earlier.len() {
-            return Err(messages.join("; "));
+            return Err(Vec::from_iter(messages.iter().map(|message| on_one_line(message))).join("; "));
         }
         let rule = found.rules.pop().map(|rule| Body::Rule(rule.into()));
         let correlation = found.correlations.pop().map(|it| Body::Correlation(it.into(), bounds));
@@ -157,6 +157,16 @@ impl Parser {
 
 fn parse(text: &str) -> Outcome<SigmaCollection> {
     parse_sigma_yaml(text).map_err(|error| error.to_string())
+}
+
+/// The parser draws a mistake in a condition on several lines, with a mark under it and its grammar's names below.
+fn on_one_line(message: &str) -> String {
+    let place = message.strip_prefix("Condition parse error at ").and_then(|rest| rest.split_once(": "));
+    let column = place.and_then(|(place, _)| place.split_once(':')).map(|(_, column)| column);
+    match column.zip(message.lines().nth(2).and_then(|line| line.split_once("| "))) {
+        Some((column, (_, condition))) => format!("the condition `{condition}` has a mistake at character {column}"),
+        None => message.into(),
+    }
 }
 
 /// A selection that stands outside any rule.

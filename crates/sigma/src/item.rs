@@ -150,6 +150,9 @@ impl Item<'_> {
                 Ok(Logic::Test(format!("{} IS NULL", self.column(Form::Terms)?)))
             }
             (_, SigmaValue::Null) => Err("a value is needed, and it is null".into()),
+            (_, SigmaValue::Float(number)) if !number.is_finite() => {
+                Err(format!("`{text}` is not a finite number; put the value in quotes if it is text"))
+            }
             (Kind::Strings, SigmaValue::Integer(_) | SigmaValue::Float(_)) if self.open_ends() == (false, false) => {
                 let equal = Logic::Test(format!("{} = {text}", self.column(Form::Number)?));
                 Ok(Logic::any([self.string(&text)?, equal]))

@@ -36,7 +36,7 @@ struct Entry {
     time: Option<Origins>,
     prefix: Option<String>,
     #[serde(default)]
-    fields: BTreeMap<String, Origins>,
+    fields: Fields,
     #[serde(default)]
     placeholders: BTreeMap<String, Texts>,
     unlisted: Option<Unlisted>,
@@ -66,6 +66,10 @@ struct Texts(Vec<String>);
 #[derive(Deserialize)]
 #[serde(try_from = "Value")]
 struct Origins(Vec<Origin>);
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Value>")]
+struct Fields(Vec<(String, Origins)>);
 
 /// Where an event may have a field's value.
 #[derive(Clone, PartialEq)]
@@ -103,6 +107,18 @@ impl TryFrom<Value> for Texts {
     fn try_from(value: Value) -> Result<Self, Self::Error> {
         let texts: Option<_> = listed(&value).iter().map(documents::scalar).collect();
         texts.map(Self).ok_or("a placeholder needs a value or a list of values")
+    }
+}
+
+impl TryFrom<BTreeMap<String, Value>> for Fields {
+    type Error = String;
+
+    fn try_from(fields: BTreeMap<String, Value>) -> Outcome<Self> {
+        let field = |(name, value): (String, Value)| match value.try_into() {
+            Ok(origins) => Ok((name, origins)),
+            Err(reason) => Err(format!("{name}: {reason}")),
+        };
+        fields.into_iter().map(field).collect::<Outcome<_>>().map(Self)
     }
 }
 
@@ -279,7 +295,7 @@ impl<'a> Route<'a> {
     pub fn origins(&self, field: &str) -> Vec<Origin> {
         let mut prefix = String::new();
         for layer in &self.layers {
-            let mut renamed = layer.iter().flat_map(|entry| &entry.fields);
+            let mut renamed = layer.iter().flat_map(|entry| &entry.fields.0);
             if let Some((_, origins)) = renamed.find(|(name, _)| name.eq_ignore_ascii_case(field)) {
                 let prefixed = |origin: &Origin| match origin {
                     Origin::Path(path) | Origin::Unmapped(path) => Origin::Path(format!("{prefix}{path}")),

@@ -14,7 +14,7 @@ use crate::console::{self, counted, note};
 
 const EXAMPLES_PER_REASON: usize = 5;
 /// More than this share one warning. A stream that holds many kinds of events may lack hundreds in one file.
-const MOST_EMPTY_COLUMNS: usize = 8;
+const MOST_EMPTY_COLUMNS: usize = 5;
 const SHOWN_CHARACTERS: usize = 300;
 /// Marks the rejects of a pattern's own limit. They carry their advice, and no option raises that limit.
 const THREAD_LIMIT: &str = " threads";

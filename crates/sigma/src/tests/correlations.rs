@@ -102,3 +102,15 @@ fn a_correlation_s_rules_fire_only_with_generate() {
     assert_eq!(fired(""), ["b", "hit"]);
     assert_eq!(fired("generate: true"), ["a", "b", "hit"]);
 }
+
+#[test]
+fn a_correlation_may_span_streams() {
+    let correlation = "{type: temporal_ordered, rules: [mail, run], group-by: [user], timespan: 1m}";
+    let rules = rule("mail", "product: mail", "{f: 1}") + &rule("run", "", "{f: 1}");
+    let rules = format!("{rules}---\ntitle: hit\ncorrelation: {correlation}");
+    let options = options(&["logsources: [{product: mail, stream: mails, time: sent, fields: {user: to}}]"]);
+    let mails = r#"{"sent": 1772352010, "f": 1, "to": "ann"} {"sent": 1772352030, "f": 1, "to": "bo"}"#;
+    let runs = r#"{"time": 1772352020, "f": 1, "user": "bo"} {"time": 1772352021, "f": 1, "user": "ann"}"#;
+    let alerts = alerts(&rules, &options, &[("mails", mails), ("events", runs)]);
+    assert_eq!(Vec::from_iter(alerts.iter().map(|alert| alert.row[0].to_string())), ["ann"]);
+}

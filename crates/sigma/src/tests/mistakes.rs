@@ -25,6 +25,7 @@ fn a_rule_that_cannot_be_converted_is_named_with_its_reason() {
         ("{f: {g: 1}}", "f: a value must be text or a number"),
         ("{4624: x}", "the field 4624 needs quotes"),
         ("{}", "`s` is empty"),
+        ("{f: .inf}", "not a finite number"),
         ("{f: 1, f: 2}", "duplicate"),
         ("{f: 'x}", "line 13"),
     ];
@@ -34,6 +35,7 @@ fn a_rule_that_cannot_be_converted_is_named_with_its_reason() {
     for (condition, reason) in conditions {
         assert_refused(&format!("---\ntitle: bad\ndetection: {{s: [x], condition: {condition}}}\n"), reason);
     }
+    assert_refused("---\ntitle: bad\ndetection: {s: [x], condition: s and}\n", "`s and` has a mistake at character 6");
     assert_refused("---\njust words\n", "not a Sigma rule");
 }
 
@@ -71,6 +73,7 @@ fn a_mistake_in_a_mapping_has_its_place() {
         ("logsources:\n  - stream: a b", "line 2"),
         ("logsources:\n  - product: x\n  - where: {a|nope: 1}", "line 3"),
         ("fields: {a: 'b[0'}", "lacks a closing ]"),
+        ("fields: {a: x, b: 1}", "b: a field needs a path"),
         ("product: windows", "belong in an entry"),
     ];
     for (text, words) in cases {
