@@ -100,11 +100,12 @@ fn attempt(
     let trigger_names = trigger_names(wanted, &mut names);
     let (mut writer, mut triggers) = (Writer::new(all, options, names), Vec::new());
     for (at, (document, name)) in wanted.iter().zip(&trigger_names).enumerate() {
-        if !failures.contains_key(&at) {
-            match writer.trigger(document, name) {
-                Ok(sql) => triggers.push((at, sql)),
-                Err(reason) => _ = failures.insert(at, document.note(reason)),
-            }
+        if failures.contains_key(&at) {
+            continue;
+        }
+        match writer.trigger(document, name) {
+            Ok(sql) => triggers.push((at, sql)),
+            Err(reason) => _ = failures.insert(at, document.note(reason)),
         }
     }
     if failures.len() > known || triggers.is_empty() {
