@@ -91,7 +91,7 @@ fn what_a_reader_would_miss_is_said() {
         &format!("k,n\n{}b,#DIV/0!\n", "a,1\n".repeat(20)),
         &["'n' is text, as it has a few values such as '#DIV/0!'"],
     );
-    declares("day,time\n2026-01-01,8:00\n2026-01-01,08:00:30\n", &["time INTERVAL", "`event_time AS day + time`"]);
+    declares("day,lap\n2026-01-01,8:00\n2026-01-01,08:00:30\n", &["lap INTERVAL", "`event_time AS day + lap`"]);
     declares("d,n\n01/01/2026,1\n01/02/2026,2\n", &["FORMAT '%d/%m/%Y' is a guess"]);
     declares("Who,,Amounts\nname,city,sum\na,b,1\n", &["name VARCHAR, city VARCHAR, sum BIGINT"]);
 }
@@ -118,6 +118,86 @@ fn text_lines() {
         &["ts TIMESTAMP, level VARCHAR, message VARCHAR, WATERMARK FOR ts AS ts", "pattern = "],
     );
     declares("all is well\nor so, it seems\nfor now\n", &["( line VARCHAR ) WITH (format = 'text')"]);
+}
+
+/// Checks the time of the first event, in which `?` is a digit of a year that the file does not name.
+#[track_caller]
+fn first_event(content: &str, time: &str, phrases: &[&str]) {
+    let sandbox = Sandbox::with(&[("input", content)]);
+    let rules = sandbox.run("infer input --name s").expect(0, &[]).stdout;
+    sandbox.write("s.sql", &format!("{rules}CREATE TRIGGER t AS SELECT * FROM s;"));
+    let alerts = sandbox.run("run s.sql -i s=input").expect(0, &[]).stdout;
+    let first = alerts.lines().next().unwrap();
+    let found = first.split_once(r#""time":""#).unwrap_or_else(|| panic!("no time: {rules}")).1;
+    assert!(time.chars().zip(found.chars()).all(|(wanted, c)| wanted == c || wanted == '?'), "{rules}{first}");
+    phrases.iter().for_each(|phrase| assert!(first.contains(phrase), "no {phrase}: {rules}{first}"));
+}
+
+#[test]
+fn a_date_and_a_time_of_day_make_one_time() {
+    for table in [
+        "Date,Time,Shop\n2026-05-24,20:00:00,a\n",
+        "Shop;Uhrzeit;Datum\na;20:00;24.05.26\n",
+        "pickup_date,response_time,pickup_time\n05/24/2026,0:05,8:00 PM\n",
+        "2026-05-24,20:00:00,1\n",
+        "{\"date\":20260524,\"time\":\"20:00\"}\n",
+        "#Fields: date time cs-method time-taken\n2026-05-24 20:00:00 GET 15\n",
+    ] {
+        first_event(table, "2026-05-24T20:00:00Z", &[]);
+    }
+    declares("Date,Time\n2026-05-04,10:00\n2026-05-04,09:58\n", &["event_time AS event_time - INTERVAL '2 minutes'"]);
+    declares("Date,Time\n2026-05-04,late\n", &["'Time' is not always a time of day"]);
+}
+
+#[test]
+fn the_usual_logs_get_their_time_and_their_level() {
+    let error = r#""level":"ERROR""#;
+    let logs = [
+        ("2026-05-04 01:00:00.000 PDT [9] ERROR:  down", r#""pid":9,"session":null,"level":"ERROR","message":"down""#),
+        ("2026-05-04 09:00:00 BST [9] ann@shop ERROR:  down", error),
+        ("2026-05-04T08:00:00.000000Z 0 [ERROR] [MY-010119] [Server] down", r#""component":"Server""#),
+        ("2026/05/04 08:00:00 [error] 7#7: *1 down", r#""level":"error","pid":7"#),
+        ("[Mon May 04 08:00:00.000000 2026] [core:error] [pid 7:tid 9] down", r#""module":"core""#),
+        ("[Mon May 04 08:00:00 2026] [error] down", r#""level":"error""#),
+        (r#"192.0.2.1 - - [04/May/2026:10:00:00 +0200] "GET / HTTP/1.1" 200 5 "-" "curl""#, r#""agent":"curl""#),
+        ("2026-05-04 08:00:00,000 ERROR [main] org.shop.Till: down\njava.io.IOException\n\tat a.B", r"down\njava"),
+        ("2026-05-04 08:00:00,000 - shop - ERROR - down", r#""logger":"shop""#),
+        ("2026-05-04 08:00:00,000 - ERROR [Peer[id=1]:Vote@7] - down", r#""thread":"Peer[id=1]:Vote@7""#),
+        ("260504 080000 148 ERROR dfs.DataNode$Responder: down", error),
+        ("26/05/04 08:00:00 ERROR executor.Executor: down", error),
+        ("2026-05-04 08:00:00, Info                  CBS    up", r#""component":"CBS""#),
+        ("api.log.1 2026-05-04 08:00:00.000 25 ERROR nova.api [-] down", error),
+        ("- 1777881600 2026.05.04 R02-M1 RAS KERNEL INFO up", ""),
+        ("20260504-8:0:0:96|Step|300|up", ""),
+        ("<34>1 2026-05-04T08:00:00Z gate su - - - down", r#""severity":"crit""#),
+        ("ts=2026-05-04T08:00:00Z level=ERROR msg=\"down, again\"", error),
+    ];
+    for (line, phrase) in logs {
+        first_event(&format!("{line}\n{line}\n"), "2026-05-04T08:00:00Z", &[phrase]);
+    }
+    let without_years = [
+        ("May  4 08:00:00 gate sshd[41]: Failed password", r#""appname":"sshd""#),
+        ("E0504 08:00:00.000000    17 main.go:9] down", r#""source":"main.go:9""#),
+        ("05-04 08:00:00.000  1702  2395 E WindowManager: down", r#""logger":"WindowManager""#),
+        ("[05.04 08:00:00] chrome.exe - open", ""),
+    ];
+    for (line, phrase) in without_years {
+        first_event(&format!("{line}\n{line}\n"), "20??-05-04T08:00:00Z", &[phrase]);
+    }
+}
+
+#[test]
+fn a_first_line_that_is_like_the_others_is_no_header() {
+    for log in ["web|up\ndb|ready\nweb|down\n", "web | starting up\ndb | ready\n", "INFO,up\nWARN,slow\n"] {
+        declares(log, &["column_1 VARCHAR, column_2 VARCHAR", "header = 'false'"]);
+    }
+    declares("first name,home town\nAnn,New York\n", &["first_name VARCHAR, home_town VARCHAR"]);
+}
+
+#[test]
+fn the_way_of_quoting_is_declared() {
+    declares("id,note\n1,\"a \\\"b\\\", c\"\n", &["quoting = 'backslash'"]);
+    declares("id\tnote\n1\t\"red\" shoes\n2\t\"blue\"\n", &["quoting = 'none'"]);
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod conform;
 mod tests;
 mod wire;
 
+use std::collections::BTreeMap;
+
 pub use conform::Layout;
 use serde::{Deserialize, Serialize};
 
@@ -29,12 +31,15 @@ impl Origin {
 pub struct Batch {
     pub columns: Vec<Column>,
     pub origins: Vec<Origin>,
+    /// The row and column of each field that was there but could not be read, by ascending row. Its value is NULL,
+    /// and the event is hidden from whatever reads that column.
+    pub unreadable: Vec<(usize, usize)>,
 }
 
 impl Batch {
     pub fn new(schema: &Schema, capacity: usize) -> Self {
         let columns = schema.columns.iter().map(|column| Column::new(&column.ty, capacity)).collect();
-        Self { columns, origins: Vec::with_capacity(capacity) }
+        Self { columns, origins: Vec::with_capacity(capacity), unreadable: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -50,10 +55,34 @@ impl Batch {
         self.origins.push(origin);
     }
 
+    /// Adds a row of a batch of the same schema.
+    pub fn push_from(&mut self, origin: Origin, other: &Self, row: usize) {
+        self.mark_unreadable(self.len(), other.unreadable_in(row));
+        self.push(origin, other.row(row));
+    }
+
+    /// No later row may have been marked.
+    pub fn mark_unreadable(&mut self, row: usize, columns: impl IntoIterator<Item = usize>) {
+        self.unreadable.extend(columns.into_iter().map(|column| (row, column)));
+    }
+
+    /// The columns in which the row's field could not be read.
+    pub fn unreadable_in(&self, row: usize) -> impl Iterator<Item = usize> {
+        let first = self.unreadable.partition_point(|&(other, _)| other < row);
+        self.unreadable[first..].iter().take_while(move |&&(other, _)| other == row).map(|&(_, column)| column)
+    }
+
+    /// `unreadable` for a batch whose columns come from these, where they come from any.
+    fn unreadable_moved(&self, sources: impl Iterator<Item = Option<usize>>) -> Vec<(usize, usize)> {
+        let places: BTreeMap<_, _> = sources.enumerate().filter_map(|(place, from)| Some((from?, place))).collect();
+        self.unreadable.iter().filter_map(|(row, column)| Some((*row, *places.get(column)?))).collect()
+    }
+
     /// Takes back the values of a row that was begun but given no origin.
     pub fn abandon_row(&mut self) {
         let len = self.len();
         self.columns.iter_mut().for_each(|column| column.truncate(len));
+        while self.unreadable.pop_if(|(row, _)| *row >= len).is_some() {}
     }
 
     pub fn row(&self, row: usize) -> impl Iterator<Item = Value> {
@@ -66,17 +95,28 @@ impl Batch {
         Self {
             columns: self.columns.iter().map(|column| column.pick(rows)).collect(),
             origins: picked(&self.origins, rows),
+            unreadable: self
+                .unreadable
+                .iter()
+                .filter_map(|(row, column)| Some((rows.binary_search(row).ok()?, *column)))
+                .collect(),
         }
     }
 
     /// Only these columns, in this order.
     #[must_use]
     pub fn project(&self, columns: &[usize]) -> Self {
-        Self { columns: columns.iter().map(|&at| self.columns[at].clone()).collect(), origins: self.origins.clone() }
+        Self {
+            columns: columns.iter().map(|&at| self.columns[at].clone()).collect(),
+            origins: self.origins.clone(),
+            unreadable: self.unreadable_moved(columns.iter().copied().map(Some)),
+        }
     }
 
     /// Adds the rows of a batch of the same schema.
     pub fn append(&mut self, other: &Self) {
+        let len = self.len();
+        self.unreadable.extend(other.unreadable.iter().map(|(row, column)| (len + row, *column)));
         self.columns.iter_mut().zip(&other.columns).for_each(|(column, other)| column.append(other));
         self.origins.extend_from_slice(&other.origins);
     }

@@ -11,6 +11,7 @@ use crate::Value;
 pub trait Compiled: Send + Sync {
     fn evaluate(&self, row: &[Value]) -> Result<Value, String>;
     fn keys(&self, columns: &[usize]) -> Option<Vec<Vec<Value>>>;
+    fn reads(&self, column: usize) -> bool;
 }
 
 /// It is compared and serialised by its code alone.
@@ -38,6 +39,10 @@ impl Formula {
     /// The values of `columns` in the only rows on which a condition can hold or fail, if it spells them out.
     pub fn keys(&self, columns: &[usize]) -> Option<Vec<Vec<Value>>> {
         self.compiled.keys(columns)
+    }
+
+    pub fn reads(&self, column: usize) -> bool {
+        self.compiled.reads(column)
     }
 
     /// Whether a condition is true, and so neither false nor NULL.

@@ -153,6 +153,11 @@ impl Schema {
         self.columns.iter().any(|column| column.source == ColumnSource::Record)
     }
 
+    /// Whether a record is kept if this column's field cannot be read. A table has no use for part of a row.
+    pub fn can_do_without(&self, column: &ColumnDef) -> bool {
+        !self.is_table() && !column.not_null
+    }
+
     pub fn is_table(&self) -> bool {
         matches!(self.kind, SchemaKind::Table { .. })
     }

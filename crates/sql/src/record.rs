@@ -59,4 +59,10 @@ impl Compiled for OverRow {
     fn keys(&self, columns: &[usize]) -> Option<Vec<Vec<Value>>> {
         self.0.confines(columns).filter(|_| !self.0.can_fail())
     }
+
+    fn reads(&self, column: usize) -> bool {
+        let mut reads = false;
+        self.0.visit_columns(&mut |other| reads |= other == column);
+        reads
+    }
 }

@@ -89,14 +89,15 @@ fn one_event(service: &Service, input: &Input, payload: Payload, now: Time) -> R
     let schema = service.schemas.of(input)?;
     let mut content = decode::content(input, &schema, &submit)?;
     content.batch = stamping::stamped(&schema, content.batch, now).map_err(|cause| cause.to_string())?;
-    if let Some(malformed) = content.malformed.first().filter(|_| content.rows == 0) {
+    let event = codec::decode::<Batch>(&content.batch).map_err(|cause| cause.to_string())?;
+    // An answer without the triggers that read an unreadable field would pass for a whole one.
+    if let Some(malformed) = content.malformed.first().filter(|_| content.rows == 0 || !event.unreadable.is_empty()) {
         return Err(format!("the event is malformed: {}", malformed.message));
     } else if content.rows != 1 || content.malformed.len() > 1 {
         return Err(format!("a decision is about one event, and not {}", content.rows + content.malformed_count));
     }
     let SchemaKind::Stream { watermark: Some(declared), max_future, .. } = input.kind else { return Ok(content.batch) };
-    let time =
-        codec::decode::<Batch>(&content.batch).map_err(|cause| cause.to_string())?.columns[declared.column].times()[0];
+    let time = event.columns[declared.column].times()[0];
     if time > now.plus(max_future) {
         return Err(format!("the event's time {time} is more than {} from now", Interval::in_words(max_future)));
     }

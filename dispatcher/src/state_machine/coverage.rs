@@ -248,7 +248,7 @@ mod tests {
         let (input, mut coverage) =
             (Input { columns: vec![("amount".into(), Type::BigInt)], ..stream("s") }, Coverage::default());
         for events in batches.iter().map(|events| events.as_bytes()) {
-            let mut batch = Batch { columns: vec![Column::new(&Type::BigInt, 0)], origins: Vec::new() };
+            let mut batch = Batch { columns: vec![Column::new(&Type::BigInt, 0)], ..Batch::default() };
             for event in events {
                 batch.push(Origin::default(), [if *event == b'v' { Value::BigInt(1) } else { Value::Null }]);
             }

@@ -82,7 +82,7 @@ fn otlp_logs_give_the_same_events_as_protobuf_and_as_json() {
     let system = System::up("");
     system.apply(
         r#"CREATE STREAM logs (timestamp TIMESTAMP, severity_text TEXT, body TEXT, trace_id TEXT, tags TEXT[] FROM 'attributes.tags',
-             status INT FROM 'attributes["http.status"]', service TEXT FROM 'resource["service.name"]', scope TEXT FROM 'scope.name');
+             status INT NOT NULL FROM 'attributes["http.status"]', service TEXT FROM 'resource["service.name"]', scope TEXT FROM 'scope.name');
            CREATE TRIGGER each AS SELECT * FROM logs"#,
     );
     let (web, attribute) = (Web::of(&system), |key: &str, value: Value| json!({"key": key, "value": value}));

@@ -9,7 +9,7 @@ use crate::report::Gauge;
 
 #[derive(clap::Args)]
 pub struct RunOptions {
-    /// Read a stream or table from a file, which may be gzipped, or from standard input if FILE is -. May be repeated
+    /// Read a stream or table from a file, which may be compressed, or from standard input if FILE is -. May be repeated
     #[arg(short, long = "input", value_name = "NAME=FILE")]
     pub inputs: Vec<InputArgument>,
 

@@ -37,7 +37,7 @@ impl Portion {
             if let Change::Add(record) = change
                 && last_removals.get(&record.key(schema)).is_none_or(|removal| *removal < at)
             {
-                rows.push(Origin { input: 0, line: *line }, record.block.batch.row(record.row));
+                rows.push_from(Origin { input: 0, line: *line }, &record.block.batch, record.row);
                 samples.get_or_insert([record; 2])[1] = record;
             }
         }

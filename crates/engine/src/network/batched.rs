@@ -124,7 +124,10 @@ impl<'a> BatchRun<'a> {
             let Work::Select { filter, columns } = &network.node(*node).work else {
                 unreachable!("only selections feed a line")
             };
-            let candidates = on_time & prefilter.passes(events.batch, events.rows.clone());
+            let mut candidates = on_time & prefilter.passes(events.batch, events.rows.clone());
+            if !events.batch.unreadable.is_empty() {
+                candidates &= !network.hidden_from(*node, events.batch, events.rows.clone());
+            }
             BatchInput { candidates, filter: Some(&**filter).filter(|filter| **filter != Expr::TRUE), columns }
         };
         let Work::Operator(_, wanted) = &network.node(operator.node).work else {

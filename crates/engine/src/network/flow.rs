@@ -141,6 +141,9 @@ impl<'a> Flow<'a> {
         let mut event = std::mem::take(&mut self.scratch.event);
         fill(&mut event, &source.tested);
         self.find_readers(self.network.node(source.node), &event);
+        if !batch.unreadable.is_empty() {
+            self.scratch.edges.retain(|edge| self.network.hidden_from(edge.node, batch, row..row + 1) == 0);
+        }
         let mut is_filled = false;
         // The columns and values of the last alert, which the next trigger may share.
         let mut alerted: Option<(&[u16], Arc<[Value]>)> = None;

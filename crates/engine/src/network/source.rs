@@ -1,9 +1,12 @@
 //! Where a stream's events enter the network.
 
-use epzilla_model::{Digest, Name, Schema, Type};
+use std::ops::Range;
 
-use super::NodeId;
+use epzilla_expr::Expr;
+use epzilla_model::{Batch, Digest, Name, Schema, Type};
+
 use super::batched::Batched;
+use super::{Network, NodeId, Projection, Work};
 use crate::schedule::StreamId;
 
 /// An event enters as a row as wide as the stream, in which only the columns that some definition reads are filled.
@@ -52,5 +55,34 @@ impl Source {
         if !self.tested.contains(&column) && !self.carried.contains(&column) {
             self.carried.push(column);
         }
+    }
+}
+
+impl Network {
+    /// One bit for each of up to 64 events: whether a stream's `reader` must not see it, because it reads a column in
+    /// which the event's field could not be read. To take that for NULL would make `IS NULL` and `count` wrong.
+    #[cold]
+    pub(super) fn hidden_from(&self, reader: NodeId, batch: &Batch, rows: Range<usize>) -> u64 {
+        let first = batch.unreadable.partition_point(|&(row, _)| row < rows.start);
+        let cells = batch.unreadable[first..].iter().take_while(|&&(row, _)| row < rows.end);
+        let work = &self.node(reader).work;
+        cells.filter(|&&(_, column)| reads(work, column)).fold(0, |bits, (row, _)| bits | 1 << (row - rows.start))
+    }
+}
+
+fn reads(work: &Work, column: usize) -> bool {
+    let is_in = |expr: &Expr| {
+        let mut is_in = false;
+        expr.visit_columns(&mut |other| is_in |= other == column);
+        is_in
+    };
+    match work {
+        Work::Select { filter, columns: Projection::Plain(plain) } => {
+            is_in(filter) || plain.iter().any(|&other| usize::from(other) == column)
+        }
+        Work::Select { filter, columns: Projection::Computed(columns) } | Work::Costly { filter, columns, .. } => {
+            is_in(filter) || columns.iter().any(is_in)
+        }
+        _ => unreachable!("only selections read a stream"),
     }
 }

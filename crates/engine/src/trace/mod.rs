@@ -47,6 +47,7 @@ struct Recorded {
     is_ahead: bool,
     watermark: Time,
     values: Vec<Value>,
+    unreadable: Vec<usize>,
     text: String,
 }
 
@@ -90,6 +91,13 @@ impl<'a> Trace<'a> {
             }
             _ => self.tracer.rows.get(&(identity(plan, 0), lineage)).cloned(),
         }
+    }
+
+    /// The column of a scan for which it does not see the event.
+    fn unreadable<'p>(&self, stream: &Name, columns: &'p [Name], lineage: Digest) -> Option<&'p Name> {
+        let (event, schema) = (self.events.get(&lineage)?, self.program().schema(stream)?);
+        let is_unreadable = |name: &&Name| schema.column(name).is_some_and(|at| event.unreadable.contains(&at));
+        columns.iter().find(is_unreadable).filter(|_| event.stream == *stream)
     }
 }
 

@@ -103,6 +103,7 @@ impl<'a> Replay<'a> {
                 is_ahead: event.is_ahead,
                 watermark: chunk.watermarks[(event.position.0 - chunk.first.0) as usize],
                 values: event.batch.row(event.row).collect(),
+                unreadable: event.batch.unreadable_in(event.row).collect(),
                 text: text(event.position),
             };
             self.events.insert(event.lineage, recorded);

@@ -1,6 +1,7 @@
 //! Whole records as text, and what they decode to.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,8 +12,10 @@ use memchr::{memchr, memrchr};
 
 use super::encoding::{self, as_text};
 use super::number::Separators;
+use super::rows::Rows;
 use super::window::{Line, Window};
-use super::{BLOCK_BYTES, Layout, MAX_RECORD_BYTES, Syntax, csv, json};
+use super::years::Years;
+use super::{BLOCK_BYTES, Layout, MAX_RECORD_BYTES, Syntax, csv, fields_line, json};
 
 /// How much of an oversized record its reject shows.
 const EXCERPT_BYTES: usize = 1024;
@@ -28,6 +31,11 @@ pub struct Block {
     records: usize,
     /// Those of the last `Kind::Numbers`.
     separators: Option<Separators>,
+    /// The `#fields` line that holds for all its records, in a file that has such lines.
+    pub(super) header: Option<Arc<fields_line::Header>>,
+    years: Years,
+    /// If it had to be decoded in its turn.
+    decoded: Option<Box<Decoded>>,
 }
 
 /// A part starts in the text where the one before it ends.
@@ -63,14 +71,26 @@ pub struct Malformed {
     pub row: usize,
     pub message: String,
     pub record: String,
-    /// The record is also the batch's row number `row`, with U+FFFD for its invalid bytes. Otherwise it has no row.
+    /// The record is also the batch's row number `row`, with U+FFFD for its invalid bytes and without its unreadable
+    /// fields. Otherwise it has no row.
     pub is_evaluated: bool,
 }
 
 impl Block {
-    pub(super) fn new(layout: Arc<Layout>) -> Self {
+    pub(super) fn new(layout: Arc<Layout>, years: Years) -> Self {
         let (text, replaced, parts) = (String::new(), Vec::new(), Vec::new());
-        Self { layout, text, replaced, encoding: encoding_rs::UTF_8, parts, records: 0, separators: None }
+        Self {
+            layout,
+            text,
+            replaced,
+            encoding: encoding_rs::UTF_8,
+            parts,
+            records: 0,
+            separators: None,
+            header: None,
+            years,
+            decoded: None,
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -140,7 +160,18 @@ impl Block {
     }
 
     /// Depends on nothing but the block.
-    pub fn decode(self) -> Decoded {
+    pub fn decode(mut self) -> Decoded {
+        let mut years = self.years.clone();
+        self.decoded.take().map_or_else(|| self.decode_with(&mut years), |decoded| *decoded)
+    }
+
+    /// Decodes it now, and brings `years` to where the next block starts.
+    pub(super) fn decoded_in_turn(self, years: &mut Years) -> Self {
+        let empty = Self::new(Arc::clone(&self.layout), years.clone());
+        Self { decoded: Some(Box::new(self.decode_with(years))), ..empty }
+    }
+
+    fn decode_with(self, years: &mut Years) -> Decoded {
         let layout = &*self.layout;
         let mut rows = Rows {
             text: &self.text,
@@ -152,6 +183,9 @@ impl Block {
             malformed: Vec::new(),
             replaced: &self.replaced,
             encoding: self.encoding,
+            flaws: BTreeMap::new(),
+            schema: &layout.schema,
+            years,
         };
         let keeps_records = layout.derived.as_ref().is_some_and(|derived| derived.schema.keeps_records());
         match &layout.syntax {
@@ -160,11 +194,16 @@ impl Block {
             }
             Syntax::Csv(table) => self.each_record(&mut rows, csv::Decoder::new(table, &layout.fields)),
             Syntax::Text(pattern) => self.each_record(&mut rows, pattern.decoder(&layout.fields)),
+            Syntax::Logfmt(keys) => self.each_record(&mut rows, keys.decoder(&layout.fields)),
+            Syntax::Syslog(parts) => self.each_record(&mut rows, parts.decoder(&layout.fields)),
+            Syntax::FieldsLine => {
+                let header = self.header.as_ref().expect("the cutter gives each block its header");
+                self.each_record(&mut rows, header.decoder(&layout.fields));
+            }
         }
+        rows.years.note_rows(rows.batch.len());
         layout.derived.iter().for_each(|derived| derived.widen(&mut rows));
-        if !self.replaced.is_empty() {
-            rows.report_replacements();
-        }
+        rows.report_flaws();
         let Rows { batch, spans, malformed, .. } = rows;
         Decoded { batch: Arc::new(batch), malformed, layout: self.layout, text: self.text, spans }
     }
@@ -227,89 +266,6 @@ pub(super) fn whole_lines(bytes: &[u8]) -> &[u8] {
     &bytes[..memrchr(b'\n', &bytes[..bytes.len().min(BLOCK_BYTES)]).map_or(0, |at| at + 1)]
 }
 
-/// A batch in the making. A decoder pushes a value to every column and accepts the row, or rejects it.
-pub(super) struct Rows<'a> {
-    pub text: &'a str,
-    pub batch: Batch,
-    pub separators: Separators,
-    origin: Origin,
-    pub spans: Vec<Range<u32>>,
-    pub malformed: Vec<Malformed>,
-    replaced: &'a [usize],
-    encoding: &'static Encoding,
-}
-
-impl Rows<'_> {
-    #[inline]
-    pub fn accept(&mut self, span: Range<usize>) {
-        self.batch.origins.push(self.origin);
-        self.spans.push(span.start as u32..span.end as u32);
-    }
-
-    /// Otherwise it takes back the values that were pushed, so that another way can try.
-    #[inline]
-    pub fn accept_if(&mut self, fits: bool, span: &Range<usize>) -> bool {
-        if fits {
-            self.accept(span.clone())
-        } else {
-            self.batch.abandon_row()
-        }
-        fits
-    }
-
-    /// Accepts records that are each all of their line, and goes on after them.
-    #[inline]
-    pub fn accept_lines(&mut self, spans: impl ExactSizeIterator<Item = Range<u32>>) {
-        let (Origin { input, line }, count) = (self.origin, spans.len() as u64);
-        self.batch.origins.extend((line..line + count).map(|line| Origin { input, line }));
-        self.spans.extend(spans);
-        self.origin.line += count;
-    }
-
-    #[cold]
-    pub fn reject(&mut self, span: Range<usize>, message: String) {
-        self.batch.abandon_row();
-        self.report(self.origin, span, message);
-    }
-
-    /// Reports a record that gets no row. Invalid bytes may be the cause, so they are named too.
-    #[cold]
-    pub fn report(&mut self, origin: Origin, span: Range<usize>, mut message: String) {
-        if self.has_replacement(&span) {
-            message = format!("{message}; {}", encoding::complaint("the record", self.encoding));
-        }
-        let record = self.text[span].into();
-        self.malformed.push(Malformed { origin, row: self.batch.len(), message, record, is_evaluated: false });
-    }
-
-    /// Reports the rows that were read from invalid bytes. They stay in the batch.
-    #[cold]
-    fn report_replacements(&mut self) {
-        let complaint = encoding::complaint("the record", self.encoding);
-        for (row, (span, &origin)) in self.spans.iter().zip(&self.batch.origins).enumerate() {
-            let span = span.start as usize..span.end as usize;
-            if self.has_replacement(&span) {
-                let (message, record) = (complaint.clone(), self.text[span].into());
-                self.malformed.push(Malformed { origin, row, message, record, is_evaluated: true });
-            }
-        }
-        // The sort is stable, so the records without a row stay ahead of the row that follows them.
-        self.malformed.sort_by_key(|malformed| malformed.row);
-    }
-
-    fn has_replacement(&self, span: &Range<usize>) -> bool {
-        self.replaced.get(self.replaced.partition_point(|&at| at < span.start)).is_some_and(|&at| at < span.end)
-    }
-
-    #[inline]
-    pub fn finish(&mut self, span: Range<usize>, outcome: Result<(), String>) {
-        match outcome {
-            Ok(()) => self.accept(span),
-            Err(message) => self.reject(span, message),
-        }
-    }
-}
-
 impl Decoded {
     /// The text from which a row of the batch was read.
     pub fn record(&self, row: usize) -> Cow<'_, str> {
@@ -319,8 +275,11 @@ impl Decoded {
 
     /// For each column, whether any row of the batch has a value in it. One that is not read counts as seen.
     pub fn seen_columns(&self) -> impl Iterator<Item = bool> {
-        let columns = self.columns().iter().zip(&self.batch.columns);
-        columns.map(|(def, column)| !def.is_read() || (0..self.batch.len()).any(|row| !column.get(row).is_null()))
+        let unreadable = BTreeSet::from_iter(self.batch.unreadable.iter().map(|&(_, column)| column));
+        let columns = self.columns().iter().zip(&self.batch.columns).enumerate();
+        columns.map(move |(index, (def, column))| {
+            !def.is_read() || unreadable.contains(&index) || (0..self.batch.len()).any(|row| !column.get(row).is_null())
+        })
     }
 
     fn columns(&self) -> &[ColumnDef] {

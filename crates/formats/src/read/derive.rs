@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use epzilla_model::{Batch, Column, ColumnSource, Derivation, Schema, Value};
 
-use super::block::{Malformed, Rows};
+use super::block::Malformed;
+use super::rows::Rows;
 
 pub(super) struct Derived {
     /// With all columns.
@@ -23,7 +24,7 @@ impl Derived {
         (Arc::new(Schema { columns, ..Schema::clone(&schema) }), Some(Self { schema, file_name: Value::Null }))
     }
 
-    /// A row for which a column fails becomes malformed.
+    /// A row is rejected if a column fails that it cannot do without.
     pub fn widen(&self, rows: &mut Rows) {
         let (defs, len) = (&self.schema.columns, rows.batch.len());
         let mut read = mem::take(&mut rows.batch.columns).into_iter();
@@ -33,7 +34,12 @@ impl Derived {
         rows.batch.columns = columns.collect();
 
         let (derivation, mut values, mut failed) = (Derivation::of(&self.schema), Vec::new(), Vec::new());
+        let places: Vec<_> = (0..defs.len()).filter(|&column| defs[column].is_read()).collect();
+        let (mut narrow, mut unreadable) = (mem::take(&mut rows.batch.unreadable).into_iter().peekable(), Vec::new());
         for row in 0..len {
+            while let Some((_, column)) = narrow.next_if(|&(other, _)| other == row) {
+                unreadable.push(places[column]);
+            }
             let columns = defs.iter().zip(&rows.batch.columns);
             let record = &rows.text[rows.spans[row].start as usize..rows.spans[row].end as usize];
             values.extend(columns.map(|(def, column)| match def.source {
@@ -41,9 +47,12 @@ impl Derived {
                 _ if def.is_read() => column.get(row),
                 _ => Value::Null,
             }));
-            if let Err(message) = derivation.complete(&mut values, &self.file_name) {
-                failed.push((row, message));
+            match derivation.complete_partly(&mut values, &self.file_name, &mut unreadable) {
+                Ok(flaws) if flaws.is_empty() => {}
+                Ok(flaws) => rows.flaws.entry(rows.spans[row].start as usize).or_default().extend(flaws),
+                Err(message) => failed.push((row, message)),
             }
+            rows.batch.mark_unreadable(row, unreadable.drain(..));
             let columns = defs.iter().zip(&mut rows.batch.columns).zip(values.drain(..));
             columns.filter(|((def, _), _)| !def.is_read()).for_each(|((_, column), value)| column.push(value));
         }
@@ -66,7 +75,7 @@ impl Derived {
             if let Some((_, message)) = failed.next_if(|(failed, _)| *failed == row) {
                 rows.report(origin, span.start as usize..span.end as usize, message);
             } else {
-                rows.batch.push(origin, all.row(row));
+                rows.batch.push_from(origin, &all, row);
                 rows.spans.push(span);
             }
         }

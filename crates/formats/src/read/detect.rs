@@ -1,14 +1,17 @@
-//! Tells the format from the first lines: the first that starts JSON or is a fitting CSV header decides.
+//! Tells the format from the first lines: the first that starts JSON, is a fitting CSV header, or is logfmt or syslog
+//! with the declared fields decides.
 
 use std::io;
 
-use epzilla_model::Schema;
 use epzilla_model::read::Format;
+use epzilla_model::{Name, Schema};
+use foldhash::HashSet;
 
 use super::csv::HeaderSearch;
+use super::encoding::as_text;
 use super::field::Field;
 use super::window::{Line, Window};
-use super::{Cutter, MAX_TITLE_LINES, ReadError, Syntax, json, text};
+use super::{Cutter, MAX_TITLE_LINES, ReadError, Syntax, fields_line, json, logfmt, multiline, syslog, text};
 
 /// A longer line is not split to see whether it is a header.
 const MAX_HEADER_BYTES: usize = 1 << 20;
@@ -18,9 +21,24 @@ pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> 
     let as_json = |cutter: Option<json::Cutter>| {
         (cutter.map_or(Cutter::Lines, Cutter::Json), Syntax::Json(json::Paths::new(schema)))
     };
-    let as_text = || (Cutter::Lines, Syntax::Text(text::Pattern::new(schema)));
-    if format == Some(Format::Text) {
-        return Ok(as_text());
+    let as_lines = || {
+        (
+            multiline::Cutter::of(schema).map_or(Cutter::Lines, Cutter::Multiline),
+            Syntax::Text(text::Pattern::new(schema)),
+        )
+    };
+    match format {
+        _ if window.source().is_parquet => return Ok(as_json(None)),
+        Some(Format::Text) => return Ok(as_lines()),
+        Some(Format::Logfmt) => return Ok((Cutter::Lines, Syntax::Logfmt(logfmt::Keys::new(fields)))),
+        Some(Format::Syslog) => {
+            let unfit = || ReadError::Unusable("a column names no field of a syslog message".into());
+            return Ok((Cutter::Lines, Syntax::Syslog(syslog::Parts::new(fields).ok_or_else(unfit)?)));
+        }
+        None | Some(Format::Csv) if let Some(cutter) = fields_line::Cutter::open(window, fields)? => {
+            return Ok((Cutter::FieldsLine(cutter), Syntax::FieldsLine));
+        }
+        _ => {}
     }
     if let Some(path) = &schema.read.records {
         return Ok(as_json(Some(json::Cutter::for_document(window, path)?)));
@@ -36,7 +54,7 @@ pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> 
         let Line::Until(end) = window.line(at)? else { break };
         // Where only the record's text is read, no name can show a header.
         if format.is_none() && fields.is_empty() && !window.bytes()[at..end].trim_ascii().is_empty() {
-            return Ok(as_text());
+            return Ok(as_lines());
         }
         if format != Some(Format::Json)
             && end - at <= MAX_HEADER_BYTES
@@ -44,15 +62,31 @@ pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> 
         {
             return Ok((Cutter::Csv(cutter), Syntax::Csv(table)));
         }
+        if format.is_none()
+            && let Some(syntax) = of_log(&as_text(&window.bytes()[at..end]), fields)
+        {
+            return Ok((Cutter::Lines, syntax));
+        }
         at = end;
     }
     if format == Some(Format::Json) {
         Ok(as_json(None))
     } else if window.bytes().trim_ascii().is_empty() && !window.fill()? {
-        Ok(as_text())
+        Ok(as_lines())
     } else {
         Err(search.failure())
     }
+}
+
+/// If the line is syslog or logfmt, and has what the columns need.
+fn of_log(line: &str, fields: &[Field]) -> Option<Syntax> {
+    if let Some(parts) = syslog::Parts::new(fields).filter(|_| syslog::parse(line.trim_end()).is_some()) {
+        return Some(Syntax::Syslog(parts));
+    }
+    let keys: HashSet<_> = logfmt::keys(line)?.into_iter().map(Name::new).collect();
+    let is_there = |field: &Field| keys.contains(&Name::new(field.def.field()));
+    let fits = fields.iter().any(is_there) && fields.iter().filter(|field| field.def.not_null).all(is_there);
+    fits.then(|| Syntax::Logfmt(logfmt::Keys::new(fields)))
 }
 
 /// Where JSON starts, if it does so no later than on this line, counted from 0.

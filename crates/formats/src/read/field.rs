@@ -1,6 +1,6 @@
 //! One column's way from text to a value, shared by all formats.
 
-use epzilla_model::read::{self, TimeReader, quote};
+use epzilla_model::read::{self, Step, TimeReader, Yearless, quote};
 use epzilla_model::{Column, ColumnDef, Schema, Type, Value};
 
 use super::number::{self, Separators};
@@ -10,6 +10,16 @@ pub(super) struct Field {
     pub times: TimeReader,
     nullstr: Option<String>,
     pub quick: Quick,
+    /// The steps of its path from the first `[*]` on. The walk goes as far as that array.
+    pub within_array: Vec<Step>,
+}
+
+/// Why nothing was pushed.
+pub(super) enum Unfit {
+    /// With a message that names the column.
+    Unreadable(String),
+    /// Its year depends on the records before it, so only the general way can push it.
+    Yearless(Yearless),
 }
 
 /// The values that a column can take without the general way.
@@ -43,6 +53,13 @@ impl Field {
             times: TimeReader { format: def.format.clone(), zone: zone.clone() },
             nullstr: schema.read.nullstr.clone(),
             quick: Quick::of(&def.ty, schema.read.nullstr.as_deref()),
+            within_array: def
+                .from
+                .iter()
+                .flat_map(|path| path.steps())
+                .skip_while(|step| **step != Step::Each)
+                .cloned()
+                .collect(),
         };
         Ok(schema.columns.iter().map(field).collect())
     }
@@ -109,7 +126,7 @@ impl Field {
 
     /// Pushes a CSV cell or a pattern's group, which is NULL if it is empty.
     #[inline(always)]
-    pub fn push_cell(&self, column: &mut Column, cell: &str, separators: Separators) -> Result<(), String> {
+    pub fn push_cell(&self, column: &mut Column, cell: &str, separators: Separators) -> Result<(), Unfit> {
         if cell.is_empty() {
             return self.push_null(column, "is empty");
         } else if self.quick == Quick::Text {
@@ -121,7 +138,7 @@ impl Field {
         if quick { Ok(()) } else { self.push_text(column, cell, separators) }
     }
 
-    pub fn push_text(&self, column: &mut Column, text: &str, separators: Separators) -> Result<(), String> {
+    pub fn push_text(&self, column: &mut Column, text: &str, separators: Separators) -> Result<(), Unfit> {
         if self.nullstr.as_deref() == Some(text) {
             self.push_null(column, "is the `nullstr`")
         } else if matches!(self.def.ty, Type::Varchar) {
@@ -133,7 +150,7 @@ impl Field {
     }
 
     /// `state` says what is the matter with the field, as in "is missing".
-    pub fn push_null(&self, column: &mut Column, state: &str) -> Result<(), String> {
+    pub fn push_null(&self, column: &mut Column, state: &str) -> Result<(), Unfit> {
         if let Some(reason) = self.def.why_it_must_be_given() {
             return Err(self.blame(&format!("{} {state}; {reason}", quote(self.def.field()))));
         } else if self.def.not_null {
@@ -143,7 +160,7 @@ impl Field {
         Ok(())
     }
 
-    fn push_parsed(&self, column: &mut Column, text: &str, separators: Separators) -> Result<(), String> {
+    fn push_parsed(&self, column: &mut Column, text: &str, separators: Separators) -> Result<(), Unfit> {
         let value = match &self.def.ty {
             _ if text.is_empty() => return self.push_null(column, "is empty"),
             Type::Timestamp => {
@@ -158,15 +175,20 @@ impl Field {
     }
 
     #[cold]
-    fn explain(&self, mut cause: String, text: &str) -> String {
+    fn explain(&self, mut cause: String, text: &str) -> Unfit {
+        if matches!(self.def.ty, Type::Timestamp | Type::Date)
+            && let Some(time) = self.times.yearless(text)
+        {
+            return Unfit::Yearless(time);
+        }
         if !self.def.not_null && is_like_null(text) {
             cause += &format!("; if it means NULL, set the option nullstr = {}", quote(text));
         }
         self.blame(&cause)
     }
 
-    pub fn blame(&self, cause: &str) -> String {
-        format!("column `{}`: {cause}", self.def.name)
+    pub fn blame(&self, cause: &str) -> Unfit {
+        Unfit::Unreadable(format!("column `{}`: {cause}", self.def.name))
     }
 }
 
@@ -174,9 +196,4 @@ impl Field {
 pub(super) fn is_like_null(text: &str) -> bool {
     let words = ["na", "n/a", "#n/a", "null", "none", "nil", "nan", "nat", "-", "?", "\\n"];
     words.iter().any(|word| text.eq_ignore_ascii_case(word))
-}
-
-/// A name without its letter case, spaces and punctuation: `Unit Price` and `unit_price` have the same.
-pub(super) fn essence(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

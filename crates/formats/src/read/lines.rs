@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
 
-use super::block::Rows;
+use super::rows::Rows;
 
 pub(super) const MOST: usize = 128;
 /// Fewer lines do not pay for setting up the gathering.

@@ -1,4 +1,4 @@
-//! Bytes to events: JSON, CSV or text lines become the typed columns of a batch.
+//! Bytes to events: JSON, CSV, Parquet or the lines of a log become the typed columns of a batch.
 //!
 //! Finding where a record ends has to be done in order, since a quote on one line changes the meaning of the next.
 //! Turning text into values need not, and is most of the work. So reading has two steps: a [`Reader`] cuts its input
@@ -9,7 +9,7 @@
 //!          one thread at a time, in order       |  any thread
 //! ```
 //!
-//! - The *source* unzips, and converts to UTF-8 and to lines that end in LF. See `encoding` for invalid bytes.
+//! - The *source* decompresses, turns Parquet into JSON Lines, and converts to UTF-8 and to lines that end in LF. See `encoding` for invalid bytes.
 //! - The *window* holds what has arrived and is in no block yet. `detect` looks at its first lines for the format, and
 //!   for a CSV file's header and delimiter.
 //! - A *cutter* finds the ends of records, in the way of that format.
@@ -24,38 +24,51 @@
 //!
 //! 1. What is decoded depends on the bytes alone, never on how they arrive or where blocks are cut. So whatever one
 //!    record tells about later ones, such as the decimal mark, is settled while cutting and not while decoding.
+//!    For times without a year that is not possible, and `years` has their blocks decoded in order.
 //! 2. A reader never waits for input while it holds a whole record, or an alert would wait for the next event of a pipe.
 
 mod block;
+mod compression;
 mod csv;
 mod derive;
 mod detect;
 mod digits;
 mod encoding;
 mod field;
+mod fields_line;
 mod gather;
 pub mod infer;
 mod json;
 mod lines;
+mod logfmt;
+mod multiline;
+mod names;
 mod number;
+mod parquet;
+mod rows;
 mod source;
+mod syslog;
 #[cfg(test)]
 mod tests;
 mod text;
 mod window;
+mod years;
 
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use epzilla_model::read::Format;
 use epzilla_model::{Schema, Value};
 
 pub use block::{Block, Decoded, Malformed};
+pub use compression::decompressed;
 use derive::Derived;
 pub use encoding::append_as_utf_8;
 use field::Field;
 pub use json::{json_of_double, likeness, unknown_fields};
 use window::Window;
+use years::Years;
 
 /// A longer record is one reject.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -82,6 +95,7 @@ pub struct Reader {
     window: Window,
     cutter: Cutter,
     layout: Arc<Layout>,
+    years: Years,
 }
 
 /// What detection found out: all that decoding needs besides a block's text.
@@ -98,6 +112,10 @@ enum Syntax {
     Json(json::Paths),
     Csv(csv::Table),
     Text(text::Pattern),
+    Logfmt(logfmt::Keys),
+    Syslog(syslog::Parts),
+    /// Each block has its header.
+    FieldsLine,
 }
 
 /// How the ends of records are found.
@@ -105,12 +123,14 @@ enum Cutter {
     Lines,
     Json(json::Cutter),
     Csv(csv::Cutter),
+    Multiline(multiline::Cutter),
+    FieldsLine(fields_line::Cutter),
 }
 
 impl Reader {
     /// Reads as far as it takes to tell the format. `input_id` goes into every `Origin`.
     pub fn open(input: Box<dyn Read + Send>, schema: Arc<Schema>, input_id: u32) -> Result<Self, ReadError> {
-        Self::over(Window::new(source::Source::open(input, schema.read.encoding())?), schema, input_id)
+        Self::over(Window::new(source::Source::open(input, Some(&schema))?), schema, input_id)
     }
 
     /// Reads each line as JSON in UTF-8, whatever the schema says about files. No line affects another.
@@ -121,7 +141,11 @@ impl Reader {
     ) -> Result<Self, ReadError> {
         let len = text.as_ref().len();
         let window = Window::within(source::Source::plain(Box::new(io::Cursor::new(text))), first_line, len);
-        Self::laid_out(window, schema, 0, |_, schema, _| Ok((Cutter::Lines, Syntax::Json(json::Paths::new(schema)))))
+        let mut reader = Self::laid_out(window, schema, 0, |_, schema, _| {
+            Ok((Cutter::Lines, Syntax::Json(json::Paths::new(schema))))
+        })?;
+        reader.years.let_each_stand_alone();
+        Ok(reader)
     }
 
     fn over(window: Window, schema: Arc<Schema>, input_id: u32) -> Result<Self, ReadError> {
@@ -137,7 +161,13 @@ impl Reader {
         let (schema, derived) = Derived::split(schema);
         let fields = Field::all(&schema).map_err(ReadError::Unusable)?;
         let (cutter, syntax) = detect(&mut window, &schema, &fields)?;
-        Ok(Self { window, cutter, layout: Arc::new(Layout { schema, derived, input: input_id, fields, syntax }) })
+        let years = Years::new(&schema);
+        Ok(Self {
+            window,
+            cutter,
+            years,
+            layout: Arc::new(Layout { schema, derived, input: input_id, fields, syntax }),
+        })
     }
 
     /// Gives `METADATA FROM 'filename'` a value other than NULL. It must come before the first block.
@@ -146,6 +176,13 @@ impl Reader {
         if let Some(Layout { derived: Some(derived), .. }) = Arc::get_mut(&mut self.layout) {
             derived.file_name = Value::text(name);
         }
+        self
+    }
+
+    /// When the file was last changed, from which times without a year get theirs. It must come before the first block.
+    #[must_use]
+    pub fn with_file_time(mut self, changed: Option<SystemTime>) -> Self {
+        self.years.file_time = changed;
         self
     }
 
@@ -160,13 +197,15 @@ impl Reader {
 
     /// The next records, or `None` at the end of the input. Waits only if no whole record has arrived.
     pub fn next_block(&mut self) -> Result<Option<Block>, ReadError> {
-        let mut block = Block::new(Arc::clone(&self.layout));
+        let mut block = Block::new(Arc::clone(&self.layout), self.years.clone());
         while !block.is_full() {
             self.window.allow_waiting(block.is_empty());
             let more = match &mut self.cutter {
                 Cutter::Lines => block.cut_lines(&mut self.window),
                 Cutter::Json(cutter) => cutter.cut(&mut self.window, &mut block),
                 Cutter::Csv(cutter) => cutter.cut(&mut self.window, &mut block, &self.layout.fields),
+                Cutter::Multiline(cutter) => cutter.cut(&mut self.window, &mut block),
+                Cutter::FieldsLine(cutter) => cutter.cut(&mut self.window, &mut block, &self.layout.fields),
             };
             match more {
                 Ok(true) => {}
@@ -175,7 +214,10 @@ impl Reader {
                 Ok(false) | Err(_) => break,
             }
         }
-        Ok((!block.is_empty()).then_some(block))
+        if block.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(if self.years.need_order() { block.decoded_in_turn(&mut self.years) } else { block }))
     }
 
     /// The line or record with which the next block starts at the earliest.
@@ -186,13 +228,16 @@ impl Reader {
 
     /// What `Origin::line` counts: `"line"` or `"record"`.
     pub fn unit(&self) -> &'static str {
-        if matches!(&self.cutter, Cutter::Json(cutter) if cutter.counts_records()) { "record" } else { "line" }
+        let counts_records = matches!(&self.cutter, Cutter::Json(cutter) if cutter.counts_records());
+        if counts_records || self.window.source().is_parquet { "record" } else { "line" }
     }
 
     pub fn format(&self) -> Format {
         match self.layout.syntax {
             Syntax::Json(_) => Format::Json,
-            Syntax::Csv(_) => Format::Csv,
+            Syntax::Csv(_) | Syntax::FieldsLine => Format::Csv,
+            Syntax::Logfmt(_) => Format::Logfmt,
+            Syntax::Syslog(_) => Format::Syslog,
             Syntax::Text(_) => Format::Text,
         }
     }

@@ -1,28 +1,24 @@
-//! An input's bytes without their wrapping: unzipped, as unchecked UTF-8 without a byte-order mark, and with lines
+//! An input's bytes without their wrapping: decompressed, as unchecked UTF-8 without a byte-order mark, and with lines
 //! that end in LF.
 
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use epzilla_model::Schema;
 use epzilla_model::read::has_nul_at_start;
-use flate2::bufread::MultiGzDecoder;
 use memchr::{memchr, memchr2};
 
-use super::{BLOCK_BYTES, ReadError, encoding};
+use super::compression::{self, Input};
+use super::{BLOCK_BYTES, ReadError, encoding, parquet};
 
-type Input = Box<dyn Read + Send>;
-
-const HEAD_BYTES: usize = 5;
 /// How much the detector of `infer` sees, from the first byte that is not ASCII.
 const SAMPLE_BYTES: usize = 256 << 10;
-const FOREIGN: [(&[u8], &str); 10] = [
+const FOREIGN: [(&[u8], &str); 8] = [
     (b"PK\x03\x04", "a zip archive or a workbook (.xlsx, .ods); unpack it, or save the sheet as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook (.xls); save the sheet as CSV"),
-    (b"PAR1\x15", "a Parquet file; export it as CSV or JSON Lines"),
     (b"Obj\x01", "an Avro file; export it as CSV or JSON Lines"),
     (b"%PDF-", "a PDF document; export the data as CSV or JSON Lines"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd; pipe it through `zstd -dc`"),
     (b"\xfd7zXZ", "compressed with xz; pipe it through `xz -dc`"),
     (b"BZh91", "compressed with bzip2; pipe it through `bzip2 -dc`"),
     (b"\xff\xfe\0\0", "UTF-32 text; save it as UTF-8"),
@@ -37,6 +33,8 @@ pub(super) struct Source {
     line_ends: LineEnds,
     ended: bool,
     pub basis: Basis,
+    /// Each line is then one of its rows, as JSON.
+    pub is_parquet: bool,
 }
 
 /// Why a source has its encoding.
@@ -50,32 +48,46 @@ pub(super) enum Basis {
     Detected,
 }
 
-/// The first line end tells whether a CR ends lines.
+/// The first line end tells whether a CR alone ends lines. If not, the bytes stay as they are, since a quoted cell may
+/// hold a CR.
 #[derive(Clone, Copy)]
 enum LineEnds {
     Unknown,
+    /// The first was a CR, which has been passed on as an LF so that a pipe need not wait for the next byte.
+    AfterFirstCr,
+    /// With or without a CR before it.
     Lf,
-    Cr { just_seen: bool },
+    Cr {
+        just_seen: bool,
+    },
 }
 
 impl Source {
     /// Takes the bytes as they are, whatever they start with.
     pub fn plain(input: Input) -> Self {
         let input = BufReader::with_capacity(0, input);
-        Self { input, encoding: UTF_8, decoder: None, line_ends: LineEnds::Lf, ended: false, basis: Basis::Declaration }
+        Self {
+            input,
+            encoding: UTF_8,
+            decoder: None,
+            line_ends: LineEnds::Lf,
+            ended: false,
+            basis: Basis::Declaration,
+            is_parquet: false,
+        }
     }
 
-    pub fn open(mut input: Input, declared: Option<&'static Encoding>) -> Result<Self, ReadError> {
-        let mut head = read_head(&mut input)?;
-        if head.starts_with(b"\x1f\x8b") {
-            let zipped = BufReader::with_capacity(BLOCK_BYTES, Cursor::new(head).chain(input));
-            input = Box::new(Unzipped(MultiGzDecoder::new(zipped)));
-            head = read_head(&mut input)?;
+    /// `schema` is what will be read from it, if that is known.
+    pub fn open(input: Input, schema: Option<&Schema>) -> Result<Self, ReadError> {
+        let (mut head, input) = compression::open(input)?;
+        if head.starts_with(b"PAR1\x15") {
+            let lines = parquet::JsonLines::open(Cursor::new(head).chain(input), schema)?;
+            return Ok(Self { basis: Basis::Mark, is_parquet: true, ..Self::plain(Box::new(lines)) });
         }
         if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Err(ReadError::Unusable(format!("this is {what}")));
         }
-        let (encoding, mark_bytes) = encoding::choose(&head, declared);
+        let (encoding, mark_bytes) = encoding::choose(&head, schema.and_then(|schema| schema.read.encoding()));
         if encoding != UTF_16LE && encoding != UTF_16BE && has_nul_at_start(&head) {
             let likely = if head[0] == 0 { "utf-16be" } else { "utf-16le" };
             return Err(ReadError::Unusable(format!(
@@ -151,10 +163,20 @@ impl Source {
 
     /// Gives the new length.
     fn end_lines_with_lf(&mut self, bytes: &mut [u8]) -> usize {
-        if let LineEnds::Unknown = self.line_ends
-            && let Some(at) = memchr2(b'\r', b'\n', bytes)
-        {
-            self.line_ends = if bytes[at] == b'\n' { LineEnds::Lf } else { LineEnds::Cr { just_seen: false } };
+        match (self.line_ends, bytes.first()) {
+            (LineEnds::Unknown, _) => {
+                let Some(at) = memchr2(b'\r', b'\n', bytes) else { return bytes.len() };
+                self.line_ends = if bytes[at] == b'\n' { LineEnds::Lf } else { LineEnds::AfterFirstCr };
+                bytes[at] = b'\n';
+                return at + 1 + self.end_lines_with_lf(&mut bytes[at + 1..]);
+            }
+            (LineEnds::AfterFirstCr, Some(b'\n')) => {
+                self.line_ends = LineEnds::Lf;
+                bytes.copy_within(1.., 0);
+                return bytes.len() - 1;
+            }
+            (LineEnds::AfterFirstCr, Some(_)) => self.line_ends = LineEnds::Cr { just_seen: false },
+            _ => {}
         }
         let LineEnds::Cr { just_seen } = &mut self.line_ends else { return bytes.len() };
         let (mut read, mut written) = (0, 0);
@@ -169,30 +191,5 @@ impl Source {
             }
         }
         written
-    }
-}
-
-/// The first few bytes, but none past the end of a short first line, for which a pipe could keep us waiting.
-fn read_head(input: &mut Input) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    while head.len() < HEAD_BYTES && !matches!(head[..], [_, .., b'\n']) {
-        if input.take(1).read_to_end(&mut head)? == 0 {
-            break;
-        }
-    }
-    Ok(head)
-}
-
-/// Says of an error that it is about gzip.
-struct Unzipped<R>(MultiGzDecoder<R>);
-
-impl<R: BufRead> Read for Unzipped<R> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.0.read(out).map_err(|error| match error.kind() {
-            ErrorKind::UnexpectedEof | ErrorKind::InvalidInput | ErrorKind::InvalidData => {
-                io::Error::other(format!("the gzip data is cut short or damaged ({error}); fetch the file again"))
-            }
-            _ => error,
-        })
     }
 }

@@ -2,51 +2,54 @@
 
 use std::ops::Range;
 
-use epzilla_model::Schema;
-use epzilla_model::read::quote;
+use epzilla_model::read::{Multiline, quote};
+use epzilla_model::{Schema, Type};
 use regex::Regex;
 
-use super::block::Rows;
 use super::field::Field;
+use super::rows::Rows;
 
 pub(super) struct Pattern {
     regex: Option<Regex>,
     /// The group of each column.
     groups: Vec<Option<usize>>,
+    /// Whether it is matched against a record's first line alone. The group that ends that line takes the others too.
+    is_for_first_line: bool,
 }
 
 impl Pattern {
     pub fn new(schema: &Schema) -> Self {
         let regex = schema.read.pattern();
         let groups = schema.columns.iter().map(|column| column.group_in(regex.as_ref()?)).collect();
-        Self { regex, groups }
+        Self { regex, groups, is_for_first_line: matches!(schema.read.multiline(), Some(Multiline::Implied)) }
     }
 
     pub fn decoder(&self, fields: &[Field]) -> impl FnMut(&mut Rows, Range<usize>) {
         let mut matcher = self.regex.as_ref().map(|regex| (regex, regex.capture_locations()));
         move |rows, span| {
-            let line = rows.text[span.clone()].trim_start_matches('\u{feff}');
-            if line.trim().is_empty() {
+            let record = rows.text[span.clone()].trim_start_matches('\u{feff}');
+            if record.trim().is_empty() {
                 return;
             }
-            if let Some((regex, found)) = &mut matcher
-                && regex.captures_read(found, line).is_none()
-                && regex.captures_read(found, line.trim_end()).is_none()
-            {
+            let Some((regex, found)) = &mut matcher else {
+                rows.read_fields(span, fields, |_, field, column, separators| {
+                    field.push_cell(column, record, separators)
+                });
+                return;
+            };
+            let line = if self.is_for_first_line { record.lines().next().unwrap_or(record) } else { record };
+            if regex.captures_read(found, line).is_none() && regex.captures_read(found, line.trim_end()).is_none() {
                 return rows.reject(span, format!("the line {} does not match the `pattern`", quote(line)));
             }
-            let outcome = fields.iter().zip(&self.groups).zip(&mut rows.batch.columns).try_for_each(
-                |((field, group), column)| {
-                    let cell = match &matcher {
-                        Some((_, found)) => {
-                            group.and_then(|group| found.get(group)).map_or("", |(start, end)| &line[start..end])
-                        }
-                        None => line,
-                    };
-                    field.push_cell(column, cell, rows.separators)
-                },
-            );
-            rows.finish(span, outcome);
+            let line_end = if line.len() < record.len() { line.trim_end().len() } else { usize::MAX };
+            rows.read_fields(span, fields, |index, field, column, separators| {
+                let cell = match self.groups[index].and_then(|group| found.get(group)) {
+                    Some((start, end)) if end >= line_end && field.def.ty == Type::Varchar => &record[start..],
+                    Some((start, end)) => &record[start..end],
+                    None => "",
+                };
+                field.push_cell(column, cell, separators)
+            });
         }
     }
 }

@@ -14,6 +14,12 @@ impl Batch {
         if self.columns.len() != defs.len() {
             return Err(format!("it has {} columns, and should have {}", self.columns.len(), defs.len()));
         }
+        let may_be_unreadable = |column: usize| defs.get(column).is_some_and(|def| !def.not_null);
+        if !self.unreadable.is_sorted_by_key(|&(row, _)| row)
+            || !self.unreadable.iter().all(|&(row, column)| row < self.len() && may_be_unreadable(column))
+        {
+            return Err("it marks a field as unreadable that must have a value".into());
+        }
         let mut columns = self.columns.iter().zip(defs);
         columns.try_for_each(|(column, def)| column.check(def).map_err(|flaw| format!("column `{}` {flaw}", def.name)))
     }

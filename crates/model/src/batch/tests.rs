@@ -19,7 +19,7 @@ fn defs() -> Vec<ColumnDef> {
 }
 
 fn empty(defs: &[ColumnDef]) -> Batch {
-    Batch { columns: defs.iter().map(|def| Column::new(&def.ty, 0)).collect(), origins: Vec::new() }
+    Batch { columns: defs.iter().map(|def| Column::new(&def.ty, 0)).collect(), ..Batch::default() }
 }
 
 fn nested(depth: usize) -> Value {
@@ -103,4 +103,23 @@ fn a_check_names_what_the_schema_does_not_allow() {
     assert!(check(one(Type::Timestamp, Value::Null), Type::Timestamp).contains("has a NULL"));
     assert!(check(one(Type::Boolean, Value::Null), Type::Boolean).contains("has a NULL"));
     assert!(check(one(Type::Timestamp, Value::Timestamp(Time::END)), Type::Timestamp).contains("outside the years"));
+}
+
+#[test]
+fn an_unreadable_field_stays_marked_wherever_its_row_goes() {
+    let layout = [("n".into(), Type::BigInt), ("ip".into(), Type::Inet)];
+    let columns = layout.iter().map(|(_, ty)| Column::new(ty, 0)).collect();
+    let mut batch = Batch { columns, ..Batch::default() };
+    (0..3).for_each(|_| batch.push(Origin::default(), [Value::Null, Value::Null]));
+    batch.unreadable = vec![(0, 1), (2, 0)];
+
+    let sent: Batch = codec::decode(&codec::encode(&batch)).unwrap();
+    assert_eq!(sent.unreadable, batch.unreadable);
+    assert!(sent.columns.iter().all(|column| column.null_rows().eq(0..3)));
+    assert_eq!(batch.pick(&[1, 2]).unreadable, [(1, 0)]);
+    assert_eq!(batch.project(&[1]).unreadable, [(0, 0)]);
+    assert_eq!(batch.conformed(&layout, &[layout[1].clone(), layout[0].clone()]).unreadable, [(0, 0), (2, 1)]);
+    batch.append(&sent);
+    batch.push_from(Origin::default(), &sent, 2);
+    assert_eq!(batch.unreadable, [(0, 1), (2, 0), (3, 1), (5, 0), (6, 0)]);
 }

@@ -9,6 +9,8 @@ use super::{Batch, Column, Data, Origin};
 use crate::codec::{self, Error};
 use crate::{Array, Date, Inet, Interval, Text, Time, Value};
 
+const UNREADABLE: u8 = 2;
+
 /// Bytes that are written in one piece, and read without a copy.
 #[derive(Deserialize)]
 struct Bulk<B>(B);
@@ -29,6 +31,7 @@ struct Packed<B> {
 #[derive(Serialize, Deserialize)]
 struct PackedColumn<B> {
     data: PackedData<B>,
+    /// A byte for each row, up to the last that is not 0: 1 for a NULL, or `UNREADABLE`.
     nulls: B,
 }
 
@@ -49,7 +52,13 @@ impl Serialize for Batch {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let runs = self.origins.chunk_by(|a, b| a.input == b.input && a.line.wrapping_add(1) == b.line);
         let runs = runs.map(|run| (run[0], run.len())).collect();
-        Packed { columns: self.columns.iter().map(pack).collect(), runs }.serialize(serializer)
+        let mut columns: Vec<_> = self.columns.iter().map(pack).collect();
+        for &(row, column) in &self.unreadable {
+            let Bulk(nulls) = &mut columns[column].nulls;
+            nulls.resize(nulls.len().max(row + 1), 0);
+            nulls[row] = UNREADABLE;
+        }
+        Packed { columns, runs }.serialize(serializer)
     }
 }
 
@@ -94,19 +103,27 @@ fn pack(column: &Column) -> PackedColumn<Bulk<Vec<u8>>> {
 
 type Unpacked<T> = Result<T, &'static str>;
 
-fn unpack(columns: &[PackedColumn<Bulk<&[u8]>>], runs: &[(Origin, usize)]) -> Unpacked<Batch> {
-    let columns = columns.iter().map(unpack_column).collect::<Unpacked<Vec<_>>>()?;
+fn unpack(packed: &[PackedColumn<Bulk<&[u8]>>], runs: &[(Origin, usize)]) -> Unpacked<Batch> {
+    let columns = packed.iter().map(unpack_column).collect::<Unpacked<Vec<_>>>()?;
     // The columns have paid for their rows in bytes, and a run has not, so they are what is believed.
     let rows = columns.first().map_or(0, Column::len);
     let claimed = runs.iter().try_fold(0, |sum: usize, &(_, len)| sum.checked_add(len));
-    if claimed != Some(rows) || columns.iter().any(|column| column.len() != rows || column.nulls.len() > rows) {
+    if claimed != Some(rows)
+        || columns.iter().zip(packed).any(|(column, packed)| column.len() != rows || packed.nulls.0.len() > rows)
+    {
         return Err("its columns differ in length");
     }
     let mut origins = Vec::with_capacity(rows);
     for &(Origin { input, line }, len) in runs {
         origins.extend((0..len as u64).map(|nth| Origin { input, line: line.wrapping_add(nth) }));
     }
-    Ok(Batch { columns, origins })
+    let mut unreadable = Vec::new();
+    for (column, packed) in packed.iter().enumerate().filter(|(_, packed)| packed.nulls.0.contains(&UNREADABLE)) {
+        let marked = packed.nulls.0.iter().enumerate().filter(|(_, byte)| **byte == UNREADABLE);
+        unreadable.extend(marked.map(|(row, _)| (row, column)));
+    }
+    unreadable.sort_unstable();
+    Ok(Batch { columns, origins, unreadable })
 }
 
 fn unpack_column(column: &PackedColumn<Bulk<&[u8]>>) -> Unpacked<Column> {
@@ -121,7 +138,9 @@ fn unpack_column(column: &PackedColumn<Bulk<&[u8]>>) -> Unpacked<Column> {
         PackedData::Varchar { text, ends } => texts(text.0, each(ends, |bytes| u32::from_le_bytes(bytes) as usize)?)?,
         PackedData::Other(bulk) => Data::Other(values(bulk.0)?),
     };
-    Ok(Column { data, nulls: each(&column.nulls, |[byte]| byte != 0)? })
+    // A column of `Value`s holds its NULLs itself.
+    let nulls = if let Data::Other(_) = data { Vec::new() } else { each(&column.nulls, |[byte]| byte != 0)? };
+    Ok(Column { data, nulls })
 }
 
 fn texts(text: &[u8], ends: Vec<usize>) -> Unpacked<Data> {

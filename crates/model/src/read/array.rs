@@ -71,7 +71,7 @@ impl Style {
         if !inner.contains(['\\', char::from(quote)]) {
             return Some(inner.into());
         } else if self == Self::Brackets && quote == b'"' {
-            return serde_json::from_str(token).ok().map(Cow::Owned);
+            return super::json::text(token);
         }
         let (mut chars, mut text) = (inner.chars(), String::new());
         while let Some(c) = chars.next() {

@@ -11,12 +11,15 @@ mod options;
 mod path;
 mod spelling;
 mod timestamp;
+mod year;
 
 pub use document::{NotText, document, has_nul_at_start};
 pub use number::fit_decimal;
-pub use options::{Format, ReadOptions, schema_problems};
+pub use options::{Format, Multiline, Quoting, ReadOptions, SYSLOG_FIELDS, schema_problems};
 pub use path::{FieldPath, Step};
+pub use spelling::zone_abbreviations;
 pub use timestamp::{TimeFormat, TimeReader, zone};
+pub use year::{Calendar, Dated, FirstYear, Yearless};
 
 use crate::{Time, Type, Value};
 

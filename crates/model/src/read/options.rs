@@ -4,7 +4,7 @@ use encoding_rs::Encoding;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{FieldPath, quote, zone};
+use super::{FieldPath, Step, quote, zone};
 use crate::{ColumnDef, Name, Schema, Type};
 
 /// Whatever is `None` is detected from the content, or does not apply.
@@ -19,6 +19,14 @@ pub struct ReadOptions {
     pub records: Option<FieldPath>,
     pattern: Option<String>,
     pub decimal_separator: Option<char>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quoting: Option<Quoting>,
+    /// Of the first time that names none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub year: Option<i32>,
+    /// Empty for `true`, and otherwise the pattern of a record's first line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    multiline: Option<String>,
     /// No option: the nullable columns that a running system's stream or table has gained, which older CSV lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gained: Vec<Name>,
@@ -30,7 +38,31 @@ pub enum Format {
     Json,
     Csv,
     Text,
+    Logfmt,
+    Syslog,
 }
+
+/// How a CSV cell holds a quote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Quoting {
+    /// `"say ""hi"""`
+    Doubled,
+    /// `"say \"hi\""`
+    Backslash,
+    /// A quote is a character like any other.
+    Off,
+}
+
+/// Which lines start a record of several.
+pub enum Multiline {
+    /// Those that match the `pattern`, or without one those that are not indented.
+    Implied,
+    Starting(Regex),
+}
+
+/// Those of a syslog message. `data` holds its structured data as JSON.
+pub const SYSLOG_FIELDS: [&str; 10] =
+    ["timestamp", "hostname", "appname", "procid", "msgid", "facility", "severity", "message", "data", "peer"];
 
 impl ReadOptions {
     pub const NAMES: &[&str] = &[
@@ -43,6 +75,9 @@ impl ReadOptions {
         "records",
         "pattern",
         "decimal_separator",
+        "quoting",
+        "year",
+        "multiline",
     ];
     /// The most memory that a compiled `pattern` may take.
     pub const MAX_PATTERN_BYTES: usize = 10 << 20;
@@ -54,7 +89,24 @@ impl ReadOptions {
             ("format", "csv") => self.format = Some(Format::Csv),
             ("format", "tsv") => (self.format, self.delimiter) = (Some(Format::Csv), self.delimiter.or(Some(b'\t'))),
             ("format", "text" | "lines") => self.format = Some(Format::Text),
-            ("format", _) => return wrong("a format", "'json', 'jsonl', 'csv', 'tsv' or 'text'"),
+            ("format", "logfmt") => self.format = Some(Format::Logfmt),
+            ("format", "syslog") => self.format = Some(Format::Syslog),
+            // Its first bytes always tell.
+            ("format", "parquet") => self.format = None,
+            ("format", _) => {
+                return wrong("a format", "'json', 'jsonl', 'csv', 'tsv', 'text', 'logfmt', 'syslog' or 'parquet'");
+            }
+            ("quoting", "doubled") => self.quoting = Some(Quoting::Doubled),
+            ("quoting", "backslash") => self.quoting = Some(Quoting::Backslash),
+            ("quoting", "none") => self.quoting = Some(Quoting::Off),
+            ("quoting", _) => return wrong("a way of quoting", "'doubled', 'backslash' or 'none'"),
+            ("year", _) => match value.parse() {
+                Ok(year @ 1000..=9999) => self.year = Some(year),
+                _ => return wrong("a year", "four digits, such as '2026'"),
+            },
+            ("multiline", "true") => self.multiline = Some(String::new()),
+            ("multiline", "false") => self.multiline = None,
+            ("multiline", _) => self.multiline = Some(compile(value, false).map(|_| value.into())?),
             ("delimiter", "\\t" | "tab") => self.delimiter = Some(b'\t'),
             ("delimiter", _) => match *value.as_bytes() {
                 [byte] if !b"\"\r\n".contains(&byte) => self.delimiter = Some(byte),
@@ -68,7 +120,7 @@ impl ReadOptions {
             ("nullstr", _) => self.nullstr = Some(value.into()),
             ("timezone", _) => self.timezone = Some(zone(value).map(|_| value.into())?),
             ("records", _) => self.records = Some(FieldPath::parse(value)?),
-            ("pattern", _) => self.pattern = Some(compile(value).map(|_| value.into())?),
+            ("pattern", _) => self.pattern = Some(compile(value, false).map(|_| value.into())?),
             ("decimal_separator", "." | ",") => self.decimal_separator = value.chars().next(),
             ("decimal_separator", _) => return wrong("a decimal separator", "'.' or ','"),
             _ => return Err(format!("{} is not an option; there are {}", quote(name), Self::NAMES.join(", "))),
@@ -80,9 +132,17 @@ impl ReadOptions {
         self.encoding.as_deref().and_then(encoding)
     }
 
-    /// Compiles the pattern.
+    /// Compiles the pattern. If another tells where records start, its `.` also matches a line end.
     pub fn pattern(&self) -> Option<Regex> {
-        self.pattern.as_deref().and_then(|pattern| compile(pattern).ok())
+        let spans_lines = self.multiline.as_ref().is_some_and(|start| !start.is_empty());
+        self.pattern.as_deref().and_then(|pattern| compile(pattern, spans_lines).ok())
+    }
+
+    pub fn multiline(&self) -> Option<Multiline> {
+        match self.multiline.as_deref()? {
+            "" => Some(Multiline::Implied),
+            start => compile(start, false).ok().map(Multiline::Starting),
+        }
     }
 
     /// The format that is declared, or that another option implies.
@@ -96,6 +156,8 @@ impl ReadOptions {
             self.pattern.is_some().then_some(("pattern", Format::Text)),
             self.records.is_some().then_some(("records", Format::Json)),
             self.delimiter.is_some().then_some(("delimiter", Format::Csv)),
+            self.quoting.is_some().then_some(("quoting", Format::Csv)),
+            self.multiline.is_some().then_some(("multiline", Format::Text)),
         ];
         options.into_iter().flatten()
     }
@@ -105,6 +167,14 @@ impl ColumnDef {
     /// The key, header or pattern group that holds the column's value.
     pub fn field(&self) -> &str {
         self.from.as_ref().map_or(self.name.as_str(), FieldPath::as_str)
+    }
+
+    /// The key of the record itself under which the column's value lies.
+    pub fn outermost_key(&self) -> &str {
+        match self.from.as_ref().map(|path| &path.steps()[0]) {
+            Some(Step::Key(key)) => key,
+            _ => self.field(),
+        }
     }
 
     /// The number of the column's group in a pattern. An exact spelling wins over another letter case.
@@ -120,12 +190,16 @@ fn encoding(label: &str) -> Option<&'static Encoding> {
     known(label).or_else(|| known(&label.replace('-', ""))).or_else(|| known(&label.replace("utf16", "utf-16")))
 }
 
-fn compile(pattern: &str) -> Result<Regex, String> {
-    RegexBuilder::new(pattern).size_limit(ReadOptions::MAX_PATTERN_BYTES).build().map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("the pattern is not a regular expression that can be used: {cause}")
-    })
+fn compile(pattern: &str, spans_lines: bool) -> Result<Regex, String> {
+    RegexBuilder::new(pattern)
+        .dot_matches_new_line(spans_lines)
+        .size_limit(ReadOptions::MAX_PATTERN_BYTES)
+        .build()
+        .map_err(|error| {
+            let error = error.to_string();
+            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("the pattern is not a regular expression that can be used: {cause}")
+        })
 }
 
 /// What is wrong with how a schema is to be read, each with the column that it concerns.
@@ -149,6 +223,13 @@ pub fn schema_problems(schema: &Schema) -> Vec<(Option<usize>, String)> {
         if column.format.is_some() && !matches!(column.ty, Type::Timestamp | Type::Date) {
             let problem = format!("FORMAT is for TIMESTAMP and DATE columns, and `{}` is {}", column.name, column.ty);
             problems.push((Some(index), problem));
+        }
+        if format == Some(Format::Syslog)
+            && !SYSLOG_FIELDS.iter().any(|it| column.outermost_key().eq_ignore_ascii_case(it))
+        {
+            let (field, fields) = (column.field(), SYSLOG_FIELDS.join(", "));
+            problems
+                .push((Some(index), format!("a syslog message has no field `{field}`; add FROM with one of {fields}")));
         }
         if pattern.as_ref().is_some_and(|pattern| column.group_in(pattern).is_none()) {
             let problem = format!("the pattern has no group for `{}`; add (?<{}>...)", column.name, column.field());

@@ -6,13 +6,23 @@ use jiff::tz::TimeZone;
 
 use super::quote;
 use super::timestamp::offset_at;
-use crate::{Date, HOUR, MINUTE, Micros, SECOND, Time};
+use super::year::LEAP_YEAR;
+use crate::{DAY, Date, HOUR, MINUTE, Micros, SECOND, Time};
 
 /// What a calendar and a clock show, counted as if in UTC, and their offset if the text gives one.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Written {
     pub clock: Time,
     pub offset_s: Option<i32>,
+}
+
+impl Written {
+    /// `zone` is that of times that name none.
+    #[inline]
+    pub fn instant(self, zone: Option<&TimeZone>) -> Time {
+        let offset_s = self.offset_s.or_else(|| zone.map(|zone| offset_at(zone, self.clock)));
+        self.clock.plus(-i64::from(offset_s.unwrap_or(0)) * SECOND)
+    }
 }
 
 const MONTHS: [&str; 12] = [
@@ -31,24 +41,36 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const FILLERS: [&str; 7] = ["t", "at", "of", "st", "nd", "rd", "th"];
-/// Abbreviations with one common meaning, in hours. CST, IST and BST have several.
-const ZONES: [(&str, i32); 15] = [
-    ("z", 0),
-    ("ut", 0),
-    ("utc", 0),
-    ("gmt", 0),
-    ("est", -5),
-    ("edt", -4),
-    ("mst", -7),
-    ("mdt", -6),
-    ("pst", -8),
-    ("pdt", -7),
-    ("cet", 1),
-    ("cest", 2),
-    ("eet", 2),
-    ("eest", 3),
-    ("jst", 9),
+/// Abbreviations with one common meaning, in minutes.
+#[rustfmt::skip]
+const ZONES: [(&str, i32); 41] = [
+    ("z", 0), ("ut", 0), ("utc", 0), ("gmt", 0),
+    ("est", -300), ("edt", -240), ("cdt", -300), ("mst", -420), ("mdt", -360), ("pst", -480), ("pdt", -420),
+    ("akst", -540), ("akdt", -480), ("hst", -600), ("adt", -180), ("nst", -210), ("ndt", -150), ("brt", -180),
+    ("wet", 0), ("west", 60), ("cet", 60), ("cest", 120), ("eet", 120), ("eest", 180), ("msk", 180), ("idt", 180),
+    ("wat", 60), ("sast", 120), ("eat", 180),
+    ("pkt", 300), ("wib", 420), ("hkt", 480), ("sgt", 480), ("jst", 540), ("kst", 540),
+    ("awst", 480), ("acst", 570), ("aest", 600), ("aedt", 660), ("nzst", 720), ("nzdt", 780),
 ];
+/// Those with several, each with the zone that it most often means. A declared zone that uses one settles it.
+const AMBIGUOUS_ZONES: [(&str, &str); 4] =
+    [("cst", "America/Chicago"), ("ist", "Asia/Kolkata"), ("bst", "Europe/London"), ("ast", "America/Halifax")];
+
+/// All that a time may end with, in lower case. One that has several meanings comes with its likeliest zone.
+pub fn zone_abbreviations() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
+    let ambiguous = AMBIGUOUS_ZONES.into_iter().map(|(name, zone)| (name, Some(zone)));
+    ZONES.into_iter().map(|(name, _)| (name, None)).chain(ambiguous)
+}
+
+/// What an abbreviation means, in seconds. `home` is the declared zone, and `clock` the time that it stands after.
+pub(super) fn abbreviated_offset(word: &str, home: Option<&TimeZone>, clock: Time) -> Option<i32> {
+    // The neighbouring days show both meanings of an hour that the clocks repeat.
+    let at_home = [0, -DAY, DAY].into_iter().find_map(|shift| {
+        let info = home?.to_offset_info(jiff::Timestamp::from_microsecond(clock.plus(shift).0).ok()?);
+        info.abbreviation().eq_ignore_ascii_case(word).then(|| info.offset().seconds())
+    });
+    at_home.or_else(|| ZONES.iter().find(|(name, _)| word.eq_ignore_ascii_case(name)).map(|(_, minutes)| minutes * 60))
+}
 
 /// `YYYY-MM-DD[Thh:mm[:ss[.f]][Z|+hh:mm]]`, also with slashes or a space.
 #[inline]
@@ -74,17 +96,23 @@ pub(super) fn iso(text: &[u8]) -> Option<Written> {
     Some(Written { clock, offset_s: Some(offset_s) })
 }
 
-pub(super) fn any(text: &str) -> Result<Written, String> {
-    let plain = text.to_ascii_lowercase().replace(['\u{a0}', '\u{202f}'], " ").replace(".m.", "m");
-    let unknown = "is not a time; write it like 2026-03-01T08:00:00Z, or give the column a FORMAT";
-    let read = || {
-        let parts = Parts::read(plain.as_bytes()).ok_or(unknown)?;
-        let midnight = parts.date().ok_or(unknown)??.start();
-        let clock = midnight.plus(parts.time_of_day().ok_or("has a time of day that does not exist")?);
-        Ok(Written { clock, offset_s: parts.offset_s.or_else(|| parts.zone.map(|zone| offset_at(&zone, clock))) })
-    };
-    read().map_err(|cause: &str| format!("{} {cause}", quote(text)))
+/// `home` is the declared zone.
+pub(super) fn any(text: &str, home: Option<&TimeZone>) -> Result<Written, String> {
+    let written = Parts::of(text).ok_or(UNKNOWN).and_then(|parts| parts.written(home));
+    written.map_err(|cause| format!("{} {cause}", quote(text)))
 }
+
+/// A month's name, a day and a time of day, read as if in `LEAP_YEAR`.
+pub(super) fn yearless(text: &str, home: Option<&TimeZone>) -> Option<Written> {
+    let mut parts = Parts::of(text)?;
+    if parts.named_month.is_none() || parts.clock.is_none() || !matches!(parts.numbers[..], [(_, 1..=2)]) {
+        return None;
+    }
+    parts.numbers.push((LEAP_YEAR as u32, 4));
+    parts.written(home).ok()
+}
+
+const UNKNOWN: &str = "is not a time; write it like 2026-03-01T08:00:00Z, or give the column a FORMAT";
 
 #[derive(Default)]
 struct Parts {
@@ -96,9 +124,26 @@ struct Parts {
     afternoon: Option<bool>,
     offset_s: Option<i32>,
     zone: Option<TimeZone>,
+    abbreviation: Option<&'static str>,
 }
 
 impl Parts {
+    fn of(text: &str) -> Option<Self> {
+        Self::read(text.to_ascii_lowercase().replace(['\u{a0}', '\u{202f}'], " ").replace(".m.", "m").as_bytes())
+    }
+
+    fn written(&self, home: Option<&TimeZone>) -> Result<Written, &'static str> {
+        let midnight = self.date().ok_or(UNKNOWN)??.start();
+        let clock = midnight.plus(self.time_of_day().ok_or("has a time of day that does not exist")?);
+        let offset_s = match (self.offset_s, self.abbreviation) {
+            (None, Some(word)) => Some(abbreviated_offset(word, home, clock).ok_or(
+                "names a zone that has several meanings; set the option `timezone` to the place that is meant",
+            )?),
+            (offset_s, _) => offset_s.or_else(|| self.zone.as_ref().map(|zone| offset_at(zone, clock))),
+        };
+        Ok(Written { clock, offset_s })
+    }
+
     fn read(mut rest: &[u8]) -> Option<Self> {
         let mut parts = Self::default();
         while let Some(&byte) = rest.first() {
@@ -106,7 +151,7 @@ impl Parts {
                 b'0'..=b'9' => parts.number(&mut rest)?,
                 b'a'..=b'z' => parts.word(&mut rest)?,
                 b'+' | b'-' if parts.clock.is_some() => parts.offset_s = Some(offset(&mut rest)?),
-                b'(' if parts.offset_s.is_some() && rest.ends_with(b")") => break,
+                b'(' if (parts.offset_s.is_some() || parts.abbreviation.is_some()) && rest.ends_with(b")") => break,
                 b' ' | b',' | b'-' | b'/' | b'.' | b':' | b'_' | b'[' | b']' => rest = &rest[1..],
                 _ => return None,
             }
@@ -136,8 +181,8 @@ impl Parts {
         let begins = |name: &&str| word.len() >= 3 && name.starts_with(word);
         if let Some(month) = MONTHS.iter().position(begins) {
             return self.named_month.replace(month as u32 + 1).is_none().then_some(());
-        } else if let Some(&(_, hours)) = ZONES.iter().find(|(name, _)| *name == word) {
-            self.offset_s.get_or_insert(hours * 3600);
+        } else if let Some((name, _)) = zone_abbreviations().find(|(name, _)| *name == word) {
+            self.abbreviation.get_or_insert(name);
         } else if word == "am" || word == "pm" {
             self.afternoon = Some(word == "pm");
         } else if rest.starts_with(b"/") {
@@ -145,7 +190,10 @@ impl Parts {
             self.zone = Some(TimeZone::get(str::from_utf8(take(rest, |byte| !b" ]".contains(&byte))).ok()?).ok()?);
         } else if !WEEKDAYS.iter().any(begins) && !FILLERS.contains(&word) {
             // After an offset, an abbreviation only repeats it.
-            return (self.offset_s.is_some() && rest.is_empty() && word.ends_with('t')).then_some(());
+            return ((self.offset_s.is_some() || self.abbreviation.is_some())
+                && rest.is_empty()
+                && word.ends_with('t'))
+            .then_some(());
         }
         Some(())
     }

@@ -9,8 +9,9 @@ use rust_decimal::prelude::ToPrimitive;
 use serde::{Deserialize, Serialize};
 
 use super::spelling::{self, Written};
+use super::year::{LEAP_YEAR, Yearless};
 use super::{number, quote};
-use crate::{Date, SECOND, Time};
+use crate::{Date, Time};
 
 /// A zone of the bundled IANA database, in any letter case, or an offset such as `+02:00`.
 pub fn zone(name: &str) -> Result<TimeZone, String> {
@@ -46,10 +47,12 @@ impl TimeFormat {
         // A layout is good if it can read back a date that it wrote.
         let sample = jiff::Timestamp::constant(1_700_000_000, 5_000_000).to_zoned(TimeZone::UTC);
         let written = strtime::format(&layout, &sample).map_err(|error| error.to_string());
-        match written.and_then(|written| by_layout(&layout, &written)) {
+        match written.and_then(|written| {
+            by_layout(&layout, &written, None).or_else(|cause| yearless_by_layout(&layout, &written, None).ok_or(cause))
+        }) {
             Ok(_) => Ok(Self::Layout(layout)),
             Err(cause) => Err(format!(
-                "{} is not a time format ({cause}); use a layout with a year, such as '%d/%m/%Y %H:%M:%S', \
+                "{} is not a time format ({cause}); use a layout with a date, such as '%d/%m/%Y %H:%M:%S', \
                  or epoch_s, epoch_ms, epoch_us or epoch_ns",
                 quote(text)
             )),
@@ -69,14 +72,21 @@ impl TimeReader {
     /// The result lies between `Time::EARLIEST` and `Time::LATEST`.
     #[inline]
     pub fn time(&self, text: &str) -> Result<Time, String> {
-        let Written { clock, offset_s } = self.written(text)?;
-        let offset_s = offset_s.or_else(|| self.zone.as_ref().map(|zone| offset_at(zone, clock)));
-        in_range(clock.plus(-i64::from(offset_s.unwrap_or(0)) * SECOND)).ok_or_else(|| out_of_range(text))
+        in_range(self.written(text)?.instant(self.zone.as_ref())).ok_or_else(|| out_of_range(text))
+    }
+
+    /// For a text that `time` or `date` refuses: what it says, if it lacks nothing but the year.
+    pub fn yearless(&self, text: &str) -> Option<Yearless> {
+        match &self.format {
+            None => spelling::yearless(text, self.zone.as_ref()).map(Yearless),
+            Some(TimeFormat::Layout(layout)) => yearless_by_layout(layout, text, self.zone.as_ref()).map(Yearless),
+            Some(TimeFormat::Epoch { .. }) => None,
+        }
     }
 
     /// The day as it is written, whatever time or zone follows it.
     pub fn date(&self, text: &str) -> Result<Date, String> {
-        let compact = (self.format.is_none() && text.len() == 8).then(|| spelling::any(text).ok()).flatten();
+        let compact = (self.format.is_none() && text.len() == 8).then(|| spelling::any(text, None).ok()).flatten();
         let written = compact.map_or_else(|| self.written(text), Ok)?;
         in_range(written.clock).map(Time::date).ok_or_else(|| out_of_range(text))
     }
@@ -114,24 +124,24 @@ impl TimeReader {
     #[inline]
     fn written(&self, text: &str) -> Result<Written, String> {
         match &self.format {
-            None => spelling::iso(text.as_bytes()).map_or_else(|| undeclared(text), Ok),
+            None => spelling::iso(text.as_bytes()).map_or_else(|| undeclared(text, self.zone.as_ref()), Ok),
             Some(TimeFormat::Epoch { unit_ns }) => match number::decimal(text) {
                 Ok(count) => since_epoch(text, count, *unit_ns),
                 Err(_) => Err(format!("{} is not the epoch number that the column's FORMAT announces", quote(text))),
             },
-            Some(TimeFormat::Layout(layout)) => by_layout(layout, text)
+            Some(TimeFormat::Layout(layout)) => by_layout(layout, text, self.zone.as_ref())
                 .map_err(|cause| format!("{} does not fit FORMAT {}: {cause}", quote(text), quote(layout))),
         }
     }
 }
 
-fn undeclared(text: &str) -> Result<Written, String> {
-    let Ok(count) = number::decimal(text) else { return spelling::any(text) };
+fn undeclared(text: &str, home: Option<&TimeZone>) -> Result<Written, String> {
+    let Ok(count) = number::decimal(text) else { return spelling::any(text, home) };
     let whole = count.to_i64().ok_or_else(|| out_of_range(text))?;
     let ambiguous = |why: &str| Err(format!("{} {why}", quote(text)));
     if is_like_compact_time(whole)
         && let Some((date, clock)) = text.split_at_checked(8)
-        && let Ok(written) = spelling::any(&format!("{date}T{clock}"))
+        && let Ok(written) = spelling::any(&format!("{date}T{clock}"), None)
     {
         // Fourteen digits as milliseconds would lie centuries ahead, but twelve lie in the 1970s.
         return if clock.len() >= 6 {
@@ -181,14 +191,46 @@ fn since_epoch(text: &str, count: Decimal, unit_ns: i64) -> Result<Written, Stri
     micros.map(|micros| Written { clock: Time(micros), offset_s: Some(0) }).ok_or_else(|| out_of_range(text))
 }
 
-fn by_layout(layout: &str, text: &str) -> Result<Written, String> {
-    let read = || {
-        let mut parts = BrokenDownTime::parse(layout, text).or_else(|error| {
-            // jiff's `%z` takes neither a colon, nor hours alone, nor `Z`.
-            let with_colon = layout.replace("%z", "%:::z");
-            let numeric = text.strip_suffix('Z').map(|rest| format!("{rest}+00:00"));
-            BrokenDownTime::parse(with_colon, numeric.as_deref().unwrap_or(text)).map_err(|_| error)
-        })?;
+fn by_layout(layout: &str, text: &str, home: Option<&TimeZone>) -> Result<Written, String> {
+    let (parts, abbreviation) = take_apart(layout, text)?;
+    put_together(parts, abbreviation, home)
+}
+
+/// As if in `LEAP_YEAR`.
+fn yearless_by_layout(layout: &str, text: &str, home: Option<&TimeZone>) -> Option<Written> {
+    let (mut parts, abbreviation) = take_apart(layout, text).ok()?;
+    if parts.year().is_some() || parts.month().is_none() || parts.day().is_none() {
+        return None;
+    }
+    parts.set_year(Some(LEAP_YEAR)).ok()?;
+    parts.set_weekday(None);
+    put_together(parts, abbreviation, home).ok()
+}
+
+/// With the zone's abbreviation, which jiff does not know.
+fn take_apart<'a>(layout: &str, text: &'a str) -> Result<(BrokenDownTime, Option<&'a str>), String> {
+    let is_abbreviation = |word: &&str| spelling::zone_abbreviations().any(|(name, _)| word.eq_ignore_ascii_case(name));
+    if layout.contains("%Q")
+        && let Some(word) = text.split(|c: char| !c.is_ascii_alphabetic() && c != '/').find(is_abbreviation)
+        && let Ok(parts) = BrokenDownTime::parse(layout.replace("%Q", word), text)
+    {
+        return Ok((parts, Some(word)));
+    }
+    let parts = BrokenDownTime::parse(layout, text).or_else(|error| {
+        // jiff's `%z` takes neither a colon, nor hours alone, nor `Z`.
+        let with_colon = layout.replace("%z", "%:::z");
+        let numeric = text.strip_suffix('Z').map(|rest| format!("{rest}+00:00"));
+        BrokenDownTime::parse(with_colon, numeric.as_deref().unwrap_or(text)).map_err(|_| error.to_string())
+    })?;
+    Ok((parts, None))
+}
+
+fn put_together(
+    mut parts: BrokenDownTime,
+    abbreviation: Option<&str>,
+    home: Option<&TimeZone>,
+) -> Result<Written, String> {
+    let mut read = || {
         if let Some(instant) = parts.timestamp() {
             return Ok(Written { clock: Time(instant.as_microsecond()), offset_s: Some(0) });
         }
@@ -202,7 +244,12 @@ fn by_layout(layout: &str, text: &str) -> Result<Written, String> {
         let offset_s = parts.offset().map(Offset::seconds).or_else(|| named.map(|zone| offset_at(&zone, clock)));
         Ok(Written { clock, offset_s })
     };
-    read().map_err(|error: jiff::Error| error.to_string())
+    let written = read().map_err(|error: jiff::Error| error.to_string())?;
+    let Some(word) = abbreviation.filter(|_| written.offset_s.is_none()) else { return Ok(written) };
+    match spelling::abbreviated_offset(word, home, written.clock) {
+        None => Err(format!("{word} has several meanings; set the option `timezone` to the place that is meant")),
+        offset_s => Ok(Written { offset_s, ..written }),
+    }
 }
 
 /// As in PostgreSQL, a reading that a change of the clocks skips or repeats means the later instant.
@@ -283,6 +330,16 @@ mod tests {
         {
             assert!(TimeReader::default().time(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn an_abbreviation_with_several_meanings_has_that_of_the_declared_zone() {
+        assert_eq!(read(None, None, "2026-05-04 01:00:00.000 PDT"), "2026-05-04T08:00:00Z");
+        assert_eq!(read(Some("%d/%m/%Y %H:%M %Z"), None, "04/05/2026 01:00 PDT"), "2026-05-04T08:00:00Z");
+        assert_eq!(read(None, Some("America/Chicago"), "2026-11-01 01:30 CDT"), "2026-11-01T06:30:00Z");
+        assert_eq!(read(None, Some("America/Chicago"), "2026-11-01 01:30 CST"), "2026-11-01T07:30:00Z");
+        assert_eq!(read(None, Some("Asia/Shanghai"), "2026-11-01 09:30 CST"), "2026-11-01T01:30:00Z");
+        assert!(read(None, Some("Europe/Berlin"), "2026-11-01 01:30 CST").contains("`timezone`"));
     }
 
     #[test]

@@ -37,7 +37,9 @@ impl Source for Decoding {
         let Some(mut decoded) = next else {
             return Ok(Next::End(vec![InputReport { notes: self.blocks.notes(), ..mem::take(report) }]));
         };
-        if self.blocks.format() == Some(Format::Json) && (report.rows == 0 || !report.empty_columns.is_empty()) {
+        if matches!(self.blocks.format(), Some(Format::Json | Format::Logfmt))
+            && (report.rows == 0 || !report.empty_columns.is_empty())
+        {
             let seen: Vec<bool> = decoded.seen_columns().collect();
             if report.rows == 0 {
                 let empty = (0..seen.len()).filter(|&column| !seen[column]);

@@ -104,7 +104,7 @@ impl Inputs {
 
     /// Reads as far as it takes to tell the format, and to check a header.
     ///
-    /// `path` gives `METADATA FROM 'filename'` its value. A reader without a `size` is *live*: it may keep its caller
+    /// `path` gives `METADATA FROM 'filename'` its value, and times without a year theirs. A reader without a `size` is *live*: it may keep its caller
     /// waiting, as a pipe does, and no result waits with it.
     pub fn add_reader(
         &mut self,
@@ -119,6 +119,8 @@ impl Inputs {
         if let Some(name) = path.and_then(Path::file_name) {
             reader = reader.with_file_name(&name.to_string_lossy());
         }
+        let file = path.and_then(|path| path.metadata().ok()).filter(|_| size.is_some());
+        reader = reader.with_file_time(file.and_then(|file| file.modified().ok()));
         let counts_records = reader.unit() == "record";
         self.infos.push(Arc::new(InputInfo { schema: schema.clone(), label: label.into(), counts_records }));
         self.contents.push(Content::Bytes(Box::new(reader), size));

@@ -44,7 +44,7 @@ impl Events {
     pub(crate) fn gather<'a>(schema: &Schema, rows: impl IntoIterator<Item = (&'a Self, usize)>) -> Self {
         let (mut batch, mut records) = (Batch::new(schema, 0), Vec::new());
         for (from, row) in rows {
-            batch.push(from.batch.origins[row], from.batch.row(row));
+            batch.push_from(from.batch.origins[row], &from.batch, row);
             records.push(from.records.text(row).into_owned());
         }
         Self { batch: Arc::new(batch), records: Arc::new(records) }

@@ -24,21 +24,32 @@ pub fn from_batch(schema: &Arc<Schema>, input: u32, mut batch: Batch) -> Result<
     if !rounds && batch.check(&schema.columns).is_ok() {
         return Ok((events(schema, batch), Vec::new()));
     }
-    Ok(from_rows(
-        schema,
-        &mut batch.origins.iter().enumerate().map(|(row, &origin)| (origin, batch.row(row).collect())),
-    ))
+    let mut rows = batch.origins.iter().enumerate().map(|(row, &origin)| (origin, batch.row(row).collect()));
+    let is_whole = batch.columns.len() == schema.columns.len();
+    Ok(fitted(schema, &mut rows, |row| batch.unreadable_in(row).filter(|_| is_whole).collect()))
 }
 
 pub fn from_rows(
     schema: &Arc<Schema>,
     rows: &mut dyn Iterator<Item = (Origin, Vec<Value>)>,
 ) -> (Events, Vec<Malformed>) {
+    fitted(schema, rows, |_| Vec::new())
+}
+
+/// `unreadable` gives those columns for the number of a row.
+fn fitted(
+    schema: &Arc<Schema>,
+    rows: &mut dyn Iterator<Item = (Origin, Vec<Value>)>,
+    unreadable: impl Fn(usize) -> Vec<usize>,
+) -> (Events, Vec<Malformed>) {
     let (mut batch, mut malformed, derivation) =
         (Batch::new(schema, rows.size_hint().0), Vec::new(), Derivation::of(schema));
-    for (origin, given) in rows {
+    for (nth, (origin, given)) in rows.enumerate() {
         match complete(schema, &derivation, &given) {
-            Ok(row) => batch.push(origin, row),
+            Ok(row) => {
+                batch.mark_unreadable(batch.len(), unreadable(nth));
+                batch.push(origin, row);
+            }
             Err(message) => {
                 malformed.push(Malformed {
                     origin,

@@ -136,8 +136,13 @@ impl Decoder<'_> {
             return Err(unfit("it does not have each column once, in order".into()));
         }
         let mut batch: Batch = codec::decode(bytes).map_err(|error| unfit(error.to_string()))?;
-        let mut is_known = columns.iter().map(|name| schema.column(name).is_some());
-        batch.columns.retain(|_| is_known.next().unwrap_or(true));
+        if !is_whole {
+            let is_known = |at: &usize| columns.get(*at).is_none_or(|name| schema.column(name).is_some());
+            batch = batch.project(&Vec::from_iter((0..batch.columns.len()).filter(is_known)));
+        }
+        if schema.is_table() && !batch.unreadable.is_empty() {
+            return Err(unfit("a row of a table has an unreadable field".into()));
+        }
         let columns = &Vec::from_iter(places.iter().map(|&place| schema.columns[place].name.clone()));
         batch.check(&places.iter().map(|&place| schema.columns[place].clone()).collect::<Vec<_>>()).map_err(unfit)?;
         self.require_room(batch.len())?;
@@ -155,12 +160,20 @@ impl Decoder<'_> {
             places.iter().zip(narrow.row(row)).for_each(|(&place, value)| values[place] = value);
             let lacking =
                 defs.iter().zip(&values).find(|(def, value)| def.is_read() && def.not_null && value.is_null());
+            let mut unreadable = Vec::from_iter(narrow.unreadable_in(row).map(|column| places[column]));
             let completed = match lacking {
                 Some((def, _)) => Err(format!("column `{}` was added after it was read, and needs a value", def.name)),
-                None => derivation.complete(&mut values, &file_name),
+                None => derivation.complete_partly(&mut values, &file_name, &mut unreadable),
             };
             match completed {
-                Ok(()) => wide.push(origin, values.drain(..)),
+                Ok(flaws) => {
+                    if !flaws.is_empty() {
+                        let describe = || (flaws.join("; "), row_json(narrow, row, columns));
+                        self.malformed.push(origin.line, Reason::Malformed, describe);
+                    }
+                    wide.mark_unreadable(wide.len(), unreadable);
+                    wide.push(origin, values.drain(..));
+                }
                 Err(why) => {
                     self.malformed.push(origin.line, Reason::Malformed, || (why, row_json(narrow, row, columns)))
                 }

@@ -33,9 +33,20 @@ fn decoded(input: &Input, batch: Bytes) -> Payload {
 
 #[test]
 fn a_bad_line_is_listed_and_the_others_are_taken() {
-    let input = declare(&mut Catalog::default(), "n BIGINT");
+    let input = declare(&mut Catalog::default(), "n BIGINT NOT NULL");
     let content = decode(&input, lines("{\"n\":1}\n{\"n\":\"many\"}\n{\"n\":3}")).unwrap();
     assert_eq!((content.rows, content.malformed_count, content.malformed[0].line), (2, 1, 11));
+}
+
+#[test]
+fn an_unreadable_field_is_listed_and_stays_marked_when_its_stream_changes() {
+    let mut catalog = Catalog::default();
+    let narrow = declare(&mut catalog, "n BIGINT");
+    let content = decode(&narrow, lines("{\"n\":1}\n{\"n\":\"many\"}")).unwrap();
+    assert_eq!((content.rows, content.malformed_count, content.malformed[0].line), (2, 1, 11));
+    let wide = declare(&mut catalog, "k VARCHAR, n BIGINT, twice AS 2 * n");
+    let batch: Batch = codec::decode(&decode(&wide, decoded(&narrow, content.batch)).unwrap().batch).unwrap();
+    assert_eq!(batch.unreadable, [(1, 1), (1, 2)]);
 }
 
 #[test]

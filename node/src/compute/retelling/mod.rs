@@ -472,7 +472,7 @@ impl Retelling {
 /// In the origins of all its events.
 pub fn with_input(batch: &Batch, input: u32) -> Batch {
     let origins = batch.origins.iter().map(|origin| Origin { input, ..*origin }).collect();
-    Batch { columns: batch.columns.clone(), origins }
+    Batch { columns: batch.columns.clone(), origins, unreadable: batch.unreadable.clone() }
 }
 
 fn tick(at: Position, stream: &Name, watermark: Time) -> Scene {

@@ -14,7 +14,7 @@ use crate::input::Bytes;
 
 #[derive(clap::Args)]
 pub struct Infer {
-    /// A CSV, JSON or text file, which may be gzipped, or - for standard input. It is read to its end
+    /// A CSV, JSON, Parquet or log file, which may be compressed, or - for standard input. It is read to its end
     file: PathBuf,
 
     /// The stream's name [default: the file's]

@@ -12,7 +12,7 @@ const MAX_CHARACTERS: usize = 60;
 
 /// The name of a file without its endings.
 pub fn stream(file_name: &str) -> String {
-    let name = file_name.strip_suffix(".gz").unwrap_or(file_name);
+    let name = file_name.trim_end_matches(".gz").trim_end_matches(".zst");
     identifier(name.rsplit_once('.').map_or(name, |(stem, _)| stem), "events")
 }
 

@@ -10,8 +10,11 @@ use crate::console::counted;
 pub fn write(sketch: &Sketch, stream: &str, file: &str) -> String {
     let names = names::columns(&sketch.columns);
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-    let mut elements: Vec<_> =
-        names.iter().zip(&sketch.columns).map(|(name, guess)| column(name, width, guess)).collect();
+    let mut elements: Vec<_> = names
+        .iter()
+        .zip(&sketch.columns)
+        .map(|(name, guess)| format!("{name:width$} {}", definition(name, guess, sketch, &names)))
+        .collect();
     elements.extend(sketch.clock.as_ref().map(|clock| watermark(&names[clock.column], clock.disorder)));
     let options: Vec<_> = sketch.options.iter().map(|(name, value)| format!("{name} = {}", literal(value))).collect();
     let options = if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) };
@@ -26,10 +29,17 @@ pub fn write(sketch: &Sketch, stream: &str, file: &str) -> String {
     text + &comment(&format!("  epzilla run {stream}.sql -i {input} -e {query}"))
 }
 
-fn column(name: &str, width: usize, guess: &Guess) -> String {
+/// What follows a column's name.
+fn definition(name: &str, guess: &Guess, sketch: &Sketch, names: &[String]) -> String {
+    if let Some((date, clock)) = guess.joins {
+        return match (&names[date], &names[clock], &sketch.columns[clock].ty) {
+            (date, clock, Type::Interval) => format!("TIMESTAMP AS {date} + {clock}"),
+            (date, clock, _) => format!("TIMESTAMP AS CAST({date} AS VARCHAR) || ' ' || {clock}"),
+        };
+    }
     let from = (!guess.field.answers_to(name)).then(|| format!(" FROM {}", literal(&guess.field.path)));
     let format = guess.format.as_deref().map(|format| format!(" FORMAT {}", literal(format)));
-    format!("{name:width$} {}{}{}", guess.ty, from.unwrap_or_default(), format.unwrap_or_default())
+    format!("{}{}{}", guess.ty, from.unwrap_or_default(), format.unwrap_or_default())
 }
 
 fn watermark(time: &str, disorder: Micros) -> String {
@@ -62,7 +72,7 @@ fn advice(clock: Option<&Clock>) -> Vec<String> {
     }
 }
 
-/// For a file that has the date in one column and the time of day in another.
+/// For a file whose names do not tell whether a column is the time of day or a duration.
 fn finer_clock(sketch: &Sketch, names: &[String]) -> Option<String> {
     let day = &names[sketch.clock.as_ref().filter(|clock| !clock.has_time_of_day)?.column];
     let time = &names[sketch.columns.iter().position(|guess| guess.ty == Type::Interval)?];

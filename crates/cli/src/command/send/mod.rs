@@ -37,7 +37,7 @@ pub struct Send {
     #[arg(value_name = "NAME")]
     name: String,
 
-    /// A file, which may be gzipped, or - for standard input. Several are merged by time
+    /// A file, which may be compressed, or - for standard input. Several are merged by time
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 

@@ -16,6 +16,8 @@ use super::table::{self, Headers};
 pub struct Record {
     pub line: u64,
     pub row: Result<Vec<Value>, String>,
+    /// The row's columns that could not be read. Another record, ahead of this one, says why.
+    pub unreadable: Vec<usize>,
 }
 
 pub fn read(
@@ -45,13 +47,20 @@ fn from_table(page: &Page, lines: &[&str], schema: &Schema, headers: &mut Header
             let value = cell::parse(cell, &schema.columns[column].ty);
             row[column] = value.map_err(|cause| page.mistake(cell, format!("column `{name}`: {cause}")))?;
         }
-        let row = match given().find(|&column| schema.columns[column].not_null && row[column].is_null()) {
+        let mut unreadable = Vec::new();
+        let outcome = match given().find(|&column| schema.columns[column].not_null && row[column].is_null()) {
             Some(column) => Err(format!("column `{}`: it is NULL, and needs a value", names[column])),
-            None => derivation.complete(&mut row, &file_name).map(|()| row),
+            None => derivation.complete_partly(&mut row, &file_name, &mut unreadable),
         };
-        Ok(Record { line, row })
+        let malformed = |message| Record { line, row: Err(message), unreadable: Vec::new() };
+        Ok(match outcome {
+            Ok(flaws) if flaws.is_empty() => vec![Record { line, row: Ok(row), unreadable }],
+            Ok(flaws) => vec![malformed(flaws.join("; ")), Record { line, row: Ok(row), unreadable }],
+            Err(message) => vec![malformed(message)],
+        })
     };
-    table.rows.iter().map(record).collect()
+    let records = table.rows.iter().map(record).collect::<Result<Vec<_>, _>>()?;
+    Ok(records.into_iter().flatten().collect())
 }
 
 fn from_text(page: &Page, lines: &[&str], schema: &Arc<Schema>) -> Result<Vec<Record>, ReadError> {
@@ -68,11 +77,16 @@ fn from_text(page: &Page, lines: &[&str], schema: &Arc<Schema>) -> Result<Vec<Re
         };
         let first = records.len();
         let rows = decoded.batch.origins.iter().enumerate();
-        records.extend(
-            rows.map(|(row, &origin)| Record { line: line(origin), row: Ok(decoded.batch.row(row).collect()) }),
-        );
+        records.extend(rows.map(|(row, &origin)| Record {
+            line: line(origin),
+            row: Ok(decoded.batch.row(row).collect()),
+            unreadable: decoded.batch.unreadable_in(row).collect(),
+        }));
         for bad in decoded.malformed.into_iter().rev() {
-            records.insert(first + bad.row, Record { line: line(bad.origin), row: Err(bad.message) });
+            records.insert(
+                first + bad.row,
+                Record { line: line(bad.origin), row: Err(bad.message), unreadable: Vec::new() },
+            );
         }
     }
     Ok(records)

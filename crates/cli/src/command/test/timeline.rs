@@ -149,6 +149,7 @@ impl<'a> Builder<'_, 'a> {
                 Ok(row) => {
                     let mut batch = Batch::new(schema, 1);
                     batch.push(Origin { input: 0, line }, row);
+                    batch.mark_unreadable(0, record.unreadable);
                     let batch = Arc::new(batch);
                     self.acts.push(Act::Send { name: name.clone(), batch: batch.clone() });
                     if let Some(declared) = schema.watermark() {

@@ -88,6 +88,11 @@ impl<'a> Walk<'a> {
     /// The step's rows that hold the event.
     fn rows(&mut self, plan: &'a Plan, way: Way<'a>) -> Vec<Live> {
         match &plan.step {
+            Step::Scan { stream, columns } if let Some(column) = self.trace.unreadable(stream, columns, self.event) => {
+                let reader = &way.definition.signature.name;
+                self.ends.push(format!("malformed: its `{column}` cannot be read, and {reader} reads that column"));
+                Vec::new()
+            }
             Step::Scan { .. } => {
                 let (lineage, row) = (self.event, self.trace.row(plan, self.event));
                 Vec::from_iter(row.map(|(time, values)| Live {

@@ -6,7 +6,7 @@
 use std::io;
 
 use epzilla_model::Type;
-use epzilla_model::read::quote;
+use epzilla_model::read::{Quoting, quote};
 use memchr::{memchr, memrchr};
 
 use super::Table;
@@ -54,15 +54,15 @@ impl Cutter {
         Ok(true)
     }
 
-    /// The length of the lines at the start of `bytes` that leave no quote open.
+    /// The length of the lines at the start of `bytes` whose quotes are in order.
     fn one_line_records(&mut self, bytes: &[u8]) -> usize {
         let lines = whole_lines(bytes);
         let mut at = 0;
         while let Some(mark) = memchr(b'"', &lines[at..]).map(|len| at + len) {
             let start = memrchr(b'\n', &lines[..mark]).map_or(0, |end| end + 1);
             at = memchr(b'\n', &lines[mark..]).map_or(lines.len(), |len| mark + len + 1);
-            if cells::split(&lines[start..at], self.table.delimiter, false, &mut self.cells)
-                == cells::Ending::InsideQuotes
+            if cells::split(&lines[start..at], self.table.delimiter, self.table.quotings[0], false, &mut self.cells)
+                != cells::Ending::Complete
             {
                 return start;
             }
@@ -72,17 +72,29 @@ impl Cutter {
 
     /// The end of a record of several lines. If they make no proper row, the quote is stray and costs only its line.
     fn long_record(&mut self, window: &mut Window, first: usize) -> io::Result<Option<usize>> {
-        let end = cells::end_of_long_record(window, 0..first, self.table.delimiter, &mut self.cells)?;
-        Ok(end.filter(|&end| {
-            let record = as_text(&window.bytes()[..end]);
-            cells::split(record.as_bytes(), self.table.delimiter, false, &mut self.cells);
-            self.table.fits(&record, &self.cells)
-        }))
+        let (table, line) = (&self.table, as_text(&window.bytes()[..first]).into_owned());
+        let with_quotes = || table.quotings.iter().copied().filter(|&quoting| quoting != Quoting::Off);
+        if with_quotes().any(|quoting| table.is_row(&line, quoting, &mut self.cells)) {
+            return Ok(None);
+        }
+        // Where quotes may be plain characters, two lines that each have all their cells are two rows.
+        let is_bare_row = |line: &str| table.is_row(line, Quoting::Off, &mut Vec::new());
+        let may_be_bare = table.quotings.contains(&Quoting::Off) && is_bare_row(&line);
+        for quoting in with_quotes() {
+            let is_row = |line: &[u8]| may_be_bare && is_bare_row(&as_text(line));
+            if let Some(end) = cells::end_of_long_record(window, 0..first, table.delimiter, quoting, is_row)?
+                && table.is_row(&as_text(&window.bytes()[..end]), quoting, &mut self.cells)
+            {
+                return Ok(Some(end));
+            }
+        }
+        Ok(None)
     }
 
     /// Gives a warning if the row shows that an earlier number may have been misread.
     fn probe(&mut self, record: &str, line: u64, fields: &[Field]) -> Option<String> {
-        let cells = cells::texts(record, self.table.delimiter)?;
+        self.table.split_row(record, &mut self.cells).ok()?;
+        let cells: Vec<_> = self.cells.iter().map(|cell| cell.text(record)).collect();
         let numeric = fields.iter().zip(&self.table.positions).filter(|(field, _)| field.def.ty.is_numeric());
         for cell in numeric.filter_map(|(_, &position)| cells.get(position?)) {
             match Mark::of(cell) {

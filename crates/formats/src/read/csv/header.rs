@@ -1,21 +1,23 @@
 //! Finds the header and the delimiter: the first line that, split somehow, names every declared column.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use epzilla_model::read::quote;
-use epzilla_model::{Column, Name, Schema, Type};
+use epzilla_model::{Column, Schema, Type};
 
-use super::{Cutter, Table, announced_delimiter, cells, is_comment};
+use super::{Cutter, Table, announced_delimiter, cells, is_comment, quotings};
 use crate::read::ReadError;
 use crate::read::encoding::{as_text, complaint};
-use crate::read::field::{Field, essence};
+use crate::read::field::{Field, Unfit};
+use crate::read::names::Names;
 use crate::read::number::Separators;
 use crate::read::window::Window;
 
 const DELIMITERS: &[u8] = b",;\t| ";
 /// How many of a header's names a message lists.
-const NAMES_SHOWN: usize = 40;
+pub(in crate::read) const NAMES_SHOWN: usize = 40;
 
 pub(in crate::read) struct HeaderSearch<'a> {
     schema: &'a Schema,
@@ -127,11 +129,17 @@ impl<'a> HeaderSearch<'a> {
     fn splits(&self, window: &mut Window, line: Range<usize>) -> Result<Vec<Split>, ReadError> {
         let mut splits = Vec::new();
         for &delimiter in self.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref) {
-            let end = cells::end_of_long_record(window, line.clone(), delimiter, &mut Vec::new())?.unwrap_or(line.end);
+            let quotings = quotings(self.schema.read.quoting, delimiter);
+            let end =
+                cells::end_of_long_record(window, line.clone(), delimiter, quotings[0], |_| false)?.unwrap_or(line.end);
             let record = as_text(&window.bytes()[line.start..end]);
-            let Some(cells) = cells::texts(record.trim_end_matches(['\r', '\n']), delimiter) else { continue };
+            let text = record.trim_end_matches(['\r', '\n']);
+            let Some(cells) = quotings.iter().find_map(|&quoting| cells::texts(text, delimiter, quoting)) else {
+                continue;
+            };
             let cells: Vec<_> = cells.into_iter().map(Cow::into_owned).collect();
-            let matches = self.fields.iter().map(|field| naming(field.def.field(), &cells)).collect();
+            let names = Names::new(&cells);
+            let matches = self.fields.iter().map(|field| names.find(field.def.field()).to_vec()).collect();
             let complaint = matches!(record, Cow::Owned(_)).then(|| complaint("the header", window.source().encoding));
             let split = Split { delimiter, cells, end, matches, complaint };
             // Any title has spaces, so they count only between the declared names and nothing else.
@@ -147,9 +155,8 @@ impl<'a> HeaderSearch<'a> {
     /// It may lack columns that were added later, but only if it has no other name, which might be one of them misspelt.
     fn is_header(&self, split: &Split) -> bool {
         let is_gained = |column: usize| self.schema.read.gained.contains(&self.fields[column].def.name);
-        let is_known = |cell: usize| split.matches.iter().any(|cells| cells.contains(&cell));
-        split.missing().count() == 0
-            || split.missing().all(is_gained) && split.named() > 0 && (0..split.named()).all(is_known)
+        let known = || split.matches.iter().flatten().collect::<BTreeSet<_>>().len();
+        split.missing().count() == 0 || split.missing().all(is_gained) && split.named() > 0 && known() == split.named()
     }
 
     /// Unless `header` is declared, the table's first line must hold a value of the right type for each column.
@@ -162,8 +169,12 @@ impl<'a> HeaderSearch<'a> {
         self.nearest.as_ref().is_none_or(|title| title.named() == 1 && self.fields.len() > 1)
             && split.cells.len() == self.fields.len()
             && pairs().any(|(field, cell)| field.def.ty != Type::Varchar && !cell.is_empty())
-            && pairs()
-                .all(|(field, cell)| field.push_cell(&mut Column::new(&field.def.ty, 1), cell, separators).is_ok())
+            && pairs().all(|(field, cell)| {
+                !matches!(
+                    field.push_cell(&mut Column::new(&field.def.ty, 1), cell, separators),
+                    Err(Unfit::Unreadable(_))
+                )
+            })
     }
 
     /// Gives up early, for the sake of a pipe, when a row follows a header that has most of the columns.
@@ -196,6 +207,7 @@ impl<'a> HeaderSearch<'a> {
         });
         Ok(Table {
             delimiter: split.delimiter,
+            quotings: quotings(self.schema.read.quoting, split.delimiter),
             positions: positions.collect::<Result<_, _>>()?,
             named: split.named(),
             // A cell without a name may be that of a missing column, so it must stay empty.
@@ -209,6 +221,7 @@ impl<'a> HeaderSearch<'a> {
         let named = self.fields.len();
         Table {
             delimiter: split.delimiter,
+            quotings: quotings(self.schema.read.quoting, split.delimiter),
             positions: (0..named).map(Some).collect(),
             named,
             width: named.max(split.cells.len()),
@@ -231,13 +244,4 @@ impl Split {
     fn distance(&self) -> impl Ord + use<> {
         (self.missing().count(), std::cmp::Reverse(self.named()))
     }
-}
-
-/// The cells that have this name: exactly, or else in any letter case, or else with other spaces and punctuation.
-fn naming(name: &str, cells: &[String]) -> Vec<usize> {
-    let (folded, core) = (Name::new(name), essence(name));
-    let tests: [&dyn Fn(&str) -> bool; 3] =
-        [&|cell| cell == name, &|cell| folded.is(cell), &|cell| !core.is_empty() && essence(cell) == core];
-    let mut passing = tests.iter().map(|test| (0..cells.len()).filter(|&cell| test(&cells[cell])).collect::<Vec<_>>());
-    passing.find(|cells| !cells.is_empty()).unwrap_or_default()
 }

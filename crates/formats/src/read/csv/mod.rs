@@ -1,4 +1,7 @@
 //! CSV and its relatives: rows to events.
+//!
+//! Writers disagree on quotes. Unless the option `quoting` settles it, each record is split in the first way that gives
+//! it the header's cells: with `""` for a quote, with `\"`, and between tabs also with quotes as plain characters.
 
 mod cells;
 mod cut;
@@ -7,18 +10,23 @@ mod quick;
 
 use std::ops::Range;
 
+use epzilla_model::read::Quoting;
+
+use cells::Cell;
 pub(super) use cells::{Ending, split, texts};
 pub(super) use cut::Cutter;
-pub(super) use header::HeaderSearch;
+pub(super) use header::{HeaderSearch, NAMES_SHOWN};
 
-use super::block::{Decode, Rows};
+use super::block::Decode;
 use super::field::Field;
-use cells::Cell;
+use super::rows::Rows;
 
 /// How the rows of one file are laid out.
 #[derive(Clone)]
 pub(super) struct Table {
     delimiter: u8,
+    /// In the order in which they are tried.
+    quotings: &'static [Quoting],
     /// The cell of each column, if it has one.
     positions: Vec<Option<usize>>,
     /// A row has at least this many cells.
@@ -29,7 +37,32 @@ pub(super) struct Table {
     header: Option<String>,
 }
 
+/// The ways of quoting that are tried, in their order.
+pub(super) fn quotings(declared: Option<Quoting>, delimiter: u8) -> &'static [Quoting] {
+    match declared {
+        Some(Quoting::Doubled) => &[Quoting::Doubled],
+        Some(Quoting::Backslash) => &[Quoting::Backslash],
+        Some(Quoting::Off) => &[Quoting::Off],
+        None if delimiter == b'\t' => &[Quoting::Doubled, Quoting::Backslash, Quoting::Off],
+        None => &[Quoting::Doubled, Quoting::Backslash],
+    }
+}
+
 impl Table {
+    /// Splits the record in the first way that makes it a row. The error is how the first of all ways has ended.
+    #[inline]
+    fn split_row(&self, record: &str, cells: &mut Vec<Cell>) -> Result<(), Ending> {
+        if self.quotings.iter().any(|&quoting| self.is_row(record, quoting, cells)) {
+            return Ok(());
+        }
+        Err(split(record.as_bytes(), self.delimiter, self.quotings[0], false, cells))
+    }
+
+    #[inline]
+    fn is_row(&self, record: &str, quoting: Quoting, cells: &mut Vec<Cell>) -> bool {
+        split(record.as_bytes(), self.delimiter, quoting, false, cells) == Ending::Complete && self.fits(record, cells)
+    }
+
     #[inline]
     fn fits(&self, record: &str, cells: &[Cell]) -> bool {
         cells.len() >= self.named
@@ -62,30 +95,31 @@ impl Decode for Decoder<'_> {
         let Self { table, fields, cells, .. } = self;
         let record = &rows.text[span.clone()];
         let record = record.strip_prefix('\u{feff}').unwrap_or(record);
-        let ending = cells::split(record.as_bytes(), table.delimiter, false, cells);
-        let is_blank = ending == Ending::Complete && cells.iter().all(|cell| cell.text(record).is_empty());
+        let outcome = table.split_row(record, cells);
+        let is_blank =
+            matches!(outcome, Ok(()) | Err(Ending::Complete)) && cells.iter().all(|cell| cell.text(record).is_empty());
         if is_blank || table.header.as_deref() == Some(record) {
             return;
         }
-        let outcome = match ending {
-            Ending::Complete if table.fits(record, cells) => {
-                let mut columns = fields.iter().zip(&table.positions).zip(&mut rows.batch.columns);
-                columns.try_for_each(|((field, &position), column)| {
-                    let cell = position.map(|position| cells[position].text(record)).unwrap_or_default();
-                    field.push_cell(column, &cell, rows.separators)
-                })
+        let message = match outcome {
+            Ok(()) => {
+                rows.read_fields(span, fields, |index, field, column, separators| {
+                    let cell = table.positions[index].map(|position| cells[position].text(record));
+                    field.push_cell(column, &cell.unwrap_or_default(), separators)
+                });
+                return;
             }
             _ if is_comment(record) || record == "\x1a" => return,
-            Ending::Complete => Err(ragged(cells.len(), table)),
-            Ending::InsideQuotes => {
-                Err("a quote opens a cell and does not close it; add the closing quote, or remove this one".into())
+            Err(Ending::Complete) => ragged(cells.len(), table),
+            Err(Ending::InsideQuotes) => {
+                "a quote opens a cell and does not close it; add the closing quote, or remove this one".into()
             }
-            Ending::StrayQuote => Err(
+            Err(Ending::StrayQuote) => {
                 "text follows the closing quote of a cell; quote the whole cell, and write a quote inside it as \"\""
-                    .into(),
-            ),
+                    .into()
+            }
         };
-        rows.finish(span, outcome);
+        rows.reject(span, message);
     }
 }
 

@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use epzilla_model::Column;
+use epzilla_model::read::Quoting;
 use fearless_simd::prelude::*;
 use fearless_simd::{mask8x16, u8x16};
 
 use super::Table;
-use crate::read::block::Rows;
 use crate::read::field::{Field, Quick};
 use crate::read::gather::{Dialect, Gatherer, Lead};
 use crate::read::lines::{Lines, for_kind};
 use crate::read::number::Separators;
+use crate::read::rows::Rows;
 
 /// Cells without quotes, between this delimiter.
 #[derive(Clone, Copy)]
@@ -37,13 +38,14 @@ impl Dialect for Bare {
     }
 }
 
-/// For each cell its column. `None` if a cell serves several, a column has none, or the delimiter could be part of a number.
+/// For each cell its column. `None` if a cell serves several, a column has none, the delimiter could be part of a
+/// number, or quotes are not doubled.
 pub(super) fn layout(table: &Table) -> Option<Vec<Option<usize>>> {
     let mut cells = vec![None; table.named];
     for (column, &position) in table.positions.iter().enumerate() {
         cells.get_mut(position?)?.replace(column).is_none().then_some(())?;
     }
-    matches!(table.delimiter, b',' | b';' | b'\t' | b'|').then_some(cells)
+    (matches!(table.delimiter, b',' | b';' | b'\t' | b'|') && table.quotings[0] == Quoting::Doubled).then_some(cells)
 }
 
 /// Accepts lines for as long as they are plain. Gives the start of the rest.

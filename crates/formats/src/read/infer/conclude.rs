@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use epzilla_model::Type;
 use epzilla_model::read::quote;
 
+use super::pairs::Pair;
 use super::profile::{Fit, Profile, Times};
 use super::readings::{Reading, Readings};
-use super::{Clock, Guess, Outline, Place, Sketch, words};
+use super::{Clock, FoundBy, Guess, Outline, Place, Sketch, words};
 
 /// Words in the name of a column that holds times.
 const TIME_WORDS: [&str; 12] =
@@ -19,21 +20,35 @@ const SIDE_WORDS: [&str; 11] =
 
 type Columns = [(Place, Profile)];
 
-pub(super) fn sketch(outline: Outline, columns: Vec<(Place, Profile)>, records: u64, readings: &Readings) -> Sketch {
+pub(super) fn sketch(
+    outline: Outline,
+    columns: Vec<(Place, Profile)>,
+    pairs: &[Pair],
+    records: u64,
+    readings: &Readings,
+) -> Sketch {
     let Outline { options, delimiter, doubts, .. } = outline;
     let mut sketch = Sketch { columns: Vec::new(), options, clock: None, records, doubts };
     let nullstr = nullstr(&columns, readings, &mut sketch);
     let mark = decimal_mark(&columns, delimiter, readings, &mut sketch);
-    let mut clocks = Vec::new();
+    let (mut clocks, mut chosen) = (Vec::new(), BTreeMap::new());
     for (field, profile) in columns {
         let is_typed = !profile.holds_objects && profile.null_words.iter().all(|word| Some(word) == nullstr.as_ref());
         let fits: Vec<_> = fits(&field, &profile, readings)
             .filter(|(reading, _)| is_typed && reading.mark.is_none_or(|own| own == mark))
             .collect();
-        let mut guess = Guess { field, ty: Type::Varchar, format: None, greatest: None };
+        let mut guess = Guess { field, ty: Type::Varchar, format: None, greatest: None, joins: None };
         if let Some((reading, fit)) = choose(&fits, &guess.field, &mut sketch.doubts) {
             (guess.ty, guess.format, guess.greatest) = (reading.ty.clone(), reading.format.clone(), fit.greatest);
             if guess.ty == Type::Timestamp {
+                chosen.insert(sketch.columns.len(), fit.reading);
+                if fit.calendar.is_some() {
+                    sketch.doubts.push(format!(
+                        "the times in {} name no year, so it is taken from when the file was last changed; \
+                         the option `year` sets that of the first",
+                        quote(&guess.field.path)
+                    ));
+                }
                 clocks.push((sketch.columns.len(), fit.times, records.saturating_sub(profile.values)));
                 guess.ty = if fit.times.has_time_of_day || reading.needs_name { Type::Timestamp } else { Type::Date };
             } else if guess.ty.element().is_some() && !profile.has_elements {
@@ -47,8 +62,43 @@ pub(super) fn sketch(outline: Outline, columns: Vec<(Place, Profile)>, records: 
         }
         sketch.columns.push(guess);
     }
+    for pair in pairs {
+        match chosen.get(&pair.date).map(|&reading| pair.times(reading)) {
+            Some(Some(times)) => {
+                clocks.retain(|&(column, ..)| column != pair.date && column != pair.clock);
+                clocks.push((sketch.columns.len(), times, records.saturating_sub(pair.values)));
+                join(pair, &mut sketch.columns);
+            }
+            Some(None) if pair.subject.is_some() && sketch.columns[pair.date].ty == Type::Date => {
+                let [date, clock] = [pair.date, pair.clock].map(|column| &sketch.columns[column]);
+                if clock.ty != Type::Timestamp {
+                    let (date, clock) = (quote(&date.field.path), quote(&clock.field.path));
+                    sketch.doubts.push(format!("{clock} is not always a time of day, so it is not joined with {date}"));
+                }
+            }
+            _ => {}
+        }
+    }
     set_clock(&clocks, &mut sketch);
     sketch
+}
+
+/// Adds the column that is computed from a date and a time of day.
+fn join(pair: &Pair, columns: &mut Vec<Guess>) {
+    columns[pair.date].ty = Type::Date;
+    let clock = &mut columns[pair.clock];
+    if clock.ty != Type::Interval {
+        (clock.ty, clock.format, clock.greatest) = (Type::Varchar, None, None);
+    }
+    let subject = pair.subject.as_deref().filter(|subject| !subject.is_empty());
+    let field = Place::new(&subject.map_or("event_time".into(), |subject| format!("{subject}_at")), FoundBy::Position);
+    columns.push(Guess {
+        field,
+        ty: Type::Timestamp,
+        format: None,
+        greatest: None,
+        joins: Some((pair.date, pair.clock)),
+    });
 }
 
 /// The readings that suit a column's values and its name.
@@ -57,12 +107,13 @@ fn fits<'a>(
     profile: &'a Profile,
     readings: &'a Readings,
 ) -> impl Iterator<Item = (&'a Reading, &'a Fit)> + use<'a> {
-    let is_named = is_named_as_time(place);
+    let (is_named, format) = (is_named_as_time(place), place.format);
     profile
         .fits
         .iter()
         .map(|fit| (&readings.0[fit.reading], fit))
         .filter(move |(reading, _)| is_named || !reading.needs_name)
+        .filter(move |(reading, _)| format.is_none() || reading.format.as_deref() == format)
 }
 
 fn name_words(place: &Place) -> Vec<String> {

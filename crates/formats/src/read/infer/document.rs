@@ -55,7 +55,7 @@ enum Step {
 impl Step {
     fn of(text: &str, member: Member) -> Self {
         match member {
-            Member::Key(span) => Self::Key(Name::new(&scan::unquote(&text[span]).unwrap_or("\0".into()))),
+            Member::Key(span) => Self::Key(Name::new(&scan::unquote(&text[span]))),
             Member::Index(index) => Self::Index(index),
         }
     }
@@ -151,9 +151,7 @@ impl Tree {
         let end = scan::value(bytes, at, depth)?;
         match &text[at..end] {
             "null" => {}
-            string if string.starts_with('"') => {
-                node.profile.add(&scan::unquote(string).unwrap_or(string.into()), readings)
-            }
+            string if string.starts_with('"') => node.profile.add(&scan::unquote(string), readings),
             token => node.profile.add_token(token, readings),
         }
         Ok(end)
@@ -208,7 +206,7 @@ impl Node {
                 }
                 Some(path) => {
                     if child.children.is_empty() || child.profile.values > 0 {
-                        columns.push((Place { labels, path, found_by }, child.profile.clone()));
+                        columns.push((Place { labels, path, found_by, format: None }, child.profile.clone()));
                     }
                     child.collect(steps, columns, doubts);
                 }

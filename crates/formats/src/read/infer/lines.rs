@@ -1,22 +1,61 @@
-//! The layout of text lines: a few kinds of log are split into fields, and any other line is one column.
+//! The layout of lines that name their own fields, as logfmt and syslog do, and of lines that have none.
 
-use regex::Regex;
+use epzilla_model::Name;
+use epzilla_model::read::SYSLOG_FIELDS;
+use foldhash::HashSet;
 
-use super::{FoundBy, Outline, Place};
+use super::logs::is_level;
+use super::{FoundBy, MAX_COLUMNS, Outline, Place};
+use crate::read::{logfmt, syslog};
 
-/// The more telling ones come first.
-const PATTERNS: [&str; 3] = [
-    r#"^(?<client>\S+) \S+ (?<user>\S+) \[(?<ts>[^\]]+)\] "(?<request>(?:[^"\\]|\\.)*)" (?<status>\d+) (?<bytes>\S+)"#,
-    r"^\[?(?<ts>\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z| ?[+-]\d\d:?\d\d)?)\]?\s+\[?(?<level>[A-Z]{4,8})\]?:?\s+(?<message>.*)",
-    r"^\[?(?<ts>\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z| ?[+-]\d\d:?\d\d)?)\]?\s+(?<message>.*)",
-];
+/// So many lines show whether a file is of a format.
+const LINES_TRIED: usize = 200;
 
-/// The first pattern that every line matches.
-pub(super) fn with_pattern(head: &str) -> Option<Outline> {
-    let mut patterns = PATTERNS.iter().filter_map(|pattern| Regex::new(pattern).ok());
-    let pattern = patterns.find(|pattern| head.lines().all(|line| line.trim().is_empty() || pattern.is_match(line)))?;
-    let places = pattern.capture_names().flatten().map(|name| Place::new(name, FoundBy::AnyCase)).collect();
-    Some(Outline { places, options: vec![("pattern", pattern.as_str().into())], ..Outline::default() })
+fn records(head: &str) -> impl Iterator<Item = &str> {
+    head.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'))
+}
+
+/// Whether at least so many tenths of the first lines pass the test.
+fn mostly(head: &str, tenths: usize, test: impl Fn(&str) -> bool) -> bool {
+    let tried = || records(head).take(LINES_TRIED);
+    let passed = tried().filter(|line| test(line)).count();
+    passed > 0 && 10 * passed >= tenths * tried().count()
+}
+
+/// With the keys that the head has.
+pub(super) fn logfmt(head: &str) -> Option<Outline> {
+    if !mostly(head, 7, |line| logfmt::keys(line).is_some()) {
+        return None;
+    }
+    let mut seen = HashSet::default();
+    let keys = records(head).filter_map(logfmt::keys).flatten().filter(|key| seen.insert(Name::new(key)));
+    let places = keys.take(MAX_COLUMNS).map(|key| Place::new(key, FoundBy::AnyCase)).collect();
+    Some(Outline { places, options: vec![("format", "logfmt".into())], ..Outline::default() })
+}
+
+/// With the fields that the head has.
+pub(super) fn syslog(head: &str) -> Option<Outline> {
+    // Any line that starts with a time passes for a message, so it takes a priority, or a host and a tag.
+    let is_telling = |line: &str| {
+        let Some([_, host, tag, ..]) = syslog::parse(line) else { return false };
+        let is_host = |host: &str| {
+            !is_level(host)
+                && host.parse::<u64>().is_err()
+                && host.chars().all(|c| c.is_alphanumeric() || "-_.:".contains(c))
+        };
+        let is_tag = |tag: &str| [":", "["].iter().any(|mark| line.contains(&format!(" {tag}{mark}")));
+        line.starts_with('<') || host.is_some_and(|host| is_host(&host)) && tag.is_some_and(|tag| is_tag(&tag))
+    };
+    if !mostly(head, 5, is_telling) || !mostly(head, 8, |line| syslog::parse(line).is_some()) {
+        return None;
+    }
+    let mut is_there = [false; SYSLOG_FIELDS.len()];
+    for message in records(head).filter_map(syslog::parse) {
+        is_there.iter_mut().zip(message).for_each(|(is_there, value)| *is_there |= value.is_some());
+    }
+    let fields = SYSLOG_FIELDS.iter().zip(is_there).filter(|(_, is_there)| *is_there);
+    let places = fields.map(|(name, _)| Place::new(name, FoundBy::AnyCase)).collect();
+    Some(Outline { places, options: vec![("format", "syslog".into())], ..Outline::default() })
 }
 
 pub(super) fn whole() -> Outline {

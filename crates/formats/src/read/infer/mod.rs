@@ -6,6 +6,8 @@
 mod conclude;
 mod document;
 mod lines;
+mod logs;
+mod pairs;
 mod profile;
 mod readings;
 mod table;
@@ -13,15 +15,17 @@ mod table;
 use std::io::Read;
 use std::sync::Arc;
 
-use epzilla_model::read::{FieldPath, Format};
-use epzilla_model::{ColumnDef, Micros, Name, Schema, SchemaKind, Type, Value};
+use epzilla_model::read::{self, FieldPath, Format, zone_abbreviations};
+use epzilla_model::{Batch, ColumnDef, Micros, Name, Schema, SchemaKind, Type, Value};
+use regex::Regex;
 
 use super::encoding::as_text;
-use super::field::essence;
+use super::names::essence;
 use super::source::{Basis, Source};
 use super::window::Window;
-use super::{Decoded, Malformed, ReadError, Reader, Syntax, detect, json};
+use super::{Decoded, Malformed, ReadError, Reader, Syntax, detect, fields_line, json};
 use document::Tree;
+use pairs::Pair;
 use profile::Profile;
 use readings::Readings;
 
@@ -48,6 +52,8 @@ pub struct Guess {
     pub format: Option<String>,
     /// Of a column of numbers.
     pub greatest: Option<f64>,
+    /// Of a computed column: the columns of its date and its time of day.
+    pub joins: Option<(usize, usize)>,
 }
 
 /// The best time column.
@@ -69,6 +75,8 @@ pub struct Place {
     /// What `FROM` would say. It is printable.
     pub path: String,
     found_by: FoundBy,
+    /// The `FORMAT` of its times, where the layout tells that.
+    format: Option<&'static str>,
 }
 
 /// Which names find a field without `FROM`.
@@ -82,7 +90,7 @@ enum FoundBy {
 
 impl Place {
     fn new(label: &str, found_by: FoundBy) -> Self {
-        Self { labels: vec![label.into()], path: label.into(), found_by }
+        Self { labels: vec![label.into()], path: label.into(), found_by, format: None }
     }
 
     /// Whether a column of this name needs no `FROM`.
@@ -110,7 +118,14 @@ struct Outline {
 pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
     let mut window = Window::new(Source::detecting(input)?);
     let mut outline = outline(&mut window)?;
-    let (readings, is_json) = (Readings::new(), outline.places.is_empty());
+    guess_zone(&as_text(window.bytes()), &mut outline);
+    let (readings, is_json) = (Readings::new(&outline), outline.places.is_empty());
+    // Those of JSON are the keys of the first record.
+    let mut labels: Vec<String> = outline.places.iter().map(|place| place.labels.join(".")).collect();
+    let mut pairs = match outline.places.first().map(|place| place.found_by) {
+        Some(FoundBy::Position) => pairs::by_position(labels.len(), &readings),
+        _ => pairs::by_name(&Vec::from_iter(labels.iter().map(String::as_str)), &readings),
+    };
     let mut reader = open_as_text(window, &outline)?;
     let (mut tree, mut flat) = (Tree::default(), vec![Profile::default(); outline.places.len()]);
     let (mut records, mut rejects, mut first_reject) = (0, 0, None);
@@ -125,18 +140,35 @@ pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
                 }
             }
         }
+        if is_json && records == 0 && !batch.is_empty() {
+            let first = batch.columns[0].get(0).to_string();
+            labels
+                .extend(read::json::members(&first).into_iter().flatten().take(MAX_COLUMNS).map(|(key, _)| key.into()));
+            pairs = pairs::by_name(&Vec::from_iter(labels.iter().map(String::as_str)), &readings);
+        }
+        for pair in &mut pairs {
+            add_to_pair(pair, &batch, is_json.then_some(&labels), &readings);
+        }
         (records, rejects) = (records + batch.len() as u64, rejects + malformed.len());
         first_reject = first_reject.or(malformed.into_iter().next());
     }
     let first_reject =
         first_reject.map(|Malformed { origin, message, .. }| format!("{} {}: {message}", reader.unit(), origin.line));
-    let columns =
+    let columns: Vec<_> =
         if is_json { tree.columns(&mut outline.doubts) } else { outline.places.drain(..).zip(flat).collect() };
     if columns.is_empty() {
         return Err(ReadError::Unusable(
             first_reject.unwrap_or("no record has a field; pass a file with some events".into()),
         ));
     }
+    let column_of = |label: &String| columns.iter().position(|(place, _)| place.labels == std::slice::from_ref(label));
+    pairs.retain_mut(|pair| match (column_of(&labels[pair.date]), column_of(&labels[pair.clock])) {
+        (Some(date), Some(clock)) => {
+            (pair.date, pair.clock) = (date, clock);
+            true
+        }
+        _ => false,
+    });
     let source = reader.window.source();
     if source.basis == Basis::Detected && source.encoding != encoding_rs::UTF_8 {
         let name = source.encoding.name().to_ascii_lowercase();
@@ -151,7 +183,37 @@ pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
         .extend(first_reject.map(|first| {
             format!("whatever the types, {rejects} of the records will be rejected, starting at {first}")
         }));
-    Ok(conclude::sketch(outline, columns, records, &readings))
+    Ok(conclude::sketch(outline, columns, &pairs, records, &readings))
+}
+
+/// With `keys`, each row is a JSON record.
+fn add_to_pair(pair: &mut Pair, batch: &Batch, keys: Option<&Vec<String>>, readings: &Readings) {
+    let text = |place: usize, row: usize| {
+        let Value::Varchar(text) = batch.columns[if keys.is_some() { 0 } else { place }].get(row) else { return None };
+        let Some(keys) = keys else { return Some(text.to_string()) };
+        let (_, value) = read::json::members(&text)?.into_iter().rfind(|(key, _)| *key == keys[place])?;
+        read::json::text(value).map(String::from)
+    };
+    for row in 0..batch.len() {
+        if !pair.is_possible() {
+            break;
+        } else if let (Some(date), Some(clock)) = (text(pair.date, row), text(pair.clock, row)) {
+            pair.add(&date, &clock, readings);
+        }
+    }
+}
+
+/// Sets `timezone` if a time ends with an abbreviation that has several meanings.
+fn guess_zone(head: &str, outline: &mut Outline) {
+    let Ok(after_clock) = Regex::new(r":[0-9]{2}(?:[.,][0-9]+)?(?: [AP]M)? ([A-Z]ST)(?-u:\b)") else { return };
+    let guess = after_clock.captures_iter(head).find_map(|found| {
+        let (_, zone) = zone_abbreviations().find(|(name, _)| name.eq_ignore_ascii_case(&found[1]))?;
+        Some((found[1].to_owned(), zone?))
+    });
+    if let Some((word, zone)) = guess {
+        outline.options.push(("timezone", zone.into()));
+        outline.doubts.push(format!("{word} has several meanings: timezone = '{zone}' is a guess"));
+    }
 }
 
 fn outline(window: &mut Window) -> Result<Outline, ReadError> {
@@ -161,15 +223,29 @@ fn outline(window: &mut Window) -> Result<Outline, ReadError> {
     if head.trim().is_empty() {
         return Err(ReadError::Unusable("it is empty; pass a file with some events".into()));
     }
+    if window.source().is_parquet {
+        return Ok(Outline::default());
+    } else if let Some((header, _)) = fields_line::Header::find(window)? {
+        let mut outline = Outline::default();
+        table::name_columns(&header.names, &mut outline);
+        return Ok(outline);
+    }
     let lines = if is_whole { &head } else { head.rsplit_once('\n').map_or(&*head, |(lines, _)| lines) };
+    if let Some(outline) = lines::syslog(lines).or_else(|| lines::logfmt(lines)) {
+        return Ok(outline);
+    }
+    // JSON, a table and a log each may have any text above them, so the one that starts first has the better claim.
+    let log = if detect::first_json(window, 0)?.is_some() { None } else { logs::find(lines) };
     let table = table::find(lines);
-    let last_line = table.as_ref().map_or(usize::MAX, |table| table.line);
-    if let Some(start) = detect::first_json(window, last_line)? {
+    let last_line = table.iter().map(|table| table.line).chain(log.iter().map(|log| log.line)).min();
+    if let Some(start) = detect::first_json(window, last_line.unwrap_or(usize::MAX))? {
         return Ok(document::outline(&window.bytes()[start..]));
     }
-    Ok(match (table, lines::with_pattern(lines)) {
-        (Some(table), pattern) if table.has_header || pattern.is_none() => table.outline(),
-        (_, Some(pattern)) => pattern,
+    Ok(match (table, log) {
+        (Some(table), None) => table.outline(),
+        (Some(table), Some(log)) if table.has_header && table.line < log.line => table.outline(),
+        (Some(table), Some(log)) if !log.has_levels() && table.has_cell(&log.time) => table.outline(),
+        (_, Some(log)) => log.outline(),
         _ if head.contains('\0') => {
             return Err(ReadError::Unusable(
                 "this is binary data; export it as CSV or JSON Lines, with the `encoding` UTF-8".into(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use epzilla_model::read::quote;
+use epzilla_model::read::{Calendar, quote};
 use epzilla_model::{DAY, Micros, Time, Value};
 
 use super::readings::{Readings, is_value};
@@ -33,6 +33,8 @@ pub(super) struct Fit {
     pub reading: usize,
     pub greatest: Option<f64>,
     pub times: Times,
+    /// Once a time has named no year.
+    pub calendar: Option<Calendar>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,8 +71,7 @@ impl Profile {
 
     fn add_value(&mut self, text: &str, is_token: bool, readings: &Readings) {
         if self.values == 0 {
-            self.fits =
-                (0..readings.0.len()).map(|reading| Fit { reading, greatest: None, times: Times::NONE }).collect();
+            self.fits = (0..readings.0.len()).map(Fit::new).collect();
         }
         self.values += 1;
         if !is_value(text) {
@@ -78,11 +79,11 @@ impl Profile {
             self.first_word.get_or_insert_with(|| quote(text));
         }
         self.fits.retain_mut(|fit| {
-            let value = readings.0[fit.reading].read(text, is_token);
+            let value = readings.0[fit.reading].read(text, is_token, fit);
             match &value {
                 Some(Value::BigInt(number)) => fit.count(*number as f64),
                 Some(Value::Double(number)) => fit.count(*number),
-                Some(Value::Timestamp(time)) => fit.times.add(*time, text),
+                Some(Value::Timestamp(time)) => fit.times.add(*time, text.contains(':')),
                 Some(Value::Array(elements)) => self.has_elements |= !elements.is_empty(),
                 _ => {}
             }
@@ -92,6 +93,10 @@ impl Profile {
 }
 
 impl Fit {
+    pub fn new(reading: usize) -> Self {
+        Self { reading, greatest: None, times: Times::NONE, calendar: None }
+    }
+
     fn count(&mut self, number: f64) {
         if number.is_finite() {
             self.greatest = Some(self.greatest.map_or(number, |greatest| greatest.max(number)));
@@ -108,10 +113,10 @@ impl Times {
         is_finer_than_months: false,
     };
 
-    fn add(&mut self, time: Time, text: &str) {
+    pub fn add(&mut self, time: Time, shows_clock: bool) {
         (self.earliest, self.latest) = (self.earliest.min(time), self.latest.max(time));
         self.disorder = self.disorder.max(self.latest.0 - time.0);
-        self.has_time_of_day |= time.0 % DAY != 0 || text.contains(':');
+        self.has_time_of_day |= time.0 % DAY != 0 || shows_clock;
         self.is_finer_than_months |= time.date().civil().2 != 1;
     }
 

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use epzilla_model::read::{self, TimeFormat, TimeReader};
+use epzilla_model::read::{self, FirstYear, TimeFormat, TimeReader};
 use epzilla_model::{Date, Type, Value};
 
+use super::Outline;
+use super::profile::Fit;
 use crate::read::number::{self, Mark, Separators};
 
 /// A double keeps this many digits, and a longer whole number is a code.
@@ -45,7 +47,7 @@ pub(super) struct Reading {
 }
 
 impl Readings {
-    pub fn new() -> Self {
+    pub fn new(outline: &Outline) -> Self {
         let with_clocks = |dates: &'static [&str]| {
             CLOCKS.iter().flat_map(move |clock| dates.iter().map(move |date| Reading::time(&format!("{date}{clock}"))))
         };
@@ -59,6 +61,11 @@ impl Readings {
         all.push(Reading::of(Type::Timestamp));
         all.extend(with_clocks(&OTHER_DATES).chain(["%Y-%m", "%m/%Y", "%b %Y"].map(Reading::time)));
         all.extend(elements.map(|element| Reading::of(element.array())));
+        all.extend(outline.places.iter().filter_map(|place| place.format).map(Reading::time));
+        let zone =
+            outline.options.iter().find(|(name, _)| *name == "timezone").and_then(|(_, zone)| read::zone(zone).ok());
+        // Only for an abbreviation, which a layout of ours never has.
+        all.iter_mut().filter(|it| it.format.is_none()).for_each(|it| it.times.zone.clone_from(&zone));
         Self(all)
     }
 }
@@ -74,7 +81,7 @@ impl Reading {
     }
 
     /// `None` if the text cannot be read so, or is unlikely to be meant so. A JSON token always has a decimal point.
-    pub fn read(&self, text: &str, is_token: bool) -> Option<Value> {
+    pub fn read(&self, text: &str, is_token: bool, fit: &mut Fit) -> Option<Value> {
         if let Some(mark) = self.mark {
             return self.number(text, if is_token { '.' } else { mark });
         }
@@ -89,7 +96,12 @@ impl Reading {
             Type::Array(element) => text.starts_with('[') && is_array_of(element, text, is_token),
             _ => !is_token && text.matches(['.', ':']).count() > 1,
         };
-        let value = is_meant.then(|| read::parse_with(&self.ty, text, &self.times).ok())??;
+        let Ok(value) = is_meant.then(|| read::parse_with(&self.ty, text, &self.times))? else {
+            let time = self.times.yearless(text).filter(|_| self.ty == Type::Timestamp)?;
+            // Any year shows the order of the times.
+            let dated = fit.calendar.get_or_insert_default().place(time, FirstYear::Declared(2000));
+            return Some(dated.map_or(Value::Null, |dated| Value::Timestamp(dated.time(None))));
+        };
         match value {
             Value::Timestamp(time) if !self.likely_days().contains(&time.date()) => None,
             value => Some(value),

@@ -13,10 +13,10 @@ use super::keys::Keys;
 use super::paths::{Meaning, Paths};
 use super::scan::{blanks, past};
 use super::value::{ABSENT, Json, end_of_value, push_value, read_values};
-use crate::read::block::Rows;
 use crate::read::field::Field;
 use crate::read::gather::{Gatherer, Lead};
 use crate::read::lines::{Lines, MOST};
+use crate::read::rows::Rows;
 
 pub(super) struct AnyOrder<'a> {
     keys: Keys<'a>,

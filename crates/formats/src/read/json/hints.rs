@@ -6,7 +6,7 @@ use epzilla_model::read::Step;
 use epzilla_model::{ColumnDef, Schema};
 use serde_json::Value;
 
-use crate::read::field::essence;
+use crate::read::names::essence;
 
 /// The path of a field in the record whose name is like the last part of `wanted`.
 pub(in crate::read) fn similar_field(record: &str, wanted: &str) -> Option<String> {

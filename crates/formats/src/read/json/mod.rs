@@ -29,17 +29,18 @@ mod value;
 
 use std::ops::Range;
 
-use epzilla_model::read::quote;
-use epzilla_model::{Column, Type};
+use epzilla_model::read::{json, quote};
+use epzilla_model::{Column, Name, Type};
 
 pub(super) use cut::Cutter;
 pub(super) use hints::similar_field;
 pub use hints::{likeness, unknown_fields};
 pub(super) use paths::Paths;
 
-use super::block::{Decode, Rows};
-use super::field::Field;
+use super::block::Decode;
+use super::field::{Field, Unfit};
 use super::number::Separators;
+use super::rows::Rows;
 use any_order::AnyOrder;
 use paths::Found;
 use shape::Shape;
@@ -115,33 +116,34 @@ impl<'a> Decoder<'a> {
                     .reject(start..line.end, format!("invalid JSON: {} follows the record", quote(&text[next..])));
             }
             let is_alone = start == first && next == line.end;
-            let outcome = self.push_found(rows, &text[start..end]);
-            if outcome.is_ok() && is_alone {
+            if self.read_found(rows, if is_alone { line.clone() } else { start..end }, &text[start..end]) && is_alone {
                 self.learn(text, line.clone());
             }
-            rows.finish(if is_alone { line.clone() } else { start..end }, outcome);
             start = next;
         }
     }
 
-    fn push_found(&self, rows: &mut Rows, record: &str) -> Result<(), String> {
-        let values = || self.fields.iter().zip(&self.found.values);
-        let lacking = values().find(|(field, value)| field.def.not_null && value.is_none()).map(|(field, _)| field);
+    /// Returns whether the quick ways could have read it.
+    fn read_found(&self, rows: &mut Rows, span: Range<usize>, record: &str) -> bool {
+        let mut values = self.fields.iter().zip(&self.found.values);
+        let lacking = values.find(|(field, value)| field.def.not_null && value.is_none()).map(|(field, _)| field);
         if (lacking.is_some() || self.is_foreign() && !self.keeps_records)
             && let Some(path) = hints::array_of_objects(record)
         {
             let lacks = lacking.map_or("the declared fields".into(), |field| quote(field.def.field()));
-            return Err(format!(
-                "the object lacks {lacks} but holds an array; if that has the events, set the option records = {}",
-                quote(&path)
-            ));
+            let fix = format!("if that has the events, set the option records = {}", quote(&path));
+            rows.reject(span, format!("the object lacks {lacks} but holds an array; {fix}"));
+            return false;
         }
-        values().zip(&mut rows.batch.columns).try_for_each(|((field, value), column)| match value {
-            Some((span, _)) => push_token(field, column, &rows.text[span.clone()], rows.separators),
-            None => field.push_null(column, "is missing").map_err(|problem| {
-                match similar_field(record, field.def.field()) {
-                    Some(path) => format!("{problem}; if it is {0}, add FROM {0} to the column", quote(&path)),
-                    None => problem,
+        let text = rows.text;
+        rows.read_fields(span, self.fields, |index, field, column, separators| match &self.found.values[index] {
+            Some((value, _)) => push_token(field, column, &text[value.clone()], separators),
+            None => field.push_null(column, "is missing").map_err(|unfit| {
+                match (unfit, similar_field(record, field.def.field())) {
+                    (Unfit::Unreadable(problem), Some(path)) => {
+                        Unfit::Unreadable(format!("{problem}; if it is {0}, add FROM {0} to the column", quote(&path)))
+                    }
+                    (unfit, _) => unfit,
                 }
             }),
         })
@@ -164,18 +166,28 @@ impl<'a> Decoder<'a> {
 }
 
 /// Pushes a value that has been scanned. A `VARCHAR` takes anything that is not a string as it is written.
-fn push_token(field: &Field, column: &mut Column, token: &str, separators: Separators) -> Result<(), String> {
+fn push_token(field: &Field, column: &mut Column, token: &str, separators: Separators) -> Result<(), Unfit> {
     match token.as_bytes()[0] {
         b'n' => field.push_null(column, "is null"),
-        b'"' => match scan::unquote(token) {
-            Some(text) => field.push_text(column, &text, separators),
-            None => Err(field.blame(&format!("{} has a \\u escape for half a character", quote(token)))),
-        },
+        b'"' => field.push_text(column, &scan::unquote(token), separators),
+        b'[' if !field.within_array.is_empty() => push_each(field, column, token),
         b'[' if field.def.ty.element().is_some() => field.push_text(column, token, Separators::PLAIN),
         b'{' | b'[' if field.def.ty != Type::Varchar => {
             Err(field.blame(&format!("{} is not a {}; point FROM at a value inside it", quote(token), field.def.ty)))
         }
         _ => field.push_cell(column, token, Separators::PLAIN),
+    }
+}
+
+/// Pushes what a path with `[*]` finds in an array.
+fn push_each(field: &Field, column: &mut Column, array: &str) -> Result<(), Unfit> {
+    let ty = &field.def.ty;
+    if ty.element().is_none() && *ty != Type::Varchar {
+        return Err(field.blame(&format!("`[*]` gives a list; declare the column as ARRAY<{ty}>, or write `[0]`")));
+    }
+    match json::select(array, &field.within_array, |wanted, key| Name::new(wanted).is(key)) {
+        Some(found) => field.push_text(column, &found, Separators::PLAIN),
+        None => Err(field.blame(&format!("`[*]` needs standard JSON, which {} is not", quote(array)))),
     }
 }
 

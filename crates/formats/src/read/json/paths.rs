@@ -4,14 +4,20 @@ use std::ops::Range;
 
 use epzilla_model::read::Step;
 use epzilla_model::{Name, Schema};
+use foldhash::HashMap;
 
 use super::scan::{self, Member, Scanned};
+
+/// Up to this many keys are compared sooner than one is hashed.
+const FEW_KEYS: usize = 16;
 
 #[derive(Default)]
 pub(in crate::read) struct Paths {
     /// The columns whose value is here.
     columns: Vec<usize>,
     keys: Vec<(Name, Paths)>,
+    /// The places in `keys` of those that differ in letter case at most.
+    by_name: HashMap<Name, Vec<usize>>,
     elements: Vec<(usize, Paths)>,
 }
 
@@ -39,7 +45,9 @@ impl Paths {
         for (index, column) in schema.columns.iter().enumerate() {
             // Flattened records have keys such as `reader.zone`.
             let flat = [Step::Key(column.field().into())];
-            root.add(&flat, index);
+            if column.from.as_ref().is_none_or(|path| !path.steps().contains(&Step::Each)) {
+                root.add(&flat, index);
+            }
             if let Some(path) = column.from.as_ref().filter(|path| path.steps() != flat) {
                 root.add(path.steps(), index);
             }
@@ -65,7 +73,7 @@ impl Paths {
         match self.child(key) {
             _ if !self.columns.is_empty() => Meaning::More,
             None => Meaning::Nothing,
-            Some((Self { columns, keys, elements }, _)) => match columns[..] {
+            Some((Self { columns, keys, elements, .. }, _)) => match columns[..] {
                 [column] if keys.is_empty() && elements.is_empty() => Meaning::Column(column),
                 _ => Meaning::More,
             },
@@ -74,25 +82,37 @@ impl Paths {
 
     /// With 1 if the key has another letter case.
     fn child(&self, key: &str) -> Option<(&Self, usize)> {
+        if self.keys.len() > FEW_KEYS {
+            let exact = self.place_of(key).map(|at| (&self.keys[at].1, 0));
+            return exact.or_else(|| Some((&self.keys[*self.by_name.get(&Name::new(key.trim()))?.first()?].1, 1)));
+        }
         let exact = self.keys.iter().find(|(name, _)| name.as_str() == key).map(|(_, child)| (child, 0));
         exact.or_else(|| self.keys.iter().find(|(name, _)| name.is(key.trim())).map(|(_, child)| (child, 1)))
     }
 
+    fn place_of(&self, key: &str) -> Option<usize> {
+        self.by_name.get(&Name::new(key))?.iter().copied().find(|&at| self.keys[at].0.as_str() == key)
+    }
+
+    /// A path with `[*]` ends at that array here.
     fn add(&mut self, steps: &[Step], column: usize) {
-        fn child<K>(children: &mut Vec<(K, Paths)>, key: K, same: impl Fn(&K, &K) -> bool) -> &mut Paths {
-            let at = children.iter().position(|(other, _)| same(other, &key)).unwrap_or_else(|| {
-                children.push((key, Paths::default()));
-                children.len() - 1
-            });
-            &mut children[at].1
-        }
         match steps {
-            [] => self.columns.push(column),
+            [] | [Step::Each, ..] => self.columns.push(column),
             [Step::Key(key), rest @ ..] => {
-                child(&mut self.keys, Name::new(key), |a, b| a.as_str() == b.as_str()).add(rest, column)
+                let at = self.place_of(key).unwrap_or(self.keys.len());
+                if at == self.keys.len() {
+                    self.by_name.entry(Name::new(key)).or_default().push(at);
+                    self.keys.push((Name::new(key), Self::default()));
+                }
+                self.keys[at].1.add(rest, column);
             }
-            [Step::Each, ..] => {}
-            [Step::Index(index), rest @ ..] => child(&mut self.elements, *index, usize::eq).add(rest, column),
+            [Step::Index(index), rest @ ..] => {
+                let at = self.elements.iter().position(|(other, _)| other == index).unwrap_or(self.elements.len());
+                if at == self.elements.len() {
+                    self.elements.push((*index, Self::default()));
+                }
+                self.elements[at].1.add(rest, column);
+            }
         }
     }
 
@@ -136,7 +156,7 @@ impl Paths {
             Member::Index(index) => {
                 self.elements.iter().find(|(wanted, _)| *wanted == index).map(|(_, child)| (child, 0))
             }
-            Member::Key(span) => scan::unquote(&text[span]).and_then(|key| self.child(&key)),
+            Member::Key(span) => self.child(&scan::unquote(&text[span])),
         };
         match child {
             Some((child, penalty)) => child.visit(text, at, depth, miscased + penalty, found),

@@ -141,22 +141,22 @@ fn word(bytes: &[u8], at: usize) -> Option<usize> {
     words.iter().find(|word| bytes[at..].starts_with(word.as_bytes())).map(|word| at + word.len())
 }
 
-/// The content of a string that has been scanned. `None` if an escape names half a character.
-pub(in crate::read) fn unquote(string: &str) -> Option<Cow<'_, str>> {
+/// The content of a string that has been scanned. Half a surrogate pair is U+FFFD.
+pub(in crate::read) fn unquote(string: &str) -> Cow<'_, str> {
     let mut rest = &string[1..string.len() - 1];
     let mut text = String::new();
     while let Some(at) = memchr(b'\\', rest.as_bytes()) {
         text.reserve(rest.len());
         text.push_str(&rest[..at]);
-        let (meant, len) = unescape(&rest[at..])?;
+        let (meant, len) = unescape(&rest[at..]);
         text.push(meant);
         rest = &rest[at + len..];
     }
-    Some(if text.is_empty() { rest.into() } else { (text + rest).into() })
+    if text.is_empty() { rest.into() } else { (text + rest).into() }
 }
 
 /// The character that the escape at the start of `text` stands for, and the escape's length.
-fn unescape(text: &str) -> Option<(char, usize)> {
+fn unescape(text: &str) -> (char, usize) {
     const UNIT_BYTES: usize = r"\u0000".len();
     let meant = match text.as_bytes()[1] {
         b'b' => '\u{8}',
@@ -166,12 +166,13 @@ fn unescape(text: &str) -> Option<(char, usize)> {
         b't' => '\t',
         b'u' => {
             let unit = |at| u16::from_str_radix(text.get(at..at + UNIT_BYTES)?.strip_prefix(r"\u")?, 16).ok();
-            let meant = char::decode_utf16([0, UNIT_BYTES].into_iter().map_while(unit)).next()?.ok()?;
-            return Some((meant, meant.len_utf16() * UNIT_BYTES));
+            let meant = char::decode_utf16([0, UNIT_BYTES].into_iter().map_while(unit)).next();
+            let meant = meant.and_then(Result::ok).unwrap_or(char::REPLACEMENT_CHARACTER);
+            return (meant, meant.len_utf16() * UNIT_BYTES);
         }
         itself => itself.into(),
     };
-    Some((meant, 2))
+    (meant, 2)
 }
 
 #[cfg(test)]
@@ -185,7 +186,7 @@ mod tests {
         for _ in 0..2000 {
             let content: String = (0..random.usize(..5)).map(|_| parts[random.usize(..parts.len())]).collect();
             let string = format!("\"{content}\"");
-            assert_eq!(unquote(&string).map(String::from), serde_json::from_str(&string).ok(), "{string}");
+            assert_eq!(Some(unquote(&string)), epzilla_model::read::json::text(&string), "{string}");
         }
     }
 }

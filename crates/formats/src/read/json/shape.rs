@@ -10,10 +10,10 @@ use epzilla_model::Value;
 use super::FIRST_GROUP_LINES;
 use super::paths::Found;
 use super::value::{Json, end_of_value, push_value, read_values};
-use crate::read::block::Rows;
 use crate::read::field::Field;
 use crate::read::gather::{Gatherer, Lead};
 use crate::read::lines::Lines;
+use crate::read::rows::Rows;
 
 pub(super) struct Shape<'a> {
     holes: Vec<Hole<'a>>,

@@ -6,11 +6,11 @@ use fearless_simd::prelude::*;
 use fearless_simd::{mask8x16, u8x16};
 
 use super::{plain, push_token, scan};
-use crate::read::block::Rows;
 use crate::read::field::{Field, Quick};
 use crate::read::gather::{Dialect, Gatherer};
 use crate::read::lines::{Lines, for_kind};
 use crate::read::number::Separators;
+use crate::read::rows::Rows;
 
 /// No hole lies deeper than this. A value that is too deep from here gets an exact count in the walk.
 const HOLE_DEPTH: usize = FieldPath::MAX_STEPS;

@@ -135,3 +135,47 @@ fn every_type() {
     ];
     check(&schema(&columns, &[("timezone", "Europe/Berlin")]), input, &expected);
 }
+
+#[test]
+fn a_quoted_cell_keeps_its_line_ends() {
+    check(&sales(&[]), "id,shop,amount\r\n1,\"a\r\nb\",2\r\n2,\"c\rd\",3\r\n", &["2: 1|a\r\nb|2*", "4: 2|c\rd|3*"]);
+}
+
+#[test]
+fn a_backslash_escapes_a_quote_where_nothing_else_makes_a_row() {
+    let input = r#"id,shop,amount
+1,"a \"big\", red \\ box",
+2,"C:\dir\",
+3,"5\"",
+4,"two \"
+lines\"",
+5,"say ""hi""",
+"#;
+    let expected = [
+        r#"2: 1|a "big", red \ box|NULL"#,
+        r"3: 2|C:\dir\|NULL",
+        r#"4: 3|5"|NULL"#,
+        "5: 4|two \"\nlines\"|NULL",
+        r#"7: 5|say "hi"|NULL"#,
+    ];
+    check(&sales(&[]), input, &expected);
+    check(&sales(&[("quoting", "backslash")]), "id,shop,amount\n1,\"a\\\\b\",\n", &[r"2: 1|a\b|NULL"]);
+}
+
+#[test]
+fn between_tabs_a_quote_may_be_a_plain_character() {
+    let notes = |options| schema(&[("id", Type::BigInt), ("note", Type::Varchar)], options);
+    let input = "id\tnote\n1\t\"red\" shoes\n2\t\"cheap\n3\ttv 55\"\n4\t\"two\nlines\"\n5\t\"a\tb\"\n";
+    check(&notes(&[]), input, &["2: 1|\"red\" shoes", "3: 2|\"cheap", "4: 3|tv 55\"", "5: 4|two\nlines", "7: 5|a\tb"]);
+    check(&notes(&[("quoting", "none")]), "id\tnote\n1\t\"exact\"\n", &["2: 1|\"exact\""]);
+}
+
+#[test]
+fn a_wide_header_finds_each_column_in_any_spelling() {
+    let names: Vec<_> = (0..3000).map(|nth| format!("col_{nth}")).collect();
+    let columns: Vec<_> = names.iter().map(|name| (&**name, Type::BigInt)).collect();
+    let joined = |cell: fn(usize) -> String| Vec::from_iter((0..3000).rev().map(cell)).join(",");
+    let input = format!("{}\n{}\n", joined(|nth| format!("Col {nth}")), joined(|nth| nth.to_string()));
+    let row = Vec::from_iter((0..3000).map(|nth| nth.to_string())).join("|");
+    assert_eq!(super::read_in_steps(&schema(&columns, &[]), input.as_bytes(), usize::MAX), [format!("2: {row}")]);
+}

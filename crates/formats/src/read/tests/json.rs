@@ -157,3 +157,22 @@ fn a_familiar_record_ends_with_its_line() {
     ];
     check(&sales(&[]), input, &expected);
 }
+
+#[test]
+fn a_star_takes_a_field_from_every_element() {
+    let schema = schema(&[("lines[*].sku", Type::Varchar.array()), ("lines[0].n", Type::BigInt)], &[]);
+    let input = r#"{"lines":[{"sku":"pen","n":1},{"n":2},{"SKU":"ink"}]}
+{"lines":[]}
+{"lines":null}
+{"lines":{"sku":"pen"}}"#;
+    check(&schema, input, &["1: [pen, ink]|1", "2: []|NULL", "3: NULL|NULL", "4! *is not a*"]);
+    let scalar = super::schema(&[("n[*]", Type::BigInt)], &[]);
+    check(&scalar, r#"{"n":[1]}"#, &["1! *declare the column as ARRAY<BIGINT>*"]);
+}
+
+#[test]
+fn half_a_surrogate_pair_is_the_replacement_character() {
+    let schema = schema(&[("a", Type::Varchar), ("b", Type::Varchar.array())], &[]);
+    let input = r#"{"a":"x\ud800\u0041\ud83d\ude00\udc00","b":["\ud800"],"\ud800":1}"#;
+    check(&schema, input, &["1: x\u{fffd}A\u{1f600}\u{fffd}|[\u{fffd}]"]);
+}

@@ -4,7 +4,10 @@ mod csv;
 mod encodings;
 mod groups;
 mod json;
+mod logs;
+mod parquet;
 mod streaming;
+mod unreadable;
 
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
@@ -26,6 +29,11 @@ fn schema(columns: &[(&str, Type)], options: &[(&str, &str)]) -> Arc<Schema> {
         Schema { name: "s".into(), kind: SchemaKind::Table { key: vec![] }, columns, read: Default::default() };
     options.iter().for_each(|(name, value)| schema.read.set(name, value).unwrap());
     Arc::new(schema)
+}
+
+/// As `schema`, of a stream.
+fn stream(columns: &[(&str, Type)], options: &[(&str, &str)]) -> Arc<Schema> {
+    Arc::new(Schema { kind: SchemaKind::stream(None, 0), ..Schema::clone(&schema(columns, options)) })
 }
 
 fn sales(options: &[(&str, &str)]) -> Arc<Schema> {

@@ -285,7 +285,7 @@ impl Follower {
                 malformed.push(Malformed { origin, row: rows.len(), ..bad });
             }
             if let Some(row) = record.row {
-                rows.push(origin, events.batch.row(row));
+                rows.push_from(origin, &events.batch, row);
                 bytes += texts.push_mut(events.records.text(row).into_owned()).len();
             }
             let Some(next) = records.front() else { break };

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
+use std::time::SystemTime;
 
 use epzilla_formats::{Malformed, ReadError, Reader};
 use epzilla_model::{Schema, Time};
@@ -66,6 +67,7 @@ pub struct Task {
 impl Reading {
     pub fn start(file: File, path: &Path, task: Task) -> io::Result<Self> {
         let ((reporter, reports), (orders, taken)) = (sync_channel(1), sync_channel(1));
+        let changed = file.metadata()?.modified().ok();
         let bytes: Box<dyn Read + Send> = match is_packed(path) {
             true => content(file, path)?,
             false => Box::new(Growing {
@@ -78,7 +80,7 @@ impl Reading {
             }),
         };
         thread::Builder::new().name("follow".into()).spawn(move || {
-            _ = reporter.send(match task.read(bytes, &reporter) {
+            _ = reporter.send(match task.read(bytes, changed, &reporter) {
                 Ok(()) => Report::Finished,
                 Err(ReadError::Io(error)) if error.kind() == TRUNCATED => Report::Truncated,
                 Err(error) => Report::Failed(error),
@@ -92,10 +94,16 @@ impl Reading {
 const TRUNCATED: io::ErrorKind = io::ErrorKind::ConnectionReset;
 
 impl Task {
-    fn read(self, bytes: Box<dyn Read + Send>, reporter: &SyncSender<Report>) -> Result<(), ReadError> {
+    fn read(
+        self,
+        bytes: Box<dyn Read + Send>,
+        changed: Option<SystemTime>,
+        reporter: &SyncSender<Report>,
+    ) -> Result<(), ReadError> {
         let printer = Arc::new(Mutex::new(Fingerprinter::default()));
         let printed = Printed { bytes, printer: printer.clone(), monitor: self.monitor.clone() };
-        let mut reader = Reader::open(Box::new(printed), self.schema.clone(), 0)?.with_file_name(&self.name);
+        let mut reader =
+            Reader::open(Box::new(printed), self.schema.clone(), 0)?.with_file_name(&self.name).with_file_time(changed);
         let (mut place, mut notes) = (Place::default(), 0);
         let report = |report| reporter.send(report).map_err(io::Error::other);
         while let Some(block) = reader.next_block()? {

@@ -83,8 +83,9 @@ fn is_rotated(path: &Path, original: &str) -> bool {
         digits.starts_with("20") && digits.bytes().take_while(u8::is_ascii_digit).count() >= "20260301".len()
     };
     let suffix = path.to_str().and_then(|path| path.strip_prefix(original));
-    suffix.is_some_and(|suffix| [".gz", ".old"].contains(&suffix) || is_number(suffix.trim_end_matches(".gz")))
-        || infix(path, original).is_some_and(is_dated)
+    suffix.is_some_and(|suffix| {
+        [".gz", ".zst", ".old"].contains(&suffix) || is_number(suffix.trim_end_matches(".gz").trim_end_matches(".zst"))
+    }) || infix(path, original).is_some_and(is_dated)
 }
 
 /// `app.1.log` may also be another writer's, so only its content can tell.
@@ -95,7 +96,7 @@ fn may_be_rotated(path: &Path, original: &str) -> bool {
 /// The number that has been put before the extension, with its separator.
 fn infix<'a>(path: &'a Path, original: &str) -> Option<&'a str> {
     let (start, extension) = original.rsplit_once('.')?;
-    let rest = path.to_str()?.trim_end_matches(".gz").strip_prefix(start)?;
+    let rest = path.to_str()?.trim_end_matches(".gz").trim_end_matches(".zst").strip_prefix(start)?;
     rest.strip_suffix(extension)?.strip_suffix('.').filter(|infix| is_number(infix))
 }
 

@@ -1,12 +1,12 @@
 //! What is remembered of a followed file: which one it is, and how many of its records have been sent.
 
 use std::fs::{File, Metadata};
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use epzilla_formats::decompressed;
 use epzilla_model::Time;
-use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -74,13 +74,13 @@ pub fn time(moment: SystemTime) -> Time {
 }
 
 pub fn is_packed(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "gz")
+    path.extension().is_some_and(|extension| extension == "gz" || extension == "zst")
 }
 
 /// From its start.
 pub fn content(mut file: File, path: &Path) -> io::Result<Box<dyn Read + Send>> {
     file.rewind()?;
-    Ok(if is_packed(path) { Box::new(MultiGzDecoder::new(BufReader::new(file))) } else { Box::new(file) })
+    if is_packed(path) { decompressed(Box::new(file)) } else { Ok(Box::new(file)) }
 }
 
 impl FileId {

@@ -19,8 +19,8 @@ const MEMORY_BYTES: usize = 12 << 20;
 const LEAST_MEMORY_BYTES: usize = 256 << 10;
 const BLOCK_BYTES: usize = 128 << 10;
 
-/// An event while it is sorted: where it came from, its values and its text.
-type Stored<Values, Text> = (Origin, Values, Text);
+/// An event while it is sorted: where it came from, its values, its text and its unreadable columns.
+type Stored<Values, Text> = (Origin, Values, Text, Vec<usize>);
 
 /// Tables and streams without time stay as they are.
 pub fn each_stream(sources: Vec<Box<dyn Source>>) -> Vec<Box<dyn Source>> {
@@ -82,7 +82,8 @@ impl Sorted {
             values.clear();
             values.extend(batch.row(row));
             bytes.clear();
-            let event: Stored<&[Value], &str> = (batch.origins[row], &values, &records.text(row));
+            let event: Stored<&[Value], &str> =
+                (batch.origins[row], &values, &records.text(row), batch.unreadable_in(row).collect());
             codec::encode_into(&mut bytes, &event);
             self.sorter.push(time, &bytes)?;
         }
@@ -97,7 +98,9 @@ impl Sorted {
         let (mut batch, mut records) = (Batch::new(&self.schema, 0), Vec::new());
         let (mut bytes, mut block_bytes) = (Vec::new(), 0);
         while block_bytes < BLOCK_BYTES && merge.next(&mut bytes)?.is_some() {
-            let (origin, values, text): Stored<Vec<Value>, String> = codec::decode(&bytes).map_err(io::Error::other)?;
+            let (origin, values, text, unreadable): Stored<Vec<Value>, String> =
+                codec::decode(&bytes).map_err(io::Error::other)?;
+            batch.mark_unreadable(batch.len(), unreadable);
             batch.push(origin, values);
             records.push(text);
             block_bytes += bytes.len();

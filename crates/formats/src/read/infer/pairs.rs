@@ -1,0 +1,96 @@
+//! A date in one column and the time of day in another, which only together are the event's time.
+
+use epzilla_model::read::TimeReader;
+use epzilla_model::{DAY, Micros, Type, Value};
+
+use super::profile::{Fit, Times};
+use super::readings::Readings;
+use crate::read::field::is_like_null;
+use crate::read::names::essence;
+
+const DATE_WORDS: [&str; 7] = ["date", "day", "datum", "fecha", "data", "dia", "dt"];
+const CLOCK_WORDS: [&str; 11] =
+    ["timeofday", "time", "hour", "clock", "uhrzeit", "zeit", "hora", "heure", "ora", "tod", "tm"];
+const ZONE_WORDS: [&str; 3] = ["utc", "gmt", "local"];
+
+pub(super) struct Pair {
+    /// Places among the labels.
+    pub date: usize,
+    pub clock: usize,
+    /// What their names have in common, such as `pickup`. `None` if they have no names.
+    pub subject: Option<String>,
+    /// The records that have both.
+    pub values: u64,
+    /// The readings under which every date has been a whole day. None is left once a time of day is not one.
+    fits: Vec<Fit>,
+    counts_hours: bool,
+}
+
+/// `Date` and `Time`, or `pickup_date` and `pickup_time`, but not `date` and `response_time`.
+pub(super) fn by_name(labels: &[&str], readings: &Readings) -> Vec<Pair> {
+    let subjects = |words: &[&str]| {
+        Vec::from_iter(labels.iter().enumerate().filter_map(|(place, label)| Some((place, subject(label, words)?))))
+    };
+    let clocks = subjects(&CLOCK_WORDS);
+    let pair = |(date, subject): (usize, String)| {
+        let with = |wanted: &str| clocks.iter().find(|(clock, other)| *clock != date && other == wanted);
+        let &(clock, _) = with(&subject).or_else(|| with(""))?;
+        let counts_hours = essence(labels[clock]).contains("hour");
+        Some(Pair { subject: Some(subject), counts_hours, ..Pair::new(date, clock, readings) })
+    };
+    subjects(&DATE_WORDS).into_iter().filter_map(pair).collect()
+}
+
+/// Without names, any two neighbours may be a pair.
+pub(super) fn by_position(columns: usize, readings: &Readings) -> Vec<Pair> {
+    (1..columns).map(|clock| Pair::new(clock - 1, clock, readings)).collect()
+}
+
+/// The rest of a name that starts or ends with one of the words.
+fn subject(label: &str, words: &[&str]) -> Option<String> {
+    let name = essence(label);
+    let without =
+        |name: &str, word: &str| name.strip_suffix(word).or_else(|| name.strip_prefix(word)).map(String::from);
+    let name = ZONE_WORDS.iter().find_map(|zone| without(&name, zone)).unwrap_or(name);
+    words.iter().find_map(|word| without(&name, word))
+}
+
+impl Pair {
+    fn new(date: usize, clock: usize, readings: &Readings) -> Self {
+        let of_times = (0..readings.0.len()).filter(|&reading| readings.0[reading].ty == Type::Timestamp);
+        Self { date, clock, subject: None, values: 0, fits: of_times.map(Fit::new).collect(), counts_hours: false }
+    }
+
+    pub fn is_possible(&self) -> bool {
+        !self.fits.is_empty()
+    }
+
+    pub fn add(&mut self, date: &str, clock: &str, readings: &Readings) {
+        let (date, clock) = (date.trim(), clock.trim());
+        if [date, clock].iter().any(|text| text.is_empty() || is_like_null(text)) {
+            return;
+        }
+        let Some(since_midnight) = self.time_of_day(clock) else { return self.fits.clear() };
+        self.values += 1;
+        self.fits.retain_mut(|fit| match readings.0[fit.reading].read(date, false, fit) {
+            Some(Value::Timestamp(day)) if day.0 % DAY == 0 => {
+                fit.times.add(day.plus(since_midnight), true);
+                true
+            }
+            _ => false,
+        });
+    }
+
+    /// It is read as the computed column will read it. A bare number is rather a duration, unless it is called an hour.
+    fn time_of_day(&self, text: &str) -> Option<Micros> {
+        let is_meant = self.counts_hours
+            || text.parse::<f64>().is_err()
+            || self.subject.is_some() && matches!(text.len(), 4 | 6) && !text.contains('.');
+        is_meant.then(|| TimeReader::default().time(&format!("1970-01-01 {text}")).ok())?.map(|time| time.0)
+    }
+
+    /// Of the whole times, if the dates are read in this way.
+    pub fn times(&self, reading: usize) -> Option<Times> {
+        self.fits.iter().find(|fit| fit.reading == reading && self.values > 0).map(|fit| fit.times)
+    }
+}

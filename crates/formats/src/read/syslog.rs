@@ -1,0 +1,102 @@
+//! Syslog messages, one to a line: those of RFC 5424 and of RFC 3164, with or without their priority.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::ops::Range;
+
+use chrono::{SecondsFormat, Utc};
+use epzilla_model::Name;
+use epzilla_model::read::{SYSLOG_FIELDS, Step, json, quote};
+use serde_json::Value;
+use syslog_loose::{ProcId, Protocol, Variant, parse_message_with_year_exact_tz};
+
+use super::field::Field;
+use super::rows::Rows;
+
+/// The library needs a year for each time. This one has every day.
+const LEAP_YEAR: i32 = 2000;
+
+/// The values of a message, in the order of `SYSLOG_FIELDS`.
+pub(super) type Message<'a> = [Option<Cow<'a, str>>; SYSLOG_FIELDS.len()];
+
+/// For each column, the place of its field in a message, and its path within that.
+pub(super) struct Parts(Vec<(usize, Vec<Step>)>);
+
+impl Parts {
+    /// `None` if a column names no field of a message.
+    pub fn new(fields: &[Field]) -> Option<Self> {
+        let part = |Field { def, .. }: &Field| {
+            let place = SYSLOG_FIELDS.iter().position(|name| def.outermost_key().eq_ignore_ascii_case(name))?;
+            Some((place, def.from.as_ref().map_or(Vec::new(), |path| path.steps()[1..].to_vec())))
+        };
+        fields.iter().map(part).collect::<Option<_>>().map(Self)
+    }
+
+    pub fn decoder(&self, fields: &[Field]) -> impl FnMut(&mut Rows, Range<usize>) {
+        move |rows, span| {
+            let line = rows.text[span.clone()].trim_start_matches('\u{feff}').trim_end_matches(['\0', '\r']);
+            if line.trim().is_empty() {
+                return;
+            }
+            let Some(message) = parse(line) else {
+                return rows.reject(span, format!("the line {} is no syslog message", quote(line)));
+            };
+            rows.read_fields(span, fields, |index, field, column, separators| {
+                let (place, steps) = &self.0[index];
+                let text = message[*place].as_deref().unwrap_or_default();
+                if steps.is_empty() {
+                    return field.push_cell(column, text, separators);
+                }
+                let found = json::select(text, steps, |wanted, key| Name::new(wanted).is(key));
+                field.push_cell(column, &found.as_deref().and_then(json::text).unwrap_or_default(), separators)
+            });
+        }
+    }
+}
+
+pub(super) fn parse(line: &str) -> Option<Message<'_>> {
+    let lacks_year = Cell::new(false);
+    let year = |_| {
+        lacks_year.set(true);
+        LEAP_YEAR
+    };
+    let parsed = parse_message_with_year_exact_tz(line, year, Some(Utc), Variant::Either).ok()?;
+    let without_priority = line.strip_prefix('<').and_then(|rest| rest.split_once('>')).map_or(line, |(_, rest)| rest);
+    // What the time does not say is left to the options `year` and `timezone`.
+    let timestamp = parsed.timestamp.map(|time| {
+        if lacks_year.get() {
+            time.format("%b %d %H:%M:%S%.f").to_string()
+        } else if without_priority.trim_start().starts_with(char::is_alphabetic) {
+            time.naive_local().to_string()
+        } else {
+            time.to_rfc3339_opts(SecondsFormat::Micros, true)
+        }
+    });
+    let (mut content, mut data) = (parsed.msg, None);
+    if parsed.protocol == Protocol::RFC3164 {
+        // It has no structured data. What looks like some, such as `[UFW BLOCK]`, is part of the text.
+        let first = parsed.structured_data.first().map(|element| element.id.as_ptr().addr() - line.as_ptr().addr());
+        content = first.and_then(|id| line[..id].rfind('[')).map_or(content, |start| &line[start..]);
+    } else if !parsed.structured_data.is_empty() {
+        let elements = parsed.structured_data.iter();
+        let elements = elements.map(|it| (it.id, Value::from_iter(it.params().map(|(name, value)| (*name, value)))));
+        data = Some(Value::from_iter(elements).to_string());
+    }
+    let procid = parsed.procid.map(|id| match id {
+        ProcId::PID(number) => number.to_string().into(),
+        ProcId::Name(name) => name.into(),
+    });
+    Some([
+        timestamp.map(Cow::Owned),
+        parsed.hostname.map(Cow::Borrowed),
+        parsed.appname.map(Cow::Borrowed),
+        procid,
+        parsed.msgid.map(Cow::Borrowed),
+        parsed.facility.map(|facility| facility.as_str().into()),
+        parsed.severity.map(|severity| severity.as_str().into()),
+        Some(content.trim_start_matches('\u{feff}').into()),
+        data.map(Cow::Owned),
+        // Only a listener knows the peer.
+        None,
+    ])
+}
