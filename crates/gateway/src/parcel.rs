@@ -107,6 +107,14 @@ pub struct Stored {
     pub dropped: BTreeMap<u64, String>,
 }
 
+impl Receipt {
+    /// Its line and its message.
+    pub fn first_malformed(&self) -> Option<(u64, &str)> {
+        let reason = Reason::Malformed.to_string();
+        self.rejects.iter().find(|reject| reject.reason == reason).map(|reject| (reject.line, &*reject.message))
+    }
+}
+
 impl Parcel {
     pub async fn open(
         gateway: &Shared,

@@ -150,8 +150,7 @@ impl Installation<'_> {
     /// A selection, rewritten to read the stream's own columns.
     fn scan(&mut self, step: &Step, stream: &Name, scanned: &[Name], names: Option<&mut Names>) -> Work {
         let source = self.network.sources.get_mut(stream).expect("a plan reads declared streams");
-        let place =
-            |name| source.columns.iter().position(|column| column == name).expect("a plan reads declared columns");
+        let place = |name| *source.places.get(name).expect("a plan reads declared columns");
         let places: SmallVec<[usize; 8]> = scanned.iter().map(place).collect();
         let moved = |column: usize| Expr::Column(places[column]);
         let work = match step {

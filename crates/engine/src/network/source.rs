@@ -7,6 +7,7 @@ use epzilla_model::{Batch, Digest, Name, Schema, Type};
 
 use super::batched::Batched;
 use super::{Network, NodeId, Projection, Work};
+use crate::HashMap;
 use crate::schedule::StreamId;
 
 /// An event enters as a row as wide as the stream, in which only the columns that some definition reads are filled.
@@ -17,11 +18,14 @@ pub struct Source {
     pub identity: u64,
     pub time_column: Option<usize>,
     pub columns: Vec<Name>,
+    pub(super) places: HashMap<Name, usize>,
     pub(super) types: Vec<Type>,
     /// The columns that conditions read: filled for every event.
     pub tested: Vec<usize>,
     /// The other columns that are read: filled only for an event that some reader wants.
     pub carried: Vec<usize>,
+    /// By column: whether it is in one of those two.
+    is_read: Vec<bool>,
     pub(super) batched: Batched,
 }
 
@@ -33,9 +37,11 @@ impl Source {
             identity: Self::identity_of(&schema.name),
             time_column: schema.watermark().map(|watermark| watermark.column),
             columns: schema.columns.iter().map(|column| column.name.clone()).collect(),
+            places: schema.columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect(),
             types: schema.columns.iter().map(|column| column.ty.clone()).collect(),
             tested: Vec::new(),
             carried: Vec::new(),
+            is_read: vec![false; schema.columns.len()],
             batched: Batched::default(),
         }
     }
@@ -46,13 +52,14 @@ impl Source {
 
     pub(super) fn test(&mut self, column: usize) {
         if !self.tested.contains(&column) {
+            self.is_read[column] = true;
             self.tested.push(column);
             self.carried.retain(|other| *other != column);
         }
     }
 
     pub(super) fn carry(&mut self, column: usize) {
-        if !self.tested.contains(&column) && !self.carried.contains(&column) {
+        if !std::mem::replace(&mut self.is_read[column], true) {
             self.carried.push(column);
         }
     }

@@ -48,7 +48,11 @@ impl Cutter {
         Ok(true)
     }
 
+    /// A first line in colour does not match the pattern, and must be rejected instead of vanishing in another record.
     fn starts_record(&self, line: &str) -> bool {
+        if line.contains('\x1b') {
+            return self.starts_record(&without_colours(line));
+        }
         let line = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
         match &self.start {
             Some(start) => {
@@ -57,4 +61,11 @@ impl Cutter {
             None => !line.starts_with(char::is_whitespace),
         }
     }
+}
+
+/// Drops sequences such as `ESC[32m`.
+fn without_colours(line: &str) -> String {
+    let mut parts = line.split('\x1b');
+    let first = parts.next().unwrap_or_default();
+    parts.fold(first.into(), |text, part| text + part.split_once('m').map_or(part, |(_, rest)| rest))
 }

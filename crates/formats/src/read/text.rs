@@ -1,5 +1,6 @@
 //! Text lines: the named groups of a pattern are the fields. Without a pattern the line is the only column.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use epzilla_model::read::{Multiline, quote};
@@ -28,6 +29,9 @@ impl Pattern {
         let mut matcher = self.regex.as_ref().map(|regex| (regex, regex.capture_locations()));
         move |rows, span| {
             let record = rows.text[span.clone()].trim_start_matches('\u{feff}');
+            // A log's lines end in LF within a value, wherever it was written.
+            let record =
+                &*if record.contains("\r\n") { Cow::Owned(record.replace("\r\n", "\n")) } else { record.into() };
             if record.trim().is_empty() {
                 return;
             }

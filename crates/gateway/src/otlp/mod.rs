@@ -103,8 +103,7 @@ async fn take(
         Parcel::open(gateway, grant, input, records, Purpose::Add).await?.store(gateway, grant).await?;
     let first = dropped.first_key_value().map(|(line, why)| format!("record {line}: {why}"));
     // A record with an unreadable field is stored, so it is only a warning.
-    let flawed = receipt.rejects.iter().find(|reject| reject.reason == "malformed");
-    let first = first.or(flawed.map(|reject| format!("record {}: {}", reject.line, reject.message)));
+    let first = first.or_else(|| receipt.first_malformed().map(|(line, why)| format!("record {line}: {why}")));
     let error_message = Vec::from_iter(first.into_iter().chain(receipt.warnings)).join("; ");
     Ok((!error_message.is_empty())
         .then_some(PartialSuccess { rejected_log_records: dropped.len() as i64, error_message }))

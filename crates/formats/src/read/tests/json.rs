@@ -165,7 +165,7 @@ fn a_star_takes_a_field_from_every_element() {
 {"lines":[]}
 {"lines":null}
 {"lines":{"sku":"pen"}}"#;
-    check(&schema, input, &["1: [pen, ink]|1", "2: []|NULL", "3: NULL|NULL", "4! *is not a*"]);
+    check(&schema, input, &["1: {pen,ink}|1", "2: {}|NULL", "3: NULL|NULL", "4! *is not a*"]);
     let scalar = super::schema(&[("n[*]", Type::BigInt)], &[]);
     check(&scalar, r#"{"n":[1]}"#, &["1! *declare the column as ARRAY<BIGINT>*"]);
 }
@@ -174,5 +174,5 @@ fn a_star_takes_a_field_from_every_element() {
 fn half_a_surrogate_pair_is_the_replacement_character() {
     let schema = schema(&[("a", Type::Varchar), ("b", Type::Varchar.array())], &[]);
     let input = r#"{"a":"x\ud800\u0041\ud83d\ude00\udc00","b":["\ud800"],"\ud800":1}"#;
-    check(&schema, input, &["1: x\u{fffd}A\u{1f600}\u{fffd}|[\u{fffd}]"]);
+    check(&schema, input, &["1: x\u{fffd}A\u{1f600}\u{fffd}|{\u{fffd}}"]);
 }

@@ -47,7 +47,7 @@ fn zeek_names_its_fields_and_its_words_for_nothing() {
     check(
         &schema,
         input,
-        &["6: 53|\"a|[192.0.2.1, 192.0.2.2]", "7: NULL||[]", "8! *names 3 values, and this line has 1"],
+        &["6: 53|\"a|{192.0.2.1,192.0.2.2}", "7: NULL||{}", "8! *names 3 values, and this line has 1"],
     );
 }
 
@@ -65,7 +65,10 @@ fn a_record_runs_until_the_next_one_starts() {
     let notes = |options: &[_]| schema(&[("id", Type::BigInt), ("note", Type::Varchar)], options);
     let expected = ["1! *'stray' does not match*", "2: 1|up", "3: 2|failed\n\tat a\n\nCaused by: b", "8: 3|down"];
     for start in ["true", "^#"] {
-        check(&notes(&[("pattern", r"^#(?<id>\d+) (?<note>.*)"), ("multiline", start)]), input, &expected);
+        let notes = notes(&[("pattern", r"^#(?<id>\d+) (?<note>.*)"), ("multiline", start)]);
+        check(&notes, input, &expected);
+        check(&notes, input.replace('\n', "\r\n"), &expected);
+        check(&notes, "#1 up\n\x1b[31m#2\x1b[0m down\n", &["1: 1|up", "2! *does not match*"]);
     }
     check(&schema(&[("all", Type::Varchar)], &[("multiline", "true")]), "a\n b\nc\n", &["1: a\n b", "3: c"]);
 }

@@ -20,7 +20,7 @@ fn parquet_keeps_its_types() {
         ("shop.name", Type::Varchar),
         ("lines[*].n", Type::BigInt.array()),
     ];
-    check(&schema(&others, &[]), ORDERS, &["1: -0.05|0.1|Sü\"d|[1, 2]", "2: 12.50|NaN|NULL|[]"]);
+    check(&schema(&others, &[]), ORDERS, &["1: -0.05|0.1|Sü\"d|{1,2}", "2: 12.50|NaN|NULL|{}"]);
 }
 
 #[test]

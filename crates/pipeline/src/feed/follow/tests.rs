@@ -101,7 +101,7 @@ fn a_file_may_grow_rotate_and_be_truncated() {
     fs::write(site.path("log"), "n,v\n5,longer than before\n").unwrap();
     assert_eq!(site.take(&mut follower), "5,longer than before");
     site.append("log", "x,f\n7,half writ");
-    assert_eq!(site.take(&mut follower), "!x,f");
+    assert_eq!(site.take(&mut follower), "x,f !x,f");
     site.append("log", "ten\n");
     assert_eq!(site.restart("log"), "7,half written");
     assert_eq!(site.restart("log"), "");
