@@ -80,7 +80,7 @@ pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> 
 
 /// If the line is syslog or logfmt, and has what the columns need.
 fn of_log(line: &str, fields: &[Field]) -> Option<Syntax> {
-    if let Some(parts) = syslog::Parts::new(fields).filter(|_| syslog::parse(line.trim_end()).is_some()) {
+    if let Some(parts) = syslog::Parts::new(fields).filter(|_| syslog::is_plainly_message(line.trim_end())) {
         return Some(Syntax::Syslog(parts));
     }
     let keys: HashSet<_> = logfmt::keys(line)?.into_iter().map(Name::new).collect();

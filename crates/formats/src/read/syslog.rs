@@ -54,6 +54,15 @@ impl Parts {
     }
 }
 
+/// Any line that starts with a time can be parsed, so to tell the format it takes a priority, or a host and a tag.
+pub(super) fn is_plainly_message(line: &str) -> bool {
+    let Some([_, host, tag, ..]) = parse(line) else { return false };
+    let is_host =
+        |host: &str| host.parse::<u64>().is_err() && host.chars().all(|c| c.is_alphanumeric() || "-_.:".contains(c));
+    let is_tag = |tag: &str| [":", "["].iter().any(|mark| line.contains(&format!(" {tag}{mark}")));
+    line.starts_with('<') || host.is_some_and(|host| is_host(&host)) && tag.is_some_and(|tag| is_tag(&tag))
+}
+
 pub(super) fn parse(line: &str) -> Option<Message<'_>> {
     let lacks_year = Cell::new(false);
     let year = |_| {

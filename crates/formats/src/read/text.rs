@@ -45,7 +45,11 @@ impl Pattern {
             if regex.captures_read(found, line).is_none() && regex.captures_read(found, line.trim_end()).is_none() {
                 return rows.reject(span, format!("the line {} does not match the `pattern`", quote(line)));
             }
-            let line_end = if line.len() < record.len() { line.trim_end().len() } else { usize::MAX };
+            let mut line_end = usize::MAX;
+            if line.len() < record.len() {
+                let ends = (1..found.len()).filter_map(|group| found.get(group)).map(|(_, end)| end);
+                line_end = ends.fold(line.trim_end().len(), usize::max);
+            }
             rows.read_fields(span, fields, |index, field, column, separators| {
                 let cell = match self.groups[index].and_then(|group| found.get(group)) {
                     Some((start, end)) if end >= line_end && field.def.ty == Type::Varchar => &record[start..],

@@ -35,17 +35,9 @@ pub(super) fn logfmt(head: &str) -> Option<Outline> {
 
 /// With the fields that the head has.
 pub(super) fn syslog(head: &str) -> Option<Outline> {
-    // Any line that starts with a time passes for a message, so it takes a priority, or a host and a tag.
-    let is_telling = |line: &str| {
-        let Some([_, host, tag, ..]) = syslog::parse(line) else { return false };
-        let is_host = |host: &str| {
-            !is_level(host)
-                && host.parse::<u64>().is_err()
-                && host.chars().all(|c| c.is_alphanumeric() || "-_.:".contains(c))
-        };
-        let is_tag = |tag: &str| [":", "["].iter().any(|mark| line.contains(&format!(" {tag}{mark}")));
-        line.starts_with('<') || host.is_some_and(|host| is_host(&host)) && tag.is_some_and(|tag| is_tag(&tag))
-    };
+    let has_level_for_host =
+        |line: &str| syslog::parse(line).is_some_and(|[_, host, ..]| host.is_some_and(|it| is_level(&it)));
+    let is_telling = |line: &str| syslog::is_plainly_message(line) && !has_level_for_host(line);
     if !mostly(head, 5, is_telling) || !mostly(head, 8, |line| syslog::parse(line).is_some()) {
         return None;
     }

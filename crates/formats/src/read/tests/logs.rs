@@ -40,6 +40,12 @@ no message at all"#;
 }
 
 #[test]
+fn a_table_with_other_names_is_not_taken_for_syslog() {
+    let schema = schema(&[("timestamp", Type::Timestamp), ("message", Type::Varchar)], &[]);
+    check(&schema, "ts,msg\n2026-05-04T08:00:00Z,up\n", &["error: the header lacks*"]);
+}
+
+#[test]
 fn zeek_names_its_fields_and_its_words_for_nothing() {
     let schema = schema(&[("id.resp_p", Type::BigInt), ("query", Type::Varchar), ("answers", Type::Inet.array())], &[]);
     let input = "#separator \\x09\n#empty_field\t(empty)\n#unset_field\t-\n#fields\tid.resp_p\tquery\tanswers\n#types\tport\n\
