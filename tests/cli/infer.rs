@@ -125,7 +125,7 @@ fn text_lines() {
 fn first_event(content: &str, time: &str, phrases: &[&str]) {
     let sandbox = Sandbox::with(&[("input", content)]);
     let rules = sandbox.run("infer input --name s").expect(0, &[]).stdout;
-    sandbox.write("s.sql", &format!("{rules}CREATE TRIGGER t AS SELECT * FROM s;"));
+    sandbox.write("s.sql", format!("{rules}CREATE TRIGGER t AS SELECT * FROM s;"));
     let alerts = sandbox.run("run s.sql -i s=input").expect(0, &[]).stdout;
     let first = alerts.lines().next().unwrap();
     let found = first.split_once(r#""time":""#).unwrap_or_else(|| panic!("no time: {rules}")).1;

@@ -19,6 +19,15 @@ fn events(rows: impl IntoIterator<Item = (u64, impl std::fmt::Display, i64)>) ->
 }
 
 #[test]
+fn sorting_keeps_an_unreadable_field_from_the_triggers_that_read_it() {
+    let rules = "CREATE STREAM e (ts TIMESTAMP, k VARCHAR, n BIGINT, WATERMARK FOR ts AS ts);
+        CREATE TRIGGER missing AS SELECT k FROM e WHERE n IS NULL;";
+    let events = "ts,k,n\n2026-01-01 00:00:02,a,x\n2026-01-01 00:00:01,b,\n";
+    let sandbox = Sandbox::with(&[("r.sql", rules), ("e.csv", events)]);
+    assert_eq!(sandbox.run("run r.sql -i e=e.csv --sort").expect(1, &["1 reject"]).column("k"), "b");
+}
+
+#[test]
 fn files_merge_by_time_with_ties_in_argument_order() {
     let (x, y) = (events([(1, "x1", 0), (2, "x2", 0), (4, "x4", 0)]), events([(2, "y2", 0), (3, "y3", 0)]));
     let sandbox = Sandbox::with(&[("r.sql", RULES), ("x", &x), ("y", &y)]);

@@ -35,6 +35,16 @@ fn a_bad_event_is_reported_to_its_sender_and_in_the_rejects_and_the_rest_go_thro
 }
 
 #[test]
+fn an_unreadable_field_hides_its_event_only_from_the_triggers_that_read_it() {
+    let system = System::up("");
+    system.apply(&format!("{RULES} CREATE TRIGGER keys AS SELECT k FROM e;"));
+    system.write("e.csv", format!("{EVENTS}2026-01-01 00:00:03,c,many\n2026-01-01 00:00:04,d,\n"));
+    system.attempt("send e e.csv").expect(1, &["e.csv:4", "many"]);
+    assert_eq!(system.column("keys", "k"), "a b c d");
+    assert_eq!(system.column("seen", "k"), "a b d");
+}
+
+#[test]
 fn without_a_system_a_client_names_what_it_tried() {
     let system = by_multicast("'dispatcher-1'");
     system.attempt("status").expect(2, &["239.255.74.1"]);

@@ -6,5 +6,5 @@ mod read;
 
 pub use read::{
     Block, Decoded, MAX_NESTING, MAX_QUOTED_LINES, MAX_RECORD_BYTES, MAX_TITLE_LINES, Malformed, ReadError, Reader,
-    append_as_utf_8, decompressed, infer, json_of_double, likeness, unknown_fields,
+    append_as_utf_8, decompressed, infer, json_of_double, likeness, parse_syslog, unknown_fields,
 };

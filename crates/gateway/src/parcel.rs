@@ -195,9 +195,13 @@ fn format(headers: &HeaderMap) -> Result<Option<Format>, Problem> {
             Ok(Some(Format::Json))
         }
         "text/csv" | "application/csv" | "text/tab-separated-values" => Ok(Some(Format::Csv)),
-        "" | "text/plain" | "application/octet-stream" | "application/gzip" | "application/x-www-form-urlencoded" => {
-            Ok(None)
-        }
+        ""
+        | "text/plain"
+        | "application/octet-stream"
+        | "application/gzip"
+        | "application/zstd"
+        | "application/vnd.apache.parquet"
+        | "application/x-www-form-urlencoded" => Ok(None),
         other => {
             let message = format!("it cannot read {other}; send application/json, application/x-ndjson or text/csv");
             Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message))

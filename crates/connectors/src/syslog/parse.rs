@@ -1,9 +1,10 @@
 //! A message of RFC 5424 or RFC 3164 as JSON. Text that is neither is all `message`, as RFC 3164 asks.
 
-use chrono::{SecondsFormat, Utc};
+use epzilla_formats::parse_syslog;
 use epzilla_model::Time;
-use serde_json::{Value, json};
-use syslog_loose::{IncompleteDate, ProcId, Protocol, Variant, decompose_pri, parse_message_with_year_exact_tz};
+use epzilla_model::read::SYSLOG_FIELDS;
+use serde_json::json;
+use syslog_loose::decompose_pri;
 
 use crate::connector::Message;
 
@@ -15,39 +16,17 @@ pub fn json(text: &str, message: &Message) -> String {
     let (facility, severity) = priority.map(decompose_pri).unwrap_or_default();
     (fields["facility"], fields["severity"]) =
         (facility.map(|it| it.as_str()).into(), severity.map(|it| it.as_str()).into());
-    let Ok(parsed) = parse_message_with_year_exact_tz(text, |date| year(date, received), Some(Utc), Variant::Either)
-    else {
+    let Some(values) = parse_syslog(text, Some(&|month| year(month, received))) else {
         fields["message"] = rest.into();
         return fields.to_string();
     };
-    match parsed.timestamp {
-        // One that starts with its month names no zone. The option `timezone` says where that is.
-        Some(time) if rest.trim_start().starts_with(char::is_alphabetic) => {
-            fields["timestamp"] = time.naive_local().to_string().into()
+    for (name, value) in SYSLOG_FIELDS.into_iter().zip(values) {
+        match value {
+            Some(data) if name == "data" => fields[name] = serde_json::from_str(&data).unwrap_or_default(),
+            Some(value) => fields[name] = value.into(),
+            None => {}
         }
-        Some(time) => fields["timestamp"] = time.to_rfc3339_opts(SecondsFormat::Micros, true).into(),
-        None => {}
     }
-    fields["procid"] = match parsed.procid {
-        Some(ProcId::PID(number)) => number.to_string().into(),
-        Some(ProcId::Name(name)) => name.into(),
-        None => Value::Null,
-    };
-    (fields["hostname"], fields["appname"], fields["msgid"]) =
-        (parsed.hostname.into(), parsed.appname.into(), parsed.msgid.into());
-    let mut content = parsed.msg;
-    if parsed.protocol == Protocol::RFC3164 {
-        // It has no structured data. What looks like some, such as `[UFW BLOCK]`, is part of the text.
-        let first = parsed.structured_data.first().map(|element| element.id.as_ptr().addr() - text.as_ptr().addr());
-        content = first.and_then(|id| text[..id].rfind('[')).map_or(content, |start| &text[start..]);
-    } else {
-        let elements = parsed
-            .structured_data
-            .iter()
-            .map(|it| (it.id, Value::from_iter(it.params().map(|(name, value)| (*name, value)))));
-        fields["data"] = elements.collect();
-    }
-    fields["message"] = content.trim_start_matches('\u{feff}').into();
     fields.to_string()
 }
 
@@ -57,7 +36,7 @@ fn priority(text: &str) -> Option<(u8, &str)> {
 }
 
 /// The latest in which the date is not more than a month ahead.
-fn year((month, ..): IncompleteDate, received: Time) -> i32 {
+fn year(month: u32, received: Time) -> i32 {
     let (year, this_month, _) = received.date().civil();
     match (month, u32::from(this_month)) {
         (1, 12) => year + 1,

@@ -8,7 +8,7 @@ use chrono::{SecondsFormat, Utc};
 use epzilla_model::Name;
 use epzilla_model::read::{SYSLOG_FIELDS, Step, json, quote};
 use serde_json::Value;
-use syslog_loose::{ProcId, Protocol, Variant, parse_message_with_year_exact_tz};
+use syslog_loose::{IncompleteDate, ProcId, Protocol, Variant, parse_message_with_year_exact_tz};
 
 use super::field::Field;
 use super::rows::Rows;
@@ -16,8 +16,7 @@ use super::rows::Rows;
 /// The library needs a year for each time. This one has every day.
 const LEAP_YEAR: i32 = 2000;
 
-/// The values of a message, in the order of `SYSLOG_FIELDS`.
-pub(super) type Message<'a> = [Option<Cow<'a, str>>; SYSLOG_FIELDS.len()];
+type Message<'a> = [Option<Cow<'a, str>>; SYSLOG_FIELDS.len()];
 
 /// For each column, the place of its field in a message, and its path within that.
 pub(super) struct Parts(Vec<(usize, Vec<Step>)>);
@@ -63,11 +62,17 @@ pub(super) fn is_plainly_message(line: &str) -> bool {
     line.starts_with('<') || host.is_some_and(|host| is_host(&host)) && tag.is_some_and(|tag| is_tag(&tag))
 }
 
+/// A time without a year stays so.
 pub(super) fn parse(line: &str) -> Option<Message<'_>> {
+    parse_syslog(line, None)
+}
+
+/// The values of a message, in the order of `SYSLOG_FIELDS`. `year_of` gets the month of a time that names no year.
+pub fn parse_syslog<'a>(line: &'a str, year_of: Option<&dyn Fn(u32) -> i32>) -> Option<Message<'a>> {
     let lacks_year = Cell::new(false);
-    let year = |_| {
-        lacks_year.set(true);
-        LEAP_YEAR
+    let year = |(month, ..): IncompleteDate| {
+        lacks_year.set(year_of.is_none());
+        year_of.map_or(LEAP_YEAR, |year_of| year_of(month))
     };
     let parsed = parse_message_with_year_exact_tz(line, year, Some(Utc), Variant::Either).ok()?;
     let without_priority = line.strip_prefix('<').and_then(|rest| rest.split_once('>')).map_or(line, |(_, rest)| rest);

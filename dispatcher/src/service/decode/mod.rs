@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -127,17 +127,18 @@ impl Decoder<'_> {
     fn decoded(&mut self, bytes: &Bytes, columns: &[Name], is_older: bool) -> Result<(Batch, Option<Bytes>), String> {
         let schema = self.schema;
         let unfit = |flaw: String| format!("the batch does not fit `{}`: {}", schema.name, clip(&flaw, 256));
-        if let Some(name) = columns.iter().find(|name| !is_older && schema.column(name).is_none()) {
+        let known: BTreeMap<_, _> = schema.columns.iter().enumerate().map(|(at, column)| (&column.name, at)).collect();
+        if let Some(name) = columns.iter().find(|name| !is_older && !known.contains_key(name)) {
             return Err(unfit(format!("there is no column `{name}`")));
         }
-        let places = Vec::from_iter(columns.iter().filter_map(|name| schema.column(name)));
+        let places = Vec::from_iter(columns.iter().filter_map(|name| known.get(name).copied()));
         let is_whole = places.len() == columns.len() && places.iter().copied().eq(0..schema.columns.len());
         if !is_whole && (!is_older || BTreeSet::from_iter(&places).len() < places.len()) {
             return Err(unfit("it does not have each column once, in order".into()));
         }
         let mut batch: Batch = codec::decode(bytes).map_err(|error| unfit(error.to_string()))?;
         if !is_whole {
-            let is_known = |at: &usize| columns.get(*at).is_none_or(|name| schema.column(name).is_some());
+            let is_known = |at: &usize| columns.get(*at).is_none_or(|name| known.contains_key(name));
             batch = batch.project(&Vec::from_iter((0..batch.columns.len()).filter(is_known)));
         }
         if schema.is_table() && !batch.unreadable.is_empty() {
