@@ -31,7 +31,7 @@ const PATTERNS: &str = "
 fn the_alerts_that_stand_are_the_rows_over_all_events() {
     for_all(SEEDS, Queries::Any, |case, rng| {
         let case = delayed(case, rng);
-        let records = play(&case, rng).replay(Scope::All);
+        let records = play(&case, &(case.sql() + PATTERNS), rng).replay(Scope::All);
         let standing = standing(&records)?;
         let of = |name: &str| Vec::from_iter(standing.get(name).into_iter().flatten().copied());
         let due = |all: &[Alert], name| {
@@ -58,12 +58,12 @@ fn the_alerts_that_stand_are_the_rows_over_all_events() {
     });
 }
 
-fn lineage(alert: &Alert) -> Digest {
+pub fn lineage(alert: &Alert) -> Digest {
     alert.rank.lineage
 }
 
 /// The table has its rows before the first event, since a late event sees it as it was at its time.
-fn delayed(case: &Case, rng: &mut Rng) -> Case {
+pub fn delayed(case: &Case, rng: &mut Rng) -> Case {
     let place = |(at, step): (usize, &Step)| match step {
         Step::Upsert(_) => (0, step.clone()),
         Step::Event { .. } if rng.u8(..6) == 0 => (1 + at + rng.usize(..case.steps.len()), step.clone()),
@@ -75,15 +75,15 @@ fn delayed(case: &Case, rng: &mut Rng) -> Case {
 }
 
 /// The same events in the same order, of which none is late.
-fn punctual(case: &Case) -> Case {
+pub fn punctual(case: &Case) -> Case {
     let steps = case.steps.iter().filter(|step| !matches!(step, Step::Tick { .. })).cloned().collect();
     Case { delays: [DAY; STREAMS.len()], steps, ..case.clone() }.advanced_to(Time::END)
 }
 
-fn play(case: &Case, rng: &mut Rng) -> Log {
+pub fn play(case: &Case, sql: &str, rng: &mut Rng) -> Log {
     let (program, mut log) = (compile(&case.sql()), Log::new(1));
     let schema = |name: &str| program.schema(&name.into()).expect("every program declares the same inputs");
-    log.apply(&(case.sql() + PATTERNS)).takes_late = true;
+    log.apply(sql).takes_late = true;
     let is_one_batch = |a: &Step, b: &Step| matches!((a, b), (Step::Event { stream: a, .. }, Step::Event { stream: b, cells }) if a == b && !cells[2].is_null());
     for steps in case.advanced_to(Time::END).steps.chunk_by(is_one_batch) {
         let events =
@@ -108,7 +108,7 @@ fn play(case: &Case, rng: &mut Rng) -> Log {
 }
 
 /// The lineages of each trigger's alerts that were not withdrawn. No id may come twice.
-fn standing(records: &[Record]) -> Result<BTreeMap<String, BTreeSet<Digest>>, String> {
+pub fn standing(records: &[Record]) -> Result<BTreeMap<String, BTreeSet<Digest>>, String> {
     let (mut seen, mut ids, mut all) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
     for Record { rank, item, .. } in records {
         let own = all.entry(item.name.to_string()).or_default();

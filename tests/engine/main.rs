@@ -14,3 +14,4 @@ mod naive;
 mod pattern;
 mod search;
 mod stored;
+mod twins;

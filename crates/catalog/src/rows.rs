@@ -216,13 +216,15 @@ impl Input {
     }
 }
 
-/// A view or a trigger.
+/// A view, a trigger or a function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Derived {
     pub name: Name,
     pub owner: String,
     pub text: String,
     pub is_trigger: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_function: bool,
     /// What the nodes run, encoded. Release 0.1.0 stored none.
     pub plan: Option<Bytes>,
     pub version: Digest,

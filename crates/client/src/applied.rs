@@ -158,6 +158,8 @@ pub enum DefinitionKind {
     Trigger,
     /// `CREATE SINK`
     Sink,
+    /// `CREATE FUNCTION`.
+    Function,
 }
 
 impl DefinitionKind {
@@ -168,6 +170,7 @@ impl DefinitionKind {
             wire::Kind::View => Self::View,
             wire::Kind::Trigger => Self::Trigger,
             wire::Kind::Sink => Self::Sink,
+            wire::Kind::Function => Self::Function,
         }
     }
 }
@@ -180,6 +183,7 @@ impl fmt::Display for DefinitionKind {
             Self::View => "view",
             Self::Trigger => "trigger",
             Self::Sink => "sink",
+            Self::Function => "function",
         })
     }
 }

@@ -11,7 +11,7 @@ use crate::live::Live;
 /// A file has one form of each stream, so a comment marks the definitions that are older than some column.
 pub fn dump(catalog: &Catalog) -> String {
     let mut statements: Vec<_> = catalog.all().map(|sink: &Sink| format!("{};\n", sink.text)).collect();
-    for kind in [Kind::Stream, Kind::Table, Kind::View, Kind::Trigger] {
+    for kind in [Kind::Stream, Kind::Table, Kind::Function, Kind::View, Kind::Trigger] {
         for live in Live::all(catalog).filter(|live| live.kind() == kind) {
             let remarks = live.derived().map(|row| unseen_columns(catalog, row)).unwrap_or_default();
             let filling = catalog.get::<Filled>(live.name()).map_or("", |row| &row.text);

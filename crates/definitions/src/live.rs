@@ -42,6 +42,7 @@ impl<'a> Live<'a> {
             Self::Input(Input { kind: SchemaKind::Stream { .. }, .. }) => Kind::Stream,
             Self::Input(_) => Kind::Table,
             Self::Derived(Derived { is_trigger: true, .. }) => Kind::Trigger,
+            Self::Derived(Derived { is_function: true, .. }) => Kind::Function,
             Self::Derived(_) => Kind::View,
         }
     }

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Birth, Catalog, Derived, Edition, Input, Key, Row, Sink, Write};
 use epzilla_model::{Micros, Name, Schema, Signature, TableChange};
-use epzilla_sql::live::{Found, Library, Linked, Linker, Statement, Unplanned};
+use epzilla_sql::live::{Found, Library, Linked, Linker, Statement, Unplanned, parse_v1};
 use epzilla_sql::plan::reaches;
-use epzilla_sql::{Definition, Program, Source, stored};
+use epzilla_sql::{Definition, Source, stored};
 
 use crate::live::{Live, statement};
 
@@ -127,8 +127,12 @@ impl Library for AsCreated<'_> {
         let found = match Live::find(self.catalog, name)? {
             Live::Input(row) => schema(row, self.edition).ok().map(Found::Input),
             Live::Derived(row) if row.plan.is_none() && row.created == self.edition => {
-                let syntax = crate::live::syntax(0, &row.text, &mut Vec::new());
-                syntax.map(|syntax| Found::Unplanned(Unplanned { syntax, generation: row.generation }))
+                match parse_v1(&row.text, &mut Vec::new()) {
+                    Some(Statement::Derived(syntax)) => {
+                        Some(Found::Unplanned(Unplanned { syntax, generation: row.generation }))
+                    }
+                    _ => None,
+                }
             }
             live => crate::stored::found(live).ok(),
         };
@@ -146,7 +150,7 @@ pub fn schema(input: &Input, edition: u64) -> Result<Arc<Schema>, String> {
 fn declared(input: &Input, edition: u64) -> Result<Schema, String> {
     let form = input.texts.iter().rfind(|(since, _)| *since <= edition).or(input.texts.first());
     let (text, mut mistakes) = (form.map_or("", |(_, text)| text), Vec::new());
-    let schema = match statement(0, text, &mut mistakes) {
+    let schema = match parse_v1(text, &mut mistakes) {
         Some(Statement::Input(syntax)) => epzilla_sql::live::schema(&syntax, None, &mut mistakes),
         _ => None,
     };
@@ -164,11 +168,11 @@ pub fn connector_options(text: &str) -> BTreeMap<String, String> {
 
 /// Compiles one `INSERT` or `DELETE`.
 pub fn table_change(table: &Input, sql: &str) -> Result<TableChange, String> {
-    let program = Program { schemas: vec![crate::stored::schema(table)?], ..Program::default() };
+    let (schema, mut mistakes) = (crate::stored::schema(table)?, Vec::new());
+    let change = match parse_v1(sql, &mut mistakes) {
+        Some(Statement::Change(change)) => epzilla_sql::live::table_changes(&[&change], &[schema], &mut mistakes).pop(),
+        _ => None,
+    };
     let source = [Source { name: format!("<change of {}>", table.name), text: sql.into() }];
-    let changes = epzilla_sql::compile_changes(&program, &source[0]);
-    match <[_; 1]>::try_from(changes.map_err(|mistakes| epzilla_sql::render(&mistakes, &source, false))?) {
-        Ok([(_, change)]) => Ok(change),
-        Err(_) => Err(format!("a change of `{}` must be exactly one statement", table.name)),
-    }
+    change.map(|(_, change)| change).ok_or_else(|| epzilla_sql::render(&mistakes, &source, false))
 }

@@ -1,6 +1,9 @@
 //! A row on its way through the network.
 
+use std::cmp::Ordering;
+
 use epzilla_model::{Origin, Rank, Time, Value};
+use epzilla_sql::plan::SortKey;
 use serde::{Deserialize, Serialize};
 
 /// What a row carries besides its columns.
@@ -82,4 +85,10 @@ impl Spares {
             self.0.push(row);
         }
     }
+}
+
+/// The order of two values by one key of an `ORDER BY`.
+pub fn compare(key: &SortKey, a: &Value, b: &Value) -> Ordering {
+    let is_reversed = if a.is_null() || b.is_null() { key.nulls_first } else { key.descending };
+    if is_reversed { b.cmp(a) } else { a.cmp(b) }
 }

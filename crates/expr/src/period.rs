@@ -13,6 +13,8 @@ pub struct Period<'a> {
     /// The instant at which it ends, from its name in column 0.
     pub end: Expr,
     pub longest: Micros,
+    /// Only if its name is the instant at which it starts.
+    pub shortest: Option<Micros>,
 }
 
 fn call(kind: Kind, arguments: impl Into<Vec<Expr>>) -> Expr {
@@ -25,7 +27,9 @@ impl Expr {
         match self.as_call()? {
             (Kind::WindowEdge { size, zone, end: false, grid }, [time]) => {
                 let end = call(Kind::WindowEdge { size: *size, zone: zone.clone(), end: true, grid: *grid }, [name]);
-                Some(Period { time, end, longest: size + if zone.is_some() { DAY } else { 0 } })
+                let is_fixed = zone.is_none() && grid.is_none_or(|grid| grid.months == 0);
+                let (shortest, longest) = if is_fixed { (*size, *size) } else { (1, size + DAY) };
+                Some(Period { time, end, longest, shortest: Some(shortest) })
             }
             (Kind::Truncate(unit), [time]) => of_unit(*unit, time, name, false),
             (Kind::Cast { from: Type::Timestamp, to: Type::Date, .. }, [time]) => {
@@ -52,9 +56,10 @@ fn of_unit(unit: Unit, time: &Expr, start: Expr, is_instant: bool) -> Option<Per
     let (size, grid) = unit.windows()?;
     let end = |zone, start| call(Kind::WindowEdge { size, zone, end: true, grid: Some(grid) }, [start]);
     let Some((Kind::Convert { zone: zone @ Some(_), back: false }, [time, name])) = time.as_call() else {
-        return (!is_instant).then(|| Period { time, end: end(None, start), longest: size });
+        let shortest = matches!(start, Expr::Column(_)).then_some(if grid.months == 0 { size } else { 28 * DAY });
+        return (!is_instant).then(|| Period { time, end: end(None, start), longest: size, shortest });
     };
     let start =
         if is_instant { start } else { call(Kind::Convert { zone: zone.clone(), back: true }, [start, name.clone()]) };
-    Some(Period { time, end: end(zone.clone(), start), longest: size + DAY })
+    Some(Period { time, end: end(zone.clone(), start), longest: size + DAY, shortest: is_instant.then_some(1) })
 }

@@ -144,6 +144,7 @@ pub enum Kind {
     View,
     Trigger,
     Sink,
+    Function,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

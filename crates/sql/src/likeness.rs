@@ -29,6 +29,13 @@ impl CreateDerived {
     fn meaning(&self) -> Digest {
         let ttl = self.options.iter().find(|option| option.name.name.is("state_ttl"));
         let ttl = ttl.map(|option| declare::duration_option(&option.value).ok());
-        Form::new().put(&self.kind).put(&self.columns).put(&self.query).put(&self.suppress).put(&ttl).digest()
+        Form::new()
+            .put(&self.kind)
+            .put(&self.columns)
+            .put(&self.query)
+            .put(&self.suppress)
+            .put(&ttl)
+            .put(&self.function)
+            .digest()
     }
 }

@@ -302,6 +302,11 @@ impl Catalog for Attempt<'_, '_> {
         }
     }
 
+    fn has(&mut self, name: &Name) -> bool {
+        let ident = Ident { name: name.clone(), span: Span::default() };
+        self.linker.fetch(name) || self.linker.library.dropped(&ident, &self.subject.syntax.name.name).is_some()
+    }
+
     fn generation(&self) -> u64 {
         self.subject.generation
     }

@@ -12,4 +12,4 @@ pub use crate::stratify::keep_their_slots;
 pub use crate::syntax::ast::{CreateDerived, CreateInput, Existing, Ident, Kind, Statement};
 pub use crate::syntax::canonical::{Canonical, Form};
 pub use crate::syntax::change::Change;
-pub use crate::syntax::parse;
+pub use crate::syntax::{parse, parse_v1};

@@ -44,6 +44,13 @@ pub struct Set {
     pub splits: bool,
 }
 
+impl Definition {
+    /// A function is a definition without rows or columns. Its callers have its expression in their own plans.
+    pub fn is_function(&self) -> bool {
+        self.signature.columns.is_empty()
+    }
+}
+
 impl Program {
     pub fn schema(&self, name: &Name) -> Option<&Arc<Schema>> {
         self.schemas.iter().find(|schema| schema.name == *name)

@@ -38,10 +38,8 @@ pub fn routes(program: &Program) -> BTreeSet<(Name, Route<Name>)> {
                 (route.through(copied), filter.can_fail() || columns.iter().any(Expr::can_fail))
             }
             Step::Union => (route.clone(), false),
-            Step::Hop { .. } => (passed_through(), false),
-            Step::Lookup(lookup) => {
-                (passed_through(), lookup.condition.can_fail() || lookup.columns.iter().any(Expr::can_fail))
-            }
+            Step::Hop { .. } | Step::Unnest { .. } => (passed_through(), false),
+            Step::Lookup(lookup) => (passed_through(), lookup.can_fail()),
         };
         // A failure before any operator is reported by the event's own slot.
         for route in [before].into_iter().chain(can_fail.then_some(Route::Event)) {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use epzilla_model::{Micros, Name, Schema};
 use foldhash::HashMap;
 
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::Diagnostic;
 use crate::sinks::Sinks;
 use crate::syntax::LoneQuery;
 use crate::syntax::ast::{Alter, CreateDerived, CreateInput, Existing, Ident, Kind, Statement};
@@ -117,17 +117,8 @@ impl<'a> Rules<'a> {
         let mut names =
             [Name::new("query")].into_iter().chain((2..).map(|number| Name::new(&format!("query_{number}"))));
         let name = names.find(|name| self.kind_of(name).is_none()).unwrap_or_default();
-        let trigger = CreateDerived {
-            kind: Kind::Trigger,
-            existing: Existing::Unmentioned,
-            name: Ident { name: name.clone(), span: query.span },
-            columns: Vec::new(),
-            options: Vec::new(),
-            span: query.span,
-            options_span: Span::default(),
-            query,
-            suppress,
-        };
+        let ident = Ident { name: name.clone(), span: query.span };
+        let trigger = CreateDerived { suppress, ..CreateDerived::new(Kind::Trigger, ident, query) };
         self.take(Statement::Derived(Rc::new(trigger)), diagnostics);
         name
     }

@@ -92,9 +92,10 @@ impl Analysis {
                 (Home::Key(parts.iter().map(copies).collect()), columns.len())
             }
             Step::Union => (inputs.into_iter().map(|(home, _)| home).fold(Home::Everywhere, either), width),
-            Step::Hop { .. } => (first, width + 2),
+            Step::Hop { .. } | Step::Unnest { .. } => (first, width + 2),
             Step::Lookup(lookup) => {
-                (first, width + lookup.columns.len() + usize::from(lookup.kind == JoinKind::Exists))
+                let answers = lookup.summary.as_ref().map_or(1, |summary| summary.aggregates.len());
+                (first, width + if lookup.kind == JoinKind::Exists { answers } else { lookup.columns.len() })
             }
             Step::Stateful(operator) => {
                 self.has_crossed |= !inputs.iter().zip(&operator.ports).all(|((home, _), port)| match home {

@@ -11,7 +11,7 @@ use epzilla_engine::{Output, TableRows};
 use epzilla_model::{Batch, Chunk, Digest, Entry, Name, Origin, Position, Time};
 use epzilla_protocol::inquiry::{Conclusion, FoundRow, QueryTask, RowChange, Rules};
 use epzilla_protocol::log::TableStatement;
-use epzilla_sql::plan::{Logic, Plan, Step};
+use epzilla_sql::plan::{Logic, Partitions, Plan, Step};
 use epzilla_sql::{Definition, Program};
 
 use super::{Desk, weight};
@@ -173,6 +173,9 @@ fn ends_windows(program: &Program, plan: &Plan) -> bool {
             program.definitions.iter().any(|it| it.signature.name == read.name && ends_windows(program, &it.plan))
         }
         Step::Stateful(operator) if matches!(operator.logic, Logic::Grouping(_)) => true,
+        Step::Stateful(operator) if matches!(&operator.logic, Logic::Framed(it) if it.partitions == Partitions::Closed) => {
+            true
+        }
         _ => plan.inputs.first().is_some_and(|input| ends_windows(program, input)),
     }
 }

@@ -3,7 +3,7 @@
 use epzilla_model::SchemaKind;
 use epzilla_sql::Diagnostic;
 use epzilla_sql::live::Linked;
-use epzilla_sql::plan::{JoinKind, Logic, Step};
+use epzilla_sql::plan::{JoinKind, Logic, Partitions, Step};
 use foldhash::HashSet;
 
 use super::decisions::Decisions;
@@ -38,7 +38,8 @@ pub fn warnings(linked: &Linked, decisions: &Decisions) -> Vec<Diagnostic> {
 fn deadline(logic: &Logic) -> Option<&'static str> {
     match logic {
         Logic::Join(join) if join.kind != JoinKind::Inner => Some("a deadline"),
-        Logic::Grouping(_) => Some("the end of a window"),
+        Logic::Grouping(_) | Logic::Fill(_) => Some("the end of a window"),
+        Logic::Framed(framed) if framed.partitions == Partitions::Closed => Some("the end of a window"),
         Logic::Pattern(pattern) if pattern.within.is_some() => Some("the timeout of a pattern"),
         _ => None,
     }

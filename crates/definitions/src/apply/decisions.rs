@@ -282,5 +282,6 @@ pub fn reported(kind: Kind) -> protocol::Kind {
         Kind::View => protocol::Kind::View,
         Kind::Trigger => protocol::Kind::Trigger,
         Kind::Sink => protocol::Kind::Sink,
+        Kind::Function => protocol::Kind::Function,
     }
 }

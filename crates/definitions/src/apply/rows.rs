@@ -120,7 +120,7 @@ impl<'a> Rows<'a> {
 
     fn end(&mut self, decision: &Decision<'a>) {
         let Some(live) = decision.ended() else { return };
-        let stays_derived = matches!(decision.kind(), Some(Kind::View | Kind::Trigger));
+        let stays_derived = matches!(decision.kind(), Some(Kind::View | Kind::Trigger | Kind::Function));
         if decision.effect == Effect::Dropped || stays_derived != live.derived().is_some() {
             self.removed.insert(live.name(), live);
         }
@@ -182,6 +182,7 @@ impl<'a> Rows<'a> {
             owner: decision.live.map_or(&*self.context.request.owner, Live::owner).into(),
             text: text.into(),
             is_trigger: definition.is_trigger,
+            is_function: definition.is_function(),
             plan: Some(encode_plan(export, &definition.plan).into()),
             version: definition.signature.version,
             generation: self.context.next_generation(decision.name),

@@ -6,7 +6,7 @@
 
 use epzilla_catalog::Derived;
 use epzilla_model::{Interval, Micros, Name};
-use epzilla_sql::plan::{Closing, JoinKind, Logic, Plan, Step, reaches};
+use epzilla_sql::plan::{Closing, JoinKind, Logic, Partitions, Plan, Step, reaches};
 use epzilla_sql::{Definition, Diagnostic};
 use foldhash::HashMap;
 
@@ -94,7 +94,13 @@ fn waits(plan: &Plan) -> Vec<(&'static str, Micros)> {
                 Closing::At { .. } => waits.extend(plan.window_size().map(|size| ("the length of a window", size))),
             },
             Logic::Pattern(pattern) => waits.extend(pattern.within.map(|within| ("the timeout of a pattern", within))),
-            Logic::Join(_) | Logic::Sliding(_) | Logic::Suppress(_) | Logic::AsOf(_) => {}
+            Logic::Framed(framed) if framed.partitions == Partitions::Closed => {
+                waits.extend(plan.window_size().map(|size| ("the length of a window", size)));
+            }
+            Logic::Framed(framed) => {
+                waits.extend(framed.reach(operator.ttl)[1].filter(|it| *it > 0).map(|it| ("the end of a frame", it)))
+            }
+            Logic::Join(_) | Logic::Sliding(_) | Logic::Suppress(_) | Logic::AsOf(_) | Logic::Fill(_) => {}
         }
     });
     waits

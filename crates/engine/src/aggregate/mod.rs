@@ -4,8 +4,12 @@ mod list;
 mod moving;
 mod partial;
 mod ranked;
+mod related;
+mod sketch;
+mod sorted;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use std::collections::BTreeMap;
 
@@ -15,7 +19,11 @@ use list::List;
 pub use moving::Moving;
 pub use partial::{Outcome, Partial};
 use ranked::Ranked;
+use related::Related;
 use serde::{Deserialize, Serialize};
+use sketch::Sketch;
+use sorted::Sorted;
+pub use totals::Totals;
 
 /// What a row adds to an aggregate, or `None` if it does not count.
 #[inline(always)]
@@ -25,12 +33,23 @@ pub fn input(aggregate: &Aggregate, row: &[Value]) -> Option<Partial> {
     }
     match aggregate.arguments[..] {
         [] => Some(Partial::Count(1)),
-        [column] if aggregate.distinct && !row[column].is_null() => Some(Partial::Pick(row[column].clone())),
-        [column] => Partial::of(aggregate.function, &row[column]),
-        [column, key, ..] => keyed(&row[column], &row[key]),
+        [column] if aggregate.order.is_empty() => of_value(aggregate, &row[column]),
+        [column] => sorted::input(aggregate, &row[column], row),
+        [first, second, ..] => of_pair(aggregate.function, &row[first], &row[second]),
     }
 }
 
+#[inline(always)]
+fn of_value(aggregate: &Aggregate, value: &Value) -> Option<Partial> {
+    if aggregate.distinct && !value.is_null() {
+        Some(Partial::Pick(value.clone()))
+    } else {
+        Partial::of(aggregate.function, value)
+    }
+}
+
+/// Of each value that a function goes through again.
+pub const REREAD_COST: u64 = 10;
 /// About what a value takes in an accumulator that collects them.
 pub const COLLECTED_BYTES: usize = 128;
 
@@ -41,22 +60,39 @@ pub fn collects(aggregate: &Aggregate) -> bool {
 
 /// Whether it holds on to any of its inputs, and not only to numbers.
 pub fn keeps_values(aggregate: &Aggregate) -> bool {
-    use AggregateFunction::{Avg, Count, Spread, Sum};
-    aggregate.distinct || !matches!(aggregate.function, Count | Sum(_) | Avg(_) | Spread { .. })
+    use AggregateFunction::{Avg, Count, Ewma, Relation, Spread, Sum};
+    aggregate.distinct || !matches!(aggregate.function, Count | Sum(_) | Avg(_) | Spread { .. } | Relation(_) | Ewma(_))
 }
 
 /// Whether each result takes a pass over all that it has collected.
 pub fn rereads(aggregate: &Aggregate) -> bool {
     match Accumulator::new(aggregate) {
-        Accumulator::List(_) => true,
+        Accumulator::List(_) | Accumulator::Sorted(_) => true,
         Accumulator::Bag(_) => aggregate.function != AggregateFunction::Count,
-        Accumulator::Folded(_) | Accumulator::Ranked(_) => false,
+        Accumulator::Folded(_) | Accumulator::Ranked(_) | Accumulator::Sketch(_) => false,
     }
 }
 
 /// As in DuckDB, a row counts only if it has both.
-fn keyed(value: &Value, key: &Value) -> Option<Partial> {
-    (!value.is_null() && !key.is_null()).then(|| Partial::Keyed([value.clone(), key.clone()].into()))
+fn of_pair(function: AggregateFunction, first: &Value, second: &Value) -> Option<Partial> {
+    match (function, first, second) {
+        (_, Value::Null, _) | (_, _, Value::Null) => None,
+        (AggregateFunction::Relation(_), &Value::Double(y), &Value::Double(x)) => {
+            Some(Partial::Related(Related::of(y, x).into()))
+        }
+        _ => Some(Partial::Keyed([first.clone(), second.clone()].into())),
+    }
+}
+
+/// The first value that has the fraction of all up to it.
+fn discrete<'a>(mut weighed: impl Iterator<Item = (&'a Value, u64)> + Clone, fraction: f64) -> Option<&'a Value> {
+    let (wanted, mut passed) =
+        ((weighed.clone().map(|(_, weight)| weight).sum::<u64>() as f64 * fraction).ceil() as u64, 0);
+    let reaches = |(_, weight): &(_, u64)| {
+        passed += weight;
+        passed >= wanted
+    };
+    weighed.find(reaches).map(|(value, _)| value)
 }
 
 /// Counts a value once less, and says whether it was the last of its kind.
@@ -74,15 +110,23 @@ pub enum Accumulator {
     Bag(BTreeMap<Value, u64>),
     Ranked(Box<Ranked>),
     List(Box<List>),
+    Sorted(Box<Sorted>),
+    Sketch(Sketch),
 }
 
 impl Accumulator {
     pub fn new(aggregate: &Aggregate) -> Self {
-        Self::for_frame(aggregate, false)
+        Self::for_frame(aggregate, false, false)
     }
 
-    fn for_frame(aggregate: &Aggregate, has_start: bool) -> Self {
+    /// If it `excludes`, it is also asked what it would give without some of its inputs.
+    fn for_frame(aggregate: &Aggregate, has_start: bool, excludes: bool) -> Self {
         match aggregate.function {
+            _ if !aggregate.order.is_empty() => Self::Sorted(Sorted::new(has_start).into()),
+            AggregateFunction::Estimate if !has_start && !excludes => Self::Sketch(Sketch::default()),
+            AggregateFunction::Estimate | AggregateFunction::Discrete { .. } | AggregateFunction::Mode => {
+                Self::Bag(BTreeMap::new())
+            }
             AggregateFunction::Quantile(quantile) => Self::Ranked(Ranked::new(quantile, aggregate.distinct).into()),
             AggregateFunction::Collect { .. } => Self::List(List::new(aggregate.distinct, has_start).into()),
             _ if aggregate.distinct => Self::Bag(BTreeMap::new()),
@@ -97,6 +141,8 @@ impl Accumulator {
             (Self::Bag(counts), Partial::Pick(value)) => *counts.entry(value.clone()).or_default() += 1,
             (Self::Ranked(ranked), Partial::Pick(value)) => ranked.add(value),
             (Self::List(list), Partial::Pick(value)) => list.add(value),
+            (Self::Sorted(sorted), Partial::Sortable(input)) => sorted.add(aggregate, input),
+            (Self::Sketch(sketch), Partial::Pick(value)) => sketch.add(value),
             _ => {}
         }
     }
@@ -108,6 +154,7 @@ impl Accumulator {
             (Self::Bag(counts), Partial::Pick(value)) => _ = uncount(counts, value),
             (Self::Ranked(ranked), Partial::Pick(value)) => ranked.remove(value),
             (Self::List(list), Partial::Pick(value)) => list.remove_oldest(value),
+            (Self::Sorted(sorted), _) => sorted.remove_oldest(),
             _ => {}
         }
     }
@@ -118,14 +165,23 @@ impl Accumulator {
             Self::Folded(total) => total.result(function),
             Self::Ranked(ranked) => ranked.result(),
             Self::List(list) => list.result(std::iter::empty()),
-            Self::Bag(counts) if function == AggregateFunction::Count => Ok(Value::BigInt(counts.len() as i64)),
+            Self::Sorted(sorted) => sorted.result(aggregate, std::iter::empty()),
+            Self::Sketch(sketch) => Ok(Value::BigInt(sketch.estimate())),
             Self::Bag(counts) => {
-                let mut total = Partial::Empty;
-                counts
-                    .keys()
-                    .filter_map(|value| Partial::of(function, value))
-                    .for_each(|one| total.append(function, &one));
-                total.result(function)
+                let weighed = counts.iter().map(|(value, &count)| (value, if aggregate.distinct { 1 } else { count }));
+                let picked = match function {
+                    AggregateFunction::Count | AggregateFunction::Estimate => {
+                        return Ok(Value::BigInt(counts.len() as i64));
+                    }
+                    AggregateFunction::Discrete { fraction, descending: false } => discrete(weighed, fraction),
+                    AggregateFunction::Discrete { fraction, descending: true } => discrete(weighed.rev(), fraction),
+                    AggregateFunction::Mode => weighed.rev().max_by_key(|(_, weight)| *weight).map(|(value, _)| value),
+                    _ => {
+                        let inputs = counts.keys().filter_map(|value| Partial::of(function, value));
+                        return inputs.fold(Partial::Empty, |total, one| total.then(function, &one)).result(function);
+                    }
+                };
+                Ok(picked.cloned().unwrap_or_default())
             }
         }
     }
@@ -137,6 +193,8 @@ impl Accumulator {
             Self::Bag(counts) => counts.len(),
             Self::Ranked(ranked) => ranked.held(),
             Self::List(list) => list.held(),
+            Self::Sorted(sorted) => sorted.held(),
+            Self::Sketch(sketch) => sketch.held(),
         }
     }
 }

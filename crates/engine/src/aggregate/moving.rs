@@ -63,8 +63,9 @@ impl Stacks {
 }
 
 impl Moving {
-    pub fn new(aggregate: &Aggregate, has_start: bool) -> Self {
-        let inside = match Accumulator::for_frame(aggregate, has_start) {
+    /// Only one that `excludes` can give `results_without_each`.
+    pub fn new(aggregate: &Aggregate, has_start: bool, excludes: bool) -> Self {
+        let inside = match Accumulator::for_frame(aggregate, has_start, excludes) {
             accumulator if !has_start => Inside::Growing(accumulator),
             Accumulator::Folded(_) => Inside::Stacks(Stacks::default()),
             bag => Inside::Bag { inputs: VecDeque::new(), bag },
@@ -149,9 +150,14 @@ impl Moving {
 }
 
 fn bag_results_without_each(bag: &mut Accumulator, aggregate: &Aggregate, peers: &[Option<Partial>]) -> Vec<Outcome> {
+    let others = |peer: usize| peers[..peer].iter().chain(&peers[peer + 1..]).flatten();
     if let Accumulator::List(list) = bag {
-        let others = |peer: usize| peers[..peer].iter().chain(&peers[peer + 1..]).flatten().filter_map(Partial::picked);
-        return (0..peers.len()).map(|peer| list.result(others(peer))).collect();
+        return (0..peers.len()).map(|peer| list.result(others(peer).filter_map(Partial::picked))).collect();
+    } else if let Accumulator::Sorted(sorted) = bag {
+        let inputs = |peer| {
+            others(peer).filter_map(|input| if let Partial::Sortable(input) = input { Some(input) } else { None })
+        };
+        return (0..peers.len()).map(|peer| sorted.result(aggregate, inputs(peer))).collect();
     }
     peers.iter().flatten().for_each(|input| bag.add(aggregate, input));
     let without = |peer: &Option<Partial>| {

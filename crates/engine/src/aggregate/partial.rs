@@ -8,6 +8,8 @@ use epzilla_sql::plan::{AggregateFunction, Number};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
+use super::Related;
+
 /// An aggregate's value, or why it has none.
 pub type Outcome = Result<Value, &'static str>;
 
@@ -42,6 +44,15 @@ pub enum Partial {
     Overflow,
     /// A value, and what `arg_min` or `arg_max` compares for it.
     Keyed(Arc<[Value; 2]>),
+    /// A value, and the keys of its aggregate's `ORDER BY`.
+    Sortable(Arc<[Value]>),
+    Related(Box<Related>),
+    /// The run turns a mean `m` into `m * kept + added`. Before the first run, the mean is its `first` value.
+    Decaying {
+        first: f64,
+        kept: f64,
+        added: f64,
+    },
 }
 
 /// An `i128` without its alignment, which would make every summary half as large again.
@@ -53,11 +64,12 @@ impl Partial {
     /// The summary of one value, or `None` for a NULL that the function skips.
     #[inline(always)]
     pub fn of(function: AggregateFunction, value: &Value) -> Option<Self> {
-        use AggregateFunction::{Avg, Collect, Count, First, Last, Spread, Sum};
+        use AggregateFunction::{Avg, Collect, Count, Ewma, First, Last, Only, Spread, Sum};
         Some(match (function, value) {
-            (First { ignore_nulls: false } | Last { ignore_nulls: false } | Collect { ignore_nulls: false }, _) => {
-                Self::Pick(value.clone())
-            }
+            (
+                First { ignore_nulls: false } | Last { ignore_nulls: false } | Collect { ignore_nulls: false } | Only,
+                _,
+            ) => Self::Pick(value.clone()),
             (_, Value::Null) => return None,
             (Count, _) => Self::Count(1),
             (Sum(_) | Avg(_), Value::Double(number)) => Self::Double { sum: *number, error: 0.0, count: 1 },
@@ -66,6 +78,9 @@ impl Partial {
             (Sum(_) | Avg(_), Value::Interval(length)) => Self::Whole { sum: Wide(length.nominal()), count: 1 },
             (Spread { .. }, Value::Double(number)) => {
                 Self::Moments { mean: *number, squares: if number.is_finite() { 0.0 } else { f64::NAN }, count: 1 }
+            }
+            (Ewma(weight), &Value::Double(first)) => {
+                Self::Decaying { first, kept: 1.0 - weight, added: weight * first }
             }
             _ => Self::Pick(value.clone()),
         })
@@ -103,6 +118,11 @@ impl Partial {
                 *squares += more_squares + gap * gap * *count as f64 * share;
                 (*mean, *count) = (*mean + gap * share, *count + more);
             }
+            (Self::Related(related), Self::Related(later)) => related.append(later),
+            (Self::Decaying { kept, added, .. }, Self::Decaying { kept: later_kept, added: later_added, .. }) => {
+                (*kept, *added) = (*kept * later_kept, *added * later_kept + later_added);
+            }
+            (Self::Pick(_), Self::Pick(_)) if matches!(function, AggregateFunction::Only) => *self = Self::Overflow,
             (Self::Pick(picked), Self::Pick(other)) => {
                 let replaces = match function {
                     AggregateFunction::Min => other < picked,
@@ -161,6 +181,15 @@ impl Partial {
             },
             Self::Pick(ref value) => value.clone(),
             Self::Keyed(ref best) => best[0].clone(),
+            Self::Sortable(ref input) => input[0].clone(),
+            Self::Related(ref related) => match function {
+                AggregateFunction::Relation(statistic) => related.result(statistic),
+                _ => Value::Null,
+            },
+            Self::Decaying { first, kept, added } => Value::Double(first * kept + added),
+            Self::Overflow if function == AggregateFunction::Only => {
+                return Err("a subquery that is used as a value has found more than one row");
+            }
             Self::Empty if function == Count => Value::BigInt(0),
             Self::Empty => Value::Null,
             Self::Overflow => return Err("a sum is too large for DECIMAL"),

@@ -45,7 +45,7 @@ fn random_row(rng: &mut Rng) -> Row {
 
 /// Each place has a few peers. The frame is asked without each of them, and then with all.
 fn compare(aggregate: &Aggregate, length: Option<i64>, rng: &mut Rng) {
-    let mut moving = Moving::new(aggregate, length.is_some());
+    let mut moving = Moving::new(aggregate, length.is_some(), true);
     let mut history: Vec<(i64, Row)> = Vec::new();
     let mut now = 0;
     for _ in 0..40 {
@@ -78,14 +78,15 @@ fn a_moving_frame_gives_what_a_fresh_one_does() {
     let cases = of_one.flat_map(|function| [false, true].map(|distinct| (function, vec![0], distinct)));
     for (function, arguments, distinct) in cases.chain([ArgMin, ArgMax].map(|function| (function, vec![0, 1], false))) {
         for length in [None, Some(0), Some(2), Some(12)] {
-            let aggregate = Aggregate { function, arguments: arguments.clone(), filter: Some(2), distinct };
+            let aggregate =
+                Aggregate { function, arguments: arguments.clone(), filter: Some(2), distinct, order: Vec::new() };
             compare(&aggregate, length, &mut rng);
         }
     }
 }
 
 fn accumulate(function: AggregateFunction, distinct: bool, ty: Type, values: &str) -> (String, usize) {
-    let aggregate = Aggregate { function, arguments: vec![0], filter: None, distinct };
+    let aggregate = Aggregate { function, arguments: vec![0], filter: None, distinct, order: Vec::new() };
     let mut accumulator = Accumulator::new(&aggregate);
     for value in read::parse(&ty.array(), values).unwrap().as_array().unwrap().chunks(1) {
         input(&aggregate, value).inspect(|input| accumulator.add(&aggregate, input));

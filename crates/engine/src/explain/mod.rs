@@ -7,7 +7,7 @@ use std::fmt;
 
 use epzilla_model::{Digest, Name};
 use epzilla_sql::plan::Plan;
-use epzilla_sql::{Definition, Program};
+use epzilla_sql::{Definition, Program, Set};
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -64,7 +64,8 @@ pub fn explain(program: &Program) -> Explanation {
         definition.plan.visit(&mut |plan| _ = ids.insert(plan.id));
         ids.into_iter().for_each(|id| *sharing.0.entry(id).or_default() += 1);
     }
-    let sets = program.sets.iter().zip(1..).map(|(set, number)| {
+    let has_rows = |set: &&Set| set.members.iter().any(|&member| !program.definitions[member].is_function());
+    let sets = program.sets.iter().filter(has_rows).zip(1..).map(|(set, number)| {
         let mut definitions: Vec<_> =
             set.members.iter().map(|&member| sharing.definition(&program.definitions[member])).collect();
         definitions.sort_by_key(|definition| definition.stratum);

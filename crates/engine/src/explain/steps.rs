@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use epzilla_expr::Expr;
 use epzilla_model::{Interval, Name};
 use epzilla_sql::plan::{
-    Closing, Frame, Frontier, Grouping, Join, JoinKind, Logic, Lookup, Operator, Plan, Sliding, Step, WindowFunction,
+    Closing, Frame, Frontier, Grouping, HopLayout, Join, JoinKind, Logic, Lookup, Loose, Operator, Partitions, Plan,
+    Sliding, Step, WindowFunction,
 };
 
 use super::StepView;
@@ -41,15 +42,18 @@ pub fn describe(plan: &Plan) -> StepView {
             }
         }
         Step::Union => view("union", String::new()),
-        &Step::Hop { column, slide, size } => view(
-            "hop",
-            format!(
-                "{} in windows of {}, every {}",
-                names[column],
-                Interval::in_words(size),
-                Interval::in_words(slide)
-            ),
-        ),
+        &Step::Hop { column, slide, size, layout } => {
+            let (HopLayout { offset, is_cumulative }, [slide, size]) =
+                (layout.unwrap_or_default(), [slide, size].map(Interval::in_words));
+            let offset = if offset == 0 { String::new() } else { format!(", moved by {}", Interval::in_words(offset)) };
+            view(
+                if is_cumulative { "cumulate" } else { "hop" },
+                format!("{} in windows of {size}, every {slide}{offset}", names[column]),
+            )
+        }
+        &Step::Unnest { column, keeps_empty } => {
+            view(if keeps_empty { "left unnest" } else { "unnest" }, names[column].to_string())
+        }
         Step::Lookup(lookup) => describe_lookup(lookup, names),
         Step::Stateful(operator) => describe_operator(operator, &names),
     }
@@ -71,18 +75,23 @@ fn indexed(filter: &Expr, names: &[Name]) -> Vec<String> {
 fn describe_lookup(lookup: &Lookup, names: Vec<Name>) -> StepView {
     let index = &lookup.index;
     let columns: Vec<_> = lookup.table_names.iter().map(|name| Name::new(&format!("{}.{name}", index.table))).collect();
+    let ranged = index.span.iter().zip(&lookup.probe).map(|([low, high], probe)| {
+        format!("{} from {} to {}", show(probe, &names), show(low, &columns), show(high, &columns))
+    });
     let indexed = index
         .keys
         .iter()
         .zip(&lookup.keys)
         .map(|(own, key)| format!("{} = {}", show(own, &columns), show(key, &names)))
+        .chain(ranged)
         .collect();
     let step = match lookup.kind {
         JoinKind::Inner => "lookup",
         JoinKind::Left => "left lookup",
+        JoinKind::Exists if lookup.summary.is_some() => "value from table",
         JoinKind::Exists => "exists in table",
     };
-    let scans = if index.keys.is_empty() { ", row by row" } else { "" };
+    let scans = if index.keys.is_empty() && index.span.is_none() { ", row by row" } else { "" };
     let (filter, condition) =
         (clause("where", &index.filter, &columns), clause("on", &lookup.condition, &[names, columns].concat()));
     StepView { indexed, ..view(step, format!("{}{filter}{condition}{scans}", index.table)) }
@@ -103,6 +112,21 @@ fn describe_operator(operator: &Operator, names: &[Name]) -> StepView {
         }
         Logic::Sliding(sliding) => describe_sliding(sliding, names),
         Logic::Grouping(grouping) => describe_grouping(grouping, names),
+        Logic::Framed(framed) => {
+            let functions = list(&Vec::from_iter(framed.functions.iter().map(|function| function.name(names))));
+            let time = operator.ports[0].order.map_or("", |column| names[column].as_str());
+            match framed.partitions {
+                Partitions::Endless => {
+                    ("window", functions, "each key's frames, and the rows that wait for later ones".into())
+                }
+                Partitions::Closed => ("window", functions, format!("a partition's rows until {time}")),
+                Partitions::Sorted => ("sort", format!("by {time}"), format!("each row until {time}")),
+            }
+        }
+        Logic::Fill(fill) => {
+            let length = Interval::in_words(fill.length);
+            ("fill", format!("for {length}"), format!("a key for {length} after its last window with rows"))
+        }
         &Logic::Suppress(length) => {
             let length = Interval::in_words(length);
             ("suppress", format!("for {length}"), format!("a key for {length} after its alert"))
@@ -136,6 +160,7 @@ fn describe_join(join: &Join, names: &[Name]) -> (&'static str, String, String) 
     let step = match join.kind {
         JoinKind::Inner => "join",
         JoinKind::Left => "left join",
+        JoinKind::Exists if join.summary.is_some() => "subquery",
         JoinKind::Exists => "exists",
     };
     let until = join.deadlines.iter().filter(|deadline| deadline.last_chance >= 0);
@@ -144,7 +169,11 @@ fn describe_join(join: &Join, names: &[Name]) -> (&'static str, String, String) 
             format!("{} after {}", Interval::in_words(rounded(deadline.last_chance)), names[deadline.column])
         })
         .collect();
-    let left = if until.len() < join.deadlines.len() {
+    let left = if let Some(ttl) = join.loose.and_then(|loose| loose.ttl).filter(|_| join.deadlines.is_empty()) {
+        format!("left rows for {}", Interval::in_words(ttl))
+    } else if let (Some(Loose { has_own_deadline: true, .. }), [own]) = (join.loose, &join.deadlines[..]) {
+        format!("left rows until {}", names[own.column])
+    } else if until.len() < join.deadlines.len() {
         "no left rows".into()
     } else {
         format!("left rows until {}", until.join(" or "))

@@ -10,7 +10,7 @@ use epzilla_sql::plan::{Plan, Step};
 use epzilla_sql::{Definition, Program};
 use smallvec::SmallVec;
 
-use super::{DefinitionId, Edge, Installed, Names, Network, Node, NodeId, Wiring, Work};
+use super::{DefinitionId, Edge, Hop, Installed, Names, Network, Node, NodeId, Wiring, Work};
 use crate::operator;
 use crate::schedule::Schedule;
 
@@ -170,7 +170,10 @@ impl Installation<'_> {
         match step {
             Step::Select { filter, columns } => Work::select(filter.clone(), columns.iter().cloned()),
             Step::Union => Work::Union,
-            &Step::Hop { column, slide, size } => Work::Hop { column, slide, size },
+            &Step::Hop { column, slide, size, layout } => {
+                Work::Hop(Box::new(Hop { column, slide, size, layout: layout.unwrap_or_default() }))
+            }
+            &Step::Unnest { column, keeps_empty } => Work::Unnest { column, keeps_empty },
             Step::Lookup(lookup) => {
                 let index = self.network.tables.open_index(&lookup.index);
                 Work::Lookup(lookup.clone(), index, lookup.condition.fixed_cost())
@@ -204,7 +207,7 @@ fn names(plan: &Plan) -> Option<Box<Names>> {
     let placed = |names: Vec<Name>| names.into_iter().enumerate().collect();
     let can_fail = match &plan.step {
         Step::Select { filter, columns } => filter.can_fail() || columns.iter().any(Expr::can_fail),
-        Step::Lookup(lookup) => lookup.condition.can_fail() || lookup.columns.iter().any(Expr::can_fail),
+        Step::Lookup(lookup) => lookup.can_fail(),
         Step::Stateful(_) => {
             let second_input = plan.inputs.get(1).map(Plan::names).map(placed).unwrap_or_default();
             return Some(Box::new(Names {

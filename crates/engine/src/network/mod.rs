@@ -35,7 +35,7 @@ pub use batched::{BatchInput, BatchRun, Events, places};
 pub use build::identity;
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
-use epzilla_sql::plan::Lookup;
+use epzilla_sql::plan::{HopLayout, Lookup};
 pub use flow::{Flow, Scratch};
 pub use prefilter::Prefilter;
 use readers::Readers;
@@ -104,10 +104,10 @@ enum Work {
         fixed_cost: u64,
     },
     Union,
-    Hop {
+    Hop(Box<Hop>),
+    Unnest {
         column: usize,
-        slide: Micros,
-        size: Micros,
+        keeps_empty: bool,
     },
     /// With the fixed cost of its condition.
     Lookup(Box<Lookup>, IndexId, u64),
@@ -115,6 +115,13 @@ enum Work {
     Operator(OperatorId, Box<Prefilter>),
     /// A definition's rows, with the trigger if they are alerts that this shard reports.
     Output(Option<Arc<Signature>>),
+}
+
+struct Hop {
+    column: usize,
+    slide: Micros,
+    size: Micros,
+    layout: HopLayout,
 }
 
 enum Projection {
@@ -132,7 +139,7 @@ impl Work {
     }
 
     fn windows(&self) -> u64 {
-        if let Self::Hop { slide, size, .. } = self { (*size as u64).div_ceil(*slide as u64) } else { 0 }
+        if let Self::Hop(hop) = self { (hop.size as u64).div_ceil(hop.slide as u64) } else { 0 }
     }
 
     fn costly(filter: Expr, columns: Box<[Expr]>) -> Self {

@@ -5,8 +5,10 @@
 
 mod asof;
 mod draft;
+mod fill;
 mod footprint;
 mod frame_rows;
+mod framed;
 mod grouping;
 mod hot_key;
 mod inbox;
@@ -29,6 +31,7 @@ use epzilla_model::{KeyHash, Position, Reason, Slot, SlotRange, Time, Value, cod
 use epzilla_sql::plan::{self, SortKey};
 use footprint::Footprint;
 pub use footprint::TextGauge;
+use join::{HasMatched, IntervalJoin, Summarised};
 use keyed::{Saved, Setup};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -133,12 +136,20 @@ pub fn new(plan: &plan::Operator, width: usize, slots: SlotRange, cap: usize) ->
     match &plan.logic {
         plan::Logic::Pattern(pattern) => Box::new(setup.with(pattern::Recognizer::new(pattern, &plan.ports[0].key))),
         plan::Logic::AsOf(join) => Box::new(setup.with(join.clone())),
-        plan::Logic::Join(join) => Box::new(setup.with(join::IntervalJoin::new(join))),
+        plan::Logic::Join(join) if join.summary.is_some() => {
+            Box::new(setup.with(IntervalJoin::<Summarised>::new(join)))
+        }
+        plan::Logic::Join(join) => Box::new(setup.with(IntervalJoin::<HasMatched>::new(join))),
+        plan::Logic::Framed(framed) => Box::new(setup.with(framed::Framer::new(framed))),
+        plan::Logic::Fill(fill) => Box::new(setup.with(fill::Filler::new(fill, &plan.ports[0].key))),
         plan::Logic::Sliding(window) => Box::new(setup.with(sliding::Sliding::new(window))),
         plan::Logic::Grouping(grouping) => Box::new(setup.with(grouping.clone())),
         &plan::Logic::Suppress(length) => Box::new(setup.with(suppress::Suppress::new(plan, length))),
     }
 }
+
+/// The time of a timer that rings when the input has ended.
+const END_OF_INPUT: Time = Time(Time::END.0 - 1);
 
 /// A finished state with room for more rows is freed, so that one key's burst is not handed on.
 const REUSED_ROWS: usize = 16;
@@ -267,6 +278,8 @@ impl Emitted {
 /// One call of a `Logic` for one key.
 struct Turn<'a> {
     now: Time,
+    /// Whether the input has ended, so that time passes though no watermark has.
+    is_ending: bool,
     /// How much this key may hold: the cap, less what the slot's other keys hold.
     room: usize,
     cap: usize,
@@ -341,10 +354,6 @@ impl Turn<'_> {
 
 /// The order of two rows by the further keys of an `ORDER BY`.
 fn compare_by(keys: &[SortKey], a: &Row, b: &Row) -> Ordering {
-    let by_key = |key: &SortKey| {
-        let (a, b) = (&a.values[key.column], &b.values[key.column]);
-        let is_reversed = if a.is_null() || b.is_null() { key.nulls_first } else { key.descending };
-        if is_reversed { b.cmp(a) } else { a.cmp(b) }
-    };
+    let by_key = |key: &SortKey| crate::row::compare(key, &a.values[key.column], &b.values[key.column]);
     keys.iter().map(by_key).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }

@@ -12,11 +12,8 @@ use smallvec::SmallVec;
 use super::footprint::{Footprint, LEAST_ROOM, listed};
 use super::frame_rows::FrameRows;
 use super::{Due, Logic, Shape, Turn, compare_by};
-use crate::aggregate::{self, COLLECTED_BYTES, Moving, Outcome, Partial};
+use crate::aggregate::{self, COLLECTED_BYTES, Moving, Outcome, Partial, REREAD_COST};
 use crate::row::Row;
-
-/// Of each value that a function goes through again.
-const REREAD_COST: u64 = 10;
 
 pub struct Sliding {
     ties: Vec<SortKey>,
@@ -205,11 +202,11 @@ impl Logic for Sliding {
 impl Memory {
     fn new(function: &WindowFunction) -> Self {
         match function {
-            WindowFunction::Aggregate(aggregate, Frame::Range { start, .. }) => {
-                Self::Frame(Moving::new(aggregate, start.is_some()))
+            WindowFunction::Aggregate(aggregate, Frame::Range { start, without_current, .. }) => {
+                Self::Frame(Moving::new(aggregate, start.is_some(), *without_current))
             }
             WindowFunction::Aggregate(aggregate, Frame::Rows { start, .. }) => {
-                Self::Frame(Moving::new(aggregate, start.is_some()))
+                Self::Frame(Moving::new(aggregate, start.is_some(), false))
             }
             WindowFunction::Lag { .. } => Self::Lag(VecDeque::new()),
         }

@@ -59,8 +59,12 @@ impl Table {
         let scans = self.scans.0.entry(column).or_default();
         scans.count += 1;
         if scans.count > SCANS_BEFORE_INDEX && scans.index.is_none() {
-            let plan =
-                TableIndex { table: self.signature.name.clone(), filter: Expr::TRUE, keys: vec![Expr::Column(column)] };
+            let plan = TableIndex {
+                table: self.signature.name.clone(),
+                filter: Expr::TRUE,
+                keys: vec![Expr::Column(column)],
+                span: None,
+            };
             scans.index = Some(self.indexes.insert((Arc::new(Index::of(plan.into(), true, &self.rows)), 1)));
         }
     }

@@ -1,4 +1,4 @@
-//! Finds a table's rows by a key. It holds only their numbers, and reads the keys from the rows.
+//! Finds a table's rows by a key, and perhaps by a range too. It holds only their numbers, and reads the keys from the rows.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::parted::{Hashed, Parted};
 use super::rows::{BLOCK, Block, Fact, Rows};
+use super::spans::Spans;
 use crate::HashMap;
 
 pub type Key = SmallVec<[Value; 1]>;
@@ -22,6 +23,8 @@ pub struct Index {
     singles: Parted<Single>,
     lists: Parted<List>,
     listed: usize,
+    /// If the plan has a span, this holds the rows instead.
+    spans: Option<Spans>,
 }
 
 /// The hash and the two halves of the number, which takes less room than a pair would.
@@ -86,7 +89,9 @@ fn has_key(plan: &TableIndex, fact: Fact, key: &[Value]) -> bool {
 
 impl Index {
     pub fn of(plan: Arc<TableIndex>, keeps_nulls: bool, rows: &Rows) -> Self {
-        let mut index = Self { plan, keeps_nulls, singles: Parted::default(), lists: Parted::default(), listed: 0 };
+        let spans = plan.span.as_ref().map(|_| Spans::default());
+        let mut index =
+            Self { plan, keeps_nulls, singles: Parted::default(), lists: Parted::default(), listed: 0, spans };
         rows.starting_at(0).for_each(|fact| index.insert(rows, fact));
         index
     }
@@ -111,6 +116,28 @@ impl Index {
         found
     }
 
+    /// The rows of that key whose span may hold the value, in order.
+    pub fn holding<'a>(
+        &'a self,
+        rows: &'a Rows,
+        key: Option<Key>,
+        value: &Value,
+    ) -> impl Iterator<Item = Fact<'a>> + use<'a> {
+        let numbers =
+            self.spans.as_ref().zip(key.as_ref()).map(|(spans, key)| spans.candidates(KeyHash::of(key), value));
+        let key = key.unwrap_or_default();
+        numbers
+            .into_iter()
+            .flatten()
+            .map(|number| rows.get(number))
+            .filter(move |fact| has_key(&self.plan, *fact, &key))
+    }
+
+    fn spanned(&self, fact: Fact) -> Option<(KeyHash, [Value; 2], u64)> {
+        let range = self.plan.span.as_ref()?.each_ref().map(|end| end.eval(Row::one(fact.values)).unwrap_or_default());
+        Some((KeyHash::of(&self.key(fact)?), range, fact.number))
+    }
+
     /// `None` if the row is not in the index.
     fn key(&self, fact: Fact) -> Option<Key> {
         self.plan.filter.test(Row::one(fact.values)).ok().filter(|passes| *passes)?;
@@ -120,6 +147,9 @@ impl Index {
 
     /// The row is the last of `rows`, or later than all that are in the index.
     pub fn insert(&mut self, rows: &Rows, fact: Fact) {
+        if let (Some((key, range, number)), Some(spans)) = (self.spanned(fact), &mut self.spans) {
+            return spans.insert(key, &range, number);
+        }
         let Some(key) = self.key(fact) else { return };
         let (hash, number, plan) = (hash_of(&key), fact.number, &self.plan);
         if let Some(list) = self.lists.find_mut(hash, |list| has_key(plan, rows.get(list.numbers[0]), &key)) {
@@ -135,6 +165,10 @@ impl Index {
 
     /// `numbers` are ascending, and still in `rows`. Taking many out of one list one by one would be quadratic.
     pub fn remove(&mut self, rows: &Rows, numbers: &[u64]) {
+        let spanned = Vec::from_iter(numbers.iter().filter_map(|&number| self.spanned(rows.get(number))));
+        if let Some(spans) = &mut self.spans {
+            return spans.remove(spanned.into_iter());
+        }
         let mut listed = HashMap::<Key, SmallVec<[u64; 1]>>::default();
         for (key, number) in
             numbers.iter().filter_map(|&number| Some((self.key(rows.get(number))?, number))).collect::<Vec<_>>()
@@ -158,6 +192,9 @@ impl Index {
     }
 
     pub fn bytes(&self) -> usize {
-        self.singles.bytes() + 3 * self.lists.bytes() + self.listed * size_of::<u64>() * 3 / 2
+        self.spans.as_ref().map_or(0, Spans::bytes)
+            + self.singles.bytes()
+            + 3 * self.lists.bytes()
+            + self.listed * size_of::<u64>() * 3 / 2
     }
 }

@@ -1,9 +1,10 @@
-//! Reference tables, and the hash indexes through which lookups read them.
+//! Reference tables, and the indexes through which lookups read them.
 
 mod delete;
 mod index;
 mod parted;
 mod rows;
+mod spans;
 mod store;
 mod stored;
 #[cfg(test)]
@@ -16,7 +17,8 @@ use epzilla_expr::{Expr, Row};
 use epzilla_model::{Digest, Failure, Name, Position, Schema, Signature, TableChange, Value};
 use epzilla_sql::plan::TableIndex;
 use index::{Found, Index, Key};
-use rows::{Fact, Rows};
+pub use rows::Fact;
+use rows::Rows;
 use slab::Slab;
 pub use store::TableStore;
 pub use stored::TableRows;
@@ -56,7 +58,7 @@ impl Tables {
         let mut indexes = Slab::new();
         if !rows.key.is_empty() {
             let keys = rows.key.iter().copied().map(Expr::Column).collect();
-            let plan = TableIndex { table: schema.name.clone(), filter: Expr::TRUE, keys };
+            let plan = TableIndex { table: schema.name.clone(), filter: Expr::TRUE, keys, span: None };
             indexes.insert((Arc::new(Index::of(plan.into(), true, &rows)), 1));
         }
         if let Some(table) = self.table(&schema.name) {
@@ -117,9 +119,24 @@ impl Tables {
     /// The rows whose keys equal `keys`, evaluated on `row`. A NULL equals nothing.
     #[inline]
     pub fn find(&self, (id, at): IndexId, keys: &[Expr], row: &[Value]) -> Found<'_> {
-        let key: Option<Key> = keys.iter().map(|key| key.eval(Row::one(row)).ok().filter(|it| !it.is_null())).collect();
         let table = &self.tables[id as usize];
-        table.indexes[at as usize].0.find(&table.rows, key.as_deref())
+        table.indexes[at as usize].0.find(&table.rows, key_of(keys, row).as_deref())
+    }
+
+    /// Of those, the ones whose span may hold `probe`.
+    pub fn holding(
+        &self,
+        (id, at): IndexId,
+        keys: &[Expr],
+        probe: &Expr,
+        row: &[Value],
+    ) -> impl Iterator<Item = Fact<'_>> + use<'_> {
+        let table = &self.tables[id as usize];
+        table.indexes[at as usize].0.holding(
+            &table.rows,
+            key_of(keys, row),
+            &probe.eval(Row::one(row)).unwrap_or_default(),
+        )
     }
 
     /// Returns the failure of a `DELETE`, which then has changed nothing.
@@ -188,6 +205,11 @@ impl Tables {
         saved.into_iter().for_each(|(number, values)| rows.push(number, values));
         table.replace(rows);
     }
+}
+
+#[inline(always)]
+fn key_of(keys: &[Expr], row: &[Value]) -> Option<Key> {
+    keys.iter().map(|key| key.eval(Row::one(row)).ok().filter(|it| !it.is_null())).collect()
 }
 
 /// Builds it only if no other shard has it.

@@ -24,7 +24,7 @@ fn a_delete_by_key_tries_only_its_rows_and_removes_what_a_scan_would() {
     for (condition, tried, removed) in cases {
         let (mut tables, name) = (Tables::default(), Name::new("t"));
         tables.declare(&program.schemas[0]);
-        let plan = TableIndex { table: name.clone(), filter: Expr::TRUE, keys: vec![Expr::Column(0)] };
+        let plan = TableIndex { table: name.clone(), filter: Expr::TRUE, keys: vec![Expr::Column(0)], span: None };
         let index = tables.open_index(&plan);
         tables.change(&name, &program.table_changes[0].1, Position(0));
         let changes = compile_changes(&program, &source(&format!("DELETE FROM t WHERE {condition}"))).unwrap();
@@ -84,8 +84,12 @@ fn random_changes(seed: u64, mut after_each: impl FnMut(&mut Tables, IndexId, &B
     let program = compile(&[source("CREATE TABLE t (k INT PRIMARY KEY, v INT)")]).unwrap();
     let (mut random, name, mut tables) = (fastrand::Rng::with_seed(seed), Name::new("t"), Tables::default());
     tables.declare(&program.schemas[0]);
-    let by_value =
-        tables.open_index(&TableIndex { table: name.clone(), filter: Expr::TRUE, keys: vec![Expr::Column(1)] });
+    let by_value = tables.open_index(&TableIndex {
+        table: name.clone(),
+        filter: Expr::TRUE,
+        keys: vec![Expr::Column(1)],
+        span: None,
+    });
     let (mut expected, mut written) = (BTreeMap::new(), 0..);
     for _ in 0..60 {
         let bound = random.i64(0..600);

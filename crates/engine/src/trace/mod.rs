@@ -103,8 +103,10 @@ impl<'a> Trace<'a> {
 
 fn is_exists(plan: &Plan) -> bool {
     match &plan.step {
-        Step::Lookup(lookup) => lookup.kind == JoinKind::Exists,
-        Step::Stateful(operator) => matches!(&operator.logic, Logic::Join(join) if join.kind == JoinKind::Exists),
+        Step::Lookup(lookup) => lookup.kind == JoinKind::Exists && lookup.summary.is_none(),
+        Step::Stateful(operator) => {
+            matches!(&operator.logic, Logic::Join(join) if join.kind == JoinKind::Exists && join.summary.is_none())
+        }
         _ => false,
     }
 }

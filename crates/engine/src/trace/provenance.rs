@@ -86,7 +86,7 @@ impl Walk<'_> {
                 let heading = format!("{role}: from {}: {}", words::definition(definition), row.unwrap_or_default());
                 self.under(heading, |walk| walk.follow(&definition.plan, lineage, "event"));
             }
-            Step::Select { .. } | Step::Union | Step::Hop { .. } => {
+            Step::Select { .. } | Step::Union | Step::Hop { .. } | Step::Unnest { .. } => {
                 self.follow(&plan.inputs[trace.branch(plan, lineage).unwrap_or(0)], before, role);
             }
             Step::Lookup(lookup) => {
@@ -117,16 +117,28 @@ impl Walk<'_> {
         let count = words::rows(sources.count());
         let prefix = if role == "event" { String::new() } else { format!("{role}: ") };
         match (&operator.logic, plan.inputs.get(1)) {
-            (Logic::Sliding(_), _) => {
+            (logic @ (Logic::Sliding(_) | Logic::Framed(_)), _) => {
                 self.follow(first, lineage, role);
-                let heading = format!("its window functions also read {count}");
+                let heading = match logic {
+                    Logic::Sliding(_) => format!("its window functions also read {count}"),
+                    _ => format!("its window functions' partition had {count} by then"),
+                };
                 self.beside(role, |walk| walk.under(heading, |walk| walk.list(first, sources)));
+            }
+            (Logic::Fill(_), _) => {
+                let row = trace.row(plan, lineage).map(|(_, values)| words::row(&plan.names(), &values));
+                self.under(format!("{prefix}an empty window: {}", row.unwrap_or_default()), |walk| {
+                    walk.list(first, sources)
+                });
             }
             (_, Some(second)) => {
                 let mut rows = sources.iter();
                 rows.next().into_iter().for_each(|left| self.follow(first, left.stamp.rank.lineage, role));
                 let partner = if is_exists(plan) { "witness" } else { "joined with" };
                 self.beside(role, |walk| rows.for_each(|right| walk.source(second, right, partner)));
+                if let left_out @ 1.. = sources.count() - sources.iter().count() as u64 {
+                    self.beside(role, |walk| walk.line(format!("... {} not shown", words::rows(left_out))));
+                }
             }
             (logic, None) => {
                 let kind = match logic {

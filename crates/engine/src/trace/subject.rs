@@ -103,7 +103,7 @@ impl<'a> Subject<'a> {
                         open.push((&plan.inputs[0], *column));
                     }
                 }
-                Step::Hop { .. } | Step::Lookup(_) => open.push((&plan.inputs[0], column)),
+                Step::Hop { .. } | Step::Unnest { .. } | Step::Lookup(_) => open.push((&plan.inputs[0], column)),
                 Step::Stateful(operator) => open.extend(copied_from(plan, operator, column)),
             }
         }
@@ -137,6 +137,8 @@ fn reach_of(logic: &Logic) -> Micros {
             Closing::At { .. } => 0,
         },
         Logic::Pattern(pattern) => pattern.within.unwrap_or(0),
+        Logic::Framed(framed) => framed.reach(None).into_iter().flatten().max().unwrap_or(0),
+        Logic::Fill(fill) => fill.length,
         Logic::Suppress(_) | Logic::AsOf(_) => 0,
     }
 }

@@ -35,7 +35,7 @@ pub fn condition(operand: Typed) -> Built {
 }
 
 /// An operand as the type that its `role` needs, if no cast need be written for that.
-pub(super) fn expect(operand: Typed, ty: Type, role: &str) -> Built {
+pub fn expect(operand: Typed, ty: Type, role: &str) -> Built {
     if operand.as_text().is_none() && widening(&operand.ty, &ty).is_none() {
         return Err(TypeError::new(format!("{role} must be {ty}, and this is {}", operand.ty)));
     }

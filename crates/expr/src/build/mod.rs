@@ -26,7 +26,7 @@ use epzilla_model::{Type, Value};
 
 pub use self::array::array_of;
 pub use self::call::{call, function_names, is_function};
-pub use self::coerce::{cast, condition, unify};
+pub use self::coerce::{cast, condition, expect, unify};
 pub use self::compare::{between, in_list, is_null, same};
 pub use self::literal::number;
 pub use self::logic::{and, case, is_truth, not, or};

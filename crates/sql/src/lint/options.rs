@@ -3,7 +3,7 @@
 use crate::declare;
 use crate::diagnostic::{Diagnostic, did_you_mean};
 use crate::options::one_slip_from;
-use crate::plan::{Plan, Step};
+use crate::plan::{Logic, Plan, Step};
 use crate::syntax::ast::Setting;
 
 const STATE_TTL: &str = "state_ttl";
@@ -29,5 +29,7 @@ pub fn check_options<'a>(options: &'a [Setting], plan: &'a Plan) -> impl Iterato
 }
 
 fn uses_ttl(plan: &Plan) -> bool {
-    matches!(&plan.step, Step::Stateful(operator) if operator.ttl.is_some()) || plan.inputs.iter().any(uses_ttl)
+    let of_join = |logic: &Logic| if let Logic::Join(join) = logic { join.loose?.ttl } else { None };
+    matches!(&plan.step, Step::Stateful(operator) if operator.ttl.or(of_join(&operator.logic)).is_some())
+        || plan.inputs.iter().any(uses_ttl)
 }

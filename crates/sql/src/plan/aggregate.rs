@@ -1,6 +1,9 @@
 //! Aggregates, as both `GROUP BY` and `OVER` use them.
 
+use epzilla_expr::Expr;
 use serde::{Deserialize, Serialize};
+
+use super::SortKey;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate {
@@ -10,6 +13,17 @@ pub struct Aggregate {
     /// A column that must be true for the row to count.
     pub filter: Option<usize>,
     pub distinct: bool,
+    /// It takes its rows in this order, and else in that of time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<SortKey>,
+}
+
+/// Aggregates over the matches that a join or a lookup finds for one row.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    /// Over the row followed by its match. These are the columns that the aggregates name.
+    pub inputs: Vec<Expr>,
+    pub aggregates: Vec<Aggregate>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +54,42 @@ pub enum AggregateFunction {
     ArgMin,
     ArgMax,
     Quantile(Quantile),
+    /// `percentile_disc`: the first value that has this fraction of all up to it.
+    Discrete {
+        fraction: f64,
+        descending: bool,
+    },
+    /// The most frequent value, and of several the least.
+    Mode,
+    /// `approx_count_distinct`.
+    Estimate,
+    /// Of two `DOUBLE`s, `y` and `x`.
+    Relation(Statistic),
+    /// Of a `DOUBLE`: each value counts so much, and the mean before it the rest.
+    Ewma(f64),
+    /// The value of the only row. A second row is a failure.
+    Only,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Statistic {
+    Correlation,
+    SampleCovariance,
+    Covariance,
+    Slope,
+    Intercept,
+    Determination,
+}
+
+impl Statistic {
+    pub const NAMED: [(&str, Self); 6] = [
+        ("corr", Self::Correlation),
+        ("covar_samp", Self::SampleCovariance),
+        ("covar_pop", Self::Covariance),
+        ("regr_slope", Self::Slope),
+        ("regr_intercept", Self::Intercept),
+        ("regr_r2", Self::Determination),
+    ];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,14 +112,19 @@ pub enum Number {
 
 impl Aggregate {
     pub(crate) fn columns_mut(&mut self) -> impl Iterator<Item = &mut usize> {
-        self.arguments.iter_mut().chain(&mut self.filter)
+        self.arguments.iter_mut().chain(&mut self.filter).chain(self.order.iter_mut().map(|key| &mut key.column))
     }
 }
 
 impl AggregateFunction {
     /// Whether `DISTINCT` can change its result.
     pub(crate) fn counts_repeats(self) -> bool {
-        !matches!(self, Self::Min | Self::Max | Self::ArgMin | Self::ArgMax)
+        !matches!(self, Self::Min | Self::Max | Self::ArgMin | Self::ArgMax | Self::Estimate)
+    }
+
+    /// Whether `ORDER BY` can.
+    pub(crate) fn heeds_order(self) -> bool {
+        matches!(self, Self::First { .. } | Self::Last { .. } | Self::Collect { .. } | Self::Ewma(_))
     }
 
     pub fn name(self) -> &'static str {
@@ -90,6 +145,12 @@ impl AggregateFunction {
             Self::ArgMax => "arg_max",
             Self::Quantile(Quantile { fraction: 0.5, .. }) => "median",
             Self::Quantile(_) => "quantile_cont",
+            Self::Discrete { .. } => "percentile_disc",
+            Self::Mode => "mode",
+            Self::Estimate => "approx_count_distinct",
+            Self::Relation(statistic) => Statistic::NAMED.iter().find(|it| it.1 == statistic).map_or("", |it| it.0),
+            Self::Ewma(_) => "ewma",
+            Self::Only => "only",
         }
     }
 }

@@ -18,6 +18,7 @@
 mod aggregate;
 #[cfg(feature = "faults")]
 mod faults;
+mod framed;
 mod names;
 mod operator;
 mod pattern;
@@ -26,11 +27,13 @@ mod reach;
 use std::mem::swap;
 use std::sync::Arc;
 
-pub use aggregate::{Aggregate, AggregateFunction, Number, Quantile};
+pub use aggregate::{Aggregate, AggregateFunction, Number, Quantile, Statistic, Summary};
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
+pub use framed::{Extent, Framed, FramedFunction, Partitions};
 pub use operator::{
-    AsOf, Closing, Deadline, Frame, Frontier, Grouping, Join, Logic, Operator, Port, Sliding, SortKey, WindowFunction,
+    AsOf, Closing, Deadline, Fill, Frame, Frontier, Grouping, Join, Logic, Loose, Operator, Port, Sliding, SortKey,
+    WindowFunction,
 };
 pub use pattern::{Formula, Instruction, Pattern, Place, RowsPerMatch, Skip, Term, Tracker, Variable, Variables};
 pub use reach::{Reach, reaches};
@@ -64,9 +67,25 @@ pub enum Step {
         column: usize,
         slide: Micros,
         size: Micros,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        layout: Option<HopLayout>,
     },
     Lookup(Box<Lookup>),
     Stateful(Box<Operator>),
+    /// Repeats a row for each element of the array in `column`, and appends that and its position.
+    Unnest {
+        column: usize,
+        /// Whether a row without elements is padded with NULLs, and not dropped.
+        keeps_empty: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HopLayout {
+    /// The windows are aligned to so long after the epoch.
+    pub offset: Micros,
+    /// `CUMULATE`: all windows within one `size` start together, and only their ends slide.
+    pub is_cumulative: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +94,8 @@ pub enum JoinKind {
     Inner,
     /// As `Inner`, and a row padded with NULLs if there is no match.
     Left,
-    /// The left row once, with one more column that says whether there is a match.
+    /// The left row once, with one more column that says whether there is a match, or with a [`Summary`] of its
+    /// matches.
     Exists,
 }
 
@@ -93,6 +113,11 @@ pub struct Lookup {
     /// Only for messages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub table_names: Vec<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+    /// Over the input row: what must lie within the index's `span`. The condition says so too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Expr>,
 }
 
 /// The rows of a table that pass `filter`, by `keys`. None of the expressions can fail.
@@ -101,24 +126,46 @@ pub struct TableIndex {
     pub table: Name,
     pub filter: Expr,
     pub keys: Vec<Expr>,
+    /// If rows are also found by a value between these two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub span: Option<[Expr; 2]>,
+}
+
+impl Lookup {
+    pub fn can_fail(&self) -> bool {
+        self.summary.is_some() || self.condition.can_fail() || self.columns.iter().any(Expr::can_fail)
+    }
+}
+
+/// The parts of a step that change none of its rows.
+#[derive(Default)]
+struct Inessentials {
+    table_names: Vec<Name>,
+    probe: Option<Expr>,
+    span: Option<[Expr; 2]>,
+    pattern_text: String,
 }
 
 impl Step {
-    /// What only messages show is set aside meanwhile, so that it prevents no sharing.
+    /// What changes no row is set aside meanwhile, so that it prevents no sharing.
     fn identity(&mut self) -> Digest {
         if let Self::Read(definition) = self {
             return definition.version;
         }
-        let (mut table_names, mut pattern_text) = (Vec::new(), String::new());
-        self.swap_wording(&mut table_names, &mut pattern_text);
+        let mut aside = Inessentials::default();
+        self.swap_inessentials(&mut aside);
         let identity = Digest::of(self);
-        self.swap_wording(&mut table_names, &mut pattern_text);
+        self.swap_inessentials(&mut aside);
         identity
     }
 
-    fn swap_wording(&mut self, table_names: &mut Vec<Name>, pattern_text: &mut String) {
+    fn swap_inessentials(&mut self, Inessentials { table_names, probe, span, pattern_text }: &mut Inessentials) {
         match self {
-            Self::Lookup(lookup) => swap(&mut lookup.table_names, table_names),
+            Self::Lookup(lookup) => {
+                swap(&mut lookup.table_names, table_names);
+                swap(&mut lookup.probe, probe);
+                swap(&mut lookup.index.span, span);
+            }
             Self::Stateful(operator) => {
                 if let Logic::Pattern(pattern) = &mut operator.logic {
                     swap(&mut pattern.text, pattern_text);

@@ -5,8 +5,8 @@ use epzilla_expr::Expr;
 use epzilla_model::Name;
 
 use super::{
-    Aggregate, AggregateFunction, Closing, JoinKind, Logic, Operator, Plan, Quantile, RowsPerMatch, Step,
-    WindowFunction,
+    Aggregate, AggregateFunction, Closing, FramedFunction, JoinKind, Logic, Operator, Plan, Quantile, RowsPerMatch,
+    Step, Summary, WindowFunction,
 };
 
 /// A computed column is named by its expression, cut to this many characters.
@@ -37,7 +37,12 @@ impl Plan {
             Step::Select { columns, .. } => names = columns.iter().map(|column| of_expr(column, &names)).collect(),
             Step::Union => {}
             Step::Hop { .. } => names.extend(window_edges()),
-            Step::Lookup(lookup) if lookup.kind == JoinKind::Exists => names.push("exists".into()),
+            Step::Unnest { column, .. } => {
+                names.extend([cut(&format!("unnest({})", names[*column])), "ordinality".into()])
+            }
+            Step::Lookup(lookup) if lookup.kind == JoinKind::Exists => {
+                names.extend(answers(lookup.summary.as_ref(), &[&names[..], &lookup.table_names].concat()));
+            }
             Step::Lookup(lookup) => {
                 names.extend(lookup.columns.iter().map(|column| of_expr(column, &lookup.table_names)))
             }
@@ -51,10 +56,11 @@ impl Operator {
     fn names(&self, mut names: Vec<Name>) -> Vec<Name> {
         match &self.logic {
             Logic::Join(join) if join.kind == JoinKind::Exists => {
-                names.truncate(names.len() - join.right_width);
-                names.push("exists".into());
+                let answers = answers(join.summary.as_ref(), &names);
+                names.splice(names.len() - join.right_width.., answers);
             }
-            Logic::Join(_) | Logic::AsOf(_) | Logic::Suppress(_) => {}
+            Logic::Join(_) | Logic::AsOf(_) | Logic::Suppress(_) | Logic::Fill(_) => {}
+            Logic::Framed(framed) => names.extend(Vec::from_iter(framed.functions.iter().map(|it| it.name(&names)))),
             Logic::Pattern(pattern) => {
                 if pattern.rows == RowsPerMatch::One {
                     names = self.ports[0].key.iter().map(|&column| names[column].clone()).collect();
@@ -97,6 +103,31 @@ impl Aggregate {
         let filter = self.filter.map(|column| format!(" FILTER ({})", input[column])).unwrap_or_default();
         cut(&format!("{}({distinct}{arguments}){filter}", self.function.name()))
     }
+}
+
+impl FramedFunction {
+    pub fn name(&self, input: &[Name]) -> Name {
+        match self {
+            Self::Aggregate(aggregate, _) => aggregate.name(input),
+            Self::Neighbour { column, offset, .. } => {
+                cut(&format!("{}({}, {})", if *offset < 0 { "lag" } else { "lead" }, input[*column], offset.abs()))
+            }
+            Self::DenseRank => "dense_rank()".into(),
+        }
+    }
+}
+
+impl Summary {
+    /// `pair` names the columns of a row and its match.
+    pub fn names(&self, pair: &[Name]) -> Vec<Name> {
+        let inputs = Vec::from_iter(self.inputs.iter().map(|input| of_expr(input, pair)));
+        self.aggregates.iter().map(|aggregate| aggregate.name(&inputs)).collect()
+    }
+}
+
+/// What a subquery appends.
+fn answers(summary: Option<&Summary>, pair: &[Name]) -> Vec<Name> {
+    summary.map_or_else(|| vec!["exists".into()], |summary| summary.names(pair))
 }
 
 fn window_edges() -> [Name; 2] {

@@ -4,7 +4,7 @@ use epzilla_expr::Expr;
 use epzilla_model::{Micros, Name};
 use serde::{Deserialize, Serialize};
 
-use super::{Aggregate, JoinKind, Pattern};
+use super::{Aggregate, Framed, JoinKind, Pattern, Summary};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Operator {
@@ -50,6 +50,8 @@ pub enum Logic {
     Suppress(Micros),
     Pattern(Box<Pattern>),
     AsOf(AsOf),
+    Framed(Framed),
+    Fill(Fill),
 }
 
 /// A join of two streams. It emits the left row's columns, then the right row's or the `Exists` flag.
@@ -58,11 +60,35 @@ pub struct Join {
     pub kind: JoinKind,
     /// In any match, the right row's time is at least this much after the left row's. Negative if it looks back.
     pub earliest: Micros,
-    /// Never empty. A left row's deadline is the first of them.
+    /// A left row's deadline is the first of them. An inner join may have a `ttl` instead.
     pub deadlines: Vec<Deadline>,
     /// Over the left row followed by the right row. It includes the time bounds.
     pub condition: Expr,
     pub right_width: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loose: Option<Loose>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+}
+
+/// What stands in for a constant bound that a join's condition lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Loose {
+    /// The `state_ttl`: rows that are further apart do not meet.
+    pub ttl: Option<Micros>,
+    /// Whether each left row brings its deadline in a column, which may be any time.
+    pub has_own_deadline: bool,
+}
+
+/// Passes the rows of a `GROUP BY`, and follows each with rows for its key's empty windows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fill {
+    /// The columns in which an empty window's row differs from the row before it, over that row. They cannot fail.
+    pub changes: Vec<(usize, Expr)>,
+    /// The column of the window's end.
+    pub end: usize,
+    /// The last empty window ends at most so long after the last that had rows.
+    pub length: Micros,
 }
 
 /// An upper bound on the right rows that can match a left row, counted from one of the left row's time columns.
@@ -95,7 +121,7 @@ pub struct Sliding {
     pub functions: Vec<WindowFunction>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SortKey {
     pub column: usize,
     pub descending: bool,
@@ -148,7 +174,8 @@ impl Operator {
             Logic::Suppress(_) => self.frontier.is_unbounded(),
             Logic::Pattern(pattern) => pattern.remembers_keys(),
             Logic::AsOf(_) => true,
-            Logic::Join(_) | Logic::Grouping(_) => false,
+            Logic::Framed(framed) => !framed.is_timed(),
+            Logic::Join(_) | Logic::Grouping(_) | Logic::Fill(_) => false,
         }
     }
 }

@@ -180,8 +180,12 @@ impl Pattern {
 
     /// How long after its first row a match is decided at the latest. `NEXT` and `$` may wait for any later row.
     pub fn longest_wait(&self) -> Option<Micros> {
-        let reads_next = self.all_terms().filter_map(Term::place).any(|place| place.shift > 0);
-        self.within.filter(|_| !reads_next && !self.program.contains(&Instruction::AtEnd))
+        self.within.filter(|_| !self.looks_ahead())
+    }
+
+    pub fn looks_ahead(&self) -> bool {
+        self.all_terms().filter_map(Term::place).any(|place| place.shift > 0)
+            || self.program.contains(&Instruction::AtEnd)
     }
 
     pub(crate) fn columns_mut(&mut self) -> impl Iterator<Item = &mut usize> {

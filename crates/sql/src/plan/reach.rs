@@ -55,7 +55,7 @@ fn reach(plan: &Plan, of_read: &impl Fn(&Name) -> Reach, is_known: &impl Fn(&Pla
             (Some(window), add(Some(window.saturating_add(window.min(DAY))), Some(shift)))
         }
         Step::Hop { size, .. } => (Some(*size), Some(*size)),
-        Step::Union | Step::Lookup(_) => (Some(0), Some(0)),
+        Step::Union | Step::Lookup(_) | Step::Unnest { .. } => (Some(0), Some(0)),
     };
     Reach { nominal: add(below.nominal, nominal), certain: add(below.certain, certain), ..below }
 }
@@ -88,9 +88,16 @@ fn shift(expr: &Expr) -> Option<Micros> {
 fn span(operator: &Operator) -> Option<Micros> {
     match &operator.logic {
         Logic::Sliding(sliding) => sliding_span(sliding, operator.ttl),
+        Logic::Framed(framed) => {
+            let [behind, ahead] = framed.reach(operator.ttl);
+            add(behind, ahead)
+        }
         _ if operator.remembers_keys() => None,
+        Logic::Fill(fill) => Some(fill.length),
         Logic::Join(join) => {
+            let loose = join.loose.unwrap_or_default();
             let ahead = join.deadlines.iter().map(|it| it.offset.max(it.last_chance).max(0)).max();
+            let ahead = ahead.or(loose.ttl).filter(|_| !loose.has_own_deadline);
             add(ahead, Some(join.earliest.min(0).saturating_abs()))
         }
         Logic::Grouping(grouping) => match grouping.closing {
@@ -122,7 +129,7 @@ fn is_chained(operator: &Operator) -> bool {
         Logic::Suppress(_) => true,
         Logic::Grouping(grouping) => matches!(grouping.closing, Closing::Session { .. }),
         Logic::Pattern(pattern) => pattern.skip != Skip::ToNextRow,
-        Logic::Join(_) | Logic::Sliding(_) | Logic::AsOf(_) => false,
+        Logic::Join(_) | Logic::Sliding(_) | Logic::AsOf(_) | Logic::Framed(_) | Logic::Fill(_) => false,
     }
 }
 

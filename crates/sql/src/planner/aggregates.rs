@@ -3,29 +3,202 @@
 use epzilla_expr::{Expr, Typed, build};
 use epzilla_model::{Type, Value};
 
-use super::binder::Binder;
+use super::all;
+use super::binder::{Binder, Clause};
+use super::calls::{AggregateCall, Order};
 use crate::diagnostic::Span;
-use crate::plan::{AggregateFunction, Number, Quantile};
+use crate::plan::{AggregateFunction, Number, Quantile, Statistic};
+use crate::scalar;
+use crate::syntax::ast::Call;
+
+/// By how many arguments they take.
+pub const OF_ONE: &[&str] = &[
+    "count",
+    "sum",
+    "avg",
+    "min",
+    "max",
+    "stddev",
+    "stddev_samp",
+    "stddev_pop",
+    "variance",
+    "var_samp",
+    "var_pop",
+    "bool_and",
+    "bool_or",
+    "every",
+    "count_if",
+    "array_agg",
+    "median",
+    "mode",
+    "approx_count_distinct",
+    "approx_distinct",
+    "any_value",
+    "first",
+    "last",
+    "first_value",
+    "last_value",
+];
+pub const OF_TWO: &[&str] = &[
+    "arg_min",
+    "arg_max",
+    "min_by",
+    "max_by",
+    "quantile_cont",
+    "quantile_disc",
+    "percentile_cont",
+    "percentile_disc",
+    "approx_percentile",
+    "approx_quantile",
+    "string_agg",
+    "listagg",
+    "corr",
+    "covar_samp",
+    "covar_pop",
+    "regr_slope",
+    "regr_intercept",
+    "regr_r2",
+    "ewma",
+];
+
+/// An aggregate, and the type of its result.
+pub struct Chosen {
+    pub call: AggregateCall,
+    pub ty: Type,
+    /// `string_agg` joins the array that its aggregate collects.
+    separator: Option<Typed>,
+}
 
 impl Binder<'_, '_> {
-    /// The function, its arguments in the types that it works on, and the type of its result.
-    pub(super) fn choose_aggregate(
+    pub(super) fn aggregate(&mut self, name: &str, call: &Call, clause: Clause, span: Span) -> Option<Chosen> {
+        let filter = call.filter.as_ref().map_or(Some(None), |filter| self.condition(filter, clause).map(Some));
+        let keys = all(call.order_by.iter().map(|key| self.value(&key.expr, clause)));
+        let is_count = name == "count";
+        let written = if let ([row], true) = (&call.args[..], is_count) { scalar::fields(row) } else { &call.args };
+        let (mut arguments, keys) = (all(written.iter().map(|argument| self.value(argument, clause)))?, keys?);
+        let mut is_descending = false;
+        match (name, arguments.len(), &keys[..]) {
+            ("count", 0, _) => {
+                let call = AggregateCall { filter: filter?, ..AggregateCall::count_all() };
+                return Some(Chosen { call, ty: Type::BigInt, separator: None });
+            }
+            ("count", 2.., _) if call.distinct => {
+                let texts: Result<_, _> =
+                    arguments.into_iter().map(|field| build::cast(field, Type::Varchar, false)).collect();
+                arguments = vec![self.planner.typed(span, texts.and_then(|texts| build::call("array", texts)))?];
+            }
+            ("percentile_cont" | "percentile_disc", 1, [key]) | ("mode", 0, [key]) => {
+                arguments.insert(0, key.clone());
+                is_descending = call.order_by[0].descending;
+            }
+            ("string_agg" | "listagg", 1, _) => arguments.push(Typed::literal(Value::text(","))),
+            _ => {}
+        }
+        if arguments.len() != if OF_TWO.contains(&name) { 2 } else { 1 } || call.star {
+            let (takes, help) = match name {
+                "percentile_cont" | "percentile_disc" => {
+                    ("a fraction", "write `percentile_cont(0.95) WITHIN GROUP (ORDER BY x)`")
+                }
+                "ewma" => ("2 arguments", "write `ewma(x, 0.2)`, with the weight of the latest value"),
+                _ if OF_TWO.contains(&name) => ("2 arguments", "name the columns that it should read"),
+                _ => ("one argument", "name the column that it should read; only count takes `*`"),
+            };
+            return self.planner.refuse(span, format!("`{}` takes {takes}", call.name), help);
+        }
+        let mut arguments = arguments.into_iter();
+        let (first, second) = (arguments.next()?, arguments.next());
+        let separator = second.clone().filter(|_| matches!(name, "string_agg" | "listagg"));
+        let (function, arguments, ty) = match second {
+            None => self
+                .of_one(name, first, call.ignore_nulls, span)
+                .map(|(function, one, ty)| (function, vec![one], ty))?,
+            Some(second) => self.of_two(name, [first, second], is_descending, span)?,
+        };
+        let distinct = call.distinct && function.counts_repeats();
+        if distinct && (arguments.len() > 1 || matches!(function, AggregateFunction::Ewma(_))) {
+            return self.planner.refuse(span, format!("`{name}` takes no DISTINCT"), "remove it");
+        }
+        let keys = keys.into_iter().zip(&call.order_by).filter(|_| function.heeds_order());
+        let order = keys.map(|(key, written)| Order::new(key.expr, written)).collect();
+        Some(Chosen { call: AggregateCall { function, arguments, filter: filter?, distinct, order }, ty, separator })
+    }
+
+    /// The call's value, from the column that `place` gives its aggregate.
+    pub(super) fn result(
+        &mut self,
+        Chosen { call, ty, separator }: Chosen,
+        span: Span,
+        place: impl FnOnce(&mut Self, AggregateCall) -> Option<usize>,
+    ) -> Option<Typed> {
+        let result = Typed::column(place(self, call)?, ty);
+        match separator {
+            Some(separator) => self.planner.typed(span, build::call("array_to_string", vec![result, separator])),
+            None => Some(result),
+        }
+    }
+
+    fn of_two(
         &mut self,
         name: &str,
-        arguments: Vec<Typed>,
-        ignore_nulls: bool,
+        [first, second]: [Typed; 2],
+        is_descending: bool,
         span: Span,
     ) -> Option<(AggregateFunction, Vec<Expr>, Type)> {
-        let mut arguments = arguments.into_iter();
-        let (function, argument, ty) = match (arguments.next()?, arguments.next()) {
-            (value, None) => self.of_one(name, value, ignore_nulls, span)?,
-            (value, Some(fraction)) if name == "quantile_cont" => self.quantile_cont(value, fraction, span)?,
-            (value, Some(key)) => {
-                let function = if name.contains("min") { AggregateFunction::ArgMin } else { AggregateFunction::ArgMax };
-                return Some((function, vec![value.expr, key.expr], value.ty));
+        if let Some(&(_, statistic)) = Statistic::NAMED.iter().find(|(known, _)| *known == name) {
+            let arguments = all([first, second].map(|argument| self.double(name, argument, span)))?;
+            return Some((AggregateFunction::Relation(statistic), arguments, Type::Double));
+        }
+        let (function, argument, ty) = match name {
+            "arg_min" | "min_by" => return Some((AggregateFunction::ArgMin, vec![first.expr, second.expr], first.ty)),
+            "arg_max" | "max_by" => return Some((AggregateFunction::ArgMax, vec![first.expr, second.expr], first.ty)),
+            "string_agg" | "listagg" if second.expr.as_literal().is_none() => {
+                return self.planner.refuse(span, "the separator must be a constant", "write `string_agg(x, ', ')`");
+            }
+            "string_agg" | "listagg" => {
+                (AggregateFunction::Collect { ignore_nulls: true }, first.expr, Type::Varchar.array())
+            }
+            "ewma" => (
+                AggregateFunction::Ewma(self.fraction(name, second, span)?),
+                self.double(name, first, span)?,
+                Type::Double,
+            ),
+            "percentile_disc" | "quantile_disc" => {
+                let fraction = self.fraction(name, second, span)?;
+                (AggregateFunction::Discrete { fraction, descending: is_descending }, first.expr, first.ty)
+            }
+            _ if matches!(first.ty, Type::Varchar | Type::Boolean | Type::Inet | Type::Array(_)) => {
+                let message = format!("`{name}` needs a number, a time or an interval, not {}", first.ty);
+                return self.planner.refuse(span, message, "cast the argument, as in `x::DOUBLE`");
+            }
+            _ => {
+                let fraction = self.fraction(name, second, span)?;
+                let is_double = name != "quantile_cont" && first.ty.is_numeric();
+                let value =
+                    if is_double { Typed { expr: self.double(name, first, span)?, ty: Type::Double } } else { first };
+                self.quantile(value, if is_descending { 1.0 - fraction } else { fraction }, span)?
             }
         };
         Some((function, vec![argument], ty))
+    }
+
+    fn double(&mut self, name: &str, argument: Typed, span: Span) -> Option<Expr> {
+        if !argument.ty.is_numeric() && argument.ty != Type::Null {
+            let message = format!("`{name}` needs a number, not {}", argument.ty);
+            let is_time = matches!(argument.ty, Type::Timestamp | Type::Interval);
+            let help = if is_time { "`epoch(x)` gives its seconds" } else { "cast the argument, as in `x::DOUBLE`" };
+            return self.planner.refuse(span, message, help);
+        }
+        Some(self.planner.typed(span, build::cast(argument, Type::Double, false))?.expr)
+    }
+
+    fn fraction(&mut self, name: &str, fraction: Typed, span: Span) -> Option<f64> {
+        match build::cast(fraction, Type::Double, false).ok().as_ref().and_then(|fraction| fraction.expr.as_literal()) {
+            Some(&Value::Double(fraction @ 0.0..=1.0)) => Some(fraction),
+            _ => {
+                let message = format!("the fraction of `{name}` must be a constant from 0 to 1");
+                self.planner.refuse(span, message, "for 95 percent write 0.95")
+            }
+        }
     }
 
     fn of_one(
@@ -48,8 +221,11 @@ impl Binder<'_, '_> {
             ("count", _) => (Count, expr, Type::BigInt),
             ("min", _) => (Min, expr, ty),
             ("max", _) => (Max, expr, ty),
-            ("first_value", _) => (First { ignore_nulls }, expr, ty),
-            ("last_value", _) => (Last { ignore_nulls }, expr, ty),
+            ("first_value" | "first", _) => (First { ignore_nulls }, expr, ty),
+            ("any_value", _) => (First { ignore_nulls: true }, expr, ty),
+            ("mode", _) => (AggregateFunction::Mode, expr, ty),
+            ("approx_count_distinct" | "approx_distinct", _) => (AggregateFunction::Estimate, expr, Type::BigInt),
+            ("last_value" | "last", _) => (Last { ignore_nulls }, expr, ty),
             ("array_agg", _) => (Collect { ignore_nulls }, expr, self.planner.typed(span, build::array_of(ty))?),
             ("median", _) => self.quantile(argument, 0.5, span)?,
             ("bool_and" | "every" | "bool_or" | "count_if", _) => {
@@ -65,33 +241,11 @@ impl Binder<'_, '_> {
             ("avg", Some((number, ty))) => {
                 (Avg(number), expr, if number == Number::BigInt { Type::Double } else { ty })
             }
-            (_, Some((number, _))) if number != Number::Interval => {
-                let double = self.planner.typed(span, build::cast(argument, Type::Double, false))?.expr;
-                (Spread { sample: !name.ends_with("_pop"), root: name.starts_with("stddev") }, double, Type::Double)
-            }
             _ => {
-                return self.planner.refuse(
-                    span,
-                    format!("`{name}` needs a number, not {ty}"),
-                    "cast the argument, as in `x::DOUBLE`",
-                );
+                let spread = Spread { sample: !name.ends_with("_pop"), root: name.starts_with("stddev") };
+                (spread, self.double(name, argument, span)?, Type::Double)
             }
         })
-    }
-
-    fn quantile_cont(&mut self, value: Typed, fraction: Typed, span: Span) -> Option<(AggregateFunction, Expr, Type)> {
-        if matches!(value.ty, Type::Varchar | Type::Boolean | Type::Inet | Type::Array(_)) {
-            let message = format!("`quantile_cont` needs a number, a time or an interval, not {}", value.ty);
-            return self.planner.refuse(span, message, "cast the argument, as in `x::DOUBLE`");
-        }
-        match build::cast(fraction, Type::Double, false).ok().as_ref().and_then(|fraction| fraction.expr.as_literal()) {
-            Some(&Value::Double(fraction @ 0.0..=1.0)) => self.quantile(value, fraction, span),
-            _ => self.planner.refuse(
-                span,
-                "the fraction of `quantile_cont` must be a constant from 0 to 1",
-                "the 95th percentile is `quantile_cont(x, 0.95)`",
-            ),
-        }
     }
 
     fn quantile(&mut self, value: Typed, fraction: f64, span: Span) -> Option<(AggregateFunction, Expr, Type)> {

@@ -1,10 +1,11 @@
 //! Gives the expressions of one `SELECT` their meaning: columns, subqueries, and the calls that summarise rows.
 
-use epzilla_expr::{Expr, Typed};
-use epzilla_model::Name;
+use epzilla_expr::{Expr, Typed, build};
+use epzilla_model::{Name, Type};
 
 use super::Planner;
 use super::calls::{self, Summaries};
+use super::group_window::GroupWindow;
 use super::pattern::Navigation;
 use super::query::Ctes;
 use super::scope::Scope;
@@ -39,9 +40,12 @@ pub struct Binder<'a, 'p> {
     ctes: &'a Ctes<'a>,
     pub clause: Clause,
     pub windows: &'a [NamedWindow],
-    /// `GROUP BY`, `HAVING` and `QUALIFY` may use the select list's aliases, where no column has the name.
+    /// The select list's aliases count where no column has the name. An item can use those before it.
     pub aliases: &'a [SelectItem],
     pub summaries: Summaries,
+    /// The one in `GROUP BY`.
+    pub group_window: Option<&'a GroupWindow<'a>>,
+    pub has_unnested: bool,
     /// In `DEFINE` and `MEASURES`.
     pub navigation: Option<Box<Navigation>>,
 }
@@ -56,6 +60,8 @@ impl<'a, 'p> Binder<'a, 'p> {
             windows: &[],
             aliases: &[],
             summaries: Summaries::default(),
+            group_window: None,
+            has_unnested: false,
             navigation: None,
         }
     }
@@ -83,9 +89,12 @@ impl<'a, 'p> Binder<'a, 'p> {
 
     pub fn select_list(&mut self, items: &[SelectItem], clause: Clause) -> Option<Vec<Selected>> {
         let (mut list, mut is_whole) = (Vec::with_capacity(items.len()), true);
-        for (item, number) in items.iter().zip(1..) {
-            is_whole &= self.select_item(item, number, clause, &mut list).is_some();
+        let aliases = self.aliases;
+        for (at, item) in items.iter().enumerate() {
+            self.aliases = &aliases[..at.min(aliases.len())];
+            is_whole &= self.select_item(item, at + 1, clause, &mut list).is_some();
         }
+        self.aliases = aliases;
         is_whole.then_some(list)
     }
 
@@ -126,56 +135,80 @@ impl<'a, 'p> Binder<'a, 'p> {
         if self.scope.may_be_incomplete() {
             return None;
         }
-        let aliased = self.aliases.iter().find_map(|item| match item {
-            SelectItem::Expr { expr, alias: Some(alias) } if table.is_none() && alias.name == name.name => Some(expr),
+        let aliased = self.aliases.iter().enumerate().find_map(|(at, item)| match item {
+            SelectItem::Expr { expr, alias: Some(alias) } if table.is_none() && alias.name == name.name => {
+                Some((at, expr))
+            }
             _ => None,
         });
-        match (aliased, self.clause) {
-            (Some(expr), Clause::GroupBy | Clause::Having | Clause::Qualify) => {
-                let aliases = std::mem::take(&mut self.aliases);
+        match aliased {
+            Some((_, expr)) if self.clause == Clause::Where && calls::summarises(expr) => self.planner.refuse(
+                name.span,
+                format!("WHERE comes before the aggregates and windows, so it cannot use the alias `{name}`"),
+                "filter an aggregate with HAVING, and a window's result with QUALIFY",
+            ),
+            Some((at, expr)) => {
+                self.planner.begin_expansion(name.span)?;
+                let aliases = self.aliases;
+                self.aliases = &aliases[..at];
                 let value = scalar::bind(expr, self);
                 self.aliases = aliases;
-                value
+                self.planner.end_expansion(value, name.span)
             }
-            (Some(expr), Clause::Where) => {
-                let help = if calls::summarises(expr) {
-                    "filter an aggregate with HAVING, and a window's result with QUALIFY"
-                } else {
-                    "repeat its expression here"
-                };
-                self.planner.refuse(
-                    name.span,
-                    format!("WHERE comes before the select list, so it cannot use the alias `{name}`"),
-                    help,
-                )
-            }
-            _ => self.planner.fail(self.scope.unknown_column(table, name)),
+            None => self.window_time(table, name).or_else(|| self.planner.fail(self.scope.unknown_column(table, name))),
         }
+    }
+
+    /// Flink's name for a window's last millisecond.
+    fn window_time(&self, table: Option<&Ident>, name: &Ident) -> Option<Typed> {
+        let end = Ident { name: "window_end".into(), span: name.span };
+        let end = self
+            .scope
+            .find(table, &end)
+            .ok()?
+            .filter(|end| name.name.is("window_time") && end.ty == Type::Timestamp)?;
+        Some(Typed { expr: Expr::Column(end.id).shifted(-1000), ty: Type::Timestamp })
     }
 }
 
 impl scalar::Context for Binder<'_, '_> {
     fn special(&mut self, expr: &ast::Expr) -> Option<Option<Typed>> {
         self.planner.diagnostics.extend(crate::lint::check_divisor(expr));
-        if self.navigation.is_some() {
+        if let ExprKind::Call(call) = &expr.kind
+            && !calls::is_summary(call)
+            && self.planner.is_own_function(call)
+        {
+            let arguments = super::all(call.args.iter().map(|argument| scalar::bind(argument, self)));
+            return Some(self.planner.call_function(call, arguments, expr.span));
+        } else if let ExprKind::Is { expr: operand, test: ast::Test::Null } = &expr.kind {
+            let operand = scalar::bind(operand, self);
+            self.planner
+                .diagnostics
+                .extend(operand.as_ref().and_then(|it| crate::lint::check_null_test(&it.expr, expr.span)));
+            return Some(operand.and_then(|operand| self.planner.typed(expr.span, build::is_null(operand))));
+        } else if self.navigation.is_some() {
             return self.in_pattern(expr);
         }
         Some(match &expr.kind {
             ExprKind::Column { table, name } => self.column(table.as_deref(), name),
             ExprKind::Call(call) if calls::is_summary(call) => self.summary(call, expr.span),
-            ExprKind::Exists(_) | ExprKind::InQuery { .. } if self.clause == Clause::On => self.planner.refuse(
-                expr.span,
-                "ON cannot hold a subquery",
-                "move it to WHERE, or into a WITH query that the join reads",
-            ),
-            ExprKind::Exists(query) => self.planner.exists(query, self.scope, self.ctes, expr.span),
-            ExprKind::InQuery { expr: value, query } => scalar::bind(value, self)
-                .and_then(|value| self.planner.in_query(value, query, self.scope, self.ctes, expr.span)),
-            ExprKind::Subquery(_) => {
-                let help =
-                    "read a table's value with LEFT JOIN, and summarise a stream with an aggregate OVER a window";
-                self.planner.refuse(expr.span, "a subquery cannot be used as a value", help)
+            ExprKind::Call(call) if call.name.name.is("unnest") => self.unnest_in_list(call, expr.span),
+            ExprKind::Call(call) if super::group_window::is_known(call.name.name.folded().as_str()) => {
+                self.window_edge(call, expr.span)
             }
+            ExprKind::Exists(_) | ExprKind::InQuery { .. } | ExprKind::Subquery(_) if self.clause == Clause::On => {
+                self.planner.refuse(
+                    expr.span,
+                    "ON cannot hold a subquery",
+                    "move it to WHERE, or into a WITH query that the join reads",
+                )
+            }
+            ExprKind::Exists(query) => self.planner.exists(query, self.scope, self.ctes, expr.span),
+            ExprKind::InQuery { expr: value, query } => {
+                let values = super::all(scalar::fields(value).iter().map(|field| scalar::bind(field, self)));
+                values.and_then(|values| self.planner.in_query(&values, query, self.scope, self.ctes, expr.span))
+            }
+            ExprKind::Subquery(query) => self.planner.value_of(query, self.scope, self.ctes, expr.span),
             _ => return None,
         })
     }

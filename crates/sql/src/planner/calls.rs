@@ -1,53 +1,29 @@
-//! Checks calls of aggregates and window functions. Each distinct call becomes a column that an operator makes.
+//! Finds the calls of aggregates and window functions. Each distinct call becomes a column that an operator makes.
 
-use epzilla_expr::{Expr, Typed, build};
-use epzilla_model::{Type, Value};
+use epzilla_expr::{Expr, Typed};
+use epzilla_model::{Digest, Value};
+use foldhash::{HashMap, HashSet};
+use serde::Serialize;
 
+use super::aggregates::{OF_ONE, OF_TWO};
 use super::binder::{Binder, Clause};
-use super::frame::Window;
-use super::{ColumnId, Computed, Planner, all};
+use super::frame::{Framing, Window};
+use super::ranking::WINDOW_FUNCTIONS;
+use super::timing::{Point, Timing};
+use super::{ColumnId, Computed, Planner, bounds};
 use crate::diagnostic::Span;
-use crate::plan::{Aggregate, AggregateFunction, Frame};
-use crate::syntax::ast::{self, Call, ExprKind};
+use crate::plan::{Aggregate, AggregateFunction, SortKey};
+use crate::syntax::ast::{self, Call, ExprKind, OrderKey};
 
-const AGGREGATES: &[&str] = &[
-    "count",
-    "sum",
-    "avg",
-    "min",
-    "max",
-    "stddev",
-    "stddev_samp",
-    "stddev_pop",
-    "variance",
-    "var_samp",
-    "var_pop",
-    "bool_and",
-    "bool_or",
-    "every",
-    "count_if",
-    "array_agg",
-    "arg_min",
-    "arg_max",
-    "min_by",
-    "max_by",
-    "median",
-    "quantile_cont",
-];
-const WINDOW_FUNCTIONS: &[&str] = &["lag", "first_value", "last_value", "row_number"];
-const LOOKING_AHEAD: &[&str] = &["lead", "ntile", "percent_rank", "cume_dist"];
-
-/// Whether the call is named or written like an aggregate or a window function.
-pub fn is_aggregate(name: &str) -> bool {
-    AGGREGATES.contains(&name)
+/// Whether it is the name, in lower case, of an aggregate or a window function.
+pub fn is_known(name: &str) -> bool {
+    [OF_ONE, OF_TWO, WINDOW_FUNCTIONS].iter().any(|names| names.contains(&name))
 }
 
+/// Whether the call is named or written like an aggregate or a window function.
 pub fn is_summary(call: &Call) -> bool {
-    call.over.is_some()
-        || call.distinct
-        || call.filter.is_some()
-        || !call.order_by.is_empty()
-        || [AGGREGATES, WINDOW_FUNCTIONS, LOOKING_AHEAD].iter().copied().flatten().any(|name| call.name.name.is(name))
+    let is_named = || is_known(call.name.name.folded().as_str());
+    call.over.is_some() || call.distinct || call.filter.is_some() || !call.order_by.is_empty() || is_named()
 }
 
 /// Whether the expression holds an aggregate or a window function.
@@ -60,18 +36,34 @@ pub fn summarises(expr: &ast::Expr) -> bool {
     found
 }
 
-#[derive(Clone, PartialEq)]
+/// One key of an `ORDER BY`.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Order {
+    pub expr: Expr,
+    pub descending: bool,
+    nulls_first: bool,
+}
+
+#[derive(Clone, Serialize)]
 pub struct AggregateCall {
     pub function: AggregateFunction,
     pub arguments: Vec<Expr>,
     pub filter: Option<Expr>,
     pub distinct: bool,
+    pub order: Vec<Order>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Serialize)]
 pub enum WindowCall {
-    Aggregate(AggregateCall, Frame),
-    Lag { value: Expr, offset: u64, default: Option<Expr>, ignore_nulls: bool },
+    Aggregate(AggregateCall, Framing),
+    /// `lead`, or with a negative offset `lag`.
+    Neighbour {
+        value: Expr,
+        offset: i64,
+        default: Option<Expr>,
+        ignore_nulls: bool,
+    },
+    DenseRank,
 }
 
 /// A call, the column of its result, and where it first stands.
@@ -85,21 +77,45 @@ pub struct Summary<T> {
 pub struct Summaries {
     pub aggregates: Vec<Summary<AggregateCall>>,
     pub windows: Vec<Summary<(Window, WindowCall)>>,
-    /// What `ORDER BY` inside an aggregate names, each of which must be a time column.
-    pub orders: Vec<(Expr, Span)>,
+    /// The results that are counts.
+    pub counts: HashSet<ColumnId>,
+    ids: HashMap<Digest, ColumnId>,
 }
 
-fn intern<T: PartialEq>(known: &mut Vec<Summary<T>>, call: T, span: Span, planner: &mut Planner) -> ColumnId {
-    known.iter().find(|summary| summary.call == call).map(|summary| summary.id).unwrap_or_else(|| {
-        let id = planner.new_column();
-        known.push(Summary { call, id, span });
-        id
-    })
+impl Order {
+    pub fn new(expr: Expr, key: &OrderKey) -> Self {
+        Self { expr, descending: key.descending, nulls_first: key.nulls_first }
+    }
+
+    pub fn over(self, column: impl FnOnce(Expr) -> usize) -> SortKey {
+        SortKey { column: column(self.expr), descending: self.descending, nulls_first: self.nulls_first }
+    }
 }
 
 impl AggregateCall {
-    fn count_all() -> Self {
-        Self { function: AggregateFunction::Count, arguments: Vec::new(), filter: None, distinct: false }
+    pub fn of(function: AggregateFunction, arguments: Vec<Expr>) -> Self {
+        Self { function, arguments, filter: None, distinct: false, order: Vec::new() }
+    }
+
+    pub fn count_all() -> Self {
+        Self::of(AggregateFunction::Count, Vec::new())
+    }
+
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.arguments.iter_mut().chain(&mut self.filter).chain(self.order.iter_mut().map(|key| &mut key.expr))
+    }
+
+    /// Drops an `ORDER BY` that asks for the order in which the rows come anyway: that of `time`.
+    pub fn assume_order(&mut self, timing: &Timing, time: Point) {
+        let moves_with_time =
+            |id| timing.is_sure(id) && timing.most(time, Point::Column(id)) == -timing.most(Point::Column(id), time);
+        if self
+            .order
+            .iter()
+            .all(|key| !key.descending && bounds::shifted_column(&key.expr).is_some_and(|(id, _)| moves_with_time(id)))
+        {
+            self.order.clear();
+        }
     }
 
     /// The aggregate over columns. `guard` is a condition without which no row counts, and so none may fail.
@@ -109,16 +125,35 @@ impl AggregateCall {
         computed: &mut Computed,
         planner: &mut Planner,
     ) -> Aggregate {
-        let filter = self.filter.map(|filter| guarded(filter, guard));
+        self.over(guard, |expr| computed.column(planner, expr))
+    }
+
+    /// The same, over expressions that it adds to `inputs`.
+    pub fn over_inputs(self, inputs: &mut Vec<Expr>) -> Aggregate {
+        self.over(None, |expr| {
+            inputs.push(expr);
+            inputs.len() - 1
+        })
+    }
+
+    fn over(self, guard: Option<&Expr>, mut column: impl FnMut(Expr) -> usize) -> Aggregate {
+        let Self { function, arguments, filter, distinct, order } = self;
+        let filter = filter.map(|filter| guarded(filter, guard));
         let both = Expr::and(guard.into_iter().chain(&filter).cloned().collect());
         let guard = Some(&both).filter(|both| !both.conjuncts().is_empty());
-        let arguments =
-            self.arguments.into_iter().map(|argument| computed.column(planner, guarded(argument, guard))).collect();
-        Aggregate {
-            function: self.function,
-            arguments,
-            filter: filter.map(|filter| computed.column(planner, filter)),
-            distinct: self.distinct,
+        let arguments = arguments.into_iter().map(|argument| column(guarded(argument, guard))).collect();
+        let filter = filter.map(&mut column);
+        let order = order.into_iter().map(|key| key.over(|expr| column(guarded(expr, guard)))).collect();
+        Aggregate { function, arguments, filter, distinct, order }
+    }
+}
+
+impl WindowCall {
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::Aggregate(aggregate, _) => aggregate.exprs_mut().collect(),
+            Self::Neighbour { value, default, .. } => [value].into_iter().chain(default).collect(),
+            Self::DenseRank => Vec::new(),
         }
     }
 }
@@ -135,148 +170,55 @@ impl Binder<'_, '_> {
     pub(super) fn summary(&mut self, call: &Call, span: Span) -> Option<Typed> {
         let name = call.name.name.folded();
         let name = name.as_str();
-        if LOOKING_AHEAD.contains(&name) {
-            return self.planner.refuse(
-                span,
-                format!("`{name}` depends on rows that have not come yet"),
-                "look back from the later row, with lag",
-            );
-        } else if !AGGREGATES.contains(&name) && !WINDOW_FUNCTIONS.contains(&name) {
+        if !is_known(name) {
             let (kind, known) = match call.over {
-                Some(_) => ("window function", [WINDOW_FUNCTIONS, AGGREGATES].concat()),
-                None => ("aggregate", AGGREGATES.to_vec()),
+                Some(_) => ("window function", [WINDOW_FUNCTIONS, OF_ONE, OF_TWO].concat()),
+                None => ("aggregate", [OF_ONE, OF_TWO].concat()),
             };
             let help = super::scope::choices(name, &known, &format!("{kind}s"));
             return self.planner.refuse(call.name.span, format!("there is no {kind} `{name}`"), help);
         }
-        match (&call.over, self.clause) {
-            (Some(spec), Clause::Select | Clause::Qualify) => self.window_call(name, call, spec, span),
-            (Some(_), Clause::InAggregate | Clause::InWindow) => self.planner.refuse(
-                span,
-                "a window function cannot stand inside an aggregate or another window",
+        let (message, help) = match (&call.over, self.clause) {
+            (Some(spec), Clause::Select | Clause::Qualify) => return self.window_call(name, call, spec, span),
+            (Some(_), Clause::InAggregate | Clause::InWindow) => (
+                "a window function cannot stand inside an aggregate or another window".into(),
                 "compute it in a subquery or view first",
             ),
-            (Some(_), _) => self.planner.refuse(
-                span,
-                "a window function cannot stand in this clause",
-                "filter on its result with QUALIFY",
-            ),
+            (Some(_), _) => {
+                ("a window function cannot stand in this clause".into(), "filter on its result with QUALIFY")
+            }
             (None, _) if WINDOW_FUNCTIONS.contains(&name) => {
-                self.planner.refuse(span, format!("`{name}` needs a window"), "add `OVER (PARTITION BY k ORDER BY ts)`")
+                (format!("`{name}` needs a window"), "add `OVER (PARTITION BY k ORDER BY ts)`")
             }
             (None, Clause::Select | Clause::Having | Clause::Qualify | Clause::InWindow) => {
-                let (aggregate, ty) = self.aggregate(name, call, Clause::InAggregate, span)?;
-                Some(Typed::column(intern(&mut self.summaries.aggregates, aggregate, span, self.planner), ty))
+                let chosen = self.aggregate(name, call, Clause::InAggregate, span)?;
+                return self.result(chosen, span, |binder, call| Some(binder.grouped_column(call, span)));
             }
-            (None, Clause::InAggregate) => self.planner.refuse(
-                span,
-                "aggregates cannot be nested",
-                "compute the inner one in a subquery or view first",
-            ),
-            (None, _) => self.planner.refuse(
-                span,
-                "an aggregate cannot stand in this clause",
-                "filter on its result with HAVING",
-            ),
-        }
-    }
-
-    fn arguments(
-        &mut self,
-        call: &Call,
-        counts: std::ops::RangeInclusive<usize>,
-        clause: Clause,
-        span: Span,
-    ) -> Option<Vec<Typed>> {
-        let arguments = all(call.args.iter().map(|argument| self.value(argument, clause)))?;
-        if counts.contains(&arguments.len()) && !call.star {
-            return Some(arguments);
-        }
-        let takes = match (*counts.start(), *counts.end()) {
-            (0, 0) => "no arguments".into(),
-            (1, 1) => "one argument".into(),
-            (least, most) if least == most => format!("{least} arguments"),
-            (least, most) => format!("{least} to {most} arguments"),
+            (None, Clause::InAggregate) => {
+                ("aggregates cannot be nested".into(), "compute the inner one in a subquery or view first")
+            }
+            (None, _) => ("an aggregate cannot stand in this clause".into(), "filter on its result with HAVING"),
         };
-        self.planner.refuse(
-            span,
-            format!("`{}` takes {takes}", call.name),
-            "name the column that it should read; only count takes `*`",
-        )
+        self.planner.refuse(span, message, help)
     }
 
-    pub(super) fn aggregate(
-        &mut self,
-        name: &str,
-        call: &Call,
-        clause: Clause,
-        span: Span,
-    ) -> Option<(AggregateCall, Type)> {
-        let filter = call.filter.as_ref().map_or(Some(None), |filter| self.condition(filter, clause).map(Some));
-        for key in &call.order_by {
-            let order = self.value(&key.expr, clause)?;
-            if key.descending {
-                return self.planner.refuse(key.expr.span, "an aggregate takes its rows in event order", "remove DESC");
-            }
-            self.summaries.orders.push((order.expr, key.expr.span));
-        }
-        if name == "count" && call.args.is_empty() {
-            return Some((AggregateCall { filter: filter?, ..AggregateCall::count_all() }, Type::BigInt));
-        }
-        let count = if matches!(name, "arg_min" | "arg_max" | "min_by" | "max_by" | "quantile_cont") { 2 } else { 1 };
-        let arguments = self.arguments(call, count..=count, clause, span)?;
-        let (function, arguments, ty) = self.choose_aggregate(name, arguments, call.ignore_nulls, span)?;
-        let distinct = call.distinct && function.counts_repeats();
-        Some((AggregateCall { function, arguments, filter: filter?, distinct }, ty))
+    pub(super) fn grouped_column(&mut self, call: AggregateCall, span: Span) -> ColumnId {
+        let (id, is_new) = self.column_for(&call, Some(&call));
+        self.summaries.aggregates.extend(is_new.then_some(Summary { call, id, span }));
+        id
     }
 
-    fn window_call(&mut self, name: &str, call: &Call, spec: &ast::WindowSpec, span: Span) -> Option<Typed> {
-        let window = self.window(spec);
-        if WINDOW_FUNCTIONS.contains(&name) && (call.distinct || call.filter.is_some()) {
-            return self.planner.refuse(
-                span,
-                format!("`{name}` takes neither DISTINCT nor FILTER"),
-                "use CASE in its argument, with IGNORE NULLS",
-            );
-        }
-        let (function, ty) = match name {
-            "lag" => self.lag(call, span)?,
-            "row_number" => {
-                self.arguments(call, 0..=0, Clause::InWindow, span)?;
-                (WindowCall::Aggregate(AggregateCall::count_all(), Frame::Rows { start: None, end: 0 }), Type::BigInt)
-            }
-            _ => {
-                let (aggregate, ty) = self.aggregate(name, call, Clause::InWindow, span)?;
-                (WindowCall::Aggregate(aggregate, window.as_ref()?.1), ty)
-            }
-        };
-        match function {
-            WindowCall::Lag { value, offset: 0, .. } => Some(Typed { expr: value, ty }),
-            function => {
-                Some(Typed::column(intern(&mut self.summaries.windows, (window?.0, function), span, self.planner), ty))
-            }
-        }
+    pub(super) fn window_column(&mut self, window: &Window, call: WindowCall, span: Span) -> ColumnId {
+        let aggregate = if let WindowCall::Aggregate(aggregate, _) = &call { Some(aggregate) } else { None };
+        let (id, is_new) = self.column_for(&(&window.partition, &window.order, &call), aggregate);
+        self.summaries.windows.extend(is_new.then(|| Summary { call: (window.clone(), call), id, span }));
+        id
     }
 
-    fn lag(&mut self, call: &Call, span: Span) -> Option<(WindowCall, Type)> {
-        let mut arguments = self.arguments(call, 1..=3, Clause::InWindow, span)?;
-        let offset = match call.args.get(1) {
-            Some(offset) => {
-                arguments.remove(1);
-                self.row_count(offset, "write how many rows back: `lag(price, 2)`")?
-            }
-            None => 1,
-        };
-        let ty = self.planner.typed(span, build::unify(&mut arguments))?;
-        let mut arguments = arguments.into_iter().map(|argument| argument.expr);
-        Some((
-            WindowCall::Lag {
-                value: arguments.next()?,
-                offset,
-                default: arguments.next(),
-                ignore_nulls: call.ignore_nulls,
-            },
-            ty,
-        ))
+    fn column_for(&mut self, call: &impl Serialize, aggregate: Option<&AggregateCall>) -> (ColumnId, bool) {
+        let known = self.summaries.ids.len();
+        let id = *self.summaries.ids.entry(Digest::of(call)).or_insert_with(|| self.planner.new_column());
+        self.summaries.counts.extend(aggregate.filter(|it| it.function == AggregateFunction::Count).map(|_| id));
+        (id, self.summaries.ids.len() > known)
     }
 }

@@ -12,7 +12,7 @@ use super::timing::Point;
 use super::{Export, Planner, all, lower};
 use crate::declare;
 use crate::diagnostic::Diagnostic;
-use crate::plan::{Logic, Operator, Plan, Port};
+use crate::plan::{Frontier, Logic, Operator, Plan, Port};
 use crate::syntax::ast::{self, CreateDerived};
 use crate::syntax::canonical::Form;
 
@@ -24,11 +24,15 @@ pub struct Planned {
 
 impl Planner<'_> {
     pub(super) fn definition(&mut self, definition: &CreateDerived) -> Option<Planned> {
+        if let Some(function) = &definition.function {
+            return self.function_definition(definition, function);
+        }
         let labels = self.options(definition);
         let Bound { input, mut fields } = self.query(&definition.query, &Ctes::default())?;
         self.rename(&mut fields, &definition.columns)?;
-        for (at, field) in fields.iter().enumerate() {
-            if fields[..at].iter().any(|other| other.name == field.name) {
+        let mut names = foldhash::HashSet::default();
+        for field in &fields {
+            if !names.insert(&field.name) {
                 let message = format!("`{}` has two columns called `{}`", definition.name, field.name);
                 self.refuse::<()>(
                     definition.name.span,
@@ -52,6 +56,7 @@ impl Planner<'_> {
         let export = Export {
             excerpt: is_view.then(|| super::lint::Excerpt::of(&relation.node, &ids)).flatten().map(Arc::new),
             signature: Arc::new(Signature { name: definition.name.name.clone(), version, columns, labels }),
+            function: None,
             types: fields.into_iter().map(|field| field.ty).collect(),
             timing: relation
                 .timing
@@ -85,7 +90,10 @@ impl Planner<'_> {
     pub(super) fn version(&self, definition: &CreateDerived, columns: &[Name]) -> Digest {
         let mut form = Form::new();
         form.put(&definition.name).number(self.catalog.generation());
-        form.put(&definition.query).put(&definition.suppress).put(&self.state_ttl);
+        form.put(&definition.query)
+            .put(&definition.suppress)
+            .put(&self.state_ttl)
+            .gained("function", definition.function.as_ref());
         form.list(columns.iter()).list(self.reads.iter()).digest()
     }
 
@@ -99,7 +107,8 @@ impl Planner<'_> {
             _ => self.fail(scope.unknown_column(None, name).label("SUPPRESS BY names columns of the select list")),
         }));
         let length = self.checked(declare::duration(&suppress.duration));
-        let frontier = self.timing(&relation, suppress.span, "SUPPRESS")?.frontier.clone();
+        let timing = self.timing(&relation, suppress.span, "SUPPRESS")?;
+        let frontier = timing.frontier.later_by(if timing.is_untimed_match { Frontier::UNBOUNDED } else { 0 });
         let operator = Operator {
             frontier,
             ports: vec![Port { order: None, key: key? }],

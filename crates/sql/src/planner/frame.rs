@@ -1,13 +1,15 @@
 //! Checks what follows `OVER`: named windows, the partition, the order and the frame.
 
 use epzilla_expr::Expr;
-use epzilla_model::Value;
+use epzilla_model::{Interval, Micros, Value};
+use serde::Serialize;
 
 use super::all;
 use super::binder::{Binder, Clause};
+use super::calls::Order;
 use super::scope::choices;
 use crate::diagnostic::Span;
-use crate::plan::Frame;
+use crate::plan::{Extent, Frame};
 use crate::syntax::ast::{self, Exclude, FrameBound, FrameUnits, OrderKey, WindowSpec};
 use crate::{declare, scalar};
 
@@ -15,15 +17,38 @@ use crate::{declare, scalar};
 #[derive(Clone)]
 pub struct Window {
     pub partition: Vec<Expr>,
-    pub time: Expr,
-    /// Further keys of `ORDER BY`, each with whether it descends and whether NULLs come first.
-    pub ties: Vec<(Expr, bool, bool)>,
-    pub time_span: Span,
+    pub order: Vec<Order>,
+    /// Of the first key of `ORDER BY`, or else of all.
+    pub span: Span,
 }
 
 impl PartialEq for Window {
     fn eq(&self, other: &Self) -> bool {
-        (&self.partition, &self.time, &self.ties) == (&other.partition, &other.time, &other.ties)
+        (&self.partition, &self.order) == (&other.partition, &other.order)
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub enum Framing {
+    /// It ends at the current row or before, at a fixed distance.
+    Behind(Frame),
+    Any(Extent),
+}
+
+impl Framing {
+    /// `None` if it leaves out the current row but not its peers.
+    pub fn extent(self) -> Option<Extent> {
+        Some(match self {
+            Self::Any(extent) => extent,
+            Self::Behind(Frame::Range { without_current: true, .. }) => return None,
+            Self::Behind(Frame::Rows { start, end }) => Extent::Rows([start, Some(end)].map(|it| Some(-(it? as i64)))),
+            Self::Behind(Frame::Range { start: start @ (None | Some(0)), end: 0, .. }) => {
+                Extent::Groups([start, Some(0)])
+            }
+            Self::Behind(Frame::Range { start, end, .. }) => {
+                Extent::Time([start, Some(end)].map(|it| Some(Interval::of(-it?))))
+            }
+        })
     }
 }
 
@@ -35,28 +60,14 @@ struct Clauses<'a> {
 }
 
 impl<'a> Binder<'a, '_> {
-    pub(super) fn window(&mut self, spec: &WindowSpec) -> Option<(Window, Frame)> {
+    pub(super) fn window(&mut self, spec: &WindowSpec) -> Option<(Window, Framing)> {
         let Clauses { partition, order, frame } = self.clauses(spec)?;
         let partition = all(partition.iter().map(|key| Some(self.value(key, Clause::InWindow)?.expr)));
-        let keys = all(order
-            .iter()
-            .map(|key| Some((self.value(&key.expr, Clause::InWindow)?.expr, key.descending, key.nulls_first))));
-        let whole = Frame::Range { start: None, end: 0, without_current: false };
-        let frame = frame.map_or(Some(whole), |frame| self.frame(frame, order.len() > 1));
-        let Some(first) = order.first() else {
-            let help = "add `ORDER BY ts`, with the time column, so that each row sees those up to itself";
-            return self.planner.refuse(spec.span, "a window without ORDER BY holds rows that have not come yet", help);
-        };
-        if first.descending {
-            let help = "remove DESC; for the latest value use last_value or lag";
-            return self.planner.refuse(
-                first.expr.span,
-                "a window in descending order starts at rows that have not come yet",
-                help,
-            );
-        }
-        let mut ties = keys?;
-        Some((Window { partition: partition?, time: ties.remove(0).0, ties, time_span: first.expr.span }, frame?))
+        let keys = all(order.iter().map(|key| Some(Order::new(self.value(&key.expr, Clause::InWindow)?.expr, key))));
+        let so_far = Framing::Behind(Frame::Range { start: None, end: 0, without_current: false });
+        let frame = frame.map_or(Some(so_far), |frame| self.frame(frame, order.len() > 1));
+        let span = order.first().map_or(spec.span, |first| first.expr.span);
+        Some((Window { partition: partition?, order: keys?, span }, frame?))
     }
 
     fn clauses<'s>(&mut self, mut spec: &'s WindowSpec) -> Option<Clauses<'s>>
@@ -91,65 +102,76 @@ impl<'a> Binder<'a, '_> {
         Some(clauses)
     }
 
-    fn frame(&mut self, frame: &ast::Frame, has_ties: bool) -> Option<Frame> {
-        let (span, is_rows) = (frame.span, frame.units == FrameUnits::Rows);
-        if frame.units == FrameUnits::Groups {
-            return self.planner.refuse(
-                span,
-                "a frame is counted in ROWS or in a RANGE of time, not in GROUPS",
-                "use one of those",
-            );
-        }
-        let mut distance = |bound: &FrameBound| match bound {
-            FrameBound::UnboundedPreceding => Some(None),
-            FrameBound::CurrentRow => Some(Some(0)),
-            FrameBound::Preceding(count) if is_rows => {
-                Some(Some(self.row_count(count, "for a length of time, use a RANGE frame")? as i64))
-            }
-            FrameBound::Preceding(length) => self.planner.checked(declare::duration(length)).map(Some),
-            FrameBound::Following(_) | FrameBound::UnboundedFollowing => self.planner.refuse(
-                span,
-                "a frame cannot look ahead",
-                "end it at CURRENT ROW; to wait for later events use EXISTS or a join",
-            ),
-        };
-        let (start, end) = (distance(&frame.start)?, distance(&frame.end)?);
-        let Some(end) = end.filter(|&end| start.is_none_or(|start| start >= end)) else {
+    fn frame(&mut self, frame: &ast::Frame, has_ties: bool) -> Option<Framing> {
+        let (span, is_range) = (frame.span, frame.units == FrameUnits::Range);
+        let ends = [self.distance(&frame.start, is_range)?, self.distance(&frame.end, is_range)?];
+        let is_open_wrongly = matches!(frame.start, FrameBound::UnboundedFollowing)
+            || matches!(frame.end, FrameBound::UnboundedPreceding);
+        if is_open_wrongly || matches!(ends, [Some(start), Some(end)] if start.nominal() > end.nominal()) {
             return self.planner.refuse(
                 span,
                 "this frame ends before it starts",
                 "the bound that is further back comes first",
             );
-        };
-        if has_ties && !is_rows && (start.is_some() || end > 0 || frame.exclude != Exclude::NoOthers) {
-            return self.planner.refuse(
-                span,
-                "this RANGE frame needs ORDER BY to name only the time column",
-                "remove the other keys, or count in ROWS",
-            );
         }
-        let rows = |end: i64| Frame::Rows { start: start.map(|start| start as u64), end: end as u64 };
-        Some(match (is_rows, frame.exclude) {
-            (true, Exclude::NoOthers) => rows(end),
-            (true, Exclude::CurrentRow) => rows(end.max(1)),
-            (false, Exclude::Group) => Frame::Range { start, end: end.max(1), without_current: false },
-            (false, Exclude::NoOthers | Exclude::CurrentRow) => {
-                Frame::Range { start, end, without_current: end == 0 && frame.exclude == Exclude::CurrentRow }
-            }
-            _ => {
-                return self.planner.refuse(
-                    span,
-                    "this frame cannot exclude ties or groups",
-                    "use EXCLUDE CURRENT ROW, or EXCLUDE GROUP in a RANGE frame",
-                );
-            }
+        let has_distance = ends.iter().flatten().any(|end| *end != Interval::of(0));
+        if has_ties && is_range && (has_distance || frame.exclude != Exclude::NoOthers) {
+            let message = "this RANGE frame needs ORDER BY to name only the time column";
+            return self.planner.refuse(span, message, "remove the other keys, or count in ROWS");
+        }
+        let places = ends.map(|end| end.map(|end| end.micros));
+        let is_fixed = ends.iter().flatten().all(|end| end.months == 0);
+        let has_only_peers = has_ties && is_range && places[0].is_some();
+        let behind =
+            places[1].filter(|end| *end <= 0 && is_fixed && frame.units != FrameUnits::Groups && !has_only_peers);
+        let framing = match (behind, frame.units) {
+            (Some(end), _) => behind_current(places[0].map(|start| -start), -end, frame).map(Framing::Behind),
+            _ if frame.exclude != Exclude::NoOthers => None,
+            (None, FrameUnits::Rows) => Some(Framing::Any(Extent::Rows(places))),
+            _ if is_range && has_distance => Some(Framing::Any(Extent::Time(ends))),
+            _ => Some(Framing::Any(Extent::Groups(places))),
+        };
+        framing.or_else(|| {
+            let help =
+                "EXCLUDE CURRENT ROW, and in a RANGE frame EXCLUDE GROUP, go with a frame that does not look ahead";
+            self.planner.refuse(span, "this frame cannot exclude those rows", help)
         })
     }
 
-    pub(super) fn row_count(&mut self, count: &ast::Expr, help: &str) -> Option<u64> {
+    /// From the current row, and negative before it. A number of rows or groups stands in `micros`.
+    fn distance(&mut self, bound: &FrameBound, is_range: bool) -> Option<Option<Interval>> {
+        let (length, sign) = match bound {
+            FrameBound::UnboundedPreceding | FrameBound::UnboundedFollowing => return Some(None),
+            FrameBound::CurrentRow => return Some(Some(Interval::of(0))),
+            FrameBound::Preceding(length) => (length, -1),
+            FrameBound::Following(length) => (length, 1),
+        };
+        let Interval { months, micros } = match is_range {
+            true if sign < 0 => self.planner.calendar_length(length)?,
+            true => Interval::of(self.planner.checked(declare::duration(length))?),
+            false => Interval::of(self.row_count(length, "for a length of time, use a RANGE frame")?),
+        };
+        Some(Some(Interval { months: -months, micros: sign * micros }))
+    }
+
+    pub(super) fn row_count(&mut self, count: &ast::Expr, help: &str) -> Option<i64> {
         match self.planner.checked(scalar::constant(count))?.expr.as_literal() {
-            Some(&Value::BigInt(rows @ 0..)) => Some(rows as u64),
+            Some(&Value::BigInt(rows @ 0..)) => Some(rows),
             _ => self.planner.refuse(count.span, "a number of rows must be a whole number, and not negative", help),
         }
     }
+}
+
+/// The distances count backwards.
+fn behind_current(start: Option<Micros>, end: Micros, frame: &ast::Frame) -> Option<Frame> {
+    let rows = |end: i64| Frame::Rows { start: start.map(|start| start as u64), end: end as u64 };
+    Some(match (frame.units == FrameUnits::Rows, frame.exclude) {
+        (true, Exclude::NoOthers) => rows(end),
+        (true, Exclude::CurrentRow) => rows(end.max(1)),
+        (false, Exclude::Group) => Frame::Range { start, end: end.max(1), without_current: false },
+        (false, Exclude::NoOthers | Exclude::CurrentRow) => {
+            Frame::Range { start, end, without_current: end == 0 && frame.exclude == Exclude::CurrentRow }
+        }
+        _ => return None,
+    })
 }

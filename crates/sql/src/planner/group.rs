@@ -8,9 +8,9 @@ use super::columns::Columns;
 use super::relation::{Relation, reads_only};
 use super::timing::{Point, Timing};
 use super::windowed::Session;
-use super::{ColumnId, Computed, Planner};
+use super::{ColumnId, Computed, Planner, bounds};
 use crate::diagnostic::Span;
-use crate::plan::{Aggregate, Closing, Grouping, Logic, Operator, Port};
+use crate::plan::{Aggregate, AggregateFunction, Closing, Grouping, Logic, Operator, Port};
 
 pub struct GroupBy {
     pub keys: Vec<Expr>,
@@ -23,6 +23,10 @@ pub struct Grouped {
     keys: Vec<(Expr, ColumnId)>,
     /// The columns that grouping has taken away.
     gone: Columns,
+    /// What `FILL` needs to know: the port's key, the other keys, and the aggregates with their columns.
+    pub key: Vec<ColumnId>,
+    pub groups: Vec<ColumnId>,
+    pub results: Vec<(ColumnId, AggregateFunction)>,
 }
 
 impl Grouped {
@@ -73,20 +77,35 @@ impl Planner<'_> {
     }
 
     pub(super) fn group(&mut self, relation: Relation, mut by: GroupBy) -> Option<(Relation, Grouped)> {
-        for edges in self.windows.iter().filter(|edges| edges.iter().all(|edge| relation.columns.contains(edge))) {
-            // Either edge fixes the other.
-            let edges = edges.map(Expr::Column);
-            if by.keys.iter().any(|key| edges.contains(key)) {
-                by.keys.extend(edges);
-            }
+        let named = Vec::from_iter(
+            by.keys.iter().filter_map(|key| bounds::shifted_column(key).filter(|it| it.1 == 0)).map(|it| it.0),
+        );
+        for window in self.windows.iter().filter(|window| window.is_fixed_by(&named, &relation)) {
+            by.keys.extend(window.edges.map(Expr::Column));
         }
-        let (mut relation, prepared) = self.prepare(relation, by, None, &[])?;
+        if let Some(timing) = &relation.timing {
+            by.aggregates.iter_mut().for_each(|summary| summary.call.assume_order(timing, Point::RowTime));
+        }
+        let (mut relation, mut prepared) = self.prepare(relation, by, None, &[])?;
         let timing = self.timing(&relation, prepared.span, "GROUP BY")?;
+        let keys = Vec::from_iter(prepared.keys.iter().map(|(_, id)| *id));
+        if !keys.iter().any(|&id| timing.is_sure(id)) && keys.iter().any(|&id| timing.period(id).is_some()) {
+            let end;
+            (relation, end) = self.closing_column(relation, &keys, prepared.span)?;
+            prepared.keys.push((Expr::Column(end), end));
+        }
+        let timing = relation.timing.as_ref()?;
         let ids: Columns = prepared.keys.iter().map(|(_, id)| *id).collect();
         let (mut groups, key): (Vec<_>, Vec<_>) = ids.iter().partition(|&id| timing.is_sure(id));
         groups.sort_by_key(|&id| timing.most(Point::RowTime, Point::Column(id)));
         let Some(&first) = groups.first() else {
-            let help = "read `FROM TUMBLE(stream, ts, INTERVAL '1' MINUTE)` and `GROUP BY window_start, window_end`, or aggregate OVER a window";
+            let help = match timing.frontier.is_unbounded() {
+                true => super::PATTERN_TIMES,
+                false => {
+                    "for a result each hour, add `date_trunc('hour', ts)` to GROUP BY, or read `FROM TUMBLE(...)`; \
+                    for the result so far at each event, write `sum(x) OVER (PARTITION BY k ORDER BY ts)`"
+                }
+            };
             return self.refuse(
                 prepared.span,
                 "no key of GROUP BY is a time column, so nothing says when a group is complete",
@@ -100,7 +119,9 @@ impl Planner<'_> {
             relation = relation.extend(vec![(groups[0], Expr::Column(first).shifted(wait))]);
             wait = 0;
         }
-        let timing = relation.timing.as_ref()?.project(Point::Column(groups[0]), groups.iter().map(|&id| (id, id)));
+        let kept = groups.iter().chain(&key).map(|&id| (id, id));
+        let mut timing = relation.timing.as_ref()?.project(Point::Column(groups[0]), kept);
+        timing.is_untimed_match = false;
         self.grouping(relation, prepared, Port { order: None, key }, groups, Closing::At { wait }, timing)
     }
 
@@ -121,8 +142,9 @@ impl Planner<'_> {
         }
         let avoids_edges = |expr: &Expr| reads_only(expr, |id| !edges.contains(&id));
         let on_edges = conditions.extract_if(.., |condition| reads_only(condition, |id| edges.contains(&id))).collect();
-        let arguments =
-            by.aggregates.iter().flat_map(|summary| summary.call.arguments.iter().chain(&summary.call.filter));
+        let timing = relation.timing.as_ref()?;
+        by.aggregates.iter_mut().for_each(|summary| summary.call.assume_order(timing, Point::Column(time)));
+        let arguments = by.aggregates.iter_mut().flat_map(|summary| summary.call.exprs_mut().map(|expr| &*expr));
         if !conditions.iter().chain(&by.keys).chain(arguments).all(avoids_edges) {
             let help = "use them outside the aggregates, in the select list or HAVING";
             return self.refuse(
@@ -169,7 +191,13 @@ impl Planner<'_> {
         let before = relation.timing?;
         let frontier = port.order.map_or_else(|| before.frontier.clone(), |time| before.frontier_of(time));
         let columns: Columns = port.key.iter().chain(&groups).chain(&results).copied().collect();
-        let grouped = Grouped { keys, gone: relation.columns.iter().filter(|id| !columns.contains(id)).collect() };
+        let grouped = Grouped {
+            keys,
+            gone: relation.columns.iter().filter(|id| !columns.contains(id)).collect(),
+            key: port.key.clone(),
+            groups: groups.clone(),
+            results: results.iter().rev().zip(aggregates.iter().rev()).map(|(id, it)| (*id, it.function)).collect(),
+        };
         let operator = Operator {
             frontier,
             ports: vec![port],

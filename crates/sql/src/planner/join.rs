@@ -1,14 +1,14 @@
-//! Plans one join: of a stream with a table, or of two streams within time bounds.
+//! Plans one join, and in full that of two streams within time bounds.
 
 use epzilla_expr::{Comparison, Expr};
-use epzilla_model::SchemaKind;
 
 use super::bounds::{self, Bound};
-use super::relation::{self, Facts, Input, Node, Relation, is_constant, possible, reads_only};
+use super::deadline::own_deadline;
+use super::relation::{Answer, Input, Relation, is_constant, possible, reads_only};
 use super::timing::{self, Point, Timing};
-use super::{ColumnId, Computed, Planner};
+use super::{Computed, Planner};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::plan::{Deadline, Join, JoinKind, Logic, Operator, Port, TableIndex};
+use crate::plan::{AggregateFunction, Deadline, Join, JoinKind, Logic, Loose, Operator, Port};
 
 /// The bounds on the right row's time columns by the left row's: from above, and from below.
 pub fn bounds_between(left: &Timing, right: &Timing, conditions: &[Expr]) -> (Vec<Bound>, Vec<Bound>) {
@@ -26,7 +26,7 @@ pub fn is_bounded(left: &Relation, right: &Relation, conditions: &[Expr]) -> boo
 }
 
 /// The sides of an equality that cannot fail, as `is_left` and `is_right` accept them.
-fn equated(
+pub fn equated(
     condition: &Expr,
     is_left: impl Fn(&Expr) -> bool,
     is_right: impl Fn(&Expr) -> bool,
@@ -38,15 +38,16 @@ fn equated(
     (!condition.can_fail()).then(|| (left.clone(), right.clone()))
 }
 
-struct Joined {
-    relation: Relation,
+pub struct Joined {
+    pub relation: Relation,
     /// Whether each row tries all on the other side.
-    scans: bool,
+    pub scans: bool,
 }
 
 /// A subquery with nothing to test is answered by any row.
-fn ends_at_first_row<T>(kind: JoinKind, tests: &[T]) -> bool {
-    kind == JoinKind::Exists && tests.is_empty()
+pub fn ends_at_first_row<T>(kind: JoinKind, answer: &Answer, tests: &[T]) -> bool {
+    let mut aggregates = answer.summary.iter().flat_map(|summary| &summary.aggregates);
+    kind == JoinKind::Exists && tests.is_empty() && aggregates.all(|it| it.function == AggregateFunction::Only)
 }
 
 /// What to say if the join turns out to have no key.
@@ -75,25 +76,39 @@ fn keyless_warning(left: &Relation, right: &Input, conditions: &[Expr], span: Sp
 }
 
 impl Planner<'_> {
-    /// `flag` is the column that `Exists` adds.
     pub(super) fn join(
         &mut self,
         mut left: Relation,
         right: Input,
         kind: JoinKind,
         mut conditions: Vec<Expr>,
-        flag: Option<ColumnId>,
+        answer: Answer,
         span: Span,
     ) -> Option<Relation> {
-        let warning = keyless_warning(&left, &right, &conditions, span);
+        let (warning, results) = (keyless_warning(&left, &right, &conditions, span), answer.columns.clone());
         if kind == JoinKind::Inner {
             let own =
                 conditions.extract_if(.., |condition| reads_only(condition, |id| left.columns.contains(&id))).collect();
             left = left.filter(Expr::and(own));
         }
         let Joined { relation: mut joined, scans } = match right {
-            Input::Facts(facts) => self.look_up(left, facts, kind, conditions, flag, span)?,
+            Input::Facts(facts) => self.look_up(left, facts, kind, conditions, answer, span)?,
             Input::Rows(mut right) => {
+                let mut deadline = None;
+                if !is_bounded(&left, &right, &conditions) {
+                    [left, right] = self.bound_by_periods([left, right], &mut conditions)?;
+                    deadline = own_deadline(&left, &right, &conditions);
+                    if let (None, JoinKind::Inner, Some(other)) =
+                        (&deadline, kind, own_deadline(&right, &left, &conditions))
+                    {
+                        (left, right, deadline) = (right, left, Some(other));
+                    }
+                }
+                let mut own_bound = None;
+                if let Some((bound, formula)) = deadline {
+                    let base = self.new_column();
+                    (left, own_bound) = (left.extend(vec![(base, formula)]), Some(Bound { base, ..bound }));
+                }
                 let mut own = Vec::new();
                 conditions.retain(|condition| {
                     let is_own = reads_only(condition, |id| right.columns.contains(&id));
@@ -103,81 +118,47 @@ impl Planner<'_> {
                     !matches!(condition, Expr::Possible(_)) && (!is_own || condition.can_fail())
                 });
                 right = right.filter(Expr::and(own));
-                self.correlate(left, right, kind, conditions, flag, span)?
+                self.correlate([left, right], kind, conditions, own_bound, answer, span)?
             }
         };
         self.diagnostics.extend(scans.then(warning));
-        joined.columns.extend(flag);
+        joined.columns.extend(results);
         Some(joined)
     }
 
-    fn look_up(
-        &mut self,
-        left: Relation,
-        mut facts: Facts,
-        kind: JoinKind,
-        conditions: Vec<Expr>,
-        flag: Option<ColumnId>,
-        span: Span,
-    ) -> Option<Joined> {
-        self.count_operator(span)?;
-        let mut conditions = [std::mem::take(&mut facts.filter), conditions].concat();
-        conditions.retain(|condition| !matches!(condition, Expr::Possible(_)));
-        let is_left = |expr: &Expr| reads_only(expr, |id| left.columns.contains(&id));
-        let is_right =
-            |expr: &Expr| reads_only(expr, |id| facts.column(id).is_some()) && !facts.over_table(expr).can_fail();
-        let own = Expr::and(conditions.iter().filter(|condition| is_right(condition)).cloned().collect());
-        let names_its_rows =
-            matches!(&facts.table.kind, SchemaKind::Table { key } if facts.over_table(&own).confines(key).is_some());
-        let mut pairs = Vec::new();
-        conditions.retain(|condition| equated(condition, is_left, is_right).map(|pair| pairs.push(pair)).is_none());
-        // With keys, lookups that differ in their other conditions share one index. Without, the index must narrow.
-        let filter = conditions.extract_if(.., |condition| pairs.is_empty() && is_right(condition)).collect();
-        let has_key = names_its_rows || pairs.iter().any(|(left, _)| !is_constant(left));
-        let scans = !has_key && !ends_at_first_row(kind, &conditions);
-        let (keys, table_keys) = pairs.into_iter().map(|(left, right)| (left, facts.over_table(&right))).unzip();
-        let index = TableIndex {
-            table: facts.table.name.clone(),
-            filter: facts.over_table(&Expr::and(filter)),
-            keys: table_keys,
-        };
-        let mut columns = left.columns;
-        columns.extend(facts.columns.iter().map(|(id, _)| *id).filter(|_| kind != JoinKind::Exists));
-        let (condition, results) = (Expr::and(conditions), flag.into_iter().collect());
-        let lookup = relation::Lookup { input: left.node, facts, kind, keys, index, condition, results };
-        let relation = Relation { node: Node::Lookup(Box::new(lookup)), columns, timing: left.timing };
-        Some(Joined { relation, scans })
-    }
-
+    /// `own_bound` is by a column of the left row that is no time column.
     fn correlate(
         &mut self,
-        left: Relation,
-        right: Relation,
+        [left, right]: [Relation; 2],
         kind: JoinKind,
         mut conditions: Vec<Expr>,
-        flag: Option<ColumnId>,
+        own_bound: Option<Bound>,
+        answer: Answer,
         span: Span,
     ) -> Option<Joined> {
         let what = if kind == JoinKind::Exists { "a subquery on a stream" } else { "a join of streams" };
         let (left_timing, right_timing) =
             (self.timing(&left, span, what)?.clone(), self.timing(&right, span, what)?.clone());
         let (above, below) = bounds_between(&left_timing, &right_timing, &conditions);
-        if above.is_empty() || below.is_empty() {
+        let (has_above, has_below) = (!above.is_empty() || own_bound.is_some(), !below.is_empty());
+        let mut pair = left_timing.beside(&right_timing);
+        // Only an inner join is right whenever it stops to wait.
+        let may_lapse = (has_above || kind == JoinKind::Inner) && !pair.frontier.is_unbounded();
+        let ttl = self.state_ttl.filter(|_| may_lapse && !(has_above && has_below));
+        if !(has_above && has_below) && ttl.is_none() {
             return self.fail(self.unbounded(
-                &left_timing,
-                &right_timing,
-                !above.is_empty(),
-                !below.is_empty(),
+                [&left_timing, &right_timing],
+                [has_above, has_below],
                 kind,
+                may_lapse,
                 span,
             ));
         }
-        let mut pair = left_timing.beside(&right_timing);
-        if !above
-            .iter()
-            .chain(&below)
-            .all(|bound| pair.bound(Point::Column(bound.column), Point::Column(bound.base), bound.most()))
-        {
+        let written =
+            above.iter().chain(&below).map(|it| (Point::Column(it.column), Point::Column(it.base), it.most()));
+        let implied = [(has_above, Point::RightTime, Point::RowTime), (has_below, Point::RowTime, Point::RightTime)];
+        let implied = implied.into_iter().filter_map(|(is_written, a, b)| Some((a, b, ttl.filter(|_| !is_written)?)));
+        if !written.chain(implied).all(|(a, b, most)| pair.bound(a, b, most)) {
             let help = "check the order of the bounds: in BETWEEN the earlier one comes first";
             self.diagnostics.push(
                 Diagnostic::warning(span, "these time bounds can never hold together, so nothing will match")
@@ -190,7 +171,7 @@ impl Planner<'_> {
             let last_chance = timing::sum(bound.most(), right_timing.most(Point::RowTime, Point::Column(bound.column)));
             Deadline { column: bound.base, offset: bound.offset, last_chance }
         };
-        let deadlines: Vec<_> = above.iter().map(deadline).collect();
+        let deadlines: Vec<_> = above.iter().chain(&own_bound).map(deadline).collect();
 
         let (mut left_keys, mut right_keys) = (Computed::default(), Computed::default());
         let mut ports = [(); 2].map(|()| Port { order: None, key: Vec::new() });
@@ -200,15 +181,19 @@ impl Planner<'_> {
         let (left, right) = (left_keys.add_to(self, left)?, right_keys.add_to(self, right)?);
 
         let tests = conditions.iter().filter(|condition| bounds::implied_by(condition).into_iter().next().is_none());
-        let scans = ports[0].key.is_empty() && !ends_at_first_row(kind, &Vec::from_iter(tests));
+        let scans = ports[0].key.is_empty()
+            && answer.summary.is_none()
+            && !ends_at_first_row(kind, &answer, &Vec::from_iter(tests));
 
         let (frontier, earliest) = (pair.frontier.clone(), -pair.most(Point::RowTime, Point::RightTime));
-        let timing = Some(timing_after(pair, left_timing, &deadlines, kind));
-        let logic = Logic::Join(Join { kind, earliest, deadlines, condition: Expr::and(conditions), right_width: 0 });
+        let timing = Some(timing_after(pair, left_timing, &deadlines, kind, answer.summary.is_some()));
+        let loose = Some(Loose { ttl, has_own_deadline: own_bound.is_some() }).filter(|it| *it != Loose::default());
+        let (condition, summary) = (Expr::and(conditions), answer.summary);
+        let logic = Logic::Join(Join { kind, earliest, deadlines, condition, right_width: 0, loose, summary });
         let operator = Operator { frontier, ports: ports.into(), logic, ttl: None };
         let mut columns = left.columns;
         columns.extend(right.columns.iter().filter(|_| kind != JoinKind::Exists));
-        let node = self.stateful(vec![left.node, right.node], operator, flag.into_iter().collect(), span)?;
+        let node = self.stateful(vec![left.node, right.node], operator, answer.columns, span)?;
         Some(Joined { relation: Relation { node, columns, timing }, scans })
     }
 
@@ -235,11 +220,10 @@ impl Planner<'_> {
 
     fn unbounded(
         &self,
-        left: &Timing,
-        right: &Timing,
-        has_above: bool,
-        has_below: bool,
+        [left, right]: [&Timing; 2],
+        [has_above, has_below]: [bool; 2],
         kind: JoinKind,
+        may_lapse: bool,
         span: Span,
     ) -> Diagnostic {
         let what = if kind == JoinKind::Exists { "subquery" } else { "join" };
@@ -258,29 +242,38 @@ impl Planner<'_> {
             _ => (format!("nothing bounds {b}"), format!("{b} BETWEEN {a} AND {a} + INTERVAL '10' MINUTE")),
         };
         let place = if kind == JoinKind::Left { " to ON" } else { "" };
-        error
-            .label(label)
-            .help(format!("add `AND {bound}`{place}; a bound compares time columns, and counts days at most"))
+        let help = format!("add `AND {bound}`{place}");
+        let or_ttl = "; or say how long rows are kept, with `CREATE TRIGGER name WITH (state_ttl = '30 days')`";
+        error.label(label).help(if may_lapse { help + or_ttl } else { help })
     }
 }
 
-/// A match has the time of its later row, and a row without one the time of its deadline, if that is later.
-fn timing_after(mut matched: Timing, mut unmatched: Timing, deadlines: &[Deadline], kind: JoinKind) -> Timing {
+/// A match has the time of its later row. A row without one, or with a summary of all, has that of its deadline, if that is
+/// later.
+fn timing_after(
+    mut matched: Timing,
+    mut unmatched: Timing,
+    deadlines: &[Deadline],
+    kind: JoinKind,
+    is_summary: bool,
+) -> Timing {
     matched.delay_to(&[(Point::RightTime, 0)]);
-    if kind == JoinKind::Inner {
-        return matched.keep(matched.columns());
-    }
-    // A row whose bound is NULL has no deadline, and keeps its time.
-    let at_once = deadlines.iter().any(|deadline| !unmatched.is_sure(deadline.column)).then(|| unmatched.clone());
-    unmatched.delay_to(
-        &deadlines.iter().map(|deadline| (Point::Column(deadline.column), deadline.offset)).collect::<Vec<_>>(),
-    );
-    unmatched = at_once.iter().fold(unmatched, Timing::or_padded);
-    let wait = deadlines.iter().map(|deadline| deadline.last_chance - deadline.offset).fold(0, i64::max);
-    unmatched.frontier = matched.frontier.later_by(wait);
-    if kind == JoinKind::Left {
-        matched.keep(matched.columns()).or_padded(&unmatched)
+    let has_own_deadline = deadlines.iter().any(|deadline| !unmatched.has(deadline.column));
+    let timing = if kind == JoinKind::Inner {
+        matched.keep(matched.known())
     } else {
-        unmatched.either(&matched)
-    }
+        // A row whose bound is NULL has no deadline, and keeps its time.
+        let at_once = deadlines.iter().any(|deadline| !unmatched.is_sure(deadline.column)).then(|| unmatched.clone());
+        let known = deadlines.iter().filter(|_| !has_own_deadline);
+        unmatched.delay_to(&Vec::from_iter(known.map(|deadline| (Point::Column(deadline.column), deadline.offset))));
+        unmatched = at_once.iter().fold(unmatched, Timing::or_padded);
+        let wait = deadlines.iter().map(|deadline| deadline.last_chance - deadline.offset).fold(0, i64::max);
+        unmatched.frontier = matched.frontier.later_by(wait);
+        match kind {
+            JoinKind::Left => matched.keep(matched.known()).or_padded(&unmatched),
+            _ if is_summary => unmatched,
+            _ => unmatched.either(&matched),
+        }
+    };
+    if has_own_deadline { timing.bounded() } else { timing }
 }

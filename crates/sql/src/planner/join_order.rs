@@ -5,9 +5,9 @@
 
 use epzilla_expr::Expr;
 
-use super::from::Item;
-use super::relation::{Input, Relation, possible, reads_only};
-use super::{Planner, join};
+use super::from::{Item, Source};
+use super::relation::{Answer, Input, Relation, possible, reads_only};
+use super::{MAX_OPERATORS, Planner, join};
 use crate::diagnostic::Span;
 use crate::plan::JoinKind;
 use crate::syntax::ast;
@@ -15,44 +15,62 @@ use crate::syntax::ast;
 impl Planner<'_> {
     /// The items joined, and filtered by the conditions of `WHERE`.
     pub(super) fn join_all(&mut self, mut items: Vec<Item>, conditions: Vec<Expr>) -> Option<Input> {
-        if items.len() == 1 {
-            return self.filter(items.pop()?.input, conditions);
+        if items.len() == 1
+            && let Source::Input(only) = items.pop()?.source
+        {
+            return self.filter(only, conditions);
+        } else if let Some(extra) = items.get(MAX_OPERATORS + 1) {
+            self.operators = MAX_OPERATORS;
+            self.count_operator(extra.span)?;
         }
         let (mut free, bound): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|condition| self.is_free(condition));
         free.extend(bound.iter().filter(|condition| !self.has_marks(condition)).map(possible));
-        // A RIGHT JOIN pads what stands before it with NULLs, so WHERE must not filter that.
-        let last_right = items.iter().rposition(|item| item.kind == ast::JoinKind::Right);
+        // A RIGHT or FULL JOIN pads what stands before it with NULLs, so WHERE must not filter that.
+        let last_right = items.iter().rposition(|item| matches!(item.kind, ast::JoinKind::Right | ast::JoinKind::Full));
         let mut inner = Vec::new();
         for (at, item) in items.into_iter().enumerate() {
-            if item.kind == ast::JoinKind::Inner {
+            if item.kind == ast::JoinKind::Inner && matches!(item.source, Source::Input(_)) {
                 inner.push(item);
                 continue;
             }
             let mut none = Vec::new();
             let before =
                 self.join_inner(inner, if last_right.is_some_and(|last| at <= last) { &mut none } else { &mut free })?;
-            let input = Input::Rows(self.join_in_place(before, item.input, item.kind, item.conditions, item.span)?);
-            inner = vec![Item { input, kind: ast::JoinKind::Inner, conditions: Vec::new(), span: item.span }];
+            let span = item.span;
+            inner = vec![Item::first(Input::Rows(self.join_in_place(before, item)?), span)];
         }
         let joined = self.join_inner(inner, &mut free)?;
         self.filter(joined, bound)
     }
 
-    /// An outer or `ASOF` join, which cannot change places with others.
+    /// An outer or `ASOF` join or an `UNNEST`, which cannot change places with others.
     fn join_in_place(
         &mut self,
         before: Input,
-        next: Input,
-        kind: ast::JoinKind,
-        conditions: Vec<Expr>,
-        span: Span,
+        Item { source, kind, conditions, merged, span }: Item,
     ) -> Option<Relation> {
-        let (left, right) = match kind {
-            ast::JoinKind::AsOf | ast::JoinKind::AsOfLeft => {
-                return self.as_of(before, next, kind == ast::JoinKind::AsOfLeft, conditions, span);
+        use ast::JoinKind::{AsOf, AsOfLeft, Full, Inner, Left, Right};
+        let (left, right) = match (before, source, kind) {
+            (Input::Rows(rows), Source::Elements(elements), Inner) => {
+                return Some(self.unnest(rows, elements, false)?.filter(Expr::and(conditions)));
             }
-            ast::JoinKind::Right => (next, before),
-            ast::JoinKind::Left | ast::JoinKind::Inner => (before, next),
+            (Input::Rows(rows), Source::Elements(elements), Left) if conditions.is_empty() => {
+                return self.unnest(rows, elements, true);
+            }
+            (_, Source::Elements(_), _) => {
+                let message = "UNNEST follows a stream, with CROSS JOIN or with `LEFT JOIN ... ON TRUE`";
+                return self.refuse(span, message, "join a table to the stream first, and test the elements in WHERE");
+            }
+            (before, Source::Input(next), AsOf | AsOfLeft) => {
+                return self.as_of(before, next, kind == AsOfLeft, conditions, span);
+            }
+            (Input::Rows(left), Source::Input(Input::Rows(right)), Full) => {
+                return Some(self.full_join(left, right, conditions, span)?.extend(merged));
+            }
+            (before, Source::Input(next @ Input::Facts(_)), Full) | (before, Source::Input(next), Right) => {
+                (next, before)
+            }
+            (before, Source::Input(next), Left | Inner | Full) => (before, next),
         };
         let Input::Rows(left) = left else {
             let message =
@@ -63,7 +81,7 @@ impl Planner<'_> {
                 "put the stream on the side that is kept: `FROM stream LEFT JOIN table`",
             );
         };
-        self.join(left, right, JoinKind::Left, conditions, None, span)
+        self.join(left, right, JoinKind::Left, conditions, Answer::default(), span)
     }
 
     fn is_free(&self, condition: &Expr) -> bool {
@@ -101,7 +119,7 @@ impl Planner<'_> {
                 item.conditions.into_iter().partition(|condition| !condition.can_fail());
             pool.extend(plain.into_iter().chain(failing.iter().map(possible)));
             late.extend(failing);
-            inputs.push((item.input, item.span));
+            inputs.extend(if let Source::Input(input) = item.source { Some((input, item.span)) } else { None });
         }
         pool.extend(
             free.extract_if(.., |condition| reads_only(condition, |id| inputs.iter().any(|(input, _)| input.has(id)))),
@@ -127,7 +145,7 @@ impl Planner<'_> {
             };
             let (right, span) = inputs.remove(inputs.iter().position(is_ready).unwrap_or(0));
             let conditions = pool.extract_if(.., |condition| applies(&right, condition)).collect();
-            joined = Input::Rows(self.join(left, right, JoinKind::Inner, conditions, None, span)?);
+            joined = Input::Rows(self.join(left, right, JoinKind::Inner, conditions, Answer::default(), span)?);
         }
         pool.retain(|condition| !matches!(condition, Expr::Possible(_)));
         Some(joined.filter(Expr::and([pool, late].concat())))

@@ -7,12 +7,12 @@ use epzilla_expr::{Comparison, Expr};
 use epzilla_model::{Name, Value};
 use serde::{Deserialize, Serialize};
 
-use super::calls::{Summaries, WindowCall};
+use super::calls::Summaries;
 use super::relation::{Input, Node, reads_only};
 use super::{ColumnId, bounds};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::lint::{Never, never_holds};
-use crate::plan::{AggregateFunction, JoinKind, Logic};
+use crate::plan::{JoinKind, Logic};
 
 /// A computed column is looked into only up to this size, so that nested ones cannot multiply.
 const LARGEST_FORMULA: usize = 50;
@@ -21,15 +21,11 @@ const LARGEST_FILTER: usize = 200;
 
 /// For the whole condition of a clause.
 pub fn check_condition(condition: &Expr, summaries: &Summaries, span: Span) -> Option<Diagnostic> {
-    let grouped = summaries.aggregates.iter().map(|summary| (summary.id, &summary.call));
-    let windowed = summaries.windows.iter().filter_map(|summary| match &summary.call.1 {
-        WindowCall::Aggregate(call, _) => Some((summary.id, call)),
-        WindowCall::Lag { .. } => None,
+    let mut floors = Vec::new();
+    condition.visit_columns(&mut |id| {
+        let sides = || Box::new([Expr::Column(id), Expr::literal(Value::BigInt(0))]);
+        floors.extend(summaries.counts.contains(&id).then(|| Expr::Compare(Comparison::GreaterOrEqual, sides())));
     });
-    let counts = grouped.chain(windowed).filter(|(_, call)| call.function == AggregateFunction::Count);
-    let zero = || Expr::literal(Value::BigInt(0));
-    let floors: Vec<_> =
-        counts.map(|(id, _)| Expr::Compare(Comparison::GreaterOrEqual, Box::new([Expr::Column(id), zero()]))).collect();
     let is_below_floor = || !floors.is_empty() && never_holds(&with(&floors, condition.clone())).is_some();
     Some(never_holds(condition).or_else(|| is_below_floor().then_some(Never::NegativeCount))?.warning(span))
 }
@@ -116,12 +112,12 @@ impl<'a> Origins<'a> {
                 self.formulas.extend(formulas.into_iter().filter(|(_, formula)| formula.size() <= LARGEST_FORMULA));
                 return is_plain;
             }
-            Node::Hop { input, .. } => _ = self.add(input),
+            Node::Hop { input, .. } | Node::Unnest { input, .. } => _ = self.add(input),
             Node::Lookup(lookup) => _ = self.add(&lookup.input),
             Node::Stateful { inputs, operator, .. } => {
                 let whole_inputs = match &operator.logic {
                     Logic::Join(join) if join.kind == JoinKind::Inner => 2,
-                    Logic::Join(_) | Logic::Sliding(_) | Logic::Suppress(_) => 1,
+                    Logic::Join(_) | Logic::Sliding(_) | Logic::Framed(_) | Logic::Suppress(_) => 1,
                     _ => 0,
                 };
                 inputs.iter().take(whole_inputs).for_each(|input| _ = self.add(input));

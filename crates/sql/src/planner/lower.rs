@@ -3,10 +3,14 @@
 
 use epzilla_expr::Expr;
 
+use foldhash::HashMap;
+
 use super::ColumnId;
 use super::columns::Columns;
 use super::relation::{self, Node, reads_only};
-use crate::plan::{Closing, JoinKind, Logic, Lookup, Operator, Plan, RowsPerMatch, Step, WindowFunction};
+use crate::plan::{
+    Closing, FramedFunction, JoinKind, Logic, Lookup, Operator, Plan, RowsPerMatch, Step, WindowFunction,
+};
 
 /// The plan whose rows have exactly these columns.
 pub fn lower(node: Node, columns: &[ColumnId]) -> Plan {
@@ -20,6 +24,28 @@ struct Open {
     filter: Vec<Expr>,
     /// Over the plan's columns.
     columns: Vec<(ColumnId, Expr)>,
+    places: Places,
+}
+
+/// Where each column first stands in a list.
+#[derive(Default)]
+struct Places(HashMap<ColumnId, usize>, usize);
+
+impl Places {
+    fn of(layout: &[ColumnId]) -> Self {
+        let mut places = Self::default();
+        layout.iter().for_each(|&id| places.push(id));
+        places
+    }
+
+    fn push(&mut self, id: ColumnId) {
+        self.0.entry(id).or_insert(self.1);
+        self.1 += 1;
+    }
+
+    fn get(&self, id: ColumnId) -> usize {
+        *self.0.get(&id).expect("a needed column is kept")
+    }
 }
 
 impl Open {
@@ -28,12 +54,13 @@ impl Open {
     }
 
     fn over(plan: Plan, layout: impl IntoIterator<Item = ColumnId>) -> Self {
-        let columns: Vec<_> = layout.into_iter().zip((0..).map(Expr::Column)).collect();
-        Self { plan, width: columns.len(), filter: Vec::new(), columns }
+        let layout = Vec::from_iter(layout);
+        let columns = layout.iter().copied().zip((0..).map(Expr::Column)).collect();
+        Self { plan, width: layout.len(), filter: Vec::new(), columns, places: Places::of(&layout) }
     }
 
     fn column(&self, id: ColumnId) -> &Expr {
-        &self.columns.iter().find(|(other, _)| *other == id).expect("a needed column is kept").1
+        &self.columns[self.places.get(id)].1
     }
 
     fn can_fail(&self) -> bool {
@@ -57,8 +84,9 @@ impl Open {
     }
 
     fn close(self, layout: &[ColumnId]) -> Plan {
-        if self.columns.iter().any(|(id, expr)| !layout.contains(id) && expr.can_fail()) {
-            self.settle(&layout.iter().copied().collect()).select(layout)
+        let kept: Columns = layout.iter().copied().collect();
+        if self.columns.iter().any(|(id, expr)| !kept.contains(id) && expr.can_fail()) {
+            self.settle(&kept).select(layout)
         } else {
             self.select(layout)
         }
@@ -82,10 +110,6 @@ fn input(node: Node, needed: &Columns) -> (Plan, Vec<ColumnId>) {
 
 fn need(needed: &mut Columns, expr: &Expr) {
     expr.visit_columns(&mut |id| needed.insert(id));
-}
-
-fn place(layout: &[ColumnId], id: ColumnId) -> usize {
-    layout.iter().position(|other| *other == id).expect("a needed column is kept")
 }
 
 fn open(node: Node, mut needed: Columns) -> Open {
@@ -113,6 +137,7 @@ fn open(node: Node, mut needed: Columns) -> Open {
                 open = open.settle(&needed);
             }
             let columns: Vec<_> = columns.iter().map(|(id, expr)| (*id, open.rewrite(expr))).collect();
+            columns.iter().for_each(|(id, _)| open.places.push(*id));
             open.columns.extend(columns);
             open
         }
@@ -126,14 +151,21 @@ fn open(node: Node, mut needed: Columns) -> Open {
                 kept(&columns),
             )
         }
-        Node::Hop { input: node, column, slide, size, edges } => {
+        Node::Hop { input: node, column, slide, size, layout: shape, edges } => {
             needed.insert(column);
             let (plan, layout) = input(*node, &needed);
             Open::new(
-                Step::Hop { column: place(&layout, column), slide, size },
+                Step::Hop { column: Places::of(&layout).get(column), slide, size, layout: shape },
                 vec![plan],
                 layout.into_iter().chain(edges),
             )
+        }
+        Node::Unnest { input: node, column, keeps_empty, results } => {
+            // Each of its rows carries the array along, which costs no copy.
+            needed.insert(column);
+            let (plan, layout) = input(*node, &needed);
+            let step = Step::Unnest { column: Places::of(&layout).get(column), keeps_empty };
+            Open::new(step, vec![plan], layout.into_iter().chain(results))
         }
         Node::Lookup(lookup) => open_lookup(*lookup, needed),
         Node::Stateful { inputs, operator, results } => open_operator(inputs, operator, results, needed),
@@ -141,18 +173,23 @@ fn open(node: Node, mut needed: Columns) -> Open {
 }
 
 fn open_lookup(lookup: relation::Lookup, mut needed: Columns) -> Open {
-    let relation::Lookup { input: node, facts, kind, keys, index, condition, results } = lookup;
+    let relation::Lookup { input: node, facts, kind, keys, index, condition, probe, answer } = lookup;
+    let relation::Answer { columns: results, mut summary } = answer;
     let appended = facts.columns.iter().filter(|(id, _)| kind != JoinKind::Exists && needed.contains(id));
     let (ids, columns): (Vec<_>, Vec<_>) = appended.cloned().unzip();
-    keys.iter().chain([&condition]).for_each(|expr| need(&mut needed, expr));
+    let inputs = summary.iter().flat_map(|summary| &summary.inputs);
+    keys.iter().chain([&condition]).chain(inputs).for_each(|expr| need(&mut needed, expr));
     let (plan, layout) = input(node, &needed);
+    let places = Places::of(&layout);
     let placed = |id| match facts.column(id) {
         Some(expr) => expr.substitute(&|column| Expr::Column(layout.len() + column)),
-        None => Expr::Column(place(&layout, id)),
+        None => Expr::Column(places.get(id)),
     };
     let (keys, condition) = (keys.iter().map(|key| key.substitute(&placed)).collect(), condition.substitute(&placed));
+    summary.iter_mut().flat_map(|summary| &mut summary.inputs).for_each(|input| *input = input.substitute(&placed));
+    let probe = probe.map(|probe| probe.substitute(&placed));
     let table_names = facts.table.columns.iter().map(|column| column.name.clone()).collect();
-    let step = Step::Lookup(Box::new(Lookup { kind, keys, index, condition, columns, table_names }));
+    let step = Step::Lookup(Box::new(Lookup { kind, keys, index, condition, columns, table_names, summary, probe }));
     Open::new(step, vec![plan], layout.into_iter().chain(ids).chain(results))
 }
 
@@ -166,14 +203,17 @@ fn open_operator(inputs: Vec<Node>, mut operator: Box<Operator>, results: Vec<Co
         needed = Columns::default();
     }
     operator.ports.iter().for_each(|port| needed.extend(port.key.iter().copied().chain(port.order)));
-    each_column(&mut operator.logic, &mut |id| needed.insert(*id));
+    let mut read = Vec::new();
+    each_column(&mut operator.logic, &mut |id| read.push(*id));
+    needed.extend(read);
 
     let (plans, mut layouts): (Vec<_>, Vec<_>) = inputs.into_iter().map(|node| input(node, &needed)).unzip();
     for (port, layout) in operator.ports.iter_mut().zip(&layouts) {
-        port.key.iter_mut().chain(&mut port.order).for_each(|id| *id = place(layout, *id));
+        let places = Places::of(layout);
+        port.key.iter_mut().chain(&mut port.order).for_each(|id| *id = places.get(*id));
     }
-    let all = layouts.concat();
-    each_column(&mut operator.logic, &mut |id| *id = place(&all, *id));
+    let all = Places::of(&layouts.concat());
+    each_column(&mut operator.logic, &mut |id| *id = all.get(*id));
     if let Logic::AsOf(join) = &mut operator.logic {
         join.right_width = layouts[1].len();
     } else if let Logic::Join(join) = &mut operator.logic {
@@ -197,6 +237,26 @@ fn each_column(logic: &mut Logic, visit: &mut impl FnMut(&mut usize)) {
         Logic::Join(join) => {
             join.deadlines.iter_mut().for_each(|deadline| visit(&mut deadline.column));
             in_expr(&mut join.condition, visit);
+            join.summary.iter_mut().flat_map(|summary| &mut summary.inputs).for_each(|input| in_expr(input, visit));
+        }
+        Logic::Framed(framed) => {
+            framed.order.iter_mut().for_each(|key| visit(&mut key.column));
+            for function in &mut framed.functions {
+                match function {
+                    FramedFunction::Aggregate(aggregate, _) => aggregate.columns_mut().for_each(&mut *visit),
+                    FramedFunction::Neighbour { column, default, .. } => {
+                        [column].into_iter().chain(default).for_each(&mut *visit)
+                    }
+                    FramedFunction::DenseRank => {}
+                }
+            }
+        }
+        Logic::Fill(fill) => {
+            visit(&mut fill.end);
+            for (column, value) in &mut fill.changes {
+                visit(column);
+                in_expr(value, visit);
+            }
         }
         Logic::Sliding(sliding) => {
             sliding.ties.iter_mut().for_each(|key| visit(&mut key.column));

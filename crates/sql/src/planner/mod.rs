@@ -9,30 +9,42 @@ mod binder;
 mod bounds;
 mod calls;
 mod columns;
+mod deadline;
 mod definition;
+mod fill;
 mod frame;
 mod from;
+mod full_join;
+mod function;
 mod group;
+mod group_window;
 mod join;
 mod join_order;
 mod lint;
+mod lookup;
 mod lower;
+mod ordering;
 mod over;
 mod pattern;
+mod periods;
 mod query;
+mod ranges;
+mod ranking;
 mod relation;
 pub mod scope;
 mod select;
 mod subquery;
 mod template;
 mod timing;
+mod unnest;
+mod value;
 mod windowed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use definition::Planned;
-use epzilla_expr::{Expr, TypeError};
+use epzilla_expr::{Expr, TypeError, Typed};
 use epzilla_model::{Digest, Micros, Name, Schema, Signature, Type};
 use relation::{Node, Relation};
 use serde::{Deserialize, Serialize};
@@ -49,13 +61,16 @@ type ColumnId = usize;
 pub const MAX_OPERATORS: usize = 100;
 /// The most inputs in one definition, counting those of a `WITH` query each time that it is used.
 pub const MAX_INPUTS: usize = 10_000;
-/// How deeply queries may nest, also through `WITH`.
-pub const MAX_QUERY_DEPTH: usize = 50;
+
+const MAX_EXPANSIONS: usize = 10_000;
+const MAX_EXPANDING: usize = 10;
 
 /// The names that a definition can read.
 pub trait Catalog {
     /// `Err(None)` if the name's own mistake has been reported, or if it has yet to be planned.
     fn resolve(&mut self, name: &Ident) -> Result<Readable<'_>, Option<Diagnostic>>;
+
+    fn has(&mut self, name: &Name) -> bool;
 
     /// How often the name of the definition that is being planned was created before. In files, never.
     fn generation(&self) -> u64;
@@ -74,6 +89,15 @@ pub struct Export {
     timing: Option<Arc<Timing>>,
     /// For warnings only. A trigger has none, because few are read and there may be very many.
     excerpt: Option<Arc<lint::Excerpt>>,
+    /// A function offers only this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    function: Option<Arc<function::Function>>,
+}
+
+impl Export {
+    pub fn is_function(&self) -> bool {
+        self.function.is_some()
+    }
 }
 
 struct Planner<'a> {
@@ -86,12 +110,15 @@ struct Planner<'a> {
     labels: Vec<Option<(Option<Name>, Name)>>,
     /// Subqueries that have been checked, by the column of their answer. Each joins the plan where that is first read.
     marks: BTreeMap<ColumnId, subquery::Mark>,
-    /// The start and end of each fixed window.
-    windows: Vec<[ColumnId; 2]>,
+    windows: Vec<windowed::FixedWindow>,
     used_ctes: Vec<Span>,
     operators: usize,
     inputs: usize,
     depth: usize,
+    /// How many aliases and functions have been replaced by their expressions, and how many are being so.
+    expansions: usize,
+    expanding: usize,
+    calls_functions: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -109,6 +136,9 @@ impl<'a> Planner<'a> {
             operators: 0,
             inputs: 0,
             depth: 0,
+            expansions: 0,
+            expanding: 0,
+            calls_functions: false,
         }
     }
 
@@ -162,10 +192,36 @@ impl<'a> Planner<'a> {
                     "use `{label}`: a time column is the one in WATERMARK, or a window's edge, perhaps plus a constant"
                 ),
                 None if timing.frontier.is_unbounded() => PATTERN_TIMES.into(),
-                None => "select the stream's time column, or window_end, in the query that this one reads".into(),
+                None => LOST_TIMES.into(),
             };
             self.refuse(span, format!("{what} must be a time column"), help)
         })
+    }
+
+    /// Binds the expression of an alias or a function where it is used. Those can use others, and so could multiply.
+    fn begin_expansion(&mut self, span: Span) -> Option<()> {
+        (self.expansions, self.expanding) = (self.expansions + 1, self.expanding + 1);
+        if self.expansions <= MAX_EXPANSIONS && self.expanding <= MAX_EXPANDING {
+            return Some(());
+        }
+        self.expanding -= 1;
+        let message = format!("aliases and functions may be used {MAX_EXPANSIONS} times, and {MAX_EXPANDING} deep");
+        if self.diagnostics.last().is_some_and(|last| last.message == message) {
+            return None;
+        }
+        self.refuse(span, message, "compute a part in a subquery or view")
+    }
+
+    fn end_expansion(&mut self, value: Option<Typed>, span: Span) -> Option<Typed> {
+        self.expanding -= 1;
+        if value.as_ref()?.expr.size() > epzilla_expr::MAX_NODES {
+            return self.refuse(
+                span,
+                "this grows too large once it is written out",
+                "compute a part in a subquery or view",
+            );
+        }
+        value
     }
 
     fn count_operator(&mut self, span: Span) -> Option<()> {
@@ -203,11 +259,16 @@ impl<'a> Planner<'a> {
     }
 }
 
-const PATTERN_TIMES: &str = "a pattern's times are time columns only under WITHIN, and without NEXT or `$`";
+const PATTERN_TIMES: &str = "a pattern's times are time columns only under WITHIN, and without NEXT or `$`; \
+    those that `lead` has waited with only under a state_ttl";
+const LOST_TIMES: &str = "select the stream's time column, or window_end, in the query that this one reads";
 
 /// Gives expressions columns of their own, so that an operator can name them.
 #[derive(Default)]
-struct Computed(Vec<(ColumnId, Expr)>);
+struct Computed {
+    columns: Vec<(ColumnId, Expr)>,
+    ids: foldhash::HashMap<Expr, ColumnId>,
+}
 
 impl Computed {
     fn column(&mut self, planner: &mut Planner, expr: Expr) -> ColumnId {
@@ -216,15 +277,13 @@ impl Computed {
         {
             return id;
         }
-        self.0.iter().find(|(_, known)| *known == expr).map(|(id, _)| *id).unwrap_or_else(|| {
-            self.0.push((planner.new_column(), expr));
-            planner.labels.len() - 1
-        })
+        *self.ids.entry(expr).or_insert_with_key(|expr| self.columns.push_mut((planner.new_column(), expr.clone())).0)
     }
 
     fn add_to(self, planner: &mut Planner, relation: Relation) -> Option<Relation> {
-        let relation = self.0.iter().try_fold(relation, |relation, (_, expr)| planner.join_marks(relation, expr))?;
-        Some(relation.extend(self.0))
+        let relation =
+            self.columns.iter().try_fold(relation, |relation, (_, expr)| planner.join_marks(relation, expr))?;
+        Some(relation.extend(self.columns))
     }
 }
 

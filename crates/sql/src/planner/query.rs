@@ -5,11 +5,13 @@ use std::sync::Arc;
 use epzilla_expr::{Expr, build};
 use epzilla_model::{Digest, Schema};
 
+use super::binder::{Binder, Selected};
 use super::relation::{Facts, Input, Node, Relation};
-use super::scope::Field;
+use super::scope::{Field, Scope};
 use super::timing::{Point, Timing};
-use super::{Computed, MAX_INPUTS, MAX_QUERY_DEPTH, Planner, Readable, all};
+use super::{Computed, MAX_INPUTS, Planner, Readable, all};
 use crate::diagnostic::Span;
+use crate::syntax::MAX_QUERY_DEPTH;
 use crate::syntax::ast::{Branch, Cte, Ident, Query};
 use crate::syntax::canonical::Canonical;
 
@@ -28,16 +30,39 @@ pub struct Ctes<'a> {
 
 impl Planner<'_> {
     pub(super) fn query(&mut self, query: &Query, outer: &Ctes) -> Option<Bound> {
-        self.within(query, outer, |planner, ctes| {
-            let branches = all(query.branches.iter().map(|branch| match branch {
-                Branch::Select(select) => Some((planner.select(select, ctes)?, select.span)),
-                Branch::Nested(query) => Some((planner.query(query, ctes)?, query.span)),
-            }));
-            match <[_; 1]>::try_from(branches?) {
-                Ok([(only, _)]) => Some(only),
-                Err(branches) => planner.union(branches),
-            }
+        self.within(query, outer, |planner, ctes| match &query.branches[..] {
+            [Branch::Select(select)] => planner.select(select, &query.order_by, ctes),
+            _ => planner.branches(query, ctes).and_then(|bound| planner.sort_result(bound, query, ctes)),
         })
+    }
+
+    fn branches(&mut self, query: &Query, ctes: &Ctes) -> Option<Bound> {
+        let mut branches = all(query.branches.iter().map(|branch| match branch {
+            Branch::Select(select) => Some((self.select(select, &[], ctes)?, select.span)),
+            Branch::Nested(query) => Some((self.query(query, ctes)?, query.span)),
+        }))?;
+        if query.distinct_branches > 0 {
+            let Bound { input: Input::Rows(all), fields } =
+                self.union(branches.drain(..query.distinct_branches).collect())?
+            else {
+                return None;
+            };
+            let input = Input::Rows(self.distinct(all, &fields, query.span)?);
+            branches.insert(0, (Bound { input, fields }, query.span));
+        }
+        match <[_; 1]>::try_from(branches) {
+            Ok([(only, _)]) => Some(only),
+            Err(branches) => self.union(branches),
+        }
+    }
+
+    /// The `ORDER BY` of a union, which can read only its columns.
+    fn sort_result(&mut self, Bound { input, fields }: Bound, query: &Query, ctes: &Ctes) -> Option<Bound> {
+        let Input::Rows(relation) = input else { return Some(Bound { input, fields }) };
+        let selected = |field: &Field| Selected { name: field.name.clone(), value: field.value(), span: query.span };
+        let (items, scope) = (Vec::from_iter(fields.iter().map(selected)), Scope { fields, ..Scope::default() });
+        let order = Binder::new(self, &scope, ctes).order_keys(&query.order_by, &items)?;
+        Some(Bound { input: Input::Rows(self.sort(relation, &order, &query.order_by)?), fields: scope.fields })
     }
 
     /// Plans the body of a query, with its `WITH` queries in reach.
@@ -103,6 +128,13 @@ impl Planner<'_> {
         let first = self.labels.len();
         let (bound, version) = match self.catalog.resolve(name) {
             Ok(Readable::Declared(schema)) => (declared(schema, first), version_of(schema)),
+            Ok(Readable::Derived(export)) if export.is_function() => {
+                return self.refuse(
+                    name.span,
+                    format!("`{name}` is a function, and has no rows"),
+                    "call it in an expression",
+                );
+            }
             Ok(Readable::Derived(export)) => {
                 let named = export.signature.columns.iter().zip(export.types.iter()).zip(first..);
                 let fields: Vec<_> = named.map(|((name, ty), id)| Field::new(name.clone(), id, ty.clone())).collect();

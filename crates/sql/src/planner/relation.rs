@@ -10,8 +10,9 @@ use super::columns::Columns;
 use super::lint::Excerpt;
 use super::timing::Timing;
 use super::{ColumnId, bounds};
-use crate::plan::{JoinKind, Operator, TableIndex};
+use crate::plan::{HopLayout, JoinKind, Operator, Summary, TableIndex};
 
+#[derive(Clone)]
 pub enum Node {
     Scan {
         stream: Name,
@@ -35,7 +36,15 @@ pub enum Node {
         column: ColumnId,
         slide: Micros,
         size: Micros,
+        layout: Option<HopLayout>,
         edges: [ColumnId; 2],
+    },
+    Unnest {
+        input: Box<Node>,
+        column: ColumnId,
+        keeps_empty: bool,
+        /// The element and its position.
+        results: [ColumnId; 2],
     },
     Lookup(Box<Lookup>),
     /// The operator holds ids wherever it names a column. `results` are the columns that it makes.
@@ -46,6 +55,7 @@ pub enum Node {
     },
 }
 
+#[derive(Clone)]
 pub struct Lookup {
     pub input: Node,
     pub facts: Facts,
@@ -53,11 +63,33 @@ pub struct Lookup {
     pub keys: Vec<Expr>,
     pub index: TableIndex,
     pub condition: Expr,
-    /// The flag of `Exists`.
-    pub results: Vec<ColumnId>,
+    pub probe: Option<Expr>,
+    pub answer: Answer,
+}
+
+/// What a join of the kind `Exists` appends: its flag, or the results of a summary.
+#[derive(Clone, Default)]
+pub struct Answer {
+    pub columns: Vec<ColumnId>,
+    pub summary: Option<Summary>,
+}
+
+impl Node {
+    /// How many of its steps count against the limit of a definition.
+    pub fn operators(&self) -> usize {
+        match self {
+            Self::Scan { .. } | Self::Read { .. } => 0,
+            Self::Filter(input, _) | Self::Extend(input, _) => input.operators(),
+            Self::Union { branches, .. } => branches.iter().map(|(branch, _)| branch.operators()).sum(),
+            Self::Hop { input, .. } | Self::Unnest { input, .. } => 1 + input.operators(),
+            Self::Lookup(lookup) => 1 + lookup.input.operators(),
+            Self::Stateful { inputs, .. } => 1 + inputs.iter().map(Self::operators).sum::<usize>(),
+        }
+    }
 }
 
 /// Rows that come from streams.
+#[derive(Clone)]
 pub struct Relation {
     pub node: Node,
     pub columns: Columns,
@@ -76,6 +108,7 @@ pub struct Facts {
 }
 
 /// Whatever can stand in `FROM`.
+#[expect(clippy::large_enum_variant, reason = "there are few, and most are rows")]
 pub enum Input {
     Rows(Relation),
     Facts(Facts),
@@ -91,7 +124,7 @@ impl Relation {
         }
     }
 
-    /// A time column plus a constant is a time column too.
+    /// A time column plus a constant is a time column too, and its hour or day names a period.
     #[must_use]
     pub fn extend(mut self, columns: Vec<(ColumnId, Expr)>) -> Self {
         if columns.is_empty() {
@@ -99,10 +132,14 @@ impl Relation {
         }
         for (id, expr) in &columns {
             self.columns.insert(*id);
-            if let (Some(timing), Some((base, offset))) = (&mut self.timing, bounds::shifted_column(expr))
-                && timing.has(base)
-            {
+            let Some(timing) = &mut self.timing else { continue };
+            if let Some((base, offset)) = bounds::shifted_column(expr).filter(|(base, _)| timing.has(*base)) {
                 timing.derive(*id, base, offset, offset);
+            } else if let Some(period) = expr.as_period()
+                && let Some((base, offset)) =
+                    bounds::shifted_column(period.time).filter(|(base, _)| timing.is_sure(*base))
+            {
+                timing.derive_period(*id, base, offset, period);
             }
         }
         Self { node: Node::Extend(Box::new(self.node), columns), ..self }

@@ -1,84 +1,91 @@
-//! One `SELECT`, in SQL's order: `FROM`, `WHERE`, `GROUP BY`, `HAVING`, windows, `QUALIFY`, the select list.
+//! One `SELECT`, in SQL's order: `FROM`, `WHERE`, `GROUP BY`, `HAVING`, windows, `QUALIFY`, the select list,
+//! `DISTINCT`, `ORDER BY`.
 
 use epzilla_expr::Expr;
 
 use super::binder::{Binder, Clause, Selected};
-use super::calls::{Summaries, WindowCall, summarises};
+use super::calls::{Order, Summaries, summarises};
+use super::columns::Columns;
 use super::from::From;
 use super::group::{GroupBy, Grouped};
 use super::query::{Bound, Ctes};
-use super::relation::{Facts, Input, Relation};
+use super::relation::{Facts, Input, Relation, is_constant, reads_only};
 use super::scope::{Field, Scope};
 use super::{Computed, Planner, all};
 use crate::diagnostic::Span;
-use crate::syntax::ast::{self, ExprKind, Select, SelectItem};
+use crate::syntax::ast::{self, ExprKind, OrderKey, Select, SelectItem};
 
 /// What follows `WHERE`, checked.
 struct Clauses {
     keys: Vec<Expr>,
+    /// Of a window in `GROUP BY`.
+    windowed_time: Option<Expr>,
     having: Vec<Expr>,
     qualify: Vec<Expr>,
     items: Vec<Selected>,
+    order: Vec<Order>,
     summaries: Summaries,
 }
 
 impl Planner<'_> {
-    pub(super) fn select(&mut self, select: &Select, ctes: &Ctes) -> Option<Bound> {
+    pub(super) fn select(&mut self, select: &Select, order_by: &[OrderKey], ctes: &Ctes) -> Option<Bound> {
         let mut scope = Scope::default();
         let from = self.from(select, ctes, &mut scope);
+        let group_window = self.group_window(&select.group_by);
         let mut binder = Binder::new(self, &scope, ctes);
-        (binder.windows, binder.aliases) = (&select.windows, &select.items);
+        (binder.windows, binder.aliases, binder.group_window) = (&select.windows, &select.items, group_window.as_ref());
         let conditions = binder.conjuncts(select.filter.as_ref(), Clause::Where);
-        let clauses = clauses(binder, select);
-        let (From { items, session }, mut conditions) = (from?, conditions?);
+        let clauses = clauses(binder, select, order_by);
+        let (From { items, mut session }, mut conditions) = (from?, conditions?);
         let input =
             self.join_all(items, if session.is_some() { Vec::new() } else { std::mem::take(&mut conditions) })?;
         let mut clauses = clauses?;
         let is_grouped =
-            !select.group_by.is_empty() || select.having.is_some() || !clauses.summaries.aggregates.is_empty();
+            !clauses.keys.is_empty() || select.having.is_some() || !clauses.summaries.aggregates.is_empty();
         let mut relation = match input {
             Input::Rows(relation) => relation,
-            Input::Facts(_) if is_grouped || !clauses.summaries.windows.is_empty() => {
-                let help = "a table can change at any time: join it to a stream, and aggregate that in a window";
+            Input::Facts(_) if is_grouped || select.distinct || !clauses.summaries.windows.is_empty() => {
+                let help = "a table can change at any time: read it in a subquery of a stream, as in `(SELECT max(x) FROM t WHERE ...)`";
                 return self.refuse(select.span, "a query on a table alone cannot aggregate", help);
             }
             Input::Facts(facts) => return self.select_facts(facts, clauses),
         };
-        if let Some(timing) = &relation.timing {
-            all(clauses
-                .summaries
-                .orders
-                .iter()
-                .map(|(order, span)| self.time_column(timing, order, *span, "ORDER BY in an aggregate")))?;
+        if let (Some(window), Some(time), None) = (&group_window, &clauses.windowed_time, &session) {
+            (relation, session) = self.assign(relation, window, time, &clauses.keys)?;
         }
         if is_grouped {
             let aggregates = std::mem::take(&mut clauses.summaries.aggregates);
-            let span = select
-                .group_by
-                .iter()
-                .map(|key| key.span)
-                .reduce(Span::to)
-                .or(aggregates.first().map(|summary| summary.span));
-            let by = GroupBy { keys: std::mem::take(&mut clauses.keys), aggregates, span: span.unwrap_or(select.span) };
+            let span = select.group_by.iter().map(|key| key.span).reduce(Span::to);
+            let span = span.or(aggregates.first().map(|summary| summary.span)).unwrap_or(select.span);
+            let by = GroupBy { keys: std::mem::take(&mut clauses.keys), aggregates, span };
             let grouped;
             (relation, grouped) = match session {
                 Some(session) => self.group_sessions(relation, session, conditions, by)?,
                 None => self.group(relation, by)?,
             };
             self.regroup(&mut clauses, &grouped, select)?;
+            if let Some(length) = &select.fill {
+                relation = self.fill(relation, &grouped, length)?;
+            }
         } else if let Some(session) = session {
             return self.refuse_ungrouped(&session);
         }
         let relation = self.filter_rows(relation, clauses.having)?;
         let relation = self.over(relation, clauses.summaries.windows)?;
         let relation = self.filter_rows(relation, clauses.qualify)?;
-        let mut computed = Computed::default();
-        let fields = clauses
-            .items
-            .into_iter()
-            .map(|item| Field::new(item.name, computed.column(self, item.value.expr), item.value.ty))
-            .collect();
-        Some(Bound { input: Input::Rows(computed.add_to(self, relation)?), fields })
+
+        let (mut computed, mut fields) = (Computed::default(), Vec::with_capacity(clauses.items.len()));
+        for Selected { name, value, .. } in clauses.items {
+            let same = Vec::from_iter(clauses.order.iter_mut().filter(|key| key.expr == value.expr));
+            let id = computed.column(self, value.expr);
+            same.into_iter().for_each(|key| key.expr = Expr::Column(id));
+            fields.push(Field::new(name, id, value.ty));
+        }
+        let mut relation = computed.add_to(self, relation)?;
+        if select.distinct {
+            relation = self.distinct(relation, &fields, select.span)?;
+        }
+        Some(Bound { input: Input::Rows(self.sort(relation, &clauses.order, order_by)?), fields })
     }
 
     /// Makes everything after `GROUP BY` read the groups.
@@ -88,22 +95,11 @@ impl Planner<'_> {
             clauses.items.iter_mut().map(|item| (&mut item.value.expr, item.span)).collect();
         exprs.extend(clauses.having.iter_mut().map(|condition| (condition, span_of(&select.having))));
         exprs.extend(clauses.qualify.iter_mut().map(|condition| (condition, span_of(&select.qualify))));
+        exprs.extend(clauses.order.iter_mut().map(|key| (&mut key.expr, select.span)));
         for summary in &mut clauses.summaries.windows {
             let (window, call) = &mut summary.call;
-            let mut own: Vec<_> = match call {
-                WindowCall::Aggregate(aggregate, _) => {
-                    aggregate.arguments.iter_mut().chain(&mut aggregate.filter).collect()
-                }
-                WindowCall::Lag { value, default, .. } => [value].into_iter().chain(default).collect(),
-            };
-            own.extend(
-                window
-                    .partition
-                    .iter_mut()
-                    .chain([&mut window.time])
-                    .chain(window.ties.iter_mut().map(|key| &mut key.0)),
-            );
-            exprs.extend(own.into_iter().map(|expr| (expr, summary.span)));
+            let keys = window.partition.iter_mut().chain(window.order.iter_mut().map(|key| &mut key.expr));
+            exprs.extend(call.exprs_mut().into_iter().chain(keys).map(|expr| (expr, summary.span)));
         }
         all(exprs.into_iter().map(|(expr, span)| grouped.rewrite(expr, span, self))).map(drop)
     }
@@ -133,9 +129,9 @@ impl Planner<'_> {
     }
 }
 
-fn clauses(mut binder: Binder, select: &Select) -> Option<Clauses> {
+fn clauses(mut binder: Binder, select: &Select, order_by: &[OrderKey]) -> Option<Clauses> {
     let items = binder.select_list(&select.items, Clause::Select);
-    let keys = all(select.group_by.iter().map(|key| match &key.kind {
+    let mut keys = all(select.group_by.iter().map(|key| match &key.kind {
         ExprKind::Number(number) => {
             let item = number.parse::<usize>().ok().and_then(|number| select.items.get(number.checked_sub(1)?));
             match item {
@@ -151,7 +147,23 @@ fn clauses(mut binder: Binder, select: &Select) -> Option<Clauses> {
         }
         _ => Some(binder.value(key, Clause::GroupBy)?.expr),
     }));
+    if let (true, Some(keys), Some(items)) = (select.groups_by_all, &mut keys, &items) {
+        let Summaries { aggregates, windows, .. } = &binder.summaries;
+        let results: Columns = aggregates.iter().map(|it| it.id).chain(windows.iter().map(|it| it.id)).collect();
+        let is_key = |expr: &&Expr| reads_only(expr, |id| !results.contains(&id)) && !is_constant(expr);
+        keys.extend(items.iter().map(|item| &item.value.expr).filter(is_key).cloned());
+    }
+    let windowed_time = binder.group_window.map_or(Some(None), |window| binder.windowed_time(window).map(Some));
     let having = binder.conjuncts(select.having.as_deref(), Clause::Having);
     let qualify = binder.conjuncts(select.qualify.as_deref(), Clause::Qualify);
-    Some(Clauses { keys: keys?, having: having?, qualify: qualify?, items: items?, summaries: binder.summaries })
+    let order = binder.order_keys(order_by, items.as_ref()?);
+    Some(Clauses {
+        keys: keys?,
+        windowed_time: windowed_time?,
+        having: having?,
+        qualify: qualify?,
+        items: items?,
+        order: order?,
+        summaries: binder.summaries,
+    })
 }

@@ -1,96 +1,146 @@
 //! `EXISTS` and `IN` with a subquery. Each becomes a column that a join of the kind `Exists` adds.
 
-use epzilla_expr::{BinaryOp, Comparison, Expr, Typed, build};
+use epzilla_expr::{Comparison, Expr, Typed, build};
 use epzilla_model::{Type, Value};
 
 use super::binder::{Binder, Clause};
 use super::query::Ctes;
-use super::relation::{Input, Relation, reads_only};
+use super::relation::{Answer, Input, Relation, reads_only};
 use super::scope::Scope;
+use super::unnest::Elements;
 use super::{ColumnId, Planner};
 use crate::diagnostic::Span;
 use crate::plan::JoinKind;
+use crate::scalar;
 use crate::syntax::ast::{self, Branch, Query, Select, SelectItem};
 
-/// A question about each row of the outer query: has `input` a row that meets the conditions?
-pub struct Mark {
-    input: Input,
-    conditions: Vec<Expr>,
-    span: Span,
-    /// If not, it is one of the questions that make up an `IN`.
-    is_exists: bool,
+/// What a column stands for that joins the plan only where it is first read.
+pub enum Mark {
+    Question(Box<Question>, Purpose),
+    Elements(Elements),
+}
+
+/// Asks, for each row of the outer query, for the rows of `input` that meet the conditions.
+pub struct Question {
+    pub input: Input,
+    pub conditions: Vec<Expr>,
+    pub span: Span,
+}
+
+pub enum Purpose {
+    Exists,
+    /// Whether there are any, for an `IN`.
+    Among,
+    /// The same for its rare rows with NULLs, which are not worth a warning.
+    Unknown,
+    /// An expression over a summary of them.
+    Value(Answer, Expr),
 }
 
 impl Planner<'_> {
     pub(super) fn exists(&mut self, query: &Query, scope: &Scope, ctes: &Ctes, span: Span) -> Option<Typed> {
-        let (mark, _) = self.subquery(query, scope, ctes, span)?;
-        Some(Typed::column(self.add_mark(Mark { is_exists: true, ..mark }), Type::Boolean))
+        let (question, _) = self.subquery(query, scope, ctes, span)?;
+        Some(Typed::column(self.add_mark(question, Purpose::Exists), Type::Boolean))
     }
 
-    /// True if some item equals the value. Else NULL if there is an item and it or the value is NULL. Else false.
+    /// True if some item equals the value. Else NULL if that is unknown for some item, because of a NULL. Else false.
     pub(super) fn in_query(
         &mut self,
-        value: Typed,
+        values: &[Typed],
         query: &Query,
         scope: &Scope,
         ctes: &Ctes,
         span: Span,
     ) -> Option<Typed> {
-        let mut ask = |condition: &dyn Fn(Typed) -> Result<Typed, build::TypeError>| {
-            let (mut mark, items) = self.subquery(query, scope, ctes, span)?;
-            let Ok([item]) = <[_; 1]>::try_from(items) else {
-                return self.refuse(
-                    query.span,
-                    "a subquery after IN must select one column",
-                    "to compare several, use EXISTS",
-                );
-            };
-            mark.conditions.extend(self.typed(span, condition(item))?.expr.into_conjuncts());
-            Some(Expr::Column(self.add_mark(mark)))
+        let mut ask = |purpose, condition: &dyn Fn(Vec<Typed>) -> Result<Expr, build::TypeError>| {
+            let (mut question, items) = self.subquery(query, scope, ctes, span)?;
+            if items.len() != values.len() {
+                let count = if values.len() == 1 { "one column".into() } else { format!("{} columns", values.len()) };
+                let help = "to compare several, write `(a, b) IN (SELECT x, y ...)`";
+                return self.refuse(query.span, format!("this subquery after IN must select {count}"), help);
+            }
+            question.conditions.extend(self.typed(span, condition(items))?.into_conjuncts());
+            Some(Expr::Column(self.add_mark(question, purpose)))
         };
-        let has_equal = ask(&|item| build::binary(BinaryOp::Compare(Comparison::Equal), value.clone(), item))?;
-        let (has_null, has_any) = (ask(&build::is_null)?, ask(&|_| Ok(Typed::literal(Value::Boolean(true))))?);
-        let is_unknown = Expr::or(vec![has_null, Expr::and(vec![has_any, Expr::IsNull(Box::new(value.expr))])]);
-        let expr = Expr::or(vec![has_equal, Expr::and(vec![is_unknown, Expr::literal(Value::Null)])]);
+        let is_null = |value: &Typed| Expr::IsNull(Box::new(value.expr.clone()));
+        let has_null = |row: &[Typed]| Expr::or(row.iter().map(is_null).collect());
+        let is_open = |items: Vec<Typed>| scalar::are_equal(values, items).map(|equal| is_null(&equal));
+        let has_equal = ask(Purpose::Among, &|items| Ok(scalar::are_equal(values, items)?.expr))?;
+        let is_unknown = if let [value] = values {
+            let has_null = ask(Purpose::Among, &|mut items| Ok(build::is_null(items.remove(0))?.expr))?;
+            vec![has_null, Expr::and(vec![ask(Purpose::Among, &|_| Ok(Expr::TRUE))?, is_null(value)])]
+        } else {
+            // An equality with what is true of every item is a key, which spares a value without NULLs the search.
+            let by_value = |items: &[Typed]| {
+                let always = Expr::Same(Box::new([items[0].expr.clone(), items[0].expr.clone()]));
+                Expr::Compare(Comparison::Equal, Box::new([has_null(values), always]))
+            };
+            vec![
+                ask(Purpose::Unknown, &|items| Ok(Expr::and(vec![has_null(&items), is_open(items)?])))?,
+                ask(Purpose::Unknown, &|items| Ok(Expr::and(vec![by_value(&items), is_open(items)?])))?,
+            ]
+        };
+        let expr = Expr::or(vec![has_equal, Expr::and(vec![Expr::or(is_unknown), Expr::literal(Value::Null)])]);
         Some(Typed { expr, ty: Type::Boolean })
     }
 
-    fn add_mark(&mut self, mark: Mark) -> ColumnId {
+    pub(super) fn add_mark(&mut self, question: Question, purpose: Purpose) -> ColumnId {
         let id = self.new_column();
-        self.marks.insert(id, mark);
+        self.marks.insert(id, Mark::Question(Box::new(question), purpose));
         id
     }
 
     /// The subquery's rows and what it selects. Only a plain `SELECT ... WHERE` may refer to the query around it.
-    fn subquery(&mut self, query: &Query, outer: &Scope, ctes: &Ctes, span: Span) -> Option<(Mark, Vec<Typed>)> {
+    pub(super) fn subquery(
+        &mut self,
+        query: &Query,
+        outer: &Scope,
+        ctes: &Ctes,
+        span: Span,
+    ) -> Option<(Question, Vec<Typed>)> {
         match &query.branches[..] {
             [Branch::Select(select)] if is_plain(select) => {
-                self.within(query, ctes, |planner, ctes| planner.correlated(select, outer, ctes, span))
+                let items = |binder: &mut Binder| binder.select_list(&select.items, Clause::Where);
+                let (question, items) =
+                    self.within(query, ctes, |planner, ctes| planner.correlated(select, outer, ctes, span, items))?;
+                Some((question, items.into_iter().map(|item| item.value).collect()))
             }
             [Branch::Select(select)]
                 if select.filter.as_ref().is_some_and(|filter| mentions(filter, outer, select)) =>
             {
-                let help = "to count related events use a window, such as `count(*) OVER (PARTITION BY k ORDER BY ts RANGE ... PRECEDING)`";
-                self.refuse(span, "a subquery that refers to the query around it cannot group or aggregate", help)
+                let help = "compare the aggregate itself, without GROUP BY: `(SELECT count(*) FROM s WHERE ...) > 5`";
+                self.refuse(
+                    span,
+                    "a subquery that refers to the query around it can aggregate only to give one value",
+                    help,
+                )
             }
             _ => {
                 let bound = self.query(query, ctes)?;
                 Some((
-                    Mark { input: bound.input, conditions: Vec::new(), span, is_exists: false },
+                    Question { input: bound.input, conditions: Vec::new(), span },
                     bound.fields.iter().map(|field| field.value()).collect(),
                 ))
             }
         }
     }
 
-    fn correlated(&mut self, select: &Select, outer: &Scope, ctes: &Ctes, span: Span) -> Option<(Mark, Vec<Typed>)> {
+    /// `bind_items` checks what follows `WHERE`.
+    pub(super) fn correlated<T>(
+        &mut self,
+        select: &Select,
+        outer: &Scope,
+        ctes: &Ctes,
+        span: Span,
+        bind_items: impl FnOnce(&mut Binder) -> Option<T>,
+    ) -> Option<(Question, T)> {
         let first_own = self.labels.len();
         let mut scope = Scope::default();
         let from = self.from(select, ctes, &mut scope);
         scope.outer = Some(outer);
         let mut binder = Binder::new(self, &scope, ctes);
         let conditions = binder.conjuncts(select.filter.as_ref(), Clause::Where);
-        let items = binder.select_list(&select.items, Clause::Where);
+        let items = bind_items(&mut binder);
         let from = from?;
         if let Some(session) = from.session {
             return self.refuse_ungrouped(&session);
@@ -106,7 +156,7 @@ impl Planner<'_> {
                 facts => facts,
             };
         }
-        Some((Mark { input, conditions, span, is_exists: false }, items?.into_iter().map(|item| item.value).collect()))
+        Some((Question { input, conditions, span }, items?))
     }
 
     pub(super) fn has_marks(&self, expr: &Expr) -> bool {
@@ -118,33 +168,59 @@ impl Planner<'_> {
         self.join_marks_from(0, relation, expr)
     }
 
-    fn join_marks_from(&mut self, first: ColumnId, mut relation: Relation, expr: &Expr) -> Option<Relation> {
+    fn join_marks_from(&mut self, first: ColumnId, relation: Relation, expr: &Expr) -> Option<Relation> {
         let mut marks = Vec::new();
         expr.visit_columns(&mut |id| marks.extend((id >= first).then(|| self.marks.remove_entry(&id)).flatten()));
-        for (id, Mark { input, conditions, span, is_exists }) in marks {
-            relation =
-                conditions.iter().try_fold(relation, |relation, condition| self.join_marks(relation, condition))?;
-            if !conditions
-                .iter()
-                .all(|condition| reads_only(condition, |id| relation.columns.contains(&id) || input.has(id)))
-            {
-                let help = "it can use its own columns and those of the query directly around it, after GROUP BY only the grouped ones";
-                return self.refuse(span, "this subquery refers to a column that is out of its reach", help);
+        marks.into_iter().try_fold(relation, |relation, (id, mark)| match mark {
+            Mark::Question(question, purpose) => self.answer(relation, id, *question, purpose),
+            Mark::Elements(elements) => self.unnest(relation, elements, false),
+        })
+    }
+
+    fn answer(&mut self, relation: Relation, id: ColumnId, question: Question, purpose: Purpose) -> Option<Relation> {
+        let Question { input, conditions, span } = question;
+        let relation =
+            conditions.iter().try_fold(relation, |relation, condition| self.join_marks(relation, condition))?;
+        let (mut answer, mut value, is_quiet) =
+            (Answer { columns: vec![id], summary: None }, None, matches!(purpose, Purpose::Unknown));
+        match purpose {
+            Purpose::Exists => {
+                self.diagnostics.extend(super::lint::check_witness(&relation.node, &input, &conditions, span))
             }
-            if is_exists {
-                self.diagnostics.extend(super::lint::check_witness(&relation.node, &input, &conditions, span));
-            }
-            relation = self.join(relation, input, JoinKind::Exists, conditions, Some(id), span)?;
+            Purpose::Value(summary, expr) => (answer, value) = (summary, Some(expr)),
+            Purpose::Among | Purpose::Unknown => {}
         }
-        Some(relation)
+        let mut over_pairs = conditions.iter().chain(answer.summary.iter().flat_map(|summary| &summary.inputs));
+        let is_in_result = |id| relation.columns.contains(&id) || answer.columns.contains(&id);
+        if !over_pairs.all(|expr| reads_only(expr, |id| relation.columns.contains(&id) || input.has(id)))
+            || value.as_ref().is_some_and(|value| !reads_only(value, is_in_result))
+        {
+            let help = "it can use its own columns and those of the query directly around it: \
+                after GROUP BY only the grouped ones, and beside an aggregate only inside aggregates";
+            return self.refuse(span, "this subquery refers to a column that is out of its reach", help);
+        }
+        let known = self.diagnostics.len();
+        let joined = self.join(relation, input, JoinKind::Exists, conditions, answer, span)?;
+        if is_quiet {
+            self.diagnostics.truncate(known);
+        }
+        Some(joined.extend(Vec::from_iter(value.map(|value| (id, value)))))
     }
 
     /// For an expression over a table's rows.
     pub(super) fn refuse_marks(&mut self, expr: &Expr) -> Option<()> {
         let mut span = None;
-        expr.visit_columns(&mut |id| span = span.or(self.marks.get(&id).map(|mark| mark.span)));
+        let place = |mark: &Mark| match mark {
+            Mark::Question(question, _) => question.span,
+            Mark::Elements(elements) => elements.span,
+        };
+        expr.visit_columns(&mut |id| span = span.or(self.marks.get(&id).map(place)));
         span.map_or(Some(()), |span| {
-            self.refuse(span, "a query on a table alone cannot have a subquery", "join the table to the stream first")
+            self.refuse(
+                span,
+                "a query on a table alone cannot have a subquery or UNNEST",
+                "join the table to the stream first",
+            )
         })
     }
 }
@@ -152,10 +228,11 @@ impl Planner<'_> {
 fn is_plain(select: &Select) -> bool {
     let summarises =
         |item: &SelectItem| matches!(item, SelectItem::Expr { expr, .. } if super::calls::summarises(expr));
-    select.group_by.is_empty()
-        && select.having.is_none()
-        && select.qualify.is_none()
-        && !select.items.iter().any(summarises)
+    is_ungrouped(select) && !select.items.iter().any(summarises)
+}
+
+pub fn is_ungrouped(select: &Select) -> bool {
+    select.group_by.is_empty() && !select.groups_by_all && select.having.is_none() && select.qualify.is_none()
 }
 
 /// Whether the condition names an input of the outer query that the subquery's own `FROM` does not hide.

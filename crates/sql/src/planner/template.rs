@@ -68,11 +68,12 @@ impl Templates {
         }
         let mut planner = Planner::new(catalog);
         let planned = planner.definition(definition);
-        let Planner { diagnostics, inputs, .. } = planner;
+        let Planner { diagnostics, inputs, calls_functions, .. } = planner;
         let planned = planned.filter(|_| !diagnostics.iter().any(Diagnostic::is_error));
         if let (Some((key, selection)), Some(planned)) = (selection, &planned)
             && diagnostics.is_empty()
             && inputs == 1
+            && !calls_functions
         {
             let template = self.0.contains_key(&key).then(|| Template::new(&selection, planned, catalog));
             self.0.insert(key, template.flatten());
@@ -86,11 +87,26 @@ impl<'a> Selection<'a> {
         let ([], [Branch::Select(select)]) = (&definition.query.with[..], &definition.query.branches[..]) else {
             return None;
         };
-        let Select { items: _, from, joins, filter, group_by, having, windows, qualify, span: _ } = &**select;
+        let Select {
+            distinct,
+            items: _,
+            from,
+            joins,
+            filter,
+            group_by,
+            groups_by_all,
+            fill: _,
+            having,
+            windows,
+            qualify,
+            span: _,
+        } = &**select;
         let ast::Relation::Named(stream) = &from.relation else { return None };
-        let has_one_input = from.columns.is_empty() && joins.is_empty();
+        let has_one_input = from.columns.is_empty() && from.as_of.is_none() && joins.is_empty();
         let summarises = !group_by.is_empty() || having.is_some() || !windows.is_empty() || qualify.is_some();
         let is_plain = definition.kind == Kind::Trigger
+            && !(*distinct || *groups_by_all)
+            && definition.query.order_by.is_empty()
             && definition.suppress.is_none()
             && definition.option(crate::INCIDENT_KEY).is_none();
         (is_plain && has_one_input && !summarises).then_some(Self {
@@ -167,8 +183,13 @@ impl Template {
         let (name, columns): (Name, _) = (definition.name.name.clone(), self.export.signature.columns.clone());
         let signature = Signature { name, version: planner.version(definition, &columns), columns, labels };
         let Export { types, timing, .. } = &self.export;
-        let export =
-            Export { signature: Arc::new(signature), types: types.clone(), timing: timing.clone(), excerpt: None };
+        let export = Export {
+            signature: Arc::new(signature),
+            types: types.clone(),
+            timing: timing.clone(),
+            excerpt: None,
+            function: None,
+        };
         Some(Planned { export, plan })
     }
 }
@@ -181,6 +202,10 @@ struct NothingToRead {
 impl Catalog for NothingToRead {
     fn resolve(&mut self, _: &Ident) -> Result<Readable<'_>, Option<Diagnostic>> {
         Err(None)
+    }
+
+    fn has(&mut self, _: &Name) -> bool {
+        false
     }
 
     fn generation(&self) -> u64 {

@@ -14,6 +14,9 @@
 //! A bound that is too loose only keeps state longer. One that is too tight loses rows, so whatever is unknown counts
 //! as unbounded, and a query that needs such a bound is refused.
 
+use std::sync::Arc;
+
+use epzilla_expr::Expr;
 use epzilla_model::{Micros, Name};
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
@@ -30,6 +33,17 @@ pub enum Point {
     /// While a join is planned: the time of its right row. `RowTime` is then that of the left.
     RightTime,
     Column(ColumnId),
+    /// The end of the [`Period`] that the column names.
+    EndOf(ColumnId),
+}
+
+/// What a column such as `date_trunc('hour', ts)` names. It is no time column, but one can be computed from it.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Period {
+    /// From the name in column 0.
+    pub end: Expr,
+    /// The least and the most that it lasts, if its name is the instant at which it starts.
+    pub lengths: Option<[Micros; 2]>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +56,11 @@ pub struct Timing {
     most: Vec<SmallVec<[Micros; 2]>>,
     /// Columns that may be NULL. Their distances hold where they are not, so they can bound a join but order nothing.
     nullable: Vec<ColumnId>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    periods: Vec<(ColumnId, Arc<Period>)>,
+    /// Whether they are a pattern's matches without `WITHIN`, which `SUPPRESS` takes as they come.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_untimed_match: bool,
 }
 
 impl Timing {
@@ -52,6 +71,8 @@ impl Timing {
             points: vec![Point::RowTime, Point::Column(column)],
             most: vec![smallvec![0; 2]; 2],
             nullable: Vec::new(),
+            periods: Vec::new(),
+            is_untimed_match: false,
         }
     }
 
@@ -74,6 +95,42 @@ impl Timing {
 
     pub fn columns(&self) -> impl Iterator<Item = ColumnId> {
         self.points.iter().filter_map(|point| if let Point::Column(column) = point { Some(*column) } else { None })
+    }
+
+    /// The time columns, and those that name periods.
+    pub fn known(&self) -> impl Iterator<Item = ColumnId> {
+        self.columns().chain(self.periods.iter().map(|(column, _)| *column).filter(|column| !self.has(*column)))
+    }
+
+    pub fn period(&self, column: ColumnId) -> Option<&Arc<Period>> {
+        self.periods.iter().find(|(other, _)| *other == column).map(|(_, period)| period)
+    }
+
+    /// Notes that the column names a period that holds the time `offset` after `base`.
+    pub fn derive_period(&mut self, column: ColumnId, base: ColumnId, offset: Micros, period: epzilla_expr::Period) {
+        self.grow(Point::EndOf(column));
+        self.bound(Point::EndOf(column), Point::Column(base), offset + period.longest);
+        self.bound(Point::Column(base), Point::EndOf(column), -offset - 1);
+        let lengths = period.shortest.map(|shortest| [shortest, period.longest]);
+        self.periods.push((column, Arc::new(Period { end: period.end, lengths })));
+    }
+
+    /// Notes that `end` holds the end of the column's period. The column becomes a time column too, if it can.
+    pub fn end_period(&mut self, column: ColumnId, end: ColumnId) {
+        self.grow(Point::Column(end));
+        self.bound(Point::Column(end), Point::EndOf(column), 0);
+        self.bound(Point::EndOf(column), Point::Column(end), 0);
+        if let Some([shortest, longest]) =
+            self.period(column).and_then(|period| period.lengths).filter(|_| !self.has(column))
+        {
+            self.derive(column, end, -longest, -shortest);
+        }
+    }
+
+    /// Without the columns that can be any time before the row's own.
+    pub fn bounded(&self) -> Self {
+        let point = |column| if self.has(column) { Point::Column(column) } else { Point::EndOf(column) };
+        self.keep(self.known().filter(|&column| self.most(Point::RowTime, point(column)) < UNBOUNDED))
     }
 
     fn place(&self, point: Point) -> usize {
@@ -132,6 +189,7 @@ impl Timing {
             .iter()
             .for_each(|&point| both.grow(if point == Point::RowTime { Point::RightTime } else { point }));
         both.nullable.extend(&right.nullable);
+        both.periods.extend(right.periods.iter().cloned());
         let first = self.points.len();
         both.most[first..].iter_mut().zip(&right.most).for_each(|(row, known)| row[first..].copy_from_slice(known));
         both
@@ -151,16 +209,22 @@ impl Timing {
 
     /// Keeps only some columns, each under a new id, and takes `time` as the row's time.
     pub fn project(&self, time: Point, columns: impl IntoIterator<Item = (ColumnId, ColumnId)>) -> Self {
-        let mut nullable = Vec::new();
-        let kept = columns
-            .into_iter()
-            .filter(|(old, _)| self.has(*old))
-            .inspect(|(old, new)| nullable.extend(self.nullable.contains(old).then_some(*new)))
-            .map(|(old, new)| (Point::Column(old), Point::Column(new)));
+        let (mut nullable, mut periods, mut kept) = (Vec::new(), Vec::new(), vec![(time, Point::RowTime)]);
+        for (old, new) in columns {
+            if self.has(old) {
+                nullable.extend(self.nullable.contains(&old).then_some(new));
+                kept.push((Point::Column(old), Point::Column(new)));
+            }
+            if let Some(period) = self.period(old) {
+                periods.push((new, period.clone()));
+                kept.push((Point::EndOf(old), Point::EndOf(new)));
+            }
+        }
         let (places, points): (SmallVec<[_; 4]>, Vec<_>) =
-            [(time, Point::RowTime)].into_iter().chain(kept).map(|(old, new)| (self.place(old), new)).unzip();
+            kept.into_iter().map(|(old, new)| (self.place(old), new)).unzip();
         let most = places.iter().map(|&a| places.iter().map(|&b| self.most[a][b]).collect()).collect();
-        Self { frontier: self.frontier.later_by(self.most[0][places[0]]), points, most, nullable }
+        let frontier = self.frontier.later_by(self.most[0][places[0]]);
+        Self { frontier, points, most, nullable, periods, is_untimed_match: self.is_untimed_match }
     }
 
     pub fn keep(&self, columns: impl IntoIterator<Item = ColumnId>) -> Self {
@@ -169,7 +233,9 @@ impl Timing {
 
     /// What holds for rows that may be of either kind.
     pub fn either(&self, other: &Self) -> Self {
-        self.keep(self.columns().filter(|&column| other.has(column))).or_padded(other)
+        let is_shared =
+            |&column: &ColumnId| if self.has(column) { other.has(column) } else { other.period(column).is_some() };
+        self.keep(self.known().filter(is_shared)).or_padded(other)
     }
 
     /// As `either`, where the columns that `other` lacks are NULL in its rows.
@@ -180,6 +246,8 @@ impl Timing {
             self.most[a][b] = self.most[a][b].max(other.most[other_a][other_b]);
         }
         let nullable = self.columns().filter(|&column| !self.is_sure(column) || !other.is_sure(column)).collect();
+        self.periods.retain(|(column, period)| other.period(*column) == Some(period));
+        self.is_untimed_match |= other.is_untimed_match;
         Self { frontier: self.frontier.with(&other.frontier), nullable, ..self }
     }
 }

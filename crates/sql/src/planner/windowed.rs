@@ -1,10 +1,10 @@
-//! `TUMBLE`, `HOP` and `SESSION` in `FROM`.
+//! `TUMBLE`, `HOP`, `CUMULATE` and `SESSION` in `FROM`.
 //!
 //! A fixed window keeps no state: it gives each row `window_start` and `window_end`, which are time columns, and
 //! `GROUP BY` closes its groups by those. A session's edges are known only when it ends, so `GROUP BY` forms it.
 
 use epzilla_expr::{Expr, Typed, build};
-use epzilla_model::{DAY, Micros, Type};
+use epzilla_model::{DAY, Interval, Micros, Type, Value};
 
 use super::binder::{Binder, Clause};
 use super::from::own_name;
@@ -12,9 +12,10 @@ use super::query::{Bound, Ctes};
 use super::relation::{Input, Node, Relation};
 use super::scope::{Field, Scope};
 use super::{ColumnId, Planner, all};
-use crate::declare;
 use crate::diagnostic::Span;
+use crate::plan::HopLayout;
 use crate::syntax::ast::{self, WindowShape, Windowed};
+use crate::{declare, scalar};
 
 /// The most windows of one `HOP` that a row may fall into.
 pub const MAX_HOPS: Micros = 10_000;
@@ -26,6 +27,22 @@ pub struct Session {
     /// No row has these before `GROUP BY`.
     pub edges: [ColumnId; 2],
     pub span: Span,
+}
+
+pub struct FixedWindow {
+    pub edges: [ColumnId; 2],
+    /// From its edges, those of the next window. `None` if several start together.
+    pub next: Option<[Expr; 2]>,
+    /// About how far that lies ahead.
+    pub step: Micros,
+}
+
+impl FixedWindow {
+    /// Whether rows with equal `keys` are of one window, and still have its edges.
+    pub fn is_fixed_by(&self, keys: &[ColumnId], relation: &Relation) -> bool {
+        let is_fixed = keys.contains(&self.edges[1]) || self.next.is_some() && keys.contains(&self.edges[0]);
+        is_fixed && self.edges.iter().all(|edge| relation.columns.contains(edge))
+    }
 }
 
 impl Planner<'_> {
@@ -56,15 +73,6 @@ impl Planner<'_> {
         let time = self.time_column(timing, &time.value().expr, windowed.time.span, "a window's time")?;
         let edges = [self.new_column(), self.new_column()];
         let relation = match &windowed.shape {
-            WindowShape::Tumble { size, zone } => self.tumble(relation, time, size, zone.as_ref(), edges, span)?,
-            WindowShape::Hop { zone: Some(zone), .. } => {
-                return self.refuse(
-                    zone.span,
-                    "HOP takes no time zone",
-                    "its windows are aligned to the epoch; TUMBLE takes a zone",
-                );
-            }
-            WindowShape::Hop { slide, size, .. } => self.hop(relation, time, slide, size, edges, span)?,
             WindowShape::Session { partition_by, gap } => {
                 let mut binder = Binder::new(self, &scope, ctes);
                 let partition = all(partition_by.iter().map(|key| Some(binder.value(key, Clause::GroupBy)?.expr)));
@@ -72,6 +80,7 @@ impl Planner<'_> {
                 *session = Some(Session { partition: partition?, time, gap, edges, span });
                 relation
             }
+            shape => self.fixed_window(relation, time, shape, windowed.offset.as_ref(), edges, span)?,
         };
         let mut fields = scope.fields;
         for (name, id) in ["window_start", "window_end"].into_iter().zip(edges) {
@@ -82,7 +91,7 @@ impl Planner<'_> {
         Some(Bound { input: Input::Rows(relation), fields })
     }
 
-    fn length(&mut self, length: &ast::Expr) -> Option<Micros> {
+    pub(super) fn length(&mut self, length: &ast::Expr) -> Option<Micros> {
         match self.checked(declare::duration(length))? {
             0 => self.refuse(
                 length.span,
@@ -93,45 +102,65 @@ impl Planner<'_> {
         }
     }
 
-    fn tumble(
-        &mut self,
-        relation: Relation,
-        time: ColumnId,
-        size: &ast::Expr,
-        zone: Option<&ast::Quoted>,
-        edges: [ColumnId; 2],
-        span: Span,
-    ) -> Option<Relation> {
-        let size = self.length(size)?;
-        let edge = |is_end| {
-            build::window_edge(
-                Typed::column(time, Type::Timestamp),
-                epzilla_model::Interval::of(size),
-                0,
-                zone.map(|zone| zone.text.as_str()),
-                is_end,
-            )
-        };
-        let (start, end) =
-            self.typed(zone.map_or(span, |zone| zone.span), edge(false).and_then(|start| Ok((start, edge(true)?))))?;
-        let relation = relation.extend(vec![(edges[0], start.expr), (edges[1], end.expr)]);
-        // No zone has ever set its clocks back by more than a day.
-        let (shortest, longest) = if zone.is_some() { (1, size + DAY) } else { (size, size) };
-        Some(self.with_edges(relation, time, edges, shortest, longest))
+    /// As `declare::duration`, but it may be in months instead.
+    pub(super) fn calendar_length(&mut self, length: &ast::Expr) -> Option<Interval> {
+        let constant = scalar::constant(length).ok().and_then(|it| build::cast(it, Type::Interval, false).ok());
+        match constant.as_ref().and_then(|it| it.expr.as_literal()) {
+            Some(&Value::Interval(months @ Interval { months: 1..=120_000, micros: 0 })) => Some(months),
+            _ => self.checked(declare::duration(length)).map(Interval::of),
+        }
     }
 
-    fn hop(
+    /// It may be negative.
+    fn offset(&mut self, offset: Option<&ast::Expr>) -> Option<Micros> {
+        let Some(offset) = offset else { return Some(0) };
+        match self.checked(scalar::constant(offset))?.expr.as_literal() {
+            Some(&Value::Interval(Interval { months: 0, micros }))
+                if micros.unsigned_abs() <= declare::MAX_DURATION as u64 =>
+            {
+                Some(micros)
+            }
+            _ => self.refuse(
+                offset.span,
+                "an offset is a length of time without months",
+                "write one such as INTERVAL '6' HOUR",
+            ),
+        }
+    }
+
+    /// Gives the rows the edges of their windows. The shape is not that of a session.
+    pub(super) fn fixed_window(
         &mut self,
         relation: Relation,
         time: ColumnId,
-        slide: &ast::Expr,
-        size: &ast::Expr,
+        shape: &WindowShape,
+        offset: Option<&ast::Expr>,
         edges: [ColumnId; 2],
         span: Span,
     ) -> Option<Relation> {
-        let (slide, size) = (self.length(slide), self.length(size));
-        let (slide, size) = (slide?, size?);
-        if slide > size {
+        let offset = self.offset(offset)?;
+        let (slide, size) = match shape {
+            WindowShape::Tumble { size, zone } => {
+                return self.tumble(relation, time, size, offset, zone.as_ref(), edges);
+            }
+            WindowShape::Hop { zone: Some(zone), .. } => {
+                let help = "its windows are aligned to the epoch, or to an offset from it; TUMBLE takes a zone";
+                return self.refuse(zone.span, "HOP takes no time zone", help);
+            }
+            WindowShape::Hop { slide, size, .. } | WindowShape::Cumulate { step: slide, size } => {
+                let (slide, size) = (self.length(slide), self.length(size));
+                (slide?, size?)
+            }
+            WindowShape::Session { .. } => unreachable!("GROUP BY forms sessions"),
+        };
+        let is_cumulative = matches!(shape, WindowShape::Cumulate { .. });
+        if is_cumulative && size % slide != 0 {
+            return self.refuse(
+                span,
+                "the size of CUMULATE must be a multiple of its step",
+                "the step comes first: CUMULATE(stream, ts, step, size)",
+            );
+        } else if slide > size {
             let message = "this HOP slides further than its windows are long, so events between them would be lost";
             return self.refuse(span, message, "the slide comes first: HOP(stream, ts, slide, size)");
         } else if size / slide > MAX_HOPS {
@@ -143,25 +172,56 @@ impl Planner<'_> {
             );
         }
         self.count_operator(span)?;
-        let node = Node::Hop { input: Box::new(relation.node), column: time, slide, size, edges };
-        Some(self.with_edges(Relation { node, ..relation }, time, edges, size, size))
+        let layout =
+            Some(HopLayout { offset: offset.rem_euclid(if is_cumulative { size } else { slide }), is_cumulative });
+        let layout = layout.filter(|layout| *layout != HopLayout::default());
+        let node = Node::Hop { input: Box::new(relation.node), column: time, slide, size, layout, edges };
+        let next = (!is_cumulative).then(|| edges.map(|edge| Expr::Column(edge).shifted(slide)));
+        let lengths = [if is_cumulative { slide } else { size }, size];
+        Some(self.with_edges(Relation { node, ..relation }, time, FixedWindow { edges, next, step: slide }, lengths))
+    }
+
+    fn tumble(
+        &mut self,
+        relation: Relation,
+        time: ColumnId,
+        written: &ast::Expr,
+        offset: Micros,
+        zone: Option<&ast::Quoted>,
+        edges: [ColumnId; 2],
+    ) -> Option<Relation> {
+        let size = self.calendar_length(written)?;
+        let [shortest, longest] = match Micros::from(size.months) {
+            0 => [self.length(written)?; 2],
+            months => [28 * DAY * months, 31 * DAY * months],
+        };
+        let mut edge = |time, is_end| {
+            let time = Typed::column(time, Type::Timestamp);
+            let edge = build::window_edge(time, size, offset, zone.map(|zone| zone.text.as_str()), is_end);
+            Some(self.typed(zone.map_or(written.span, |zone| zone.span), edge)?.expr)
+        };
+        let columns = vec![(edges[0], edge(time, false)?), (edges[1], edge(time, true)?)];
+        let window = FixedWindow { edges, next: Some([Expr::Column(edges[1]), edge(edges[1], true)?]), step: shortest };
+        // No zone has ever set its clocks back by more than a day.
+        let lengths = if zone.is_some() { [1, longest + DAY] } else { [shortest, longest] };
+        Some(self.with_edges(relation.extend(columns), time, window, lengths))
     }
 
     fn with_edges(
         &mut self,
         mut relation: Relation,
         time: ColumnId,
-        [start, end]: [ColumnId; 2],
-        shortest: Micros,
-        longest: Micros,
+        window: FixedWindow,
+        [shortest, longest]: [Micros; 2],
     ) -> Relation {
+        let [start, end] = window.edges;
         if let Some(timing) = &mut relation.timing {
             timing.derive(start, time, 1 - longest, 0);
             timing.derive(end, time, 1, longest);
             timing.relate(end, start, shortest, longest);
         }
         relation.columns.extend([start, end]);
-        self.windows.push([start, end]);
+        self.windows.push(window);
         relation
     }
 }

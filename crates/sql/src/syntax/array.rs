@@ -3,6 +3,7 @@
 use super::ast::{Expr, ExprKind};
 use super::call::plain_call;
 use super::parser::{Parsed, Parser};
+use super::query::Use;
 
 impl Parser<'_> {
     /// `ARRAY[a, b]`, or `[a, b]`.
@@ -38,13 +39,14 @@ impl Parser<'_> {
         };
         if !self.at_query() {
             let name = format!("{} {}", operator.to_lowercase(), if all { "all" } else { "any" });
-            return Ok(plain_call(&name, word.span, vec![left, self.parenthesised(Self::expr)?]));
+            let arguments = vec![left, self.parenthesised(Self::expr)?];
+            return Ok(self.dated_call(&name, word.span, arguments));
         } else if !matches!((operator, all), ("=", false) | ("<>", true)) {
             let help = "use IN or NOT IN, or move the comparison into `[NOT] EXISTS (SELECT ... WHERE ...)`";
             return self.refuse(word.span, "only `= ANY` and `<> ALL` take a subquery", help);
         }
         let start = left.span;
-        let kind = ExprKind::InQuery { expr: Box::new(left), query: self.question(false)? };
+        let kind = ExprKind::InQuery { expr: Box::new(left), query: self.subquery_as(Use::Items)? };
         self.sink(1)?;
         Ok(if all { ExprKind::Not(Box::new(Expr { kind, span: self.since(start) })) } else { kind })
     }

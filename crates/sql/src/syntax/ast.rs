@@ -35,7 +35,7 @@ pub struct Quoted {
 pub enum Statement {
     /// `CREATE STREAM` or `CREATE TABLE`.
     Input(Box<CreateInput>),
-    /// `CREATE VIEW` or `CREATE TRIGGER`.
+    /// `CREATE VIEW`, `CREATE TRIGGER` or `CREATE FUNCTION`.
     Derived(Rc<CreateDerived>),
     /// `INSERT` or `DELETE`.
     Change(Change),
@@ -76,6 +76,7 @@ pub enum Kind {
     View,
     Trigger,
     Sink,
+    Function,
 }
 
 impl fmt::Display for Kind {
@@ -86,6 +87,7 @@ impl fmt::Display for Kind {
             Self::View => "view",
             Self::Trigger => "trigger",
             Self::Sink => "sink",
+            Self::Function => "function",
         })
     }
 }
@@ -152,19 +154,30 @@ pub struct Setting {
 
 #[derive(Clone, Debug)]
 pub struct CreateDerived {
-    /// `View` or `Trigger`.
+    /// `View`, `Trigger` or `Function`.
     pub kind: Kind,
     pub existing: Existing,
     pub name: Ident,
     /// New names for the query's columns, if not empty.
     pub columns: Vec<Ident>,
     pub options: Vec<Setting>,
+    /// That of a function has no branches.
     pub query: Query,
+    pub function: Option<Box<Function>>,
     pub suppress: Option<Box<Suppress>>,
     /// The whole statement, without its semicolon.
     pub span: Span,
     /// All between the name, or the names of the columns, and `AS`.
     pub options_span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub parameters: Vec<(Ident, Option<Type>)>,
+    pub returns: Option<Type>,
+    pub body: Expr,
+    /// The body as it is written.
+    pub text: Text,
 }
 
 #[derive(Clone, Debug)]
@@ -174,11 +187,16 @@ pub struct Suppress {
     pub span: Span,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Query {
     pub with: Vec<Cte>,
-    /// The branches of `UNION ALL`: at least one.
+    /// The branches of `UNION [ALL]`: at least one.
     pub branches: Vec<Branch>,
+    /// How many of them stand up to the last `UNION` without `ALL`, which drops the repeats among all those.
+    pub distinct_branches: usize,
+    pub order_by: Vec<OrderKey>,
+    /// `LIMIT 1`, in a subquery that is used as a value.
+    pub takes_first: bool,
     pub span: Span,
 }
 
@@ -193,18 +211,23 @@ pub struct Cte {
 #[derive(Clone, Debug)]
 pub enum Branch {
     Select(Box<Select>),
-    /// A query in parentheses that has a `WITH` of its own. Any other is merged into the query around it.
+    /// A query in parentheses that has a clause of its own, such as `WITH`. Any other is merged into the query around it.
     Nested(Box<Query>),
 }
 
 #[derive(Clone, Debug)]
 pub struct Select {
+    pub distinct: bool,
     pub items: Vec<SelectItem>,
     pub from: TableRef,
     /// Applied from left to right. A comma is an inner join without a constraint.
     pub joins: Vec<Join>,
     pub filter: Option<Expr>,
     pub group_by: Vec<Expr>,
+    /// `GROUP BY ALL`
+    pub groups_by_all: bool,
+    /// `FILL FOR length`
+    pub fill: Option<Box<Expr>>,
     pub having: Option<Box<Expr>>,
     pub windows: Vec<NamedWindow>,
     pub qualify: Option<Box<Expr>>,
@@ -227,6 +250,8 @@ pub enum SelectItem {
 #[derive(Clone, Debug)]
 pub struct TableRef {
     pub relation: Relation,
+    /// `FOR SYSTEM_TIME AS OF time`
+    pub as_of: Option<Box<Expr>>,
     pub alias: Option<Ident>,
     /// New names for the columns, if not empty: `AS alias (a, b)`.
     pub columns: Vec<Ident>,
@@ -239,15 +264,17 @@ pub enum Relation {
     Query(Box<Query>),
     Windowed(Box<Windowed>),
     Recognize(Box<super::recognize::Recognize>),
+    Unnest { array: Box<Expr>, with_ordinality: bool },
 }
 
-/// `TUMBLE`, `HOP` or `SESSION`, in either spelling.
+/// `TUMBLE`, `HOP`, `CUMULATE` or `SESSION`, in either spelling.
 #[derive(Clone, Debug)]
 pub struct Windowed {
     /// A name or a query.
     pub source: Relation,
     pub time: Ident,
     pub shape: WindowShape,
+    pub offset: Option<Expr>,
     pub span: Span,
 }
 
@@ -256,6 +283,7 @@ pub enum WindowShape {
     Tumble { size: Expr, zone: Option<Quoted> },
     Hop { slide: Expr, size: Expr, zone: Option<Quoted> },
     Session { partition_by: Vec<Expr>, gap: Expr },
+    Cumulate { step: Expr, size: Expr },
 }
 
 #[derive(Clone, Debug)]
@@ -274,6 +302,7 @@ pub enum JoinKind {
     Right,
     AsOf,
     AsOfLeft,
+    Full,
 }
 
 #[derive(Clone, Debug)]
@@ -388,6 +417,8 @@ pub enum ExprKind {
         pattern: Box<Expr>,
         escape: Option<Box<Expr>>,
         ignore_case: bool,
+        /// As for a [`Call`].
+        is_v1: bool,
     },
     InList {
         expr: Box<Expr>,
@@ -409,6 +440,8 @@ pub enum ExprKind {
         expr: Box<Expr>,
         ty: Type,
         lenient: bool,
+        /// The `n` of `VARCHAR(n)`.
+        length: Option<u32>,
     },
     /// Also the functions with a syntax of their own, and `AT TIME ZONE`.
     Call(Box<Call>),
@@ -455,4 +488,6 @@ pub struct Call {
     pub order_by: Vec<OrderKey>,
     pub filter: Option<Box<Expr>>,
     pub over: Option<Box<WindowSpec>>,
+    /// Whether release 0.1.0 stored it, so that it keeps the meaning that it had then.
+    pub is_v1: bool,
 }

@@ -9,7 +9,17 @@ use crate::diagnostic::Span;
 impl Call {
     fn new(name: Ident, args: Vec<Expr>) -> Box<Self> {
         let (star, distinct, ignore_nulls) = (false, false, false);
-        Box::new(Self { name, args, star, distinct, ignore_nulls, order_by: Vec::new(), filter: None, over: None })
+        Box::new(Self {
+            name,
+            args,
+            star,
+            distinct,
+            ignore_nulls,
+            order_by: Vec::new(),
+            filter: None,
+            over: None,
+            is_v1: false,
+        })
     }
 
     /// Whether it was written as an operator, such as `<<=` or `= ANY`.
@@ -31,9 +41,18 @@ impl Parser<'_> {
             "position" => Self::position,
             "substring" => Self::substring,
             "trim" => Self::trim,
+            "timestampadd" | "timestampdiff" => Self::extract,
+            "floor" | "ceil" | "ceiling" => Self::rounding,
+            "json_value" => Self::json_value,
+            "json_object" => Self::json_object,
             _ => return self.ordinary_call(name).map(ExprKind::Call),
         };
         self.parenthesised(|parser| special(parser, &name))
+    }
+
+    /// A call that meant something else in release 0.1.0.
+    pub fn dated_call(&self, name: &str, span: Span, args: Vec<Expr>) -> ExprKind {
+        ExprKind::Call(Box::new(Call { is_v1: self.is_v1, ..*Call::new(Ident { name: name.into(), span }, args) }))
     }
 
     fn ordinary_call(&mut self, name: Ident) -> Parsed<Box<Call>> {
@@ -51,6 +70,9 @@ impl Parser<'_> {
             return self.expected("`,` or `)`");
         }
         call.ignore_nulls |= self.ignores_nulls();
+        if call.order_by.is_empty() && self.eat_all(&["WITHIN", "GROUP"]) {
+            call.order_by = self.parenthesised(Self::order_by)?;
+        }
         if self.eat_all(&["FILTER", "("]) {
             self.eat("WHERE");
             call.filter = Some(self.boxed_expr()?);
@@ -65,22 +87,54 @@ impl Parser<'_> {
     }
 
     fn cast(&mut self, name: &Ident) -> Parsed<ExprKind> {
-        let expr = self.boxed_expr()?;
+        let expr = self.expr()?;
         self.expect("AS")?;
-        Ok(ExprKind::Cast { expr, ty: self.data_type()?, lenient: name.name.is("try_cast") })
+        self.cast_to(expr, name.name.is("try_cast"))
     }
 
-    /// `extract(hour FROM ts)` is `extract('hour', ts)`.
+    /// `extract(hour FROM ts)` is `extract('hour', ts)`. `timestampdiff(hour, a, b)` gets its unit in the same way.
     fn extract(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        let field = self.field()?;
+        if !self.eat(",") {
+            self.expect("FROM")?;
+        }
+        let args = [vec![field], self.list(Self::expr)?].concat();
+        Ok(plain_call(name.name.folded().as_str(), name.span, args))
+    }
+
+    fn field(&mut self) -> Parsed<Expr> {
         if !matches!(self.token.kind, TokenKind::Word | TokenKind::String) {
             return self.expected("a field such as `hour`");
         }
         let field = self.quoted();
-        let field = Expr { kind: ExprKind::String(field.text.to_lowercase().into()), span: field.span };
-        if !self.eat(",") {
-            self.expect("FROM")?;
+        Ok(Expr { kind: ExprKind::String(field.text.to_lowercase().into()), span: field.span })
+    }
+
+    /// Of a number, or as in Flink `floor(ts TO hour)`.
+    fn rounding(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        let mut args = self.list(Self::expr)?;
+        let Some(unit) = self.after("TO", Self::field)? else {
+            return Ok(ExprKind::Call(Call::new(name.clone(), args)));
+        };
+        args.insert(0, unit);
+        Ok(plain_call(if name.name.is("floor") { "floor to" } else { "ceil to" }, name.span, args))
+    }
+
+    /// `RETURNING type` is a `TRY_CAST`.
+    fn json_value(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        let kind = ExprKind::Call(Call::new(name.clone(), self.list(Self::expr)?));
+        let span = self.since(name.span);
+        if self.eat("RETURNING") { self.cast_to(Expr { kind, span }, true) } else { Ok(kind) }
+    }
+
+    /// A key stands before `VALUE`, or before a comma.
+    fn json_object(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        let mut args = Vec::new();
+        while !self.at(")") && (args.is_empty() || self.eat(",") || args.len() % 2 == 1 && self.eat("VALUE")) {
+            _ = args.len() % 2 == 0 && self.peek().kind == TokenKind::String && self.eat("KEY");
+            args.push(self.expr()?);
         }
-        Ok(plain_call("extract", name.span, vec![field, self.expr()?]))
+        Ok(ExprKind::Call(Call::new(name.clone(), args)))
     }
 
     /// `position(part IN text)` is `strpos(text, part)`.
@@ -101,7 +155,7 @@ impl Parser<'_> {
             args.extend(start.or_else(first));
             args.extend(count);
         }
-        Ok(plain_call("substring", name.span, args))
+        Ok(self.dated_call("substring", name.span, args))
     }
 
     /// `trim(LEADING characters FROM text)` is `ltrim(text, characters)`.

@@ -3,6 +3,7 @@
 use super::ast::{BinaryOp, Expr, ExprKind, Test};
 use super::call::plain_call;
 use super::parser::{Parsed, Parser};
+use super::query::Use;
 use crate::diagnostic::Span;
 
 /// From the loosest to the tightest.
@@ -33,13 +34,13 @@ enum Operator {
     Predicate,
     Binary(BinaryOp),
     /// One that becomes a call of this name.
-    Network(&'static str),
+    Named(&'static str),
     Zone,
     Cast,
     Subscript,
 }
 
-const NETWORK_OPERATORS: [&str; 4] = ["<<=", "<<", ">>=", "&&"];
+const NAMED_OPERATORS: [&str; 13] = ["<<=", "<<", ">>=", "&&", "&", "|", "->", "->>", "#>", "#>>", "@>", "<@", "?"];
 const PREDICATES: &[&str] = &["BETWEEN", "IN", "LIKE", "ILIKE"];
 
 impl Parser<'_> {
@@ -65,8 +66,8 @@ impl Parser<'_> {
     }
 
     fn operator(&self) -> Option<(Precedence, Operator)> {
-        if let Some(symbol) = self.network_operator() {
-            return Some((Precedence::Other, Operator::Network(symbol)));
+        if let Some(symbol) = self.named_operator() {
+            return Some((Precedence::Other, Operator::Named(symbol)));
         }
         let (precedence, op) = match self.token.text {
             "=" | "==" => (Precedence::Comparison, BinaryOp::Equal),
@@ -92,16 +93,17 @@ impl Parser<'_> {
             _ if self.at_all(&["AT", "TIME", "ZONE"]) => return Some((Precedence::Zone, Operator::Zone)),
             _ => {
                 let word = if self.at("NOT") { self.peek() } else { self.token };
-                return word.is_any(PREDICATES).then_some((Precedence::Predicate, Operator::Predicate));
+                let is_similar = word.is("SIMILAR") && self.ahead().skip(1).take(2).any(|token| token.is("TO"));
+                return (word.is_any(PREDICATES) || is_similar).then_some((Precedence::Predicate, Operator::Predicate));
             }
         };
         Some((precedence, Operator::Binary(op)))
     }
 
     /// `>>` is two tokens, because it also closes `ARRAY<ARRAY<T>>`.
-    fn network_operator(&self) -> Option<&'static str> {
+    fn named_operator(&self) -> Option<&'static str> {
         let is_doubled = self.at_all(&[">", ">"]) && self.peek().span.start == self.token.span.end;
-        if is_doubled { Some(">>") } else { NETWORK_OPERATORS.into_iter().find(|symbol| self.at(symbol)) }
+        if is_doubled { Some(">>") } else { NAMED_OPERATORS.into_iter().find(|symbol| self.at(symbol)) }
     }
 
     /// Reads an operator and what follows it. `start` is where `left` began, before any parenthesis.
@@ -118,12 +120,12 @@ impl Parser<'_> {
                     false => self.binary(op, left, precedence),
                 }
             }
-            Operator::Network(symbol) => self.network(symbol, left),
+            Operator::Named(symbol) => self.named(symbol, left),
             Operator::Subscript => self.subscript(left),
             Operator::Zone => self.in_zone(left),
             Operator::Cast => {
                 self.advance();
-                self.data_type().map(|ty| ExprKind::Cast { expr: Box::new(left), ty, lenient: false })
+                self.cast_to(left, false)
             }
         }?;
         let span = self.since(start);
@@ -138,7 +140,7 @@ impl Parser<'_> {
         Ok(ExprKind::Binary { op, left: Box::new(left), right: Box::new(self.expr_above(precedence)?) })
     }
 
-    fn network(&mut self, symbol: &str, left: Expr) -> Parsed<ExprKind> {
+    fn named(&mut self, symbol: &str, left: Expr) -> Parsed<ExprKind> {
         let span = self.advance().span;
         if symbol == ">>" {
             self.advance();
@@ -170,6 +172,8 @@ impl Parser<'_> {
         self.eat("NOT");
         if self.eat_all(&["DISTINCT", "FROM"]) {
             return self.binary(BinaryOp::IsDistinctFrom, left, Precedence::Is);
+        } else if self.eat("JSON") {
+            return Ok(plain_call("json_valid", self.previous.span, vec![left]));
         }
         let tests = [("NULL", Test::Null), ("TRUE", Test::True), ("FALSE", Test::False), ("UNKNOWN", Test::Unknown)];
         match self.eat_one_of(&tests) {
@@ -185,13 +189,18 @@ impl Parser<'_> {
             let low = operand(self)?;
             self.expect("AND")?;
             Ok(ExprKind::Between { expr, low, high: operand(self)? })
+        } else if word.is("SIMILAR") {
+            self.expect("TO")?;
+            let (pattern, escape) = (operand(self)?, self.after("ESCAPE", operand)?);
+            let escape = escape.map_or(Expr { kind: ExprKind::String("\\".into()), span: word.span }, |it| *it);
+            Ok(plain_call("similar to", word.span, vec![*expr, *pattern, escape]))
         } else if !word.is("IN") && self.at_any_or_all() {
             self.any_or_all(word.text, *expr, negated)
         } else if !word.is("IN") {
             let (pattern, escape) = (operand(self)?, self.after("ESCAPE", operand)?);
-            Ok(ExprKind::Like { expr, pattern, escape, ignore_case: word.is("ILIKE") })
+            Ok(ExprKind::Like { expr, pattern, escape, ignore_case: word.is("ILIKE"), is_v1: self.is_v1 })
         } else if self.at_query() {
-            Ok(ExprKind::InQuery { expr, query: self.question(false)? })
+            Ok(ExprKind::InQuery { expr, query: self.subquery_as(Use::Items)? })
         } else {
             Ok(ExprKind::InList { expr, list: self.parenthesised(|parser| parser.list(Self::expr))? })
         }
@@ -210,16 +219,18 @@ impl Parser<'_> {
         } else if self.eat("+") {
             return self.expr_above(Precedence::Sign);
         } else if self.at("(") {
-            self.subquery().map(ExprKind::Subquery)
+            self.subquery_as(Use::Value).map(ExprKind::Subquery)
         } else if self.eat("-") {
             self.expr_above(Precedence::Sign).map(negate)
+        } else if self.eat("~") {
+            self.expr_above(Precedence::Other).map(|operand| plain_call("bitwise_not", start, vec![operand]))
         } else if self.eat("NOT") {
             self.expr_above(Precedence::Not).map(|operand| ExprKind::Not(Box::new(operand)))
         } else if self.eat("CASE") {
             self.case()
         } else if self.at_all(&["EXISTS", "("]) {
             self.advance();
-            self.question(true).map(ExprKind::Exists)
+            self.subquery_as(Use::Presence).map(ExprKind::Exists)
         } else if self.at("[") || self.at_all(&["ARRAY", "["]) {
             self.array()
         } else if let Some(literal) = self.literal().transpose() {
@@ -230,14 +241,15 @@ impl Parser<'_> {
         Ok(Expr { kind, span: self.since(start) })
     }
 
+    /// An expression in parentheses, or a row value.
     fn group(&mut self) -> Parsed<Expr> {
-        self.expect("(")?;
-        let inner = self.expr()?;
-        if self.at(",") {
-            return self.expected_with("`)`", "there are no row values: take the columns one at a time");
-        }
-        self.expect(")")?;
-        Ok(inner)
+        let start = self.token.span;
+        let mut parts = self.parenthesised(|parser| parser.list(Self::expr))?;
+        Ok(if parts.len() == 1 {
+            parts.remove(0)
+        } else {
+            Expr { kind: plain_call("row", start, parts), span: self.since(start) }
+        })
     }
 
     fn case(&mut self) -> Parsed<ExprKind> {

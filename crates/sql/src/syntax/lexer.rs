@@ -101,7 +101,10 @@ impl Token<'_> {
                 "this is a curly quote, such as a word processor writes",
                 "retype it as a straight one: 'text', or \"name\"",
             ),
-            Flaw::ForeignComment => ("this does not start a comment", "write `-- comment` or `/* comment */`"),
+            Flaw::ForeignComment => (
+                "this does not start a comment",
+                "write `-- comment` or `/* comment */`; the exclusive or of bits is `xor(a, b)`",
+            ),
             Flaw::GluedNumber => (
                 "this is neither a number nor a name",
                 "write a length of time as INTERVAL '5' MINUTE, and a name that starts with a digit in double quotes",
@@ -127,6 +130,10 @@ impl<'a> Lexer<'a> {
     /// The length of `text` must fit a `u32`.
     pub fn new(file: u32, text: &'a str) -> Self {
         Self { file, text, offset: 0 }
+    }
+
+    pub fn text_of(&self, span: Span) -> &'a str {
+        &self.text[span.range()]
     }
 
     /// After the last token, `End` for ever.
@@ -165,6 +172,8 @@ fn scan(text: &str) -> (Option<TokenKind>, usize) {
             Some(length) => return (None, length),
             None => (TokenKind::Flawed(Flaw::OpenComment), text.len()),
         },
+        [b'#' | b'-', b'>', b'>', ..] => (TokenKind::Symbol, 3),
+        [b'#' | b'-' | b'@', b'>', ..] | [b'<', b'@', ..] => (TokenKind::Symbol, 2),
         [b'#', ..] | [b'/', b'/', ..] => (TokenKind::Flawed(Flaw::ForeignComment), line()),
         [quote @ (b'\'' | b'"' | b'`'), ..] => match (quote, quoted(text, char::from(*quote))) {
             (_, None) => (TokenKind::Flawed(Flaw::OpenQuote), line()),
@@ -172,6 +181,9 @@ fn scan(text: &str) -> (Option<TokenKind>, usize) {
             (_, Some(2)) => (TokenKind::Flawed(Flaw::EmptyName), 2),
             (_, Some(length)) => (TokenKind::QuotedName, length),
         },
+        [b'0', b'x' | b'X', _, ..] if u64::from_str_radix(&text[2..word(text)], 16).is_ok() => {
+            (TokenKind::Number, word(text))
+        }
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
             let length = number(text.as_bytes());
             match word(&text[length..]) {
@@ -189,7 +201,7 @@ fn scan(text: &str) -> (Option<TokenKind>, usize) {
         | [b'!', b'~', ..]
         | [b'~', b'*', ..] => (TokenKind::Symbol, 2),
         [b'(' | b')' | b'[' | b']' | b',' | b';' | b'.' | b'{' | b'}' | b'|' | b'?' | b'$', ..]
-        | [b'+' | b'-' | b'*' | b'/' | b'%' | b'^' | b'=' | b'<' | b'>' | b'~', ..] => (TokenKind::Symbol, 1),
+        | [b'+' | b'-' | b'*' | b'/' | b'%' | b'^' | b'=' | b'<' | b'>' | b'~' | b'&', ..] => (TokenKind::Symbol, 1),
         _ if text.starts_with(is_blank) => return (None, text.ceil_char_boundary(1)),
         _ if text.starts_with(char::is_alphabetic) => (TokenKind::Word, word(text)),
         _ if text.starts_with(['‘', '’', '‚', '“', '”', '„']) => {

@@ -10,7 +10,7 @@ use crate::diagnostic::{Span, did_you_mean};
 const MAX_PRECISION: u8 = 38;
 
 const TYPES: &[(&[&str], Type)] = &[
-    (&["VARCHAR", "TEXT", "STRING", "CHAR", "CHARACTER", "NVARCHAR"], Type::Varchar),
+    (&["VARCHAR", "TEXT", "STRING", "CHAR", "CHARACTER", "NVARCHAR", "JSON", "JSONB", "BYTEA"], Type::Varchar),
     (&["BIGINT", "INT", "INTEGER", "SMALLINT", "TINYINT", "INT2", "INT4", "INT8", "INT64", "LONG"], Type::BigInt),
     (&["DOUBLE", "FLOAT", "REAL", "FLOAT4", "FLOAT8", "FLOAT64"], Type::Double),
     (&["TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_LTZ", "DATETIME"], Type::Timestamp),
@@ -33,7 +33,8 @@ const TYPE_NAMES: Outlines = {
 const TYPE_ENDINGS: &[&[&str]] =
     &[&["WITH", "TIME", "ZONE"], &["WITHOUT", "TIME", "ZONE"], &["WITH", "LOCAL", "TIME", "ZONE"]];
 
-const UNITS: &[&str] = &["MICROSECOND", "MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH", "YEAR"];
+const UNITS: &[&str] =
+    &["MICROSECOND", "MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH", "QUARTER", "YEAR"];
 
 const INTERVAL_HELP: &str = "write one such as INTERVAL '5' MINUTE or INTERVAL '1 hour 30 minutes'";
 
@@ -51,6 +52,10 @@ impl Parser<'_> {
     pub fn literal(&mut self) -> Parsed<Option<ExprKind>> {
         let kind = match self.token.kind {
             TokenKind::String => ExprKind::String(self.token.content()),
+            TokenKind::Number if self.token.text.contains(['x', 'X']) => {
+                let bits = u64::from_str_radix(&self.token.text[2..], 16).unwrap_or_default();
+                ExprKind::Number((bits as i64).to_string().into())
+            }
             TokenKind::Number if self.token.text.contains('_') => {
                 ExprKind::Number(self.token.text.replace('_', "").into())
             }
@@ -61,7 +66,7 @@ impl Parser<'_> {
             _ if self.at_typed_literal() => {
                 let (ty, text) = (self.data_type()?, self.string("a value")?);
                 let expr = Box::new(Expr { kind: ExprKind::String(text.text), span: text.span });
-                return Ok(Some(ExprKind::Cast { expr, ty, lenient: false }));
+                return Ok(Some(ExprKind::Cast { expr, ty, lenient: false, length: None }));
             }
             _ => return Ok(None),
         };
@@ -104,6 +109,15 @@ impl Parser<'_> {
             Err(message) => self.report(span, message, INTERVAL_HELP),
         }
         Interval::of(0)
+    }
+
+    /// The cast of `expr` to the type that comes next.
+    pub fn cast_to(&mut self, expr: Expr, lenient: bool) -> Parsed<ExprKind> {
+        let argument = self.ahead().take(4).skip_while(|token| token.kind == TokenKind::Word).nth(1);
+        let ty = self.data_type()?;
+        let has_length = ty == Type::Varchar && self.previous.is(")") && !self.is_v1;
+        let length = argument.filter(|_| has_length).and_then(|token| token.text.parse().ok());
+        Ok(ExprKind::Cast { expr: Box::new(expr), ty, lenient, length })
     }
 
     /// An array is `ARRAY<T>`, `ARRAY(T)`, `T[]` or `T ARRAY`.

@@ -9,7 +9,9 @@ mod call;
 pub mod canonical;
 pub mod change;
 mod expr;
+mod fixed_window;
 mod from;
+mod function;
 mod lexer;
 mod literal;
 mod parser;
@@ -23,12 +25,14 @@ mod window;
 
 use crate::diagnostic::Diagnostic;
 use parser::Parser;
+pub use query::TOP_N;
 pub use statement::LoneQuery;
 
-/// How deep a statement may nest. A parenthesis, a call or a link in a chain of operators counts once, a join twice
-/// and a subquery four times. Chains of `AND`, `OR` and `UNION ALL`, and lists, are flat: they may have any length.
+/// How deep a statement's expressions may nest, also through subqueries. A parenthesis, a call or a link in a chain of
+/// operators counts once. Chains of `AND`, `OR` and `UNION ALL`, and lists, are flat: they may have any length.
 pub const MAX_DEPTH: usize = 200;
-
+/// How deeply queries may nest, also through `WITH`.
+pub const MAX_QUERY_DEPTH: usize = 50;
 /// The size of the largest source.
 pub const MAX_SOURCE_BYTES: usize = 1 << 30;
 
@@ -41,6 +45,18 @@ pub fn parse<'a>(
 ) -> impl Iterator<Item = ast::Statement> + 'a {
     let mut parser = Parser::new(file, text, diagnostics);
     std::iter::from_fn(move || parser.next_statement(false))
+}
+
+/// The last statement of a text that release 0.1.0 stored. A few expressions had another meaning then, and keep it.
+pub fn parse_v1(text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<ast::Statement> {
+    let mut parser = Parser::new(0, text, diagnostics);
+    parser.is_v1 = true;
+    std::iter::from_fn(|| parser.next_statement(false)).last()
+}
+
+/// A text that is one expression.
+pub fn parse_expr(text: &str) -> Option<ast::Expr> {
+    Parser::new(0, text, &mut Vec::new()).expr().ok()
 }
 
 /// As `parse`, but the source may end with a query that stands alone.

@@ -78,6 +78,10 @@ pub struct Parser<'a> {
     depth: usize,
     /// How far below the root the innermost `nested` rule has reached.
     deepest: usize,
+    /// How many queries hold the node being read.
+    pub queries: usize,
+    /// Whether the text is one that release 0.1.0 stored.
+    pub is_v1: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -91,7 +95,7 @@ impl<'a> Parser<'a> {
         let previous = Lexer::new(file, "").token();
         let mut lexer = Lexer::new(file, text);
         let token = lexer.token();
-        Self { lexer, token, previous, diagnostics, depth: 0, deepest: 0 }
+        Self { lexer, token, previous, diagnostics, depth: 0, deepest: 0, queries: 0, is_v1: false }
     }
 
     /// Moves on, and returns the token that was current.
@@ -184,6 +188,10 @@ impl<'a> Parser<'a> {
     /// From `start` to the last token taken.
     pub fn since(&self, start: Span) -> Span {
         start.to(self.previous.span)
+    }
+
+    pub fn text_of(&self, span: Span) -> &'a str {
+        self.lexer.text_of(span)
     }
 
     pub fn at_name(&self) -> bool {

@@ -1,13 +1,30 @@
 //! Queries and their clauses, and the refusal of those that make no sense on a stream without end.
 
-use super::MAX_DEPTH;
 use super::ast::{Branch, Cte, Expr, Query, Select, SelectItem};
 use super::parser::{Parsed, Parser};
+use super::{MAX_DEPTH, MAX_QUERY_DEPTH};
 
-/// The levels of `MAX_DEPTH` that a query takes.
-const QUERY_LEVELS: usize = 4;
+/// For whatever asks for the best rows of all time.
+pub const TOP_N: &str = "for the top 3 of each window, read `FROM TUMBLE(stream, ts, INTERVAL '1' HOUR)` and end with \
+    `QUALIFY row_number() OVER (PARTITION BY window_end ORDER BY x DESC) <= 3`";
 
-const ONCE_PER_KEY: &str = "end the trigger with `SUPPRESS BY columns FOR INTERVAL '1' HOUR`";
+/// What a query is asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Rows,
+    /// After `IN`, where `DISTINCT` changes nothing.
+    Items,
+    /// After `EXISTS`, where `LIMIT 1` changes nothing either.
+    Presence,
+    Value,
+}
+
+impl Query {
+    /// Whether it is only its branches, so that parentheses around it change nothing.
+    fn is_bare(&self) -> bool {
+        self.with.is_empty() && self.distinct_branches == 0 && self.order_by.is_empty()
+    }
+}
 
 impl Parser<'_> {
     /// Whether a query comes next, in any number of parentheses.
@@ -16,31 +33,43 @@ impl Parser<'_> {
     }
 
     pub fn query(&mut self) -> Parsed<Query> {
-        self.query_as(false, false)
+        self.query_as(Use::Rows)
     }
 
-    fn query_as(&mut self, ignores_repeats: bool, needs_one_row: bool) -> Parsed<Query> {
-        self.nested(QUERY_LEVELS, |parser| {
-            let start = parser.token.span;
-            let mut with = parser.after("WITH", Self::ctes)?.unwrap_or_default();
-            let mut branches = parser.branches(ignores_repeats)?;
-            _ = needs_one_row && parser.eat_all(&["LIMIT", "1"]);
-            parser.refuse_ending()?;
-            if let ([], [Branch::Nested(only)]) = (&with[..], &mut branches[..]) {
-                with = std::mem::take(&mut only.with);
-                branches = std::mem::take(&mut only.branches);
-            }
-            Ok(Query { with, branches, span: parser.since(start) })
-        })
+    fn query_as(&mut self, used: Use) -> Parsed<Query> {
+        if self.queries >= MAX_QUERY_DEPTH {
+            let message = format!("queries may nest at most {MAX_QUERY_DEPTH} deep");
+            return self.refuse(self.token.span, message, "move the inner ones into a view");
+        }
+        self.queries += 1;
+        let query = self.clauses(used);
+        self.queries -= 1;
+        query
+    }
+
+    fn clauses(&mut self, used: Use) -> Parsed<Query> {
+        let start = self.token.span;
+        let mut query = Query { with: self.after("WITH", Self::ctes)?.unwrap_or_default(), ..Query::default() };
+        self.branches(&mut query, matches!(used, Use::Items | Use::Presence))?;
+        if let (true, [Branch::Nested(only)]) = (query.is_bare() && !self.at("ORDER"), &mut query.branches[..]) {
+            query = std::mem::take(only);
+        } else {
+            query.order_by = self.order_by()?;
+        }
+        if matches!(used, Use::Presence | Use::Value) {
+            let fetches = |parser: &mut Self| parser.eat_all(&["FETCH", "FIRST", "1", "ROW", "ONLY"]);
+            query.takes_first = (self.eat_all(&["LIMIT", "1"]) || fetches(self)) && used == Use::Value;
+        }
+        self.refuse_ending()?;
+        Ok(Query { span: self.since(start), ..query })
     }
 
     pub fn subquery(&mut self) -> Parsed<Box<Query>> {
-        self.parenthesised(Self::query).map(Box::new)
+        self.subquery_as(Use::Rows)
     }
 
-    /// The subquery of `EXISTS` or `IN`. `DISTINCT` changes nothing in it, and neither does `LIMIT 1` in `EXISTS`.
-    pub fn question(&mut self, is_exists: bool) -> Parsed<Box<Query>> {
-        self.parenthesised(|parser| parser.query_as(true, is_exists)).map(Box::new)
+    pub fn subquery_as(&mut self, used: Use) -> Parsed<Box<Query>> {
+        self.parenthesised(|parser| parser.query_as(used)).map(Box::new)
     }
 
     fn ctes(&mut self) -> Parsed<Vec<Cte>> {
@@ -55,38 +84,35 @@ impl Parser<'_> {
         })
     }
 
-    fn branches(&mut self, ignores_repeats: bool) -> Parsed<Vec<Branch>> {
-        let mut branches = Vec::with_capacity(1);
+    fn branches(&mut self, query: &mut Query, ignores_repeats: bool) -> Parsed<()> {
+        let mut is_distinct = false;
         loop {
             if self.at("(") {
-                let query = self.subquery()?;
-                if query.with.is_empty() {
-                    branches.extend(query.branches)
+                let inner = self.subquery()?;
+                if inner.is_bare() {
+                    query.branches.extend(inner.branches)
                 } else {
-                    branches.push(Branch::Nested(query))
+                    query.branches.push(Branch::Nested(inner))
                 }
             } else {
-                branches.push(Branch::Select(self.select(ignores_repeats)?));
+                query.branches.push(Branch::Select(self.select(ignores_repeats)?));
+            }
+            if is_distinct && !ignores_repeats {
+                query.distinct_branches = query.branches.len();
             }
             if !self.eat("UNION") {
-                return Ok(branches);
+                query.branches.shrink_to_fit();
+                return Ok(());
             }
-            if !self.eat("ALL") {
-                let help = format!("write `UNION ALL`; to drop repeats, {ONCE_PER_KEY}");
-                self.report(self.previous.span, "`UNION` without `ALL` would remember every row for ever", help);
-                self.eat("DISTINCT");
-            }
+            is_distinct = self.eat("DISTINCT") || !self.eat("ALL");
         }
     }
 
     fn refuse_ending(&mut self) -> Parsed<()> {
-        let (message, help) = if self.at("ORDER") {
-            ("`ORDER BY` would wait for the end of the stream", "remove it: each row comes out as soon as it is final")
-        } else if self.token.is_any(&["LIMIT", "OFFSET", "FETCH"]) {
-            (
-                "a stream's rows cannot be cut off with `LIMIT`, `OFFSET` or `FETCH`",
-                "for the first rows, write `QUALIFY row_number() OVER (ORDER BY ts) <= 10`; for fewer alerts, `SUPPRESS`",
-            )
+        let cut;
+        let (message, help) = if self.token.is_any(&["LIMIT", "OFFSET", "FETCH"]) {
+            cut = format!("{TOP_N}; for the first 10 rows ever, with `QUALIFY row_number() OVER (ORDER BY ts) <= 10`");
+            ("a stream has no end, so its rows cannot be cut off with `LIMIT`, `OFFSET` or `FETCH`", cut.as_str())
         } else if self.at("MATCH_RECOGNIZE") {
             (
                 "`MATCH_RECOGNIZE` must directly follow a stream, a view or a subquery",
@@ -105,9 +131,10 @@ impl Parser<'_> {
     fn select(&mut self, ignores_repeats: bool) -> Parsed<Box<Select>> {
         let start = self.token.span;
         self.expect("SELECT")?;
-        if self.eat("DISTINCT") && !ignores_repeats {
-            let help = format!("remove `DISTINCT` and {ONCE_PER_KEY}, or group by a `TUMBLE` window");
-            self.report(self.previous.span, "`SELECT DISTINCT` has no time after which it could forget a row", help);
+        let distinct = self.eat("DISTINCT") && !ignores_repeats;
+        if distinct && self.at("ON") {
+            let help = "for each key's first row, write `QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts) = 1`";
+            return self.refuse(self.token.span, "there is no `DISTINCT ON`", help);
         }
         self.eat("ALL");
         let items = self.list(Self::select_item)?;
@@ -116,7 +143,14 @@ impl Parser<'_> {
         }
         let (from, joins) = self.tables()?;
         let filter = self.after("WHERE", Self::expr)?;
-        let group_by = self.list_by("GROUP", Self::group_key)?;
+        let groups_by_all = self.eat_all(&["GROUP", "BY", "ALL"]);
+        let group_by = if groups_by_all { Vec::new() } else { self.list_by("GROUP", Self::group_key)? };
+        let is_filled = (groups_by_all || !group_by.is_empty()) && self.eat("FILL");
+        if is_filled && !self.eat("FOR") {
+            return self
+                .expected_with("`FOR`", "say how long a quiet key gets empty windows: `FILL FOR INTERVAL '1' DAY`");
+        }
+        let fill = is_filled.then(|| self.boxed_expr()).transpose()?;
         let having = self.after("HAVING", Self::boxed_expr)?;
         let mut windows = self.named_windows()?;
         let qualify = self.after("QUALIFY", Self::boxed_expr)?;
@@ -125,7 +159,21 @@ impl Parser<'_> {
             let help = "each clause comes once, in the order FROM, JOIN, WHERE, GROUP BY, HAVING, WINDOW, QUALIFY";
             return self.refuse(self.token.span, format!("`{}` is out of place", self.token.text), help);
         }
-        Ok(Box::new(Select { items, from, joins, filter, group_by, having, windows, qualify, span: self.since(start) }))
+        let span = self.since(start);
+        Ok(Box::new(Select {
+            distinct,
+            items,
+            from,
+            joins,
+            filter,
+            group_by,
+            groups_by_all,
+            fill,
+            having,
+            windows,
+            qualify,
+            span,
+        }))
     }
 
     fn select_item(&mut self) -> Parsed<SelectItem> {
@@ -142,10 +190,6 @@ impl Parser<'_> {
         if [["GROUPING", "SETS"], ["ROLLUP", "("], ["CUBE", "("]].iter().any(|words| self.at_all(words)) {
             let help = "write a query for each grouping, with `UNION ALL` between them";
             return self.refuse(self.token.span, "a query can group its rows in only one way", help);
-        }
-        if self.at("ALL") {
-            let help = "list the keys, such as `GROUP BY window_start, window_end, k`";
-            return self.refuse(self.token.span, "`GROUP BY ALL` is not supported", help);
         }
         self.expr()
     }

@@ -19,7 +19,27 @@ const KINDS: &[(&str, Kind)] = &[
     ("VIEW", Kind::View),
     ("TRIGGER", Kind::Trigger),
     ("SINK", Kind::Sink),
+    ("FUNCTION", Kind::Function),
+    ("MACRO", Kind::Function),
 ];
+
+impl CreateDerived {
+    /// Without any further clause.
+    pub(crate) fn new(kind: Kind, name: Ident, query: Query) -> Self {
+        Self {
+            kind,
+            existing: Existing::Unmentioned,
+            name,
+            columns: Vec::new(),
+            options: Vec::new(),
+            span: query.span,
+            query,
+            function: None,
+            suppress: None,
+            options_span: Span::default(),
+        }
+    }
+}
 
 impl Parser<'_> {
     /// With `until_query`, it stops at a query that stands alone.
@@ -106,7 +126,8 @@ impl Parser<'_> {
     }
 
     fn kind(&mut self) -> Parsed<Kind> {
-        self.eat_one_of(KINDS).map_or_else(|| self.expected("`STREAM`, `TABLE`, `VIEW`, `TRIGGER` or `SINK`"), Ok)
+        self.eat_one_of(KINDS)
+            .map_or_else(|| self.expected("`STREAM`, `TABLE`, `VIEW`, `TRIGGER`, `SINK` or `FUNCTION`"), Ok)
     }
 
     fn create(&mut self, defined: &mut Option<Ident>) -> Parsed<Statement> {
@@ -131,14 +152,19 @@ impl Parser<'_> {
                 span: self.since(first),
             }));
         }
-        let columns = self.column_names()?;
-        let head = self.previous.span;
-        let options = self.options()?;
-        let options_span = Span { start: head.end, end: self.token.span.start, ..head };
-        self.expect("AS")?;
-        let (query, suppress) = (self.query()?, self.suppress()?);
-        let span = self.since(first);
-        let derived = CreateDerived { kind, existing, name, columns, options, query, suppress, span, options_span };
+        let mut derived = CreateDerived::new(kind, name, Query::default());
+        if kind == Kind::Function {
+            derived.options_span = Span { start: self.previous.span.end, ..self.previous.span };
+            derived.function = Some(self.function()?);
+        } else {
+            derived.columns = self.column_names()?;
+            let head = self.previous.span;
+            derived.options = self.options()?;
+            derived.options_span = Span { start: head.end, end: self.token.span.start, ..head };
+            self.expect("AS")?;
+            (derived.query, derived.suppress) = (self.query()?, self.suppress()?);
+        }
+        (derived.existing, derived.span) = (existing, self.since(first));
         Ok(Statement::Derived(Rc::new(derived)))
     }
 

@@ -201,6 +201,7 @@ impl<L: Logic> Keyed<L> {
     /// Returns the time of the next row or timer.
     #[inline(always)]
     fn work_before(&mut self, watermark: Time, turn: &mut Turn) -> Time {
+        turn.is_ending = watermark == Time::END;
         loop {
             let (rows, timer) =
                 (self.inbox.next_time().unwrap_or(Time::END), self.keys.next_timer().unwrap_or(Time::END));
@@ -366,12 +367,12 @@ impl<L: Logic> Operator for Keyed<L> {
 
     fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time> {
         self.admit_arrivals(watermark, emitted);
-        let turn = &mut Turn { now: Time::START, room: 0, cap: self.cap, emitted, spares };
+        let turn = &mut Turn { now: Time::START, is_ending: false, room: 0, cap: self.cap, emitted, spares };
         Some(self.work_before(watermark, turn)).filter(|next| *next != Time::END)
     }
 
     fn run_through(&mut self, run: &mut BatchRun, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally) {
-        let turn = &mut Turn { now: Time::START, room: 0, cap: self.cap, emitted, spares };
+        let turn = &mut Turn { now: Time::START, is_ending: false, room: 0, cap: self.cap, emitted, spares };
         let (mut feeds, mut next) = (std::mem::take(&mut run.feeds), Time::START);
         let mut hashes = [None, None];
         for (port, feed) in feeds.iter_mut().enumerate() {

@@ -39,7 +39,7 @@ use results::Match;
 use serde::{Deserialize, Serialize};
 
 use super::footprint::{self, Footprint, LEAST_ROOM, listed};
-use super::{Due, Logic, REUSED_ROWS, Shape, Turn, compare_by};
+use super::{Due, END_OF_INPUT, Logic, REUSED_ROWS, Shape, Turn, compare_by};
 use crate::meter::NEGLIGIBLE;
 use crate::prefetch::prefetch;
 use crate::row::Row;
@@ -56,8 +56,6 @@ const STEPS_FOR_EACH_WAITING: u64 = 256;
 /// The meter counts the steps beyond these of each search.
 const FREE_STEPS: u64 = 8;
 const STEP_COST: u64 = 800;
-/// The time of a timer that only the end of the input lets ring.
-const END_OF_INPUT: Time = Time(Time::END.0 - 1);
 
 pub struct Recognizer {
     machine: Machine,

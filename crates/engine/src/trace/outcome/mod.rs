@@ -142,7 +142,8 @@ impl<'a> Walk<'a> {
                 format!("the witness for {}", cut(asking, "rows").join(", ")),
             );
         }
-        if made.is_empty() && port == 0 && !is_union {
+        let is_filled = matches!(&plan.step, Step::Stateful(operator) if matches!(operator.logic, Logic::Fill(_)));
+        if (made.is_empty() || is_filled) && port == 0 && !is_union {
             made.push(row.lineage);
         }
         let mut is_explained = false;
@@ -165,6 +166,7 @@ impl<'a> Walk<'a> {
             Step::Select { filter, .. } => reasons::filtered(plan, filter, row),
             Step::Lookup(lookup) => reasons::no_table_row(plan, lookup, row),
             Step::Stateful(operator) => self.stopped(plan, operator, port, row, way),
+            Step::Unnest { column, .. } => format!("`{}` has no element to unnest", plan.input_names()[*column]),
             _ => "is in no window".into(),
         };
         self.end(way, row, reason);
@@ -202,6 +204,7 @@ impl<'a> Walk<'a> {
             Step::Stateful(operator) if plan.inputs.len() == 1 && made.lineage != taken.lineage => {
                 made.whole = Some(match operator.logic {
                     Logic::Grouping(_) => format!("its window that ends at {}", made.time),
+                    Logic::Fill(_) => format!("the empty window after it that ends at {}", made.time),
                     _ => format!("its match at {}", made.time),
                 });
             }

@@ -91,6 +91,7 @@ fn unused(plan: &Plan, operator: &Operator, row: &Live, clock: &Clock) -> Option
             }
             Closing::Session { .. } => Some("still waiting for its session to end".into()),
         },
+        Logic::Framed(_) => Some("still waiting for the later rows that its window functions read".into()),
         Logic::Pattern(_) if clock.has_ended() => Some("it is part of no match that gives a row".into()),
         Logic::Pattern(_) => Some("still waiting: a match that holds it may yet be completed".into()),
         _ => None,

@@ -29,8 +29,8 @@ impl Planner<'_> {
         let mut binder = Binder::new(self, &scope, ctes);
         let partition = all(clause.partition_by.iter().map(|key| Some(binder.value(key, Clause::On)?.expr)));
         let order = all(clause.order_by.iter().map(|key| Some(binder.value(&key.expr, Clause::On)?.expr)));
-        let bound = binder.pattern(clause, &compiled);
-        let orders = binder.summaries.orders;
+        let time = order.iter().flatten().next().and_then(bounds::shifted_column).map(|(id, _)| id);
+        let bound = binder.pattern(clause, &compiled, time);
         let Input::Rows(relation) = input? else {
             return self.refuse(
                 span,
@@ -57,7 +57,6 @@ impl Planner<'_> {
                 );
             }
         };
-        all(orders.iter().map(|(order, span)| self.time_column(&timing, order, *span, "ORDER BY in an aggregate")))?;
         let ((mut pattern, measures), mut computed) = (bound?, Computed::default());
         let key: Vec<_> = partition?.into_iter().map(|key| computed.column(self, key)).collect();
         let sort_key = |(expr, key): (Expr, &ast::OrderKey)| SortKey {
@@ -131,7 +130,9 @@ impl Planner<'_> {
         time: ColumnId,
         results: &[ColumnId],
     ) -> Timing {
-        let Some(within) = pattern.longest_wait() else {
+        // A pattern of one length is decided by its last row, however long the others have waited.
+        let is_prompt = compiled.has_one_length && pattern.rows == RowsPerMatch::One && !pattern.looks_ahead();
+        let Some(within) = pattern.longest_wait().or(is_prompt.then_some(0)) else {
             let mut timing = input.keep([]);
             timing.frontier.lag = Frontier::UNBOUNDED;
             return timing;
@@ -140,6 +141,7 @@ impl Planner<'_> {
         let mut timing = input.project(Point::RowTime, [(time, last)]);
         timing.frontier =
             input.frontier_of(time).later_by(within).later_by(input.most(Point::Column(time), Point::RowTime));
+        timing.is_untimed_match = pattern.longest_wait().is_none();
         if !is_one_row {
             timing.derive(time, last, -within, 0);
         }
@@ -151,7 +153,15 @@ impl Planner<'_> {
             if column != time {
                 continue;
             }
-            let is_last_row = tracker.is_none() && (is_one_row || is_final);
+            let mut is_last_row = tracker.is_none() && (is_one_row || is_final);
+            if timing.is_untimed_match {
+                let followed = tracker.map(|tracker| &pattern.measure_trackers[tracker]);
+                is_last_row |= matches!(followed, Some(Tracker::Last { of, offset: 0 }) if compiled.last & !of == 0);
+                if is_last_row {
+                    timing.derive(id, last, offset, offset);
+                }
+                continue;
+            }
             timing.derive(id, last, offset - if is_last_row { 0 } else { within }, offset);
             let is_sure = match tracker.map(|tracker| &pattern.measure_trackers[tracker]) {
                 None | Some(Tracker::First { of: Variables::MAX, offset: 0 }) => compiled.shortest > 0,
@@ -170,9 +180,14 @@ impl Planner<'_> {
 
 impl Binder<'_, '_> {
     /// Checks all but the partition and the order. Also returns the measures' values.
-    fn pattern(&mut self, clause: &Recognize, compiled: &Compiled) -> Option<(plan::Pattern, Vec<Typed>)> {
+    fn pattern(
+        &mut self,
+        clause: &Recognize,
+        compiled: &Compiled,
+        time: Option<ColumnId>,
+    ) -> Option<(plan::Pattern, Vec<Typed>)> {
         let names = compiled.variables.iter().enumerate().map(|(at, name)| (name.clone(), 1 << at)).collect();
-        self.navigation = Some(Box::new(Navigation { names, ..Navigation::default() }));
+        self.navigation = Some(Box::new(Navigation { names, time, ..Navigation::default() }));
         for (subset, members) in &clause.subsets {
             let members = all(members.iter().map(|member| self.primary_variable(member, compiled))).unwrap_or_default();
             if self.navigation().named(subset).is_some() {

@@ -7,7 +7,8 @@ use epzilla_expr::{Expr, Typed};
 use epzilla_model::{Text, Type, Value};
 
 use crate::diagnostic::Span;
-use crate::plan::{Aggregate, Formula, Place, Term, Tracker, Variables};
+use crate::plan::{Formula, Place, Term, Tracker, Variables};
+use crate::planner::aggregates::{OF_ONE, OF_TWO};
 use crate::planner::binder::{Binder, Clause};
 use crate::planner::calls;
 use crate::planner::scope::choices;
@@ -16,7 +17,7 @@ use crate::syntax::ast::{self, Call, ExprKind};
 use crate::syntax::recognize::Variable;
 
 /// A thread holds this many rows for `LAST`, and a key for `PREV`.
-pub const MAX_OFFSET: u64 = 10_000;
+pub const MAX_OFFSET: i64 = 10_000;
 /// One bit each, where the matcher works out which a thread still needs.
 pub const MAX_TRACKERS: usize = 128;
 
@@ -28,6 +29,8 @@ pub struct Navigation {
     pub names: Vec<(Text, Variables)>,
     /// The variable whose condition this is. `None` in `MEASURES`.
     pub defining: Option<Variables>,
+    /// The column that orders the rows.
+    pub time: Option<usize>,
     pub terms: Vec<Term>,
     pub trackers: Vec<Tracker>,
     /// Inside a navigation or an aggregate: the variables that it is about, and its row.
@@ -79,6 +82,13 @@ impl Binder<'_, '_> {
             ExprKind::Call(call) if call.name.name.is("classifier") => self.classifier(call, span),
             ExprKind::Call(call) if call.name.name.is("match_number") && call.args.is_empty() => {
                 Some(self.navigation().term(Term::MatchNumber, Type::BigInt))
+            }
+            ExprKind::Call(call) if call.name.name.is("match_rowtime") && self.navigation().defining.is_none() => {
+                let (place, time) = (self.navigation().place(ALL, false, 0, true, 0), self.navigation().time);
+                // Without one, the pattern's ORDER BY is reported.
+                Some(time.map_or(Typed::literal(Value::Null), |time| {
+                    self.navigation().term(Term::Column(place, time), Type::Timestamp)
+                }))
             }
             ExprKind::Call(call)
                 if calls::is_summary(call)
@@ -168,11 +178,13 @@ impl Binder<'_, '_> {
     /// `shift` is that of the `PREV` or `NEXT` around the call.
     fn navigate(&mut self, call: &Call, shift: Option<i64>, is_final: bool, span: Span) -> Option<Typed> {
         let name = call.name.name.folded();
-        if calls::is_summary(call) {
+        if calls::is_summary(call) && !matches!(name.as_str(), "first" | "last") {
             return self.pattern_aggregate(call, is_final, span);
         }
-        let is_plain =
-            !(call.star || call.distinct || call.ignore_nulls) && call.filter.is_none() && call.order_by.is_empty();
+        let is_plain = !(call.star || call.distinct || call.ignore_nulls)
+            && call.filter.is_none()
+            && call.order_by.is_empty()
+            && call.over.is_none();
         let ([value] | [value, _], true) = (&call.args[..], is_plain) else {
             return self.planner.refuse(
                 span,
@@ -263,40 +275,33 @@ impl Binder<'_, '_> {
 
     fn pattern_aggregate(&mut self, call: &Call, is_final: bool, span: Span) -> Option<Typed> {
         let name = call.name.name.folded();
-        if call.over.is_some() || !calls::is_aggregate(name.as_str()) {
+        if call.over.is_some() || ![OF_ONE, OF_TWO].concat().contains(&name.as_str()) {
             return self.planner.refuse(
                 span,
                 "MATCH_RECOGNIZE cannot hold a window function",
                 "use PREV, FIRST or LAST, or compute it in a view",
             );
         }
-        let of = self.subject(call.args.iter().chain(call.filter.as_deref()))?;
+        let of = self
+            .subject(call.args.iter().chain(call.filter.as_deref()).chain(call.order_by.iter().map(|key| &key.expr)))?;
         let counts_rows = name.is("count")
             && matches!(&call.args[..], [ast::Expr { kind: ExprKind::Column { name, .. }, .. }] if name.name.is("*"));
         let call = Call { args: if counts_rows { Vec::new() } else { call.args.clone() }, ..call.clone() };
-        let (outer_terms, known_orders) = (std::mem::take(&mut self.navigation().terms), self.summaries.orders.len());
+        let outer_terms = std::mem::take(&mut self.navigation().terms);
         self.navigation().inside = Some((of, Place::default()));
         let bound = self.aggregate(name.as_str(), &call, Clause::InAggregate, span);
         self.navigation().inside = None;
         let terms = std::mem::replace(&mut self.navigation().terms, outer_terms);
-        for (order, _) in &mut self.summaries.orders[known_orders..] {
-            *order = order
-                .substitute(&|term| if let Term::Column(_, id) = terms[term] { Expr::Column(id) } else { Expr::TRUE });
-        }
-        let (bound, ty) = bound?;
-        let arguments = (0..bound.arguments.len()).collect();
-        let filter = bound.filter.as_ref().map(|_| bound.arguments.len());
-        let exprs = bound
-            .arguments
-            .into_iter()
-            .map(|argument| calls::guarded(argument, bound.filter.as_ref()))
-            .chain(bound.filter.clone())
-            .collect();
-        let aggregate = Aggregate { function: bound.function, arguments, filter, distinct: bound.distinct };
-        let tracker = intern(
-            &mut self.navigation().trackers,
-            Tracker::Aggregate { of, aggregate, input: Formula { terms, exprs } },
-        );
-        Some(self.navigation().term(Term::Aggregate { tracker, is_final }, ty))
+        self.result(bound?, span, |binder, mut call| {
+            let (navigation, mut exprs) = (binder.navigation(), Vec::new());
+            let is_time = |term: usize| matches!(terms[term], Term::Column(_, id) if Some(id) == navigation.time);
+            if call.order.iter().all(|key| !key.descending && matches!(key.expr, Expr::Column(term) if is_time(term))) {
+                call.order.clear();
+            }
+            let aggregate = call.over_inputs(&mut exprs);
+            let tracker =
+                intern(&mut navigation.trackers, Tracker::Aggregate { of, aggregate, input: Formula { terms, exprs } });
+            Some(intern(&mut navigation.terms, Term::Aggregate { tracker, is_final }))
+        })
     }
 }

@@ -28,6 +28,9 @@ pub struct Compiled {
     pub shortest: u64,
     /// The variables that every match has a row of.
     pub required: Variables,
+    /// Whether every match has `shortest` rows, and then the variables that its last row can have.
+    pub has_one_length: bool,
+    pub last: Variables,
     pub exclusion: Option<Span>,
     pub end: Option<Span>,
 }
@@ -37,7 +40,14 @@ pub fn compile(pattern: &Pattern, span: Span) -> Result<Compiled, Diagnostic> {
     let mut compiler = Compiler { compiled: Compiled::default(), span, is_excluded: false };
     let required = compiler.part(pattern, 0)?;
     compiler.push(Instruction::Accept);
-    Ok(Compiled { required, shortest: shortest(pattern), ..compiler.compiled })
+    let (shortest, last) = (shortest(pattern), last(pattern, &compiler.compiled.variables));
+    Ok(Compiled {
+        required,
+        shortest,
+        has_one_length: shortest > 0 && has_one_length(pattern),
+        last,
+        ..compiler.compiled
+    })
 }
 
 struct Compiler {
@@ -222,6 +232,33 @@ fn shortest(pattern: &Pattern) -> u64 {
         Pattern::Choice(parts) => parts.iter().map(shortest).min().unwrap_or(0),
         Pattern::Exclude(inner, _) => shortest(inner),
         Pattern::Repeat { body, least, .. } => shortest(body).saturating_mul((*least).into()),
+    }
+}
+
+fn has_one_length(pattern: &Pattern) -> bool {
+    match pattern {
+        Pattern::Variable(_) | Pattern::Start | Pattern::End(_) => true,
+        Pattern::Sequence(parts) | Pattern::Permute(parts, _) => parts.iter().all(has_one_length),
+        Pattern::Choice(parts) => {
+            parts.iter().all(|part| has_one_length(part) && shortest(part) == shortest(&parts[0]))
+        }
+        Pattern::Exclude(inner, _) => has_one_length(inner),
+        Pattern::Repeat { body, least, most, .. } => *most == Some(*least) && has_one_length(body),
+    }
+}
+
+/// For a pattern of one length.
+fn last(pattern: &Pattern, variables: &[Text]) -> Variables {
+    match pattern {
+        Pattern::Variable(variable) => variables.iter().position(|name| *name == variable.name).map_or(0, |at| 1 << at),
+        Pattern::Start | Pattern::End(_) => 0,
+        Pattern::Sequence(parts) => {
+            parts.iter().rfind(|part| shortest(part) > 0).map_or(0, |part| last(part, variables))
+        }
+        Pattern::Choice(parts) | Pattern::Permute(parts, _) => {
+            parts.iter().fold(0, |all, part| all | last(part, variables))
+        }
+        Pattern::Exclude(body, _) | Pattern::Repeat { body, .. } => last(body, variables),
     }
 }
 

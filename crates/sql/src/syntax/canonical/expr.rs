@@ -47,7 +47,7 @@ impl Canonical for ExprKind {
             Self::Binary { op, left, right } => form.tag(10).put(op).put(left).put(right),
             Self::Is { expr, test } => form.tag(11).put(expr).put(test),
             Self::Between { expr, low, high } => form.tag(12).put(expr).put(low).put(high),
-            Self::Like { expr, pattern, escape, ignore_case } => {
+            Self::Like { expr, pattern, escape, ignore_case, is_v1: _ } => {
                 form.tag(13).put(expr).put(pattern).put(escape).put(ignore_case)
             }
             Self::InList { expr, list } => form.tag(14).put(expr).put(list),
@@ -55,7 +55,9 @@ impl Canonical for ExprKind {
             Self::Exists(query) => form.tag(16).put(query),
             Self::Subquery(query) => form.tag(17).put(query),
             Self::Case { operand, arms, otherwise } => form.tag(18).put(operand).put(arms).put(otherwise),
-            Self::Cast { expr, ty, lenient } => form.tag(19).put(expr).put(ty).put(lenient),
+            Self::Cast { expr, ty, lenient, length } => {
+                form.tag(19).put(expr).put(ty).put(lenient).gained("length", length.as_ref())
+            }
             Self::Call(call) => form.tag(20).put(call),
         };
     }
@@ -124,7 +126,7 @@ impl Canonical for Type {
 
 impl Canonical for Call {
     fn write(&self, form: &mut Form) {
-        let Self { name, args, star, distinct, ignore_nulls, order_by, filter, over } = self;
+        let Self { name, args, star, distinct, ignore_nulls, order_by, filter, over, is_v1: _ } = self;
         form.put(name).put(args).put(star).put(distinct).put(ignore_nulls).put(order_by).put(filter).put(over);
     }
 }

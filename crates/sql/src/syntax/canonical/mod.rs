@@ -69,6 +69,15 @@ impl Form {
         self.number(tag.into())
     }
 
+    /// A clause that a construct has gained since its first release.
+    pub fn gained(&mut self, name: &str, clause: Option<&(impl Canonical + ?Sized)>) -> &mut Self {
+        if let Some(clause) = clause {
+            self.0.push(255);
+            self.put(name).put(clause);
+        }
+        self
+    }
+
     pub fn list<'a, T: Canonical + 'a>(&mut self, items: impl ExactSizeIterator<Item = &'a T>) -> &mut Self {
         self.number(items.len() as u64);
         items.fold(self, Self::put)

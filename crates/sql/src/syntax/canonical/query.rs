@@ -10,8 +10,11 @@ use crate::syntax::recognize::{Pattern, Recognize, Variable};
 
 impl Canonical for Query {
     fn write(&self, form: &mut Form) {
-        let Self { with, branches, span: _ } = self;
+        let Self { with, branches, distinct_branches, order_by, takes_first, span: _ } = self;
         form.put(with).put(branches);
+        form.gained("union", Some(&(*distinct_branches as u32)).filter(|count| **count > 0));
+        form.gained("order", Some(order_by).filter(|keys| !keys.is_empty()));
+        form.gained("limit", takes_first.then_some(takes_first));
     }
 }
 
@@ -40,8 +43,23 @@ impl Canonical for Branch {
 
 impl Canonical for Select {
     fn write(&self, form: &mut Form) {
-        let Self { items, from, joins, filter, group_by, having, windows, qualify, span: _ } = self;
+        let Self {
+            distinct,
+            items,
+            from,
+            joins,
+            filter,
+            group_by,
+            groups_by_all,
+            fill,
+            having,
+            windows,
+            qualify,
+            span: _,
+        } = self;
         form.put(items).put(from).put(joins).put(filter).put(group_by).put(having).put(windows).put(qualify);
+        form.gained("distinct", distinct.then_some(distinct));
+        form.gained("all", groups_by_all.then_some(groups_by_all)).gained("fill", fill.as_ref());
     }
 }
 
@@ -56,8 +74,8 @@ impl Canonical for SelectItem {
 
 impl Canonical for TableRef {
     fn write(&self, form: &mut Form) {
-        let Self { relation, alias, columns, span: _ } = self;
-        form.put(relation).put(alias).put(columns);
+        let Self { relation, as_of, alias, columns, span: _ } = self;
+        form.put(relation).put(alias).put(columns).gained("as of", as_of.as_ref());
     }
 }
 
@@ -68,14 +86,15 @@ impl Canonical for Relation {
             Self::Query(query) => form.tag(1).put(query),
             Self::Windowed(windowed) => form.tag(2).put(windowed),
             Self::Recognize(recognize) => form.tag(3).put(recognize),
+            Self::Unnest { array, with_ordinality } => form.tag(4).put(array).put(with_ordinality),
         };
     }
 }
 
 impl Canonical for Windowed {
     fn write(&self, form: &mut Form) {
-        let Self { source, time, shape, span: _ } = self;
-        form.put(source).put(time).put(shape);
+        let Self { source, time, shape, offset, span: _ } = self;
+        form.put(source).put(time).put(shape).gained("offset", offset.as_ref());
     }
 }
 
@@ -85,6 +104,7 @@ impl Canonical for WindowShape {
             Self::Tumble { size, zone } => form.tag(0).put(size).put(zone),
             Self::Hop { slide, size, zone } => form.tag(1).put(slide).put(size).put(zone),
             Self::Session { partition_by, gap } => form.tag(2).put(partition_by).put(gap),
+            Self::Cumulate { step, size } => form.tag(3).put(step).put(size),
         };
     }
 }
@@ -104,6 +124,7 @@ impl Canonical for JoinKind {
             Self::Right => 2,
             Self::AsOf => 3,
             Self::AsOfLeft => 4,
+            Self::Full => 5,
         });
     }
 }

@@ -1,7 +1,7 @@
 //! The canonical forms of declarations, options and changes to tables.
 
 use super::{Canonical, Form};
-use crate::syntax::ast::{ColumnDef, CreateInput, Kind, PrimaryKey, Setting, Watermark};
+use crate::syntax::ast::{ColumnDef, CreateInput, Function, Kind, PrimaryKey, Setting, Watermark};
 use crate::syntax::change::{Action, Change, Values};
 
 impl Canonical for Kind {
@@ -12,6 +12,7 @@ impl Canonical for Kind {
             Self::View => 2,
             Self::Trigger => 3,
             Self::Sink => 4,
+            Self::Function => 5,
         });
     }
 }
@@ -20,6 +21,13 @@ impl Canonical for CreateInput {
     fn write(&self, form: &mut Form) {
         let Self { kind, name, columns, watermarks, keys, options, existing: _, span: _ } = self;
         form.put(kind).put(name).put(columns).put(watermarks).put(keys).put(options);
+    }
+}
+
+impl Canonical for Function {
+    fn write(&self, form: &mut Form) {
+        let Self { parameters, returns, body, text: _ } = self;
+        form.put(parameters).put(returns).put(body);
     }
 }
 

@@ -3,28 +3,25 @@
 //! A row goes depth first through the steps without state, and stops at an operator or an output. The order in which
 //! a node's readers get it is arbitrary: operators sort their arrivals, and the shard sorts each position's output.
 
-use std::cell::LazyCell;
+mod multiply;
+
 use std::sync::Arc;
 
 use epzilla_expr::{Expr, Fault, Row as Operands, measured};
-use epzilla_model::{Alert, Batch, Failure, Micros, Origin, Position, Reason, Signature, Time, Value};
-use epzilla_sql::plan::{JoinKind, Lookup};
+use epzilla_model::{Alert, Batch, Failure, Origin, Position, Reason, Signature, Time, Value};
 
 use super::batched::{BatchRun, Events, Released};
 use super::readers::Readers;
 use super::{Edge, Network, Node, NodeId, Prefilter, Projection, Source, Work};
 use crate::Output;
-use crate::meter::{self, Meter};
+use crate::meter::Meter;
 use crate::operator::{Emitted, Shape};
 use crate::row::{Row, Spares, Stamp};
 use crate::schedule::{OperatorId, Schedule};
-use crate::table::IndexId;
 use crate::trace::{Note, Tracer};
 
 /// In place of a port: the reader's filter has failed. It is reported once the whole row is at hand.
 const FAILED: u32 = u32::MAX;
-/// So many windows or pairs go to the meter together.
-const PAID_AT_ONCE: u64 = 256;
 const LARGE_ROW_BYTES: usize = 1 << 10;
 
 /// Storage that outlives a flow, so that flowing allocates nothing.
@@ -361,7 +358,8 @@ impl<'a> Flow<'a> {
                 });
                 self.pass_on(node, &made, values);
             }
-            &Work::Hop { column, slide, size } => self.hop(edge.node, stamp, values, column, slide, size),
+            Work::Hop(hop) => self.hop(edge.node, stamp, values, hop),
+            &Work::Unnest { column, keeps_empty } => self.unnest(edge.node, stamp, values, column, keeps_empty),
             Work::Lookup(lookup, index, cost) => self.look_up(edge.node, stamp, values, lookup, *index, *cost),
             Work::Operator(operator, _) => {
                 let row = self.scratch.spares.copy(stamp, values);
@@ -380,86 +378,6 @@ impl<'a> Flow<'a> {
         let alert_bytes = self.scratch.alert_bytes;
         let held = || self.schedule.bytes() + (self.output.len() * Output::ROW_BYTES + alert_bytes) as u64;
         self.scratch.meter_mut().spend(node, self.position, units, held)
-    }
-
-    fn hop(&mut self, id: NodeId, stamp: &Stamp, values: &[Value], column: usize, slide: Micros, size: Micros) {
-        let Some(time) = values[column].as_time() else { return };
-        let (mut start, most) = (time.plus(-time.0.rem_euclid(slide)), (size + slide - 1) / slide);
-        let node = self.network.node(id);
-        for number in (0..most as u64).rev() {
-            // A row can have millions of windows, so they are paid for a few at a time.
-            let is_to_pay = number > 0 && (number + 1 == most as u64 || number.is_multiple_of(PAID_AT_ONCE));
-            if start.plus(size) <= time || is_to_pay && !self.spend(id, meter::ROW * ((number - 1) % PAID_AT_ONCE + 1))
-            {
-                break;
-            }
-            let mut row = self.scratch.spares.copy(&stamp.branch(number, most as u64, start.0 as u64), values);
-            row.values.extend([start, start.plus(size)].map(Value::Timestamp));
-            self.trace(node, |tracer| tracer.cite(&row.stamp, [(stamp, None)]));
-            self.emit(node, row);
-            start = start.plus(-slide);
-        }
-    }
-
-    /// The first row of the table that it tries is free if it costs little, and so is the first that it meets.
-    fn look_up(
-        &mut self,
-        id: NodeId,
-        stamp: &Stamp,
-        values: &[Value],
-        lookup: &Lookup,
-        index: IndexId,
-        fixed_cost: u64,
-    ) {
-        if self.scratch.meter().has_stopped(id) {
-            return;
-        }
-        let (node, mut has_matched, mut owed) = (self.network.node(id), false, 0);
-        let pair_cost = LazyCell::new(|| meter::pair_cost(fixed_cost, values));
-        for (tried, fact) in (0_u64..).zip(self.network.tables.find(index, &lookup.keys, values)) {
-            let (outcome, cost) = measured(|| lookup.condition.test(Operands::pair(values, fact.values)));
-            let is_met = !matches!(outcome, Ok(false));
-            if tried > 0 || fixed_cost + cost > meter::NEGLIGIBLE {
-                owed += *pair_cost + meter::pair_cost(cost, fact.values);
-                owed += if is_met && has_matched { meter::ROW } else { 0 };
-                if tried.is_multiple_of(PAID_AT_ONCE) && !self.spend(id, std::mem::take(&mut owed)) {
-                    return;
-                }
-            }
-            if !is_met {
-                continue;
-            }
-            has_matched = true;
-            let mut row = self.scratch.spares.copy(stamp, values);
-            if lookup.kind == JoinKind::Exists {
-                row.values.push(Value::Boolean(true));
-            } else {
-                row.stamp.rank.tie = fact.number;
-                row.stamp.rank.lineage = stamp.rank.lineage.and(fact.identity(&mut self.scratch.bytes));
-            }
-            self.trace(node, |tracer| {
-                tracer.cite(&row.stamp, [(stamp, None)]);
-                tracer.note(&row.stamp, || Note::Met(fact.values.to_vec()));
-            });
-            match outcome.and_then(|_| append(&mut row.values, &lookup.columns, fact.values)) {
-                Ok(()) => self.emit(node, row),
-                Err(fault) => self.fail(node, &row.stamp, values, &fault),
-            }
-            if lookup.kind == JoinKind::Exists {
-                break;
-            }
-        }
-        if owed > 0 {
-            self.spend(id, owed);
-        }
-        if !has_matched && lookup.kind != JoinKind::Inner {
-            let mut row = self.scratch.spares.copy(stamp, values);
-            match lookup.kind {
-                JoinKind::Exists => row.values.push(Value::Boolean(false)),
-                _ => row.values.resize(values.len() + lookup.columns.len(), Value::Null),
-            }
-            self.emit(node, row);
-        }
     }
 
     fn fail(&mut self, node: &Node, stamp: &Stamp, values: &[Value], fault: &Fault) {

@@ -3,46 +3,77 @@
 //! Holds a left row until no right row can match it any more, and a right row for as long as a future left row could
 //! look back to it. A key with neither is finished.
 
-use std::collections::VecDeque;
+mod matches;
+mod summary;
 
-use epzilla_expr::measured;
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+use epzilla_expr::{Expr, measured};
 use epzilla_model::{Micros, Time, Value};
 use epzilla_sql::plan::{Deadline, Join, JoinKind};
+pub use matches::HasMatched;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub use summary::Summarised;
 
 use super::footprint::{self, Footprint, LEAST_ROOM, listed};
-use super::{Due, Logic, REUSED_ROWS, Shape, Turn};
-use crate::meter;
+use super::{Due, Logic, REUSED_ROWS, Turn};
 use crate::row::Row;
 use crate::trace::Note;
+use crate::{aggregate, meter};
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Sides {
+#[derive(Serialize, Deserialize)]
+pub struct Sides<F> {
     /// By `last_chance`.
-    left: VecDeque<Open>,
+    left: VecDeque<Open<F>>,
     /// By time.
     right: VecDeque<Row>,
 }
 
 /// A left row that a later right row may match.
 #[derive(Serialize, Deserialize)]
-struct Open {
+struct Open<F> {
     row: Row,
     last_chance: Time,
-    has_matched: bool,
+    found: F,
+}
+
+/// What a left row remembers of its matches, and what it makes of them.
+pub(super) trait Found: Serialize + DeserializeOwned + Send + 'static {
+    fn new(join: &Join) -> Self;
+
+    /// Tries one pair. Returns whether the left row still waits for others.
+    fn meet(&mut self, join: &Join, left: &Row, right: &Row, turn: &mut Turn) -> bool;
+
+    /// Ends the left row's wait.
+    fn close(self, join: &Join, left: Row, turn: &mut Turn);
+
+    /// Whether that may give a row.
+    fn is_awaited(&self) -> bool;
+
+    /// The values that it has collected.
+    fn held(&self) -> usize {
+        0
+    }
 }
 
 /// The meter counts the pairs that a row tries, and the rows that it makes, beyond this many each.
 const FREE: u64 = 4;
 
-pub struct IntervalJoin {
+pub struct IntervalJoin<F> {
     plan: Join,
     condition_cost: u64,
+    collects: bool,
+    found: PhantomData<F>,
 }
 
-impl IntervalJoin {
+impl<F> IntervalJoin<F> {
     pub fn new(plan: &Join) -> Self {
-        Self { plan: plan.clone(), condition_cost: plan.condition.fixed_cost() }
+        let inputs = plan.summary.iter().flat_map(|summary| &summary.inputs);
+        let condition_cost = inputs.chain([&plan.condition]).map(Expr::fixed_cost).sum();
+        let collects = plan.summary.iter().flat_map(|summary| &summary.aggregates).any(aggregate::collects);
+        Self { plan: plan.clone(), condition_cost, collects, found: PhantomData }
     }
 
     /// Runs `take`, which returns how many pairs it has tried. Returns whether the join may go on.
@@ -63,8 +94,8 @@ impl IntervalJoin {
     }
 }
 
-impl Logic for IntervalJoin {
-    type State = Sides;
+impl<F: Found> Logic for IntervalJoin<F> {
+    type State = Sides<F>;
 
     const FORMAT: u16 = 1;
 
@@ -76,16 +107,16 @@ impl Logic for IntervalJoin {
         self.plan.earliest >= 0
     }
 
-    fn start(&self) -> Sides {
-        Sides::default()
+    fn start(&self) -> Sides<F> {
+        Sides { left: VecDeque::new(), right: VecDeque::new() }
     }
 
-    fn reuse(&self, sides: Sides) -> Option<Sides> {
+    fn reuse(&self, sides: Sides<F>) -> Option<Sides<F>> {
         (sides.left.capacity() + sides.right.capacity() <= REUSED_ROWS).then_some(sides)
     }
 
     /// Left rows go first, so a right row need not be kept for left rows of its own time.
-    fn rows(&self, sides: &mut Sides, [left, right]: &mut [Vec<Row>; 2], turn: &mut Turn) {
+    fn rows(&self, sides: &mut Sides<F>, [left, right]: &mut [Vec<Row>; 2], turn: &mut Turn) {
         let (join, right) = (&self.plan, right.drain(..));
         for row in left.drain(..) {
             if !self.metered(turn, self.pair_cost(&row, sides.right.len()), |turn| take_left(join, sides, row, turn)) {
@@ -95,7 +126,7 @@ impl Logic for IntervalJoin {
         for row in right {
             let tried = sides.left.len();
             let meet_all = |turn: &mut Turn| {
-                sides.left.retain_mut(|open| meet(join, open, &row, turn));
+                sides.left.retain_mut(|open| open.found.meet(join, &open.row, &row, turn));
                 tried as u64
             };
             if !self.metered(turn, self.pair_cost(&row, tried), meet_all) {
@@ -110,37 +141,40 @@ impl Logic for IntervalJoin {
         }
     }
 
-    fn timer(&self, sides: &mut Sides, _: &[Value], turn: &mut Turn) {
+    fn timer(&self, sides: &mut Sides<F>, _: &[Value], turn: &mut Turn) {
         let now = turn.now;
         while let Some(open) = sides.left.pop_front_if(|open| open.last_chance <= now) {
-            close(&self.plan, open, turn);
+            open.found.close(&self.plan, open.row, turn);
         }
         while let Some(row) = sides.right.pop_front_if(|row| last_use(&self.plan, row) <= now) {
             turn.discard(row);
         }
     }
 
-    fn due(&self, sides: &Sides) -> Due {
+    fn due(&self, sides: &Sides<F>) -> Due {
         let (left, right) =
             (sides.left.front().map(|open| open.last_chance), sides.right.front().map(|row| last_use(&self.plan, row)));
         left.into_iter().chain(right).min().map_or(Due::Finished, Due::At)
     }
 
     fn footprint(&self, width: usize) -> Footprint {
-        let held = listed(size_of::<Open>()) + footprint::row(width);
-        Footprint { key: LEAST_ROOM * size_of::<Open>(), held, keeps_text: true }
+        let aggregates = self.plan.summary.as_ref().map_or(0, |summary| summary.aggregates.len());
+        let held =
+            listed(size_of::<Open<F>>()) + footprint::row(width) + aggregates * size_of::<aggregate::Accumulator>();
+        Footprint { key: LEAST_ROOM * size_of::<Open<F>>(), held, keeps_text: true }
     }
 
-    fn deadlines(&self, sides: &Sides) -> usize {
-        sides.left.iter().filter(|open| self.opens_deadline(0) && !open.has_matched).count()
+    fn deadlines(&self, sides: &Sides<F>) -> usize {
+        sides.left.iter().filter(|open| self.opens_deadline(0) && open.found.is_awaited()).count()
     }
 
     fn opens_deadline(&self, port: usize) -> bool {
         port == 0 && self.plan.kind != JoinKind::Inner
     }
 
-    fn held(&self, sides: &Sides) -> usize {
-        sides.left.len() + sides.right.len()
+    fn held(&self, sides: &Sides<F>) -> usize {
+        let collected = if self.collects { sides.left.iter().map(|open| open.found.held()).sum() } else { 0 };
+        sides.left.len() + sides.right.len() + collected
     }
 }
 
@@ -154,22 +188,23 @@ fn first_bound(join: &Join, left: &Row, offset: impl Fn(&Deadline) -> Micros) ->
     let bound = |deadline: &Deadline| {
         left.values[deadline.column].as_time().map_or(Time::START, |time| time.plus(offset(deadline)))
     };
-    join.deadlines.iter().map(bound).min().unwrap_or(Time::START)
+    let lapse = || left.stamp.time.plus(join.loose.and_then(|loose| loose.ttl).unwrap_or(0));
+    join.deadlines.iter().map(bound).min().unwrap_or_else(lapse)
 }
 
 /// Returns how many pairs it has tried.
-fn take_left(join: &Join, sides: &mut Sides, row: Row, turn: &mut Turn) -> u64 {
+fn take_left<F: Found>(join: &Join, sides: &mut Sides<F>, row: Row, turn: &mut Turn) -> u64 {
     let last_chance = first_bound(join, &row, |deadline| deadline.last_chance);
     let must_wait = last_chance >= turn.now;
     if must_wait && sides.left.len() + sides.right.len() >= turn.room {
         turn.refuse(0, row);
         return 0;
     }
-    let (mut open, mut tried) = (Open { row, last_chance, has_matched: false }, 0);
+    let (mut open, mut tried) = (Open { row, last_chance, found: F::new(join) }, 0);
     let mut in_reach = sides.right.iter().take_while(|right| right.stamp.time <= last_chance);
     let goes_on = in_reach.all(|right| {
         tried += 1;
-        meet(join, &mut open, right, turn)
+        open.found.meet(join, &open.row, right, turn)
     });
     if !goes_on {
         turn.discard(open.row);
@@ -177,57 +212,7 @@ fn take_left(join: &Join, sides: &mut Sides, row: Row, turn: &mut Turn) -> u64 {
         turn.note(&open.row, || Note::Waits(last_chance));
         sides.left.insert(sides.left.partition_point(|other| other.last_chance <= last_chance), open);
     } else {
-        close(join, open, turn);
+        open.found.close(join, open.row, turn);
     }
     tried
-}
-
-/// Tries one pair. Returns whether the left row still waits for others.
-#[inline]
-fn meet(join: &Join, open: &mut Open, right: &Row, turn: &mut Turn) -> bool {
-    let left = &open.row;
-    match join.condition.test(epzilla_expr::Row::pair(&left.values, &right.values)) {
-        Ok(false) => {
-            turn.note(left, || Note::Missed(right.stamp, right.values.clone()));
-            return true;
-        }
-        Ok(true) => {
-            let mut row = turn.spares.copy(&left.stamp, &left.values);
-            if join.kind == JoinKind::Exists {
-                row.stamp.time = row.stamp.time.max(right.stamp.time);
-                row.values.push(Value::Boolean(true));
-            } else {
-                row.stamp = left.stamp.joined(&right.stamp);
-                row.values.extend_from_slice(&right.values);
-            }
-            turn.cite(&row.stamp, [(&left.stamp, None), (&right.stamp, None)]);
-            turn.emit(row);
-        }
-        // Nobody knows whether the pair matches, so the left row must not be reported as having no match.
-        Err(fault) => {
-            let pair = turn.spares.copy(&left.stamp.joined(&right.stamp), &[&left.values[..], &right.values].concat());
-            turn.cite(&pair.stamp, [(&left.stamp, None), (&right.stamp, None)]);
-            turn.fail(pair, Shape::Inputs, fault);
-        }
-    }
-    open.has_matched = true;
-    join.kind != JoinKind::Exists
-}
-
-/// Ends a left row's wait, and reports it if it found no match.
-fn close(join: &Join, Open { mut row, has_matched, .. }: Open, turn: &mut Turn) {
-    let deadline = |row: &Row| first_bound(join, row, |deadline| deadline.offset);
-    if !has_matched {
-        turn.note(&row, || Note::Unmatched(Some(deadline(&row)).filter(|time| *time != Time::START)));
-    }
-    if has_matched || join.kind == JoinKind::Inner {
-        return turn.discard(row);
-    }
-    row.stamp.time = row.stamp.time.max(deadline(&row));
-    if join.kind == JoinKind::Exists {
-        row.values.push(Value::Boolean(false));
-    } else {
-        row.values.extend(std::iter::repeat_n(Value::Null, join.right_width));
-    }
-    turn.emit(row);
 }

@@ -2,10 +2,13 @@
 //!
 //! A mistake does not keep its siblings from being bound, so one pass reports all, and none causes another.
 
+mod rows;
+
 use epzilla_expr::{BinaryOp as Op, Comparison, Row, TypeError, Typed, build};
 use epzilla_model::read::{self, TimeReader};
 use epzilla_model::{Type, Value};
 
+pub use self::rows::{are_equal, fields};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::syntax::ast::{BinaryOp, Call, Expr, ExprKind, Test};
 
@@ -29,6 +32,9 @@ pub fn bind(expr: &Expr, context: &mut dyn Context) -> Option<Typed> {
     if let Some(diagnostic) = misplaced(expr) {
         context.report(diagnostic);
         return None;
+    }
+    if let Some(compared) = rows::comparison(expr, context) {
+        return compared;
     }
     let bind_part = if matches!(expr.kind, ExprKind::And(_) | ExprKind::Or(_)) { bind_condition } else { bind };
     let (mut parts, mut is_whole) = (Parts::new(), true);
@@ -87,13 +93,12 @@ fn misplaced(expr: &Expr) -> Option<Diagnostic> {
         ExprKind::Column { name, .. } => {
             (format!("a constant is needed here, and `{name}` is a column"), "write the value itself")
         }
-        ExprKind::Exists(_) | ExprKind::InQuery { .. } => {
-            ("a subquery cannot be used here".into(), "make it a condition of its own in WHERE")
+        ExprKind::Exists(_) | ExprKind::InQuery { .. } | ExprKind::Subquery(_) => {
+            ("a subquery cannot be used here".into(), "put it in the select list or in WHERE of a query")
         }
-        ExprKind::Subquery(_) => (
-            "a subquery cannot be used as a value".into(),
-            "use JOIN to look a value up, or an aggregate with OVER to sum up earlier events",
-        ),
+        ExprKind::Call(call) if call.name.name.is("row") => {
+            ("a row value goes only with `=`, `<>` and IN".into(), "take the columns one at a time")
+        }
         ExprKind::Call(call) => misplaced_call(call)?,
         _ => return None,
     };
@@ -133,23 +138,47 @@ fn assemble(kind: &ExprKind, parts: Parts) -> Option<Built> {
             build::is_truth(parts.next()?, (*test != Test::Unknown).then_some(*test == Test::True))
         }
         ExprKind::Between { .. } => build::between(parts.next()?, parts.next()?, parts.next()?),
-        ExprKind::Like { ignore_case, .. } => build::like(parts.next()?, parts.next()?, parts.next(), *ignore_case),
+        ExprKind::Like { ignore_case, is_v1, .. } => {
+            let (text, pattern, escape) = (parts.next()?, parts.next()?, parts.next());
+            let checked = pattern.expr.as_literal().filter(|_| escape.is_none() && !is_v1);
+            checked
+                .map_or(Ok(()), build::check_backslashes)
+                .and_then(|()| build::like(text, pattern, escape, *ignore_case))
+        }
         ExprKind::InList { .. } => build::in_list(parts.next()?, parts.collect()),
         ExprKind::Case { operand, arms, .. } => {
             let operand = operand.as_ref().and_then(|_| parts.next());
             let arms = arms.iter().map_while(|_| parts.next().zip(parts.next())).collect();
             build::case(operand, arms, parts.next())
         }
-        ExprKind::Cast { ty, lenient, .. } => build::cast(parts.next()?, ty.clone(), *lenient),
+        ExprKind::Cast { ty, lenient, length, .. } => {
+            build::cast(parts.next()?, ty.clone(), *lenient).and_then(|cast| {
+                let cut =
+                    |text, &length| build::call("left", vec![text, Typed::literal(Value::BigInt(i64::from(length)))]);
+                length.iter().try_fold(cast, cut)
+            })
+        }
         ExprKind::Call(call) if is_local_time_in_zone(call) => {
             let zone = parts.next()?;
             build::from_time_zone(parts.next()?, zone)
         }
-        ExprKind::Call(call) => build::call(call.name.name.as_str(), parts.collect()),
+        ExprKind::Call(call) => called(call, parts.collect()),
         ExprKind::Column { .. } | ExprKind::InQuery { .. } | ExprKind::Exists(_) | ExprKind::Subquery(_) => {
             return None;
         }
     })
+}
+
+fn called(call: &Call, mut arguments: Vec<Typed>) -> Built {
+    let name = call.name.name.as_str();
+    match &mut arguments[..] {
+        [_, start] if call.is_v1 && name == "substring" => *start = build::cast(start.clone(), Type::BigInt, false)?,
+        [_, patterns] if !call.is_v1 && name.contains("like a") => {
+            patterns.expr.as_literal().map_or(Ok(()), build::check_backslashes)?;
+        }
+        _ => {}
+    }
+    build::call(name, arguments)
 }
 
 /// `TIMESTAMP '2026-07-01 12:00' AT TIME ZONE ...`: as in PostgreSQL, a literal without an offset is a local time.
@@ -241,7 +270,7 @@ mod tests {
             INET '10.0.0.0/7' && '11.0.0.1' AND INET '::1' <<= ANY (ARRAY['10.0.0.0/8', '::/64']) => true
             concat_ws(' ', host('10.1.2.3/8'), network('10.1.2.3/8'), masklen('::1'), family('::1')) => 10.1.2.3 10.0.0.0/8 128 6
             concat(INET '10.0.0.1', ' ', INET '10.0.0.1'::TEXT) => 10.0.0.1 10.0.0.1/32
-            1 << 2 => `<<` does not work on BIGINT and BIGINT",
+            1 << 'a' => 'a' is not a BIGINT",
         );
     }
 

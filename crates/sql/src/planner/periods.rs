@@ -1,0 +1,104 @@
+//! Lets the hour or day of a time do what a time column does.
+//!
+//! `date_trunc('hour', ts)` and `ts::date` name periods. Where a query has no time column to close a group, order a
+//! window or bound a join, the period's end is computed and serves as one. Elsewhere they are ordinary values.
+
+use epzilla_expr::{Comparison, Expr};
+
+use super::relation::{Relation, reads_only};
+use super::timing::{Point, Timing};
+use super::{ColumnId, Computed, Planner, bounds};
+use crate::diagnostic::Span;
+
+impl Timing {
+    /// Whether it is a time column or a period, or would be one once it is computed.
+    pub fn orders(&self, expr: &Expr) -> bool {
+        let is_time = |expr: &Expr| bounds::shifted_column(expr).is_some_and(|(id, _)| self.is_sure(id));
+        is_time(expr) || self.names_period(expr) || expr.as_period().is_some_and(|period| is_time(period.time))
+    }
+
+    fn names_period(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::Column(id) if self.period(*id).is_some())
+    }
+}
+
+impl Planner<'_> {
+    /// The column names a period.
+    fn end_of_period(&mut self, relation: Relation, column: ColumnId) -> Option<(Relation, ColumnId)> {
+        let formula = relation.timing.as_ref()?.period(column)?.end.substitute(&|_| Expr::Column(column));
+        let end = self.new_column();
+        let mut relation = relation.extend(vec![(end, formula)]);
+        relation.timing.as_mut()?.end_period(column, end);
+        Some((relation, end))
+    }
+
+    /// The time column that puts rows in the order of `expr`.
+    pub(super) fn order_column(&mut self, relation: Relation, expr: &Expr, span: Span) -> Option<(Relation, ColumnId)> {
+        let timing = relation.timing.as_ref()?;
+        if bounds::shifted_column(expr).is_some_and(|(id, _)| timing.is_sure(id)) || !timing.orders(expr) {
+            let time = self.time_column(timing, expr, span, "the first key of a window's ORDER BY")?;
+            return Some((relation, time));
+        }
+        let mut computed = Computed::default();
+        let column = computed.column(self, expr.clone());
+        let relation = computed.add_to(self, relation)?;
+        self.end_of_period(relation, column)
+    }
+
+    /// The time column by which rows with equal `keys` are complete first. One of the keys `orders` them.
+    pub(super) fn closing_column(
+        &mut self,
+        relation: Relation,
+        keys: &[ColumnId],
+        span: Span,
+    ) -> Option<(Relation, ColumnId)> {
+        let timing = relation.timing.as_ref()?;
+        let fixed =
+            self.windows.iter().filter(|window| window.is_fixed_by(keys, &relation)).map(|window| window.edges[1]);
+        let times = keys.iter().copied().chain(fixed).filter(|&id| timing.is_sure(id));
+        if let Some(time) = times.min_by_key(|&id| timing.most(Point::RowTime, Point::Column(id))) {
+            return Some((relation, time));
+        }
+        let periods = keys.iter().copied().filter(|&id| timing.period(id).is_some());
+        match periods.min_by_key(|&id| timing.most(Point::EndOf(id), Point::RowTime)) {
+            Some(shortest) => self.end_of_period(relation, shortest),
+            None => self.refuse(span, "no key here is a time column", super::LOST_TIMES),
+        }
+    }
+
+    /// Adds a time bound for an equality between periods of one kind, if there is one.
+    pub(super) fn bound_by_periods(
+        &mut self,
+        sides: [Relation; 2],
+        conditions: &mut Vec<Expr>,
+    ) -> Option<[Relation; 2]> {
+        let end_of = |side: &Relation, expr: &Expr| {
+            let timing = side
+                .timing
+                .as_ref()
+                .filter(|it| it.orders(expr) && reads_only(expr, |id| side.columns.contains(&id)))?;
+            if let Expr::Column(id) = expr {
+                Some(timing.period(*id)?.end.clone())
+            } else {
+                Some(expr.as_period()?.end)
+            }
+        };
+        let equated = conditions.iter().find_map(|condition| {
+            let Expr::Compare(Comparison::Equal, pair) = condition else { return None };
+            let are_alike =
+                |[a, b]: &[&Expr; 2]| end_of(&sides[0], a).is_some_and(|end| Some(end) == end_of(&sides[1], b));
+            [[&pair[0], &pair[1]], [&pair[1], &pair[0]]].into_iter().find(are_alike).map(|pair| pair.map(Expr::clone))
+        });
+        let Some([a, b]) = equated else { return Some(sides) };
+        let mut ended = |side, name| {
+            let mut computed = Computed::default();
+            let column = computed.column(self, name);
+            let side = computed.add_to(self, side)?;
+            self.end_of_period(side, column)
+        };
+        let [left, right] = sides;
+        let ((left, left_end), (right, right_end)) = (ended(left, a)?, ended(right, b)?);
+        conditions.push(Expr::Compare(Comparison::Equal, Box::new([left_end, right_end].map(Expr::Column))));
+        Some([left, right])
+    }
+}
