@@ -1,10 +1,12 @@
-"""How the cost grows with the triggers and with the keys."""
+"""How the cost grows with the triggers, the keys, the networks in a table and the aggregates in a query."""
 
+import random
 from dataclasses import replace
+from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
 from datasets import SYMBOLS, TRADES, cached
-from measure import Epzilla, Run, RunError
+from measure import Epzilla, Run, RunError, count_lines, measure
 from paths import CACHE
 from report import Measure, Readings
 from workloads import BY_NAME, Workload
@@ -13,6 +15,9 @@ FEW = 100
 MANY = 200_000
 LAPS = 5
 KEYS = 100_000
+NETWORKS = 100_000
+VISITS = 2_000_000
+AGGREGATES = 4_000
 
 
 def limits(count: int) -> Workload:
@@ -58,3 +63,32 @@ def keys(binary: Path) -> Readings:
             Measure(f"{name}: peak memory for them, with as many live at a time", "×", 1.25),
             many.peak_mib / few.peak_mib,
         )
+
+
+def networks(binary: Path) -> Readings:
+    """The networks have every length from /16 to /32, and the addresses are random."""
+    draw = random.Random(1)
+    lengths = draw.choices(range(16, 33), weights=[1] * 8 + [100] + [10] * 7 + [100], k=NETWORKS)
+    nets = (f"{IPv4Network((draw.getrandbits(32), length), strict=False)}\n" for length in lengths)
+    table = cached(CACHE / "networks.csv", lambda out: out.writelines(["net\n", *nets]))
+    addresses = random.Random(2)
+    lines = (f'{{"ip":"{IPv4Address(addresses.getrandbits(32))}"}}\n' for _ in range(VISITS))
+    events = cached(CACHE / "visits.jsonl", lambda out: out.writelines(lines))
+    rules = CACHE / "networks.sql"
+    rules.write_text("""CREATE STREAM visits (ip INET); CREATE TABLE nets (net INET);
+        CREATE TRIGGER listed AS SELECT ip, net FROM visits JOIN nets ON ip <<= net;""")
+    command = [str(binary), "run", str(rules), "-i", f"nets={table}", "-i", f"visits={events}", "--threads", "1"]
+    run = measure([*command, "--output", "jsonl"], [], count_lines)
+    yield Measure(f"CPU for an event that is looked up among {NETWORKS:,} networks", "µs", 2), run.cpu_s / VISITS * 1e6
+
+
+def aggregates(binary: Path) -> Readings:
+    def checking_s(count: int) -> float:
+        sums = ", ".join(f"sum(n + {number}) FILTER (WHERE n > {number}) AS a{number}" for number in range(count))
+        rules = CACHE / "aggregates.sql"
+        rules.write_text(f"""CREATE STREAM s (ts TIMESTAMP, n INT, WATERMARK FOR ts AS ts);
+            CREATE TRIGGER t AS SELECT {sums} FROM TUMBLE(s, ts, INTERVAL '1' HOUR) GROUP BY window_end;""")
+        return measure([str(binary), "check", str(rules)], [], count_lines).cpu_s
+
+    ratio = checking_s(10 * AGGREGATES) / checking_s(AGGREGATES)
+    yield Measure(f"CPU to check ten times as many aggregates as {AGGREGATES:,}", "×", 15), ratio

@@ -24,94 +24,171 @@ COLUMNS = {
     "bid": "auction BIGINT, bidder BIGINT, price BIGINT, channel VARCHAR, url VARCHAR",
 }
 TEN = "INTERVAL '10' SECOND"
+SIDE_ROWS = ", ".join(f"({key}, '{key}')" for key in range(10_000))
+SIDE_INPUT = f"CREATE TABLE side_input (key BIGINT, value VARCHAR); INSERT INTO side_input VALUES {SIDE_ROWS};"
+COUNT_CHAR = "CREATE FUNCTION count_char(text, letter) AS length(text) - length(replace(text, letter, ''));"
 
 
 @dataclass(frozen=True)
 class Query:
     name: str
-    streams: list[str]
-    # Views, and then the query of the trigger.
-    ours: list[str]
-    duckdb: str
+    streams: str
+    # Those of the table into which Flink inserts the rows.
+    columns: str
+    # In Flink's dialect.
+    ours: str
+    # If it needs another spelling.
+    duckdb: str = ""
+    # What both declare first.
+    prelude: str = ""
+    options: str = ""
 
 
-def tumble(stream: str) -> str:
-    return f"TUMBLE({stream}, date_time, {TEN})"
+def windows(shape: str, stream: str, *lengths: str) -> str:
+    return f"TABLE({shape}(TABLE {stream}, DESCRIPTOR(dateTime), {', '.join(lengths)}))"
 
+
+def bucket(seconds: int = 10) -> str:
+    return f"time_bucket(INTERVAL {seconds} SECOND, dateTime)"
+
+
+HOPS = windows("HOP", "bid", "INTERVAL '2' SECOND", TEN)
+EDGES = "window_start AS starttime, window_end AS endtime"
+CHANNEL_ID = "REGEXP_EXTRACT(url, '(&|^)channel_id=([^&]*)', 2)"
+# A join without time bounds needs a limit for its state, which is longer here than the events last.
+FOR_A_DAY = "WITH (state_ttl = '1 day')"
 
 QUERIES = [
+    Query("q0", "bid", "auction bidder price at extra", "SELECT auction, bidder, price, dateTime, extra FROM bid"),
     Query(
-        "q0",
-        ["bid"],
-        ["SELECT auction, bidder, price, epoch_ms(date_time) AS at_ms, extra FROM bid"],
-        "SELECT auction, bidder, price, date_time AS at_ms, extra FROM bid",
+        "q1", "bid", "auction bidder price at extra", "SELECT auction, bidder, 0.908 * price, dateTime, extra FROM bid"
     ),
+    Query("q2", "bid", "auction price", "SELECT auction, price FROM bid WHERE MOD(auction, 123) = 0"),
     Query(
-        "q1",
-        ["bid"],
-        ["SELECT auction, bidder, 0.908::DOUBLE * price AS price, epoch_ms(date_time) AS at_ms, extra FROM bid"],
-        "SELECT auction, bidder, 0.908::DOUBLE * price AS price, date_time AS at_ms, extra FROM bid",
-    ),
-    Query(
-        "q2",
-        ["bid"],
-        ["SELECT auction, price FROM bid WHERE auction % 123 = 0"],
-        "SELECT auction, price FROM bid WHERE auction % 123 = 0",
+        "q3",
+        "auction person",
+        "name city state id",
+        """SELECT P.name, P.city, P.state, A.id FROM auction AS A INNER JOIN person AS P ON A.seller = P.id
+           WHERE A.category = 10 AND (upper(P.state) = 'OR' OR upper(P.state) = 'ID' OR upper(P.state) = 'CA')""",
+        options=FOR_A_DAY,
     ),
     Query(
         "q5",
-        ["bid"],
-        [
-            f"""counts AS SELECT auction, window_end, count(*) AS bids
-                FROM HOP(bid, date_time, INTERVAL '2' SECOND, {TEN}) GROUP BY window_start, window_end, auction""",
-            """SELECT auction, bids, epoch_ms(window_end) AS end_ms FROM counts
-               QUALIFY bids = max(bids) OVER (PARTITION BY window_end ORDER BY window_end
-               RANGE INTERVAL '1' SECOND PRECEDING)""",
-        ],
-        """WITH panes AS (SELECT auction, date_time // 2000 AS pane, count(*) AS bids FROM bid GROUP BY ALL)
-           SELECT auction, sum(bids)::BIGINT AS bids, (pane + later) * 2000 AS end_ms FROM panes, range(1, 6) r(later)
-           GROUP BY auction, end_ms QUALIFY sum(panes.bids) = max(sum(panes.bids)) OVER (PARTITION BY end_ms)""",
+        "bid",
+        "auction num",
+        f"""SELECT each_one.auction, each_one.num
+            FROM (SELECT auction, count(*) AS num, {EDGES} FROM {HOPS}
+                  GROUP BY auction, window_start, window_end) AS each_one
+            JOIN (SELECT max(counted.num) AS maxn, counted.starttime, counted.endtime
+                  FROM (SELECT count(*) AS num, {EDGES} FROM {HOPS}
+                        GROUP BY auction, window_start, window_end) AS counted
+                  GROUP BY counted.starttime, counted.endtime) AS most
+            ON each_one.starttime = most.starttime AND each_one.endtime = most.endtime AND each_one.num >= most.maxn""",
+        f"""WITH panes AS (SELECT auction, epoch({bucket(2)}) AS pane, count(*) AS bids FROM bid GROUP BY ALL)
+            SELECT auction, sum(bids)::BIGINT FROM (SELECT *, pane + 2 * later AS slot FROM panes, range(5) r(later))
+            GROUP BY auction, slot QUALIFY sum(bids) = max(sum(bids)) OVER (PARTITION BY slot)""",
     ),
     Query(
         "q7",
-        ["bid"],
-        [
-            f"highest AS SELECT window_end, max(price) AS price FROM {tumble('bid')} GROUP BY window_start, window_end",
-            f"""SELECT b.auction, b.price, b.bidder, epoch_ms(b.date_time) AS at_ms, b.extra FROM bid b JOIN highest h
-                ON b.price = h.price AND b.date_time BETWEEN h.window_end - {TEN} AND h.window_end""",
-        ],
-        """WITH b AS MATERIALIZED (SELECT auction, price, bidder, date_time, extra FROM bid),
-           h AS (SELECT (date_time // 10000 + 1) * 10000 AS end_ms, max(price) AS price FROM b GROUP BY ALL)
-           SELECT auction, b.price, bidder, date_time AS at_ms, extra FROM b JOIN h
-           ON b.price = h.price AND date_time BETWEEN end_ms - 10000 AND end_ms""",
+        "bid",
+        "auction price bidder at extra",
+        f"""SELECT B.auction, B.price, B.bidder, B.`dateTime`, B.extra FROM bid B
+            JOIN (SELECT MAX(price) AS maxprice, window_end AS `dateTime` FROM {windows("TUMBLE", "bid", TEN)}
+                  GROUP BY window_start, window_end) H
+            ON B.price = H.maxprice WHERE B.`dateTime` BETWEEN H.`dateTime` - {TEN} AND H.`dateTime`""",
+        f"""WITH b AS MATERIALIZED (SELECT auction, price, bidder, dateTime, extra FROM bid),
+            h AS (SELECT {bucket()} AS start, max(price) AS price FROM b GROUP BY ALL)
+            SELECT b.* FROM b JOIN h ON b.price = h.price AND dateTime BETWEEN start AND start + {TEN}""",
     ),
     Query(
         "q8",
-        ["person", "auction"],
-        [
-            f"""people AS SELECT id, name, window_end FROM {tumble("person")}
-                GROUP BY window_start, window_end, id, name""",
-            f"sellers AS SELECT seller, window_end FROM {tumble('auction')} GROUP BY window_start, window_end, seller",
-            """SELECT p.id, p.name, epoch_ms(p.window_end) AS end_ms FROM people p JOIN sellers s
-               ON s.seller = p.id AND s.window_end = p.window_end""",
-        ],
-        """SELECT id, name, (p.slot + 1) * 10000 AS end_ms
-           FROM (SELECT DISTINCT id, name, date_time // 10000 AS slot FROM person) p
-           JOIN (SELECT DISTINCT seller, date_time // 10000 AS slot FROM auction) s
-           ON seller = id AND s.slot = p.slot""",
+        "person auction",
+        "id name at",
+        f"""SELECT P.id, P.name, P.starttime
+            FROM (SELECT id, name, {EDGES} FROM {windows("TUMBLE", "person", TEN)}
+                  GROUP BY id, name, window_start, window_end) P
+            JOIN (SELECT seller, {EDGES} FROM {windows("TUMBLE", "auction", TEN)}
+                  GROUP BY seller, window_start, window_end) A
+            ON P.id = A.seller AND P.starttime = A.starttime AND P.endtime = A.endtime""",
+        f"""SELECT p.* FROM (SELECT DISTINCT id, name, {bucket()} AS start FROM person) p
+            JOIN (SELECT DISTINCT seller, {bucket()} AS start FROM auction) s ON seller = id AND s.start = p.start""",
+    ),
+    Query(
+        "q10",
+        "bid",
+        "auction bidder price at extra dt hm",
+        """SELECT auction, bidder, price, dateTime, extra,
+           DATE_FORMAT(dateTime, 'yyyy-MM-dd'), DATE_FORMAT(dateTime, 'HH:mm') FROM bid""",
+        """SELECT auction, bidder, price, dateTime, extra,
+           strftime(dateTime, '%Y-%m-%d'), strftime(dateTime, '%H:%M') FROM bid""",
     ),
     Query(
         "q11",
-        ["bid"],
-        [
-            f"""SELECT bidder, count(*) AS bids, epoch_ms(window_start) AS start_ms, epoch_ms(window_end) AS end_ms
-                FROM SESSION(bid PARTITION BY bidder, date_time, {TEN}) GROUP BY window_start, window_end, bidder"""
-        ],
-        """WITH gaps AS (SELECT bidder, date_time,
-             date_time - lag(date_time) OVER (PARTITION BY bidder ORDER BY date_time) > 10000 AS opens FROM bid),
-           numbered AS (SELECT *, count(*) FILTER (opens) OVER (PARTITION BY bidder ORDER BY date_time) AS n FROM gaps)
-           SELECT bidder, count(*) AS bids, min(date_time) AS start_ms, max(date_time) + 10000 AS end_ms
-           FROM numbered GROUP BY bidder, n""",
+        "bid",
+        "bidder bids starttime endtime",
+        f"""SELECT B.bidder, count(*), SESSION_START(B.dateTime, {TEN}), SESSION_END(B.dateTime, {TEN})
+            FROM bid B GROUP BY B.bidder, SESSION(B.dateTime, {TEN})""",
+        f"""WITH gaps AS (SELECT bidder, dateTime,
+              dateTime - lag(dateTime) OVER (PARTITION BY bidder ORDER BY dateTime) > {TEN} AS opens FROM bid),
+            numbered AS (SELECT *, count(*) FILTER (opens) OVER (PARTITION BY bidder ORDER BY dateTime) AS n FROM gaps)
+            SELECT bidder, count(*), min(dateTime), max(dateTime) + {TEN} FROM numbered GROUP BY bidder, n""",
+    ),
+    # Here and in q13, the event's time stands in for the wall clock.
+    Query(
+        "q12",
+        "bid",
+        "bidder bids starttime endtime",
+        f"""SELECT bidder, count(*), {EDGES} FROM {windows("TUMBLE", "bid", TEN)}
+            GROUP BY bidder, window_start, window_end""",
+        f"SELECT bidder, count(*), {bucket()} AS start, start + {TEN} FROM bid GROUP BY bidder, start",
+    ),
+    Query(
+        "q13",
+        "bid",
+        "auction bidder price at value",
+        """SELECT B.auction, B.bidder, B.price, B.dateTime, S.`value` FROM (SELECT *, dateTime AS p_time FROM bid) B
+           JOIN side_input FOR SYSTEM_TIME AS OF B.p_time AS S ON mod(B.auction, 10000) = S.key""",
+        "SELECT auction, bidder, price, dateTime, value FROM bid JOIN side_input ON auction % 10000 = key",
+        prelude=SIDE_INPUT,
+    ),
+    Query(
+        "q14",
+        "bid",
+        "auction bidder price kind at extra letters",
+        """SELECT auction, bidder, 0.908 * price AS price,
+             CASE WHEN HOUR(dateTime) >= 8 AND HOUR(dateTime) <= 18 THEN 'dayTime'
+                  WHEN HOUR(dateTime) <= 6 OR HOUR(dateTime) >= 20 THEN 'nightTime' ELSE 'otherTime' END,
+             dateTime, extra, count_char(extra, 'c')
+           FROM bid WHERE 0.908 * price > 1000000 AND 0.908 * price < 50000000""",
+        prelude=COUNT_CHAR,
+    ),
+    Query(
+        "q20",
+        "bid auction",
+        "auction bidder price channel url at extra item description initial reserve opened expires seller kind more",
+        """SELECT auction, bidder, price, channel, url, B.dateTime, B.extra,
+             item_name, description, initial_bid, reserve, A.dateTime, expires, seller, category, A.extra
+           FROM bid AS B INNER JOIN auction AS A ON B.auction = A.id WHERE A.category = 10""",
+        options=FOR_A_DAY,
+    ),
+    Query(
+        "q21",
+        "bid",
+        "auction bidder price channel channel_id",
+        f"""SELECT auction, bidder, price, channel,
+              CASE WHEN lower(channel) = 'apple' THEN '0' WHEN lower(channel) = 'google' THEN '1'
+                   WHEN lower(channel) = 'facebook' THEN '2' WHEN lower(channel) = 'baidu' THEN '3'
+                   ELSE {CHANNEL_ID} END
+            FROM bid WHERE {CHANNEL_ID} IS NOT NULL OR lower(channel) IN ('apple', 'google', 'facebook', 'baidu')""",
+    ),
+    Query(
+        "q22",
+        "bid",
+        "auction bidder price channel dir1 dir2 dir3",
+        """SELECT auction, bidder, price, channel,
+           SPLIT_INDEX(url, '/', 3), SPLIT_INDEX(url, '/', 4), SPLIT_INDEX(url, '/', 5) FROM bid""",
+        "SELECT auction, bidder, price, channel, parts[4], parts[5], parts[6] "
+        "FROM (SELECT *, string_split(url, '/') AS parts FROM bid)",
     ),
 ]
 
@@ -141,37 +218,44 @@ def generate(count: int) -> dict[str, Path]:
 
 
 def rules(query: Query) -> Path:
-    rest = "date_time TIMESTAMP FORMAT 'epoch_ms', extra VARCHAR, WATERMARK FOR date_time AS date_time"
-    *views, trigger = query.ours
-    statements = [f"STREAM {name} ({COLUMNS[name]}, {rest})" for name in query.streams]
-    statements += [*(f"VIEW {view}" for view in views), f"TRIGGER {query.name} AS {trigger}"]
+    rest = "dateTime TIMESTAMP FROM 'date_time' FORMAT 'epoch_ms', extra VARCHAR, WATERMARK FOR dateTime AS dateTime"
+    streams = "".join(f"CREATE STREAM {name} ({COLUMNS[name]}, {rest});\n" for name in query.streams.split())
+    trigger = f"CREATE TRIGGER {query.name} ({query.columns.replace(' ', ', ')}) {query.options} AS {query.ours};"
     path = CACHE / f"{query.name}.sql"
-    path.write_text("".join(f"CREATE {statement};\n" for statement in statements))
+    path.write_text(f"{streams}{query.prelude}\n{trigger}\n")
     return path
 
 
 def view(name: str, events: Path) -> str:
     columns = (column.split() for column in f"{COLUMNS[name]}, date_time BIGINT, extra VARCHAR".split(", "))
-    return duckdb_view(name, events, {column: kind for column, kind in columns})
+    raw = duckdb_view(f"raw_{name}", events, {column: kind for column, kind in columns})
+    return f"{raw} CREATE VIEW {name} AS SELECT *, epoch_ms(date_time) AS dateTime FROM raw_{name};"
+
+
+def unmatched(query: Query, views: str, alerts: Path) -> int:
+    """How many rows are in only one of the two answers."""
+    cells = ", ".join(f"cells ->> '{column}'" for column in query.columns.split())
+    read = f"read_json({literal(alerts)}, format = 'newline_delimited', columns = {{'row': 'JSON'}}) alerts(cells)"
+    tables = f"""CREATE TABLE theirs AS {query.duckdb or query.ours}; CREATE TABLE ours AS FROM theirs LIMIT 0;
+        INSERT INTO ours SELECT {cells} FROM {read};"""
+    either = "(FROM ours EXCEPT ALL FROM theirs) UNION ALL (FROM theirs EXCEPT ALL FROM ours)"
+    return ask_duckdb(views + tables, f"SELECT count(*) FROM ({either})").count
 
 
 def compare(options: Options) -> Report:
     report, files = Report(), generate(max(1, round(EVENTS * options.scale)))
     for query in QUERIES:
         print(f"  {query.name}", file=sys.stderr)
-        inputs = [word for name in query.streams for word in ("--input", f"{name}={files[name]}")]
+        inputs = [word for name in query.streams.split() for word in ("--input", f"{name}={files[name]}")]
         command = [str(options.binary), "run", str(rules(query)), *inputs, "--threads", "1", "--output", "jsonl"]
-        views = "".join(view(name, files[name]) for name in query.streams)
-        copy = f"COPY ({query.duckdb}) TO '/dev/null' (FORMAT json)"
+        views = "".join(view(name, files[name]) for name in query.streams.split()) + query.prelude
+        copy = f"COPY ({query.duckdb or query.ours}) TO '/dev/null' (FORMAT json)"
         pairs = [(ask_duckdb(views, copy), measure(command, [], count_lines)) for _ in range(options.repeats)]
         duckdb, ours = (list(runs) for runs in zip(*pairs, strict=True))
         with tempfile.NamedTemporaryFile(dir=CACHE) as alerts:
             subprocess.run(command, stdout=alerts, stderr=subprocess.DEVNULL, check=True)
-            tables = f"""CREATE TABLE theirs AS {query.duckdb}; CREATE TABLE ours AS
-                SELECT unnest("row") FROM read_json({literal(Path(alerts.name))}, format = 'newline_delimited');"""
-            either = "(FROM ours EXCEPT ALL FROM theirs) UNION ALL (FROM theirs EXCEPT ALL FROM ours)"
-            if unmatched := ask_duckdb(views + tables, f"SELECT count(*) FROM ({either})").count:
-                report.wrong.append(f"{query.name}: {unmatched:,} rows are in only one of the two answers")
+            if count := unmatched(query, views, Path(alerts.name)):
+                report.wrong.append(f"{query.name}: {count:,} rows are in only one of the two answers")
         report.rows.append(
             {
                 "Query": query.name,

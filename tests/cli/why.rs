@@ -183,3 +183,28 @@ fn a_question_that_cannot_be_answered_says_how_to_ask() {
     case.0.run("why starts rules.sql -i e=e.csv --id 0").expect(2, &["starts is a view"]);
     case.0.run("why t rules.sql -i e=- --id 0").expect(2, &["save the events to a file"]);
 }
+
+#[test]
+fn a_rank_a_count_and_an_empty_window_show_their_rows() {
+    let top = "SELECT k, n FROM TUMBLE(e, ts, 10s) QUALIFY rank() OVER (PARTITION BY window_end ORDER BY n DESC) = 1";
+    let case = Case::new(top, "01,a,1 02,b,5");
+    assert_eq!(case.behind()[..2], ["event: e.csv:3  :02,b,5", "its window functions' partition had 2 rows by then"]);
+    case.says("--key k=a", &["filtered"]);
+
+    let counted = "SELECT k FROM e x WHERE 2 = (SELECT count(*) FROM e y WHERE y.ts > x.ts AND y.ts <= x.ts + 10s)";
+    let behind = Case::new(counted, "01,a,1 02,b,1 03,c,1").behind();
+    assert_eq!(behind, ["event: e.csv:2  :01,a,1", "counted: e.csv:3  :02,b,1", "counted: e.csv:4  :03,c,1"]);
+
+    let empty = "SELECT k FROM TUMBLE(e, ts, 10s) GROUP BY window_end, k FILL FOR 10s HAVING count(*) = 0";
+    let behind = Case::new(empty, "01,a,1 25,b,1").behind().join("\n");
+    assert!(behind.starts_with("an empty window: ") && behind.ends_with("e.csv:2  :01,a,1"), "{behind}");
+}
+
+#[test]
+fn a_row_that_waits_for_the_next_or_has_no_element_says_so() {
+    let case = Case::new("SELECT k, lead(n) OVER (PARTITION BY k ORDER BY ts) AS next FROM e", "01,a,1 05,b,1");
+    case.says("--key k=a --at-end hold", &["still waiting for the later rows"]);
+    let case = Case::new("SELECT k, unnest(string_split(nullif(k, 'a'), ',')) AS part FROM e", "01,a,1 05,b,1");
+    case.says("--key k=a", &["has no element to unnest"]);
+    assert_eq!(case.behind(), ["event: e.csv:3  :05,b,1"]);
+}

@@ -21,6 +21,7 @@ mod http;
 mod lapses;
 mod late;
 mod live_time;
+mod postgresql;
 #[cfg(target_os = "linux")]
 mod privileged;
 mod questions;

@@ -53,7 +53,7 @@ pub struct Event {
 }
 
 impl Event {
-    fn new(cells: &[Value], facts: Vec<Self>) -> Self {
+    fn new(cells: &Cells, facts: Vec<Self>) -> Self {
         let [_, k, n, v, d, s] = std::array::from_fn(|column| cells[column].clone());
         Self { ts: time_of(cells), k, n, v, d, s, facts }
     }

@@ -32,3 +32,17 @@ impl Sketch {
         self.0.len().div_ceil(8)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn few_values_are_counted_exactly_and_many_closely_in_bounded_room() {
+        let mut sketch = Sketch::default();
+        (0..8_000).for_each(|number| sketch.add(&Value::BigInt(number / 2)));
+        assert_eq!(sketch.estimate(), 4_000);
+        (0..200_000).for_each(|number| sketch.add(&Value::BigInt(number)));
+        assert!((190_000..210_000).contains(&sketch.estimate()) && sketch.0.len() == KEPT, "{}", sketch.estimate());
+    }
+}

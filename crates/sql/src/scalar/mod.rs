@@ -310,4 +310,14 @@ mod tests {
         let terms = MAX_DEPTH - 10;
         assert_eq!(value(&vec!["1"; terms].join(" + ")), terms.to_string());
     }
+
+    #[test]
+    fn what_release_0_1_0_stored_keeps_its_meaning() {
+        let then = r"'ab' LIKE 'a\b' AND 'ab' LIKE ANY (['a\b']) AND substring('abc', '2') = 'bc' AND 'ab'::CHAR(1) = 'ab'";
+        let stored = crate::syntax::parse_v1(&format!("CREATE FUNCTION f() AS {then}"), &mut Vec::new());
+        let Some(crate::syntax::ast::Statement::Derived(stored)) = stored else { panic!("{stored:?}") };
+        assert_eq!(constant(&stored.function.as_ref().unwrap().body).unwrap().expr, epzilla_expr::Expr::TRUE);
+        assert!(constant(&parse(then)).unwrap_err().message.contains("backslash"));
+        check("substring('abc', '2') => NULL\n'ab'::CHAR(1) => a");
+    }
 }
