@@ -9,7 +9,7 @@ use super::{Aggregate, SortKey};
 /// It emits each row with the results appended, once all are known. A row that has waited has the time of that.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Framed {
-    /// Orders the rows of one key and time, ahead of their arrival.
+    /// Orders the rows of one key and time, ahead of their own time and their arrival.
     pub order: Vec<SortKey>,
     pub functions: Vec<FramedFunction>,
     pub partitions: Partitions,

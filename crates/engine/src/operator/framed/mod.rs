@@ -150,7 +150,7 @@ impl Logic for Framer {
             partition.memories = self.plan.functions.iter().map(|function| (Memory::new(function), 0)).collect();
         }
         let latest = rows.iter().map(|row| row.stamp).max_by_key(|stamp| stamp.rank);
-        rows.sort_by(|a, b| compare_by(&self.plan.order, a, b));
+        rows.sort_by(|a, b| compare_by(&self.plan.order, a, b).then(a.stamp.time.cmp(&b.stamp.time)));
         for (number, mut row) in (0..).zip(rows.drain(..)) {
             if let Some(latest) =
                 latest.filter(|_| self.plan.partitions == Partitions::Sorted && !self.plan.order.is_empty())
