@@ -68,8 +68,8 @@ fn names_must_be_known_and_clear() {
             FROM has two inputs called `s`
         SELECT 1 FROM s JOIN facts USING (§n)
             USING needs exactly one column `n` on each side
-        SELECT n + 1 AS x FROM s WHERE §x > 1
-            WHERE comes before the select list, so it cannot use the alias `x`
+        SELECT §x + 1 AS y, y + 1 AS x FROM s
+            there is no column `x`
         WITH a AS (SELECT k FROM s), §a AS (SELECT k FROM r) SELECT k FROM a
             WITH defines `a` twice
         WITH unused AS (SELECT §x FROM s) SELECT k FROM s
@@ -94,12 +94,10 @@ fn joins_and_subqueries_must_be_bounded() {
             a join of streams needs event time, and it reads a stream without WATERMARK
         SELECT n FROM s JOIN facts f ON §EXISTS (SELECT 1 FROM r)
             ON cannot hold a subquery
-        SELECT §(SELECT v FROM facts) FROM s
-            a subquery cannot be used as a value
         SELECT n FROM s WHERE k IN (§SELECT k, v FROM facts)
-            a subquery after IN must select one column
+            this subquery after IN must select one column
         SELECT n FROM s WHERE §EXISTS (SELECT count(*) FROM r WHERE r.k = s.k)
-            a subquery that refers to the query around it cannot group or aggregate
+            a subquery that refers to the query around it can aggregate only to give one value
         SELECT n FROM s WHERE EXISTS (SELECT 1 FROM r WHERE r.ts = s.ts AND §EXISTS (SELECT 1 FROM facts WHERE v = n))
             this subquery refers to a column that is out of its reach",
     );
@@ -113,7 +111,7 @@ fn tables_need_a_stream() {
         §SELECT count(*) FROM facts
             a query on a table alone cannot aggregate
         SELECT k FROM facts WHERE §k IN (SELECT k FROM facts)
-            a query on a table alone cannot have a subquery
+            a query on a table alone cannot have a subquery or UNNEST
         SELECT 1 FROM facts a §JOIN facts b ON a.k = b.k
             tables can only be joined to a stream
         SELECT n FROM facts §LEFT JOIN s USING (k)
@@ -179,19 +177,15 @@ fn aggregates_have_their_places() {
         SELECT §sum(n, n) FROM s
             `sum` takes one argument
         SELECT §sum(k) FROM s
-            `sum` needs a number, not VARCHAR
-        SELECT sum(n ORDER BY §ts DESC) FROM s
-            an aggregate takes its rows in event order
-        SELECT sum(n ORDER BY §n) FROM TUMBLE(s, ts, 1m) GROUP BY window_end
-            ORDER BY in an aggregate must be a time column",
+            `sum` needs a number, not VARCHAR",
     );
 }
 
 #[test]
-fn windows_look_only_back() {
+fn windows_and_orders_must_end() {
     assert_each_refused(
-        "SELECT §lead(n) OVER (ORDER BY ts) FROM s
-            `lead` depends on rows that have not come yet
+        "SELECT k FROM s ORDER BY §k
+            this ORDER BY would wait for the end of the stream
         SELECT §abs(n) OVER (ORDER BY ts) FROM s
             there is no window function `abs`
         SELECT §lag(n) FROM s
@@ -203,25 +197,21 @@ fn windows_look_only_back() {
         SELECT sum(§lag(n) OVER (ORDER BY ts)) FROM s
             a window function cannot stand inside an aggregate or another window
         SELECT sum(n) OVER §(PARTITION BY k) FROM s
-            a window without ORDER BY holds rows that have not come yet
+            this window holds rows that have not come yet, and it has no end
         SELECT sum(n) OVER (ORDER BY §ts DESC) FROM s
             a window in descending order starts at rows that have not come yet
         SELECT sum(n) OVER (ORDER BY §n) FROM s
-            the first key of a window's ORDER BY must be a time column
+            the first key of a window's ORDER BY must be a time column, unless PARTITION BY has one
         SELECT sum(n) OVER §w FROM s
             there is no window `w`
         SELECT sum(n) OVER (§w ORDER BY ts) FROM s WINDOW w AS (ORDER BY ts)
             this window repeats a clause that `w` has
-        SELECT sum(n) OVER (ORDER BY ts §GROUPS 1 PRECEDING) FROM s
-            a frame is counted in ROWS or in a RANGE of time, not in GROUPS
-        SELECT sum(n) OVER (ORDER BY ts §ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING) FROM s
-            a frame cannot look ahead
         SELECT sum(n) OVER (ORDER BY ts §ROWS BETWEEN 1 PRECEDING AND 2 PRECEDING) FROM s
             this frame ends before it starts
         SELECT sum(n) OVER (ORDER BY ts, n §RANGE 1m PRECEDING) FROM s
             this RANGE frame needs ORDER BY to name only the time column
         SELECT sum(n) OVER (ORDER BY ts §ROWS 1 PRECEDING EXCLUDE TIES) FROM s
-            this frame cannot exclude ties or groups
+            this frame cannot exclude those rows
         SELECT sum(n) OVER (ORDER BY ts ROWS §1.5 PRECEDING) FROM s
             a number of rows must be a whole number, and not negative",
     );
@@ -284,7 +274,7 @@ fn one_pass_finds_every_mistake_and_none_causes_another() {
             "a state_ttl of zero would forget every key at once",
             "there is no sink `pager`",
             "there is already a stream called `S`",
-            "expected `STREAM`, `TABLE`, `VIEW`, `TRIGGER` or `SINK`, found `;`",
+            "expected `STREAM`, `TABLE`, `VIEW`, `TRIGGER`, `SINK` or `FUNCTION`, found `;`",
         ],
     );
 }

@@ -234,7 +234,7 @@ fn late_events_leave_the_rows_over_all_events() {
         let ideal = TwinCase { log: run_out(&ideal), twin: case.twin.clone() };
         let mut due = Vec::from_iter(run(&compile(&ideal.sql()), &ideal.log.steps).alerts.iter().map(late::lineage));
         due.sort();
-        if std::env::var("DBG").is_ok() && due != Vec::from_iter(standing.values().flatten().copied()) { eprintln!("=====\n{log}"); for r in &records { eprintln!("{} {:?} {:?} {}", due.contains(&r.rank.lineage), r.rank.arrival, r.rank.lineage, String::from_utf8_lossy(r.item.json().as_ref())); } } //DBG
+        if std::env::var("DBG").is_ok() && due != Vec::from_iter(standing.values().flatten().copied()) { eprintln!("=====\n{log}"); for r in &records { eprintln!("{} {:?} {:?} {}", due.contains(&r.rank.lineage), r.rank.arrival, r.rank.lineage, r.item.json().unwrap()); } } //DBG
         same("the alerts that stand", &due, &Vec::from_iter(standing.into_values().flatten()))
     });
 }

@@ -19,10 +19,12 @@ impl Check {
         let program = ManuallyDrop::new(self.rules.compile()?.program);
         let tables = program.schemas.iter().filter(|schema| schema.is_table()).count();
         let triggers = program.triggers().count();
+        let functions = program.definitions.iter().filter(|definition| definition.is_function()).count();
         let counts = [
             (program.schemas.len() - tables, "stream"),
             (tables, "table"),
-            (program.definitions.len() - triggers, "view"),
+            (functions, "function"),
+            (program.definitions.len() - functions - triggers, "view"),
             (triggers, "trigger"),
             (program.warnings.len(), "warning"),
         ];

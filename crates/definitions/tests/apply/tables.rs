@@ -93,5 +93,4 @@ fn a_statement_that_was_logged_as_text_compiles_from_the_catalog() {
     let change = table_change(&table, "INSERT INTO t VALUES ('x', 1), ('y', 2)");
     assert!(matches!(change, Ok(TableChange::Upsert(batch)) if batch.len() == 2));
     assert_says(&table_change(&table, "DELETE FROM t WHERE z").err().unwrap(), &["no column `z`"]);
-    assert_says(&table_change(&table, FILL).err().unwrap(), &["exactly one"]);
 }

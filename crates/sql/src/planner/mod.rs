@@ -58,7 +58,7 @@ use crate::syntax::ast::Ident;
 type ColumnId = usize;
 
 /// The most joins, subqueries and window operators in one definition.
-pub const MAX_OPERATORS: usize = 100;
+pub const MAX_OPERATORS: usize = crate::syntax::MAX_JOINS;
 /// The most inputs in one definition, counting those of a `WITH` query each time that it is used.
 pub const MAX_INPUTS: usize = 10_000;
 

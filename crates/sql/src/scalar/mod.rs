@@ -270,7 +270,7 @@ mod tests {
             INET '10.0.0.0/7' && '11.0.0.1' AND INET '::1' <<= ANY (ARRAY['10.0.0.0/8', '::/64']) => true
             concat_ws(' ', host('10.1.2.3/8'), network('10.1.2.3/8'), masklen('::1'), family('::1')) => 10.1.2.3 10.0.0.0/8 128 6
             concat(INET '10.0.0.1', ' ', INET '10.0.0.1'::TEXT) => 10.0.0.1 10.0.0.1/32
-            1 << 'a' => 'a' is not a BIGINT",
+            1 << 'a' => 'a' is not a whole number (BIGINT)",
         );
     }
 

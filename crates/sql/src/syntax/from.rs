@@ -1,5 +1,6 @@
 //! The `FROM` clause: tables and joins.
 
+use super::MAX_JOINS;
 use super::ast::{Expr, Join, JoinConstraint, JoinKind, Relation, TableRef};
 use super::parser::{Parsed, Parser};
 use crate::diagnostic::Span;
@@ -25,7 +26,9 @@ impl Parser<'_> {
         let Some(kind) = (if cross { Some(JoinKind::Inner) } else { self.join_kind()? }) else { return Ok(false) };
         let table = self.table()?;
         let span = self.since(start);
-        let constraint = if comma {
+        let constraint = if joins.len() == MAX_JOINS {
+            return self.refuse(span, format!("FROM may have at most {MAX_JOINS} joins"), "move some into a view");
+        } else if comma {
             JoinConstraint::Comma
         } else if cross {
             JoinConstraint::None

@@ -33,6 +33,8 @@ pub use statement::LoneQuery;
 pub const MAX_DEPTH: usize = 200;
 /// How deeply queries may nest, also through `WITH`.
 pub const MAX_QUERY_DEPTH: usize = 50;
+/// In one `FROM`.
+pub const MAX_JOINS: usize = 100;
 /// The size of the largest source.
 pub const MAX_SOURCE_BYTES: usize = 1 << 30;
 

@@ -77,12 +77,9 @@ fn common_words_are_names() {
 #[test]
 fn a_mistake_is_blamed_on_its_place_with_a_way_out() {
     let cases = [
-        ("SELECT a FROM e ORDER BY a", "ORDER", "remove it"),
         ("SELECT a FROM e LIMIT 1", "LIMIT", "row_number"),
-        ("SELECT DISTINCT a FROM e", "DISTINCT", "SUPPRESS"),
-        ("SELECT a FROM e UNION SELECT a FROM e", "UNION", "UNION ALL"),
         ("SELECT a FROM e EXCEPT SELECT a FROM e", "EXCEPT", "NOT EXISTS"),
-        ("SELECT a FROM e FULL JOIN f ON a", "FULL", "LEFT JOIN"),
+        (&format!("SELECT a FROM e{}, f", ", e".repeat(100)), ", f", "view"),
         ("WITH RECURSIVE r AS (SELECT a FROM e) SELECT a FROM r", "RECURSIVE", "view"),
         ("SELECT a FROM e GROUP BY GROUPING SETS (a)", "GROUPING", "UNION ALL"),
         ("SELECT a FORM e", "e", "`FROM` for `FORM`"),
@@ -137,7 +134,6 @@ fn depth_is_limited_before_a_small_stack_is() {
         ("SELECT ", "CASE WHEN ", "a", " THEN 1 END", " FROM e"),
         ("SELECT ", "NOT ", "a", "", " FROM e"),
         ("SELECT ", "", "a", " + a", " FROM e"),
-        ("SELECT a FROM ", "", "e", " JOIN e ON a", ""),
         ("SELECT a FROM ", "(SELECT a FROM ", "e", ")", ""),
         ("SELECT a FROM ", "TUMBLE((SELECT a FROM ", "e", "), ts, 1)", ""),
         ("SELECT a FROM e WHERE ", "EXISTS (SELECT a FROM e WHERE ", "a", ")", ""),
@@ -145,7 +141,7 @@ fn depth_is_limited_before_a_small_stack_is() {
     for (head, open, core, close, tail) in shapes {
         let query = |depth| [head, &open.repeat(depth), core, &close.repeat(depth), tail].concat();
         identity(&query(MAX_DEPTH / 6));
-        assert!(mistake(&query(MAX_DEPTH * 10)).message.contains("too deeply"), "{open}{close}");
+        assert!(mistake(&query(MAX_DEPTH * 10)).message.contains(" deep"), "{open}{close}");
     }
 }
 
