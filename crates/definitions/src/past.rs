@@ -91,8 +91,9 @@ impl Past {
             let has_all = |(reach, from): &(&Reach, Time)| {
                 let horizon = horizon(*from, reach.certain);
                 let mut with_late = reach.streams.iter().filter(|it| self.late.get(it) > Some(&anchor.position()));
+                // A late event from before the anchor's watermark is told as if it were at it, so that must not matter.
                 anchor.latest_event(catalog, &reach.streams) < Some(horizon)
-                    && with_late.all(|stream| anchor.watermark(catalog, stream) <= horizon)
+                    && with_late.all(|stream| anchor.watermark(catalog, stream) < horizon)
             };
             backfill.is_empty() && needs.iter().all(has_all)
         };

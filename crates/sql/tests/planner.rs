@@ -393,8 +393,11 @@ fn the_limits_are_as_the_docs_say() {
         );
         epzilla_sql::compile(&[epzilla_sql::Source { name: "rules".into(), text }]).is_ok()
     };
-    let nested = |depth: usize| format!("{}SELECT n FROM s{}", "SELECT n FROM (".repeat(depth - 1), ")".repeat(depth - 1));
-    let joined = |count| format!("SELECT s.n FROM s{}", String::from_iter((0..count).map(|it| format!(" JOIN f f{it} USING (n)"))));
+    let nested =
+        |depth: usize| format!("{}SELECT n FROM s{}", "SELECT n FROM (".repeat(depth - 1), ")".repeat(depth - 1));
+    let joined = |count| {
+        format!("SELECT s.n FROM s{}", String::from_iter((0..count).map(|it| format!(" JOIN f f{it} USING (n)"))))
+    };
     assert_eq!([nested(50), nested(51), joined(100), joined(101)].map(compiles), [true, false, true, false]);
     let doubling = String::from_iter((0..60).map(|it| format!(", a{it} + a{it} AS a{}", it + 1)));
     assert!(!compiles(format!("SELECT n AS a0{doubling} FROM s")));

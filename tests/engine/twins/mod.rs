@@ -227,14 +227,12 @@ fn late_events_leave_the_rows_over_all_events() {
     for_each(|case, rng| {
         let log = late::delayed(&case.log, rng);
         let played = log.advanced_to(Time(36_500 * DAY));
-        let records = late::play(&played, &case.sql(), rng).replay(Scope::All);
-        let standing = late::standing(&records)?;
+        let standing = late::standing(&late::play(&played, &case.sql(), rng).replay(Scope::All))?;
         let mut ideal = late::punctual(&log);
         ideal.steps.retain(|step| !matches!(step, Step::Tick { .. }));
         let ideal = TwinCase { log: run_out(&ideal), twin: case.twin.clone() };
         let mut due = Vec::from_iter(run(&compile(&ideal.sql()), &ideal.log.steps).alerts.iter().map(late::lineage));
         due.sort();
-        if std::env::var("DBG").is_ok() && due != Vec::from_iter(standing.values().flatten().copied()) { eprintln!("=====\n{log}"); for r in &records { eprintln!("{} {:?} {:?} {}", due.contains(&r.rank.lineage), r.rank.arrival, r.rank.lineage, r.item.json().unwrap()); } } //DBG
         same("the alerts that stand", &due, &Vec::from_iter(standing.into_values().flatten()))
     });
 }

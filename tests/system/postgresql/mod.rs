@@ -33,17 +33,22 @@ fn theirs(expressions: &[&str]) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
     let made = program("initdb", folder.path()).args(["--no-sync", "--locale=C.UTF-8"]).output().unwrap();
     assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
-    let queries = expressions.iter().enumerate().map(|(number, it)| format!("SELECT '<{number}>' || coalesce(({it})::text, 'NULL') || '<end>';\n"));
+    let queries = expressions
+        .iter()
+        .enumerate()
+        .map(|(number, it)| format!("SELECT '<{number}>' || coalesce(({it})::text, 'NULL') || '<end>';\n"));
     let script = folder.path().join("script.sql");
     std::fs::write(&script, format!("CREATE EXTENSION fuzzystrmatch;\n{}", String::from_iter(queries))).unwrap();
-    let answered = program("postgres", folder.path()).args(["--single", "postgres"]).stdin(File::open(script).unwrap()).output();
+    let answered =
+        program("postgres", folder.path()).args(["--single", "postgres"]).stdin(File::open(script).unwrap()).output();
     let answers = String::from_utf8(answered.unwrap().stdout).unwrap();
     let answer = |number| Some(answers.split_once(&format!("<{number}>"))?.1.split_once("<end>")?.0);
     (0..expressions.len()).map(|number| answer(number).unwrap_or(FAILS).into()).collect()
 }
 
 fn ours(expression: &str) -> String {
-    let text = format!("CREATE STREAM s (n INT); CREATE VIEW v AS SELECT coalesce(({expression})::text, 'NULL') FROM s");
+    let text =
+        format!("CREATE STREAM s (n INT); CREATE VIEW v AS SELECT coalesce(({expression})::text, 'NULL') FROM s");
     let Ok(program) = compile(&[Source { name: "rules".into(), text }]) else { return FAILS.into() };
     let Step::Select { columns, .. } = &program.definitions[0].plan.step else { panic!("{expression}") };
     columns[0].eval(epzilla_expr::Row::one(&[])).map_or(FAILS.into(), |value| value.to_string())
@@ -58,6 +63,7 @@ fn scalar_expressions_give_what_postgresql_gives() {
     assert!(theirs.iter().filter(|answer| *answer == FAILS).count() * 10 < lines.len(), "{theirs:?}");
     let surprises = lines.iter().zip(expressions.into_iter().map(ours)).zip(theirs);
     let surprises = surprises.filter(|((line, ours), theirs)| (ours == theirs) == line.ends_with("-- differs"));
-    let surprises = Vec::from_iter(surprises.map(|((line, ours), theirs)| format!("{line}: [{ours}], and there [{theirs}]")));
+    let surprises =
+        Vec::from_iter(surprises.map(|((line, ours), theirs)| format!("{line}: [{ours}], and there [{theirs}]")));
     assert!(surprises.is_empty(), "{}", surprises.join("\n"));
 }

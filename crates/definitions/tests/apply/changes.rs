@@ -171,11 +171,15 @@ fn only_the_files_get_the_compilers_warnings() {
 
 #[test]
 fn a_changed_function_replaces_its_callers_and_cannot_be_dropped_under_them() {
-    let mut system = System::with("CREATE FUNCTION large(x) AS x > 5; CREATE TRIGGER t AS SELECT k FROM a WHERE large(n);");
+    let mut system =
+        System::with("CREATE FUNCTION large(x) AS x > 5; CREATE TRIGGER t AS SELECT k FROM a WHERE large(n);");
     assert_eq!(effects(&system.apply("create function LARGE(x) as (x > 5)")), "");
     assert_eq!(effects(&system.apply("CREATE TRIGGER u AS SELECT k FROM a WHERE NOT large(n)")), "Created u");
     let before = system.derived("t").plan;
-    assert_eq!(effects(&system.apply("CREATE FUNCTION large(x) AS x > 6")), "Replaced large, Replaced t<large, Replaced u<large");
+    assert_eq!(
+        effects(&system.apply("CREATE FUNCTION large(x) AS x > 6")),
+        "Replaced large, Replaced t<large, Replaced u<large"
+    );
     assert_ne!(system.derived("t").plan, before);
     assert_says(&system.refuse("DROP FUNCTION large"), &["cannot be dropped"]);
     assert!(epzilla_definitions::dump(&system.catalog).contains("CREATE FUNCTION large(x) AS x > 6;"));

@@ -313,7 +313,8 @@ mod tests {
 
     #[test]
     fn what_release_0_1_0_stored_keeps_its_meaning() {
-        let then = r"'ab' LIKE 'a\b' AND 'ab' LIKE ANY (['a\b']) AND substring('abc', '2') = 'bc' AND 'ab'::CHAR(1) = 'ab'";
+        let then =
+            r"'ab' LIKE 'a\b' AND 'ab' LIKE ANY (['a\b']) AND substring('abc', '2') = 'bc' AND 'ab'::CHAR(1) = 'ab'";
         let stored = crate::syntax::parse_v1(&format!("CREATE FUNCTION f() AS {then}"), &mut Vec::new());
         let Some(crate::syntax::ast::Statement::Derived(stored)) = stored else { panic!("{stored:?}") };
         assert_eq!(constant(&stored.function.as_ref().unwrap().body).unwrap().expr, epzilla_expr::Expr::TRUE);
