@@ -35,3 +35,19 @@ async fn a_renamed_field_is_named_in_status_and_in_every_kind_of_receipt_until_i
     assert_eq!(post(renamed)["warnings"], json!(null));
     system.wait_until_healthy();
 }
+
+#[test]
+fn a_sparse_stream_may_lack_any_field() {
+    let system = System::up("");
+    system.apply(
+        "CREATE STREAM e (image VARCHAR, account VARCHAR) WITH (sparse = 'true');
+         CREATE TRIGGER t AS SELECT image, account FROM e WHERE image = 'x' OR account = 'x'",
+    );
+    for body in ["image,pid\nx,1\n", "account,logon\nx,2\n"] {
+        system.write("e.csv", format!("{body}{}", "y,0\n".repeat(30)));
+        system.attempt("send e e.csv").expect(0, &["31 events"]);
+    }
+    let receipt = Web::of(&system).post("/v1/streams/e/events", json!({"account": "y"}).to_string()).expect(200);
+    assert_eq!(receipt["warnings"], json!(null));
+    system.wait_until_healthy();
+}

@@ -147,7 +147,7 @@ impl Stream {
         if let Some(time) = time {
             lines.extend([format!("ts TIMESTAMP {time}"), format!("WATERMARK FOR ts AS ts - {delay}")]);
         }
-        Ok(format!("CREATE STREAM {} (\n  {}\n);\n", self.name, lines.join(",\n  ")))
+        Ok(format!("CREATE STREAM {} (\n  {}\n) WITH (sparse = 'true');\n", self.name, lines.join(",\n  ")))
     }
 }
 

@@ -27,6 +27,9 @@ pub struct ReadOptions {
     /// Empty for `true`, and otherwise the pattern of a record's first line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     multiline: Option<String>,
+    /// Its events are of many kinds, so it is no sign of a mistake if a field is missing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sparse: bool,
     /// No option: the nullable columns that a running system's stream or table has gained, which older CSV lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gained: Vec<Name>,
@@ -78,6 +81,7 @@ impl ReadOptions {
         "quoting",
         "year",
         "multiline",
+        "sparse",
     ];
     /// The most memory that a compiled `pattern` may take.
     pub const MAX_PATTERN_BYTES: usize = 10 << 20;
@@ -112,6 +116,7 @@ impl ReadOptions {
                 [byte] if !b"\"\r\n".contains(&byte) => self.delimiter = Some(byte),
                 _ => return wrong("a delimiter", "one ASCII character, such as ';' or '\\t'"),
             },
+            ("sparse", _) => self.is_sparse = super::boolean(value)?,
             ("header", _) => self.header = Some(super::boolean(value)?),
             ("encoding", label) => match encoding(label) {
                 Some(encoding) => self.encoding = Some(encoding.name().into()),

@@ -42,7 +42,7 @@ pub fn content(input: &Input, schema: &Arc<Schema>, request: &Submit) -> Result<
     let mut decoder = Decoder { schema, source: &source, malformed: &mut listing, samples: Vec::new() };
     let (events, unchanged) = decoder.payload(input, &request.payload)?;
     let unknown = |nth: usize| decoder.samples.get(nth).map(|row| unknown_fields(row, schema)).unwrap_or_default();
-    let is_surveyed = !schema.is_table() && !request.backfill;
+    let is_surveyed = !schema.is_table() && !schema.read.is_sparse && !request.backfill;
     let survey = is_surveyed.then(|| Box::new(Survey::of(&events, [unknown(0), unknown(1)])));
     let (batch, rows) = (unchanged.map_or_else(|| encoded(&events), Ok)?, events.len() as u64);
     let mut removed = None;

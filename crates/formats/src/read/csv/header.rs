@@ -66,7 +66,7 @@ impl<'a> HeaderSearch<'a> {
             if let Some(complaint) = &split.complaint {
                 window.note(complaint.clone());
             }
-            for column in split.missing() {
+            for column in split.missing().filter(|_| !self.schema.read.is_sparse) {
                 window.note(format!(
                     "the header lacks the column `{}`, which is left NULL",
                     self.fields[column].def.field()
@@ -156,7 +156,10 @@ impl<'a> HeaderSearch<'a> {
     fn is_header(&self, split: &Split) -> bool {
         let is_gained = |column: usize| self.schema.read.gained.contains(&self.fields[column].def.name);
         let known = || split.matches.iter().flatten().collect::<BTreeSet<_>>().len();
-        split.missing().count() == 0 || split.missing().all(is_gained) && split.named() > 0 && known() == split.named()
+        let is_optional = |column: usize| self.schema.read.is_sparse && !self.fields[column].def.not_null;
+        split.missing().count() == 0
+            || split.missing().all(is_gained) && split.named() > 0 && known() == split.named()
+            || split.missing().all(is_optional) && known() > 0
     }
 
     /// Unless `header` is declared, the table's first line must hold a value of the right type for each column.
