@@ -13,7 +13,7 @@ CREATE STREAM events (
   ParentCommandLine VARCHAR FROM 'ParentCommandLine',
   ts TIMESTAMP FROM 'UtcTime',
   WATERMARK FOR ts AS ts - INTERVAL '5' SECOND
-);
+) WITH (sparse = 'true');
 
 CREATE VIEW events_windows_process_creation AS
 SELECT ts, record,

@@ -24,7 +24,7 @@ fn the_scenarios_pass() {
 #[test]
 fn the_manual_passes_without_a_warning() {
     let run = in_repository("test docs/cookbook.md docs/testing.md");
-    assert_eq!(run.stderr, "13 tests passed, 0 failed\n");
+    assert_eq!(run.stderr, "15 tests passed, 0 failed\n");
 }
 
 #[test]

@@ -39,7 +39,14 @@ pub fn schema(
         let blamed = column.and_then(|column| input.columns.get(column)).map_or(&input.name, |column| &column.name);
         explained(blamed.span, &problem, "make the columns and the options agree")
     }));
-    (diagnostics.len() == known).then_some(schema)
+    let is_valid = diagnostics.len() == known;
+    for formula in input.columns.iter().flat_map(|column| &column.computed) {
+        formula.visit(&mut |part| {
+            diagnostics.extend(crate::lint::check_year(part));
+            true
+        });
+    }
+    is_valid.then_some(schema)
 }
 
 /// The length of a constant interval that is not negative and has no months.

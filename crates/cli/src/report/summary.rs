@@ -126,7 +126,7 @@ impl Summary {
         let mut by_schema: BTreeMap<&Name, (&Schema, Vec<&InputReport>)> = BTreeMap::new();
         for (report, input) in reports.iter().zip(&*self.inputs) {
             report.notes.iter().for_each(|text| console::warn(format_args!("{}: {text}", input.label)));
-            if report.rows > 0 && !input.schema.read.is_sparse {
+            if report.rows > 0 {
                 by_schema.entry(&input.schema.name).or_insert((&input.schema, Vec::new())).1.push(report);
             }
         }

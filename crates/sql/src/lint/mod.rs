@@ -3,11 +3,13 @@
 mod extract;
 mod never;
 mod options;
+mod year;
 mod zero;
 
 pub use extract::check_null_test;
 pub use never::{Never, never_holds};
 pub use options::check_options;
+pub use year::check_year;
 pub use zero::check_divisor;
 
 #[cfg(test)]

@@ -158,3 +158,19 @@ fn a_skip_must_be_able_to_advance() {
         );
     }
 }
+
+#[test]
+fn a_date_needs_its_year() {
+    check(
+        "CREATE STREAM logs (at VARCHAR, ts TIMESTAMP AS strptime(at, §'%b %-d %T'), WATERMARK FOR ts AS ts)",
+        "1900",
+    );
+    check_query("SELECT try_strptime(k, §'%-m/%d') AS day FROM s", "1900");
+    check_query("SELECT strptime(k, '%d.%m.%y') AS day, strptime(k, '%H:%M') AS clock FROM s", "");
+}
+
+#[test]
+fn a_failed_extraction_is_not_null() {
+    check_query("SELECT k FROM s WHERE §regexp_extract(k, 'a+') IS NULL", "nothing matches");
+    check_query("SELECT k FROM s WHERE nullif(regexp_extract(k, 'a+'), '') IS NULL", "");
+}
