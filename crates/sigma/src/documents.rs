@@ -7,7 +7,7 @@ use epzilla_sql::Source;
 use rsigma_parser::{CorrelationRule, Detection, FilterRule, Level, SigmaCollection, SigmaRule, parse_sigma_yaml};
 use yaml_serde::Value;
 
-use crate::{Note, Outcome};
+use crate::{Note, Outcome, numbers};
 
 const COMPARISONS: [(&str, &str); 6] =
     [("gt", ">"), ("gte", ">="), ("lt", "<"), ("lte", "<="), ("eq", "="), ("neq", "<>")];
@@ -71,7 +71,7 @@ impl Documents {
         let mut is_empty = true;
         for (line, text) in split(&file.text) {
             let place = format!("{}:{line}", file.name);
-            let (title, outcome) = match yaml_serde::from_str::<Value>(text) {
+            let (title, outcome) = match numbers::parse(text) {
                 Ok(Value::Null) => continue,
                 Ok(value) => (value.get("title").and_then(scalar), parser.parse(value)),
                 Err(error) => {

@@ -33,6 +33,7 @@ mod form;
 mod item;
 mod logic;
 mod mapping;
+mod numbers;
 mod pattern;
 mod regex;
 mod sources;

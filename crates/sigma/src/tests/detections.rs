@@ -52,6 +52,15 @@ fn numbers_and_booleans_may_be_text() {
 }
 
 #[test]
+fn a_number_keeps_its_spelling() {
+    assert_matches("f: 0x1410", &[r#""0x1410""#, "5136"], &["1410"]);
+    assert_matches("f: [7, 0x8020000000000000]", &[r#""0x8020000000000000""#, "7"], &["8"]);
+    assert_matches("f|contains: 1.10", &[r#""1.10.5""#], &[r#""1.1.5""#]);
+    assert_matches("f|gt: 0x10", &["17"], &["16"]);
+    assert_detects("s: [1.10], condition: s", &[r#"{"f": "v1.10"}"#], &[r#"{"f": "v1.1"}"#]);
+}
+
+#[test]
 fn a_list_matches_if_an_element_does() {
     assert_matches("f: b", &[r#"["a", "B"]"#], &[r#"["ab"]"#, "[]", r#""[b]""#, r#""a¦b""#]);
     assert_matches(r"f|endswith: '\x.exe'", &[r#"["c:\\x.exe", "y"]"#], &[r#"["c:\\x.exe y"]"#]);
