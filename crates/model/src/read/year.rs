@@ -3,6 +3,9 @@
 //! A log's first time gets a declared year, or else the latest that does not put it after the moment at which the log
 //! is known to have existed. Each further time has the year of the one before it, unless New Year lies between them.
 //! So `Dec 31`, `Jan 1`, a straggler from `Dec 31` and `Aug 9` are in the years 2025, 2026, 2025 and 2026.
+//!
+//! A machine that boots before its clock is set writes `Aug 14`, `Jan 1`, `Aug 14`. Such a stray time must not move the
+//! rest of the log by a year. So a log that jumps, and then jumps back to where it was, goes on in the year that it left.
 
 use jiff::tz::TimeZone;
 
@@ -14,6 +17,8 @@ pub(super) const LEAP_YEAR: i16 = 2000;
 /// By how much a time may be ahead of its arrival, or behind an earlier record across New Year.
 const SLACK: Micros = 7 * DAY;
 const HALF_A_YEAR: Micros = 183 * DAY;
+/// A log that is still being written may well be silent for so long, also across New Year.
+const LONG_SILENCE: Micros = 31 * DAY;
 /// Leap years are at most so far apart.
 const LEAP_GAP: i32 = 8;
 
@@ -33,6 +38,8 @@ pub enum FirstYear {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Calendar {
     previous: Option<Time>,
+    /// The times before and after the latest step of more than `SLACK`, until the log has moved on from there.
+    jump: Option<(Time, Time)>,
 }
 
 /// A time that has been given its year.
@@ -45,7 +52,14 @@ impl Calendar {
         let year = match (self.previous, first) {
             (Some(previous), _) => {
                 let year = year_of(previous);
-                if time.about(year) < previous.plus(-HALF_A_YEAR) {
+                // It would leap past the moment at which the log is known to have existed.
+                let is_stray = matches!(first, FirstYear::NotAfter(moment)
+                    if previous <= moment && time.about(year + 1) > moment.plus(SLACK).max(previous.plus(LONG_SILENCE)));
+                if let Some(left) = self.jump.and_then(|(left, _)| time.year_near(left))
+                    && time.year_near(previous).is_none()
+                {
+                    left
+                } else if time.about(year) < previous.plus(-HALF_A_YEAR) && !is_stray {
                     year + 1
                 } else if time.about(year - 1) >= previous.plus(-SLACK) {
                     year - 1
@@ -63,12 +77,25 @@ impl Calendar {
         let Some(clock) = time.exactly(year) else {
             return Err(format!("the time names no year, and {year} has no such day; set the option `year`"));
         };
+        self.jump = match self.previous {
+            Some(previous) if !is_near(previous, clock) => Some((previous, clock)),
+            _ => self.jump.filter(|&(_, landed)| is_near(landed, clock)),
+        };
         self.previous = Some(clock);
         Ok(Dated(Written { clock, ..time.0 }))
     }
 }
 
+fn is_near(one: Time, other: Time) -> bool {
+    (one.0 - other.0).abs() <= SLACK
+}
+
 impl Yearless {
+    fn year_near(self, other: Time) -> Option<i32> {
+        let year = other.date().civil().0;
+        (year - 1..=year + 1).find(|&year| is_near(self.about(year), other))
+    }
+
     /// February 29 may run over into March.
     fn about(self, year: i32) -> Time {
         let (_, month, day) = self.0.clock.date().civil();
@@ -115,6 +142,14 @@ mod tests {
         let expected = "2025-12-31 2026-01-01 2025-12-31 2026-01-02 2026-08-09 2026-07-01 2026-12-01 2027-02-01";
         assert_eq!(found.join(" "), expected);
         assert!(days(FirstYear::Declared(2025), &["Feb 29"])[0].contains("2025 has no such day"));
+    }
+
+    #[test]
+    fn a_stray_time_does_not_move_the_rest() {
+        let log = ["Aug 14", "Jan 1", "Jan 1", "Aug 14", "Aug 15"];
+        assert_eq!(days(FirstYear::Declared(2025), &log)[3..], ["2025-08-14", "2025-08-15"]);
+        let found = days(FirstYear::NotAfter(Date::from_civil(2025, 8, 20).start()), &log);
+        assert_eq!(found.join(" "), "2025-08-14 2025-01-01 2025-01-01 2025-08-14 2025-08-15");
     }
 
     #[test]
