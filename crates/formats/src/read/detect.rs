@@ -15,8 +15,15 @@ use super::{Cutter, MAX_TITLE_LINES, ReadError, Syntax, fields_line, json, logfm
 
 /// A longer line is not split to see whether it is a header.
 const MAX_HEADER_BYTES: usize = 1 << 20;
+const NO_FIELDS: &str = "it has none of the declared fields, so each line is a record in which they are NULL";
 
-pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> Result<(Cutter, Syntax), ReadError> {
+/// With `needs_only_records`, an input that has none of the fields is read as lines.
+pub(super) fn detect(
+    window: &mut Window,
+    schema: &Schema,
+    fields: &[Field],
+    needs_only_records: bool,
+) -> Result<(Cutter, Syntax), ReadError> {
     let format = schema.read.implied_format();
     let as_json = |cutter: Option<json::Cutter>| {
         (cutter.map_or(Cutter::Lines, Cutter::Json), Syntax::Json(json::Paths::new(schema)))
@@ -27,15 +34,24 @@ pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> 
             Syntax::Text(text::Pattern::new(schema)),
         )
     };
+    let without_fields = || {
+        (
+            multiline::Cutter::of(schema).map_or(Cutter::Lines, Cutter::Multiline),
+            Syntax::Text(text::Pattern::without_groups(schema)),
+        )
+    };
     match format {
         _ if window.source().is_parquet => return Ok(as_json(None)),
+        Some(Format::Text) if needs_only_records && fields.len() > 1 && schema.read.pattern().is_none() => {
+            return Ok(without_fields());
+        }
         Some(Format::Text) => return Ok(as_lines()),
         Some(Format::Logfmt) => return Ok((Cutter::Lines, Syntax::Logfmt(logfmt::Keys::new(fields)))),
         Some(Format::Syslog) => {
             let unfit = || ReadError::Unusable("a column names no field of a syslog message".into());
-            return Ok((Cutter::Lines, Syntax::Syslog(syslog::Parts::new(fields).ok_or_else(unfit)?)));
+            return Ok((Cutter::Lines, Syntax::Syslog(syslog::Parts::new(fields, &schema.read).ok_or_else(unfit)?)));
         }
-        None | Some(Format::Csv) if let Some(cutter) = fields_line::Cutter::open(window, fields)? => {
+        None | Some(Format::Csv) if let Some(cutter) = fields_line::Cutter::open(window, fields, &schema.read)? => {
             return Ok((Cutter::FieldsLine(cutter), Syntax::FieldsLine));
         }
         _ => {}
@@ -62,10 +78,14 @@ pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> 
         {
             return Ok((Cutter::Csv(cutter), Syntax::Csv(table)));
         }
-        if format.is_none()
-            && let Some(syntax) = of_log(&as_text(&window.bytes()[at..end]), fields)
-        {
-            return Ok((Cutter::Lines, syntax));
+        if format.is_none() {
+            let line = as_text(&window.bytes()[at..end]);
+            if let Some(syntax) = of_log(&line, schema, fields) {
+                return Ok((Cutter::Lines, syntax));
+            } else if needs_only_records && syslog::is_plainly_message(line.trim_end()) {
+                window.note(NO_FIELDS.into());
+                return Ok(without_fields());
+            }
         }
         at = end;
     }
@@ -73,14 +93,18 @@ pub(super) fn detect(window: &mut Window, schema: &Schema, fields: &[Field]) -> 
         Ok(as_json(None))
     } else if window.bytes().trim_ascii().is_empty() && !window.fill()? {
         Ok(as_lines())
+    } else if needs_only_records && !window.bytes()[..at].contains(&0) {
+        window.note(NO_FIELDS.into());
+        Ok(without_fields())
     } else {
         Err(search.failure())
     }
 }
 
 /// If the line is syslog or logfmt, and has what the columns need.
-fn of_log(line: &str, fields: &[Field]) -> Option<Syntax> {
-    if let Some(parts) = syslog::Parts::new(fields).filter(|_| syslog::is_plainly_message(line.trim_end())) {
+fn of_log(line: &str, schema: &Schema, fields: &[Field]) -> Option<Syntax> {
+    let parts = syslog::Parts::new(fields, &schema.read).filter(syslog::Parts::has_any);
+    if let Some(parts) = parts.filter(|_| syslog::is_plainly_message(line.trim_end())) {
         return Some(Syntax::Syslog(parts));
     }
     let keys: HashSet<_> = logfmt::keys(line)?.into_iter().map(Name::new).collect();

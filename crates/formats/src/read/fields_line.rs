@@ -3,11 +3,13 @@
 //! Every line that starts with `#` is a directive, and `-` is NULL. A server writes the directives again when it
 //! restarts, perhaps with other columns. So a block ends at each, and carries the header that holds for its lines.
 
+use std::borrow::Cow;
+use std::fmt::Write;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use epzilla_model::read::{Quoting, quote};
+use epzilla_model::read::{Quoting, ReadOptions, quote};
 use memchr::memmem;
 
 use super::block::{Block, Kind, whole_lines};
@@ -31,16 +33,28 @@ pub(super) struct Header {
     null: String,
     /// Zeek's word for an empty text or set.
     empty: Option<String>,
+    set_separator: String,
 }
 
-pub(super) struct Cutter(Arc<Header>);
+pub(super) struct Cutter {
+    header: Arc<Header>,
+    /// For each column, whether the input may lack it.
+    is_optional: Vec<bool>,
+}
 
 impl Header {
     /// If the input starts with directives, one of which names the fields. With the end of that one.
     pub fn find(window: &mut Window) -> io::Result<Option<(Self, usize)>> {
         let (names, positions) = (Vec::new(), Vec::new());
-        let mut header =
-            Self { names, positions, delimiter: b'\t', quoting: Quoting::Off, null: "-".into(), empty: None };
+        let mut header = Self {
+            names,
+            positions,
+            delimiter: b'\t',
+            quoting: Quoting::Off,
+            null: "-".into(),
+            empty: None,
+            set_separator: ",".into(),
+        };
         let mut at = 0;
         for _ in 0..MAX_TITLE_LINES {
             let Some((_, b'#')) = window.find(at, |byte| !byte.is_ascii_whitespace())? else { break };
@@ -66,6 +80,7 @@ impl Header {
             }
             "#unset_field" => self.null = value.into(),
             "#empty_field" => self.empty = Some(value.into()),
+            "#set_separator" if !value.is_empty() => self.set_separator = unescaped(value).into(),
             "#fields" => {
                 if rest.starts_with([':', ' ']) {
                     self.delimiter =
@@ -81,12 +96,12 @@ impl Header {
         false
     }
 
-    /// Finds the columns among the names, and lists those that are not there.
-    fn locate(&mut self, fields: &[Field]) -> Option<String> {
+    /// Finds the columns among the names, and lists those that are needed and not there.
+    fn locate(&mut self, fields: &[Field], is_optional: &[bool]) -> Option<String> {
         let names = Names::new(&self.names);
         self.positions = fields.iter().map(|field| names.find(field.def.field()).first().copied()).collect();
-        let missing = fields.iter().zip(&self.positions).filter(|(_, position)| position.is_none());
-        let missing: Vec<_> = missing.map(|(field, _)| format!("`{}`", field.def.field())).collect();
+        let missing = (0..fields.len()).filter(|&column| self.positions[column].is_none() && !is_optional[column]);
+        let missing: Vec<_> = missing.map(|column| format!("`{}`", fields[column].def.field())).collect();
         (!missing.is_empty()).then(|| missing.join(", "))
     }
 
@@ -118,12 +133,14 @@ impl Header {
                     field.push_null(column, "is not set")
                 } else if field.def.ty.element().is_some() && self.quoting == Quoting::Off {
                     let elements = cell
-                        .split(',')
+                        .split(&self.set_separator)
                         .filter(|_| !is_empty)
-                        .map(|element| Some(element).filter(|it| *it != self.null));
+                        .map(|element| Some(element).filter(|it| *it != self.null).map(unescaped));
                     field.push_text(column, &serde_json::Value::from_iter(elements).to_string(), separators)
                 } else if is_empty {
                     field.push_text(column, "", separators)
+                } else if self.quoting == Quoting::Off {
+                    field.push_cell(column, &unescaped(&cell), separators)
                 } else {
                     field.push_cell(column, &cell, separators)
                 }
@@ -132,11 +149,36 @@ impl Header {
     }
 }
 
+/// Zeek writes a backslash as `\\` and any byte as `\xNN`. Bytes that are not UTF-8 keep that form.
+fn unescaped(text: &str) -> Cow<'_, str> {
+    if !text.contains('\\') {
+        return text.into();
+    }
+    let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
+    while let Some(&first) = rest.first() {
+        let mut code = [0];
+        let (byte, len) = match rest {
+            [b'\\', b'\\', ..] => (b'\\', 2),
+            [b'\\', b'x', high, low, ..] if hex::decode_to_slice([*high, *low], &mut code).is_ok() => (code[0], 4),
+            _ => (first, 1),
+        };
+        bytes.push(byte);
+        rest = &rest[len..];
+    }
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text += chunk.valid();
+        chunk.invalid().iter().for_each(|byte| _ = write!(text, r"\x{byte:02x}"));
+    }
+    text.into()
+}
+
 impl Cutter {
     /// Consumes the directives at the start, if the input is of this kind.
-    pub fn open(window: &mut Window, fields: &[Field]) -> Result<Option<Self>, ReadError> {
+    pub fn open(window: &mut Window, fields: &[Field], options: &ReadOptions) -> Result<Option<Self>, ReadError> {
         let Some((mut header, end)) = Header::find(window)? else { return Ok(None) };
-        if let Some(missing) = header.locate(fields) {
+        let is_optional = Vec::from_iter(fields.iter().map(|field| options.lets_input_lack(&field.def)));
+        if let Some(missing) = header.locate(fields, &is_optional) {
             let names: Vec<_> = header.names.iter().take(csv::NAMES_SHOWN).map(|name| quote(name)).collect();
             return Err(ReadError::Unusable(format!(
                 "the `#fields` line lacks {missing}: it has {}; say where a column is with FROM 'its field'",
@@ -144,19 +186,19 @@ impl Cutter {
             )));
         }
         window.consume(end);
-        Ok(Some(Self(Arc::new(header))))
+        Ok(Some(Self { header: Arc::new(header), is_optional }))
     }
 
     /// Takes a directive or at least one record, or gives `false` at the end of the input.
     pub fn cut(&mut self, window: &mut Window, block: &mut Block, fields: &[Field]) -> io::Result<bool> {
-        block.header = Some(Arc::clone(&self.0));
+        block.header = Some(Arc::clone(&self.header));
         let Line::Until(first) = window.line(0)? else { return block.cut_lines(window) };
         let (number, line) = (window.line_number(), as_text(&window.bytes()[..first]).into_owned());
         if line.trim_start_matches('\u{feff}').starts_with('#') {
             window.insist_on_waiting()?;
-            let header = Arc::make_mut(&mut self.0);
+            let header = Arc::make_mut(&mut self.header);
             if header.obey(&line)
-                && let Some(missing) = header.locate(fields)
+                && let Some(missing) = header.locate(fields, &self.is_optional)
                 && window.notes().is_empty()
             {
                 window.note(format!("the `#fields` line {number} lacks {missing}, left NULL from there on"));

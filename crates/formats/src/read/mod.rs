@@ -150,7 +150,10 @@ impl Reader {
     }
 
     fn over(window: Window, schema: Arc<Schema>, input_id: u32) -> Result<Self, ReadError> {
-        Self::laid_out(window, schema, input_id, detect::detect)
+        let needs_only_records = schema.needs_only_records();
+        Self::laid_out(window, schema, input_id, |window, schema, fields| {
+            detect::detect(window, schema, fields, needs_only_records)
+        })
     }
 
     fn laid_out(

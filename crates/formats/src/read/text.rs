@@ -25,6 +25,11 @@ impl Pattern {
         Self { regex, groups, is_for_first_line: matches!(schema.read.multiline(), Some(Multiline::Implied)) }
     }
 
+    /// Takes every line, and leaves every column NULL.
+    pub fn without_groups(schema: &Schema) -> Self {
+        Self { regex: Regex::new("").ok(), groups: vec![None; schema.columns.len()], is_for_first_line: false }
+    }
+
     pub fn decoder(&self, fields: &[Field]) -> impl FnMut(&mut Rows, Range<usize>) {
         let mut matcher = self.regex.as_ref().map(|regex| (regex, regex.capture_locations()));
         move |rows, span| {

@@ -155,6 +155,11 @@ impl ReadOptions {
         self.format.or_else(|| self.bound_to_format().next().map(|(_, format)| format))
     }
 
+    /// Whether a file need not have the column at all.
+    pub fn lets_input_lack(&self, column: &ColumnDef) -> bool {
+        self.is_sparse && !column.not_null
+    }
+
     /// The options that are set and make sense for one format alone.
     fn bound_to_format(&self) -> impl Iterator<Item = (&'static str, Format)> {
         let options = [
@@ -165,6 +170,14 @@ impl ReadOptions {
             self.multiline.is_some().then_some(("multiline", Format::Text)),
         ];
         options.into_iter().flatten()
+    }
+}
+
+impl Schema {
+    /// Whether it has a use for records that have none of its fields, as a search for keywords has.
+    pub fn needs_only_records(&self) -> bool {
+        let mut read = self.columns.iter().filter(|column| column.is_read());
+        self.keeps_records() && read.all(|column| self.read.lets_input_lack(column))
     }
 }
 
@@ -221,7 +234,7 @@ pub fn schema_problems(schema: &Schema) -> Vec<(Option<usize>, String)> {
     if read().count() == 0 && !schema.keeps_records() {
         problems.push((None, "no column is read from the input; declare one with a name and a type alone".into()));
     }
-    if format == Some(Format::Text) && pattern.is_none() && read().count() > 1 {
+    if format == Some(Format::Text) && pattern.is_none() && read().count() > 1 && !schema.needs_only_records() {
         problems.push((None, "text lines need a `pattern` with a named group for each column".into()));
     }
     for (index, column) in read() {
@@ -230,6 +243,7 @@ pub fn schema_problems(schema: &Schema) -> Vec<(Option<usize>, String)> {
             problems.push((Some(index), problem));
         }
         if format == Some(Format::Syslog)
+            && !options.lets_input_lack(column)
             && !SYSLOG_FIELDS.iter().any(|it| column.outermost_key().eq_ignore_ascii_case(it))
         {
             let (field, fields) = (column.field(), SYSLOG_FIELDS.join(", "));

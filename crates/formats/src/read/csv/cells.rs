@@ -126,20 +126,26 @@ pub(in crate::read) fn texts(record: &str, delimiter: u8, quoting: Quoting) -> O
 }
 
 /// The end of the record that starts with `line`, if it has more lines and its quotes close properly. None of the
-/// further lines may be a row of its own.
+/// further lines may be a row of its own, and no cell after the first `width` may span lines.
 pub(super) fn end_of_long_record(
     window: &mut Window,
     line: Range<usize>,
     delimiter: u8,
     quoting: Quoting,
+    width: usize,
     is_row: impl Fn(&[u8]) -> bool,
 ) -> io::Result<Option<usize>> {
     let cells = &mut Vec::new();
     if split(&window.bytes()[line.clone()], delimiter, quoting, false, cells) != Ending::InsideQuotes {
         return Ok(None);
     }
-    let mut at = line.end;
+    let (mut at, mut closed) = (line.end, 0);
     for _ in 1..MAX_QUOTED_LINES {
+        // Without this, lines that each close a cell and open another would each be followed to the limit.
+        closed += cells.len();
+        if closed >= width {
+            break;
+        }
         let Line::Until(end) = window.line(at)? else { break };
         if is_row(&window.bytes()[at..end]) {
             break;

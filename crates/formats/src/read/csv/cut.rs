@@ -82,7 +82,8 @@ impl Cutter {
         let may_be_bare = table.quotings.contains(&Quoting::Off) && is_bare_row(&line);
         for quoting in with_quotes() {
             let is_row = |line: &[u8]| may_be_bare && is_bare_row(&as_text(line));
-            if let Some(end) = cells::end_of_long_record(window, 0..first, table.delimiter, quoting, is_row)?
+            if let Some(end) =
+                cells::end_of_long_record(window, 0..first, table.delimiter, quoting, table.width, is_row)?
                 && table.is_row(&as_text(&window.bytes()[..end]), quoting, &mut self.cells)
             {
                 return Ok(Some(end));

@@ -130,8 +130,8 @@ impl<'a> HeaderSearch<'a> {
         let mut splits = Vec::new();
         for &delimiter in self.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref) {
             let quotings = quotings(self.schema.read.quoting, delimiter);
-            let end =
-                cells::end_of_long_record(window, line.clone(), delimiter, quotings[0], |_| false)?.unwrap_or(line.end);
+            let end = cells::end_of_long_record(window, line.clone(), delimiter, quotings[0], usize::MAX, |_| false)?
+                .unwrap_or(line.end);
             let record = as_text(&window.bytes()[line.start..end]);
             let text = record.trim_end_matches(['\r', '\n']);
             let Some(cells) = quotings.iter().find_map(|&quoting| cells::texts(text, delimiter, quoting)) else {
@@ -156,7 +156,7 @@ impl<'a> HeaderSearch<'a> {
     fn is_header(&self, split: &Split) -> bool {
         let is_gained = |column: usize| self.schema.read.gained.contains(&self.fields[column].def.name);
         let known = || split.matches.iter().flatten().collect::<BTreeSet<_>>().len();
-        let is_optional = |column: usize| self.schema.read.is_sparse && !self.fields[column].def.not_null;
+        let is_optional = |column: usize| self.schema.read.lets_input_lack(&self.fields[column].def);
         split.missing().count() == 0
             || split.missing().all(is_gained) && split.named() > 0 && known() == split.named()
             || split.missing().all(is_optional) && known() > 0

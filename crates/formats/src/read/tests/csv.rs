@@ -179,3 +179,10 @@ fn a_wide_header_finds_each_column_in_any_spelling() {
     let row = Vec::from_iter((0..3000).map(|nth| nth.to_string())).join("|");
     assert_eq!(super::read_in_steps(&schema(&columns, &[]), input.as_bytes(), usize::MAX), [format!("2: {row}")]);
 }
+
+#[test]
+fn quotes_that_never_end_cost_one_line_each() {
+    let input = format!("id,shop,amount\n{}1,Nord,2.5\n", "x\",\"y\n".repeat(20_000));
+    let lines = super::read_in_steps(&sales(&[]), input.as_bytes(), usize::MAX);
+    assert_eq!((lines.len(), lines[20_000].as_str()), (20_001, "20002: 1|Nord|2.5"));
+}

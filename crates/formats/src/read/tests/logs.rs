@@ -1,9 +1,10 @@
 //! logfmt, syslog, `#fields` lines, records of several lines, and times without a year.
 
 use std::io::Cursor;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use epzilla_model::Type;
+use epzilla_model::{ColumnDef, ColumnSource, Schema, Type};
 
 use super::{Reader, check, read, sales, schema, show};
 
@@ -37,6 +38,43 @@ no message at all"#;
         "5! *is no syslog message",
     ];
     check(&schema(&columns, &[("year", "2026"), ("timezone", "Europe/Berlin")]), input, &expected);
+}
+
+#[test]
+fn syslog_keeps_its_dashes_and_the_whole_of_its_time() {
+    let columns = [("timestamp", Type::Timestamp), ("hostname", Type::Varchar), ("message", Type::Varchar)];
+    let input = "May  4 08:00:00 h sh[1]: -bash: no\nMay  4 08:00:00 h app: - 5\nMay  4 01:00:00 PDT h app: --force\n\
+        May  4 01:00:00 PDT 2019 h app: a\nMay  4 08:00:00 EST app: a\nMay  4 01:00:00 PDT: %SYS-5: a\n";
+    let expected = [
+        "1: 2026-05-04T08:00:00Z|h|-bash: no",
+        "2: 2026-05-04T08:00:00Z|h|- 5",
+        "3: 2026-05-04T08:00:00Z|h|--force",
+        "4: 2019-05-04T08:00:00Z|h|a",
+        "5: 2026-05-04T08:00:00Z|EST|a",
+        "6: 2026-05-04T08:00:00Z|NULL|%SYS-5: a",
+    ];
+    check(&schema(&columns, &[("year", "2026")]), input, &expected);
+}
+
+#[test]
+fn a_sparse_stream_reads_logs_that_lack_its_columns() {
+    let columns = [("message", Type::Varchar), ("id", Type::BigInt)];
+    let sparse = schema(&columns, &[("sparse", "true")]);
+    check(&sparse, "#Fields: id other\n1 a\n#Fields: message\nb\n", &["2: NULL|1", "4: b|NULL"]);
+    check(&sparse, "May  4 08:00:00 gate sshd[41]: up\n", &["1: up|NULL"]);
+    check(&sparse, "a,b\n1,2\n", &["error: the header lacks*"]);
+    check(&sales(&[("sparse", "true")]), "#Fields: shop\n", &["error: *lacks `id`: *"]);
+
+    let mut searched = Schema::clone(&sparse);
+    searched.columns.push(ColumnDef { source: ColumnSource::Record, ..ColumnDef::new("whole", Type::Varchar) });
+    check(&Arc::new(searched), "a,b\nup\n", &["1: NULL|NULL|a,b", "2: NULL|NULL|up", "note: it has none of*"]);
+}
+
+#[test]
+fn zeek_has_escapes() {
+    let schema = schema(&[("text", Type::Varchar), ("set", Type::Varchar.array())], &[]);
+    let input = "#fields\ttext\tset\na\\x09\\xc3\\xa9\\xff\\\\x41\\x\t\\x41,b\n\\x2d\t-\n";
+    check(&schema, input, &["2: a\té\\xff\\x41\\x|{A,b}", "3: -|NULL"]);
 }
 
 #[test]
