@@ -22,6 +22,13 @@ fn declares(content: &str, phrases: &[&str]) {
     phrases.iter().for_each(|phrase| assert!(rules.contains(phrase), "no {phrase:?} in: {rules}"));
 }
 
+/// As `declares`, for a file in which some records will be rejected.
+#[track_caller]
+fn warns(content: &str, phrases: &[&str]) {
+    let rules = Sandbox::with(&[("input", content)]).run("infer input").expect(0, &[]).stdout;
+    phrases.iter().for_each(|phrase| assert!(rules.contains(phrase), "no {phrase:?} in: {rules}"));
+}
+
 #[test]
 fn the_stream_is_named_after_the_file() {
     let events = "Time,Unit Price\n2026-01-01 00:00:10,2.5\n2026-01-01 00:00:07,4\n";
@@ -163,12 +170,14 @@ fn the_usual_logs_get_their_time_and_their_level() {
         ("2026-05-04 08:00:00,000 ERROR [main] org.shop.Till: down\njava.io.IOException\n\tat a.B", r"down\njava"),
         ("2026-05-04 08:00:00,000 - shop - ERROR - down", r#""logger":"shop""#),
         ("2026-05-04 08:00:00,000 - ERROR [Peer[id=1]:Vote@7] - down", r#""thread":"Peer[id=1]:Vote@7""#),
+        ("[2026-05-04 08:00:00,000][ERROR][o.e.n.Node ] down", r#""level":"ERROR","logger":"o.e.n.Node""#),
+        (r#"192.0.2.1 - ann lee [04/May/2026:08:00:00 +0000] "GET / HTTP/1.1" 200 5"#, r#""user":"ann lee""#),
         ("260504 080000 148 ERROR dfs.DataNode$Responder: down", error),
         ("26/05/04 08:00:00 ERROR executor.Executor: down", error),
         ("2026-05-04 08:00:00, Info                  CBS    up", r#""component":"CBS""#),
         ("api.log.1 2026-05-04 08:00:00.000 25 ERROR nova.api [-] down", error),
         ("- 1777881600 2026.05.04 R02-M1 RAS KERNEL INFO up", ""),
-        ("20260504-8:0:0:96|Step|300|up", ""),
+        ("20260504-8:0:0:0|Step|300|up", ""),
         ("<34>1 2026-05-04T08:00:00Z gate su - - - down", r#""severity":"crit""#),
         ("ts=2026-05-04T08:00:00Z level=ERROR msg=\"down, again\"", error),
     ];
@@ -184,6 +193,65 @@ fn the_usual_logs_get_their_time_and_their_level() {
     for (line, phrase) in without_years {
         first_event(&format!("{line}\n{line}\n"), "20??-05-04T08:00:00Z", &[phrase]);
     }
+}
+
+#[test]
+fn a_time_is_taken_whole_and_no_more() {
+    for time in [
+        "2026-05-24 08:00:07 PM ",
+        "24-May-2026 08:00:07 PM ",
+        "05/24/2026 8:00:07 pm ",
+        "260524 8:00:07 PM ",
+        "Sun May 24 13:00:07 PDT 2026 ",
+        "[24-May-2026 22:00:07 Europe/Berlin] ",
+        "2026-05-24 22:00:07 GMT+0200 ",
+        "2026-05-24 23:00:07 +03 ",
+        "2026-05-24 20:00:07,000[main] ",
+    ] {
+        first_event(&format!("{time}up\n{time}down for now\n"), "2026-05-24T20:00:07Z", &[]);
+    }
+    first_event("20260504-8:0:0:96|Step|up\n20260504-8:0:0:196|Step|up\n", "2026-05-04T08:00:00.096Z", &[]);
+    first_event("2026-05-04 08:00:00 -12 dBm\n2026-05-04 08:00:01 link is up\n", "2026-05-04T08:00:00Z", &["-12 dBm"]);
+    let mixed = "2026-05-04 01:00:00 PDT up\n2026-05-04 08:00:01 P00 backup has begun\n";
+    first_event(mixed, "2026-05-04T08:00:00Z", &[r#""message":"up""#]);
+    declares(mixed, &["Check: 1 of the first 2 times name a zone"]);
+}
+
+#[test]
+fn a_record_in_another_layout_is_not_hidden() {
+    let log = "2026-05-04 08:00:00 INFO a\n2026-05-04 08:00:01 INFO b\n[Mon May 04 08:00:02 2026] ERROR c\n";
+    warns(log, &["1 of the records will be rejected"]);
+    declares(&format!("{log}\tat a.B\n"), &["multiline = 'true'", "Check: `multiline` adds lines with a time"]);
+}
+
+#[test]
+fn what_is_odd_about_a_time_of_day_is_said() {
+    first_event("date,time\n2026-05-04,930\n2026-05-04,1430\n", "2026-05-04T09:30:00Z", &[]);
+    first_event("DATE OCC,TIME OCC\n05/24/2026 12:00:00 AM,45\n05/24/2026 12:00:00 AM,1330\n", "2026-05-24T00:45", &[]);
+    let stray = "date,time,tz\n2026-05-04,13:00,PDT\n2026-05-04,14:00,PDT\n2026-05-04,unknown,PDT\n";
+    warns(stray, &["WATERMARK FOR event_time", "such as 'unknown'", "whatever 'tz' and the option", "AT TIME ZONE"]);
+}
+
+#[test]
+fn the_advice_for_local_times_works() {
+    for clock in ["13:00", "1:00 PM", "1300"] {
+        let sandbox = Sandbox::with(&[("input", &format!("Date,Time\n2026-05-04,{clock}\n"))]);
+        let rules = sandbox.run("infer input --name s").expect(0, &[]).stdout;
+        let between = |start, end| rules.split_once(start).unwrap().1.split_once(end).unwrap().0;
+        let (advice, joined) = (between("to `AS ", "`"), between("event_time TIMESTAMP AS ", ",\n"));
+        let rules = rules.replace(joined, &advice.replace("...", joined));
+        sandbox.write("s.sql", format!("{rules}CREATE TRIGGER t AS SELECT * FROM s;"));
+        let alerts = sandbox.run("run s.sql -i s=input").expect(0, &[]).stdout;
+        assert!(alerts.contains("2026-05-04T11:00:00Z"), "{rules}{alerts}");
+    }
+}
+
+#[test]
+fn the_types_that_a_file_states_are_kept() {
+    declares(
+        "#fields\tts\tuid\tok\tips\tn\n#types\ttime\tstring\tbool\tset[addr]\tcount\n1591367999.3\t12\tT\t::1,::2\t-\n",
+        &["ts TIMESTAMP FORMAT 'epoch_s', uid VARCHAR, ok BOOLEAN, ips ARRAY<INET>, n BIGINT, WATERMARK"],
+    );
 }
 
 #[test]

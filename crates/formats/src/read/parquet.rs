@@ -6,9 +6,9 @@ use std::io::{self, Cursor, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use epzilla_model::{Date, Name, Schema, Time};
+use epzilla_model::{self as model, Date, Name, Schema, Time};
 use foldhash::HashSet;
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::reader::RowIter;
@@ -38,6 +38,45 @@ impl JsonLines {
     }
 }
 
+/// The keys that lead to a column, and its type.
+pub(super) type Typed = (Vec<String>, model::Type);
+
+impl JsonLines {
+    /// Those of the columns whose JSON would not show them: a string may look like a number, and a decimal like a double.
+    pub fn types(&self) -> Vec<Typed> {
+        let mut types = Vec::new();
+        collect_types(&self.ty, &[], &mut types);
+        types
+    }
+}
+
+fn collect_types(group: &Type, keys: &[String], types: &mut Vec<Typed>) {
+    for field in group.get_fields() {
+        let keys = [keys, &[field.name().into()]].concat();
+        match field.get_basic_info().converted_type() {
+            ConvertedType::LIST => types.extend(scalar_type(inner(field)).map(|element| (keys, element.array()))),
+            ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE => {}
+            _ if field.get_basic_info().has_repetition()
+                && field.get_basic_info().repetition() == Repetition::REPEATED => {}
+            _ if field.is_group() => collect_types(field, &keys, types),
+            _ => types.extend(scalar_type(field).map(|ty| (keys, ty))),
+        }
+    }
+}
+
+fn scalar_type(ty: &Type) -> Option<model::Type> {
+    const MOST_DIGITS: u8 = 28;
+    match (ty.get_basic_info().converted_type(), ty.is_primitive().then(|| ty.get_physical_type())?) {
+        (ConvertedType::DECIMAL, _) => {
+            let size = u8::try_from(ty.get_precision()).ok().zip(u8::try_from(ty.get_scale()).ok());
+            Some(model::Type::Decimal(size.filter(|&(digits, _)| digits <= MOST_DIGITS)))
+        }
+        (_, Physical::BYTE_ARRAY) => Some(model::Type::Varchar),
+        (_, Physical::FLOAT | Physical::DOUBLE) => Some(model::Type::Double),
+        _ => None,
+    }
+}
+
 impl Read for JsonLines {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         if self.text.position() == self.text.get_ref().len() as u64 {
@@ -62,6 +101,11 @@ fn guarded<T>(work: impl FnOnce() -> Result<T, ParquetError>) -> io::Result<T> {
     let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(ParquetError::General("it is damaged".into())));
     outcome.map_err(|error| {
         let cause = error.to_string().replace("Parquet error: ", "");
+        if let Some((_, codec)) = cause.split_once("Disabled feature at compile time: ") {
+            return io::Error::other(format!(
+                "the Parquet file is compressed with {codec}; export it with Snappy, gzip, LZ4 or zstd"
+            ));
+        }
         io::Error::other(format!("the Parquet file cannot be read ({cause}); fetch or export it again"))
     })
 }

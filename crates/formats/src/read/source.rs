@@ -35,6 +35,7 @@ pub(super) struct Source {
     pub basis: Basis,
     /// Each line is then one of its rows, as JSON.
     pub is_parquet: bool,
+    pub parquet_types: Vec<parquet::Typed>,
 }
 
 /// Why a source has its encoding.
@@ -74,6 +75,7 @@ impl Source {
             ended: false,
             basis: Basis::Declaration,
             is_parquet: false,
+            parquet_types: Vec::new(),
         }
     }
 
@@ -82,7 +84,12 @@ impl Source {
         let (mut head, input) = compression::open(input)?;
         if head.starts_with(b"PAR1\x15") {
             let lines = parquet::JsonLines::open(Cursor::new(head).chain(input), schema)?;
-            return Ok(Self { basis: Basis::Mark, is_parquet: true, ..Self::plain(Box::new(lines)) });
+            return Ok(Self {
+                basis: Basis::Mark,
+                is_parquet: true,
+                parquet_types: lines.types(),
+                ..Self::plain(Box::new(lines))
+            });
         }
         if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Err(ReadError::Unusable(format!("this is {what}")));

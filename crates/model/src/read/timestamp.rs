@@ -38,6 +38,9 @@ pub enum TimeFormat {
 const EPOCHS: [(&str, i64); 4] =
     [("epoch_s", 1_000_000_000), ("epoch_ms", 1_000_000), ("epoch_us", 1000), ("epoch_ns", 1)];
 
+/// At the end of a layout: milliseconds without leading zeros, so that `35:11` is 35.011 seconds.
+const BARE_MILLISECONDS: &str = "%-g";
+
 impl TimeFormat {
     pub fn parse(text: &str) -> Result<Self, String> {
         if let Some(&(_, unit_ns)) = EPOCHS.iter().find(|(name, _)| text.eq_ignore_ascii_case(name)) {
@@ -46,7 +49,8 @@ impl TimeFormat {
         let layout = text.replace("%g", "%f").replace(".%f", "%.f").replace("%Z", "%Q");
         // A layout is good if it can read back a date that it wrote.
         let sample = jiff::Timestamp::constant(1_700_000_000, 5_000_000).to_zoned(TimeZone::UTC);
-        let written = strtime::format(&layout, &sample).map_err(|error| error.to_string());
+        let written =
+            strtime::format(layout.replace(BARE_MILLISECONDS, "5"), &sample).map_err(|error| error.to_string());
         match written.and_then(|written| {
             by_layout(&layout, &written, None).or_else(|cause| yearless_by_layout(&layout, &written, None).ok_or(cause))
         }) {
@@ -209,6 +213,14 @@ fn yearless_by_layout(layout: &str, text: &str, home: Option<&TimeZone>) -> Opti
 
 /// With the zone's abbreviation, which jiff does not know.
 fn take_apart<'a>(layout: &str, text: &'a str) -> Result<(BrokenDownTime, Option<&'a str>), String> {
+    if let Some(layout) = layout.strip_suffix(BARE_MILLISECONDS) {
+        let (text, digits) = text.split_at(text.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        let millis =
+            digits.parse::<i32>().ok().filter(|millis| *millis < 1000).ok_or("it ends with no milliseconds")?;
+        let (mut parts, abbreviation) = take_apart(layout, text)?;
+        parts.set_subsec_nanosecond(Some(millis * 1_000_000)).map_err(|error| error.to_string())?;
+        return Ok((parts, abbreviation));
+    }
     let is_abbreviation = |word: &&str| spelling::zone_abbreviations().any(|(name, _)| word.eq_ignore_ascii_case(name));
     if layout.contains("%Q")
         && let Some(word) = text.split(|c: char| !c.is_ascii_alphabetic() && c != '/').find(is_abbreviation)

@@ -34,6 +34,9 @@ fn definition(name: &str, guess: &Guess, sketch: &Sketch, names: &[String]) -> S
     if let Some((date, clock)) = guess.joins {
         return match (&names[date], &names[clock], &sketch.columns[clock].ty) {
             (date, clock, Type::Interval) => format!("TIMESTAMP AS {date} + {clock}"),
+            (date, clock, _) if let Some(digits) = guess.clock_digits => {
+                format!("TIMESTAMP AS CAST({date} AS VARCHAR) || ' ' || lpad({clock}, {digits}, '0')")
+            }
             (date, clock, _) => format!("TIMESTAMP AS CAST({date} AS VARCHAR) || ' ' || {clock}"),
         };
     }

@@ -17,6 +17,10 @@ const TIME_WORDS: [&str; 12] =
 /// The starts of words in the name of a time other than the event's own.
 const SIDE_WORDS: [&str; 11] =
     ["updat", "modif", "expir", "birth", "dob", "end", "due", "last", "next", "ingest", "until"];
+/// Words in the name of a column that holds the zone of a time.
+const ZONE_WORDS: [&str; 5] = ["tz", "zone", "timezone", "utcoffset", "zeitzone"];
+/// Only `strptime` gives a clock's reading, which `AT TIME ZONE` then places in the zone.
+const IN_ZONE: &str = "strptime(strftime(CAST(... AS TIMESTAMP), '%F %T.%f'), '%F %T.%f') AT TIME ZONE 'Europe/Berlin'";
 
 type Columns = [(Place, Profile)];
 
@@ -27,21 +31,24 @@ pub(super) fn sketch(
     records: u64,
     readings: &Readings,
 ) -> Sketch {
-    let Outline { options, delimiter, doubts, .. } = outline;
+    let Outline { options, delimiter, doubts, is_in_utc, .. } = outline;
     let mut sketch = Sketch { columns: Vec::new(), options, clock: None, records, doubts };
     let nullstr = nullstr(&columns, readings, &mut sketch);
     let mark = decimal_mark(&columns, delimiter, readings, &mut sketch);
-    let (mut clocks, mut chosen) = (Vec::new(), BTreeMap::new());
+    let (mut clocks, mut chosen, mut whole_days) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
     for (field, profile) in columns {
         let is_typed = !profile.holds_objects && profile.null_words.iter().all(|word| Some(word) == nullstr.as_ref());
         let fits: Vec<_> = fits(&field, &profile, readings)
             .filter(|(reading, _)| is_typed && reading.mark.is_none_or(|own| own == mark))
             .collect();
-        let mut guess = Guess { field, ty: Type::Varchar, format: None, greatest: None, joins: None };
+        let ty = field.stated.as_ref().map_or(Type::Varchar, |stated| stated.ty.clone());
+        let format = field.format.clone().filter(|_| ty == Type::Timestamp);
+        let mut guess = Guess { field, ty, format, greatest: None, joins: None, clock_digits: None };
         if let Some((reading, fit)) = choose(&fits, &guess.field, &mut sketch.doubts) {
             (guess.ty, guess.format, guess.greatest) = (reading.ty.clone(), reading.format.clone(), fit.greatest);
             if guess.ty == Type::Timestamp {
                 chosen.insert(sketch.columns.len(), fit.reading);
+                whole_days.extend(fit.times.is_always_midnight.then_some(sketch.columns.len()));
                 if fit.calendar.is_some() {
                     sketch.doubts.push(format!(
                         "the times in {} name no year, so it is taken from when the file was last changed; \
@@ -51,10 +58,12 @@ pub(super) fn sketch(
                 }
                 clocks.push((sketch.columns.len(), fit.times, records.saturating_sub(profile.values)));
                 guess.ty = if fit.times.has_time_of_day || reading.needs_name { Type::Timestamp } else { Type::Date };
-            } else if guess.ty.element().is_some() && !profile.has_elements {
+            } else if guess.ty.element().is_some() && !profile.has_elements && guess.field.stated.is_none() {
                 guess.ty = Type::Varchar.array();
             }
-        } else if let Some(word) = profile.first_word.as_ref().filter(|_| profile.words <= profile.values / 10) {
+        } else if let Some(word) = profile.first_word.as_ref().filter(|_| profile.words <= profile.values / 10)
+            && guess.field.stated.is_none()
+        {
             let path = quote(&guess.field.path);
             sketch
                 .doubts
@@ -62,14 +71,16 @@ pub(super) fn sketch(
         }
         sketch.columns.push(guess);
     }
-    for pair in pairs {
-        match chosen.get(&pair.date).map(|&reading| pair.times(reading)) {
-            Some(Some(times)) => {
+    for ways in pairs.chunk_by(|one, other| (one.date, one.clock) == (other.date, other.clock)) {
+        let pair = &ways[0];
+        match chosen.get(&pair.date).map(|&reading| ways.iter().find_map(|way| Some((way, way.times(reading)?)))) {
+            Some(Some((pair, times))) => {
                 clocks.retain(|&(column, ..)| column != pair.date && column != pair.clock);
-                clocks.push((sketch.columns.len(), times, records.saturating_sub(pair.values)));
+                clocks.push((sketch.columns.len(), times, records.saturating_sub(pair.values + pair.unreadable)));
+                doubt_join(pair, is_in_utc, &mut sketch);
                 join(pair, &mut sketch.columns);
             }
-            Some(None) if pair.subject.is_some() && sketch.columns[pair.date].ty == Type::Date => {
+            Some(None) if pair.subject.is_some() && whole_days.contains(&pair.date) => {
                 let [date, clock] = [pair.date, pair.clock].map(|column| &sketch.columns[column]);
                 if clock.ty != Type::Timestamp {
                     let (date, clock) = (quote(&date.field.path), quote(&clock.field.path));
@@ -81,6 +92,31 @@ pub(super) fn sketch(
     }
     set_clock(&clocks, &mut sketch);
     sketch
+}
+
+fn doubt_join(pair: &Pair, is_in_utc: bool, sketch: &mut Sketch) {
+    let [date, clock] = [pair.date, pair.clock].map(|column| quote(&sketch.columns[column].field.path));
+    if let Some(digits) = pair.digits {
+        let layout = &"HHMMSS"[..digits];
+        sketch.doubts.push(format!("that {clock} is a time of day, {layout} without leading zeros, is a guess"));
+    }
+    if let Some(first) = &pair.first_unreadable {
+        sketch.doubts.push(format!(
+            "{clock} is no time of day in {} of the records, such as {first}, and those will be rejected",
+            pair.unreadable
+        ));
+    }
+    if !is_in_utc && !pair.knows_zone {
+        let is_zone = |guess: &&Guess| name_words(&guess.field).iter().any(|word| ZONE_WORDS.contains(&&**word));
+        let ignored = match sketch.columns.iter().find(is_zone) {
+            Some(zone) => format!("{} and the option `timezone` say", quote(&zone.field.path)),
+            None => "the option `timezone` says".into(),
+        };
+        sketch.doubts.push(format!(
+            "{date} and {clock} are joined as a time in UTC, whatever {ignored}; for local times, \
+             change `AS ...` to `AS {IN_ZONE}`"
+        ));
+    }
 }
 
 /// Adds the column that is computed from a date and a time of day.
@@ -98,6 +134,7 @@ fn join(pair: &Pair, columns: &mut Vec<Guess>) {
         format: None,
         greatest: None,
         joins: Some((pair.date, pair.clock)),
+        clock_digits: pair.digits,
     });
 }
 
@@ -107,13 +144,17 @@ fn fits<'a>(
     profile: &'a Profile,
     readings: &'a Readings,
 ) -> impl Iterator<Item = (&'a Reading, &'a Fit)> + use<'a> {
-    let (is_named, format) = (is_named_as_time(place), place.format);
+    let (format, stated) = (place.format.clone(), place.stated.clone());
+    let is_named = is_named_as_time(place) || stated.as_ref().is_some_and(|stated| stated.ty == Type::Timestamp);
     profile
         .fits
         .iter()
         .map(|fit| (&readings.0[fit.reading], fit))
         .filter(move |(reading, _)| is_named || !reading.needs_name)
-        .filter(move |(reading, _)| format.is_none() || reading.format.as_deref() == format)
+        .filter(move |(reading, _)| format.is_none() || reading.format == format)
+        .filter(move |(reading, _)| {
+            stated.as_ref().is_none_or(|it| reading.ty == it.ty || it.may_hold_times && reading.ty == Type::Timestamp)
+        })
 }
 
 fn name_words(place: &Place) -> Vec<String> {

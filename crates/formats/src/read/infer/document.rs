@@ -206,7 +206,10 @@ impl Node {
                 }
                 Some(path) => {
                     if child.children.is_empty() || child.profile.values > 0 {
-                        columns.push((Place { labels, path, found_by, format: None }, child.profile.clone()));
+                        columns.push((
+                            Place { labels, path, found_by, format: None, stated: None },
+                            child.profile.clone(),
+                        ));
                     }
                     child.collect(steps, columns, doubts);
                 }

@@ -1,11 +1,11 @@
 //! The layout of lines that name their own fields, as logfmt and syslog do, and of lines that have none.
 
-use epzilla_model::Name;
 use epzilla_model::read::SYSLOG_FIELDS;
+use epzilla_model::{Name, Type};
 use foldhash::HashSet;
 
 use super::logs::is_level;
-use super::{FoundBy, MAX_COLUMNS, Outline, Place};
+use super::{FoundBy, MAX_COLUMNS, Outline, Place, Stated};
 use crate::read::{logfmt, syslog};
 
 /// So many lines show whether a file is of a format.
@@ -50,13 +50,38 @@ pub(super) fn syslog(head: &str) -> Option<Outline> {
     Some(Outline { places, options: vec![("format", "syslog".into())], ..Outline::default() })
 }
 
+/// From the `#types` line, which has a word for each of the `names`.
+pub(super) fn state_zeek_types(head: &str, names: &[String], places: &mut [Place]) {
+    let mut directives = head.lines().take_while(|line| line.starts_with('#'));
+    let Some(line) = directives.find_map(|line| line.strip_prefix("#types")) else { return };
+    let Some(separator) = line.chars().next() else { return };
+    for (name, word) in names.iter().zip(line.split(separator).skip(1)) {
+        if let Some(place) = places.iter_mut().find(|place| place.labels[0] == *name) {
+            place.stated = Some(Stated { ty: zeek_type(word.trim()), may_hold_times: false });
+            place.format = (word.trim() == "time").then(|| "epoch_s".into());
+        }
+    }
+}
+
+fn zeek_type(word: &str) -> Type {
+    let scalar = |word| match word {
+        "count" | "int" | "port" => Type::BigInt,
+        "double" | "interval" => Type::Double,
+        "bool" => Type::Boolean,
+        "addr" | "subnet" => Type::Inet,
+        "time" => Type::Timestamp,
+        _ => Type::Varchar,
+    };
+    word.split_once('[').map_or(scalar(word), |(_, element)| scalar(element.trim_end_matches(']')).array())
+}
+
 pub(super) fn whole() -> Outline {
     Outline {
         places: vec![Place::new("line", FoundBy::Position)],
         options: vec![("format", "text".into())],
-        delimiter: None,
         doubts: vec![
             "this is neither JSON nor a table, so each line is one value; the option `pattern` splits it".into(),
         ],
+        ..Outline::default()
     }
 }

@@ -6,9 +6,10 @@
 
 use std::cmp::Reverse;
 
-use epzilla_model::read::zone_abbreviations;
+use epzilla_model::read::quote;
 use regex::Regex;
 
+use super::endings::{self, WholeTime};
 use super::{FoundBy, Outline, Place};
 
 /// How many lines are looked at, and among how many the first record must be.
@@ -23,11 +24,11 @@ type Layout = (&'static str, Option<&'static str>);
 const WHOLE_LINES: [Layout; 5] = [
     // The access logs of Apache and nginx
     (
-        r#"^(?<client>\S+) \S+ (?<user>\S+) \[(?<ts>[^\]]+)\] "(?<request>(?:[^"\\]|\\.)*)" (?<status>\d+) (?<bytes>\S+) "(?<referer>(?:[^"\\]|\\.)*)" "(?<agent>(?:[^"\\]|\\.)*)""#,
+        r#"^(?<client>\S+) \S+ (?<user>-|[^-\s][^\[]*?) \[(?<ts>[^\]]+)\] "(?<request>(?:[^"\\]|\\.)*)" (?<status>\d+) (?<bytes>\S+) "(?<referer>(?:[^"\\]|\\.)*)" "(?<agent>(?:[^"\\]|\\.)*)""#,
         None,
     ),
     (
-        r#"^(?<client>\S+) \S+ (?<user>\S+) \[(?<ts>[^\]]+)\] "(?<request>(?:[^"\\]|\\.)*)" (?<status>\d+) (?<bytes>\S+)"#,
+        r#"^(?<client>\S+) \S+ (?<user>-|[^-\s][^\[]*?) \[(?<ts>[^\]]+)\] "(?<request>(?:[^"\\]|\\.)*)" (?<status>\d+) (?<bytes>\S+)"#,
         None,
     ),
     // glog and klog
@@ -40,27 +41,23 @@ const WHOLE_LINES: [Layout; 5] = [
     (r"^(?<ts>\d\d/\d\d/\d\d [\d:]{8}) (?<level>[A-Z]+) (?<logger>\S+): ?(?<message>.*)", Some("%y/%m/%d %H:%M:%S")),
 ];
 
-const TIMES: [Layout; 10] = [
+const TIMES: [Layout; 11] = [
     (r"\d{4}[-/.]\d\d[-/.]\d\d[T ]+\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?", None),
-    (
-        r"(?:[A-Z][a-z]{2} )?[A-Z][a-z]{2} +\d\d?,?(?: \d{4})? \d\d?:\d\d:\d\d(?:[.,]\d+)?(?: [AP]M| (?:19|20)\d\d)?",
-        None,
-    ),
+    (r"(?:[A-Z][a-z]{2} )?[A-Z][a-z]{2} +\d\d?,?(?: \d{4})? \d\d?:\d\d:\d\d(?:[.,]\d+)?(?: (?:19|20)\d\d\b)?", None),
     (r"\d\d?[-/ ][A-Z][a-z]{2}[-/ ]\d{4}[ :]\d\d:\d\d:\d\d(?:[.,]\d+)?", None),
-    (r"\d\d?[-/.]\d\d?[-/.](?:\d\d){1,2},? \d\d?:\d\d:\d\d(?:\.\d+)?(?: [AP]M)?", None),
-    (r"\d{6} \d{6}", Some("%y%m%d %H%M%S")),
+    (r"\d\d?[-/.]\d\d?[-/.](?:\d\d){1,2},? \d\d?:\d\d:\d\d(?:\.\d+)?", None),
+    (r"\d{6} \d{6}\b", Some("%y%m%d %H%M%S")),
     (r"\d{6} +\d\d?:\d\d:\d\d", Some("%y%m%d %H:%M:%S")),
+    (r"\d{8}-\d\d?:\d\d?:\d\d?:\d{1,3}\b", Some("%Y%m%d-%H:%M:%S:%-g")),
     (r"\d{8}-\d\d?:\d\d?:\d\d?", Some("%Y%m%d-%H:%M:%S")),
     (r"\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d+)?", Some("%m-%d %H:%M:%S%.f")),
     (r"\d\d\.\d\d \d\d:\d\d:\d\d", Some("%m.%d %H:%M:%S")),
-    (r"1\d{9}(?:\.\d+|\d{3})?", None),
+    (r"1\d{9}(?:\.\d+|\d{3})?\b", None),
 ];
-const OFFSET: &str = r"(?:Z| ?[+-]\d\d(?::?\d\d)?)?";
-const ABBREVIATION: &str = " [A-Z]{3,4}";
 const AFTER_TIME: &str = r"(?:\]?[,:]?\s+|[\]:|])";
 
 /// The more telling ones come first.
-const DETAILS: [&str; 14] = [
+const DETAILS: [&str; 15] = [
     // PostgreSQL
     r"\[(?<pid>\d+)\] (?:(?<session>\S*@\S*) )?(?<level>[A-Z]+): +",
     // MySQL
@@ -81,6 +78,8 @@ const DETAILS: [&str; 14] = [
     r"\[(?<thread>[^\]]*)\] (?<level>\w+) +(?:(?<logger>\S+) +- )?",
     r"- (?<logger>\S+) - (?<level>\w+) - ",
     r"(?<level>\w+) +(?<logger>\w+\.[\w.$]+): ",
+    // Elasticsearch and the JVM
+    r"\[(?<level>\w+) *\]\[(?<logger>[^\]]*?) *\] ?",
     // Windows servicing
     r"(?<level>\w+) {2,}(?<component>[A-Z]{3,}) {2,}",
     r"(?:[-|] +)?\[?(?<level>[A-Za-z]+) *\]?(?::\s*| +[-|] +|\s+)",
@@ -96,8 +95,9 @@ pub(super) struct Log {
     /// The first record's.
     pub time: String,
     pattern: Regex,
-    format: Option<&'static str>,
+    format: Option<String>,
     has_further_lines: bool,
+    doubts: Vec<String>,
 }
 
 pub(super) fn is_level(word: &str) -> bool {
@@ -114,13 +114,15 @@ pub(super) fn find(head: &str) -> Option<Log> {
     let compile = |pattern: &str| Regex::new(pattern).ok().filter(starts_early);
 
     let whole = WHOLE_LINES.iter().filter_map(|&(pattern, format)| Some((compile(pattern)?, format, None)));
+    let all_lines: Vec<_> = head.lines().filter(is_candidate).collect();
     let times = TIMES.iter().filter(|(time, _)| compile(time).is_some());
-    let times: Vec<_> = times.map(|&(time, format)| (with_zone(time, format, &lines), format)).collect();
+    let times: Vec<_> = times.map(|&(time, format)| endings::complete(time, format, &all_lines)).collect();
     let starts = (0..=MOST_WORDS_BEFORE_TIME).flat_map(|words| {
         let before: String = (1..=words).map(|nth| format!(r"(?<word_{nth}>\S+)\s+")).collect();
-        times.iter().filter_map(move |(time, format)| {
-            let start = format!(r"^{before}\[?(?<ts>{time}){AFTER_TIME}");
-            Some((compile(&start)?, *format, Some(start)))
+        times.iter().filter_map(move |time| {
+            // Cisco marks the time of a clock that is not set with a star.
+            let start = format!(r"^{before}[\[*]?(?<ts>{})", time.regex);
+            Some((compile(&format!(r"{start}(?:{AFTER_TIME}|\[)"))?, time.format.as_deref(), Some((start, time))))
         })
     });
     let (regex, format, start) = whole.chain(starts).min_by_key(|(regex, ..)| Reverse(count(regex)))?;
@@ -128,26 +130,43 @@ pub(super) fn find(head: &str) -> Option<Log> {
     if 5 * matched < lines.len() || matched < lines.len().min(2) && !regex.is_match(lines[0]) {
         return None;
     }
-    let pattern = match start {
-        Some(start) => Regex::new(&format!("{start}{}(?<message>.*)", details(&regex, &lines))).ok()?,
-        None => regex,
+    let (pattern, mut doubts) = match start {
+        Some((start, WholeTime { doubts, .. })) => {
+            // If anything had to follow the time, a line without that would match with a part of its time.
+            let start = Regex::new(&format!("{start}{AFTER_TIME}?")).ok()?;
+            (Regex::new(&format!("{start}{}(?<message>.*)", details(&start, &lines))).ok()?, doubts.clone())
+        }
+        None => (regex, Vec::new()),
     };
     let mut numbered = head.lines().enumerate();
     let (line, first) = numbered.find_map(|(number, line)| Some((number, pattern.captures(line)?)))?;
-    let has_further_lines = pattern.capture_names().any(|name| name == Some("message"))
-        && numbered.any(|(_, line)| !line.trim().is_empty() && !pattern.is_match(line));
-    Some(Log { line, time: first["ts"].into(), pattern, format, has_further_lines })
+    let others: Vec<_> = numbered.filter(|(_, line)| !line.trim().is_empty() && !pattern.is_match(line)).collect();
+    let has_further_lines =
+        pattern.capture_names().any(|name| name == Some("message")) && are_further_lines(&others, &mut doubts);
+    let mut time = &first["ts"];
+    // In `08:00:00,5,a` the number is a cell, and no fraction.
+    if first.name("message").is_some_and(|message| message.as_str().starts_with(',')) {
+        time = time.split(',').next().unwrap_or(time);
+    }
+    Some(Log { line, time: time.into(), pattern, format: format.map(String::from), has_further_lines, doubts })
 }
 
-/// A word in capitals after the time is taken for its zone only if each such word is one.
-fn with_zone(time: &str, format: Option<&str>, lines: &[&str]) -> String {
-    let Some(named) = Regex::new(&format!(r"{time}\b({ABBREVIATION}\b)?")).ok().filter(|_| format.is_none()) else {
-        return time.into();
-    };
-    let is_zone = |word: &str| zone_abbreviations().any(|(name, _)| name.eq_ignore_ascii_case(word.trim()));
-    let mut found = lines.iter().filter_map(|line| named.captures(line)).peekable();
-    let has_zones = found.peek().is_some() && found.all(|time| time.get(1).is_some_and(|word| is_zone(word.as_str())));
-    format!("{time}{}", if has_zones { ABBREVIATION } else { OFFSET })
+/// Whether any of the lines that do not match, each with its number, is part of the record before it. One that has a
+/// time near its start is rather a record in another layout, which is better rejected than hidden in a message.
+fn are_further_lines(others: &[(usize, &str)], doubts: &mut Vec<String>) -> bool {
+    let Ok(timed) = Regex::new(r"^(?:\S.{0,60})?\d:\d\d:\d\d") else { return !others.is_empty() };
+    let records: Vec<_> = others.iter().filter(|(_, line)| timed.is_match(line)).collect();
+    let has_further_lines = records.len() < others.len();
+    if let Some((number, line)) = records.first().filter(|_| has_further_lines) {
+        doubts.push(format!(
+            "`multiline` adds lines with a time in another layout to the record before them: {} at the start of the \
+             file, from line {}, {}; widen the `pattern` if they are records",
+            records.len(),
+            number + 1,
+            quote(line)
+        ));
+    }
+    has_further_lines
 }
 
 /// Those that show a level in the most lines, if that is at least two thirds of them.
@@ -163,15 +182,18 @@ fn details(start: &Regex, lines: &[&str]) -> String {
 }
 
 impl Log {
-    pub fn has_levels(&self) -> bool {
+    /// Whether it is a log even if its lines split into cells: it has levels, or milliseconds as only logs write them.
+    pub fn is_evident(&self) -> bool {
         self.pattern.capture_names().any(|name| name == Some("level"))
+            || self.format.as_ref().is_some_and(|format| format.ends_with("%-g"))
     }
 
     pub fn outline(self) -> Outline {
-        let place = |name| Place { format: self.format.filter(|_| name == "ts"), ..Place::new(name, FoundBy::AnyCase) };
+        let place =
+            |name| Place { format: self.format.clone().filter(|_| name == "ts"), ..Place::new(name, FoundBy::AnyCase) };
         let places = self.pattern.capture_names().flatten().map(place).collect();
         let mut options = vec![("pattern", self.pattern.as_str().into())];
         options.extend(self.has_further_lines.then(|| ("multiline", "true".into())));
-        Outline { places, options, ..Outline::default() }
+        Outline { places, options, doubts: self.doubts, ..Outline::default() }
     }
 }

@@ -5,6 +5,7 @@
 
 mod conclude;
 mod document;
+mod endings;
 mod lines;
 mod logs;
 mod pairs;
@@ -54,6 +55,8 @@ pub struct Guess {
     pub greatest: Option<f64>,
     /// Of a computed column: the columns of its date and its time of day.
     pub joins: Option<(usize, usize)>,
+    /// If that time of day has lost its leading zeros, as in `930`: how many digits it has with them.
+    pub clock_digits: Option<usize>,
 }
 
 /// The best time column.
@@ -76,7 +79,16 @@ pub struct Place {
     pub path: String,
     found_by: FoundBy,
     /// The `FORMAT` of its times, where the layout tells that.
-    format: Option<&'static str>,
+    format: Option<String>,
+    stated: Option<Stated>,
+}
+
+/// The type that the file itself gives a column.
+#[derive(Clone, Debug)]
+struct Stated {
+    ty: Type,
+    /// Whether values that are all times make it a column of times nonetheless.
+    may_hold_times: bool,
 }
 
 /// Which names find a field without `FROM`.
@@ -90,7 +102,7 @@ enum FoundBy {
 
 impl Place {
     fn new(label: &str, found_by: FoundBy) -> Self {
-        Self { labels: vec![label.into()], path: label.into(), found_by, format: None }
+        Self { labels: vec![label.into()], path: label.into(), found_by, format: None, stated: None }
     }
 
     /// Whether a column of this name needs no `FROM`.
@@ -112,6 +124,8 @@ struct Outline {
     options: Vec<(&'static str, String)>,
     delimiter: Option<u8>,
     doubts: Vec<String>,
+    /// Whether its format prescribes UTC, as that of the W3C does.
+    is_in_utc: bool,
 }
 
 /// Reads `input` to its end.
@@ -154,12 +168,17 @@ pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
     }
     let first_reject =
         first_reject.map(|Malformed { origin, message, .. }| format!("{} {}: {message}", reader.unit(), origin.line));
-    let columns: Vec<_> =
+    let mut columns: Vec<_> =
         if is_json { tree.columns(&mut outline.doubts) } else { outline.places.drain(..).zip(flat).collect() };
     if columns.is_empty() {
         return Err(ReadError::Unusable(
             first_reject.unwrap_or("no record has a field; pass a file with some events".into()),
         ));
+    }
+    for (place, _) in &mut columns {
+        if let Some((_, ty)) = reader.window.source().parquet_types.iter().find(|(keys, _)| *keys == place.labels) {
+            place.stated = Some(Stated { ty: ty.clone(), may_hold_times: matches!(ty, Type::Varchar | Type::Double) });
+        }
     }
     let column_of = |label: &String| columns.iter().position(|(place, _)| place.labels == std::slice::from_ref(label));
     pairs.retain_mut(|pair| match (column_of(&labels[pair.date]), column_of(&labels[pair.clock])) {
@@ -205,7 +224,7 @@ fn add_to_pair(pair: &mut Pair, batch: &Batch, keys: Option<&Vec<String>>, readi
 
 /// Sets `timezone` if a time ends with an abbreviation that has several meanings.
 fn guess_zone(head: &str, outline: &mut Outline) {
-    let Ok(after_clock) = Regex::new(r":[0-9]{2}(?:[.,][0-9]+)?(?: [AP]M)? ([A-Z]ST)(?-u:\b)") else { return };
+    let Ok(after_clock) = Regex::new(r":[0-9]{2}(?:[.,][0-9]+)?(?: ?(?i:[ap]m))? ([A-Z]ST)(?-u:\b)") else { return };
     let guess = after_clock.captures_iter(head).find_map(|found| {
         let (_, zone) = zone_abbreviations().find(|(name, _)| name.eq_ignore_ascii_case(&found[1]))?;
         Some((found[1].to_owned(), zone?))
@@ -226,8 +245,9 @@ fn outline(window: &mut Window) -> Result<Outline, ReadError> {
     if window.source().is_parquet {
         return Ok(Outline::default());
     } else if let Some((header, _)) = fields_line::Header::find(window)? {
-        let mut outline = Outline::default();
+        let mut outline = Outline { is_in_utc: true, ..Outline::default() };
         table::name_columns(&header.names, &mut outline);
+        lines::state_zeek_types(&head, &header.names, &mut outline.places);
         return Ok(outline);
     }
     let lines = if is_whole { &head } else { head.rsplit_once('\n').map_or(&*head, |(lines, _)| lines) };
@@ -244,7 +264,7 @@ fn outline(window: &mut Window) -> Result<Outline, ReadError> {
     Ok(match (table, log) {
         (Some(table), None) => table.outline(),
         (Some(table), Some(log)) if table.has_header && table.line < log.line => table.outline(),
-        (Some(table), Some(log)) if !log.has_levels() && table.has_cell(&log.time) => table.outline(),
+        (Some(table), Some(log)) if !log.is_evident() && table.has_cell(&log.time) => table.outline(),
         (_, Some(log)) => log.outline(),
         _ if head.contains('\0') => {
             return Err(ReadError::Unusable(

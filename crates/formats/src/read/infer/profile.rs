@@ -43,6 +43,8 @@ pub(super) struct Times {
     latest: Time,
     pub disorder: Micros,
     pub has_time_of_day: bool,
+    /// Even if they show a clock, as in `12:00:00 AM`.
+    pub is_always_midnight: bool,
     /// Whether any is on another day than the first of a month.
     pub is_finer_than_months: bool,
 }
@@ -110,6 +112,7 @@ impl Times {
         latest: Time::EARLIEST,
         disorder: 0,
         has_time_of_day: false,
+        is_always_midnight: true,
         is_finer_than_months: false,
     };
 
@@ -117,6 +120,7 @@ impl Times {
         (self.earliest, self.latest) = (self.earliest.min(time), self.latest.max(time));
         self.disorder = self.disorder.max(self.latest.0 - time.0);
         self.has_time_of_day |= time.0 % DAY != 0 || shows_clock;
+        self.is_always_midnight &= time.0 % DAY == 0;
         self.is_finer_than_months |= time.date().civil().2 != 1;
     }
 

@@ -19,7 +19,7 @@ const OTHER_DATES: [&str; 10] = [
     "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%d.%m.%y", "%m.%d.%Y", "%d-%b-%y",
     "%d %b %y",
 ];
-const CLOCKS: [&str; 10] = [
+const CLOCKS: [&str; 15] = [
     "",
     " %H:%M",
     " %H:%M:%S",
@@ -30,6 +30,11 @@ const CLOCKS: [&str; 10] = [
     ", %I:%M:%S %p",
     " %H:%M:%S%.f %z",
     "T%H:%M:%S%.f",
+    " %I:%M:%S%.f %p",
+    " %I:%M:%S%.f%p",
+    " %I:%M:%S%.f %p %z",
+    " %H:%M:%S%.f %Z",
+    " %I:%M:%S%.f %p %Z",
 ];
 const NUMERIC_TIMES: [&str; 7] =
     ["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "epoch_s", "epoch_ms", "epoch_us", "epoch_ns"];
@@ -61,11 +66,12 @@ impl Readings {
         all.push(Reading::of(Type::Timestamp));
         all.extend(with_clocks(&OTHER_DATES).chain(["%Y-%m", "%m/%Y", "%b %Y"].map(Reading::time)));
         all.extend(elements.map(|element| Reading::of(element.array())));
-        all.extend(outline.places.iter().filter_map(|place| place.format).map(Reading::time));
+        all.extend(outline.places.iter().filter_map(|place| place.format.as_deref()).map(Reading::time));
         let zone =
             outline.options.iter().find(|(name, _)| *name == "timezone").and_then(|(_, zone)| read::zone(zone).ok());
-        // Only for an abbreviation, which a layout of ours never has.
-        all.iter_mut().filter(|it| it.format.is_none()).for_each(|it| it.times.zone.clone_from(&zone));
+        // Only for an abbreviation.
+        let may_have_one = |it: &&mut Reading| it.format.as_ref().is_none_or(|format| format.contains("%Z"));
+        all.iter_mut().filter(may_have_one).for_each(|it| it.times.zone.clone_from(&zone));
         Self(all)
     }
 }

@@ -24,6 +24,13 @@ fn parquet_keeps_its_types() {
 }
 
 #[test]
+fn infer_keeps_a_decimal() {
+    let sketch = crate::infer::infer(Box::new(ORDERS)).unwrap();
+    let price = sketch.columns.iter().find(|guess| guess.field.path == "price").unwrap();
+    assert!(matches!(price.ty, Type::Decimal(Some((_, 2)))), "{price:?}");
+}
+
+#[test]
 fn parquet_that_is_cut_short_is_refused() {
     check(&sales(&[]), &ORDERS[..ORDERS.len() - 9], &["error: the Parquet file cannot be read*"]);
 }
