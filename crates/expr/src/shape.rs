@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use epzilla_model::{Micros, Type, Value};
+use epzilla_model::{Interval, Micros, Type, Value};
 
 use crate::function::Kind;
 use crate::function::rewrite::Rewrite;
@@ -133,6 +133,10 @@ impl Expr {
         own + self.children().iter().map(Self::size).sum::<usize>()
     }
 
+    pub fn depth(&self) -> usize {
+        1 + self.children().iter().map(Self::depth).max().unwrap_or(0)
+    }
+
     /// Whether some row could make this fail, short of building a text or an array beyond its limit.
     pub fn can_fail(&self) -> bool {
         !matches!(self, Self::Possible(_)) && (self.fails_itself() || self.children().iter().any(Self::can_fail))
@@ -148,6 +152,32 @@ impl Expr {
         let Self::Call(function, arguments) = self else { return None };
         let [later, earlier] = &arguments[..] else { return None };
         function.is("-", &[Type::Timestamp, Type::Timestamp]).then_some((later, earlier))
+    }
+
+    /// The `a`, `b` and unit of `timestampdiff(unit, b, a)` or `date_diff(unit, b, a)`.
+    pub fn as_units_between(&self) -> Option<(&Self, &Self, Interval)> {
+        let Self::Call(function, arguments) = self else { return None };
+        let (Kind::Elapsed(unit) | Kind::Boundaries(unit), [earlier, later]) = (&*function.0, &arguments[..]) else {
+            return None;
+        };
+        Some((later, earlier, unit.length()))
+    }
+
+    /// The time and the constant of `time + length`, where that has months.
+    pub fn as_calendar_shift(&self) -> Option<(&Self, Interval)> {
+        let Self::Call(function, arguments) = self else { return None };
+        let [time, length] = &arguments[..] else { return None };
+        let &Value::Interval(Interval { months, micros }) = length.as_literal()? else { return None };
+        let is = |symbol| function.is(symbol, &[Type::Timestamp, Type::Interval]);
+        let sign = if is("+") { 1 } else { is("-").then_some(-1)? };
+        Some((time, Interval { months: months.checked_mul(sign)?, micros: micros.checked_mul(sign.into())? }))
+    }
+
+    /// From one start to the next, of the fixed windows in UTC whose start or end this is.
+    pub fn as_window_step(&self) -> Option<Interval> {
+        let Self::Call(function, _) = self else { return None };
+        let Kind::WindowEdge { size, zone: None, grid, .. } = *function.0 else { return None };
+        Some(grid.filter(|it| it.months > 0).map_or(Interval::of(size), |it| Interval { months: it.months, micros: 0 }))
     }
 
     /// The length of the fixed window whose start or end this is.

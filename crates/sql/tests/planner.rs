@@ -160,6 +160,14 @@ fn groups_must_end() {
             SESSION must be alone in FROM
         SELECT count(*) FROM SESSION(s, ts, 1m) GROUP BY §k
             GROUP BY must keep sessions apart
+        SELECT count(*) FROM §SESSION(s, ts, 1m) GROUP BY window_start, TUMBLE(ts, 1m)
+            SESSION does not go with another window in GROUP BY
+        SELECT TUMBLE_END(§x, 1m) FROM s GROUP BY TUMBLE(ts, 1m)
+            there is no column `x`
+        SELECT count(*) FROM s GROUP BY ts::date, date_trunc('hour', ts) FILL FOR §1m
+            FILL cannot carry a key that is computed from the time
+        SELECT count(*) FROM s GROUP BY §date_bin(INTERVAL '9223372036854775807' MICROSECOND, ts, '2000-01-01')
+            a window's size is more than zero and at most 10,000 years, in months or in less
         SELECT max(window_end) FROM §SESSION(s, ts, 1m) GROUP BY window_start, window_end
             a session's window_start and window_end are not known while its rows are aggregated",
     );
@@ -202,6 +210,10 @@ fn windows_and_orders_must_end() {
             a window in descending order starts at rows that have not come yet
         SELECT sum(n) OVER (ORDER BY §n) FROM s
             the first key of a window's ORDER BY must be a time column, unless PARTITION BY has one
+        SELECT sum(n) OVER (ORDER BY §ts::date RANGE INTERVAL '1' MONTH PRECEDING) FROM s
+            this frame's length is no fixed number of the periods that order it
+        SELECT sum(n) OVER (ORDER BY §date_trunc('day', ts AT TIME ZONE 'CET') RANGE INTERVAL '1' DAY PRECEDING) FROM s
+            this frame's length is no fixed number of the periods that order it
         SELECT sum(n) OVER §w FROM s
             there is no window `w`
         SELECT sum(n) OVER (§w ORDER BY ts) FROM s WINDOW w AS (ORDER BY ts)
@@ -225,6 +237,8 @@ fn warnings_do_not_stop_a_program() {
         &program(&keyed).warnings,
         &["this remembers every key, so its state grows with each new one"],
     );
+    let once = "SELECT row_number() OVER (PARTITION BY window_end, k ORDER BY ts) FROM TUMBLE(s, ts, 1m)";
+    assert_eq!(program(&trigger(once)).warnings, []);
     assert_eq!(program(&keyed.replace("t AS", "t WITH (state_ttl = '1 day') AS")).warnings, []);
     let never = trigger("SELECT n FROM s §JOIN r ON r.k = s.k AND r.ts BETWEEN s.ts + 1m AND s.ts");
     assert_shown(
@@ -331,6 +345,16 @@ fn limits_are_errors() {
     }
     assert_eq!(errors(&views(5000, single)), ["a row would pass more than 500 steps on its way here"]);
     assert_eq!(errors(&views(20, double)), ["one event could become more than 1000000 rows here"]);
+    let grown = ["this grows too large or too deep once its aliases and functions are written out"];
+    let calls = |body: &str, times, width| {
+        let call = format!("{}n{}", "f(".repeat(times), ")".repeat(times));
+        format!(
+            "CREATE FUNCTION f(x) AS {body}; {}",
+            trigger(&format!("SELECT ARRAY[{}] AS a FROM s", vec![call; width].join(", ")))
+        )
+    };
+    assert_eq!(errors(&calls(&format!("x{}", " + 1".repeat(150)), 20, 1)), grown);
+    assert_eq!(errors(&calls("x + x", 15, 80)), grown);
     assert_eq!(errors(&ctes(49, single)), ["queries may nest at most 50 deep"]);
     assert_eq!(errors(&ctes(40, double)), ["a definition may read at most 10000 inputs"]);
     assert_eq!(errors(&joins(101)), ["a definition may have at most 100 joins, subqueries and windows"]);

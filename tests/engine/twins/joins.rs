@@ -6,8 +6,19 @@ use fastrand::Rng;
 use super::windows::end_of;
 use super::{Draw, Event, Rows, Twin, number, parted, seconds, sum, twin, whole};
 
-pub const ALL: &[Draw] =
-    &[full, counting, own_deadline, until_column, unbounded, among_rows, unnest, by_range, from_table];
+pub const ALL: &[Draw] = &[
+    full,
+    previous_period,
+    whole_units,
+    counting,
+    own_deadline,
+    until_column,
+    unbounded,
+    among_rows,
+    unnest,
+    by_range,
+    from_table,
+];
 
 fn full(rng: &mut Rng) -> Twin {
     let ((behind, before), (ahead, after)) = (seconds(rng, 0, 3), seconds(rng, 0, 3));
@@ -29,6 +40,29 @@ fn full(rng: &mut Rng) -> Twin {
                 .map(|b| (b.ts.plus(behind), vec![Value::Null, b.v.clone()])),
         );
         rows
+    })
+}
+
+fn previous_period(rng: &mut Rng) -> Twin {
+    let (size, length) = seconds(rng, 2, 5);
+    let sql = format!(
+        "AS SELECT a.v, b.v AS w FROM s0 a JOIN s1 b ON a.k = b.k AND b.ts < date_bin({length}, a.ts, '1970-01-01')
+         AND b.ts >= date_bin({length}, a.ts, '1970-01-01') - {length}"
+    );
+    twin(sql, move |left, right| {
+        pairs(left, right, |a, b| a.has_key_of(b) && b.ts.0.div_euclid(size) + 1 == a.ts.0.div_euclid(size))
+    })
+}
+
+fn whole_units(rng: &mut Rng) -> Twin {
+    let (behind, ahead) = (rng.i64(-3..=1), rng.i64(1..=3));
+    let sql = format!(
+        "AS SELECT a.v, b.v AS w FROM s0 a JOIN s1 b ON a.k = b.k AND timestampdiff(SECOND, a.ts, b.ts) BETWEEN {behind} AND {ahead}"
+    );
+    twin(sql, move |left, right| {
+        pairs(left, right, |a, b| {
+            a.has_key_of(b) && (behind..=ahead).contains(&((b.ts.0 - a.ts.0) / epzilla_model::SECOND))
+        })
     })
 }
 

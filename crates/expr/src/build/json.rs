@@ -10,6 +10,8 @@ use super::{Built, TypeError, Typed};
 use crate::function::Kind;
 use crate::function::json::{self, Extract};
 
+const MAX_STEPS: usize = 32;
+
 /// With a path such as `'$.a[0]'`.
 pub(super) fn extract(extract: Extract, whole: Typed, path: Typed) -> Built {
     let help = "write one such as '$.user.name', '$.items[0]' or '$.items[*].price'";
@@ -44,11 +46,17 @@ pub(super) fn arrow(symbol: &str, whole: Typed, key: Typed) -> Built {
 /// `#>` or `#>>`, whose path is an array such as `'{a,0}'`.
 pub(super) fn by_array(extract: Extract, whole: Typed, path: Typed) -> Built {
     let path = cast(path, Type::Varchar.array(), false)?;
-    let step = |part: &Value| part.as_str().map(|key| key.parse().map_or_else(|_| Step::Key(key.into()), Step::Index));
-    let steps = path.expr.as_literal().and_then(Value::as_array).and_then(|parts| parts.iter().map(step).collect());
-    let steps =
-        steps.ok_or_else(|| TypeError::new("a path must be a constant").help("write one such as '{user,name}'"))?;
-    along(extract, whole, steps, path)
+    let keys = path.expr.as_literal().and_then(Value::as_array).filter(|keys| keys.len() <= MAX_STEPS);
+    let keys: Option<Vec<_>> = keys.and_then(|keys| keys.iter().map(Value::as_str).collect());
+    let message = format!("a path must be a constant of at most {MAX_STEPS} steps");
+    let keys = keys.ok_or_else(|| TypeError::new(message).help("write one such as '{user,name}'"))?;
+    // A number is a key or a position, by what it meets.
+    let (open, plain) =
+        keys.split_at(keys.iter().rposition(|key| key.parse::<i64>().is_ok()).map_or(0, |last| last + 1));
+    let step = |whole, key: &&str| resolve("json_step", vec![whole, Typed::literal(Value::text(key))]);
+    let (whole, steps) =
+        (open.iter().try_fold(text(whole, "JSON")?, step)?, plain.iter().map(|key| Step::Key((*key).into())));
+    along(extract, whole, steps.collect(), path)
 }
 
 /// A JSON array as an SQL array of texts.

@@ -14,11 +14,15 @@ use crate::function::grid::Grid;
 use crate::function::layout::Layout;
 use crate::function::zone::Zone;
 
+const LONGEST_WINDOW: Micros = 3_660_000 * DAY;
+
 /// The start or the end of the window `[start, end)` that holds a time. Windows are aligned to the epoch, or to the
 /// wall clock of a zone, and start `offset` after that.
 pub fn window_edge(time: Typed, size: Interval, offset: Micros, zone: Option<&str>, end: bool) -> Built {
     let (size, grid) = match size {
-        Interval { months: 0, micros: size @ 1.. } => (size, Grid { months: 0, offset: offset.rem_euclid(size) }),
+        Interval { months: 0, micros: size @ 1..=LONGEST_WINDOW } => {
+            (size, Grid { months: 0, offset: offset.rem_euclid(size) })
+        }
         Interval { months: months @ 1..=120_000, micros: 0 } if offset.unsigned_abs() < 28 * DAY as u64 => {
             let grid = Grid { months, offset };
             (grid.longest(), grid)
@@ -28,7 +32,10 @@ pub fn window_edge(time: Typed, size: Interval, offset: Micros, zone: Option<&st
         }
         _ => {
             let help = "write one such as INTERVAL '5' MINUTE or INTERVAL '1' MONTH";
-            return Err(TypeError::new("a window's size is more than zero, in months or in less").help(help));
+            return Err(TypeError::new(
+                "a window's size is more than zero and at most 10,000 years, in months or in less",
+            )
+            .help(help));
         }
     };
     let grid = Some(grid).filter(|grid| *grid != Grid::default());

@@ -16,6 +16,7 @@ table! {
     "->"(array: &str, index: i64) -> Option<Text> = element(array, index).map(Text::new);
     "->>"(object: &str, key: &str) -> Option<Text> = member(object, key).and_then(json::text).map(Text::from);
     "->>"(array: &str, index: i64) -> Option<Text> = element(array, index).and_then(json::text).map(Text::from);
+    "json_step"(whole: &str, step: &str) -> Option<Text> = member(whole, step).or_else(|| element(whole, step.parse().ok()?)).map(Text::new);
     "?"(whole: &str, key: &str) -> Option<bool> = json::whole(read(whole)).map(|whole| has_key(whole, key));
     "@>"(whole: &str, part: &str) -> Option<bool> = contains(whole, part);
     "<@"(part: &str, whole: &str) -> Option<bool> = contains(whole, part);

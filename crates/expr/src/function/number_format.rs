@@ -8,12 +8,17 @@ use super::cast::to_decimal;
 use crate::Fault;
 use crate::fault::Try;
 
+const MAX_TEMPLATE_BYTES: usize = 100;
+
 table! {
     "to_char"(number: Decimal, template: &str) -> Try<Text> = write(number, template);
     "to_char"(number: f64, template: &str) -> Try<Text> = write(decimal(to_decimal(&Value::Double(number)))?, template);
 }
 
 fn write(number: Decimal, template: &str) -> Try<Text> {
+    if template.len() > MAX_TEMPLATE_BYTES {
+        return Err(Fault::new(format!("a template for a number may have {MAX_TEMPLATE_BYTES} characters")));
+    }
     let upper = template.to_ascii_uppercase().replace('G', ",").replace('D', ".");
     let (places, is_padded) = upper.strip_prefix("FM").map_or((&*upper, true), |rest| (rest, false));
     let (whole_places, fraction_places) = places.split_once('.').unwrap_or((places, ""));

@@ -174,3 +174,10 @@ fn a_failed_extraction_is_not_null() {
     check_query("SELECT k FROM s WHERE §regexp_extract(k, 'a+') IS NULL", "nothing matches");
     check_query("SELECT k FROM s WHERE nullif(regexp_extract(k, 'a+'), '') IS NULL", "");
 }
+
+#[test]
+fn json_is_not_compared_as_a_value() {
+    check_query("SELECT k FROM s WHERE §k -> 'c' = 'NL'", "text of JSON");
+    check_query("SELECT k FROM s WHERE §k -> 'n' > '10'", "text of JSON");
+    check_query("SELECT k FROM s WHERE k -> 'c' = '\"NL\"' OR k -> 'c' = 'true' OR k ->> 'c' = 'NL'", "");
+}

@@ -108,9 +108,11 @@ impl Binder<'_, '_> {
         let mut arguments = arguments.into_iter();
         let (first, second) = (arguments.next()?, arguments.next());
         let separator = second.clone().filter(|_| matches!(name, "string_agg" | "listagg"));
+        // Without OVER these are Flink's.
+        let skips_nulls = matches!(name, "first_value" | "last_value") && call.over.is_none() && !call.is_v1;
         let (function, arguments, ty) = match second {
             None => self
-                .of_one(name, first, call.ignore_nulls, span)
+                .of_one(name, first, call.ignore_nulls || skips_nulls && self.navigation.is_none(), span)
                 .map(|(function, one, ty)| (function, vec![one], ty))?,
             Some(second) => self.of_two(name, [first, second], is_descending, span)?,
         };
@@ -118,7 +120,7 @@ impl Binder<'_, '_> {
         if distinct && (arguments.len() > 1 || matches!(function, AggregateFunction::Ewma(_))) {
             return self.planner.refuse(span, format!("`{name}` takes no DISTINCT"), "remove it");
         }
-        let keys = keys.into_iter().zip(&call.order_by).filter(|_| function.heeds_order());
+        let keys = keys.into_iter().zip(&call.order_by).filter(|_| function.heeds_order() && !call.is_v1);
         let order = keys.map(|(key, written)| Order::new(key.expr, written)).collect();
         Some(Chosen { call: AggregateCall { function, arguments, filter: filter?, distinct, order }, ty, separator })
     }

@@ -173,7 +173,7 @@ impl<'a, 'p> Binder<'a, 'p> {
 
 impl scalar::Context for Binder<'_, '_> {
     fn special(&mut self, expr: &ast::Expr) -> Option<Option<Typed>> {
-        self.planner.diagnostics.extend(crate::lint::check_divisor(expr).or_else(|| crate::lint::check_year(expr)));
+        self.planner.diagnostics.extend(crate::lint::check_node(expr));
         if let ExprKind::Call(call) = &expr.kind
             && !calls::is_summary(call)
             && self.planner.is_own_function(call)

@@ -1,7 +1,7 @@
 //! Recognises the conditions that bound one time column by another.
 
 use epzilla_expr::{Comparison, Expr};
-use epzilla_model::{Micros, SECOND, Value};
+use epzilla_model::{DAY, Interval, Micros, SECOND, Value};
 use rust_decimal::prelude::ToPrimitive;
 
 use super::{ColumnId, timing};
@@ -28,6 +28,54 @@ pub fn implied_by(condition: &Expr) -> Vec<Bound> {
     let found =
         |comparison, left, right| of_times(comparison, left, right).or_else(|| of_distance(comparison, left, right));
     found(*comparison, left, right).or_else(|| found(comparison.flipped(), right, left)).unwrap_or_default()
+}
+
+/// Bounds that are wider than the condition, for one that has months, periods or whole units. It is still tested itself.
+pub fn loosely_implied_by(condition: &Expr) -> Vec<Bound> {
+    let condition = if let Expr::Possible(inner) = condition { &**inner } else { condition };
+    let Expr::Compare(comparison, sides) = condition else { return Vec::new() };
+    let [a, b] = &**sides;
+    let pairs = match comparison {
+        Comparison::Less | Comparison::LessOrEqual => &[(a, b)][..],
+        Comparison::Greater | Comparison::GreaterOrEqual => &[(b, a)],
+        Comparison::Equal => &[(a, b), (b, a)],
+        Comparison::NotEqual => &[],
+    };
+    let is_strict = matches!(comparison, Comparison::Less | Comparison::Greater);
+    pairs.iter().filter_map(|(lesser, greater)| loose_bound(lesser, greater, is_strict)).collect()
+}
+
+fn loose_bound(lesser: &Expr, greater: &Expr, is_strict: bool) -> Option<Bound> {
+    let count = |expr: &Expr| if let Value::BigInt(count) = expr.as_literal()? { Some(*count) } else { None };
+    let units = |count: i64, unit| {
+        timing::clamp(count.saturating_add((!is_strict).into()).max(1).saturating_mul(lengths(unit)[1]))
+    };
+    let (lesser, greater, more, is_strict) = match (lesser.as_units_between(), greater.as_units_between()) {
+        (Some((later, earlier, unit)), None) => (later, earlier, units(count(greater)?, unit), true),
+        (None, Some((later, earlier, unit))) => (earlier, later, units(count(lesser)?.saturating_neg(), unit), true),
+        _ => (lesser, greater, 0, is_strict),
+    };
+    let ((column, [least, _]), (base, [_, most])) = (near_column(lesser)?, near_column(greater)?);
+    Some(Bound { column, base, offset: timing::clamp(most + more - least), is_strict })
+}
+
+/// A column, with the least and the most by which the expression is after it.
+fn near_column(expr: &Expr) -> Option<(ColumnId, [Micros; 2])> {
+    let (inner, [least, most]) = match expr {
+        Expr::Column(column) => return Some((*column, [0; 2])),
+        Expr::Shift(inner, offset) => (&**inner, [timing::clamp(*offset); 2]),
+        _ => match expr.as_calendar_shift() {
+            Some((time, length)) => (time, lengths(length)),
+            None => expr.as_period().filter(|it| it.shortest.is_some()).map(|it| (it.time, [1 - it.longest, 0]))?,
+        },
+    };
+    near_column(inner).map(|(column, [a, b])| (column, [timing::clamp(a + least), timing::clamp(b + most)]))
+}
+
+/// The least and the most that it moves a time.
+fn lengths(Interval { months, micros }: Interval) -> [Micros; 2] {
+    let of = |days| timing::clamp(Micros::from(months).saturating_mul(days * DAY).saturating_add(micros));
+    [of(28).min(of(31)), of(28).max(of(31))]
 }
 
 /// A column, perhaps plus a constant.
@@ -60,7 +108,9 @@ fn of_distance(comparison: Comparison, distance: &Expr, limit: &Expr) -> Option<
     }
     let (later, earlier) = distance.as_epoch_of().unwrap_or(distance).as_time_difference()?;
     let seconds = match limit.as_literal()? {
-        Value::Interval(interval) => return of_difference(comparison, later, earlier, interval.fixed()?),
+        Value::Interval(interval) => {
+            return of_difference(comparison, later, earlier, interval.nominal().try_into().ok()?);
+        }
         Value::BigInt(seconds) => *seconds as f64,
         Value::Double(seconds) => *seconds,
         Value::Decimal(seconds) => seconds.to_f64()?,

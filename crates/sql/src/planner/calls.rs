@@ -170,6 +170,7 @@ impl Binder<'_, '_> {
     pub(super) fn summary(&mut self, call: &Call, span: Span) -> Option<Typed> {
         let name = call.name.name.folded();
         let name = name.as_str();
+        self.planner.is_v1 |= call.is_v1;
         if !is_known(name) {
             let (kind, known) = match call.over {
                 Some(_) => ("window function", [WINDOW_FUNCTIONS, OF_ONE, OF_TWO].concat()),

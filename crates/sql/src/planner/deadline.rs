@@ -33,9 +33,11 @@ fn as_deadline(condition: &Expr) -> Option<(&Expr, Expr)> {
         return Some((lesser, greater.clone()));
     };
     let second = Typed::literal(Value::Interval(Interval::of(SECOND)));
-    let length = match lesser.as_epoch_of() {
-        Some(_) => build::binary(BinaryOp::Multiply, typed(greater, Type::Double), second).ok()?,
-        None => typed(greater, Type::Interval),
+    // A month that is compared counts as 30 days, wherever it lies.
+    let seconds = match lesser.as_epoch_of() {
+        Some(_) => typed(greater, Type::Double),
+        None => build::call("epoch", vec![typed(greater, Type::Interval)]).ok()?,
     };
+    let length = build::binary(BinaryOp::Multiply, seconds, second).ok()?;
     Some((later, build::binary(BinaryOp::Add, typed(earlier, Type::Timestamp), length).ok()?.expr))
 }

@@ -26,7 +26,10 @@ impl Planner<'_> {
                 help,
             );
         };
-        if length / step > MAX_EMPTY_WINDOWS {
+        if grouped.is_key_timed {
+            let help = "take it out of GROUP BY, and compute it in the select list from the window's start";
+            return self.refuse(span, "FILL cannot carry a key that is computed from the time", help);
+        } else if length / step > MAX_EMPTY_WINDOWS {
             let message =
                 format!("a key would get {} empty windows, and the limit is {MAX_EMPTY_WINDOWS}", length / step);
             return self.refuse(span, message, "fill for a shorter time, or use longer windows");
@@ -42,7 +45,6 @@ impl Planner<'_> {
             logic: Logic::Fill(Fill { changes, end: edges[1], length }),
             ttl: None,
         };
-        // A period among the other keys would not move on with the windows.
         let timing = timing.project(Point::RowTime, edges.map(|edge| (edge, edge)));
         self.appending(relation, operator, Vec::new(), timing, span)
     }

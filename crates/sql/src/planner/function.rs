@@ -132,11 +132,16 @@ impl Context for Body<'_, '_> {
         Some(match &expr.kind {
             ExprKind::Column { table, name } => {
                 let found = self.arguments.iter().find(|(parameter, _)| table.is_none() && **parameter == name.name);
-                found.map(|(_, argument)| argument.clone()).or_else(|| {
+                let Some((_, argument)) = found else {
                     let names = Vec::from_iter(self.arguments.iter().map(|(name, _)| name.as_str()));
                     let help = choices(name.name.as_str(), &names, "parameters");
-                    self.planner.refuse(expr.span, format!("the function has no parameter `{name}`"), help)
-                })
+                    return Some(self.planner.refuse(
+                        expr.span,
+                        format!("the function has no parameter `{name}`"),
+                        help,
+                    ));
+                };
+                self.planner.count_expanded(argument.expr.size(), expr.span).map(|()| argument.clone())
             }
             ExprKind::Call(call) if calls::is_summary(call) => {
                 let help = "pass the aggregate's result as an argument";

@@ -26,6 +26,8 @@ pub struct Grouped {
     /// What `FILL` needs to know: the port's key, the other keys, and the aggregates with their columns.
     pub key: Vec<ColumnId>,
     pub groups: Vec<ColumnId>,
+    /// Whether a part of the port's key is computed from a time.
+    pub is_key_timed: bool,
     pub results: Vec<(ColumnId, AggregateFunction)>,
 }
 
@@ -101,6 +103,11 @@ impl Planner<'_> {
         let Some(&first) = groups.first() else {
             let help = match timing.frontier.is_unbounded() {
                 true => super::PATTERN_TIMES,
+                false if prepared.keys.iter().any(|(key, _)| key.as_period().is_some()) => {
+                    "that period is not of a time column. Use the stream's own time, and `date_trunc('day', ts)` rather \
+                    than a DATE to group twice. After a deadline from a column, add a constant bound beside it. For a \
+                    FULL JOIN, write UNION ALL of a LEFT JOIN and a NOT EXISTS, each with its own time"
+                }
                 false => {
                     "for a result each hour, add `date_trunc('hour', ts)` to GROUP BY, or read `FROM TUMBLE(...)`; \
                     for the result so far at each event, write `sum(x) OVER (PARTITION BY k ORDER BY ts)`"
@@ -191,7 +198,9 @@ impl Planner<'_> {
         let before = relation.timing?;
         let frontier = port.order.map_or_else(|| before.frontier.clone(), |time| before.frontier_of(time));
         let columns: Columns = port.key.iter().chain(&groups).chain(&results).copied().collect();
+        let is_timed = |expr| !reads_only(expr, |id| before.known().all(|time| time != id));
         let grouped = Grouped {
+            is_key_timed: keys.iter().any(|(expr, id)| port.key.contains(id) && is_timed(expr)),
             keys,
             gone: relation.columns.iter().filter(|id| !columns.contains(id)).collect(),
             key: port.key.clone(),

@@ -100,6 +100,9 @@ impl Binder<'_, '_> {
             );
             return self.planner.refuse(span, format!("`{}` does not go with this query's GROUP BY", call.name), help);
         };
+        if let Some(time) = call.args.first() {
+            self.value(time, Clause::Where)?;
+        }
         let expr = match edge {
             "end" => Expr::Column(end),
             "rowtime" => Expr::Column(end).shifted(-1000),

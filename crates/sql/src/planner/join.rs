@@ -3,6 +3,7 @@
 use epzilla_expr::{Comparison, Expr};
 
 use super::bounds::{self, Bound};
+use super::calls::guarded;
 use super::deadline::own_deadline;
 use super::relation::{Answer, Input, Relation, is_constant, possible, reads_only};
 use super::timing::{self, Point, Timing};
@@ -12,10 +13,14 @@ use crate::plan::{AggregateFunction, Deadline, Join, JoinKind, Logic, Loose, Ope
 
 /// The bounds on the right row's time columns by the left row's: from above, and from below.
 pub fn bounds_between(left: &Timing, right: &Timing, conditions: &[Expr]) -> (Vec<Bound>, Vec<Bound>) {
+    crossing(left, right, conditions.iter().flat_map(bounds::implied_by))
+}
+
+fn crossing(left: &Timing, right: &Timing, bounds: impl Iterator<Item = Bound>) -> (Vec<Bound>, Vec<Bound>) {
     let crosses = |bound: &Bound| {
         right.has(bound.column) && left.has(bound.base) || left.has(bound.column) && right.has(bound.base)
     };
-    conditions.iter().flat_map(bounds::implied_by).filter(crosses).partition(|bound| right.has(bound.column))
+    bounds.filter(crosses).partition(|bound| right.has(bound.column))
 }
 
 pub fn is_bounded(left: &Relation, right: &Relation, conditions: &[Expr]) -> bool {
@@ -69,7 +74,7 @@ fn keyless_warning(left: &Relation, right: &Input, conditions: &[Expr], span: Sp
         ),
         Input::Rows(_) => (
             "this join has no key, so every pair of rows within the time bounds is tried",
-            "add an equality between the two sides, such as `a.card = b.card`; or keep the time bounds narrow",
+            "add an equality between the two sides, such as `a.card = b.card`; or keep the time bounds narrow, or aggregate with OVER",
         ),
     };
     move || Diagnostic::warning(span, message).help(help)
@@ -106,10 +111,12 @@ impl Planner<'_> {
                 }
                 let mut own_bound = None;
                 if let Some((bound, formula)) = deadline {
-                    let base = self.new_column();
+                    let is_guard = |it: &&Expr| !it.can_fail() && reads_only(it, |id| left.columns.contains(&id));
+                    let guard = Expr::and(conditions.iter().filter(is_guard).cloned().collect());
+                    let (base, formula) = (self.new_column(), guarded(formula, Some(&guard)));
                     (left, own_bound) = (left.extend(vec![(base, formula)]), Some(Bound { base, ..bound }));
                 }
-                let mut own = Vec::new();
+                let (mut own, loose) = (Vec::new(), conditions.iter().flat_map(bounds::loosely_implied_by).collect());
                 conditions.retain(|condition| {
                     let is_own = reads_only(condition, |id| right.columns.contains(&id));
                     own.extend(
@@ -118,7 +125,7 @@ impl Planner<'_> {
                     !matches!(condition, Expr::Possible(_)) && (!is_own || condition.can_fail())
                 });
                 right = right.filter(Expr::and(own));
-                self.correlate([left, right], kind, conditions, own_bound, answer, span)?
+                self.correlate([left, right], kind, conditions, (own_bound, loose), answer, span)?
             }
         };
         self.diagnostics.extend(scans.then(warning));
@@ -126,20 +133,27 @@ impl Planner<'_> {
         Some(joined)
     }
 
-    /// `own_bound` is by a column of the left row that is no time column.
+    /// `own_bound` is by a column of the left row that is no time column. The `loose` ones serve where there is no other.
     fn correlate(
         &mut self,
         [left, right]: [Relation; 2],
         kind: JoinKind,
         mut conditions: Vec<Expr>,
-        own_bound: Option<Bound>,
+        (own_bound, loose): (Option<Bound>, Vec<Bound>),
         answer: Answer,
         span: Span,
     ) -> Option<Joined> {
         let what = if kind == JoinKind::Exists { "a subquery on a stream" } else { "a join of streams" };
         let (left_timing, right_timing) =
             (self.timing(&left, span, what)?.clone(), self.timing(&right, span, what)?.clone());
-        let (above, below) = bounds_between(&left_timing, &right_timing, &conditions);
+        let (mut above, mut below) = bounds_between(&left_timing, &right_timing, &conditions);
+        let loose = crossing(&left_timing, &right_timing, loose.into_iter());
+        if above.is_empty() && own_bound.is_none() {
+            above = loose.0;
+        }
+        if below.is_empty() {
+            below = loose.1;
+        }
         let (has_above, has_below) = (!above.is_empty() || own_bound.is_some(), !below.is_empty());
         let mut pair = left_timing.beside(&right_timing);
         // Only an inner join is right whenever it stops to wait.
@@ -181,9 +195,7 @@ impl Planner<'_> {
         let (left, right) = (left_keys.add_to(self, left)?, right_keys.add_to(self, right)?);
 
         let tests = conditions.iter().filter(|condition| bounds::implied_by(condition).into_iter().next().is_none());
-        let scans = ports[0].key.is_empty()
-            && answer.summary.is_none()
-            && !ends_at_first_row(kind, &answer, &Vec::from_iter(tests));
+        let scans = ports[0].key.is_empty() && !ends_at_first_row(kind, &answer, &Vec::from_iter(tests));
 
         let (frontier, earliest) = (pair.frontier.clone(), -pair.most(Point::RowTime, Point::RightTime));
         let timing = Some(timing_after(pair, left_timing, &deadlines, kind, answer.summary.is_some()));
@@ -232,7 +244,7 @@ impl Planner<'_> {
             let help = if left.frontier.is_unbounded() || right.frontier.is_unbounded() {
                 super::PATTERN_TIMES
             } else {
-                "select the time column in the view or subquery, and bound it here"
+                "select the time column in the view or subquery, and bound it here; for a day, that is `date_trunc('day', ts)` and no DATE"
             };
             return error.label("one side has no time column").help(help);
         };

@@ -62,7 +62,9 @@ pub const MAX_OPERATORS: usize = crate::syntax::MAX_JOINS;
 /// The most inputs in one definition, counting those of a `WITH` query each time that it is used.
 pub const MAX_INPUTS: usize = 10_000;
 
-const MAX_EXPANSIONS: usize = 10_000;
+/// What aliases and functions may grow to in one definition, and what each use counts besides.
+const MAX_EXPANDED_NODES: usize = 500_000;
+const NODES_OF_A_USE: usize = 40;
 const MAX_EXPANDING: usize = 10;
 
 /// The names that a definition can read.
@@ -115,10 +117,12 @@ struct Planner<'a> {
     operators: usize,
     inputs: usize,
     depth: usize,
-    /// How many aliases and functions have been replaced by their expressions, and how many are being so.
-    expansions: usize,
+    /// The size of the expressions that have replaced aliases and functions, and how many are being replaced.
+    expanded: usize,
     expanding: usize,
     calls_functions: bool,
+    /// Whether release 0.1.0 has stored its text, and so the state of its operators as they were planned then.
+    is_v1: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -136,9 +140,10 @@ impl<'a> Planner<'a> {
             operators: 0,
             inputs: 0,
             depth: 0,
-            expansions: 0,
+            expanded: 0,
             expanding: 0,
             calls_functions: false,
+            is_v1: false,
         }
     }
 
@@ -200,28 +205,29 @@ impl<'a> Planner<'a> {
 
     /// Binds the expression of an alias or a function where it is used. Those can use others, and so could multiply.
     fn begin_expansion(&mut self, span: Span) -> Option<()> {
-        (self.expansions, self.expanding) = (self.expansions + 1, self.expanding + 1);
-        if self.expansions <= MAX_EXPANSIONS && self.expanding <= MAX_EXPANDING {
-            return Some(());
-        }
-        self.expanding -= 1;
-        let message = format!("aliases and functions may be used {MAX_EXPANSIONS} times, and {MAX_EXPANDING} deep");
-        if self.diagnostics.last().is_some_and(|last| last.message == message) {
-            return None;
-        }
-        self.refuse(span, message, "compute a part in a subquery or view")
+        self.count_expanded(if self.expanding < MAX_EXPANDING { NODES_OF_A_USE } else { MAX_EXPANDED_NODES }, span)?;
+        self.expanding += 1;
+        Some(())
     }
 
     fn end_expansion(&mut self, value: Option<Typed>, span: Span) -> Option<Typed> {
         self.expanding -= 1;
-        if value.as_ref()?.expr.size() > epzilla_expr::MAX_NODES {
-            return self.refuse(
-                span,
-                "this grows too large once it is written out",
-                "compute a part in a subquery or view",
-            );
+        let expr = &value.as_ref()?.expr;
+        let fits = expr.size() <= epzilla_expr::MAX_NODES && expr.depth() <= crate::syntax::MAX_DEPTH;
+        self.count_expanded(if fits { expr.size() } else { MAX_EXPANDED_NODES }, span).and(value)
+    }
+
+    /// Only the first excess is reported.
+    fn count_expanded(&mut self, nodes: usize, span: Span) -> Option<()> {
+        if self.expanded >= MAX_EXPANDED_NODES {
+            return None;
         }
-        value
+        self.expanded += nodes;
+        if self.expanded < MAX_EXPANDED_NODES {
+            return Some(());
+        }
+        let message = "this grows too large or too deep once its aliases and functions are written out";
+        self.refuse(span, message, "compute a part in a subquery or view")
     }
 
     fn count_operator(&mut self, span: Span) -> Option<()> {
@@ -246,7 +252,7 @@ impl<'a> Planner<'a> {
     ) -> Option<Node> {
         self.count_operator(span)?;
         if operator.remembers_keys() {
-            operator.ttl = self.state_ttl;
+            operator.ttl = operator.ttl.or(self.state_ttl);
             if operator.ttl.is_none() && !operator.ports[0].key.is_empty() {
                 let help = "if keys come and go, forget the quiet ones: `CREATE TRIGGER name WITH (state_ttl = '30 days') AS ...`";
                 self.diagnostics.push(

@@ -8,6 +8,7 @@ use super::calls::{AggregateCall, Order};
 use super::group::GroupBy;
 use super::relation::{Relation, reads_only};
 use super::scope::Field;
+use super::timing::Point;
 use super::{Computed, Planner, all};
 use crate::diagnostic::Span;
 use crate::plan::{Frame, Framed, Logic, Operator, Partitions, Port, Sliding, WindowFunction};
@@ -55,7 +56,13 @@ impl Planner<'_> {
         let mut computed = Computed::default();
         let order = rest.iter().map(|key| key.clone().over(|expr| computed.column(self, expr))).collect();
         let relation = computed.add_to(self, relation)?;
-        let (relation, time) = self.order_column(relation, &first.expr, span)?;
+        let (mut relation, mut time) = self.order_column(relation, &first.expr, span)?;
+        // Alerts are given in the order of their own times, so rows that may have waited all wait as long.
+        if let wait @ 1.. = relation.timing.as_ref()?.most(Point::RowTime, Point::Column(time)) {
+            let later = Expr::Column(time).shifted(wait);
+            time = self.new_column();
+            relation = relation.extend(vec![(time, later)]);
+        }
         let framed = Framed { order, functions: Vec::new(), partitions: Partitions::Sorted };
         self.frame_rows(relation, framed, Port { order: Some(time), key: Vec::new() }, Vec::new(), span)
     }

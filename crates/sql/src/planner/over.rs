@@ -60,6 +60,17 @@ impl Planner<'_> {
             WindowCall::DenseRank => (false, Some(Extent::Groups([None, Some(0)]))),
         };
         let (message, help) = match extent {
+            Some(Extent::Time(ends)) if follows_time && !timing.measures(&window.order[0].expr, ends) => {
+                match is_closed {
+                    true => return Some(Way::Closed),
+                    false => (
+                        "this frame's length is no fixed number of the periods that order it",
+                        "count periods with `GROUPS 6 PRECEDING`, after `GROUP BY ... FILL FOR` if some can be empty; \
+                     or order by the time itself"
+                            .into(),
+                    ),
+                }
+            }
             _ if follows_time && is_plain => return Some(Way::Sliding),
             Some(Extent::Time(_)) | None if is_closed && !follows_time => {
                 ("this frame needs ORDER BY to start with a time column", "order by time, or count in ROWS".into())
@@ -89,7 +100,9 @@ impl Planner<'_> {
             _ => (
                 "the first key of a window's ORDER BY must be a time column, unless PARTITION BY has one",
                 match self.time_label(timing) {
-                    Some(label) => format!("order by `{label}` for the rows so far; {TOP_N}"),
+                    Some(label) => format!(
+                        "order by `{label}` for the rows so far, or add it to PARTITION BY to rank the rows of one time; {TOP_N}"
+                    ),
                     None => super::LOST_TIMES.into(),
                 },
             ),
@@ -100,7 +113,7 @@ impl Planner<'_> {
     fn sliding(&mut self, relation: Relation, window: &Window, calls: Calls, span: Span) -> Option<Relation> {
         let (mut relation, time) = self.order_column(relation, &window.order[0].expr, window.span)?;
         let (mut timing, mut computed) = (relation.timing.clone()?, Computed::default());
-        let key = window.partition.iter().map(|key| computed.column(self, key.clone())).collect();
+        let key = Vec::from_iter(window.partition.iter().map(|key| computed.column(self, key.clone())));
         let ties = window.order[1..].iter().map(|key| key.clone().over(|expr| computed.column(self, expr))).collect();
         let mut function = |call| match call {
             WindowCall::Aggregate(mut aggregate, Framing::Behind(frame)) => {
@@ -119,8 +132,11 @@ impl Planner<'_> {
         let frontier = timing.frontier_of(time);
         // A row leaves once the watermark has passed its order column, however long before that its own time is.
         timing.frontier = frontier.later_by(timing.most(Point::Column(time), Point::RowTime));
-        let logic = Logic::Sliding(Sliding { ties, functions });
-        let operator = Operator { frontier, ports: vec![Port { order: Some(time), key }], logic, ttl: None };
+        let sliding = Sliding { ties, functions };
+        // No row can follow in a partition that has been quiet for as long as its window lasts.
+        let ttl = timing.spread(time, &key).filter(|_| sliding.reach().is_none() && !self.is_v1).map(|it| it + 1);
+        let operator =
+            Operator { frontier, ports: vec![Port { order: Some(time), key }], logic: Logic::Sliding(sliding), ttl };
         self.appending(relation, operator, results, timing, span)
     }
 

@@ -4,17 +4,42 @@
 //! window or bound a join, the period's end is computed and serves as one. Elsewhere they are ordinary values.
 
 use epzilla_expr::{Comparison, Expr};
+use epzilla_model::{Interval, Micros};
 
 use super::relation::{Relation, reads_only};
-use super::timing::{Point, Timing};
+use super::timing::{self, Point, Timing};
 use super::{ColumnId, Computed, Planner, bounds};
 use crate::diagnostic::Span;
+use crate::plan::Frontier;
 
 impl Timing {
     /// Whether it is a time column or a period, or would be one once it is computed.
     pub fn orders(&self, expr: &Expr) -> bool {
         let is_time = |expr: &Expr| bounds::shifted_column(expr).is_some_and(|(id, _)| self.is_sure(id));
         is_time(expr) || self.names_period(expr) || expr.as_period().is_some_and(|period| is_time(period.time))
+    }
+
+    /// Whether a frame with these ends holds the same rows by the column that `order_column` gives as by `expr` itself.
+    pub fn measures(&self, expr: &Expr, ends: [Option<Interval>; 2]) -> bool {
+        let step = match expr {
+            _ if bounds::shifted_column(expr).is_some_and(|(id, _)| self.is_sure(id)) => return true,
+            Expr::Column(id) => self.period(*id).and_then(|period| period.end.as_window_step()),
+            _ => expr.as_period().and_then(|period| period.end.as_window_step()),
+        };
+        ends.into_iter().flatten().all(|end| match step {
+            Some(Interval { months: 0, .. }) => end.months == 0,
+            Some(_) => end.micros == 0,
+            None => end.nominal() == 0,
+        })
+    }
+
+    /// How far apart in `time` two rows with equal `keys` can be, if that is bounded.
+    pub fn spread(&self, time: ColumnId, keys: &[ColumnId]) -> Option<Micros> {
+        let point = |&id: &ColumnId| {
+            if self.is_sure(id) { Some(Point::Column(id)) } else { self.period(id).map(|_| Point::EndOf(id)) }
+        };
+        let spread = |key| timing::sum(self.most(Point::Column(time), key), self.most(key, Point::Column(time)));
+        keys.iter().filter_map(point).map(spread).min().filter(|spread| *spread < Frontier::UNBOUNDED)
     }
 
     fn names_period(&self, expr: &Expr) -> bool {

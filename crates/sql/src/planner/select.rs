@@ -50,7 +50,11 @@ impl Planner<'_> {
             }
             Input::Facts(facts) => return self.select_facts(facts, clauses),
         };
-        if let (Some(window), Some(time), None) = (&group_window, &clauses.windowed_time, &session) {
+        if let (Some(window), Some(time)) = (&group_window, &clauses.windowed_time) {
+            if let Some(session) = session {
+                let help = "group the sessions in a subquery, and cut its window_end into windows";
+                return self.refuse(session.span, "SESSION does not go with another window in GROUP BY", help);
+            }
             (relation, session) = self.assign(relation, window, time, &clauses.keys)?;
         }
         if is_grouped {

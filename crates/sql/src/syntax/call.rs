@@ -57,6 +57,7 @@ impl Parser<'_> {
 
     fn ordinary_call(&mut self, name: Ident) -> Parsed<Box<Call>> {
         let mut call = Call::new(name, Vec::new());
+        call.is_v1 = self.is_v1;
         self.expect("(")?;
         call.star = self.eat("*");
         if !call.star && !self.at(")") {

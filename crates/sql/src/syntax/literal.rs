@@ -2,7 +2,7 @@
 
 use epzilla_model::{Array, Interval, Type, Value, read};
 
-use super::ast::{Expr, ExprKind};
+use super::ast::{BinaryOp, Expr, ExprKind};
 use super::lexer::{Outlines, Token, TokenKind};
 use super::parser::{Parsed, Parser};
 use crate::diagnostic::{Span, did_you_mean};
@@ -63,6 +63,9 @@ impl Parser<'_> {
             _ if self.at("NULL") => ExprKind::Null,
             _ if self.token.is_any(&["TRUE", "FALSE"]) => ExprKind::Boolean(self.at("TRUE")),
             _ if self.at_interval() => return self.interval().map(Some),
+            _ if self.at("INTERVAL") && self.ahead().nth(1).is_some_and(|next| next.is("(")) => {
+                return self.computed_interval().map(Some);
+            }
             _ if self.at_typed_literal() => {
                 let (ty, text) = (self.data_type()?, self.string("a value")?);
                 let expr = Box::new(Expr { kind: ExprKind::String(text.text), span: text.span });
@@ -100,6 +103,18 @@ impl Parser<'_> {
             return self.expected_with("the interval's unit", unit.as_deref().unwrap_or(INTERVAL_HELP));
         }
         Ok(ExprKind::Interval(self.interval_value(&text, self.since(start))))
+    }
+
+    /// `INTERVAL (n) SECOND`
+    fn computed_interval(&mut self) -> Parsed<ExprKind> {
+        self.advance();
+        let left = self.parenthesised(Self::boxed_expr)?;
+        if !is_unit(self.token) {
+            return self.expected_with("the interval's unit", "write `INTERVAL (n) SECOND`");
+        }
+        let unit = self.advance();
+        let kind = ExprKind::Interval(self.interval_value(&format!("1 {}", unit.text.to_lowercase()), unit.span));
+        Ok(ExprKind::Binary { op: BinaryOp::Multiply, left, right: Box::new(Expr { kind, span: unit.span }) })
     }
 
     fn interval_value(&mut self, text: &str, span: Span) -> Interval {

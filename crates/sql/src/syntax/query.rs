@@ -119,9 +119,15 @@ impl Parser<'_> {
                 "filter or join in a subquery: `FROM (SELECT * FROM s WHERE ...) MATCH_RECOGNIZE (...)`",
             )
         } else if self.at("INTERSECT") {
-            ("`INTERSECT` would remember every row for ever", "write `WHERE EXISTS (...)` with a time bound")
+            (
+                "there is no `INTERSECT`",
+                "write `SELECT DISTINCT ... WHERE EXISTS (...)`, with a time bound or equal periods",
+            )
         } else if self.at("EXCEPT") {
-            ("`EXCEPT` could have to take a row back", "write `WHERE NOT EXISTS (...)` with a time bound")
+            (
+                "there is no `EXCEPT`",
+                "write `SELECT DISTINCT ... WHERE NOT EXISTS (...)`, with a time bound or equal periods",
+            )
         } else {
             return Ok(());
         };
@@ -133,7 +139,7 @@ impl Parser<'_> {
         self.expect("SELECT")?;
         let distinct = self.eat("DISTINCT") && !ignores_repeats;
         if distinct && self.at("ON") {
-            let help = "for each key's first row, write `QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts) = 1`";
+            let help = "write `QUALIFY row_number() OVER (PARTITION BY ... ORDER BY ...) = 1`, with its keys and the rest of your order";
             return self.refuse(self.token.span, "there is no `DISTINCT ON`", help);
         }
         self.eat("ALL");

@@ -33,6 +33,10 @@ pub struct Frame {
     /// A month before 31 March at 08:00 is earlier than a month before 30 March at 23:00, since both are 28 February.
     /// So a frame in months can move back within a day, and is then built again from these.
     inputs: Option<VecDeque<(i64, Partial)>>,
+    /// The result between `ends`, until another row comes.
+    known: Option<Value>,
+    /// Whether the latest answer had to be worked out.
+    is_fresh: bool,
 }
 
 impl Place {
@@ -70,7 +74,13 @@ impl Memory {
                 let has_months =
                     matches!(extent, Extent::Time(ends) if ends.iter().flatten().any(|end| end.months != 0));
                 let inputs = has_months.then(VecDeque::new);
-                Self::Frame(Box::new(Frame { moving: moving(aggregate, *extent), ends: [i64::MIN; 2], inputs }))
+                Self::Frame(Box::new(Frame {
+                    moving: moving(aggregate, *extent),
+                    ends: [i64::MIN; 2],
+                    inputs,
+                    known: None,
+                    is_fresh: false,
+                }))
             }
             FramedFunction::Neighbour { .. } => Self::Values(VecDeque::new()),
             FramedFunction::DenseRank => Self::Nothing,
@@ -81,6 +91,7 @@ impl Memory {
         match (self, function) {
             (Self::Frame(frame), FramedFunction::Aggregate(aggregate, extent)) => {
                 let Some(input) = aggregate::input(aggregate, row) else { return };
+                frame.known = None;
                 frame.inputs.iter_mut().for_each(|inputs| inputs.push_back((place.within(*extent), input.clone())));
                 frame.moving.push(aggregate, place.within(*extent), input, i64::MIN);
             }
@@ -126,6 +137,10 @@ impl Memory {
         }
     }
 
+    pub fn is_fresh(&self) -> bool {
+        matches!(self, Self::Frame(frame) if frame.is_fresh)
+    }
+
     pub fn held(&self) -> usize {
         match self {
             Self::Frame(frame) => frame.moving.held() + frame.inputs.as_ref().map_or(0, VecDeque::len),
@@ -137,6 +152,11 @@ impl Memory {
 
 impl Frame {
     fn result(&mut self, aggregate: &Aggregate, extent: Extent, [first, last]: [i64; 2]) -> Outcome {
+        let known = self.known.clone().filter(|_| self.ends == [first, last]);
+        self.is_fresh = known.is_none();
+        if let Some(known) = known {
+            return Ok(known);
+        }
         if let Some(inputs) = &mut self.inputs {
             if first < self.ends[0] || last < self.ends[1] {
                 self.moving = moving(aggregate, extent);
@@ -146,6 +166,8 @@ impl Frame {
         }
         self.ends = [first, last];
         self.moving.slide(aggregate, first, last);
-        self.moving.result(aggregate)
+        let outcome = self.moving.result(aggregate);
+        self.known = outcome.clone().ok();
+        outcome
     }
 }

@@ -58,7 +58,10 @@ impl Framer {
 
     fn take(&self, partition: &mut Partition, mut row: Row, is_peer: bool, turn: &mut Turn) {
         let time = match self.plan.order.first().filter(|_| self.plan.partitions != Partitions::Endless) {
-            Some(first) => row.time_in(first.column),
+            Some(first) => match row.values[first.column] {
+                Value::Date(date) => date.start(),
+                _ => row.time_in(first.column),
+            },
             None => turn.now,
         };
         let after = |last: Place| Place { row: last.row + 1, group: last.group + i64::from(!is_peer), time };
@@ -88,7 +91,7 @@ impl Framer {
                     Err(cause) => *fault = Some(cause.into()),
                 }
                 *done += 1;
-                if rereads && !turn.spend(REREAD_COST * memory.held() as u64) {
+                if rereads && memory.is_fresh() && !turn.spend(REREAD_COST * memory.held() as u64) {
                     return *partition = Partition::default();
                 }
             }

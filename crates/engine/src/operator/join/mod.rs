@@ -119,7 +119,8 @@ impl<F: Found> Logic for IntervalJoin<F> {
     fn rows(&self, sides: &mut Sides<F>, [left, right]: &mut [Vec<Row>; 2], turn: &mut Turn) {
         let (join, right) = (&self.plan, right.drain(..));
         for row in left.drain(..) {
-            if !self.metered(turn, self.pair_cost(&row, sides.right.len()), |turn| take_left(join, sides, row, turn)) {
+            let (is_full, cost) = (self.held(sides) >= turn.room, self.pair_cost(&row, sides.right.len()));
+            if !self.metered(turn, cost, |turn| take_left(join, sides, row, is_full, turn)) {
                 return;
             }
         }
@@ -193,10 +194,10 @@ fn first_bound(join: &Join, left: &Row, offset: impl Fn(&Deadline) -> Micros) ->
 }
 
 /// Returns how many pairs it has tried.
-fn take_left<F: Found>(join: &Join, sides: &mut Sides<F>, row: Row, turn: &mut Turn) -> u64 {
+fn take_left<F: Found>(join: &Join, sides: &mut Sides<F>, row: Row, is_full: bool, turn: &mut Turn) -> u64 {
     let last_chance = first_bound(join, &row, |deadline| deadline.last_chance);
     let must_wait = last_chance >= turn.now;
-    if must_wait && sides.left.len() + sides.right.len() >= turn.room {
+    if must_wait && is_full {
         turn.refuse(0, row);
         return 0;
     }

@@ -474,7 +474,7 @@ impl<L: Logic> Operator for Keyed<L> {
         let has_deadlines = |state| self.logic.opens_deadline(0) || self.logic.deadlines(state) > 0;
         let timer =
             self.keys.next_timer().filter(|_| self.keys.iter().next().is_some_and(|it| has_deadlines(&it.state)));
-        self.inbox.next_time().into_iter().chain(timer).min()
+        self.inbox.next_time().into_iter().chain(timer.filter(|time| *time < super::END_OF_INPUT)).min()
     }
 
     fn pending(&self) -> Pending {
