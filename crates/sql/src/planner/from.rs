@@ -174,7 +174,7 @@ impl Planner<'_> {
             ast::Relation::Unnest { array, .. } => self.refuse(
                 array.span,
                 "UNNEST follows the stream whose arrays it reads",
-                "write `FROM s CROSS JOIN UNNEST(s.tags) AS u(tag)`",
+                "write `FROM s CROSS JOIN UNNEST(s.tags) AS u(tag)`; to test for an element, `'x' = ANY (tags)`",
             ),
         }
     }

@@ -254,7 +254,7 @@ impl Planner<'_> {
             _ => (format!("nothing bounds {b}"), format!("{b} BETWEEN {a} AND {a} + INTERVAL '10' MINUTE")),
         };
         let place = if kind == JoinKind::Left { " to ON" } else { "" };
-        let help = format!("add `AND {bound}`{place}");
+        let help = format!("add `AND {bound}`{place}, with the longest distance that is to count");
         let or_ttl = "; or say how long rows are kept, with `CREATE TRIGGER name WITH (state_ttl = '30 days')`";
         error.label(label).help(if may_lapse { help + or_ttl } else { help })
     }

@@ -7,7 +7,7 @@ use super::parser::{Parsed, Parser};
 use crate::diagnostic::Span;
 
 impl Call {
-    fn new(name: Ident, args: Vec<Expr>) -> Box<Self> {
+    pub(super) fn new(name: Ident, args: Vec<Expr>) -> Box<Self> {
         let (star, distinct, ignore_nulls) = (false, false, false);
         Box::new(Self {
             name,

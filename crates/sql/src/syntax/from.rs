@@ -5,6 +5,10 @@ use super::ast::{Expr, Join, JoinConstraint, JoinKind, Relation, TableRef};
 use super::parser::{Parsed, Parser};
 use crate::diagnostic::Span;
 
+/// In PostgreSQL's `FROM` they need no `UNNEST`.
+const ELEMENTS_OF_JSON: [&str; 4] =
+    ["json_array_elements", "jsonb_array_elements", "json_array_elements_text", "jsonb_array_elements_text"];
+
 impl Parser<'_> {
     pub fn tables(&mut self) -> Parsed<(TableRef, Vec<Join>)> {
         let grouped = self.at("(") && !self.at_query();
@@ -85,6 +89,15 @@ impl Parser<'_> {
         let relation = if self.eat_all(&["LATERAL", "UNNEST"]) || self.peek().is("(") && self.eat("UNNEST") {
             let array = self.parenthesised(Self::boxed_expr)?;
             Relation::Unnest { array, with_ordinality: self.eat_all(&["WITH", "ORDINALITY"]) }
+        } else if self.ahead().nth(usize::from(self.at("LATERAL"))).is_some_and(|it| it.is_any(&ELEMENTS_OF_JSON)) {
+            self.eat("LATERAL");
+            Relation::Unnest { array: self.boxed_expr()?, with_ordinality: self.eat_all(&["WITH", "ORDINALITY"]) }
+        } else if self.at_all(&["(", "VALUES"]) {
+            return self.refuse(
+                start,
+                "`VALUES` cannot stand in FROM",
+                "put the rows in a table, with CREATE TABLE and INSERT",
+            );
         } else if self.eat_all(&["TABLE", "("]) {
             let windowed = self.windowed()?;
             self.expect(")")?;

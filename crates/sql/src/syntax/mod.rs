@@ -8,6 +8,7 @@ pub mod ast;
 mod call;
 pub mod canonical;
 pub mod change;
+mod distinct_on;
 mod expr;
 mod fixed_window;
 mod from;

@@ -137,11 +137,9 @@ impl Parser<'_> {
     fn select(&mut self, ignores_repeats: bool) -> Parsed<Box<Select>> {
         let start = self.token.span;
         self.expect("SELECT")?;
-        let distinct = self.eat("DISTINCT") && !ignores_repeats;
-        if distinct && self.at("ON") {
-            let help = "write `QUALIFY row_number() OVER (PARTITION BY ... ORDER BY ...) = 1`, with its keys and the rest of your order";
-            return self.refuse(self.token.span, "there is no `DISTINCT ON`", help);
-        }
+        let is_on = self.eat_all(&["DISTINCT", "ON"]);
+        let on = is_on.then(|| self.parenthesised(|parser| parser.list(Self::expr))).transpose()?;
+        let distinct = !is_on && self.eat("DISTINCT") && !ignores_repeats;
         self.eat("ALL");
         let items = self.list(Self::select_item)?;
         if !self.eat("FROM") {
@@ -159,7 +157,10 @@ impl Parser<'_> {
         let fill = is_filled.then(|| self.boxed_expr()).transpose()?;
         let having = self.after("HAVING", Self::boxed_expr)?;
         let mut windows = self.named_windows()?;
-        let qualify = self.after("QUALIFY", Self::boxed_expr)?;
+        let qualify = match on {
+            Some(keys) => Some(self.first_of_each(keys, &items)?),
+            None => self.after("QUALIFY", Self::boxed_expr)?,
+        };
         windows.extend(self.named_windows()?);
         if self.token.is_any(&["JOIN", "WHERE", "GROUP", "HAVING", "QUALIFY"]) {
             let help = "each clause comes once, in the order FROM, JOIN, WHERE, GROUP BY, HAVING, WINDOW, QUALIFY";
