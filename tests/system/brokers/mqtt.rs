@@ -114,13 +114,13 @@ fn a_reading_whose_acknowledgement_is_lost_counts_once_and_a_lost_session_is_rep
     system.until_events(1);
     IS_MUTE.store(true, SeqCst);
     broker.publish("-t site/b/celsius", &format!("99\n99\nwarm\n{}", "20\n".repeat(5_000)));
-    system.until_events(5_003);
+    system.until_events(5_004);
     system.kill_everything();
     IS_MUTE.store(false, SeqCst);
     system.start("");
     wait_until("it reads again", || system.status()["sources"][0]["state"] == "running");
     broker.publish("-t site/c/celsius", "99\n");
-    system.until_events(5_004);
+    system.until_events(5_005);
     assert_eq!(
         (system.column("hot", "site"), &system.status()["streams"][0]["rejects"]),
         ("a b b c".into(), &1.into())

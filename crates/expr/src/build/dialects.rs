@@ -134,31 +134,21 @@ fn checked_match(text: Typed, regex: Typed) -> Built {
     regex_match(text, regex, false)
 }
 
-/// The name and the argument, if it is a call of one of these functions of a text.
-fn call_to<'a>(value: &'a Typed, names: &[&'a str]) -> Option<(&'a str, &'a Expr)> {
-    let Expr::Call(function, arguments) = &value.expr else { return None };
-    names.iter().find(|name| function.is(name, &[Type::Varchar])).copied().zip(arguments.first())
-}
-
 fn code(encodes: bool, text: Typed, format: &Typed) -> Built {
-    let is_hash = call_to(&text, &["sha1", "sha256", "sha512"]).is_some();
-    match (format.as_text().map(str::to_ascii_lowercase).as_deref(), encodes) {
-        (Some("hex"), true) if is_hash => Ok(text),
-        (Some("hex"), true) => resolve("to_hex", vec![text]),
-        (Some("base64"), true) if !is_hash => resolve("to_base64", vec![text]),
-        (Some("hex"), false) => resolve("from_hex", vec![text]),
-        (Some("base64"), false) => resolve("from_base64", vec![text]),
-        _ => Err(TypeError::new("the format is 'hex', or for a text 'base64'").help("write one of them")),
+    match format.as_text().map(str::to_ascii_lowercase).as_deref() {
+        Some(format @ ("hex" | "base64")) => {
+            resolve(&format!("{}_{format}", if encodes { "to" } else { "from" }), vec![text])
+        }
+        _ => Err(TypeError::new("the format is 'hex' or 'base64'").help("write one of them")),
     }
 }
 
-fn convert_from(decoded: Typed, encoding: Typed) -> Built {
-    match call_to(&decoded, &["from_base64", "from_hex"]) {
-        Some((name, text)) => resolve(name, vec![Typed { expr: text.clone(), ty: Type::Varchar }, encoding]),
-        None if encoding.as_text().is_some_and(|it| it.replace('-', "").eq_ignore_ascii_case("utf8")) => Ok(decoded),
-        None => Err(TypeError::new("`convert_from` needs bytes, and this is text already")
-            .help("write `from_base64(text, 'UTF-16LE')`")),
+fn convert_from(text: Typed, encoding: Typed) -> Built {
+    if encoding.as_text().is_some_and(|it| it.replace('-', "").eq_ignore_ascii_case("utf8")) {
+        return Ok(text);
     }
+    Err(TypeError::new("`convert_from` needs bytes, and this is text already")
+        .help("write `from_base64(text, 'UTF-16LE')`"))
 }
 
 fn st_contains(polygon: Typed, point: Typed) -> Built {

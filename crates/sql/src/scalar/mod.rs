@@ -2,6 +2,7 @@
 //!
 //! A mistake does not keep its siblings from being bound, so one pass reports all, and none causes another.
 
+mod bytes;
 mod rows;
 
 use epzilla_expr::{BinaryOp as Op, Comparison, Row, TypeError, Typed, build};
@@ -33,8 +34,8 @@ pub fn bind(expr: &Expr, context: &mut dyn Context) -> Option<Typed> {
         context.report(diagnostic);
         return None;
     }
-    if let Some(compared) = rows::comparison(expr, context) {
-        return compared;
+    if let Some(whole) = rows::comparison(expr, context).or_else(|| bytes::pair(expr, context)) {
+        return whole;
     }
     let bind_part = if matches!(expr.kind, ExprKind::And(_) | ExprKind::Or(_)) { bind_condition } else { bind };
     let (mut parts, mut is_whole) = (Parts::new(), true);
