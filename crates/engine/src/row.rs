@@ -34,7 +34,8 @@ impl Stamp {
     pub fn joined(&self, right: &Self) -> Self {
         let (first, last) = if self.rank <= right.rank { (self, right) } else { (right, self) };
         let lineage = self.rank.lineage.and(right.rank.lineage);
-        let rank = Rank { arrival: last.rank.arrival, tie: first.rank.arrival.0, lineage };
+        // Never 0, so that it follows the rows that are no pairs wherever the log begins.
+        let rank = Rank { arrival: last.rank.arrival, tie: first.rank.arrival.0.wrapping_add(1), lineage };
         Self { time: self.time.max(right.time), rank, origin: last.origin }
     }
 }
