@@ -23,6 +23,7 @@ pub use fault::Fault;
 pub use function::Function;
 pub use function::calendar::add_months;
 pub use function::grid::Grid;
+pub use function::layout::lacks_year;
 pub use like::LikePattern;
 pub use pattern::{RegexPattern, TextPattern};
 pub use period::Period;

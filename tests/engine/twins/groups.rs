@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use epzilla_model::{MINUTE, Time, Value};
+use epzilla_model::{Date, MINUTE, Time, Value};
 use fastrand::Rng;
 
 use super::windows::end_of;
 use super::{Draw, Event, Twin, number, parted, seconds, sum, twin, whole};
 
-pub const ALL: &[Draw] = &[by_minute, moved, cumulate, filled, grouped_aggregates, sliding_aggregates, over_matches];
+pub const ALL: &[Draw] = &[by_minute, by_months, moved, cumulate, filled, grouped_aggregates, sliding_aggregates, over_matches];
 
 fn by_minute(_: &mut Rng) -> Twin {
     let sql = "AS SELECT k, sum(v), lag(sum(v)) OVER (PARTITION BY k ORDER BY date_trunc('minute', ts)) FROM s0
@@ -33,6 +33,19 @@ fn windows(events: &[Event], of: impl Fn(Time) -> Vec<[Time; 2]>) -> super::Rows
     let all = std::collections::BTreeSet::from_iter(events.iter().flat_map(|event| of(event.ts)));
     let total = |start, end| sum(events.iter().filter(|event| (start..end).contains(&event.ts)));
     all.into_iter().map(|[start, end]| (end, vec![Value::Timestamp(start), total(start, end)])).collect()
+}
+
+fn by_months(rng: &mut Rng) -> Twin {
+    let months = [1, 3, 12][rng.usize(..3)];
+    let sql =
+        format!("AS SELECT window_start, sum(v) FROM TUMBLE(s0, ts, INTERVAL '{months}' MONTH) GROUP BY window_start");
+    twin(sql, move |events, _| {
+        windows(events, |time| {
+            let (year, month, _) = time.date().civil();
+            let first = (12 * year + i32::from(month) - 1) / months * months;
+            vec![[first, first + months].map(|count| Date::from_civil(count / 12, (count % 12 + 1) as u8, 1).start())]
+        })
+    })
 }
 
 fn moved(rng: &mut Rng) -> Twin {

@@ -18,6 +18,7 @@ pub const ALL: &[Draw] = &[
     unnest,
     by_range,
     from_table,
+    as_of_system_time,
 ];
 
 fn full(rng: &mut Rng) -> Twin {
@@ -191,5 +192,13 @@ fn from_table(_: &mut Rng) -> Twin {
             (event.ts, vec![own, sum(event.facts.iter().filter(|fact| !fact.n.is_null() && fact.n == event.n))])
         };
         events.iter().map(row).collect()
+    })
+}
+
+fn as_of_system_time(_: &mut Rng) -> Twin {
+    let sql = "AS SELECT a.v, b.v AS w FROM s0 a JOIN s1 FOR SYSTEM_TIME AS OF a.ts AS b ON a.k = b.k";
+    twin(sql.into(), |left, right| {
+        let latest = |a: &Event| right.iter().rfind(|b| a.has_key_of(b) && b.ts <= a.ts);
+        left.iter().filter_map(|a| Some((a.ts, vec![a.v.clone(), latest(a)?.v.clone()]))).collect()
     })
 }

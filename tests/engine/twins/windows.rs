@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::{Draw, Event, Twin, parted, seconds, sum, twin, whole};
 
 pub const ALL: &[Draw] =
-    &[ranks, top_of_groups, running_ranks, lead, lead_with_ttl, rows_ahead, range_ahead, distinct, sorted];
+    &[ranks, top_of_groups, running_ranks, lead, lead_with_ttl, rows_ahead, range_ahead, distinct, distinct_on, sorted];
 
 pub fn end_of(time: Time, size: Micros) -> Time {
     Time((time.0.div_euclid(size) + 1) * size)
@@ -146,5 +146,16 @@ fn distinct(rng: &mut Rng) -> Twin {
 fn sorted(_: &mut Rng) -> Twin {
     twin("AS SELECT k, v FROM s0 ORDER BY ts, v DESC".into(), |events, _| {
         events.iter().map(|it| (it.ts, vec![it.k.clone(), it.v.clone()])).collect()
+    })
+}
+
+fn distinct_on(rng: &mut Rng) -> Twin {
+    let (size, length) = seconds(rng, 2, 9);
+    let sql =
+        format!("AS SELECT DISTINCT ON (window_end, k) k, v FROM TUMBLE(s0, ts, {length}) ORDER BY window_end, k, v");
+    twin(sql, move |events, _| {
+        let least = |all: Vec<&Event>| all.iter().map(|event| event.v.clone()).min().unwrap_or_default();
+        let groups = parted(events, |event| (end_of(event.ts, size), event.k.clone()));
+        groups.into_iter().map(|((end, key), all)| (end, vec![key, least(all)])).collect()
     })
 }

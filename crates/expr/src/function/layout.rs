@@ -35,6 +35,11 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(source: &str) -> Try<Self> {
+        Self::with_letters(source).map(|(layout, _)| layout)
+    }
+
+    /// With the letter of each of its codes.
+    fn with_letters(source: &str) -> Try<(Self, String)> {
         check_size(source)?;
         let (mut writing, mut reading, mut letters) = (String::new(), String::new(), String::new());
         let mut rest = source;
@@ -55,13 +60,8 @@ impl Layout {
         }
         let has_year = letters.contains(|c| "cxDFGyY".contains(c));
         let reading = [if has_year { "" } else { "%Y " }, &reading, rest].concat();
-        Ok(Self {
-            source: source.into(),
-            writing: writing + rest,
-            reading,
-            has_year,
-            has_zone: letters.contains(['z', 'Z']),
-        })
+        let has_zone = letters.contains(['z', 'Z']);
+        Ok((Self { source: source.into(), writing: writing + rest, reading, has_year, has_zone }, letters))
     }
 
     pub(super) fn write(&self, time: Time) -> Try<Text> {
@@ -75,6 +75,11 @@ impl Layout {
         let reader = TimeReader { format: Some(TimeFormat::Layout(self.reading.clone())), zone: None };
         if self.has_year { reader.time(text) } else { reader.time(&format!("1900 {text}")) }.ok()
     }
+}
+
+/// Whether a format of `strptime` reads a month and no year.
+pub fn lacks_year(format: &str) -> bool {
+    Layout::with_letters(format).is_ok_and(|(layout, letters)| !layout.has_year && letters.contains(|c| "bBhmj".contains(c)))
 }
 
 /// Reads a time by the first layout that fits.

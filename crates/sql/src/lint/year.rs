@@ -8,10 +8,7 @@ pub fn check_year(expr: &Expr) -> Option<Diagnostic> {
     let ExprKind::Call(call) = &expr.kind else { return None };
     let format = call.args.get(1).filter(|_| call.name.name.is("strptime") || call.name.name.is("try_strptime"))?;
     let ExprKind::String(text) = &format.kind else { return None };
-    let has = |letters: &str| {
-        text.split('%').skip(1).any(|code| code.trim_start_matches('-').starts_with(|it| letters.contains(it)))
-    };
-    (has("bBhmj") && !has("cxDFGyY")).then(|| {
+    epzilla_expr::lacks_year(text).then(|| {
         Diagnostic::warning(format.span, "this format has no year, so each time is in 1900")
             .help("declare the field as a TIMESTAMP column with this FORMAT, which finds the year")
     })

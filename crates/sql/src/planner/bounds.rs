@@ -4,6 +4,7 @@ use epzilla_expr::{Comparison, Expr};
 use epzilla_model::{DAY, Interval, Micros, SECOND, Value};
 use rust_decimal::prelude::ToPrimitive;
 
+use super::relation::certain;
 use super::{ColumnId, timing};
 
 /// `column` is at most `offset` after `base`, or with `is_strict` less than that.
@@ -32,17 +33,21 @@ pub fn implied_by(condition: &Expr) -> Vec<Bound> {
 
 /// Bounds that are wider than the condition, for one that has months, periods or whole units. It is still tested itself.
 pub fn loosely_implied_by(condition: &Expr) -> Vec<Bound> {
-    let condition = if let Expr::Possible(inner) = condition { &**inner } else { condition };
-    let Expr::Compare(comparison, sides) = condition else { return Vec::new() };
-    let [a, b] = &**sides;
-    let pairs = match comparison {
-        Comparison::Less | Comparison::LessOrEqual => &[(a, b)][..],
-        Comparison::Greater | Comparison::GreaterOrEqual => &[(b, a)],
-        Comparison::Equal => &[(a, b), (b, a)],
-        Comparison::NotEqual => &[],
-    };
+    let Expr::Compare(comparison, sides) = certain(condition) else { return Vec::new() };
     let is_strict = matches!(comparison, Comparison::Less | Comparison::Greater);
-    pairs.iter().filter_map(|(lesser, greater)| loose_bound(lesser, greater, is_strict)).collect()
+    let both_ways = [(&sides[0], &sides[1]), (&sides[1], &sides[0])].into_iter();
+    let pairs = both_ways.filter(|_| *comparison == Comparison::Equal).chain(as_ordered(certain(condition)));
+    pairs.filter_map(|(lesser, greater)| loose_bound(lesser, greater, is_strict)).collect()
+}
+
+/// The lesser and the greater side.
+pub fn as_ordered(condition: &Expr) -> Option<(&Expr, &Expr)> {
+    let Expr::Compare(comparison, sides) = condition else { return None };
+    match comparison {
+        Comparison::Less | Comparison::LessOrEqual => Some((&sides[0], &sides[1])),
+        Comparison::Greater | Comparison::GreaterOrEqual => Some((&sides[1], &sides[0])),
+        Comparison::Equal | Comparison::NotEqual => None,
+    }
 }
 
 fn loose_bound(lesser: &Expr, greater: &Expr, is_strict: bool) -> Option<Bound> {

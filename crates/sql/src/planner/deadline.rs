@@ -4,10 +4,9 @@
 use epzilla_expr::{BinaryOp, Comparison, Expr, Typed, build};
 use epzilla_model::{Interval, SECOND, Type, Value};
 
-use super::bounds::{Bound, shifted_column};
+use super::bounds::{Bound, as_ordered, shifted_column};
 use super::join::bounds_between;
-use super::ranges::as_ordered;
-use super::relation::{Relation, is_constant, reads_only};
+use super::relation::{Relation, certain, is_constant, reads_only};
 
 /// If no constant bounds the right row from above: the bound, whose `base` is yet to be computed by the expression.
 pub fn own_deadline(left: &Relation, right: &Relation, conditions: &[Expr]) -> Option<(Bound, Expr)> {
@@ -16,7 +15,7 @@ pub fn own_deadline(left: &Relation, right: &Relation, conditions: &[Expr]) -> O
         return None;
     }
     conditions.iter().find_map(|condition| {
-        let condition = if let Expr::Possible(inner) = condition { &**inner } else { condition };
+        let condition = certain(condition);
         let (time, deadline) = as_deadline(condition)?;
         let (column, ahead) = shifted_column(time).filter(|(column, _)| timing.has(*column))?;
         let is_strict = matches!(condition, Expr::Compare(Comparison::Less | Comparison::Greater, _));

@@ -5,7 +5,7 @@ use epzilla_expr::{Comparison, Expr};
 use super::bounds::{self, Bound};
 use super::calls::guarded;
 use super::deadline::own_deadline;
-use super::relation::{Answer, Input, Relation, is_constant, possible, reads_only};
+use super::relation::{Answer, Input, Relation, certain, is_constant, possible, reads_only};
 use super::timing::{self, Point, Timing};
 use super::{Computed, Planner};
 use crate::diagnostic::{Diagnostic, Span};
@@ -58,7 +58,7 @@ pub fn ends_at_first_row<T>(kind: JoinKind, answer: &Answer, tests: &[T]) -> boo
 /// What to say if the join turns out to have no key.
 fn keyless_warning(left: &Relation, right: &Input, conditions: &[Expr], span: Span) -> impl Fn() -> Diagnostic + use<> {
     let is_failing_link = |condition: &Expr| {
-        let inner = if let Expr::Possible(inner) = condition { &**inner } else { condition };
+        let inner = certain(condition);
         let is_within = reads_only(inner, |id| left.columns.contains(&id)) || reads_only(inner, |id| right.has(id));
         matches!(inner, Expr::Compare(Comparison::Equal, _)) && !is_within && inner.can_fail()
     };
@@ -103,8 +103,9 @@ impl Planner<'_> {
                 if !is_bounded(&left, &right, &conditions) {
                     [left, right] = self.bound_by_periods([left, right], &mut conditions)?;
                     deadline = own_deadline(&left, &right, &conditions);
-                    if let (None, JoinKind::Inner, Some(other)) =
-                        (&deadline, kind, own_deadline(&right, &left, &conditions))
+                    if deadline.is_none()
+                        && kind == JoinKind::Inner
+                        && let Some(other) = own_deadline(&right, &left, &conditions)
                     {
                         (left, right, deadline) = (right, left, Some(other));
                     }

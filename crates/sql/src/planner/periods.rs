@@ -15,14 +15,18 @@ use crate::plan::Frontier;
 impl Timing {
     /// Whether it is a time column or a period, or would be one once it is computed.
     pub fn orders(&self, expr: &Expr) -> bool {
-        let is_time = |expr: &Expr| bounds::shifted_column(expr).is_some_and(|(id, _)| self.is_sure(id));
-        is_time(expr) || self.names_period(expr) || expr.as_period().is_some_and(|period| is_time(period.time))
+        self.is_time(expr) || self.names_period(expr) || expr.as_period().is_some_and(|it| self.is_time(it.time))
+    }
+
+    /// Whether it is a time column that is never NULL, perhaps plus a constant.
+    fn is_time(&self, expr: &Expr) -> bool {
+        bounds::shifted_column(expr).is_some_and(|(id, _)| self.is_sure(id))
     }
 
     /// Whether a frame with these ends holds the same rows by the column that `order_column` gives as by `expr` itself.
     pub fn measures(&self, expr: &Expr, ends: [Option<Interval>; 2]) -> bool {
         let step = match expr {
-            _ if bounds::shifted_column(expr).is_some_and(|(id, _)| self.is_sure(id)) => return true,
+            _ if self.is_time(expr) => return true,
             Expr::Column(id) => self.period(*id).and_then(|period| period.end.as_window_step()),
             _ => expr.as_period().and_then(|period| period.end.as_window_step()),
         };
@@ -60,7 +64,7 @@ impl Planner<'_> {
     /// The time column that puts rows in the order of `expr`.
     pub(super) fn order_column(&mut self, relation: Relation, expr: &Expr, span: Span) -> Option<(Relation, ColumnId)> {
         let timing = relation.timing.as_ref()?;
-        if bounds::shifted_column(expr).is_some_and(|(id, _)| timing.is_sure(id)) || !timing.orders(expr) {
+        if timing.is_time(expr) || !timing.orders(expr) {
             let time = self.time_column(timing, expr, span, "the first key of a window's ORDER BY")?;
             return Some((relation, time));
         }

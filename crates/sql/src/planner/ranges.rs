@@ -1,7 +1,9 @@
 //! Finds the conditions of a lookup that ask whether a table's row holds a value between its two ends.
 
-use epzilla_expr::{Comparison, Expr, Typed, build};
+use epzilla_expr::{Expr, Typed, build};
 use epzilla_model::Type;
+
+use super::bounds::as_ordered;
 
 /// The event's value, and the least and the greatest that the table's row can hold, if the conditions demand that.
 pub fn spanned(
@@ -20,14 +22,4 @@ pub fn spanned(
             Some((value.clone(), [low.clone(), high.clone()]))
         })
     })
-}
-
-/// The lesser and the greater side.
-pub fn as_ordered(condition: &Expr) -> Option<(&Expr, &Expr)> {
-    let Expr::Compare(comparison, sides) = condition else { return None };
-    match comparison {
-        Comparison::Less | Comparison::LessOrEqual => Some((&sides[0], &sides[1])),
-        Comparison::Greater | Comparison::GreaterOrEqual => Some((&sides[1], &sides[0])),
-        Comparison::Equal | Comparison::NotEqual => None,
-    }
 }

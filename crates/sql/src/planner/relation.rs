@@ -192,3 +192,8 @@ pub fn is_constant(expr: &Expr) -> bool {
 pub fn possible(condition: &Expr) -> Expr {
     Expr::Possible(Box::new(condition.clone()))
 }
+
+/// The condition for which `possible` stands in, or else this one.
+pub fn certain(condition: &Expr) -> &Expr {
+    if let Expr::Possible(inner) = condition { inner } else { condition }
+}
