@@ -9,7 +9,8 @@ from layouts import LAYOUTS
 from measure import Epzilla, Run, RunError, cpu_s, peak_mib, run_duckdb
 from paths import CACHE
 from report import Options, Report
-from workloads import Workload, chosen
+from workload import Workload
+from workloads import WORKLOADS
 
 CPU_RATIO = 0.5
 SPEED_UP = 1.6
@@ -44,7 +45,7 @@ def check_counts(report: Report, what: str, workload: Workload, due: int, ours: 
 
 def workloads(options: Options) -> Report:
     report = Report()
-    for workload in chosen(options.only):
+    for workload in options.chosen(WORKLOADS):
         print(f"  {workload.name}", file=sys.stderr)
         name, events = workload.name, workload.dataset.file(CACHE, options.scale)
         epzilla = Epzilla.of(options.binary, workload, events)
@@ -81,7 +82,7 @@ def workloads(options: Options) -> Report:
 
 def layouts(options: Options) -> Report:
     report = Report()
-    for workload in chosen(options.only):
+    for workload in options.chosen(WORKLOADS):
         print(f"  {workload.name}", file=sys.stderr)
         plain = workload.dataset.file(CACHE, options.scale)
         query, due = yardstick(workload, plain)

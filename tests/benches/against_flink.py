@@ -10,7 +10,7 @@ from pathlib import Path
 from measure import Epzilla, RunError, cpu_s
 from paths import BENCHES, CACHE, python_with
 from report import Options, Report
-from workloads import chosen
+from workloads import WORKLOADS
 
 REQUIREMENT = "apache-flink==2.3.0"
 TIMES_LESS = 15
@@ -53,7 +53,7 @@ def compare(options: Options) -> Report:
     if shutil.which("java") is None:
         raise RunError("Flink needs Java 17 or later: install the package `default-jre-headless`")
     report, python = Report(), python_with("flink", REQUIREMENT)
-    for workload in (workload for workload in chosen(options.only) if workload.name in QUERIES):
+    for workload in (workload for workload in options.chosen(WORKLOADS) if workload.name in QUERIES):
         print(f"  {workload.name}", file=sys.stderr)
         name, events = workload.name, workload.dataset.file(CACHE, options.scale)
         count, flink_s = run_flink(python, QUERIES[name], events)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,14 +20,23 @@ SYMBOLS = [f"S{number:03}" for number in range(1_000)]
 class Dataset:
     name: str
     events: int
-    # Name and SQL type. The first is `ts`, in epoch milliseconds.
+    # Name and type in DuckDB.
     columns: dict[str, str]
     lines: Callable[[int], Iterator[str]]
+    # The stream's columns and watermark. By default they are `columns`, of which `ts` is in epoch milliseconds.
+    declared: str = ""
+    # What DuckDB selects of `columns` to get the stream's.
+    selected: str = "*"
+
+    def stream(self) -> str:
+        others = "".join(f"{name} {kind}, " for name, kind in self.columns.items() if name != "ts")
+        plain = f"ts TIMESTAMP FORMAT 'epoch_ms', {others}WATERMARK FOR ts AS ts"
+        return f"CREATE STREAM {self.name} ({self.declared or plain});"
 
     def file(self, cache: Path, scale: float) -> Path:
-        """The events on disk. They are written again only if this module has changed."""
+        """The events on disk. They are written again only if the first of them change."""
         events = max(1, round(self.events * scale))
-        version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
+        version = hashlib.sha256("".join(self.lines(100)).encode()).hexdigest()[:8]
         return cached(cache / f"{self.name}-{events}-{version}.jsonl", lambda out: out.writelines(self.lines(events)))
 
 
@@ -38,6 +48,10 @@ def cached(path: Path, write: Callable[[IO[str]], None]) -> Path:
             write(out)
         partial.rename(path)
     return path
+
+
+def rfc_3339(epoch_ms: int) -> str:
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(epoch_ms // 1000))}.{epoch_ms % 1000:03}Z"
 
 
 def replay(path: Path, laps: int) -> Iterator[bytes]:

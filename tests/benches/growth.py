@@ -9,7 +9,8 @@ from datasets import SYMBOLS, TRADES, cached
 from measure import Epzilla, Run, RunError, count_lines, measure
 from paths import CACHE
 from report import Measure, Readings
-from workloads import BY_NAME, Workload
+from workload import Workload
+from workloads import BY_NAME
 
 FEW = 100
 MANY = 200_000
@@ -18,6 +19,7 @@ KEYS = 100_000
 NETWORKS = 100_000
 VISITS = 2_000_000
 AGGREGATES = 4_000
+HEADER_CELLS = 20_000
 
 
 def limits(count: int) -> Workload:
@@ -92,3 +94,14 @@ def aggregates(binary: Path) -> Readings:
 
     ratio = checking_s(10 * AGGREGATES) / checking_s(AGGREGATES)
     yield Measure(f"CPU to check ten times as many aggregates as {AGGREGATES:,}", "×", 15), ratio
+
+
+def header(binary: Path) -> Readings:
+    def reading_s(count: int) -> float:
+        rules, events = CACHE / "wide.sql", CACHE / "wide.csv"
+        rules.write_text("CREATE STREAM s (c0 INT); CREATE TRIGGER t AS SELECT c0 FROM s;")
+        events.write_text(",".join(f"c{n}" for n in range(count)) + "\n" + ",".join("1" * count) + "\n")
+        return measure([str(binary), "run", str(rules), "-i", f"s={events}"], [], count_lines).cpu_s
+
+    ratio = reading_s(10 * HEADER_CELLS) / reading_s(HEADER_CELLS)
+    yield Measure(f"CPU to read a CSV header with ten times as many cells as {HEADER_CELLS:,}", "×", 15), ratio

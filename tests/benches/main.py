@@ -31,7 +31,7 @@ SPEED: dict[str, Part] = {
     "workloads": against_duckdb.workloads,
     "layouts": against_duckdb.layouts,
     "flink": against_flink.compare,
-    "growth": of_trials(growth.triggers, growth.keys, growth.networks, growth.aggregates),
+    "growth": of_trials(growth.triggers, growth.keys, growth.networks, growth.aggregates, growth.header),
     "nexmark": nexmark.compare,
     "system": of_trials(system.start, system.flow, system.latency, system.live_change),
 }

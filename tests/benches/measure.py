@@ -16,7 +16,7 @@ from statistics import median
 from typing import IO, Self
 
 from datasets import replay
-from workloads import Workload
+from workload import Workload
 
 BLOCK_BYTES = 1 << 20
 
@@ -39,10 +39,11 @@ class Epzilla:
     rules: Path
     stream: str
     events: Path
+    tables: dict[str, str]
 
     @classmethod
     def of(cls, binary: Path, workload: Workload, events: Path) -> Self:
-        return cls(binary, workload.file(), workload.dataset.name, events)
+        return cls(binary, workload.file(), workload.dataset.name, events, workload.tables())
 
     def on_file(self, threads: int) -> Run:
         return measure(self.command(str(self.events), threads), [], count_lines)
@@ -52,7 +53,8 @@ class Epzilla:
 
     def command(self, source: str, threads: int) -> list[str]:
         options = ["--input", f"{self.stream}={source}", "--threads", str(threads), "--output", "jsonl"]
-        return [str(self.binary), "run", str(self.rules), *options]
+        tables = [f"--input={name}={path}" for name, path in self.tables.items()]
+        return [str(self.binary), "run", str(self.rules), *options, *tables]
 
 
 def cpu_s(runs: list[Run]) -> float:
@@ -67,16 +69,18 @@ def literal(path: Path) -> str:
     return "'{}'".format(str(path).replace("'", "''"))
 
 
-def duckdb_view(name: str, events: Path, columns: dict[str, str]) -> str:
+def duckdb_view(name: str, events: Path, columns: dict[str, str], selected: str = "*") -> str:
     if events.suffix == ".csv":
         source = f"read_csv({literal(events)}, header = true, auto_detect = false, columns = {columns})"
     else:
         source = f"read_json({literal(events)}, format = 'newline_delimited', columns = {columns})"
-    return f"CREATE VIEW {name} AS FROM {source};"
+    return f"CREATE VIEW {name} AS SELECT {selected} FROM {source};"
 
 
 def run_duckdb(workload: Workload, query: str, events: Path) -> Run:
-    return ask_duckdb(duckdb_view(workload.dataset.name, events, workload.dataset.columns) + workload.setup, query)
+    dataset = workload.dataset
+    workload.tables()
+    return ask_duckdb(duckdb_view(dataset.name, events, dataset.columns, dataset.selected) + workload.setup, query)
 
 
 def ask_duckdb(setup: str, query: str) -> Run:

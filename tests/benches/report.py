@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+from workload import Workload
+
 
 @dataclass(frozen=True)
 class Options:
@@ -14,6 +16,9 @@ class Options:
     repeats: int
     # The names of the workloads to run; empty for all.
     only: Sequence[str]
+
+    def chosen(self, workloads: Sequence[Workload]) -> list[Workload]:
+        return [workload for workload in workloads if not self.only or workload.name in self.only]
 
 
 @dataclass

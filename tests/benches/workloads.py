@@ -1,42 +1,14 @@
-"""The workloads: the same question as triggers and as DuckDB queries."""
+"""The workloads on flat events in perfect order."""
 
 import json
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from datasets import LOGS, NEEDLES, SYMBOLS, TRADES, Dataset
-from paths import CACHE
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    dataset: Dataset
-    triggers: list[str]
-    # Ways to count the same rows in DuckDB. The fastest is the yardstick.
-    queries: list[str]
-    # What DuckDB runs first, off the clock.
-    setup: str = ""
-    peak_mib: int = 64
-    # For a question that DuckDB cannot ask: counts the rows for a file that is sent so many times over.
-    # `queries` then only set the time to beat.
-    count: Callable[[Path, int], int] | None = None
-
-    def file(self) -> Path:
-        """Writes its rules."""
-        others = "".join(f"{name} {kind}, " for name, kind in self.dataset.columns.items() if name != "ts")
-        stream = (
-            f"CREATE STREAM {self.dataset.name} (ts TIMESTAMP FORMAT 'epoch_ms', {others}WATERMARK FOR ts AS ts);\n"
-        )
-        path = CACHE / f"{self.name}.sql"
-        triggers = "".join(f"CREATE TRIGGER t{n} AS {query};\n" for n, query in enumerate(self.triggers))
-        path.write_text(stream + triggers, encoding="utf-8")
-        return path
+from datasets import LOGS, NEEDLES, SYMBOLS, TRADES
+from workload import Workload
 
 
 def thresholds(per_symbol: int) -> list[tuple[str, str]]:
@@ -166,7 +138,3 @@ WORKLOADS = [
     ),
 ]
 BY_NAME = {workload.name: workload for workload in WORKLOADS}
-
-
-def chosen(names: Sequence[str]) -> list[Workload]:
-    return [workload for workload in WORKLOADS if not names or workload.name in names]

@@ -5,7 +5,20 @@ const LINE_BYTES: usize = 64;
 /// The address need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(item: *const T) {
-    (0..size_of::<T>()).step_by(LINE_BYTES).for_each(|offset| line(item.cast::<i8>().wrapping_add(offset)));
+    let start = item.cast::<i8>();
+    (0..size_of::<T>())
+        .step_by(LINE_BYTES)
+        .chain([size_of::<T>() - 1])
+        .for_each(|offset| line(start.wrapping_add(offset)));
+}
+
+/// Of many items, only the first few lines.
+#[inline(always)]
+pub fn prefetch_all<T>(items: &[T]) {
+    const MOST_BYTES: usize = 5 * LINE_BYTES;
+    let (start, bytes) = (items.as_ptr().cast::<i8>(), size_of_val(items).min(MOST_BYTES));
+    (0..bytes).step_by(LINE_BYTES).for_each(|offset| line(start.wrapping_add(offset)));
+    line(start.wrapping_add(bytes.saturating_sub(1)));
 }
 
 #[cfg(target_arch = "x86_64")]

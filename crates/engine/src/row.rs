@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use epzilla_model::{Origin, Rank, Time, Value};
+use epzilla_model::{Digest, Origin, Rank, Time, Value};
 use epzilla_sql::plan::SortKey;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,12 @@ impl Stamp {
     pub fn with_partner(&self, partner: &Self) -> Self {
         let rank = Rank { lineage: self.rank.lineage.and(partner.rank.lineage), ..self.rank };
         Self { time: self.time.max(partner.time), rank, origin: self.origin }
+    }
+
+    /// The stamp of the row that joins this one and a table's row.
+    pub fn with_fact(mut self, number: u64, identity: Digest) -> Self {
+        (self.rank.tie, self.rank.lineage) = (number, self.rank.lineage.and(identity));
+        self
     }
 
     /// The stamp of the row that joins two.
@@ -62,7 +68,7 @@ impl Contents {
 pub struct Spares(Vec<Row>);
 
 impl Spares {
-    const MOST: usize = 256;
+    const MOST: usize = 4_096;
 
     /// A row without values.
     #[inline(always)]

@@ -1,17 +1,16 @@
-//! Decides which operators run at a position: those that got a row, and those whose wait a watermark has ended.
+//! Decides which operators run in a round besides those that got a row: the ones whose wait a watermark has ended.
 //!
 //! An operator that has nothing to do costs nothing, however many there are.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use epzilla_model::{Micros, Name, Slot, Time};
+use epzilla_model::{Micros, Name, Position, Slot, Time};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::network::NodeId;
-use crate::operator::Operator;
-use crate::row::{Row, Spares};
+use crate::network::{Arrival, Flow, NodeId, Prefilter};
+use crate::operator::{Operator, Round};
 
 pub type StreamId = usize;
 pub type OperatorId = u32;
@@ -22,14 +21,11 @@ pub struct Schedule {
     /// The clocks of dropped streams.
     vacant: Vec<StreamId>,
     pub operators: Slab<Scheduled>,
-    /// By depth, so that an operator runs after all that feed it.
-    ready: BinaryHeap<Reverse<(u32, OperatorId)>>,
+    woken: Vec<OperatorId>,
     pub tally: Tally,
     /// The sum of the operators' `bytes`, and those whose figure may be out of date.
     bytes: u64,
     touched: Vec<OperatorId>,
-    /// While there is one, rows go here and not to their operators.
-    pub diverted: Option<Vec<(OperatorId, usize, Row)>>,
 }
 
 /// The events that have entered, and the rows that operators have taken.
@@ -68,7 +64,7 @@ pub struct Scheduled {
     pub depth: u32,
     pub streams: SmallVec<[StreamId; 2]>,
     pub lag: Micros,
-    is_ready: bool,
+    is_woken: bool,
     bytes: u64,
     is_touched: bool,
     /// The times of its alarms, the earliest last. A new one is set only if it is earlier than all.
@@ -111,7 +107,7 @@ impl Schedule {
             depth,
             streams,
             lag,
-            is_ready: false,
+            is_woken: false,
             bytes: 0,
             is_touched: false,
             alarms: SmallVec::new(),
@@ -120,19 +116,16 @@ impl Schedule {
 
     /// Sweeps each queue once, however many operators go.
     pub fn remove(&mut self, ids: &[OperatorId]) {
-        let (mut alarmed, mut was_ready) = (BTreeSet::new(), false);
+        let mut alarmed = BTreeSet::new();
         for &id in ids {
             let removed = self.operators.remove(id as usize);
-            was_ready |= removed.is_ready;
             self.bytes -= removed.bytes;
             if !removed.alarms.is_empty() {
                 alarmed.extend(removed.streams);
             }
         }
         self.touched.retain(|id| self.operators.contains(*id as usize));
-        if was_ready {
-            self.ready.retain(|ready| self.operators.contains(ready.0.1 as usize));
-        }
+        self.woken.retain(|id| self.operators.contains(*id as usize));
         for stream in alarmed {
             self.clocks[stream].alarms.retain(|alarm| self.operators.contains(alarm.0.1 as usize));
         }
@@ -186,30 +179,11 @@ impl Schedule {
     /// No operator has anything to do until the stream's watermark has passed this time, or a row comes.
     #[inline]
     pub fn quiet_until(&self, stream: StreamId) -> Time {
-        if self.is_idle() {
+        if self.woken.is_empty() {
             self.clocks[stream].alarms.peek().map_or(Time::END, |alarm| alarm.0.0)
         } else {
             Time::START
         }
-    }
-
-    /// Gives an operator a row.
-    #[inline]
-    pub fn deliver(&mut self, id: OperatorId, port: usize, row: Row, spares: &mut Spares) {
-        if let Some(diverted) = &mut self.diverted {
-            diverted.push((id, port, row));
-        } else if let Some(slot) = self.wake(id).arrive(port, row, spares) {
-            self.operators[id as usize].recent_rows += 1;
-            self.tally.count(slot);
-        }
-    }
-
-    /// `run` also gets the operator's lag.
-    pub fn run_ahead(&mut self, id: OperatorId, run: impl FnOnce(&mut dyn Operator, Micros, &mut Tally)) {
-        self.touch(id);
-        let (scheduled, before) = (&mut self.operators[id as usize], self.tally.rows);
-        run(&mut *scheduled.operator, scheduled.lag, &mut self.tally);
-        scheduled.recent_rows += self.tally.rows - before;
     }
 
     pub fn count_events(&mut self, stream: StreamId, events: u64) {
@@ -227,37 +201,59 @@ impl Schedule {
         self.operators.iter_mut().for_each(|(_, scheduled)| scheduled.recent_rows = 0);
     }
 
-    /// Makes the operator run at this position.
+    /// Makes the operator run in the next round.
     #[inline]
     pub fn wake(&mut self, id: OperatorId) -> &mut dyn Operator {
-        let scheduled = &mut self.operators[id as usize];
-        if !std::mem::replace(&mut scheduled.is_ready, true) {
-            self.ready.push(Reverse((scheduled.depth, id)));
+        if !std::mem::replace(&mut self.operators[id as usize].is_woken, true) {
+            self.woken.push(id);
         }
         self.touch(id)
     }
 
+    /// Their nodes, each with its depth.
     #[inline]
-    pub fn is_idle(&self) -> bool {
-        self.ready.is_empty()
+    pub fn take_woken(&mut self) -> impl Iterator<Item = (NodeId, u32)> {
+        self.woken.drain(..).map(|id| {
+            let scheduled = &mut self.operators[id as usize];
+            scheduled.is_woken = false;
+            (scheduled.node, scheduled.depth)
+        })
     }
 
-    /// Calls `run` on the next operator with its node and its watermark, and sets an alarm for the time that `run` returns.
-    #[inline]
-    pub fn run_next(&mut self, run: impl FnOnce(&mut dyn Operator, NodeId, Time) -> Option<Time>) -> Option<NodeId> {
-        let Reverse((_, id)) = self.ready.pop()?;
+    /// Runs an operator through a round, and sets an alarm for what it has next. The rest is as in `Flow::end_round`.
+    pub fn run(
+        &mut self,
+        id: OperatorId,
+        flow: &mut Flow,
+        arrivals: &mut Vec<Arrival>,
+        first: Position,
+        moving: Option<StreamId>,
+        watermarks: &[Time],
+    ) {
         self.touch(id);
-        let scheduled = &mut self.operators[id as usize];
-        scheduled.is_ready = false;
-        let slowest = scheduled.streams.iter().copied().min_by_key(|&stream| self.clocks[stream].watermark)?;
-        let clock = &mut self.clocks[slowest];
-        if let Some(next) = run(&mut *scheduled.operator, scheduled.node, clock.watermark.plus(-scheduled.lag)) {
+        let (scheduled, rows) = (&mut self.operators[id as usize], self.tally.rows);
+        let streams = scheduled.streams.iter().copied();
+        let Some(slowest) = streams.clone().min_by_key(|&stream| self.clocks[stream].watermark) else { return };
+        let mut own;
+        let watermarks = if scheduled.lag == 0 && streams.clone().all(|stream| Some(stream) == moving) {
+            watermarks
+        } else {
+            let (last, is_moved) =
+                (self.clocks[slowest].watermark, streams.clone().any(|stream| Some(stream) == moving));
+            own = [last; Prefilter::ROWS];
+            for (own, watermark) in own.iter_mut().zip(watermarks) {
+                *own = if is_moved { last.min(*watermark) } else { last }.plus(-scheduled.lag);
+            }
+            &own[..watermarks.len()]
+        };
+        let round = Round { node: scheduled.node, first, watermarks };
+        if let Some(next) = scheduled.operator.run(round, arrivals, flow, &mut self.tally) {
             let time = next.plus(scheduled.lag);
             if scheduled.alarms.last().is_none_or(|earliest| time < *earliest) {
                 scheduled.alarms.push(time);
-                clock.alarms.push(Reverse((time, id)));
+                self.clocks[slowest].alarms.push(Reverse((time, id)));
             }
         }
-        Some(scheduled.node)
+        scheduled.recent_rows += self.tally.rows - rows;
     }
 }

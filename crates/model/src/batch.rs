@@ -166,20 +166,6 @@ impl Column {
         }
     }
 
-    /// Appends to a `BIGINT` column without making a `Value` first.
-    #[inline(always)]
-    pub fn push_integer(&mut self, value: i64) {
-        let Data::BigInt(values) = &mut self.data else { unreachable!("an integer for a column of another type") };
-        values.push(value);
-    }
-
-    /// Appends to a `DOUBLE` column without making a `Value` first.
-    #[inline(always)]
-    pub fn push_double(&mut self, value: f64) {
-        let Data::Double(values) = &mut self.data else { unreachable!("a double for a column of another type") };
-        values.push(value);
-    }
-
     /// Appends to a `TIMESTAMP` column without making a `Value` first.
     #[inline(always)]
     pub fn push_time(&mut self, value: Time) {
@@ -192,9 +178,19 @@ impl Column {
         values.extend_from_slice(more);
     }
 
-    pub fn extend_doubles(&mut self, more: &[f64]) {
+    #[inline(always)]
+    pub fn extend_doubles(&mut self, more: impl Iterator<Item = f64>) {
         let Data::Double(values) = &mut self.data else { unreachable!("doubles for a column of another type") };
-        values.extend_from_slice(more);
+        values.extend(more);
+    }
+
+    /// For a type that has no `extend_` of its own. Gives the number of values.
+    #[inline(always)]
+    pub fn extend_others(&mut self, more: impl Iterator<Item = Value>) -> usize {
+        let Data::Other(values) = &mut self.data else { unreachable!("values for a column of another type") };
+        let before = values.len();
+        values.extend(more);
+        values.len() - before
     }
 
     pub fn extend_times(&mut self, more: &[Time]) {
@@ -212,24 +208,9 @@ impl Column {
     /// Appends to a `VARCHAR` column without making a `Value` first.
     #[inline]
     pub fn push_text(&mut self, value: &str) {
-        self.push_prefix(value, value.len());
-    }
-
-    /// Appends the first `len` bytes of `source` to a `VARCHAR` column.
-    #[inline(always)]
-    pub fn push_prefix(&mut self, source: &str, len: usize) {
-        // A copy of a fixed size is one instruction, where any other is a call.
-        const SHORT: usize = 16;
         let Data::Varchar { text, ends } = &mut self.data else { unreachable!("text for a column of another type") };
-        let end = text.len() + len;
-        match source.get(..SHORT) {
-            Some(padded) if len <= SHORT => {
-                text.push_str(padded);
-                text.truncate(end);
-            }
-            _ => text.push_str(&source[..len]),
-        }
-        ends.push(end);
+        text.push_str(value);
+        ends.push(text.len());
     }
 
     /// The rows that are NULL, ascending.
@@ -251,6 +232,12 @@ impl Column {
             Data::Varchar { text, ends } => pad(ends, text.len()),
             Data::Other(values) => pad(values, Value::Null),
         };
+        self.mark_null(row);
+    }
+
+    /// For a row that holds a zero or an empty text, and is after all that are NULL.
+    #[inline]
+    pub fn mark_null(&mut self, row: usize) {
         self.nulls.resize(row, false);
         self.nulls.push(true);
     }
@@ -326,6 +313,12 @@ impl Column {
             Data::Varchar { text, ends } => Value::text(text_at(text, ends, row)),
             Data::Other(values) => values[row].clone(),
         }
+    }
+
+    /// As `*place = self.get(row)`.
+    #[inline(always)]
+    pub fn write_to(&self, row: usize, place: &mut Value) {
+        *place = self.get(row);
     }
 
     /// As `values.push(self.get(row))`. Writing each kind of value straight to its place is much faster than moving it.

@@ -43,19 +43,40 @@ impl Value {
     /// Empties the list.
     #[inline(always)]
     pub fn clear(values: &mut Vec<Self>) {
-        Self::drop_first(values, values.len());
+        Self::truncate(values, 0);
+    }
+
+    #[inline(always)]
+    pub fn truncate(values: &mut Vec<Self>, len: usize) {
+        Self::drop_all(values.drain(len..));
+    }
+
+    #[inline(always)]
+    pub fn drop_first(values: &mut Vec<Self>, count: usize) {
+        Self::drop_all(values.drain(..count));
+    }
+
+    #[inline(always)]
+    fn drop_all(dropped: std::vec::Drain<Self>) {
+        if dropped.as_slice().iter().all(Self::owns_nothing) {
+            dropped.for_each(std::mem::forget)
+        } else {
+            drop(dropped)
+        }
     }
 
     /// Most values own nothing, and a test for that is much quicker than a call to drop each.
     #[inline(always)]
-    pub fn drop_first(values: &mut Vec<Self>, count: usize) {
-        let owns_nothing = |value: &Self| match value {
+    fn owns_nothing(&self) -> bool {
+        match self {
             Self::Varchar(text) => !text.is_heap_allocated(),
-            other => !matches!(other, Self::Array(_) | Self::Inet(_)),
-        };
-        let are_plain = values[..count].iter().all(owns_nothing);
-        let dropped = values.drain(..count);
-        if are_plain { dropped.for_each(std::mem::forget) } else { drop(dropped) }
+            other => !matches!(other, Self::Array(_)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn append_all(values: &[Self], to: &mut Vec<Self>) {
+        to.extend_from_slice(values);
     }
 
     #[inline]

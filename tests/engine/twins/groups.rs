@@ -8,7 +8,8 @@ use fastrand::Rng;
 use super::windows::end_of;
 use super::{Draw, Event, Twin, number, parted, seconds, sum, twin, whole};
 
-pub const ALL: &[Draw] = &[by_minute, by_months, moved, cumulate, filled, grouped_aggregates, sliding_aggregates, over_matches];
+pub const ALL: &[Draw] =
+    &[by_minute, by_months, moved, cumulate, filled, grouped_aggregates, sliding_aggregates, over_matches];
 
 fn by_minute(_: &mut Rng) -> Twin {
     let sql = "AS SELECT k, sum(v), lag(sum(v)) OVER (PARTITION BY k ORDER BY date_trunc('minute', ts)) FROM s0

@@ -1,5 +1,6 @@
 //! Aggregates over a group that only grows, and over a frame that moves.
 
+mod distinct;
 mod list;
 mod moving;
 mod partial;
@@ -13,6 +14,7 @@ mod totals;
 
 use std::collections::BTreeMap;
 
+use distinct::Distinct;
 use epzilla_model::Value;
 use epzilla_sql::plan::{Aggregate, AggregateFunction};
 use list::List;
@@ -68,8 +70,8 @@ pub fn keeps_values(aggregate: &Aggregate) -> bool {
 pub fn rereads(aggregate: &Aggregate) -> bool {
     match Accumulator::new(aggregate) {
         Accumulator::List(_) | Accumulator::Sorted(_) => true,
-        Accumulator::Bag(_) => aggregate.function != AggregateFunction::Count,
-        Accumulator::Folded(_) | Accumulator::Ranked(_) | Accumulator::Sketch(_) => false,
+        Accumulator::Bag(_) => true,
+        Accumulator::Folded(_) | Accumulator::Ranked(_) | Accumulator::Sketch(_) | Accumulator::Distinct(_) => false,
     }
 }
 
@@ -106,27 +108,31 @@ fn uncount(counts: &mut BTreeMap<Value, u64>, value: &Value) -> bool {
 pub enum Accumulator {
     /// For an aggregate that a summary of fixed size can answer.
     Folded(Partial),
-    /// For `DISTINCT`: each value with how often it occurs.
+    /// Each value with how often it occurs.
     Bag(BTreeMap<Value, u64>),
     Ranked(Box<Ranked>),
     List(Box<List>),
     Sorted(Box<Sorted>),
     Sketch(Sketch),
+    /// As `Bag`, where only the number of values is asked for.
+    Distinct(Distinct),
 }
 
 impl Accumulator {
+    #[inline(always)]
     pub fn new(aggregate: &Aggregate) -> Self {
         Self::for_frame(aggregate, false, false)
     }
 
     /// If it `excludes`, it is also asked what it would give without some of its inputs.
+    #[inline(always)]
     fn for_frame(aggregate: &Aggregate, has_start: bool, excludes: bool) -> Self {
         match aggregate.function {
             _ if !aggregate.order.is_empty() => Self::Sorted(Sorted::new(has_start).into()),
             AggregateFunction::Estimate if !has_start && !excludes => Self::Sketch(Sketch::default()),
-            AggregateFunction::Estimate | AggregateFunction::Discrete { .. } | AggregateFunction::Mode => {
-                Self::Bag(BTreeMap::new())
-            }
+            AggregateFunction::Estimate => Self::Distinct(Distinct::default()),
+            AggregateFunction::Count if aggregate.distinct => Self::Distinct(Distinct::default()),
+            AggregateFunction::Discrete { .. } | AggregateFunction::Mode => Self::Bag(BTreeMap::new()),
             AggregateFunction::Quantile(quantile) => Self::Ranked(Ranked::new(quantile, aggregate.distinct).into()),
             AggregateFunction::Collect { .. } => Self::List(List::new(aggregate.distinct, has_start).into()),
             _ if aggregate.distinct => Self::Bag(BTreeMap::new()),
@@ -134,10 +140,25 @@ impl Accumulator {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        if let Self::Distinct(distinct) = self {
+            distinct.prefetch();
+        }
+    }
+
+    #[inline(always)]
     pub fn add(&mut self, aggregate: &Aggregate, input: &Partial) {
+        if let Self::Folded(total) = self {
+            total.append(aggregate.function, input)
+        } else {
+            self.collect(aggregate, input)
+        }
+    }
+
+    fn collect(&mut self, aggregate: &Aggregate, input: &Partial) {
         match (self, input) {
-            (Self::Folded(total), _) => total.append(aggregate.function, input),
+            (Self::Distinct(distinct), Partial::Pick(value)) => distinct.add(value),
             (Self::Bag(counts), Partial::Pick(value)) => *counts.entry(value.clone()).or_default() += 1,
             (Self::Ranked(ranked), Partial::Pick(value)) => ranked.add(value),
             (Self::List(list), Partial::Pick(value)) => list.add(value),
@@ -152,6 +173,7 @@ impl Accumulator {
     fn remove(&mut self, input: &Partial) {
         match (self, input) {
             (Self::Bag(counts), Partial::Pick(value)) => _ = uncount(counts, value),
+            (Self::Distinct(distinct), Partial::Pick(value)) => distinct.remove(value),
             (Self::Ranked(ranked), Partial::Pick(value)) => ranked.remove(value),
             (Self::List(list), Partial::Pick(value)) => list.remove_oldest(value),
             (Self::Sorted(sorted), _) => sorted.remove_oldest(),
@@ -163,6 +185,7 @@ impl Accumulator {
         let function = aggregate.function;
         match self {
             Self::Folded(total) => total.result(function),
+            Self::Distinct(distinct) => Ok(Value::BigInt(distinct.len() as i64)),
             Self::Ranked(ranked) => ranked.result(),
             Self::List(list) => list.result(std::iter::empty()),
             Self::Sorted(sorted) => sorted.result(aggregate, std::iter::empty()),
@@ -187,8 +210,10 @@ impl Accumulator {
     }
 
     /// The values that it holds, beyond its fixed size.
+    #[inline(always)]
     pub fn held(&self) -> usize {
         match self {
+            Self::Distinct(distinct) => distinct.len(),
             Self::Folded(_) => 0,
             Self::Bag(counts) => counts.len(),
             Self::Ranked(ranked) => ranked.held(),

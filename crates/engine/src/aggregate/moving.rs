@@ -47,18 +47,25 @@ impl Stacks {
             self.older = self.older.saturating_sub(1);
         }
         if is_newer_stale {
-            let mut after = &Partial::Empty;
-            for (_, item) in self.items.iter_mut().rev() {
-                item.append(function, after);
-                after = item;
-            }
-            (self.older, self.newer) = (self.items.len(), Partial::Empty);
+            self.make_all_older(function);
         }
     }
 
+    fn make_all_older(&mut self, function: AggregateFunction) {
+        let (mut after, mut items) = (&Partial::Empty, self.items.iter_mut());
+        let newer = items.len() - self.older;
+        for (_, item) in items.by_ref().rev().take(newer) {
+            item.append(function, after);
+            after = item;
+        }
+        items.for_each(|(_, item)| item.append(function, after));
+        (self.older, self.newer) = (self.items.len(), Partial::Empty);
+    }
+
+    /// Of the items from this one on, which is an older one or the first of the rest.
     #[inline(always)]
-    fn total(&self, function: AggregateFunction) -> Partial {
-        if self.older == 0 { self.newer.clone() } else { self.items[0].1.then(function, &self.newer) }
+    fn total(&self, function: AggregateFunction, from: usize) -> Partial {
+        if from >= self.older { self.newer.clone() } else { self.items[from].1.then(function, &self.newer) }
     }
 }
 
@@ -76,10 +83,16 @@ impl Moving {
     /// Both ends of the frame.
     #[inline(always)]
     pub fn prefetch(&self) {
-        if let Inside::Stacks(Stacks { items, .. }) = &self.inside {
-            for end in items.front().into_iter().chain(items.back()) {
-                prefetch(std::ptr::from_ref(end).cast::<[(i64, Partial); 2]>());
+        let items = match &self.inside {
+            Inside::Growing(accumulator) => return accumulator.prefetch(),
+            Inside::Stacks(Stacks { items, .. }) => items,
+            Inside::Bag { inputs, bag } => {
+                bag.prefetch();
+                inputs
             }
+        };
+        for end in items.front().into_iter().chain(items.back()) {
+            prefetch(std::ptr::from_ref(end).cast::<[(i64, Partial); 2]>());
         }
     }
 
@@ -113,16 +126,36 @@ impl Moving {
     #[inline(always)]
     pub fn result(&self, aggregate: &Aggregate) -> Outcome {
         match &self.inside {
-            Inside::Stacks(stacks) => stacks.total(aggregate.function).result(aggregate.function),
+            Inside::Stacks(stacks) => stacks.total(aggregate.function, 0).result(aggregate.function),
             Inside::Growing(accumulator) | Inside::Bag { bag: accumulator, .. } => accumulator.result(aggregate),
         }
+    }
+
+    /// Lets `result_from` answer for any place before this one.
+    #[inline(always)]
+    pub fn prepare_for_starts_before(&mut self, aggregate: &Aggregate, place: i64) {
+        if let Inside::Stacks(stacks) = &mut self.inside
+            && stacks.items.get(stacks.older).is_some_and(|(first, _)| *first < place)
+        {
+            stacks.make_all_older(aggregate.function);
+        }
+    }
+
+    /// As if the frame started at `first`. Only for an aggregate that collects nothing.
+    #[inline(always)]
+    pub fn result_from(&self, aggregate: &Aggregate, first: i64) -> Outcome {
+        let Inside::Stacks(stacks) = &self.inside else { unreachable!("such a frame has stacks") };
+        let is_before = |(place, _): &(i64, Partial)| *place < first;
+        let from =
+            if stacks.items.front().is_some_and(is_before) { stacks.items.partition_point(is_before) } else { 0 };
+        stacks.total(aggregate.function, from).result(aggregate.function)
     }
 
     /// For each of `peers`, the result over the frame and all the other peers. The frame stays as it is.
     pub fn results_without_each(&mut self, aggregate: &Aggregate, peers: &[Option<Partial>]) -> Vec<Outcome> {
         let function = aggregate.function;
         let mut before = match &mut self.inside {
-            Inside::Stacks(stacks) => stacks.total(function),
+            Inside::Stacks(stacks) => stacks.total(function, 0),
             Inside::Growing(Accumulator::Folded(total)) => total.clone(),
             Inside::Growing(bag) | Inside::Bag { bag, .. } => return bag_results_without_each(bag, aggregate, peers),
         };

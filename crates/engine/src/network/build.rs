@@ -6,13 +6,16 @@
 
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Name, SlotRange};
-use epzilla_sql::plan::{Plan, Step};
+use epzilla_sql::plan::{Logic, Plan, Step};
 use epzilla_sql::{Definition, Program};
 use smallvec::SmallVec;
 
-use super::{DefinitionId, Edge, Hop, Installed, Names, Network, Node, NodeId, Wiring, Work};
-use crate::operator;
+use super::{
+    DefinitionId, Edge, Form, Hop, Installed, Names, Network, Node, NodeId, Projection, Stateful, Wiring, Work, panes,
+};
+use crate::operator::{self, Windows};
 use crate::schedule::Schedule;
+use crate::state_identity;
 
 /// One definition on its way into the network.
 struct Installation<'a> {
@@ -49,8 +52,8 @@ impl Network {
         }) as DefinitionId;
         self.by_name.insert(signature.name.clone(), id);
         let mut installation = Installation { network: self, schedule, id, birth_of, slots, cap };
-        let inputs = SmallVec::from_slice(&[installation.step(plan, 0)]);
-        let output = installation.network.add_node(Work::Output(None), inputs, Digest::default(), None);
+        let inputs = SmallVec::from_slice(&[installation.step(plan, Form::Plain)]);
+        let output = installation.network.add_node(Work::Output(None), inputs, (Digest::default(), Form::Plain), None);
         installation.own(output);
     }
 
@@ -69,14 +72,14 @@ impl Network {
         &mut self,
         work: Work,
         inputs: SmallVec<[NodeId; 2]>,
-        identity: Digest,
+        (identity, form): (Digest, Form),
         names: Option<Box<Names>>,
     ) -> NodeId {
         let (depth, birth) = (self.depth_after(&inputs), self.birth_after(&inputs));
         self.windows += work.windows();
         let (readers, owners) = Default::default();
-        let wiring = Box::new(Wiring { owners, inputs: inputs.clone(), identity, birth, depth, names });
-        let node = Node { work, readers, stateless_owners: 0, is_indexed_exactly: false, feeds_batched: false, wiring };
+        let wiring = Box::new(Wiring { owners, inputs: inputs.clone(), identity, form, birth, depth, names });
+        let node = Node { work, readers, stateless_owners: 0, is_indexed_exactly: false, wiring };
         let id = self.nodes.insert(node) as NodeId;
         (0..).zip(inputs).for_each(|(port, input)| self.connect(input, Edge { node: id, port }));
         id
@@ -108,8 +111,8 @@ impl Installation<'_> {
         }
     }
 
-    /// `fed` is the birth of the operator that reads it, or else 0.
-    fn step(&mut self, plan: &Plan, fed: u64) -> NodeId {
+    /// Gives the node from which its rows come.
+    fn step(&mut self, plan: &Plan, form: Form) -> NodeId {
         if let Step::Read(definition) = &plan.step {
             return self.network.output_of(&definition.name);
         }
@@ -120,29 +123,65 @@ impl Installation<'_> {
             }
             _ => None,
         };
-        let own_birth = matches!(plan.step, Step::Stateful(_)).then(|| (self.birth_of)(plan.id));
+        let windows = panes::of(plan);
+        let below = match plan.step {
+            Step::Select { .. } => form,
+            _ => windows.map_or(Form::Plain, |_| Form::FirstWindow),
+        };
         let inputs = match scan {
             Some((stream, _)) => SmallVec::from_slice(&[self.network.sources[stream].node]),
-            None => plan.inputs.iter().map(|input| self.step(input, own_birth.unwrap_or(0))).collect(),
+            None => plan.inputs.iter().map(|input| self.step(input, below)).collect(),
         };
-        // A selection that is shared with an operator of another birth would keep both from the batched path.
-        let is_feed = fed != 0 && scan.is_some() && names(plan).is_none();
-        let birth = own_birth.unwrap_or_else(|| if is_feed { fed } else { self.network.birth_after(&inputs) });
-        let (identity, known) = (identity(plan, birth), self.network.by_identity.get(&identity(plan, birth)).copied());
-        if let Some(kept) = known.filter(|&id| self.network.node(id).wiring.inputs.is_empty()) {
-            self.network.attach(kept, inputs.clone());
-        }
-        let id = known.unwrap_or_else(|| {
+        let birth = match plan.step {
+            Step::Stateful(_) => (self.birth_of)(plan.id),
+            _ => self.network.birth_after(&inputs),
+        };
+        let id = self.node((state_identity(plan.id, birth), form), birth, inputs, |this, inputs| {
             let mut names = names(plan);
+            if let Some(names) = names.as_mut().filter(|_| form == Form::FirstWindow) {
+                names.windows = panes::edges(&plan.inputs[0]);
+            }
             let work = match scan {
-                Some((stream, columns)) => self.scan(&plan.step, stream, columns, names.as_deref_mut()),
-                None => self.work(plan, &inputs),
+                Some((stream, columns)) => this.scan(&plan.step, stream, columns, names.as_deref_mut()),
+                None => this.work(plan, inputs, form, windows),
             };
-            let id = self.network.add_node(work, inputs, identity, names);
-            self.network.nodes[id as usize].wiring.birth = birth;
-            self.network.by_identity.insert(identity, id);
-            id
+            (work, names)
         });
+        match &plan.step {
+            Step::Stateful(operator)
+                if let Logic::Sliding(sliding) = &operator.logic
+                    && sliding.can_share() =>
+            {
+                let frames = |_: &mut Self, _: &[_]| (Work::Frames(sliding.functions.clone().into()), names(plan));
+                self.node((identity(plan, birth), Form::Frames), birth, SmallVec::from_slice(&[id]), frames)
+            }
+            _ => id,
+        }
+    }
+
+    /// Owns the node with this key, which is made if there is none.
+    fn node(
+        &mut self,
+        key: (Digest, Form),
+        birth: u64,
+        inputs: SmallVec<[NodeId; 2]>,
+        make: impl FnOnce(&mut Self, &[NodeId]) -> (Work, Option<Box<Names>>),
+    ) -> NodeId {
+        let id = match self.network.by_identity.get(&key).copied() {
+            Some(known) => {
+                if self.network.node(known).wiring.inputs.is_empty() {
+                    self.network.attach(known, inputs);
+                }
+                known
+            }
+            None => {
+                let (work, names) = make(self, &inputs);
+                let id = self.network.add_node(work, inputs, key, names);
+                self.network.nodes[id as usize].wiring.birth = birth;
+                self.network.by_identity.insert(key, id);
+                id
+            }
+        };
         self.own(id);
         id
     }
@@ -161,18 +200,31 @@ impl Installation<'_> {
             }
             _ => Work::select(Expr::TRUE, (0..places.len()).map(moved)),
         };
-        places.iter().for_each(|&column| source.carry(column));
+        if let Work::Select { columns: Projection::Computed(columns), .. } = &work {
+            let computed = columns.iter().filter(|column| !matches!(column, Expr::Column(_)));
+            computed.for_each(|column| column.visit_columns(&mut |column| source.compute_from(column)));
+        }
         names.into_iter().flat_map(|names| &mut names.inputs).for_each(|(place, _)| *place = places[*place]);
         work
     }
 
-    fn work(&mut self, Plan { step, inputs: sources, .. }: &Plan, inputs: &[NodeId]) -> Work {
+    fn work(
+        &mut self,
+        Plan { step, inputs: sources, .. }: &Plan,
+        inputs: &[NodeId],
+        form: Form,
+        windows: Option<Windows>,
+    ) -> Work {
         match step {
             Step::Select { filter, columns } => Work::select(filter.clone(), columns.iter().cloned()),
             Step::Union => Work::Union,
-            &Step::Hop { column, slide, size, layout } => {
-                Work::Hop(Box::new(Hop { column, slide, size, layout: layout.unwrap_or_default() }))
-            }
+            &Step::Hop { column, slide, size, layout } => Work::Hop(Box::new(Hop {
+                column,
+                slide,
+                size,
+                layout: layout.unwrap_or_default(),
+                is_first_only: form == Form::FirstWindow,
+            })),
             &Step::Unnest { column, keeps_empty } => Work::Unnest { column, keeps_empty },
             Step::Lookup(lookup) => {
                 let index = self.network.tables.open_index(&lookup.index);
@@ -182,25 +234,26 @@ impl Installation<'_> {
                 let width = sources.iter().map(|source| source.names().len()).max().unwrap_or(0);
                 let streams = plan.frontier.streams.iter().map(|stream| self.network.sources[stream].clock).collect();
                 let (node, depth) = (self.network.nodes.vacant_key() as NodeId, self.network.depth_after(inputs));
-                Work::Operator(
-                    self.schedule.add(
-                        operator::new(plan, width, self.slots, self.cap),
-                        node,
-                        depth,
-                        streams,
-                        if plan.frontier.is_unbounded() { 0 } else { plan.frontier.lag },
-                    ),
-                    Box::default(),
-                )
+                let lag = if plan.frontier.is_unbounded() { 0 } else { plan.frontier.lag };
+                let id = self.schedule.add(
+                    operator::new(plan, windows, width, self.slots, self.cap),
+                    node,
+                    depth,
+                    streams,
+                    lag,
+                );
+                let keys = plan.ports.iter().map(|port| port.key.clone()).collect();
+                self.network.operators += 1;
+                Work::Operator(Box::new(Stateful { id, keys, frames: Vec::new() }))
             }
             Step::Scan { .. } | Step::Read(_) => unreachable!("`step` handles the steps without inputs"),
         }
     }
 }
 
-/// Equal identities are one node.
+/// That of the node which gives the plan's rows.
 pub fn identity(plan: &Plan, birth: u64) -> Digest {
-    crate::state_identity(plan.id, birth)
+    state_identity(plan.rows_id(), birth)
 }
 
 fn names(plan: &Plan) -> Option<Box<Names>> {
@@ -214,6 +267,7 @@ fn names(plan: &Plan) -> Option<Box<Names>> {
                 inputs: placed(plan.input_names()),
                 second_input,
                 output: placed(plan.names()),
+                windows: None,
             }));
         }
         _ => false,

@@ -8,7 +8,7 @@ use epzilla_model::{Digest, Name, Schema};
 use smallvec::SmallVec;
 
 use super::readers::Readers;
-use super::{Edge, Network, Node, NodeId, Projection, Source, Work};
+use super::{Edge, Form, Network, Node, NodeId, Projection, Source, Work};
 use crate::schedule::Schedule;
 
 impl Network {
@@ -20,7 +20,12 @@ impl Network {
         let source = match self.sources.remove(&schema.name) {
             Some(old) => self.widen(&old, schema),
             None => {
-                let node = self.add_node(Work::Source(Box::default()), SmallVec::new(), Digest::default(), None);
+                let node = self.add_node(
+                    Work::Source(Box::default()),
+                    SmallVec::new(),
+                    (Digest::default(), Form::Plain),
+                    None,
+                );
                 Source::new(schema, node, schedule.add_stream(&schema.name))
             }
         };
@@ -45,11 +50,10 @@ impl Network {
         let places: Vec<_> = old.columns.iter().map(|name| schema.column(name)).collect();
         let mut source = Source::new(schema, old.node, old.clock);
         old.tested.iter().filter_map(|&column| places[column]).for_each(|place| source.test(place));
-        old.carried.iter().filter_map(|&column| places[column]).for_each(|place| source.carry(place));
+        old.computed_from.iter().filter_map(|&column| places[column]).for_each(|place| source.compute_from(place));
         if !source.columns.starts_with(&old.columns) || !source.types.starts_with(&old.types) {
             self.rewire(source.node, &places);
         }
-        self.has_changed = true;
         source
     }
 

@@ -13,17 +13,17 @@
 //! the node goes when its last owner does. A trigger that is added later gets a count of its own. One that takes the
 //! place of `blocked` with another threshold goes on with the shared one.
 //!
-//! [`flow`] moves one event through the graph. A node with many readers finds the few that matter through the
-//! [predicate index](crate::index). Two shortcuts come before that, and neither may change a result: the [`prefilter`]
-//! drops events that no reader can want, and operators on the [`batched`] path take many events at once.
+//! [`flow`] moves events through the graph. A node with many readers finds the few that matter through the
+//! [predicate index](crate::index). Before that, the [`prefilter`] drops events that no reader can want.
 //!
-//! Installing and removing only note what has changed. Indexes and shortcuts are brought up to date by `settle`, which
+//! Installing and removing only note what has changed. Indexes are brought up to date by `settle`, which
 //! must run before the next row flows.
 
-mod batched;
+mod agenda;
 mod build;
 mod flow;
 mod inputs;
+mod panes;
 mod prefilter;
 mod readers;
 mod removal;
@@ -31,18 +31,19 @@ mod source;
 
 use std::sync::Arc;
 
-pub use batched::{BatchInput, BatchRun, Events, places};
+pub use agenda::Arrival;
 pub use build::identity;
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
-use epzilla_sql::plan::{HopLayout, Lookup};
-pub use flow::{Flow, Scratch};
+use epzilla_sql::plan::{HopLayout, Lookup, WindowFunction};
+pub use flow::{Events, Flow, Scratch};
 pub use prefilter::Prefilter;
 use readers::Readers;
 use slab::Slab;
 use smallvec::SmallVec;
 pub use source::Source;
 
+use crate::operator::Windows;
 use crate::schedule::OperatorId;
 use crate::table::{IndexId, Tables};
 use crate::{HashMap, HashSet};
@@ -53,28 +54,37 @@ type DefinitionId = u32;
 #[derive(Default)]
 pub struct Network {
     nodes: Slab<Node>,
-    by_identity: HashMap<Digest, NodeId>,
+    by_identity: HashMap<(Digest, Form), NodeId>,
     definitions: Slab<Installed>,
     by_name: HashMap<Name, DefinitionId>,
     pub sources: HashMap<Name, Source>,
     pub tables: Tables,
     /// Nodes whose readers have changed since the last `settle`.
     unsettled: Vec<NodeId>,
-    has_changed: bool,
+    operators: usize,
     /// Operators that have lost their last owner, and wait for a definition that takes them over.
     orphans: Vec<NodeId>,
     /// How many rows all its hops together make of one row each.
     pub windows: u64,
 }
 
-struct Node {
+/// Tells apart the nodes that one plan can have.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Form {
+    Plain,
+    /// See `Work::Frames`.
+    Frames,
+    /// Between a hop and the grouping that reads it in [`panes`].
+    FirstWindow,
+}
+
+pub struct Node {
     work: Work,
     readers: Readers,
     /// How many of its owners keep no state. If none, a late event has no business here.
     stateless_owners: u32,
     /// Whether its filter holds for every row for which an index names it.
     is_indexed_exactly: bool,
-    feeds_batched: bool,
     wiring: Box<Wiring>,
 }
 
@@ -85,6 +95,7 @@ struct Wiring {
     inputs: SmallVec<[NodeId; 2]>,
     /// Of the plan's identity and the birth, which together decide what is shared.
     identity: Digest,
+    form: Form,
     birth: u64,
     depth: u32,
     /// Only where a row can be rejected.
@@ -111,10 +122,19 @@ enum Work {
     },
     /// With the fixed cost of its condition.
     Lookup(Box<Lookup>, IndexId, u64),
-    /// With what its readers may pass.
-    Operator(OperatorId, Box<Prefilter>),
+    Operator(Box<Stateful>),
+    /// Gives the rows of a sliding window with these frames. Its operator may serve several, and passes on none itself.
+    Frames(Box<[WindowFunction]>),
     /// A definition's rows, with the trigger if they are alerts that this shard reports.
     Output(Option<Arc<Signature>>),
+}
+
+struct Stateful {
+    id: OperatorId,
+    /// The columns of each port's key.
+    keys: SmallVec<[Vec<usize>; 2]>,
+    /// Its readers that are `Work::Frames`.
+    frames: Vec<NodeId>,
 }
 
 struct Hop {
@@ -122,6 +142,8 @@ struct Hop {
     slide: Micros,
     size: Micros,
     layout: HopLayout,
+    /// Whether it gives only a row's first window, for [`panes`].
+    is_first_only: bool,
 }
 
 enum Projection {
@@ -153,6 +175,21 @@ impl Projection {
         let plain = |column| if let Expr::Column(column) = column { u16::try_from(column).ok() } else { None };
         columns.clone().map(plain).collect::<Option<_>>().map_or_else(|| Self::Computed(columns.collect()), Self::Plain)
     }
+
+    /// The input's column of which this one is a copy.
+    #[inline(always)]
+    fn copied(&self, column: usize) -> Option<usize> {
+        match self {
+            Self::Plain(columns) => Some(columns[column].into()),
+            Self::Computed(columns) => {
+                if let Expr::Column(from) = columns[column] {
+                    Some(from)
+                } else {
+                    None
+                }
+            }
+        }
+    }
 }
 
 /// How a reject shows a row: the columns of each shape, with their places in the row.
@@ -161,6 +198,8 @@ struct Names {
     inputs: Vec<(usize, Name)>,
     second_input: Vec<(usize, Name)>,
     output: Vec<(usize, Name)>,
+    /// If a row stands for all its windows: those, and the columns of the first one's edges.
+    windows: Option<(Windows, [usize; 2])>,
 }
 
 /// The way into a node, through one of its inputs.
@@ -182,8 +221,23 @@ struct Installed {
 }
 
 impl Network {
-    fn node(&self, id: NodeId) -> &Node {
+    #[inline(always)]
+    pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
+    }
+
+    fn has_operators(&self) -> bool {
+        self.operators > 0
+    }
+
+    /// Those that read an operator's history, each with its frames.
+    #[inline(always)]
+    pub fn frames_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = (&'a Node, &'a [WindowFunction])> {
+        let readers = if let Work::Operator(stateful) = &node.work { &stateful.frames[..] } else { &[] };
+        readers
+            .iter()
+            .map(|&id| self.node(id))
+            .filter_map(|node| if let Work::Frames(all) = &node.work { Some((node, &all[..])) } else { None })
     }
 
     pub fn has(&self, id: NodeId) -> bool {
@@ -225,7 +279,7 @@ impl Network {
     }
 
     pub fn operator(&self, identity: Digest) -> Option<OperatorId> {
-        if let Work::Operator(id, _) = self.node(*self.by_identity.get(&identity)?).work { Some(id) } else { None }
+        self.node(*self.by_identity.get(&(identity, Form::Plain))?).operator()
     }
 
     pub fn has_definition(&self, name: &Name) -> bool {
@@ -236,10 +290,10 @@ impl Network {
     pub fn operators_before(&self, id: NodeId) -> Vec<OperatorId> {
         let (mut open, mut seen, mut found) = (self.node(id).wiring.inputs.to_vec(), HashSet::default(), Vec::new());
         while let Some(next) = open.pop() {
-            match self.node(next).work {
+            match self.node(next).operator() {
                 _ if !seen.insert(next) => {}
-                Work::Operator(operator, _) => found.push(operator),
-                _ => open.extend(&self.node(next).wiring.inputs),
+                Some(operator) => found.push(operator),
+                None => open.extend(&self.node(next).wiring.inputs),
             }
         }
         found
@@ -277,11 +331,7 @@ impl Network {
         while let Some(id) = open.pop() {
             let installed = &self.definitions[id as usize];
             open.extend(installed.reads.iter().copied().filter(|read| seen.insert(*read)));
-            for &node in &installed.nodes {
-                if let Work::Operator(operator, _) = self.node(node).work {
-                    operators.push(operator);
-                }
-            }
+            operators.extend(installed.nodes.iter().filter_map(|&node| self.node(node).operator()));
         }
         operators.sort_unstable();
         operators.dedup();
@@ -296,6 +346,10 @@ impl Installed {
 }
 
 impl Node {
+    fn operator(&self) -> Option<OperatorId> {
+        if let Work::Operator(stateful) = &self.work { Some(stateful.id) } else { None }
+    }
+
     fn filter(&self) -> &Expr {
         static ALWAYS: Expr = Expr::TRUE;
         if let Work::Select { filter, .. } = &self.work { filter } else { &ALWAYS }

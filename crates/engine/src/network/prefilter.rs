@@ -43,19 +43,6 @@ impl Prefilter {
         }
     }
 
-    #[inline(always)]
-    pub fn may_pass(&self, row: &[Value]) -> bool {
-        let is_within = |(column, ranges): &(usize, Ranges)| {
-            let key = match row.get(*column) {
-                Some(Value::Double(number)) => ranges::double_key(*number),
-                Some(Value::BigInt(number)) => ranges::integer_key(*number),
-                _ => return true,
-            };
-            ranges.iter().any(|&(low, high)| low <= key && key <= high)
-        };
-        self.columns.as_ref().is_some_and(|columns| columns.iter().all(is_within))
-    }
-
     /// One bit for each of the rows, the lowest for the first.
     #[inline]
     pub fn passes(&self, batch: &Batch, rows: Range<usize>) -> u64 {

@@ -4,8 +4,8 @@ use epzilla_expr::Expr;
 use smallvec::SmallVec;
 
 use super::{Edge, Network, NodeId, Work};
+use crate::HashSet;
 use crate::index::{Index, paths};
-use crate::schedule::Schedule;
 
 /// Up to this many conditions are evaluated sooner than an index is searched.
 const FEW: usize = 4;
@@ -30,6 +30,11 @@ impl Readers {
 
 impl Network {
     pub(super) fn connect(&mut self, from_id: NodeId, edge: Edge) {
+        if matches!(self.node(edge.node).work, Work::Frames(_))
+            && let Work::Operator(stateful) = &mut self.nodes[from_id as usize].work
+        {
+            return stateful.frames.push(edge.node);
+        }
         if let Readers::Few(edges) = &self.node(from_id).readers
             && edges.len() == FEW
         {
@@ -39,8 +44,7 @@ impl Network {
         }
         let Some((from, reader)) = self.nodes.get2_mut(from_id as usize, edge.node as usize) else { return };
         let access = paths::access(reader.filter());
-        self.has_changed = true;
-        if let Work::Source(prefilter) | Work::Operator(_, prefilter) = &mut from.work {
+        if let Work::Source(prefilter) = &mut from.work {
             prefilter.admit(&access);
         }
         match &mut from.readers {
@@ -60,8 +64,11 @@ impl Network {
 
     /// `readers` are the edges, each with its node's filter.
     pub(super) fn disconnect(&mut self, from: NodeId, readers: &[(&Expr, Edge)]) {
-        self.has_changed = true;
         let Some(from) = self.nodes.get_mut(from as usize) else { return };
+        if let Work::Operator(stateful) = &mut from.work {
+            let gone = HashSet::from_iter(readers.iter().map(|(_, edge)| edge.node));
+            stateful.frames.retain(|node| !gone.contains(node));
+        }
         match &mut from.readers {
             Readers::Few(edges) => edges.retain(|edge| readers.iter().all(|(_, gone)| gone != edge)),
             Readers::Many { index, count } => {
@@ -71,11 +78,8 @@ impl Network {
         }
     }
 
-    /// Makes the indexes and the batched paths ready for rows, after any number of changes.
-    pub fn settle(&mut self, schedule: &Schedule) {
-        if std::mem::take(&mut self.has_changed) {
-            self.find_batched(schedule);
-        }
+    /// Makes the indexes ready for rows, after any number of changes.
+    pub fn settle(&mut self) {
         for id in std::mem::take(&mut self.unsettled) {
             if let Some(Readers::Many { index, .. }) = self.nodes.get_mut(id as usize).map(|node| &mut node.readers) {
                 index.settle();

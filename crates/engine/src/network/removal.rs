@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Name};
 
-use super::{DefinitionId, Edge, Network, Node, NodeId, Work};
+use super::{DefinitionId, Edge, Form, Network, Node, NodeId, Work};
 use crate::schedule::Schedule;
 
 impl Network {
@@ -34,7 +34,7 @@ impl Network {
         for id in touched {
             let wiring = &mut self.nodes[id as usize].wiring;
             wiring.owners.retain(|owner| self.definitions.contains(*owner as usize));
-            if wiring.owners.is_empty() && kept.contains(&wiring.identity) {
+            if wiring.owners.is_empty() && wiring.form == Form::Plain && kept.contains(&wiring.identity) {
                 for (port, input) in (0..).zip(std::mem::take(&mut wiring.inputs)) {
                     self.disconnect(input, &[(&Expr::TRUE, Edge { node: id, port })]);
                 }
@@ -55,7 +55,6 @@ impl Network {
                 .get(id as usize)
                 .is_some_and(|node| node.wiring.inputs.is_empty() && matches!(node.work, Work::Operator(..)))
         });
-        self.has_changed |= !orphans.is_empty();
         let removed: Vec<_> = orphans.into_iter().map(|id| (id, self.nodes.remove(id as usize))).collect();
         self.unwire(&removed, schedule);
     }
@@ -88,14 +87,15 @@ impl Network {
             for (port, &input) in (0..).zip(&node.wiring.inputs) {
                 readers.entry(input).or_default().push((node.filter(), Edge { node: *id, port }));
             }
-            self.by_identity.remove(&node.wiring.identity);
-            match node.work {
-                Work::Operator(operator, _) => operators.push(operator),
-                Work::Lookup(_, index, _) => self.tables.close_index(index),
+            self.by_identity.remove(&(node.wiring.identity, node.wiring.form));
+            match &node.work {
+                Work::Operator(stateful) => operators.push(stateful.id),
+                Work::Lookup(_, index, _) => self.tables.close_index(*index),
                 _ => {}
             }
         }
         readers.iter().for_each(|(input, readers)| self.disconnect(*input, readers));
+        self.operators -= operators.len();
         schedule.remove(&operators);
     }
 }

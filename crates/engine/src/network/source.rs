@@ -1,16 +1,12 @@
 //! Where a stream's events enter the network.
 
-use std::ops::Range;
-
 use epzilla_expr::Expr;
 use epzilla_model::{Batch, Digest, Name, Schema, Type};
 
-use super::batched::Batched;
 use super::{Network, NodeId, Projection, Work};
 use crate::HashMap;
 use crate::schedule::StreamId;
 
-/// An event enters as a row as wide as the stream, in which only the columns that some definition reads are filled.
 pub struct Source {
     pub node: NodeId,
     pub clock: StreamId,
@@ -22,11 +18,10 @@ pub struct Source {
     pub(super) types: Vec<Type>,
     /// The columns that conditions read: filled for every event.
     pub tested: Vec<usize>,
-    /// The other columns that are read: filled only for an event that some reader wants.
-    pub carried: Vec<usize>,
+    /// The other columns that expressions read: filled only for an event that such a reader wants.
+    pub computed_from: Vec<usize>,
     /// By column: whether it is in one of those two.
     is_read: Vec<bool>,
-    pub(super) batched: Batched,
 }
 
 impl Source {
@@ -40,9 +35,8 @@ impl Source {
             places: schema.columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect(),
             types: schema.columns.iter().map(|column| column.ty.clone()).collect(),
             tested: Vec::new(),
-            carried: Vec::new(),
+            computed_from: Vec::new(),
             is_read: vec![false; schema.columns.len()],
-            batched: Batched::default(),
         }
     }
 
@@ -54,26 +48,23 @@ impl Source {
         if !self.tested.contains(&column) {
             self.is_read[column] = true;
             self.tested.push(column);
-            self.carried.retain(|other| *other != column);
+            self.computed_from.retain(|other| *other != column);
         }
     }
 
-    pub(super) fn carry(&mut self, column: usize) {
+    pub(super) fn compute_from(&mut self, column: usize) {
         if !std::mem::replace(&mut self.is_read[column], true) {
-            self.carried.push(column);
+            self.computed_from.push(column);
         }
     }
 }
 
 impl Network {
-    /// One bit for each of up to 64 events: whether a stream's `reader` must not see it, because it reads a column in
-    /// which the event's field could not be read. To take that for NULL would make `IS NULL` and `count` wrong.
+    /// Whether a stream's `reader` must not see an event, because it reads a column in which the event's field could not
+    /// be read. To take that for NULL would make `IS NULL` and `count` wrong.
     #[cold]
-    pub(super) fn hidden_from(&self, reader: NodeId, batch: &Batch, rows: Range<usize>) -> u64 {
-        let first = batch.unreadable.partition_point(|&(row, _)| row < rows.start);
-        let cells = batch.unreadable[first..].iter().take_while(|&&(row, _)| row < rows.end);
-        let work = &self.node(reader).work;
-        cells.filter(|&&(_, column)| reads(work, column)).fold(0, |bits, (row, _)| bits | 1 << (row - rows.start))
+    pub(super) fn is_hidden_from(&self, reader: NodeId, batch: &Batch, row: usize) -> bool {
+        batch.unreadable_in(row).any(|column| reads(&self.node(reader).work, column))
     }
 }
 

@@ -43,7 +43,7 @@ impl Draft {
 
     /// Returns how many bytes it has taken.
     pub(super) fn add(&mut self, entry: &Entry<impl Serialize>) -> usize {
-        let SlotDraft { bytes, keys, .. } = self.0.entry(entry.hash.slot()).or_default();
+        let SlotDraft { bytes, keys, .. } = self.0.entry(entry.slot()).or_default();
         let start = bytes.len();
         codec::encode_into(bytes, &(&entry.key, entry.last_seen, &entry.state));
         keys.push(start..bytes.len());
@@ -51,7 +51,7 @@ impl Draft {
     }
 
     pub(super) fn add_removed(&mut self, key: &Key) {
-        self.0.entry(KeyHash::of(key).slot()).or_default().removed.push(key.clone());
+        self.0.entry(KeyHash::of(&**key).slot()).or_default().removed.push(key.clone());
     }
 
     /// About what it will take.

@@ -86,6 +86,17 @@ impl Inbox {
         self.queue.first().map(|waiting| waiting.time)
     }
 
+    /// Prepares for `first_few`.
+    pub fn order_first(&mut self, time: Time) {
+        self.queue.order_first(|waiting| waiting.time < time);
+    }
+
+    /// In order, as far as they are before that time.
+    #[inline(always)]
+    pub fn first_few(&self, time: Time) -> impl Iterator<Item = &Waiting> {
+        self.queue.first_few(move |waiting| waiting.time < time)
+    }
+
     pub fn retain(&mut self, keep: impl FnMut(&Waiting) -> bool) {
         self.queue.retain(keep);
         self.by_key = None;

@@ -3,58 +3,66 @@
 //! A `Logic` says what one key's rows mean. `Keyed` does the rest for all of them: it holds rows until the watermark
 //! has passed, finds each key's state, runs timers, enforces the cap, and saves and restores by slot.
 
+mod aggregated;
 mod asof;
 mod draft;
 mod fill;
 mod footprint;
-mod frame_rows;
 mod framed;
 mod grouping;
+mod hopping;
 mod hot_key;
 mod inbox;
 mod join;
 mod keyed;
 mod keys;
+mod packed;
 mod pattern;
 mod queue;
 mod sliding;
 mod suppress;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 use std::any::Any;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
 pub use draft::{Draft, SlotState};
-use epzilla_model::{KeyHash, Position, Reason, Slot, SlotRange, Time, Value, codec};
+use epzilla_model::{KeyHash, Position, SlotRange, Time, Value, codec};
 use epzilla_sql::plan::{self, SortKey};
 use footprint::Footprint;
 pub use footprint::TextGauge;
+pub use hopping::Windows;
 use join::{HasMatched, IntervalJoin, Summarised};
 use keyed::{Saved, Setup};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use suppress::{Passes, Steering};
+pub use turn::Shape;
+use turn::Turn;
 
-use crate::meter::Meter;
-use crate::network::{BatchRun, NodeId};
-use crate::row::{Row, Spares, Stamp};
+use crate::network::{Arrival, Flow, NodeId};
+use crate::row::Row;
 use crate::schedule::Tally;
-use crate::trace::{Note, Tracer};
-use crate::{Epoch, Output, Pending, StateSize};
+use crate::{Epoch, Pending, StateSize};
 
 pub type KeySet = crate::HashSet<KeyHash>;
 
+/// Consecutive positions, as one operator sees them.
+#[derive(Clone, Copy)]
+pub struct Round<'a> {
+    pub node: NodeId,
+    pub first: Position,
+    /// Its own, at each position.
+    pub watermarks: &'a [Time],
+}
+
 pub trait Operator: Any + Send {
-    /// Takes a row. Nothing happens to it before the next `run`. Returns its slot, unless it is of no concern here.
-    fn arrive(&mut self, port: usize, row: Row, spares: &mut Spares) -> Option<Slot>;
-
-    /// Handles all rows and timers before `watermark`. Returns the time of the next, which a watermark must pass.
-    fn run(&mut self, watermark: Time, emitted: &mut Emitted, spares: &mut Spares) -> Option<Time>;
-
-    /// As `arrive` and `run` for each of the events in turn.
-    fn run_through(&mut self, run: &mut BatchRun, emitted: &mut Emitted, spares: &mut Spares, tally: &mut Tally);
+    /// Takes all the arrivals, and handles each row and timer at the position at which the watermark passes it. Returns
+    /// the time of the next.
+    fn run(&mut self, round: Round, arrivals: &mut Vec<Arrival>, flow: &mut Flow, tally: &mut Tally) -> Option<Time>;
 
     fn save(&self) -> Draft;
 
@@ -131,7 +139,14 @@ impl Layering<'_> {
 }
 
 /// Its rows have up to `width` columns. `cap` limits, for each slot, both the rows that wait and the rows that are kept.
-pub fn new(plan: &plan::Operator, width: usize, slots: SlotRange, cap: usize) -> Box<dyn Operator> {
+/// With `windows`, it is a grouping in which each row stands for several.
+pub fn new(
+    plan: &plan::Operator,
+    windows: Option<Windows>,
+    width: usize,
+    slots: SlotRange,
+    cap: usize,
+) -> Box<dyn Operator> {
     let setup = Setup { plan, width, slots, cap };
     match &plan.logic {
         plan::Logic::Pattern(pattern) => Box::new(setup.with(pattern::Recognizer::new(pattern, &plan.ports[0].key))),
@@ -142,7 +157,10 @@ pub fn new(plan: &plan::Operator, width: usize, slots: SlotRange, cap: usize) ->
         plan::Logic::Join(join) => Box::new(setup.with(IntervalJoin::<HasMatched>::new(join))),
         plan::Logic::Framed(framed) => Box::new(setup.with(framed::Framer::new(framed))),
         plan::Logic::Fill(fill) => Box::new(setup.with(fill::Filler::new(fill, &plan.ports[0].key))),
-        plan::Logic::Sliding(window) => Box::new(setup.with(sliding::Sliding::new(window))),
+        plan::Logic::Sliding(window) => Box::new(setup.with(sliding::Sliding::new(window, width))),
+        plan::Logic::Grouping(grouping) if let Some(windows) = windows => {
+            Box::new(setup.with(hopping::Hopping::new(grouping, windows)))
+        }
         plan::Logic::Grouping(grouping) => Box::new(setup.with(grouping.clone())),
         &plan::Logic::Suppress(length) => Box::new(setup.with(suppress::Suppress::new(plan, length))),
     }
@@ -231,125 +249,6 @@ enum Due {
     Finished,
     At(Time),
     Never,
-}
-
-/// What one run of an operator gave.
-#[derive(Default)]
-pub struct Emitted {
-    pub rows: Vec<Row>,
-    pub rejects: Vec<Rejected>,
-    /// Only while rows are traced.
-    pub tracer: Option<Box<Tracer>>,
-    pub meter: Meter,
-    /// Of the operator that runs: its node, the position that it works on, and the bytes that the shard held before.
-    node: NodeId,
-    position: Position,
-    held_bytes: u64,
-}
-
-pub struct Rejected {
-    pub row: Row,
-    pub shape: Shape,
-    pub reason: Reason,
-    pub message: String,
-}
-
-/// Which columns a rejected row has.
-#[derive(Clone, Copy)]
-pub enum Shape {
-    /// Those of the first input, which those of the second may follow.
-    Inputs,
-    SecondInput,
-    Output,
-}
-
-impl Emitted {
-    #[inline(always)]
-    pub fn begin(&mut self, node: NodeId, position: Position, held_bytes: u64) {
-        (self.node, self.position, self.held_bytes) = (node, position, held_bytes);
-    }
-
-    fn refuse(&mut self, port: usize, row: Row, message: String) {
-        let shape = if port == 0 { Shape::Inputs } else { Shape::SecondInput };
-        self.rejects.push(Rejected { row, shape, reason: Reason::Limit, message });
-    }
-}
-
-/// One call of a `Logic` for one key.
-struct Turn<'a> {
-    now: Time,
-    /// Whether the input has ended, so that time passes though no watermark has.
-    is_ending: bool,
-    /// How much this key may hold: the cap, less what the slot's other keys hold.
-    room: usize,
-    cap: usize,
-    emitted: &'a mut Emitted,
-    spares: &'a mut Spares,
-}
-
-impl Turn<'_> {
-    #[inline]
-    fn emit(&mut self, row: Row) {
-        self.emitted.rows.push(row);
-    }
-
-    #[inline]
-    fn discard(&mut self, row: Row) {
-        self.spares.give(row);
-    }
-
-    /// Counts work that is out of proportion to the rows that have come. Returns whether the operator may go on.
-    /// If not, its state no longer matters.
-    fn spend(&mut self, units: u64) -> bool {
-        let Emitted { meter, node, position, held_bytes, rows, .. } = self.emitted;
-        meter.spend(*node, *position, units, || *held_bytes + (rows.len() * Output::ROW_BYTES) as u64)
-    }
-
-    #[inline(always)]
-    fn is_stopped(&self) -> bool {
-        self.emitted.meter.has_stopped(self.emitted.node)
-    }
-
-    /// Calls `report` only while rows are traced.
-    #[inline]
-    fn trace(&mut self, report: impl FnOnce(&mut Tracer)) {
-        if let Some(tracer) = &mut self.emitted.tracer {
-            report(tracer);
-        }
-    }
-
-    /// Names the rows, each with an optional label, behind the row that is about to be emitted or to fail. With two
-    /// inputs, the first source is the row of the first input, and the others are rows of the second.
-    #[inline]
-    fn cite<'s>(&mut self, made: &Stamp, sources: impl IntoIterator<Item = (&'s Stamp, Option<&'s str>)>) {
-        self.trace(|tracer| tracer.cite(made, sources));
-    }
-
-    /// Says why a row of the first input gives nothing, in words that can follow "it": "has no partner".
-    #[inline]
-    fn note_unused(&mut self, row: &Row, reason: &'static str) {
-        self.note(row, || Note::Unused(reason.into()));
-    }
-
-    #[inline]
-    fn note(&mut self, row: &Row, note: impl FnOnce() -> Note) {
-        self.trace(|tracer| tracer.note(&row.stamp, note));
-    }
-
-    fn fail(&mut self, row: Row, shape: Shape, error: impl ToString) {
-        self.emitted.rejects.push(Rejected { row, shape, reason: Reason::Error, message: error.to_string() });
-    }
-
-    /// Rejects a row for which there is no room.
-    fn refuse(&mut self, port: usize, row: Row) {
-        let cap = self.cap;
-        let help = "shorten the time bounds, set state_ttl, or raise the limit";
-        self.emitted.refuse(
-            port,
-            row,
-            format!("the state for this row's key slot is at its limit of {cap} rows: {help}"),
-        );
-    }
 }
 
 /// The order of two rows by the further keys of an `ORDER BY`.

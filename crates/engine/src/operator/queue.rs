@@ -3,7 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-/// What comes in order only passes through a list. The heap is for the rest.
+/// How far from the end of the list an item may still be put in its place.
+const NEAR: usize = 32;
+/// The most that `first_few` gives.
+pub const FEW: usize = 64;
+
+/// What comes nearly in order only passes through a list. The heap is for the rest.
 pub struct Queue<T> {
     /// Its first is the least of all.
     in_order: VecDeque<T>,
@@ -21,11 +26,43 @@ impl<T: Ord> Queue<T> {
     pub fn push(&mut self, item: T) {
         if self.in_order.back().is_none_or(|last| *last <= item) {
             self.in_order.push_back(item);
+        } else {
+            self.push_early(item);
+        }
+    }
+
+    fn push_early(&mut self, item: T) {
+        let len = self.in_order.len();
+        if len <= NEAR || self.in_order[len - NEAR] <= item {
+            self.in_order.push_back(item);
+            let mut at = len;
+            while at > 0 && self.in_order[at] < self.in_order[at - 1] {
+                self.in_order.swap(at, at - 1);
+                at -= 1;
+            }
         } else if self.is_least(&item) {
             self.in_order.push_front(item);
         } else {
             self.stragglers.push(Reverse(item));
         }
+    }
+
+    /// Prepares for `first_few` with the same condition.
+    #[inline(always)]
+    pub fn order_first(&mut self, holds: impl Fn(&T) -> bool) {
+        if self.stragglers.peek().is_some_and(|next| holds(&next.0)) {
+            let mut few = Vec::with_capacity(FEW);
+            while few.len() < FEW && self.first().is_some_and(&holds) {
+                few.extend(self.pop());
+            }
+            few.into_iter().rev().for_each(|item| self.in_order.push_front(item));
+        }
+    }
+
+    /// The least, in order, as far as they meet a condition which holds for the least items only.
+    #[inline(always)]
+    pub fn first_few(&self, holds: impl Fn(&T) -> bool) -> impl Iterator<Item = &T> {
+        self.in_order.iter().take(FEW).take_while(move |item| holds(item))
     }
 
     fn is_least(&self, item: &T) -> bool {
@@ -84,10 +121,15 @@ mod tests {
     fn it_gives_what_a_heap_gives() {
         let (mut queue, mut heap) = (Queue::default(), BinaryHeap::new());
         for n in 0..2000_u64 {
-            let item = n + n * n % 13 * (n % 4);
+            let item = n + n * n % 13 * (n % 4) * (n / 100 % 20);
             queue.push(item);
             heap.push(Reverse(item));
-            for _ in 0..n % 3 {
+            let least = heap.clone().into_sorted_vec().into_iter().rev().map(|item| item.0).take_while(|it| *it < n);
+            if n % 7 == 0 {
+                queue.order_first(|item| *item < n);
+                assert!(queue.first_few(|item| *item < n).copied().eq(least.take(FEW)));
+            }
+            for _ in 0..n % 3 * u64::from(n % 500 > 100) {
                 assert_eq!(queue.first(), heap.peek().map(|least| &least.0));
                 assert_eq!(queue.pop(), heap.pop().map(|least| least.0));
             }

@@ -41,7 +41,7 @@ impl Logic for Count {
 }
 
 fn state<S: Serialize>(count: S) -> Vec<u8> {
-    let saved: Saved<S> = (Vec::new(), vec![([Value::BigInt(7)].into_iter().collect(), Time(5), count)]);
+    let saved: Saved<S> = (Vec::new(), vec![(vec![Value::BigInt(7)].into(), Time(5), count)]);
     codec::encode(&saved)
 }
 

@@ -89,7 +89,7 @@ impl Shard {
     /// are saved like any other. No event may come before `drop_kept`.
     pub fn remove_keeping<'a>(&mut self, names: impl IntoIterator<Item = &'a Name>, kept: &BTreeSet<Digest>) {
         self.network.release(names, kept, &mut self.schedule);
-        self.scratch.meter_mut().keep_only(|node| self.network.has(node));
+        self.scratch.meter.keep_only(|node| self.network.has(node));
     }
 
     /// Frees those that no definition has taken over.

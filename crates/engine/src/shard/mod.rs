@@ -11,13 +11,13 @@ mod usage;
 
 use epzilla_model::{Chunk, Entry, Position, Slot, SlotRange, Time};
 use epzilla_sql::Program;
-use events::{Run, pass_by, step};
+use events::Rounds;
 pub use holding::{Holding, Pending, StateSize};
 pub use metering::Overdraft;
 pub use suppose::{Supposed, Supposition};
 pub use usage::Usage;
 
-use crate::network::{Flow, Network, Scratch};
+use crate::network::{Events, Flow, Network, Scratch};
 use crate::schedule::Schedule;
 use crate::trace::Tracer;
 use crate::{Epoch, Output, ShardSpec};
@@ -49,6 +49,7 @@ pub struct Shard {
     reports_tables: bool,
     limits: Limits,
     scratch: Scratch,
+    round_length: usize,
 }
 
 impl Shard {
@@ -73,7 +74,17 @@ impl Shard {
     /// One without streams, tables or definitions. With `reports_tables` it reports the table changes that fail.
     pub fn empty(slots: SlotRange, reports_tables: bool, limits: &Limits) -> Self {
         let (network, schedule, position, scratch) = Default::default();
-        Self { reports_tables, network, schedule, position, slots, epoch: 0, limits: limits.clone(), scratch }
+        Self {
+            reports_tables,
+            network,
+            schedule,
+            position,
+            slots,
+            epoch: 0,
+            limits: limits.clone(),
+            scratch,
+            round_length: 1,
+        }
     }
 
     /// Passes over positions at which nothing happens. It never goes back.
@@ -92,7 +103,7 @@ impl Shard {
     }
 
     pub(crate) fn tracer(&mut self) -> &mut Option<Box<Tracer>> {
-        self.scratch.tracer()
+        &mut self.scratch.tracer
     }
 
     /// Applies the chunk from the shard's position on, until its end or until `output` is full.
@@ -103,7 +114,7 @@ impl Shard {
     /// As `apply`, but it also stops at `limit`.
     pub fn apply_before(&mut self, limit: Position, chunk: &Chunk, output: &mut Output) {
         assert!(chunk.first <= self.position, "the log has a gap before {:?}", chunk.first);
-        self.network.settle(&self.schedule);
+        self.network.settle();
         self.scratch.alert_bytes = 0;
         let (full, mut start) = (self.limits.output_rows.max(output.len() + 1), 0);
         for entry in &chunk.entries {
@@ -125,7 +136,7 @@ impl Shard {
             let failure = self.network.tables.change(table, change, self.position);
             output.failures.extend(failure.filter(|_| self.reports_tables));
         }
-        let Self { network, schedule, scratch, position, slots, .. } = self;
+        let Self { network, schedule, scratch, position, slots, round_length: length, .. } = self;
         let source = match entry {
             Entry::Events { stream, .. } | Entry::Elsewhere { stream, .. } | Entry::Tick { stream } => {
                 network.sources.get(stream)
@@ -133,33 +144,18 @@ impl Shard {
             Entry::Table { .. } => None,
         };
         let Some(source) = source else { return *position = position.plus(watermarks.len()) };
-        let mut flow = Flow {
-            network,
-            schedule,
-            scratch,
-            output,
-            position: *position,
-            is_late: false,
-            reports: true,
-            is_batched: false,
+        let events = match entry {
+            &Entry::Events { ref batch, ref rows, ordinal, is_ahead, .. } => Some(Events {
+                source,
+                batch,
+                rows: rows.start + done..rows.end,
+                ordinal: ordinal + done as u64,
+                is_ahead,
+            }),
+            _ => None,
         };
-        match entry {
-            Entry::Events { batch, rows, ordinal, is_ahead, .. } => {
-                let run = Run {
-                    source,
-                    batch,
-                    rows: rows.start + done..rows.start + done + watermarks.len(),
-                    ordinal: ordinal + done as u64,
-                    watermarks,
-                    is_ahead: *is_ahead,
-                };
-                run.apply(&mut flow, *slots, full);
-                flow.schedule.count_events(source.clock, flow.position.0 - position.0);
-            }
-            Entry::Elsewhere { .. } => pass_by(&mut flow, source, watermarks, full),
-            _ => step(&mut flow, source, watermarks[0], |_| {}),
-        }
-        *position = flow.position;
+        Rounds { flow: Flow::new(network, scratch, output, *slots), schedule, position, length, full }
+            .apply(source, events, watermarks);
     }
 }
 

@@ -64,19 +64,9 @@ impl Shard {
         std::mem::swap(&mut self.network.tables, &mut copy.network.tables);
         definitions.iter().for_each(|definition| copy.add(program, definition, births));
         copy.take_state_of(self, is_last_use);
-        copy.network.settle(&copy.schedule);
+        copy.network.settle();
         let Self { network, schedule, scratch, .. } = &mut copy;
-        Flow {
-            network,
-            schedule,
-            scratch,
-            output,
-            position: self.position,
-            is_late: false,
-            reports: true,
-            is_batched: false,
-        }
-        .run_operators();
+        Flow::new(network, scratch, output, self.slots).end_round(schedule, self.position, None, &[Time::END]);
         let is_whole = copy.meter().overdrawn.is_empty();
         self.meter().is_cancelled |= copy.is_cancelled();
         copy.remove(definitions.iter().map(|definition| &definition.signature.name));

@@ -5,16 +5,16 @@
 //! just passed the event. Waiting rows further up would reach it by then, so the operators that feed it are brought in too:
 //! for the same key if all have one key, and otherwise for every key that has work to do.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use epzilla_model::{Alert, Batch, Failure, KeyHash, Name, Pace, Slot, Time};
+use epzilla_model::{Alert, Batch, Failure, KeyHash, Name, Pace, Time};
 
 use super::Shard;
 use crate::Output;
-use crate::network::{Events, Flow, Scratch};
-use crate::row::Spares;
-use crate::schedule::OperatorId;
+use crate::network::{Arrival, Events, Flow, Scratch};
+use crate::operator::Round;
+use crate::schedule::{OperatorId, Schedule, Tally};
 
 /// Each step may take about 20 ms, since the shard waits meanwhile.
 const PACE: Pace = Pace { a_position: 0, a_second: 0, burst: 20_000_000 };
@@ -45,18 +45,16 @@ pub struct Supposed {
 #[derive(Default)]
 struct Involved {
     all: BTreeSet<OperatorId>,
-    ready: BTreeSet<(u32, OperatorId)>,
+    ready: BTreeMap<(u32, OperatorId), Vec<Arrival>>,
 }
 
 impl Shard {
     /// `None` if the engine has panicked. The shard is as it was even then.
     pub fn suppose(&mut self, supposition: &Supposition) -> Option<Supposed> {
-        self.network.settle(&self.schedule);
+        self.network.settle();
         let shown = supposition.view.filter(|view| self.network.show_rows(view, true));
-        self.schedule.diverted = Some(Vec::new());
         let mut involved = Involved::default();
         let supposed = catch_unwind(AssertUnwindSafe(|| self.follow(supposition, &mut involved)));
-        self.schedule.diverted = None;
         involved.all.into_iter().for_each(|id| self.schedule.operators[id as usize].operator.take_state_back());
         shown.into_iter().for_each(|view| _ = self.network.show_rows(view, false));
         supposed.ok()
@@ -67,36 +65,30 @@ impl Shard {
         let Self { network, schedule, slots, .. } = self;
         let Some(source) = network.sources.get(stream) else { return Supposed::default() };
         let (mut scratch, mut output) = (Scratch::default(), Output::default());
-        (scratch.meter_mut().pace, scratch.meter_mut().enforces) = (Some(PACE), true);
-        let times = source.time_column.map_or(&[][..], |column| batch.columns[column].times());
-        let stamp =
-            Events { source, batch, rows: 0..1, position, ordinal, times, watermarks: &[], is_ahead: false }.stamp(0);
-        let reports = slots.contains(Slot::of_event(ordinal));
-        let mut flow = Flow {
-            network,
-            schedule,
-            scratch: &mut scratch,
-            output: &mut output,
+        (scratch.meter.pace, scratch.meter.enforces) = (Some(PACE), true);
+        let time = source.time_column.map_or(Time::START, |column| batch.columns[column].times()[0]);
+        let mut flow = Flow::new(network, &mut scratch, &mut output, *slots);
+        flow.send_in(
+            &Events { source, batch, rows: 0..1, ordinal, is_ahead: false },
             position,
-            is_late: false,
-            reports,
-            is_batched: false,
-        };
-        flow.begin_run(source);
-        flow.is_batched = false;
-        flow.event(source, batch, 0, &stamp);
+            &[Time::START],
+            usize::MAX,
+        );
         loop {
-            for (id, port, row) in flow.schedule.diverted.replace(Vec::new()).unwrap_or_default() {
-                let key = flow.schedule.operators[id as usize].operator.key_hash(port, &row);
-                involved.bring_in(&mut flow, supposition, id, Some(key), stamp.time);
-                let scheduled = &mut flow.schedule.operators[id as usize];
-                scheduled.operator.arrive(port, row, &mut Spares::default());
-                involved.ready.insert((scheduled.depth, id));
-            }
-            let Some((_, id)) = involved.ready.pop_first() else { break };
-            flow.run_operator(id, watermark_after(&flow, id, stamp.time));
+            flow.run_steps(|flow, id, arrivals| {
+                for arrival in &*arrivals {
+                    let key = schedule.operators[id as usize].operator.key_hash(arrival.port as usize, &arrival.row);
+                    involved.bring_in(flow, schedule, supposition, id, Some(key), time);
+                }
+                involved.ready.entry((schedule.operators[id as usize].depth, id)).or_default().append(arrivals);
+            });
+            let Some(((_, id), mut arrivals)) = involved.ready.pop_first() else { break };
+            let (watermarks, scheduled) =
+                (&[watermark_after(schedule, id, time)], &mut schedule.operators[id as usize]);
+            let round = Round { node: scheduled.node, first: position, watermarks };
+            scheduled.operator.run(round, &mut arrivals, &mut flow, &mut Tally::default());
         }
-        let overdrawn = scratch.meter().overdrawn.iter().flat_map(|(_, node)| network.dependants(*node));
+        let overdrawn = scratch.meter.overdrawn.iter().flat_map(|(_, node)| network.dependants(*node));
         let undecided = BTreeSet::from_iter(overdrawn);
         output.alerts.retain(|it| it.rank.arrival == position && !undecided.contains(&it.trigger.name));
         output.failures.retain(|it| it.rank.arrival == position && !undecided.contains(&it.definition.name));
@@ -111,6 +103,7 @@ impl Involved {
     fn bring_in(
         &mut self,
         flow: &mut Flow,
+        schedule: &mut Schedule,
         supposition: &Supposition,
         id: OperatorId,
         key: Option<KeyHash>,
@@ -119,12 +112,12 @@ impl Involved {
         let mut open = vec![(id, key)];
         while let Some((id, key)) = open.pop() {
             self.all.insert(id);
-            let watermark = watermark_after(flow, id, time);
-            let scheduled = &mut flow.schedule.operators[id as usize];
+            let watermark = watermark_after(schedule, id, time);
+            let scheduled = &mut schedule.operators[id as usize];
             let (node, most) = (scheduled.node, (PACE.burst / COPYING) as usize);
             let Some(copied) = scheduled.operator.copy_state(key, watermark, most) else { continue };
-            self.ready.insert((scheduled.depth, id));
-            if flow.scratch.meter_mut().spend(node, flow.position, copied as u64 * COPYING, || 0) {
+            self.ready.entry((scheduled.depth, id)).or_default();
+            if flow.scratch.meter.spend(node, flow.position, copied as u64 * COPYING, || 0) {
                 let key = key.filter(|_| flow.network.owners(node).any(supposition.keeps_its_key));
                 open.extend(flow.network.operators_before(node).into_iter().map(|before| (before, key)));
             }
@@ -133,8 +126,8 @@ impl Involved {
 }
 
 /// An operator's, once those of all its streams have passed `time`.
-fn watermark_after(flow: &Flow, id: OperatorId, time: Time) -> Time {
-    let scheduled = &flow.schedule.operators[id as usize];
-    let least = scheduled.streams.iter().map(|&stream| flow.schedule.watermark(stream)).min().unwrap_or(Time::START);
+fn watermark_after(schedule: &Schedule, id: OperatorId, time: Time) -> Time {
+    let scheduled = &schedule.operators[id as usize];
+    let least = scheduled.streams.iter().map(|&stream| schedule.watermark(stream)).min().unwrap_or(Time::START);
     least.max(time.plus(1)).plus(-scheduled.lag)
 }

@@ -24,7 +24,7 @@ pub struct Usage {
 impl Shard {
     /// All its work so far.
     pub fn effort(&self) -> u64 {
-        self.schedule.tally.events + ROW_COST * self.schedule.tally.rows + self.scratch.meter().spent / METERED
+        self.schedule.tally.events + ROW_COST * self.schedule.tally.rows + self.scratch.meter.spent / METERED
     }
 
     /// Since the counts were last reset.
@@ -44,7 +44,7 @@ impl Shard {
         }
         let busy = || self.schedule.operators.iter().map(|(_, it)| it).filter(|it| it.recent_rows > 0);
         busy().for_each(|it| share_out(ROW_COST * it.recent_rows, self.network.owners(it.node).collect()));
-        for (node, units) in self.scratch.meter().recent() {
+        for (node, units) in self.scratch.meter.recent() {
             events += units / METERED;
             share_out(units / METERED, self.network.owners(node).collect());
         }

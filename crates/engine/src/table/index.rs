@@ -11,6 +11,10 @@ use super::parted::{Hashed, Parted};
 use super::rows::{BLOCK, Block, Fact, Rows};
 use super::spans::Spans;
 use crate::HashMap;
+use crate::prefetch::{prefetch, prefetch_all};
+
+/// A smaller table stays in the cache.
+const FEWEST_PREFETCHED_BYTES: usize = 512 << 10;
 
 pub type Key = SmallVec<[Value; 1]>;
 
@@ -114,6 +118,19 @@ impl Index {
             found.numbers = list.numbers.iter();
         }
         found
+    }
+
+    /// Each loop is short, so that the processor waits for the memory of many keys at once.
+    pub fn prefetch(&self, rows: &Rows, keys: impl Iterator<Item = Key>) {
+        if rows.bytes() < FEWEST_PREFETCHED_BYTES {
+            return;
+        }
+        let hashes: SmallVec<[u32; 64]> = keys.take(64).map(|key| hash_of(&key)).collect();
+        let singles: SmallVec<[_; 64]> =
+            hashes.iter().map(|&hash| self.singles.guess(hash).inspect(|it| prefetch(*it))).collect();
+        for values in singles.into_iter().flatten().map(|single| rows.get(single.number()).values) {
+            prefetch_all(values);
+        }
     }
 
     /// The rows of that key whose span may hold the value, in order.

@@ -123,6 +123,12 @@ impl Tables {
         table.indexes[at as usize].0.find(&table.rows, key_of(keys, row).as_deref())
     }
 
+    /// Fetches what `find` will read for the first of these rows.
+    pub fn prefetch<'a>(&self, (id, at): IndexId, keys: &[Expr], rows: impl Iterator<Item = &'a [Value]>) {
+        let table = &self.tables[id as usize];
+        table.indexes[at as usize].0.prefetch(&table.rows, rows.filter_map(|row| key_of(keys, row)));
+    }
+
     /// Of those, the ones whose span may hold `probe`.
     pub fn holding(
         &self,
@@ -209,7 +215,11 @@ impl Tables {
 
 #[inline(always)]
 fn key_of(keys: &[Expr], row: &[Value]) -> Option<Key> {
-    keys.iter().map(|key| key.eval(Row::one(row)).ok().filter(|it| !it.is_null())).collect()
+    let mut key = Key::new();
+    for part in keys {
+        key.push(part.eval(Row::one(row)).ok().filter(|it| !it.is_null())?);
+    }
+    Some(key)
 }
 
 /// Builds it only if no other shard has it.

@@ -34,6 +34,13 @@ impl<T: Hashed> Parted<T> {
         self.0[part].find(within, |item| item.hash() == hash && is_it(item))
     }
 
+    /// Nearly always the item with this hash. It does not read the item.
+    #[inline(always)]
+    pub fn guess(&self, hash: u32) -> Option<&T> {
+        let (part, within) = place(hash);
+        self.0[part].find(within, |_| true)
+    }
+
     pub fn find_mut(&mut self, hash: u32, is_it: impl Fn(&T) -> bool) -> Option<&mut T> {
         self.find(hash, &is_it)?;
         let (part, within) = place(hash);

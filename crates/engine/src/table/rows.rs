@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use epzilla_model::{Digest, Value, codec};
+use epzilla_model::{Digest, Value};
 use smallvec::SmallVec;
 
 use super::parted::{Hashed, Parted};
@@ -47,14 +47,12 @@ pub struct Fact<'a> {
 
 impl Fact<'_> {
     /// Of its primary key, or of its number in a table without one.
-    pub fn identity(&self, buffer: &mut Vec<u8>) -> Digest {
+    pub fn identity(&self) -> Digest {
         if self.key.is_empty() {
             return Digest::default().nth(self.number);
         }
         let key: SmallVec<[Value; 1]> = self.key.iter().map(|&column| self.values[column].canonical()).collect();
-        buffer.clear();
-        codec::encode_into(buffer, &key);
-        Digest::of_bytes(buffer)
+        Digest::of(&key)
     }
 }
 

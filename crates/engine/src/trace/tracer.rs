@@ -124,6 +124,13 @@ impl Tracer {
         }
     }
 
+    /// Appends a later list.
+    #[cold]
+    pub fn add_sources(&self, sources: &mut Sources, later: &Sources) {
+        later.iter().for_each(|source| self.add_source(sources, &source.stamp, source.label.as_deref()));
+        sources.left_out += later.left_out;
+    }
+
     /// With two inputs, the first source is a row of the first, and all others are rows of the second.
     #[cold]
     pub fn cite<'a>(&mut self, made: &Stamp, rows: impl IntoIterator<Item = (&'a Stamp, Option<&'a str>)>) {

@@ -79,7 +79,8 @@ impl Layout {
 
 /// Whether a format of `strptime` reads a month and no year.
 pub fn lacks_year(format: &str) -> bool {
-    Layout::with_letters(format).is_ok_and(|(layout, letters)| !layout.has_year && letters.contains(|c| "bBhmj".contains(c)))
+    Layout::with_letters(format)
+        .is_ok_and(|(layout, letters)| !layout.has_year && letters.contains(|c| "bBhmj".contains(c)))
 }
 
 /// Reads a time by the first layout that fits.

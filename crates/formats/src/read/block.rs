@@ -19,7 +19,6 @@ use super::{BLOCK_BYTES, Layout, MAX_RECORD_BYTES, Syntax, csv, fields_line, jso
 
 /// How much of an oversized record its reject shows.
 const EXCERPT_BYTES: usize = 1024;
-const LONGEST_PAUSE_LINES: usize = 255;
 
 pub struct Block {
     layout: Arc<Layout>,
@@ -190,7 +189,7 @@ impl Block {
         let keeps_records = layout.derived.as_ref().is_some_and(|derived| derived.schema.keeps_records());
         match &layout.syntax {
             Syntax::Json(paths) => {
-                self.each_record(&mut rows, json::Decoder::new(paths, &layout.fields, keeps_records))
+                self.each_record(&mut rows, json::Decoder::new(paths, &layout.fields, &self.text, keeps_records))
             }
             Syntax::Csv(table) => self.each_record(&mut rows, csv::Decoder::new(table, &layout.fields)),
             Syntax::Text(pattern) => self.each_record(&mut rows, pattern.decoder(&layout.fields)),
@@ -208,30 +207,23 @@ impl Block {
         Decoded { batch: Arc::new(batch), malformed, layout: self.layout, text: self.text, spans }
     }
 
-    fn each_record<D: Decode>(&self, rows: &mut Rows, mut decoder: D) {
+    fn each_record(&self, rows: &mut Rows, mut decoder: impl Decode) {
         let bytes = self.text.as_bytes();
         let without =
             |byte, span: Range<usize>| span.start..span.end - usize::from(bytes[span.clone()].last() == Some(&byte));
-        // Where like lines are few, ever more are read singly before the next try.
-        let (mut start, mut pause, mut singles) = (0, 0, 0_usize);
+        let mut start = 0;
         for part in &self.parts {
             rows.origin.line = part.number;
             let whole = without(b'\r', without(b'\n', start..part.end));
             match &part.kind {
                 Kind::Lines => loop {
-                    if singles == 0 {
-                        let before = rows.batch.len();
-                        start = decoder.familiar_lines(rows, start..part.end);
-                        let has_paid = rows.batch.len() - before >= D::FEWEST_FAMILIAR;
-                        pause = if has_paid { 1 } else { LONGEST_PAUSE_LINES.min(2 * pause + 1) };
-                        singles = pause;
-                    }
-                    singles -= 1;
+                    start = decoder.familiar_lines(rows, start..part.end);
                     let Some(len) = memchr(b'\n', &bytes[start..part.end]) else { break };
                     decoder.record(rows, without(b'\r', start..start + len));
                     rows.origin.line += 1;
                     start += len + 1;
                 },
+                Kind::Record if decoder.familiar_record(rows, &whole) => {}
                 Kind::Record => decoder.record(rows, whole),
                 Kind::Reject(message) => rows.reject(whole, message.clone()),
                 Kind::Numbers(separators) => rows.separators = *separators,
@@ -243,14 +235,16 @@ impl Block {
 
 /// One format's way from text to rows.
 pub(super) trait Decode {
-    /// From this many lines on, `familiar_lines` is quicker than `record`.
-    const FEWEST_FAMILIAR: usize = 1;
-
     fn record(&mut self, rows: &mut Rows, span: Range<usize>);
 
     /// Accepts as many of the `lines` as it can without being told where they end, and gives the start of the rest.
     fn familiar_lines(&mut self, _rows: &mut Rows, lines: Range<usize>) -> usize {
         lines.start
+    }
+
+    /// Returns whether it has accepted the record in a quicker way than `record`.
+    fn familiar_record(&mut self, _rows: &mut Rows, _span: &Range<usize>) -> bool {
+        false
     }
 }
 

@@ -27,7 +27,9 @@ pub(super) enum Unfit {
 pub(super) enum Quick {
     Integer,
     Double,
-    Epoch,
+    /// With its declared precision and scale.
+    Decimal(Option<(u8, u8)>),
+    Time,
     Text,
     Nothing,
 }
@@ -36,10 +38,11 @@ impl Quick {
     fn of(ty: &Type, nullstr: Option<&str>) -> Self {
         match ty {
             Type::Varchar if nullstr.is_none() => Self::Text,
-            _ if nullstr.is_some_and(|null| null.parse::<f64>().is_ok_and(f64::is_finite)) => Self::Nothing,
+            _ if nullstr.is_some_and(|null| null.contains(|it: char| it.is_ascii_digit())) => Self::Nothing,
             Type::BigInt => Self::Integer,
             Type::Double => Self::Double,
-            Type::Timestamp => Self::Epoch,
+            Type::Decimal(declared) => Self::Decimal(*declared),
+            Type::Timestamp => Self::Time,
             _ => Self::Nothing,
         }
     }
@@ -64,78 +67,10 @@ impl Field {
         Ok(schema.columns.iter().map(field).collect())
     }
 
-    /// As `push_leading_number`, but only within a window of fixed size, which spares all tests for the end of the
-    /// text.
-    ///
-    /// `quick` is the field's own. `ends` also gets the byte after the number.
-    #[inline(always)]
-    pub fn push_short_number(
-        &self,
-        quick: Quick,
-        column: &mut Column,
-        bytes: &[u8],
-        ends: impl Fn(usize, u8) -> bool,
-    ) -> Option<usize> {
-        let window: &[u8; 32] = bytes.first_chunk()?;
-        let ends = |len| window.get(len).is_some_and(|&next| ends(len, next));
-        match quick {
-            Quick::Integer | Quick::Epoch if let Some((value, len)) = number::short_integer(window) => {
-                ends(len).then_some(())?;
-                if quick == Quick::Epoch {
-                    column.push_time(self.times.epoch(value)?)
-                } else {
-                    column.push_integer(value)
-                }
-                Some(len)
-            }
-            Quick::Double if let Some((value, len)) = number::short_double(window) => {
-                ends(len).then(|| column.push_double(value)).map(|()| len)
-            }
-            Quick::Text | Quick::Nothing => None,
-            _ => self.push_other_number(column, window, &ends),
-        }
-    }
-
-    #[inline(never)]
-    fn push_other_number(&self, column: &mut Column, bytes: &[u8], ends: &dyn Fn(usize) -> bool) -> Option<usize> {
-        self.push_leading_number(column, bytes, ends)
-    }
-
-    /// Pushes the plain number at the start of `bytes` and gives its length, where that is quick and beyond doubt.
-    #[inline(always)]
-    fn push_leading_number(&self, column: &mut Column, bytes: &[u8], ends: impl Fn(usize) -> bool) -> Option<usize> {
-        match self.quick {
-            Quick::Integer => {
-                let (value, len) = number::leading_integer(bytes).filter(|&(_, len)| ends(len))?;
-                column.push_integer(value);
-                Some(len)
-            }
-            Quick::Double => {
-                let (value, len) = number::leading_double(bytes).filter(|&(_, len)| ends(len))?;
-                column.push_double(value);
-                Some(len)
-            }
-            Quick::Epoch => {
-                let (count, len) = number::leading_integer(bytes).filter(|&(_, len)| ends(len))?;
-                column.push_time(self.times.epoch(count)?);
-                Some(len)
-            }
-            Quick::Text | Quick::Nothing => None,
-        }
-    }
-
     /// Pushes a CSV cell or a pattern's group, which is NULL if it is empty.
     #[inline(always)]
     pub fn push_cell(&self, column: &mut Column, cell: &str, separators: Separators) -> Result<(), Unfit> {
-        if cell.is_empty() {
-            return self.push_null(column, "is empty");
-        } else if self.quick == Quick::Text {
-            column.push_text(cell);
-            return Ok(());
-        }
-        let quick = separators.has_decimal_point()
-            && self.push_leading_number(column, cell.as_bytes(), |len| len == cell.len()).is_some();
-        if quick { Ok(()) } else { self.push_text(column, cell, separators) }
+        if cell.is_empty() { self.push_null(column, "is empty") } else { self.push_text(column, cell, separators) }
     }
 
     pub fn push_text(&self, column: &mut Column, text: &str, separators: Separators) -> Result<(), Unfit> {
@@ -147,6 +82,10 @@ impl Field {
         } else {
             self.push_parsed(column, text.trim(), separators)
         }
+    }
+
+    pub fn may_be_null(&self) -> bool {
+        !self.def.not_null && self.def.why_it_must_be_given().is_none()
     }
 
     /// `state` says what is the matter with the field, as in "is missing".
@@ -166,6 +105,14 @@ impl Field {
             Type::Timestamp => {
                 column.push_time(self.times.time(text).map_err(|cause| self.explain(cause, text))?);
                 return Ok(());
+            }
+            Type::BigInt if let Ok(number) = text.parse() => Ok(Value::BigInt(number)),
+            Type::Double
+                if separators.has_decimal_point()
+                    && let Ok(number) = text.parse::<f64>()
+                    && number.is_finite() =>
+            {
+                Ok(Value::Double(number))
             }
             ty if ty.is_numeric() => number::parse(ty, text, separators),
             ty => read::parse_with(ty, text, &self.times),

@@ -13,8 +13,9 @@
 //! - The *window* holds what has arrived and is in no block yet. `detect` looks at its first lines for the format, and
 //!   for a CSV file's header and delimiter.
 //! - A *cutter* finds the ends of records, in the way of that format.
-//! - A *decoder* has a general way, which takes any record and alone may reject one, and quick ways for usual records.
-//!   A quick way that meets anything else takes back what it has pushed and leaves the record to the general way.
+//! - A *decoder* has a general way, which takes any record and alone may reject one, and [`cells`] is the quick
+//!   way for usual records. If that meets anything else, it takes back what it has pushed and leaves the record to the
+//!   general way.
 //!
 //! For the columns `id BIGINT, shop VARCHAR`, the input `shop;id\nNord;1\nSued;x\nWest;` is found to be CSV with
 //! semicolons. The first block holds lines 2 and 3, and decodes to the row `(1, 'Nord')` and a [`Malformed`] for line
@@ -28,6 +29,7 @@
 //! 2. A reader never waits for input while it holds a whole record, or an alert would wait for the next event of a pipe.
 
 mod block;
+mod cells;
 mod compression;
 mod csv;
 mod derive;
@@ -36,10 +38,9 @@ mod digits;
 mod encoding;
 mod field;
 mod fields_line;
-mod gather;
+mod hours;
 pub mod infer;
 mod json;
-mod lines;
 mod logfmt;
 mod multiline;
 mod names;
@@ -51,6 +52,7 @@ mod syslog;
 #[cfg(test)]
 mod tests;
 mod text;
+mod values;
 mod window;
 mod years;
 

@@ -66,26 +66,22 @@ impl Rows<'_> {
         self.report(self.origin, span, message);
     }
 
-    /// The general way to a row: `push` gets each column's number. Returns whether every field was read as it stands.
+    /// The general way to a row: `push` gets each column's number.
     #[inline]
     pub fn read_fields(
         &mut self,
         span: Range<usize>,
         fields: &[Field],
         mut push: impl FnMut(usize, &Field, &mut Column, Separators) -> Result<(), Unfit>,
-    ) -> bool {
-        let mut is_plain = true;
+    ) {
         for (index, field) in fields.iter().enumerate() {
             let Err(unfit) = push(index, field, &mut self.batch.columns[index], self.separators) else { continue };
-            is_plain = false;
             if let Err(message) = self.push_unfit(span.start, index, field, unfit) {
                 self.flaws.remove(&span.start);
-                self.reject(span, message);
-                return false;
+                return self.reject(span, message);
             }
         }
         self.accept(span);
-        is_plain
     }
 
     /// Fails if the record can have no row.

@@ -125,6 +125,13 @@ impl TimeReader {
         times.iter_mut().zip(counts).map_while(|(time, &count)| self.epoch(count).map(|it| *time = it)).count()
     }
 
+    /// Whether the text is in the ISO form, and all that differ from it only in their minutes and seconds have its offset.
+    pub fn keeps_offset(&self, text: &str) -> bool {
+        let written =
+            spelling::iso(text.as_bytes()).filter(|_| self.format.is_none() && text.get(11..13) != Some("24"));
+        written.is_some_and(|written| written.offset_s.is_some() || self.zone.is_none())
+    }
+
     #[inline]
     fn written(&self, text: &str) -> Result<Written, String> {
         match &self.format {

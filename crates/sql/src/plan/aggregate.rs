@@ -111,6 +111,11 @@ pub enum Number {
 }
 
 impl Aggregate {
+    /// All that it reads.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.arguments.iter().chain(&self.filter).chain(self.order.iter().map(|key| &key.column)).copied()
+    }
+
     pub(crate) fn columns_mut(&mut self) -> impl Iterator<Item = &mut usize> {
         self.arguments.iter_mut().chain(&mut self.filter).chain(self.order.iter_mut().map(|key| &mut key.column))
     }

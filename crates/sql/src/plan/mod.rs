@@ -19,6 +19,7 @@ mod aggregate;
 #[cfg(feature = "faults")]
 mod faults;
 mod framed;
+mod lengths;
 mod names;
 mod operator;
 mod pattern;
@@ -41,8 +42,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
-    /// Plans with equal identities give identical rows, so the engine runs only one of them. It also names an
-    /// operator's stored state, and is never worked out again once it is stored.
+    /// Plans with equal identities do the same work, so the engine runs only one of them. It also names an operator's
+    /// stored state, and is never worked out again once it is stored.
     pub id: Digest,
     pub step: Step,
     pub inputs: Box<[Plan]>,
@@ -152,6 +153,12 @@ impl Step {
         if let Self::Read(definition) = self {
             return definition.version;
         }
+        if let Self::Stateful(operator) = self
+            && let Logic::Sliding(sliding @ Sliding { is_shared: true, .. }) = &operator.logic
+        {
+            let logic = Logic::Sliding(sliding.kept());
+            return Self::Stateful(Box::new(Operator { logic, ..Operator::clone(operator) })).identity();
+        }
         let mut aside = Inessentials::default();
         self.swap_inessentials(&mut aside);
         let identity = Digest::of(self);
@@ -180,8 +187,20 @@ impl Plan {
     pub(crate) fn new(mut step: Step, inputs: Vec<Self>) -> Self {
         #[cfg(feature = "faults")]
         let inputs = faults::detour(&step, inputs);
-        let id = inputs.iter().fold(step.identity(), |id, input| id.and(input.id));
+        let id = inputs.iter().fold(step.identity(), |id, input| id.and(input.rows_id()));
         Self { id, step, inputs: inputs.into() }
+    }
+
+    /// Plans with an equal one give identical rows. It is `id`, but for a window that is shorter than what it keeps.
+    pub fn rows_id(&self) -> Digest {
+        match &self.step {
+            Step::Stateful(operator)
+                if let Logic::Sliding(sliding @ Sliding { is_shared: true, .. }) = &operator.logic =>
+            {
+                self.id.and(Digest::of(&sliding.functions))
+            }
+            _ => self.id,
+        }
     }
 
     /// Only those of its operators that are `wanted`, with all beneath them. Its own rows mean nothing.

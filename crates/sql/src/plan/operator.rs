@@ -119,6 +119,9 @@ pub struct Sliding {
     /// Further keys that order rows of equal time, ahead of their arrival.
     pub ties: Vec<SortKey>,
     pub functions: Vec<WindowFunction>,
+    /// Whether it keeps the rows of longer frames, so that windows of other lengths can be the same operator.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

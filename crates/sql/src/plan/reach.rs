@@ -87,7 +87,7 @@ fn shift(expr: &Expr) -> Option<Micros> {
 
 fn span(operator: &Operator) -> Option<Micros> {
     match &operator.logic {
-        Logic::Sliding(sliding) => sliding_span(sliding, operator.ttl),
+        Logic::Sliding(sliding) => sliding_span(&sliding.kept(), operator.ttl),
         Logic::Framed(framed) => {
             let [behind, ahead] = framed.reach(operator.ttl);
             add(behind, ahead)

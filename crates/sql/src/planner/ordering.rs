@@ -28,7 +28,7 @@ impl Planner<'_> {
         let operator = Operator {
             frontier: timing.frontier.clone(),
             ports: vec![Port { order: None, key: fields.iter().map(|field| field.id).collect() }],
-            logic: Logic::Sliding(Sliding { ties: Vec::new(), functions }),
+            logic: Logic::Sliding(Sliding { ties: Vec::new(), functions, is_shared: false }),
             ttl: None,
         };
         let is_first = Expr::In(Box::new(Expr::Column(number)), [Value::BigInt(1)].into());

@@ -132,7 +132,8 @@ impl Planner<'_> {
         let frontier = timing.frontier_of(time);
         // A row leaves once the watermark has passed its order column, however long before that its own time is.
         timing.frontier = frontier.later_by(timing.most(Point::Column(time), Point::RowTime));
-        let sliding = Sliding { ties, functions };
+        let mut sliding = Sliding { ties, functions, is_shared: false };
+        sliding.is_shared = !self.is_v1 && sliding.falls_short_of_its_class();
         // No row can follow in a partition that has been quiet for as long as its window lasts.
         let ttl = timing.spread(time, &key).filter(|_| sliding.reach().is_none() && !self.is_v1).map(|it| it + 1);
         let operator =

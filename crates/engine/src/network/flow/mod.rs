@@ -1,23 +1,29 @@
-//! Moves rows through the network at one position of the log.
+//! Moves rows through the network, for a **round** of up to 64 positions of the log.
 //!
-//! A row goes depth first through the steps without state, and stops at an operator or an output. The order in which
-//! a node's readers get it is arbitrary: operators sort their arrivals, and the shard sorts each position's output.
+//! Each row is marked with the position at which it flows. It goes depth first through selections, and stops at an output
+//! or at a step that takes rows in bulk: an operator, a lookup or a union. Those steps then run in order of depth, each
+//! through the whole round at once, so that it can fetch its keys' state ahead of their use.
+//!
+//! Every step sees its rows in the order of their positions, so where rounds end changes nothing. Within a position the
+//! order is arbitrary: operators sort their arrivals, and the shard sorts its output.
 
+mod events;
 mod multiply;
 
 use std::sync::Arc;
 
 use epzilla_expr::{Expr, Fault, Row as Operands, measured};
-use epzilla_model::{Alert, Batch, Failure, Origin, Position, Reason, Signature, Time, Value};
+use epzilla_model::{Alert, Failure, Origin, Position, Reason, Signature, SlotRange, Time, Value};
+pub use events::Events;
 
-use super::batched::{BatchRun, Events, Released};
+use super::agenda::{Agenda, Arrival};
 use super::readers::Readers;
-use super::{Edge, Network, Node, NodeId, Prefilter, Projection, Source, Work};
+use super::{Edge, Network, Node, NodeId, Projection, Work};
 use crate::Output;
 use crate::meter::Meter;
-use crate::operator::{Emitted, Shape};
+use crate::operator::Shape;
 use crate::row::{Row, Spares, Stamp};
-use crate::schedule::{OperatorId, Schedule};
+use crate::schedule::{OperatorId, Schedule, StreamId};
 use crate::trace::{Note, Tracer};
 
 /// In place of a port: the reader's filter has failed. It is reported once the whole row is at hand.
@@ -27,20 +33,21 @@ const LARGE_ROW_BYTES: usize = 1 << 10;
 /// Storage that outlives a flow, so that flowing allocates nothing.
 #[derive(Default)]
 pub struct Scratch {
-    spares: Spares,
+    pub spares: Spares,
+    agenda: Agenda,
+    arrivals: Vec<Arrival>,
     event: Vec<Value>,
     /// A stack: each node on the way down holds a stretch with its readers.
     edges: Vec<Edge>,
     found: Vec<Edge>,
     levels: Vec<u32>,
-    bytes: Vec<u8>,
     /// Of the long texts and arrays in the alerts that the present call has given.
     pub alert_bytes: usize,
     /// The latest time of a backfilled event.
     pub backfilled: Option<Time>,
-    emitted: Emitted,
-    /// By operators that have run ahead, the earliest last.
-    released: Vec<(u8, NodeId, Released)>,
+    /// Only while rows are traced.
+    pub tracer: Option<Box<Tracer>>,
+    pub meter: Meter,
 }
 
 impl Scratch {
@@ -48,172 +55,108 @@ impl Scratch {
     pub fn rows_in(&self, output: &Output) -> usize {
         output.len() + self.alert_bytes / LARGE_ROW_BYTES
     }
-
-    #[inline]
-    pub fn tracer(&mut self) -> &mut Option<Box<Tracer>> {
-        &mut self.emitted.tracer
-    }
-
-    pub fn meter(&self) -> &Meter {
-        &self.emitted.meter
-    }
-
-    pub fn meter_mut(&mut self) -> &mut Meter {
-        &mut self.emitted.meter
-    }
 }
 
 pub struct Flow<'a> {
     pub network: &'a Network,
-    pub schedule: &'a mut Schedule,
     pub scratch: &'a mut Scratch,
     pub output: &'a mut Output,
+    slots: SlotRange,
     pub position: Position,
     /// Only definitions without state see a late event, or one from the future.
-    pub is_late: bool,
+    is_late: bool,
     /// Every shard of a split set sees an event, for the sake of its operators, but only one reports what it gives.
-    pub reports: bool,
-    /// Whether the operators on the stream's batched path get its events there.
-    pub is_batched: bool,
+    reports: bool,
+    /// What the operators held when that was last worked out.
+    held_bytes: u64,
 }
 
 impl<'a> Flow<'a> {
-    /// Prepares for a stream's events. Returns what those must pass that are to be sent in.
-    pub fn begin_run(&mut self, source: &'a Source) -> &'a Prefilter {
-        if self.scratch.event.len() < source.columns.len() {
-            self.scratch.event.resize(source.columns.len(), Value::Null);
-        }
-        self.is_batched = !source.batched.operators.is_empty() && self.scratch.tracer().is_none();
-        source.batched.rest.as_ref().filter(|_| self.is_batched).unwrap_or(self.network.prefilter(source))
+    pub fn new(network: &'a Network, scratch: &'a mut Scratch, output: &'a mut Output, slots: SlotRange) -> Self {
+        let position = Position::default();
+        Self { network, scratch, output, slots, position, is_late: false, reports: true, held_bytes: 0 }
     }
 
-    /// Gives the events to the operators on the batched path. Returns one bit for each position at which any has
-    /// emitted.
-    pub fn run_ahead(&mut self, events: &Events) -> u64 {
-        let Scratch { event, released, emitted, spares, .. } = &mut *self.scratch;
-        for batched in events.source.batched.operators.iter().filter(|_| self.is_batched) {
-            emitted.begin(batched.node, events.position, self.schedule.known_bytes());
-            self.schedule.run_ahead(batched.id, |operator, lag, tally| {
-                operator.run_through(
-                    &mut BatchRun::new(self.network, batched, events, lag, event, released),
-                    emitted,
-                    spares,
-                    tally,
-                );
-            });
+    /// Runs every step that has work in the round that starts at `first`, in which the stream has these watermarks.
+    pub fn end_round(
+        &mut self,
+        schedule: &mut Schedule,
+        first: Position,
+        stream: Option<StreamId>,
+        watermarks: &[Time],
+    ) {
+        if let Some((stream, last)) = stream.zip(watermarks.last()) {
+            schedule.advance(stream, *last);
         }
-        released.sort_unstable_by_key(|(at, ..)| std::cmp::Reverse(*at));
-        released.iter().fold(0, |bits, (at, ..)| bits | 1 << at)
+        for (node, depth) in schedule.take_woken() {
+            self.scratch.agenda.wake(node, || depth);
+        }
+        let spent = self.scratch.meter.spent;
+        self.held_bytes = schedule.known_bytes();
+        self.run_steps(|flow, id, arrivals| schedule.run(id, flow, arrivals, first, stream, watermarks));
+        if self.scratch.meter.spent > spent {
+            schedule.bytes();
+        }
     }
 
-    /// Sends on what they have emitted at this one of those events.
-    #[inline]
-    pub fn catch_up(&mut self, at: usize) {
-        (self.is_late, self.reports) = (false, true);
-        while let Some((_, node, released)) = self.scratch.released.pop_if(|(next, ..)| usize::from(*next) == at) {
-            let node = self.network.node(node);
-            match released {
-                Released::Row(row) => self.emit(node, row),
-                Released::Reject(it) => {
-                    self.reject(node, &it.row.stamp, &it.row.values, it.shape, it.reason, &it.message)
-                }
+    /// `run_operator` must leave no arrivals.
+    pub fn run_steps(&mut self, mut run_operator: impl FnMut(&mut Self, OperatorId, &mut Vec<Arrival>)) {
+        let mut arrivals = std::mem::take(&mut self.scratch.arrivals);
+        while let Some(id) = self.scratch.agenda.next(&mut arrivals) {
+            match &self.network.node(id).work {
+                Work::Operator(stateful) => run_operator(self, stateful.id, &mut arrivals),
+                Work::Lookup(lookup, index, cost) => self.look_up_all(id, &mut arrivals, lookup, *index, *cost),
+                _ => self.unite(id, &mut arrivals),
             }
         }
+        self.scratch.arrivals = arrivals;
     }
 
-    /// They have nothing left to do, and only set their alarms.
-    pub fn end_run(&mut self, source: &Source) {
-        if self.is_batched {
-            source.batched.operators.iter().for_each(|operator| _ = self.schedule.wake(operator.id));
-            self.run_operators();
-        }
-    }
-
-    /// Sends in an event.
-    #[inline]
-    pub fn event(&mut self, source: &Source, batch: &Batch, row: usize, stamp: &Stamp) {
-        let fill = |event: &mut [Value], columns: &[usize]| {
-            columns.iter().for_each(|&column| event[column] = batch.columns[column].get(row));
-        };
-        let mut event = std::mem::take(&mut self.scratch.event);
-        fill(&mut event, &source.tested);
-        self.find_readers(self.network.node(source.node), &event);
-        if !batch.unreadable.is_empty() {
-            self.scratch.edges.retain(|edge| self.network.hidden_from(edge.node, batch, row..row + 1) == 0);
-        }
-        let mut is_filled = false;
-        // The columns and values of the last alert, which the next trigger may share.
-        let mut alerted: Option<(&[u16], Arc<[Value]>)> = None;
-        while let Some(edge) = self.scratch.edges.pop() {
-            let reader = self.network.node(edge.node);
-            let columns = match &reader.work {
-                Work::Select { columns: Projection::Plain(columns), .. } if edge.port != FAILED => &columns[..],
-                _ => {
-                    if !std::mem::replace(&mut is_filled, true) {
-                        fill(&mut event, &source.carried);
-                    }
-                    self.deliver(edge, stamp, &event);
-                    continue;
-                }
-            };
-            let selected_columns = columns.iter().map(|&column| &batch.columns[usize::from(column)]);
-            if let Some(trigger) = self.only_trigger(reader) {
-                let values = selected_columns.map(|column| column.get(row));
-                alerted.take_if(|(known, _)| !known.iter().eq(columns));
-                self.alert(trigger, stamp, || alerted.get_or_insert_with(|| (columns, values.collect())).1.clone());
-            } else {
-                let mut selected = self.scratch.spares.take(stamp);
-                selected_columns.for_each(|column| column.append_to(row, &mut selected.values));
-                self.emit(reader, selected);
-            }
-        }
-        self.scratch.event = event;
-    }
-
-    /// Runs the operators that have work, and sends on what they emit.
-    #[inline]
-    pub fn run_operators(&mut self) {
-        (self.is_late, self.reports) = (false, true);
-        while let Some(id) = {
-            let Scratch { emitted, spares, .. } = &mut *self.scratch;
-            let (position, held) = (self.position, self.schedule.known_bytes());
-            self.schedule.run_next(|operator, node, watermark| {
-                emitted.begin(node, position, held);
-                operator.run(watermark, emitted, spares)
-            })
-        } {
-            self.send_on(id);
-        }
-    }
-
-    /// Runs one operator up to a watermark that the schedule does not know of.
-    pub fn run_operator(&mut self, id: OperatorId, watermark: Time) {
-        (self.is_late, self.reports) = (false, true);
-        let (Scratch { emitted, spares, .. }, scheduled) =
-            (&mut *self.scratch, &mut self.schedule.operators[id as usize]);
-        emitted.begin(scheduled.node, self.position, 0);
-        scheduled.operator.run(watermark, emitted, spares);
-        let node = scheduled.node;
-        self.send_on(node);
-    }
-
-    /// What an operator has just emitted.
+    /// For what an operator gives at this position.
     #[inline(always)]
-    fn send_on(&mut self, id: NodeId) {
+    pub fn stand_at(&mut self, position: Position) {
+        (self.position, self.is_late, self.reports) = (position, false, true);
+    }
+
+    #[inline(always)]
+    fn resume(&mut self, arrival: Arrival) -> Row {
+        (self.position, self.is_late, self.reports) = (arrival.position, arrival.is_late, arrival.reports);
+        arrival.row
+    }
+
+    fn unite(&mut self, id: NodeId, arrivals: &mut Vec<Arrival>) {
         let node = self.network.node(id);
-        self.trace(node, |_| {});
-        while let Some(reject) = self.scratch.emitted.rejects.pop() {
-            self.reject(node, &reject.row.stamp, &reject.row.values, reject.shape, reject.reason, &reject.message);
-        }
-        while let Some(row) = self.scratch.emitted.rows.pop() {
+        arrivals.sort_by_key(|arrival| arrival.position);
+        for arrival in arrivals.drain(..) {
+            let (branch, mut row) = (arrival.port, self.resume(arrival));
+            let stamp = row.stamp;
+            row.stamp = stamp.branch(branch.into(), node.wiring.inputs.len() as u64, branch.into());
+            self.trace(node, |tracer| {
+                tracer.cite(&row.stamp, [(&stamp, None)]);
+                tracer.note(&row.stamp, || Note::Branch(branch as usize));
+            });
             self.emit(node, row);
         }
     }
 
+    /// Leaves the row for a step that takes them in bulk.
+    #[inline(always)]
+    fn gather(&mut self, edge: Edge, node: &Node, row: Row) {
+        let Self { position, is_late, reports, .. } = *self;
+        self.scratch.agenda.wake(edge.node, || node.wiring.depth).push(Arrival {
+            position,
+            port: edge.port,
+            is_late,
+            reports,
+            row,
+        });
+        self.scratch.agenda.rows += 1;
+    }
+
     /// Calls `report` only while rows are traced, and files all that has been reported under the node.
     #[inline]
-    fn trace(&mut self, node: &Node, report: impl FnOnce(&mut Tracer)) {
-        if let Some(tracer) = self.scratch.tracer() {
+    pub fn trace(&mut self, node: &Node, report: impl FnOnce(&mut Tracer)) {
+        if let Some(tracer) = &mut self.scratch.tracer {
             report(tracer);
             tracer.sign(node.wiring.identity);
         }
@@ -226,9 +169,7 @@ impl<'a> Flow<'a> {
         let wants = |mut edge: Edge, is_indexed: bool| {
             let reader = self.network.node(edge.node);
             match &reader.work {
-                _ if self.is_late && reader.stateless_owners == 0 || self.is_batched && reader.feeds_batched => {
-                    return None;
-                }
+                _ if self.is_late && reader.stateless_owners == 0 => return None,
                 Work::Select { filter, .. } if !(is_indexed && reader.is_indexed_exactly) => {
                     match filter.test(Operands::one(values)) {
                         Ok(passes) => return passes.then_some(edge),
@@ -250,10 +191,24 @@ impl<'a> Flow<'a> {
         }
     }
 
+    #[inline]
     fn pass_on(&mut self, node: &Node, stamp: &Stamp, values: &[Value]) {
-        self.trace(node, |tracer| tracer.row(node.wiring.identity, stamp, values));
+        self.offer(node, values, || *stamp);
+    }
+
+    /// Passes on a row of the node. Its stamp is asked for only if some reader wants it.
+    #[inline(always)]
+    pub fn offer(&mut self, node: &Node, values: &[Value], stamp: impl FnOnce() -> Stamp) {
         let start = self.scratch.edges.len();
         self.find_readers(node, values);
+        if self.scratch.edges.len() > start || self.scratch.tracer.is_some() {
+            self.deliver_from(start, node, &stamp(), values);
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_from(&mut self, start: usize, node: &Node, stamp: &Stamp, values: &[Value]) {
+        self.trace(node, |tracer| tracer.row(node.wiring.identity, stamp, values));
         while self.scratch.edges.len() > start
             && let Some(edge) = self.scratch.edges.pop()
         {
@@ -261,27 +216,29 @@ impl<'a> Flow<'a> {
         }
     }
 
-    #[inline]
-    fn only_reader(&self, node: &Node) -> Option<(&'a Node, usize)> {
+    #[inline(always)]
+    fn only_reader(&self, node: &Node) -> Option<(Edge, &'a Node)> {
         let Readers::Few(edges) = &node.readers else { return None };
         let [edge] = edges[..] else { return None };
-        (!self.is_late).then(|| (self.network.node(edge.node), edge.port as usize))
+        (!self.is_late).then(|| (edge, self.network.node(edge.node)))
     }
 
     /// The trigger whose alerts the node's rows are, if nothing else reads them and no tracer must see them pass.
     #[inline]
     fn only_trigger(&self, node: &Node) -> Option<&'a Arc<Signature>> {
-        let is_traced = self.scratch.emitted.tracer.is_some();
-        let (reader, _) = self.only_reader(node).filter(|(reader, _)| reader.readers.is_empty() && !is_traced)?;
+        let is_traced = self.scratch.tracer.is_some();
+        let (_, reader) = self.only_reader(node).filter(|(_, reader)| reader.readers.is_empty() && !is_traced)?;
         if let Work::Output(trigger) = &reader.work { trigger.as_ref() } else { None }
     }
 
-    /// As `pass_on`, but an operator or a trigger that is the only reader gets the row without a copy.
+    /// As `pass_on`, but a trigger or a step of the agenda that is the only reader gets the row without a copy.
     #[inline]
-    fn emit(&mut self, node: &Node, mut row: Row) {
-        if let Some((Node { work: Work::Operator(operator, _), .. }, port)) = self.only_reader(node) {
+    pub fn emit(&mut self, node: &Node, mut row: Row) {
+        if let Some((edge, reader @ Node { work: Work::Operator(_) | Work::Lookup(..) | Work::Union, .. })) =
+            self.only_reader(node)
+        {
             self.trace(node, |tracer| tracer.row(node.wiring.identity, &row.stamp, &row.values));
-            return self.schedule.deliver(*operator, port, row, &mut self.scratch.spares);
+            return self.gather(edge, reader, row);
         }
         match self.only_trigger(node) {
             Some(trigger) => self.alert(trigger, &row.stamp, || row.values.drain(..).collect()),
@@ -335,7 +292,7 @@ impl<'a> Flow<'a> {
                     Err(fault) => self.fail(node, stamp, values, &fault),
                 }
             }
-            Work::Costly { filter, columns, fixed_cost } if !self.scratch.meter().has_stopped(edge.node) => {
+            Work::Costly { filter, columns, fixed_cost } if !self.scratch.meter.has_stopped(edge.node) => {
                 let mut selected = self.scratch.spares.take(stamp);
                 let (outcome, cost) = measured(|| {
                     let passes = filter.test(Operands::one(values))?;
@@ -349,44 +306,50 @@ impl<'a> Flow<'a> {
                 }
             }
             Work::Costly { .. } => {}
-            Work::Union => {
-                let branch = u64::from(edge.port);
-                let made = stamp.branch(branch, node.wiring.inputs.len() as u64, branch);
-                self.trace(node, |tracer| {
-                    tracer.cite(&made, [(stamp, None)]);
-                    tracer.note(&made, || Note::Branch(edge.port as usize));
-                });
-                self.pass_on(node, &made, values);
-            }
             Work::Hop(hop) => self.hop(edge.node, stamp, values, hop),
             &Work::Unnest { column, keeps_empty } => self.unnest(edge.node, stamp, values, column, keeps_empty),
-            Work::Lookup(lookup, index, cost) => self.look_up(edge.node, stamp, values, lookup, *index, *cost),
-            Work::Operator(operator, _) => {
+            Work::Operator(_) | Work::Lookup(..) | Work::Union => {
                 let row = self.scratch.spares.copy(stamp, values);
-                self.schedule.deliver(*operator, edge.port as usize, row, &mut self.scratch.spares);
+                self.gather(edge, node, row);
             }
             Work::Output(trigger) => {
                 trigger.iter().for_each(|trigger| self.alert(trigger, stamp, || values.into()));
                 self.pass_on(node, stamp, values);
             }
-            Work::Source(_) => unreachable!("a source reads no node"),
+            Work::Source(_) | Work::Frames(_) => unreachable!("no node passes rows to these"),
         }
     }
 
     /// Returns whether the step may go on.
-    fn spend(&mut self, node: NodeId, units: u64) -> bool {
-        let alert_bytes = self.scratch.alert_bytes;
-        let held = || self.schedule.bytes() + (self.output.len() * Output::ROW_BYTES + alert_bytes) as u64;
-        self.scratch.meter_mut().spend(node, self.position, units, held)
+    pub fn spend(&mut self, node: NodeId, units: u64) -> bool {
+        let Scratch { meter, agenda, alert_bytes, .. } = &mut *self.scratch;
+        let held = || self.held_bytes + ((self.output.len() + agenda.rows) * Output::ROW_BYTES + *alert_bytes) as u64;
+        meter.spend(node, self.position, units, held)
     }
 
+    #[cold]
     fn fail(&mut self, node: &Node, stamp: &Stamp, values: &[Value], fault: &Fault) {
         self.reject(node, stamp, values, Shape::Inputs, Reason::Error, &fault.to_string());
+        let Some((windows, edges)) = node.wiring.names.as_ref().and_then(|names| names.windows) else { return };
+        let (mut stamp, mut values) = (*stamp, values.to_vec());
+        for window in windows.starting_with(edges.map(|edge| values[edge].as_time().unwrap_or(Time::END))).skip(1) {
+            [values[edges[0]], values[edges[1]]] = window.map(Value::Timestamp);
+            (stamp.rank.tie, stamp.rank.lineage) = (stamp.rank.tie.wrapping_add(1), stamp.rank.lineage.nth(0));
+            self.reject(node, &stamp, &values, Shape::Inputs, Reason::Error, &fault.to_string());
+        }
     }
 
     /// Reports the row once for each definition that shares the node, as if each had a node of its own.
     #[cold]
-    fn reject(&mut self, node: &Node, stamp: &Stamp, values: &[Value], shape: Shape, reason: Reason, message: &str) {
+    pub fn reject(
+        &mut self,
+        node: &Node,
+        stamp: &Stamp,
+        values: &[Value],
+        shape: Shape,
+        reason: Reason,
+        message: &str,
+    ) {
         self.trace(node, |tracer| tracer.note(stamp, || Note::Failed(message.into())));
         let names = node.wiring.names.iter().flat_map(|names| match shape {
             Shape::Inputs => &names.inputs,

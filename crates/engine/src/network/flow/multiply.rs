@@ -2,14 +2,14 @@
 
 use std::cell::LazyCell;
 
-use epzilla_expr::{Row as Operands, measured};
+use epzilla_expr::{Fault, Row as Operands, measured};
 use epzilla_model::Value;
 use epzilla_sql::plan::{JoinKind, Lookup};
 
 use super::{Flow, append};
 use crate::aggregate::Totals;
 use crate::meter;
-use crate::network::{Hop, NodeId};
+use crate::network::{Arrival, Hop, Node, NodeId};
 use crate::row::Stamp;
 use crate::table::{Fact, IndexId};
 use crate::trace::Note;
@@ -25,28 +25,27 @@ impl Flow<'_> {
         !is_to_pay || self.spend(id, meter::ROW * ((number - 1) % PAID_AT_ONCE + 1))
     }
 
-    pub(super) fn hop(
-        &mut self,
-        id: NodeId,
-        stamp: &Stamp,
-        values: &[Value],
-        &Hop { column, slide, size, layout }: &Hop,
-    ) {
-        let Some(time) = values[column].as_time() else { return };
+    pub(super) fn hop(&mut self, id: NodeId, stamp: &Stamp, values: &[Value], hop: &Hop) {
+        let (Some(time), &Hop { slide, size, layout, .. }) = (values[hop.column].as_time(), hop) else { return };
         let period = if layout.is_cumulative { size } else { slide };
-        let (mut start, most) =
-            (time.plus(-(time.0 - layout.offset).rem_euclid(period)), ((size + slide - 1) / slide) as u64);
-        let (node, mut end) = (self.network.node(id), start.plus(size));
-        for number in (0..most).rev() {
-            if end <= time || !self.pay_for(id, number, most) {
+        let (node, last_start) = (self.network.node(id), time.plus(-(time.0 - layout.offset).rem_euclid(period)));
+        let (most, count) = ((size + slide - 1) / slide, (last_start.0 - time.0 + size + slide - 1) / slide);
+        for nth in 0..count {
+            let back = (count - 1 - nth) * slide;
+            let (start, end) =
+                (last_start.plus(if layout.is_cumulative { 0 } else { -back }), last_start.plus(size - back));
+            let identity = if layout.is_cumulative { end } else { start };
+            let stamp_of_copy = stamp.branch((most - count + nth) as u64, most as u64, identity.0 as u64);
+            let mut row = self.scratch.spares.copy(&stamp_of_copy, values);
+            row.values.extend([start, end].map(Value::Timestamp));
+            if !hop.is_first_only && !self.pay_for(id, (count - 1 - nth) as u64, count as u64) {
                 break;
             }
-            let identity = if layout.is_cumulative { end } else { start };
-            let mut row = self.scratch.spares.copy(&stamp.branch(number, most, identity.0 as u64), values);
-            row.values.extend([start, end].map(Value::Timestamp));
             self.trace(node, |tracer| tracer.cite(&row.stamp, [(stamp, None)]));
             self.emit(node, row);
-            (start, end) = (if layout.is_cumulative { start } else { start.plus(-slide) }, end.plus(-slide));
+            if hop.is_first_only {
+                break;
+            }
         }
     }
 
@@ -69,7 +68,26 @@ impl Flow<'_> {
         }
     }
 
-    pub(super) fn look_up(
+    pub(super) fn look_up_all(
+        &mut self,
+        id: NodeId,
+        arrivals: &mut Vec<Arrival>,
+        lookup: &Lookup,
+        index: IndexId,
+        fixed_cost: u64,
+    ) {
+        if lookup.probe.is_none() {
+            self.network.tables.prefetch(index, &lookup.keys, arrivals.iter().map(|arrival| &arrival.row.values[..]));
+        }
+        for arrival in arrivals.drain(..) {
+            let row = self.resume(arrival);
+            self.look_up(id, &row.stamp, &row.values, lookup, index, fixed_cost);
+            self.scratch.spares.give(row);
+        }
+    }
+
+    #[inline(always)]
+    fn look_up(
         &mut self,
         id: NodeId,
         stamp: &Stamp,
@@ -80,7 +98,7 @@ impl Flow<'_> {
     ) {
         let tables = &self.network.tables;
         match &lookup.probe {
-            _ if self.scratch.meter().has_stopped(id) => {}
+            _ if self.scratch.meter.has_stopped(id) => {}
             Some(probe) => {
                 self.try_rows(id, stamp, values, lookup, fixed_cost, tables.holding(index, &lookup.keys, probe, values))
             }
@@ -127,21 +145,7 @@ impl Flow<'_> {
                 break;
             }
             has_matched = true;
-            let mut row = self.scratch.spares.copy(stamp, values);
-            if lookup.kind == JoinKind::Exists {
-                row.values.push(Value::Boolean(true));
-            } else {
-                row.stamp.rank.tie = fact.number;
-                row.stamp.rank.lineage = stamp.rank.lineage.and(fact.identity(&mut self.scratch.bytes));
-            }
-            self.trace(node, |tracer| {
-                tracer.cite(&row.stamp, [(stamp, None)]);
-                tracer.note(&row.stamp, || Note::Met(fact.values.to_vec()));
-            });
-            match outcome.and_then(|_| append(&mut row.values, &lookup.columns, fact.values)) {
-                Ok(()) => self.emit(node, row),
-                Err(fault) => self.fail(node, &row.stamp, values, &fault),
-            }
+            self.meet(node, stamp, values, lookup, fact, outcome.map(drop));
             if lookup.kind == JoinKind::Exists {
                 break;
             }
@@ -163,5 +167,33 @@ impl Flow<'_> {
             (None, _) => row.values.resize(values.len() + lookup.columns.len(), Value::Null),
         }
         self.emit(node, row);
+    }
+
+    /// Gives the row for a match, or fails on it.
+    #[inline(always)]
+    fn meet(
+        &mut self,
+        node: &Node,
+        stamp: &Stamp,
+        values: &[Value],
+        lookup: &Lookup,
+        fact: Fact,
+        outcome: Result<(), Fault>,
+    ) {
+        let mut row = self.scratch.spares.copy(stamp, values);
+        if lookup.kind == JoinKind::Exists {
+            row.values.push(Value::Boolean(true));
+        }
+        let made =
+            || if lookup.kind == JoinKind::Exists { *stamp } else { stamp.with_fact(fact.number, fact.identity()) };
+        self.trace(node, |tracer| {
+            tracer.cite(&made(), [(stamp, None)]);
+            tracer.note(&made(), || Note::Met(fact.values.to_vec()));
+        });
+        match outcome.and_then(|()| append(&mut row.values, &lookup.columns, fact.values)) {
+            Ok(()) => self.offer(node, &row.values, made),
+            Err(fault) => self.fail(node, &made(), values, &fault),
+        }
+        self.scratch.spares.give(row);
     }
 }

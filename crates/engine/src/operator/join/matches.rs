@@ -25,7 +25,7 @@ impl Found for HasMatched {
                 return true;
             }
             Ok(true) => {
-                let mut row = turn.spares.copy(&left.stamp, &left.values);
+                let mut row = turn.spares().copy(&left.stamp, &left.values);
                 if join.kind == JoinKind::Exists {
                     row.stamp.time = row.stamp.time.max(right.stamp.time);
                     row.values.push(Value::Boolean(true));
@@ -39,7 +39,7 @@ impl Found for HasMatched {
             // Nobody knows whether the pair matches, so the left row must not be reported as having no match.
             Err(fault) => {
                 let pair =
-                    turn.spares.copy(&left.stamp.joined(&right.stamp), &[&left.values[..], &right.values].concat());
+                    turn.spares().copy(&left.stamp.joined(&right.stamp), &[&left.values[..], &right.values].concat());
                 turn.cite(&pair.stamp, [(&left.stamp, None), (&right.stamp, None)]);
                 turn.fail(pair, Shape::Inputs, fault);
             }

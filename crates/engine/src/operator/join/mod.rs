@@ -79,9 +79,9 @@ impl<F> IntervalJoin<F> {
     /// Runs `take`, which returns how many pairs it has tried. Returns whether the join may go on.
     #[inline(always)]
     fn metered(&self, turn: &mut Turn, pair_cost: u64, take: impl FnOnce(&mut Turn) -> u64) -> bool {
-        let before = turn.emitted.rows.len();
+        let before = turn.emitted.len();
         let (tried, cost) = measured(|| take(turn));
-        let made = (turn.emitted.rows.len() - before) as u64;
+        let made = (turn.emitted.len() - before) as u64;
         let cost = cost + tried.min(FREE) * self.condition_cost;
         tried <= FREE && cost <= meter::NEGLIGIBLE
             || turn.spend(tried.saturating_sub(FREE) * pair_cost + cost + made.saturating_sub(FREE) * meter::ROW)

@@ -45,7 +45,7 @@ impl Found for Summarised {
             // Nobody knows the aggregates without this pair, so the left row gives nothing.
             Err(fault) => {
                 let pair =
-                    turn.spares.copy(&left.stamp.joined(&right.stamp), &[&left.values[..], &right.values].concat());
+                    turn.spares().copy(&left.stamp.joined(&right.stamp), &[&left.values[..], &right.values].concat());
                 turn.cite(&pair.stamp, [(&left.stamp, None), (&right.stamp, None)]);
                 turn.fail(pair, Shape::Inputs, fault);
                 return false;

@@ -51,7 +51,7 @@ impl<L: Logic> Keyed<L> {
         let (mut count, mut rows, mut states) = (hashes.len(), Vec::new(), Vec::new());
         for hash in hashes {
             rows.extend(aside.inbox.copies_of(hash, watermark));
-            for entry in aside.keys.with_hash(hash) {
+            for (_, entry) in aside.keys.with_hash(hash) {
                 count += self.logic.held(&entry.state);
                 if count + rows.len() > most {
                     return Some(most + 1);

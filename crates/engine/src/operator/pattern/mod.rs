@@ -104,13 +104,13 @@ impl Recognizer {
     fn advance(&self, partition: &mut Partition, complete_to: Time, turn: &mut Turn) {
         if let Err(overload) = self.search(partition, complete_to, turn) {
             let (history, last) = (&partition.history, partition.history.end() - 1);
-            let row = turn.spares.copy(&history.at(last).stamp, history.values(last));
+            let row = turn.spares().copy(&history.at(last).stamp, history.values(last));
             let cause = match overload {
                 Overload::Threads => format!("the pattern needs more than {MAX_THREADS} threads"),
                 Overload::Starts => format!("more than {MAX_THREADS} rows would each start a long search"),
             };
             let help = "shorten WITHIN, or tighten the conditions that compare with earlier rows";
-            turn.emitted.refuse(0, row, format!("{cause}, so this key's open matches are dropped: {help}"));
+            turn.refuse_because(0, row, &format!("{cause}, so this key's open matches are dropped: {help}"));
             partition.attempts = Attempts::starting_at(partition.history.end());
         }
         self.pass_rows(partition, turn);
@@ -195,7 +195,7 @@ impl Recognizer {
                 rows.start + skipped as u64
             }
             Err(message) => {
-                let row = turn.spares.copy(&found.stamp(0), history.values(found.last_row()));
+                let row = turn.spares().copy(&found.stamp(0), history.values(found.last_row()));
                 turn.fail(row, Shape::Inputs, message);
                 rows.start + 1
             }
@@ -214,7 +214,7 @@ impl Recognizer {
     fn pass_rows(&self, partition: &mut Partition, turn: &mut Turn) {
         let (Partition { history, attempts, passed, due, matches }, pattern) = (partition, &self.machine.pattern);
         let front = attempts.found.front().map_or(u64::MAX, |found| found.start).min(attempts.front());
-        let is_unmatched_wanted = pattern.rows == RowsPerMatch::AllWithUnmatched || turn.emitted.tracer.is_some();
+        let is_unmatched_wanted = pattern.rows == RowsPerMatch::AllWithUnmatched || turn.is_traced();
         let unpassed = std::mem::replace(passed, front)..front;
         for number in unpassed.take_while(|_| is_unmatched_wanted || !self.machine.cannot_fail) {
             let seen = history.at_mut(number);
@@ -226,7 +226,7 @@ impl Recognizer {
                 note_fault(history, number, message, true, turn);
             }
             if pattern.rows == RowsPerMatch::AllWithUnmatched {
-                let mut unmatched = turn.spares.copy(&stamp.branch(0, 1, u64::MAX), history.values(number));
+                let mut unmatched = turn.spares().copy(&stamp.branch(0, 1, u64::MAX), history.values(number));
                 unmatched.values.extend(std::iter::repeat_n(Value::Null, pattern.measures.exprs.len()));
                 turn.cite(&unmatched.stamp, [(&stamp, None)]);
                 turn.emit(unmatched);
@@ -247,7 +247,7 @@ fn note_fault(history: &mut History, row: u64, message: Box<str>, is_certain: bo
     if !is_certain {
         seen.doubt.get_or_insert(message);
     } else if !std::mem::replace(&mut seen.is_rejected, true) {
-        let row = turn.spares.copy(&history.at(row).stamp, history.values(row));
+        let row = turn.spares().copy(&history.at(row).stamp, history.values(row));
         turn.fail(row, Shape::Inputs, message);
     }
 }

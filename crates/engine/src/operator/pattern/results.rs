@@ -80,7 +80,7 @@ impl Match<'_> {
 
         rows.clear();
         let mut measure = |running: Progress, row: u64, terms: &mut Vec<Value>| {
-            let (input, mut result) = (history.values(row), turn.spares.take(&self.stamp(row - self.start)));
+            let (input, mut result) = (history.values(row), turn.spares().take(&self.stamp(row - self.start)));
             match pattern.rows {
                 RowsPerMatch::One => result.values.extend(self.key.iter().map(|&column| input[column].clone())),
                 _ => result.values.extend_from_slice(input),

@@ -20,7 +20,7 @@ pub struct Overdraft {
 
 impl Shard {
     pub(super) fn meter(&mut self) -> &mut Meter {
-        self.scratch.meter_mut()
+        &mut self.scratch.meter
     }
 
     /// Unless it `enforces` the pace, no step is stopped.
@@ -44,7 +44,7 @@ impl Shard {
     }
 
     pub fn watch(&self) -> Option<Watch> {
-        self.scratch.meter().watch.clone()
+        self.scratch.meter.watch.clone()
     }
 
     /// Returns whether it may go on.
@@ -54,17 +54,17 @@ impl Shard {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.scratch.meter().is_cancelled
+        self.scratch.meter.is_cancelled
     }
 
     pub fn last_overdraft(&self) -> Option<Position> {
-        self.scratch.meter().last_overdraft
+        self.scratch.meter.last_overdraft
     }
 
     /// Those of the steps that are still there, the earliest first. At one position a step comes before its readers,
     /// whose own overdrafts may only be its doing.
     pub fn overdrafts(&self) -> Vec<Overdraft> {
-        let mut overdrawn = self.scratch.meter().overdrawn.clone();
+        let mut overdrawn = self.scratch.meter.overdrawn.clone();
         overdrawn.sort_by_key(|&(at, node)| (at, self.network.depth(node), self.network.identity(node)));
         overdrawn.into_iter().map(|(at, node)| Overdraft { at, definitions: self.network.dependants(node) }).collect()
     }

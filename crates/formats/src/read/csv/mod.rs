@@ -16,8 +16,10 @@ use cells::Cell;
 pub(super) use cells::{Ending, split, texts};
 pub(super) use cut::Cutter;
 pub(super) use header::{HeaderSearch, NAMES_SHOWN};
+use quick::Splitter;
 
 use super::block::Decode;
+use super::cells::Cells;
 use super::field::Field;
 use super::rows::Rows;
 
@@ -74,20 +76,23 @@ pub(super) struct Decoder<'a> {
     table: &'a Table,
     fields: &'a [Field],
     cells: Vec<Cell>,
-    layout: Option<Vec<Option<usize>>>,
+    quick: Option<Cells<'a, Splitter<'a>>>,
 }
 
 impl<'a> Decoder<'a> {
     pub fn new(table: &'a Table, fields: &'a [Field]) -> Self {
-        Self { table, fields, cells: Vec::new(), layout: quick::layout(table) }
+        Self {
+            table,
+            fields,
+            cells: Vec::new(),
+            quick: Splitter::new(table).map(|splitter| Cells::new(splitter, fields)),
+        }
     }
 }
 
 impl Decode for Decoder<'_> {
     fn familiar_lines(&mut self, rows: &mut Rows, lines: Range<usize>) -> usize {
-        self.layout
-            .as_ref()
-            .map_or(lines.start, |layout| quick::read_lines(self.table, layout, self.fields, rows, &lines))
+        self.quick.as_mut().map_or(lines.start, |quick| quick.read_lines(rows, &lines))
     }
 
     #[inline]

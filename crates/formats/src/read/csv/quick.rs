@@ -1,154 +1,108 @@
-//! The quick way through rows that have exactly the header's cells, none of them unusual.
+//! Finds the values of rows that have exactly the header's cells, none of them unusual.
 
 use std::ops::Range;
 
-use epzilla_model::Column;
 use epzilla_model::read::Quoting;
 use fearless_simd::prelude::*;
-use fearless_simd::{mask8x16, u8x16};
+use fearless_simd::{Level, dispatch, u8x32};
 
 use super::Table;
-use crate::read::field::{Field, Quick};
-use crate::read::gather::{Dialect, Gatherer, Lead};
-use crate::read::lines::{Lines, for_kind};
-use crate::read::number::Separators;
-use crate::read::rows::Rows;
+use crate::read::cells::{Cell, Finder, Form, Grid, MOST_LINES};
 
-/// Cells without quotes, between this delimiter.
-#[derive(Clone, Copy)]
-struct Bare(u8);
-
-impl Dialect for Bare {
-    const QUOTE: Option<u8> = None;
-
-    #[inline(always)]
-    fn ends_number(self, next: u8) -> bool {
-        (next == self.0) | (next == b'\n') | (next == b'\r')
-    }
-
-    #[inline(always)]
-    fn ends_text<S: Simd>(self, bytes: u8x16<S>) -> mask8x16<S> {
-        bytes.simd_eq(self.0) | bytes.simd_eq(b'\n') | bytes.simd_eq(b'\r')
-    }
-
-    #[inline(always)]
-    fn is_plain(self, text: &[u8]) -> bool {
-        text.first().is_some_and(|&first| first.is_ascii_graphic() && first != b'"')
-            && text.last().is_some_and(u8::is_ascii_graphic)
-    }
+pub(super) struct Splitter<'a> {
+    table: &'a Table,
+    /// For each cell its place in the grid.
+    columns: Vec<usize>,
 }
 
-/// For each cell its column. `None` if a cell serves several, a column has none, the delimiter could be part of a
-/// number, or quotes are not doubled.
-pub(super) fn layout(table: &Table) -> Option<Vec<Option<usize>>> {
-    let mut cells = vec![None; table.named];
-    for (column, &position) in table.positions.iter().enumerate() {
-        cells.get_mut(position?)?.replace(column).is_none().then_some(())?;
-    }
-    (matches!(table.delimiter, b',' | b';' | b'\t' | b'|') && table.quotings[0] == Quoting::Doubled).then_some(cells)
-}
-
-/// Accepts lines for as long as they are plain. Gives the start of the rest.
-#[inline(never)]
-pub(super) fn read_lines(
-    table: &Table,
-    layout: &[Option<usize>],
-    fields: &[Field],
-    rows: &mut Rows,
-    span: &Range<usize>,
-) -> usize {
-    let (text, separators, delimiter) = (rows.text, rows.separators, table.delimiter);
-    let (bytes, header) = (text.as_bytes(), table.header.as_deref().map(str::as_bytes));
-    Lines::read_all(rows, span, 1, |lines, rows| {
-        // That leaves out blank rows, and those with a byte-order mark.
-        let starts_plainly =
-            |line: &[u8]| !matches!(line, [] | [..=b' ' | 0x7f.., ..] | [b'"', b'"', ..]) && line[0] != delimiter;
-        lines.each(|at, end| {
-            Some(&bytes[at..end]).filter(|&line| starts_plainly(line) && Some(line) != header).map(|_| at)
-        });
-        for (cell, column) in layout.iter().enumerate() {
-            let before = &[delimiter][..usize::from(cell > 0)];
-            let open =
-                |at: usize, end: usize| (cell == 0 || at < end && bytes[at] == delimiter).then_some(at + before.len());
-            let gatherer = Lead::new(before).map(|lead| Gatherer { bytes, lead, dialect: Bare(delimiter) });
-            match column.map(|column| (column, &fields[column])) {
-                None => lines.read_field(
-                    &mut (),
-                    |lines, first, ()| gatherer.map_or(0, |it| it.skip(lines, first, false)),
-                    |lines, rest, ()| {
-                        lines.each_of(rest, |at, end| Some(cell_at(bytes, open(at, end)?, end, delimiter)?.1))
-                    },
-                ),
-                Some((column, field)) => {
-                    let gatherer = gatherer.filter(|_| field.quick == Quick::Text || separators.has_decimal_point());
-                    lines.read_field(
-                        &mut rows.batch.columns[column],
-                        |lines, first, column| gatherer.map_or(0, |it| it.read(lines, first, field, column)),
-                        |lines, rest, column| {
-                            for_kind!(field, QUICK => lines.each_of(rest, |at, end| {
-                                push(field, QUICK, column, text, open(at, end)?..end, delimiter, separators)
-                            }))
-                        },
-                    )
-                }
-            }
+impl<'a> Splitter<'a> {
+    /// `None` if a cell serves several columns, or quotes are not doubled.
+    pub fn new(table: &'a Table) -> Option<Self> {
+        let none = table.positions.len();
+        let mut columns = vec![none; table.named];
+        for (column, position) in table.positions.iter().enumerate().filter_map(|(column, it)| Some((column, (*it)?))) {
+            (std::mem::replace(columns.get_mut(position)?, column) == none).then_some(())?;
         }
-    })
+        let is_usual = matches!(table.delimiter, b',' | b';' | b'\t' | b'|') && table.quotings[0] == Quoting::Doubled;
+        is_usual.then_some(Self { table, columns })
+    }
 }
 
+impl Finder for Splitter<'_> {
+    const UNESCAPE: fn(&str, &mut String) = |content, text| text.extend(content.split_inclusive('"').step_by(2));
+
+    fn find(&mut self, text: &str, records: &[Range<u32>], grid: &mut Grid) -> usize {
+        let (delimiter, header) = (self.table.delimiter, self.table.header.as_deref().map(str::as_bytes));
+        let is_plain = |record: &&Range<u32>| {
+            let line = &text.as_bytes()[record.start as usize..record.end as usize];
+            // That leaves out blank rows, and those with a byte-order mark.
+            !matches!(line, [] | [..=b' ' | 0x7f.., ..] | [b'"', b'"', ..])
+                && line[0] != delimiter
+                && Some(line) != header
+        };
+        let (mut count, mut places) = (records.iter().take_while(is_plain).count(), [0; MOST_LINES]);
+        places.iter_mut().zip(records).for_each(|(place, record)| *place = record.start);
+        // One cell of every record at a time, so that none waits for the one before it.
+        for &column in &self.columns {
+            count = dispatch!(Level::new(), simd => {
+                next_cells(simd, text, delimiter, &records[..count], &mut places, &mut grid[column])
+            });
+        }
+        places[..count].iter().zip(records).take_while(|(place, record)| **place == record.end + 1).count()
+    }
+}
+
+/// Moves records on by a cell, and gives the number that have one.
 #[inline(always)]
-fn push(
-    field: &Field,
-    quick: Quick,
-    column: &mut Column,
+fn next_cells<S: Simd>(
+    simd: S,
     text: &str,
-    rest: Range<usize>,
     delimiter: u8,
-    separators: Separators,
-) -> Option<usize> {
-    let (bytes, Range { start, end }) = (text.as_bytes(), rest);
-    let ends = |len: usize, next: u8| next == delimiter || start + len == end;
-    if separators.has_decimal_point()
-        && let Some(len) = field.push_short_number(quick, column, bytes.get(start..)?, ends)
-    {
-        return Some(start + len);
+    records: &[Range<u32>],
+    places: &mut [u32],
+    cells: &mut [Cell],
+) -> usize {
+    for (count, ((record, place), cell)) in records.iter().zip(places).zip(cells).enumerate() {
+        let Some((found, after)) = cell_at(simd, text, *place as usize, record.end as usize, delimiter) else {
+            return count;
+        };
+        (*cell, *place) = (if found.len() == 0 { Cell::ABSENT } else { found }, after as u32 + 1);
     }
-    let (cell, after) = cell_at(bytes, start, end, delimiter)?;
-    if quick == Quick::Text && !cell.is_empty() {
-        column.push_prefix(text.get(cell.start..)?, cell.len());
-    } else {
-        field.push_cell(column, text.get(cell)?, separators).ok()?;
-    }
-    Some(after)
+    records.len()
 }
 
-/// Its content and its end, unless it has to be trimmed. What follows a closing quote is the caller's to check.
+/// With its end, unless it has to be trimmed.
 #[inline(always)]
-fn cell_at(bytes: &[u8], at: usize, end: usize, delimiter: u8) -> Option<(Range<usize>, usize)> {
-    if bytes.get(at) == Some(&b'"') {
-        let close = find(bytes, at + 1, end, b'"');
-        return (close < end).then_some((at + 1..close, close + 1));
-    }
-    let stop = find(bytes, at, end, delimiter);
-    let is_trimmed = |cell: &[u8]| match *cell {
-        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => true,
-        _ => str::from_utf8(cell).is_ok_and(|cell| cell.trim().len() == cell.len()),
-    };
-    is_trimmed(bytes.get(at..stop)?).then_some((at..stop, stop))
-}
-
-/// The position of the next such byte, or else `end`. Tests eight bytes at once.
-#[inline(always)]
-fn find(bytes: &[u8], mut at: usize, end: usize, wanted: u8) -> usize {
-    const EACH: u64 = 0x0101_0101_0101_0101;
-    while at < end {
-        let Some(chunk) = bytes[at..].first_chunk() else { break };
-        let word = u64::from_le_bytes(*chunk) ^ (EACH * u64::from(wanted));
-        let found = word.wrapping_sub(EACH) & !word & (EACH * 0x80);
-        if found != 0 {
-            return end.min(at + found.trailing_zeros() as usize / 8);
+fn cell_at<S: Simd>(simd: S, text: &str, at: usize, end: usize, delimiter: u8) -> Option<(Cell, usize)> {
+    let bytes = text.as_bytes();
+    let first = *bytes.get(at).filter(|_| at <= end)?;
+    if first == b'"' {
+        let (mut form, mut close) = (Form::Plain, find(simd, bytes, at + 1, end, b'"')?);
+        while close + 1 < end && bytes[close + 1] == b'"' {
+            (form, close) = (Form::Escaped, find(simd, bytes, close + 2, end, b'"')?);
         }
-        at += 8;
+        let is_closed = close + 1 == end || close < end && bytes[close + 1] == delimiter;
+        return is_closed.then(|| (Cell::new(form, at + 1..close), close + 1));
     }
-    (at..end).find(|&at| bytes[at] == wanted).unwrap_or(end)
+    let stop = find(simd, bytes, at, end, delimiter)?;
+    let is_plain = at == stop || first.is_ascii_graphic() && bytes[stop - 1].is_ascii_graphic();
+    (is_plain || is_trimmed(&text[at..stop])).then(|| (Cell::new(Form::Plain, at..stop), stop))
+}
+
+#[inline(never)]
+fn is_trimmed(cell: &str) -> bool {
+    cell.trim().len() == cell.len()
+}
+
+/// The position of the next such byte, or else `end`. `None` near the end of the text.
+#[inline(always)]
+fn find<S: Simd>(simd: S, bytes: &[u8], mut at: usize, end: usize, wanted: u8) -> Option<usize> {
+    loop {
+        let found =
+            u8x32::load_array_ref(simd, bytes.get(at..at + 32)?.first_chunk()?).simd_eq(wanted).to_bitmask() as u32;
+        at += found.trailing_zeros() as usize;
+        if found != 0 || at >= end {
+            return Some(at.min(end));
+        }
+    }
 }

@@ -1,31 +1,23 @@
 //! JSON records to events, straight into columns and without a tree of values in between.
 //!
 //! Most of the time of a JSON reader goes into keys: finding the end of each, and looking it up. But the records of one
-//! source nearly always repeat the same keys in the same order. So the decoder has three ways:
+//! source nearly always repeat the same few keys. So beside the *walk* (`paths`, `scan`), which follows the whole grammar
+//! and takes any record, there is a quick way that knows keys by their spelling (`leads`, `sweeps`).
 //!
-//! - The *walk* (`paths`, `scan`) follows the whole grammar and looks up every key. It takes any record.
-//! - A *shape* (`shape`) is the text of a record that the walk has accepted, with holes for its values. After
-//!   `{"id":1,"shop":"Nord"}` the shape is `{"id":_,"shop":_}`. The record `{"id":22,"shop":"West"}` then costs three
-//!   comparisons of fixed text and its two values, and no key is looked up.
-//! - If a block needs ever new shapes, as when its writer keeps keys in a hash map, flat objects are read key by key
-//!   (`any_order`), and recent keys are known by their spelling (`keys`).
-//!
-//! Shapes are learned anew in each block, and where blocks end depends on how the bytes arrive. The result must not. So
-//! a quick way accepts only what the walk would accept, with the same values, and never rejects: on any doubt it takes
-//! back what it has pushed and leaves the record to the walk.
+//! What that knows is learned anew in each block, and where blocks end depends on how the bytes arrive. The result must
+//! not. So the quick way accepts only what the walk would accept, with the same values, and never rejects.
 //!
 //! JSON that is not one record to a line is first cut into records by `cut`, which goes by brackets and quotes alone.
 
-mod any_order;
 mod cut;
 mod extent;
 mod hints;
-mod keys;
+mod leads;
 mod paths;
 mod plain;
 pub(super) mod scan;
-mod shape;
-mod value;
+mod sweeps;
+mod tokens;
 
 use std::ops::Range;
 
@@ -38,59 +30,42 @@ pub use hints::{likeness, unknown_fields};
 pub(super) use paths::Paths;
 
 use super::block::Decode;
+use super::cells::Cells;
 use super::field::{Field, Unfit};
 use super::number::Separators;
 use super::rows::Rows;
-use any_order::AnyOrder;
 use paths::Found;
-use shape::Shape;
-
-const MAX_SHAPES: usize = 6;
-/// After this many shapes a block is too varied for more of them to pay.
-const MAX_SHAPES_LEARNED: usize = 12;
-/// A longer record has too many values for a shape to be worth its memory.
-const MAX_SHAPE_BYTES: usize = 64 << 10;
-
-const FIRST_GROUP_LINES: usize = 8;
+use sweeps::Sweeps;
 
 pub(super) struct Decoder<'a> {
     paths: &'a Paths,
     fields: &'a [Field],
     /// Whether a column takes each record's text, so that a record with no declared field is still of use.
     keeps_records: bool,
-    /// The one that was used last comes first.
-    shapes: Vec<Shape<'a>>,
-    learned: usize,
     found: Found,
-    /// Once the block has proved too varied for shapes.
-    any_order: Option<AnyOrder<'a>>,
+    /// Unless a column takes the record itself.
+    quick: Option<Cells<'a, Sweeps<'a>>>,
 }
 
 impl Decode for Decoder<'_> {
-    const FEWEST_FAMILIAR: usize = 32;
-
     fn record(&mut self, rows: &mut Rows, span: Range<usize>) {
-        if self.any_order.as_mut().is_some_and(|any_order| any_order.read_record(self.fields, rows, &span)) {
-            return;
-        }
-        match self.shapes.iter().position(|shape| shape.read_record(rows, &span)) {
-            Some(rank) => self.shapes[..=rank].rotate_right(1),
-            None => self.walk(rows, span),
-        }
+        self.walk(rows, span);
     }
 
     fn familiar_lines(&mut self, rows: &mut Rows, lines: Range<usize>) -> usize {
-        match (&mut self.any_order, self.shapes.first()) {
-            (Some(any_order), _) => any_order.read_lines(self.fields, rows, &lines),
-            (_, Some(shape)) => shape.read_lines(rows, &lines),
-            _ => lines.start,
-        }
+        self.quick.as_mut().map_or(lines.start, |quick| quick.read_lines(rows, &lines))
+    }
+
+    fn familiar_record(&mut self, rows: &mut Rows, span: &Range<usize>) -> bool {
+        self.quick.as_mut().is_some_and(|quick| quick.read_record(rows, span))
     }
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(paths: &'a Paths, fields: &'a [Field], keeps_records: bool) -> Self {
-        Self { paths, fields, keeps_records, shapes: Vec::new(), learned: 0, found: Found::default(), any_order: None }
+    /// `text` is the block's.
+    pub fn new(paths: &'a Paths, fields: &'a [Field], text: &'a str, keeps_records: bool) -> Self {
+        let quick = paths.needs_only_members().then(|| Cells::new(Sweeps::new(paths, text, fields.len()), fields));
+        Self { paths, fields, keeps_records, found: Found::default(), quick }
     }
 
     /// Decodes a line, which may hold any number of records.
@@ -116,27 +91,23 @@ impl<'a> Decoder<'a> {
                     .reject(start..line.end, format!("invalid JSON: {} follows the record", quote(&text[next..])));
             }
             let is_alone = start == first && next == line.end;
-            if self.read_found(rows, if is_alone { line.clone() } else { start..end }, &text[start..end]) && is_alone {
-                self.learn(text, line.clone());
-            }
+            self.read_found(rows, if is_alone { line.clone() } else { start..end }, &text[start..end]);
             start = next;
         }
     }
 
-    /// Returns whether the quick ways could have read it.
-    fn read_found(&self, rows: &mut Rows, span: Range<usize>, record: &str) -> bool {
-        let mut values = self.fields.iter().zip(&self.found.values);
+    fn read_found(&self, rows: &mut Rows, span: Range<usize>, record: &str) {
+        let mut values = self.fields.iter().zip(&self.found);
         let lacking = values.find(|(field, value)| field.def.not_null && value.is_none()).map(|(field, _)| field);
         if (lacking.is_some() || self.is_foreign() && !self.keeps_records)
             && let Some(path) = hints::array_of_objects(record)
         {
             let lacks = lacking.map_or("the declared fields".into(), |field| quote(field.def.field()));
             let fix = format!("if that has the events, set the option records = {}", quote(&path));
-            rows.reject(span, format!("the object lacks {lacks} but holds an array; {fix}"));
-            return false;
+            return rows.reject(span, format!("the object lacks {lacks} but holds an array; {fix}"));
         }
         let text = rows.text;
-        rows.read_fields(span, self.fields, |index, field, column, separators| match &self.found.values[index] {
+        rows.read_fields(span, self.fields, |index, field, column, separators| match &self.found[index] {
             Some((value, _)) => push_token(field, column, &text[value.clone()], separators),
             None => field.push_null(column, "is missing").map_err(|unfit| {
                 match (unfit, similar_field(record, field.def.field())) {
@@ -151,22 +122,12 @@ impl<'a> Decoder<'a> {
 
     /// Whether the record has none of the declared fields.
     fn is_foreign(&self) -> bool {
-        self.found.values.iter().all(Option::is_none)
-    }
-
-    fn learn(&mut self, text: &str, record: Range<usize>) {
-        if self.learned < MAX_SHAPES_LEARNED && record.len() <= MAX_SHAPE_BYTES && !self.is_foreign() {
-            self.learned += 1;
-            self.shapes.splice(..0, Shape::of(text, record, &self.found, self.fields));
-            self.shapes.truncate(MAX_SHAPES);
-            self.any_order =
-                (self.learned == MAX_SHAPES_LEARNED && self.paths.is_flat()).then(|| AnyOrder::new(self.paths));
-        }
+        self.found.iter().all(Option::is_none)
     }
 }
 
 /// Pushes a value that has been scanned. A `VARCHAR` takes anything that is not a string as it is written.
-fn push_token(field: &Field, column: &mut Column, token: &str, separators: Separators) -> Result<(), Unfit> {
+pub(super) fn push_token(field: &Field, column: &mut Column, token: &str, separators: Separators) -> Result<(), Unfit> {
     match token.as_bytes()[0] {
         b'n' => field.push_null(column, "is null"),
         b'"' => field.push_text(column, &scan::unquote(token), separators),

@@ -21,23 +21,11 @@ pub(in crate::read) struct Paths {
     elements: Vec<(usize, Paths)>,
 }
 
-/// What a walk found. Positions are in the block's text.
-#[derive(Default)]
-pub(super) struct Found {
-    /// For each column, its value and how many keys on the way there had another letter case.
-    pub values: Vec<Option<(Range<usize>, usize)>>,
-    /// The values that no path leads into, in their order. Others may stand there without changing the walk.
-    pub leaves: Vec<Range<usize>>,
-}
+/// For each column, where its value is in the block's text, and how many keys on the way there had another letter case.
+pub(super) type Found = Vec<Option<(Range<usize>, usize)>>;
 
-/// What a key of the record itself leads to.
-#[derive(Clone, Copy)]
-pub(super) enum Meaning {
-    Nothing,
-    Column(usize),
-    /// Several columns, or values inside its own.
-    More,
-}
+/// Gets a column, and the rest as in `Found`.
+type Note<'a> = dyn FnMut(usize, Range<usize>, usize) + 'a;
 
 impl Paths {
     pub fn new(schema: &Schema) -> Self {
@@ -65,23 +53,21 @@ impl Paths {
         !self.elements.is_empty() || !self.columns.is_empty()
     }
 
-    pub(super) fn is_flat(&self) -> bool {
-        self.keys.iter().all(|(key, _)| !matches!(self.meaning(key.as_str()), Meaning::More))
-    }
-
-    pub(super) fn meaning(&self, key: &str) -> Meaning {
-        match self.child(key) {
-            _ if !self.columns.is_empty() => Meaning::More,
-            None => Meaning::Nothing,
-            Some((Self { columns, keys, elements, .. }, _)) => match columns[..] {
-                [column] if keys.is_empty() && elements.is_empty() => Meaning::Column(column),
-                _ => Meaning::More,
-            },
+    /// The column that takes the value here, if nothing else reads it.
+    pub(super) fn only_column(&self) -> Option<usize> {
+        match self.columns[..] {
+            [column] if self.keys.is_empty() && self.elements.is_empty() => Some(column),
+            _ => None,
         }
     }
 
+    /// Whether no column takes the value here as a whole.
+    pub(super) fn needs_only_members(&self) -> bool {
+        self.columns.is_empty()
+    }
+
     /// With 1 if the key has another letter case.
-    fn child(&self, key: &str) -> Option<(&Self, usize)> {
+    pub(super) fn child(&self, key: &str) -> Option<(&Self, usize)> {
         if self.keys.len() > FEW_KEYS {
             let exact = self.place_of(key).map(|at| (&self.keys[at].1, 0));
             return exact.or_else(|| Some((&self.keys[*self.by_name.get(&Name::new(key.trim()))?.first()?].1, 1)));
@@ -118,49 +104,35 @@ impl Paths {
 
     /// Checks the record at `at`, and fills `found`. Of two keys that fit equally well, the later wins.
     pub(super) fn walk(&self, text: &str, at: usize, columns: usize, found: &mut Found) -> Scanned {
-        found.values.clear();
-        found.values.resize(columns, None);
-        found.leaves.clear();
-        self.visit(text, at, 0, 0, found)
+        found.clear();
+        found.resize(columns, None);
+        self.visit(text, at, 0, 0, &mut |column, span, miscased| {
+            if found[column].as_ref().is_none_or(|(_, best)| miscased <= *best) {
+                found[column] = Some((span, miscased));
+            }
+        })
     }
 
-    fn visit(&self, text: &str, at: usize, depth: usize, miscased: usize, found: &mut Found) -> Scanned {
+    /// Checks the value at `at`, which has `depth` brackets around it.
+    pub(super) fn visit(&self, text: &str, at: usize, depth: usize, miscased: usize, note: &mut Note) -> Scanned {
         let bytes = text.as_bytes();
-        let end = if self.keys.is_empty() && self.elements.is_empty() {
-            scan::value(bytes, at, depth).inspect(|&end| found.leaves.push(at..end))?
-        } else if matches!(bytes.get(at), Some(b'{' | b'[')) {
-            scan::members(bytes, at, depth, |member, at| {
-                self.visit_member(text, member, at, depth + 1, miscased, found)
+        let end = if matches!(bytes.get(at), Some(b'{' | b'[')) && !(self.keys.is_empty() && self.elements.is_empty()) {
+            scan::members(bytes, at, depth, |member, at| match self.member(text, member) {
+                Some((child, penalty)) => child.visit(text, at, depth + 1, miscased + penalty, note),
+                None => scan::value(bytes, at, depth + 1),
             })?
         } else {
             scan::value(bytes, at, depth)?
         };
-        for &column in &self.columns {
-            if found.values[column].as_ref().is_none_or(|(_, best)| miscased <= *best) {
-                found.values[column] = Some((at..end, miscased));
-            }
-        }
+        self.columns.iter().for_each(|&column| note(column, at..end, miscased));
         Ok(end)
     }
 
-    fn visit_member(
-        &self,
-        text: &str,
-        member: Member,
-        at: usize,
-        depth: usize,
-        miscased: usize,
-        found: &mut Found,
-    ) -> Scanned {
-        let child = match member {
-            Member::Index(index) => {
-                self.elements.iter().find(|(wanted, _)| *wanted == index).map(|(_, child)| (child, 0))
-            }
+    /// As `child`.
+    fn member(&self, text: &str, member: Member) -> Option<(&Self, usize)> {
+        match member {
+            Member::Index(index) => self.elements.iter().find(|(wanted, _)| *wanted == index).map(|(_, it)| (it, 0)),
             Member::Key(span) => self.child(&scan::unquote(&text[span])),
-        };
-        match child {
-            Some((child, penalty)) => child.visit(text, at, depth, miscased + penalty, found),
-            None => Self::default().visit(text, at, depth, miscased, found),
         }
     }
 }

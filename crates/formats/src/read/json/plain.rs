@@ -3,7 +3,7 @@
 //! The rule is stated once, as two comparisons, and is applied to one byte, to a word of eight and to a vector.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{mask8x16, u8x16};
+use fearless_simd::{mask8x32, u8x32};
 
 /// Flipping this bit puts the quote just above the control characters, so that one comparison finds them all.
 const FLIP: u8 = 2;
@@ -16,7 +16,7 @@ fn ends_text(byte: u8) -> bool {
 }
 
 #[inline(always)]
-pub(super) fn which_end_text<S: Simd>(bytes: u8x16<S>) -> mask8x16<S> {
+pub(super) fn which_end_text<S: Simd>(bytes: u8x32<S>) -> mask8x32<S> {
     (bytes ^ FLIP).simd_le(LAST_FLIPPED) | bytes.simd_eq(ESCAPE)
 }
 
@@ -46,9 +46,9 @@ mod tests {
     #[test]
     fn every_width_stops_at_the_same_bytes() {
         for byte in 0..=u8::MAX {
-            let (mut bytes, stops) = ([b'a'; 16], byte < b' ' || byte == b'"' || byte == b'\\');
+            let (mut bytes, stops) = ([b'a'; 32], byte < b' ' || byte == b'"' || byte == b'\\');
             bytes[5] = byte;
-            let mask = dispatch!(Level::new(), simd => which_end_text(u8x16::load_array(simd, bytes)).to_bitmask());
+            let mask = dispatch!(Level::new(), simd => which_end_text(u8x32::load_array(simd, bytes)).to_bitmask());
             let ends =
                 [end_of_plain_text(&bytes, 0), end_of_plain_text(&bytes[..7], 0), mask.trailing_zeros() as usize];
             assert_eq!(ends.map(|end| end == 5), [stops; 3], "{byte}");

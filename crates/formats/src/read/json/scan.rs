@@ -112,11 +112,19 @@ pub(in crate::read) fn string(bytes: &[u8], mut at: usize) -> Scanned {
         at = end_of_plain_text(bytes, at);
         at += match &bytes[at..] {
             [b'"', ..] => return Ok(at + 1),
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-            [b'\\', b'u', rest @ ..] if rest.get(..4).is_some_and(|code| code.iter().all(u8::is_ascii_hexdigit)) => 6,
-            [b'\\', ..] => return Err(Flaw::Expected(r"an escape such as \\ or \n", at)),
+            escape @ [b'\\', ..] => escape_len(escape).ok_or(Flaw::Expected(r"an escape such as \\ or \n", at))?,
             _ => return Err(Flaw::Expected("a closing quote", at)),
         };
+    }
+}
+
+/// Of the escape at the start of `bytes`, if it is one.
+#[inline(always)]
+pub(super) fn escape_len(bytes: &[u8]) -> Option<usize> {
+    match bytes {
+        [_, b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Some(2),
+        [_, b'u', rest @ ..] if rest.get(..4)?.iter().all(u8::is_ascii_hexdigit) => Some(6),
+        _ => None,
     }
 }
 
@@ -143,16 +151,27 @@ fn word(bytes: &[u8], at: usize) -> Option<usize> {
 
 /// The content of a string that has been scanned. Half a surrogate pair is U+FFFD.
 pub(in crate::read) fn unquote(string: &str) -> Cow<'_, str> {
-    let mut rest = &string[1..string.len() - 1];
-    let mut text = String::new();
-    while let Some(at) = memchr(b'\\', rest.as_bytes()) {
-        text.reserve(rest.len());
-        text.push_str(&rest[..at]);
-        let (meant, len) = unescape(&rest[at..]);
-        text.push(meant);
-        rest = &rest[at + len..];
+    let content = &string[1..string.len() - 1];
+    if memchr(b'\\', content.as_bytes()).is_none() {
+        return content.into();
     }
-    if text.is_empty() { rest.into() } else { (text + rest).into() }
+    let mut text = String::with_capacity(content.len());
+    unescape_onto(content, &mut text);
+    text.into()
+}
+
+/// As `unquote`, for what stands between the quotes.
+pub(super) fn unescape_onto(mut rest: &str, text: &mut String) {
+    loop {
+        let (plain, escaped) = rest.split_at(end_of_plain_text(rest.as_bytes(), 0));
+        text.push_str(plain);
+        if escaped.is_empty() {
+            return;
+        }
+        let (meant, len) = unescape(escaped);
+        text.push(meant);
+        rest = &escaped[len..];
+    }
 }
 
 /// The character that the escape at the start of `text` stands for, and the escape's length.

@@ -19,19 +19,22 @@ pub struct FrameRows {
 }
 
 impl FrameRows {
-    /// Takes rows that `ORDER BY` does not tell apart, and cites the frames of those that are watched.
-    pub fn add(&mut self, functions: &[WindowFunction], now: Time, peers: &[Row], tracer: &mut Tracer) {
+    /// Takes rows that `ORDER BY` does not tell apart, and gives the place of the first.
+    pub fn add(&mut self, functions: &[WindowFunction], now: Time, peers: &[Row]) -> u64 {
         let first = self.end();
         self.rows.extend(peers.iter().map(|row| (now, row.stamp)));
-        for (place, row) in (first..).zip(peers) {
-            tracer.note(&row.stamp, || Note::MadeFrom(self.frames(functions, now, place)));
-        }
         let starts = functions.iter().map(|function| self.frame(function, now, first)).map(|(frame, is_bounded)| {
             if is_bounded { frame.start } else { frame.end.saturating_sub(ROWS_CITED as u64) }
         });
         let keep_from = starts.min().unwrap_or(first).clamp(self.dropped, first);
         self.rows.drain(..(keep_from - self.dropped) as usize);
         self.dropped = keep_from;
+        first
+    }
+
+    /// Names the frames of one of those rows, if it is watched.
+    pub fn cite(&self, functions: &[WindowFunction], now: Time, place: u64, row: &Row, tracer: &mut Tracer) {
+        tracer.note(&row.stamp, || Note::MadeFrom(self.frames(functions, now, place)));
     }
 
     fn end(&self) -> u64 {

@@ -1,0 +1,235 @@
+//! `GROUP BY` over `HOP` or `CUMULATE`, where each row comes once, with the first of its windows.
+//!
+//! The rows between two ends of windows form a **pane**, and all of them are in the same windows. So a key keeps one
+//! summary for each pane, and a window that closes adds up its panes. With an hour every five minutes, a row is added
+//! once and not twelve times.
+//!
+//! Some aggregates cannot be added up from parts, such as a median. A row then goes into a pane for each of its windows,
+//! which counts for that window alone.
+
+use std::collections::VecDeque;
+
+use epzilla_model::{Micros, Time, Value, codec};
+use epzilla_sql::plan::{Aggregate, AggregateFunction, Grouping};
+use serde::{Deserialize, Serialize};
+
+use super::aggregated::Aggregated;
+use super::footprint::Footprint;
+use super::grouping::{Group, Groups};
+use super::keyed::Saved;
+use super::{Due, Logic, Turn};
+use crate::aggregate::REREAD_COST;
+use crate::meter;
+use crate::prefetch::prefetch;
+use crate::row::{Row, Stamp};
+
+#[derive(Clone, Copy)]
+pub struct Windows {
+    pub slide: Micros,
+    /// A multiple of the slide.
+    pub size: Micros,
+    pub is_cumulative: bool,
+    /// No row of a window has a time more than this after its end.
+    pub wait: Micros,
+}
+
+impl Windows {
+    /// The starts and ends of all windows of a row, given those of its first.
+    pub fn starting_with(self, [start, end]: [Time; 2]) -> impl Iterator<Item = [Time; 2]> {
+        let ends = (0..=(self.last_end(start, end).0 - end.0) / self.slide).map(move |nth| end.plus(nth * self.slide));
+        ends.map(move |end| [self.start_of(end, start), end])
+    }
+
+    #[inline(always)]
+    fn last_end(self, start: Time, end: Time) -> Time {
+        if self.is_cumulative { start.plus(self.size) } else { end.plus(self.size - self.slide) }
+    }
+
+    /// `other` is the start of any window that shares a row with this one.
+    #[inline(always)]
+    fn start_of(self, end: Time, other: Time) -> Time {
+        if self.is_cumulative { other } else { end.plus(-self.size) }
+    }
+}
+
+pub struct Hopping {
+    windows: Windows,
+    aggregates: Vec<Aggregate>,
+    /// The columns of a row's first window.
+    edges: [usize; 2],
+    adds_up: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Panes {
+    /// By their `ends`.
+    open: VecDeque<Pane>,
+    /// The end of the next window, unless the first pane starts later.
+    next: Time,
+    /// As in `Aggregated`, of all panes.
+    held: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Pane {
+    /// Of its first window.
+    start: Time,
+    /// Of its first and its last window.
+    ends: [Time; 2],
+    /// Its stamp is that which the row has in the first window.
+    aggregated: Aggregated,
+}
+
+impl Hopping {
+    pub fn new(Grouping { groups, aggregates, .. }: &Grouping, windows: Windows) -> Self {
+        // Rows need not come in the order of their panes, so nothing may depend on their order.
+        use AggregateFunction::{Avg, Count, Max, Min, Sum};
+        let adds_up = |it: &Aggregate| {
+            it.combines_in_any_grouping() && matches!(it.function, Count | Sum(_) | Avg(_) | Min | Max)
+        };
+        Self {
+            windows,
+            aggregates: aggregates.clone(),
+            edges: [groups[1], groups[0]],
+            adds_up: aggregates.iter().all(adds_up),
+        }
+    }
+
+    /// Returns whether there was room.
+    #[inline(always)]
+    fn add(&self, panes: &mut Panes, start: Time, ends: [Time; 2], row: &Row, turn: &mut Turn) -> bool {
+        let place = match panes.open.back() {
+            Some(last) if last.ends == ends => Ok(panes.open.len() - 1),
+            Some(last) if last.ends > ends => panes.open.binary_search_by_key(&ends, |pane| pane.ends),
+            _ => Err(panes.open.len()),
+        };
+        if panes.held >= turn.room && place.map_or(true, |at| panes.open[at].aggregated.held() > 1) {
+            return false;
+        }
+        if let Err(at) = place {
+            // Each window that it opens will give a row.
+            let known = at.checked_sub(1).map_or(ends[0], |before| panes.open[before].ends[1].max(ends[0]));
+            turn.spend(meter::ROW * ((ends[1].0 - known.0).max(0) / self.windows.slide) as u64);
+            panes.open.insert(at, Pane { start, ends, aggregated: Aggregated::new(&self.aggregates, row.stamp) });
+            panes.held += 1;
+        }
+        let (Ok(at) | Err(at)) = place;
+        panes.held += panes.open[at].aggregated.add(&self.aggregates, row, turn);
+        true
+    }
+
+    /// That of the pane's last row in the window with this end.
+    #[inline(always)]
+    fn stamp_in(&self, pane: &Pane, end: Time) -> Stamp {
+        let mut stamp = pane.aggregated.latest;
+        stamp.rank.tie = stamp.rank.tie.wrapping_add(((end.0 - pane.ends[0].0) / self.windows.slide) as u64);
+        stamp
+    }
+
+    fn next_end(panes: &Panes) -> Option<Time> {
+        panes.open.front().map(|pane| pane.ends[0].max(panes.next))
+    }
+}
+
+impl Logic for Hopping {
+    type State = Panes;
+
+    const FORMAT: u16 = 2;
+    const PREFETCH_STEPS: usize = 1;
+
+    /// Format 1 had a group for each window, and a waiting row for each too, of which the first has the least tie.
+    fn migrate(&self, _: u16, bytes: &[u8]) -> Result<Saved<Panes>, codec::Error> {
+        let (mut waiting, keys): Saved<Groups> = codec::decode(bytes)?;
+        waiting.retain(|it| it.row.stamp.rank.tie.is_multiple_of((self.windows.size / self.windows.slide) as u64));
+        let pane = |Group { values, aggregated }| {
+            let [end, start] = [0, 1].map(|at| values.get(at).and_then(Value::as_time).unwrap_or(Time::END));
+            Pane { start, ends: [end; 2], aggregated }
+        };
+        let panes = |groups: Groups| {
+            let open = VecDeque::from_iter(groups.open.into_iter().map(pane));
+            Panes { held: open.iter().map(|pane| pane.aggregated.held()).sum(), open, next: Time::START }
+        };
+        Ok((waiting, keys.into_iter().map(|(key, seen, groups)| (key, seen, panes(groups))).collect()))
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, panes: &Panes, _: usize) {
+        panes.open.front().into_iter().chain(panes.open.back()).for_each(|pane| prefetch(pane));
+    }
+
+    fn start(&self) -> Panes {
+        Panes { open: VecDeque::with_capacity(1), next: Time::START, held: 0 }
+    }
+
+    fn rows(&self, panes: &mut Panes, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
+        for mut row in rows.drain(..) {
+            let [start, end] = self.edges.map(|edge| row.time_in(edge));
+            if self.adds_up {
+                let is_added = self.add(panes, start, [end, self.windows.last_end(start, end)], &row, turn);
+                if is_added {
+                    turn.discard(row)
+                } else {
+                    turn.refuse(0, row)
+                }
+                continue;
+            }
+            if turn.spend(meter::ROW * ((self.windows.last_end(start, end).0 - end.0) / self.windows.slide) as u64) {
+                for [start, end] in self.windows.starting_with([start, end]) {
+                    if !self.add(panes, start, [end; 2], &row, turn) {
+                        turn.refuse(0, row.clone());
+                    }
+                    row.stamp.rank.tie = row.stamp.rank.tie.wrapping_add(1);
+                }
+            }
+            turn.discard(row);
+        }
+    }
+
+    fn timer(&self, panes: &mut Panes, key: &[Value], turn: &mut Turn) {
+        while let Some(end) = Self::next_end(panes).filter(|end| end.plus(self.windows.wait) <= turn.now) {
+            let (first, mut added) = (&panes.open[0], 0);
+            let name = [key, &[end, self.windows.start_of(end, first.start)].map(Value::Timestamp)];
+            if self.adds_up {
+                let mut window = Aggregated::new(&self.aggregates, self.stamp_in(first, end));
+                for pane in panes.open.iter().take_while(|pane| pane.ends[0] <= end).filter(|pane| end <= pane.ends[1])
+                {
+                    window.merge(&self.aggregates, &pane.aggregated, self.stamp_in(pane, end), turn);
+                    added += 1;
+                }
+                window.emit(&self.aggregates, name, end, turn);
+            } else {
+                first.aggregated.emit(&self.aggregates, name, end, turn);
+            }
+            while let Some(pane) = panes.open.pop_front_if(|pane| pane.ends[1] <= end) {
+                panes.held -= pane.aggregated.held();
+            }
+            panes.next = end.plus(self.windows.slide);
+            if REREAD_COST * added > meter::NEGLIGIBLE && !turn.spend(REREAD_COST * added) {
+                return *panes = self.start();
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn due(&self, panes: &Panes) -> Due {
+        Self::next_end(panes).map_or(Due::Finished, |end| Due::At(end.plus(self.windows.wait)))
+    }
+
+    fn footprint(&self, _: usize) -> Footprint {
+        Aggregated::footprint(&self.aggregates, size_of::<Pane>())
+    }
+
+    fn deadlines(&self, panes: &Panes) -> usize {
+        let mut next = panes.next;
+        let opened = |pane: &Pane| {
+            let first = std::mem::replace(&mut next, pane.ends[1].plus(self.windows.slide));
+            next = next.max(first);
+            ((next.0 - first.max(pane.ends[0]).0) / self.windows.slide) as usize
+        };
+        panes.open.iter().map(opened).sum()
+    }
+
+    fn held(&self, panes: &Panes) -> usize {
+        panes.held
+    }
+}
