@@ -28,7 +28,7 @@ PROBE = "CREATE TRIGGER probe AS SELECT epoch_ms(ts) AS due FROM flow WHERE v < 
 WORDS = "CREATE TABLE words (w VARCHAR);"
 SLOW = "CREATE TRIGGER slow AS SELECT n FROM flow JOIN words ON contains(CAST(n AS VARCHAR), w);"
 BULK = "CREATE STREAM bulk (ts TIMESTAMP, k BIGINT, WATERMARK FOR ts AS ts);"
-GREEDY = """CREATE TRIGGER greedy AS SELECT k, window_end, count(*) AS c
+GREEDY = """CREATE TRIGGER greedy AS SELECT k, window_end, count(DISTINCT ts) AS c
   FROM HOP(bulk, ts, INTERVAL '1' MINUTE, INTERVAL '1' DAY) GROUP BY k, window_end HAVING c > 1;"""
 # Checkpoints come soon, so that nothing waits for one.
 PROMPT = '[log]\ncheckpoint_every = "3s"\n'

@@ -18,8 +18,6 @@ class Layout:
     name: str
     suffix: str
     write: Callable[[Events, IO[str]], None]
-    # The most CPU time, over DuckDB's on the same file.
-    cpu_ratio: float
 
     def file(self, plain: Path) -> Path:
         with plain.open(encoding="utf-8") as lines:
@@ -55,8 +53,8 @@ def table(events: Events, out: IO[str]) -> None:
 
 
 LAYOUTS = [
-    Layout("Sorted keys, spaces", ".jsonl", spaced, 0.5),
-    Layout("Shuffled keys", ".jsonl", shuffled, 1),
-    Layout("Unknown fields", ".jsonl", unknown, 1),
-    Layout("CSV", ".csv", table, 1),
+    Layout("Sorted keys, spaces", ".jsonl", spaced),
+    Layout("Shuffled keys", ".jsonl", shuffled),
+    Layout("Unknown fields", ".jsonl", unknown),
+    Layout("CSV", ".csv", table),
 ]

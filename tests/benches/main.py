@@ -13,6 +13,7 @@ from pathlib import Path
 
 import against_duckdb
 import against_flink
+import against_rsigma
 import changes
 import delivery
 import elastic
@@ -20,22 +21,35 @@ import faults
 import growth
 import isolation
 import late
+import memory
 import nexmark
+import payments
+import posts
+import small_changes
 import system
+import threads
+import unseen
 from measure import RunError
 from paths import CACHE, build
-from report import Options, Part, of_trials
+from report import Options, Part, of_trials, table
 from workloads import WORKLOADS
 
-SPEED: dict[str, Part] = {
+TARGETS: dict[str, Part] = {
+    "payments": against_duckdb.of_workloads("Payments", payments.WORKLOADS),
     "workloads": against_duckdb.workloads,
     "layouts": against_duckdb.layouts,
-    "flink": against_flink.compare,
-    "growth": of_trials(growth.triggers, growth.keys, growth.networks, growth.aggregates, growth.header),
+    "unseen": against_duckdb.of_workloads("Workloads that are never profiled", unseen.WORKLOADS),
     "nexmark": nexmark.compare,
-    "system": of_trials(system.start, system.flow, system.latency, system.live_change),
+    "sigma": against_rsigma.compare,
+    "memory": memory.compare,
+    "threads": threads.compare,
+    "small-changes": small_changes.compare,
+    "posts": posts.compare,
 }
 OTHERS: dict[str, Part] = {
+    "flink": against_flink.compare,
+    "growth": of_trials(growth.triggers, growth.keys, growth.networks, growth.aggregates, growth.header),
+    "system": of_trials(system.start, system.flow, system.latency, system.live_change),
     "failover": of_trials(faults.failover),
     "soak": of_trials(faults.soak, once=True),
     "scaling": of_trials(elastic.large_move, elastic.sizes),
@@ -45,19 +59,20 @@ OTHERS: dict[str, Part] = {
     "delivery": of_trials(delivery.webhook),
     "phased": of_trials(elastic.phased, once=True),
 }
-PARTS = SPEED | OTHERS
+PARTS = TARGETS | OTHERS
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [workload.name for workload in WORKLOADS]
+    names = [workload.name for workload in (*payments.WORKLOADS, *WORKLOADS, *unseen.WORKLOADS)]
     parser = argparse.ArgumentParser(prog="tests/benches/run", description=__doc__)
-    parts = f"any of {', '.join(SPEED)} (the default), or of {', '.join(OTHERS)}"
+    parts = f"any of {', '.join(TARGETS)} (the default), or of {', '.join(OTHERS)}"
     parser.add_argument("parts", nargs="*", metavar="PART", help=parts)
-    only = "narrows workloads, layouts and flink to this workload; may be repeated"
+    only = "narrows each part that has several workloads to this one; may be repeated"
     parser.add_argument("--only", action="append", default=[], choices=names, help=only)
-    scale = "multiplies the events of workloads, layouts, flink and nexmark; under 1, a missed target is no failure"
+    scale = "multiplies the events of flink and the default parts; under 1, a missed target is no failure"
     parser.add_argument("--scale", type=float, default=1.0, help=scale)
     parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of (default: 3)")
+    parser.add_argument("--sigma", type=Path, metavar="FOLDER", help="the Sigma rules for Windows process events")
     parser.add_argument("--binary", type=Path, help="measure this program instead of making a release build")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.parts if name not in PARTS]:
@@ -74,8 +89,8 @@ def machine() -> str:
     return f"{model}, {os.cpu_count()} cores, {platform.system()}; DuckDB {version('duckdb')}"
 
 
-def run_part(name: str, options: Options) -> int:
-    """Gives its exit status."""
+def run_part(name: str, options: Options, summary: list[dict[str, str]]) -> int:
+    """Adds to the summary, and gives its exit status."""
     print(f"running {name}", file=sys.stderr)
     try:
         report = PARTS[name](options)
@@ -83,7 +98,8 @@ def run_part(name: str, options: Options) -> int:
         print(f"error: {name}: {error}", file=sys.stderr)
         return 2
     if report.rows:
-        print(f"## {name}\n\n{report.table()}\n", flush=True)
+        print(f"## {name}\n\n{table(report.rows)}\n", flush=True)
+    summary += report.summary
     failures = dict.fromkeys(report.wrong + (report.missed if options.scale >= 1 else []))
     for failure in failures:
         print(f"failed: {failure}", file=sys.stderr)
@@ -98,8 +114,11 @@ def main() -> int:
     except (OSError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    options = Options(binary, arguments.scale, arguments.repeats, arguments.only)
-    statuses = [run_part(name, options) for name in arguments.parts or SPEED]
+    options = Options(binary, arguments.scale, arguments.repeats, arguments.only, arguments.sigma)
+    summary: list[dict[str, str]] = []
+    statuses = [run_part(name, options, summary) for name in arguments.parts or TARGETS]
+    if summary:
+        print(f"## targets\n\n{table(summary)}\n")
     print(f"{machine()}; scale {options.scale:g}, median of {options.repeats}. Bold figures miss their target.")
     return max(statuses)
 

@@ -11,11 +11,12 @@ from pathlib import Path
 from against_duckdb import ratio
 from datasets import START_MS
 from measure import ask_duckdb, count_lines, cpu_s, duckdb_view, literal, measure, peak_mib
-from paths import CACHE
+from paths import CACHE, installed
 from report import Options, Report
 
 GENERATOR = "nexmark@0.2.0"
 EVENTS = 1_000_000
+CPU_RATIO = 0.75
 # Times are in epoch milliseconds.
 COLUMNS = {
     "person": "id BIGINT, name VARCHAR, email_address VARCHAR, credit_card VARCHAR, city VARCHAR, state VARCHAR",
@@ -197,10 +198,7 @@ def generate(count: int) -> dict[str, Path]:
     """A file for each stream. The generator starts at the present time, which is moved to a fixed one."""
     folder = CACHE / f"nexmark-{count}"
     if not folder.exists():
-        root = CACHE / "nexmark"
-        print(f"  generating events with {GENERATOR}, which cargo builds if need be", file=sys.stderr)
-        subprocess.run(["cargo", "install", "--quiet", GENERATOR, "--features", "bin", "--root", root], check=True)
-        command = [str(root / "bin/nexmark"), "--no-wait", "--number", str(count)]
+        command = [str(installed(GENERATOR, "--features", "bin")), "--no-wait", "--number", str(count)]
         partial = Path(tempfile.mkdtemp(dir=CACHE))
         with contextlib.ExitStack() as stack:
             generator = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
@@ -262,9 +260,10 @@ def compare(options: Options) -> Report:
                 "Alerts": f"{ours[0].count:,}",
                 "CPU s": f"{cpu_s(ours):.2f}",
                 "DuckDB CPU s": f"{cpu_s(duckdb):.2f}",
-                "Ratio": f"{ratio(ours, duckdb):.2f}",
+                "Ratio": report.at_most(f"{query.name}: CPU over DuckDB's", ratio(ours, duckdb), CPU_RATIO),
                 "Peak MiB": f"{peak_mib(ours):.0f}",
                 "DuckDB peak MiB": f"{peak_mib(duckdb):.0f}",
             }
         )
+    report.sum_up("Nexmark: CPU over DuckDB's", report.column("Ratio"), f"at most {CPU_RATIO}")
     return report

@@ -27,3 +27,11 @@ def python_with(name: str, requirement: str) -> Path:
         subprocess.run([folder / "bin/pip", "install", "--quiet", requirement], check=True, stdout=sys.stderr)
         stamp.write_text(requirement)
     return folder / "bin/python"
+
+
+def installed(crate: str, *flags: str) -> Path:
+    """The program of a crate that is written as NAME@VERSION."""
+    name = crate.partition("@")[0]
+    print(f"  cargo builds {crate} if need be", file=sys.stderr)
+    subprocess.run(["cargo", "install", "--quiet", crate, *flags, "--root", CACHE / name], check=True)
+    return CACHE / name / "bin" / name

@@ -124,7 +124,8 @@ WORKLOADS = [
         [
             """SELECT count(*) FROM (SELECT shop FROM payments, range(12) r(later)
                GROUP BY shop, epoch_ms(ts) // 300000 + later HAVING sum(amount) > 1500)""",
-            """WITH panes AS (SELECT shop, epoch_ms(ts) // 300000 AS pane, sum(amount) AS part FROM payments GROUP BY ALL)
+            """WITH panes AS (
+                 SELECT shop, epoch_ms(ts) // 300000 AS pane, sum(amount) AS part FROM payments GROUP BY ALL)
                SELECT count(*) FROM (SELECT shop FROM panes, range(12) r(later)
                GROUP BY shop, pane + later HAVING sum(part) > 1500)""",
         ],
@@ -141,3 +142,4 @@ WORKLOADS = [
     ),
     windows(list(range(48, 1_441, 48))),
 ]
+BY_NAME = {workload.name: workload for workload in WORKLOADS}

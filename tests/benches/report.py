@@ -16,6 +16,8 @@ class Options:
     repeats: int
     # The names of the workloads to run; empty for all.
     only: Sequence[str]
+    # A folder of Sigma rules for process events.
+    sigma: Path | None
 
     def chosen(self, workloads: Sequence[Workload]) -> list[Workload]:
         return [workload for workload in workloads if not self.only or workload.name in self.only]
@@ -27,6 +29,18 @@ class Report:
     rows: list[dict[str, str]] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)
     missed: list[str] = field(default_factory=list)
+    # Its rows in the table of targets.
+    summary: list[dict[str, str]] = field(default_factory=list)
+
+    def sum_up(self, what: str, cells: Sequence[str], target: str) -> None:
+        """The cells are figures that have been judged."""
+        if cells:
+            least, *_, most = sorted([*cells, cells[0]], key=lambda cell: float(cell.strip("*")))
+            result, met = least if least == most else f"{least} to {most}", sum("*" not in cell for cell in cells)
+            self.summary.append({"What": what, "Result": result, "Target": target, "Met": f"{met} of {len(cells)}"})
+
+    def column(self, title: str) -> list[str]:
+        return [row[title] for row in self.rows]
 
     def expect(self, what: str, count: int, due: int) -> None:
         if count != due:
@@ -45,10 +59,11 @@ class Report:
         self.missed.append(f"{what} is {cell}, and should be {target}")
         return f"**{cell}**"
 
-    def table(self) -> str:
-        titles = list(self.rows[0])
-        lines = [titles, ["---"] + ["---:"] * (len(titles) - 1), *(list(row.values()) for row in self.rows)]
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+def table(rows: list[dict[str, str]]) -> str:
+    titles = list(rows[0])
+    lines = [titles, ["---"] + ["---:"] * (len(titles) - 1), *(list(row.values()) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 @dataclass(frozen=True)
