@@ -55,6 +55,44 @@ fn events_in_every_format_give_alerts_in_pages() {
 }
 
 #[test]
+fn requests_that_are_stored_together_get_the_answers_that_they_get_alone() {
+    let (system, web) = start("");
+    let rules =
+        "CREATE STREAM timed (ts TIMESTAMP, n BIGINT NOT NULL, WATERMARK FOR ts AS ts) WITH (idle_timeout = 'never');
+                 CREATE TRIGGER every AS SELECT n FROM timed;";
+    web.post("/v1/definitions", rules).expect(200);
+    let line = |time: &str, n: &str| format!("{{\"ts\": \"{time}\", \"n\": {n}}}\n");
+    let (punctual, late, future) = ("2026-01-01T00:01:00Z", "2026-01-01T00:00:00Z", "2300-01-01T00:00:00Z");
+    let bodies = |n: usize| {
+        let n = &n.to_string();
+        [
+            line(punctual, n),
+            line(late, n),
+            line(future, n),
+            line(punctual, n) + &line(future, n) + &line(late, n),
+            line(punctual, "\"x\"") + &line(punctual, n),
+            format!("n,ts\n{n},{late}\n"),
+        ]
+    };
+    let send = |body: &str, key: &str| {
+        let mut answer = web.post("/v1/streams/timed/events", body).header("idempotency-key", key).expect(200);
+        answer["rejects"].as_array_mut().unwrap().iter_mut().for_each(|it| *it = json!([it["reason"], it["line"]]));
+        answer
+    };
+    let alone = bodies(0).map(|body| send(&body, "alone"));
+    assert_eq!(alone[3], json!({"accepted": 2, "late": 1, "rejected": 1, "rejects": [["future", 2]]}));
+    std::thread::scope(|scope| {
+        for n in 1..=12 {
+            let (alone, bodies, send) = (&alone, bodies(n), &send);
+            scope.spawn(move || (n..n + 6).for_each(|at| assert_eq!(send(&bodies[at % 6], ""), alone[at % 6])));
+        }
+    });
+    let mut numbers = Vec::from_iter(system.column("every", "n").split(' ').map(|n| n.parse::<usize>().unwrap()));
+    numbers.sort_unstable();
+    assert_eq!(numbers, Vec::from_iter((0..=12).flat_map(|n| [n; 8])));
+}
+
+#[test]
 fn it_gives_the_alerts_of_run() {
     let (system, web) = start("");
     web.post("/v1/definitions", trades::RULES).expect(200);

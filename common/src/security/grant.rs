@@ -7,7 +7,7 @@ use epzilla_model::{Name, Time};
 use serde::{Deserialize, Serialize};
 
 /// A right that a token has, or what a call needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Access {
     /// Needs any valid token.
     Any,
@@ -48,7 +48,7 @@ impl FromStr for Access {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Grant {
     pub holder: String,
     pub rights: Vec<Access>,
@@ -56,7 +56,7 @@ pub struct Grant {
 }
 
 /// A member that skipped a limit of a later release would allow too much, so it refuses such a token.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// All, if there are none.

@@ -22,9 +22,10 @@ use utoipa::ToSchema;
 use crate::Shared;
 use crate::alerts::unreadable;
 use crate::events::path_part;
-use crate::parcel::{Parcel, Purpose, Receipt, Records};
+use crate::parcel::{Parcel, Purpose, Receipt};
 use crate::problem::Problem;
 use crate::query::Query;
+use crate::records::Records;
 
 const MOST_REMEMBERED: NonZeroUsize = NonZeroUsize::new(16_384).unwrap();
 

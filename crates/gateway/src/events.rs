@@ -13,10 +13,11 @@ use epzilla_common::security::Grant;
 use epzilla_model::Name;
 use epzilla_protocol::ingest::{Describe, FinishBackfill};
 
-use crate::parcel::{Parcel, Purpose, Receipt, Records};
+use crate::parcel::{Parcel, Purpose, Receipt};
 use crate::problem::Problem;
 use crate::query::Query;
-use crate::{Gateway, Shared};
+use crate::records::Records;
+use crate::{Gateway, Shared, gather};
 
 /// Sends events or table rows, and answers once they are durable.
 #[utoipa::path(
@@ -50,8 +51,15 @@ pub async fn send(
         (false, true) => Purpose::Delete,
         (false, false) => Purpose::Add,
     };
-    let input = gateway.input(&grant, &path_part(name)?).await?;
-    let mut parcel = Parcel::open(&gateway, &grant, input, Records::of(&headers, body)?, purpose).await?;
+    let (name, records) = (path_part(name)?, Records::of(&headers, body)?);
+    if purpose == Purpose::Add
+        && !backfill
+        && let Some(answer) = gather::store(&gateway, &grant, &name, &records).await
+    {
+        return answer.map(Json);
+    }
+    let input = gateway.input(&grant, &name).await?;
+    let mut parcel = Parcel::open(&gateway, &grant, input, records, purpose).await?;
     parcel.submit.backfill = backfill;
     let mut receipt = parcel.store(&gateway, &grant).await?.receipt;
     if backfill && !more {

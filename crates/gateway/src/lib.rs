@@ -10,6 +10,7 @@ mod decide;
 mod definitions;
 mod elastic;
 mod events;
+mod gather;
 mod guard;
 mod inquiry;
 mod metrics;
@@ -17,6 +18,7 @@ mod otlp;
 mod parcel;
 mod problem;
 mod query;
+mod records;
 mod routes;
 mod server;
 mod sinks;
@@ -51,6 +53,7 @@ struct Gateway {
     /// One permit for each byte of the bodies that are being worked on.
     room: Semaphore,
     producers: parcel::Producers,
+    lanes: gather::Lanes,
     decisions: decide::Decisions,
     followers: alerts::Followers,
     schemas: Schemas,
@@ -73,6 +76,7 @@ pub fn start(member: &Member, listener: TcpListener) {
         client,
         room: Semaphore::new(BODIES_AT_ONCE * body::MOST_BYTES),
         producers,
+        lanes: Default::default(),
         decisions: Default::default(),
         followers: alerts::Followers::new(followers),
         schemas: Schemas::default(),

@@ -1,31 +1,24 @@
 //! Decodes a request's records and stores them. They are one batch, and so are stored whole or not at all.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Cursor;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use epzilla_catalog::Input;
 use epzilla_common::ProducerId;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::security::Grant;
-use epzilla_definitions::Schemas;
-use epzilla_formats::Reader;
-use epzilla_model::read::Format;
-use epzilla_model::{Batch, Digest, Reason};
-use epzilla_protocol::ingest::{Malformed, Payload, Rejected, Submit, Submitted};
+use epzilla_model::{Digest, Reason, Schema};
+use epzilla_protocol::ingest::{Malformed, Part, Payload, Rejected, Submit, Submitted};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::body::{charset, media_type, too_large};
 use crate::problem::Problem;
+use crate::records::{self, Count, Records, SOURCE};
 use crate::{Gateway, Shared};
 
-const SOURCE: &str = "http";
-const MOST_VALUES: usize = 8 << 20;
-const MOST_MALFORMED: usize = 100_000;
 const MOST_LISTED: usize = 1_000;
 
 /// The idle ones, each with its next number. They keep requests without a key from crowding out those with one.
@@ -57,40 +50,11 @@ struct Reject {
     record: Box<RawValue>,
 }
 
-/// Records, and how they are written.
-pub struct Records {
-    pub bytes: Vec<u8>,
-    pub form: Form,
-    /// With it, the same records are stored only once.
-    pub key: Option<Vec<u8>>,
-}
-
-pub enum Form {
-    /// Read as a file is. Without a format, the stream and the content tell it.
-    File { format: Option<Format>, charset: Option<String> },
-    /// One object a line in UTF-8, whatever the stream declares.
-    JsonLines,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Add,
     Replace,
     Delete,
-}
-
-impl Records {
-    pub fn of(headers: &HeaderMap, bytes: Vec<u8>) -> Result<Self, Problem> {
-        Ok(Self {
-            bytes,
-            form: Form::File { format: format(headers)?, charset: charset(headers) },
-            key: idempotency_key(headers),
-        })
-    }
-}
-
-pub fn idempotency_key(headers: &HeaderMap) -> Option<Vec<u8>> {
-    headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty())
 }
 
 /// A request's events, decoded.
@@ -108,6 +72,18 @@ pub struct Stored {
 }
 
 impl Receipt {
+    /// For a request with so many records.
+    pub fn new(records: u64, Part { accepted, late, rejects }: Part, warnings: Vec<String>) -> Self {
+        let reject = |Rejected { line, reason, message, record }| Reject {
+            reason: reason.to_string(),
+            message,
+            line,
+            record: RawValue::from_string(record).unwrap_or_default(),
+        };
+        let rejects = rejects.into_iter().take(MOST_LISTED).map(reject).collect();
+        Self { accepted, late, rejected: records.saturating_sub(accepted), rejects, warnings }
+    }
+
     /// Its line and its message.
     pub fn first_malformed(&self) -> Option<(u64, &str)> {
         let reason = Reason::Malformed.to_string();
@@ -130,7 +106,11 @@ impl Parcel {
                 let id = Digest::of(&(key, holder, input.name.folded(), input.created, replace, &records.bytes));
                 if purpose == Purpose::Delete { id.nth(1) } else { id }
             });
-            decode(&shared.schemas, &input, records, purpose).map(|decoded| (decoded, id))
+            let mut schema = shared.schema(&input)?;
+            if purpose == Purpose::Delete {
+                schema = schema.of_keys().map_err(Problem::bad)?.into();
+            }
+            records::decode(schema.clone(), records).map(|contents| (contents.into_payload(&input, &schema), id))
         };
         let ((payload, count), id) = gateway.member.host().work(work).await?;
         if let Payload::Decoded { malformed, .. } = &payload
@@ -157,23 +137,14 @@ impl Parcel {
                 let (accepted, mut dropped) = (count.without_repaired(accepted, &rejects), count.unread);
                 let untimely = rejects.iter().filter(|reject| reject.reason == Reason::Late);
                 dropped.extend(untimely.map(|reject| (reject.line, reject.message.clone())));
-                let reject = |Rejected { line, reason, message, record }| Reject {
-                    reason: reason.to_string(),
-                    message,
-                    line,
-                    record: RawValue::from_string(record).unwrap_or_default(),
-                };
-                let (rejected, rejects) =
-                    (count.records.saturating_sub(accepted), rejects.into_iter().take(MOST_LISTED));
-                let receipt = Receipt { accepted, late, rejected, rejects: rejects.map(reject).collect(), warnings };
-                Ok(Stored { receipt, dropped })
+                Ok(Stored { receipt: Receipt::new(count.records, Part { accepted, late, rejects }, warnings), dropped })
             }
         }
     }
 }
 
 /// A producer whose batch is in doubt is not used again.
-async fn submit_in_turn(gateway: &Gateway, grant: &Arc<Grant>, mut submit: Submit) -> Answer<Submitted> {
+pub async fn submit_in_turn(gateway: &Gateway, grant: &Arc<Grant>, mut submit: Submit) -> Answer<Submitted> {
     loop {
         let idle = gateway.producers.0.lock().pop();
         (submit.producer, submit.sequence) = idle.unwrap_or_else(|| (ProducerId(gateway.member.host().random_id()), 0));
@@ -188,96 +159,8 @@ async fn submit_in_turn(gateway: &Gateway, grant: &Arc<Grant>, mut submit: Submi
     }
 }
 
-/// `None` leaves it to the stream and the content, as for a file. curl calls any data a form.
-fn format(headers: &HeaderMap) -> Result<Option<Format>, Problem> {
-    match &*media_type(headers) {
-        json if json.ends_with("json") || json.ends_with("jsonl") || json.ends_with("jsonlines") => {
-            Ok(Some(Format::Json))
-        }
-        "text/csv" | "application/csv" | "text/tab-separated-values" => Ok(Some(Format::Csv)),
-        ""
-        | "text/plain"
-        | "application/octet-stream"
-        | "application/gzip"
-        | "application/zstd"
-        | "application/vnd.apache.parquet"
-        | "application/x-www-form-urlencoded" => Ok(None),
-        other => {
-            let message = format!("it cannot read {other}; send application/json, application/x-ndjson or text/csv");
-            Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message))
-        }
+impl Gateway {
+    pub fn schema(&self, input: &Input) -> Result<Arc<Schema>, Problem> {
+        self.schemas.of(input).map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
     }
-}
-
-/// What a body holds.
-struct Count {
-    records: u64,
-    /// The lines of the records that are stored with U+FFFD for invalid bytes, and reported as malformed too.
-    repaired: Vec<u64>,
-    /// Those of the other malformed ones, each with its message.
-    unread: BTreeMap<u64, String>,
-}
-
-impl Count {
-    /// To the dispatcher a repaired record is an event like any other. Here it counts as rejected.
-    fn without_repaired(&self, accepted: u64, rejects: &[Rejected]) -> u64 {
-        let untimely = rejects.iter().filter(|reject| reject.reason != Reason::Malformed);
-        let untimely: BTreeSet<_> = untimely.map(|reject| reject.line).collect();
-        accepted.saturating_sub(self.repaired.iter().filter(|line| !untimely.contains(line)).count() as u64)
-    }
-}
-
-fn decode(schemas: &Schemas, input: &Input, records: Records, purpose: Purpose) -> Result<(Payload, Count), Problem> {
-    if records.bytes.is_empty() {
-        return Err(Problem::bad("the body is empty"));
-    }
-    let mut schema = schemas.of(input).map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?;
-    if purpose == Purpose::Delete {
-        schema = schema.of_keys().map_err(Problem::bad)?.into();
-    }
-    let reader = match records.form {
-        Form::JsonLines => Reader::json_lines(records.bytes, schema.clone(), 1),
-        Form::File { format, charset } => {
-            if format.is_some() && format != schema.read.format {
-                Arc::make_mut(&mut schema).read.format = format;
-            }
-            if let Some(charset) = charset {
-                let unknown =
-                    |cause| Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("the `charset`: {cause}"));
-                Arc::make_mut(&mut schema).read.set("encoding", &charset).map_err(unknown)?;
-            }
-            Reader::open(Box::new(Cursor::new(records.bytes)), schema.clone(), 0)
-        }
-    };
-    let mut reader = reader.map_err(Problem::bad)?.with_file_name(SOURCE);
-    let (mut batch, mut malformed, mut repaired) = (Batch::new(&schema, 0), Vec::new(), Vec::new());
-    let (mut unread, mut first, mut last) = (BTreeMap::new(), None, String::new());
-    while let Some(block) = reader.next_block().map_err(Problem::bad)? {
-        let decoded = block.decode();
-        if let Some(row) = decoded.batch.len().checked_sub(1) {
-            first.get_or_insert_with(|| decoded.record(0).into_owned());
-            last = decoded.record(row).into_owned();
-        }
-        let without_row = decoded.malformed.iter().filter(|bad| !bad.is_evaluated);
-        unread.extend(without_row.map(|bad| (bad.origin.line, bad.message.clone())));
-        batch.append(&decoded.batch);
-        repaired.extend(decoded.malformed.iter().filter(|bad| bad.is_evaluated).map(|bad| bad.origin.line));
-        malformed.extend(decoded.malformed.into_iter().map(|bad| Malformed {
-            line: bad.origin.line,
-            message: bad.message,
-            record: bad.record,
-        }));
-        if batch.len() * input.columns.len() > MOST_VALUES {
-            return Err(too_large(&format!("the events have more than {MOST_VALUES} values")));
-        } else if let Some(Malformed { line, message, .. }) =
-            malformed.first().filter(|_| malformed.len() > MOST_MALFORMED)
-        {
-            return Err(Problem::bad(format!(
-                "nothing was taken, since over {MOST_MALFORMED} records are malformed; line {line}: {message}"
-            )));
-        }
-    }
-    let records = (batch.len() + malformed.len() - repaired.len()) as u64;
-    let payload = Payload::decoded(input, &schema, &batch, malformed).sampled([&first.unwrap_or_default(), &last]);
-    Ok((payload, Count { records, repaired, unread }))
 }

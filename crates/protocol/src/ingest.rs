@@ -13,6 +13,9 @@ pub const WINDOW: usize = 8;
 /// The most bytes in one batch. A table is replaced by a single batch.
 pub const MAX_BATCH_BYTES: usize = 64 << 20;
 
+/// The most requests that one batch gathers.
+pub const MOST_PARTS: usize = 256;
+
 /// The number of a batch that is the only one with its producer's id.
 pub const ALONE: u64 = u64::MAX;
 
@@ -40,6 +43,9 @@ pub struct Submit {
     pub bookmark: Option<Bookmark>,
     /// How far the followed files have been sent with this batch.
     pub places: Vec<PlaceChange>,
+    /// If it gathers several requests: how many rows each has. It is refused if its target has changed since it was read.
+    #[serde(default)]
+    pub parts: Vec<usize>,
 }
 
 impl Submit {
@@ -56,6 +62,7 @@ impl Submit {
             removals: None,
             bookmark: None,
             places: Vec::new(),
+            parts: Vec::new(),
         }
     }
 
@@ -158,9 +165,20 @@ pub enum Submitted {
         is_narrow: bool,
         /// About columns that triggers read, and that have stopped arriving.
         warnings: Vec<String>,
+        /// One for each of the request's, unless all events were on time.
+        #[serde(default)]
+        parts: Vec<Part>,
     },
     /// None of it went through, for example because there is no such stream.
     Refused(String),
+}
+
+/// As in `Submitted::Taken`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub accepted: u64,
+    pub late: u64,
+    pub rejects: Vec<Rejected>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

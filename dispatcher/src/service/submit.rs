@@ -8,6 +8,7 @@ use std::sync::Arc;
 use epzilla_catalog::{Catalog, Input};
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::security::Grant;
+use epzilla_model::codec;
 use epzilla_protocol::ingest::{ALONE, Payload, Submit, Submitted};
 
 use super::admission::AppendBatch;
@@ -79,20 +80,25 @@ async fn answer(
         Receipt::Refused(message) => return Submitted::Refused(message),
     };
     service.meter.count(accepted);
-    let rejects = match (&submission.content, timing) {
+    let columns = || catalog.get::<Input>(&request.target).map(rejects::column_names).unwrap_or_default();
+    let (rejects, parts) = match (&submission.content, timing, &request.payload) {
+        (_, Some(timing), Payload::Decoded { batch, columns, .. }) if !request.parts.is_empty() => {
+            let (batch, columns, parts) = (batch.clone(), columns.clone(), request.parts.clone());
+            let list = move || codec::decode(&batch).map(|batch| timing.parts(&batch, &parts, &columns));
+            (Vec::new(), service.member.host().work(list).await.unwrap_or_default())
+        }
         // A retry, after its stream was dropped.
-        (Err(_), _) => Vec::new(),
-        (Ok(content), None) => content.malformed.clone(),
-        (Ok(content), Some(timing)) => {
-            let columns = catalog.get::<Input>(&content.target).map(rejects::column_names).unwrap_or_default();
-            let submission = submission.clone();
+        (Err(_), ..) => Default::default(),
+        (Ok(content), None, _) => (content.malformed.clone(), Vec::new()),
+        (Ok(_), Some(timing), _) => {
+            let (submission, columns) = (submission.clone(), columns());
             let list =
                 move || submission.content.iter().flat_map(|it| rejects::of(it, Some(&timing), &columns)).collect();
-            service.member.host().work(list).await
+            (service.member.host().work(list).await, Vec::new())
         }
     };
     let width = catalog.get::<Input>(&request.target).map_or(0, |input| input.columns.len());
     let is_narrow = matches!(&request.payload, Payload::Decoded { columns, .. } if columns.len() < width);
     let warnings = lapses::describe(service, request.target.clone(), lapsed).await;
-    Submitted::Taken { accepted, late, rejects, is_narrow, warnings }
+    Submitted::Taken { accepted, late, rejects, is_narrow, warnings, parts }
 }

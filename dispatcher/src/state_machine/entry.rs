@@ -201,7 +201,7 @@ impl Outcome {
 /// All that it takes to answer a batch again, given the batch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Receipt {
-    /// There is a timing only if some events were rejected for their time.
+    /// There is a timing only if some events were late or from the future.
     Taken {
         accepted: u64,
         #[serde(default)]

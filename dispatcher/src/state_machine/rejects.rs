@@ -3,6 +3,7 @@
 //! Late and future events are not stored as rejects: they follow from the batch and its `Timing`.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use epzilla_alerts::{self as alerts, Body, FileLine, Header, Item, Kind, Reject, Row, json};
 use epzilla_catalog::Input;
@@ -10,7 +11,7 @@ use epzilla_model::words::clip;
 use epzilla_model::{
     Admitted, Batch, Clock, Interval, Name, Position, Rank, Reason, SchemaKind, Terms, Text, Time, codec,
 };
-use epzilla_protocol::ingest::Rejected;
+use epzilla_protocol::ingest::{Part, Rejected};
 use epzilla_protocol::output::Record;
 use serde::{Deserialize, Serialize};
 
@@ -58,11 +59,30 @@ impl Timing {
         !self.is_backfill && self.horizon.is_none_or(|horizon| time < horizon)
     }
 
-    fn list(&self, batch: &Batch, columns: &[Name], listing: &mut Listing) {
+    /// What has become of each part of a batch, which have so many rows.
+    pub fn parts(&self, batch: &Batch, parts: &[usize], columns: &[Name]) -> Vec<Part> {
+        let (admitted, mut end) = (self.judge(batch), 0_usize);
+        let part = |&count: &usize| {
+            let (rows, mut listing) = (end..end.saturating_add(count), Listing::new(""));
+            self.list(batch, &admitted, &rows, columns, &mut listing);
+            let behind = admitted.late.iter().filter(|(row, _)| rows.contains(row)).count();
+            let future = admitted.future.iter().filter(|row| rows.contains(row)).count();
+            end = rows.end;
+            let (accepted, late) = (count as u64 - listing.count(), (behind + future) as u64 - listing.count());
+            Part { accepted, late, rejects: listing.finish() }
+        };
+        parts.iter().map(part).collect()
+    }
+
+    fn judge(&self, batch: &Batch) -> Admitted {
+        { self.clock }.admit(&self.kind, batch, self.arrival, self.terms)
+    }
+
+    fn list(&self, batch: &Batch, admitted: &Admitted, rows: &Range<usize>, columns: &[Name], listing: &mut Listing) {
         let SchemaKind::Stream { watermark: Some(declared), max_future, .. } = self.kind else { return };
         let Some(times) = batch.columns.get(declared.column).map(|column| column.times()) else { return };
-        let admitted = { self.clock }.admit(&self.kind, batch, self.arrival, self.terms);
-        for (row, watermark) in admitted.late.into_iter().filter(|(row, _)| self.rejects(times[*row])) {
+        for &(row, watermark) in admitted.late.iter().filter(|(row, _)| rows.contains(row) && self.rejects(times[*row]))
+        {
             listing.push_event(batch, row, columns, Reason::Late, || {
                 let limit = self.horizon.map_or(format!("the watermark {watermark}"), |horizon| {
                     format!("the retained history, which begins at {horizon}")
@@ -70,7 +90,7 @@ impl Timing {
                 format!("its time {} is before {limit}", times[row])
             });
         }
-        for row in admitted.future {
+        for &row in admitted.future.iter().filter(|row| rows.contains(row)) {
             listing.push_event(batch, row, columns, Reason::Future, || {
                 let (time, limit, arrival) = (times[row], Interval::in_words(max_future), self.arrival);
                 format!(
@@ -159,9 +179,9 @@ pub fn of(content: &Content, timing: Option<&Timing>, columns: &[Name]) -> Vec<R
 fn with_rows(content: &Content, timing: Option<&Timing>, columns: &[Name]) -> Vec<Listed> {
     let mut listing = Listing::new(&content.source);
     if let Some(timing) = timing
-        && let Ok(batch) = codec::decode(&content.batch)
+        && let Ok(batch) = codec::decode::<Batch>(&content.batch)
     {
-        timing.list(&batch, columns, &mut listing);
+        timing.list(&batch, &timing.judge(&batch), &(0..batch.len()), columns, &mut listing);
     }
     let mut rejects = listing.finish_with_rows();
     rejects.extend(content.malformed.iter().map(|reject| (reject.clone(), None)));

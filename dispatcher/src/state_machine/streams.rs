@@ -156,7 +156,8 @@ impl StateMachine {
         let telling = (untimely > 0).then(|| timing.clone());
         let accepted = clock.events - timing.clock.events - untimely;
         let lapses = self.take_survey(input, content);
-        let receipt = Receipt::Taken { accepted, late: count, timing: telling.clone().map(Box::new), lapses };
+        let kept = (untimely + count > 0).then(|| Box::new(timing.clone()));
+        let receipt = Receipt::Taken { accepted, late: count, timing: kept, lapses };
         let raised = (clock.watermark > timing.clock.watermark).then_some(clock.watermark);
         let backfill = content.backfill.then(|| self.note_backfill(index, input, &timing, times, &admitted));
         let effect = Effect::Events { stream: input.name.clone(), timing, raised, rejects: subject(telling, rejects) };

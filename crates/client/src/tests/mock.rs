@@ -269,7 +269,14 @@ impl State {
                 });
             }
         }
-        answers.push(Submitted::Taken { accepted, late: 0, rejects, is_narrow: false, warnings: Vec::new() });
+        answers.push(Submitted::Taken {
+            accepted,
+            late: 0,
+            rejects,
+            is_narrow: false,
+            warnings: Vec::new(),
+            parts: Vec::new(),
+        });
         Ok(answers[sequence as usize].clone())
     }
 

@@ -20,8 +20,9 @@ use serde_json::{Value, json};
 
 use crate::Shared;
 use crate::body::too_large;
-use crate::parcel::{Form, Parcel, Purpose, Records, idempotency_key};
+use crate::parcel::{Parcel, Purpose};
 use crate::problem::Problem;
+use crate::records::{Form, Records, idempotency_key};
 
 const MOST_ITEMS: usize = 100_000;
 /// Elasticsearch's own limits. Each item's answer repeats both.

@@ -20,8 +20,9 @@ use serde_json::{Map, Value, json};
 
 use crate::Shared;
 use crate::body::{MOST_BYTES, media_type, too_large};
-use crate::parcel::{Form, Parcel, Purpose, Records, Stored, idempotency_key};
+use crate::parcel::{Parcel, Purpose, Stored};
 use crate::problem::Problem;
+use crate::records::{Form, Records, idempotency_key};
 
 const PROTOBUF: &str = "application/x-protobuf";
 const JSON: &str = "application/json";

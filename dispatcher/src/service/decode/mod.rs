@@ -11,7 +11,7 @@ use epzilla_catalog::Input;
 use epzilla_formats::{Reader, unknown_fields};
 use epzilla_model::words::clip;
 use epzilla_model::{Batch, Derivation, Name, Reason, Schema, Value, codec};
-use epzilla_protocol::ingest::{MAX_BATCH_BYTES, Payload, Submit, is_sample};
+use epzilla_protocol::ingest::{MAX_BATCH_BYTES, MOST_PARTS, Payload, Submit, is_sample};
 
 use crate::state_machine::Content;
 use crate::state_machine::coverage::Survey;
@@ -36,6 +36,12 @@ pub fn content(input: &Input, schema: &Arc<Schema>, request: &Submit) -> Result<
         return Err(too_large());
     } else if request.places.iter().filter_map(|it| it.place.as_ref()).any(|place| place.len() > MAX_PLACE_BYTES) {
         return Err("a followed file's name is too long".into());
+    } else if request.parts.len() > MOST_PARTS {
+        return Err(too_large());
+    } else if !request.parts.is_empty()
+        && !matches!(request.payload, Payload::Decoded { version: read, .. } if read == *version)
+    {
+        return Err(format!("`{name}` has changed since the batch was read"));
     }
     let source = clip(&request.source, MAX_SOURCE_BYTES);
     let mut listing = Listing::new(&source);
