@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use epzilla_model::{Date, Name, Time, Value};
+use epzilla_model::{Date, Name, Time, Value, decimal};
 
 /// Appends an object, with `write` for each of its values.
 pub fn object<'a, T>(
@@ -30,7 +30,7 @@ pub fn value(value: &Value, out: &mut Vec<u8>) {
         Value::Boolean(truth) => out.extend_from_slice(if *truth { b"true" } else { b"false" }),
         Value::BigInt(number) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
         Value::Double(number) if number.is_finite() => double(*number, out),
-        Value::Decimal(number) => _ = write!(out, "{number}"),
+        Value::Decimal(number) => decimal::write(number, out),
         Value::Varchar(text) => string(text, out),
         Value::Timestamp(time) => quoted(out, |out| time.write(out)),
         Value::Date(date) => quoted(out, |out| date.write(out)),

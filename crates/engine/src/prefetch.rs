@@ -6,10 +6,10 @@ const LINE_BYTES: usize = 64;
 #[inline(always)]
 pub fn prefetch<T>(item: *const T) {
     let start = item.cast::<i8>();
-    (0..size_of::<T>())
-        .step_by(LINE_BYTES)
-        .chain([size_of::<T>() - 1])
-        .for_each(|offset| line(start.wrapping_add(offset)));
+    (0..size_of::<T>().div_ceil(LINE_BYTES)).for_each(|nth| line(start.wrapping_add(nth * LINE_BYTES)));
+    if size_of::<T>() > align_of::<T>() {
+        line(start.wrapping_add(size_of::<T>() - 1));
+    }
 }
 
 /// Of many items, only the first few lines.
@@ -17,7 +17,7 @@ pub fn prefetch<T>(item: *const T) {
 pub fn prefetch_all<T>(items: &[T]) {
     const MOST_BYTES: usize = 5 * LINE_BYTES;
     let (start, bytes) = (items.as_ptr().cast::<i8>(), size_of_val(items).min(MOST_BYTES));
-    (0..bytes).step_by(LINE_BYTES).for_each(|offset| line(start.wrapping_add(offset)));
+    (0..bytes.div_ceil(LINE_BYTES)).for_each(|nth| line(start.wrapping_add(nth * LINE_BYTES)));
     line(start.wrapping_add(bytes.saturating_sub(1)));
 }
 

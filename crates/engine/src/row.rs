@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use epzilla_model::{Digest, Origin, Rank, Time, Value};
+use epzilla_model::{Digest, Origin, Put, Rank, Time, Value};
 use epzilla_sql::plan::SortKey;
 use serde::{Deserialize, Serialize};
 
@@ -81,7 +81,7 @@ impl Spares {
     #[inline]
     pub fn copy(&mut self, stamp: &Stamp, values: &[Value]) -> Row {
         let mut row = self.take(stamp);
-        row.values.extend_from_slice(values);
+        append_all(values, &mut row.values);
         row
     }
 
@@ -89,8 +89,15 @@ impl Spares {
     pub fn give(&mut self, mut row: Row) {
         if self.0.len() < Self::MOST {
             Value::clear(&mut row.values);
-            self.0.push(row);
+            self.0.put(row);
         }
+    }
+}
+
+#[inline(always)]
+pub fn append_all(values: &[Value], row: &mut Vec<Value>) {
+    for value in values {
+        row.put(value.clone());
     }
 }
 

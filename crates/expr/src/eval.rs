@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use epzilla_model::Value;
+use epzilla_model::{Value, decimal};
 
 use crate::{Expr, Fault};
 
@@ -34,7 +34,7 @@ impl<'a> Row<'a> {
 }
 
 impl Expr {
-    #[inline]
+    #[inline(always)]
     pub fn eval(&self, row: Row<'_>) -> Result<Value, Fault> {
         match self.in_place(row) {
             Some(value) => Ok(value.clone()),
@@ -43,7 +43,7 @@ impl Expr {
     }
 
     /// Like [`Expr::eval`], but lends a column or a constant.
-    #[inline]
+    #[inline(always)]
     pub fn eval_ref<'a>(&'a self, row: Row<'a>) -> Result<Cow<'a, Value>, Fault> {
         match self.in_place(row) {
             Some(value) => Ok(Cow::Borrowed(value)),
@@ -55,15 +55,23 @@ impl Expr {
     #[inline]
     pub fn test(&self, row: Row<'_>) -> Result<bool, Fault> {
         for conjunct in self.conjuncts() {
-            if conjunct.truth(row)? != Some(true) {
+            let truth = match conjunct {
+                Self::Compare(comparison, sides)
+                    if let (Some(left), Some(right)) = (sides[0].in_place(row), sides[1].in_place(row)) =>
+                {
+                    comparison.of(left, right)
+                }
+                _ => conjunct.truth(row)?,
+            };
+            if truth != Some(true) {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    #[inline]
-    fn in_place<'a>(&'a self, row: Row<'a>) -> Option<&'a Value> {
+    #[inline(always)]
+    pub(crate) fn in_place<'a>(&'a self, row: Row<'a>) -> Option<&'a Value> {
         match self {
             Self::Column(column) => Some(row.get(*column)),
             _ => self.as_literal(),
@@ -72,7 +80,7 @@ impl Expr {
 
     fn compute(&self, row: Row<'_>) -> Result<Value, Fault> {
         match self {
-            Self::Column(_) | Self::Literal(_) => self.eval(row),
+            Self::Column(_) | Self::Literal(_) => Ok(self.in_place(row).cloned().unwrap_or_default()),
             Self::Call(function, arguments) => function.call(arguments, row),
             Self::Shift(time, offset) => {
                 Ok(time.eval_ref(row)?.as_time().map_or(Value::Null, |time| Value::Timestamp(time.plus(*offset))))
@@ -159,6 +167,7 @@ impl crate::Comparison {
         let order = match (left, right) {
             (Value::Double(a), Value::Double(b)) => a.partial_cmp(b),
             (Value::BigInt(a), Value::BigInt(b)) => Some(a.cmp(b)),
+            (Value::Decimal(a), Value::Decimal(b)) => Some(decimal::compare(a, b)),
             _ => None,
         };
         order.map_or_else(|| self.of_any(left, right), |order| Some(self.accepts(order)))

@@ -4,6 +4,7 @@
 //! same result on every host.
 
 pub mod build;
+mod clue;
 mod confine;
 mod cost;
 mod eval;
@@ -17,6 +18,7 @@ mod show;
 mod tree;
 
 pub use build::{BinaryOp, TypeError, Typed};
+pub use clue::{Clue, Needle, fold};
 pub use cost::measured;
 pub use eval::Row;
 pub use fault::Fault;

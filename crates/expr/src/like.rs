@@ -54,13 +54,6 @@ impl LikePattern {
         &self.0
     }
 
-    /// The longest text that every match contains. It may be empty.
-    pub fn longest_literal(&self) -> &str {
-        let texts =
-            self.0.iter().filter_map(|piece| if let LikePart::Text(text) = piece { Some(&**text) } else { None });
-        texts.max_by_key(|text| text.len()).unwrap_or("")
-    }
-
     /// The pattern, with `\` as its escape.
     pub fn source(&self) -> String {
         let spell = |piece: &LikePart| match piece {
@@ -72,6 +65,9 @@ impl LikePattern {
     }
 
     pub fn matches(&self, text: &str) -> bool {
+        if matches!(self.pieces(), [LikePart::Text(first), ..] if first.as_bytes().first() != text.as_bytes().first()) {
+            return false;
+        }
         let (mut pieces, mut rest) = (self.pieces(), text);
         // The pieces from the last `%` on, and the text from where that `%` last stopped.
         let mut retry = None;

@@ -1,14 +1,16 @@
 //! Constant patterns for text, in the simplest form that means the same, so that an index can use them.
 
+use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use epzilla_model::Text;
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
+use regex_syntax::hir::{Class, Hir, HirKind};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Fault, LikePattern, MAX_PATTERN_BYTES};
+use crate::{Clue, Fault, LikePattern, MAX_PATTERN_BYTES, clue};
 
 /// It is part of stored plans, as [`Expr`](crate::Expr) is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -34,34 +36,77 @@ impl TextPattern {
 }
 
 /// A regular expression that may match anywhere in a text, in time linear in that text.
-#[derive(Clone, Debug)]
-pub struct RegexPattern(Arc<Regex>);
+#[derive(Clone)]
+pub struct RegexPattern(Arc<Prepared>);
+
+struct Prepared {
+    source: String,
+    clue: Clue,
+    /// Most are never run, since no text has their clue.
+    compiled: OnceLock<Regex>,
+}
+
+/// Half of what the library allows.
+const SURELY_FITS_BYTES: usize = 5 << 20;
 
 impl RegexPattern {
     pub(crate) fn new(source: &str, ignore_case: bool) -> Result<Self, Fault> {
         check_size(source)?;
-        let flags = if ignore_case { "(?i)" } else { "" };
-        Regex::new(&[flags, source].concat()).map(|regex| Self(Arc::new(regex))).map_err(|error| match error {
-            regex::Error::Syntax(report) => {
-                let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                Fault::new(format!("invalid regular expression: {cause}"))
-            }
-            _ => Fault::new("this regular expression compiles to more than 10 MiB: use smaller repeat counts"),
-        })
+        Self::checked([if ignore_case { "(?i)" } else { "" }, source].concat())
+    }
+
+    fn checked(source: String) -> Result<Self, Fault> {
+        let hir = regex_syntax::parse(&source).map_err(|error| {
+            let report = error.to_string();
+            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            Fault::new(format!("invalid regular expression: {cause}"))
+        })?;
+        let too_large =
+            |_| Fault::new("this regular expression compiles to more than 10 MiB: use smaller repeat counts");
+        let compiled = match most_bytes(&hir) {
+            ..=SURELY_FITS_BYTES => OnceLock::new(),
+            _ => Regex::new(&source).map_err(too_large)?.into(),
+        };
+        Ok(Self(Arc::new(Prepared { source, clue: clue::of_regex(&hir), compiled })))
     }
 
     /// The expression, with any flags inline.
     pub fn source(&self) -> &str {
-        self.0.as_str()
+        &self.0.source
+    }
+
+    pub(crate) fn clue(&self) -> &Clue {
+        &self.0.clue
     }
 
     pub fn matches(&self, text: &str) -> bool {
         crate::cost::spend(text.len());
-        self.0.is_match(text)
+        self.regex().is_match(text)
     }
 
     pub(crate) fn regex(&self) -> &Regex {
-        &self.0
+        let compile = || RegexBuilder::new(self.source()).size_limit(usize::MAX).build();
+        self.0.compiled.get_or_init(|| compile().expect("it has been parsed, and has no limit on its size"))
+    }
+}
+
+/// More than it compiles to.
+fn most_bytes(hir: &Hir) -> usize {
+    let within = hir.kind().subs().iter().map(most_bytes).fold(128, usize::saturating_add);
+    match hir.kind() {
+        HirKind::Literal(bytes) => 64 * bytes.0.len(),
+        HirKind::Class(Class::Unicode(class)) => {
+            class.iter().map(|it| if it.end().is_ascii() { 64 } else { 1_000 }).sum::<usize>() + within
+        }
+        HirKind::Class(Class::Bytes(class)) => 64 * class.ranges().len() + within,
+        HirKind::Repetition(it) => within.saturating_mul(it.max.unwrap_or(it.min).max(1) as usize),
+        _ => within,
+    }
+}
+
+impl fmt::Debug for RegexPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.source().fmt(f)
     }
 }
 
@@ -87,7 +132,7 @@ impl Serialize for RegexPattern {
 
 impl<'de> Deserialize<'de> for RegexPattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Regex::new(&String::deserialize(deserializer)?).map(|regex| Self(Arc::new(regex))).map_err(D::Error::custom)
+        Self::checked(String::deserialize(deserializer)?).map_err(D::Error::custom)
     }
 }
 

@@ -7,11 +7,12 @@ mod tests;
 mod wire;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 pub use conform::Layout;
 use serde::{Deserialize, Serialize};
 
-use crate::{KeyHash, Schema, Time, Type, Value};
+use crate::{KeyHash, Put, Schema, Text, Time, Type, Value};
 
 /// Where an event came from: which input, and the line on which its record starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,6 +131,7 @@ pub struct Column {
 }
 
 #[derive(Clone, Debug)]
+#[repr(u8)]
 enum Data {
     BigInt(Vec<i64>),
     Double(Vec<f64>),
@@ -310,27 +312,40 @@ impl Column {
             Data::BigInt(values) => Value::BigInt(values[row]),
             Data::Double(values) => Value::Double(values[row]),
             Data::Timestamp(values) => Value::Timestamp(values[row]),
-            Data::Varchar { text, ends } => Value::text(text_at(text, ends, row)),
+            Data::Varchar { text, ends } => Value::Varchar(Text::within(text, span(ends, row))),
             Data::Other(values) => values[row].clone(),
         }
     }
 
-    /// As `*place = self.get(row)`.
+    /// Writing each kind of value straight to its place is much faster than moving it.
     #[inline(always)]
     pub fn write_to(&self, row: usize, place: &mut Value) {
-        *place = self.get(row);
+        match &self.data {
+            _ if self.nulls.get(row) == Some(&true) => place.set(Value::Null),
+            Data::BigInt(own) => place.set(Value::BigInt(own[row])),
+            Data::Double(own) => place.set(Value::Double(own[row])),
+            Data::Timestamp(own) => place.set(Value::Timestamp(own[row])),
+            Data::Varchar { text, ends } => place.set(Value::Varchar(Text::within(text, span(ends, row)))),
+            Data::Other(own) => place.set(own[row].clone()),
+        }
     }
 
-    /// As `values.push(self.get(row))`. Writing each kind of value straight to its place is much faster than moving it.
+    /// Appends the value of each row to that row's list.
     #[inline(always)]
-    pub fn append_to(&self, row: usize, values: &mut Vec<Value>) {
+    pub fn append_each<'a>(&self, rows: impl Iterator<Item = (usize, &'a mut Vec<Value>)>) {
+        macro_rules! each {
+            (|$row:ident| $value:expr) => {
+                for ($row, values) in rows {
+                    if self.nulls.get($row) == Some(&true) { values.put(Value::Null) } else { values.put($value) }
+                }
+            };
+        }
         match &self.data {
-            _ if row < self.nulls.len() => values.push(self.get(row)),
-            Data::BigInt(own) => values.extend([own[row]].into_iter().map(Value::BigInt)),
-            Data::Double(own) => values.extend([own[row]].into_iter().map(Value::Double)),
-            Data::Timestamp(own) => values.extend([own[row]].into_iter().map(Value::Timestamp)),
-            Data::Varchar { text, ends } => values.extend([text_at(text, ends, row)].into_iter().map(Value::text)),
-            Data::Other(own) => values.push(own[row].clone()),
+            Data::BigInt(own) => each!(|row| Value::BigInt(own[row])),
+            Data::Double(own) => each!(|row| Value::Double(own[row])),
+            Data::Timestamp(own) => each!(|row| Value::Timestamp(own[row])),
+            Data::Varchar { text, ends } => each!(|row| Value::Varchar(Text::within(text, span(ends, row)))),
+            Data::Other(own) => each!(|row| own[row].clone()),
         }
     }
 
@@ -362,7 +377,12 @@ impl Column {
 
 #[inline(always)]
 fn text_at<'a>(text: &'a str, ends: &[usize], row: usize) -> &'a str {
-    &text[if row == 0 { 0 } else { ends[row - 1] }..ends[row]]
+    &text[span(ends, row)]
+}
+
+#[inline(always)]
+fn span(ends: &[usize], row: usize) -> Range<usize> {
+    (if row == 0 { 0 } else { ends[row - 1] })..ends[row]
 }
 
 fn picked<T: Clone>(values: &[T], rows: &[usize]) -> Vec<T> {

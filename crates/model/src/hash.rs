@@ -77,9 +77,17 @@ impl fmt::Debug for Digest {
 pub struct KeyHash(pub u64);
 
 impl KeyHash {
-    #[inline]
+    #[inline(always)]
     pub fn of<'a>(key: impl IntoIterator<Item = &'a Value>) -> Self {
-        key.into_iter().fold(Self(0), Self::and)
+        let mut hash = Self(0);
+        for part in key {
+            hash = match part {
+                Value::Varchar(text) => hash.and_text(text),
+                Value::BigInt(number) => Self(xxh3_64_with_seed(&number.to_le_bytes(), hash.0)),
+                _ => hash.and(part),
+            };
+        }
+        hash
     }
 
     #[inline(always)]
@@ -88,7 +96,6 @@ impl KeyHash {
     }
 
     /// Of the key that has one more part.
-    #[inline(always)]
     pub(crate) fn and(self, value: &Value) -> Self {
         let seed = self.0;
         let word = |word: i64| xxh3_64_with_seed(&word.to_le_bytes(), seed);
@@ -104,14 +111,8 @@ impl KeyHash {
             Value::Date(date) => word(date.0.into()),
             Value::Interval(interval) => word(interval.nominal() as i64),
             Value::Inet(inet) => xxh3_64_with_seed(&inet.bits().to_le_bytes(), word(inet.prefix().into())),
-            Value::Array(elements) => word(Self::of_elements(elements).0 as i64),
+            Value::Array(elements) => word(Self::of(&**elements).0 as i64),
         })
-    }
-
-    /// Kept apart, since recursion would keep `of` from being inlined.
-    #[inline(never)]
-    fn of_elements(elements: &[Value]) -> Self {
-        Self::of(elements)
     }
 
     /// Hash tables use the lowest and the highest bits, so the slot takes bits from the middle.

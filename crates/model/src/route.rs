@@ -38,10 +38,7 @@ impl Batch {
                     Route::Event => slots.contains(Slot::of_event(ordinal + row as u64)),
                     Route::Key(columns) => {
                         key.clear();
-                        columns
-                            .iter()
-                            .filter_map(|&at| self.columns.get(at))
-                            .for_each(|it| it.append_to(row, &mut key));
+                        columns.iter().filter_map(|&at| self.columns.get(at)).for_each(|it| key.push(it.get(row)));
                         slots.contains(KeyHash::of(&key).slot())
                     }
                 };

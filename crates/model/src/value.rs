@@ -6,17 +6,15 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::mem::ManuallyDrop;
 
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Array, Date, Inet, Interval, KeyHash, Time, Type};
-
-/// Text of up to 23 bytes is held inline, and longer text is shared, so a clone never allocates.
-pub type Text = smol_str::SmolStr;
+use crate::{Array, Date, Inet, Interval, KeyHash, Text, Time, Type, decimal};
 
 /// Stored formats hold a variant's index: add new ones at the end.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub enum Value {
     #[default]
     Null,
@@ -35,9 +33,7 @@ pub enum Value {
 impl Value {
     #[inline(always)]
     pub fn text(text: &str) -> Self {
-        // `Text::new` first tries other forms, and is not inlined.
-        const LONGEST_INLINE: usize = 23;
-        Self::Varchar(if text.len() <= LONGEST_INLINE { Text::new_inline(text) } else { Text::new(text) })
+        Self::Varchar(Text::new(text))
     }
 
     /// Empties the list.
@@ -48,21 +44,29 @@ impl Value {
 
     #[inline(always)]
     pub fn truncate(values: &mut Vec<Self>, len: usize) {
-        Self::drop_all(values.drain(len..));
+        while let Some(value) = values.get(len..).and_then(<[_]>::last) {
+            if value.owns_nothing() { std::mem::forget(values.pop()) } else { drop(values.pop()) }
+        }
     }
 
     #[inline(always)]
     pub fn drop_first(values: &mut Vec<Self>, count: usize) {
-        Self::drop_all(values.drain(..count));
-    }
-
-    #[inline(always)]
-    fn drop_all(dropped: std::vec::Drain<Self>) {
+        let dropped = values.drain(..count);
         if dropped.as_slice().iter().all(Self::owns_nothing) {
             dropped.for_each(std::mem::forget)
         } else {
             drop(dropped)
         }
+    }
+
+    /// As `*self = value`, in the way of `Put`.
+    #[inline(always)]
+    pub fn set(&mut self, value: Self) {
+        let value = ManuallyDrop::new(value);
+        if !self.owns_nothing() {
+            *self = Self::Null;
+        }
+        std::mem::forget(std::mem::replace(self, ManuallyDrop::into_inner(value)));
     }
 
     /// Most values own nothing, and a test for that is much quicker than a call to drop each.
@@ -72,11 +76,6 @@ impl Value {
             Self::Varchar(text) => !text.is_heap_allocated(),
             other => !matches!(other, Self::Array(_)),
         }
-    }
-
-    #[inline(always)]
-    pub fn append_all(values: &[Self], to: &mut Vec<Self>) {
-        to.extend_from_slice(values);
     }
 
     #[inline]
@@ -177,16 +176,39 @@ impl Value {
     }
 }
 
+impl Clone for Value {
+    #[inline(always)]
+    #[allow(unsafe_code, reason = "one copy of three words is much quicker than a jump to a copy for each kind")]
+    fn clone(&self) -> Self {
+        match self {
+            Self::Varchar(text) if text.is_heap_allocated() => std::mem::forget(text.clone()),
+            Self::Array(array) => std::mem::forget(array.clone()),
+            _ => {}
+        }
+        // SAFETY: whatever it points to has just counted one more owner.
+        unsafe { std::ptr::read(self) }
+    }
+}
+
 impl Ord for Value {
-    #[inline]
+    #[inline(always)]
     fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::BigInt(a), Self::BigInt(b)) | (Self::Timestamp(Time(a)), Self::Timestamp(Time(b))) => a.cmp(b),
+            _ => self.cmp_any(other),
+        }
+    }
+}
+
+impl Value {
+    fn cmp_any(&self, other: &Self) -> Ordering {
         match (self, other) {
             (Self::BigInt(a), Self::BigInt(b)) => a.cmp(b),
             (Self::Double(a), Self::Double(b)) => a.partial_cmp(b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())),
             (Self::Timestamp(a), Self::Timestamp(b)) => a.cmp(b),
             (Self::Varchar(a), Self::Varchar(b)) => a.as_str().cmp(b.as_str()),
             (Self::Boolean(a), Self::Boolean(b)) => a.cmp(b),
-            (Self::Decimal(a), Self::Decimal(b)) => a.cmp(b),
+            (Self::Decimal(a), Self::Decimal(b)) => decimal::compare(a, b),
             (Self::Date(a), Self::Date(b)) => a.cmp(b),
             (Self::Interval(a), Self::Interval(b)) => a.nominal().cmp(&b.nominal()),
             (Self::Inet(a), Self::Inet(b)) => a.cmp(b),
@@ -204,7 +226,7 @@ impl PartialOrd for Value {
 }
 
 impl PartialEq for Value {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Varchar(a), Self::Varchar(b)) => a == b,
@@ -216,9 +238,13 @@ impl PartialEq for Value {
 impl Eq for Value {}
 
 impl Hash for Value {
-    #[inline]
+    #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(KeyHash::of([self]).0);
+        match self {
+            Self::Varchar(text) => text.hash(state),
+            Self::BigInt(number) => number.hash(state),
+            _ => KeyHash(0).and(self).hash(state),
+        }
     }
 }
 

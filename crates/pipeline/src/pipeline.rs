@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::thread;
 
-use epzilla_engine::Limits;
+use epzilla_engine::{Limits, Shard};
 use epzilla_formats::Malformed;
 use epzilla_model::{Batch, Name, Origin, Schema, Sequencer, TableChange, Time, Value};
 use epzilla_pool::Pool;
@@ -53,6 +53,8 @@ pub struct Pipeline {
     /// Unless it is shared, it has lost the plans that the shards have taken over.
     program: Arc<Program>,
     views: BTreeSet<Name>,
+    /// Each after its stream.
+    columns_read: BTreeSet<(Name, Name)>,
     /// Everything that events have come from, by `Origin::input`.
     inputs: Vec<Arc<InputInfo>>,
     pushed: BTreeMap<Name, Pushed>,
@@ -67,7 +69,7 @@ impl Pipeline {
     /// Starts with empty state, and with the tables as the rules' own `INSERT` and `DELETE` leave them.
     pub fn new(program: impl Into<Arc<Program>>, options: &Options) -> Result<Self> {
         let (mut program, pool) = (program.into(), options.pool()?);
-        let shards = Shards::new(shards::load(&mut program, &options.limits(), &pool), &pool);
+        let shards = shards::load(&mut program, &options.limits(), &pool);
         let log = LogWriter::opening(&program);
         let mut pipeline = Self::assemble(program, log, shards, pool);
         // The compiler has tried these changes, so they give no reject.
@@ -82,14 +84,27 @@ impl Pipeline {
         let mut shards = shards::load(&mut program, &options.limits(), &pool);
         epzilla_engine::restore(&mut shards, &saved.state).map_err(|cause| Error::Restore(cause.to_string()))?;
         let log = LogWriter::new(Sequencer::resume(saved.sequencer));
-        let pipeline = Self::assemble(program, log, Shards::new(shards, &pool), pool);
+        let pipeline = Self::assemble(program, log, shards, pool);
         Ok(Self { inputs: saved.inputs, pushed: saved.pushed, ..pipeline })
     }
 
-    fn assemble(program: Arc<Program>, log: LogWriter, shards: Shards, pool: Pool) -> Self {
+    fn assemble(program: Arc<Program>, log: LogWriter, shards: Vec<Shard>, pool: Pool) -> Self {
+        let read = shards.iter().flat_map(Shard::columns_read);
+        let columns_read = read.map(|(stream, column)| (stream.clone(), column.clone())).collect();
+        let shards = Shards::new(shards, &pool);
         let views = program.definitions.iter().filter(|definition| !definition.is_trigger);
         let views = views.map(|view| view.signature.name.clone()).collect();
-        Self { program, views, inputs: Vec::new(), pushed: BTreeMap::new(), log, shards, pool, is_broken_off: false }
+        Self {
+            program,
+            views,
+            columns_read,
+            inputs: Vec::new(),
+            pushed: BTreeMap::new(),
+            log,
+            shards,
+            pool,
+            is_broken_off: false,
+        }
     }
 
     /// All state: the clocks, the tables, and whatever the operators hold. It has no plans, so it is for this release
@@ -106,8 +121,9 @@ impl Pipeline {
     }
 
     /// Reads the inputs to their ends, and gives a report on each. Their schemas must be the program's own.
-    pub fn read(&mut self, inputs: Inputs, sink: &mut dyn Sink) -> Result<Vec<InputReport>> {
+    pub fn read(&mut self, mut inputs: Inputs, sink: &mut dyn Sink) -> Result<Vec<InputReport>> {
         self.require_whole()?;
+        inputs.want_only(|stream, column| self.columns_read.contains(&(stream.clone(), column.clone())));
         let (infos, monitor, is_live) = (inputs.infos().to_vec(), inputs.monitor(), inputs.size().is_none());
         let first_id = self.inputs.len() as u32;
         let mut interleaver = Interleaver::new(&self.program, inputs, first_id, &self.pool, &mut self.log)?;

@@ -11,7 +11,7 @@
 //! Nearly every test is then a search for a fixed piece of text, which the predicate index answers for all rules in
 //! one pass.
 
-/// Stands between terms.
+/// Stands between terms. The function `search_term` uses both of these.
 pub const MARK: char = '¦';
 /// Replaces a mark in an event or a rule, so that no value can pass for two.
 pub const NOT_MARK: char = '\u{fffd}';
@@ -54,15 +54,12 @@ impl Form {
     pub fn of_field(self, text: &str) -> String {
         // A column has the same text for a list and for a string that spells one. In the record, the string has quotes.
         let is_list = format!("{text} LIKE '[%]' AND json_valid({text}) AND NOT contains(record, to_json({text}))");
+        let elements = format!("array_to_string(json_array_elements({}), '{MARK}')", unmarked(text));
         match self {
             Self::Text => text.into(),
             Self::Single => format!("if({is_list}, NULL, {text})"),
-            Self::Terms => format!("lower({})", Self::CasedTerms.of_field(text)),
-            Self::CasedTerms => {
-                let text = unmarked(text);
-                let elements = format!("array_to_string(json_array_elements({text}), '{MARK}')");
-                format!("'{MARK}' || if({is_list}, {elements}, {text}) || '{MARK}'")
-            }
+            Self::Terms => format!("if({is_list}, lower('{MARK}' || {elements} || '{MARK}'), search_term({text}))"),
+            Self::CasedTerms => format!("'{MARK}' || if({is_list}, {elements}, {}) || '{MARK}'", unmarked(text)),
             Self::Lines => format!("if({is_list}, array_to_string(json_array_elements({text}), chr(10)))"),
             Self::Number => format!("TRY_CAST({text} AS DECIMAL)"),
             Self::Address => format!("TRY_CAST({text} AS INET)"),

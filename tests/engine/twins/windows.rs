@@ -7,8 +7,19 @@ use fastrand::Rng;
 
 use super::{Draw, Event, Twin, parted, seconds, sum, twin, whole};
 
-pub const ALL: &[Draw] =
-    &[ranks, top_of_groups, running_ranks, lead, lead_with_ttl, rows_ahead, range_ahead, distinct, distinct_on, sorted];
+pub const ALL: &[Draw] = &[
+    ranks,
+    top_of_groups,
+    running_ranks,
+    lead,
+    lead_with_ttl,
+    rows_ahead,
+    range_ahead,
+    distinct,
+    distinct_on,
+    sorted,
+    lengths,
+];
 
 pub fn end_of(time: Time, size: Micros) -> Time {
     Time((time.0.div_euclid(size) + 1) * size)
@@ -157,5 +168,25 @@ fn distinct_on(rng: &mut Rng) -> Twin {
         let least = |all: Vec<&Event>| all.iter().map(|event| event.v.clone()).min().unwrap_or_default();
         let groups = parted(events, |event| (end_of(event.ts, size), event.k.clone()));
         groups.into_iter().map(|((end, key), all)| (end, vec![key, least(all)])).collect()
+    })
+}
+
+/// Most of these lengths share one history.
+fn lengths(rng: &mut Rng) -> Twin {
+    let lengths = Vec::from_iter((0..4).map(|_| seconds(rng, 4, 12)));
+    let query = |(_, length): &(Micros, String)| {
+        format!(
+            "SELECT k, sum(v) OVER w, min(n) OVER w, count(*) OVER w FROM s0
+             WINDOW w AS (PARTITION BY k ORDER BY ts RANGE {length} PRECEDING)"
+        )
+    };
+    twin(format!("AS {}", Vec::from_iter(lengths.iter().map(query)).join(" UNION ALL ")), move |events, _| {
+        let row = |last: &Event, length: Micros| {
+            let frame =
+                || events.iter().filter(|it| it.k == last.k && (last.ts.plus(-length)..=last.ts).contains(&it.ts));
+            let least = frame().map(|it| it.n.clone()).min().unwrap_or_default();
+            (last.ts, vec![last.k.clone(), sum(frame()), least, whole(frame().count())])
+        };
+        events.iter().flat_map(|last| lengths.iter().map(|(length, _)| row(last, *length))).collect()
     })
 }

@@ -1,6 +1,6 @@
 //! Counts how often each value occurs. Most keys see only a few, which a short list holds best.
 
-use epzilla_model::Value;
+use epzilla_model::{Put, Value};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::HashMap;
@@ -42,7 +42,7 @@ impl Distinct {
         match self {
             Self::Few(counts) => match counts.iter().position(|(other, _)| other == value) {
                 Some(at) => counts[at].1 += 1,
-                None if counts.len() < MOST_LISTED => counts.push((value.clone(), 1)),
+                None if counts.len() < MOST_LISTED => counts.put((value.clone(), 1)),
                 None => *self = Self::Many(Box::new(counts.drain(..).chain([(value.clone(), 1)]).collect())),
             },
             Self::Many(counts) => *counts.entry(value.clone()).or_default() += 1,

@@ -15,7 +15,7 @@ mod totals;
 use std::collections::BTreeMap;
 
 use distinct::Distinct;
-use epzilla_model::Value;
+use epzilla_model::{Put, Value};
 use epzilla_sql::plan::{Aggregate, AggregateFunction};
 use list::List;
 pub use moving::Moving;
@@ -179,6 +179,15 @@ impl Accumulator {
             (Self::Sorted(sorted), _) => sorted.remove_oldest(),
             _ => {}
         }
+    }
+
+    #[inline(always)]
+    pub fn append_result(&self, aggregate: &Aggregate, row: &mut Vec<Value>) -> Result<(), &'static str> {
+        match self {
+            Self::Folded(total) => row.put(total.result(aggregate.function)?),
+            _ => row.push(self.result(aggregate)?),
+        }
+        Ok(())
     }
 
     pub fn result(&self, aggregate: &Aggregate) -> Outcome {

@@ -3,7 +3,9 @@
 //! Each input has a place: its time in a `RANGE` frame, its number in a `ROWS` frame.
 
 use std::collections::VecDeque;
+use std::mem::take;
 
+use epzilla_model::Put;
 use epzilla_sql::plan::{Aggregate, AggregateFunction};
 use serde::{Deserialize, Serialize};
 
@@ -62,10 +64,39 @@ impl Stacks {
         (self.older, self.newer) = (self.items.len(), Partial::Empty);
     }
 
+    /// Builds the usual summaries anew, in the way of `Put`.
+    #[inline(always)]
+    fn push(&mut self, function: AggregateFunction, place: i64, input: &mut Partial) {
+        self.newer.append(function, input);
+        match *input {
+            Partial::Count(count) => self.items.put((place, Partial::Count(count))),
+            Partial::Whole { sum, count } => self.items.put((place, Partial::Whole { sum, count })),
+            Partial::Double { sum, error, count } => self.items.put((place, Partial::Double { sum, error, count })),
+            Partial::Decimal { sum, count } => self.items.put((place, Partial::Decimal { sum, count })),
+            _ => self.items.push_back((place, take(input))),
+        }
+    }
+
     /// Of the items from this one on, which is an older one or the first of the rest.
     #[inline(always)]
-    fn total(&self, function: AggregateFunction, from: usize) -> Partial {
-        if from >= self.older { self.newer.clone() } else { self.items[from].1.then(function, &self.newer) }
+    fn result(&self, function: AggregateFunction, from: usize) -> Outcome {
+        let mut both;
+        let total = if from < self.older {
+            both = self.items[from].1.clone();
+            both.append(function, &self.newer);
+            &both
+        } else {
+            &self.newer
+        };
+        total.result(function)
+    }
+
+    fn total(&self, function: AggregateFunction) -> Partial {
+        self.items
+            .front()
+            .filter(|_| self.older > 0)
+            .map_or(&Partial::Empty, |(_, older)| older)
+            .then(function, &self.newer)
     }
 }
 
@@ -91,26 +122,30 @@ impl Moving {
                 inputs
             }
         };
-        for end in items.front().into_iter().chain(items.back()) {
-            prefetch(std::ptr::from_ref(end).cast::<[(i64, Partial); 2]>());
+        if let (Some(first), Some(last)) = (items.front(), items.back()) {
+            if let Inside::Stacks(Stacks { older, .. }) = self.inside {
+                items.get(older).into_iter().for_each(|newer| prefetch(&newer.0));
+            }
+            prefetch(first);
+            prefetch(std::ptr::from_ref(last).wrapping_add(1));
         }
     }
 
-    /// Adds the newest input. `last` is where the frame ends now.
+    /// Takes the newest input. `last` is where the frame ends now.
     #[inline(always)]
-    pub fn push(&mut self, aggregate: &Aggregate, place: i64, input: Partial, last: i64) {
+    pub fn push(&mut self, aggregate: &Aggregate, place: i64, input: &mut Partial, last: i64) {
         if place <= last && self.ahead.is_empty() {
             self.inside.enter(aggregate, place, input);
         } else {
-            self.ahead.push_back((place, input));
+            self.ahead.push_back((place, take(input)));
         }
     }
 
     /// Moves the frame to the places from `first` to `last`.
     #[inline(always)]
     pub fn slide(&mut self, aggregate: &Aggregate, first: i64, last: i64) {
-        while let Some((place, input)) = self.ahead.pop_front_if(|(place, _)| *place <= last) {
-            self.inside.enter(aggregate, place, input);
+        while let Some((place, mut input)) = self.ahead.pop_front_if(|(place, _)| *place <= last) {
+            self.inside.enter(aggregate, place, &mut input);
         }
         match &mut self.inside {
             Inside::Growing(_) => {}
@@ -126,7 +161,7 @@ impl Moving {
     #[inline(always)]
     pub fn result(&self, aggregate: &Aggregate) -> Outcome {
         match &self.inside {
-            Inside::Stacks(stacks) => stacks.total(aggregate.function, 0).result(aggregate.function),
+            Inside::Stacks(stacks) => stacks.result(aggregate.function, 0),
             Inside::Growing(accumulator) | Inside::Bag { bag: accumulator, .. } => accumulator.result(aggregate),
         }
     }
@@ -148,14 +183,14 @@ impl Moving {
         let is_before = |(place, _): &(i64, Partial)| *place < first;
         let from =
             if stacks.items.front().is_some_and(is_before) { stacks.items.partition_point(is_before) } else { 0 };
-        stacks.total(aggregate.function, from).result(aggregate.function)
+        stacks.result(aggregate.function, from)
     }
 
     /// For each of `peers`, the result over the frame and all the other peers. The frame stays as it is.
     pub fn results_without_each(&mut self, aggregate: &Aggregate, peers: &[Option<Partial>]) -> Vec<Outcome> {
         let function = aggregate.function;
         let mut before = match &mut self.inside {
-            Inside::Stacks(stacks) => stacks.total(function, 0),
+            Inside::Stacks(stacks) => stacks.total(function),
             Inside::Growing(Accumulator::Folded(total)) => total.clone(),
             Inside::Growing(bag) | Inside::Bag { bag, .. } => return bag_results_without_each(bag, aggregate, peers),
         };
@@ -206,16 +241,13 @@ fn bag_results_without_each(bag: &mut Accumulator, aggregate: &Aggregate, peers:
 
 impl Inside {
     #[inline(always)]
-    fn enter(&mut self, aggregate: &Aggregate, place: i64, input: Partial) {
+    fn enter(&mut self, aggregate: &Aggregate, place: i64, input: &mut Partial) {
         match self {
-            Self::Growing(accumulator) => accumulator.add(aggregate, &input),
-            Self::Stacks(stacks) => {
-                stacks.newer.append(aggregate.function, &input);
-                stacks.items.push_back((place, input));
-            }
+            Self::Growing(accumulator) => accumulator.add(aggregate, input),
+            Self::Stacks(stacks) => stacks.push(aggregate.function, place, input),
             Self::Bag { inputs, bag } => {
-                bag.add(aggregate, &input);
-                inputs.push_back((place, input));
+                bag.add(aggregate, input);
+                inputs.push_back((place, take(input)));
             }
         }
     }

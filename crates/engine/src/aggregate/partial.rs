@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use epzilla_model::{Interval, Value};
+use epzilla_model::{Interval, Value, decimal};
 use epzilla_sql::plan::{AggregateFunction, Number};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
@@ -106,9 +106,10 @@ impl Partial {
             (Self::Whole { sum, count }, Self::Whole { sum: add, count: more }) => {
                 (*sum, *count) = (Wide(i128::saturating_add(sum.0, add.0)), *count + more);
             }
-            (Self::Decimal { sum, count }, Self::Decimal { sum: add, count: more }) => {
-                *self = sum.checked_add(*add).map_or(Self::Overflow, |sum| Self::Decimal { sum, count: *count + more });
-            }
+            (Self::Decimal { sum, count }, Self::Decimal { sum: add, count: more }) => match decimal::add(sum, add) {
+                Some(total) => (*sum, *count) = (total, *count + more),
+                None => *self = Self::Overflow,
+            },
             (
                 Self::Moments { mean, squares, count },
                 Self::Moments { mean: other, squares: more_squares, count: more },

@@ -62,7 +62,7 @@ fn compare(aggregate: &Aggregate, length: Option<i64>, rng: &mut Rng) {
             let others = [&frame[..earlier + peer], &frame[earlier + peer + 1..]].concat();
             assert_eq!(found, Ok(naive(aggregate, &others)), "{aggregate:?} over {others:?}");
         }
-        peers.into_iter().flatten().for_each(|input| moving.push(aggregate, now, input, now));
+        peers.into_iter().flatten().for_each(|mut input| moving.push(aggregate, now, &mut input, now));
         moving = epzilla_model::codec::decode(&epzilla_model::codec::encode(&moving)).unwrap();
         assert_eq!(moving.result(aggregate), Ok(naive(aggregate, &frame)), "{aggregate:?} over {frame:?}");
         assert!(moving.held() <= frame.len());

@@ -27,7 +27,7 @@ impl Totals {
 
     pub fn append_to(&self, summary: &Summary, row: &mut Vec<Value>) -> Result<(), Fault> {
         for (aggregate, accumulator) in summary.aggregates.iter().zip(&self.0) {
-            row.push(accumulator.result(aggregate).map_err(Fault::new)?);
+            accumulator.append_result(aggregate, row).map_err(Fault::new)?;
         }
         Ok(())
     }

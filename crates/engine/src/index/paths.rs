@@ -2,11 +2,10 @@
 
 use std::hash::BuildHasher;
 
-use epzilla_expr::{Comparison, Expr, TextPattern};
+use epzilla_expr::{Clue, Comparison, Expr, Needle, TextPattern};
 use epzilla_model::{Text, Value};
 use smallvec::{SmallVec, smallvec};
 
-use super::needles::Anchor;
 use super::ranges;
 
 /// Further tests narrow little, and each costs a level.
@@ -20,8 +19,29 @@ pub enum Test {
     Equal(Value),
     /// Keys of `ranges::key`, both included.
     Between(u64, u64),
-    Holds(Anchor, Text),
+    Holds(Needle),
     Regex(Text),
+}
+
+impl Test {
+    pub fn is_in_tiers(&self) -> bool {
+        matches!(self, Self::Between(..) | Self::Regex(_))
+    }
+
+    /// A guess at the share of rows that pass. It only decides which tests come first.
+    fn commonness(&self) -> f64 {
+        match self {
+            Self::Equal(_) => 0.0,
+            Self::Holds(needle) => 1.0 / (1_u64 << needle.len().min(48)) as f64,
+            Self::Between(0, _) | Self::Between(_, u64::MAX) => 0.6,
+            Self::Between(..) => 0.3,
+            Self::Regex(_) => 0.25,
+        }
+    }
+}
+
+fn commonness(choice: &[Path]) -> f64 {
+    choice.iter().map(|path| path.iter().map(|atom| atom.test.commonness()).product::<f64>()).sum()
 }
 
 #[derive(Clone, Debug)]
@@ -45,11 +65,29 @@ pub struct Access<'a> {
     pub hazards: Vec<&'a Expr>,
     /// The condition holds for every row for which the index names it.
     pub is_exact: bool,
+    /// What its texts must hold besides.
+    pub clue: Clue<(&'a Expr, Needle)>,
 }
 
-pub fn access<'a>(condition: &'a Expr) -> Access<'a> {
-    let (mut equalities, mut searches, mut choice) = (Path::new(), Path::new(), None);
-    let (mut used, mut is_exact) = (0, true);
+pub fn access(condition: &Expr) -> Access<'_> {
+    let clues = Vec::from_iter(condition.conjuncts().iter().map(clue));
+    let with_clues = clues.iter().rposition(|clue| !clue.is_none()).map_or(0, |last| last + 1);
+    Access { clue: Clue::all(clues), ..filed(condition, with_clues) }
+}
+
+fn clue(condition: &Expr) -> Clue<(&Expr, Needle)> {
+    match condition {
+        Expr::And(terms) => Clue::all(terms.iter().map(clue)),
+        Expr::Or(sides) => Clue::any(sides.iter().map(clue)),
+        Expr::Matches(subject, pattern) => pattern.clue().map(&mut |needle| (subject.without_lower(), needle.clone())),
+        _ => Clue::NONE,
+    }
+}
+
+/// Without the clue, for which the first conjuncts are `used` already.
+fn filed<'a>(condition: &'a Expr, mut used: usize) -> Access<'a> {
+    let (mut equalities, mut searches, mut choice) = (Path::new(), Path::new(), None::<Vec<Path>>);
+    let mut is_exact = true;
     for (at, conjunct) in condition.conjuncts().iter().enumerate() {
         if let Some((atom, is_whole)) = atom(conjunct) {
             if matches!(atom.test, Test::Equal(_)) {
@@ -57,29 +95,35 @@ pub fn access<'a>(condition: &'a Expr) -> Access<'a> {
             } else {
                 narrow(&mut searches, atom)
             }
-            (used, is_exact) = (at + 1, is_exact && is_whole);
-        } else if let Some(paths) = choice.is_none().then(|| alternatives(conjunct)).flatten() {
-            choice = Some(paths);
-            (used, is_exact) = (at + 1, is_exact && matches!(conjunct, Expr::In(..)));
-        } else {
-            is_exact = false;
+            (used, is_exact) = (used.max(at + 1), is_exact && is_whole);
+            continue;
         }
+        is_exact &= choice.is_none() && matches!(conjunct, Expr::In(..));
+        match alternatives(conjunct) {
+            Some(mut paths) if paths.len() == 1 && matches!(conjunct, Expr::Matches(..)) => {
+                searches.extend(paths.remove(0))
+            }
+            Some(paths) if choice.as_ref().is_none_or(|best| commonness(&paths) < commonness(best)) => {
+                choice = Some(paths)
+            }
+            _ => continue,
+        }
+        used = used.max(at + 1);
     }
     let mut hazards = Vec::new();
     condition.conjuncts()[..used].iter().for_each(|conjunct| find_hazards(conjunct, &mut hazards));
 
     // One order for all conditions, so that `a = 1 AND b = 2` and `b = 3 AND a = 4` share their branches.
     equalities.sort_by_key(Atom::subject_hash);
-    searches.sort_by_key(|atom| match atom.test {
-        Test::Between(0, _) | Test::Between(_, u64::MAX) => 2,
-        Test::Between(..) => 1,
-        _ => 0,
-    });
-    let most_searches = if choice.as_ref().is_some_and(|choice: &Vec<_>| choice.len() > MOST_SEARCHED_ALTERNATIVES) {
-        0
-    } else {
-        MOST_SEARCHES
-    };
+    searches.sort_by(|a, b| a.test.commonness().total_cmp(&b.test.commonness()));
+    let is_large = |choice: &Vec<_>| choice.len() > MOST_SEARCHED_ALTERNATIVES;
+    let is_common = |choice: &Vec<_>| searches.first().is_some_and(|it| it.test.commonness() < commonness(choice));
+    choice.take_if(|choice| is_large(choice) && is_common(choice));
+    // Behind a needle, running a regex for all conditions would cost more than it saves.
+    if searches.iter().chain(choice.iter().flatten().flatten()).any(|atom| matches!(atom.test, Test::Holds(_))) {
+        searches.retain(|atom| !matches!(atom.test, Test::Regex(_)));
+    }
+    let most_searches = if choice.as_ref().is_some_and(is_large) { 0 } else { MOST_SEARCHES };
     is_exact &= hazards.is_empty() && equalities.len() <= MOST_EQUALITIES && searches.len() <= most_searches;
     let path = |chosen: &[Atom<'a>]| {
         equalities
@@ -92,7 +136,7 @@ pub fn access<'a>(condition: &'a Expr) -> Access<'a> {
     };
     let paths =
         choice.map_or_else(|| smallvec![path(&[])], |choice| choice.iter().map(|chosen| path(chosen)).collect());
-    Access { paths, hazards, is_exact }
+    Access { paths, hazards, is_exact, clue: Clue::NONE }
 }
 
 fn find_hazards<'a>(expr: &'a Expr, hazards: &mut Vec<&'a Expr>) {
@@ -114,16 +158,20 @@ fn narrow<'a>(searches: &mut Path<'a>, atom: Atom<'a>) {
     searches.push(atom);
 }
 
-/// The paths of an `IN`, or of an `OR` whose every side has a test.
+/// The paths of an `IN`, of a pattern, or of an `OR` whose every side has a test.
 fn alternatives(condition: &Expr) -> Option<Vec<Path<'_>>> {
     match condition {
         Expr::In(subject, values) => {
             Some(values.iter().map(|value| smallvec![Atom { subject, test: Test::Equal(value.clone()) }]).collect())
         }
         Expr::Or(sides) => {
-            let all: Vec<_> = sides.iter().flat_map(|side| access(side).paths).collect();
+            let all: Vec<_> = sides.iter().flat_map(|side| filed(side, 0).paths).collect();
             all.iter().all(|path| !path.is_empty()).then_some(all)
         }
+        Expr::Matches(subject, pattern) => rarest(subject.without_lower(), &pattern.clue()).or_else(|| {
+            let TextPattern::Regex(regex) = &**pattern else { return None };
+            Some(vec![smallvec![Atom { subject, test: Test::Regex(Text::new(regex.source())) }]])
+        }),
         _ => None,
     }
 }
@@ -139,7 +187,6 @@ fn atom(condition: &Expr) -> Option<(Atom<'_>, bool)> {
             [Expr::Literal(value), subject] => (subject, compared(comparison.flipped(), &value.0)?),
             _ => return None,
         },
-        Expr::Matches(subject, pattern) => (&**subject, (matched(pattern)?, false)),
         _ => return None,
     };
     Some((Atom { subject, test }, is_whole))
@@ -160,13 +207,13 @@ fn compared(comparison: Comparison, value: &Value) -> Option<(Test, bool)> {
     Some((test, is_whole))
 }
 
-fn matched(pattern: &TextPattern) -> Option<Test> {
-    let (anchor, needle) = match pattern {
-        TextPattern::Contains(needle) => (Anchor::Anywhere, needle.as_str()),
-        TextPattern::Prefix(needle) => (Anchor::Start, needle.as_str()),
-        TextPattern::Suffix(needle) => (Anchor::End, needle.as_str()),
-        TextPattern::Like(like) => (Anchor::Anywhere, like.longest_literal()),
-        TextPattern::Regex(regex) => return Some(Test::Regex(Text::new(regex.source()))),
-    };
-    (!needle.is_empty()).then(|| Test::Holds(anchor, Text::new(needle)))
+/// Needles of which every text with this clue has one.
+fn rarest<'a>(subject: &'a Expr, clue: &Clue) -> Option<Vec<Path<'a>>> {
+    match clue {
+        Clue::Has(needle) => Some(vec![smallvec![Atom { subject, test: Test::Holds(needle.clone()) }]]),
+        Clue::All(parts) => {
+            parts.iter().filter_map(|part| rarest(subject, part)).min_by(|a, b| commonness(a).total_cmp(&commonness(b)))
+        }
+        Clue::Any(parts) => Some(parts.iter().map(|part| rarest(subject, part)).collect::<Option<Vec<_>>>()?.concat()),
+    }
 }

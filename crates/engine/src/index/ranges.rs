@@ -1,14 +1,13 @@
 //! Finds the ranges that hold a value: bounds sorted by their low end, searched as an implicit interval tree.
 
 use epzilla_model::Value;
-use rust_decimal::prelude::ToPrimitive;
 
 use super::LevelId;
 use super::tiers::Search;
 
 /// Maps values of one type to integers without ever reversing their order. Values that differ may share a key, so a
 /// range of keys, with both ends included, holds at least the values that it should.
-#[inline]
+#[inline(always)]
 pub fn key(value: &Value) -> Option<u64> {
     Some(match value {
         Value::Double(number) => double_key(*number),
@@ -18,8 +17,11 @@ pub fn key(value: &Value) -> Option<u64> {
         Value::Interval(interval) => integer_key(interval.nominal().clamp(i64::MIN.into(), i64::MAX.into()) as i64),
         Value::Decimal(number) => {
             // Whole ten-thousandths: a conversion to a double rounds twice, and could reverse two close values.
-            let scaled = number.trunc_with_scale(4).checked_mul(10_000.into()).and_then(|scaled| scaled.to_i64());
-            integer_key(scaled.unwrap_or(if number.is_sign_negative() { i64::MIN } else { i64::MAX }))
+            let scaled = match number.scale() {
+                scale @ ..=4 => number.mantissa() * 10_i128.pow(4 - scale),
+                scale => number.mantissa() / 10_i128.pow(scale - 4),
+            };
+            integer_key(scaled.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
         }
         Value::Varchar(text) => {
             let mut first = [0; 8];

@@ -5,6 +5,7 @@
 use std::hash::Hash;
 
 use super::paths::{Access, Atom, Test};
+use super::texts::{NeedleId, TextId};
 use super::{Branch, Index, LevelId, ROOT};
 use crate::HashSet;
 
@@ -14,14 +15,19 @@ struct Removal<T> {
     freed: HashSet<LevelId>,
     /// The branches whose searches still lead to freed levels, by level and subject.
     stale: HashSet<(LevelId, u64)>,
+    /// Once for each use that has ended.
+    needles: Vec<(TextId, NeedleId)>,
 }
 
 impl<T: Copy + Eq + Hash> Index<T> {
     /// Undoes the `insert` of each.
     pub fn remove(&mut self, conditions: &[(Access, T)]) {
-        let (swept, freed, stale) = Default::default();
+        let (swept, freed, stale, needles) = Default::default();
         let targets = conditions.iter().map(|(_, target)| *target).collect();
-        let mut removal = Removal { targets, swept, freed, stale };
+        let mut removal = Removal { targets, swept, freed, stale, needles };
+        for clue in conditions.iter().filter_map(|(_, target)| self.clues.remove(target)) {
+            clue.map(&mut |needle| removal.needles.push(*needle));
+        }
         for hazard in conditions.iter().flat_map(|(access, _)| &access.hazards).copied().collect::<HashSet<_>>() {
             let Some(targets) = self.hazards.get_mut(hazard) else { continue };
             targets.retain(|target| !removal.targets.contains(target));
@@ -32,12 +38,12 @@ impl<T: Copy + Eq + Hash> Index<T> {
         for path in conditions.iter().flat_map(|(access, _)| &access.paths) {
             self.prune(ROOT, path, &mut removal);
         }
+        self.texts.release(&removal.needles);
         for (id, subject_hash) in removal.stale {
             let branches = self.levels.get_mut(id as usize).into_iter().flat_map(|level| &mut level.branches);
             let stale = branches.filter(|branch| branch.subject_hash == subject_hash);
             for searches in stale.filter_map(|branch| branch.searches.as_mut()) {
                 searches.ranges.remove(&removal.freed);
-                searches.needles.remove(&removal.freed);
                 searches.regexes.remove(&removal.freed);
             }
         }
@@ -55,11 +61,14 @@ impl<T: Copy + Eq + Hash> Index<T> {
                 && self.prune(below, rest, removal)
             {
                 self.levels.remove(below as usize);
-                if !matches!(atom.test, Test::Equal(_)) {
+                if atom.test.is_in_tiers() {
                     removal.freed.insert(below);
                     removal.stale.insert((id, subject_hash));
                 }
-                if self.levels[place].branches[at].unlink(&atom.test) {
+                let needle =
+                    if let Test::Holds(needle) = &atom.test { self.texts.id(atom.subject, needle) } else { None };
+                removal.needles.extend(needle);
+                if self.levels[place].branches[at].unlink(&atom.test, needle.map(|(_, id)| id)) {
                     self.levels[place].branches.swap_remove(at);
                 }
             }
@@ -72,11 +81,12 @@ impl<T: Copy + Eq + Hash> Index<T> {
 
 impl Branch {
     /// Returns whether the branch now leads nowhere.
-    fn unlink(&mut self, test: &Test) -> bool {
+    fn unlink(&mut self, test: &Test, needle: Option<NeedleId>) -> bool {
         if let Test::Equal(value) = test {
             self.equal.remove(value);
         } else if let Some(searches) = &mut self.searches {
             searches.levels.remove(test);
+            needle.map(|id| searches.needles.remove(&id));
             self.searches.take_if(|searches| searches.levels.is_empty());
         }
         self.equal.is_empty() && self.searches.is_none()

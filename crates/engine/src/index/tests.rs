@@ -3,7 +3,7 @@ use epzilla_model::Type;
 
 use super::*;
 
-const WORDS: [&str; 6] = ["", "a", "ab", "bab", "abcdefghi", "abcdefghj"];
+const WORDS: [&str; 6] = ["", "a", "Ab", "bab", "abcdefghi", "abcdefghj"];
 
 fn number(random: &mut fastrand::Rng) -> Value {
     Value::BigInt(random.i64(-3..4))
@@ -21,7 +21,7 @@ fn condition(random: &mut fastrand::Rng, depth: usize) -> Typed {
     let (constant, piece) = (Typed::literal(number(random)), word(random));
     let mut parts = || (0..random.usize(2..4)).map(|_| condition(random, depth - 1)).collect();
     let built = match depth {
-        1 => build::and(parts()),
+        1 | 3 => build::and(parts()),
         2 => build::or(parts()),
         _ => match random.usize(..8) {
             0 | 1 => build::binary(compare, a, constant),
@@ -33,9 +33,9 @@ fn condition(random: &mut fastrand::Rng, depth: usize) -> Typed {
                     &["%{}%", "{}%", "%{}", "_{}%"][random.usize(..4)].replace("{}", &piece.to_string()),
                 )),
                 None,
-                false,
+                random.bool(),
             ),
-            5 => build::regex_match(text, Typed::literal(Value::text(&format!("{piece}$"))), false),
+            5 => build::regex_match(text, Typed::literal(Value::text(&format!("({piece}|b.b)$"))), random.bool()),
             6 => build::is_null(a),
             _ => build::binary(
                 compare,
@@ -53,7 +53,7 @@ fn it_names_every_condition_that_holds_or_fails_through_insertions_and_removals(
     let (mut index, mut filed) = (Index::default(), Vec::<(u32, Expr)>::new());
     let (mut named, mut tried) = (0, 0);
     for target in 0..600 {
-        let depth = random.usize(..3);
+        let depth = random.usize(..4);
         filed.push((target, condition(&mut random, depth).expr));
         index.insert(&paths::access(&filed[filed.len() - 1].1), target);
         if random.usize(..3) == 0 {
@@ -67,7 +67,7 @@ fn it_names_every_condition_that_holds_or_fails_through_insertions_and_removals(
         let row = [number(&mut random), number(&mut random), word(&mut random)]
             .map(|value| if random.usize(..8) == 0 { Value::Null } else { value });
         let mut found = Vec::new();
-        index.find(&row, &mut found, &mut Vec::new());
+        index.find(&row, &mut found, &mut Scratch::default());
         assert!(
             found.is_sorted_by(|a, b| a < b) && found.iter().all(|target| filed.iter().any(|known| known.0 == *target))
         );
@@ -86,6 +86,7 @@ fn it_names_every_condition_that_holds_or_fails_through_insertions_and_removals(
 
     index.remove(&filed.iter().map(|(target, condition)| (paths::access(condition), *target)).collect::<Vec<_>>());
     assert_eq!((index.levels.len(), index.levels[0].branches.len(), index.hazards.len()), (1, 0, 0));
+    assert!(index.texts.is_empty() && index.clues.is_empty());
 }
 
 #[test]
@@ -111,6 +112,6 @@ fn a_row_costs_what_it_matches() {
     }
     index.settle();
     let mut found = Vec::new();
-    index.find(&[Value::BigInt(7), Value::BigInt(425)], &mut found, &mut Vec::new());
+    index.find(&[Value::BigInt(7), Value::BigInt(425)], &mut found, &mut Scratch::default());
     assert_eq!(found, [42 * 50 + 7]);
 }

@@ -76,9 +76,9 @@ impl<S: Search> Tiers<S> {
     }
 
     #[inline]
-    pub fn find(&self, probe: &S::Probe, levels: &mut Vec<LevelId>) {
+    pub fn find(&self, probe: &S::Probe, found: &mut impl FnMut(LevelId)) {
         for tier in &self.tiers {
-            tier.search.find(probe, &mut |item| levels.extend(tier.items[item].1));
+            tier.search.find(probe, &mut |item| tier.items[item].1.into_iter().for_each(&mut *found));
         }
     }
 }

@@ -10,9 +10,7 @@ use epzilla_sql::plan::{Logic, Plan, Step};
 use epzilla_sql::{Definition, Program};
 use smallvec::SmallVec;
 
-use super::{
-    DefinitionId, Edge, Form, Hop, Installed, Names, Network, Node, NodeId, Projection, Stateful, Wiring, Work, panes,
-};
+use super::{DefinitionId, Edge, Form, Hop, Installed, Names, Network, Node, NodeId, Stateful, Wiring, Work, panes};
 use crate::operator::{self, Windows};
 use crate::schedule::Schedule;
 use crate::state_identity;
@@ -191,6 +189,7 @@ impl Installation<'_> {
         let source = self.network.sources.get_mut(stream).expect("a plan reads declared streams");
         let place = |name| *source.places.get(name).expect("a plan reads declared columns");
         let places: SmallVec<[usize; 8]> = scanned.iter().map(place).collect();
+        source.scanned.extend(&places);
         let moved = |column: usize| Expr::Column(places[column]);
         let work = match step {
             Step::Select { filter, columns } => {
@@ -200,10 +199,6 @@ impl Installation<'_> {
             }
             _ => Work::select(Expr::TRUE, (0..places.len()).map(moved)),
         };
-        if let Work::Select { columns: Projection::Computed(columns), .. } = &work {
-            let computed = columns.iter().filter(|column| !matches!(column, Expr::Column(_)));
-            computed.for_each(|column| column.visit_columns(&mut |column| source.compute_from(column)));
-        }
         names.into_iter().flat_map(|names| &mut names.inputs).for_each(|(place, _)| *place = places[*place]);
         work
     }

@@ -50,7 +50,7 @@ impl Network {
         let places: Vec<_> = old.columns.iter().map(|name| schema.column(name)).collect();
         let mut source = Source::new(schema, old.node, old.clock);
         old.tested.iter().filter_map(|&column| places[column]).for_each(|place| source.test(place));
-        old.computed_from.iter().filter_map(|&column| places[column]).for_each(|place| source.compute_from(place));
+        source.scanned.extend(old.scanned.iter().filter_map(|&column| places[column]));
         if !source.columns.starts_with(&old.columns) || !source.types.starts_with(&old.types) {
             self.rewire(source.node, &places);
         }

@@ -102,6 +102,7 @@ struct Wiring {
     names: Option<Box<Names>>,
 }
 
+#[repr(u8)]
 enum Work {
     Source(Box<Prefilter>),
     Select {
@@ -174,6 +175,13 @@ impl Projection {
     fn new(columns: impl Iterator<Item = Expr> + Clone) -> Self {
         let plain = |column| if let Expr::Column(column) = column { u16::try_from(column).ok() } else { None };
         columns.clone().map(plain).collect::<Option<_>>().map_or_else(|| Self::Computed(columns.collect()), Self::Plain)
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Plain(columns) => columns.len(),
+            Self::Computed(columns) => columns.len(),
+        }
     }
 
     /// The input's column of which this one is a copy.

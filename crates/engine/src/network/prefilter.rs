@@ -1,4 +1,4 @@
-//! A cheap first test on a stream's raw columns, which passes over most events that no reader wants.
+//! A cheap first test, on a stream's raw columns or on a row, which passes over most that no reader wants.
 //!
 //! If every reader's condition confines a numeric column, an event outside all those ranges need not be looked at.
 //! The prefilter only ever widens: after a reader has gone it passes more than it must, which is still right.
@@ -11,6 +11,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
 use smallvec::SmallVec;
 
+use super::Edge;
 use crate::index::paths::{Access, Path, Test};
 use crate::index::ranges;
 
@@ -24,6 +25,8 @@ type Ranges = SmallVec<[(u64, u64); MOST_RANGES + 1]>;
 pub struct Prefilter {
     /// An event passes if each of these columns is in one of its ranges. `None` until there is a reader.
     columns: Option<Vec<(usize, Ranges)>>,
+    /// The readers of a stream that want every event. It passes no event for their sake.
+    pub(super) unconditional: Vec<Edge>,
 }
 
 impl Prefilter {
@@ -41,6 +44,15 @@ impl Prefilter {
                 confined(path).find(|own| own.0 == *column).map(|(_, range)| widen(ranges, range)).is_some()
             });
         }
+    }
+
+    #[inline(always)]
+    pub fn passes_row(&self, row: &[Value]) -> bool {
+        let passes = |(column, ranges): &(usize, Ranges)| {
+            let key = row.get(*column).and_then(ranges::key);
+            key.is_some_and(|key| ranges.iter().any(|(low, high)| (low..=high).contains(&&key)))
+        };
+        self.columns.as_ref().is_some_and(|columns| columns.iter().all(passes))
     }
 
     /// One bit for each of the rows, the lowest for the first.

@@ -3,16 +3,32 @@
 use epzilla_expr::Expr;
 use smallvec::SmallVec;
 
-use super::{Edge, Network, NodeId, Work};
+use super::{Edge, Network, NodeId, Prefilter, Work};
 use crate::HashSet;
-use crate::index::{Index, paths};
+use crate::index::Index;
+use crate::index::paths::{self, Access};
 
 /// Up to this many conditions are evaluated sooner than an index is searched.
 const FEW: usize = 4;
+/// The same for the pieces of text that one condition looks for.
+const FEW_NEEDLES: usize = 8;
 
 pub enum Readers {
     Few(SmallVec<[Edge; 2]>),
-    Many { index: Box<Index<Edge>>, count: usize },
+    Many { many: Box<Many>, count: usize },
+}
+
+#[derive(Default)]
+pub struct Many {
+    pub prefilter: Prefilter,
+    pub index: Index<Edge>,
+}
+
+impl Many {
+    fn insert(&mut self, access: &Access, edge: Edge) {
+        self.prefilter.admit(access);
+        self.index.insert(access, edge);
+    }
 }
 
 impl Default for Readers {
@@ -36,21 +52,23 @@ impl Network {
             return stateful.frames.push(edge.node);
         }
         if let Readers::Few(edges) = &self.node(from_id).readers
-            && edges.len() == FEW
+            && (edges.len() == FEW || paths::access(self.node(edge.node).filter()).clue.size() > FEW_NEEDLES)
         {
-            let mut index = Box::<Index<Edge>>::default();
-            edges.iter().for_each(|edge| index.insert(&paths::access(self.node(edge.node).filter()), *edge));
-            self.nodes[from_id as usize].readers = Readers::Many { index, count: FEW };
+            let mut many = Box::<Many>::default();
+            edges.iter().for_each(|edge| many.insert(&paths::access(self.node(edge.node).filter()), *edge));
+            self.nodes[from_id as usize].readers = Readers::Many { many, count: edges.len() };
         }
         let Some((from, reader)) = self.nodes.get2_mut(from_id as usize, edge.node as usize) else { return };
         let access = paths::access(reader.filter());
-        if let Work::Source(prefilter) = &mut from.work {
-            prefilter.admit(&access);
+        match &mut from.work {
+            Work::Source(prefilter) if reader.filter().conjuncts().is_empty() => prefilter.unconditional.push(edge),
+            Work::Source(prefilter) => prefilter.admit(&access),
+            _ => {}
         }
         match &mut from.readers {
             Readers::Few(edges) => edges.push(edge),
-            Readers::Many { index, count } => {
-                index.insert(&access, edge);
+            Readers::Many { many, count } => {
+                many.insert(&access, edge);
                 *count += 1;
                 if self.unsettled.last() != Some(&from_id) {
                     self.unsettled.push(from_id);
@@ -65,14 +83,17 @@ impl Network {
     /// `readers` are the edges, each with its node's filter.
     pub(super) fn disconnect(&mut self, from: NodeId, readers: &[(&Expr, Edge)]) {
         let Some(from) = self.nodes.get_mut(from as usize) else { return };
-        if let Work::Operator(stateful) = &mut from.work {
-            let gone = HashSet::from_iter(readers.iter().map(|(_, edge)| edge.node));
-            stateful.frames.retain(|node| !gone.contains(node));
+        let gone = HashSet::from_iter(readers.iter().map(|(_, edge)| edge.node));
+        match &mut from.work {
+            Work::Operator(stateful) => stateful.frames.retain(|node| !gone.contains(node)),
+            Work::Source(prefilter) => prefilter.unconditional.retain(|it| !gone.contains(&it.node)),
+            _ => {}
         }
         match &mut from.readers {
             Readers::Few(edges) => edges.retain(|edge| readers.iter().all(|(_, gone)| gone != edge)),
-            Readers::Many { index, count } => {
-                index.remove(&readers.iter().map(|(filter, edge)| (paths::access(filter), *edge)).collect::<Vec<_>>());
+            Readers::Many { many, count } => {
+                many.index
+                    .remove(&readers.iter().map(|(filter, edge)| (paths::access(filter), *edge)).collect::<Vec<_>>());
                 *count -= readers.len();
             }
         }
@@ -81,8 +102,8 @@ impl Network {
     /// Makes the indexes ready for rows, after any number of changes.
     pub fn settle(&mut self) {
         for id in std::mem::take(&mut self.unsettled) {
-            if let Some(Readers::Many { index, .. }) = self.nodes.get_mut(id as usize).map(|node| &mut node.readers) {
-                index.settle();
+            if let Some(Readers::Many { many, .. }) = self.nodes.get_mut(id as usize).map(|node| &mut node.readers) {
+                many.index.settle();
             }
         }
     }

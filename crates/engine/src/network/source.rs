@@ -4,8 +4,8 @@ use epzilla_expr::Expr;
 use epzilla_model::{Batch, Digest, Name, Schema, Type};
 
 use super::{Network, NodeId, Projection, Work};
-use crate::HashMap;
 use crate::schedule::StreamId;
+use crate::{HashMap, HashSet};
 
 pub struct Source {
     pub node: NodeId,
@@ -18,10 +18,8 @@ pub struct Source {
     pub(super) types: Vec<Type>,
     /// The columns that conditions read: filled for every event.
     pub tested: Vec<usize>,
-    /// The other columns that expressions read: filled only for an event that such a reader wants.
-    pub computed_from: Vec<usize>,
-    /// By column: whether it is in one of those two.
-    is_read: Vec<bool>,
+    /// Those that any definition reads, or has read.
+    pub scanned: HashSet<usize>,
 }
 
 impl Source {
@@ -35,8 +33,7 @@ impl Source {
             places: schema.columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect(),
             types: schema.columns.iter().map(|column| column.ty.clone()).collect(),
             tested: Vec::new(),
-            computed_from: Vec::new(),
-            is_read: vec![false; schema.columns.len()],
+            scanned: HashSet::default(),
         }
     }
 
@@ -46,15 +43,7 @@ impl Source {
 
     pub(super) fn test(&mut self, column: usize) {
         if !self.tested.contains(&column) {
-            self.is_read[column] = true;
             self.tested.push(column);
-            self.computed_from.retain(|other| *other != column);
-        }
-    }
-
-    pub(super) fn compute_from(&mut self, column: usize) {
-        if !std::mem::replace(&mut self.is_read[column], true) {
-            self.computed_from.push(column);
         }
     }
 }

@@ -74,44 +74,49 @@ impl Aggregated {
         self.held() - before
     }
 
-    /// Adds the rows of another, whose last has the stamp `latest`. No aggregate may collect.
+    /// Adds the rows of another, but keeps its stamp. No aggregate may collect.
     #[inline(always)]
-    pub fn merge(&mut self, aggregates: &[Aggregate], later: &Self, latest: Stamp, turn: &mut Turn) {
+    pub fn merge(&mut self, aggregates: &[Aggregate], later: &Self, turn: &mut Turn) {
         for ((aggregate, own), later) in aggregates.iter().zip(&mut self.accumulators).zip(&later.accumulators) {
             if let Accumulator::Folded(later) = later {
                 own.add(aggregate, later);
             }
-        }
-        if latest.rank > self.latest.rank {
-            self.latest = latest;
         }
         turn.trace(|tracer| {
             later.sources.iter().for_each(|more| tracer.add_sources(self.sources.get_or_insert_default(), more))
         });
     }
 
-    /// Gives the group's row, which starts with the values that name it.
+    /// Gives the group's row, whose first values `name` appends. `latest` gives its stamp, but for the lineage.
     #[inline(always)]
-    pub fn emit<const N: usize>(&self, aggregates: &[Aggregate], name: [&[Value]; N], time: Time, turn: &mut Turn) {
+    pub fn emit(
+        &self,
+        aggregates: &[Aggregate],
+        name: impl FnOnce(&mut Vec<Value>),
+        latest: impl Fn() -> Stamp,
+        turn: &mut Turn,
+    ) {
         let mut row = turn.spares().take(&self.latest);
-        name.into_iter().for_each(|values| Value::append_all(values, &mut row.values));
+        name(&mut row.values);
         let named = row.values.len();
         let stamp = |values: &[Value]| {
-            let mut stamp = Stamp { time, ..self.latest };
+            let mut stamp = latest();
             stamp.rank.lineage = Digest::of(&&values[..named]);
             stamp
         };
         turn.trace(|tracer| tracer.cite_all(&stamp(&row.values), self.sources.as_deref().cloned().unwrap_or_default()));
         for (aggregate, accumulator) in aggregates.iter().zip(&self.accumulators) {
-            match accumulator.result(aggregate) {
-                Ok(value) => row.values.push(value),
-                Err(fault) => {
-                    row.stamp = stamp(&row.values);
-                    return turn.fail(row, Shape::Output, fault);
-                }
+            if let Err(fault) = accumulator.append_result(aggregate, &mut row.values) {
+                row.stamp = stamp(&row.values);
+                return turn.fail(row, Shape::Output, fault);
             }
         }
         turn.offer(&row.values, || stamp(&row.values));
         turn.discard(row);
+    }
+
+    #[inline(always)]
+    pub fn stamp_at(&self, time: Time) -> Stamp {
+        Stamp { time, ..self.latest }
     }
 }

@@ -3,10 +3,9 @@
 //! It decides where a trigger is taken out of its shard, so it must follow from the log alone. The capacity of a list
 //! does not, since a restore changes it. So keys and rows are counted, and each gets the size that is usual for it.
 
-use epzilla_model::Value;
+use epzilla_model::{KeyHash, Value};
 use serde::{Deserialize, Serialize};
 
-use super::inbox::Waiting;
 use crate::row::Contents;
 
 /// The room that a list takes at the least, in items.
@@ -36,9 +35,9 @@ pub struct TextGauge {
 
 impl TextGauge {
     #[inline(always)]
-    pub(super) fn see(&mut self, waiting: &Waiting, key: &[usize], held: impl FnOnce() -> usize) {
-        if (waiting.hash.0 ^ waiting.row.stamp.rank.arrival.0).is_multiple_of(SAMPLED_ONE_IN) {
-            self.sample(&waiting.row.values, key, held);
+    pub(super) fn see(&mut self, hash: KeyHash, row: &Contents, key: &[usize], held: impl FnOnce() -> usize) {
+        if (hash.0 ^ row.stamp.rank.arrival.0).is_multiple_of(SAMPLED_ONE_IN) {
+            self.sample(&row.values, key, held);
         }
     }
 

@@ -13,7 +13,7 @@ use super::aggregated::Aggregated;
 use super::footprint::{self, Footprint};
 use super::{Due, Logic, Turn};
 use crate::prefetch::prefetch;
-use crate::row::Row;
+use crate::row::{Row, append_all};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Groups {
@@ -57,6 +57,10 @@ impl Logic for Grouping {
         Groups { open: VecDeque::with_capacity(1), session: None, held: 0 }
     }
 
+    fn reuse(&self, groups: Groups) -> Option<Groups> {
+        (groups.open.capacity() == 1).then_some(groups)
+    }
+
     fn rows(&self, groups: &mut Groups, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
         for row in rows.drain(..) {
             let values = self.groups.iter().map(|&column| &row.values[column]);
@@ -74,7 +78,8 @@ impl Logic for Grouping {
             if counts {
                 if let Err(at) = place {
                     let aggregated = Aggregated::new(&self.aggregates, row.stamp);
-                    groups.open.insert(at, Group { values: values.cloned().collect(), aggregated });
+                    let group = groups.open.insert_mut(at, Group { values: SmallVec::new(), aggregated });
+                    self.groups.iter().for_each(|&column| group.values.push(row.values[column].clone()));
                     groups.held += 1;
                 }
                 let (Ok(at) | Err(at)) = place;
@@ -88,21 +93,21 @@ impl Logic for Grouping {
         match self.closing {
             Closing::At { wait } => {
                 let now = turn.now;
-                while let Some(group) = groups.open.pop_front_if(|group| group.time().plus(wait) <= now) {
+                while let Some(group) = groups.open.front().filter(|group| group.time().plus(wait) <= now) {
                     groups.held -= group.aggregated.held();
-                    group.aggregated.emit(&self.aggregates, [key, &group.values], group.time(), turn);
+                    let name = |row: &mut _| [key, &group.values].into_iter().for_each(|part| append_all(part, row));
+                    group.aggregated.emit(&self.aggregates, name, || group.aggregated.stamp_at(group.time()), turn);
+                    groups.open.pop_front();
                 }
             }
             Closing::Session { gap, .. } => {
                 let Groups { open, session: Some((first, last)), .. } = std::mem::take(groups) else { return };
                 let end = last.plus(gap);
                 for group in open {
-                    group.aggregated.emit(
-                        &self.aggregates,
-                        [key, &group.values, &[first, end].map(Value::Timestamp)],
-                        end,
-                        turn,
-                    );
+                    let edges = [first, end].map(Value::Timestamp);
+                    let name =
+                        |row: &mut _| [key, &group.values, &edges].into_iter().for_each(|it| append_all(it, row));
+                    group.aggregated.emit(&self.aggregates, name, || group.aggregated.stamp_at(end), turn);
                 }
             }
         }

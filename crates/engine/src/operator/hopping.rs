@@ -9,7 +9,7 @@
 
 use std::collections::VecDeque;
 
-use epzilla_model::{Micros, Time, Value, codec};
+use epzilla_model::{Micros, Put, Time, Value, codec};
 use epzilla_sql::plan::{Aggregate, AggregateFunction, Grouping};
 use serde::{Deserialize, Serialize};
 
@@ -20,8 +20,8 @@ use super::keyed::Saved;
 use super::{Due, Logic, Turn};
 use crate::aggregate::REREAD_COST;
 use crate::meter;
-use crate::prefetch::prefetch;
-use crate::row::{Row, Stamp};
+use crate::prefetch::{prefetch, prefetch_all};
+use crate::row::{Row, Stamp, append_all};
 
 #[derive(Clone, Copy)]
 pub struct Windows {
@@ -154,7 +154,8 @@ impl Logic for Hopping {
 
     #[inline(always)]
     fn prefetch(&self, panes: &Panes, _: usize) {
-        panes.open.front().into_iter().chain(panes.open.back()).for_each(|pane| prefetch(pane));
+        prefetch_all(panes.open.as_slices().0);
+        panes.open.back().into_iter().for_each(|pane| prefetch(pane));
     }
 
     fn start(&self) -> Panes {
@@ -188,20 +189,31 @@ impl Logic for Hopping {
     fn timer(&self, panes: &mut Panes, key: &[Value], turn: &mut Turn) {
         while let Some(end) = Self::next_end(panes).filter(|end| end.plus(self.windows.wait) <= turn.now) {
             let (first, mut added) = (&panes.open[0], 0);
-            let name = [key, &[end, self.windows.start_of(end, first.start)].map(Value::Timestamp)];
-            if self.adds_up {
-                let mut window = Aggregated::new(&self.aggregates, self.stamp_in(first, end));
-                for pane in panes.open.iter().take_while(|pane| pane.ends[0] <= end).filter(|pane| end <= pane.ends[1])
-                {
-                    window.merge(&self.aggregates, &pane.aggregated, self.stamp_in(pane, end), turn);
+            let name = |row: &mut Vec<Value>| {
+                append_all(key, row);
+                row.put(Value::Timestamp(end));
+                row.put(Value::Timestamp(self.windows.start_of(end, first.start)));
+            };
+            if !self.adds_up || panes.open.get(1).is_none_or(|second| second.ends[0] > end) {
+                first.aggregated.emit(
+                    &self.aggregates,
+                    name,
+                    || Stamp { time: end, ..self.stamp_in(first, end) },
+                    turn,
+                );
+            } else {
+                let parts = || panes.open.iter().take_while(|it| it.ends[0] <= end).filter(|it| end <= it.ends[1]);
+                let mut window = Aggregated::new(&self.aggregates, first.aggregated.latest);
+                for pane in parts() {
+                    window.merge(&self.aggregates, &pane.aggregated, turn);
                     added += 1;
                 }
-                window.emit(&self.aggregates, name, end, turn);
-            } else {
-                first.aggregated.emit(&self.aggregates, name, end, turn);
+                let latest = || parts().map(|pane| self.stamp_in(pane, end)).max_by_key(|stamp| stamp.rank);
+                window.emit(&self.aggregates, name, || Stamp { time: end, ..latest().unwrap_or(window.latest) }, turn);
             }
-            while let Some(pane) = panes.open.pop_front_if(|pane| pane.ends[1] <= end) {
+            while let Some(pane) = panes.open.front().filter(|pane| pane.ends[1] <= end) {
                 panes.held -= pane.aggregated.held();
+                panes.open.pop_front();
             }
             panes.next = end.plus(self.windows.slide);
             if REREAD_COST * added > meter::NEGLIGIBLE && !turn.spend(REREAD_COST * added) {

@@ -61,23 +61,32 @@ impl Waiting {
 impl Inbox {
     #[inline(always)]
     pub fn push(&mut self, waiting: Waiting) {
-        if let Some(by_key) = &mut self.by_key {
-            by_key.insert(waiting.place(), waiting.row.clone());
+        if self.by_key.is_none() {
+            self.queue.push(waiting)
+        } else {
+            self.list(waiting.time, waiting.port, waiting.hash, waiting.row)
         }
+    }
+
+    /// It takes the parts, so that on the usual way they can stay in registers.
+    #[cold]
+    fn list(&mut self, time: Time, port: usize, hash: KeyHash, row: Row) {
+        let waiting = Waiting { time, port, hash, row };
+        self.by_key.iter_mut().for_each(|by_key| _ = by_key.insert(waiting.place(), waiting.row.clone()));
         self.queue.push(waiting);
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Waiting> {
-        let waiting = self.queue.pop()?;
         if self.by_key.is_some() {
-            self.unlist(&waiting);
+            self.unlist_first();
         }
-        Some(waiting)
+        self.queue.pop()
     }
 
     #[cold]
-    fn unlist(&mut self, waiting: &Waiting) {
+    fn unlist_first(&mut self) {
+        let Some(waiting) = self.queue.first() else { return };
         self.by_key.take_if(|by_key| by_key.remove(&waiting.place()).is_none() || by_key.len() < MOST_SCANNED / 2);
     }
 

@@ -20,6 +20,15 @@ impl Packed {
             _ => Self::Others(columns.iter().map(|&column| row[column].clone()).collect()),
         }
     }
+
+    /// Whether it equals `Self::of(columns, row)`.
+    #[inline(always)]
+    pub fn is_in(&self, columns: &[usize], row: &[Value]) -> bool {
+        match self {
+            Self::One(value) => *value == row[columns[0]],
+            Self::Others(values) => values.iter().zip(columns).all(|(value, &column)| *value == row[column]),
+        }
+    }
 }
 
 impl From<Vec<Value>> for Packed {

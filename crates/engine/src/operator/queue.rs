@@ -2,6 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
+use std::mem::ManuallyDrop;
+
+use epzilla_model::Put;
 
 /// How far from the end of the list an item may still be put in its place.
 const NEAR: usize = 32;
@@ -24,26 +27,24 @@ impl<T: Ord> Default for Queue<T> {
 impl<T: Ord> Queue<T> {
     #[inline(always)]
     pub fn push(&mut self, item: T) {
-        if self.in_order.back().is_none_or(|last| *last <= item) {
-            self.in_order.push_back(item);
-        } else {
-            self.push_early(item);
+        self.in_order.put(item);
+        if let Some(before) = self.in_order.len().checked_sub(2)
+            && self.in_order[before + 1] < self.in_order[before]
+        {
+            self.place_last();
         }
     }
 
-    fn push_early(&mut self, item: T) {
-        let len = self.in_order.len();
-        if len <= NEAR || self.in_order[len - NEAR] <= item {
-            self.in_order.push_back(item);
-            let mut at = len;
+    #[inline(never)]
+    fn place_last(&mut self) {
+        let mut at = self.in_order.len() - 1;
+        if at <= NEAR || self.in_order[at - NEAR] <= self.in_order[at] {
             while at > 0 && self.in_order[at] < self.in_order[at - 1] {
                 self.in_order.swap(at, at - 1);
                 at -= 1;
             }
-        } else if self.is_least(&item) {
-            self.in_order.push_front(item);
-        } else {
-            self.stragglers.push(Reverse(item));
+        } else if let Some(item) = self.in_order.pop_back() {
+            if self.is_least(&item) { self.in_order.push_front(item) } else { self.stragglers.push(Reverse(item)) }
         }
     }
 
@@ -77,9 +78,9 @@ impl<T: Ord> Queue<T> {
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<T> {
-        let least = self.in_order.pop_front();
+        let least = ManuallyDrop::new(self.in_order.pop_front());
         self.bring_forward();
-        least
+        ManuallyDrop::into_inner(least)
     }
 
     #[inline(always)]

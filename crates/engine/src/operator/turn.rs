@@ -1,6 +1,6 @@
 //! What a logic may do while it has a key's turn.
 
-use epzilla_model::{Reason, Time, Value};
+use epzilla_model::{Put, Reason, Time, Value};
 
 use crate::network::{Flow, Node, NodeId};
 use crate::row::{Row, Spares, Stamp};
@@ -33,7 +33,7 @@ pub(super) struct Turn<'a, 'f> {
 impl Turn<'_, '_> {
     #[inline]
     pub fn emit(&mut self, row: Row) {
-        self.emitted.push(row);
+        self.emitted.put(row);
     }
 
     /// As `emit`, but at once, and the stamp is asked for only if some reader wants the row. What the readers evaluate
@@ -56,7 +56,7 @@ impl Turn<'_, '_> {
         &mut self.flow.scratch.spares
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn discard(&mut self, row: Row) {
         self.spares().give(row);
     }

@@ -9,7 +9,7 @@ mod run_out;
 mod suppose;
 mod usage;
 
-use epzilla_model::{Chunk, Entry, Position, Slot, SlotRange, Time};
+use epzilla_model::{Chunk, Entry, Name, Position, Slot, SlotRange, Time};
 use epzilla_sql::Program;
 use events::Rounds;
 pub use holding::{Holding, Pending, StateSize};
@@ -100,6 +100,12 @@ impl Shard {
     /// The next position that it will apply. Its output is complete before it.
     pub fn position(&self) -> Position {
         self.position
+    }
+
+    /// Each column that its definitions read, after its stream.
+    pub fn columns_read(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        let sources = self.network.sources.iter();
+        sources.flat_map(|(stream, source)| source.scanned.iter().map(move |&at| (stream, &source.columns[at])))
     }
 
     pub(crate) fn tracer(&mut self) -> &mut Option<Box<Tracer>> {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use epzilla_expr::Row;
+use std::borrow::Cow;
+
+use epzilla_expr::{Expr, Row};
 use epzilla_model::{KeyHash, Value};
 use epzilla_sql::plan::TableIndex;
 use smallvec::SmallVec;
@@ -88,6 +90,9 @@ fn hash_of(key: &[Value]) -> u32 {
 
 #[inline(always)]
 fn has_key(plan: &TableIndex, fact: Fact, key: &[Value]) -> bool {
+    if let ([Expr::Column(column)], [wanted]) = (&plan.keys[..], key) {
+        return fact.values[*column] == *wanted;
+    }
     plan.keys.iter().zip(key).all(|(own, wanted)| own.eval_ref(Row::one(fact.values)).is_ok_and(|own| *own == *wanted))
 }
 
@@ -105,14 +110,15 @@ impl Index {
         Self::of(self.plan.clone(), self.keeps_nulls, rows)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find<'a>(&'a self, rows: &'a Rows, key: Option<&[Value]>) -> Found<'a> {
         let mut found = Found { rows, single: None, numbers: [].iter(), last_block: None };
         let Some(key) = key else { return found };
         let hash = hash_of(key);
-        if let Some(single) = self.singles.find(hash, |single| has_key(&self.plan, rows.get(single.number()), key)) {
-            found.single = Some(rows.get(single.number()));
-        } else if self.listed > 0
+        found.single =
+            self.singles.with_hash(hash).map(|it| rows.get(it.number())).find(|fact| has_key(&self.plan, *fact, key));
+        if found.single.is_none()
+            && self.listed > 0
             && let Some(list) = self.lists.find(hash, |list| has_key(&self.plan, rows.get(list.numbers[0]), key))
         {
             found.numbers = list.numbers.iter();
@@ -121,7 +127,7 @@ impl Index {
     }
 
     /// Each loop is short, so that the processor waits for the memory of many keys at once.
-    pub fn prefetch(&self, rows: &Rows, keys: impl Iterator<Item = Key>) {
+    pub fn prefetch<'k>(&self, rows: &Rows, keys: impl Iterator<Item = Cow<'k, [Value]>>) {
         if rows.bytes() < FEWEST_PREFETCHED_BYTES {
             return;
         }
@@ -158,7 +164,7 @@ impl Index {
     /// `None` if the row is not in the index.
     fn key(&self, fact: Fact) -> Option<Key> {
         self.plan.filter.test(Row::one(fact.values)).ok().filter(|passes| *passes)?;
-        let part = |key: &epzilla_expr::Expr| key.eval(Row::one(fact.values)).ok();
+        let part = |key: &Expr| key.eval(Row::one(fact.values)).ok();
         self.plan.keys.iter().map(|key| part(key).filter(|value| self.keeps_nulls || !value.is_null())).collect()
     }
 

@@ -10,6 +10,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -117,7 +118,7 @@ impl Tables {
     }
 
     /// The rows whose keys equal `keys`, evaluated on `row`. A NULL equals nothing.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, (id, at): IndexId, keys: &[Expr], row: &[Value]) -> Found<'_> {
         let table = &self.tables[id as usize];
         table.indexes[at as usize].0.find(&table.rows, key_of(keys, row).as_deref())
@@ -140,7 +141,7 @@ impl Tables {
         let table = &self.tables[id as usize];
         table.indexes[at as usize].0.holding(
             &table.rows,
-            key_of(keys, row),
+            key_of(keys, row).map(|key| key.iter().cloned().collect()),
             &probe.eval(Row::one(row)).unwrap_or_default(),
         )
     }
@@ -214,12 +215,12 @@ impl Tables {
 }
 
 #[inline(always)]
-fn key_of(keys: &[Expr], row: &[Value]) -> Option<Key> {
-    let mut key = Key::new();
-    for part in keys {
-        key.push(part.eval(Row::one(row)).ok().filter(|it| !it.is_null())?);
-    }
-    Some(key)
+fn key_of<'a>(keys: &[Expr], row: &'a [Value]) -> Option<Cow<'a, [Value]>> {
+    let key: Cow<[Value]> = match keys {
+        [Expr::Column(column)] => row.get(*column..=*column)?.into(),
+        _ => keys.iter().map(|part| part.eval(Row::one(row)).ok()).collect::<Option<_>>()?,
+    };
+    (!key.iter().any(Value::is_null)).then_some(key)
 }
 
 /// Builds it only if no other shard has it.

@@ -34,6 +34,12 @@ impl<T: Hashed> Parted<T> {
         self.0[part].find(within, |item| item.hash() == hash && is_it(item))
     }
 
+    #[inline(always)]
+    pub fn with_hash(&self, hash: u32) -> impl Iterator<Item = &T> {
+        let (part, within) = place(hash);
+        self.0[part].iter_hash(within).filter(move |item| item.hash() == hash)
+    }
+
     /// Nearly always the item with this hash. It does not read the item.
     #[inline(always)]
     pub fn guess(&self, hash: u32) -> Option<&T> {

@@ -81,7 +81,9 @@ impl Block {
 
     #[inline(always)]
     pub fn fact<'a>(&'a self, number: u64, rows: &'a Rows) -> Fact<'a> {
-        Fact { number, key: &rows.key, values: &self.values[self.rank(number) * rows.width..][..rows.width] }
+        let is_full = self.values.len() == BLOCK as usize * rows.width;
+        let rank = if is_full { (number % BLOCK) as usize } else { self.rank(number) };
+        Fact { number, key: &rows.key, values: &self.values[rank * rows.width..][..rows.width] }
     }
 }
 

@@ -19,9 +19,8 @@ pub fn like(operand: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: 
     let pattern = LikePattern::new(source, escape, ignore_case)?;
     let operand = if ignore_case { resolve("lower", vec![operand])? } else { operand };
     let simplest = match pattern.pieces() {
-        [] | [LikePart::Text(_)] => {
-            return compare(Comparison::Equal, operand, Typed::literal(Value::text(pattern.longest_literal())));
-        }
+        [] => return compare(Comparison::Equal, operand, Typed::literal(Value::text(""))),
+        [LikePart::Text(whole)] => return compare(Comparison::Equal, operand, Typed::literal(Value::text(whole))),
         [LikePart::Text(part), Any] => TextPattern::Prefix(part.into()),
         [Any, LikePart::Text(part)] => TextPattern::Suffix(part.into()),
         [Any, LikePart::Text(part), Any] => TextPattern::Contains(part.into()),

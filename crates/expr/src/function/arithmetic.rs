@@ -16,7 +16,7 @@ table! {
     "%"(a: i64, b: i64) -> Try<i64> = Ok(a.wrapping_rem(divisor(b)?)), safe if divides_by_nonzero;
     "-"(a: i64) -> Try<i64> = integer(a.checked_neg());
 
-    "+"(a: Decimal, b: Decimal) -> Try<Decimal> = decimal(a.checked_add(b));
+    "+"(a: Decimal, b: Decimal) -> Try<Decimal> = decimal(epzilla_model::decimal::add(&a, &b));
     "-"(a: Decimal, b: Decimal) -> Try<Decimal> = decimal(a.checked_sub(b));
     "*"(a: Decimal, b: Decimal) -> Try<Decimal> = decimal(a.checked_mul(b)), safe if multiplies_down;
     "/"(a: Decimal, b: Decimal) -> Try<Decimal> = decimal(a.checked_div(divisor(b)?).map(|q| q.normalize())),

@@ -29,7 +29,17 @@ pub(super) fn can_fail(from: &Type, to: &Type) -> bool {
     }
 }
 
+/// The casts that operators add by themselves take no call.
+#[inline(always)]
 pub(crate) fn cast(value: &Value, to: &Type) -> Try<Value> {
+    match (value, to) {
+        (&Value::BigInt(number), Type::Double) => Ok(Value::Double(number as f64)),
+        (&Value::BigInt(number), Type::Decimal(None)) => Ok(Value::Decimal(number.into())),
+        _ => cast_any(value, to),
+    }
+}
+
+fn cast_any(value: &Value, to: &Type) -> Try<Value> {
     if let (Value::Array(elements), Type::Array(to)) = (value, to) {
         return array::collect(elements.iter().map(|element| cast(element, to)).collect::<Try<Vec<_>>>()?);
     }
@@ -43,7 +53,7 @@ fn convert(value: &Value, to: &Type) -> Option<Value> {
     Some(match (value, to) {
         (Value::Null, _) => Value::Null,
         (Value::Inet(inet), Type::Varchar) => Value::text(&format!("{}/{}", inet.address(), inet.prefix())),
-        (_, Type::Varchar) => Value::Varchar(smol_str::format_smolstr!("{value}")),
+        (_, Type::Varchar) => Value::text(&value.to_string()),
         (Value::Varchar(text), _) => read::parse(to, text).ok()?,
         (Value::Boolean(truth), Type::BigInt) => Value::BigInt((*truth).into()),
         (Value::BigInt(number), Type::Boolean) => Value::Boolean(*number != 0),

@@ -21,7 +21,7 @@ impl Grid {
         Micros::from(self.months) * 31 * DAY
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn edge(self, time: Time, size: Micros, zone: Option<&Zone>, is_end: bool) -> Time {
         let Self { months, offset } = self;
         match zone {

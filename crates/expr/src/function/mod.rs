@@ -124,12 +124,15 @@ pub(crate) enum Notation {
 }
 
 impl Function {
+    #[inline(always)]
     pub(crate) fn call(&self, arguments: &[Expr], row: Row<'_>) -> Try<Value> {
         if matches!(*self.0, Kind::Coalesce) {
             let mut values = arguments.iter().map(|argument| argument.eval(row));
             return values.find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null));
         }
         match arguments {
+            [a] if let Some(a) = a.in_place(row) => self.apply(&[a]),
+            [a, b] if let (Some(a), Some(b)) = (a.in_place(row), b.in_place(row)) => self.apply(&[a, b]),
             [a] => self.apply(&[&*a.eval_ref(row)?]),
             [a, b] => self.apply(&[&*a.eval_ref(row)?, &*b.eval_ref(row)?]),
             [a, b, c] => self.apply(&[&*a.eval_ref(row)?, &*b.eval_ref(row)?, &*c.eval_ref(row)?]),
@@ -140,10 +143,14 @@ impl Function {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply(&self, values: &[&Value]) -> Try<Value> {
         match &*self.0 {
             Kind::Builtin(builtin) => (builtin.run)(values),
+            &Kind::WindowEdge { size, zone: None, end, grid: None } if let [Value::Timestamp(time)] = values => {
+                Ok(Value::Timestamp(Grid::default().edge(*time, size, None, end)))
+            }
+            Kind::Cast { to, or_null: false, .. } if let [value] = values => cast::cast(value, to),
             prepared => prepared.apply(values),
         }
     }
@@ -214,7 +221,6 @@ impl Kind {
     fn apply(&self, values: &[&Value]) -> Try<Value> {
         use Value::{Timestamp, Varchar};
         Ok(match (self, values) {
-            (Self::Cast { to, or_null: false, .. }, [value]) => cast::cast(value, to)?,
             (Self::Cast { to, or_null: true, .. }, [value]) => cast::cast(value, to).unwrap_or_default(),
             (Self::Truncate(unit), [Timestamp(time)]) => Timestamp(unit.truncate(*time)),
             (Self::Boundaries(unit), [Timestamp(from), Timestamp(to)]) => Value::BigInt(unit.boundaries(*from, *to)),

@@ -1,7 +1,6 @@
 //! Functions and operators of `INET`.
 
 use epzilla_model::{Inet, Text};
-use smol_str::ToSmolStr;
 
 use crate::Fault;
 use crate::fault::Try;
@@ -13,8 +12,8 @@ table! {
     ">>"(outer: Inet, inner: Inet) -> bool = outer.contains(inner) && outer.prefix() < inner.prefix();
     "&&"(a: Inet, b: Inet) -> bool = a.contains(b) || b.contains(a);
 
-    "host"(inet: Inet) -> Text = inet.address().to_smolstr();
-    "abbrev"(inet: Inet) -> Text = inet.to_smolstr();
+    "host"(inet: Inet) -> Text = inet.address().to_string().into();
+    "abbrev"(inet: Inet) -> Text = inet.to_string().into();
     "masklen"(inet: Inet) -> i64 = inet.prefix().into();
     "family"(inet: Inet) -> i64 = if inet.is_v6() { 6 } else { 4 };
     "network"(inet: Inet) -> Inet = inet.network();

@@ -12,6 +12,7 @@ table! {
     "octet_length"(text: &str) -> i64 = text.len() as i64;
     "lower"(text: &str) -> Text = lower(text);
     "upper"(text: &str) -> Text = text.chars().map(upper_char).collect();
+    "search_term"(text: &str) -> Text = search_term(text);
     "reverse"(text: &str) -> Text = text.chars().rev().collect();
     "ascii"(text: &str) -> i64 = text.chars().next().map_or(0, |first| u32::from(first).into());
     "chr"(code: i64) -> Try<Text> = character(code);
@@ -32,7 +33,7 @@ table! {
     "split_part"(text: &str, separator: &str, field: i64) -> Try<Text> = split_part(text, separator, field),
         safe if |arguments| constant_at(arguments, 2, |field| field != 0.0);
     "split_index"(text: &str, separator: &str, index: i64) -> Option<Text> =
-        text.split(separator).nth(usize::try_from(index).ok()?).filter(|_| !separator.is_empty()).map(Text::new);
+        part(text, separator, usize::try_from(index).ok()?).filter(|_| !separator.is_empty()).map(Text::new);
     "initcap"(text: &str) -> Text = initcap(text);
     "translate"(text: &str, from: &str, to: &str) -> Text = translate(text, from, to);
     "strpos"(text: &str, part: &str) -> i64 = text.find(part).map_or(0, |at| length(&text[..at]) + 1);
@@ -51,15 +52,43 @@ fn length(text: &str) -> i64 {
 
 /// Character for character, as in PostgreSQL, so that the length stays and context does not matter.
 pub(crate) fn lower(text: &str) -> Text {
-    if text.is_ascii() {
-        return smol_str::StrExt::to_ascii_lowercase_smolstr(text);
+    if has_only_ascii_letters(text) {
+        return Text::ascii_lowercase_of(text);
     }
-    text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect()
+    let mut lowered = String::with_capacity(text.len());
+    text.chars().for_each(|c| lowered.push(if c.is_ascii() { c.to_ascii_lowercase() } else { lower_char(c) }));
+    lowered.into()
 }
 
-fn upper_char(c: char) -> char {
+/// In UTF-8, each character from U+00C0 on starts with at least this byte. No capital is between that and ASCII.
+pub(crate) const FIRST_OF_OTHER_LETTERS: u8 = 0xc3;
+
+/// A quick test that holds for most texts.
+#[inline]
+pub(crate) fn has_only_ascii_letters(text: &str) -> bool {
+    text.bytes().fold(0, u8::max) < FIRST_OF_OTHER_LETTERS
+}
+
+pub(crate) fn lower_char(c: char) -> char {
+    c.to_lowercase().next().unwrap_or(c)
+}
+
+pub(crate) fn upper_char(c: char) -> char {
     let mut upper = c.to_uppercase();
     if upper.len() == 1 { upper.next().unwrap_or(c) } else { c }
+}
+
+/// What Sigma's rules test, in one step.
+fn search_term(text: &str) -> Text {
+    const MARK: &str = "¦";
+    if text.is_ascii() {
+        let mut term = String::with_capacity(text.len() + 2 * MARK.len());
+        [MARK, text, MARK].into_iter().for_each(|part| term.push_str(part));
+        term.make_ascii_lowercase();
+        term.into()
+    } else {
+        lower(&[MARK, &text.replace(MARK, "\u{fffd}"), MARK].concat())
+    }
 }
 
 fn initcap(text: &str) -> Text {
@@ -110,8 +139,15 @@ fn split_part(text: &str, separator: &str, field: i64) -> Try<Text> {
         1.. => Some(field - 1),
         _ => Some(text.split(separator).count() as i64 + field),
     };
-    let part = index.and_then(|index| text.split(separator).nth(usize::try_from(index).ok()?));
-    Ok(part.unwrap_or_default().into())
+    Ok(index.and_then(|index| part(text, separator, usize::try_from(index).ok()?)).unwrap_or_default().into())
+}
+
+/// Counted from 0. A search for a text takes long to set up, and one for a byte does not.
+fn part<'a>(text: &'a str, separator: &str, index: usize) -> Option<&'a str> {
+    let &[byte] = separator.as_bytes() else { return text.split(separator).nth(index) };
+    let mut ends = memchr::memchr_iter(byte, text.as_bytes());
+    let start = if index == 0 { 0 } else { ends.nth(index - 1)? + 1 };
+    Some(&text[start..ends.next().unwrap_or(text.len())])
 }
 
 /// Refuses text before it is built.
@@ -124,11 +160,11 @@ pub(super) fn check_size(bytes: usize) -> Try<()> {
 
 pub(super) fn join(parts: &[&str], separator: &str) -> Try<Text> {
     check_size(parts.iter().fold(0, |bytes, part| bytes.saturating_add(part.len() + separator.len())))?;
-    Ok(parts.iter().enumerate().flat_map(|(index, &part)| [if index == 0 { "" } else { separator }, part]).collect())
+    Ok(parts.join(separator).into())
 }
 
 fn replace(text: &str, from: &str, to: &str) -> Try<Text> {
-    if from.is_empty() {
+    if from.is_empty() || !text.contains(from) {
         return Ok(text.into());
     }
     if to.len() > from.len() {

@@ -28,8 +28,6 @@ fn conditions_take_the_form_that_an_index_can_use() {
         (* (+ i 1) (- i)) => (i + 1) * (-i)
         (case i 1 'a' null 'b') => CASE WHEN i = 1 THEN 'a' WHEN i = NULL THEN 'b' ELSE NULL END";
     check(cases, |source| show(&expr(source)));
-    assert!(matches!(expr("(like s 'a%b_cde')"), Expr::Matches(_, pattern)
-        if matches!(&*pattern, epzilla_expr::TextPattern::Like(like) if like.longest_literal() == "cde")));
 }
 
 #[test]

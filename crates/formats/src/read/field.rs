@@ -31,6 +31,8 @@ pub(super) enum Quick {
     Decimal(Option<(u8, u8)>),
     Time,
     Text,
+    /// Text that nobody will look at. It is checked as any other, but the usual values become empty ones.
+    Unwanted,
     Nothing,
 }
 

@@ -61,13 +61,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use epzilla_model::read::Format;
-use epzilla_model::{Schema, Value};
+use epzilla_model::{ColumnSource, Name, Schema, Value};
 
 pub use block::{Block, Decoded, Malformed};
 pub use compression::decompressed;
 use derive::Derived;
 pub use encoding::append_as_utf_8;
-use field::Field;
+use field::{Field, Quick};
 pub use json::{json_of_double, likeness, unknown_fields};
 pub use syslog::parse_syslog;
 use window::Window;
@@ -190,6 +190,22 @@ impl Reader {
     pub fn with_file_time(mut self, changed: Option<SystemTime>) -> Self {
         self.years.file_time = changed;
         self
+    }
+
+    /// Spares it the texts of the columns that are not wanted, which may then have any value. What is rejected stays the
+    /// same. It must come before the first block.
+    pub fn want_only(&mut self, is_wanted: impl Fn(&Name) -> bool) {
+        let Some(Layout { schema, derived, fields, .. }) = Arc::get_mut(&mut self.layout) else { return };
+        let all = &derived.as_ref().map_or(&*schema, |derived| &derived.schema).columns;
+        let is_computed_from = |column| {
+            all.iter().any(|it| matches!(&it.source, ColumnSource::Computed { formula, .. } if formula.reads(column)))
+        };
+        let read = all.iter().enumerate().filter(|(_, def)| def.is_read());
+        for ((column, def), field) in read.zip(fields) {
+            if matches!(field.quick, Quick::Text) && !is_wanted(&def.name) && !is_computed_from(column) {
+                field.quick = Quick::Unwanted;
+            }
+        }
     }
 
     /// Replaces the `input_id`. It must come before the first block.

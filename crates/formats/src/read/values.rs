@@ -104,6 +104,12 @@ impl Values<'_> {
                 column.extend_texts(text, &scratch.ends[..gathered.0]);
                 gathered
             }
+            Quick::Unwanted => {
+                let is_text = |cell: &&Cell| cell.is(Form::Plain) | cell.is(Form::Escaped);
+                let count = cells.cells.iter().take_while(is_text).count();
+                column.extend_texts("", &[0; MOST_LINES][..count]);
+                (count, 0)
+            }
             Quick::Nothing => (0, 0),
         }
     }

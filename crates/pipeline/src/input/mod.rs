@@ -19,7 +19,7 @@ use ahead::{FileAhead, PipeAhead};
 pub use cursor::Cursor;
 use decode::Blocks;
 use epzilla_formats::{ReadError, Reader};
-use epzilla_model::{Batch, Schema};
+use epzilla_model::{Batch, Name, Schema};
 use epzilla_pool::Pool;
 pub use monitor::Monitor;
 pub use source::{Events, Next, Records, Source};
@@ -136,6 +136,15 @@ impl Inputs {
     ) {
         self.infos.push(InputInfo::of_values(schema, label));
         self.contents.push(Content::Values(Box::new(batches)));
+    }
+
+    /// The other columns of streams may get any value.
+    pub(crate) fn want_only(&mut self, is_wanted: impl Fn(&Name, &Name) -> bool) {
+        for (info, content) in self.infos.iter().zip(&mut self.contents).filter(|(info, _)| !info.schema.is_table()) {
+            if let Content::Bytes(reader, _) = content {
+                reader.want_only(|column| is_wanted(&info.schema.name, column));
+            }
+        }
     }
 
     pub fn infos(&self) -> &[Arc<InputInfo>] {

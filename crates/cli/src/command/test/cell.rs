@@ -82,7 +82,9 @@ pub fn spells(cell: &str, value: &Value) -> bool {
 /// A cell that spells `value`.
 pub fn show(value: &Value) -> String {
     match value {
-        Value::Varchar(text) if is_null(text) || text.trim() != text || text.contains(|c| "|,[]#'\"".contains(c)) => {
+        Value::Varchar(text)
+            if is_null(text) || text.trim() != text.as_str() || text.contains(|c| "|,[]#'\"".contains(c)) =>
+        {
             format!("'{}'", text.replace('\'', "''"))
         }
         Value::Timestamp(time) => {

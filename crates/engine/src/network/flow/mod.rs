@@ -13,18 +13,18 @@ mod multiply;
 use std::sync::Arc;
 
 use epzilla_expr::{Expr, Fault, Row as Operands, measured};
-use epzilla_model::{Alert, Failure, Origin, Position, Reason, Signature, SlotRange, Time, Value};
+use epzilla_model::{Alert, Failure, Origin, Position, Put, Reason, Signature, SlotRange, Time, Value};
 pub use events::Events;
 
 use super::agenda::{Agenda, Arrival};
 use super::readers::Readers;
 use super::{Edge, Network, Node, NodeId, Projection, Work};
-use crate::Output;
 use crate::meter::Meter;
 use crate::operator::Shape;
 use crate::row::{Row, Spares, Stamp};
 use crate::schedule::{OperatorId, Schedule, StreamId};
 use crate::trace::{Note, Tracer};
+use crate::{Output, index};
 
 /// In place of a port: the reader's filter has failed. It is reported once the whole row is at hand.
 const FAILED: u32 = u32::MAX;
@@ -36,11 +36,11 @@ pub struct Scratch {
     pub spares: Spares,
     agenda: Agenda,
     arrivals: Vec<Arrival>,
-    event: Vec<Value>,
+    events: events::Scratch,
     /// A stack: each node on the way down holds a stretch with its readers.
     edges: Vec<Edge>,
     found: Vec<Edge>,
-    levels: Vec<u32>,
+    index: index::Scratch,
     /// Of the long texts and arrays in the alerts that the present call has given.
     pub alert_bytes: usize,
     /// The latest time of a backfilled event.
@@ -143,7 +143,7 @@ impl<'a> Flow<'a> {
     #[inline(always)]
     fn gather(&mut self, edge: Edge, node: &Node, row: Row) {
         let Self { position, is_late, reports, .. } = *self;
-        self.scratch.agenda.wake(edge.node, || node.wiring.depth).push(Arrival {
+        self.scratch.agenda.wake(edge.node, || node.wiring.depth).put(Arrival {
             position,
             port: edge.port,
             is_late,
@@ -165,28 +165,20 @@ impl<'a> Flow<'a> {
     /// Pushes the readers whose filter passes the row or fails on it.
     #[inline(always)]
     fn find_readers(&mut self, node: &Node, values: &[Value]) {
-        let Scratch { edges, found, levels, .. } = &mut *self.scratch;
-        let wants = |mut edge: Edge, is_indexed: bool| {
-            let reader = self.network.node(edge.node);
-            match &reader.work {
-                _ if self.is_late && reader.stateless_owners == 0 => return None,
-                Work::Select { filter, .. } if !(is_indexed && reader.is_indexed_exactly) => {
-                    match filter.test(Operands::one(values)) {
-                        Ok(passes) => return passes.then_some(edge),
-                        Err(_) => edge.port = FAILED,
-                    }
-                }
-                _ => {}
-            }
-            Some(edge)
-        };
+        let Scratch { edges, found, index: scratch, .. } = &mut *self.scratch;
+        let (network, is_late) = (self.network, self.is_late);
         match &node.readers {
-            Readers::Few(few) => edges.extend(few.iter().filter_map(|edge| wants(*edge, false))),
-            Readers::Many { index, .. } => {
-                index.find(values, found, levels);
+            Readers::Few(few) => {
+                for edge in few {
+                    wanted(network, *edge, values, is_late, false).into_iter().for_each(|edge| edges.push(edge));
+                }
+            }
+            Readers::Many { many, .. } if !many.prefilter.passes_row(values) => {}
+            Readers::Many { many, .. } => {
+                many.index.find(values, found, scratch);
                 // Popped in the order of their creation, which is often that of their names, alerts need little
                 // sorting.
-                edges.extend(found.drain(..).rev().filter_map(|edge| wants(edge, true)));
+                edges.extend(found.drain(..).rev().filter_map(|edge| wanted(network, edge, values, is_late, true)));
             }
         }
     }
@@ -223,6 +215,12 @@ impl<'a> Flow<'a> {
         (!self.is_late).then(|| (edge, self.network.node(edge.node)))
     }
 
+    /// The only reader, if it takes rows in bulk.
+    #[inline(always)]
+    fn only_step(&self, node: &Node) -> Option<(Edge, &'a Node)> {
+        self.only_reader(node).filter(|(_, it)| matches!(it.work, Work::Operator(_) | Work::Lookup(..) | Work::Union))
+    }
+
     /// The trigger whose alerts the node's rows are, if nothing else reads them and no tracer must see them pass.
     #[inline]
     fn only_trigger(&self, node: &Node) -> Option<&'a Arc<Signature>> {
@@ -234,9 +232,7 @@ impl<'a> Flow<'a> {
     /// As `pass_on`, but a trigger or a step of the agenda that is the only reader gets the row without a copy.
     #[inline]
     pub fn emit(&mut self, node: &Node, mut row: Row) {
-        if let Some((edge, reader @ Node { work: Work::Operator(_) | Work::Lookup(..) | Work::Union, .. })) =
-            self.only_reader(node)
-        {
+        if let Some((edge, reader)) = self.only_step(node) {
             self.trace(node, |tracer| tracer.row(node.wiring.identity, &row.stamp, &row.values));
             return self.gather(edge, reader, row);
         }
@@ -254,7 +250,7 @@ impl<'a> Flow<'a> {
             let time = (stamp.time != Time::START).then_some(stamp.time);
             let row = row();
             self.scratch.alert_bytes += row.iter().map(Value::heap_bytes).sum::<usize>();
-            self.output.alerts.push(Alert {
+            self.output.alerts.put(Alert {
                 position: self.position,
                 time,
                 trigger: trigger.clone(),
@@ -282,7 +278,7 @@ impl<'a> Flow<'a> {
                 let mut selected = self.scratch.spares.take(stamp);
                 let outcome = match columns {
                     Projection::Plain(columns) => {
-                        selected.values.extend(columns.iter().map(|&column| values[usize::from(column)].clone()));
+                        columns.iter().for_each(|&column| selected.values.put(values[usize::from(column)].clone()));
                         Ok(())
                     }
                     Projection::Computed(columns) => append(&mut selected.values, columns, values),
@@ -378,7 +374,23 @@ impl<'a> Flow<'a> {
 #[inline]
 fn append(row: &mut Vec<Value>, columns: &[Expr], input: &[Value]) -> Result<(), Fault> {
     for column in columns {
-        row.push(column.eval(Operands::one(input))?);
+        match column {
+            &Expr::Column(column) => row.put(Operands::one(input).get(column).clone()),
+            _ => row.put(column.eval(Operands::one(input))?),
+        }
     }
     Ok(())
+}
+
+/// The edge, if its reader's filter passes the row or fails on it.
+#[inline(always)]
+fn wanted(network: &Network, edge: Edge, values: &[Value], is_late: bool, is_indexed: bool) -> Option<Edge> {
+    let reader = network.node(edge.node);
+    match &reader.work {
+        _ if is_late && reader.stateless_owners == 0 => None,
+        Work::Select { filter, .. } if !(is_indexed && reader.is_indexed_exactly) => filter
+            .test(Operands::one(values))
+            .map_or(Some(Edge { port: FAILED, ..edge }), |passes| passes.then_some(edge)),
+        _ => Some(edge),
+    }
 }

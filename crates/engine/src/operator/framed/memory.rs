@@ -93,7 +93,7 @@ impl Memory {
                 let Some(input) = aggregate::input(aggregate, row) else { return };
                 frame.known = None;
                 frame.inputs.iter_mut().for_each(|inputs| inputs.push_back((place.within(*extent), input.clone())));
-                frame.moving.push(aggregate, place.within(*extent), input, i64::MIN);
+                frame.moving.push(aggregate, place.within(*extent), &mut { input }, i64::MIN);
             }
             (Self::Values(values), &FramedFunction::Neighbour { column, ignore_nulls, .. })
                 if !(ignore_nulls && row[column].is_null()) =>
@@ -160,7 +160,9 @@ impl Frame {
         if let Some(inputs) = &mut self.inputs {
             if first < self.ends[0] || last < self.ends[1] {
                 self.moving = moving(aggregate, extent);
-                inputs.iter().for_each(|(place, input)| self.moving.push(aggregate, *place, input.clone(), i64::MIN));
+                inputs
+                    .iter()
+                    .for_each(|(place, input)| self.moving.push(aggregate, *place, &mut input.clone(), i64::MIN));
             }
             inputs.drain(..inputs.partition_point(|(place, _)| *place < first.saturating_sub(epzilla_model::DAY)));
         }

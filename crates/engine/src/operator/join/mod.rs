@@ -19,7 +19,8 @@ pub use summary::Summarised;
 
 use super::footprint::{self, Footprint, LEAST_ROOM, listed};
 use super::{Due, Logic, REUSED_ROWS, Turn};
-use crate::row::Row;
+use crate::prefetch::{prefetch, prefetch_all};
+use crate::row::{Contents, Row};
 use crate::trace::Note;
 use crate::{aggregate, meter};
 
@@ -98,6 +99,20 @@ impl<F: Found> Logic for IntervalJoin<F> {
     type State = Sides<F>;
 
     const FORMAT: u16 = 1;
+
+    const PREFETCH_STEPS: usize = 3;
+
+    /// The rows that leave next.
+    #[inline(always)]
+    fn prefetch(&self, sides: &Sides<F>, step: usize) {
+        for row in [sides.left.front().map(|open| &open.row), sides.right.front()].into_iter().flatten() {
+            match step {
+                0 => prefetch(row),
+                1 => prefetch::<Contents>(&**row),
+                _ => prefetch_all(&row.values),
+            }
+        }
+    }
 
     fn ignores_null_keys(&self, port: usize) -> bool {
         port == 1 || self.plan.kind == JoinKind::Inner

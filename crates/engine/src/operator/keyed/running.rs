@@ -1,8 +1,9 @@
 //! Takes an operator through a round: rows enter the inbox, and rows and timers take their turns.
 
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
-use epzilla_model::{KeyHash, Time, Value};
+use epzilla_model::{KeyHash, Put, Time, Value};
 use epzilla_sql::plan::Port;
 use smallvec::SmallVec;
 
@@ -41,7 +42,7 @@ impl<L: Logic> Keyed<L> {
         for arrival in arrived.drain(..) {
             if let Some((at, waiting)) = self.receive(round, arrival, &mut flow.scratch.spares) {
                 tally.count(waiting.hash.slot());
-                arrivals.push((at, waiting));
+                arrivals.put((at, waiting));
             }
         }
         // Within a position they come in an order that depends on the network's other triggers.
@@ -126,9 +127,11 @@ impl<L: Logic> Keyed<L> {
 
     #[inline(always)]
     fn admit(&mut self, waiting: Waiting, turn: &mut Turn) {
+        let waiting = ManuallyDrop::new(waiting);
         let held = || self.keys.len().max(rows_in(&self.counts));
-        self.gauge.see(&waiting, &self.ports[waiting.port].key, held);
+        self.gauge.see(waiting.hash, &waiting.row, &self.ports[waiting.port].key, held);
         let (cap, counts) = (self.cap, self.counts(waiting.hash));
+        let waiting = ManuallyDrop::into_inner(waiting);
         if (counts.waiting as usize) < cap {
             counts.waiting += 1;
             self.inbox.push(waiting);
@@ -176,7 +179,7 @@ impl<L: Logic> Keyed<L> {
     fn release(&mut self, turn: &mut Turn) {
         let Some(first) = self.inbox.pop() else { return };
         if self.inbox.next_time() != Some(turn.now) {
-            self.rows[first.port].push(first.row);
+            self.rows[first.port].put(first.row);
             return self.take_rows(first.hash, turn);
         }
         self.release_peers(first, turn);
@@ -264,6 +267,7 @@ impl<L: Logic> Keyed<L> {
         }
     }
 
+    #[inline(never)]
     fn ring(&mut self, turn: &mut Turn) {
         let Some(id) = self.keys.ring() else { return };
         self.before_changing(id);
@@ -284,6 +288,10 @@ impl<L: Logic> Keyed<L> {
 #[inline(always)]
 fn prefetch_states<L: Logic>(logic: &L, places: &[&Option<Entry<L::State>>]) {
     for step in 0..L::PREFETCH_STEPS {
-        places.iter().copied().flatten().for_each(|entry| logic.prefetch(&entry.state, step));
+        for place in places {
+            if let Some(entry) = place {
+                logic.prefetch(&entry.state, step);
+            }
+        }
     }
 }

@@ -8,6 +8,8 @@ use crate::prefetch::prefetch;
 pub type Tag = u32;
 
 const VACANT: u64 = u64::MAX;
+/// A smaller one is at most a quarter full. The first place that is tried is then nearly always right.
+const SPARSE_PLACES: usize = 1 << 15;
 
 /// Open addressing with linear probing, at most three quarters full.
 pub struct Directory {
@@ -18,7 +20,7 @@ pub struct Directory {
 
 impl Default for Directory {
     fn default() -> Self {
-        Self { places: vec![VACANT; 2], len: 0 }
+        Self { places: vec![VACANT; 4], len: 0 }
     }
 }
 
@@ -58,7 +60,7 @@ impl Directory {
     #[inline]
     pub fn insert(&mut self, tag: Tag, id: KeyId) {
         self.len += 1;
-        if 4 * self.len > 3 * self.places.len() {
+        if self.len > self.places.len() / 4 * if self.places.len() < SPARSE_PLACES { 1 } else { 3 } {
             self.grow();
         }
         self.put(u64::from(tag) << 32 | u64::from(id));

@@ -124,8 +124,12 @@ impl<S> Keys<S> {
 
     #[inline(always)]
     pub fn find(&self, hash: KeyHash, columns: &[usize], row: &[Value]) -> Option<KeyId> {
-        let is_it = |entry: &Entry<S>| entry.key.iter().zip(columns).all(|(value, &column)| *value == row[column]);
-        self.directory.with_tag(tag_of(hash)).find(|&id| self.entries.place(id).as_ref().is_some_and(is_it))
+        for id in self.directory.with_tag(tag_of(hash)) {
+            if self.entries.place(id).as_ref().is_some_and(|entry| entry.key.is_in(columns, row)) {
+                return Some(id);
+            }
+        }
+        None
     }
 
     /// Fetches the entries that probably have these hashes, and gives their places.

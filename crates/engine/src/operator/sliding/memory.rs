@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use epzilla_model::{Micros, Time, Value};
+use epzilla_model::{Micros, Put, Time, Value};
 use epzilla_sql::plan::{Aggregate, Frame, WindowFunction};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,7 @@ use crate::prefetch::prefetch;
 use crate::row::Row;
 
 #[derive(Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Memory {
     Range(Moving),
     Lag(VecDeque<Value>),
@@ -36,7 +37,7 @@ impl Peers<'_> {
             self.faults.push((self.first + peer, fault));
             Value::Null
         });
-        self.rows[peer].values.push(value);
+        self.rows[peer].values.put(value);
     }
 }
 
@@ -140,7 +141,7 @@ fn first_place(current: i64, start: Option<i64>) -> i64 {
 fn enter(aggregate: &Aggregate, moving: &mut Moving, now: i64, start: Option<Micros>, end: Micros, rows: &[Row]) {
     let last = now.saturating_sub(end);
     for row in rows {
-        if let Some(input) = aggregate::input(aggregate, &row.values) {
+        if let Some(input) = &mut aggregate::input(aggregate, &row.values) {
             moving.push(aggregate, now, input, last);
         }
     }
@@ -168,14 +169,14 @@ fn over_others(aggregate: &Aggregate, moving: &mut Moving, now: i64, start: Opti
     for (peer, outcome) in moving.results_without_each(aggregate, &inputs).into_iter().enumerate() {
         peers.append(peer, outcome);
     }
-    inputs.into_iter().flatten().for_each(|input| moving.push(aggregate, now, input, now));
+    inputs.into_iter().flatten().for_each(|mut input| moving.push(aggregate, now, &mut input, now));
 }
 
 fn over_rows(aggregate: &Aggregate, moving: &mut Moving, before: u64, start: Option<u64>, end: u64, peers: &mut Peers) {
     for peer in 0..peers.rows.len() {
         let place = before as i64 + peer as i64;
         let last = place - end as i64;
-        if let Some(input) = aggregate::input(aggregate, &peers.rows[peer].values) {
+        if let Some(input) = &mut aggregate::input(aggregate, &peers.rows[peer].values) {
             moving.push(aggregate, place, input, last);
         }
         moving.slide(aggregate, first_place(place, start.map(|start| start as i64)), last);

@@ -8,7 +8,7 @@ mod frame_rows;
 mod memory;
 mod v1;
 
-use epzilla_model::{Micros, Reason, Time, Value, codec};
+use epzilla_model::{Micros, Put, Reason, Time, Value, codec};
 use epzilla_sql::plan::{self, SortKey, WindowFunction};
 use memory::{Memory, Peers};
 use serde::{Deserialize, Serialize};
@@ -43,8 +43,21 @@ pub enum History {
     Empty,
     /// The `inputs` of the only row that matters. Most keys never get a second, and this takes a fraction of the room.
     Single(Packed, Time),
-    /// One for each function.
-    Full(Box<[Memory]>, Time),
+    /// One for each function, and what `Logic::held` gives.
+    Full(Box<[Memory]>, Time, u32),
+}
+
+impl History {
+    fn full(memories: Box<[Memory]>, last: Time) -> Self {
+        let held = held_by(&memories);
+        Self::Full(memories, last, held)
+    }
+}
+
+/// The most that any one function holds, and 1 for a key that holds only totals.
+#[inline(always)]
+fn held_by(memories: &[Memory]) -> u32 {
+    memories.iter().map(Memory::held).fold(1, usize::max) as u32
 }
 
 impl Sliding {
@@ -81,13 +94,13 @@ impl Sliding {
         if !matches!(history, History::Full(..)) {
             *history = self.filled(std::mem::take(history), stamp, turn);
         }
-        if let History::Full(memories, _) = history { memories } else { unreachable!("it has just been filled") }
+        if let History::Full(memories, ..) = history { memories } else { unreachable!("it has just been filled") }
     }
 
     fn filled(&self, history: History, stamp: &Stamp, turn: &mut Turn) -> History {
         let traced = turn.is_traced().then(|| Memory::Traced(Box::default()));
         let mut memories: Box<[_]> = self.functions.iter().map(Memory::new).chain(traced).collect();
-        let History::Single(mut inputs, time) = history else { return History::Full(memories, turn.now) };
+        let History::Single(mut inputs, time) = history else { return History::full(memories, turn.now) };
         let mut rows = [turn.spares().take(stamp)];
         rows[0].values.resize(self.width, Value::Null);
         self.inputs
@@ -96,7 +109,7 @@ impl Sliding {
             .for_each(|(&column, value)| rows[0].values[column] = std::mem::take(value));
         self.take(&mut memories, time, Peers { rows: &mut rows, first: 0, faults: &mut Vec::new() });
         rows.into_iter().for_each(|row| turn.discard(row));
-        History::Full(memories, time)
+        History::full(memories, time)
     }
 
     /// Appends the results, unless the readers have frames of their own.
@@ -116,10 +129,13 @@ impl Sliding {
         for (node, functions) in turn.flow.network.frames_of(turn.node) {
             let mut fault = None;
             for (function, memory) in functions.iter().zip(memories) {
-                row.values.push(memory.result(function, turn.now).unwrap_or_else(|cause| {
-                    fault.get_or_insert(cause);
-                    Value::Null
-                }));
+                match memory.result(function, turn.now) {
+                    Ok(value) => row.values.put(value),
+                    Err(cause) => {
+                        fault.get_or_insert(cause);
+                        row.values.push(Value::Null);
+                    }
+                }
             }
             if let Some(Memory::Traced(frame_rows)) = memories.last() {
                 let now = turn.now;
@@ -166,7 +182,7 @@ impl Sliding {
     fn append_previous(&self, history: &mut History, row: &mut Vec<Value>, now: Time) {
         if let History::Single(previous, time) = history {
             for (value, &column) in previous.iter_mut().zip(&self.inputs) {
-                row.push(std::mem::replace(value, row[column].clone()));
+                row.put(std::mem::replace(value, row[column].clone()));
             }
             return *time = now;
         }
@@ -183,8 +199,9 @@ impl Sliding {
     /// Rejects the rows for which there is no room, even after dropping what time has passed by.
     #[cold]
     fn make_room(&self, history: &mut History, rows: &mut Vec<Row>, turn: &mut Turn) {
-        if let History::Full(memories, _) = history {
-            self.functions.iter().zip(memories).for_each(|(function, memory)| memory.expire(function, turn.now));
+        if let History::Full(memories, _, held) = history {
+            self.functions.iter().zip(&mut *memories).for_each(|(function, memory)| memory.expire(function, turn.now));
+            *held = held_by(memories);
         }
         let fit = turn.room.saturating_sub(self.held(history)).min(rows.len());
         rows.drain(fit..).for_each(|row| turn.refuse(0, row));
@@ -205,8 +222,12 @@ impl Logic for Sliding {
     fn prefetch(&self, history: &History, step: usize) {
         match history {
             History::Single(Packed::Others(inputs), _) if step == 0 => prefetch_all(inputs),
-            History::Full(memories, _) if step == 0 => prefetch_all(memories),
-            History::Full(memories, _) => memories.iter().for_each(Memory::prefetch),
+            History::Full(memories, ..) if step == 0 => prefetch_all(memories),
+            History::Full(memories, ..) => {
+                for memory in memories {
+                    memory.prefetch();
+                }
+            }
             _ => {}
         }
     }
@@ -229,7 +250,9 @@ impl Logic for Sliding {
         }
         let (mut faults, is_first) = (Vec::new(), matches!(history, History::Empty));
         if self.needs_one_row && !matches!(history, History::Full(..)) && !turn.is_traced() {
-            rows.iter_mut().for_each(|row| self.append_previous(history, &mut row.values, turn.now));
+            for row in &mut *rows {
+                self.append_previous(history, &mut row.values, turn.now);
+            }
         } else {
             let memories = self.memories(history, &rows[0].stamp, turn);
             self.run_functions(memories, rows, &mut faults, turn);
@@ -237,12 +260,12 @@ impl Logic for Sliding {
                 ([only], _) if is_first && !turn.is_traced() => {
                     *history = History::Single(Packed::of(&self.inputs, &only.values), turn.now)
                 }
-                (_, History::Full(_, last)) => *last = turn.now,
+                (_, History::Full(memories, last, held)) => (*last, *held) = (turn.now, held_by(memories)),
                 _ => {}
             }
         }
-        for (peer, row) in rows.drain(..).enumerate() {
-            match faults.iter().find(|fault| fault.0 == peer) {
+        while let Some(row) = rows.pop() {
+            match faults.iter().find(|fault| fault.0 == rows.len()) {
                 Some((_, fault)) => turn.fail(row, Shape::Output, fault),
                 None if self.shortest.is_some() => turn.discard(row),
                 None => turn.emit(row),
@@ -258,7 +281,7 @@ impl Logic for Sliding {
     fn due(&self, history: &History) -> Due {
         match history {
             History::Empty => Due::Finished,
-            History::Single(_, last) | History::Full(_, last) => {
+            History::Single(_, last) | History::Full(_, last, _) => {
                 self.reach.map_or(Due::Never, |reach| Due::At(last.plus(reach)))
             }
         }
@@ -285,13 +308,12 @@ impl Logic for Sliding {
         all
     }
 
-    /// The most that any one function holds, and 1 for a key that holds only totals.
     #[inline(always)]
     fn held(&self, history: &History) -> usize {
         match history {
             History::Empty => 0,
             History::Single(..) => 1,
-            History::Full(memories, _) => memories.iter().map(Memory::held).fold(1, usize::max),
+            History::Full(_, _, held) => *held as usize,
         }
     }
 }

@@ -33,7 +33,7 @@ pub fn migrate(functions: &[WindowFunction], bytes: &[u8]) -> Result<Saved<super
             (Memory::Lag(recent), _) => super::Memory::Lag(recent),
         };
         last.map_or(super::History::Empty, |last| {
-            super::History::Full(memories.into_iter().zip(functions).map(memory).collect(), last)
+            super::History::full(memories.into_iter().zip(functions).map(memory).collect(), last)
         })
     };
     Ok((waiting, keys.into_iter().map(|(key, seen, state)| (key, seen, history(state))).collect()))

@@ -1,0 +1,86 @@
+//! Quick ways for the decimals that money has. Each gives exactly what `rust_decimal` gives.
+
+use std::cmp::Ordering;
+
+use rust_decimal::Decimal;
+
+const POWERS: [u128; 29] = {
+    let (mut powers, mut at) = ([1; 29], 1);
+    while at < powers.len() {
+        powers[at] = 10 * powers[at - 1];
+        at += 1;
+    }
+    powers
+};
+
+/// The digits, if it is not negative and they are few.
+#[inline(always)]
+fn small(number: &Decimal) -> Option<u64> {
+    let parts = number.unpack();
+    (parts.hi == 0 && !parts.negative).then_some(u64::from(parts.mid) << 32 | u64::from(parts.lo))
+}
+
+#[inline(always)]
+fn of(digits: u128, scale: u32) -> Decimal {
+    Decimal::from_parts(digits as u32, (digits >> 32) as u32, (digits >> 64) as u32, false, scale)
+}
+
+#[inline(always)]
+pub fn compare(a: &Decimal, b: &Decimal) -> Ordering {
+    let scaled = |digits: u64, more: u32| u128::from(digits) * u128::from(POWERS[more as usize] as u64);
+    match (small(a), small(b)) {
+        (Some(x), Some(y)) if a.scale().abs_diff(b.scale()) < 20 => {
+            scaled(x, b.scale().saturating_sub(a.scale())).cmp(&scaled(y, a.scale().saturating_sub(b.scale())))
+        }
+        _ => a.cmp(b),
+    }
+}
+
+/// `None` if it is too large.
+#[inline(always)]
+pub fn add(a: &Decimal, b: &Decimal) -> Option<Decimal> {
+    match (small(a), small(b)) {
+        (Some(x), Some(y)) if a.scale() == b.scale() => Some(of(u128::from(x) + u128::from(y), a.scale())),
+        _ => add_any(a, b),
+    }
+}
+
+#[inline(never)]
+fn add_any(a: &Decimal, b: &Decimal) -> Option<Decimal> {
+    a.checked_add(*b)
+}
+
+/// Appends its text.
+pub fn write(number: &Decimal, out: &mut Vec<u8>) {
+    let (mut buffer, scale) = (itoa::Buffer::new(), number.scale() as usize);
+    let digits = buffer.format(number.mantissa().unsigned_abs()).as_bytes();
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+    out.extend(number.is_sign_negative().then_some(b'-'));
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    if scale > 0 {
+        out.push(b'.');
+        out.resize(out.len() + scale - fraction.len(), b'0');
+        out.extend_from_slice(fraction);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_agrees_with_the_library() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut number = || {
+            let (digits, most) = (random.i128(-1 << 94..1 << 96) >> random.u32(..100), [3, 29][random.usize(..2)]);
+            Decimal::from_i128_with_scale(digits, random.u32(..most))
+        };
+        for (a, b) in (0..100_000).map(|_| (number(), number())) {
+            assert_eq!(compare(&a, &b), a.cmp(&b), "{a} {b}");
+            assert_eq!(add(&a, &b).map(|sum| sum.serialize()), a.checked_add(b).map(|sum| sum.serialize()), "{a} {b}");
+            let mut text = Vec::new();
+            write(&a, &mut text);
+            assert_eq!(text, a.to_string().as_bytes());
+        }
+    }
+}
