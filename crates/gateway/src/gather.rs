@@ -4,16 +4,18 @@
 //! target share a **lane**, which has one batch under way and takes all that have come meanwhile as its next. A request
 //! never waits for others to come.
 //!
-//! Each is read on its own and gets the answer that it would get alone. Whatever is unusual, such as a malformed record or
+//! Each is read on its own and gets the counts and rejects that it would get alone. Whatever is unusual, such as a malformed record or
 //! a target that has changed, is handed back, and then does go alone.
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use axum::http::StatusCode;
 use epzilla_catalog::Input;
 use epzilla_common::security::Grant;
 use epzilla_model::Schema;
-use epzilla_protocol::ingest::{MOST_PARTS, Part, Submit, Submitted};
+use epzilla_protocol::ingest::{MOST_PARTS, Part, Submit, Submitted, is_sample};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -24,8 +26,9 @@ use crate::records::{self, Contents, Records, SOURCE};
 
 /// A larger body is worth an entry of its own.
 const MOST_BYTES: usize = 8 << 10;
-/// A small body can be compressed, or have many columns that it leaves out.
-const MOST_VALUES: usize = 16 << 10;
+/// A small body can have many columns that it leaves out.
+const MOST_CELLS: usize = 16 << 10;
+const MOST_WAITING: usize = 4 * MOST_PARTS;
 
 /// Those that have a task, with the requests that it has not taken yet.
 #[derive(Default)]
@@ -39,7 +42,8 @@ type Ticket = (Records, Reply);
 
 /// `None` if nothing has been stored, and the request must go alone.
 pub async fn store(gateway: &Shared, grant: &Arc<Grant>, target: &str, records: &Records) -> Answer {
-    if records.key.is_some() || records.bytes.len() > MOST_BYTES {
+    // What is not text may be compressed, and so not small at all.
+    if records.key.is_some() || records.bytes.len() > MOST_BYTES || str::from_utf8(&records.bytes).is_err() {
         return None;
     }
     let (reply, answer) = oneshot::channel();
@@ -51,28 +55,30 @@ pub async fn store(gateway: &Shared, grant: &Arc<Grant>, target: &str, records: 
         });
         Vec::new()
     };
-    gateway
-        .lanes
-        .0
-        .lock()
-        .entry((grant.clone(), target.into()))
-        .or_insert_with_key(open)
-        .push((records.clone(), reply));
-    let stopped = || Problem::new(axum::http::StatusCode::SERVICE_UNAVAILABLE, "this dispatcher is stopping");
-    answer.await.unwrap_or_else(|_| Some(Err(stopped())))
+    match gateway.lanes.0.lock().entry((grant.clone(), target.into())).or_insert_with_key(open) {
+        waiting if waiting.len() < MOST_WAITING => waiting.push((records.clone(), reply)),
+        _ => return None,
+    }
+    let lost = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this dispatcher has stopped working on the request");
+    answer.await.unwrap_or_else(|_| Some(Err(lost())))
 }
 
 /// Runs until no request waits.
 async fn serve(gateway: &Shared, lane @ (grant, target): &Lane) {
     let mut known = None;
     while gateway.lanes.goes_on(lane) {
-        if known.is_none() {
-            known = gateway.input(grant, target).await.ok().map(Arc::new);
-        }
+        let input = match known.take() {
+            Some(input) => Ok(input),
+            None => gateway.input(grant, target).await.map(Arc::new),
+        };
         let tickets = gateway.lanes.take(lane);
-        match known.take() {
-            Some(input) => known = store_all(gateway, grant, input.clone(), tickets).await.then_some(input),
-            None => tickets.into_iter().for_each(|(_, reply)| _ = reply.send(None)),
+        match input {
+            Ok(input) => known = store_all(gateway, grant, input.clone(), tickets).await.then_some(input),
+            // A target that was missing may have been created before the last of them came.
+            Err(problem) => {
+                let answer = || problem.status.is_server_error().then(|| Err(problem.clone()));
+                tickets.into_iter().for_each(|(_, reply)| _ = reply.send(answer()));
+            }
         }
     }
 }
@@ -80,7 +86,9 @@ async fn serve(gateway: &Shared, lane @ (grant, target): &Lane) {
 /// Returns whether nothing speaks against using `input` again.
 async fn store_all(gateway: &Shared, grant: &Arc<Grant>, input: Arc<Input>, tickets: Vec<Ticket>) -> bool {
     let (schema, count) = (gateway.schema(&input).ok(), tickets.len());
-    let Some((submit, replies)) = gateway.member.host().work(move || pack(&input, schema, tickets)).await else {
+    // Here a panic would stop the dispatcher, where in a request of its own it stops only that.
+    let work = move || catch_unwind(AssertUnwindSafe(|| pack(&input, schema, tickets)));
+    let Ok(Some((submit, replies))) = gateway.member.host().work(work).await else {
         return false;
     };
     let (rows, is_whole) = (submit.parts.clone(), replies.len() == count);
@@ -102,8 +110,8 @@ async fn store_all(gateway: &Shared, grant: &Arc<Grant>, input: Arc<Input>, tick
 /// Makes one batch of the usual requests, and hands the others back.
 fn pack(input: &Input, schema: Option<Arc<Schema>>, tickets: Vec<Ticket>) -> Option<(Submit, Vec<Reply>)> {
     let (mut all, mut parts, mut replies) = (None::<Contents>, Vec::new(), Vec::new());
-    let is_usual = |it: &Contents| it.malformed.is_empty() && it.batch.len() * it.batch.columns.len() <= MOST_VALUES;
-    for (records, reply) in tickets {
+    let is_usual = |it: &Contents| it.malformed.is_empty() && it.batch.len() * it.batch.columns.len() <= MOST_CELLS;
+    for (records, reply) in tickets.into_iter().filter(|(_, reply)| !reply.is_closed()) {
         let Some(contents) = schema.clone().and_then(|schema| records::decode(schema, records).ok()).filter(is_usual)
         else {
             _ = reply.send(None);
@@ -113,7 +121,11 @@ fn pack(input: &Input, schema: Option<Arc<Schema>>, tickets: Vec<Ticket>) -> Opt
         replies.push(reply);
         if let Some(all) = &mut all {
             all.batch.append(&contents.batch);
-            [_, all.samples[1]] = contents.samples;
+            let [first, last] = contents.samples;
+            if is_sample(&last) {
+                let known = Some(std::mem::take(&mut all.samples[0])).filter(|known| is_sample(known));
+                all.samples = [known.unwrap_or(first), last];
+            }
         } else {
             all = Some(contents);
         }

@@ -89,13 +89,13 @@ async fn answer(
         }
         // A retry, after its stream was dropped.
         (Err(_), ..) => Default::default(),
-        (Ok(content), None, _) => (content.malformed.clone(), Vec::new()),
-        (Ok(_), Some(timing), _) => {
+        (Ok(content), Some(timing), _) if accepted < content.rows => {
             let (submission, columns) = (submission.clone(), columns());
             let list =
                 move || submission.content.iter().flat_map(|it| rejects::of(it, Some(&timing), &columns)).collect();
             (service.member.host().work(list).await, Vec::new())
         }
+        (Ok(content), ..) => (content.malformed.clone(), Vec::new()),
     };
     let width = catalog.get::<Input>(&request.target).map_or(0, |input| input.columns.len());
     let is_narrow = matches!(&request.payload, Payload::Decoded { columns, .. } if columns.len() < width);

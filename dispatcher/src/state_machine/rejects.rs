@@ -69,13 +69,20 @@ impl Timing {
             let future = admitted.future.iter().filter(|row| rows.contains(row)).count();
             end = rows.end;
             let (accepted, late) = (count as u64 - listing.count(), (behind + future) as u64 - listing.count());
-            Part { accepted, late, rejects: listing.finish() }
+            let mut rejects = listing.finish();
+            rejects.sort_by_key(|reject| reject.line);
+            Part { accepted, late, rejects }
         };
         parts.iter().map(part).collect()
     }
 
+    /// A retry may have been decoded for other columns than those of its timing.
     fn judge(&self, batch: &Batch) -> Admitted {
-        { self.clock }.admit(&self.kind, batch, self.arrival, self.terms)
+        let times = self.kind.watermark().and_then(|declared| batch.columns.get(declared.column));
+        match times.filter(|column| column.times().len() == batch.len()) {
+            Some(_) => Clock::admit(&mut { self.clock }, &self.kind, batch, self.arrival, self.terms),
+            None => Admitted::default(),
+        }
     }
 
     fn list(&self, batch: &Batch, admitted: &Admitted, rows: &Range<usize>, columns: &[Name], listing: &mut Listing) {

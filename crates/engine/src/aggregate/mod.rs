@@ -202,6 +202,7 @@ impl Accumulator {
             Self::Bag(counts) => {
                 let weighed = counts.iter().map(|(value, &count)| (value, if aggregate.distinct { 1 } else { count }));
                 let picked = match function {
+                    // In state that release 0.1.0 has stored.
                     AggregateFunction::Count | AggregateFunction::Estimate => {
                         return Ok(Value::BigInt(counts.len() as i64));
                     }

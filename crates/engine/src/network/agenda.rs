@@ -27,6 +27,7 @@ pub struct Agenda {
     vacant: Vec<u32>,
     /// In all lists.
     pub rows: usize,
+    pub most_rows: usize,
 }
 
 impl Agenda {
@@ -59,6 +60,7 @@ impl Agenda {
         let place = std::mem::take(&mut self.places[node as usize]);
         std::mem::swap(arrivals, &mut self.lists[place as usize - 1]);
         self.vacant.push(place);
+        self.most_rows = self.most_rows.max(self.rows);
         self.rows -= arrivals.len();
         Some(node)
     }

@@ -64,7 +64,7 @@ pub struct Network {
     operators: usize,
     /// Operators that have lost their last owner, and wait for a definition that takes them over.
     orphans: Vec<NodeId>,
-    /// How many rows all its hops together make of one row each.
+    /// In how many windows all its hops together put one row each.
     pub windows: u64,
 }
 

@@ -17,7 +17,7 @@ use super::aggregated::Aggregated;
 use super::footprint::Footprint;
 use super::grouping::{Group, Groups};
 use super::keyed::Saved;
-use super::{Due, Logic, Turn};
+use super::{Due, Logic, Turn, unreadable};
 use crate::aggregate::REREAD_COST;
 use crate::meter;
 use crate::prefetch::{prefetch, prefetch_all};
@@ -34,10 +34,16 @@ pub struct Windows {
 }
 
 impl Windows {
-    /// The starts and ends of all windows of a row, given those of its first.
-    pub fn starting_with(self, [start, end]: [Time; 2]) -> impl Iterator<Item = [Time; 2]> {
-        let ends = (0..=(self.last_end(start, end).0 - end.0) / self.slide).map(move |nth| end.plus(nth * self.slide));
-        ends.map(move |end| [self.start_of(end, start), end])
+    /// Shows the row as it is in each of its windows. It comes with the start and end of the first in the columns `edges`.
+    pub fn for_each(self, row: &mut Row, edges: [usize; 2], mut visit: impl FnMut(&Row, [Time; 2])) {
+        let [start, end] = edges.map(|edge| row.time_in(edge));
+        for nth in 0..=(self.last_end(start, end).0 - end.0) / self.slide {
+            let end = end.plus(nth * self.slide);
+            let window = [self.start_of(end, start), end];
+            [row.values[edges[0]], row.values[edges[1]]] = window.map(Value::Timestamp);
+            visit(row, window);
+            row.stamp.rank.tie = row.stamp.rank.tie.wrapping_add(1);
+        }
     }
 
     #[inline(always)]
@@ -138,7 +144,11 @@ impl Logic for Hopping {
     const PREFETCH_STEPS: usize = 1;
 
     /// Format 1 had a group for each window, and a waiting row for each too, of which the first has the least tie.
-    fn migrate(&self, _: u16, bytes: &[u8]) -> Result<Saved<Panes>, codec::Error> {
+    fn migrate(&self, format: u16, bytes: &[u8]) -> Result<Saved<Panes>, codec::Error> {
+        if self.windows.is_cumulative {
+            // No release had those.
+            return Err(unreadable::<Self>(format));
+        }
         let (mut waiting, keys): Saved<Groups> = codec::decode(bytes)?;
         waiting.retain(|it| it.row.stamp.rank.tie.is_multiple_of((self.windows.size / self.windows.slide) as u64));
         let pane = |Group { values, aggregated }| {
@@ -165,22 +175,14 @@ impl Logic for Hopping {
     fn rows(&self, panes: &mut Panes, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
         for mut row in rows.drain(..) {
             let [start, end] = self.edges.map(|edge| row.time_in(edge));
-            if self.adds_up {
-                let is_added = self.add(panes, start, [end, self.windows.last_end(start, end)], &row, turn);
-                if is_added {
-                    turn.discard(row)
-                } else {
-                    turn.refuse(0, row)
-                }
-                continue;
-            }
-            if turn.spend(meter::ROW * ((self.windows.last_end(start, end).0 - end.0) / self.windows.slide) as u64) {
-                for [start, end] in self.windows.starting_with([start, end]) {
-                    if !self.add(panes, start, [end; 2], &row, turn) {
+            let last_end = self.windows.last_end(start, end);
+            let is_added = self.adds_up && self.add(panes, start, [end, last_end], &row, turn);
+            if !is_added && turn.spend(meter::ROW * ((last_end.0 - end.0) / self.windows.slide) as u64) {
+                self.windows.for_each(&mut row, self.edges, |row, [start, end]| {
+                    if self.adds_up || !self.add(panes, start, [end; 2], row, turn) {
                         turn.refuse(0, row.clone());
                     }
-                    row.stamp.rank.tie = row.stamp.rank.tie.wrapping_add(1);
-                }
+                });
             }
             turn.discard(row);
         }

@@ -10,7 +10,7 @@ pub struct Rounds<'a, 'f> {
     pub schedule: &'a mut Schedule,
     /// The next to apply.
     pub position: &'a mut Position,
-    /// Of the next round. It shrinks while rounds give much, so that the output does not grow far beyond `full`.
+    /// Of the next round. It is halved while rounds hold or give many rows, so that memory stays bounded, and grows slowly.
     pub length: &'a mut usize,
     pub full: usize,
 }
@@ -36,8 +36,8 @@ impl Rounds<'_, '_> {
             self.flow.end_round(self.schedule, first, Some(source.clock), &watermarks[..count]);
             self.flow.output.alerts[alerts..].sort_by(Alert::order);
             self.flow.output.failures[failures..].sort_by(Failure::order);
-            let has_given_much = self.flow.output_rows() - rows > self.full / 2;
-            *self.length = if has_given_much { count.div_ceil(2) } else { Prefilter::ROWS.min(2 * *self.length) };
+            let is_too_long = self.flow.has_held_much() || self.flow.output_rows() - rows > self.full / 2;
+            *self.length = if is_too_long { count.div_ceil(2) } else { Prefilter::ROWS.min(*self.length + 1) };
             (*self.position, watermarks) = (first.plus(count), &watermarks[count..]);
         }
     }

@@ -70,6 +70,11 @@ impl<'a> Trace<'a> {
         self.tracer.notes.get(&(identity(plan, 0), lineage)).map_or(&[], Vec::as_slice)
     }
 
+    /// Those of the operator, which sliding windows of several lengths may share.
+    fn notes_of_history(&self, plan: &Plan, lineage: Digest) -> &[Note] {
+        self.tracer.notes.get(&(crate::state_identity(plan.id, 0), lineage)).map_or(&[], Vec::as_slice)
+    }
+
     fn sources(&self, plan: &Plan, lineage: Digest) -> Option<&Sources> {
         self.notes(plan, lineage).iter().find_map(|note| if let Note::MadeFrom(all) = note { Some(all) } else { None })
     }

@@ -54,6 +54,9 @@ fn take_apart(text: &[u8; WINDOW], len: usize) -> Option<(Spelling, Micros)> {
         end += usize::from(places > 0) + places + usize::from(places == 8 && text[end + 9].is_ascii_digit());
     }
     let zone_len = len.checked_sub(end).filter(|&it| it < 8 && text[MINUTES_AT + 2] == b':')?;
+    if zone_len > 0 && !matches!(text[end], b'Z' | b'z' | b'+' | b'-' | b' ') {
+        return None;
+    }
     let zone = u64::from_le_bytes(word(end)?) & !(u64::MAX << (8 * zone_len)) | (zone_len as u64) << 56;
     Some(((*text.first_chunk()?, zone), within))
 }
@@ -91,7 +94,7 @@ mod tests {
             for _ in 0..2_000 {
                 let start =
                     pick("2026-10-04T02:|2026-04-05 01:|2026-03-01T24:|0001-01-01T00:|9999-12-31T23:|1 Mar 2026 08:");
-                let end = pick("||Z|+01:00|-0030|+00:30| PM| CET|7|.5");
+                let end = pick("||Z|+01:00|-0030|+00:30| PM| CET|7|.5|,5Z|1Z");
                 for _ in 0..10 {
                     let fraction = pick("|||.|.5|.250|.000001|.1234567|.12345678|.123456789|.1234567891|,5");
                     let text = [start, pick("00|29|30|59|60"), ":", pick("00|00|59|60"), fraction, end].concat();

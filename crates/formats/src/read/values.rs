@@ -47,19 +47,23 @@ type Gathered = (usize, u128);
 impl Values<'_> {
     /// Gives how many it has pushed before one that does not fit.
     pub fn push_all(mut self, cells: &[Cell], hour: &mut Hour) -> usize {
-        let mut done = 0;
-        loop {
-            let (count, mut nulls) = self.push_usual(&cells[done..], hour);
+        // Cells are parsed before they are judged. So after an unusual one it tries only a few, or it would take quadratic time.
+        let (mut done, mut reach) = (0, cells.len());
+        while done < cells.len() {
+            let tried = &cells[done..cells.len().min(done + reach)];
+            let (count, mut nulls) = self.push_usual(tried, hour);
             while nulls != 0 {
                 self.column.mark_null(self.column.len() - count + nulls.trailing_zeros() as usize);
                 nulls &= nulls - 1;
             }
-            done += count;
-            if cells.get(done).is_none_or(|cell| !self.push_any(*cell)) {
-                return done;
+            (done, reach) = (done + count, 2 * count + 1);
+            match tried.get(count) {
+                Some(cell) if self.push_any(*cell) => done += 1,
+                Some(_) => break,
+                None => {}
             }
-            done += 1;
         }
+        done
     }
 
     /// Pushes the first cells, as far as they are usual.

@@ -15,7 +15,7 @@ use crate::network::{Arrival, Edge, Node, NodeId, Projection, Source, Work};
 use crate::row::{Row, Stamp};
 
 /// A round ends early once so many rows wait for their steps.
-const MOST_WAITING_ROWS: usize = 4_096;
+pub const MOST_WAITING_ROWS: usize = 4_096;
 
 /// Consecutive events of one stream.
 #[derive(Clone)]
@@ -224,7 +224,7 @@ impl<'a> Flow<'a> {
         for at in Chosen(chosen) {
             built.put(self.scratch.spares.take(&round.stamp(at)));
         }
-        let mut failed = 0;
+        let mut failed = 0_u64;
         for column in 0..columns.len() {
             let rows = Chosen(chosen).zip(built.iter_mut().map(|row| &mut row.values));
             if let Some(from) = columns.copied(column) {

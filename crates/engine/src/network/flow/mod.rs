@@ -15,13 +15,14 @@ use std::sync::Arc;
 use epzilla_expr::{Expr, Fault, Row as Operands, measured};
 use epzilla_model::{Alert, Failure, Origin, Position, Put, Reason, Signature, SlotRange, Time, Value};
 pub use events::Events;
+use events::MOST_WAITING_ROWS;
 
 use super::agenda::{Agenda, Arrival};
 use super::readers::Readers;
 use super::{Edge, Network, Node, NodeId, Projection, Work};
 use crate::meter::Meter;
 use crate::operator::Shape;
-use crate::row::{Row, Spares, Stamp};
+use crate::row::{Contents, Row, Spares, Stamp};
 use crate::schedule::{OperatorId, Schedule, StreamId};
 use crate::trace::{Note, Tracer};
 use crate::{Output, index};
@@ -103,6 +104,10 @@ impl<'a> Flow<'a> {
     pub fn run_steps(&mut self, mut run_operator: impl FnMut(&mut Self, OperatorId, &mut Vec<Arrival>)) {
         let mut arrivals = std::mem::take(&mut self.scratch.arrivals);
         while let Some(id) = self.scratch.agenda.next(&mut arrivals) {
+            // They may have come from several steps, and late events come ahead of the others.
+            if !arrivals.is_sorted_by_key(|arrival| arrival.position) {
+                arrivals.sort_by_key(|arrival| arrival.position);
+            }
             match &self.network.node(id).work {
                 Work::Operator(stateful) => run_operator(self, stateful.id, &mut arrivals),
                 Work::Lookup(lookup, index, cost) => self.look_up_all(id, &mut arrivals, lookup, *index, *cost),
@@ -126,7 +131,6 @@ impl<'a> Flow<'a> {
 
     fn unite(&mut self, id: NodeId, arrivals: &mut Vec<Arrival>) {
         let node = self.network.node(id);
-        arrivals.sort_by_key(|arrival| arrival.position);
         for arrival in arrivals.drain(..) {
             let (branch, mut row) = (arrival.port, self.resume(arrival));
             let stamp = row.stamp;
@@ -260,6 +264,11 @@ impl<'a> Flow<'a> {
         }
     }
 
+    /// Whether so many rows have waited for their steps since the last call that rounds should be shorter.
+    pub fn has_held_much(&mut self) -> bool {
+        std::mem::take(&mut self.scratch.agenda.most_rows) > 2 * MOST_WAITING_ROWS
+    }
+
     /// The rows of the output, where a large one counts as several.
     #[inline]
     pub fn output_rows(&self) -> usize {
@@ -325,13 +334,15 @@ impl<'a> Flow<'a> {
 
     #[cold]
     fn fail(&mut self, node: &Node, stamp: &Stamp, values: &[Value], fault: &Fault) {
-        self.reject(node, stamp, values, Shape::Inputs, Reason::Error, &fault.to_string());
-        let Some((windows, edges)) = node.wiring.names.as_ref().and_then(|names| names.windows) else { return };
-        let (mut stamp, mut values) = (*stamp, values.to_vec());
-        for window in windows.starting_with(edges.map(|edge| values[edge].as_time().unwrap_or(Time::END))).skip(1) {
-            [values[edges[0]], values[edges[1]]] = window.map(Value::Timestamp);
-            (stamp.rank.tie, stamp.rank.lineage) = (stamp.rank.tie.wrapping_add(1), stamp.rank.lineage.nth(0));
-            self.reject(node, &stamp, &values, Shape::Inputs, Reason::Error, &fault.to_string());
+        let message = fault.to_string();
+        let mut reject =
+            |stamp: &Stamp, values: &[Value]| self.reject(node, stamp, values, Shape::Inputs, Reason::Error, &message);
+        match node.wiring.names.as_ref().and_then(|names| names.windows) {
+            Some((windows, edges)) => {
+                let mut row = Box::new(Contents { stamp: *stamp, values: values.to_vec() });
+                windows.for_each(&mut row, edges, |row, _| reject(&row.stamp, &row.values));
+            }
+            None => reject(stamp, values),
         }
     }
 

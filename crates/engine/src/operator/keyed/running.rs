@@ -46,9 +46,7 @@ impl<L: Logic> Keyed<L> {
             }
         }
         // Within a position they come in an order that depends on the network's other triggers.
-        if !arrivals.is_sorted_by(|a, b| a.0 < b.0) {
-            arrivals.sort();
-        }
+        arrivals.chunk_by_mut(|a, b| a.0 == b.0).filter(|peers| peers.len() > 1).for_each(|peers| peers.sort());
         self.prefetch_rows(&arrivals, *round.watermarks.last()?);
         let (node, emitted) = (flow.network.node(round.node), std::mem::take(&mut self.emitted));
         let mut turn =

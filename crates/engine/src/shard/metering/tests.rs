@@ -38,7 +38,9 @@ fn run(heavy: &str, pace: Option<Pace>, stride: u64) -> (Vec<Overdraft>, Vec<Str
     let program = compile(&[Source { name: "rules".into(), text }]).unwrap();
     let stream = program.schemas.iter().find(|schema| !schema.is_table()).unwrap();
     let (mut sequencer, mut batch) = (Sequencer::default(), Batch::new(stream, 0));
-    (0..1_500).for_each(|k| batch.push(Origin::default(), [Value::Timestamp(Time(k * SECOND)), Value::BigInt(k)]));
+    // One in ten is late.
+    let time = |k| Value::Timestamp(Time(if k % 10 == 9 { 0 } else { k * SECOND }));
+    (0..1_500).for_each(|k| batch.push(Origin::default(), [time(k), Value::BigInt(k)]));
     program.table_changes.iter().for_each(|(table, change)| sequencer.change_table(table, change.clone()));
     sequencer.events(stream, &Arc::new(batch), 0..1_500, &mut Vec::new());
 
@@ -56,7 +58,7 @@ fn run(heavy: &str, pace: Option<Pace>, stride: u64) -> (Vec<Overdraft>, Vec<Str
 #[test]
 fn a_step_that_multiplies_its_work_stops_at_one_position_and_harms_no_other() {
     let (none, expected) = run("SELECT k FROM e", Some(PACE), 1_000);
-    assert!(none.is_empty() && expected.len() > 3_000);
+    assert!(none.is_empty() && expected.len() > 2_800);
     for heavy in HEAVY {
         let (overdrafts, others) = run(heavy, Some(PACE), 1_000);
         assert_eq!(overdrafts.len(), 1, "{heavy}");

@@ -188,7 +188,7 @@ impl<'a> Walk<'a> {
 
     fn failure(&self, plan: &Plan, lineage: Digest) -> Option<String> {
         let failed = |note: &Note| if let Note::Failed(cause) = note { Some(format!("failed: {cause}")) } else { None };
-        self.trace.notes(plan, lineage).iter().find_map(failed)
+        self.trace.notes(plan, lineage).iter().chain(self.trace.notes_of_history(plan, lineage)).find_map(failed)
     }
 
     /// Gives the row that a step made what was known of the row that it took.
