@@ -5,9 +5,9 @@ CREATE STREAM events (
   record VARCHAR METADATA FROM 'record',
   EventID VARCHAR FROM 'EventID',
   source_EventID_number AS TRY_CAST(EventID AS DECIMAL),
-  source_EventID AS lower('¦' || if(EventID LIKE '[%]' AND json_valid(EventID) AND NOT contains(record, to_json(EventID)), array_to_string(json_array_elements(replace(EventID, '¦', '�')), '¦'), replace(EventID, '¦', '�')) || '¦'),
+  source_EventID AS if(EventID LIKE '[%]' AND json_valid(EventID) AND NOT contains(record, to_json(EventID)), lower('¦' || array_to_string(json_array_elements(replace(EventID, '¦', '�')), '¦') || '¦'), search_term(EventID)),
   Channel VARCHAR FROM 'Channel',
-  source_Channel AS lower('¦' || if(Channel LIKE '[%]' AND json_valid(Channel) AND NOT contains(record, to_json(Channel)), array_to_string(json_array_elements(replace(Channel, '¦', '�')), '¦'), replace(Channel, '¦', '�')) || '¦'),
+  source_Channel AS if(Channel LIKE '[%]' AND json_valid(Channel) AND NOT contains(record, to_json(Channel)), lower('¦' || array_to_string(json_array_elements(replace(Channel, '¦', '�')), '¦') || '¦'), search_term(Channel)),
   Image VARCHAR FROM 'Image',
   NewProcessName VARCHAR FROM 'NewProcessName',
   ParentCommandLine VARCHAR FROM 'ParentCommandLine',
@@ -17,8 +17,8 @@ CREATE STREAM events (
 
 CREATE VIEW events_windows_process_creation AS
 SELECT ts, record,
-  lower('¦' || if(Image LIKE '[%]' AND json_valid(Image) AND NOT contains(record, to_json(Image)), array_to_string(json_array_elements(replace(Image, '¦', '�')), '¦'), replace(Image, '¦', '�')) || '¦') AS Image,
-  lower('¦' || if(ParentCommandLine LIKE '[%]' AND json_valid(ParentCommandLine) AND NOT contains(record, to_json(ParentCommandLine)), array_to_string(json_array_elements(replace(ParentCommandLine, '¦', '�')), '¦'), replace(ParentCommandLine, '¦', '�')) || '¦') AS ParentCommandLine
+  if(Image LIKE '[%]' AND json_valid(Image) AND NOT contains(record, to_json(Image)), lower('¦' || array_to_string(json_array_elements(replace(Image, '¦', '�')), '¦') || '¦'), search_term(Image)) AS Image,
+  if(ParentCommandLine LIKE '[%]' AND json_valid(ParentCommandLine) AND NOT contains(record, to_json(ParentCommandLine)), lower('¦' || array_to_string(json_array_elements(replace(ParentCommandLine, '¦', '�')), '¦') || '¦'), search_term(ParentCommandLine)) AS ParentCommandLine
 FROM (
   SELECT ts, record,
     coalesce(Image, NewProcessName) AS Image,

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::sandbox::{Finished, Sandbox, program};
 
 const RULES: &str = "CREATE STREAM h (ts TIMESTAMP, k BIGINT, WATERMARK FOR ts AS ts);
-    CREATE TRIGGER greedy AS SELECT k, count(*) AS c
+    CREATE TRIGGER greedy AS SELECT k, count(DISTINCT ts) AS c
     FROM HOP(h, ts, INTERVAL '1' MINUTE, INTERVAL '1' DAY) GROUP BY k, window_end HAVING count(*) > 1;";
 
 #[test]

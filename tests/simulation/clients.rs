@@ -177,7 +177,7 @@ fn burdens(site: &Site) -> String {
          WHERE y.k = x.k AND y.ts BETWEEN x.ts - INTERVAL '1' SECOND AND x.ts);"
             .into(),
         "CREATE VIEW surges AS SELECT ts, k, n FROM b WHERE n % 60 BETWEEN 20 AND 39;
-         CREATE TRIGGER greedy AS SELECT n, count(*) AS c FROM HOP(surges, ts, INTERVAL '250' MILLISECOND, INTERVAL '4' SECOND)
+         CREATE TRIGGER greedy AS SELECT n, count(DISTINCT ts) AS c FROM HOP(surges, ts, INTERVAL '250' MILLISECOND, INTERVAL '4' SECOND)
          GROUP BY n, window_end HAVING n % 10 = 0;"
             .into(),
         "CREATE TRIGGER hoarding AS SELECT n FROM b QUALIFY count(*) OVER (PARTITION BY n % 90 ORDER BY ts) > 1;".into(),

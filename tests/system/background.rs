@@ -12,7 +12,7 @@ const INPUTS: &str = "CREATE STREAM p (n BIGINT); CREATE TRIGGER probe AS SELECT
     CREATE TRIGGER beside AS SELECT k FROM e WHERE k % 1000 = 7;
     CREATE TABLE words (w VARCHAR);";
 const SCANNING: &str = "CREATE TRIGGER slow AS SELECT k, w FROM e JOIN words ON contains(msg, w);";
-const HOPPING: &str = "CREATE TRIGGER greedy AS SELECT k, window_end, count(*) AS c
+const HOPPING: &str = "CREATE TRIGGER greedy AS SELECT k, window_end, count(DISTINCT ts) AS c
     FROM HOP(e, ts, INTERVAL '1' MINUTE, INTERVAL '1' DAY) GROUP BY k, window_end HAVING k = 0;";
 
 /// Tests are built without optimisation, so a trigger may do less than usual in its shard.

@@ -49,7 +49,7 @@ fn a_trigger_that_panics_while_it_warms_up_gets_one_reject() {
 #[test]
 fn a_restore_leaves_out_a_trigger_that_no_memory_would_hold() {
     let mut system = System::up("--no-restart");
-    let greedy = "CREATE TRIGGER greedy AS SELECT k, count(*) AS c
+    let greedy = "CREATE TRIGGER greedy AS SELECT k, count(DISTINCT ts) AS c
                   FROM HOP(h, ts, INTERVAL '1' MINUTE, INTERVAL '1' DAY) GROUP BY k, window_end;";
     system.apply(&format!("{STREAM} CREATE STREAM h (ts TIMESTAMP, k BIGINT, WATERMARK FOR ts AS ts); {greedy}"));
     system.signal("node-1", Signal::KILL);

@@ -13,13 +13,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use epzilla_catalog::{Birth, Catalog, Checkpoint, Derived, Gap, Key, Transaction, WarmUp};
 use epzilla_model::{Digest, Name};
 use epzilla_sql::Definition;
-use epzilla_sql::plan::{Plan, Reach, Step, reaches};
+use epzilla_sql::plan::{Logic, Plan, Reach, Step, reaches};
 use foldhash::HashMap;
 
 use crate::past::{Past, gap_since};
 
 /// Sets a number apart from every edition.
 const MIXED: u64 = 1 << 63;
+
+type Reaches<'a> = HashMap<&'a Name, &'a Reach>;
 
 pub struct Nursery<'a> {
     /// With the streams and tables as they will be.
@@ -66,12 +68,13 @@ impl Nursery<'_> {
     pub fn births(&self, definitions: &[Definition]) -> Births {
         let (mut births, mut cuts) = (Births::default(), HashMap::<&Name, Gap>::default());
         let is_new = |it: &&Definition| it.keeps_state && self.new.contains_key(&it.signature.name);
-        let mut kept: HashMap<_, _> =
-            definitions.iter().filter(is_new).map(|it| (&it.signature.name, self.kept(it))).collect();
-        if kept.is_empty() {
+        if !definitions.iter().any(|it| is_new(&it)) {
             return births;
         }
         let whole = reaches(definitions, |_, _| false);
+        let by_name = HashMap::from_iter(definitions.iter().map(|it| &it.signature.name).zip(&whole));
+        let mut kept: HashMap<_, _> =
+            definitions.iter().filter(is_new).map(|it| (&it.signature.name, self.kept(it, &by_name))).collect();
         let unknown = reaches(definitions, |it, plan| {
             self.is_in_checkpoint(&it.signature.name, plan, kept.get(&it.signature.name))
         });
@@ -136,23 +139,29 @@ impl Nursery<'_> {
     }
 
     /// Nothing is handed from what started cold to what is to be warm, or the other way.
-    fn kept(&self, definition: &Definition) -> BTreeMap<Digest, u64> {
+    fn kept(&self, definition: &Definition, reaches: &Reaches) -> BTreeMap<Digest, u64> {
         let (Newborn { predecessor, is_cold }, mut kept) = (self.new[&definition.signature.name], BTreeMap::new());
         if let Some(old) = predecessor.filter(|old| old.birth.as_ref().is_some_and(|birth| birth.is_cold) == is_cold) {
-            self.keep(&definition.plan, old, &mut kept);
+            self.keep(&definition.plan, old, reaches, &mut kept);
         }
         kept
     }
 
     /// Returns whether the step's inputs are as they were.
-    fn keep(&self, plan: &Plan, old: &Derived, kept: &mut BTreeMap<Digest, u64>) -> bool {
+    fn keep(&self, plan: &Plan, old: &Derived, reaches: &Reaches, kept: &mut BTreeMap<Digest, u64>) -> bool {
         let mut is_settled = match &plan.step {
             Step::Scan { stream, .. } => !self.unsettled.contains(stream),
             Step::Lookup(lookup) => !self.unsettled.contains(&lookup.index.table),
             Step::Read(read) => !self.new.contains_key(&read.name),
             _ => true,
         };
-        plan.inputs.iter().for_each(|input| is_settled &= self.keep(input, old, kept));
+        plan.inputs.iter().for_each(|input| is_settled &= self.keep(input, old, reaches, kept));
+        // Windows of several lengths have one operator. Its history is known to be whole only as far as it has been read.
+        if matches!(&plan.step, Step::Stateful(it) if matches!(&it.logic, Logic::Sliding(it) if it.can_share()))
+            && let Some(known) = old.birth.as_ref().and_then(|birth| birth.reach)
+        {
+            is_settled &= plan.nominal_reach(&|name| reaches[name].clone()).is_some_and(|reach| reach <= known);
+        }
         if is_settled && matches!(plan.step, Step::Stateful(_)) && old.operators.contains(&plan.id) {
             kept.insert(plan.id, old.birth_of(plan.id));
         }

@@ -107,10 +107,12 @@ impl Folder {
         self.log.hint()?;
         self.replay()?;
         for (index, manifest) in &self.held {
-            self.files.read_state_machine(manifest)?;
-            for part in manifest.parts() {
-                self.files.check_part(*index, part)?;
-                verified.parts += 1;
+            let check = |part| self.files.check_part(*index, part).map(|_| verified.parts += 1);
+            let checked =
+                self.files.read_state_machine(manifest).and_then(|_| manifest.parts().into_iter().try_for_each(check));
+            // A running dispatcher may have let the checkpoint go meanwhile.
+            if checked.is_err() && self.files.held()?.contains_key(index) {
+                checked?;
             }
         }
         for record in replay::Records::new(&self.log, self.log.range()) {

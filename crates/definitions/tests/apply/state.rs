@@ -144,3 +144,13 @@ fn a_rollback_does_not_reach_past_a_pause() {
     }
     assert!(roll_back(&mut system, &owner, &["u"]).is_ok());
 }
+
+#[test]
+fn a_window_goes_on_with_the_history_of_its_class_only_as_far_as_that_has_been_read() {
+    let rules = |minutes| format!("CREATE TRIGGER t AS {}", counting("a", minutes));
+    let mut system = with_short_log(&rules(50));
+    assert_says(&system.refuse(&rules(55)), &["`t` would lose"]);
+    system.apply(&rules(40));
+    let birth = system.derived("t").birth.unwrap();
+    assert_eq!((birth.kept.len(), birth.gap, birth.reach), (1, None, Some(40 * MINUTE)));
+}

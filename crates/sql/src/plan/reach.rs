@@ -46,7 +46,11 @@ fn reach(plan: &Plan, of_read: &impl Fn(&Name) -> Reach, is_known: &impl Fn(&Pla
         Step::Stateful(_) if is_known(plan) => return Reach { nominal: Some(0), certain: Some(0), ..below },
         Step::Stateful(operator) => {
             let lag = Some(operator.frontier.lag.saturating_abs()).filter(|_| !operator.frontier.is_unbounded());
-            (span(operator), add(span(operator), lag).filter(|_| !is_chained(operator)))
+            let kept = match &operator.logic {
+                Logic::Sliding(sliding) => sliding_span(&sliding.kept(), operator.ttl),
+                _ => span(operator),
+            };
+            (span(operator), add(kept, lag).filter(|_| !is_chained(operator)))
         }
         Step::Select { columns, .. } => {
             let most = |length: fn(&Expr) -> Option<Micros>| columns.iter().map(|it| longest(it, length)).max();
@@ -61,6 +65,11 @@ fn reach(plan: &Plan, of_read: &impl Fn(&Name) -> Reach, is_known: &impl Fn(&Pla
 }
 
 impl Plan {
+    /// As in `Reach`, given that of each definition which it reads.
+    pub fn nominal_reach(&self, of_read: &impl Fn(&Name) -> Reach) -> Option<Micros> {
+        reach(self, of_read, &|_| false).nominal
+    }
+
     /// Of the nearest fixed window that it or a step beneath it assigns.
     pub fn window_size(&self) -> Option<Micros> {
         let own = match &self.step {
@@ -87,7 +96,7 @@ fn shift(expr: &Expr) -> Option<Micros> {
 
 fn span(operator: &Operator) -> Option<Micros> {
     match &operator.logic {
-        Logic::Sliding(sliding) => sliding_span(&sliding.kept(), operator.ttl),
+        Logic::Sliding(sliding) => sliding_span(sliding, operator.ttl),
         Logic::Framed(framed) => {
             let [behind, ahead] = framed.reach(operator.ttl);
             add(behind, ahead)

@@ -24,7 +24,7 @@ impl FrameRows {
         let first = self.end();
         self.rows.extend(peers.iter().map(|row| (now, row.stamp)));
         let starts = functions.iter().map(|function| self.frame(function, now, first)).map(|(frame, is_bounded)| {
-            if is_bounded { frame.start } else { frame.end.saturating_sub(ROWS_CITED as u64) }
+            if is_bounded { frame.start } else { frame.end.saturating_sub(ROWS_CITED as u64 + 1) }
         });
         let keep_from = starts.min().unwrap_or(first).clamp(self.dropped, first);
         self.rows.drain(..(keep_from - self.dropped) as usize);
