@@ -105,6 +105,7 @@ impl Turn<'_, '_> {
 
     pub fn fail(&mut self, row: Row, shape: Shape, error: impl ToString) {
         self.flow.reject(self.node, &row.stamp, &row.values, shape, Reason::Error, &error.to_string());
+        self.discard(row);
     }
 
     /// Rejects a row for which there is no room.
@@ -120,5 +121,6 @@ impl Turn<'_, '_> {
     pub fn refuse_because(&mut self, port: usize, row: Row, message: &str) {
         let shape = if port == 0 { Shape::Inputs } else { Shape::SecondInput };
         self.flow.reject(self.node, &row.stamp, &row.values, shape, Reason::Limit, message);
+        self.discard(row);
     }
 }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::{Keyed, rows_in};
 use crate::network::{Arrival, Flow};
 use crate::operator::inbox::Waiting;
-use crate::operator::keys::{Entry, Key, KeyId};
+use crate::operator::keys::{Entry, Key, KeyId, Place};
 use crate::operator::queue::FEW;
 use crate::operator::{Due, Logic, Round, Turn};
 use crate::prefetch::{prefetch, prefetch_all};
@@ -284,12 +284,11 @@ impl<L: Logic> Keyed<L> {
 }
 
 #[inline(always)]
-fn prefetch_states<L: Logic>(logic: &L, places: &[&Option<Entry<L::State>>]) {
+fn prefetch_states<L: Logic>(logic: &L, places: &[&Place<Entry<L::State>>]) {
     for step in 0..L::PREFETCH_STEPS {
         for place in places {
-            if let Some(entry) = place {
-                logic.prefetch(&entry.state, step);
-            }
+            let Ok(entry) = place else { continue };
+            logic.prefetch(&entry.state, step);
         }
     }
 }

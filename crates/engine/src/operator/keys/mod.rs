@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use directory::{Directory, Tag};
 use epzilla_model::{KeyHash, Slot, Time, Value};
 use pages::Pages;
+pub use pages::Place;
 
 use super::footprint;
 use super::packed::Packed;
@@ -123,9 +124,10 @@ impl<S> Keys<S> {
     }
 
     #[inline(always)]
+    #[expect(clippy::manual_find, reason = "`find` is not inlined here")]
     pub fn find(&self, hash: KeyHash, columns: &[usize], row: &[Value]) -> Option<KeyId> {
         for id in self.directory.with_tag(tag_of(hash)) {
-            if self.entries.place(id).as_ref().is_some_and(|entry| entry.key.is_in(columns, row)) {
+            if self.entries.get(id).is_some_and(|entry| entry.key.is_in(columns, row)) {
                 return Some(id);
             }
         }
@@ -134,7 +136,7 @@ impl<S> Keys<S> {
 
     /// Fetches the entries that probably have these hashes, and gives their places.
     #[inline(always)]
-    pub fn prefetch(&self, hashes: &[KeyHash]) -> impl Iterator<Item = &Option<Entry<S>>> {
+    pub fn prefetch(&self, hashes: &[KeyHash]) -> impl Iterator<Item = &Place<Entry<S>>> {
         hashes.iter().for_each(|hash| self.directory.prefetch(tag_of(*hash)));
         let ids = hashes.iter().filter_map(|hash| self.directory.with_tag(tag_of(*hash)).next());
         ids.map(|id| self.entries.place(id)).inspect(|place| prefetch(*place))
@@ -147,7 +149,7 @@ impl<S> Keys<S> {
 
     /// As `prefetch`, for the first few timers before that time.
     #[inline(always)]
-    pub fn prefetch_ringing(&self, time: Time) -> impl Iterator<Item = &Option<Entry<S>>> {
+    pub fn prefetch_ringing(&self, time: Time) -> impl Iterator<Item = &Place<Entry<S>>> {
         let timers = self.timers.first_few(move |timer| timer.time() < time);
         timers.map(|timer| self.entries.place(timer.1)).inspect(|place| prefetch(*place))
     }
@@ -160,17 +162,14 @@ impl<S> Keys<S> {
 
     /// Nearly always one at most.
     pub fn with_hash(&self, hash: KeyHash) -> impl Iterator<Item = (KeyId, &Entry<S>)> {
-        let entries =
-            self.directory.with_tag(tag_of(hash)).filter_map(|id| Some((id, self.entries.place(id).as_ref()?)));
+        let entries = self.directory.with_tag(tag_of(hash)).filter_map(|id| Some((id, self.entries.get(id)?)));
         entries.filter(move |(_, entry)| entry.hash() == hash)
     }
 
     /// Those whose timer is set for before that time.
     pub fn ringing_before(&self, time: Time) -> impl Iterator<Item = KeyHash> {
         let timers = self.timers.those_while(move |timer| timer.time() < time);
-        timers
-            .filter_map(|timer| self.entries.place(timer.1).as_ref().filter(|it| it.rings == timer.time()))
-            .map(Entry::hash)
+        timers.filter_map(|timer| self.entries.get(timer.1).filter(|it| it.rings == timer.time())).map(Entry::hash)
     }
 
     #[inline(always)]
@@ -201,7 +200,7 @@ impl<S> Keys<S> {
 
     #[inline(always)]
     pub fn get(&mut self, id: KeyId) -> &mut Entry<S> {
-        self.entries.place_mut(id).as_mut().expect("only a key that is there is asked for")
+        self.entries.get_mut(id).expect("only a key that is there is asked for")
     }
 
     /// Makes the key's timer ring at `time` or before. Leaving an earlier timer alone spares the queue most rows.
@@ -233,7 +232,7 @@ impl<S> Keys<S> {
     #[inline(always)]
     pub fn ring(&mut self) -> Option<KeyId> {
         let Timer(time, id) = self.timers.pop()?;
-        let entry = self.entries.place_mut(id).as_mut().filter(|entry| entry.rings == time)?;
+        let entry = self.entries.get_mut(id).filter(|entry| entry.rings == time)?;
         entry.rings = Time::END;
         Some(id)
     }
@@ -277,7 +276,7 @@ impl<S> Keys<S> {
 
     /// The key, if there is one and it has not been saved. It counts as saved afterwards.
     pub fn take_unsaved(&mut self, id: KeyId) -> Option<&Entry<S>> {
-        let entry = self.entries.place_mut(id).as_mut().filter(|entry| entry.marks & UNSAVED != 0)?;
+        let entry = self.entries.get_mut(id).filter(|entry| entry.marks & UNSAVED != 0)?;
         entry.marks &= !UNSAVED;
         Some(entry)
     }

@@ -4,22 +4,26 @@ use super::KeyId;
 
 const PAGE: usize = 1_024;
 
+/// An item, or the number of the next vacant place.
+pub type Place<T> = Result<T, Option<KeyId>>;
+
 pub struct Pages<T> {
-    pages: Vec<Vec<Option<T>>>,
-    vacant: Vec<KeyId>,
+    pages: Vec<Vec<Place<T>>>,
+    first_vacant: Option<KeyId>,
+    len: usize,
     /// Each has a lower number.
     limit: usize,
 }
 
 impl<T> Default for Pages<T> {
     fn default() -> Self {
-        Self { pages: Vec::new(), vacant: Vec::new(), limit: 0 }
+        Self { pages: Vec::new(), first_vacant: None, len: 0, limit: 0 }
     }
 }
 
 impl<T> Pages<T> {
     pub fn len(&self) -> usize {
-        self.limit - self.vacant.len()
+        self.len
     }
 
     pub fn limit(&self) -> usize {
@@ -28,19 +32,30 @@ impl<T> Pages<T> {
 
     /// Without reading the item.
     #[inline(always)]
-    pub fn place(&self, id: KeyId) -> &Option<T> {
+    pub fn place(&self, id: KeyId) -> &Place<T> {
         &self.pages[id as usize / PAGE][id as usize % PAGE]
     }
 
     #[inline(always)]
-    pub fn place_mut(&mut self, id: KeyId) -> &mut Option<T> {
+    pub fn get(&self, id: KeyId) -> Option<&T> {
+        self.place(id).as_ref().ok()
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, id: KeyId) -> Option<&mut T> {
+        self.place_mut(id).as_mut().ok()
+    }
+
+    #[inline(always)]
+    fn place_mut(&mut self, id: KeyId) -> &mut Place<T> {
         &mut self.pages[id as usize / PAGE][id as usize % PAGE]
     }
 
     #[inline(always)]
     pub fn insert(&mut self, item: T) -> KeyId {
-        let id = self.vacant.pop().unwrap_or_else(|| self.add_place());
-        *self.place_mut(id) = Some(item);
+        let id = self.first_vacant.unwrap_or_else(|| self.add_place());
+        (self.first_vacant, self.len) = (self.place(id).as_ref().err().copied().flatten(), self.len + 1);
+        *self.place_mut(id) = Ok(item);
         id
     }
 
@@ -49,19 +64,20 @@ impl<T> Pages<T> {
         if self.limit.is_multiple_of(PAGE) {
             self.pages.push(Vec::with_capacity(PAGE.min(self.limit)));
         }
-        self.pages[self.limit / PAGE].push(None);
+        self.pages[self.limit / PAGE].push(Err(None));
         self.limit += 1;
         (self.limit - 1) as KeyId
     }
 
     #[inline(always)]
     pub fn remove(&mut self, id: KeyId) -> T {
-        self.vacant.push(id);
-        self.place_mut(id).take().expect("only a key that is there is removed")
+        let next = self.first_vacant.replace(id);
+        self.len -= 1;
+        std::mem::replace(self.place_mut(id), Err(next)).expect("only a key that is there is removed")
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (KeyId, &T)> {
-        (0..).zip(self.pages.iter().flatten()).filter_map(|(id, item)| Some((id, item.as_ref()?)))
+        (0..).zip(self.pages.iter().flatten()).filter_map(|(id, item)| Some((id, item.as_ref().ok()?)))
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {

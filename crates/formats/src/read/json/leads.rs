@@ -159,7 +159,7 @@ impl<'a> Leads<'a> {
         let start = past(bytes, at, b'"')? - 1;
         let end = scan::string(bytes, start).ok()?;
         let (key, value) = (&self.text[start..end], blanks(bytes, past(bytes, end, b':')?));
-        self.known(from, &bytes[rest.start..value], |leads, text| leads.to_member(text, from, object, key))
+        self.known(from, &bytes[rest.start..value], |leads, text| leads.lead_to_member(text, from, object, key))
     }
 
     fn known(
@@ -179,7 +179,7 @@ impl<'a> Leads<'a> {
     }
 
     /// `key` has its quotes.
-    fn to_member(&mut self, text: &'a [u8], from: State, outer: ObjectId, key: &'a str) -> Lead<'a> {
+    fn lead_to_member(&mut self, text: &'a [u8], from: State, outer: ObjectId, key: &'a str) -> Lead<'a> {
         let (mut lead, vacant) = (Lead::new(text, from, State::within(outer)), self.objects.len() as ObjectId);
         let Object { paths, depth, inner, .. } = &mut self.objects[usize::from(outer)];
         let paths = paths.and_then(|paths| paths.child(&scan::unquote(key))).map(|(child, _)| child);
