@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use epzilla_model::Text;
 use regex::{Regex, RegexBuilder};
+use regex_automata::nfa::thompson::pikevm::PikeVM;
 use regex_syntax::hir::{Class, Hir, HirKind};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -44,8 +46,13 @@ struct Prepared {
     clue: Clue,
     /// Most are never run, since no text has their clue.
     compiled: OnceLock<Regex>,
+    /// For its first few texts: far less work to build, and much slower to run.
+    simple: OnceLock<Option<Box<PikeVM>>>,
+    simply_searched: AtomicUsize,
 }
 
+/// The bytes of text after which compiling would have paid.
+const MOST_SIMPLY_SEARCHED: usize = 4 << 10;
 /// Half of what the library allows.
 const SURELY_FITS_BYTES: usize = 5 << 20;
 
@@ -67,7 +74,8 @@ impl RegexPattern {
             ..=SURELY_FITS_BYTES => OnceLock::new(),
             _ => Regex::new(&source).map_err(too_large)?.into(),
         };
-        Ok(Self(Arc::new(Prepared { source, clue: clue::of_regex(&hir), compiled })))
+        let (simple, simply_searched) = Default::default();
+        Ok(Self(Arc::new(Prepared { source, clue: clue::of_regex(&hir), compiled, simple, simply_searched })))
     }
 
     /// The expression, with any flags inline.
@@ -81,6 +89,13 @@ impl RegexPattern {
 
     pub fn matches(&self, text: &str) -> bool {
         crate::cost::spend(text.len());
+        let Prepared { source, compiled, simple, simply_searched, .. } = &*self.0;
+        if compiled.get().is_none()
+            && simply_searched.fetch_add(text.len() + 1, Relaxed) + text.len() < MOST_SIMPLY_SEARCHED
+            && let Some(simple) = simple.get_or_init(|| PikeVM::new(source).ok().map(Box::new))
+        {
+            return simple.is_match(&mut simple.create_cache(), text);
+        }
         self.regex().is_match(text)
     }
 

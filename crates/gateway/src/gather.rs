@@ -1,8 +1,8 @@
 //! Stores small requests together, as one entry of the log.
 //!
 //! An entry costs a round of messages and syncs, however few events it has. So the requests that one caller sends to one
-//! target share a **lane**, which has one batch under way and takes all that have come meanwhile as its next. A request
-//! never waits for others to come.
+//! target share a **lane**, which has one batch under way and takes all that have come meanwhile as its next. Those
+//! who have just been answered mostly send again at once, so it waits a moment for as many. A lone caller never waits.
 //!
 //! Each is read on its own and gets the counts and rejects that it would get alone. Whatever is unusual, such as a malformed record or
 //! a target that has changed, is handed back, and then does go alone.
@@ -10,6 +10,7 @@
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use epzilla_catalog::Input;
@@ -18,6 +19,7 @@ use epzilla_model::Schema;
 use epzilla_protocol::ingest::{MOST_PARTS, Part, Submit, Submitted, is_sample};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use crate::Shared;
 use crate::parcel::{Receipt, submit_in_turn};
@@ -29,10 +31,18 @@ const MOST_BYTES: usize = 8 << 10;
 /// A small body can have many columns that it leaves out.
 const MOST_CELLS: usize = 16 << 10;
 const MOST_WAITING: usize = 4 * MOST_PARTS;
+const MOMENT: Duration = Duration::from_millis(2);
 
-/// Those that have a task, with the requests that it has not taken yet.
+/// Those that have a task.
 #[derive(Default)]
-pub struct Lanes(Mutex<HashMap<Lane, Vec<Ticket>>>);
+pub struct Lanes(Mutex<HashMap<Lane, Queue>>);
+
+#[derive(Default)]
+struct Queue {
+    waiting: Vec<Ticket>,
+    /// Told when so many wait.
+    watcher: Option<(usize, oneshot::Sender<()>)>,
+}
 
 /// The caller and the target.
 type Lane = (Arc<Grant>, String);
@@ -53,10 +63,13 @@ pub async fn store(gateway: &Shared, grant: &Arc<Grant>, target: &str, records: 
             serve(&shared, &lane).await;
             Ok(())
         });
-        Vec::new()
+        Queue::default()
     };
     match gateway.lanes.0.lock().entry((grant.clone(), target.into())).or_insert_with_key(open) {
-        waiting if waiting.len() < MOST_WAITING => waiting.push((records.clone(), reply)),
+        Queue { waiting, watcher } if waiting.len() < MOST_WAITING => {
+            waiting.push((records.clone(), reply));
+            watcher.take_if(|(count, _)| waiting.len() >= *count).map(|(_, told)| told.send(()));
+        }
         _ => return None,
     }
     let lost = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this dispatcher has stopped working on the request");
@@ -72,6 +85,7 @@ async fn serve(gateway: &Shared, lane @ (grant, target): &Lane) {
             None => gateway.input(grant, target).await.map(Arc::new),
         };
         let tickets = gateway.lanes.take(lane);
+        let count = tickets.len();
         match input {
             Ok(input) => known = store_all(gateway, grant, input.clone(), tickets).await.then_some(input),
             // A target that was missing may have been created before the last of them came.
@@ -79,6 +93,9 @@ async fn serve(gateway: &Shared, lane @ (grant, target): &Lane) {
                 let answer = || problem.status.is_server_error().then(|| Err(problem.clone()));
                 tickets.into_iter().for_each(|(_, reply)| _ = reply.send(answer()));
             }
+        }
+        if known.is_some() {
+            _ = timeout(MOMENT, gateway.lanes.watch(lane, count)).await;
         }
     }
 }
@@ -138,11 +155,23 @@ impl Lanes {
     /// Closes the lane if no request waits.
     fn goes_on(&self, lane: &Lane) -> bool {
         let mut lanes = self.0.lock();
-        !lanes[lane].is_empty() || lanes.remove(lane).is_none()
+        !lanes[lane].waiting.is_empty() || lanes.remove(lane).is_none()
     }
 
     fn take(&self, lane: &Lane) -> Vec<Ticket> {
-        let mut lanes = self.0.lock();
-        lanes.get_mut(lane).map_or_else(Vec::new, |waiting| waiting.drain(..waiting.len().min(MOST_PARTS)).collect())
+        self.with(lane, |Queue { waiting, .. }| waiting.drain(..waiting.len().min(MOST_PARTS)).collect())
+    }
+
+    /// Ends when so many more have come, or a batch is full.
+    fn watch(&self, lane: &Lane, more: usize) -> oneshot::Receiver<()> {
+        let (tell, told) = oneshot::channel();
+        self.with(lane, |Queue { waiting, watcher }| {
+            *watcher = (waiting.len() < MOST_PARTS).then_some((MOST_PARTS.min(waiting.len() + more), tell));
+        });
+        told
+    }
+
+    fn with<T>(&self, lane: &Lane, work: impl FnOnce(&mut Queue) -> T) -> T {
+        work(self.0.lock().get_mut(lane).expect("only its own task closes a lane"))
     }
 }
