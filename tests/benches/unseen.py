@@ -54,9 +54,9 @@ def both(name: str, query: str) -> Workload:
 WORKLOADS = [
     both(
         "overheating",
-        """SELECT ts, truck, min(celsius) OVER w AS least, count(*) OVER w AS reports FROM reports
+        """SELECT ts, truck, min(celsius) OVER w AS least, count(*) OVER w AS seen FROM reports
            WINDOW w AS (PARTITION BY truck ORDER BY ts RANGE BETWEEN INTERVAL 15 MINUTE PRECEDING AND CURRENT ROW)
-           QUALIFY least > 95 AND reports > 3""",
+           QUALIFY least > 95 AND seen > 3""",
     ),
     both(
         "outliers",

@@ -4,8 +4,8 @@
 //! target share a **lane**, which has one batch under way and takes all that have come meanwhile as its next. Those
 //! who have just been answered mostly send again at once, so it waits a moment for as many. A lone caller never waits.
 //!
-//! Each is read on its own and gets the counts and rejects that it would get alone. Whatever is unusual, such as a malformed record or
-//! a target that has changed, is handed back, and then does go alone.
+//! Each is read on its own and gets the counts and rejects that it would get alone. Whatever is unusual, such as a
+//! malformed record or a target that has changed, is handed back, and then does go alone.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -85,43 +85,47 @@ async fn serve(gateway: &Shared, lane @ (grant, target): &Lane) {
             None => gateway.input(grant, target).await.map(Arc::new),
         };
         let tickets = gateway.lanes.take(lane);
-        let count = tickets.len();
-        match input {
-            Ok(input) => known = store_all(gateway, grant, input.clone(), tickets).await.then_some(input),
+        let (count, answers) = match input {
+            Ok(input) => {
+                let (count, answers) = (tickets.len(), store_all(gateway, grant, input.clone(), tickets).await);
+                let stored = answers.iter().filter(|(_, answer)| matches!(answer, Some(Ok(_)))).count();
+                known = (stored == count).then_some(input);
+                (stored, answers)
+            }
             // A target that was missing may have been created before the last of them came.
             Err(problem) => {
                 let answer = || problem.status.is_server_error().then(|| Err(problem.clone()));
-                tickets.into_iter().for_each(|(_, reply)| _ = reply.send(answer()));
+                (0, tickets.into_iter().map(|(_, reply)| (reply, answer())).collect())
             }
-        }
-        if known.is_some() {
-            _ = timeout(MOMENT, gateway.lanes.watch(lane, count)).await;
-        }
+        };
+        let have_come = gateway.lanes.watch(lane, count);
+        answers.into_iter().for_each(|(reply, answer)| _ = reply.send(answer));
+        _ = timeout(MOMENT, have_come).await;
     }
 }
 
-/// Returns whether nothing speaks against using `input` again.
-async fn store_all(gateway: &Shared, grant: &Arc<Grant>, input: Arc<Input>, tickets: Vec<Ticket>) -> bool {
-    let (schema, count) = (gateway.schema(&input).ok(), tickets.len());
+/// Gives the answers of those that it has not handed back at once.
+async fn store_all(
+    gateway: &Shared,
+    grant: &Arc<Grant>,
+    input: Arc<Input>,
+    tickets: Vec<Ticket>,
+) -> Vec<(Reply, Answer)> {
+    let schema = gateway.schema(&input).ok();
     // Here a panic would stop the dispatcher, where in a request of its own it stops only that.
     let work = move || catch_unwind(AssertUnwindSafe(|| pack(&input, schema, tickets)));
-    let Ok(Some((submit, replies))) = gateway.member.host().work(work).await else {
-        return false;
-    };
-    let (rows, is_whole) = (submit.parts.clone(), replies.len() == count);
-    match submit_in_turn(gateway, grant, submit).await {
+    let Ok(Some((submit, replies))) = gateway.member.host().work(work).await else { return Vec::new() };
+    let rows = submit.parts.clone();
+    let mut submitted = submit_in_turn(gateway, grant, submit).await;
+    let answer = |(nth, rows): (usize, usize)| match &mut submitted {
         Ok(Submitted::Taken { warnings, parts, .. }) => {
-            let mut parts = parts.into_iter();
-            for (reply, rows) in replies.into_iter().zip(rows) {
-                let part = parts.next().unwrap_or(Part { accepted: rows as u64, ..Part::default() });
-                _ = reply.send(Some(Ok(Receipt::new(rows as u64, part, warnings.clone()))));
-            }
-            return is_whole;
+            let part = parts.get_mut(nth).map_or(Part { accepted: rows as u64, ..Part::default() }, std::mem::take);
+            Some(Ok(Receipt::new(rows as u64, part, warnings.clone())))
         }
-        Ok(Submitted::Refused(_)) => replies.into_iter().for_each(|reply| _ = reply.send(None)),
-        Err(refusal) => replies.into_iter().for_each(|reply| _ = reply.send(Some(Err(refusal.clone().into())))),
-    }
-    false
+        Ok(Submitted::Refused(_)) => None,
+        Err(refusal) => Some(Err(refusal.clone().into())),
+    };
+    replies.into_iter().zip(rows.into_iter().enumerate().map(answer)).collect()
 }
 
 /// Makes one batch of the usual requests, and hands the others back.
@@ -166,7 +170,8 @@ impl Lanes {
     fn watch(&self, lane: &Lane, more: usize) -> oneshot::Receiver<()> {
         let (tell, told) = oneshot::channel();
         self.with(lane, |Queue { waiting, watcher }| {
-            *watcher = (waiting.len() < MOST_PARTS).then_some((MOST_PARTS.min(waiting.len() + more), tell));
+            let count = MOST_PARTS.min(waiting.len() + more);
+            *watcher = (waiting.len() < count).then_some((count, tell));
         });
         told
     }
