@@ -19,7 +19,7 @@ KEYS = 100_000
 NETWORKS = 100_000
 VISITS = 2_000_000
 AGGREGATES = 4_000
-HEADER_CELLS = 20_000
+HEADER_CELLS = 10_000
 
 
 def limits(count: int) -> Workload:

@@ -79,7 +79,7 @@ impl Logic for Filler {
     fn timer(&self, state: &mut Option<Gap>, _: &[Value], turn: &mut Turn) {
         match state {
             Some(gap) if gap.has_stalled => *state = None,
-            Some(gap) if turn.is_ending => gap.has_stalled = true,
+            Some(gap) if turn.is_ending() => gap.has_stalled = true,
             _ => self.fill_before(state, turn.now.plus(1), turn),
         }
     }

@@ -178,11 +178,13 @@ impl Logic for Hopping {
             let last_end = self.windows.last_end(start, end);
             let is_added = self.adds_up && self.add(panes, start, [end, last_end], &row, turn);
             if !is_added && turn.spend(meter::ROW * ((last_end.0 - end.0) / self.windows.slide) as u64) {
+                let before = panes.held;
                 self.windows.for_each(&mut row, self.edges, |row, [start, end]| {
                     if self.adds_up || !self.add(panes, start, [end; 2], row, turn) {
                         turn.refuse(0, row.clone());
                     }
                 });
+                turn.flow.hold((panes.held - before) * self.footprint(0).held);
             }
             turn.discard(row);
         }
@@ -218,7 +220,10 @@ impl Logic for Hopping {
                 panes.open.pop_front();
             }
             panes.next = end.plus(self.windows.slide);
-            if REREAD_COST * added > meter::NEGLIGIBLE && !turn.spend(REREAD_COST * added) {
+            // A leap of the watermark closes many windows of each key at once, and so can give far more than is held.
+            let is_leap = turn.now.plus(self.windows.slide) < turn.watermark;
+            let cost = REREAD_COST * added + if is_leap && self.adds_up { meter::ROW } else { 0 };
+            if (is_leap || cost > meter::NEGLIGIBLE) && !turn.spend(cost) {
                 return *panes = self.start();
             }
         }

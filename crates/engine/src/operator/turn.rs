@@ -18,8 +18,8 @@ pub enum Shape {
 /// One call of a `Logic` for one key.
 pub(super) struct Turn<'a, 'f> {
     pub now: Time,
-    /// Whether the input has ended, so that time passes though no watermark has.
-    pub is_ending: bool,
+    /// At the present position.
+    pub watermark: Time,
     /// How much this key may hold: the cap, less what the slot's other keys hold.
     pub room: usize,
     pub cap: usize,
@@ -31,6 +31,11 @@ pub(super) struct Turn<'a, 'f> {
 }
 
 impl Turn<'_, '_> {
+    /// Whether the input has ended, so that time passes though no watermark has.
+    pub fn is_ending(&self) -> bool {
+        self.watermark == Time::END
+    }
+
     #[inline]
     pub fn emit(&mut self, row: Row) {
         self.emitted.put(row);

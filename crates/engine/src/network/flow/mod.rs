@@ -325,6 +325,11 @@ impl<'a> Flow<'a> {
         }
     }
 
+    /// For an operator whose state can grow by far more in a round than the rows that it takes.
+    pub fn hold(&mut self, more_bytes: usize) {
+        self.held_bytes += more_bytes as u64;
+    }
+
     /// Returns whether the step may go on.
     pub fn spend(&mut self, node: NodeId, units: u64) -> bool {
         let Scratch { meter, agenda, alert_bytes, .. } = &mut *self.scratch;

@@ -49,8 +49,16 @@ impl<L: Logic> Keyed<L> {
         arrivals.chunk_by_mut(|a, b| a.0 == b.0).filter(|peers| peers.len() > 1).for_each(|peers| peers.sort());
         self.prefetch_rows(&arrivals, *round.watermarks.last()?);
         let (node, emitted) = (flow.network.node(round.node), std::mem::take(&mut self.emitted));
-        let mut turn =
-            Turn { now: Time::START, is_ending: false, room: 0, cap: self.cap, id: round.node, node, flow, emitted };
+        let mut turn = Turn {
+            now: Time::START,
+            watermark: Time::START,
+            room: 0,
+            cap: self.cap,
+            id: round.node,
+            node,
+            flow,
+            emitted,
+        };
         let (mut progress, mut done, mut rest) = (Progress { round, fetched_timers: 0 }, 0, arrivals.drain(..));
         loop {
             let next = rest.next();
@@ -158,7 +166,7 @@ impl<L: Logic> Keyed<L> {
             while watermarks[at] <= turn.now {
                 at += 1;
             }
-            turn.is_ending = watermarks[at] == Time::END;
+            turn.watermark = watermarks[at];
             turn.flow.stand_at(first.plus(at));
             if rows <= timer {
                 self.release(turn);

@@ -95,3 +95,24 @@ fn long_texts_are_counted_after_a_history_of_short_ones() {
     }
     assert!((10_000_000..30_000_000).contains(&shard.state_bytes()), "{}", shard.state_bytes());
 }
+
+#[test]
+fn the_watch_sees_what_a_hop_holds_and_gives_within_one_position() {
+    for aggregate in ["count(*)", "count(DISTINCT ts)"] {
+        let text = format!(
+            "CREATE STREAM e (ts TIMESTAMP, k BIGINT, WATERMARK FOR ts AS ts); CREATE TRIGGER t AS SELECT k, {aggregate} AS c
+             FROM HOP(e, ts, INTERVAL '1' SECOND, INTERVAL '1000' SECOND) GROUP BY k, window_end;"
+        );
+        let program = compile(&[Source { name: "rules".into(), text }]).unwrap();
+        let (mut sequencer, mut batch) = (Sequencer::default(), Batch::new(&program.schemas[0], 0));
+        let time = |k| Value::Timestamp(Time(if k < 1_000 { 0 } else { 9_000 * SECOND }));
+        (0..=1_000).for_each(|k| batch.push(Origin::default(), [time(k), Value::BigInt(k)]));
+        sequencer.events(&program.schemas[0], &Arc::new(batch), 0..1_001, &mut Vec::new());
+        let mut shard = Shard::new(&program, &crate::partition(&program, 1)[0], &Limits::default());
+        let (chunk, mut output) = (sequencer.take(), Output::default());
+        shard.scratch.meter.watch = Some(Arc::new(|bytes| bytes < 5 << 20));
+        shard.apply(&chunk, &mut output);
+        let is_small = output.len() < 20_000 && shard.state_bytes() < 20 << 20;
+        assert!(shard.scratch.meter.is_cancelled && is_small, "{aggregate}: {} rows", output.len());
+    }
+}
