@@ -21,6 +21,13 @@ pub fn prefetch_all<T>(items: &[T]) {
     line(start.wrapping_add(bytes.saturating_sub(1)));
 }
 
+/// As `prefetch_all`, and also where the list will grow.
+#[inline(always)]
+pub fn prefetch_list<T>(items: &[T]) {
+    prefetch_all(items);
+    line(items.as_ptr_range().end.cast::<i8>().wrapping_add(LINE_BYTES / 2));
+}
+
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn line(address: *const i8) {

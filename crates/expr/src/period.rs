@@ -1,7 +1,7 @@
 //! Recognises the expressions that name the hour, day or month of a time, such as `date_trunc('hour', ts)` and `ts::date`.
 //! Rows can be grouped by those as by a window, since each such period ends.
 
-use epzilla_model::{DAY, Micros, Type};
+use epzilla_model::{DAY, Micros, Time, Type};
 
 use crate::function::Kind;
 use crate::function::calendar::Unit;
@@ -22,6 +22,23 @@ fn call(kind: Kind, arguments: impl Into<Vec<Expr>>) -> Expr {
 }
 
 impl Expr {
+    /// If it is the start or end of the window in UTC that holds a column's time: that column, and a function from
+    /// a time to the edge. The function is quickest on times that are nearly in order.
+    pub fn as_window_edge(&self) -> Option<(usize, impl FnMut(Time) -> Time)> {
+        let (&Kind::WindowEdge { size, zone: None, end, grid }, &[Self::Column(column)]) = self.as_call()? else {
+            return None;
+        };
+        let (grid, mut window, mut edge) = (grid.unwrap_or_default(), Time::END..Time::END, Time::END);
+        let edge_of = move |time| {
+            if !window.contains(&time) {
+                window = grid.edge(time, size, None, false)..grid.edge(time, size, None, true);
+                edge = if end { window.end } else { window.start };
+            }
+            edge
+        };
+        Some((column, edge_of))
+    }
+
     pub fn as_period(&self) -> Option<Period<'_>> {
         let name = Self::Column(0);
         match self.as_call()? {

@@ -50,6 +50,35 @@ fn add_any(a: &Decimal, b: &Decimal) -> Option<Decimal> {
     a.checked_add(*b)
 }
 
+/// A running sum of decimals that have one scale.
+#[derive(Clone, Copy)]
+pub struct Sum {
+    digits: i64,
+    scale: u32,
+}
+
+impl Sum {
+    /// Each of these gives `None` where `add` must take over.
+    #[inline(always)]
+    pub fn of(number: &Decimal) -> Option<Self> {
+        let parts = number.unpack();
+        let size = i64::try_from(u64::from(parts.mid) << 32 | u64::from(parts.lo)).ok().filter(|_| parts.hi == 0)?;
+        Some(Self { digits: if parts.negative { -size } else { size }, scale: parts.scale })
+    }
+
+    #[inline(always)]
+    pub fn plus(self, number: &Decimal) -> Option<Self> {
+        let more = Self::of(number).filter(|more| more.scale == self.scale)?;
+        Some(Self { digits: self.digits.checked_add(more.digits)?, ..self })
+    }
+
+    #[inline(always)]
+    pub fn total(self) -> Option<Decimal> {
+        let size = self.digits.unsigned_abs();
+        (size != 0).then(|| Decimal::from_parts(size as u32, (size >> 32) as u32, 0, self.digits < 0, self.scale))
+    }
+}
+
 /// Appends its text.
 pub fn write(number: &Decimal, out: &mut Vec<u8>) {
     let (mut buffer, scale) = (itoa::Buffer::new(), number.scale() as usize);
@@ -78,6 +107,9 @@ mod tests {
         for (a, b) in (0..100_000).map(|_| (number(), number())) {
             assert_eq!(compare(&a, &b), a.cmp(&b), "{a} {b}");
             assert_eq!(add(&a, &b).map(|sum| sum.serialize()), a.checked_add(b).map(|sum| sum.serialize()), "{a} {b}");
+            if let Some(sum) = Sum::of(&a).and_then(|sum| sum.plus(&b)?.total()) {
+                assert_eq!(sum.serialize(), (a + b).serialize(), "{a} {b}");
+            }
             let mut text = Vec::new();
             write(&a, &mut text);
             assert_eq!(text, a.to_string().as_bytes());

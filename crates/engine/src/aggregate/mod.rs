@@ -6,6 +6,7 @@ mod moving;
 mod partial;
 mod ranked;
 mod related;
+pub mod run;
 mod sketch;
 mod sorted;
 #[cfg(test)]

@@ -60,6 +60,14 @@ pub enum Partial {
 #[repr(Rust, packed(8))]
 pub struct Wide(i128);
 
+/// Knuth's: the sum, and exactly what rounding has taken from it.
+#[inline(always)]
+pub(super) fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let total = a + b;
+    let added = total - a;
+    (total, (a - (total - added)) + (b - added))
+}
+
 impl Partial {
     /// The summary of one value, or `None` for a NULL that the function skips.
     #[inline(always)]
@@ -96,10 +104,8 @@ impl Partial {
     pub fn append(&mut self, function: AggregateFunction, later: &Self) {
         match (&mut *self, later) {
             (Self::Double { sum, error, count }, Self::Double { sum: add, error: more_error, count: more }) => {
-                // Knuth's two-sum gives the rounding error of an addition exactly.
-                let total = *sum + add;
-                let added = total - *sum;
-                *error += more_error + ((*sum - (total - added)) + (add - added));
+                let (total, lost) = two_sum(*sum, *add);
+                *error += more_error + lost;
                 (*sum, *count) = (total, *count + more);
             }
             (Self::Count(count), Self::Count(more)) => *count += more,

@@ -239,7 +239,7 @@ impl Installation<'_> {
                 );
                 let keys = plan.ports.iter().map(|port| port.key.clone()).collect();
                 self.network.operators += 1;
-                Work::Operator(Box::new(Stateful { id, keys, frames: Vec::new() }))
+                Work::Operator(Box::new(Stateful { id, keys, frames: Vec::new(), filters: Default::default() }))
             }
             Step::Scan { .. } | Step::Read(_) => unreachable!("`step` handles the steps without inputs"),
         }

@@ -21,6 +21,7 @@
 
 mod agenda;
 mod build;
+mod filters;
 mod flow;
 mod inputs;
 mod panes;
@@ -29,6 +30,7 @@ mod readers;
 mod removal;
 mod source;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use agenda::Arrival;
@@ -36,6 +38,8 @@ pub use build::identity;
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
 use epzilla_sql::plan::{HopLayout, Lookup, WindowFunction};
+use filters::Filters;
+pub use filters::FiltersId;
 pub use flow::{Events, Flow, Scratch};
 pub use prefilter::Prefilter;
 use readers::Readers;
@@ -136,6 +140,7 @@ struct Stateful {
     keys: SmallVec<[Vec<usize>; 2]>,
     /// Its readers that are `Work::Frames`.
     frames: Vec<NodeId>,
+    filters: Filters,
 }
 
 struct Hop {
@@ -158,6 +163,16 @@ impl Work {
             Projection::Computed(columns) if columns.iter().any(Expr::is_costly) => Self::costly(filter, columns),
             _ if filter.is_costly() => Self::costly(filter, columns.collect()),
             columns => Self::Select { filter: Box::new(filter), columns },
+        }
+    }
+
+    /// Whether its rows wait on the agenda.
+    #[inline(always)]
+    fn takes_rows_in_bulk(&self) -> bool {
+        match self {
+            Self::Operator(_) | Self::Lookup(..) | Self::Union => true,
+            Self::Hop(hop) => hop.is_first_only,
+            _ => false,
         }
     }
 
@@ -246,6 +261,13 @@ impl Network {
             .iter()
             .map(|&id| self.node(id))
             .filter_map(|node| if let Work::Frames(all) = &node.work { Some((node, &all[..])) } else { None })
+    }
+
+    /// Names the filters of an operator's readers, unless one of them may read any of these columns. Rows that differ only in
+    /// those are wanted alike for as long as the name stays.
+    #[inline(always)]
+    pub fn filters_blind_to(&self, node: &Node, columns: Range<usize>) -> Option<FiltersId> {
+        if let Work::Operator(stateful) = &node.work { stateful.filters.blind_to(columns) } else { None }
     }
 
     pub fn has(&self, id: NodeId) -> bool {

@@ -63,6 +63,7 @@ impl Network {
         match &mut from.work {
             Work::Source(prefilter) if reader.filter().conjuncts().is_empty() => prefilter.unconditional.push(edge),
             Work::Source(prefilter) => prefilter.admit(&access),
+            Work::Operator(stateful) => stateful.filters.add(reader.filter()),
             _ => {}
         }
         match &mut from.readers {

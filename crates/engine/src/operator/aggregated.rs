@@ -88,6 +88,7 @@ impl Aggregated {
     }
 
     /// Gives the group's row, whose first values `name` appends. `latest` gives its stamp, but for the lineage.
+    /// Returns whether it has come to anything: no reader may want it.
     #[inline(always)]
     pub fn emit(
         &self,
@@ -95,7 +96,7 @@ impl Aggregated {
         name: impl FnOnce(&mut Vec<Value>),
         latest: impl Fn() -> Stamp,
         turn: &mut Turn,
-    ) {
+    ) -> bool {
         let mut row = turn.spares().take(&self.latest);
         name(&mut row.values);
         let named = row.values.len();
@@ -108,11 +109,13 @@ impl Aggregated {
         for (aggregate, accumulator) in aggregates.iter().zip(&self.accumulators) {
             if let Err(fault) = accumulator.append_result(aggregate, &mut row.values) {
                 row.stamp = stamp(&row.values);
-                return turn.fail(row, Shape::Output, fault);
+                turn.fail(row, Shape::Output, fault);
+                return true;
             }
         }
-        turn.offer(&row.values, || stamp(&row.values));
+        let is_wanted = turn.offer(&row.values, || stamp(&row.values));
         turn.discard(row);
+        is_wanted
     }
 
     #[inline(always)]

@@ -41,7 +41,7 @@ impl Logic for Grouping {
     type State = Groups;
 
     const FORMAT: u16 = 1;
-
+    const TAKES_ROWS_SINGLY: bool = true;
     const PREFETCH_STEPS: usize = 2;
 
     #[inline(always)]

@@ -20,7 +20,8 @@ use super::keyed::Saved;
 use super::{Due, Logic, Turn, unreadable};
 use crate::aggregate::REREAD_COST;
 use crate::meter;
-use crate::prefetch::{prefetch, prefetch_all};
+use crate::network::FiltersId;
+use crate::prefetch::prefetch;
 use crate::row::{Row, Stamp, append_all};
 
 #[derive(Clone, Copy)]
@@ -74,6 +75,17 @@ pub struct Panes {
     next: Time,
     /// As in `Aggregated`, of all panes.
     held: usize,
+    #[serde(skip)]
+    unwanted: Option<Unwanted>,
+}
+
+/// The next windows have the same panes as one that no reader wanted, and need not be added up.
+#[derive(Clone, Copy)]
+struct Unwanted {
+    by: FiltersId,
+    /// The end of the first window that has other panes.
+    until: Time,
+    panes: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -119,6 +131,9 @@ impl Hopping {
             panes.open.insert(at, Pane { start, ends, aggregated: Aggregated::new(&self.aggregates, row.stamp) });
             panes.held += 1;
         }
+        if let Some(unwanted) = &mut panes.unwanted {
+            unwanted.until = unwanted.until.min(ends[0]);
+        }
         let (Ok(at) | Err(at)) = place;
         panes.held += panes.open[at].aggregated.add(&self.aggregates, row, turn);
         true
@@ -132,6 +147,34 @@ impl Hopping {
         stamp
     }
 
+    /// Gives the row of the window with this end. Returns how many panes it has had to add up.
+    #[inline(never)]
+    fn close(&self, panes: &mut Panes, key: &[Value], end: Time, filters: Option<FiltersId>, turn: &mut Turn) -> u64 {
+        let (first, mut added) = (&panes.open[0], 0);
+        let name = |row: &mut Vec<Value>| {
+            append_all(key, row);
+            row.put(Value::Timestamp(end));
+            row.put(Value::Timestamp(self.windows.start_of(end, first.start)));
+        };
+        let (mut last_alike, mut later) = (first.ends[1], panes.open.get(1));
+        let is_wanted = if !self.adds_up || later.is_none_or(|second| second.ends[0] > end) {
+            first.aggregated.emit(&self.aggregates, name, || Stamp { time: end, ..self.stamp_in(first, end) }, turn)
+        } else {
+            let parts = || panes.open.iter().take_while(|it| it.ends[0] <= end).filter(|it| end <= it.ends[1]);
+            let mut window = Aggregated::new(&self.aggregates, first.aggregated.latest);
+            for pane in parts() {
+                window.merge(&self.aggregates, &pane.aggregated, turn);
+                (added, last_alike) = (added + 1, last_alike.min(pane.ends[1]));
+            }
+            later = panes.open.range(added as usize..).find(|pane| pane.ends[0] > end);
+            let latest = || parts().map(|pane| self.stamp_in(pane, end)).max_by_key(|stamp| stamp.rank);
+            window.emit(&self.aggregates, name, || Stamp { time: end, ..latest().unwrap_or(window.latest) }, turn)
+        };
+        let until = last_alike.plus(1).min(later.map_or(Time::END, |pane| pane.ends[0]));
+        panes.unwanted = filters.filter(|_| !is_wanted).map(|by| Unwanted { by, until, panes: added });
+        added
+    }
+
     fn next_end(panes: &Panes) -> Option<Time> {
         panes.open.front().map(|pane| pane.ends[0].max(panes.next))
     }
@@ -141,6 +184,7 @@ impl Logic for Hopping {
     type State = Panes;
 
     const FORMAT: u16 = 2;
+    const TAKES_ROWS_SINGLY: bool = true;
     const PREFETCH_STEPS: usize = 1;
 
     /// Format 1 had a group for each window, and a waiting row for each too, of which the first has the least tie.
@@ -157,19 +201,19 @@ impl Logic for Hopping {
         };
         let panes = |groups: Groups| {
             let open = VecDeque::from_iter(groups.open.into_iter().map(pane));
-            Panes { held: open.iter().map(|pane| pane.aggregated.held()).sum(), open, next: Time::START }
+            Panes { held: open.iter().map(|pane| pane.aggregated.held()).sum(), open, next: Time::START, unwanted: None }
         };
         Ok((waiting, keys.into_iter().map(|(key, seen, groups)| (key, seen, panes(groups))).collect()))
     }
 
     #[inline(always)]
     fn prefetch(&self, panes: &Panes, _: usize) {
-        prefetch_all(panes.open.as_slices().0);
-        panes.open.back().into_iter().for_each(|pane| prefetch(pane));
+        let ends = [panes.open.front(), panes.open.back()];
+        ends.into_iter().flatten().for_each(|pane| prefetch(pane));
     }
 
     fn start(&self) -> Panes {
-        Panes { open: VecDeque::with_capacity(1), next: Time::START, held: 0 }
+        Panes { open: VecDeque::with_capacity(1), next: Time::START, held: 0, unwanted: None }
     }
 
     fn rows(&self, panes: &mut Panes, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
@@ -192,29 +236,11 @@ impl Logic for Hopping {
 
     fn timer(&self, panes: &mut Panes, key: &[Value], turn: &mut Turn) {
         while let Some(end) = Self::next_end(panes).filter(|end| end.plus(self.windows.wait) <= turn.now) {
-            let (first, mut added) = (&panes.open[0], 0);
-            let name = |row: &mut Vec<Value>| {
-                append_all(key, row);
-                row.put(Value::Timestamp(end));
-                row.put(Value::Timestamp(self.windows.start_of(end, first.start)));
+            let filters = turn.flow.network.filters_blind_to(turn.node, key.len()..key.len() + 2);
+            let added = match panes.unwanted {
+                Some(Unwanted { by, until, panes }) if end < until && Some(by) == filters && !turn.is_traced() => panes,
+                _ => self.close(panes, key, end, filters, turn),
             };
-            if !self.adds_up || panes.open.get(1).is_none_or(|second| second.ends[0] > end) {
-                first.aggregated.emit(
-                    &self.aggregates,
-                    name,
-                    || Stamp { time: end, ..self.stamp_in(first, end) },
-                    turn,
-                );
-            } else {
-                let parts = || panes.open.iter().take_while(|it| it.ends[0] <= end).filter(|it| end <= it.ends[1]);
-                let mut window = Aggregated::new(&self.aggregates, first.aggregated.latest);
-                for pane in parts() {
-                    window.merge(&self.aggregates, &pane.aggregated, turn);
-                    added += 1;
-                }
-                let latest = || parts().map(|pane| self.stamp_in(pane, end)).max_by_key(|stamp| stamp.rank);
-                window.emit(&self.aggregates, name, || Stamp { time: end, ..latest().unwrap_or(window.latest) }, turn);
-            }
             while let Some(pane) = panes.open.front().filter(|pane| pane.ends[1] <= end) {
                 panes.held -= pane.aggregated.held();
                 panes.open.pop_front();

@@ -186,6 +186,9 @@ trait Logic: Send + 'static {
         Err(unreadable::<Self>(format))
     }
 
+    /// Whether `rows` does the same if it gets a key's rows of one time one by one. They are then not sorted by key.
+    const TAKES_ROWS_SINGLY: bool = false;
+
     /// How many pointers `prefetch` follows, one after the other.
     const PREFETCH_STEPS: usize = 0;
 

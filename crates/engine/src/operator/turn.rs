@@ -41,11 +41,11 @@ impl Turn<'_, '_> {
         self.emitted.put(row);
     }
 
-    /// As `emit`, but at once, and the stamp is asked for only if some reader wants the row. What the readers evaluate
+    /// As `emit`, but at once, in the way of `Flow::offer`. What the readers evaluate
     /// would count as the logic's own work, so this must not be called while that is `measured`.
     #[inline(always)]
-    pub fn offer(&mut self, values: &[Value], stamp: impl FnOnce() -> Stamp) {
-        self.flow.offer(self.node, values, stamp);
+    pub fn offer(&mut self, values: &[Value], stamp: impl FnOnce() -> Stamp) -> bool {
+        self.flow.offer(self.node, values, stamp)
     }
 
     #[inline(always)]

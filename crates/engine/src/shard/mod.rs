@@ -122,46 +122,59 @@ impl Shard {
         assert!(chunk.first <= self.position, "the log has a gap before {:?}", chunk.first);
         self.network.settle();
         self.scratch.alert_bytes = 0;
-        let (full, mut start) = (self.limits.output_rows.max(output.len() + 1), 0);
-        for entry in &chunk.entries {
-            let (next, end) = ((self.position.0 - chunk.first.0) as usize, start + entry.positions());
-            let stop = limit.0.saturating_sub(chunk.first.0).min(end as u64) as usize;
-            if next < stop {
-                self.apply_entry(entry, next - start, &chunk.watermarks[next..stop], output, full);
-                if self.scratch.rows_in(output) >= full {
-                    return;
-                }
+        let full = self.limits.output_rows.max(output.len() + 1);
+        let (next, stop) = ((self.position.0 - chunk.first.0) as usize, limit.0.saturating_sub(chunk.first.0) as usize);
+        let mut end = 0;
+        // Each with how many of its positions are done, and the watermarks of those to apply.
+        let entries = chunk.entries.iter().filter_map(|entry| {
+            let start = end;
+            end += entry.positions();
+            let watermarks = chunk.watermarks.get(start.max(next)..end.min(stop)).filter(|it| !it.is_empty())?;
+            Some((entry, next.saturating_sub(start), watermarks))
+        });
+        let mut entries = entries.peekable();
+        while self.scratch.rows_in(output) < full && entries.peek().is_some() {
+            if let Some(&(Entry::Table { table, change }, _, watermarks)) = entries.peek() {
+                let failure = self.network.tables.change(table, change, self.position);
+                output.failures.extend(failure.filter(|_| self.reports_tables));
+                self.position = self.position.plus(watermarks.len());
+                entries.next();
+            } else {
+                let run = std::iter::from_fn(|| entries.next_if(|(entry, ..)| !matches!(entry, Entry::Table { .. })));
+                self.apply_streams(run, output, full);
             }
-            start = end;
         }
     }
 
-    /// Applies the entry's positions after the first `done`, each with one of `watermarks`.
-    fn apply_entry(&mut self, entry: &Entry, done: usize, watermarks: &[Time], output: &mut Output, full: usize) {
-        if let Entry::Table { table, change } = entry {
-            let failure = self.network.tables.change(table, change, self.position);
-            output.failures.extend(failure.filter(|_| self.reports_tables));
-        }
-        let Self { network, schedule, scratch, position, slots, round_length: length, .. } = self;
-        let source = match entry {
-            Entry::Events { stream, .. } | Entry::Elsewhere { stream, .. } | Entry::Tick { stream } => {
-                network.sources.get(stream)
+    /// For entries that change no table.
+    fn apply_streams<'c>(
+        &mut self,
+        entries: impl Iterator<Item = (&'c Entry, usize, &'c [Time])>,
+        output: &mut Output,
+        full: usize,
+    ) {
+        let Self { network, schedule, scratch, position, slots, round_length, .. } = self;
+        let mut rounds = Rounds::new(Flow::new(network, scratch, output, *slots), schedule, position, round_length, full);
+        for (entry, done, watermarks) in entries {
+            let source = match entry {
+                Entry::Events { stream, .. } | Entry::Elsewhere { stream, .. } | Entry::Tick { stream } => {
+                    network.sources.get(stream)
+                }
+                Entry::Table { .. } => None,
+            };
+            match (source, entry) {
+                (Some(source), &Entry::Events { ref batch, ref rows, ordinal, is_ahead, .. }) => {
+                    let (rows, ordinal) = (rows.start + done..rows.end, ordinal + done as u64);
+                    rounds.take(source, Some(Events { source, batch, rows, ordinal, is_ahead }), watermarks);
+                }
+                (Some(source), _) => rounds.take(source, None, watermarks),
+                (None, _) => rounds.pass(watermarks.len()),
             }
-            Entry::Table { .. } => None,
-        };
-        let Some(source) = source else { return *position = position.plus(watermarks.len()) };
-        let events = match entry {
-            &Entry::Events { ref batch, ref rows, ordinal, is_ahead, .. } => Some(Events {
-                source,
-                batch,
-                rows: rows.start + done..rows.end,
-                ordinal: ordinal + done as u64,
-                is_ahead,
-            }),
-            _ => None,
-        };
-        Rounds { flow: Flow::new(network, scratch, output, *slots), schedule, position, length, full }
-            .apply(source, events, watermarks);
+            if rounds.is_full() {
+                break;
+            }
+        }
+        rounds.end();
     }
 }
 

@@ -13,6 +13,7 @@ use super::Shard;
 use crate::Output;
 use crate::network::Flow;
 use crate::operator::{Layering, SlotState};
+use crate::schedule::Steps;
 
 impl Shard {
     /// Appends, at the shard's position, what the `ending` definitions of `program` give once the watermarks of each
@@ -66,7 +67,7 @@ impl Shard {
         copy.take_state_of(self, is_last_use);
         copy.network.settle();
         let Self { network, schedule, scratch, .. } = &mut copy;
-        Flow::new(network, scratch, output, self.slots).end_round(schedule, self.position, None, &[Time::END]);
+        Flow::new(network, scratch, output, self.slots).end_round(schedule, self.position, &mut Steps::standing());
         let is_whole = copy.meter().overdrawn.is_empty();
         self.meter().is_cancelled |= copy.is_cancelled();
         copy.remove(definitions.iter().map(|definition| &definition.signature.name));

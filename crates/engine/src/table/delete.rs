@@ -45,7 +45,7 @@ impl Table {
         let Some((index, keys)) = by_key.or_else(|| self.scans.0.iter().find_map(by_column)) else {
             return Box::new(self.rows.starting_at(0));
         };
-        let found = keys.iter().flat_map(|key| self.indexes[index].0.find(&self.rows, Some(key)));
+        let found = keys.iter().flat_map(|key| self.indexes[index].0.find(&self.rows, Some(key), None));
         Box::new(found.map(|it| (it.number, it)).collect::<BTreeMap<_, _>>().into_values())
     }
 

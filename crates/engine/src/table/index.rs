@@ -1,8 +1,7 @@
 //! Finds a table's rows by a key, and perhaps by a range too. It holds only their numbers, and reads the keys from the rows.
 
-use std::sync::Arc;
-
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use epzilla_expr::{Expr, Row};
 use epzilla_model::{KeyHash, Value};
@@ -17,6 +16,9 @@ use crate::prefetch::{prefetch, prefetch_all};
 
 /// A smaller table stays in the cache.
 const FEWEST_PREFETCHED_BYTES: usize = 512 << 10;
+
+/// How many keys `guess` takes.
+pub const GUESSED: usize = 64;
 
 pub type Key = SmallVec<[Value; 1]>;
 
@@ -110,10 +112,14 @@ impl Index {
         Self::of(self.plan.clone(), self.keeps_nulls, rows)
     }
 
+    /// `guess` is from the function of that name.
     #[inline(always)]
-    pub fn find<'a>(&'a self, rows: &'a Rows, key: Option<&[Value]>) -> Found<'a> {
+    pub fn find<'a>(&'a self, rows: &'a Rows, key: Option<&[Value]>, guess: Option<Fact<'a>>) -> Found<'a> {
         let mut found = Found { rows, single: None, numbers: [].iter(), last_block: None };
         let Some(key) = key else { return found };
+        if guess.is_some_and(|fact| has_key(&self.plan, fact, key)) {
+            return Found { single: guess, ..found };
+        }
         let hash = hash_of(key);
         found.single =
             self.singles.with_hash(hash).map(|it| rows.get(it.number())).find(|fact| has_key(&self.plan, *fact, key));
@@ -126,17 +132,30 @@ impl Index {
         found
     }
 
-    /// Each loop is short, so that the processor waits for the memory of many keys at once.
-    pub fn prefetch<'k>(&self, rows: &Rows, keys: impl Iterator<Item = Cow<'k, [Value]>>) {
+    /// For each key, a row that very probably has it, if the table is large. Each loop is short, so that the processor waits
+    /// for the memory of many keys at once.
+    #[inline(always)]
+    pub fn guess<'a, 'k>(
+        &'a self,
+        rows: &'a Rows,
+        keys: impl Iterator<Item = Option<Cow<'k, [Value]>>>,
+    ) -> [Option<Fact<'a>>; GUESSED] {
+        let mut facts = [None; GUESSED];
         if rows.bytes() < FEWEST_PREFETCHED_BYTES {
-            return;
+            return facts;
         }
-        let hashes: SmallVec<[u32; 64]> = keys.take(64).map(|key| hash_of(&key)).collect();
-        let singles: SmallVec<[_; 64]> =
-            hashes.iter().map(|&hash| self.singles.guess(hash).inspect(|it| prefetch(*it))).collect();
-        for values in singles.into_iter().flatten().map(|single| rows.get(single.number()).values) {
-            prefetch_all(values);
+        let (mut hashes, mut singles, mut count) = ([0; GUESSED], [None; GUESSED], 0);
+        for (hash, key) in hashes.iter_mut().zip(keys) {
+            (*hash, count) = (key.map_or(0, |key| hash_of(&key)), count + 1);
         }
+        for (single, &hash) in singles.iter_mut().zip(&hashes[..count]) {
+            *single = self.singles.guess(hash).inspect(|it| prefetch(*it));
+        }
+        for ((fact, single), &hash) in facts.iter_mut().zip(singles).zip(&hashes[..count]) {
+            *fact = single.filter(|single| single.hash() == hash).map(|single| rows.get(single.number()));
+            fact.iter().for_each(|fact| prefetch_all(fact.values));
+        }
+        facts
     }
 
     /// The rows of that key whose span may hold the value, in order.

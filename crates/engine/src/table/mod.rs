@@ -17,7 +17,7 @@ use std::sync::Arc;
 use epzilla_expr::{Expr, Row};
 use epzilla_model::{Digest, Failure, Name, Position, Schema, Signature, TableChange, Value};
 use epzilla_sql::plan::TableIndex;
-use index::{Found, Index, Key};
+use index::{Found, GUESSED, Index, Key};
 pub use rows::Fact;
 use rows::Rows;
 use slab::Slab;
@@ -119,15 +119,20 @@ impl Tables {
 
     /// The rows whose keys equal `keys`, evaluated on `row`. A NULL equals nothing.
     #[inline(always)]
-    pub fn find(&self, (id, at): IndexId, keys: &[Expr], row: &[Value]) -> Found<'_> {
+    pub fn find<'t>(&'t self, (id, at): IndexId, keys: &[Expr], row: &[Value], guess: Option<Fact<'t>>) -> Found<'t> {
         let table = &self.tables[id as usize];
-        table.indexes[at as usize].0.find(&table.rows, key_of(keys, row).as_deref())
+        table.indexes[at as usize].0.find(&table.rows, key_of(keys, row).as_deref(), guess)
     }
 
-    /// Fetches what `find` will read for the first of these rows.
-    pub fn prefetch<'a>(&self, (id, at): IndexId, keys: &[Expr], rows: impl Iterator<Item = &'a [Value]>) {
+    /// Fetches what `find` will read for each of these rows, and gives its `guess`.
+    pub fn guess<'a>(
+        &self,
+        (id, at): IndexId,
+        keys: &[Expr],
+        rows: impl Iterator<Item = &'a [Value]>,
+    ) -> [Option<Fact<'_>>; GUESSED] {
         let table = &self.tables[id as usize];
-        table.indexes[at as usize].0.prefetch(&table.rows, rows.filter_map(|row| key_of(keys, row)));
+        table.indexes[at as usize].0.guess(&table.rows, rows.map(|row| key_of(keys, row)))
     }
 
     /// Of those, the ones whose span may hold `probe`.
@@ -275,7 +280,7 @@ impl Table {
 
     /// In a table with a primary key.
     fn with_key(&self, key: &[Value]) -> Option<Fact<'_>> {
-        self.indexes[0].0.find(&self.rows, Some(key)).next()
+        self.indexes[0].0.find(&self.rows, Some(key), None).next()
     }
 
     /// The number of the row that these values would replace.

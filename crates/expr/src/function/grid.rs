@@ -22,7 +22,7 @@ impl Grid {
     }
 
     #[inline(always)]
-    pub(super) fn edge(self, time: Time, size: Micros, zone: Option<&Zone>, is_end: bool) -> Time {
+    pub(crate) fn edge(self, time: Time, size: Micros, zone: Option<&Zone>, is_end: bool) -> Time {
         let Self { months, offset } = self;
         match zone {
             _ if months > 0 => {

@@ -229,6 +229,11 @@ impl<'a> Flow<'a> {
             let rows = Chosen(chosen).zip(built.iter_mut().map(|row| &mut row.values));
             if let Some(from) = columns.copied(column) {
                 round.batch.columns[from].append_each(rows.map(|(at, values)| (round.start + at, values)));
+            } else if let Projection::Computed(columns) = columns
+                && let Some((from, mut edge_of)) = columns[column].as_window_edge()
+                && Some(from) == round.source.time_column
+            {
+                rows.for_each(|(at, values)| values.put(Value::Timestamp(edge_of(round.times[at]))));
             } else if let Projection::Computed(columns) = columns {
                 let mut read = SmallVec::<[usize; 8]>::new();
                 columns[column].visit_columns(&mut |column| {

@@ -1,7 +1,7 @@
 //! Moves rows through the network, for a **round** of up to 64 positions of the log.
 //!
 //! Each row is marked with the position at which it flows. It goes depth first through selections, and stops at an output
-//! or at a step that takes rows in bulk: an operator, a lookup or a union. Those steps then run in order of depth, each
+//! or at a step that takes rows in bulk: an operator, a lookup, a union or a hop ahead of panes. Those steps then run in order of depth, each
 //! through the whole round at once, so that it can fetch its keys' state ahead of their use.
 //!
 //! Every step sees its rows in the order of their positions, so where rounds end changes nothing. Within a position the
@@ -23,7 +23,7 @@ use super::{Edge, Network, Node, NodeId, Projection, Work};
 use crate::meter::Meter;
 use crate::operator::Shape;
 use crate::row::{Contents, Row, Spares, Stamp};
-use crate::schedule::{OperatorId, Schedule, StreamId};
+use crate::schedule::{OperatorId, Schedule, Steps};
 use crate::trace::{Note, Tracer};
 use crate::{Output, index};
 
@@ -78,23 +78,16 @@ impl<'a> Flow<'a> {
         Self { network, scratch, output, slots, position, is_late: false, reports: true, held_bytes: 0 }
     }
 
-    /// Runs every step that has work in the round that starts at `first`, in which the stream has these watermarks.
-    pub fn end_round(
-        &mut self,
-        schedule: &mut Schedule,
-        first: Position,
-        stream: Option<StreamId>,
-        watermarks: &[Time],
-    ) {
-        if let Some((stream, last)) = stream.zip(watermarks.last()) {
-            schedule.advance(stream, *last);
-        }
+    /// Runs every step that has work in the round that starts at `first`. It leaves `steps` empty.
+    pub fn end_round(&mut self, schedule: &mut Schedule, first: Position, steps: &mut Steps) {
+        schedule.advance_all(steps);
         for (node, depth) in schedule.take_woken() {
             self.scratch.agenda.wake(node, || depth);
         }
         let spent = self.scratch.meter.spent;
         self.held_bytes = schedule.known_bytes();
-        self.run_steps(|flow, id, arrivals| schedule.run(id, flow, arrivals, first, stream, watermarks));
+        self.run_steps(|flow, id, arrivals| schedule.run(id, flow, arrivals, first, steps));
+        steps.clear();
         if self.scratch.meter.spent > spent {
             schedule.bytes();
         }
@@ -111,6 +104,7 @@ impl<'a> Flow<'a> {
             match &self.network.node(id).work {
                 Work::Operator(stateful) => run_operator(self, stateful.id, &mut arrivals),
                 Work::Lookup(lookup, index, cost) => self.look_up_all(id, &mut arrivals, lookup, *index, *cost),
+                Work::Hop(hop) => self.enter_first_windows(id, &mut arrivals, hop),
                 _ => self.unite(id, &mut arrivals),
             }
         }
@@ -192,14 +186,16 @@ impl<'a> Flow<'a> {
         self.offer(node, values, || *stamp);
     }
 
-    /// Passes on a row of the node. Its stamp is asked for only if some reader wants it.
+    /// Passes on a row of the node, and returns whether some reader wants it. Only then is its stamp asked for.
     #[inline(always)]
-    pub fn offer(&mut self, node: &Node, values: &[Value], stamp: impl FnOnce() -> Stamp) {
+    pub fn offer(&mut self, node: &Node, values: &[Value], stamp: impl FnOnce() -> Stamp) -> bool {
         let start = self.scratch.edges.len();
         self.find_readers(node, values);
-        if self.scratch.edges.len() > start || self.scratch.tracer.is_some() {
+        let is_wanted = self.scratch.edges.len() > start || self.scratch.tracer.is_some();
+        if is_wanted {
             self.deliver_from(start, node, &stamp(), values);
         }
+        is_wanted
     }
 
     #[inline(never)]
@@ -222,7 +218,7 @@ impl<'a> Flow<'a> {
     /// The only reader, if it takes rows in bulk.
     #[inline(always)]
     fn only_step(&self, node: &Node) -> Option<(Edge, &'a Node)> {
-        self.only_reader(node).filter(|(_, it)| matches!(it.work, Work::Operator(_) | Work::Lookup(..) | Work::Union))
+        self.only_reader(node).filter(|(_, reader)| reader.work.takes_rows_in_bulk())
     }
 
     /// The trigger whose alerts the node's rows are, if nothing else reads them and no tracer must see them pass.
@@ -262,6 +258,12 @@ impl<'a> Flow<'a> {
                 row,
             });
         }
+    }
+
+    /// Whether so many rows wait for their steps that the round should end.
+    #[inline]
+    pub fn holds_much(&self) -> bool {
+        self.scratch.agenda.rows >= MOST_WAITING_ROWS
     }
 
     /// Whether so many rows have waited for their steps since the last call that rounds should be shorter.
@@ -311,9 +313,9 @@ impl<'a> Flow<'a> {
                 }
             }
             Work::Costly { .. } => {}
-            Work::Hop(hop) => self.hop(edge.node, stamp, values, hop),
+            Work::Hop(hop) if !hop.is_first_only => self.hop(edge.node, stamp, values, hop),
             &Work::Unnest { column, keeps_empty } => self.unnest(edge.node, stamp, values, column, keeps_empty),
-            Work::Operator(_) | Work::Lookup(..) | Work::Union => {
+            Work::Operator(_) | Work::Lookup(..) | Work::Union | Work::Hop(_) => {
                 let row = self.scratch.spares.copy(stamp, values);
                 self.gather(edge, node, row);
             }

@@ -1,21 +1,42 @@
 //! The steps without state that can make many rows of one, and so count their work: hops, `UNNEST` and lookups.
 
 use std::cell::LazyCell;
+use std::ops::Range;
 
 use epzilla_expr::{Fault, Row as Operands, measured};
-use epzilla_model::Value;
+use epzilla_model::{Put, Time, Value};
 use epzilla_sql::plan::{JoinKind, Lookup};
 
 use super::{Flow, append};
 use crate::aggregate::Totals;
 use crate::meter;
 use crate::network::{Arrival, Hop, Node, NodeId};
-use crate::row::Stamp;
+use crate::row::{Row, Stamp};
 use crate::table::{Fact, IndexId};
 use crate::trace::Note;
 
 /// So many rows or pairs go to the meter together.
 const PAID_AT_ONCE: u64 = 256;
+
+/// The windows that hold a time.
+struct HopWindows {
+    last_start: Time,
+    count: i64,
+    /// The greatest count of any time.
+    most: i64,
+    /// The times that have the same windows, if the size is a multiple of the slide.
+    pane: Range<Time>,
+}
+
+impl Hop {
+    fn windows_of(&self, time: Time) -> HopWindows {
+        let &Self { slide, size, layout, .. } = self;
+        let since = |period| (time.0 - layout.offset).rem_euclid(period);
+        let (last_start, pane) = (time.plus(-since(if layout.is_cumulative { size } else { slide })), time.plus(-since(slide)));
+        let (most, count) = ((size + slide - 1) / slide, (last_start.0 - time.0 + size + slide - 1) / slide);
+        HopWindows { last_start, count, most, pane: pane..pane.plus(slide) }
+    }
+}
 
 impl Flow<'_> {
     /// A row can become millions, so they are paid for a few at a time. They count down to 0, which is free. Returns
@@ -26,27 +47,41 @@ impl Flow<'_> {
     }
 
     pub(super) fn hop(&mut self, id: NodeId, stamp: &Stamp, values: &[Value], hop: &Hop) {
-        let (Some(time), &Hop { slide, size, layout, .. }) = (values[hop.column].as_time(), hop) else { return };
-        let period = if layout.is_cumulative { size } else { slide };
-        let (node, last_start) = (self.network.node(id), time.plus(-(time.0 - layout.offset).rem_euclid(period)));
-        let (most, count) = ((size + slide - 1) / slide, (last_start.0 - time.0 + size + slide - 1) / slide);
-        for nth in 0..count {
-            let back = (count - 1 - nth) * slide;
-            let (start, end) =
-                (last_start.plus(if layout.is_cumulative { 0 } else { -back }), last_start.plus(size - back));
-            let identity = if layout.is_cumulative { end } else { start };
-            let stamp_of_copy = stamp.branch((most - count + nth) as u64, most as u64, identity.0 as u64);
-            let mut row = self.scratch.spares.copy(&stamp_of_copy, values);
-            row.values.extend([start, end].map(Value::Timestamp));
-            if !hop.is_first_only && !self.pay_for(id, (count - 1 - nth) as u64, count as u64) {
+        let Some(time) = values[hop.column].as_time() else { return };
+        let (node, windows) = (self.network.node(id), hop.windows_of(time));
+        for left in (0..windows.count).rev() {
+            if !self.pay_for(id, left as u64, windows.count as u64) {
                 break;
             }
-            self.trace(node, |tracer| tracer.cite(&row.stamp, [(stamp, None)]));
-            self.emit(node, row);
-            if hop.is_first_only {
-                break;
-            }
+            let row = self.scratch.spares.copy(stamp, values);
+            self.enter_window(node, row, hop, &windows, left);
         }
+    }
+
+    pub(super) fn enter_first_windows(&mut self, id: NodeId, arrivals: &mut Vec<Arrival>, hop: &Hop) {
+        let (node, mut windows) = (self.network.node(id), hop.windows_of(Time(0)));
+        for arrival in arrivals.drain(..) {
+            let row = self.resume(arrival);
+            let Some(time) = row.values[hop.column].as_time() else { continue };
+            if !windows.pane.contains(&time) {
+                windows = hop.windows_of(time);
+            }
+            self.enter_window(node, row, hop, &windows, windows.count - 1);
+        }
+    }
+
+    /// Gives the row in the one of its windows that has `later` more after it.
+    #[inline(always)]
+    fn enter_window(&mut self, node: &Node, mut row: Row, hop: &Hop, windows: &HopWindows, later: i64) {
+        let (stamp, back, is_cumulative) = (row.stamp, later * hop.slide, hop.layout.is_cumulative);
+        let start = windows.last_start.plus(if is_cumulative { 0 } else { -back });
+        let end = windows.last_start.plus(hop.size - back);
+        let identity = if is_cumulative { end } else { start };
+        row.stamp = stamp.branch((windows.most - 1 - later) as u64, windows.most as u64, identity.0 as u64);
+        row.values.put(Value::Timestamp(start));
+        row.values.put(Value::Timestamp(end));
+        self.trace(node, |tracer| tracer.cite(&row.stamp, [(&stamp, None)]));
+        self.emit(node, row);
     }
 
     pub(super) fn unnest(&mut self, id: NodeId, stamp: &Stamp, values: &[Value], column: usize, keeps_empty: bool) {
@@ -76,33 +111,22 @@ impl Flow<'_> {
         index: IndexId,
         fixed_cost: u64,
     ) {
-        if lookup.probe.is_none() {
-            self.network.tables.prefetch(index, &lookup.keys, arrivals.iter().map(|arrival| &arrival.row.values[..]));
-        }
-        for arrival in arrivals.drain(..) {
-            let row = self.resume(arrival);
-            self.look_up(id, &row.stamp, &row.values, lookup, index, fixed_cost);
-            self.scratch.spares.give(row);
-        }
-    }
-
-    #[inline(always)]
-    fn look_up(
-        &mut self,
-        id: NodeId,
-        stamp: &Stamp,
-        values: &[Value],
-        lookup: &Lookup,
-        index: IndexId,
-        fixed_cost: u64,
-    ) {
-        let tables = &self.network.tables;
-        match &lookup.probe {
-            _ if self.scratch.meter.has_stopped(id) => {}
-            Some(probe) => {
-                self.try_rows(id, stamp, values, lookup, fixed_cost, tables.holding(index, &lookup.keys, probe, values))
+        let (tables, mut arrivals) = (&self.network.tables, arrivals.drain(..));
+        while arrivals.len() > 0 {
+            let rows = arrivals.as_slice().iter().filter(|_| lookup.probe.is_none());
+            let guesses = tables.guess(index, &lookup.keys, rows.map(|arrival| &arrival.row.values[..]));
+            for (guess, arrival) in guesses.iter().zip(arrivals.by_ref()) {
+                let row = self.resume(arrival);
+                let (stamp, keys, values) = (&row.stamp, &lookup.keys, &row.values[..]);
+                match &lookup.probe {
+                    _ if self.scratch.meter.has_stopped(id) => {}
+                    Some(probe) => {
+                        self.try_rows(id, stamp, values, lookup, fixed_cost, tables.holding(index, keys, probe, values))
+                    }
+                    None => self.try_rows(id, stamp, values, lookup, fixed_cost, tables.find(index, keys, values, *guess)),
+                }
+                self.scratch.spares.give(row);
             }
-            None => self.try_rows(id, stamp, values, lookup, fixed_cost, tables.find(index, &lookup.keys, values)),
         }
     }
 
@@ -191,7 +215,7 @@ impl Flow<'_> {
             tracer.note(&made(), || Note::Met(fact.values.to_vec()));
         });
         match outcome.and_then(|()| append(&mut row.values, &lookup.columns, fact.values)) {
-            Ok(()) => self.offer(node, &row.values, made),
+            Ok(()) => _ = self.offer(node, &row.values, made),
             Err(fault) => self.fail(node, &made(), values, &fault),
         }
         self.scratch.spares.give(row);

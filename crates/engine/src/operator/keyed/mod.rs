@@ -10,7 +10,7 @@
 //! whether the watermark gets there in one step or in three. That is why batch sizes change no alert.
 //!
 //! Two more things could make results depend on how the work is divided, and must not. The cap on rows is counted for
-//! each key slot, and keys of equal time take their turns in the order of their hashes, so the cap refuses the same
+//! each key slot, and keys of equal time take their turns in an order of their own, by hash or by arrival, so the cap refuses the same
 //! rows whichever other slots share the operator. And a save that runs beside the work writes a key just before it
 //! first changes, so the saved state is that of one position.
 

@@ -184,7 +184,7 @@ impl<L: Logic> Keyed<L> {
     #[inline(always)]
     fn release(&mut self, turn: &mut Turn) {
         let Some(first) = self.inbox.pop() else { return };
-        if self.inbox.next_time() != Some(turn.now) {
+        if L::TAKES_ROWS_SINGLY || self.inbox.next_time() != Some(turn.now) {
             self.rows[first.port].put(first.row);
             return self.take_rows(first.hash, turn);
         }
@@ -198,13 +198,18 @@ impl<L: Logic> Keyed<L> {
         while self.inbox.next_time() == Some(turn.now) {
             peers.extend(self.inbox.pop());
         }
-        peers.sort_by(|a, b| a.hash.cmp(&b.hash).then_with(|| self.key_of(a).cmp(self.key_of(b))));
+        peers.sort_by_key(|waiting| waiting.hash);
+        let collide = |[a, b]: &[Waiting; 2]| a.hash == b.hash && !self.have_one_key(a, b);
+        let has_collision = peers.array_windows().any(collide);
+        if has_collision {
+            peers.sort_by(|a, b| a.hash.cmp(&b.hash).then_with(|| self.key_of(a).cmp(self.key_of(b))));
+        }
         let mut sorted = peers.drain(..).peekable();
         while let Some(waiting) = sorted.next() {
             let has_more = sorted
                 .peek()
-                .is_some_and(|next| next.hash == waiting.hash && self.key_of(next).eq(self.key_of(&waiting)));
-            self.rows[waiting.port].push(waiting.row);
+                .is_some_and(|next| next.hash == waiting.hash && (!has_collision || self.have_one_key(next, &waiting)));
+            self.rows[waiting.port].put(waiting.row);
             if !has_more {
                 self.take_rows(waiting.hash, turn);
             }
@@ -213,6 +218,12 @@ impl<L: Logic> Keyed<L> {
         self.peers = peers;
     }
 
+    #[inline(always)]
+    fn have_one_key(&self, a: &Waiting, b: &Waiting) -> bool {
+        self.key_of(a).zip(self.key_of(b)).all(|(a, b)| a == b)
+    }
+
+    #[inline(always)]
     fn key_of<'a>(&'a self, waiting: &'a Waiting) -> impl Iterator<Item = &'a Value> {
         self.ports[waiting.port].key.iter().map(|&column| &waiting.row.values[column])
     }

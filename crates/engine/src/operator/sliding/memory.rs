@@ -39,6 +39,12 @@ impl Peers<'_> {
         });
         self.rows[peer].values.put(value);
     }
+
+    #[inline(always)]
+    pub fn append_to_all(&mut self, outcome: Outcome) {
+        (1..self.rows.len()).for_each(|peer| self.append(peer, outcome.clone()));
+        self.append(0, outcome);
+    }
 }
 
 impl Memory {
@@ -52,6 +58,11 @@ impl Memory {
             }
             WindowFunction::Lag { .. } => Self::Lag(VecDeque::new()),
         }
+    }
+
+    #[inline(always)]
+    pub fn traced(&self) -> Option<&FrameRows> {
+        if let Self::Traced(frame_rows) = self { Some(frame_rows) } else { None }
     }
 
     #[inline(always)]
@@ -83,7 +94,8 @@ impl Memory {
                 if without_current {
                     over_others(aggregate, moving, now.0, start, peers);
                 } else {
-                    over_range(aggregate, moving, now.0, start, end, peers);
+                    enter(aggregate, moving, now.0, start, end, peers.rows);
+                    peers.append_to_all(moving.result(aggregate));
                 }
             }
             (&WindowFunction::Aggregate(ref aggregate, Frame::Rows { start, end }), Self::Rows(moving, before)) => {
@@ -146,21 +158,6 @@ fn enter(aggregate: &Aggregate, moving: &mut Moving, now: i64, start: Option<Mic
         }
     }
     moving.slide(aggregate, first_place(now, start), last);
-}
-
-#[inline(always)]
-fn over_range(
-    aggregate: &Aggregate,
-    moving: &mut Moving,
-    now: i64,
-    start: Option<Micros>,
-    end: Micros,
-    peers: &mut Peers,
-) {
-    enter(aggregate, moving, now, start, end, peers.rows);
-    let outcome = moving.result(aggregate);
-    (1..peers.rows.len()).for_each(|peer| peers.append(peer, outcome.clone()));
-    peers.append(0, outcome);
 }
 
 fn over_others(aggregate: &Aggregate, moving: &mut Moving, now: i64, start: Option<Micros>, peers: &mut Peers) {

@@ -6,19 +6,22 @@
 
 mod frame_rows;
 mod memory;
+mod short;
 mod v1;
 
 use epzilla_model::{Micros, Put, Reason, Time, Value, codec};
 use epzilla_sql::plan::{self, SortKey, WindowFunction};
+use frame_rows::FrameRows;
 use memory::{Memory, Peers};
 use serde::{Deserialize, Serialize};
+use short::Short;
 
 use super::footprint::{self, Footprint, LEAST_ROOM, listed};
 use super::keyed::Saved;
 use super::packed::Packed;
 use super::{Due, Logic, Shape, Turn, compare_by};
-use crate::aggregate::{self, COLLECTED_BYTES, Partial, REREAD_COST};
-use crate::prefetch::prefetch_all;
+use crate::aggregate::{self, COLLECTED_BYTES, Outcome, Partial, REREAD_COST};
+use crate::prefetch::{prefetch_all, prefetch_list};
 use crate::row::{Row, Stamp};
 
 pub struct Sliding {
@@ -33,10 +36,11 @@ pub struct Sliding {
     inputs: Vec<usize>,
     /// Whether each function is a `lag` that reads just the row before.
     needs_one_row: bool,
+    short: Option<Short>,
     width: usize,
 }
 
-/// Each but the first has the time of the key's last row.
+/// A `Time` is that of the key's last row.
 #[derive(Default, Serialize, Deserialize)]
 pub enum History {
     #[default]
@@ -45,6 +49,8 @@ pub enum History {
     Single(Packed, Time),
     /// One for each function, and what `Logic::held` gives.
     Full(Box<[Memory]>, Time, u32),
+    /// A list as [`Short`] has them, and the number of its rows.
+    Short(Vec<Value>, u32),
 }
 
 impl History {
@@ -79,6 +85,7 @@ impl Sliding {
         Self {
             shortest: plan.functions.iter().map(|function| Some(function.class()?[0])).collect(),
             reach: plan.reach(),
+            short: Short::new(&plan, &inputs),
             rereading: plan.functions.iter().filter(rereads).count() as u64,
             ties: plan.ties,
             functions: plan.functions,
@@ -100,16 +107,72 @@ impl Sliding {
     fn filled(&self, history: History, stamp: &Stamp, turn: &mut Turn) -> History {
         let traced = turn.is_traced().then(|| Memory::Traced(Box::default()));
         let mut memories: Box<[_]> = self.functions.iter().map(Memory::new).chain(traced).collect();
-        let History::Single(mut inputs, time) = history else { return History::full(memories, turn.now) };
-        let mut rows = [turn.spares().take(stamp)];
-        rows[0].values.resize(self.width, Value::Null);
-        self.inputs
-            .iter()
-            .zip(&mut *inputs)
-            .for_each(|(&column, value)| rows[0].values[column] = std::mem::take(value));
-        self.take(&mut memories, time, Peers { rows: &mut rows, first: 0, faults: &mut Vec::new() });
-        rows.into_iter().for_each(|row| turn.discard(row));
-        History::full(memories, time)
+        let (mut kept, mut last) = (Self::rows_of(history), turn.now);
+        for kept in kept.chunks_mut(self.inputs.len() + 1) {
+            let mut rows = [turn.spares().take(stamp)];
+            rows[0].values.resize(self.width, Value::Null);
+            last = short::time_of(kept);
+            self.inputs.iter().zip(kept).for_each(|(&column, value)| rows[0].values[column] = std::mem::take(value));
+            self.take(&mut memories, last, Peers { rows: &mut rows, first: 0, faults: &mut Vec::new() });
+            rows.into_iter().for_each(|row| turn.discard(row));
+        }
+        History::full(memories, last)
+    }
+
+    /// Of one that is not full, as [`Short`] has them.
+    #[inline(always)]
+    fn rows_of(history: History) -> Vec<Value> {
+        match history {
+            History::Single(mut inputs, time) => {
+                let mut kept = Vec::with_capacity(LEAST_ROOM * (inputs.len() + 1));
+                inputs.iter_mut().for_each(|value| kept.put(std::mem::take(value)));
+                kept.put(Value::Timestamp(time));
+                kept
+            }
+            History::Short(kept, _) => kept,
+            History::Empty | History::Full(..) => Vec::new(),
+        }
+    }
+
+    /// As `run_functions`, if the history can stay short. Returns whether it can.
+    #[inline(always)]
+    fn run_short(&self, history: &mut History, peers: &mut Peers, turn: &mut Turn) -> bool {
+        let Some(short) = self.short.as_ref().filter(|_| !turn.is_traced()) else { return false };
+        let now = turn.now;
+        match (&*history, &*peers.rows) {
+            (History::Full(..), _) => return false,
+            (History::Short(..), _) => {}
+            (History::Empty, [only]) => {
+                let mut spare = turn.spares().take(&only.stamp);
+                *history = History::Single(Packed::of(&self.inputs, &only.values), now);
+                Short::append(&mut spare.values, &self.inputs, peers.rows, now);
+                self.give_short(short, &spare.values, peers, turn);
+                turn.discard(spare);
+                return true;
+            }
+            _ => *history = History::Short(Self::rows_of(std::mem::take(history)), 0),
+        }
+        let History::Short(kept, count) = history else { return false };
+        let all = short.expire(kept, now) + peers.rows.len();
+        if all > short.most_rows {
+            return false;
+        }
+        Short::append(kept, &self.inputs, peers.rows, now);
+        *count = all as u32;
+        self.give_short(short, kept, peers, turn);
+        true
+    }
+
+    #[inline(never)]
+    fn give_short(&self, short: &Short, kept: &[Value], peers: &mut Peers, turn: &mut Turn) {
+        let now = turn.now;
+        if self.shortest.is_none() {
+            let functions = self.functions.iter().enumerate();
+            return functions.for_each(|(at, function)| peers.append_to_all(short.result(kept, at, function, now)));
+        }
+        for row in &mut *peers.rows {
+            self.offer_frames(row, None, turn, |at, function| short.result(kept, at, function, now));
+        }
     }
 
     /// Appends the results, unless the readers have frames of their own.
@@ -123,13 +186,19 @@ impl Sliding {
         }
     }
 
-    /// Gives a row to each reader that has frames of its own.
+    /// Gives a row to each reader that has frames of its own. While it is `traced`, it has a place among its key's rows.
     #[inline(always)]
-    fn offer_frames(&self, memories: &[Memory], row: &mut Row, place: u64, turn: &mut Turn) {
+    fn offer_frames(
+        &self,
+        row: &mut Row,
+        traced: Option<(&FrameRows, u64)>,
+        turn: &mut Turn,
+        result: impl Fn(usize, &WindowFunction) -> Outcome,
+    ) {
         for (node, functions) in turn.flow.network.frames_of(turn.node) {
             let mut fault = None;
-            for (function, memory) in functions.iter().zip(memories) {
-                match memory.result(function, turn.now) {
+            for (at, function) in functions.iter().enumerate() {
+                match result(at, function) {
                     Ok(value) => row.values.put(value),
                     Err(cause) => {
                         fault.get_or_insert(cause);
@@ -137,13 +206,13 @@ impl Sliding {
                     }
                 }
             }
-            if let Some(Memory::Traced(frame_rows)) = memories.last() {
+            if let Some((frame_rows, place)) = traced {
                 let now = turn.now;
                 turn.flow.trace(node, |tracer| frame_rows.cite(functions, now, place, row, tracer));
             }
             match fault {
                 Some(fault) => turn.flow.reject(node, &row.stamp, &row.values, Shape::Output, Reason::Error, fault),
-                None => turn.flow.offer(node, &row.values, || row.stamp),
+                None => _ = turn.flow.offer(node, &row.values, || row.stamp),
             }
             Value::truncate(&mut row.values, self.width);
         }
@@ -166,10 +235,10 @@ impl Sliding {
                 place = frame_rows.add(&self.functions, turn.now, rows);
             }
             for (place, row) in (place..).zip(&mut *rows) {
+                let (now, traced) = (turn.now, memories.last().and_then(Memory::traced).zip(Some(place)));
                 if self.shortest.is_some() {
-                    self.offer_frames(memories, row, place, turn);
-                } else if let Some(Memory::Traced(frame_rows)) = memories.last() {
-                    let now = turn.now;
+                    self.offer_frames(row, traced, turn, |at, function| memories[at].result(function, now));
+                } else if let Some((frame_rows, _)) = traced {
                     turn.trace(|tracer| frame_rows.cite(&self.functions, now, place, row, tracer));
                 }
             }
@@ -202,6 +271,8 @@ impl Sliding {
         if let History::Full(memories, _, held) = history {
             self.functions.iter().zip(&mut *memories).for_each(|(function, memory)| memory.expire(function, turn.now));
             *held = held_by(memories);
+        } else if let (History::Short(kept, count), Some(short)) = (&mut *history, &self.short) {
+            *count = short.expire(kept, turn.now) as u32;
         }
         let fit = turn.room.saturating_sub(self.held(history)).min(rows.len());
         rows.drain(fit..).for_each(|row| turn.refuse(0, row));
@@ -222,6 +293,7 @@ impl Logic for Sliding {
     fn prefetch(&self, history: &History, step: usize) {
         match history {
             History::Single(Packed::Others(inputs), _) if step == 0 => prefetch_all(inputs),
+            History::Short(kept, _) if step == 0 => prefetch_list(kept),
             History::Full(memories, ..) if step == 0 => prefetch_all(memories),
             History::Full(memories, ..) => {
                 for memory in memories {
@@ -253,7 +325,7 @@ impl Logic for Sliding {
             for row in &mut *rows {
                 self.append_previous(history, &mut row.values, turn.now);
             }
-        } else {
+        } else if !self.run_short(history, &mut Peers { rows, first: 0, faults: &mut faults }, turn) {
             let memories = self.memories(history, &rows[0].stamp, turn);
             self.run_functions(memories, rows, &mut faults, turn);
             match (&rows[..], &mut *history) {
@@ -279,12 +351,12 @@ impl Logic for Sliding {
 
     #[inline(always)]
     fn due(&self, history: &History) -> Due {
-        match history {
-            History::Empty => Due::Finished,
-            History::Single(_, last) | History::Full(_, last, _) => {
-                self.reach.map_or(Due::Never, |reach| Due::At(last.plus(reach)))
-            }
-        }
+        let last = match history {
+            History::Empty | History::Short(_, 0) => return Due::Finished,
+            History::Single(_, last) | History::Full(_, last, _) => *last,
+            History::Short(kept, _) => short::time_of(kept),
+        };
+        self.reach.map_or(Due::Never, |reach| Due::At(last.plus(reach)))
     }
 
     fn footprint(&self, _: usize) -> Footprint {
@@ -313,7 +385,7 @@ impl Logic for Sliding {
         match history {
             History::Empty => 0,
             History::Single(..) => 1,
-            History::Full(_, _, held) => *held as usize,
+            History::Full(_, _, held) | History::Short(_, held) => *held as usize,
         }
     }
 }

@@ -2,12 +2,15 @@
 //!
 //! An operator that has nothing to do costs nothing, however many there are.
 
+mod steps;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 use epzilla_model::{Micros, Name, Position, Slot, Time};
 use slab::Slab;
 use smallvec::SmallVec;
+pub use steps::Steps;
 
 use crate::network::{Arrival, Flow, NodeId, Prefilter};
 use crate::operator::{Operator, Round};
@@ -161,6 +164,15 @@ impl Schedule {
         self.clocks[stream].watermark
     }
 
+    /// To the end of a round.
+    #[inline]
+    pub fn advance_all(&mut self, steps: &mut Steps) {
+        for step in &mut steps.moves {
+            step.before = self.watermark(step.stream);
+            self.advance(step.stream, step.after);
+        }
+    }
+
     #[inline]
     pub fn advance(&mut self, stream: StreamId, watermark: Time) {
         self.clocks[stream].watermark = watermark;
@@ -227,24 +239,22 @@ impl Schedule {
         flow: &mut Flow,
         arrivals: &mut Vec<Arrival>,
         first: Position,
-        moving: Option<StreamId>,
-        watermarks: &[Time],
+        steps: &Steps,
     ) {
         self.touch(id);
         let (scheduled, rows) = (&mut self.operators[id as usize], self.tally.rows);
         let streams = scheduled.streams.iter().copied();
         let Some(slowest) = streams.clone().min_by_key(|&stream| self.clocks[stream].watermark) else { return };
         let mut own;
-        let watermarks = if scheduled.lag == 0 && streams.clone().all(|stream| Some(stream) == moving) {
-            watermarks
-        } else {
-            let (last, is_moved) =
-                (self.clocks[slowest].watermark, streams.clone().any(|stream| Some(stream) == moving));
-            own = [last; Prefilter::ROWS];
-            for (own, watermark) in own.iter_mut().zip(watermarks) {
-                *own = if is_moved { last.min(*watermark) } else { last }.plus(-scheduled.lag);
+        let watermarks = match steps.all_of(slowest) {
+            Some(watermarks) if scheduled.lag == 0 && scheduled.streams.len() == 1 => watermarks,
+            _ => {
+                own = [Time::END; Prefilter::ROWS];
+                let own = &mut own[..steps.len()];
+                streams.for_each(|stream| steps.lower(own, stream, self.clocks[stream].watermark));
+                own.iter_mut().for_each(|own| *own = own.plus(-scheduled.lag));
+                own
             }
-            &own[..watermarks.len()]
         };
         let round = Round { node: scheduled.node, first, watermarks };
         if let Some(next) = scheduled.operator.run(round, arrivals, flow, &mut self.tally) {
