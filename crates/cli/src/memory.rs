@@ -23,24 +23,39 @@ const HELP: &str = "`epzilla explain` shows what bounds each trigger's state; sh
 /// Compiling rules and moving rows make many small allocations, often freed by another thread. That suits mimalloc.
 pub struct Allocator;
 
-/// By default mimalloc reserves a gibibyte at a time, and glibc 64 MiB for each thread. That counts against a resource
-/// limit, although it is never used. Rust allocates before `main`, so the loader calls this.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code, reason = "neither library has a safe way to set an option")]
-#[unsafe(link_section = ".init_array")]
-#[used]
-static RESERVE_SPARINGLY: extern "C" fn() = {
-    /// `mi_option_arena_reserve`, which the bindings do not name. It is in KiB.
-    const ARENA_RESERVE: libmimalloc_sys::mi_option_t = 23;
-    extern "C" fn set() {
+mod options {
+    use libmimalloc_sys::{mi_option_set, mi_option_t, mi_process_init};
+
+    /// The bindings do not name these two. The first is in KiB.
+    const ARENA_RESERVE: mi_option_t = 23;
+    const ALLOW_THP: mi_option_t = 43;
+
+    /// Rust allocates before `main`, so the loader calls this.
+    #[unsafe(link_section = ".init_array")]
+    #[used]
+    static AT_START: extern "C" fn() = be_sparing;
+
+    /// By default mimalloc reserves a gibibyte at a time, and glibc 64 MiB for each thread. That counts against a resource
+    /// limit, although it is never used. And huge pages would double what a small process takes.
+    extern "C" fn be_sparing() {
         // SAFETY: no other thread runs yet.
         unsafe {
-            libmimalloc_sys::mi_option_set(ARENA_RESERVE, 32 << 10);
+            mi_option_set(ARENA_RESERVE, 32 << 10);
+            // Had they been forbidden by then, that would be for good.
+            mi_process_init();
+            mi_option_set(ALLOW_THP, 0);
             libc::mallopt(libc::M_ARENA_MAX, 1);
         }
     }
-    set
-};
+
+    /// For all memory beyond the first reserve. Large state then takes far fewer page faults.
+    pub fn use_huge_pages() {
+        // SAFETY: no other thread runs yet.
+        unsafe { mi_option_set(ALLOW_THP, 1) }
+    }
+}
 
 // SAFETY: each call is passed on unchanged.
 #[allow(unsafe_code, reason = "stable Rust has no other way to learn that an allocation has failed")]
@@ -79,8 +94,10 @@ fn refused() -> ! {
     std::process::exit(COULD_NOT_RUN.into())
 }
 
-/// For a command whose memory grows with its triggers' state.
+/// For a command whose memory grows with its triggers' state. It must come before any other thread starts.
 pub fn watch() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    options::use_huge_pages();
     let look = || {
         std::thread::sleep(LEAST_PAUSE);
         let mut system = sysinfo::System::new().ok()?;

@@ -1,5 +1,7 @@
 //! Asks the processor to fetch memory that will soon be used. It changes nothing, and where it cannot, it does nothing.
 
+use epzilla_model::Value;
+
 const LINE_BYTES: usize = 64;
 
 /// The address need not be valid.
@@ -25,7 +27,18 @@ pub fn prefetch_all<T>(items: &[T]) {
 #[inline(always)]
 pub fn prefetch_list<T>(items: &[T]) {
     prefetch_all(items);
-    line(items.as_ptr_range().end.cast::<i8>().wrapping_add(LINE_BYTES / 2));
+    let end = items.as_ptr_range().end.cast::<i8>();
+    [end.wrapping_sub(1), end.wrapping_add(LINE_BYTES / 2)].into_iter().for_each(line);
+}
+
+/// The count of a long text's owners, which stands before it and changes when the value is dropped.
+#[inline(always)]
+pub fn prefetch_text(value: &Value) {
+    if let Value::Varchar(text) = value
+        && text.is_heap_allocated()
+    {
+        line(text.as_ptr().cast::<i8>().wrapping_sub(2 * size_of::<usize>()));
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

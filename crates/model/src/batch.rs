@@ -204,6 +204,11 @@ impl Column {
     pub fn extend_texts(&mut self, more: &str, more_ends: &[usize]) {
         let Data::Varchar { text, ends } = &mut self.data else { unreachable!("texts for a column of another type") };
         ends.extend(more_ends.iter().map(|end| text.len() + end));
+        if text.len() + more.len() > text.capacity() && more_ends.len() >= 16 {
+            // The rows for which there is room will be much like these.
+            let to_come = (more.len() / more_ends.len() + 1) * (ends.capacity() - ends.len());
+            text.reserve(more.len() + to_come.min(1 << 18));
+        }
         text.push_str(more);
     }
 

@@ -50,6 +50,50 @@ fn add_any(a: &Decimal, b: &Decimal) -> Option<Decimal> {
     a.checked_add(*b)
 }
 
+/// Without trailing zeros. `count` is not 0.
+#[inline(always)]
+pub fn mean(sum: &Decimal, count: u64) -> Decimal {
+    let quick = small(sum).and_then(|digits| small_mean(digits, sum.scale(), u32::try_from(count).ok()?));
+    quick.unwrap_or_else(|| (sum / Decimal::from(count)).normalize())
+}
+
+/// With as many places as fit, rounded to even.
+#[inline(always)]
+fn small_mean(digits: u64, scale: u32, count: u32) -> Option<Decimal> {
+    let (whole, count) = (digits / u64::from(count), u64::from(count));
+    if whole * count == digits {
+        return Some(trimmed(whole.into(), scale));
+    }
+    // 28 digits always fit, and 29 may.
+    let more = (Decimal::MAX_SCALE - scale).min(28 - whole.checked_ilog10()?);
+    let more = more - u32::from(u128::from(digits) * POWERS[more as usize] >= u128::from(count) << 96);
+    let scaled = u128::from(digits) * POWERS[more as usize];
+    let quotient = scaled / u128::from(count);
+    let twice_the_rest = 2 * (scaled as u64).wrapping_sub((quotient as u64).wrapping_mul(count));
+    let rounded = quotient + u128::from(twice_the_rest + (quotient as u64 & 1) > count);
+    (rounded < 1 << 96).then(|| trimmed(rounded, scale + more))
+}
+
+#[inline(always)]
+fn trimmed(mut digits: u128, mut scale: u32) -> Decimal {
+    // Times the inverse of 5, a multiple of 5 gives its fifth, and any other number something greater.
+    const FIFTH: u128 = 0xcccc_cccc_cccc_cccc_cccc_cccc_cccc_cccd;
+    const fn step(places: u32) -> (u32, u128, u128) {
+        (places, FIFTH.wrapping_pow(places), u128::MAX / POWERS[places as usize])
+    }
+    let shorter = |digits: u128, (places, inverse, most): (u32, u128, u128)| {
+        Some(digits.wrapping_mul(inverse).rotate_right(places)).filter(|shorter| *shorter <= most)
+    };
+    if shorter(digits, const { step(1) }).is_some() {
+        for step in const { [step(16), step(8), step(4), step(2), step(1)] } {
+            if let Some(shorter) = shorter(digits, step).filter(|_| step.0 <= scale) {
+                (digits, scale) = (shorter, scale - step.0);
+            }
+        }
+    }
+    of(digits, scale)
+}
+
 /// A running sum of decimals that have one scale.
 #[derive(Clone, Copy)]
 pub struct Sum {
@@ -96,6 +140,23 @@ pub fn write(number: &Decimal, out: &mut Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mean_agrees_with_the_library() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200_000 {
+            let digits =
+                [random.u64(..) >> random.u32(..64), 79_228_162 * random.u64(..9)][usize::from(random.u8(..9) == 0)];
+            let count =
+                [1 + (random.u64(..) >> random.u32(30..64)), 1 << random.u32(..32)][usize::from(random.u8(..9) == 0)];
+            let sum = of(digits.into(), random.u32(..=[3, 28][digits as usize % 2]));
+            assert_eq!(
+                mean(&sum, count).serialize(),
+                (sum / Decimal::from(count)).normalize().serialize(),
+                "{sum} {count}"
+            );
+        }
+    }
 
     #[test]
     fn each_agrees_with_the_library() {

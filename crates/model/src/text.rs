@@ -117,7 +117,16 @@ impl AsRef<str> for Text {
 impl Ord for Text {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        self.as_str().cmp(other)
+        let words = |bytes: &[u8; SHORT]| {
+            let (head, tail) = (bytes.first_chunk().copied(), bytes.last_chunk().copied());
+            (head.map(u128::from_be_bytes), tail.map(u32::from_be_bytes))
+        };
+        match (&self.0, &other.0) {
+            (Form::Short(len, own), Form::Short(other_len, other)) => {
+                (words(own), *len as u32).cmp(&(words(other), *other_len as u32))
+            }
+            _ => self.as_str().cmp(other),
+        }
     }
 }
 
@@ -209,6 +218,11 @@ mod tests {
         for (start, end) in edges.iter().flat_map(|&start| edges.iter().map(move |&end| (start, end.max(start)))) {
             let (part, text) = (Text::within(whole, start..end), &whole[start..end]);
             assert_eq!((&part, part.as_str()), (&Text::new(text), text));
+            for other in
+                [&whole[..start], &whole[start..], &text[..text.floor_char_boundary(text.len() / 2)], "Zahlung"]
+            {
+                assert_eq!(part.cmp(&Text::new(other)), text.cmp(other));
+            }
             assert_eq!(Text::ascii_lowercase_of(text), Text::new(text.to_ascii_lowercase()));
         }
         assert_ne!(Text::new("a"), Text::new("a\0"));

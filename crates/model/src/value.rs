@@ -206,7 +206,7 @@ impl Value {
             (Self::BigInt(a), Self::BigInt(b)) => a.cmp(b),
             (Self::Double(a), Self::Double(b)) => a.partial_cmp(b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())),
             (Self::Timestamp(a), Self::Timestamp(b)) => a.cmp(b),
-            (Self::Varchar(a), Self::Varchar(b)) => a.as_str().cmp(b.as_str()),
+            (Self::Varchar(a), Self::Varchar(b)) => a.cmp(b),
             (Self::Boolean(a), Self::Boolean(b)) => a.cmp(b),
             (Self::Decimal(a), Self::Decimal(b)) => decimal::compare(a, b),
             (Self::Date(a), Self::Date(b)) => a.cmp(b),

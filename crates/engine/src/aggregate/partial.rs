@@ -177,7 +177,7 @@ impl Partial {
                     Value::Interval(Interval::of(length.try_into().map_err(|_| "a sum is too large for INTERVAL")?))
                 }
             },
-            Self::Decimal { sum, count } if is_mean => Value::Decimal((sum / Decimal::from(count)).normalize()),
+            Self::Decimal { sum, count } if is_mean => Value::Decimal(decimal::mean(&sum, count)),
             Self::Decimal { sum, .. } => Value::Decimal(sum),
             Self::Moments { squares, count, .. } => match function {
                 Spread { sample, root } if count > u64::from(sample) => {

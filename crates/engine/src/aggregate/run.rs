@@ -5,12 +5,14 @@ use epzilla_sql::plan::{Aggregate, AggregateFunction};
 
 use super::{Outcome, Partial, input};
 
+pub const LONGEST: usize = 24;
+
 /// The longest run that is gone through sooner than a summary of it is fetched and kept up. `None` if the result would
 /// not be that of the summary.
 pub fn longest(aggregate: &Aggregate) -> Option<usize> {
     match aggregate.function {
-        _ if aggregate.combines_in_any_grouping() => Some(24),
-        AggregateFunction::Count if aggregate.order.is_empty() => Some(12),
+        _ if aggregate.combines_in_any_grouping() => Some(LONGEST),
+        AggregateFunction::Count if aggregate.order.is_empty() => Some(LONGEST / 2),
         _ => None,
     }
 }

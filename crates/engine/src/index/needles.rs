@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
 use epzilla_expr::Needle;
+use fearless_simd::{Level, dispatch};
 
 use super::LevelId;
 use super::tiers::Search;
@@ -57,8 +58,8 @@ fn gram<const N: usize>(part: &[u8; N]) -> u32 {
 /// The word and the bit. The number of words is a power of two.
 #[inline(always)]
 fn place(gram: u32, words: usize) -> (usize, u32) {
-    let hash = u64::from(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-    ((hash >> 6) as usize & (words - 1), hash as u32 % 64)
+    let hash = u64::from(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    ((hash >> 32) as usize & (words - 1), (hash >> 58) as u32)
 }
 
 impl<const N: usize> Grams<N> {
@@ -83,7 +84,7 @@ impl<const N: usize> Grams<N> {
             bytes.extend_from_slice(needle);
             false
         });
-        let words = (loads.len() / 2).next_power_of_two().max(loads.len().next_power_of_two().min(512));
+        let words = (loads.len() / 2).max((4 * loads.len()).min(8_192)).next_power_of_two();
         filed.sort_unstable_by_key(|it| place(it.gram, words));
         let mut used = vec![0; words];
         filed.iter().map(|it| place(it.gram, words)).for_each(|(word, bit)| used[word] |= 1 << bit);
@@ -97,8 +98,16 @@ impl<const N: usize> Grams<N> {
         let used @ [_, ..] = &self.used[..] else { return };
         for start in (0..text.len()).step_by(STRETCH) {
             let (stretch, mut hits) = (&text[start..text.len().min(start + STRETCH + N - 1)], 0_u64);
-            for (word, bit) in stretch.array_windows::<N>().rev().map(|part| place(gram(part), used.len())) {
-                hits = hits << 1 | used[word] >> bit & 1;
+            let mut take = |part: &[u8]| {
+                for (word, bit) in part.array_windows::<N>().rev().map(|part| place(gram(part), used.len())) {
+                    hits = hits << 1 | used[word] >> bit & 1;
+                }
+            };
+            // Eight places at a time, so that the loop is unrolled.
+            let eights = stretch.len().saturating_sub(N - 1) / 8;
+            take(&stretch[8 * eights..]);
+            for nth in (0..eights).rev() {
+                take(&stretch[8 * nth..][..7 + N]);
             }
             while hits != 0 {
                 let at = start + hits.trailing_zeros() as usize;
@@ -109,8 +118,8 @@ impl<const N: usize> Grams<N> {
                     let needle = &self.bytes[filed.start as usize..][..filed.len.into()];
                     if filed.gram == gram
                         && let Some(there) = text.get(at.wrapping_sub(filed.offset.into())..)
-                        && there.len() >= needle.len()
-                        && needle.iter().zip(there).all(|(own, other)| own == other)
+                        && needle.last() == there.get(needle.len() - 1)
+                        && there.starts_with(needle)
                     {
                         found(filed.item as usize);
                     }
@@ -135,8 +144,11 @@ impl Search for Needles {
     }
 
     fn find(&self, text: &[u8], found: &mut impl FnMut(usize)) {
-        self.long.find(text, found);
-        self.short.find(text, found);
+        // For the quicker shifts that come with the vector instructions.
+        dispatch!(Level::new(), _ => {
+            self.long.find(text, found);
+            self.short.find(text, found);
+        });
         if !self.bytes.is_empty() {
             let mut is_there = [false; 256];
             text.iter().for_each(|&byte| is_there[usize::from(byte)] = true);

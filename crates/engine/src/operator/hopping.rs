@@ -201,7 +201,12 @@ impl Logic for Hopping {
         };
         let panes = |groups: Groups| {
             let open = VecDeque::from_iter(groups.open.into_iter().map(pane));
-            Panes { held: open.iter().map(|pane| pane.aggregated.held()).sum(), open, next: Time::START, unwanted: None }
+            Panes {
+                held: open.iter().map(|pane| pane.aggregated.held()).sum(),
+                open,
+                next: Time::START,
+                unwanted: None,
+            }
         };
         Ok((waiting, keys.into_iter().map(|(key, seen, groups)| (key, seen, panes(groups))).collect()))
     }

@@ -1,12 +1,11 @@
 //! The rows that wait for the watermark, in order of time and then of arrival.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use epzilla_model::{KeyHash, Rank, Time};
 use serde::{Deserialize, Serialize};
 
-use super::queue::Queue;
+use super::queue::{Queue, ordered_by};
 use crate::row::Row;
 
 /// Among so many, a key's rows are found in some microseconds.
@@ -29,28 +28,10 @@ pub struct Waiting {
     pub row: Row,
 }
 
-impl Ord for Waiting {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        let ties = || (self.row.stamp.rank, self.port).cmp(&(other.row.stamp.rank, other.port));
-        self.time.cmp(&other.time).then_with(ties)
-    }
-}
-
-impl PartialOrd for Waiting {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Waiting {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Waiting {}
+ordered_by!([] Waiting, |a, b| {
+    let ties = || (a.row.stamp.rank, a.port).cmp(&(b.row.stamp.rank, b.port));
+    a.time.cmp(&b.time).then_with(ties)
+});
 
 impl Waiting {
     fn place(&self) -> Place {

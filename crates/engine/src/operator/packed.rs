@@ -16,6 +16,7 @@ impl Packed {
     #[inline(always)]
     pub fn of(columns: &[usize], row: &[Value]) -> Self {
         match *columns {
+            [] => Self::Others(Box::default()),
             [column] => Self::One(row[column].clone()),
             _ => Self::Others(columns.iter().map(|&column| row[column].clone()).collect()),
         }

@@ -154,7 +154,8 @@ impl Shard {
         full: usize,
     ) {
         let Self { network, schedule, scratch, position, slots, round_length, .. } = self;
-        let mut rounds = Rounds::new(Flow::new(network, scratch, output, *slots), schedule, position, round_length, full);
+        let mut rounds =
+            Rounds::new(Flow::new(network, scratch, output, *slots), schedule, position, round_length, full);
         for (entry, done, watermarks) in entries {
             let source = match entry {
                 Entry::Events { stream, .. } | Entry::Elsewhere { stream, .. } | Entry::Tick { stream } => {

@@ -32,9 +32,33 @@ fn a_delete_by_key_tries_only_its_rows_and_removes_what_a_scan_would() {
         assert_eq!(tables.tables[0].candidates(formula).count(), tried, "{condition}");
 
         assert!(tables.change(&name, &changes[0].1, Position(1)).is_none());
-        let left: Vec<_> = (0..10).flat_map(|a| tables.find(index, &plan.keys, &[Value::BigInt(a)])).collect();
+        let left: Vec<_> = (0..10).flat_map(|a| tables.find(index, &plan.keys, &[Value::BigInt(a)], None)).collect();
         assert_eq!([left.len(), tables.tables[0].rows.starting_at(0).count()], [100 - removed; 2], "{condition}");
         assert!(left.iter().all(|fact| formula.holds(fact.values) != Ok(true)));
+    }
+}
+
+#[test]
+fn a_guess_changes_nothing_that_is_found() {
+    let rows: Vec<_> = (0..30_000).map(|n| format!("({})", n % 25_000)).collect();
+    let program =
+        compile(&[source(&format!("CREATE TABLE t (a INT); INSERT INTO t VALUES {}", rows.join(", ")))]).unwrap();
+    let (mut tables, name) = (Tables::default(), Name::new("t"));
+    tables.declare(&program.schemas[0]);
+    let plan = TableIndex { table: name.clone(), filter: Expr::TRUE, keys: vec![Expr::Column(0)], span: None };
+    let index = tables.open_index(&plan);
+    tables.change(&name, &program.table_changes[0].1, Position(0));
+    let keys = Vec::from_iter((0..63).map(|n| [Value::BigInt(500 * n)]).chain([[Value::Null]]));
+    let guesses = tables.guess(index, &plan.keys, keys.iter().map(|key| &key[..]));
+    assert!(guesses.iter().flatten().count() > 30);
+    for (at, key) in keys.iter().enumerate() {
+        for guess in [guesses[at], guesses[20], None] {
+            let found = tables.find(index, &plan.keys, key, guess).map(|fact| fact.number as usize);
+            assert!(
+                found.eq([500 * at, 500 * at + 25_000].into_iter().filter(|number| at < 50 && *number < 30_000)),
+                "{at}"
+            );
+        }
     }
 }
 
@@ -121,7 +145,7 @@ fn an_index_finds_a_keys_rows_in_the_order_of_writing() {
             let mut numbers: Vec<_> =
                 expected.values().filter(|(_, v)| *v == value).map(|(number, _)| *number).collect();
             numbers.sort_unstable();
-            let found = tables.find(by_value, &[Expr::Column(0)], &[Value::BigInt(value)]);
+            let found = tables.find(by_value, &[Expr::Column(0)], &[Value::BigInt(value)], None);
             assert_eq!(Vec::from_iter(found.map(|fact| fact.number)), numbers);
         }
     });

@@ -31,7 +31,7 @@ pub(super) enum Quick {
     Decimal(Option<(u8, u8)>),
     Time,
     Text,
-    /// Text that nobody will look at. It is checked as any other, but the usual values become empty ones.
+    /// Text that nobody will look at. It is checked as any other, but the usual values, and missing ones, become empty.
     Unwanted,
     Nothing,
 }

@@ -109,8 +109,10 @@ impl Values<'_> {
                 gathered
             }
             Quick::Unwanted => {
-                let is_text = |cell: &&Cell| cell.is(Form::Plain) | cell.is(Form::Escaped);
-                let count = cells.cells.iter().take_while(is_text).count();
+                let is_usual = |cell: &&Cell| {
+                    cell.is(Form::Plain) | cell.is(Form::Escaped) | cell.is(Form::Absent) & cells.may_be_null
+                };
+                let count = cells.cells.iter().take_while(is_usual).count();
                 column.extend_texts("", &[0; MOST_LINES][..count]);
                 (count, 0)
             }

@@ -32,7 +32,8 @@ impl Hop {
     fn windows_of(&self, time: Time) -> HopWindows {
         let &Self { slide, size, layout, .. } = self;
         let since = |period| (time.0 - layout.offset).rem_euclid(period);
-        let (last_start, pane) = (time.plus(-since(if layout.is_cumulative { size } else { slide })), time.plus(-since(slide)));
+        let (last_start, pane) =
+            (time.plus(-since(if layout.is_cumulative { size } else { slide })), time.plus(-since(slide)));
         let (most, count) = ((size + slide - 1) / slide, (last_start.0 - time.0 + size + slide - 1) / slide);
         HopWindows { last_start, count, most, pane: pane..pane.plus(slide) }
     }
@@ -123,7 +124,9 @@ impl Flow<'_> {
                     Some(probe) => {
                         self.try_rows(id, stamp, values, lookup, fixed_cost, tables.holding(index, keys, probe, values))
                     }
-                    None => self.try_rows(id, stamp, values, lookup, fixed_cost, tables.find(index, keys, values, *guess)),
+                    None => {
+                        self.try_rows(id, stamp, values, lookup, fixed_cost, tables.find(index, keys, values, *guess))
+                    }
                 }
                 self.scratch.spares.give(row);
             }

@@ -10,16 +10,16 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use epzilla_expr::{Expr, measured};
-use epzilla_model::{Micros, Time, Value};
+use epzilla_model::{Micros, Put, Time, Value};
 use epzilla_sql::plan::{Deadline, Join, JoinKind};
 pub use matches::HasMatched;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 pub use summary::Summarised;
 
 use super::footprint::{self, Footprint, LEAST_ROOM, listed};
 use super::{Due, Logic, REUSED_ROWS, Turn};
-use crate::prefetch::{prefetch, prefetch_all};
+use crate::prefetch::{prefetch, prefetch_all, prefetch_text};
 use crate::row::{Contents, Row};
 use crate::trace::Note;
 use crate::{aggregate, meter};
@@ -29,7 +29,28 @@ pub struct Sides<F> {
     /// By `last_chance`.
     left: VecDeque<Open<F>>,
     /// By time.
-    right: VecDeque<Row>,
+    right: VecDeque<Kept>,
+}
+
+/// A right row, with its time at hand. It is stored as the row.
+#[derive(Deserialize)]
+#[serde(from = "Row")]
+struct Kept {
+    time: Time,
+    row: Row,
+}
+
+impl From<Row> for Kept {
+    #[inline(always)]
+    fn from(row: Row) -> Self {
+        Self { time: row.stamp.time, row }
+    }
+}
+
+impl Serialize for Kept {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.row.serialize(serializer)
+    }
 }
 
 /// A left row that a later right row may match.
@@ -100,16 +121,19 @@ impl<F: Found> Logic for IntervalJoin<F> {
 
     const FORMAT: u16 = 1;
 
-    const PREFETCH_STEPS: usize = 3;
+    const PREFETCH_STEPS: usize = 4;
 
     /// The rows that leave next.
     #[inline(always)]
     fn prefetch(&self, sides: &Sides<F>, step: usize) {
-        for row in [sides.left.front().map(|open| &open.row), sides.right.front()].into_iter().flatten() {
+        for row in
+            [sides.left.front().map(|open| &open.row), sides.right.front().map(|kept| &kept.row)].into_iter().flatten()
+        {
             match step {
                 0 => prefetch(row),
                 1 => prefetch::<Contents>(&**row),
-                _ => prefetch_all(&row.values),
+                2 => prefetch_all(&row.values),
+                _ => row.values.iter().for_each(prefetch_text),
             }
         }
     }
@@ -150,7 +174,7 @@ impl<F: Found> Logic for IntervalJoin<F> {
             } else if join.earliest >= 0 {
                 turn.discard(row);
             } else if self.held(sides) < turn.room {
-                sides.right.push_back(row);
+                sides.right.push_back(row.into());
             } else {
                 turn.refuse(1, row);
             }
@@ -162,14 +186,16 @@ impl<F: Found> Logic for IntervalJoin<F> {
         while let Some(open) = sides.left.pop_front_if(|open| open.last_chance <= now) {
             open.found.close(&self.plan, open.row, turn);
         }
-        while let Some(row) = sides.right.pop_front_if(|row| last_use(&self.plan, row) <= now) {
-            turn.discard(row);
+        while let Some(kept) = sides.right.pop_front_if(|kept| last_use(&self.plan, kept) <= now) {
+            turn.discard(kept.row);
         }
     }
 
     fn due(&self, sides: &Sides<F>) -> Due {
-        let (left, right) =
-            (sides.left.front().map(|open| open.last_chance), sides.right.front().map(|row| last_use(&self.plan, row)));
+        let (left, right) = (
+            sides.left.front().map(|open| open.last_chance),
+            sides.right.front().map(|kept| last_use(&self.plan, kept)),
+        );
         left.into_iter().chain(right).min().map_or(Due::Finished, Due::At)
     }
 
@@ -195,8 +221,8 @@ impl<F: Found> Logic for IntervalJoin<F> {
 }
 
 /// The latest time of a left row that can match this right row.
-fn last_use(join: &Join, right: &Row) -> Time {
-    right.stamp.time.plus(-join.earliest)
+fn last_use(join: &Join, right: &Kept) -> Time {
+    right.time.plus(-join.earliest)
 }
 
 /// The first of a left row's deadlines. If one is NULL nothing can match, and there is nothing to wait for.
@@ -217,16 +243,20 @@ fn take_left<F: Found>(join: &Join, sides: &mut Sides<F>, row: Row, is_full: boo
         return 0;
     }
     let (mut open, mut tried) = (Open { row, last_chance, found: F::new(join) }, 0);
-    let mut in_reach = sides.right.iter().take_while(|right| right.stamp.time <= last_chance);
+    let mut in_reach = sides.right.iter().take_while(|right| right.time <= last_chance);
     let goes_on = in_reach.all(|right| {
         tried += 1;
-        open.found.meet(join, &open.row, right, turn)
+        open.found.meet(join, &open.row, &right.row, turn)
     });
     if !goes_on {
         turn.discard(open.row);
     } else if must_wait {
         turn.note(&open.row, || Note::Waits(last_chance));
-        sides.left.insert(sides.left.partition_point(|other| other.last_chance <= last_chance), open);
+        if sides.left.back().is_none_or(|last| last.last_chance <= last_chance) {
+            sides.left.put(open);
+        } else {
+            sides.left.insert(sides.left.partition_point(|other| other.last_chance <= last_chance), open);
+        }
     } else {
         open.found.close(join, open.row, turn);
     }

@@ -46,7 +46,7 @@ impl<L: Logic> Keyed<L> {
             }
         }
         // Within a position they come in an order that depends on the network's other triggers.
-        arrivals.chunk_by_mut(|a, b| a.0 == b.0).filter(|peers| peers.len() > 1).for_each(|peers| peers.sort());
+        arrivals.chunk_by_mut(|a, b| a.0 == b.0).filter(|peers| peers.len() > 1).for_each(sort_arrivals);
         self.prefetch_rows(&arrivals, *round.watermarks.last()?);
         let (node, emitted) = (flow.network.node(round.node), std::mem::take(&mut self.emitted));
         let mut turn = Turn {
@@ -310,4 +310,13 @@ fn prefetch_states<L: Logic>(logic: &L, places: &[&Place<Entry<L::State>>]) {
             logic.prefetch(&entry.state, step);
         }
     }
+}
+
+/// Comparing two rows of one time means fetching both. So many are first sorted by what decides nearly always.
+#[inline(never)]
+fn sort_arrivals(arrivals: &mut [(usize, Waiting)]) {
+    if arrivals.len() > FEW {
+        arrivals.sort_by_cached_key(|(_, waiting)| (waiting.time, waiting.row.stamp.rank.arrival));
+    }
+    arrivals.sort();
 }

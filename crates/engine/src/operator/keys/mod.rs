@@ -3,7 +3,6 @@
 mod directory;
 mod pages;
 
-use std::cmp::Ordering;
 use std::collections::VecDeque;
 
 use directory::{Directory, Tag};
@@ -13,7 +12,7 @@ pub use pages::Place;
 
 use super::footprint;
 use super::packed::Packed;
-use super::queue::Queue;
+use super::queue::{Queue, ordered_by};
 use crate::Epoch;
 use crate::prefetch::prefetch;
 
@@ -83,27 +82,7 @@ impl Timer {
     }
 }
 
-impl Ord for Timer {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.time().cmp(&other.time())
-    }
-}
-
-impl PartialOrd for Timer {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Timer {
-    fn eq(&self, other: &Self) -> bool {
-        self.time() == other.time()
-    }
-}
-
-impl Eq for Timer {}
+ordered_by!([] Timer, |a, b| a.time().cmp(&b.time()));
 
 impl<S> Default for Keys<S> {
     fn default() -> Self {

@@ -32,7 +32,7 @@ pub struct Peers<'a> {
 
 impl Peers<'_> {
     #[inline(always)]
-    fn append(&mut self, peer: usize, outcome: Outcome) {
+    pub fn append(&mut self, peer: usize, outcome: Outcome) {
         let value = outcome.unwrap_or_else(|fault| {
             self.faults.push((self.first + peer, fault));
             Value::Null

@@ -5,6 +5,7 @@
 //! row once for each of its readers' frames.
 
 mod frame_rows;
+mod history;
 mod memory;
 mod short;
 mod v1;
@@ -12,8 +13,8 @@ mod v1;
 use epzilla_model::{Micros, Put, Reason, Time, Value, codec};
 use epzilla_sql::plan::{self, SortKey, WindowFunction};
 use frame_rows::FrameRows;
+use history::{History, held_by};
 use memory::{Memory, Peers};
-use serde::{Deserialize, Serialize};
 use short::Short;
 
 use super::footprint::{self, Footprint, LEAST_ROOM, listed};
@@ -21,7 +22,6 @@ use super::keyed::Saved;
 use super::packed::Packed;
 use super::{Due, Logic, Shape, Turn, compare_by};
 use crate::aggregate::{self, COLLECTED_BYTES, Outcome, Partial, REREAD_COST};
-use crate::prefetch::{prefetch_all, prefetch_list};
 use crate::row::{Row, Stamp};
 
 pub struct Sliding {
@@ -38,32 +38,6 @@ pub struct Sliding {
     needs_one_row: bool,
     short: Option<Short>,
     width: usize,
-}
-
-/// A `Time` is that of the key's last row.
-#[derive(Default, Serialize, Deserialize)]
-pub enum History {
-    #[default]
-    Empty,
-    /// The `inputs` of the only row that matters. Most keys never get a second, and this takes a fraction of the room.
-    Single(Packed, Time),
-    /// One for each function, and what `Logic::held` gives.
-    Full(Box<[Memory]>, Time, u32),
-    /// A list as [`Short`] has them, and the number of its rows.
-    Short(Vec<Value>, u32),
-}
-
-impl History {
-    fn full(memories: Box<[Memory]>, last: Time) -> Self {
-        let held = held_by(&memories);
-        Self::Full(memories, last, held)
-    }
-}
-
-/// The most that any one function holds, and 1 for a key that holds only totals.
-#[inline(always)]
-fn held_by(memories: &[Memory]) -> u32 {
-    memories.iter().map(Memory::held).fold(1, usize::max) as u32
 }
 
 impl Sliding {
@@ -85,7 +59,7 @@ impl Sliding {
         Self {
             shortest: plan.functions.iter().map(|function| Some(function.class()?[0])).collect(),
             reach: plan.reach(),
-            short: Short::new(&plan, &inputs),
+            short: Short::new(&plan, &inputs).filter(|_| !needs_one_row),
             rereading: plan.functions.iter().filter(rereads).count() as u64,
             ties: plan.ties,
             functions: plan.functions,
@@ -107,7 +81,7 @@ impl Sliding {
     fn filled(&self, history: History, stamp: &Stamp, turn: &mut Turn) -> History {
         let traced = turn.is_traced().then(|| Memory::Traced(Box::default()));
         let mut memories: Box<[_]> = self.functions.iter().map(Memory::new).chain(traced).collect();
-        let (mut kept, mut last) = (Self::rows_of(history), turn.now);
+        let (mut kept, mut last) = (history.into_rows(), turn.now);
         for kept in kept.chunks_mut(self.inputs.len() + 1) {
             let mut rows = [turn.spares().take(stamp)];
             rows[0].values.resize(self.width, Value::Null);
@@ -117,21 +91,6 @@ impl Sliding {
             rows.into_iter().for_each(|row| turn.discard(row));
         }
         History::full(memories, last)
-    }
-
-    /// Of one that is not full, as [`Short`] has them.
-    #[inline(always)]
-    fn rows_of(history: History) -> Vec<Value> {
-        match history {
-            History::Single(mut inputs, time) => {
-                let mut kept = Vec::with_capacity(LEAST_ROOM * (inputs.len() + 1));
-                inputs.iter_mut().for_each(|value| kept.put(std::mem::take(value)));
-                kept.put(Value::Timestamp(time));
-                kept
-            }
-            History::Short(kept, _) => kept,
-            History::Empty | History::Full(..) => Vec::new(),
-        }
     }
 
     /// As `run_functions`, if the history can stay short. Returns whether it can.
@@ -150,7 +109,7 @@ impl Sliding {
                 turn.discard(spare);
                 return true;
             }
-            _ => *history = History::Short(Self::rows_of(std::mem::take(history)), 0),
+            _ => *history = History::Short(std::mem::take(history).into_rows(), 0),
         }
         let History::Short(kept, count) = history else { return false };
         let all = short.expire(kept, now) + peers.rows.len();
@@ -167,8 +126,7 @@ impl Sliding {
     fn give_short(&self, short: &Short, kept: &[Value], peers: &mut Peers, turn: &mut Turn) {
         let now = turn.now;
         if self.shortest.is_none() {
-            let functions = self.functions.iter().enumerate();
-            return functions.for_each(|(at, function)| peers.append_to_all(short.result(kept, at, function, now)));
+            return short.append_results(kept, now, peers);
         }
         for row in &mut *peers.rows {
             self.offer_frames(row, None, turn, |at, function| short.result(kept, at, function, now));
@@ -291,17 +249,7 @@ impl Logic for Sliding {
 
     #[inline(always)]
     fn prefetch(&self, history: &History, step: usize) {
-        match history {
-            History::Single(Packed::Others(inputs), _) if step == 0 => prefetch_all(inputs),
-            History::Short(kept, _) if step == 0 => prefetch_list(kept),
-            History::Full(memories, ..) if step == 0 => prefetch_all(memories),
-            History::Full(memories, ..) => {
-                for memory in memories {
-                    memory.prefetch();
-                }
-            }
-            _ => {}
-        }
+        history.prefetch(step);
     }
 
     fn start(&self) -> History {
@@ -351,11 +299,7 @@ impl Logic for Sliding {
 
     #[inline(always)]
     fn due(&self, history: &History) -> Due {
-        let last = match history {
-            History::Empty | History::Short(_, 0) => return Due::Finished,
-            History::Single(_, last) | History::Full(_, last, _) => *last,
-            History::Short(kept, _) => short::time_of(kept),
-        };
+        let Some(last) = history.last_time() else { return Due::Finished };
         self.reach.map_or(Due::Never, |reach| Due::At(last.plus(reach)))
     }
 
@@ -382,10 +326,6 @@ impl Logic for Sliding {
 
     #[inline(always)]
     fn held(&self, history: &History) -> usize {
-        match history {
-            History::Empty => 0,
-            History::Single(..) => 1,
-            History::Full(_, _, held) | History::Short(_, held) => *held as usize,
-        }
+        history.held()
     }
 }

@@ -1,10 +1,41 @@
 //! A priority queue for things that mostly come in order, as rows and timers do.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+/// Gives a type the order of a comparison, and the equality that goes with it.
+macro_rules! ordered_by {
+    ([$($generics:tt)*] $type:ty, |$a:ident, $b:ident| $order:expr) => {
+        impl<$($generics)*> Ord for $type {
+            #[inline]
+            fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+                let ($a, $b) = (self, other);
+                $order
+            }
+        }
+
+        impl<$($generics)*> PartialOrd for $type {
+            #[inline]
+            fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+                Some(self.cmp(other))
+            }
+        }
+
+        impl<$($generics)*> PartialEq for $type {
+            fn eq(&self, other: &Self) -> bool {
+                self.cmp(other).is_eq()
+            }
+        }
+
+        impl<$($generics)*> Eq for $type {}
+    };
+}
+pub(super) use ordered_by;
+
+mod heap;
+
+use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 
 use epzilla_model::Put;
+use heap::Heap;
 
 /// How far from the end of the list an item may still be put in its place.
 const NEAR: usize = 32;
@@ -15,12 +46,12 @@ pub const FEW: usize = 64;
 pub struct Queue<T> {
     /// Its first is the least of all.
     in_order: VecDeque<T>,
-    stragglers: BinaryHeap<Reverse<T>>,
+    stragglers: Heap<T>,
 }
 
 impl<T: Ord> Default for Queue<T> {
     fn default() -> Self {
-        Self { in_order: VecDeque::new(), stragglers: BinaryHeap::new() }
+        Self { in_order: VecDeque::new(), stragglers: Heap::default() }
     }
 }
 
@@ -44,14 +75,14 @@ impl<T: Ord> Queue<T> {
                 at -= 1;
             }
         } else if let Some(item) = self.in_order.pop_back() {
-            if self.is_least(&item) { self.in_order.push_front(item) } else { self.stragglers.push(Reverse(item)) }
+            if self.is_least(&item) { self.in_order.push_front(item) } else { self.stragglers.push(item) }
         }
     }
 
     /// Prepares for `first_few` with the same condition.
     #[inline(always)]
     pub fn order_first(&mut self, holds: impl Fn(&T) -> bool) {
-        if self.stragglers.peek().is_some_and(|next| holds(&next.0)) {
+        if self.stragglers.least().is_some_and(&holds) {
             let mut few = Vec::with_capacity(FEW);
             while few.len() < FEW && self.first().is_some_and(&holds) {
                 few.extend(self.pop());
@@ -85,8 +116,8 @@ impl<T: Ord> Queue<T> {
 
     #[inline(always)]
     fn bring_forward(&mut self) {
-        if self.stragglers.peek().is_some_and(|next| self.is_least(&next.0))
-            && let Some(Reverse(next)) = self.stragglers.pop()
+        if self.stragglers.least().is_some_and(|next| self.is_least(next))
+            && let Some(next) = self.stragglers.pop()
         {
             self.in_order.push_front(next);
         }
@@ -94,7 +125,7 @@ impl<T: Ord> Queue<T> {
 
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
         self.in_order.retain(&mut keep);
-        self.stragglers.retain(|item| keep(&item.0));
+        self.stragglers.retain(keep);
         self.bring_forward();
     }
 
@@ -104,18 +135,21 @@ impl<T: Ord> Queue<T> {
 
     /// Those that meet a condition which holds for the least items only. In no particular order.
     pub fn those_while(&self, holds: impl Fn(&T) -> bool + Copy) -> impl Iterator<Item = &T> {
-        let stragglers = self.stragglers.iter().map(|item| &item.0).filter(move |item| holds(item));
+        let stragglers = self.stragglers.iter().filter(move |item| holds(item));
         self.in_order.iter().take_while(move |item| holds(item)).chain(stragglers)
     }
 
     /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.in_order.iter().chain(self.stragglers.iter().map(|item| &item.0))
+        self.in_order.iter().chain(self.stragglers.iter())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::cmp::Reverse;
+    use std::collections::BinaryHeap;
+
     use super::*;
 
     #[test]
