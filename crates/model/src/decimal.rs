@@ -66,7 +66,7 @@ fn small_mean(digits: u64, scale: u32, count: u32) -> Option<Decimal> {
     }
     // 28 digits always fit, and 29 may.
     let more = (Decimal::MAX_SCALE - scale).min(28 - whole.checked_ilog10()?);
-    let more = more - u32::from(u128::from(digits) * POWERS[more as usize] >= u128::from(count) << 96);
+    let more = more - u32::from(POWERS[more as usize].checked_mul(digits.into())? >= u128::from(count) << 96);
     let scaled = u128::from(digits) * POWERS[more as usize];
     let quotient = scaled / u128::from(count);
     let twice_the_rest = 2 * (scaled as u64).wrapping_sub((quotient as u64).wrapping_mul(count));

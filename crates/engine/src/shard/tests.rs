@@ -100,7 +100,8 @@ fn a_short_history_gives_what_a_full_one_gives() {
             (Some(aggregate), Some(frame)) if random.u8(..6) > 0 => format!("{aggregate} OVER (ORDER BY ts {frame})"),
             _ => format!("lag(n, {}, n + 1) OVER (ORDER BY ts)", random.u8(1..4)),
         };
-        let functions = Vec::from_iter([(); 3].map(function))[..random.usize(1..4)].join(", ");
+        let functions = [(); 3].map(function).into_iter().zip(["a", "b", "c"]).take(random.usize(1..4));
+        let functions = Vec::from_iter(functions.map(|(function, name)| format!("{function} AS {name}"))).join(", ");
         // A function without a start needs a full history.
         let mut fed = Fed::new(&format!(
             "CREATE TRIGGER short AS SELECT {functions} FROM e;

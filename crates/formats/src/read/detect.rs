@@ -60,7 +60,7 @@ pub(super) fn detect(
         return Ok(as_json(Some(json::Cutter::for_document(window, path)?)));
     }
     let mut search = HeaderSearch::new(schema, fields);
-    let mut at = 0;
+    let (mut at, mut starts_too_wide) = (0, false);
     for _ in 0..MAX_TITLE_LINES {
         if format != Some(Format::Csv)
             && let Some(start) = json_start(window, at)?
@@ -68,6 +68,7 @@ pub(super) fn detect(
             return Ok(as_json(json::Cutter::for_values(window, start)?));
         }
         let Line::Until(end) = window.line(at)? else { break };
+        starts_too_wide |= at == 0 && end > MAX_HEADER_BYTES;
         // Where only the record's text is read, no name can show a header.
         if format.is_none() && fields.is_empty() && !window.bytes()[at..end].trim_ascii().is_empty() {
             return Ok(as_lines());
@@ -96,6 +97,9 @@ pub(super) fn detect(
     } else if needs_only_records && !window.bytes()[..at].contains(&0) {
         window.note(NO_FIELDS.into());
         Ok(without_fields())
+    } else if starts_too_wide && !window.bytes()[..at].contains(&0) {
+        let (limit, fix) = (MAX_HEADER_BYTES >> 20, "check the line ends, or export fewer columns");
+        Err(ReadError::Unusable(format!("the first line is longer than the limit of {limit} MiB for a header; {fix}")))
     } else {
         Err(search.failure())
     }
