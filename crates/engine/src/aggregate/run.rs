@@ -17,6 +17,16 @@ pub fn longest(aggregate: &Aggregate) -> Option<usize> {
     }
 }
 
+/// Whether a sum of a few such values is the same in any grouping. Very large ones may overflow or be rounded on the way.
+#[inline(always)]
+pub fn suits(value: &Value) -> bool {
+    match value {
+        Value::Double(number) => number.abs() < 1e300,
+        Value::Decimal(number) => number.unpack().hi == 0,
+        _ => true,
+    }
+}
+
 /// The rows lie end to end, and each has `width` values. The aggregate must have a [`longest`] run.
 #[inline(always)]
 pub fn over(aggregate: &Aggregate, rows: &[Value], width: usize) -> Outcome {

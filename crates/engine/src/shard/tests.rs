@@ -94,7 +94,7 @@ fn a_short_history_gives_what_a_full_one_gives() {
         of_rows.map(|it| format!("ROWS BETWEEN {it}")).to_vec(),
     ]
     .concat();
-    let aggregates = "count(*)|count(n)|count(DISTINCT n)|sum(n)|avg(n::DECIMAL(6,2))|sum(n * 0.1::DOUBLE)|min(n)|first(n)|arg_max(ts, n)|sum(n) FILTER (WHERE n > 0)";
+    let aggregates = "count(*)|count(n)|count(DISTINCT n)|sum(n)|avg(n::DECIMAL(6,2))|sum(n * 0.1::DOUBLE)|sum(n + 1 / 3.0)|min(n)|first(n)|arg_max(ts, n)|sum(n) FILTER (WHERE n > 0)";
     for _ in 0..200 {
         let function = |_| match (random.choice(Vec::from_iter(aggregates.split('|'))), random.choice(&frames)) {
             (Some(aggregate), Some(frame)) if random.u8(..6) > 0 => format!("{aggregate} OVER (ORDER BY ts {frame})"),
@@ -115,4 +115,14 @@ fn a_short_history_gives_what_a_full_one_gives() {
             assert_eq!(short.join("\n"), whole.join("\n").replace("whole", "short"), "{functions}");
         }
     }
+}
+
+#[test]
+fn a_count_keeps_none_of_its_texts() {
+    let mut fed = Fed::new(
+        "CREATE TRIGGER t AS SELECT count(repeat('x', n)) OVER (ORDER BY ts RANGE INTERVAL 1 HOUR PRECEDING) FROM e;",
+    );
+    fed.add(0..1, 1);
+    assert_eq!(fed.send(&[Some(10_000); 20], 1), ["t 20"; 20]);
+    assert!(fed.shard.save().iter().map(|piece| piece.bytes.len()).sum::<usize>() < 10_000);
 }

@@ -3,6 +3,7 @@
 use epzilla_model::{Put, Time, Value};
 use serde::{Deserialize, Serialize};
 
+use super::frame_rows::FrameRows;
 use super::memory::Memory;
 use super::short;
 use crate::operator::footprint::LEAST_ROOM;
@@ -20,6 +21,8 @@ pub enum History {
     Full(Box<[Memory]>, Time, u32),
     /// A list as [`short::Short`] has them, and the number of its rows.
     Short(Vec<Value>, u32),
+    /// One of the others, while rows are traced. So a trace has the very arithmetic of the run that it explains.
+    Traced(Box<Self>, #[serde(skip)] Box<FrameRows>),
 }
 
 /// The most that any one function holds, and 1 for a key that holds only totals.
@@ -34,6 +37,23 @@ impl History {
         Self::Full(memories, last, held)
     }
 
+    /// Itself, or what it wraps.
+    #[inline(always)]
+    pub fn and_frame_rows(&mut self, is_traced: bool) -> (&mut Self, Option<&mut FrameRows>) {
+        if is_traced && !matches!(self, Self::Traced(..)) {
+            *self = Self::Traced(Box::new(std::mem::take(self)), Box::default());
+        }
+        match self {
+            Self::Traced(history, frame_rows) => (history, Some(frame_rows)),
+            history => (history, None),
+        }
+    }
+
+    #[inline(always)]
+    fn untraced(&self) -> &Self {
+        if let Self::Traced(history, _) = self { history } else { self }
+    }
+
     /// Of one that is not full, as `Short` has them.
     #[inline(always)]
     pub fn into_rows(self) -> Vec<Value> {
@@ -45,14 +65,14 @@ impl History {
                 kept
             }
             Self::Short(kept, _) => kept,
-            Self::Empty | Self::Full(..) => Vec::new(),
+            Self::Empty | Self::Full(..) | Self::Traced(..) => Vec::new(),
         }
     }
 
     #[inline(always)]
     pub fn last_time(&self) -> Option<Time> {
-        match self {
-            Self::Empty | Self::Short(_, 0) => None,
+        match self.untraced() {
+            Self::Empty | Self::Short(_, 0) | Self::Traced(..) => None,
             Self::Single(_, last) | Self::Full(_, last, _) => Some(*last),
             Self::Short(kept, _) => Some(short::time_of(kept)),
         }
@@ -61,8 +81,8 @@ impl History {
     /// As `Logic::held`.
     #[inline(always)]
     pub fn held(&self) -> usize {
-        match self {
-            Self::Empty => 0,
+        match self.untraced() {
+            Self::Empty | Self::Traced(..) => 0,
             Self::Single(..) => 1,
             Self::Full(_, _, held) | Self::Short(_, held) => *held as usize,
         }

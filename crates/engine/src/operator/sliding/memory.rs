@@ -6,7 +6,6 @@ use epzilla_model::{Micros, Put, Time, Value};
 use epzilla_sql::plan::{Aggregate, Frame, WindowFunction};
 use serde::{Deserialize, Serialize};
 
-use super::frame_rows::FrameRows;
 use crate::aggregate::{self, Moving, Outcome};
 use crate::prefetch::prefetch;
 use crate::row::Row;
@@ -18,8 +17,6 @@ pub enum Memory {
     Lag(VecDeque<Value>),
     /// With the number of rows so far.
     Rows(Moving, u64),
-    /// Follows those of the functions, only while rows are traced.
-    Traced(#[serde(skip)] Box<FrameRows>),
 }
 
 /// Rows that `ORDER BY` does not tell apart, as their results are appended.
@@ -61,16 +58,10 @@ impl Memory {
     }
 
     #[inline(always)]
-    pub fn traced(&self) -> Option<&FrameRows> {
-        if let Self::Traced(frame_rows) = self { Some(frame_rows) } else { None }
-    }
-
-    #[inline(always)]
     pub fn prefetch(&self) {
         match self {
             Self::Range(moving) | Self::Rows(moving, _) => moving.prefetch(),
             Self::Lag(recent) => recent.front().into_iter().for_each(|value| prefetch(value)),
-            Self::Traced(_) => {}
         }
     }
 
@@ -79,7 +70,6 @@ impl Memory {
         match self {
             Self::Range(moving) | Self::Rows(moving, _) => moving.held(),
             Self::Lag(recent) => recent.len(),
-            Self::Traced(_) => 0,
         }
     }
 

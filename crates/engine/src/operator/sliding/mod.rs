@@ -21,8 +21,11 @@ use super::footprint::{self, Footprint, LEAST_ROOM, listed};
 use super::keyed::Saved;
 use super::packed::Packed;
 use super::{Due, Logic, Shape, Turn, compare_by};
-use crate::aggregate::{self, COLLECTED_BYTES, Outcome, Partial, REREAD_COST};
+use crate::aggregate::{self, COLLECTED_BYTES, Outcome, Partial, REREAD_COST, run};
 use crate::row::{Row, Stamp};
+
+/// Only while rows are traced: those of the key, and the place among them of the first that is being taken.
+type Traced<'a> = Option<(&'a FrameRows, u64)>;
 
 pub struct Sliding {
     ties: Vec<SortKey>,
@@ -79,132 +82,134 @@ impl Sliding {
     }
 
     fn filled(&self, history: History, stamp: &Stamp, turn: &mut Turn) -> History {
-        let traced = turn.is_traced().then(|| Memory::Traced(Box::default()));
-        let mut memories: Box<[_]> = self.functions.iter().map(Memory::new).chain(traced).collect();
+        let mut memories: Box<[_]> = self.functions.iter().map(Memory::new).collect();
         let (mut kept, mut last) = (history.into_rows(), turn.now);
         for kept in kept.chunks_mut(self.inputs.len() + 1) {
             let mut rows = [turn.spares().take(stamp)];
             rows[0].values.resize(self.width, Value::Null);
             last = short::time_of(kept);
             self.inputs.iter().zip(kept).for_each(|(&column, value)| rows[0].values[column] = std::mem::take(value));
-            self.take(&mut memories, last, Peers { rows: &mut rows, first: 0, faults: &mut Vec::new() });
+            self.take(&mut memories, last, &mut Peers { rows: &mut rows, first: 0, faults: &mut Vec::new() });
             rows.into_iter().for_each(|row| turn.discard(row));
         }
         History::full(memories, last)
     }
 
-    /// As `run_functions`, if the history can stay short. Returns whether it can.
+    /// Takes rows that `ORDER BY` does not tell apart, and appends their results or offers them to the readers.
     #[inline(always)]
-    fn run_short(&self, history: &mut History, peers: &mut Peers, turn: &mut Turn) -> bool {
-        let Some(short) = self.short.as_ref().filter(|_| !turn.is_traced()) else { return false };
+    fn take_peers(&self, history: &mut History, mut peers: Peers, traced: Traced, turn: &mut Turn) {
         let now = turn.now;
+        if self.needs_one_row && !matches!(history, History::Full(..)) {
+            peers.rows.iter_mut().for_each(|row| self.append_previous(history, &mut row.values, now));
+        } else if !self.take_short(history, &mut peers, traced, turn) {
+            self.take_full(history, &mut peers, traced, turn);
+        }
+        if let Some((frame_rows, first)) = traced.filter(|_| self.shortest.is_none()) {
+            for (place, row) in (first..).zip(&*peers.rows) {
+                turn.trace(|tracer| frame_rows.cite(&self.functions, now, place, row, tracer));
+            }
+        }
+    }
+
+    /// Returns whether the history can stay short. If not, it has taken nothing.
+    #[inline(always)]
+    fn take_short(&self, history: &mut History, peers: &mut Peers, traced: Traced, turn: &mut Turn) -> bool {
+        let (Some(short), now) = (&self.short, turn.now) else { return false };
         match (&*history, &*peers.rows) {
             (History::Full(..), _) => return false,
+            (History::Single(inputs, _), _) if !inputs.iter().all(run::suits) => return false,
             (History::Short(..), _) => {}
             (History::Empty, [only]) => {
                 let mut spare = turn.spares().take(&only.stamp);
                 *history = History::Single(Packed::of(&self.inputs, &only.values), now);
-                Short::append(&mut spare.values, &self.inputs, peers.rows, now);
-                self.give_short(short, &spare.values, peers, turn);
+                short.append(&mut spare.values, peers.rows, now);
+                self.give_short(short, &spare.values, peers, traced, turn);
                 turn.discard(spare);
                 return true;
             }
             _ => *history = History::Short(std::mem::take(history).into_rows(), 0),
         }
         let History::Short(kept, count) = history else { return false };
-        let all = short.expire(kept, now) + peers.rows.len();
-        if all > short.most_rows {
+        let (all, before) = (short.expire(kept, now) + peers.rows.len(), kept.len());
+        if all > short.most_rows || !short.append(kept, peers.rows, now) {
+            kept.truncate(before);
             return false;
         }
-        Short::append(kept, &self.inputs, peers.rows, now);
         *count = all as u32;
-        self.give_short(short, kept, peers, turn);
+        self.give_short(short, kept, peers, traced, turn);
         true
     }
 
     #[inline(never)]
-    fn give_short(&self, short: &Short, kept: &[Value], peers: &mut Peers, turn: &mut Turn) {
+    fn give_short(&self, short: &Short, kept: &[Value], peers: &mut Peers, traced: Traced, turn: &mut Turn) {
         let now = turn.now;
         if self.shortest.is_none() {
             return short.append_results(kept, now, peers);
         }
-        for row in &mut *peers.rows {
-            self.offer_frames(row, None, turn, |at, function| short.result(kept, at, function, now));
+        self.offer_frames(peers.rows, traced, turn, |at, function| short.result(kept, at, function, now));
+    }
+
+    #[inline(always)]
+    fn take_full(&self, history: &mut History, peers: &mut Peers, traced: Traced, turn: &mut Turn) {
+        let (now, is_first) = (turn.now, matches!(history, History::Empty));
+        let memories = self.memories(history, &peers.rows[0].stamp, turn);
+        self.take(memories, now, peers);
+        if self.shortest.is_some() {
+            self.offer_frames(peers.rows, traced, turn, |at, function| memories[at].result(function, now));
+        }
+        match (&*peers.rows, &mut *history) {
+            ([only], _) if is_first => *history = History::Single(Packed::of(&self.inputs, &only.values), now),
+            (_, History::Full(memories, last, held)) => (*last, *held) = (now, held_by(memories)),
+            _ => {}
         }
     }
 
     /// Appends the results, unless the readers have frames of their own.
     #[inline(always)]
-    fn take(&self, memories: &mut [Memory], now: Time, mut peers: Peers) {
+    fn take(&self, memories: &mut [Memory], now: Time, peers: &mut Peers) {
         for (at, (function, memory)) in self.functions.iter().zip(memories).enumerate() {
             match &self.shortest {
                 Some(shortest) => memory.take(function, shortest[at], now, peers.rows),
-                None => memory.append_results(function, now, &mut peers),
+                None => memory.append_results(function, now, peers),
             }
         }
     }
 
-    /// Gives a row to each reader that has frames of its own. While it is `traced`, it has a place among its key's rows.
+    /// Gives each row to each reader, with the results over that one's frames.
     #[inline(always)]
     fn offer_frames(
         &self,
-        row: &mut Row,
-        traced: Option<(&FrameRows, u64)>,
+        rows: &mut [Row],
+        traced: Traced,
         turn: &mut Turn,
         result: impl Fn(usize, &WindowFunction) -> Outcome,
     ) {
-        for (node, functions) in turn.flow.network.frames_of(turn.node) {
-            let mut fault = None;
-            for (at, function) in functions.iter().enumerate() {
-                match result(at, function) {
-                    Ok(value) => row.values.put(value),
-                    Err(cause) => {
-                        fault.get_or_insert(cause);
-                        row.values.push(Value::Null);
+        for (nth, row) in (0..).zip(rows) {
+            for (node, functions) in turn.flow.network.frames_of(turn.node) {
+                let mut fault = None;
+                for (at, function) in functions.iter().enumerate() {
+                    match result(at, function) {
+                        Ok(value) => row.values.put(value),
+                        Err(cause) => {
+                            fault.get_or_insert(cause);
+                            row.values.push(Value::Null);
+                        }
                     }
                 }
-            }
-            if let Some((frame_rows, place)) = traced {
-                let now = turn.now;
-                turn.flow.trace(node, |tracer| frame_rows.cite(functions, now, place, row, tracer));
-            }
-            match fault {
-                Some(fault) => turn.flow.reject(node, &row.stamp, &row.values, Shape::Output, Reason::Error, fault),
-                None => _ = turn.flow.offer(node, &row.values, || row.stamp),
-            }
-            Value::truncate(&mut row.values, self.width);
-        }
-    }
-
-    /// For rows of one time, in their order.
-    #[inline(always)]
-    fn run_functions(
-        &self,
-        memories: &mut [Memory],
-        rows: &mut [Row],
-        faults: &mut Vec<(usize, &'static str)>,
-        turn: &mut Turn,
-    ) {
-        let mut first = 0;
-        for rows in rows.chunk_by_mut(|a, b| compare_by(&self.ties, a, b).is_eq()) {
-            self.take(memories, turn.now, Peers { rows, first, faults });
-            let mut place = 0;
-            if let Some(Memory::Traced(frame_rows)) = memories.last_mut() {
-                place = frame_rows.add(&self.functions, turn.now, rows);
-            }
-            for (place, row) in (place..).zip(&mut *rows) {
-                let (now, traced) = (turn.now, memories.last().and_then(Memory::traced).zip(Some(place)));
-                if self.shortest.is_some() {
-                    self.offer_frames(row, traced, turn, |at, function| memories[at].result(function, now));
-                } else if let Some((frame_rows, _)) = traced {
-                    turn.trace(|tracer| frame_rows.cite(&self.functions, now, place, row, tracer));
+                if let Some((frame_rows, first)) = traced {
+                    let now = turn.now;
+                    turn.flow.trace(node, |tracer| frame_rows.cite(functions, now, first + nth, row, tracer));
                 }
+                match fault {
+                    Some(fault) => turn.flow.reject(node, &row.stamp, &row.values, Shape::Output, Reason::Error, fault),
+                    None => _ = turn.flow.offer(node, &row.values, || row.stamp),
+                }
+                Value::truncate(&mut row.values, self.width);
             }
-            first += rows.len();
         }
     }
 
-    /// As `run_functions`, if all need just the row before.
+    /// If all functions need just the row before.
     #[inline(always)]
     fn append_previous(&self, history: &mut History, row: &mut Vec<Value>, now: Time) {
         if let History::Single(previous, time) = history {
@@ -258,6 +263,7 @@ impl Logic for Sliding {
 
     #[inline(always)]
     fn rows(&self, history: &mut History, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
+        let (history, mut frame_rows) = history.and_frame_rows(turn.is_traced());
         if self.held(history) + rows.len() > turn.room {
             self.make_room(history, rows, turn);
         }
@@ -268,21 +274,11 @@ impl Logic for Sliding {
         if !self.ties.is_empty() && rows.len() > 1 {
             rows.sort_by(|a, b| compare_by(&self.ties, a, b));
         }
-        let (mut faults, is_first) = (Vec::new(), matches!(history, History::Empty));
-        if self.needs_one_row && !matches!(history, History::Full(..)) && !turn.is_traced() {
-            for row in &mut *rows {
-                self.append_previous(history, &mut row.values, turn.now);
-            }
-        } else if !self.run_short(history, &mut Peers { rows, first: 0, faults: &mut faults }, turn) {
-            let memories = self.memories(history, &rows[0].stamp, turn);
-            self.run_functions(memories, rows, &mut faults, turn);
-            match (&rows[..], &mut *history) {
-                ([only], _) if is_first && !turn.is_traced() => {
-                    *history = History::Single(Packed::of(&self.inputs, &only.values), turn.now)
-                }
-                (_, History::Full(memories, last, held)) => (*last, *held) = (turn.now, held_by(memories)),
-                _ => {}
-            }
+        let (faults, mut first) = (&mut Vec::new(), 0);
+        for rows in rows.chunk_by_mut(|a, b| compare_by(&self.ties, a, b).is_eq()) {
+            let (count, place) = (rows.len(), frame_rows.as_mut().map(|it| it.add(&self.functions, turn.now, rows)));
+            self.take_peers(history, Peers { rows, first, faults }, frame_rows.as_deref().zip(place), turn);
+            first += count;
         }
         while let Some(row) = rows.pop() {
             match faults.iter().find(|fault| fault.0 == rows.len()) {

@@ -4,7 +4,7 @@
 //! then costs much less than fetching a queue of summaries for each function.
 
 use epzilla_model::{Micros, Put, Time, Value};
-use epzilla_sql::plan::{self, Frame, WindowFunction};
+use epzilla_sql::plan::{self, AggregateFunction, Frame, WindowFunction};
 
 use super::memory::Peers;
 use crate::aggregate::{Outcome, run};
@@ -14,6 +14,8 @@ use crate::row::Row;
 pub struct Short {
     /// As in the plan, but with the columns of such a row.
     functions: Vec<WindowFunction>,
+    /// The columns of the inputs, each with whether it only matters that it is not NULL.
+    inputs: Vec<(usize, bool)>,
     width: usize,
     /// How far the functions look back: in time if any does, and in values of the list.
     reach: Option<Micros>,
@@ -38,9 +40,7 @@ impl Short {
                     most_rows = most_rows.min(run::longest(aggregate)?);
                     aggregate.arguments.iter_mut().chain(&mut aggregate.filter).for_each(relocate);
                     match *frame {
-                        Frame::Range { start, without_current: false, .. } if plan.ties.is_empty() => {
-                            reach = reach.max(Some(start?))
-                        }
+                        Frame::Range { start, without_current: false, .. } => reach = reach.max(Some(start?)),
                         Frame::Range { .. } => return None,
                         Frame::Rows { start, .. } => reached_rows = reached_rows.max(start?),
                     }
@@ -53,7 +53,16 @@ impl Short {
             }
         }
         let (width, fits) = (inputs.len() + 1, reached_rows < most_rows as u64);
-        fits.then(|| Self { functions, width, reach, reached_values: reached_rows as usize * width, most_rows })
+        let needs_value = |function: &WindowFunction, column: usize| match function {
+            WindowFunction::Aggregate(it, _) if it.function == AggregateFunction::Count && !it.distinct => {
+                it.filter == Some(column)
+            }
+            WindowFunction::Aggregate(it, _) => it.columns().any(|own| own == column),
+            WindowFunction::Lag { column: own, .. } => *own == column,
+        };
+        let inputs =
+            inputs.iter().map(|&column| (column, !plan.functions.iter().any(|it| needs_value(it, column)))).collect();
+        fits.then(|| Self { functions, inputs, width, reach, reached_values: reached_rows as usize * width, most_rows })
     }
 
     /// Drops the rows that no later one can reach, and gives how many are left.
@@ -76,12 +85,23 @@ impl Short {
         end - self.width
     }
 
+    /// Returns whether all their values [suit](run::suits) it.
     #[inline(always)]
-    pub fn append(kept: &mut Vec<Value>, inputs: &[usize], rows: &[Row], now: Time) {
+    pub fn append(&self, kept: &mut Vec<Value>, rows: &[Row], now: Time) -> bool {
+        let mut all_suit = true;
         for row in rows {
-            inputs.iter().for_each(|&column| kept.put(row.values[column].clone()));
+            for &(column, is_only_counted) in &self.inputs {
+                let value = &row.values[column];
+                if is_only_counted && !value.is_null() {
+                    kept.put(Value::Boolean(true));
+                } else {
+                    all_suit &= run::suits(value);
+                    kept.put(value.clone());
+                }
+            }
             kept.put(Value::Timestamp(now));
         }
+        all_suit
     }
 
     /// Appends each function's result to the rows, which are the last of the list.
