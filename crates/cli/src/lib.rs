@@ -4,15 +4,15 @@
 
 mod command;
 mod console;
+pub mod embedding;
 mod error;
 mod input;
+mod invocation;
 mod memory;
 mod remote;
 mod report;
 pub mod role;
 mod rules;
-
-use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -32,22 +32,35 @@ struct Arguments {
     command: Command,
 }
 
-/// Runs the command that the process's arguments name.
-pub fn main() -> ExitCode {
-    let arguments = match Arguments::try_parse() {
+/// Runs the command that the process's arguments name, and gives its exit status.
+pub fn main() -> u8 {
+    memory::prepare();
+    let arguments = match Arguments::try_parse_from(invocation::arguments()) {
         Ok(arguments) => arguments,
         Err(help) if !help.use_stderr() => help.exit(),
         Err(mistake) => {
             mistake.to_string().lines().for_each(console::note);
-            return ExitCode::from(COULD_NOT_RUN);
+            return COULD_NOT_RUN;
         }
     };
     match arguments.command.execute() {
-        Ok(Verdict::Passed) | Err(Error::OutputClosed) => ExitCode::SUCCESS,
-        Ok(Verdict::Failed) => ExitCode::FAILURE,
+        Ok(Verdict::Passed) | Err(Error::OutputClosed) => 0,
+        Ok(Verdict::Failed) => 1,
         Err(error) => {
             error.report();
-            ExitCode::from(COULD_NOT_RUN)
+            COULD_NOT_RUN
         }
+    }
+}
+
+/// As the `main` of the program that the process's first argument names.
+pub fn main_by_name() -> u8 {
+    let program = std::path::PathBuf::from(invocation::arguments().into_iter().next().unwrap_or_default());
+    match program.file_stem().and_then(|name| name.to_str()) {
+        Some("epzilla-nameserver") => role::nameserver(),
+        Some("epzilla-dispatcher") => role::dispatcher(),
+        Some("epzilla-node") => role::node(),
+        Some("epzilla-accumulator") => role::accumulator(),
+        _ => main(),
     }
 }

@@ -17,6 +17,7 @@ const MOST_SHARE: f64 = 0.9;
 /// More than a process fills. It looks again before so fast a growth could reach the limit.
 const BYTES_A_SECOND: f64 = 4e9;
 const LEAST_PAUSE: Duration = Duration::from_millis(5);
+const MOST_PAUSE: Duration = Duration::from_millis(100);
 const HELP: &str = "`epzilla explain` shows what bounds each trigger's state; shorten windows and time bounds, set \
                     state_ttl, or give it more memory";
 
@@ -32,13 +33,16 @@ mod options {
     const ARENA_RESERVE: mi_option_t = 23;
     const ALLOW_THP: mi_option_t = 43;
 
+    /// Huge pages also fill the room that a growing table has only reserved. That is a tenth more, and too much beyond this.
+    pub const MOST_IN_HUGE_PAGES: u64 = 96 << 20;
+
     /// Rust allocates before `main`, so the loader calls this.
     #[unsafe(link_section = ".init_array")]
     #[used]
     static AT_START: extern "C" fn() = be_sparing;
 
-    /// By default mimalloc reserves a gibibyte at a time, and glibc 64 MiB for each thread. That counts against a resource
-    /// limit, although it is never used. And huge pages would double what a small process takes.
+    /// By default mimalloc reserves a gibibyte at a time. That counts against a resource limit, although it is never used.
+    /// And huge pages would double what a small process takes.
     extern "C" fn be_sparing() {
         // SAFETY: no other thread runs yet.
         unsafe {
@@ -46,14 +50,24 @@ mod options {
             // Had they been forbidden by then, that would be for good.
             mi_process_init();
             mi_option_set(ALLOW_THP, 0);
-            libc::mallopt(libc::M_ARENA_MAX, 1);
         }
     }
 
-    /// For all memory beyond the first reserve. Large state then takes far fewer page faults.
+    /// glibc would reserve 64 MiB for each thread.
+    pub fn share_one_arena() {
+        // SAFETY: no other thread runs yet.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    }
+
+    /// For the memory beyond the first reserve. State then takes far fewer page faults.
     pub fn use_huge_pages() {
         // SAFETY: no other thread runs yet.
         unsafe { mi_option_set(ALLOW_THP, 1) }
+    }
+
+    pub fn take_no_more_huge_pages() {
+        // SAFETY: it takes no pointer, and changes nothing that a program can see.
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1_usize, 0_usize, 0_usize, 0_usize) };
     }
 }
 
@@ -94,6 +108,12 @@ fn refused() -> ! {
     std::process::exit(COULD_NOT_RUN.into())
 }
 
+/// For each program's start, before any other thread's.
+pub fn prepare() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    options::share_one_arena();
+}
+
 /// For a command whose memory grows with its triggers' state. It must come before any other thread starts.
 pub fn watch() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -108,7 +128,11 @@ pub fn watch() {
                 Error::with_help(format!("out of memory: it has taken {memory}"), HELP).report();
                 std::process::exit(COULD_NOT_RUN.into());
             }
-            std::thread::sleep(Duration::from_secs_f64((room / BYTES_A_SECOND).min(1.0)).max(LEAST_PAUSE));
+            #[cfg(all(target_os = "linux", target_env = "gnu"))]
+            if memory.used > options::MOST_IN_HUGE_PAGES {
+                options::take_no_more_huge_pages();
+            }
+            std::thread::sleep(Duration::from_secs_f64(room / BYTES_A_SECOND).clamp(LEAST_PAUSE, MOST_PAUSE));
         }
     };
     _ = std::thread::Builder::new().name("memory".into()).spawn::<_, Option<()>>(look);

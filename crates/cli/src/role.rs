@@ -4,7 +4,7 @@
 
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::process::{self, ExitCode};
+use std::process;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{env, io, thread};
@@ -21,7 +21,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::{COULD_NOT_RUN, console};
+use crate::{COULD_NOT_RUN, console, invocation, memory};
 
 /// They only move messages. Whatever computes or blocks has other threads.
 const RUNTIME_THREADS: usize = 2;
@@ -82,11 +82,11 @@ impl Listen {
     }
 }
 
-pub fn nameserver() -> ExitCode {
+pub fn nameserver() -> u8 {
     main(Role::NameServer, async |launch, _| epzilla_nameserver::run(launch).await)
 }
 
-pub fn dispatcher() -> ExitCode {
+pub fn dispatcher() -> u8 {
     main(Role::Dispatcher, async |launch, http| {
         let running = epzilla_dispatcher::run_with(launch, Some(&epzilla_connectors::Registry), |member, router| {
             epzilla_connectors::read_sources(member, router);
@@ -96,31 +96,32 @@ pub fn dispatcher() -> ExitCode {
     })
 }
 
-pub fn node() -> ExitCode {
+pub fn node() -> u8 {
     main(Role::Node, async |launch, _| epzilla_node::run(launch).await)
 }
 
-pub fn accumulator() -> ExitCode {
+pub fn accumulator() -> u8 {
     main(Role::Accumulator, async |launch, _| {
         epzilla_accumulator::run_with(launch, epzilla_connectors::feed_sinks).await
     })
 }
 
 /// A dispatcher gets the socket for HTTP.
-fn main(role: Role, run: impl AsyncFnOnce(Launch, Option<TcpListener>) -> std::result::Result<(), Fatal>) -> ExitCode {
+fn main(role: Role, run: impl AsyncFnOnce(Launch, Option<TcpListener>) -> std::result::Result<(), Fatal>) -> u8 {
+    memory::prepare();
     let arguments = match Arguments::of(role) {
         Ok(arguments) => arguments,
         Err(help) if !help.use_stderr() => help.exit(),
         Err(mistake) => {
             mistake.to_string().lines().for_each(console::note);
-            return ExitCode::from(COULD_NOT_RUN);
+            return COULD_NOT_RUN;
         }
     };
     match serve(role, arguments, run) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(error) => {
             error.report();
-            ExitCode::from(COULD_NOT_RUN)
+            COULD_NOT_RUN
         }
     }
 }
@@ -147,7 +148,7 @@ impl Arguments {
         let only_for_nodes = |flag: clap::Arg| flag.hide(role != Role::Node);
         let command = command.mut_arg("http", |flag| flag.hide(role != Role::Dispatcher));
         let mut command = command.mut_arg("cluster", only_for_nodes).mut_arg("threads", only_for_nodes);
-        let arguments = Self::from_arg_matches(&command.try_get_matches_from_mut(env::args_os())?)?;
+        let arguments = Self::from_arg_matches(&command.try_get_matches_from_mut(invocation::arguments())?)?;
         if (arguments.cluster.is_some() || arguments.threads.is_some()) && role != Role::Node {
             return Err(
                 command.error(clap::error::ErrorKind::UnknownArgument, "only a node takes --cluster and --threads")
@@ -248,7 +249,7 @@ fn start_logging() -> Result<()> {
     Ok(())
 }
 
-fn cancel_at_end_of_input(stop: CancellationToken) -> Result<()> {
+pub(crate) fn cancel_at_end_of_input(stop: CancellationToken) -> Result<()> {
     let watcher = thread::Builder::new().spawn(move || {
         _ = io::copy(&mut io::stdin(), &mut io::sink());
         stop.cancel();

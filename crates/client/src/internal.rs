@@ -15,7 +15,8 @@ use crate::error::Result;
 pub use crate::producer::window::Window;
 use crate::route::Limits;
 use crate::{
-    Applied, Apply, Client, Cursor, Decision, Options, Revision, Row, Rows, Search, Subscribe, Subscription, Why, time,
+    Applied, Apply, Client, Cursor, Decision, Options, Producer, Revision, Row, Rows, Search, Subscribe, Subscription,
+    Why, time,
 };
 
 pub async fn connect(host: Host, settings: Settings, options: Options) -> Result<Client> {
@@ -123,4 +124,19 @@ pub async fn found_page(rows: &mut Rows) -> Result<Option<Vec<FoundRow>>> {
 
 pub fn row(rows: &mut Rows, found: &FoundRow) -> Result<Row> {
     rows.row(found)
+}
+
+/// With its typed values.
+pub fn item(row: &Row) -> &Item {
+    &row.item
+}
+
+/// As `Producer::send` or `delete`, for one JSON object that is followed by its line end, and has no other.
+pub async fn send_line(producer: &mut Producer, target: &str, line: &[u8], deletes: bool) -> Result<u64> {
+    producer.send_line(target, line, deletes).await
+}
+
+/// The number of the last event that it has taken.
+pub fn taken(producer: &Producer) -> u64 {
+    producer.taken()
 }

@@ -15,7 +15,7 @@ use crate::time;
 /// What a trigger, a view or a query gives when it is asked. Unlike an [`Alert`](crate::Alert) it is not stored.
 #[derive(Clone, Debug)]
 pub struct Row {
-    name: Name,
+    pub(crate) item: Item,
     time: Option<SystemTime>,
     labels: BTreeMap<String, String>,
     difference: Option<Difference>,
@@ -48,7 +48,7 @@ impl Row {
         if let Some(difference) = difference {
             json.insert_str(json.len() - 1, &format!(r#","change":"{difference}""#));
         }
-        Ok(Self { name: item.name.clone(), time: time::of_alert(alert.time), labels: labels(item), difference, json })
+        Ok(Self { item: item.clone(), time: time::of_alert(alert.time), labels: labels(item), difference, json })
     }
 
     /// An id depends on the event's place in its stream, which one that is not stored does not have.
@@ -60,7 +60,7 @@ impl Row {
 
     /// The name of its trigger, view or query.
     pub fn trigger(&self) -> &str {
-        self.name.as_str()
+        self.item.name.as_str()
     }
 
     /// As [`Alert::time`](crate::Alert::time).
@@ -80,7 +80,7 @@ impl Row {
 
     /// As [`Alert::row`](crate::Alert::row).
     pub fn row<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        columns(&self.json, &self.name)
+        columns(&self.json, &self.item.name)
     }
 
     /// In the shape of an alert. A back-test's row also has `change`, and a decision's has no `id`.

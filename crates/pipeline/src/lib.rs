@@ -65,7 +65,7 @@ mod tests;
 
 pub use error::{Cause, Error, Result};
 pub use feed::{Feed, Follower, Portion, Trail};
-pub use input::{AtEnd, Events, InputInfo, InputReport, Inputs, Monitor, Next, Records};
+pub use input::{AtEnd, Events, Given, InputInfo, InputReport, Inputs, Monitor, Next, Records};
 pub use log::{AnnotatedChunk, EarlyReject, read_log};
 pub use pipeline::{Options, Pipeline};
 pub use sink::{Record, Reject, Results, Sink, kind};

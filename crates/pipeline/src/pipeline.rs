@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::thread;
+use std::{iter, thread};
 
 use epzilla_engine::{Limits, Shard};
 use epzilla_formats::Malformed;
-use epzilla_model::{Batch, Name, Origin, Schema, Sequencer, TableChange, Time, Value};
+use epzilla_model::{Name, Origin, Schema, Sequencer, TableChange, Time, Value};
 use epzilla_pool::Pool;
 use epzilla_sql::Program;
 
-use crate::input::values;
+use crate::input::{given, values};
 use crate::log::{Interleaver, LogWriter};
 use crate::report::Reporter;
 use crate::saved::{Pushed, Saved};
 use crate::shards::{self, Shards};
-use crate::{Error, Events, InputInfo, InputReport, Inputs, Result, Results, Sink};
+use crate::{Error, Events, Given, InputInfo, InputReport, Inputs, Next, Result, Results, Sink};
 
 /// Few enough that alerts are still in the cache when the sink gets them.
 const OUTPUT_ROWS: usize = 2048;
@@ -55,7 +55,6 @@ pub struct Pipeline {
     views: BTreeSet<Name>,
     /// Each after its stream.
     columns_read: BTreeSet<(Name, Name)>,
-    /// Everything that events have come from, by `Origin::input`.
     inputs: Vec<Arc<InputInfo>>,
     pushed: BTreeMap<Name, Pushed>,
     log: LogWriter,
@@ -140,14 +139,26 @@ impl Pipeline {
     }
 
     /// Appends events to a stream, or rows to a table, where each replaces the one with its key.
-    ///
-    /// The batch has the declared columns in their order. It may lack all those that are computed. A row that does not
-    /// fit is a `malformed` reject, which gives the `line` of the row's origin.
-    pub fn push(&mut self, name: &str, batch: Batch, sink: &mut dyn Sink) -> Result<()> {
-        let schema = self.schema(name)?.clone();
-        let input = self.pushed_input(&schema).input;
-        let (events, malformed) = values::from_batch(&schema, input, batch)?;
-        self.append(&schema, &events, malformed, sink)
+    pub fn push(&mut self, name: &str, given: impl Into<Given>, sink: &mut dyn Sink) -> Result<()> {
+        let (schema, given) = (self.schema(name)?.clone(), given.into());
+        let pushed = self.pushed_input(&schema);
+        pushed.rows = pushed.rows.max(given.last_line());
+        let input = pushed.input;
+        let mut source = given::source(Box::new(iter::once(Ok(given))), self.inputs[input as usize].clone(), 0, input);
+        while let Next::Block(events, malformed) = source.next()? {
+            self.append(&schema, &events, malformed, sink)?;
+        }
+        Ok(())
+    }
+
+    /// The greatest number that a pushed row of this stream or table has had.
+    pub fn rows_pushed(&self, name: &str) -> u64 {
+        self.pushed.get(&Name::new(name)).map_or(0, |pushed| pushed.rows)
+    }
+
+    /// Everything that events have come from, by `Origin::input`.
+    pub fn inputs(&self) -> &[Arc<InputInfo>] {
+        &self.inputs
     }
 
     /// As `push`. The rows of each stream or table are numbered from 1, across calls.

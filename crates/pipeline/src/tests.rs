@@ -106,7 +106,11 @@ fn reading_and_pushing_take_turns_across_saves_and_numbers_of_threads() {
         let mut inputs = Inputs::default();
         match nth % 3 {
             0 => add_csv(&mut inputs, &pipeline, part),
-            1 => inputs.add_batches(pipeline.schema("e").unwrap(), "frame", [Ok(batch(&pipeline, part))].into_iter()),
+            1 => inputs.add_parts(
+                pipeline.schema("e").unwrap(),
+                "frame",
+                [Ok(batch(&pipeline, part).into())].into_iter(),
+            ),
             _ => pipeline.push_rows("e", part.iter().map(row), &mut results).unwrap(),
         }
         pipeline.read(inputs, &mut results).unwrap();
@@ -135,8 +139,8 @@ fn batches_are_merged_by_time_with_files() {
     let ((mut pipeline, mut results), mut inputs) = (start(2), Inputs::default());
     add_csv(&mut inputs, &pipeline, &even);
     inputs.at_end = AtEnd::Close;
-    let batches: Vec<_> = odd.chunks(33).map(|part| Ok(batch(&pipeline, part))).collect();
-    inputs.add_batches(pipeline.schema("e").unwrap(), "frame", batches.into_iter());
+    let batches: Vec<_> = odd.chunks(33).map(|part| Ok(batch(&pipeline, part).into())).collect();
+    inputs.add_parts(pipeline.schema("e").unwrap(), "frame", batches.into_iter());
     pipeline.read(inputs, &mut results).unwrap();
 
     let (mut pipeline, mut expected) = start(1);

@@ -63,7 +63,8 @@ impl Assembly {
         let mut keeps_state = read().any(|definition| definition.keeps_state);
         plan.visit(&mut |plan| keeps_state |= matches!(plan.step, Step::Stateful(_)));
         let stratum = 1 + read().map(|definition| definition.stratum).max().unwrap_or(0);
-        self.definitions.push(Definition { signature, is_trigger, plan, keeps_state, reads: reads.into(), stratum });
+        let (types, reads) = (export.types.clone(), reads.into());
+        self.definitions.push(Definition { signature, types, is_trigger, plan, keeps_state, reads, stratum });
         Ok((export, self.definitions.len() - 1))
     }
 

@@ -35,6 +35,18 @@ pub fn compile_with(
         .expect("nothing can be revised once all is read")
 }
 
+/// The names that the sources define, whatever mistakes they have.
+pub fn defined_names(sources: &[Source]) -> Vec<Name> {
+    let name = |statement| match statement {
+        Statement::Input(input) => Some(input.name.name),
+        Statement::Derived(derived) => Some(derived.name.name.clone()),
+        Statement::Broken { name } => Some(name.name),
+        _ => None,
+    };
+    let statements = sources.iter().flat_map(|source| syntax::parse_all(&source.text, &mut Vec::new()));
+    statements.filter_map(name).collect()
+}
+
 /// `None` if it has planned as it read, and a later statement has then revised an earlier one.
 fn attempt(
     sources: &[Source],

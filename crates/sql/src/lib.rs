@@ -30,7 +30,7 @@ mod stratify;
 mod syntax;
 
 pub use change::compile_changes;
-pub use compile::{compile, compile_with};
+pub use compile::{compile, compile_with, defined_names};
 pub use connector::{
     ConnectorOption, ConnectorOptions, Connectors, MESSAGE_FORMATS, SINK_TYPE, SOURCE_TYPE, is_option,
 };

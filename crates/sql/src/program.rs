@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use epzilla_model::{Digest, Name, Schema, Signature, TableChange};
+use epzilla_model::{Digest, Name, Schema, Signature, TableChange, Type};
 
 use crate::diagnostic::Diagnostic;
 use crate::plan::{Plan, Step};
@@ -24,6 +24,8 @@ pub struct Program {
 #[derive(Debug)]
 pub struct Definition {
     pub signature: Arc<Signature>,
+    /// Of the signature's columns.
+    pub types: Arc<[Type]>,
     /// A trigger's rows are alerts; a view's are only read by others.
     pub is_trigger: bool,
     pub plan: Plan,

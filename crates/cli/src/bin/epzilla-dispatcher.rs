@@ -4,5 +4,5 @@
 static ALLOCATOR: epzilla::Allocator = epzilla::Allocator;
 
 fn main() -> std::process::ExitCode {
-    epzilla::role::dispatcher()
+    epzilla::role::dispatcher().into()
 }

@@ -9,23 +9,23 @@ mod demo;
 mod drain;
 mod explain;
 mod history;
-mod infer;
+pub mod infer;
 mod join;
 mod keys;
 mod query;
 mod replace;
 mod replay;
 mod revoke;
-mod run;
+pub mod run;
 mod send;
 mod sigma;
 mod silence;
 mod sink;
-mod status;
+pub mod status;
 mod tail;
 mod test;
 mod up;
-mod why;
+pub mod why;
 
 pub use test::cases;
 

@@ -21,7 +21,7 @@ const NAMES_LISTED: usize = 10;
 
 #[derive(Clone)]
 pub struct InputArgument {
-    name: Name,
+    pub name: Name,
     file: PathBuf,
 }
 
@@ -44,19 +44,20 @@ impl InputArgument {
     pub fn path(&self) -> Option<&Path> {
         Some(&*self.file).filter(|&file| file != Path::new("-"))
     }
+}
 
-    fn schema<'a>(&self, program: &'a Program) -> Result<&'a Arc<Schema>> {
-        program.schema(&self.name).ok_or_else(|| {
-            let names: Vec<_> = program.schemas.iter().map(|schema| schema.name.as_str()).collect();
-            let help = match did_you_mean(self.name.as_str(), &names) {
-                Some(near) => format!("did you mean {near}?"),
-                None if names.is_empty() => "declare it with CREATE STREAM".into(),
-                None if names.len() > NAMES_LISTED => format!("they declare {}, ...", names[..NAMES_LISTED].join(", ")),
-                None => format!("they declare {}", names.join(", ")),
-            };
-            Error::with_help(format!("--input {}: the rules have no stream or table of that name", self.name), help)
-        })
-    }
+/// `given_as` says in a message how the name was passed.
+pub fn schema_named<'a>(program: &'a Program, name: &Name, given_as: &str) -> Result<&'a Arc<Schema>> {
+    program.schema(name).ok_or_else(|| {
+        let names: Vec<_> = program.schemas.iter().map(|schema| schema.name.as_str()).collect();
+        let help = match did_you_mean(name.as_str(), &names) {
+            Some(near) => format!("did you mean {near}?"),
+            None if names.is_empty() => "declare it with CREATE STREAM".into(),
+            None if names.len() > NAMES_LISTED => format!("they declare {}, ...", names[..NAMES_LISTED].join(", ")),
+            None => format!("they declare {}", names.join(", ")),
+        };
+        Error::with_help(format!("{given_as} {name}: the rules have no stream or table of that name"), help)
+    })
 }
 
 /// With one schema for each argument. If they `feed_output`, live inputs end when standard output is closed.

@@ -45,7 +45,11 @@ impl RunOptions {
     }
 
     pub fn open(&self, program: &Program) -> Result<(Inputs, Gauge)> {
-        let schemas = self.inputs.iter().map(|argument| argument.schema(program)).collect::<Result<Vec<_>>>()?;
+        let schemas = self
+            .inputs
+            .iter()
+            .map(|it| super::schema_named(program, &it.name, "--input"))
+            .collect::<Result<Vec<_>>>()?;
         let (mut inputs, gauge) = super::open(&schemas, &self.inputs, true)?;
         inputs.sort = self.sort;
         inputs.at_end = match self.at_end {

@@ -5,5 +5,5 @@ mod rejects;
 mod summary;
 
 pub use progress::{Gauge, Progress};
-pub use rejects::RejectsFile;
-pub use summary::Summary;
+pub use rejects::{RejectsFile, write_reject};
+pub use summary::{Remedies, Summary, input_warnings};

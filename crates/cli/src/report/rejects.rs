@@ -35,23 +35,27 @@ impl RejectsFile {
     }
 
     pub fn write(&mut self, reject: &Reject) -> Result<()> {
-        let line = &mut self.line;
-        line.clear();
-        let (role, name) = reject.subject();
-        _ = write!(line, "{{\"reason\":\"{}\"", reject.reason);
-        for (key, text) in [("message", &*reject.message), (role, name.as_str()), ("file", &reject.input.label)] {
-            _ = write!(line, ",\"{key}\":");
-            json::string(text, line);
-        }
-        _ = write!(line, ",\"line\":{},\"record\":", reject.line);
-        write_json(&reject.record, line);
-        line.extend_from_slice(b"}\n");
-        self.file.write_all(line).map_err(|cause| cannot_write(&self.path, cause))
+        self.line.clear();
+        write_reject(reject, &mut self.line);
+        self.file.write_all(&self.line).map_err(|cause| cannot_write(&self.path, cause))
     }
 
     pub fn flush(&mut self) -> Result<()> {
         self.file.flush().map_err(|cause| cannot_write(&self.path, cause))
     }
+}
+
+/// Appends one line.
+pub fn write_reject(reject: &Reject, line: &mut Vec<u8>) {
+    let (role, name) = reject.subject();
+    _ = write!(line, "{{\"reason\":\"{}\"", reject.reason);
+    for (key, text) in [("message", &*reject.message), (role, name.as_str()), ("file", &reject.input.label)] {
+        _ = write!(line, ",\"{key}\":");
+        json::string(text, line);
+    }
+    _ = write!(line, ",\"line\":{},\"record\":", reject.line);
+    write_json(&reject.record, line);
+    line.extend_from_slice(b"}\n");
 }
 
 pub(super) fn write_json(record: &Record, out: &mut Vec<u8>) {

@@ -28,6 +28,14 @@ pub struct Summary {
     ran_out_of_state: bool,
 }
 
+/// How the reader of a summary spells the options that would have helped.
+pub struct Remedies<'a> {
+    pub sort: &'a str,
+    pub max_state_rows: &'a str,
+    /// Follows "and 7 more".
+    pub rest: &'a str,
+}
+
 #[derive(Default)]
 struct Tally {
     count: u64,
@@ -80,77 +88,85 @@ impl Summary {
 
     /// All that `show` says but the closing counts.
     pub fn explain(&self, reports: &[InputReport], rejects_file: Option<&Path>) {
-        self.warn_of_inputs(reports);
+        input_warnings(&self.inputs, reports).into_iter().for_each(console::warn);
+        let rest =
+            rejects_file.map_or("; --rejects FILE keeps them all".into(), |path| format!(" in {}", path.display()));
+        let remedies = Remedies { sort: "--sort", max_state_rows: "--max-state-rows", rest: &rest };
+        self.of_rejects(&remedies).into_iter().for_each(note);
+    }
+
+    /// In lines.
+    pub fn of_rejects(&self, remedies: &Remedies) -> Vec<String> {
+        let mut lines = Vec::new();
         for (reason, tally) in &self.reasons {
-            note(format_args!("{} ({reason}):", counted(tally.count, "reject")));
+            lines.push(format!("{} ({reason}):", counted(tally.count, "reject")));
             for (fault, record) in &tally.examples {
-                note(format_args!("  {fault}"));
-                note(format_args!("    | {record}"));
+                lines.extend([format!("  {fault}"), format!("    | {record}")]);
             }
             if let more @ 1.. = tally.count - tally.examples.len() as u64 {
-                let rest = rejects_file
-                    .map_or("; --rejects FILE keeps them all".into(), |path| format!(" in {}", path.display()));
-                note(format_args!("  and {} more{rest}", HumanCount(more)));
+                lines.push(format!("  and {} more{}", HumanCount(more), remedies.rest));
             }
             match reason {
-                Reason::Late => self.latest.values().for_each(|late| self.advise_on(late)),
+                Reason::Late => {
+                    lines.extend(self.latest.values().filter_map(|late| self.advice(late, remedies)).flatten())
+                }
                 Reason::Limit if self.ran_out_of_state => {
-                    note("  help: narrow the query's time bounds, or raise --max-state-rows")
+                    lines.push(format!("  help: narrow the query's time bounds, or raise {}", remedies.max_state_rows))
                 }
                 _ => {}
             }
         }
+        lines
     }
 
-    fn advise_on(&self, late: &Late) {
+    fn advice(&self, late: &Late, remedies: &Remedies) -> Option<[String; 2]> {
         let input = &self.inputs[late.moved_by.input as usize];
-        let (stream, place) = (&input.schema.name, input.place(late.moved_by.line));
-        let Some(watermark) = input.schema.watermark() else { return };
+        let (stream, place, watermark) =
+            (&input.schema.name, input.place(late.moved_by.line), input.schema.watermark()?);
         if lag(late) <= watermark.delay {
-            note(format_args!(
-                "  the watermark of {stream} had moved on without events, and then one at {} came",
-                late.time
-            ));
-            return note("  help: declare a longer delay or idle_timeout, or idle_timeout = 'never'");
+            return Some([
+                format!("  the watermark of {stream} had moved on without events, and then one at {} came", late.time),
+                "  help: declare a longer delay or idle_timeout, or idle_timeout = 'never'".into(),
+            ]);
         }
-        let column = &input.schema.columns[watermark.column].name;
+        let (column, sort) = (&input.schema.columns[watermark.column].name, remedies.sort);
         let delay = Interval::in_words((lag(late) + SECOND - 1) / SECOND * SECOND);
-        note(format_args!(
-            "  {place} moved the clock of {stream} to {}, and an event at {} followed",
-            late.clock, late.time
-        ));
-        note(format_args!("  help: pass --sort, or declare WATERMARK FOR {column} AS {column} - INTERVAL '{delay}'"));
+        Some([
+            format!("  {place} moved the clock of {stream} to {}, and an event at {} followed", late.clock, late.time),
+            format!("  help: pass {sort}, or declare WATERMARK FOR {column} AS {column} - INTERVAL '{delay}'"),
+        ])
     }
+}
 
-    fn warn_of_inputs(&self, reports: &[InputReport]) {
-        let mut by_schema: BTreeMap<&Name, (&Schema, Vec<&InputReport>)> = BTreeMap::new();
-        for (report, input) in reports.iter().zip(&*self.inputs) {
-            report.notes.iter().for_each(|text| console::warn(format_args!("{}: {text}", input.label)));
-            if report.rows > 0 {
-                by_schema.entry(&input.schema.name).or_insert((&input.schema, Vec::new())).1.push(report);
-            }
-        }
-        for (name, (schema, reports)) in by_schema {
-            let is_empty = |column| reports.iter().all(|report| report.empty_columns.contains_key(column));
-            let empty = reports[0].empty_columns.iter().filter(|(column, _)| is_empty(*column));
-            let empty = Vec::from_iter(empty.map(|(column, similar)| (schema.columns[*column].name.as_str(), similar)));
-            let row = if schema.is_table() { "row" } else { "event" };
-            if empty.len() > MOST_EMPTY_COLUMNS {
-                let first = Vec::from_iter(empty[..MOST_EMPTY_COLUMNS].iter().map(|(column, _)| *column)).join(", ");
-                let (count, all) = (empty.len(), schema.columns.len());
-                console::warn(format_args!(
-                    "{count} of the {all} columns of {name} are NULL in every {row}: {first} and others"
-                ));
-                continue;
-            }
-            for (column, similar) in empty {
-                let fix = similar.as_ref().map_or("check its name, or give its path with FROM 'a.b'".into(), |path| {
-                    format!("if it is the field {path}, add FROM '{path}'")
-                });
-                console::warn(format_args!("the column {column} of {name} is NULL in every {row}; {fix}"));
-            }
+/// What the readers have noted, and the columns that were always NULL. There is one report for each input.
+pub fn input_warnings(inputs: &[Arc<InputInfo>], reports: &[InputReport]) -> Vec<String> {
+    let (mut warnings, mut by_schema) = (Vec::new(), BTreeMap::<&Name, (&Schema, Vec<&InputReport>)>::new());
+    for (report, input) in reports.iter().zip(inputs) {
+        warnings.extend(report.notes.iter().map(|text| format!("{}: {text}", input.label)));
+        if report.rows > 0 {
+            by_schema.entry(&input.schema.name).or_insert((&input.schema, Vec::new())).1.push(report);
         }
     }
+    for (name, (schema, reports)) in by_schema {
+        let is_empty = |column| reports.iter().all(|report| report.empty_columns.contains_key(column));
+        let empty = reports[0].empty_columns.iter().filter(|(column, _)| is_empty(*column));
+        let empty = Vec::from_iter(empty.map(|(column, similar)| (schema.columns[*column].name.as_str(), similar)));
+        let row = if schema.is_table() { "row" } else { "event" };
+        if empty.len() > MOST_EMPTY_COLUMNS {
+            let first = Vec::from_iter(empty[..MOST_EMPTY_COLUMNS].iter().map(|(column, _)| *column)).join(", ");
+            let (count, all) = (empty.len(), schema.columns.len());
+            warnings
+                .push(format!("{count} of the {all} columns of {name} are NULL in every {row}: {first} and others"));
+            continue;
+        }
+        for (column, similar) in empty {
+            let fix = similar.as_ref().map_or("check its name, or give its path with FROM 'a.b'".into(), |path| {
+                format!("if it is the field {path}, add FROM '{path}'")
+            });
+            warnings.push(format!("the column {column} of {name} is NULL in every {row}; {fix}"));
+        }
+    }
+    warnings
 }
 
 fn lag(late: &Late) -> Micros {

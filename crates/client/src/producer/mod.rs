@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use window::Window;
 
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::route::Limits;
 use crate::{Client, Decide, Decision};
 
@@ -118,6 +118,19 @@ impl Producer {
         Ok(decision)
     }
 
+    /// As `send` or `delete`, for one JSON object with its line end, and no other.
+    pub(crate) async fn send_line(&mut self, target: &str, line: &[u8], deletes: bool) -> Result<u64> {
+        check_size(line)?;
+        self.line.clear();
+        self.line.shrink_to(KEPT_LINE_BYTES);
+        self.line.extend_from_slice(line);
+        self.take_line(target, deletes).await
+    }
+
+    pub(crate) fn taken(&self) -> u64 {
+        self.shared.queue.lock().taken
+    }
+
     async fn take_line(&mut self, target: &str, deletes: bool) -> Result<u64> {
         let (number, begins_batch) = self.shared.wait_for(|queue| queue.take(target, deletes, &self.line)).await?;
         if begins_batch {
@@ -165,17 +178,25 @@ impl Shared {
     }
 }
 
+fn invalid(why: &dyn fmt::Display) -> Error {
+    ErrorKind::Invalid.because(format_args!("cannot send this event: {why}"))
+}
+
+fn check_size(line: &[u8]) -> Result<()> {
+    if line.trim_ascii_end().len() > MAX_EVENT_BYTES {
+        return Err(invalid(&format_args!("it is larger than the limit of {} MiB", MAX_EVENT_BYTES >> 20)));
+    }
+    Ok(())
+}
+
 pub(crate) fn write_line<T: Serialize + ?Sized>(event: &T, line: &mut Vec<u8>) -> Result<()> {
     line.clear();
     line.shrink_to(KEPT_LINE_BYTES);
-    let invalid = |why: &dyn fmt::Display| ErrorKind::Invalid.because(format_args!("cannot send this event: {why}"));
     serde_json::to_writer(&mut *line, event).map_err(|error| invalid(&error))?;
     if line.first() != Some(&b'{') {
         return Err(invalid(&"it is not a JSON object; send a struct or a map"));
     }
-    if line.len() > MAX_EVENT_BYTES {
-        return Err(invalid(&format_args!("it is larger than the limit of {} MiB", MAX_EVENT_BYTES >> 20)));
-    }
+    check_size(line)?;
     // Raw JSON inside the event may bring line ends, which can only stand between its tokens.
     line.iter_mut().for_each(|byte| *byte = if matches!(*byte, b'\n' | b'\r') { b' ' } else { *byte });
     line.push(b'\n');

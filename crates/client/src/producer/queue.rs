@@ -26,7 +26,7 @@ pub struct Queue {
     drafts: VecDeque<Draft>,
     held_bytes: usize,
     /// Events are numbered from 1. These are the last that was taken, and the last whose fate is known.
-    taken: u64,
+    pub taken: u64,
     settled: u64,
     receipt: Receipt,
     /// The first batch that was not stored, and how many events shared its fate, until the caller has been told.

@@ -69,6 +69,7 @@ use derive::Derived;
 pub use encoding::append_as_utf_8;
 use field::{Field, Quick};
 pub use json::{json_of_double, likeness, unknown_fields};
+pub use names::Names;
 pub use syslog::parse_syslog;
 use window::Window;
 use years::Years;

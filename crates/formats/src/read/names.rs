@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 /// The places of the names under each of their three spellings.
 #[derive(Default)]
-pub(super) struct Names<'a> {
+pub struct Names<'a> {
     exact: HashMap<&'a str, Vec<usize>>,
     folded: HashMap<Name, Vec<usize>>,
     essences: HashMap<String, Vec<usize>>,

@@ -79,6 +79,11 @@ impl TimeReader {
         in_range(self.written(text)?.instant(self.zone.as_ref())).ok_or_else(|| out_of_range(text))
     }
 
+    /// What `time` gives for a reading of the clock that names no zone.
+    pub fn of_clock(&self, clock: Time) -> Option<Time> {
+        in_range(Written { clock: in_range(clock)?, offset_s: None }.instant(self.zone.as_ref()))
+    }
+
     /// For a text that `time` or `date` refuses: what it says, if it lacks nothing but the year.
     pub fn yearless(&self, text: &str) -> Option<Yearless> {
         match &self.format {

@@ -3,6 +3,7 @@
 mod ahead;
 mod cursor;
 pub mod decode;
+pub mod given;
 mod monitor;
 mod sort;
 mod source;
@@ -19,11 +20,12 @@ use ahead::{FileAhead, PipeAhead};
 pub use cursor::Cursor;
 use decode::Blocks;
 use epzilla_formats::{ReadError, Reader};
-use epzilla_model::{Batch, Name, Schema};
+use epzilla_model::{Name, Schema};
 use epzilla_pool::Pool;
+pub use given::Given;
+use given::Parts;
 pub use monitor::Monitor;
 pub use source::{Events, Next, Records, Source};
-use values::Batches;
 
 use crate::{Cause, Error, Result};
 
@@ -75,7 +77,7 @@ pub struct Inputs {
 enum Content {
     /// With its size, unless it is live.
     Bytes(Box<Reader>, Option<u64>),
-    Values(Batches),
+    Given(Parts),
 }
 
 impl InputInfo {
@@ -127,15 +129,15 @@ impl Inputs {
         Ok(())
     }
 
-    /// Batches as `Pipeline::push` takes them, which are merged by time with the other inputs.
-    pub fn add_batches(
+    /// Parts as `Pipeline::push` takes them, which are merged by time with the other inputs.
+    pub fn add_parts(
         &mut self,
         schema: &Arc<Schema>,
         label: &str,
-        batches: impl Iterator<Item = std::result::Result<Batch, Cause>> + Send + 'static,
+        parts: impl Iterator<Item = std::result::Result<Given, Cause>> + Send + 'static,
     ) {
         self.infos.push(InputInfo::of_values(schema, label));
-        self.contents.push(Content::Values(Box::new(batches)));
+        self.contents.push(Content::Given(Box::new(parts)));
     }
 
     /// The other columns of streams may get any value.
@@ -171,7 +173,7 @@ impl Inputs {
         for (index, (info, content)) in self.infos.into_iter().zip(self.contents).enumerate() {
             let id = first_id + index as u32;
             sources.push(match content {
-                Content::Values(batches) => values::source(batches, info, index, id),
+                Content::Given(parts) => given::source(parts, info, index, id),
                 Content::Bytes(reader, size) => {
                     let reader = reader.with_input_id(id);
                     let blocks: Box<dyn Blocks> = match size {

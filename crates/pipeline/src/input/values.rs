@@ -1,18 +1,15 @@
 //! Events that come as values and not as text. They get the checks and the computed columns that reading would give.
 
 use std::borrow::Cow;
-use std::mem;
 use std::sync::Arc;
 
 use epzilla_formats::Malformed;
 use epzilla_formats::write::json;
 use epzilla_model::read::{fit_decimal, quote};
-use epzilla_model::{Batch, ColumnDef, Derivation, Origin, Schema, Type, Value};
+use epzilla_model::{Batch, Column, ColumnDef, Derivation, Origin, Schema, Type, Value};
 
-use super::{Events, InputInfo, InputReport, Next, Records, Source};
-use crate::{Cause, Error, Result};
-
-pub type Batches = Box<dyn Iterator<Item = std::result::Result<Batch, Cause>> + Send>;
+use super::{Events, Records};
+use crate::{Error, Result};
 
 /// A batch that fits as a whole is taken as it is, and any other row by row.
 pub fn from_batch(schema: &Arc<Schema>, input: u32, mut batch: Batch) -> Result<(Events, Vec<Malformed>)> {
@@ -20,8 +17,15 @@ pub fn from_batch(schema: &Arc<Schema>, input: u32, mut batch: Batch) -> Result<
         return Err(Error::Ragged(schema.name.clone()));
     }
     batch.origins.iter_mut().for_each(|origin| origin.input = input);
-    let rounds = schema.columns.iter().any(|column| matches!(column.ty, Type::Decimal(Some(_))));
-    if !rounds && batch.check(&schema.columns).is_ok() {
+    let has_its_digits = |(def, column): (&ColumnDef, &Column)| {
+        let Type::Decimal(Some((precision, scale))) = def.ty else { return true };
+        let limit = 10_u128.saturating_pow(precision.into());
+        (0..column.len()).all(|row| match column.get(row) {
+            Value::Decimal(number) => number.scale() == u32::from(scale) && number.mantissa().unsigned_abs() < limit,
+            _ => true,
+        })
+    };
+    if batch.check(&schema.columns).is_ok() && schema.columns.iter().zip(&batch.columns).all(has_its_digits) {
         return Ok((events(schema, batch), Vec::new()));
     }
     let mut rows = batch.origins.iter().enumerate().map(|(row, &origin)| (origin, batch.row(row).collect()));
@@ -125,30 +129,5 @@ impl Records for AsJson {
         let (names, mut out) = (self.schema.columns.iter().map(|column| &column.name), Vec::new());
         json::object(names.zip(self.batch.row(row)), &mut out, |value, out| json::value(&value, out));
         String::from_utf8_lossy(&out).into_owned().into()
-    }
-}
-
-/// `index` is its place among the inputs, and `id` goes into its events' origins.
-pub fn source(batches: Batches, info: Arc<InputInfo>, index: usize, id: u32) -> Box<dyn Source> {
-    Box::new(BatchSource { batches, info, id, report: InputReport { input: index, ..InputReport::default() } })
-}
-
-struct BatchSource {
-    batches: Batches,
-    info: Arc<InputInfo>,
-    id: u32,
-    report: InputReport,
-}
-
-impl Source for BatchSource {
-    fn schema(&self) -> &Arc<Schema> {
-        &self.info.schema
-    }
-
-    fn next(&mut self) -> Result<Next> {
-        let Some(batch) = self.batches.next() else { return Ok(Next::End(vec![mem::take(&mut self.report)])) };
-        let (events, malformed) = from_batch(&self.info.schema, self.id, batch.map_err(Error::Caller)?)?;
-        self.report.rows += events.batch.len() as u64;
-        Ok(Next::Block(events, malformed))
     }
 }

@@ -87,7 +87,7 @@ pub enum Readable<'a> {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Export {
     pub signature: Arc<Signature>,
-    types: Arc<[Type]>,
+    pub types: Arc<[Type]>,
     timing: Option<Arc<Timing>>,
     /// For warnings only. A trigger has none, because few are read and there may be very many.
     excerpt: Option<Arc<lint::Excerpt>>,

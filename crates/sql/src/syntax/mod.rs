@@ -82,7 +82,6 @@ pub fn is_plain_name(name: &str) -> bool {
     is_word && parse_ad_hoc(0, &query, &mut Vec::new()).1.is_some()
 }
 
-#[cfg(test)]
 pub fn parse_all(text: &str, diagnostics: &mut Vec<Diagnostic>) -> Vec<ast::Statement> {
     parse(0, text, diagnostics).collect()
 }

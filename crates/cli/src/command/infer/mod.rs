@@ -1,7 +1,7 @@
 //! `epzilla infer`: prints a `CREATE STREAM` that reads a file, and the command to try next.
 
-mod names;
-mod statement;
+pub mod names;
+pub mod statement;
 
 use std::path::{Path, PathBuf};
 

@@ -7,21 +7,25 @@ use epzilla_model::{DAY, HOUR, Interval, MINUTE, Micros, SECOND, Type};
 use super::names;
 use crate::console::counted;
 
-pub fn write(sketch: &Sketch, stream: &str, file: &str) -> String {
-    let names = names::columns(&sketch.columns);
+/// `kind` is `STREAM` or `TABLE`. `names` has one for each column, as SQL spells it.
+pub fn declaration(kind: &str, name: &str, sketch: &Sketch, names: &[String]) -> String {
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     let mut elements: Vec<_> = names
         .iter()
         .zip(&sketch.columns)
-        .map(|(name, guess)| format!("{name:width$} {}", definition(name, guess, sketch, &names)))
+        .map(|(name, guess)| format!("{name:width$} {}", definition(name, guess, sketch, names)))
         .collect();
     elements.extend(sketch.clock.as_ref().map(|clock| watermark(&names[clock.column], clock.disorder)));
     let options: Vec<_> = sketch.options.iter().map(|(name, value)| format!("{name} = {}", literal(value))).collect();
     let options = if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) };
+    format!("CREATE {kind} {name} (\n  {}\n){options};\n", elements.join(",\n  "))
+}
 
+pub fn write(sketch: &Sketch, stream: &str, file: &str) -> String {
+    let names = names::columns(&sketch.columns);
     let mut text = comment(&format!("Inferred from {}.", counted(sketch.records, "record")));
     text.extend(sketch.doubts.iter().map(|doubt| comment(&format!("Check: {doubt}."))));
-    text += &format!("CREATE STREAM {stream} (\n  {}\n){options};\n\n", elements.join(",\n  "));
+    text += &(declaration("STREAM", stream, sketch, &names) + "\n");
     text.extend(advice(sketch.clock.as_ref()).iter().map(|line| comment(line)));
     text.extend(finer_clock(sketch, &names).as_deref().map(comment));
     text += &comment(&format!("Save this as {stream}.sql, and try:"));
@@ -45,7 +49,7 @@ fn definition(name: &str, guess: &Guess, sketch: &Sketch, names: &[String]) -> S
     format!("{}{}{}", guess.ty, from.unwrap_or_default(), format.unwrap_or_default())
 }
 
-fn watermark(time: &str, disorder: Micros) -> String {
+pub fn watermark(time: &str, disorder: Micros) -> String {
     match disorder {
         0 => format!("WATERMARK FOR {time} AS {time}"),
         _ => format!("WATERMARK FOR {time} AS {time} - INTERVAL '{}'", rounded_up(disorder)),
@@ -100,7 +104,7 @@ fn comment(text: &str) -> String {
     format!("-- {}\n", printable(text))
 }
 
-fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 

@@ -91,7 +91,7 @@ impl OutputFormat {
 }
 
 /// The streams and tables that are read, but for the tables that `INSERT` fills.
-fn needing_input(program: &Program) -> impl Iterator<Item = &Schema> {
+pub fn needing_input(program: &Program) -> impl Iterator<Item = &Schema> {
     let inserts = || program.table_changes.iter().filter(|(_, change)| matches!(change, TableChange::Upsert(_)));
     let is_filled = move |schema: &Schema| inserts().any(|(table, _)| *table == schema.name);
     program.schemas_read().into_iter().map(|schema| &**schema).filter(move |schema| !is_filled(schema))

@@ -42,7 +42,8 @@ struct Report {
 
 impl Status {
     pub fn execute(self) -> Result<Verdict> {
-        let report = self.remote.run(Report::fetch)?;
+        let report =
+            self.remote.run(async |client| Report::fetch(client).await.map_err(|it| Error::new(it.to_string())))?;
         if self.json {
             remote::print_json(&view::Status::of(report.status.clone(), report.has_majority))?;
         } else {
@@ -57,11 +58,15 @@ impl Status {
     }
 }
 
+/// As `--json` prints it.
+pub async fn fetch(client: &Client) -> std::result::Result<view::Status, epzilla_client::Error> {
+    Report::fetch(client).await.map(|report| view::Status::of(report.status, report.has_majority))
+}
+
 impl Report {
     /// Beacons cannot tell that there is a majority: only a call that needs one can.
-    async fn fetch(client: &Client) -> Result<Self> {
-        let status =
-            async || internal::ask(client, &GetStatus::default()).await.map_err(|error| Error::new(error.to_string()));
+    async fn fetch(client: &Client) -> std::result::Result<Self, epzilla_client::Error> {
+        let status = || async { internal::ask(client, &GetStatus::default()).await };
         let position = timeout(MAJORITY_LIMIT, internal::ask(client, &GetPosition {}));
         let (first, position) = tokio::join!(status(), position);
         let (first, has_majority) = (first?, matches!(position, Ok(Ok(_))));

@@ -43,11 +43,22 @@ pub struct Up {
     /// Run without credentials although the settings name an address beyond loopback
     #[arg(long)]
     insecure: bool,
+    /// Stop when standard input closes, and so with the process that holds its other end
+    #[arg(long, hide = true)]
+    tethered: bool,
 }
 
 impl Up {
     pub fn for_demo(dir: &Path, http: Option<u16>) -> Self {
-        Self { dir: dir.into(), wishes: Wishes::ha(), http, no_restart: false, credentials: None, insecure: false }
+        Self {
+            dir: dir.into(),
+            wishes: Wishes::ha(),
+            http,
+            no_restart: false,
+            credentials: None,
+            insecure: false,
+            tethered: false,
+        }
     }
 
     pub fn execute(self) -> Result<Verdict> {
@@ -64,6 +75,9 @@ impl Up {
     async fn run(self, beside: impl AsyncFn(&Path, &str) -> Result<Infallible>) -> Result<()> {
         let stop = CancellationToken::new();
         cancel_on(&stop, &[Signal::Interrupt, Signal::Terminate, Signal::HangUp])?;
+        if self.tethered {
+            role::cancel_at_end_of_input(stop.clone())?;
+        }
         let programs = Programs::find()?;
         let home = Home::open(&self.dir)?;
         let mut shape = home.shape(&self.wishes)?;

@@ -22,7 +22,7 @@ use super::home::Home;
 use super::ports;
 use super::shape::Planned;
 use crate::error::{Error, Result};
-use crate::{console, role};
+use crate::{console, invocation, role};
 
 const KILL_AFTER: Duration = Duration::from_secs(4);
 /// The pause before a restart doubles between these, and starts anew once a process has outlasted the longest.
@@ -38,7 +38,7 @@ pub struct Programs(PathBuf);
 
 impl Programs {
     pub fn find() -> Result<Self> {
-        let own = env::current_exe().map_err(|error| Error::cannot("find the path of this program", error))?;
+        let own = invocation::program().map_err(|error| Error::cannot("find the path of this program", error))?;
         let programs = Self(own.with_file_name(""));
         let roles = [Role::NameServer, Role::Dispatcher, Role::Node, Role::Accumulator];
         match roles.map(|role| programs.of(role)).into_iter().find(|path| !path.is_file()) {

@@ -10,13 +10,14 @@ use epzilla_client::internal;
 use epzilla_engine::trace::Subject;
 use epzilla_engine::trace::question::{Inquiry, Keys, choices};
 use epzilla_formats::write::printable;
-use epzilla_model::{Micros, Name, words};
+use epzilla_model::{Micros, Name, Time, words};
+use epzilla_pipeline::{Inputs, Options};
 use epzilla_sql::{Definition, Program};
 
 use super::Verdict;
 use crate::console::{self, counted};
 use crate::error::{Error, Result};
-use crate::input::RunOptions;
+use crate::input::{InputArgument, RunOptions};
 use crate::remote::{self, Remote};
 use crate::rules::Rules;
 use passes::Passes;
@@ -86,20 +87,53 @@ impl Why {
     }
 
     fn read_files(&self) -> Result<Vec<String>> {
-        let program = self.rules.compile()?.program;
+        let (program, given) = (self.rules.compile()?.program, &self.options.inputs);
         let subject = Subject::new(&program, find_trigger(&program, &self.trigger)?);
-        let keys = Keys::resolve(&subject, &self.keys)?;
-        let inquiry = Inquiry { subject: &subject, log: &Passes::new(&subject, &self.options)? };
-        let Some(prefix) = &self.id else {
-            return inquiry.about_events(&keys, self.at.map(internal::from_std), self.within);
-        };
-        inquiry.behind_alert(prefix)?.map_err(|alerts| {
-            Error::with_help(
-                format!("no alert of {} has an id that starts with {prefix}; it gives {}", self.trigger, counted(alerts, "alert")),
-                "an id depends on the trigger's query and on the events: pass the same rules, inputs and options as to run",
-            )
-        })
+        let is_pipe =
+            |input: &InputArgument| input.path().is_none_or(|path| path.exists() && !path.is_file() && !path.is_dir());
+        if given.iter().any(is_pipe) {
+            let message = "why reads its inputs several times, so it cannot read standard input or a pipe";
+            return Err(Error::with_help(message, "save the events to a file, and pass that"));
+        }
+        for stream in subject.streams() {
+            if given.is_empty() {
+                return Err(Error::new(format!("there is nothing to read; add --input {stream}=FILE")));
+            } else if !given.iter().any(|input| input.name == *stream) {
+                console::warn(format_args!("the stream {stream} is read but has no input; add --input {stream}=FILE"));
+            }
+        }
+        let (trigger, id, at) = (&self.trigger, self.id.as_deref(), self.at.map(internal::from_std));
+        let question = Question { trigger, id, keys: &self.keys, at, within: self.within };
+        answer(&program, &question, &|| Ok(self.options.open(&program)?.0), &self.options.pipeline())
     }
+}
+
+/// With the flags of the same names.
+pub struct Question<'a> {
+    pub trigger: &'a str,
+    pub id: Option<&'a str>,
+    pub keys: &'a [String],
+    pub at: Option<Time>,
+    pub within: Option<Micros>,
+}
+
+/// In lines. `open` must give the same inputs each time.
+pub fn answer(
+    program: &Program,
+    &Question { trigger, id, keys, at, within }: &Question,
+    open: &dyn Fn() -> Result<Inputs>,
+    options: &Options,
+) -> Result<Vec<String>> {
+    let subject = Subject::new(program, find_trigger(program, trigger)?);
+    let keys = Keys::resolve(&subject, keys)?;
+    let inquiry = Inquiry { subject: &subject, log: &Passes::new(program, open, options)? };
+    let Some(prefix) = id else { return inquiry.about_events(&keys, at, within) };
+    inquiry.behind_alert(prefix)?.map_err(|alerts| {
+        Error::with_help(
+            format!("no alert of {trigger} has an id that starts with {prefix}; it gives {}", counted(alerts, "alert")),
+            "an id depends on the trigger's query and on the events: pass the same rules, inputs and options as to run",
+        )
+    })
 }
 
 fn find_trigger<'a>(program: &'a Program, name: &str) -> Result<&'a Definition> {
