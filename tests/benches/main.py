@@ -18,6 +18,7 @@ import changes
 import delivery
 import elastic
 import faults
+import from_python
 import growth
 import isolation
 import late
@@ -48,6 +49,7 @@ TARGETS: dict[str, Part] = {
 }
 OTHERS: dict[str, Part] = {
     "flink": against_flink.compare,
+    "python": from_python.compare,
     "growth": of_trials(growth.triggers, growth.keys, growth.networks, growth.aggregates, growth.header),
     "system": of_trials(system.start, system.flow, system.latency, system.live_change),
     "failover": of_trials(faults.failover),

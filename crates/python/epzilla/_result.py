@@ -1,0 +1,145 @@
+"""The alerts and rejects of a run, of an engine's steps, or of a query."""
+
+import difflib
+import importlib.util
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, overload
+
+from _epzilla import native
+
+from . import _display, _inputs
+from ._errors import Error
+from ._inputs import Key, Moment
+from ._records import Alert, Reject, Report
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+
+_AT_ONCE = 1024
+
+
+class Result(Sequence[Alert]):
+    """Alerts, in the order in which the command prints them.
+
+    They become Python objects only as they are read, so `to_arrow` and its relatives are much quicker for many.
+    """
+
+    def __init__(
+        self,
+        found: native.Found,
+        declarations: str = "",
+        answer: Callable[[_inputs.Question], Report] | None = None,
+    ) -> None:
+        self._found = found
+        self._answer = answer
+        self.declarations = Report(declarations)
+        """The `CREATE` statements that were inferred from the data. Apply them with the rules to deploy those."""
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    @overload
+    def __getitem__(self, index: int) -> Alert: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Alert]: ...
+    def __getitem__(self, index: int | slice) -> Alert | list[Alert]:
+        if isinstance(index, slice):
+            return self._found.alerts(range(len(self))[index])
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no alert {index} among {len(self)}")
+        return self._found.alerts([index % len(self)])[0]
+
+    def __iter__(self) -> Iterator[Alert]:
+        for start in range(0, len(self), _AT_ONCE):
+            yield from self[start : start + _AT_ONCE]
+
+    def __eq__(self, other: object) -> bool:
+        """It equals a list of the same alerts."""
+        return list(self) == list(other) if isinstance(other, Result | list) else NotImplemented
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """The number of alerts of each trigger."""
+        return dict(self._found.counts())
+
+    @cached_property
+    def rejects(self) -> list[Reject]:
+        """The records that could not be read or were late, and the rows on which a trigger failed."""
+        return [Reject._of(line) for line in self._found.rejects(self._found.reject_count())]
+
+    def to_arrow(self, trigger: str | None = None) -> "pyarrow.Table":
+        """The alerts of one trigger: its columns, then `alert_time` and `alert_id`.
+
+        The name may be left out if there is only one trigger.
+        """
+        import pyarrow
+
+        return pyarrow.RecordBatchReader.from_stream(self._found.table(self._named(trigger))).read_all()
+
+    def to_polars(self, trigger: str | None = None) -> "polars.DataFrame":
+        """As `to_arrow`."""
+        import polars
+
+        return polars.DataFrame(self._found.table(self._named(trigger)))
+
+    def to_pandas(self, trigger: str | None = None) -> "pandas.DataFrame":
+        """As `to_arrow`. Whole numbers and booleans get a nullable type where some are missing."""
+        import pandas
+
+        if importlib.util.find_spec("pyarrow") is None:
+            name = self._named(trigger)
+            alerts = self._found.alerts(self._found.places(name, len(self)))
+            rows = [[*it.row.values(), it.time, it.id, *filter(None, [it.change])] for it in alerts]
+            return pandas.DataFrame(rows, columns=self._found.table(name).names(), dtype=object).convert_dtypes()
+        table = self.to_arrow(trigger)
+        frame: pandas.DataFrame = table.to_pandas()
+        nullable = {"int64": pandas.Int64Dtype(), "bool": pandas.BooleanDtype()}
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if column.null_count and str(column.type) in nullable:
+                frame[name] = column.to_pandas(types_mapper=lambda kind: nullable[str(kind)])
+        return frame
+
+    def why(
+        self,
+        about: Alert | str,
+        *,
+        id: str | None = None,
+        key: Key | None = None,
+        at: Moment | None = None,
+        within: timedelta | None = None,
+    ) -> Report:
+        """As `epzilla.why`, with the rules and the inputs of this run. It reads those again."""
+        if self._answer is None:
+            raise Error("only the result of run() can read its inputs again; use epzilla.why() or Client.why()")
+        return self._answer(_inputs.question(about, id, key, at, within))
+
+    def _named(self, trigger: str | None) -> str:
+        fitting = [name for name in self.counts if trigger is None or name.lower() == trigger.lower()]
+        if len(fitting) == 1:
+            return fitting[0]
+        near = difflib.get_close_matches(trigger or "", self.counts, n=10, cutoff=0)
+        cause = "name one trigger" if trigger is None else f"there is no trigger called {trigger}"
+        raise ValueError(
+            f"{cause}; the rules have {', '.join(near) or 'none'}{', ...' if len(self.counts) > 10 else ''}"
+        )
+
+    def _headline(self) -> str:
+        fired = sum(count > 0 for count in self.counts.values())
+        alerts, rejects = _display.counted(len(self), "alert"), _display.counted(self._found.reject_count(), "reject")
+        return f"{alerts} from {fired:,} of {_display.counted(len(self.counts), 'trigger')}, {rejects}"
+
+    def __repr__(self) -> str:
+        shown = [f"\n  {alert!r}" for alert in self[:5]] + ["\n  ..."] * (len(self) > 5)
+        return f"<Result: {self._headline()}{''.join(shown)}>"
+
+    def _repr_html_(self) -> str:
+        found, rows = self._found, _display.MOST_ROWS
+        fired = [(name, count) for name, count in self.counts.items() if count][: _display.MOST_TRIGGERS]
+        parts = [_display.alerts(found.alerts(found.places(name, rows)), count) for name, count in fired]
+        if found.reject_count():
+            parts.append(_display.rejects([Reject._of(line) for line in found.rejects(rows)], found.reject_count()))
+        return _display.page(self._headline(), parts)

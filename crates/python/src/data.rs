@@ -1,0 +1,184 @@
+//! What a caller gives for a stream or table: a file, Arrow data or dicts. The last two are taken a part at a time.
+
+use std::fs::File;
+use std::iter;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::SchemaRef;
+use epzilla_model::Schema;
+use epzilla_pipeline::{Given, Inputs};
+use pyo3::exceptions::{PyOSError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::PyIterator;
+
+use crate::cell::Cell;
+use crate::error::{self, bad_input};
+use crate::watch::Watch;
+use crate::{arrow, lines, object};
+
+/// Few enough that a part stays in the cache on its way through the engine.
+pub const PART_ROWS: usize = 4096;
+
+#[derive(Clone)]
+pub enum Part {
+    Arrow(RecordBatch),
+    /// Each is an object.
+    Records(Vec<Cell<'static>>),
+}
+
+impl Part {
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Arrow(batch) => batch.num_rows(),
+            Self::Records(records) => records.len(),
+        }
+    }
+}
+
+pub type Parts = Box<dyn Iterator<Item = PyResult<Part>> + Send>;
+
+/// As `epzilla._inputs.Input` has it.
+#[derive(FromPyObject)]
+pub struct Argument<'py> {
+    pub name: String,
+    path: Option<PathBuf>,
+    data: Bound<'py, PyAny>,
+    pub rows: Option<u64>,
+}
+
+pub struct Data {
+    /// Of the stream or table.
+    pub name: String,
+    pub arrow_schema: Option<SchemaRef>,
+    /// If that is known beforehand.
+    pub rows: Option<u64>,
+    pub content: Content,
+}
+
+pub enum Content {
+    File(PathBuf),
+    /// It can be read once, and is empty afterwards.
+    Passing(Parts),
+    Kept(Arc<[Part]>),
+}
+
+impl Data {
+    /// Dicts are taken `at_once`, and so wait for one another.
+    pub fn of(Argument { name, path, data, rows }: Argument<'_>, at_once: usize) -> PyResult<Self> {
+        let (content, arrow_schema) = if let Some(path) = path {
+            (Content::File(path), None)
+        } else if data.hasattr("__arrow_c_stream__")? {
+            let reader = arrow::import(&name, &data)?;
+            let schema = reader.schema();
+            (Content::Passing(arrow_parts(reader, name.clone())), Some(schema))
+        } else {
+            (Content::Passing(record_parts(data.try_iter()?.unbind(), name.clone(), at_once)), None)
+        };
+        Ok(Self { name, arrow_schema, rows, content })
+    }
+
+    /// Makes it readable any number of times.
+    pub fn keep(&mut self, watch: &Watch) -> PyResult<()> {
+        if let Content::Passing(parts) = &mut self.content {
+            let parts: Arc<[Part]> = parts.map(|part| watch.look().and(part)).collect::<PyResult<_>>()?;
+            self.rows = Some(parts.iter().map(|part| part.rows() as u64).sum());
+            self.content = Content::Kept(parts);
+        }
+        Ok(())
+    }
+
+    /// A file has none.
+    pub fn parts(&mut self) -> Parts {
+        match &mut self.content {
+            Content::File(_) => Box::new(iter::empty()),
+            Content::Passing(parts) => std::mem::replace(parts, Box::new(iter::empty())),
+            Content::Kept(parts) => {
+                let parts = parts.clone();
+                Box::new((0..parts.len()).map(move |nth| Ok(parts[nth].clone())))
+            }
+        }
+    }
+
+    /// Its rows are numbered on from `before`.
+    pub fn given(
+        &mut self,
+        schema: &Arc<Schema>,
+        before: u64,
+        watch: &Watch,
+    ) -> impl Iterator<Item = PyResult<Given>> + use<> {
+        let (schema, name, meter, mut line) = (schema.clone(), self.name.clone(), watch.meter(self.rows), before + 1);
+        self.parts().map(move |part| {
+            let (part, first) = (part?, line);
+            line += part.rows() as u64;
+            meter.count(part.rows())?;
+            lines::given(part, &schema, first).map_err(|cause| bad_input(format_args!("cannot read {name}: {cause}")))
+        })
+    }
+
+    pub fn add_to(&mut self, inputs: &mut Inputs, schema: &Arc<Schema>, watch: &Watch) -> PyResult<()> {
+        if let Content::File(path) = &self.content {
+            let (file, size) = open(path)?;
+            let (label, bytes) = (path.display().to_string(), Box::new(watch.meter(Some(size)).reading(file)));
+            return inputs.add_reader(schema, &label, Some(path), bytes, Some(size)).map_err(error::of_pipeline);
+        }
+        let (parts, watch) = (self.given(schema, 0, watch), watch.clone());
+        inputs.add_parts(schema, &self.name, parts.map(move |part| Ok(part.map_err(|error| watch.stop(error))?)));
+        Ok(())
+    }
+}
+
+/// With its size. It fails as Python's `open` does.
+pub fn open(path: &PathBuf) -> PyResult<(File, u64)> {
+    let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+    let (metadata, file) = opened.map_err(|cause| {
+        let words = cause.to_string().split(" (os error").next().unwrap_or_default().to_owned();
+        PyOSError::new_err((cause.raw_os_error(), words, path.clone().into_os_string()))
+    })?;
+    if metadata.is_dir() {
+        return Err(bad_input(format_args!("{} is a folder; pass a list of its files", path.display())));
+    }
+    Ok((file, metadata.len()))
+}
+
+fn arrow_parts(reader: impl RecordBatchReader + Send + 'static, name: String) -> Parts {
+    Box::new(reader.flat_map(move |batch| -> Parts {
+        match batch {
+            Ok(batch) => Box::new(
+                (0..batch.num_rows())
+                    .step_by(PART_ROWS)
+                    .map(move |start| Ok(Part::Arrow(batch.slice(start, PART_ROWS.min(batch.num_rows() - start))))),
+            ),
+            Err(cause) => Box::new(iter::once(Err(bad_input(format_args!("cannot read {name}: {cause}"))))),
+        }
+    }))
+}
+
+/// The records before one that fails are given first, so that none of them is lost.
+fn record_parts(records: Py<PyIterator>, name: String, at_once: usize) -> Parts {
+    let (mut count, mut failure, mut has_ended) = (0_u64, None, false);
+    let mut next = move |py: Python<'_>, cells: &mut Vec<Cell<'static>>| {
+        for record in records.bind(py).clone().take(at_once) {
+            let record = record?;
+            count += 1;
+            match object::to_cell(&record, 0) {
+                Ok(cell @ Cell::Object(_)) => cells.push(cell),
+                Ok(_) => {
+                    let class = record.get_type().name()?;
+                    return Err(PyTypeError::new_err(format!("{name}, record {count}: expected a dict, not {class}")));
+                }
+                Err(cause) => return Err(error::with_note(cause, format!("in {name}, record {count}"))),
+            }
+        }
+        Ok(())
+    };
+    Box::new(iter::from_fn(move || {
+        let mut cells = Vec::new();
+        if !has_ended {
+            failure = Python::attach(|py| next(py, &mut cells)).err();
+            has_ended = cells.len() < at_once;
+        }
+        if cells.is_empty() { failure.take().map(Err) } else { Some(Ok(Part::Records(cells))) }
+    }))
+}

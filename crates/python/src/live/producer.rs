@@ -1,0 +1,133 @@
+//! Sends Arrow data and dicts through the SDK's producer.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use epzilla_client::internal;
+use epzilla_model::{Name, Schema};
+use epzilla_protocol::ingest::Describe;
+use pyo3::prelude::*;
+
+use super::call::Call;
+use super::client::{Client, json};
+use super::pages::Decision;
+use crate::data::{Argument, Data, PART_ROWS, Part};
+use crate::error::{bad_input, of_client};
+use crate::lines;
+
+/// How long a large send keeps an event loop, or a signal, waiting.
+const TURN: Duration = Duration::from_millis(5);
+/// Another client may change a declaration.
+const SCHEMA_LASTS: Duration = Duration::from_secs(5);
+
+/// The declarations of the targets, which tell how columns are to be named and times written.
+#[derive(Clone, Default)]
+pub struct Schemas(Arc<parking_lot::Mutex<HashMap<Name, Described>>>);
+
+/// With the time at which it was asked for.
+type Described = (Instant, Arc<Schema>);
+
+impl Schemas {
+    pub fn forget(&self) {
+        self.0.lock().clear();
+    }
+
+    pub async fn lines(
+        &self,
+        sdk: &epzilla_client::Client,
+        target: &str,
+        part: Part,
+        deletes: bool,
+    ) -> PyResult<Vec<u8>> {
+        let name = Name::new(target);
+        let known = self.0.lock().get(&name).filter(|(asked, _)| asked.elapsed() < SCHEMA_LASTS).cloned();
+        let mut schema = match known {
+            Some((_, schema)) => schema,
+            None => {
+                let input = internal::ask(sdk, &Describe { name: name.clone() }).await.map_err(of_client)?;
+                let schema = epzilla_definitions::schema(&input).map_err(bad_input)?;
+                self.0.lock().insert(name, (Instant::now(), schema.clone()));
+                schema
+            }
+        };
+        if deletes {
+            schema = schema.of_keys().map_err(bad_input)?.into();
+        }
+        lines::sent(part, &schema).map_err(|cause| bad_input(format_args!("cannot send this to {target}: {cause}")))
+    }
+}
+
+#[pyclass(frozen, module = "_epzilla.native")]
+pub struct Producer {
+    client: Client,
+    sdk: Arc<tokio::sync::Mutex<epzilla_client::Producer>>,
+    /// The number of the last event that it has taken.
+    taken: Arc<AtomicU64>,
+}
+
+impl Producer {
+    pub fn new(client: Client, sdk: epzilla_client::Producer) -> Self {
+        Self { client, sdk: Arc::new(sdk.into()), taken: Arc::default() }
+    }
+}
+
+#[pymethods]
+impl Producer {
+    #[getter]
+    fn taken(&self) -> u64 {
+        self.taken.load(Relaxed)
+    }
+
+    /// Gives the number of the last event. The events of a generator leave one by one, since it may wait between them.
+    fn send(&self, input: Argument<'_>, deletes: bool) -> PyResult<Call> {
+        let at_once = if input.rows.is_some() { PART_ROWS } else { 1 };
+        let (mut data, client) = (Data::of(input, at_once)?, self.client.clone());
+        let (producer, taken) = (self.sdk.clone(), self.taken.clone());
+        Ok(self.client.runtime.call(async move {
+            let (mut producer, mut turn) = (producer.lock().await, Instant::now());
+            for part in data.parts() {
+                let text = client.schemas.lines(&client.sdk, &data.name, part?, deletes).await?;
+                let mut start = 0;
+                for end in memchr::memchr_iter(b'\n', &text) {
+                    let number = internal::send_line(&mut producer, &data.name, &text[start..=end], deletes).await;
+                    taken.store(number.map_err(of_client)?, Relaxed);
+                    start = end + 1;
+                }
+                if turn.elapsed() > TURN {
+                    tokio::task::yield_now().await;
+                    turn = Instant::now();
+                }
+            }
+            Ok(taken.load(Relaxed))
+        }))
+    }
+
+    fn decide(&self, event: Argument<'_>, view: Option<String>) -> PyResult<Call> {
+        let (asking, producer, taken) = (self.client.question(event, view)?, self.sdk.clone(), self.taken.clone());
+        Ok(self.client.runtime.call(async move {
+            let (question, mut producer) = (asking.await?, producer.lock().await);
+            let decision = producer.decide(&question).await;
+            taken.store(internal::taken(&producer), Relaxed);
+            decision.map(Decision).map_err(of_client)
+        }))
+    }
+
+    /// Gives the receipt as JSON, and the number of the last event that it covers.
+    fn flush(&self) -> Call {
+        let producer = self.sdk.clone();
+        self.client.runtime.call(async move {
+            let mut producer = producer.lock().await;
+            let receipt = producer.flush().await.map_err(of_client)?;
+            let rejects = Vec::from_iter(
+                receipt
+                    .rejects()
+                    .iter()
+                    .map(|it| (it.reason().to_string(), it.message(), it.target(), it.number(), it.record())),
+            );
+            let counts = (receipt.accepted(), receipt.late(), receipt.rejected());
+            Ok((json(&(counts, rejects, receipt.warnings()))?, internal::taken(&producer)))
+        })
+    }
+}

@@ -1,0 +1,215 @@
+"""The client, against real processes."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import threading
+import urllib.request
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import islice
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import epzilla
+
+START = datetime(2026, 3, 1, tzinfo=UTC)
+STREAM = """CREATE STREAM pays (ts TIMESTAMP FORMAT 'epoch_ms', card VARCHAR, unit_price DECIMAL(9,2),
+    WATERMARK FOR ts AS ts) WITH (idle_timeout = 'never');"""
+
+
+def big(limit):
+    query = f"SELECT card, unit_price FROM pays WHERE unit_price > {limit}"
+    return f"CREATE TRIGGER big WITH (severity = 'high') AS {query};"
+
+
+def pay(second, price=20):
+    return {"ts": START + timedelta(seconds=second, microseconds=1), "card": f"c{second}", "unit_price": price}
+
+
+def test_live_alerts_equal_those_of_a_run(system):
+    frame = pd.DataFrame([pay(n, n / 4) for n in range(100)]).rename(columns={"unit_price": "Unit Price"})
+    applied = system.apply([STREAM, big(10)])
+    assert [(it.name, it.effect) for it in applied.definitions] == [("pays", "created"), ("big", "created")]
+    assert system.send("pays", frame).accepted == 100
+    alerts = list(system.subscribe("big", start="oldest", follow=False))
+    assert alerts == epzilla.run([STREAM, big(10)], {"pays": frame}) != []
+    assert list(system.subscribe(start=alerts[9].cursor, follow=False)) == alerts[10:]
+    assert list(system.search(labels={"severity": "high"})) == alerts[::-1]
+    assert "c41" in system.why(alerts[0])
+    assert system.query("SELECT card FROM pays", since=START + timedelta(seconds=98)).to_arrow()[
+        "card"
+    ].to_pylist() == [
+        "c98",
+        "c99",
+    ]
+    tried = system.query(big(24.5))
+    assert tried.to_pandas().alert_change.value_counts().to_dict() == {"lost": 58, "kept": 1}
+
+
+def test_a_subscription_goes_on_after_a_timeout_and_from_its_cursor(system):
+    system.apply([STREAM, big(10)])
+    alerts = system.subscribe()
+    with pytest.raises(TimeoutError):
+        alerts.next(timeout=0.01)
+    system.send("pays", [pay(0), pay(1), pay(2)])
+    assert next(alerts).row["card"] == "c0"
+    with epzilla.connect(system.config.parent) as other:
+        assert [it.row["card"] for it in other.subscribe(start=alerts.cursor, follow=False)] == ["c1", "c2"]
+
+
+def test_decide_history_rollback_and_status(system):
+    system.apply([STREAM, big(10)])
+    assert [it.row["unit_price"] for it in system.decide("pays", pay(0, 10.01)).alerts] == [Decimal("10.01")]
+    trial = system.apply(big(15), dry_run=True)
+    system.apply(big(30))
+    with pytest.raises(epzilla.ChangedError):
+        system.apply(big(15), if_unchanged=trial.fingerprint)
+    assert system.decide("pays", pay(0)).alerts == []
+    assert "30" in system.history("big")[0].changes[0].diff
+    system.rollback("big")
+    with system.producer() as producer:
+        assert len(producer.decide("pays", pay(0)).alerts) == producer.taken == 1
+    assert len(list(system.subscribe(start="oldest", follow=False))) == 1
+    assert {member["role"] for member in system.status()["members"]} >= {"dispatcher", "node"}
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{system.url}/healthz") as answer:
+        assert answer.status == 200
+
+
+def test_tables_and_deadlines(system):
+    rules = """CREATE TABLE watched (card VARCHAR PRIMARY KEY, note VARCHAR);
+        CREATE TRIGGER hourly AS SELECT count(*) AS n FROM pays p JOIN watched w ON w.card = p.card
+        GROUP BY date_trunc('hour', p.ts);"""
+    with pytest.warns(epzilla.EpzillaWarning, match="idle_timeout"):
+        system.apply([STREAM, rules])
+    with system.producer() as producer:
+        producer.send("watched", pa.table({"card": ["c0", "c1", "c2"], "note": ["", "", ""]}))
+        producer.delete("watched", pd.DataFrame({"card": ["c1"]}))
+        assert producer.send("pays", (pay(n) for n in range(3))) == 7
+    system.advance(START + timedelta(hours=2))
+    assert [alert.row for alert in system.subscribe(start="oldest", follow=False)] == [{"n": 2}]
+
+
+def test_mistakes_and_rejects_are_told(system):
+    with pytest.raises(epzilla.RuleError, match="did you mean"):
+        system.apply([STREAM, big(10).replace("card", "cart")])
+    system.apply([STREAM, big(10)])
+    with pytest.raises(epzilla.InvalidError, match="pays"):
+        system.send("pay", pay(0))
+    with pytest.raises(epzilla.InputError, match="unit_price"):
+        system.send("pays", pd.DataFrame([pay(0)]).drop(columns="unit_price"))
+    with pytest.warns(epzilla.RejectWarning, match=r"event 2 \(malformed\)"):
+        receipt = system.send("pays", [pay(0), {"ts": "soon"}])
+    assert (receipt.accepted, receipt.rejected) == (1, 1)
+    assert [(it.reason, it.name) for it in system.rejects(start="oldest", follow=False)] == [("malformed", "pays")]
+
+
+def test_a_producer_that_is_dropped_loses_nothing(system):
+    system.apply([STREAM, big(10)])
+    script = (
+        "import epzilla, sys; p = epzilla.connect(sys.argv[1]).producer(); p.send('pays', [eval(sys.argv[2])] * 9000)"
+    )
+    subprocess.run([sys.executable, "-c", script, system.config, "dict(ts=0, unit_price=11)"], check=True)
+    assert len(list(system.subscribe(start="oldest", follow=False))) == 9000
+
+
+def test_a_generator_may_use_the_client_that_sends_it(system):
+    system.apply([STREAM, big(10), "CREATE STREAM copies (card VARCHAR);"])
+    alerts = system.subscribe()
+    system.send("pays", [pay(0), pay(1)])
+    assert system.send("copies", (alert.row for alert in islice(alerts, 2))).accepted == 2
+
+
+def test_ctrl_c_ends_a_wait_and_the_subscription_goes_on(system):
+    system.apply([STREAM, big(10)])
+    alerts = system.subscribe()
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        next(alerts)
+    system.send("pays", pay(0))
+    assert next(alerts).row["card"] == "c0"
+
+
+def test_asyncio(system):
+    async def main():
+        async with await epzilla.connect_async(system.config) as client:
+            await client.apply([STREAM, big(10)])
+            alerts = await client.subscribe()
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(anext(alerts), 0.01)
+            waiting = asyncio.ensure_future(anext(alerts))
+            decisions = await asyncio.gather(*(client.decide("pays", pay(0, price)) for price in range(20)))
+            assert [len(it.alerts) for it in decisions] == [0] * 11 + [1] * 9
+            async with client.producer() as producer:
+                await producer.send("pays", pa.Table.from_pylist([pay(n) for n in range(20_000)]))
+            first = await waiting
+            await alerts.stop_at_now()
+            return [first, *[alert async for alert in alerts]]
+
+    assert [alert.row["card"] for alert in asyncio.run(main())] == [f"c{n}" for n in range(20_000)]
+
+
+def test_nothing_is_lost_or_repeated_when_the_leaders_die():
+    with epzilla.local(ha=True) as system:
+        system.apply([STREAM, big(10)])
+        alerts = system.subscribe()
+        with system.producer() as producer:
+            for nth, role in enumerate(["dispatcher", "accumulator", "node"]):
+                leader = next(it for it in system.status()["members"] if it["role"] == role and it["leader"])
+                producer.send("pays", pd.DataFrame([pay(n) for n in range(nth * 10_000, (nth + 1) * 10_000)]))
+                os.kill(leader["pid"], signal.SIGKILL)
+        alerts.stop_at_now()
+        assert [alert.row["card"] for alert in alerts] == [f"c{n}" for n in range(30_000)]
+
+
+def test_a_stopped_system_is_unavailable_and_resumes_from_its_folder(tmp_path):
+    with epzilla.local(dir=tmp_path) as system:
+        system.apply([STREAM, big(10)])
+        producer = epzilla.connect(tmp_path, patience=1).producer()
+        producer.send("pays", pay(0))
+        producer.flush()
+    with pytest.raises(epzilla.UnavailableError):
+        producer.send("pays", pay(1))
+        producer.flush()
+    with epzilla.local(dir=tmp_path) as system:
+        if producer.taken < 2:
+            producer.send("pays", pay(1))
+        while True:
+            try:
+                producer.flush()
+                break
+            except epzilla.UnavailableError:
+                continue
+        assert [it.row["card"] for it in system.subscribe(start="oldest", follow=False)] == ["c0", "c1"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="waits on a pidfd")
+def test_a_private_system_ends_with_a_process_that_is_killed(tmp_path):
+    import select
+
+    script = "import epzilla, sys; s = epzilla.local(dir=sys.argv[1]); print(flush=True); input()"
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path / "run"], **options) as owner:
+        owner.stdout.readline()
+        members = [os.pidfd_open(it["pid"]) for it in epzilla.connect(tmp_path / "run").status()["members"]]
+        owner.kill()
+    for member in members:
+        assert select.select([member], [], [], 60)[0]
+        os.close(member)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_connects_again(system):
+    system.apply([STREAM, big(10)])
+    if (child := os.fork()) == 0:
+        try:
+            with pytest.raises(epzilla.Error, match="connect again"):
+                system.status()
+            os._exit(epzilla.connect(system.config).send("pays", pay(0)).accepted + 6)
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7

@@ -1,0 +1,196 @@
+"""`run` and what goes with it."""
+
+import doctest
+import json
+import random
+import signal
+import threading
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import epzilla
+
+START = datetime(2026, 3, 1, tzinfo=UTC)
+STREAM = "CREATE STREAM pays (ts TIMESTAMP, card VARCHAR, amount BIGINT, WATERMARK FOR ts AS ts);"
+SPENT = """CREATE TRIGGER spent WITH (severity = 'high') AS
+    SELECT card, sum(amount) OVER (PARTITION BY card ORDER BY ts RANGE INTERVAL '1' MINUTE PRECEDING) AS total
+    FROM pays QUALIFY total > 100;"""
+
+
+def pays(*seconds):
+    return [{"ts": START + timedelta(seconds=second), "card": "a", "amount": 60} for second in seconds]
+
+
+def test_the_examples_in_the_docstrings():
+    for module in (epzilla, epzilla._engine):
+        failed, attempted = doctest.testmod(module)
+        assert attempted and not failed
+
+
+def test_any_kind_of_input_gives_the_alerts_of_the_command(root, tmp_path, printed_ids):
+    rules, events = root / "examples/card-fraud", root / "examples/card-fraud/payments.jsonl"
+    expected = printed_ids("run", rules, "--input", f"payments={events}")
+    dicts = [json.loads(line) for line in events.read_text().splitlines()]
+    pq.write_table(pa.Table.from_pylist(dicts), tmp_path / "all.parquet")
+    frame = pd.DataFrame(dicts).assign(ts=lambda it: pd.to_datetime(it.ts))
+    for data in (events, str(tmp_path / "all.parquet"), dicts, frame, pl.DataFrame(dicts), [frame[:4], frame[4:]]):
+        for given in (rules, str(rules / "rules.sql"), (rules / "rules.sql").read_text()):
+            assert [alert.id for alert in epzilla.run(given, {"payments": data})] == expected != []
+
+
+def test_an_alert_has_its_parts():
+    (alert,) = epzilla.run([STREAM, SPENT], {"pays": pays(0, 30, 200)})
+    assert (alert.trigger, alert.time) == ("spent", START + timedelta(seconds=30))
+    assert (alert.row, alert.labels, len(alert.id)) == ({"card": "a", "total": 120}, {"severity": "high"}, 32)
+
+
+def test_an_inferred_stream_has_the_delay_that_its_data_needs():
+    seconds = list(range(0, 300_000, 30))
+    random.Random(1).shuffle(seconds)
+    frame = pd.DataFrame(pays(*seconds)).assign(updated_at=START)
+    result = epzilla.run(SPENT, {"pays": frame})
+    assert len(result) == len(seconds) - 1
+    assert epzilla.run([result.declarations, SPENT], {"pays": frame}) == result
+    assert epzilla.infer("pays", frame) == result.declarations
+
+
+@pytest.mark.parametrize("spell", [datetime.isoformat, datetime.timestamp, lambda it: int(it.timestamp() * 1000)])
+def test_times_in_text_or_numbers_are_found(spell):
+    rows = [row | {"ts": spell(row["ts"])} for row in pays(30, 0)]
+    for data in (rows, pd.DataFrame(rows)):
+        assert [alert.time for alert in epzilla.run(SPENT, {"pays": data})] == [START + timedelta(seconds=30)]
+
+
+def test_a_row_without_its_time_is_a_reject():
+    with pytest.warns(epzilla.RejectWarning, match="pays, record 1"):
+        assert len(epzilla.run(SPENT, {"pays": pd.DataFrame([{"card": "a", "amount": 1}, *pays(0, 1)])})) == 1
+
+
+@pytest.mark.parametrize("more", [{}, {"opened": START}])
+def test_an_input_that_is_looked_up_is_inferred_as_a_table(more):
+    query = "SELECT p.card, c.most FROM pays p JOIN cards c ON c.card = p.card WHERE p.amount > c.most"
+    result = epzilla.run(query, {"pays": pays(0, 1), "cards": [{"card": "a", "most": 50} | more]})
+    assert [alert.row for alert in result] == [{"card": "a", "most": 50}] * 2
+    assert "CREATE TABLE cards" in result.declarations
+
+
+def test_a_mistake_carries_the_diagnostic_of_the_command(tmp_path, command):
+    rules = tmp_path / "rules.sql"
+    rules.write_text(STREAM + "\nCREATE TRIGGER t AS SELECT amont FROM pays;")
+    for call in (lambda: epzilla.check(rules), lambda: epzilla.run(rules, {}), lambda: epzilla.Engine(rules)):
+        with pytest.raises(epzilla.RuleError, match="amount") as raised:
+            call()
+        assert command("check", rules).stderr.startswith(f"{raised.value}\n")
+
+
+@pytest.mark.parametrize(
+    ("rules", "inputs", "error", "words"),
+    [
+        ("rulez.sql", {}, epzilla.RuleError, "cannot read the rules in rulez.sql"),
+        (STREAM + SPENT, {"pay": pays(0)}, epzilla.InputError, "did you mean pays"),
+        (STREAM + SPENT, {"pays": "nowhere.csv"}, FileNotFoundError, "nowhere.csv"),
+        (STREAM + SPENT, {"pays": pd.DataFrame(pays(0)).drop(columns="card")}, epzilla.InputError, "no column 'card'"),
+        (STREAM + SPENT, {"pays": {"ts": [START]}}, TypeError, "not dict"),
+        (STREAM + SPENT, {"pays": [*pays(0), 7]}, TypeError, "record 2: expected a dict, not int"),
+        (STREAM + SPENT, pd.DataFrame(pays(0)), TypeError, "inputs must be a dict"),
+        (SPENT, {"pays": []}, epzilla.InputError, "no columns"),
+    ],
+)
+def test_what_cannot_be_used_is_named(rules, inputs, error, words):
+    with pytest.raises(error, match=words):
+        epzilla.run(rules, inputs)
+
+
+def test_rejects_warn_each_time_or_raise():
+    rules, inputs = STREAM + SPENT, {"pays": pd.DataFrame(pays(100, 0, 101))}
+    with pytest.warns(epzilla.RejectWarning, match="pass sort=True") as caught:
+        results = [epzilla.run(rules, inputs) for _ in range(2)]
+    assert [warning.filename for warning in caught] == [__file__] * 2
+    assert [(it.reason, it.name, it.line) for it in results[0].rejects] == [("late", "pays", 2)]
+    with pytest.raises(epzilla.RejectError) as raised:
+        epzilla.run(rules, inputs, rejects="raise")
+    assert raised.value.result == results[0]
+    assert epzilla.run(rules, inputs, sort=True, rejects="raise").rejects == []
+
+
+def test_tables_have_the_types_of_the_query_even_when_empty():
+    query = """SELECT amount, amount > 0 AS is_set, amount / 8.0::DOUBLE AS ratio, amount::DECIMAL(9,2) AS exact,
+               ts::DATE AS day, ts - ts AS span, ARRAY[card] AS cards, ts AS alert_time FROM pays"""
+    full, empty = (epzilla.run(STREAM + query, {"pays": rows}) for rows in ([*pays(0), {"ts": START}], []))
+    utc = "timestamp[us, tz=UTC]"
+    types = ["int64", "bool", "double", "decimal128(9, 2)", "date32[day]", "duration[us]"]
+    types += ["large_list<item: large_string>", utc, utc, "large_string"]
+    assert [str(it) for it in full.to_arrow().schema.types] == types
+    assert empty.to_arrow().schema == full.to_arrow().schema
+    expected = [it.row | {"alert_time_": it.time, "alert_id": it.id} for it in full]
+    assert full.to_arrow().to_pylist() == full.to_polars().to_dicts() == expected
+    assert [str(it) for it in full.to_pandas().dtypes[:3]] == ["Int64", "boolean", "float64"]
+
+
+def test_computed_decimals_keep_their_digits():
+    result = epzilla.run("SELECT x / 4 AS y FROM s", {"s": [{"x": Decimal("1.10")}, {"x": Decimal("4000")}]})
+    assert result.to_arrow()["y"].to_pylist() == [Decimal("0.275"), Decimal(1000)]
+
+
+def test_a_result_is_a_sequence_that_shows_itself():
+    rules = STREAM + SPENT + "CREATE TRIGGER each AS SELECT card FROM pays;"
+    result = epzilla.run(rules, {"pays": [row | {"card": "<b>\u202e"} for row in pays(*range(2000))]})
+    assert result.counts == {"spent": 1999, "each": 2000}
+    assert [result[-1], *result[:4:2]] == [list(result)[place] for place in (-1, 0, 2)]
+    page = result._repr_html_()
+    assert "<td>&lt;b&gt;\\u202e</td>" in page and "and 1,990 more" in page
+    assert repr(result).startswith("<Result: 3,999 alerts from 2 of 2 triggers, 0 rejects")
+    assert len(result.to_pandas("EACH")) == 2000
+    with pytest.raises(ValueError, match="name one trigger"):
+        result.to_arrow()
+
+
+def test_check_explain_and_why():
+    inputs = {"pays": pd.DataFrame(pays(0, 30, 200))}
+    assert epzilla.check(SPENT, inputs) == ["spent"]
+    assert "card" in epzilla.explain(STREAM + SPENT)
+    result = epzilla.run(SPENT, inputs)
+    behind = result.why(result[0])
+    assert "record 1" in behind and "record 2" in behind and "record 3" not in behind
+    assert epzilla.why(SPENT, {"pays": iter(pays(0, 30, 200))}, "spent", id=result[0].id[:8]).count("record") == 2
+    assert "record 3" in result.why("spent", key={"card": "a"}, at=START + timedelta(seconds=200))
+
+
+def endless():
+    batch = pa.RecordBatch.from_pylist(pays(0) * 1000)
+    return pa.RecordBatchReader.from_batches(batch.schema, iter(lambda: batch, None))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_other_threads_run_meanwhile_and_ctrl_c_stops_it(threads):
+    """Only native code runs, so neither would happen by itself."""
+    table = pa.concat_tables([pa.Table.from_pylist(pays(0) * 100_000)] * 100_000)
+    running = threading.Event()
+    interrupter = threading.Thread(target=lambda: running.wait() and signal.raise_signal(signal.SIGINT))
+    interrupter.start()
+    with pytest.raises(KeyboardInterrupt):
+        rules = STREAM + "SELECT * FROM pays WHERE amount < 0"
+        epzilla.run(rules, {"pays": table}, threads=threads, progress=lambda *_: running.set())
+    interrupter.join()
+
+
+def test_progress_is_shown_and_then_cleared(capsys, monkeypatch):
+    class Enough(Exception):
+        pass
+
+    def show(line, text, original=epzilla._progress.Line.show):
+        original(line, text)
+        if text:
+            raise Enough
+
+    monkeypatch.setattr(epzilla._progress.Line, "show", show)
+    with pytest.raises(Enough):
+        epzilla.run(STREAM + "SELECT * FROM pays WHERE amount < 0", {"pays": endless()}, progress=True)
+    _, shown, cleared, _ = capsys.readouterr().err.split("\r")
+    assert shown.startswith("0 alerts") and cleared == " " * len(shown)
