@@ -60,21 +60,24 @@ pub(super) fn detect(
         return Ok(as_json(Some(json::Cutter::for_document(window, path)?)));
     }
     let mut search = HeaderSearch::new(schema, fields);
-    let (mut at, mut starts_too_wide) = (0, false);
-    for _ in 0..MAX_TITLE_LINES {
+    let (mut at, mut too_wide) = (0, None);
+    for number in 1..=MAX_TITLE_LINES {
         if format != Some(Format::Csv)
             && let Some(start) = json_start(window, at)?
         {
             return Ok(as_json(json::Cutter::for_values(window, start)?));
         }
         let Line::Until(end) = window.line(at)? else { break };
-        starts_too_wide |= at == 0 && end > MAX_HEADER_BYTES;
+        // It may be the header, and then the rows after it must not be taken for a file that has none.
+        if end - at > MAX_HEADER_BYTES && schema.read.header != Some(false) {
+            too_wide.get_or_insert(number);
+        }
         // Where only the record's text is read, no name can show a header.
         if format.is_none() && fields.is_empty() && !window.bytes()[at..end].trim_ascii().is_empty() {
             return Ok(as_lines());
         }
         if format != Some(Format::Json)
-            && end - at <= MAX_HEADER_BYTES
+            && too_wide.is_none()
             && let Some((cutter, table)) = search.try_line(window, at..end)?
         {
             return Ok((Cutter::Csv(cutter), Syntax::Csv(table)));
@@ -97,9 +100,11 @@ pub(super) fn detect(
     } else if needs_only_records && !window.bytes()[..at].contains(&0) {
         window.note(NO_FIELDS.into());
         Ok(without_fields())
-    } else if starts_too_wide && !window.bytes()[..at].contains(&0) {
+    } else if let Some(line) = too_wide
+        && !window.bytes()[..at].contains(&0)
+    {
         let (limit, fix) = (MAX_HEADER_BYTES >> 20, "check the line ends, or export fewer columns");
-        Err(ReadError::Unusable(format!("the first line is longer than the limit of {limit} MiB for a header; {fix}")))
+        Err(ReadError::Unusable(format!("line {line} is longer than the limit of {limit} MiB for a header; {fix}")))
     } else {
         Err(search.failure())
     }

@@ -35,7 +35,9 @@ pub fn unknown_fields(record: &str, schema: &Schema) -> Vec<String> {
         let path = path.to_lowercase();
         read.contains(&path) || path.match_indices('.').any(|(end, _)| read.contains(&path[..end]))
     };
-    let leaves = fields(&record).into_iter().filter(|(_, value)| !value.is_object());
+    let holds_read = |path: &str| read.iter().any(|read| read.starts_with(&format!("{}.", path.to_lowercase())));
+    let is_leaf = |(path, value): &(String, &Value)| !(value.is_object() || value.is_null() && holds_read(path));
+    let leaves = fields(&record).into_iter().filter(is_leaf);
     leaves.map(|(path, _)| path).filter(|path| !is_read(path)).collect()
 }
 

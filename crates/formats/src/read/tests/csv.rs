@@ -72,7 +72,8 @@ fn unusable_files_are_refused_with_the_cause() {
     check(&sales(&[]), b"PK\x03\x04....", &["error: *.xlsx*"]);
     check(&sales(&[]), b"\x89PNG\0\0", &["error: this is binary data*"]);
     let wide = format!("id,shop,amount{}\n1,a,2\n", ",more".repeat(300_000));
-    check(&sales(&[]), wide, &["error: the first line is longer than the limit of 1 MiB*"]);
+    check(&sales(&[]), format!("Sales\n{wide}"), &["error: line 2 is longer than the limit of 1 MiB*"]);
+    check(&sales(&[]), wide, &["error: line 1 is longer than the limit of 1 MiB*"]);
 }
 
 #[test]
