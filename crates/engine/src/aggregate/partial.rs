@@ -58,7 +58,7 @@ pub enum Partial {
 /// An `i128` without its alignment, which would make every summary half as large again.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[repr(Rust, packed(8))]
-pub struct Wide(i128);
+pub struct Wide(pub(super) i128);
 
 /// Knuth's: the sum, and exactly what rounding has taken from it.
 #[inline(always)]

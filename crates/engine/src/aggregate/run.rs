@@ -3,6 +3,7 @@
 use epzilla_model::{Value, decimal};
 use epzilla_sql::plan::{Aggregate, AggregateFunction};
 
+use super::partial::{Wide, two_sum};
 use super::{Outcome, Partial, input};
 
 pub const LONGEST: usize = 24;
@@ -58,7 +59,7 @@ fn count_distinct<'a>(mut values: impl Iterator<Item = &'a Value> + Clone) -> i6
     count
 }
 
-/// What appending their summaries gives, with the total in registers. `None` unless they are doubles or decimals.
+/// What appending their summaries gives, with the total in registers. `None` unless they are numbers.
 #[inline(always)]
 fn sum<'a>(values: impl Iterator<Item = &'a Value>) -> Option<Partial> {
     let (mut values, mut count) = (values.filter(|value| !value.is_null()), 1);
@@ -67,10 +68,18 @@ fn sum<'a>(values: impl Iterator<Item = &'a Value>) -> Option<Partial> {
             let mut error = 0.0;
             for value in values {
                 let &Value::Double(more) = value else { return None };
-                let (total, lost) = super::partial::two_sum(sum, more);
+                let (total, lost) = two_sum(sum, more);
                 (sum, error, count) = (total, error + lost, count + 1);
             }
             Some(Partial::Double { sum, error, count })
+        }
+        Value::BigInt(first) => {
+            let mut sum = i128::from(first);
+            for value in values {
+                let &Value::BigInt(more) = value else { return None };
+                (sum, count) = (sum + i128::from(more), count + 1);
+            }
+            Some(Partial::Whole { sum: Wide(sum), count })
         }
         Value::Decimal(first) => {
             let mut sum = decimal::Sum::of(&first)?;

@@ -94,7 +94,7 @@ fn a_short_history_gives_what_a_full_one_gives() {
         of_rows.map(|it| format!("ROWS BETWEEN {it}")).to_vec(),
     ]
     .concat();
-    let aggregates = "count(*)|count(n)|count(DISTINCT n)|sum(n)|avg(n::DECIMAL(6,2))|sum(n * 0.1::DOUBLE)|sum(n + 1 / 3.0)|min(n)|first(n)|arg_max(ts, n)|sum(n) FILTER (WHERE n > 0)";
+    let aggregates = "count(*)|count(n)|count(DISTINCT n)|sum(n)|avg(n::DECIMAL(6,2))|sum(n * 0.1::DOUBLE)|sum(n + 1 / 4.0)|avg(n)|min(n)|first(n)|arg_max(ts, n)|sum(n) FILTER (WHERE n > 0)";
     for _ in 0..200 {
         let function = |_| match (random.choice(Vec::from_iter(aggregates.split('|'))), random.choice(&frames)) {
             (Some(aggregate), Some(frame)) if random.u8(..6) > 0 => format!("{aggregate} OVER (ORDER BY ts {frame})"),
