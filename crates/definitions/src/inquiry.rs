@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Backfilled, Catalog, Derived, Gap, Input, Row, Write};
 use epzilla_common::security::Grant;
-use epzilla_model::{MINUTE, Name, SchemaKind, Signature, Time};
+use epzilla_model::{MINUTE, Name, SchemaKind, Signature, Time, Type};
 use epzilla_protocol::definitions::{Apply, Kind};
 use epzilla_protocol::inquiry::{Query, QueryTask, Rules, Task, Version, Why};
 use epzilla_sql::plan::{Reach, reaches};
@@ -24,6 +24,7 @@ pub struct Planned {
     pub task: Task,
     /// These are as in `Opened`.
     pub triggers: Vec<Arc<Signature>>,
+    pub types: Vec<Arc<[Type]>>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
     pub is_short: bool,
@@ -44,6 +45,7 @@ impl From<String> for Refused {
 pub struct Tried {
     catalog: Catalog,
     signatures: Vec<Arc<Signature>>,
+    types: Vec<Arc<[Type]>>,
     reaches: Vec<Reach>,
 }
 
@@ -52,11 +54,11 @@ impl Tried {
         let program = load(catalog, names).whole()?;
         let all = program.definitions.iter().zip(reaches(&program.definitions, |_, _| false));
         let names = BTreeSet::from_iter(names);
-        let (signatures, reaches) = all
+        let (signatures, types, reaches) = all
             .filter(|(it, _)| names.contains(&it.signature.name))
-            .map(|(it, reach)| (it.signature.clone(), reach))
-            .unzip();
-        Ok(Self { catalog: catalog.clone(), signatures, reaches })
+            .map(|(it, reach)| (it.signature.clone(), it.types.clone(), reach))
+            .collect();
+        Ok(Self { catalog: catalog.clone(), signatures, types, reaches })
     }
 
     /// What the log lacks, and the time up to which its rows are final. Without state, nothing depends on earlier events.
@@ -154,8 +156,9 @@ pub fn query(catalog: &Catalog, query: &Query, facts: Facts, grant: &Grant) -> R
         closes: query.closes.unwrap_or(!is_back_test),
         limit: query.limit.unwrap_or(USUAL_LIMIT),
     };
-    let triggers = tried.signatures.into_iter().chain(live.into_iter().flat_map(|live| live.signatures)).collect();
-    Ok(Planned { task: Task::Query(task.into()), triggers, warnings: plan.report.warnings, notes, is_short })
+    let (triggers, types) =
+        [tried].into_iter().chain(live).flat_map(|it| it.signatures.into_iter().zip(it.types)).unzip();
+    Ok(Planned { task: Task::Query(task.into()), triggers, types, warnings: plan.report.warnings, notes, is_short })
 }
 
 /// A bare query that reads only tables is planned with one of them as a stream of its rows, which is then given.
@@ -240,5 +243,12 @@ pub fn why(catalog: &Catalog, why: &Why, past: &Past, grant: &Grant) -> Result<P
         });
     }
     let task = Task::Why { versions, question: why.clone() };
-    Ok(Planned { task, triggers: Vec::new(), warnings: Vec::new(), notes: Vec::new(), is_short: false })
+    Ok(Planned {
+        task,
+        triggers: Vec::new(),
+        types: Vec::new(),
+        warnings: Vec::new(),
+        notes: Vec::new(),
+        is_short: false,
+    })
 }

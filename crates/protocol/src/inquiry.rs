@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Barrier, Catalog, Input, LogStart};
 use epzilla_common::MemberId;
-use epzilla_model::{Digest, Micros, Name, Position, Signature, Time, Value};
+use epzilla_model::{Digest, Micros, Name, Position, Signature, Time, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::definitions::RulesFile;
@@ -57,6 +57,8 @@ pub struct Opened {
     pub node: MemberId,
     /// Of a query: what its rows name by number.
     pub triggers: Vec<Arc<Signature>>,
+    /// Of the columns of each of those.
+    pub types: Vec<Arc<[Type]>>,
     pub is_back_test: bool,
     /// About the SQL, each rendered.
     pub warnings: Vec<String>,

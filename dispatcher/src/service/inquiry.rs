@@ -31,7 +31,7 @@ pub async fn inquire(service: Arc<Service>, grant: Arc<Grant>, Inquire { id, que
     };
     let planned =
         member.host().work(|| catch_unwind(AssertUnwindSafe(plan))).await.map_err(|_| apply::planner_has_failed())?;
-    let Planned { task, triggers, warnings, notes, is_short } = planned.map_err(|refused| match refused {
+    let Planned { task, triggers, types, warnings, notes, is_short } = planned.map_err(|refused| match refused {
         Refused::Invalid(why) => Cause::Invalid.because(why),
         Refused::Denied(why) => Cause::Denied.because(why),
     })?;
@@ -41,7 +41,7 @@ pub async fn inquire(service: Arc<Service>, grant: Arc<Grant>, Inquire { id, que
     let mut refusal = Cause::Unavailable.because("no node is up");
     for node in nodes {
         match service.bulk.call(node.address, &request).await {
-            Ok(()) => return Ok(Opened { node: node.id, triggers, is_back_test, warnings, notes, is_short }),
+            Ok(()) => return Ok(Opened { node: node.id, triggers, types, is_back_test, warnings, notes, is_short }),
             Err(busy) if busy.cause == Cause::Busy => refusal = busy,
             Err(_) if refusal.cause == Cause::Busy => {}
             Err(other) => refusal = Cause::Unavailable.because(other),
