@@ -1,6 +1,7 @@
 """Each acceptance case gives the same alerts, ids and rejects through Python as through the command."""
 
 import json
+import re
 import warnings
 from pathlib import Path
 
@@ -39,12 +40,24 @@ def test_case(folder, command, tmp_path, monkeypatch):
             assert str(raised.value).splitlines()[0] in printed.stderr
             return
         result = epzilla.run("rules.sql", inputs, **options)
+        # The same events from memory, wherever the columns are read by their own names.
+        declarations = re.findall(r"^CREATE (?:STREAM|TABLE).*?;", Path("rules.sql").read_text(), re.M | re.S)
+        if not result.rejects and "infer" not in case and not re.search(r"FROM '", "".join(declarations)):
+            tables = {name: [as_table(declarations, name, file) for file in files] for name, files in inputs.items()}
+            assert epzilla.run("rules.sql", tables, **options) == result
 
     alerts = [json.loads(line) for line in printed.stdout.split("\n") if line]
     assert [(it.trigger, it.id) for it in result] == [(it["trigger"], it["id"]) for it in alerts]
     assert [spelled([it.time, it.row]) for it in result] == [[it["time"], it["row"]] for it in alerts]
     rejects = [json.loads(line) for line in (tmp_path / "rejects").read_text().split("\n") if line]
     assert [(it.line, it.message) for it in result.rejects] == [(it["line"], it["message"]) for it in rejects]
+
+
+def as_table(declarations, name, file):
+    """A table is read as a stream for this."""
+    (declaration,) = (it for it in declarations if it.split()[2].partition("(")[0] == name)
+    stream = re.sub(r",\s*PRIMARY KEY \(.*?\)| PRIMARY KEY", "", declaration).replace("TABLE", "STREAM", 1)
+    return epzilla.run(f"{stream} SELECT * FROM {name}", {name: file}).to_arrow()
 
 
 def spelled(value):

@@ -47,6 +47,7 @@ def test_live_alerts_equal_those_of_a_run(system):
         "c98",
         "c99",
     ]
+    assert system.query("SELECT ts FROM pays WHERE unit_price < 0").to_arrow()["ts"].type == pa.timestamp("us", "UTC")
     tried = system.query(big(24.5))
     assert tried.to_pandas().alert_change.value_counts().to_dict() == {"lost": 58, "kept": 1}
 
@@ -98,6 +99,8 @@ def test_mistakes_and_rejects_are_told(system):
     with pytest.raises(epzilla.RuleError, match="did you mean"):
         system.apply([STREAM, big(10).replace("card", "cart")])
     system.apply([STREAM, big(10)])
+    with pytest.warns(epzilla.EpzillaWarning, match="there is no trigger bigg now"):
+        system.subscribe("bigg")
     with pytest.raises(epzilla.InvalidError, match="pays"):
         system.send("pay", pay(0))
     with pytest.raises(epzilla.InputError, match="unit_price"):
@@ -108,13 +111,42 @@ def test_mistakes_and_rejects_are_told(system):
     assert [(it.reason, it.name) for it in system.rejects(start="oldest", follow=False)] == [("malformed", "pays")]
 
 
-def test_a_producer_that_is_dropped_loses_nothing(system):
+UNFLUSHED = """
+import itertools, multiprocessing, sys, threading
+import epzilla
+
+def send(events):
+    global producer
+    producer = epzilla.connect(sys.argv[1]).producer()
+    producer.send("pays", events)
+
+events = [{"ts": 0, "unit_price": 11}] * 9000
+"""
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "send(events)",
+        "worker = multiprocessing.get_context('fork').Process(target=send, args=[events]); worker.start()",
+        """
+sent = threading.Event()
+endless = itertools.chain(events, iter(lambda: sent.set() or threading.Event().wait(), 0))
+threading.Thread(target=send, args=[endless], daemon=True).start()
+sent.wait()""",
+    ],
+    ids=["main", "worker", "daemon"],
+)
+def test_a_process_that_ends_without_a_flush_loses_nothing(system, script):
     system.apply([STREAM, big(10)])
-    script = (
-        "import epzilla, sys; p = epzilla.connect(sys.argv[1]).producer(); p.send('pays', [eval(sys.argv[2])] * 9000)"
-    )
-    subprocess.run([sys.executable, "-c", script, system.config, "dict(ts=0, unit_price=11)"], check=True)
+    subprocess.run([sys.executable, "-c", UNFLUSHED + script, system.config], check=True)
     assert len(list(system.subscribe(start="oldest", follow=False))) == 9000
+
+
+def test_a_missing_object_is_no_renamed_field(system):
+    rows = [{"m": {"a": 1, "b": {"c": "x"}}}, {"m": {"a": 2, "b": None}}]
+    system.apply([epzilla.infer("s", rows), "CREATE TRIGGER t AS SELECT * FROM s;"])
+    assert [system.send("s", row).warnings for row in rows] == [[], []]
 
 
 def test_a_generator_may_use_the_client_that_sends_it(system):
@@ -146,9 +178,13 @@ def test_asyncio(system):
             assert [len(it.alerts) for it in decisions] == [0] * 11 + [1] * 9
             async with client.producer() as producer:
                 await producer.send("pays", pa.Table.from_pylist([pay(n) for n in range(20_000)]))
-            first = await waiting
+            got = [await waiting, *[await anext(alerts) for _ in range(19_999)]]
+            # Another task ends a reader that is waiting.
+            waiting = asyncio.ensure_future(anext(alerts, None))
+            await asyncio.sleep(0)
             await alerts.stop_at_now()
-            return [first, *[alert async for alert in alerts]]
+            assert await waiting is None
+            return got
 
     assert [alert.row["card"] for alert in asyncio.run(main())] == [f"c{n}" for n in range(20_000)]
 

@@ -2,12 +2,15 @@
 
 import doctest
 import json
+import pickle
 import random
 import signal
 import threading
+import warnings
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -72,12 +75,44 @@ def test_a_row_without_its_time_is_a_reject():
         assert len(epzilla.run(SPENT, {"pays": pd.DataFrame([{"card": "a", "amount": 1}, *pays(0, 1)])})) == 1
 
 
-@pytest.mark.parametrize("more", [{}, {"opened": START}])
-def test_an_input_that_is_looked_up_is_inferred_as_a_table(more):
-    query = "SELECT p.card, c.most FROM pays p JOIN cards c ON c.card = p.card WHERE p.amount > c.most"
-    result = epzilla.run(query, {"pays": pays(0, 1), "cards": [{"card": "a", "most": 50} | more]})
-    assert [alert.row for alert in result] == [{"card": "a", "most": 50}] * 2
-    assert "CREATE TABLE cards" in result.declarations
+@pytest.mark.parametrize("options", ["", "WITH (state_ttl = '1 day')"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "pays p JOIN cards c ON c.card = p.card",
+        "pays p LEFT JOIN cards c ON c.card = p.card WHERE c.card = 'a'",
+        "pays p WHERE card IN (SELECT card FROM cards)",
+    ],
+)
+def test_an_input_that_is_looked_up_is_inferred_as_a_table(query, options):
+    rules, cards = f"CREATE TRIGGER t {options} AS SELECT p.ts FROM {query}", [{"card": card} for card in "abc"]
+    expected = [START, START + timedelta(seconds=1)]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for more in ({}, {"opened": datetime(2020, 1, 1)}):
+            result = epzilla.run(rules, {"cards": [card | more for card in cards], "pays": pays(0, 1)})
+            assert [alert.time for alert in result] == expected
+    assert sum("cards has a time column, but is read as a table" in str(it.message) for it in caught) == 1
+
+
+def test_the_time_column_among_several():
+    frame = pd.DataFrame(pays(30, 0, 10)).assign(signup=[START + timedelta(days=n) for n in range(3)])
+    assert "WATERMARK FOR ts" in epzilla.run(SPENT, {"pays": frame}).declarations
+    rarely = pd.DataFrame({"refunded": [START, None, None], "ts": [START.isoformat()] * 3})
+    assert "WATERMARK FOR ts" in epzilla.infer("pays", rarely)
+
+
+def test_several_inputs_of_a_stream_are_inferred_together(tmp_path):
+    frames = [pd.DataFrame(pays(1, 2)), pd.DataFrame(pays(4000, 3)).assign(amount=60.5)]
+    for nth, frame in enumerate(frames):
+        frame.to_csv(tmp_path / f"{nth}.csv", index=False)
+    for data in (frames, sorted(tmp_path.iterdir())):
+        assert [alert.row["total"] for alert in epzilla.run(SPENT, {"pays": data})] == [120, 180.5]
+
+
+def test_two_queries_of_one_database():
+    with duckdb.connect() as database:
+        inputs = {"s": database.sql("SELECT range AS n FROM range(9)"), "t": database.sql("SELECT 7 AS n")}
+        assert [it.row for it in epzilla.run("SELECT n FROM s JOIN t USING (n)", inputs)] == [{"n": 7}]
 
 
 def test_a_mistake_carries_the_diagnostic_of_the_command(tmp_path, command):
@@ -99,6 +134,8 @@ def test_a_mistake_carries_the_diagnostic_of_the_command(tmp_path, command):
         (STREAM + SPENT, {"pays": {"ts": [START]}}, TypeError, "not dict"),
         (STREAM + SPENT, {"pays": [*pays(0), 7]}, TypeError, "record 2: expected a dict, not int"),
         (STREAM + SPENT, pd.DataFrame(pays(0)), TypeError, "inputs must be a dict"),
+        (SPENT, {"pays": pd.DataFrame([[1, 2]], columns=["a", "a"])}, epzilla.InputError, "several columns called 'a'"),
+        (SPENT, {"pays": pd.Series([1])}, TypeError, "not Series"),
         (SPENT, {"pays": []}, epzilla.InputError, "no columns"),
     ],
 )
@@ -116,6 +153,7 @@ def test_rejects_warn_each_time_or_raise():
     with pytest.raises(epzilla.RejectError) as raised:
         epzilla.run(rules, inputs, rejects="raise")
     assert raised.value.result == results[0]
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
     assert epzilla.run(rules, inputs, sort=True, rejects="raise").rejects == []
 
 
@@ -146,7 +184,7 @@ def test_a_result_is_a_sequence_that_shows_itself():
     page = result._repr_html_()
     assert "<td>&lt;b&gt;\\u202e</td>" in page and "and 1,990 more" in page
     assert repr(result).startswith("<Result: 3,999 alerts from 2 of 2 triggers, 0 rejects")
-    assert len(result.to_pandas("EACH")) == 2000
+    assert len(result.to_pandas("EACH")) == len(result["each"]) == 2000
     with pytest.raises(ValueError, match="name one trigger"):
         result.to_arrow()
 

@@ -7,7 +7,6 @@ import math
 import random
 import sys
 import uuid
-import warnings
 from collections import namedtuple
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -23,7 +22,14 @@ import epzilla
 
 NOON = datetime(2026, 7, 1, 12, tzinfo=UTC)
 BERLIN = ZoneInfo("Europe/Berlin")
-AS_EACH = [pa.Table.from_pylist, pd.DataFrame, pl.DataFrame, list, iter]
+
+
+def objects(rows):
+    """A frame that goes row by row."""
+    return pd.DataFrame(rows, dtype=object).assign(**{"": uuid.UUID(int=0)})
+
+
+AS_EACH = [pa.Table.from_pylist, pd.DataFrame, pl.DataFrame, objects, list, iter]
 
 
 def read(data, columns=None, options=""):
@@ -133,10 +139,52 @@ def test_an_index_counts_if_it_has_a_name_or_holds_times():
 
 
 def test_pandas_needs_no_pyarrow(monkeypatch):
-    frame = pd.DataFrame({"ts": pd.to_datetime([NOON, NOON]), "x": [1.5, np.nan]})
-    expected = epzilla.run("SELECT * FROM s", {"s": frame})
+    columns = {"ts": [NOON, NOON], "Unit Price": np.array([0.1, np.nan], "float32"), "none": np.nan}
+    frame = pd.DataFrame(columns | {"n": pd.array([2**60 + 1, None], "Int64")})
+    declared = "CREATE STREAM s (unit_price DOUBLE, n BIGINT);"
+
+    def frames():
+        cases = [("", frame), ("", frame[:0]), (declared, frame)]
+        return [epzilla.run(rules + "SELECT * FROM s", {"s": data}).to_pandas().iloc[:, :-1] for rules, data in cases]
+
+    expected = frames()
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    assert epzilla.run("SELECT * FROM s", {"s": frame}) == expected
+    for got, wanted in zip(frames(), expected, strict=True):
+        pd.testing.assert_frame_equal(got, wanted)
+    with pytest.raises(epzilla.InputError, match="no column 'n'"):
+        read(frame.drop(columns="n"), "n BIGINT")
+
+
+@pytest.mark.parametrize("make", AS_EACH)
+def test_an_id_that_has_become_a_float_is_still_its_digits(make):
+    assert read(make([{"id": 17.0}, {"id": None}]), "id VARCHAR") == [{"id": "17"}, {"id": None}]
+
+
+@pytest.mark.parametrize("make", AS_EACH)
+def test_a_nested_field_is_not_mistaken_for_a_column_of_a_like_name(make):
+    rows = [{"m": {"a": 1}, "m_a": 7, "x.y": {"z": 2}}]
+    assert read(make(rows)) == [{"m_a_2": 1, "m_a": 7, "x.y_z": 2}]
+
+
+@pytest.mark.parametrize("make", [objects, pd.DataFrame, list])
+def test_times_of_several_kinds_in_one_column(make):
+    given = [date(2026, 7, 1), datetime(2026, 7, 1, 14), 5_000_000_000, NOON, None]
+    midnight, early = NOON - timedelta(hours=14), datetime.fromtimestamp(5_000_000, UTC)
+    rows = read(make([{"ts": it} for it in given]), "ts TIMESTAMP FORMAT 'epoch_ms'", "WITH (timezone = '+02:00')")
+    assert [row["ts"] for row in rows] == [midnight, NOON, early, NOON, None]
+
+
+def test_the_types_that_only_polars_has():
+    key = uuid.UUID(int=7)
+    frame = pl.DataFrame([{"none": None, "tags": [], "in": {"none": None}}])
+    frame = frame.with_columns(pl.Series("wide", [5], pl.Int128), pl.Series("key", [key], pl.Object))
+    assert read(frame) == [{"none": None, "tags": [], "in_none": None, "wide": 5, "key": str(key)}]
+
+
+def test_an_inferred_type_takes_all_its_values():
+    wide = Decimal("20000000000.5")
+    table = pa.table({"hash": pa.array([2**64 - 1], pa.uint64()), "wide": pa.array([wide], pa.decimal128(38, 18))})
+    assert read(table) == read(table.to_pylist()) == [{"hash": 2**64 - 1, "wide": wide}]
 
 
 def test_a_column_of_mixed_objects_costs_only_its_bad_rows():
@@ -169,8 +217,7 @@ def test_other_objects():
         (Decimal("NaN"), None),
     ]:
         for event in ({"value": value}, Event(value), namedtuple("Event", "value")(value)):
-            with warnings.catch_warnings(action="ignore" if expected is None else "error"):
-                assert read([event]) == [{"value": expected}]
+            assert read([event]) == [{"value": expected}]
     assert read(pd.DataFrame({"key": [key]})) == [{"key": str(key)}]
 
 

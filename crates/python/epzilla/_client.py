@@ -183,7 +183,11 @@ class AsyncClient:
         rejects: bool = False,
         goes_back: bool = False,
     ) -> AsyncSubscription[T]:
-        pages = await self._wait(self._native.subscribe(wanted, rejects, goes_back))
+        if not wanted.start:
+            raise ValueError(f"a start must be 'now', 'oldest' or a cursor, not {wanted.start!r}")
+        pages, warnings = await self._wait(self._native.subscribe(wanted, rejects, goes_back))
+        for warning in warnings:
+            warn(warning)
         subscription = AsyncSubscription(pages, self._wait, read)
         if not follow:
             await subscription.stop_at_now()

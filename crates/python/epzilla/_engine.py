@@ -3,7 +3,7 @@
 from _epzilla import native
 
 from . import _inputs
-from ._errors import OnRejects, checked_policy, tell_of_rejects
+from ._errors import Error, OnRejects, checked_policy, tell_of_rejects
 from ._inputs import Data, Event, Moment, Rules
 from ._result import Result
 from ._run import settings
@@ -42,10 +42,17 @@ class Engine:
         max_state_rows: int | None = None,
     ) -> None:
         self._policy = checked_policy(rejects)
+        self._has_ended = False
         self._native = native.Engine(_inputs.sources(rules), settings(False, "hold", threads, max_state_rows), state)
 
     def push(self, name: str, data: Event | Data) -> None:
-        """Appends one event, or any data that `run` takes. In a table, a row replaces the one with its key."""
+        """Appends one event, or any data that `run` takes. In a table, a row replaces the one with its key.
+
+        If it fails midway the earlier events are kept, and the engine can go on.
+        A file is the exception: once its reading is broken off, restore a saved engine.
+        """
+        if self._has_ended:
+            raise Error("time has ended with finish(), so every event would be late; use advance(), or a new engine")
         tell_of_rejects(self._native.push(_inputs.events(name, data)), self._policy)
 
     def advance(self, time: Moment, stream: str | None = None) -> None:
@@ -58,6 +65,7 @@ class Engine:
 
     def finish(self) -> None:
         """Ends time: all windows close and all deadlines fire."""
+        self._has_ended = True
         tell_of_rejects(self._native.finish(), self._policy)
 
     def execute(self, statements: str) -> None:

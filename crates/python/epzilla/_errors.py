@@ -28,6 +28,10 @@ class RejectError(Error):
         self.result = result
         """What the call would have returned."""
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A result cannot leave its process."""
+        return type(self), self.args
+
 
 class InvalidError(Error):
     """The call was wrong and changed nothing. Repeating it does not help."""
@@ -70,16 +74,22 @@ class EpzillaWarning(UserWarning):
 
 
 class RejectWarning(EpzillaWarning):
-    """Some records or rows were rejected."""
+    """Some records or rows were rejected. Where warnings are made errors, it is raised as a `RejectError` would be."""
+
+    result: "Result | Receipt | None" = None
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), self.args
 
 
-def warn(message: str, category: type[Warning] = EpzillaWarning) -> None:
+def warn(warning: str | Warning) -> None:
     """Warns at the caller's line, and again each time: the same words about other data are news."""
     frame: FrameType = sys._getframe()
     while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
     module = frame.f_globals.get("__name__", "<unknown>")
-    warnings.warn_explicit(message.strip(), category, frame.f_code.co_filename, frame.f_lineno, module)
+    warning = EpzillaWarning(warning.strip()) if isinstance(warning, str) else warning
+    warnings.warn_explicit(warning, type(warning), frame.f_code.co_filename, frame.f_lineno, module)
 
 
 def checked_policy(rejects: OnRejects) -> OnRejects:
@@ -92,4 +102,6 @@ def tell_of_rejects(summary: str, policy: OnRejects, result: "Result | Receipt |
     if summary and policy == "raise":
         raise RejectError(summary, result)
     if summary:
-        warn(summary, RejectWarning)
+        warning = RejectWarning(summary)
+        warning.result = result
+        warn(warning)

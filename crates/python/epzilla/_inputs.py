@@ -10,8 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
+from . import _frames
 from ._records import Alert
 
 
@@ -27,15 +28,19 @@ class LazyData(Protocol):
     def collect(self) -> Any: ...
 
 
+class Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Rules: TypeAlias = PathLike | Sequence[PathLike]
 """SQL text, the path of a file or folder, or a list of those."""
-Event: TypeAlias = Mapping[str, Any]
+Event: TypeAlias = Mapping[str, Any] | Dataclass
 Events: TypeAlias = ArrowData | LazyData | Iterable[Any]
 """A DataFrame, an Arrow table, or dicts. Dataclasses, named tuples and Pydantic models count as dicts."""
 Data: TypeAlias = PathLike | Events
-Moment: TypeAlias = datetime | date | str
-"""A text is in ISO 8601."""
+Moment: TypeAlias = datetime | date | str | timedelta
+"""A text is in ISO 8601, and a `timedelta` is so long before now."""
 Key: TypeAlias = Mapping[str, Any] | str | int
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -70,6 +75,8 @@ class Input(NamedTuple):
     data: object
     """It has `__arrow_c_stream__`, or gives records."""
     rows: int | None
+    pattern: dict[str, object] | None = None
+    """If the records are the rows of a table: one that has its columns, and shows their types."""
 
 
 def inputs(given: Mapping[str, Data] | None) -> list[Input]:
@@ -92,10 +99,14 @@ def one_input(name: str, data: Any) -> Input:
     if isinstance(data, str | os.PathLike):
         return Input(name, Path(data).expanduser(), None, None)
     if _is_instance(data, "pandas", "DataFrame"):
-        return Input(name, None, _from_pandas(data), len(data))
+        converted, pattern = _frames.from_pandas(name, data)
+        return Input(name, None, converted, len(data), pattern)
     if _is_instance(data, "polars", "LazyFrame"):
         data = data.collect()
-    if isinstance(data, Mapping | bytes) or not (_is_whole(data) or isinstance(data, Iterable)):
+    if _is_instance(data, "polars", "DataFrame"):
+        data = _frames.from_polars(data)
+    is_column = _is_instance(data, "pandas", "Series") or _is_instance(data, "polars", "Series")
+    if is_column or isinstance(data, Mapping | bytes) or not (_is_whole(data) or isinstance(data, Iterable)):
         kinds = "a DataFrame, an Arrow table, a path or an iterable of dicts"
         raise TypeError(f"the data of {name} must be {kinds}, not {type(data).__name__}")
     # Others would run a query to tell their length.
@@ -112,25 +123,6 @@ def events(name: str, data: Any) -> Input:
 def _is_instance(value: object, module: str, name: str) -> bool:
     """Nobody has one of a library that has not been imported."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
-
-
-def _from_pandas(frame: Any) -> object:
-    """An index counts as columns if it has names or holds times."""
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    if levels or (frame.index.names == [None] and frame.index.dtype.kind == "M"):
-        frame = frame.reset_index(levels or None)
-    frame = frame.set_axis([str(name) for name in frame.columns], axis="columns")
-    try:
-        import pyarrow
-
-        table = pyarrow.Table.from_pandas(frame, preserve_index=False)
-        if not any(isinstance(kind, pyarrow.BaseExtensionType) for kind in table.schema.types):
-            return table
-    except (ImportError, ValueError, TypeError, OverflowError, NotImplementedError):
-        pass
-    # A column of mixed objects has no Arrow type. Each of its values then gets its own verdict.
-    names = list(frame.columns)
-    return (dict(zip(names, row, strict=True)) for row in frame.itertuples(index=False, name=None))
 
 
 def _as_dict(value: Any) -> dict[Any, Any] | None:
@@ -174,6 +166,8 @@ def plain(value: Any) -> object:
 def as_datetime(time: Moment) -> datetime:
     if isinstance(time, datetime):
         return time
+    if isinstance(time, timedelta):
+        return datetime.now(UTC) - time
     if isinstance(time, str | date):
         return datetime.fromisoformat(str(time))
     raise TypeError(f"a time must be a datetime or a text such as '2026-03-01T08:00:00Z', not {type(time).__name__}")

@@ -1,6 +1,7 @@
 """Sending events to a running system."""
 
 import json
+import multiprocessing.util
 import os
 import weakref
 from typing import Self
@@ -8,7 +9,7 @@ from typing import Self
 from _epzilla import native
 
 from . import _display, _inputs
-from ._errors import Error, OnRejects, checked_policy, tell_of_rejects, warn
+from ._errors import Error, OnRejects, UnavailableError, checked_policy, tell_of_rejects, warn
 from ._inputs import Event, Events
 from ._records import Decision, Receipt, Reject
 from ._waiting import Wait, blocking, finish, on_thread
@@ -21,11 +22,12 @@ class _Account:
 
     def __init__(self, handle: native.Producer) -> None:
         self.native = handle
-        self.flushed = 0
+        self.told = 0
+        """The last event of whose fate, or of the doubt about it, the caller has been told."""
         self.process = os.getpid()
 
     async def flush(self, wait: Wait, policy: OnRejects) -> Receipt:
-        text, self.flushed = await wait(self.native.flush())
+        text, self.told = await wait(self.native.flush())
         (accepted, late, rejected), listed, warnings = json.loads(text)
         rejects = [Reject(why, what, name, None, number, _record(it)) for why, what, name, number, it in listed]
         receipt = Receipt(accepted, late, rejected, rejects, warnings)
@@ -38,10 +40,11 @@ class _Account:
         return receipt
 
     def close(self) -> None:
-        if self.native.taken > self.flushed and os.getpid() == self.process:
+        if self.native.taken > self.told and os.getpid() == self.process:
             try:
                 finish(self.flush(on_thread, "warn"))
             except Error as error:
+                self.told = self.native.taken
                 warn(f"a producer was dropped without a flush, and has given up: {error}")
 
 
@@ -69,6 +72,9 @@ class AsyncProducer:
         self._policy = checked_policy(rejects)
         self._account = _Account(handle)
         weakref.finalize(self, self._account.close)
+        if multiprocessing.parent_process() is not None:
+            # A worker process ends without running the usual finalizers.
+            multiprocessing.util.Finalize(self, self._account.close, exitpriority=0)
 
     @property
     def taken(self) -> int:
@@ -109,9 +115,12 @@ class AsyncProducer:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
-        if self.taken > self._account.flushed:
-            await self.flush()
+    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
+        try:
+            if self.taken > self._account.told and not isinstance(error, UnavailableError):
+                await self.flush()
+        finally:
+            self._account.told = self.taken
 
 
 class Producer:
@@ -134,4 +143,4 @@ class Producer:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        finish(self._twin.__aexit__())
+        finish(self._twin.__aexit__(*exception))

@@ -21,7 +21,7 @@ class Alert:
     labels: dict[str, str] = field(hash=False)
     late: bool = field(default=False, repr=False)
     """Whether a late event has added it, in a running system."""
-    cursor: str | None = field(default=None, repr=False, compare=False)
+    cursor: str = field(default="", repr=False, compare=False)
     """In a subscription: where to go on after this alert."""
     change: Literal["kept", "gained", "lost"] | None = field(default=None, repr=False)
     """In a back-test: how it compares with the live version of its trigger."""
@@ -44,13 +44,13 @@ class Reject:
     """Its text, or its values in a dict."""
     id: str | None = field(default=None, repr=False)
     """Of the alert that it withdraws."""
-    cursor: str | None = field(default=None, repr=False, compare=False)
+    cursor: str = field(default="", repr=False, compare=False)
 
     @classmethod
     def _of(cls, text: str) -> Self:
         it = json.loads(text, parse_float=Decimal)
         name = next(it[kind] for kind in ("stream", "table", "trigger", "view") if kind in it)
-        file, line, id, cursor = (it.get(key) for key in ("file", "line", "id", "cursor"))
+        file, line, id, cursor = it.get("file"), it.get("line"), it.get("id"), it.get("cursor", "")
         return cls(it["reason"], it["message"], name, file, line, it["record"], id, cursor)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, overload
 
 from _epzilla import native
 
-from . import _display, _inputs
+from . import _display, _frames, _inputs
 from ._errors import Error
 from ._inputs import Key, Moment
 from ._records import Alert, Reject, Report
@@ -45,8 +45,11 @@ class Result(Sequence[Alert]):
     @overload
     def __getitem__(self, index: int) -> Alert: ...
     @overload
-    def __getitem__(self, index: slice) -> list[Alert]: ...
-    def __getitem__(self, index: int | slice) -> Alert | list[Alert]:
+    def __getitem__(self, index: slice | str) -> list[Alert]: ...
+    def __getitem__(self, index: int | slice | str) -> Alert | list[Alert]:
+        """A trigger's name gives its alerts."""
+        if isinstance(index, str):
+            return self._found.alerts(self._found.places(self._named(index), len(self)))
         if isinstance(index, slice):
             return self._found.alerts(range(len(self))[index])
         if not -len(self) <= index < len(self):
@@ -94,7 +97,7 @@ class Result(Sequence[Alert]):
             name = self._named(trigger)
             alerts = self._found.alerts(self._found.places(name, len(self)))
             rows = [[*it.row.values(), it.time, it.id, *filter(None, [it.change])] for it in alerts]
-            return pandas.DataFrame(rows, columns=self._found.table(name).names(), dtype=object).convert_dtypes()
+            return _frames.to_pandas(self._found.table(name).columns(), rows)
         table = self.to_arrow(trigger)
         frame: pandas.DataFrame = table.to_pandas()
         nullable = {"int64": pandas.Int64Dtype(), "bool": pandas.BooleanDtype()}

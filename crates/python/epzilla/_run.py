@@ -103,7 +103,7 @@ def explain(rules: Rules, inputs: Mapping[str, Data] | None = None) -> Report:
 
 def infer(name: str, data: Data, *, table: bool = False) -> Report:
     """The `CREATE STREAM`, or the `CREATE TABLE`, that reads this data."""
-    return Report(native.declare(_inputs.one_input(name, data), table))
+    return Report(native.declare(_inputs.inputs({name: data}), table))
 
 
 def why(

@@ -32,16 +32,17 @@ class AsyncSubscription(Generic[T]):
         self._wait = wait
         self._read = read
 
-    async def next(self, timeout: float | None = None) -> T | None:
-        """Waits for the next one. It gives `None` only at the end of a search, or after `stop_at_now`.
+    async def next(self, timeout: float | None = None) -> T:
+        """Waits for the next one.
 
         Raises:
             TimeoutError: None came within so many seconds.
+            EOFError: It has ended, which only a search does, or a subscription after `stop_at_now`.
             ExpiredError: The system no longer keeps what comes next.
         """
         while (item := self._pages.take()) is None:
             if not await self._wait(self._pages.fill(None if timeout is None else timedelta(seconds=max(timeout, 0)))):
-                return None
+                raise EOFError("there are no more")
         return self._read(item)
 
     async def stop_at_now(self) -> None:
@@ -62,9 +63,10 @@ class AsyncSubscription(Generic[T]):
         return self
 
     async def __anext__(self) -> T:
-        if (item := await self.next()) is None:
-            raise StopAsyncIteration
-        return item
+        try:
+            return await self.next()
+        except EOFError:
+            raise StopAsyncIteration from None
 
 
 class Subscription(Generic[T]):
@@ -73,7 +75,7 @@ class Subscription(Generic[T]):
     def __init__(self, twin: AsyncSubscription[T]) -> None:
         self._twin = twin
 
-    def next(self, timeout: float | None = None) -> T | None:
+    def next(self, timeout: float | None = None) -> T:
         """As `AsyncSubscription.next`."""
         return finish(self._twin.next(timeout))
 
@@ -95,6 +97,7 @@ class Subscription(Generic[T]):
         return self
 
     def __next__(self) -> T:
-        if (item := self.next()) is None:
-            raise StopIteration
-        return item
+        try:
+            return self.next()
+        except EOFError:
+            raise StopIteration from None

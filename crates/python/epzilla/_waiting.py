@@ -57,7 +57,9 @@ def wrapping(
         return wrap(finish(method(self._twin, *arguments, **keywords)))
 
     # Tools that unwrap it would take it for a coroutine function.
-    vars(blocked)["__signature__"] = inspect.signature(vars(blocked).pop("__wrapped__"))
+    signature = inspect.signature(vars(blocked).pop("__wrapped__"))
+    result = getattr(wrap, "__annotations__", {}).get("return", signature.return_annotation)
+    vars(blocked)["__signature__"] = signature.replace(return_annotation=result)
     return blocked
 
 

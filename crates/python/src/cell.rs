@@ -51,14 +51,18 @@ impl<'a> Cell<'a> {
         }
     }
 
-    pub fn member(&mut self, key: &str) -> Option<&mut Self> {
+    fn member(&mut self, key: &str) -> Option<&mut Self> {
         let place = self.place_of(key)?;
         if let Self::Object(members) = self { Some(&mut members[place].1) } else { None }
     }
 
+    pub fn members(&self) -> &[(Cow<'a, str>, Self)] {
+        if let Self::Object(members) = self { members } else { &[] }
+    }
+
     /// As in JSON, the exact spelling wins over another letter case.
     fn place_of(&self, key: &str) -> Option<usize> {
-        let Self::Object(members) = self else { return None };
+        let members = self.members();
         let exact = members.iter().position(|(own, _)| own == key);
         exact.or_else(|| members.iter().position(|(own, _)| Name::new(key).is(own)))
     }
@@ -67,6 +71,12 @@ impl<'a> Cell<'a> {
     pub fn write(&self, times: &mut json::Times, out: &mut Vec<u8>) {
         match self {
             Self::Value(Value::Timestamp(time)) => times.write(*time, out),
+            // pandas turns whole numbers into floats as soon as one is missing. As text, the id 17 is still to be `17`.
+            &Self::Value(Value::Double(number))
+                if number.abs() < 1e15 && (number as i64 as f64).to_bits() == number.to_bits() =>
+            {
+                json::value(&Value::BigInt(number as i64), out)
+            }
             Self::Value(value) => json::value(value, out),
             Self::Text(text) => json::string(text, out),
             Self::Digits(digits) => out.extend_from_slice(digits.as_bytes()),

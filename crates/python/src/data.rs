@@ -2,14 +2,13 @@
 
 use std::fs::File;
 use std::iter;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::SchemaRef;
 use epzilla_model::Schema;
 use epzilla_pipeline::{Given, Inputs};
-use pyo3::exceptions::{PyOSError, PyTypeError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
@@ -26,13 +25,15 @@ pub enum Part {
     Arrow(RecordBatch),
     /// Each is an object.
     Records(Vec<Cell<'static>>),
+    /// Objects that all have the same keys in the same order: the rows of a DataFrame that Arrow cannot hold.
+    Rows(Vec<Cell<'static>>),
 }
 
 impl Part {
     pub fn rows(&self) -> usize {
         match self {
             Self::Arrow(batch) => batch.num_rows(),
-            Self::Records(records) => records.len(),
+            Self::Records(records) | Self::Rows(records) => records.len(),
         }
     }
 }
@@ -44,14 +45,16 @@ pub type Parts = Box<dyn Iterator<Item = PyResult<Part>> + Send>;
 pub struct Argument<'py> {
     pub name: String,
     path: Option<PathBuf>,
-    data: Bound<'py, PyAny>,
+    pub data: Bound<'py, PyAny>,
     pub rows: Option<u64>,
+    pattern: Option<Bound<'py, PyAny>>,
 }
 
 pub struct Data {
     /// Of the stream or table.
     pub name: String,
-    pub arrow_schema: Option<SchemaRef>,
+    /// What tells its columns and their types, even if it has no rows.
+    pub pattern: Option<Part>,
     /// If that is known beforehand.
     pub rows: Option<u64>,
     pub content: Content,
@@ -66,17 +69,21 @@ pub enum Content {
 
 impl Data {
     /// Dicts are taken `at_once`, and so wait for one another.
-    pub fn of(Argument { name, path, data, rows }: Argument<'_>, at_once: usize) -> PyResult<Self> {
-        let (content, arrow_schema) = if let Some(path) = path {
+    pub fn of(Argument { name, path, data, rows, pattern }: Argument<'_>, at_once: usize) -> PyResult<Self> {
+        let (content, pattern) = if let Some(path) = path {
             (Content::File(path), None)
         } else if data.hasattr("__arrow_c_stream__")? {
             let reader = arrow::import(&name, &data)?;
-            let schema = reader.schema();
-            (Content::Passing(arrow_parts(reader, name.clone())), Some(schema))
+            let pattern = Part::Arrow(RecordBatch::new_empty(reader.schema()));
+            (Content::Passing(arrow_parts(reader, name.clone())), Some(pattern))
         } else {
-            (Content::Passing(record_parts(data.try_iter()?.unbind(), name.clone(), at_once)), None)
+            let part = if pattern.is_some() { Part::Rows } else { Part::Records };
+            let parts =
+                record_parts(data.try_iter()?.unbind(), name.clone(), at_once).map(move |cells| cells.map(part));
+            let pattern = pattern.map(|row| object::to_cell(&row, 0)).transpose()?;
+            (Content::Passing(Box::new(parts)), pattern.map(|row| Part::Rows(vec![row])))
         };
-        Ok(Self { name, arrow_schema, rows, content })
+        Ok(Self { name, pattern, rows, content })
     }
 
     /// Makes it readable any number of times.
@@ -109,12 +116,13 @@ impl Data {
         watch: &Watch,
     ) -> impl Iterator<Item = PyResult<Given>> + use<> {
         let (schema, name, meter, mut line) = (schema.clone(), self.name.clone(), watch.meter(self.rows), before + 1);
-        self.parts().map(move |part| {
+        let given = self.parts().map(move |part| {
             let (part, first) = (part?, line);
             line += part.rows() as u64;
             meter.count(part.rows())?;
             lines::given(part, &schema, first).map_err(|cause| bad_input(format_args!("cannot read {name}: {cause}")))
-        })
+        });
+        given.flat_map(|runs| runs.map_or_else(|error| vec![Err(error)], |runs| runs.into_iter().map(Ok).collect()))
     }
 
     pub fn add_to(&mut self, inputs: &mut Inputs, schema: &Arc<Schema>, watch: &Watch) -> PyResult<()> {
@@ -130,11 +138,11 @@ impl Data {
 }
 
 /// With its size. It fails as Python's `open` does.
-pub fn open(path: &PathBuf) -> PyResult<(File, u64)> {
+pub fn open(path: &Path) -> PyResult<(File, u64)> {
     let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
     let (metadata, file) = opened.map_err(|cause| {
         let words = cause.to_string().split(" (os error").next().unwrap_or_default().to_owned();
-        PyOSError::new_err((cause.raw_os_error(), words, path.clone().into_os_string()))
+        PyOSError::new_err((cause.raw_os_error(), words, path.as_os_str().to_owned()))
     })?;
     if metadata.is_dir() {
         return Err(bad_input(format_args!("{} is a folder; pass a list of its files", path.display())));
@@ -150,13 +158,21 @@ fn arrow_parts(reader: impl RecordBatchReader + Send + 'static, name: String) ->
                     .step_by(PART_ROWS)
                     .map(move |start| Ok(Part::Arrow(batch.slice(start, PART_ROWS.min(batch.num_rows() - start))))),
             ),
+            // Only its text is left of an exception that has crossed the interface.
+            Err(cause) if cause.to_string().contains("KeyboardInterrupt") => {
+                Box::new(iter::once(Err(PyKeyboardInterrupt::new_err(()))))
+            }
             Err(cause) => Box::new(iter::once(Err(bad_input(format_args!("cannot read {name}: {cause}"))))),
         }
     }))
 }
 
 /// The records before one that fails are given first, so that none of them is lost.
-fn record_parts(records: Py<PyIterator>, name: String, at_once: usize) -> Parts {
+fn record_parts(
+    records: Py<PyIterator>,
+    name: String,
+    at_once: usize,
+) -> impl Iterator<Item = PyResult<Vec<Cell<'static>>>> {
     let (mut count, mut failure, mut has_ended) = (0_u64, None, false);
     let mut next = move |py: Python<'_>, cells: &mut Vec<Cell<'static>>| {
         for record in records.bind(py).clone().take(at_once) {
@@ -173,12 +189,12 @@ fn record_parts(records: Py<PyIterator>, name: String, at_once: usize) -> Parts 
         }
         Ok(())
     };
-    Box::new(iter::from_fn(move || {
+    iter::from_fn(move || {
         let mut cells = Vec::new();
         if !has_ended {
             failure = Python::attach(|py| next(py, &mut cells)).err();
             has_ended = cells.len() < at_once;
         }
-        if cells.is_empty() { failure.take().map(Err) } else { Some(Ok(Part::Records(cells))) }
-    }))
+        if cells.is_empty() { failure.take().map(Err) } else { Some(Ok(cells)) }
+    })
 }

@@ -75,7 +75,7 @@ impl Engine {
         })
     }
 
-    /// An exception between two parts of the data leaves the engine fit to go on.
+    /// An exception between two parts of Arrow data or dicts leaves the engine fit to go on.
     fn push(&self, py: Python<'_>, input: Argument<'_>) -> PyResult<String> {
         let (schema, mut data) = (rules::schema(&self.program, &input.name)?, Data::of(input, PART_ROWS)?);
         self.step(py, |State { pipeline, results, .. }, watch| {

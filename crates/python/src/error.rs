@@ -46,7 +46,9 @@ pub fn of_client(error: epzilla_client::Error) -> PyErr {
         ErrorKind::Changed => "ChangedError",
         _ => "Error",
     };
-    raised(class, error)
+    let arguments =
+        [("--force", "force=True"), ("--allow-state-loss", "allow_state_loss=True"), ("--prune", "prune=True")];
+    raised(class, arguments.iter().fold(error.to_string(), |message, (flag, argument)| message.replace(flag, argument)))
 }
 
 pub fn with_note(error: PyErr, note: String) -> PyErr {

@@ -158,7 +158,16 @@ impl<'py> AlertMaker<'py> {
         }
         let (id, time) =
             (id.map(|id| id.to_string()), object::of_value(py, &time.map_or(Value::Null, Value::Timestamp))?);
-        let fields = (self.text(trigger), id.unwrap_or_default(), time, row, labelled, is_late, cursor, change);
+        let fields = (
+            self.text(trigger),
+            id.unwrap_or_default(),
+            time,
+            row,
+            labelled,
+            is_late,
+            cursor.unwrap_or_default(),
+            change,
+        );
         CLASS.import(py, "epzilla._records", "Alert")?.call1(fields)
     }
 

@@ -33,7 +33,7 @@ pub fn to_cell(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Cell<'static
     } else if object.is_exact_instance_of::<PyInt>() {
         match object.extract() {
             Ok(number) => Cell::Value(Value::BigInt(number)),
-            Err(_) => Cell::Digits(object.str()?.to_string()),
+            Err(_) => number_cell(object)?,
         }
     } else if object.is_none() {
         Cell::NULL
@@ -53,8 +53,7 @@ pub fn to_cell(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Cell<'static
     } else if object.is_instance_of::<PyDelta>() {
         Cell::Value(Value::Interval(Interval::of(to_micros(object)?)))
     } else if object.is_instance(decimal_class(py)?)? && object.call_method0("is_finite")?.is_truthy()? {
-        let digits = object.str()?.to_string();
-        Decimal::from_str_exact(&digits).map_or(Cell::Digits(digits), |number| Cell::Value(Value::Decimal(number)))
+        number_cell(object)?
     } else if let Ok(bytes) = object.cast::<PyBytes>() {
         Cell::Text(Cell::bytes(bytes.as_bytes()).into_owned().into())
     } else {
@@ -64,6 +63,12 @@ pub fn to_cell(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Cell<'static
 
 fn owned(text: &Bound<'_, PyString>) -> Cow<'static, str> {
     text.to_string_lossy().into_owned().into()
+}
+
+fn number_cell(number: &Bound<'_, PyAny>) -> PyResult<Cell<'static>> {
+    let digits = number.str()?.to_string();
+    let exact = Decimal::from_str_exact(&digits).or_else(|_| Decimal::from_scientific(&digits));
+    Ok(exact.map_or(Cell::Digits(digits), |number| Cell::Value(Value::Decimal(number))))
 }
 
 fn time_cell(time: &Bound<'_, PyAny>) -> PyResult<Cell<'static>> {

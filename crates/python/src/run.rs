@@ -8,10 +8,10 @@ use epzilla_pipeline::{AtEnd, Cause, Inputs, Options, Pipeline, Reject, Results,
 use epzilla_sql::Program;
 use pyo3::prelude::*;
 
-use crate::data::{Argument, Data, PART_ROWS};
+use crate::data::{Argument, Content, Data, PART_ROWS};
 use crate::error;
 use crate::found::{self, Found, Trigger};
-use crate::infer;
+use crate::infer::{self, Mentions};
 use crate::rules::{self, Compiled, Rules};
 use crate::watch::Watch;
 
@@ -44,7 +44,18 @@ impl Settings {
 }
 
 fn taken(inputs: Vec<Argument<'_>>) -> PyResult<Vec<Data>> {
-    inputs.into_iter().map(|input| Data::of(input, PART_ROWS)).collect()
+    let is_query = |input: &Argument| input.rows.is_none() && input.data.hasattr("__arrow_c_stream__").unwrap_or(false);
+    let last_query = inputs.iter().rposition(is_query);
+    let take = |(nth, input): (usize, Argument)| {
+        // A database may give only one result at a time.
+        let (py, must_end) = (input.data.py(), is_query(&input) && Some(nth) < last_query);
+        let mut data = Data::of(input, PART_ROWS)?;
+        if must_end {
+            py.detach(|| data.keep(&Watch::new(None)))?;
+        }
+        Ok(data)
+    };
+    inputs.into_iter().enumerate().map(take).collect()
 }
 
 /// Also gives what is to be said of the rejects, and the statements that were inferred.
@@ -63,7 +74,13 @@ pub fn run(
         error::warn(rules::gaps(&program, &all))?;
         let mut pipeline = Pipeline::new(program, &settings.options()).map_err(error::of_pipeline)?;
         let mut results = Results::default();
-        let reports = pipeline.read(inputs, &mut Watched(&mut results, &watch)).map_err(error::of_pipeline)?;
+        let mut reports = pipeline.read(inputs, &mut Watched(&mut results, &watch)).map_err(error::of_pipeline)?;
+        for ((report, input), data) in reports.iter_mut().zip(pipeline.inputs()).zip(&all) {
+            // A table's columns have been found by their names, and an inferred one cannot be misspelled.
+            if data.pattern.is_some() || matches!(data.content, Content::Kept(_)) {
+                report.empty_columns.retain(|&column, _| input.schema.columns[column].from.is_some());
+            }
+        }
         error::warn(embedding::input_warnings(pipeline.inputs(), &reports))?;
         let summary = found::summary(&results.rejects, pipeline.inputs(), "sort=True");
         Ok((Found::new(triggers, results, Vec::new()), summary, declarations))
@@ -87,9 +104,10 @@ pub fn explain(
 }
 
 #[pyfunction]
-pub fn declare(py: Python<'_>, input: Argument<'_>, as_table: bool) -> PyResult<String> {
-    let (mut data, watch) = (Data::of(input, PART_ROWS)?, Watch::new(None));
-    watch.outcome(py, || infer::declare(&mut data, &watch).map(|it| if as_table { it.table } else { it.stream }))
+pub fn declare(py: Python<'_>, inputs: Vec<Argument<'_>>, as_table: bool) -> PyResult<String> {
+    let (mut all, watch) = (taken(inputs)?, Watch::new(None));
+    let inferred = watch.outcome(py, || infer::declare(&mut Vec::from_iter(&mut all), &Mentions::default(), &watch))?;
+    Ok(if as_table { inferred.table } else { inferred.stream })
 }
 
 /// As `epzilla._inputs.Question` has it.

@@ -22,7 +22,7 @@ mod sigma;
 mod silence;
 mod sink;
 pub mod status;
-mod tail;
+pub mod tail;
 mod test;
 mod up;
 pub mod why;

@@ -5,9 +5,8 @@ use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, GenericStringArray, OffsetSizeTrait, RecordBatch};
 use arrow_schema::DataType;
 use epzilla_formats::Names;
-use epzilla_formats::write::json;
 use epzilla_model::read::{self, Step, TimeReader, fit_decimal, quote};
-use epzilla_model::{Batch, Column, ColumnDef, Derivation, Origin, Schema, Time, Type, Value};
+use epzilla_model::{Batch, Column, ColumnDef, Derivation, Name, Origin, Schema, Time, Type, Value};
 use epzilla_sql::did_you_mean;
 
 use super::cells::{cells, micros, time_counts};
@@ -26,19 +25,23 @@ pub struct Place<'a> {
 }
 
 /// One for each declared column that is read and is there. Names match as those in the header of a CSV file do.
-pub fn places<'a>(batch: &RecordBatch, schema: &'a Schema) -> Result<Vec<Option<Place<'a>>>, String> {
-    let header = Vec::from_iter(batch.schema_ref().fields().iter().map(|field| field.name().clone()));
-    let names = Names::new(&header);
+pub fn places<'a>(header: &[String], schema: &'a Schema) -> Result<Vec<Option<Place<'a>>>, String> {
+    let names = Names::new(header);
+    // `a.b` is a column of that very name, or else the field of a column `a`, or else a column such as `a_b`.
+    let is_nested = |def: &ColumnDef| match names.find(def.field()).first() {
+        Some(&flat) => !Name::new(def.field()).is(&header[flat]) && !names.find(def.outermost_key()).is_empty(),
+        None => true,
+    };
     let place = |def: &'a ColumnDef| {
         let (key, steps) = match &def.from {
             _ if !def.is_read() => return Ok(None),
-            Some(path) if names.find(def.field()).is_empty() => (def.outermost_key(), &path.steps()[1..]),
+            Some(path) if is_nested(def) => (def.outermost_key(), &path.steps()[1..]),
             _ => (def.field(), &[][..]),
         };
         match *names.find(key) {
             [column] => Ok(Some(Place { column, key, steps })),
             [] if schema.read.lets_input_lack(def) => Ok(None),
-            [] => Err(lack(def, key, &header)),
+            [] => Err(lack(def, key, header)),
             [one, other, ..] => {
                 Err(format!("both {} and {} could be {key}", quote(&header[one]), quote(&header[other])))
             }
@@ -160,12 +163,9 @@ impl Fitter<'_> {
             }
             (Cell::Value(value), ty) if value.is_null() || value.ty() == *ty => Some(value),
             (Cell::Value(Value::BigInt(number)), Type::Double) => Some(Value::Double(number as f64)),
-            (Cell::Value(Value::Double(number)), Type::BigInt) if number.fract() == 0.0 && number.abs() < 9e15 => {
-                Some(Value::BigInt(number as i64))
-            }
             (Cell::Value(number), ty) if number.ty().is_numeric() && !matches!(ty, Type::Array(_)) => {
                 self.token.clear();
-                json::value(&number, &mut self.token);
+                Cell::Value(number).write(&mut Default::default(), &mut self.token);
                 let token = str::from_utf8(&self.token).ok().filter(|token| !token.starts_with('"'))?;
                 read::parse_with(ty, token, &self.times).ok()
             }

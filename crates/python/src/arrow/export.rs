@@ -10,7 +10,7 @@ use rust_decimal::Decimal;
 
 use crate::object::length;
 
-/// The selected columns, and then each alert's time, id and change. `types` may be `Type::Null` where they are not known.
+/// The selected columns, and then each alert's time, id and change.
 pub fn batch(
     names: &[Name],
     types: &[Type],
@@ -43,10 +43,7 @@ fn array(ty: &Type, values: &[&Value]) -> Result<ArrayRef, ArrowError> {
         };
     }
     Ok(match ty {
-        Type::Null => match values.iter().find(|value| !value.is_null()) {
-            Some(value) => array(&value.ty(), values)?,
-            None => Arc::new(NullArray::new(values.len())),
-        },
+        Type::Null => Arc::new(NullArray::new(values.len())),
         Type::Boolean => Arc::new(BooleanArray::from_iter(each!(Value::Boolean(truth) => *truth))),
         Type::BigInt => Arc::new(Int64Array::from_iter(each!(Value::BigInt(number) => *number))),
         Type::Double => Arc::new(Float64Array::from_iter(each!(Value::Double(number) => *number))),

@@ -31,8 +31,9 @@ pub struct Exported(pub RecordBatch);
 
 #[pymethods]
 impl Exported {
-    fn names(&self) -> Vec<&str> {
-        self.0.schema_ref().fields().iter().map(|field| field.name().as_str()).collect()
+    /// Each with the name of its type.
+    fn columns(&self) -> Vec<(&str, String)> {
+        self.0.schema_ref().fields().iter().map(|it| (it.name().as_str(), it.data_type().to_string())).collect()
     }
 
     /// The interface lets a producer ignore the schema that is asked for.

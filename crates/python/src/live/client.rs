@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use epzilla_client::{Advance, Apply, Decide, History, Options, Query, Subscribe, internal};
 use epzilla_gateway::view;
-use epzilla_model::{Alert, Micros, Position, Rank, Time, Type};
+use epzilla_model::{Alert, Micros, Position, Rank, Time};
 use epzilla_pipeline::Results;
 use epzilla_protocol::inquiry::{FoundRow, RowChange};
 use pyo3::prelude::*;
@@ -166,7 +166,12 @@ impl Client {
     }
 
     fn subscribe(&self, wanted: Wanted, rejects: bool, goes_back: bool) -> PyResult<Call> {
-        Ok(self.runtime.call(Pages::open(self.clone(), wanted.subscribe()?, rejects, goes_back)))
+        let (client, subscribe, names) =
+            (self.clone(), wanted.subscribe()?, if rejects { Vec::new() } else { wanted.triggers });
+        Ok(self.runtime.call(async move {
+            let pages = Pages::open(&client, subscribe, rejects, goes_back).await?;
+            Ok((pages, epzilla::embedding::unknown_triggers(&client.sdk, &names).await))
+        }))
     }
 }
 
@@ -202,14 +207,11 @@ async fn gather(mut rows: epzilla_client::Rows) -> PyResult<(Found, Vec<String>,
             }));
         }
     }
-    let untyped = |signature: std::sync::Arc<epzilla_model::Signature>| Trigger {
-        types: vec![Type::Null; signature.columns.len()].into(),
-        signature,
-    };
     let mut warnings = [rows.warnings(), rows.notes()].concat();
     if rows.is_cut() {
         warnings.push(format!("only the first {} rows are given; raise limit", results.alerts.len()));
     }
-    let found = Found::new(signatures.into_iter().map(untyped).collect(), results, changes);
+    let triggers = signatures.into_iter().zip(internal::opened(&rows).types.clone());
+    let found = Found::new(triggers.map(|(signature, types)| Trigger { signature, types }).collect(), results, changes);
     Ok((found, warnings, rows.rejects(), rows.reject_messages().to_vec()))
 }

@@ -9,6 +9,7 @@ use epzilla_client::{Cursor, Search, Subscribe, Subscription, internal};
 use parking_lot::Mutex;
 use pyo3::exceptions::PyTimeoutError;
 use pyo3::prelude::*;
+use tokio::sync::Notify;
 
 use super::call::{Call, Runtime};
 use super::client::Client;
@@ -21,6 +22,8 @@ pub struct Pages {
     runtime: Runtime,
     source: Arc<tokio::sync::Mutex<Source>>,
     ready: Arc<Mutex<Ready>>,
+    /// Asks those who wait for a page to let go of the source for a moment.
+    give_way: Arc<Notify>,
 }
 
 enum Source {
@@ -39,7 +42,7 @@ struct Ready {
 }
 
 impl Pages {
-    pub async fn open(client: Client, subscribe: Subscribe, rejects: bool, goes_back: bool) -> PyResult<Self> {
+    pub async fn open(client: &Client, subscribe: Subscribe, rejects: bool, goes_back: bool) -> PyResult<Self> {
         let mut ready = Ready::default();
         let source = if goes_back {
             Source::Backward(internal::search(&client.sdk, subscribe, rejects).await.map_err(of_client)?.into())
@@ -48,7 +51,12 @@ impl Pages {
             (ready.given, ready.end) = (subscription.cursor(), subscription.cursor());
             Source::Forward(subscription.into())
         };
-        Ok(Self { runtime: client.runtime, source: Arc::new(source.into()), ready: Arc::new(ready.into()) })
+        Ok(Self {
+            runtime: client.runtime,
+            source: Arc::new(source.into()),
+            ready: Arc::new(ready.into()),
+            give_way: Arc::default(),
+        })
     }
 }
 
@@ -77,9 +85,17 @@ impl Source {
 impl Pages {
     /// Waits until `take` has something to give, and gives `False` at the end.
     fn fill(&self, timeout: Option<Duration>) -> Call {
-        let (source, ready) = (self.source.clone(), self.ready.clone());
+        let (source, ready, give_way) = (self.source.clone(), self.ready.clone(), self.give_way.clone());
         self.runtime.call(async move {
-            let filling = async { source.lock().await.fill(&ready).await.map_err(of_client) };
+            let filling = async {
+                loop {
+                    tokio::select! {
+                        biased;
+                        () = give_way.notified() => {}
+                        filled = async { source.lock().await.fill(&ready).await } => return filled.map_err(of_client),
+                    }
+                }
+            };
             let Some(timeout) = timeout else { return filling.await };
             let late = |_| PyTimeoutError::new_err(format!("nothing came within {} s", timeout.as_secs_f64()));
             tokio::time::timeout(timeout, filling).await.map_err(late)?
@@ -100,9 +116,11 @@ impl Pages {
     }
 
     fn stop_at_now(&self) -> Call {
-        let source = self.source.clone();
+        let (source, give_way) = (self.source.clone(), self.give_way.clone());
         self.runtime.call(async move {
-            if let Source::Forward(subscription) = &mut *source.lock().await {
+            // The lock is fair, so this is ahead of those who then ask for it again.
+            let (mut source, ()) = futures::join!(source.lock(), async { give_way.notify_waiters() });
+            if let Source::Forward(subscription) = &mut *source {
                 subscription.stop_at_now().await.map_err(of_client)?;
             }
             Ok(None::<bool>)

@@ -86,21 +86,25 @@ impl Producer {
         let (mut data, client) = (Data::of(input, at_once)?, self.client.clone());
         let (producer, taken) = (self.sdk.clone(), self.taken.clone());
         Ok(self.client.runtime.call(async move {
-            let (mut producer, mut turn) = (producer.lock().await, Instant::now());
+            let (mut last, mut turn) = (taken.load(Relaxed), Instant::now());
             for part in data.parts() {
                 let text = client.schemas.lines(&client.sdk, &data.name, part?, deletes).await?;
-                let mut start = 0;
+                // It is not held while a generator runs, so that others can send or flush meanwhile.
+                let (mut producer, mut start) = (producer.lock().await, 0);
                 for end in memchr::memchr_iter(b'\n', &text) {
-                    let number = internal::send_line(&mut producer, &data.name, &text[start..=end], deletes).await;
-                    taken.store(number.map_err(of_client)?, Relaxed);
+                    last = internal::send_line(&mut producer, &data.name, &text[start..=end], deletes)
+                        .await
+                        .map_err(of_client)?;
+                    taken.store(last, Relaxed);
                     start = end + 1;
                 }
+                drop(producer);
                 if turn.elapsed() > TURN {
                     tokio::task::yield_now().await;
                     turn = Instant::now();
                 }
             }
-            Ok(taken.load(Relaxed))
+            Ok(last)
         }))
     }
 

@@ -149,22 +149,29 @@ impl Tail {
         Ok(())
     }
 
-    /// A name that is not there is no error: the log may hold its old alerts, or it may be created later.
     async fn check_names(&self, client: &Client) -> Result<()> {
-        if self.triggers.is_empty() || self.rejects {
-            return Ok(());
-        }
-        let Ok(Ok(status)) = timeout(ASIDE_LIMIT, internal::ask(client, &GetStatus::default())).await else {
-            return Ok(());
-        };
-        let live: BTreeSet<&Name> = status.shards.iter().flat_map(|shard| &shard.triggers).collect();
-        for name in self.triggers.iter().filter(|name| !live.contains(&Name::new(name))) {
-            let near = did_you_mean(name, live.iter().map(|name| name.as_str()));
-            let hint = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
-            console::warn(format_args!("there is no trigger {name} now{hint}"));
+        if !self.rejects {
+            unknown_triggers(client, &self.triggers).await.into_iter().for_each(console::warn);
         }
         Ok(())
     }
+}
+
+/// A warning for each. It is no error: the log may hold that trigger's old alerts, or it may be created later.
+pub async fn unknown_triggers(client: &Client, names: &[String]) -> Vec<String> {
+    if names.is_empty() {
+        return Vec::new();
+    }
+    let Ok(Ok(status)) = timeout(ASIDE_LIMIT, internal::ask(client, &GetStatus::default())).await else {
+        return Vec::new();
+    };
+    let live: BTreeSet<&Name> = status.shards.iter().flat_map(|shard| &shard.triggers).collect();
+    let warning = |name: &String| {
+        let near = did_you_mean(name, live.iter().map(|name| name.as_str()));
+        let hint = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+        format!("there is no trigger {name} now{hint}")
+    };
+    names.iter().filter(|name| !live.contains(&Name::new(name))).map(warning).collect()
 }
 
 async fn print_backwards(mut search: Search, printer: &mut Printer) -> Result<()> {
