@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -44,6 +45,16 @@ def test_steps_with_saves_between_them_equal_one_run():
         engine = epzilla.Engine.restore(RULES, engine.save())
     engine.finish()
     assert [*alerts, *engine.take()] == epzilla.run(RULES, {"orders": events, "watched": []}) != []
+
+
+def test_the_state_that_release_0_2_0_saved():
+    """It had the row 2 in its table, and had taken the orders 1 and 2 at the seconds 0 and 10."""
+    engine = epzilla.Engine.restore(
+        RULES, Path(__file__).with_name("fixtures").joinpath("engine-0.2.0.bin").read_bytes()
+    )
+    engine.push("orders", order(20, 2, "paid"))
+    engine.finish()
+    assert [(alert.trigger, alert.row["id"]) for alert in engine.take()] == [("seen", 2), ("unpaid", 1)]
 
 
 def test_state_of_other_rules_or_with_damage_is_refused():

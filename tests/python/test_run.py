@@ -94,6 +94,12 @@ def test_an_input_that_is_looked_up_is_inferred_as_a_table(query, options):
     assert sum("cards has a time column, but is read as a table" in str(it.message) for it in caught) == 1
 
 
+def test_inputs_without_a_time_are_streams_where_triggers_start_from_them():
+    rules = "".join(f"CREATE TRIGGER of_{name} AS SELECT * FROM {name};" for name in ("a", "b", "pays"))
+    result = epzilla.run(rules, {"a": [{"x": 1}], "b": [{"y": 2}], "pays": pays(0)})
+    assert result.counts == {"of_a": 1, "of_b": 1, "of_pays": 1}
+
+
 def test_the_time_column_among_several():
     frame = pd.DataFrame(pays(30, 0, 10)).assign(signup=[START + timedelta(days=n) for n in range(3)])
     assert "WATERMARK FOR ts" in epzilla.run(SPENT, {"pays": frame}).declarations

@@ -28,7 +28,7 @@ class Engine:
 
     Args:
         rules: As for `run`. They must declare their streams; `infer` can write those statements.
-        state: What `save` gave, to go on from there. The rules and the release must be the same.
+        state: What `save` gave, to go on from there. The rules must be the same.
         rejects: Whether a step with rejects gives a `RejectWarning` or a `RejectError`. It is completed either way.
     """
 
