@@ -106,8 +106,8 @@ impl Pipeline {
         }
     }
 
-    /// All state: the clocks, the tables, and whatever the operators hold. It has no plans, so it is for this release
-    /// only.
+    /// All state: the clocks, the tables, and whatever the operators hold. It has no plans, so the rules must be
+    /// given again.
     pub fn save(&self) -> Result<Vec<u8>> {
         self.require_whole()?;
         let (inputs, pushed) = (self.inputs.clone(), self.pushed.clone());

@@ -92,7 +92,8 @@ def inputs(given: Mapping[str, Data] | None) -> list[Input]:
 
 def _is_whole(data: object) -> bool:
     is_table = hasattr(data, "__arrow_c_stream__") and not _is_instance(data, "pandas", "Series")
-    return is_table or isinstance(data, str | os.PathLike) or _is_instance(data, "polars", "LazyFrame")
+    is_frame = _is_instance(data, "pandas", "DataFrame") or _is_instance(data, "polars", "LazyFrame")
+    return is_table or is_frame or isinstance(data, str | os.PathLike)
 
 
 def one_input(name: str, data: Any) -> Input:

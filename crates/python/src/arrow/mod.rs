@@ -18,7 +18,7 @@ const STREAM: &CStr = c"arrow_array_stream";
 /// The batches of an object that has `__arrow_c_stream__`. They share its memory.
 #[allow(unsafe_code, reason = "the interface is a pointer to a C struct")]
 pub fn import(label: &str, object: &Bound<'_, PyAny>) -> PyResult<RecordBatchStreamReader> {
-    let capsule = object.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    let capsule = object.call_method1("__arrow_c_stream__", (object.py().None(),))?.cast_into::<PyCapsule>()?;
     let stream = capsule.pointer_checked(Some(STREAM))?.cast::<FFI_ArrowArrayStream>();
     // SAFETY: a capsule of this name holds such a struct. It is moved out, and marked as released for the capsule's owner.
     let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr()) };
