@@ -5,7 +5,7 @@ pub use crate::command::infer::statement::{declaration, literal, watermark};
 pub use crate::command::run::needing_input;
 pub use crate::command::status::fetch as status;
 pub use crate::command::tail::unknown_triggers;
-pub use crate::command::why::{Question, answer};
+pub use crate::command::why::{Question, answer, subject};
 pub use crate::error::Error;
 pub use crate::input::schema_named;
 pub use crate::invocation::run_script;

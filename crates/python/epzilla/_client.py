@@ -198,7 +198,7 @@ class AsyncClient:
 
         With a `view`, the decision also has that view's rows for the event.
         """
-        decision: Decision = await self._wait(self._native.decide(_inputs.Input(stream, None, (event,), 1), view))
+        decision: Decision = await self._wait(self._native.decide(_inputs.event(stream, event), view))
         return decision
 
     async def query(

@@ -115,10 +115,14 @@ def one_input(name: str, data: Any) -> Input:
     return Input(name, None, data, len(data) if knows_length and hasattr(data, "__len__") else None)
 
 
+def event(name: str, given: object) -> Input:
+    return Input(name, None, (given,), 1)
+
+
 def events(name: str, data: Any) -> Input:
     """As `one_input`, but it may also be one event."""
     is_one = isinstance(data, Mapping) or _as_dict(data) is not None
-    return Input(name, None, (data,), 1) if is_one else one_input(name, data)
+    return event(name, data) if is_one else one_input(name, data)
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:

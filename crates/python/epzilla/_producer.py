@@ -94,7 +94,7 @@ class AsyncProducer:
 
     async def decide(self, stream: str, event: Event, *, view: str | None = None) -> Decision:
         """As `AsyncClient.decide`, and then stores the event. On return it is durable, as are all before it."""
-        decision: Decision = await self._wait(self._native.decide(_inputs.Input(stream, None, (event,), 1), view))
+        decision: Decision = await self._wait(self._native.decide(_inputs.event(stream, event), view))
         return decision
 
     async def flush(self) -> Receipt:

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use epzilla_formats::write::json;
-use epzilla_model::read::Step;
-use epzilla_model::{ColumnDef, Name, Time, Value};
+use epzilla_model::read::{self, Step, TimeReader};
+use epzilla_model::{ColumnDef, Name, Schema, Time, Value};
 
 #[derive(Clone)]
 pub enum Cell<'a> {
@@ -102,8 +102,7 @@ impl<'a> Cell<'a> {
 
     /// As the reader of Parquet gives them: as text if they are UTF-8, and otherwise in hexadecimal.
     pub fn bytes(bytes: &[u8]) -> Cow<'_, str> {
-        let hexadecimal = |_| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-        str::from_utf8(bytes).map_or_else(hexadecimal, Cow::Borrowed)
+        str::from_utf8(bytes).map_or_else(|_| hex::encode(bytes).into(), Cow::Borrowed)
     }
 }
 
@@ -116,4 +115,9 @@ fn write_each<T>(items: &[T], [open, close]: [u8; 2], out: &mut Vec<u8>, mut wri
         write(item, out);
     }
     out.push(close);
+}
+
+/// Places a `Clock` in the zone of a stream or table.
+pub fn clocks(schema: &Schema) -> Result<TimeReader, String> {
+    Ok(TimeReader { format: None, zone: schema.read.timezone.as_deref().map(read::zone).transpose()? })
 }

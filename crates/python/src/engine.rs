@@ -4,7 +4,6 @@ use std::mem;
 use std::sync::Arc;
 
 use epzilla::embedding;
-use epzilla_model::read::{self, TimeReader};
 use epzilla_model::{Micros, Schema, Time};
 use epzilla_pipeline::{Inputs, Pipeline, Results};
 use epzilla_sql::{Program, Source};
@@ -12,6 +11,7 @@ use parking_lot::ReentrantMutex;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use crate::cell::clocks;
 use crate::data::{Argument, Content, Data, PART_ROWS};
 use crate::error::{self, of_pipeline, raised};
 use crate::found::{self, Found, Trigger};
@@ -35,6 +35,14 @@ struct State {
     told: usize,
 }
 
+impl State {
+    /// What is to be said of the rejects that are new.
+    fn tell(&mut self) -> String {
+        let told = mem::replace(&mut self.told, self.results.rejects.len());
+        found::summary(&self.results.rejects[told..], self.pipeline.inputs(), "events in the order of time")
+    }
+}
+
 impl Engine {
     fn with_state<T: Send>(
         &self,
@@ -53,8 +61,7 @@ impl Engine {
     fn step(&self, py: Python<'_>, work: impl FnOnce(&mut State, &Watch) -> PyResult<()> + Send) -> PyResult<String> {
         self.with_state(py, |state, watch| {
             work(state, watch)?;
-            let told = mem::replace(&mut state.told, state.results.rejects.len());
-            Ok(found::summary(&state.results.rejects[told..], state.pipeline.inputs(), "events in the order of time"))
+            Ok(state.tell())
         })
     }
 }
@@ -97,10 +104,7 @@ impl Engine {
             None => self.program.schemas.iter().filter(|schema| schema.watermark().is_some()).collect(),
         };
         self.step(py, |State { pipeline, results, .. }, _| {
-            let in_zone = |schema: &Schema| {
-                let zone = read::zone(schema.read.timezone.as_deref().filter(|_| is_local)?).ok();
-                TimeReader { format: None, zone }.of_clock(Time(time))
-            };
+            let in_zone = |schema: &Schema| clocks(schema).ok().filter(|_| is_local)?.of_clock(Time(time));
             let advance =
                 |it: &&Arc<Schema>| pipeline.advance(it.name.as_str(), in_zone(it).unwrap_or(Time(time)), results);
             schemas.iter().try_for_each(advance).map_err(of_pipeline)
@@ -124,10 +128,10 @@ impl Engine {
 
     /// Also gives what is still to be said of rejects, since a step has failed after them.
     fn take(&self, py: Python<'_>) -> PyResult<(Found, String)> {
-        self.with_state(py, |State { pipeline, results, told }, _| {
-            let untold =
-                found::summary(&results.rejects[mem::take(told)..], pipeline.inputs(), "events in the order of time");
-            Ok((Found::new(self.triggers.clone(), mem::take(results), Vec::new()), untold))
+        self.with_state(py, |state, _| {
+            let untold = state.tell();
+            state.told = 0;
+            Ok((Found::new(self.triggers.clone(), mem::take(&mut state.results), Vec::new()), untold))
         })
     }
 

@@ -32,12 +32,11 @@ pub fn of_pipeline(error: epzilla_pipeline::Error) -> PyErr {
 }
 
 pub fn of_client(error: epzilla_client::Error) -> PyErr {
+    let message = error.to_string();
     let class = match error.kind() {
         ErrorKind::Config => "ConfigError",
         ErrorKind::Unavailable => "UnavailableError",
-        ErrorKind::Invalid if error.to_string().starts_with("error") || error.to_string().contains("\nerror") => {
-            "RuleError"
-        }
+        ErrorKind::Invalid if message.starts_with("error") || message.contains("\nerror") => "RuleError",
         ErrorKind::Invalid => "InvalidError",
         ErrorKind::Refused => "RefusedError",
         ErrorKind::Expired => "ExpiredError",
@@ -48,7 +47,7 @@ pub fn of_client(error: epzilla_client::Error) -> PyErr {
     };
     let arguments =
         [("--force", "force=True"), ("--allow-state-loss", "allow_state_loss=True"), ("--prune", "prune=True")];
-    raised(class, arguments.iter().fold(error.to_string(), |message, (flag, argument)| message.replace(flag, argument)))
+    raised(class, arguments.iter().fold(message, |message, (flag, argument)| message.replace(flag, argument)))
 }
 
 pub fn with_note(error: PyErr, note: String) -> PyErr {

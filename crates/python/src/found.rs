@@ -49,12 +49,11 @@ impl Found {
     }
 
     fn alerts<'py>(&self, py: Python<'py>, places: Vec<usize>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let mut maker = AlertMaker::new(py);
         let make = |nth: usize| {
             let (alert, change) = (&self.alerts[nth], self.changes.get(nth).copied());
             let Signature { name, columns, labels, .. } = &*alert.trigger;
             let row = columns.iter().zip(alert.row.iter().map(|value| object::of_value(py, value)));
-            maker.make(name, Some(alert.id()), alert.time, row, labels, Extras { change, ..Extras::default() })
+            alert_object(py, name, Some(alert.id()), alert.time, row, labels, Extras { change, ..Extras::default() })
         };
         places.into_iter().map(make).collect()
     }
@@ -128,53 +127,27 @@ pub struct Extras {
     pub change: Option<&'static str>,
 }
 
-/// Makes `epzilla.Alert`s, which share the texts of their names.
-pub struct AlertMaker<'py> {
+/// An `epzilla.Alert`. All share the texts of their names.
+pub fn alert_object<'a, 'py>(
     py: Python<'py>,
-    names: HashMap<String, Bound<'py, PyString>>,
-}
-
-impl<'py> AlertMaker<'py> {
-    pub fn new(py: Python<'py>) -> Self {
-        Self { py, names: HashMap::new() }
+    trigger: &Name,
+    id: Option<Digest>,
+    time: Option<Time>,
+    values: impl Iterator<Item = (&'a Name, PyResult<Bound<'py, PyAny>>)>,
+    labels: &[(Name, String)],
+    Extras { is_late, cursor, change }: Extras,
+) -> PyResult<Bound<'py, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let text = |name: &Name| PyString::intern(py, name.as_str());
+    let (row, labelled) = (PyDict::new(py), PyDict::new(py));
+    for (name, value) in values {
+        row.set_item(text(name), value?)?;
     }
-
-    pub fn make<'a>(
-        &mut self,
-        trigger: &Name,
-        id: Option<Digest>,
-        time: Option<Time>,
-        values: impl Iterator<Item = (&'a Name, PyResult<Bound<'py, PyAny>>)>,
-        labels: &[(Name, String)],
-        Extras { is_late, cursor, change }: Extras,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-        let (py, row, labelled) = (self.py, PyDict::new(self.py), PyDict::new(self.py));
-        for (name, value) in values {
-            row.set_item(self.text(name), value?)?;
-        }
-        for (name, label) in labels {
-            labelled.set_item(self.text(name), label)?;
-        }
-        let (id, time) =
-            (id.map(|id| id.to_string()), object::of_value(py, &time.map_or(Value::Null, Value::Timestamp))?);
-        let fields = (
-            self.text(trigger),
-            id.unwrap_or_default(),
-            time,
-            row,
-            labelled,
-            is_late,
-            cursor.unwrap_or_default(),
-            change,
-        );
-        CLASS.import(py, "epzilla._records", "Alert")?.call1(fields)
+    for (name, label) in labels {
+        labelled.set_item(text(name), label)?;
     }
-
-    fn text(&mut self, name: &Name) -> Bound<'py, PyString> {
-        if let Some(text) = self.names.get(name.as_str()) {
-            return text.clone();
-        }
-        self.names.entry(name.to_string()).or_insert(PyString::new(self.py, name.as_str())).clone()
-    }
+    let id = id.map(|id| id.to_string()).unwrap_or_default();
+    let time = object::of_value(py, &time.map_or(Value::Null, Value::Timestamp))?;
+    let fields = (text(trigger), id, time, row, labelled, is_late, cursor.unwrap_or_default(), change);
+    CLASS.import(py, "epzilla._records", "Alert")?.call1(fields)
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use epzilla_formats::write::json::{self, Times};
-use epzilla_model::read::{self, TimeFormat, TimeReader};
+use epzilla_model::read::TimeFormat;
 use epzilla_model::{Schema, Time, Type, Value};
 use epzilla_pipeline::Given;
 use rust_decimal::Decimal;
 
 use crate::arrow::{batch, cells};
-use crate::cell::Cell;
+use crate::cell::{Cell, clocks};
 use crate::data::Part;
 
 /// For a pipeline in this process. The error completes "cannot read ...: ".
@@ -45,8 +45,7 @@ pub fn given(part: Part, schema: &Arc<Schema>, first_line: u64) -> Result<Vec<Gi
 
 /// For a running system, which reads by its own declaration. So a time becomes a number where a `FORMAT` expects one.
 pub fn sent(part: Part, schema: &Schema) -> Result<Vec<u8>, String> {
-    let zone = schema.read.timezone.as_deref().map(read::zone).transpose()?;
-    let (clocks, mut times, mut text) = (TimeReader { format: None, zone }, Times::default(), Vec::new());
+    let (clocks, mut times, mut text) = (clocks(schema)?, Times::default(), Vec::new());
     let counted = Vec::from_iter(schema.columns.iter().filter_map(|column| match column.format {
         Some(TimeFormat::Epoch { unit_ns }) => Some((column, unit_ns)),
         _ => None,

@@ -144,7 +144,8 @@ pub fn why(
             let opened = settings.open(&program, &mut all.borrow_mut(), &watch);
             opened.map_err(|cause| embedding::Error::new(watch.stop(cause).to_string()))
         };
-        embedding::answer(&program, &question, &open, &settings.options()).map_err(error::of_command)
+        let subject = embedding::subject(&program, &why.trigger).map_err(error::of_command)?;
+        embedding::answer(&subject, &question, &open, &settings.options()).map_err(error::of_command)
     })
 }
 

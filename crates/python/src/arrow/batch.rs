@@ -10,7 +10,7 @@ use epzilla_model::{Batch, Column, ColumnDef, Derivation, Name, Origin, Schema, 
 use epzilla_sql::did_you_mean;
 
 use super::cells::{cells, micros, time_counts};
-use crate::cell::Cell;
+use crate::cell::{Cell, clocks};
 
 const NAMES_LISTED: usize = 20;
 
@@ -66,7 +66,7 @@ pub fn typed(batch: &RecordBatch, schema: &Schema, places: &[Option<Place>], fir
     if schema.keeps_records() || nullstr.is_some_and(|word| word.parse::<f64>().is_ok()) {
         return None;
     }
-    let (rows, zone) = (batch.num_rows(), schema.read.timezone.as_deref().map(read::zone).transpose().ok()?);
+    let (rows, zone) = (batch.num_rows(), clocks(schema).ok()?.zone);
     let mut typed = Batch::new(schema, rows);
     typed.origins.extend((first_line..).take(rows).map(|line| Origin { input: 0, line }));
     for ((def, place), column) in schema.columns.iter().zip(places).zip(&mut typed.columns) {

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use super::call::{Call, Runtime};
 use super::client::Client;
 use crate::error::{of_client, raised};
-use crate::found::{AlertMaker, Extras};
+use crate::found::{Extras, alert_object};
 use crate::object;
 
 #[pyclass(frozen, module = "_epzilla.native")]
@@ -151,7 +151,7 @@ fn alert<'py>(py: Python<'py>, item: &Item, cursor: Option<Cursor>) -> PyResult<
     });
     let extras = Extras { is_late: item.header.is_late, cursor: cursor.map(|cursor| cursor.to_string()), change: None };
     let (id, row) = (cursor.map(|_| alert.id), item.header.columns.iter().zip(values));
-    AlertMaker::new(py).make(&item.name, id, alert.time, row, &item.header.labels, extras)
+    alert_object(py, &item.name, id, alert.time, row, &item.header.labels, extras)
 }
 
 pub struct Decision(pub epzilla_client::Decision);

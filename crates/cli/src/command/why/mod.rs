@@ -88,7 +88,7 @@ impl Why {
 
     fn read_files(&self) -> Result<Vec<String>> {
         let (program, given) = (self.rules.compile()?.program, &self.options.inputs);
-        let subject = Subject::new(&program, find_trigger(&program, &self.trigger)?);
+        let subject = subject(&program, &self.trigger)?;
         let is_pipe =
             |input: &InputArgument| input.path().is_none_or(|path| path.exists() && !path.is_file() && !path.is_dir());
         if given.iter().any(is_pipe) {
@@ -104,7 +104,7 @@ impl Why {
         }
         let (trigger, id, at) = (&self.trigger, self.id.as_deref(), self.at.map(internal::from_std));
         let question = Question { trigger, id, keys: &self.keys, at, within: self.within };
-        answer(&program, &question, &|| Ok(self.options.open(&program)?.0), &self.options.pipeline())
+        answer(&subject, &question, &|| Ok(self.options.open(&program)?.0), &self.options.pipeline())
     }
 }
 
@@ -117,16 +117,19 @@ pub struct Question<'a> {
     pub within: Option<Micros>,
 }
 
+pub fn subject<'a>(program: &'a Program, trigger: &str) -> Result<Subject<'a>> {
+    Ok(Subject::new(program, find_trigger(program, trigger)?))
+}
+
 /// In lines. `open` must give the same inputs each time.
 pub fn answer(
-    program: &Program,
+    subject: &Subject,
     &Question { trigger, id, keys, at, within }: &Question,
     open: &dyn Fn() -> Result<Inputs>,
     options: &Options,
 ) -> Result<Vec<String>> {
-    let subject = Subject::new(program, find_trigger(program, trigger)?);
-    let keys = Keys::resolve(&subject, keys)?;
-    let inquiry = Inquiry { subject: &subject, log: &Passes::new(program, open, options)? };
+    let keys = Keys::resolve(subject, keys)?;
+    let inquiry = Inquiry { subject, log: &Passes::new(subject.program, open, options)? };
     let Some(prefix) = id else { return inquiry.about_events(&keys, at, within) };
     inquiry.behind_alert(prefix)?.map_err(|alerts| {
         Error::with_help(
