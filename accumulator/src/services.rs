@@ -5,7 +5,7 @@ use std::sync::Arc;
 use epzilla_catalog::Revoked;
 use epzilla_common::rpc::{Answer, Cause, Context, Router, Serve, grant};
 use epzilla_common::service;
-use epzilla_protocol::alerts::{AlertPage, FindAlerts, FoundAlerts, ReadAlerts};
+use epzilla_protocol::alerts::{AlertPage, CountAlerts, Counted, FindAlerts, FoundAlerts, ReadAlerts};
 use epzilla_protocol::services::AlertService;
 
 use crate::copy::{self, Copied, CopyPages};
@@ -35,16 +35,23 @@ pub fn add(accumulator: &Arc<Accumulator>, router: &mut Router) {
     router.add(CopyService::serve(Server(accumulator.clone())), Serve::serve);
 }
 
+/// Narrows it to what the caller's token may see.
+fn confined(request: ReadAlerts) -> Answer<ReadAlerts> {
+    let owner = grant().readable_owner(request.owner.as_ref()).map_err(|why| Cause::Denied.because(why))?;
+    Ok(ReadAlerts { owner, ..request })
+}
+
 impl AlertService for Server {
     async fn read_alerts(self, _: Context, request: ReadAlerts) -> Answer<AlertPage> {
-        let owner = grant().readable_owner(request.owner.as_ref()).map_err(|why| Cause::Denied.because(why))?;
-        subscribe::read_alerts(self.0, ReadAlerts { owner, ..request }).await
+        subscribe::read_alerts(self.0, confined(request)?).await
     }
 
-    async fn find_alerts(self, _: Context, mut request: FindAlerts) -> Answer<FoundAlerts> {
-        request.filter.owner =
-            grant().readable_owner(request.filter.owner.as_ref()).map_err(|why| Cause::Denied.because(why))?;
-        subscribe::find_alerts(self.0, request).await
+    async fn find_alerts(self, _: Context, request: FindAlerts) -> Answer<FoundAlerts> {
+        subscribe::find_alerts(self.0, FindAlerts { filter: confined(request.filter)?, ..request }).await
+    }
+
+    async fn count_alerts(self, _: Context, request: CountAlerts) -> Answer<Counted> {
+        subscribe::count_alerts(self.0, CountAlerts { filter: confined(request.filter)?, ..request }).await
     }
 }
 

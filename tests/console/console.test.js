@@ -15,7 +15,8 @@ const troubles = [];
 const post = async (path, body) => assert.equal((await fetch(url + path, { method: "POST", body })).status, 200);
 const visit = (hash) => page.goto(`${url}/#${hash}`);
 const see = (text) => page.getByText(text).first().waitFor();
-const picture = (name) => process.env.SCREENSHOTS && page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
+const picture = (name) =>
+  process.env.SCREENSHOTS && page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
 
 before(async () => {
   demo = spawn(process.env.EPZILLA ?? "target/release/epzilla", ["demo"], { stdio: ["ignore", "pipe", "ignore"] });
@@ -47,7 +48,12 @@ test("a set is a graph of its strata", async () => {
   await visit("sets");
   await see("stratum 2");
   const first = page.locator("main svg").first();
-  assert.deepEqual((await first.locator("a text").allTextContents()).sort(), ["cameras", "jam", "sightings", "slow_car"]);
+  assert.deepEqual((await first.locator("a text").allTextContents()).sort(), [
+    "cameras",
+    "jam",
+    "sightings",
+    "slow_car",
+  ]);
   assert.equal(await first.locator("path").count(), 3);
   await picture("sets");
 });
@@ -55,13 +61,19 @@ test("a set is a graph of its strata", async () => {
 test("the demo's triggers all fire, and say what they wait for", async () => {
   await visit("triggers");
   await page.getByRole("row", { name: /stuck_in_tunnel.*sightings at/ }).waitFor();
-  await page.waitForFunction(() => [...document.querySelectorAll("tbody td:nth-child(5)")].every((it) => it.textContent !== "0"));
+  await page.waitForFunction(() =>
+    [...document.querySelectorAll("tbody td:nth-child(5)")].every((it) => it.textContent !== "0"),
+  );
   await picture("triggers");
 });
 
 test("the editor checks, shows the dry run and applies", async () => {
   await visit("editor");
-  const [sql, check, apply] = [page.getByLabel("SQL"), page.getByText("Check"), page.getByRole("button", { name: "Apply" })];
+  const [sql, check, apply] = [
+    page.getByLabel("SQL"),
+    page.getByText("Check"),
+    page.getByRole("button", { name: "Apply" }),
+  ];
   await sql.fill("CREATE TRIGGER odd AS SELECT plat FROM sightings");
   await check.click();
   await see("did you mean `plate`?");
@@ -77,7 +89,10 @@ test("the editor checks, shows the dry run and applies", async () => {
 });
 
 test("live alerts and rejects show an event's text as text", async () => {
-  for (const [hash, speed] of [["alerts", 250], ["rejects", MARKUP]]) {
+  for (const [hash, speed] of [
+    ["alerts", 250],
+    ["rejects", MARKUP],
+  ]) {
     await visit(hash);
     await see("Following");
     await post("/v1/streams/sightings/events", JSON.stringify({ ts: Date.now(), camera: "N1", plate: MARKUP, speed }));
@@ -88,7 +103,10 @@ test("live alerts and rejects show an event's text as text", async () => {
 });
 
 test("among 20,000 triggers the document holds one page, and search finds any", async () => {
-  const rules = Array.from({ length: 20000 }, (_, n) => `CREATE TRIGGER watch_${n} AS SELECT ts FROM sightings WHERE plate = 'W${n}';`);
+  const rules = Array.from(
+    { length: 20000 },
+    (_, n) => `CREATE TRIGGER watch_${n} AS SELECT ts FROM sightings WHERE plate = 'W${n}';`,
+  );
   await post("/v1/definitions", rules.join("\n"));
   await visit("triggers");
   await see("of 20,006");
@@ -105,7 +123,11 @@ test("another site's page cannot apply anything", async () => {
   await once(site, "listening");
   const other = await browser.newPage();
   await other.goto(`http://127.0.0.1:${site.address().port}`);
-  const call = (to) => fetch(`${to}/v1/definitions`, { method: "POST", mode: "no-cors", body: "DROP TRIGGER odd" }).then(() => {}, () => {});
+  const call = (to) =>
+    fetch(`${to}/v1/definitions`, { method: "POST", mode: "no-cors", body: "DROP TRIGGER odd" }).then(
+      () => {},
+      () => {},
+    );
   await other.evaluate(call, url);
   await other.close();
   site.close();

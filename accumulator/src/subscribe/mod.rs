@@ -3,18 +3,19 @@
 //! An accumulator that does not serve still gives what it has, which is right. It does not say what has expired, what
 //! is oldest, or that nothing is new: a peer knows better.
 
+mod count;
 mod search;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use epzilla_alerts::{Item, Selector};
+use epzilla_alerts::{Item, Selector, Tally};
 use epzilla_common::Cursor;
 use epzilla_common::SystemId;
 use epzilla_common::rpc::{Answer, Cause, POLL, Refusal};
 use epzilla_member::Member;
 use epzilla_model::{Name, Position};
-use epzilla_protocol::alerts::{AlertPage, Criteria, FindAlerts, FoundAlerts, ReadAlerts, Start};
+use epzilla_protocol::alerts::{AlertPage, CountAlerts, Counted, Criteria, FindAlerts, FoundAlerts, ReadAlerts, Start};
 use epzilla_protocol::ingest::GetPosition;
 use tokio::time::{Instant, timeout_at};
 
@@ -36,6 +37,14 @@ pub async fn find_alerts(
     FindAlerts { before, filter, limit }: FindAlerts,
 ) -> Answer<FoundAlerts> {
     Poll::new(&accumulator, filter)?.search(before, limit.max(1)).await
+}
+
+pub async fn count_alerts(
+    accumulator: Arc<Accumulator>,
+    CountAlerts { filter, least_step }: CountAlerts,
+) -> Answer<Counted> {
+    let from = filter.from;
+    Poll::new(&accumulator, filter)?.count(from, Tally::new(least_step)).await
 }
 
 struct Filter {

@@ -16,7 +16,7 @@ impl Poll<'_> {
     /// `before` is the cursor of the oldest item that the caller has seen.
     pub(super) async fn search(&self, before: Option<Cursor>, limit: usize) -> Answer<FoundAlerts> {
         match before {
-            Some(cursor) => self.reach(cursor).await?,
+            Some(cursor) => self.reach(Cursor { count: cursor.count.saturating_sub(1), ..cursor }).await?,
             None => self.until(|head| self.enough.is_none_or(|enough| head.frontier() >= enough)).await?,
         }
         if !self.accumulator.head().is_serving() {

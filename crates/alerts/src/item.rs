@@ -1,5 +1,6 @@
 //! One alert or reject.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -7,7 +8,7 @@ use epzilla_model::{Digest, Name, Text, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::header::SharedHeader;
-use crate::row::Row;
+use crate::row::{Cell, Row};
 
 /// What the alert log keeps of an alert or a reject.
 #[derive(Clone, Debug, PartialEq)]
@@ -100,6 +101,35 @@ impl Item {
         let Body::Reject(reject) = &self.body else { return None };
         let Content::Alert { id, time, row } = &reject.record else { return None };
         Some(Alert { id: *id, time: *time, row: row.clone() })
+    }
+
+    /// What a search by text looks at, in lower case: its name, labels and values, and a reject's reason and message.
+    /// The names of its columns are left out, since they would match every alert of a trigger.
+    pub fn searched_text(&self) -> String {
+        let mut text = self.name.to_string();
+        let mut add = |part: &dyn std::fmt::Display| _ = write!(text, "\n{part}");
+        let mut row = None;
+        match &self.body {
+            Body::Alert(alert) => row = Some(&alert.row),
+            Body::Verbatim { json, .. } => add(&String::from_utf8_lossy(json)),
+            Body::Reject(reject) => {
+                add(&reject.reason);
+                add(&reject.message);
+                match &reject.record {
+                    Content::Nothing => {}
+                    Content::Text(record) | Content::Json(record) => add(record),
+                    Content::Row(own) | Content::Alert { row: own, .. } => row = Some(own),
+                }
+            }
+        }
+        self.header.labels.iter().for_each(|(_, value)| add(value));
+        for cell in row.and_then(|row| row.cells().ok()).unwrap_or_default() {
+            match cell {
+                Cell::Value(value) => add(&value),
+                Cell::Json(json) => add(&json),
+            }
+        }
+        text.to_lowercase()
     }
 
     /// About the bytes that it takes besides its own size. The header counts although it may be shared, so that a limit

@@ -14,6 +14,7 @@ pub mod page;
 pub mod render;
 mod row;
 mod selector;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -22,3 +23,4 @@ pub use item::{Alert, Body, Content, FileLine, Item, Reject};
 pub use render::Renderer;
 pub use row::{Cell, Row};
 pub use selector::Selector;
+pub use tally::Tally;

@@ -16,7 +16,9 @@ use super::revisions::Revised;
 use super::runs::{Allowance, Delivered, Run};
 use super::sinks::{Delivery, Refused, Silence, Sink};
 use super::tables::{Filled, Holders};
-use super::topology::{Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Replicas, Shard};
+use super::topology::{
+    Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Presence, Replicas, Shard,
+};
 use super::{Catalog, Stored, Write};
 use epzilla_common::{MemberId, RunId, ShardId};
 
@@ -92,6 +94,7 @@ tables! {
     Horizon by |_| Key::Only;
     Silence by |row| Key::Number(row.id.into());
     Refused by |row| Refused::key(&row.sink, &row.id);
+    Presence by |row| (&row.member).into();
 }
 
 impl Table {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use epzilla_common::Cursor;
-use epzilla_model::{Name, Position, Time};
+use epzilla_model::{Digest, Name, Position, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Key};
@@ -42,13 +42,73 @@ pub struct Delivery {
     pub announced: Vec<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unannounced: Vec<u64>,
+    /// `None` until the sink has read the alert log for the first time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exceptions: Option<Exceptions>,
+}
+
+/// Which of a sink's settled alerts it has not delivered. All others, from some point on, it has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exceptions {
+    /// Of what chooses the sink's alerts. Under another, an alert may never have been the sink's.
+    pub selector: Digest,
+    /// Nothing is known of the alerts up to this count.
+    pub known_after: u64,
+    /// Stretches of the alert log, by their first and last count, in which all the sink's alerts had the same fate.
+    pub stretches: Vec<(u64, u64, Withheld)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Withheld {
+    Silenced,
+    Refused,
+    /// It would have changed nothing about its incident at a pager.
+    Needless,
+}
+
+impl Exceptions {
+    /// The row is written four times a second, so it must stay small.
+    const MOST_STRETCHES: usize = 256;
+
+    /// `previous` is the count of the sink's alert before this one.
+    pub fn add(&mut self, previous: u64, count: u64, cause: Withheld) {
+        let at = self.stretches.partition_point(|(first, ..)| *first <= count);
+        match self.stretches[..at].last_mut() {
+            Some((_, last, _)) if *last >= count => {}
+            Some((_, last, same)) if *last == previous && *same == cause => *last = count,
+            _ => self.stretches.insert(at, (count, count, cause)),
+        }
+        if self.stretches.len() > Self::MOST_STRETCHES {
+            self.known_after = self.known_after.max(self.stretches.remove(0).1);
+        }
+    }
+
+    pub fn of(&self, count: u64) -> Option<Withheld> {
+        self.stretches.iter().find(|(first, last, _)| (*first..=*last).contains(&count)).map(|(.., cause)| *cause)
+    }
 }
 
 impl Delivery {
     /// Of a sink that is created at this position.
     pub fn new(sink: Name, created: u64, position: Position) -> Self {
-        let (settled, announced, unannounced) = (Vec::new(), Vec::new(), Vec::new());
-        Self { sink, created, position, cursor: None, delivered: 0, settled, silenced: 0, announced, unannounced }
+        Self {
+            sink,
+            created,
+            position,
+            cursor: None,
+            delivered: 0,
+            settled: Vec::new(),
+            silenced: 0,
+            announced: Vec::new(),
+            unannounced: Vec::new(),
+            exceptions: None,
+        }
+    }
+
+    /// Whether the sink has nothing left to do for the alert with this count.
+    pub fn has_settled(&self, count: u64) -> bool {
+        self.cursor.is_some_and(|cursor| count <= cursor.count)
+            || self.settled.iter().any(|(first, last)| (*first..=*last).contains(&count))
     }
 }
 

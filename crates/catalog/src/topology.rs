@@ -169,3 +169,33 @@ pub struct Moved {
     pub what: String,
     pub reason: String,
 }
+
+/// A member as the dispatchers' leader last saw it. Unlike a beacon, this outlives both of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Presence {
+    pub member: MemberId,
+    /// As in its beacon.
+    pub run: u32,
+    pub is_live: bool,
+    /// The last few, the oldest first.
+    pub changes: Vec<(Time, PresenceChange)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PresenceChange {
+    /// It has stopped, or can no longer be heard.
+    Down,
+    /// The same process is heard again.
+    Back,
+    Restarted,
+}
+
+impl PresenceChange {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Down => "down",
+            Self::Back => "back",
+            Self::Restarted => "restarted",
+        }
+    }
+}

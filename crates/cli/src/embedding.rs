@@ -1,7 +1,5 @@
 //! What the Python package shares with the commands, so that both read, infer and report alike. None of it prints.
 
-pub use crate::command::infer::names::columns as column_names;
-pub use crate::command::infer::statement::{declaration, literal, watermark};
 pub use crate::command::run::needing_input;
 pub use crate::command::status::fetch as status;
 pub use crate::command::tail::unknown_triggers;

@@ -90,7 +90,8 @@ pub fn dispatcher() -> u8 {
     main(Role::Dispatcher, async |launch, http| {
         let running = epzilla_dispatcher::run_with(launch, Some(&epzilla_connectors::Registry), |member, router| {
             epzilla_connectors::read_sources(member, router);
-            http.into_iter().for_each(|listener| epzilla_gateway::start(member, listener));
+            http.into_iter()
+                .for_each(|listener| epzilla_gateway::start(member, listener, &epzilla_connectors::Registry));
         });
         running.await
     })

@@ -75,6 +75,6 @@ impl Apply {
     pub(crate) fn request(self, id: u128, tokens_owner: Option<String>) -> wire::Apply {
         let Self { files, owner, dry_run, prune, allows_state_loss, expects, rollback } = self;
         let owner = owner.or(tokens_owner).unwrap_or_else(|| DEFAULT_OWNER.into());
-        wire::Apply { id, owner, files, dry_run, prune, allows_state_loss, expects, rollback }
+        wire::Apply { id, owner, files, dry_run, shows_changes: false, prune, allows_state_loss, expects, rollback }
     }
 }

@@ -141,7 +141,7 @@ impl Client {
 
     /// The events behind an alert, or why there was none, in lines for people.
     pub async fn why(&self, why: Why) -> Result<Vec<String>> {
-        Rows::ask(self, why.question(self, None).await?).await?.lines().await
+        Ok(Rows::ask(self, why.question(self, None).await?).await?.explanation().await?.lines)
     }
 
     /// Raises watermarks, so that windows close and deadlines fire without another event. None is ever lowered.

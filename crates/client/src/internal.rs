@@ -6,7 +6,7 @@ use epzilla_alerts::Item;
 use epzilla_common::host::Host;
 use epzilla_common::rpc::Request;
 use epzilla_config::Settings;
-use epzilla_model::Time;
+use epzilla_model::{Explanation, Time};
 use epzilla_protocol::alerts::Criteria;
 use epzilla_protocol::inquiry::{FoundRow, Opened, Question};
 use epzilla_protocol::{decide, definitions};
@@ -109,8 +109,8 @@ pub fn rows(client: &Client, id: u128, opened: Opened) -> Rows {
     Rows::of(client, id, opened)
 }
 
-pub async fn lines(rows: Rows) -> Result<Vec<String>> {
-    rows.lines().await
+pub async fn explanation(rows: Rows) -> Result<Explanation> {
+    rows.explanation().await
 }
 
 pub fn opened(rows: &Rows) -> &Opened {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::SystemTime;
 
 use epzilla_alerts::{Alert, Body, Header, Item, Kind, Renderer, SharedHeader};
-use epzilla_model::{Name, Signature};
+use epzilla_model::{Explanation, Name, Signature};
 use epzilla_protocol::definitions::RulesFile;
 use epzilla_protocol::inquiry::{
     self as wire, Conclusion, Findings, FoundRow, Inquire, Opened, Question, ReadFindings,
@@ -171,9 +171,9 @@ impl Rows {
     }
 
     /// The answer to a `why`.
-    pub(crate) async fn lines(mut self) -> Result<Vec<String>> {
+    pub(crate) async fn explanation(mut self) -> Result<Explanation> {
         while self.next_page().await?.is_some() {}
-        Ok(self.conclusion.as_mut().map(|it| std::mem::take(&mut it.lines)).unwrap_or_default())
+        Ok(self.conclusion.as_mut().map(|it| std::mem::take(&mut it.explanation)).unwrap_or_default())
     }
 }
 

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use epzilla_catalog::{Backfilled, Catalog, Derived, Gap, Input, Row, Write};
 use epzilla_common::security::Grant;
 use epzilla_model::{MINUTE, Name, SchemaKind, Signature, Time, Type};
-use epzilla_protocol::definitions::{Apply, Kind};
+use epzilla_protocol::definitions::{Apply, Kind, RulesFile};
 use epzilla_protocol::inquiry::{Query, QueryTask, Rules, Task, Version, Why};
+use epzilla_sql::Diagnostic;
 use epzilla_sql::plan::{Reach, reaches};
 use epzilla_sql::stored::encode_schema;
 
-use crate::apply::check_reads;
+use crate::apply::{check_reads, plan_and_remark};
 use crate::history::{self, End};
 use crate::past::Past;
-use crate::{Facts, Plan, load, plan_with, stored};
+use crate::{Facts, Plan, load, stored};
 
 const USUAL_LIMIT: u64 = 1_000_000;
 /// Each takes passes over the log.
@@ -103,7 +104,7 @@ pub fn query(catalog: &Catalog, query: &Query, facts: Facts, grant: &Grant) -> R
         ..Apply::default()
     };
     let facts = Facts { queries: Some(query.queries.len()), ..facts };
-    let (plan, mut after, scanned) = plan_query(catalog, &request, &facts)?;
+    let (plan, mut after, scanned) = plan_query(catalog, &request, &facts, &mut Vec::new())?;
     let is_new = |stream: &&Input| {
         !stream.is_table() && catalog.get::<Input>(&stream.name).is_none_or(|it| it.created != stream.created)
     };
@@ -112,6 +113,9 @@ pub fn query(catalog: &Catalog, query: &Query, facts: Facts, grant: &Grant) -> R
         return Err(format!("the system has no events of `{name}` as the rules declare it").into());
     }
     let is_back_test = plan.queries.is_empty();
+    if is_back_test && query.newest_first {
+        return Err("only a SELECT can give its newest rows first".to_owned().into());
+    }
     let triggers = plan.report.outcomes.iter().filter(|it| it.kind == Kind::Trigger).map(|it| it.name.clone());
     let names = if is_back_test { triggers.collect() } else { plan.queries };
     if names.is_empty() {
@@ -155,15 +159,32 @@ pub fn query(catalog: &Catalog, query: &Query, facts: Facts, grant: &Grant) -> R
         until: query.until,
         closes: query.closes.unwrap_or(!is_back_test),
         limit: query.limit.unwrap_or(USUAL_LIMIT),
+        newest_first: query.newest_first,
     };
     let (triggers, types) =
         [tried].into_iter().chain(live).flat_map(|it| it.signatures.into_iter().zip(it.types)).unzip();
     Ok(Planned { task: Task::Query(task.into()), triggers, types, warnings: plan.report.warnings, notes, is_short })
 }
 
+/// What the compiler says of a text that is being written, and whether that ends with a bare query.
+///
+/// A remark about anything but the text, such as a live trigger that would no longer compile, is in another file than 0.
+pub fn check(catalog: &Catalog, text: String, facts: Facts, grant: &Grant) -> (Vec<Diagnostic>, bool) {
+    let (owner, files) =
+        (grant.limits.owner.clone().unwrap_or_default(), vec![RulesFile { name: String::new(), text }]);
+    let (request, mut remarks) = (Apply { owner, files, allows_state_loss: true, ..Apply::default() }, Vec::new());
+    let planned = plan_query(catalog, &request, &Facts { queries: Some(1), ..facts }, &mut remarks);
+    (remarks, planned.is_ok_and(|(plan, ..)| !plan.queries.is_empty()))
+}
+
 /// A bare query that reads only tables is planned with one of them as a stream of its rows, which is then given.
-fn plan_query(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<(Plan, Catalog, Option<Input>), String> {
-    let mistakes = match plan_with(catalog, request, facts) {
+fn plan_query(
+    catalog: &Catalog,
+    request: &Apply,
+    facts: &Facts,
+    remarks: &mut Vec<Diagnostic>,
+) -> Result<(Plan, Catalog, Option<Input>), String> {
+    let mistakes = match plan_and_remark(catalog, request, facts, remarks) {
         Ok(plan) => return Ok((plan, catalog.clone(), None)),
         Err(mistakes) => mistakes,
     };
@@ -173,7 +194,7 @@ fn plan_query(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<(Plan
         .all::<Input>()
         .filter(|it| it.is_table())
         .filter_map(|it| Some((text.find(it.name.folded().as_str())?, it)));
-    let as_stream = |table: &Input| {
+    let mut as_stream = |table: &Input| {
         let kind = SchemaKind::stream(None, 0);
         let mut schema = Arc::unwrap_or_clone(stored::schema(table).ok()?);
         schema.kind = kind.clone();
@@ -181,9 +202,11 @@ fn plan_query(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<(Plan
         catalog.write(&[Write::Put(
             Input { kind, schema: Some(encode_schema(&schema).into()), ..table.clone() }.into_record(),
         )]);
-        let plan = plan_with(&catalog, request, facts)
+        let mut warnings = Vec::new();
+        let plan = plan_and_remark(&catalog, request, facts, &mut warnings)
             .ok()
             .filter(|plan| plan.report.outcomes.len() == 1 && !plan.queries.is_empty())?;
+        *remarks = warnings;
         Some((plan, catalog, Some(table.clone())))
     };
     let mut mentioned = Vec::from_iter(mentioned);

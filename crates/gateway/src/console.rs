@@ -1,4 +1,6 @@
 //! The console's files, which are part of the binary. They hold no data, and so need no token.
+//!
+//! They are built from `console/src` and committed, so that installing needs no Node.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
@@ -7,24 +9,19 @@ use axum::routing::get;
 use crate::Shared;
 
 macro_rules! files {
-    ($($route:literal: $file:literal as $kind:expr,)*) => { [$(($route, $kind, include_str!(concat!("../console/", $file)))),*] };
+    ($($file:literal as $kind:expr,)*) => {
+        [$((concat!("/console/", $file), $kind, include_str!(concat!("../console/built/", $file)))),*]
+    };
 }
 
-pub const PAGE: &str = include_str!("../console/index.html");
-const SCRIPT: &str = "text/javascript; charset=utf-8";
+pub const PAGE: &str = include_str!("../console/built/index.html");
 
 pub fn routes() -> Router<Shared> {
     let files = files! {
-        "/console/icon.svg": "icon.svg" as "image/svg+xml",
-        "/console/style.css": "style.css" as "text/css; charset=utf-8",
-        "/console/api.js": "api.js" as SCRIPT,
-        "/console/dom.js": "dom.js" as SCRIPT,
-        "/console/editor.js": "editor.js" as SCRIPT,
-        "/console/live.js": "live.js" as SCRIPT,
-        "/console/main.js": "main.js" as SCRIPT,
-        "/console/sets.js": "sets.js" as SCRIPT,
-        "/console/topology.js": "topology.js" as SCRIPT,
-        "/console/triggers.js": "triggers.js" as SCRIPT,
+        "icon.svg" as "image/svg+xml",
+        "main.css" as "text/css; charset=utf-8",
+        "main.js" as "text/javascript; charset=utf-8",
+        "licences.txt" as "text/plain; charset=utf-8",
     };
     files
         .into_iter()

@@ -9,17 +9,21 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use base64::prelude::*;
 use epzilla_common::rpc::Cause;
 use epzilla_common::security::{Access, Grant};
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::problem::Problem;
 use crate::{Gateway, Shared};
 
 const ALWAYS: [(HeaderName, &str); 5] = [
+    // The console's editor makes its own style sheet. A style can load nothing from elsewhere.
     (
         header::CONTENT_SECURITY_POLICY,
-        "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
     ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CACHE_CONTROL, "no-store"),
@@ -89,6 +93,28 @@ pub async fn authorise(
     grant.check(needed).map_err(|lack| Problem::new(StatusCode::FORBIDDEN, lack))?;
     request.extensions_mut().insert(Arc::new(grant));
     Ok(next.run(request).await)
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Token {
+    /// There is none in a system without credentials.
+    name: Option<String>,
+    /// Those of `send`, `tables`, `subscribe`, `apply` and `admin` that it has, also as part of another.
+    rights: Vec<String>,
+    owner: Option<String>,
+    expires: Option<String>,
+}
+
+/// What the caller's token allows.
+#[utoipa::path(get, path = "/v1/token", responses((status = 200, body = Token), (status = "default", body = Problem)))]
+pub async fn token(State(gateway): State<Shared>, Extension(grant): Extension<Arc<Grant>>) -> Json<Token> {
+    let rights = [Access::Send, Access::Tables, Access::Subscribe, Access::Apply, Access::Admin];
+    Json(Token {
+        name: gateway.member.host().keys.as_ref().map(|_| grant.holder.clone()),
+        rights: rights.iter().filter(|right| grant.check(**right).is_ok()).map(Access::to_string).collect(),
+        owner: grant.limits.owner.clone(),
+        expires: grant.limits.expires.map(|time| time.to_string()),
+    })
 }
 
 /// Log shippers can often send only a password or an Elasticsearch API key, which is `ID:KEY` in Base64.

@@ -50,6 +50,7 @@ pub struct Answer {
         ("until" = Option<String>, Query, description = "Only rows before this time"),
         ("at_end" = Option<String>, Query, description = "`close` (the default for a `SELECT`) or `hold` (for a back-test)"),
         ("limit" = Option<u32>, Query, minimum = 1, maximum = 100000, description = "The most rows; 10,000 by default"),
+        ("order" = Option<String>, Query, description = "`newest` gives the last rows of a `SELECT`, the very last one first"),
     ),
     request_body(content((String = "application/sql"), (String = "text/plain"))),
     responses((status = 200, body = Answer), (status = "default", body = Problem)),
@@ -62,7 +63,7 @@ pub async fn query(
     body: Body,
 ) -> Result<Json<Answer>, Problem> {
     let text = body::sql(&headers, &gateway.read(&headers, body).await?.0)?;
-    let (query, now) = (Query::of(&uri, &["since", "until", "at_end", "limit"])?, gateway.member.host().now());
+    let (query, now) = (Query::of(&uri, &["since", "until", "at_end", "limit", "order"])?, gateway.member.host().now());
     let question = Question::Query(inquiry::Query {
         files: Vec::new(),
         queries: vec![RulesFile { name: "request".into(), text }],
@@ -70,6 +71,7 @@ pub async fn query(
         until: query.moment("until", now)?,
         closes: query.choice("at_end", ["hold", "close"])?,
         limit: Some(query.limit(USUAL_LIMIT, MOST_LIMIT)? as u64),
+        newest_first: query.choice("order", ["oldest", "newest"])? == Some(true),
     });
     let (mut found, mut rows, mut bytes) = (inquire(&gateway, &grant, question).await?, Vec::new(), 0);
     while bytes < body::MOST_BYTES
@@ -93,6 +95,23 @@ pub async fn query(
 pub struct Explanation {
     /// For people, as `epzilla why` prints them.
     lines: Vec<String>,
+    /// The events and deadlines that those name.
+    moments: Vec<Moment>,
+    /// Of the trigger's version that it is about.
+    sql: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Moment {
+    /// An index into `lines`.
+    line: usize,
+    /// Such as `event`, `witness`, `joined with`, `deadline`, or a pattern's variable.
+    role: String,
+    time: Option<String>,
+    stream: Option<String>,
+    /// An event's columns, unless they take over 4 KiB.
+    #[schema(value_type = Option<Object>)]
+    record: Option<Box<RawValue>>,
 }
 
 /// The events behind an alert, or why there was none.
@@ -123,7 +142,19 @@ pub async fn why(
     let spans = query.each("within", words::span)?.into_iter().map(|span| Duration::from_micros(span as u64));
     let why = query.get("edition")?.into_iter().fold(spans.fold(why, Why::within), Why::edition);
     let question = internal::why_question(gateway.client().await?, why, grant.limits.owner.as_deref()).await?;
-    Ok(Json(Explanation { lines: internal::lines(inquire(&gateway, &grant, question).await?).await? }))
+    let answer = internal::explanation(inquire(&gateway, &grant, question).await?).await?;
+    let moment = |epzilla_model::Moment { line, role, time, stream, record }| Moment {
+        line,
+        role,
+        time: time.map(|time| time.to_string()),
+        stream: stream.map(|stream| stream.to_string()),
+        record: record.and_then(|json| RawValue::from_string(json).ok()),
+    };
+    Ok(Json(Explanation {
+        lines: answer.lines,
+        moments: answer.moments.into_iter().map(moment).collect(),
+        sql: answer.sql,
+    }))
 }
 
 async fn inquire(gateway: &Gateway, grant: &Arc<Grant>, question: Question) -> Result<Rows, Problem> {

@@ -12,16 +12,19 @@ mod elastic;
 mod events;
 mod gather;
 mod guard;
+mod infer;
 mod inquiry;
 mod metrics;
 mod otlp;
 mod parcel;
 mod problem;
 mod query;
+mod rates;
 mod records;
 mod routes;
 mod server;
 mod sinks;
+mod status;
 pub mod view;
 
 use std::net::TcpListener;
@@ -29,10 +32,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use epzilla_client::{Client, Options, internal};
-use epzilla_common::Connections;
 use epzilla_common::rpc::{self, Answer, Cause, Request};
 use epzilla_common::security::Grant;
-use epzilla_definitions::Schemas;
+use epzilla_common::{Connections, Role};
+use epzilla_definitions::{Connectors, Schemas};
 use epzilla_member::{Fatal, Member};
 use problem::Problem;
 use tokio::sync::{OnceCell, Semaphore};
@@ -57,13 +60,15 @@ struct Gateway {
     decisions: decide::Decisions,
     followers: alerts::Followers,
     schemas: Schemas,
+    connectors: &'static dyn Connectors,
+    samples: rates::Samples,
     /// The names, besides addresses and `localhost`, under which it answers without credentials.
     hosts: Vec<String>,
 }
 
 type Shared = Arc<Gateway>;
 
-pub fn start(member: &Member, listener: TcpListener) {
+pub fn start(member: &Member, listener: TcpListener, connectors: &'static dyn Connectors) {
     let (client, producers, hosts) = (OnceCell::new(), Default::default(), member.settings().security.hosts.clone());
     let wanted = member.settings().followers;
     let connections = Connections::new(wanted + OTHER_CONNECTIONS);
@@ -71,7 +76,7 @@ pub fn start(member: &Member, listener: TcpListener) {
     if followers < wanted {
         tracing::info!("the limit on open files allows only {followers} followers over HTTP");
     }
-    let gateway = Gateway {
+    let gateway = Arc::new(Gateway {
         member: member.clone(),
         client,
         room: Semaphore::new(BODIES_AT_ONCE * body::MOST_BYTES),
@@ -80,16 +85,19 @@ pub fn start(member: &Member, listener: TcpListener) {
         decisions: Default::default(),
         followers: alerts::Followers::new(followers),
         schemas: Schemas::default(),
+        connectors,
+        samples: Default::default(),
         hosts,
-    };
+    });
     let address = listener.local_addr().ok().map(|address| match address.ip().is_unspecified() {
         true => (member.beacon().address.ip(), address.port()).into(),
         false => address,
     });
     member.set_vitals(|vitals| vitals.http = address.map(|address| (address, member.host().keys.is_some())));
+    member.spawn(rates::keep(gateway.clone()));
     member.spawn(async move {
         let keys = gateway.member.host().keys.clone();
-        let served = server::serve(listener, connections, keys, routes::all(Arc::new(gateway))).await;
+        let served = server::serve(listener, connections, keys, routes::all(gateway)).await;
         served.map_err(|cause| Fatal(format!("cannot serve HTTP: {cause}")))
     });
 }
@@ -112,6 +120,18 @@ impl Gateway {
     /// For what a route gives only in part to its caller.
     async fn ask_as_member<R: Request>(&self, request: &R) -> Answer<R::Reply> {
         self.ask(&Arc::new(Grant::unlimited()), request).await
+    }
+
+    /// With a member's rights, so the request must be confined to the caller's already. The first that can answer does.
+    async fn ask_accumulators<R: Request>(&self, request: &R) -> Answer<R::Reply> {
+        let mut answer = Err(Cause::Unavailable.because("no accumulator is up and in sync"));
+        for beacon in self.member.directory().live(Role::Accumulator).iter().filter(|it| it.vitals.is_serving) {
+            answer = self.member.caller().call(beacon.address, request).await;
+            if !answer.as_ref().is_err_and(|refusal| matches!(refusal.cause, Cause::Unavailable | Cause::Unreachable)) {
+                break;
+            }
+        }
+        answer
     }
 
     /// As `ask_within`, but it waits while the dispatcher pushes back.

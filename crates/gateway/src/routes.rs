@@ -1,24 +1,19 @@
 //! The routes, the right that each needs, and their description.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{MethodRouter, delete, get, post};
-use axum::{Extension, Json, Router};
-use epzilla_common::security::{Access, Grant};
-use epzilla_protocol::ingest::GetPosition;
-use epzilla_protocol::status::GetStatus;
+use axum::{Json, Router};
+use epzilla_common::security::Access;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 use crate::problem::Problem;
 use crate::{
-    Gateway, Shared, alerts, audit, console, decide, definitions, elastic, events, guard, inquiry, metrics, otlp,
-    sinks, view,
+    Shared, alerts, audit, console, decide, definitions, elastic, events, guard, infer, inquiry, metrics, otlp, rates,
+    sinks, status,
 };
 
 #[derive(OpenApi)]
@@ -30,6 +25,8 @@ use crate::{
         elastic::bulk::bulk,
         otlp::logs,
         alerts::read,
+        alerts::counts::read,
+        alerts::one::read,
         sinks::list_silences,
         sinks::add_silence,
         sinks::end_silence,
@@ -37,16 +34,20 @@ use crate::{
         sinks::list_refused,
         sinks::resend,
         sinks::discard,
-        definitions::list,
+        definitions::list::list,
+        definitions::check::check,
+        infer::infer,
         definitions::apply,
         definitions::history,
         definitions::rollback,
         inquiry::query,
         inquiry::why,
-        status,
+        status::read,
+        rates::read,
+        guard::token,
         audit::list,
         metrics::read,
-        health,
+        status::health,
     ),
     security((), ("token" = [])),
 )]
@@ -61,6 +62,8 @@ pub fn all(gateway: Shared) -> Router {
         .route("/v1/streams/{name}/events", needs(Access::Write, post(events::send)))
         .route("/v1/streams/{name}/decide", needs(Access::Subscribe, post(decide::decide)))
         .route("/v1/alerts", needs(Access::Subscribe, get(alerts::read)))
+        .route("/v1/alerts/counts", needs(Access::Subscribe, get(alerts::counts::read)))
+        .route("/v1/alerts/{id}", needs(Access::Subscribe, get(alerts::one::read)))
         .route("/_bulk", bulk())
         .route("/{index}/_bulk", bulk())
         .route("/v1/logs", needs(Access::Write, post(otlp::logs)))
@@ -71,15 +74,19 @@ pub fn all(gateway: Shared) -> Router {
         .route("/v1/sinks/{name}/refused", needs(Access::Apply, get(sinks::list_refused)))
         .route("/v1/sinks/{name}/refused/{id}", needs(Access::Apply, delete(sinks::discard)))
         .route("/v1/sinks/{name}/refused/{id}/resend", needs(Access::Apply, post(sinks::resend)))
-        .route("/v1/definitions", needs(Access::Apply, get(definitions::list).post(definitions::apply)))
+        .route("/v1/definitions", needs(Access::Apply, get(definitions::list::list).post(definitions::apply)))
+        .route("/v1/definitions/check", needs(Access::Apply, post(definitions::check::check)))
+        .route("/v1/infer", needs(Access::Apply, post(infer::infer)))
         .route("/v1/definitions/history", needs(Access::Apply, get(definitions::history)))
         .route("/v1/definitions/rollback", needs(Access::Apply, post(definitions::rollback)))
         .route("/v1/query", needs(Access::Apply, post(inquiry::query)))
         .route("/v1/triggers/{name}/why", needs(Access::Apply, get(inquiry::why)))
-        .route("/v1/status", needs(Access::Apply, get(status)))
+        .route("/v1/status", needs(Access::Apply, get(status::read)))
+        .route("/v1/rates", needs(Access::Apply, get(rates::read)))
+        .route("/v1/token", needs(Access::Any, get(guard::token)))
         .route("/v1/audit", needs(Access::Admin, get(audit::list)))
         .route("/metrics", needs(Access::Subscribe, get(metrics::read)))
-        .route("/healthz", get(health))
+        .route("/healthz", get(status::health))
         .route("/openapi.json", get(description))
         .route("/", get(front))
         .merge(console::routes())
@@ -112,29 +119,4 @@ async fn description() -> Json<Value> {
 
 fn members(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
     object.as_object_mut().into_iter().flatten()
-}
-
-impl Gateway {
-    pub async fn status(&self, grant: &Grant) -> Result<view::Status, Problem> {
-        let request = GetStatus { owner: grant.limits.owner.clone() };
-        let (status, position) = tokio::join!(self.ask_as_member(&request), self.ask_as_member(&GetPosition {}));
-        Ok(view::Status::of(status?, position.is_ok()))
-    }
-}
-
-/// Members, shards, streams, triggers and sinks, as `epzilla status --json` has them.
-#[utoipa::path(get, path = "/v1/status", responses((status = 200, body = view::Status), (status = "default", body = Problem)))]
-async fn status(
-    State(gateway): State<Shared>,
-    Extension(grant): Extension<Arc<Grant>>,
-) -> Result<Json<view::Status>, Problem> {
-    gateway.status(&grant).await.map(Json)
-}
-
-/// Whether this dispatcher can take events, for a load balancer. It needs no token.
-#[utoipa::path(get, path = "/healthz", responses((status = 200, body = Object), (status = "default", body = Problem)))]
-async fn health(State(gateway): State<Shared>) -> Result<Json<Value>, Problem> {
-    let lack =
-        || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this dispatcher has no leader, is behind or is draining");
-    gateway.member.beacon().vitals.is_serving.then(|| Json(json!({"status": "ok"}))).ok_or_else(lack)
 }

@@ -9,11 +9,13 @@ pub struct Revoke {
     pub undo: bool,
 }
 
-/// Gives the next acts, oldest first, and none at the end.
+/// Gives the next acts, and none at the end.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ListActs {
     /// The `index` of the last that the caller has.
-    pub after: LogIndex,
+    pub after: Option<LogIndex>,
+    #[serde(default)]
+    pub newest_first: bool,
     /// Only those of this holder.
     pub token: Option<String>,
 }

@@ -1,7 +1,7 @@
 //! From a subscriber to any accumulator.
 
-use epzilla_alerts::{Item, Selector};
-use epzilla_model::{Name, Position, Time};
+use epzilla_alerts::{Item, Selector, Tally};
+use epzilla_model::{Micros, Name, Position, Time};
 use serde::{Deserialize, Serialize};
 
 use epzilla_common::Cursor;
@@ -45,7 +45,7 @@ pub struct AlertPage {
     pub frontier: Position,
 }
 
-/// What an alert must meet, all of it. A reject meets only the default.
+/// What an alert must meet, all of it. A reject has no time and no label, and only a withdrawal has an id.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Criteria {
     /// Of its event time. `until` is not included.
@@ -54,17 +54,49 @@ pub struct Criteria {
     pub labels: Vec<(Name, String)>,
     /// Its first digits, in lower case.
     pub id: Option<String>,
+    /// In lower case. Each must be somewhere in its `searched_text`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub words: Vec<String>,
 }
 
 impl Criteria {
-    pub fn admit(&self, item: &Item) -> bool {
-        let Self { since, until, labels, id } = self;
-        let Some(alert) = item.as_alert() else { return *self == Self::default() };
-        since.is_none_or(|since| alert.time.is_some_and(|time| time >= since))
-            && until.is_none_or(|until| alert.time.is_some_and(|time| time < until))
-            && labels.iter().all(|label| item.header.labels.contains(label))
-            && id.as_ref().is_none_or(|id| alert.id.hex().starts_with(id.as_bytes()))
+    pub fn words_of(text: &str) -> Vec<String> {
+        text.split_whitespace().map(str::to_lowercase).collect()
     }
+
+    pub fn check(&self, is_for_rejects: bool) -> Result<(), &'static str> {
+        if is_for_rejects && (self.since.or(self.until).is_some() || !self.labels.is_empty()) {
+            return Err("rejects have no time or label to search by");
+        }
+        Ok(())
+    }
+
+    pub fn admit(&self, item: &Item) -> bool {
+        let (Self { since, until, labels, id, words }, alert) = (self, item.as_alert());
+        let time = alert.and_then(|alert| alert.time);
+        let own_id = || alert.map(|alert| alert.id).or_else(|| Some(item.withdrawn()?.id));
+        let has_words = |text: String| words.iter().all(|word| text.contains(word));
+        since.is_none_or(|since| time.is_some_and(|time| time >= since))
+            && until.is_none_or(|until| time.is_some_and(|time| time < until))
+            && labels.iter().all(|label| alert.is_some() && item.header.labels.contains(label))
+            && id.as_ref().is_none_or(|id| own_id().is_some_and(|own| own.hex().starts_with(id.as_bytes())))
+            && (words.is_empty() || has_words(item.searched_text()))
+    }
+}
+
+/// Counts for a moment, from the start that `filter` gives towards the end of the alert log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CountAlerts {
+    pub filter: ReadAlerts,
+    pub least_step: Micros,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Counted {
+    pub tally: Tally,
+    /// Where to go on: at once if there `is_more`, and else for what comes later.
+    pub next: Cursor,
+    pub is_more: bool,
 }
 
 /// Reads the alert log backwards for a moment. Of `filter`, only what chooses items counts.

@@ -13,6 +13,9 @@ pub struct Apply {
     pub owner: String,
     pub files: Vec<RulesFile>,
     pub dry_run: bool,
+    /// Whether a dry run is to list its `changes`, for which it must work out the whole apply.
+    #[serde(default)]
+    pub shows_changes: bool,
     /// Drops the owner's definitions that the files do not have.
     pub prune: bool,
     pub allows_state_loss: bool,
@@ -49,6 +52,9 @@ pub struct Applied {
     pub fingerprint: String,
     /// Each is rendered.
     pub warnings: Vec<String>,
+    /// As the history would have them, if a dry run has asked for that.
+    #[serde(default)]
+    pub changes: Vec<Changed>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

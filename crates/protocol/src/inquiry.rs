@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Barrier, Catalog, Input, LogStart};
 use epzilla_common::MemberId;
-use epzilla_model::{Digest, Micros, Name, Position, Signature, Time, Type, Value};
+use epzilla_model::{Digest, Explanation, Micros, Name, Position, Signature, Time, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::definitions::RulesFile;
@@ -37,6 +37,9 @@ pub struct Query {
     pub closes: Option<bool>,
     /// The most rows.
     pub limit: Option<u64>,
+    /// Gives the last rows in place of the first, the very last one at the front.
+    #[serde(default)]
+    pub newest_first: bool,
 }
 
 /// As the arguments of `epzilla why`.
@@ -109,7 +112,7 @@ pub enum RowChange {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Conclusion {
     /// The answer to a why.
-    pub lines: Vec<String>,
+    pub explanation: Explanation,
     /// How many rows have failed, and the first few messages.
     pub rejects: u64,
     pub reject_messages: Vec<String>,
@@ -156,6 +159,8 @@ pub struct QueryTask {
     pub until: Option<Time>,
     pub closes: bool,
     pub limit: u64,
+    #[serde(default)]
+    pub newest_first: bool,
 }
 
 /// Triggers, and the part of the log that they need.

@@ -11,7 +11,7 @@ use epzilla_common::{Revision, service};
 use epzilla_model::{Digest, Name, Position};
 
 use crate::access::{ListActs, Revoke};
-use crate::alerts::{AlertPage, FindAlerts, FoundAlerts, ReadAlerts};
+use crate::alerts::{AlertPage, CountAlerts, Counted, FindAlerts, FoundAlerts, ReadAlerts};
 use crate::catalog::{Latest, Transact, Watch};
 use crate::checkpoint::{PartPage, ReadPart};
 use crate::connectors::{GetHealth, GetOffsets, Health, Offsets};
@@ -28,7 +28,7 @@ use crate::runs::{AwaitDelayed, Delayed, Deliver};
 use crate::sinks::{
     AddSilence, DiscardRefused, EndSilence, ListRefused, ListSilences, Offer, Offered, Prompt, SetAside,
 };
-use crate::status::{GetReport, GetStatus, ShardReport, Status};
+use crate::status::{GetPulse, GetReport, GetStatus, Pulse, ShardReport, Status};
 
 /// Of a name server.
 #[tarpc::service]
@@ -146,6 +146,14 @@ service!("catalog" needs Member: CatalogServiceRequest => CatalogServiceResponse
     Transact => Revision,
 });
 
+/// Of a dispatcher, for its own HTTP API.
+#[tarpc::service]
+pub trait PulseService {
+    async fn get_pulse(request: GetPulse) -> Answer<Pulse>;
+}
+
+service!("pulse" needs Member: PulseServiceRequest => PulseServiceResponse { GetPulse => Pulse });
+
 /// Of a dispatcher, for nodes and accumulators.
 #[tarpc::service]
 pub trait LogService {
@@ -233,11 +241,13 @@ service!("questions" needs Member: QuestionServiceRequest => QuestionServiceResp
 pub trait AlertService {
     async fn read_alerts(request: ReadAlerts) -> Answer<AlertPage>;
     async fn find_alerts(request: FindAlerts) -> Answer<FoundAlerts>;
+    async fn count_alerts(request: CountAlerts) -> Answer<Counted>;
 }
 
 service!("alerts" needs Subscribe: AlertServiceRequest => AlertServiceResponse {
     ReadAlerts => AlertPage,
     FindAlerts => FoundAlerts,
+    CountAlerts => Counted,
 });
 
 /// Of a dispatcher or an accumulator, about the connectors that it runs.

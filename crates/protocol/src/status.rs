@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::connectors::Health;
 use super::load::ShardLoad;
 use crate::beacon::Beacon;
-use epzilla_catalog::{Gap, Moved};
+use epzilla_catalog::{Gap, Moved, PresenceChange};
 use epzilla_common::{MemberId, Role, ShardId, SystemId};
 
 /// Answered also without a majority, from what that dispatcher knows.
@@ -42,10 +42,28 @@ pub struct Status {
     pub shards: Vec<ShardStatus>,
     /// The oldest first.
     pub moves: Vec<Moved>,
+    /// The oldest first.
+    #[serde(default)]
+    pub member_changes: Vec<(Time, MemberId, PresenceChange)>,
     pub streams: Vec<StreamStatus>,
     pub triggers: Vec<TriggerStatus>,
     pub sinks: Vec<ConnectorStatus>,
     pub sources: Vec<ConnectorStatus>,
+}
+
+/// The little of a status that asks no other member, and costs the same for any number of triggers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetPulse {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pulse {
+    /// Of each stream, since it was created.
+    pub events: BTreeMap<Name, u64>,
+    /// These two are as in `Status`.
+    pub position: Position,
+    pub behind: Option<Duration>,
+    /// Whether this dispatcher keeps up with a leader. If not, it does not know the present.
+    pub is_serving: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -49,13 +49,17 @@ pub fn of_apply(owner: &str, report: &Applied, statements: &[TableStatement]) ->
     format!("as {}: {}", clip(owner, MAX_NAME_BYTES), parts.join("; "))
 }
 
-pub async fn list(service: Arc<Service>, ListActs { after, token }: ListActs) -> Answer<Vec<Audited>> {
+pub async fn list(service: Arc<Service>, ListActs { after, newest_first, token }: ListActs) -> Answer<Vec<Audited>> {
     service.catch_up().await?;
     let catalog = service.catalog();
     let page = move || {
-        let is_wanted = |row: &&Audited| row.index > after && token.as_ref().is_none_or(|it| *it == row.act.token);
+        let follows = |row: &Audited| after.is_none_or(|it| if newest_first { row.index < it } else { row.index > it });
+        let is_wanted = |row: &&Audited| follows(row) && token.as_ref().is_none_or(|it| *it == row.act.token);
         let mut rows: Vec<_> = catalog.all().filter(is_wanted).collect();
         rows.sort_unstable_by_key(|row| row.index);
+        if newest_first {
+            rows.reverse();
+        }
         rows.into_iter().take(PAGE_ACTS).cloned().collect()
     };
     Ok(service.member.host().work(page).await)

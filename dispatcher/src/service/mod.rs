@@ -22,6 +22,7 @@ mod large_steps;
 mod late;
 mod past;
 mod placement;
+mod presence;
 mod problems;
 mod recovery;
 mod refused;
@@ -123,6 +124,7 @@ async fn lead(service: Arc<Service>) -> Result<(), Fatal> {
             biased;
             () = deposed => {}
             () = placement::keep(&service) => {}
+            () = presence::keep(&service) => {}
             () = apply::store_plans(&service) => {}
             () = backfill::keep(&service) => {}
             () = runs::keep(&service) => {}

@@ -12,6 +12,7 @@ use epzilla_protocol::status::ConnectorStatus;
 use super::status::StatusFacts;
 
 const MOST_NAMED: usize = 20;
+const REVIVE: &str = "start what has stopped, or mend the network";
 const MOST_RESTARTS: u32 = 3;
 const SINK_BEHIND_AFTER: Duration = Duration::from_secs(60);
 
@@ -21,7 +22,7 @@ pub fn all(facts: &StatusFacts) -> Vec<String> {
     if !facts.has_leader || 2 * down.len() >= facts.voters.len() {
         problems.push(leaderless(&facts.voters, &facts.sightings));
     } else if !down.is_empty() {
-        problems.push(format!("the dispatchers have a majority, but cannot reach {}", list(down)));
+        problems.push(format!("the dispatchers have a majority, but cannot reach {}; {REVIVE}", list(down)));
     }
     let live = facts.sightings.iter().filter(|seen| seen.is_live);
     problems.extend(live.filter_map(|seen| of_member(facts, &seen.beacon)));
@@ -49,7 +50,9 @@ pub fn all(facts: &StatusFacts) -> Vec<String> {
         );
     }
     if facts.alerts_behind().is_none() {
-        problems.push("no live accumulator is in sync, so alerts are not delivered and checkpoints wait".into());
+        let help = "start an accumulator, or wait for one to catch up";
+        problems
+            .push(format!("no live accumulator is in sync, so alerts are not delivered and checkpoints wait; {help}"));
     }
     problems.extend(facts.held_back.clone());
     problems
@@ -68,7 +71,8 @@ pub fn of_connectors(noun: &str, all: &[ConnectorStatus]) -> Vec<String> {
         let loss = session_lost.map(|time| {
             format!("the {noun} `{name}` may have missed messages before {time}: its broker has lost the session")
         });
-        [health.error.map(|error| format!("the {noun} `{name}` fails: {error}")).or(behind), set_aside, loss]
+        let help = "it keeps trying, so mend the other side, or apply other options";
+        [health.error.map(|error| format!("the {noun} `{name}` fails: {error}; {help}")).or(behind), set_aside, loss]
     });
     problems.flatten().take(MOST_NAMED).collect()
 }
@@ -87,7 +91,9 @@ fn of_member(facts: &StatusFacts, Beacon { id, role, vitals, folder, .. }: &Beac
         DiskHealth::Damaged => {
             Some(format!("the folder of {id} is damaged, and no peer has had a copy; its log has more"))
         }
-        DiskHealth::Sound => is_behind.then(|| format!("{id} has not caught up")),
+        DiskHealth::Sound => {
+            is_behind.then(|| format!("{id} has not caught up; it does so by itself, or else its log says why not"))
+        }
     }
 }
 
@@ -107,7 +113,10 @@ pub fn disowned(id: &MemberId) -> String {
 fn quarantined(Quarantine { name, at, reason, cause, .. }: &Quarantine) -> String {
     match reason {
         StopReason::Panic => {
-            format!("`{name}` is quarantined since position {}, where it made the engine panic: {cause}", at.0)
+            format!(
+                "`{name}` is quarantined since position {}, where it made the engine panic: {cause}; change or drop it",
+                at.0
+            )
         }
         StopReason::Unrestorable => format!(
             "`{name}` is stopped, because it cannot be restored at position {}: {cause}; drop it, or apply it again to start it empty",
@@ -129,7 +138,7 @@ pub fn leaderless(voters: &[MemberId], sightings: &[Sighting]) -> String {
         format!("the dispatchers have no leader yet, and cannot reach {}", list(down))
     } else {
         format!(
-            "there is no majority: {} of {count} dispatchers are needed, and {} cannot be reached",
+            "there is no majority: {} of {count} dispatchers are needed, and {} cannot be reached; {REVIVE}",
             count / 2 + 1,
             list(down)
         )

@@ -23,12 +23,12 @@ use epzilla_protocol::members::{Drain, Replace};
 use epzilla_protocol::runs::{AwaitDelayed, Delayed, Deliver};
 use epzilla_protocol::services::{
     AdminService, CatalogService, DecisionService, DefinitionService, IngestService, LargeStepService, LogService,
-    PositionService, ProgressService, RunService, SinkService,
+    PositionService, ProgressService, PulseService, RunService, SinkService,
 };
 use epzilla_protocol::sinks::{
     AddSilence, DiscardRefused, EndSilence, ListRefused, ListSilences, Offered, Prompt, SetAside,
 };
-use epzilla_protocol::status::{GetStatus, Status};
+use epzilla_protocol::status::{GetPulse, GetStatus, Pulse, Status};
 
 use super::admission::AppendBatch;
 use super::apply::RunApply;
@@ -85,6 +85,7 @@ pub fn add(service: &Arc<Service>, router: &mut Router) {
         .add_bulky(host(), DefinitionService::serve(server()), Serve::serve)
         .add(AdminService::serve(server()), Serve::serve)
         .add_bulky(host(), CatalogService::serve(server()), Serve::serve)
+        .add(PulseService::serve(server()), Serve::serve)
         .add(LogService::serve(server()), Serve::serve)
         .add(LargeStepService::serve(server()), Serve::serve)
         .add(RunService::serve(server()), Serve::serve)
@@ -217,6 +218,12 @@ impl CatalogService for Server {
 
     async fn transact(self, _: Context, request: Transact) -> Answer<Revision> {
         control::transact(self.0, request).await
+    }
+}
+
+impl PulseService for Server {
+    async fn get_pulse(self, _: Context, _: GetPulse) -> Answer<Pulse> {
+        Ok(status::pulse(&self.0))
     }
 }
 

@@ -14,12 +14,12 @@ use epzilla_member::Sighting;
 use epzilla_model::{Name, Position, Time};
 use epzilla_protocol::load::ShardLoad;
 use epzilla_protocol::status::{
-    GetReport, MemberStatus, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport, TriggerStatus,
+    GetReport, MemberStatus, Pulse, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport, TriggerStatus,
 };
 use futures::future::join_all;
 
 use super::placement::{Loads, NodePool};
-use super::{Service, backlog, bottlenecks, connectors, idle, lapses, problems, runs, symptoms};
+use super::{Service, backlog, bottlenecks, connectors, idle, lapses, presence, problems, runs, symptoms};
 use crate::state_machine::{Arrivals, Stream};
 
 /// A node that takes longer is left out.
@@ -104,12 +104,27 @@ pub async fn status(service: Arc<Service>, owner: Option<String>) -> Answer<Stat
         clusters: facts.clusters(),
         shards: facts.shards(),
         moves: facts.catalog.all().cloned().collect(),
+        member_changes: presence::changes(&facts.catalog),
         streams: facts.streams(),
         triggers: facts.triggers(),
         sinks,
         sources,
     };
     Ok(service.member.host().work(describe).await)
+}
+
+pub fn pulse(service: &Service) -> Pulse {
+    let (events, position) = service.applied.with(|state_machine| {
+        let events = state_machine.streams().iter().map(|(name, stream)| (name.clone(), stream.clock.events));
+        (events.collect(), state_machine.position())
+    });
+    let behind = alerts_behind(&service.catalog(), &service.member.directory().all(), &service.applied.arrivals());
+    Pulse { events, position, behind, is_serving: service.member.beacon().vitals.is_serving }
+}
+
+fn alerts_behind(catalog: &Catalog, sightings: &[Sighting], arrivals: &Arrivals) -> Option<Duration> {
+    let find = |id: &MemberId| sightings.iter().find(|seen| seen.beacon.id == *id).cloned();
+    backlog::in_sync(catalog, find).into_iter().map(|(position, _)| arrivals.wait(position)).min()
 }
 
 impl StatusFacts {
@@ -288,8 +303,7 @@ impl StatusFacts {
 
     /// `None` if no live accumulator is in sync.
     pub fn alerts_behind(&self) -> Option<Duration> {
-        let find = |id: &MemberId| self.sightings.iter().find(|seen| seen.beacon.id == *id).cloned();
-        backlog::in_sync(&self.catalog, find).into_iter().map(|(position, _)| self.arrivals.wait(position)).min()
+        alerts_behind(&self.catalog, &self.sightings, &self.arrivals)
     }
 
     pub fn live_replicas(&self, shard: ShardId) -> usize {

@@ -1,6 +1,6 @@
 //! A query, or a back-test: the rows that some triggers give over the retained log.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,6 +23,9 @@ const SCANNED_AT_ONCE: usize = 4_096;
 const LISTED_BYTES: usize = 160;
 
 pub fn compute(desk: &Desk, task: &QueryTask) -> Result<Conclusion, Error> {
+    if task.newest_first {
+        return newest_rows(desk, task);
+    }
     let (mut given, mut conclusion) = (Given::default(), Conclusion::default());
     if let Some(live) = &task.live {
         let add = |row: FoundRow| {
@@ -59,6 +62,23 @@ pub fn compute(desk: &Desk, task: &QueryTask) -> Result<Conclusion, Error> {
     rehearse(desk, task, &task.tried, &task.table_changes, &mut conclusion, compare)?;
     _ = given.rows.into_iter().flatten().all(|row| give(FoundRow { change: Some(RowChange::Lost), ..row }));
     Ok(Conclusion { is_cut: count > task.limit, ..conclusion })
+}
+
+fn newest_rows(desk: &Desk, task: &QueryTask) -> Result<Conclusion, Error> {
+    let (mut rows, mut bytes, mut is_cut, mut conclusion) = (VecDeque::new(), 0, false, Conclusion::default());
+    let keep = |row: FoundRow| {
+        bytes += weight(&row);
+        rows.push_front(row);
+        if rows.len() as u64 > task.limit
+            && let Some(oldest) = rows.pop_back()
+        {
+            (bytes, is_cut) = (bytes - weight(&oldest), true);
+        }
+        (true, bytes as u64)
+    };
+    rehearse(desk, task, &task.tried, &task.table_changes, &mut conclusion, keep)?;
+    rows.into_iter().for_each(|row| desk.give(row));
+    Ok(Conclusion { is_cut, ..conclusion })
 }
 
 /// The live version's rows. One is the same as another if it stems from the same events, or has the same time and values.

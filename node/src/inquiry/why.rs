@@ -7,7 +7,7 @@ use epzilla_catalog::Derived;
 use epzilla_engine::trace::question::{Inquiry, Keys, Log, Mistake, Passage};
 use epzilla_engine::trace::{Subject, events};
 use epzilla_engine::{Limits, Watch};
-use epzilla_model::{Chunk, Origin, Position};
+use epzilla_model::{Chunk, Explanation, Origin, Position};
 use epzilla_protocol::inquiry::{Conclusion, Version, Why};
 use epzilla_sql::{Definition, Program};
 
@@ -34,8 +34,8 @@ pub fn compute(desk: &Desk, versions: Vec<Version>, question: &Why) -> Result<Co
         let has_late = !script.start.late.is_empty() && trigger_of(&program).keeps_state;
         let notes = Vec::from_iter(remarks.iter().chain(&shortfall).cloned());
         let log = Retained::new(desk, script.clone(), &program);
-        if let Some(lines) = log.answer(question)? {
-            return Ok(conclusion(lines, has_late.then_some(IN_THEIR_PLACE), notes));
+        if let Some(answer) = log.answer(question)? {
+            return Ok(conclusion(answer, has_late.then_some(IN_THEIR_PLACE), notes));
         }
         excuse = excuse.or(shortfall).or(remarks.into_iter().next_back().filter(|_| nth == 0));
         let corrected = log.corrected.into_inner();
@@ -47,8 +47,8 @@ pub fn compute(desk: &Desk, versions: Vec<Version>, question: &Why) -> Result<Co
         let first = corrected.first().filter(|_| corrected.len() > MOST_CORRECTIONS);
         for &before in corrected.iter().rev().take(MOST_CORRECTIONS).chain(first) {
             script.start.late.values_mut().for_each(|end| *end = before.min(*end));
-            if let Some(lines) = Retained::new(desk, script.clone(), &program).answer(question)? {
-                return Ok(conclusion(lines, Some(LEFT_OUT), notes));
+            if let Some(answer) = Retained::new(desk, script.clone(), &program).answer(question)? {
+                return Ok(conclusion(answer, Some(LEFT_OUT), notes));
             }
         }
         excuse = excuse.or(Some("if late events have withdrawn it, `tail --rejects` has its row".into()));
@@ -62,10 +62,10 @@ fn trigger_of(program: &Program) -> &Definition {
     program.definitions.last().expect("a trigger comes after all that it reads")
 }
 
-fn conclusion(mut lines: Vec<String>, on_late_events: Option<&str>, notes: Vec<String>) -> Conclusion {
+fn conclusion(mut explanation: Explanation, on_late_events: Option<&str>, notes: Vec<String>) -> Conclusion {
     let notes = on_late_events.map(String::from).into_iter().chain(notes);
-    lines.extend(notes.map(|note| format!("note: {note}")));
-    Conclusion { lines, ..Conclusion::default() }
+    explanation.lines.extend(notes.map(|note| format!("note: {note}")));
+    Conclusion { explanation, ..Conclusion::default() }
 }
 
 impl From<Mistake> for Error {
@@ -139,15 +139,17 @@ impl<'a> Retained<'a> {
     }
 
     /// `None` if it gives no alert with that id.
-    fn answer(&self, question: &Why) -> Result<Option<Vec<String>>, Error> {
+    fn answer(&self, question: &Why) -> Result<Option<Explanation>, Error> {
         let subject = Subject::new(self.program, trigger_of(self.program));
         let inquiry = Inquiry { subject: &subject, log: self };
-        match &question.id {
-            Some(prefix) => Ok(inquiry.behind_alert(prefix)?.ok()),
+        let answer = match &question.id {
+            Some(prefix) => inquiry.behind_alert(prefix)?.ok(),
             None => {
-                inquiry.about_events(&Keys::resolve(&subject, &question.keys)?, question.at, question.within).map(Some)
+                Some(inquiry.about_events(&Keys::resolve(&subject, &question.keys)?, question.at, question.within)?)
             }
-        }
+        };
+        let sql = self.script.catalog.get::<Derived>(&question.trigger).map(|row| row.text.clone());
+        Ok(answer.map(|answer| Explanation { sql, ..answer }))
     }
 
     /// The log has an event's values and not its text, so it is shown as a JSON object.

@@ -1,7 +1,6 @@
 //! `epzilla audit`: lists who has changed what, and when.
 
 use epzilla_client::internal;
-use epzilla_common::LogIndex;
 use epzilla_gateway::view;
 use epzilla_protocol::access::ListActs;
 
@@ -28,11 +27,12 @@ pub struct Audit {
 impl Audit {
     pub fn execute(self) -> Result<Verdict> {
         let acts = self.remote.run(async |client| {
-            let (mut acts, mut request) = (Vec::new(), ListActs { after: LogIndex(0), token: self.token.clone() });
+            let (mut acts, mut request) =
+                (Vec::new(), ListActs { after: None, newest_first: false, token: self.token.clone() });
             loop {
                 let page = internal::ask(client, &request).await?;
                 let Some(last) = page.last() else { return Ok(acts) };
-                request.after = last.index;
+                request.after = Some(last.index);
                 acts.extend(page.into_iter().map(view::Act::of));
             }
         })?;

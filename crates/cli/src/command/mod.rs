@@ -49,7 +49,7 @@ pub enum Command {
     Why(why::Why),
     /// Start a whole system on this machine
     Up(up::Up),
-    /// Start a local system with made-up traffic, and print its console's address
+    /// Start a local system that watches made-up payments, and print its console's address
     Demo(demo::Demo),
     /// Create, change or drop definitions in a running system
     Apply(apply::Apply),

@@ -84,11 +84,15 @@ impl Subscribe {
         self
     }
 
+    /// Only those that have each of these words, in any letter case, in their trigger's name, a label or a value.
+    pub fn text(mut self, words: &str) -> Self {
+        self.criteria.words.extend(Criteria::words_of(words));
+        self
+    }
+
     pub(super) fn request(&self, from: Start, rejects: bool) -> Result<ReadAlerts> {
         let Self { names, owner, mut criteria, .. } = self.clone();
-        if rejects && criteria != Criteria::default() {
-            return Err(ErrorKind::Invalid.because("rejects have no time, label or id to search by"));
-        }
+        criteria.check(rejects).map_err(|why| ErrorKind::Invalid.because(why))?;
         criteria.id =
             criteria.id.as_deref().map(words::id_prefix).transpose().map_err(|why| ErrorKind::Invalid.because(why))?;
         Ok(ReadAlerts { from, rejects, names, owner, criteria, ..ReadAlerts::default() })

@@ -12,7 +12,7 @@ use epzilla_common::host::Host;
 use epzilla_common::rpc::{Answer, Caller, Cause, Context, Identity, Router, Serve, serve};
 use epzilla_common::{ProducerId, Role, SystemId};
 use epzilla_model::{Digest, Position, Reason};
-use epzilla_protocol::alerts::{AlertPage, FindAlerts, FoundAlerts, ReadAlerts, Start};
+use epzilla_protocol::alerts::{AlertPage, CountAlerts, Counted, FindAlerts, FoundAlerts, ReadAlerts, Start};
 use epzilla_protocol::beacon::{Beacon, Vitals};
 use epzilla_protocol::definitions::{Applied, Apply, GetHistory, Revision};
 use epzilla_protocol::ingest::{
@@ -99,6 +99,10 @@ impl AlertService for Member {
     }
 
     async fn find_alerts(self, _: Context, _: FindAlerts) -> Answer<FoundAlerts> {
+        not_mocked()
+    }
+
+    async fn count_alerts(self, _: Context, _: CountAlerts) -> Answer<Counted> {
         not_mocked()
     }
 }

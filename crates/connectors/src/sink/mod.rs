@@ -17,7 +17,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use epzilla_alerts::{Selector, page};
-use epzilla_catalog::{self as catalog, Catalog, Delivery, Refused, Silence, Table};
+use epzilla_catalog::{self as catalog, Catalog, Delivery, Exceptions, Refused, Silence, Table, Withheld};
 use epzilla_model::{Digest, Time, words};
 use epzilla_protocol::alerts::Start;
 use epzilla_protocol::catalog::Latest;
@@ -66,6 +66,7 @@ struct Feeder<'a> {
     job: &'a Job,
     options: &'a Options,
     kind: &'static SinkKind,
+    selector_digest: Digest,
     schedule: Schedule<Outgoing>,
     progress: Progress,
     bytes: usize,
@@ -89,11 +90,14 @@ pub async fn feed(job: Job, row: catalog::Sink) -> Result<Infallible> {
     let mut saved = saved.ok_or("its place is not known yet")?.clone();
     let mut loaded = saved.clone();
     if loaded.cursor.take_if(|cursor| Some(cursor.system) != job.member.system()).is_some() {
-        loaded.settled.clear();
+        (loaded.settled, loaded.exceptions) = (Vec::new(), None);
     }
+    let selector = epzilla_definitions::selector(&row);
+    let selector_digest = Digest::of(&selector);
+    loaded.exceptions.take_if(|exceptions| exceptions.selector != selector_digest);
     let reader = Reader {
         job: job.clone(),
-        selector: epzilla_definitions::selector(&row),
+        selector,
         from: loaded.cursor.map_or(Start::Position(loaded.position), Start::After),
         skips_gaps: options.says("on_gap", "skip"),
         takes_withdrawals: takes_withdrawals(kind, &options),
@@ -102,8 +106,17 @@ pub async fn feed(job: Job, row: catalog::Sink) -> Result<Infallible> {
     };
     let mut pages = Box::pin(stream::unfold(reader, next_page));
     let (schedule, progress) = (Schedule::new(limits(kind, &options), Instant::now()), Progress::new(loaded));
-    let mut feeder =
-        Feeder { job: &job, options: &options, kind, schedule, progress, bytes: 0, silences: catalog, is_dirty: false };
+    let mut feeder = Feeder {
+        job: &job,
+        options: &options,
+        kind,
+        selector_digest,
+        schedule,
+        progress,
+        bytes: 0,
+        silences: catalog,
+        is_dirty: false,
+    };
     let (mut flights, mut saving) = (FuturesUnordered::new(), Box::pin(Fuse::terminated()));
     let (mut save_begun, mut is_saving) = (Instant::now(), false);
     loop {
@@ -189,15 +202,23 @@ impl Feeder<'_> {
     fn take(&mut self, Page { alerts, next, frontier, silences }: Page) {
         silences.into_iter().for_each(|catalog| self.follow(catalog));
         let (now, time) = (Instant::now(), self.job.member.host().now());
+        if self.progress.read.exceptions.is_none() {
+            let known_after = alerts.first().map_or(next.count, |(first, _)| first - 1);
+            self.progress.read.exceptions =
+                Some(Exceptions { selector: self.selector_digest, known_after, stretches: Vec::new() });
+            self.is_dirty = true;
+        }
         for (count, mut told) in alerts {
             if !self.progress.open(count, now) {
                 continue;
             }
+            let cause = if told.is_empty() { Withheld::Needless } else { Withheld::Silenced };
             let is_silenced = |alert: &mut Outgoing| is_silenced(&self.silences, self.kind, alert, time);
             for alert in Vec::from_iter(told.extract_if(.., is_silenced)) {
                 self.note_silenced(&alert);
             }
             if told.is_empty() {
+                self.progress.withhold(count, cause);
                 self.settle(count);
             }
             for alert in told {
@@ -241,7 +262,10 @@ impl Feeder<'_> {
                 }
                 Ending::Settled(*count)
             }
-            Outcome::SetAside => Ending::Settled(1),
+            Outcome::SetAside => {
+                self.progress.withhold(flight.counts[0], Withheld::Refused);
+                Ending::Settled(1)
+            }
             Outcome::Failed(failure) => {
                 job.report(&failure.message);
                 Ending::Failed(|failures| job.pause(failures, failure))
@@ -282,7 +306,8 @@ impl Feeder<'_> {
     }
 
     fn forget_silenced(&mut self, silenced: Vec<(u64, Outgoing, bool)>) {
-        for (_, alert, _) in &silenced {
+        for (count, alert, _) in &silenced {
+            self.progress.withhold(*count, Withheld::Silenced);
             self.note_silenced(alert);
         }
         self.forget(silenced);

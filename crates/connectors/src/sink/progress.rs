@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use epzilla_catalog::{Catalog, Delivery, Group, Leader, Table};
+use epzilla_catalog::{Catalog, Delivery, Group, Leader, Table, Withheld};
 use epzilla_common::Cursor;
 use epzilla_model::Position;
 use epzilla_protocol::catalog::{Latest, Transact};
@@ -21,6 +21,8 @@ pub struct Progress {
     open: BTreeMap<u64, Open>,
     /// Whether an alert after the last open one is settled.
     ends_settled: bool,
+    /// The count of the last alert that has been read.
+    last: u64,
 }
 
 struct Open {
@@ -28,11 +30,13 @@ struct Open {
     /// All before this was read before it.
     position: Position,
     follows_settled: bool,
+    /// The count of the alert before it.
+    previous: u64,
 }
 
 impl Progress {
     pub fn new(loaded: Delivery) -> Self {
-        Self { read: loaded, open: BTreeMap::new(), ends_settled: false }
+        Self { read: loaded, open: BTreeMap::new(), ends_settled: false, last: 0 }
     }
 
     /// Notes the next alert. Returns false if an earlier leader has settled it.
@@ -40,8 +44,9 @@ impl Progress {
         let stretch = self.read.settled.get(self.read.settled.partition_point(|(_, last)| *last < count));
         let is_settled = stretch.is_some_and(|(first, _)| *first <= count);
         let follows_settled = std::mem::replace(&mut self.ends_settled, is_settled);
+        let previous = std::mem::replace(&mut self.last, count);
         if !is_settled {
-            self.open.insert(count, Open { since, position: self.read.position, follows_settled });
+            self.open.insert(count, Open { since, position: self.read.position, follows_settled, previous });
         }
         !is_settled
     }
@@ -50,6 +55,13 @@ impl Progress {
     pub fn pass(&mut self, next: Cursor, frontier: Position) {
         (self.read.cursor, self.read.position) = (Some(next), frontier.max(self.read.position));
         self.read.settled.retain(|(_, last)| *last > next.count);
+    }
+
+    /// Notes that an open alert will not be delivered.
+    pub fn withhold(&mut self, count: u64, cause: Withheld) {
+        if let (Some(exceptions), Some(open)) = (&mut self.read.exceptions, self.open.get(&count)) {
+            exceptions.add(open.previous, count, cause);
+        }
     }
 
     pub fn settle(&mut self, count: u64) {
@@ -95,9 +107,32 @@ pub async fn save(job: &Job, saved: Delivery, now: Delivery) -> Result<(Delivery
 mod tests {
     use std::collections::BTreeSet;
 
+    use epzilla_catalog::Exceptions;
     use epzilla_common::SystemId;
+    use epzilla_model::Digest;
 
     use super::*;
+
+    #[test]
+    fn in_whatever_order_alerts_are_settled_each_is_known_to_be_withheld_or_not() {
+        for seed in 0..100 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let exceptions = Some(Exceptions { selector: Digest([0; 2]), known_after: 0, stretches: Vec::new() });
+            let mut progress = Progress::new(Delivery { exceptions, ..Delivery::new("s".into(), 1, Position(0)) });
+            let fates = [None, Some(Withheld::Silenced), Some(Withheld::Silenced), Some(Withheld::Refused)];
+            let mut all = Vec::from_iter((1..=20 * seed).map(|nth| (3 * nth, fates[random.usize(..4)])));
+            all.iter().for_each(|(count, _)| assert!(progress.open(*count, Instant::now())));
+            all.chunks_mut(5).for_each(|together| random.shuffle(together));
+            for &(count, fate) in &all {
+                fate.into_iter().for_each(|cause| progress.withhold(count, cause));
+                progress.settle(count);
+            }
+            let exceptions = progress.read.exceptions.unwrap();
+            let known = Vec::from_iter(all.iter().filter(|(count, _)| *count > exceptions.known_after));
+            assert!(known.len() >= all.len().min(256) && exceptions.stretches.len() <= 256, "seed {seed}");
+            assert!(known.iter().all(|(count, fate)| exceptions.of(*count) == *fate), "seed {seed}");
+        }
+    }
 
     #[test]
     fn whatever_is_settled_when_it_is_saved_the_next_leader_opens_exactly_the_rest() {

@@ -66,7 +66,13 @@ pub fn reads_dropped(name: &Ident, reader: &Name, wish: Option<&Wish>) -> Diagno
 }
 
 /// One who `is_confined` to the request's owner is not shown the queries of other owners' triggers.
-pub fn mistakes(mut diagnostics: Vec<Diagnostic>, request: &Apply, is_confined: bool, overlay: &Overlay) -> String {
+pub fn mistakes(
+    mut diagnostics: Vec<Diagnostic>,
+    request: &Apply,
+    is_confined: bool,
+    overlay: &Overlay,
+    remarks: &mut Vec<Diagnostic>,
+) -> String {
     diagnostics.retain(Diagnostic::is_error);
     tidy(&mut diagnostics);
     cut(&mut diagnostics, MOST_MISTAKES, "errors");
@@ -82,6 +88,7 @@ pub fn mistakes(mut diagnostics: Vec<Diagnostic>, request: &Apply, is_confined: 
         }
     }
     diagnostics.dedup();
+    remarks.clone_from(&diagnostics);
     let sources = gather(&mut diagnostics, &request.files, overlay);
     epzilla_sql::render(&diagnostics, &sources, false)
 }
@@ -92,11 +99,13 @@ pub fn warnings(
     mut others: Vec<Diagnostic>,
     files: &[RulesFile],
     overlay: &Overlay,
+    remarks: &mut Vec<Diagnostic>,
 ) -> Vec<String> {
     others.retain(|warning| overlay.opened(warning).is_none());
     tidy(&mut others);
     first.append(&mut others);
     cut(&mut first, MOST_WARNINGS, "warnings");
+    remarks.clone_from(&first);
     let sources = gather(&mut first, files, overlay);
     first.into_iter().map(|warning| epzilla_sql::render(&[warning], &sources, false)).collect()
 }

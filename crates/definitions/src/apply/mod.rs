@@ -132,6 +132,16 @@ pub fn plan(catalog: &Catalog, request: &Apply, shards: usize) -> Result<Plan, S
 
 /// The error holds every mistake, rendered. A dry run and a retry get only a report.
 pub fn plan_with(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<Plan, String> {
+    plan_and_remark(catalog, request, facts, &mut Vec::new())
+}
+
+/// As `plan_with`. It also gives the mistakes or warnings one by one, with their places in the request's files.
+pub(crate) fn plan_and_remark(
+    catalog: &Catalog,
+    request: &Apply,
+    facts: &Facts,
+    remarks: &mut Vec<Diagnostic>,
+) -> Result<Plan, String> {
     let mut transaction = catalog.begin();
     let mut last = transaction.get::<Edition>(Key::Only).cloned().unwrap_or_default();
     let is_retry = last.requests.contains(&request.id);
@@ -154,14 +164,14 @@ pub fn plan_with(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<Pl
     let linked = overlay.link(&mut diagnostics);
     diagnostics.extend(quarantined::mistakes(catalog, &decisions, &linked.definitions));
     if diagnostics.iter().any(Diagnostic::is_error) {
-        return Err(messages::mistakes(diagnostics, request, facts.is_confined, &overlay));
+        return Err(messages::mistakes(diagnostics, request, facts.is_confined, &overlay, remarks));
     }
     let (mut rows, mut outcomes) = (Rows::draft(&context, &decisions, &linked), decisions.outcomes(facts.now));
     let StateChanges { warm_up, losses } =
         state::decide(&context, &decisions, &linked.definitions, &mut rows, &mut outcomes);
     let mut advice = if request.allows_state_loss { Vec::new() } else { losses };
     if !advice.is_empty() && !request.dry_run {
-        return Err(messages::mistakes(advice, request, facts.is_confined, &overlay));
+        return Err(messages::mistakes(advice, request, facts.is_confined, &overlay, remarks));
     }
     advice.iter_mut().for_each(|loss| loss.severity = Severity::Warning);
     if facts.queries.is_none() {
@@ -178,10 +188,11 @@ pub fn plan_with(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<Pl
         retracted_rows: filling.retracted_rows,
         edition: None,
         fingerprint: revisions::fingerprint(request, &priors),
-        warnings: messages::warnings(advice, diagnostics, &request.files, &overlay),
+        warnings: messages::warnings(advice, diagnostics, &request.files, &overlay, remarks),
         outcomes,
+        changes: Vec::new(),
     };
-    if request.dry_run {
+    if request.dry_run && !request.shows_changes {
         return Ok(Plan { commit: transaction.finish(), report, ..Plan::default() });
     }
 
@@ -200,6 +211,10 @@ pub fn plan_with(catalog: &Catalog, request: &Apply, facts: &Facts) -> Result<Pl
         report.edition = Some(context.edition);
     }
     let mut commit = transaction.finish();
+    if request.dry_run {
+        let changes = revisions::foresee(&context, &commit.writes);
+        return Ok(Plan { report: Applied { edition: None, changes, ..report }, ..Plan::default() });
+    }
     let moves_tables = !commit.writes.is_empty() && holders::settle(catalog, &mut commit.writes);
     Ok(Plan {
         commit,

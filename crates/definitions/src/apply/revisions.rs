@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use epzilla_catalog::{Catalog, Derived, Filled, Input, Key, Prior, Revised, Row, Sink, Transaction};
+use epzilla_catalog::{Catalog, Derived, Filled, Input, Key, Prior, Revised, Row, Sink, Transaction, Write};
 use epzilla_model::{Digest, Time};
-use epzilla_protocol::definitions::{Apply, Effect, Kind, Outcome, RulesFile};
+use epzilla_protocol::definitions::{Apply, Changed, Effect, GetHistory, Kind, Outcome, RulesFile};
 
 use super::Context;
 use super::tables::Filling;
@@ -84,4 +84,13 @@ pub fn record(context: &Context, priors: Vec<Prior>, transaction: &mut Transacti
     }
     let (token, owner) = (facts.token.clone(), request.owner.clone());
     transaction.put(Revised { edition, previous, time: facts.now, token, owner, priors, bytes, reach });
+}
+
+/// What the history would say of this apply after these writes.
+pub fn foresee(context: &Context, writes: &[Write]) -> Vec<Changed> {
+    let mut after = context.catalog.clone();
+    after.write(writes);
+    let owner = context.facts.is_confined.then(|| context.request.owner.clone());
+    let latest = history::list(&after, &GetHistory { owner, limit: 1, ..GetHistory::default() }).pop();
+    latest.filter(|revision| revision.edition == context.edition).map_or_else(Vec::new, |revision| revision.changes)
 }

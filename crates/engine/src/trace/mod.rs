@@ -13,7 +13,7 @@ mod words;
 
 use std::collections::BTreeMap;
 
-use epzilla_model::{Alert, Digest, Name, Origin, Time, Value};
+use epzilla_model::{Alert, Digest, Moment, Name, Origin, Time, Value};
 use epzilla_sql::plan::{JoinKind, Logic, Plan, Step};
 use epzilla_sql::{Definition, Program};
 pub use provenance::Provenance;
@@ -24,6 +24,9 @@ pub use words::record;
 
 use crate::HashMap;
 use crate::network::identity;
+
+/// Of a record that a `Moment` holds.
+const MOST_RECORD_BYTES: usize = 4 << 10;
 
 /// Names the file and line of an event.
 pub type Places<'a> = &'a dyn Fn(Origin) -> String;
@@ -56,6 +59,12 @@ impl<'a> Trace<'a> {
     pub fn event(&self, lineage: Digest, places: Places) -> Option<String> {
         let event = self.events.get(&lineage)?;
         Some(format!("{}  {}", places(event.origin), words::record(&event.text)))
+    }
+
+    fn moment(&self, lineage: Digest, role: &str) -> Option<Moment> {
+        let Recorded { stream, time, text, .. } = self.events.get(&lineage)?;
+        let record = Some(text).filter(|text| text.len() <= MOST_RECORD_BYTES).cloned();
+        Some(Moment { line: 0, role: role.into(), time: *time, stream: Some(stream.clone()), record })
     }
 
     fn program(&self) -> &'a Program {

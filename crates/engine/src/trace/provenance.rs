@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use epzilla_model::Digest;
+use epzilla_model::{Digest, Explanation, Moment, Time};
 use epzilla_sql::plan::{Closing, Logic, Lookup, Operator, Plan, Step};
 
 use super::{Note, Places, Source, Sources, Trace, is_exists, words};
@@ -17,8 +17,7 @@ const INNER_ROWS_AT_EACH_END: usize = 2;
 
 #[derive(Default)]
 pub struct Provenance {
-    /// Indented, as a tree.
-    pub lines: Vec<String>,
+    pub explanation: Explanation,
     /// The rows that the lines rest on. They are complete if the trace has watched all of these.
     pub rows: BTreeSet<Digest>,
 }
@@ -53,7 +52,11 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn line(&mut self, text: String) {
-        self.found.lines.push(format!("{:indent$}{text}", "", indent = 2 * self.depth));
+        self.line_about(text, None);
+    }
+
+    fn line_about(&mut self, text: String, moment: Option<Moment>) {
+        self.found.explanation.add(format!("{:indent$}{text}", "", indent = 2 * self.depth), moment);
     }
 
     fn under(&mut self, heading: String, body: impl FnOnce(&mut Self)) {
@@ -78,7 +81,8 @@ impl Walk<'_> {
         let before = source.map_or(lineage, |source| source.stamp.rank.lineage);
         match &plan.step {
             Step::Scan { .. } => {
-                self.line(format!("{role}: {}", trace.event(lineage, self.places).unwrap_or_default()));
+                let event = trace.event(lineage, self.places).unwrap_or_default();
+                self.line_about(format!("{role}: {event}"), trace.moment(lineage, role));
             }
             Step::Read(signature) => {
                 let definition = trace.subject.definition(&signature.name);
@@ -110,7 +114,9 @@ impl Walk<'_> {
         let Some(sources) = trace.sources(plan, lineage) else {
             self.follow(first, lineage, role);
             if let Some(absence) = trace.absence(plan, lineage) {
-                self.beside(role, |walk| walk.line(absence));
+                let moment =
+                    |time| Moment { line: 0, role: "deadline".into(), time: Some(time), stream: None, record: None };
+                self.beside(role, |walk| walk.line_about(absence, trace.deadline(plan, lineage).map(moment)));
             }
             return;
         };
@@ -186,13 +192,14 @@ impl Trace<'_> {
         met.unwrap_or_else(|| format!("no row of table {table} matches"))
     }
 
+    fn deadline(&self, plan: &Plan, lineage: Digest) -> Option<Time> {
+        self.notes(plan, lineage).iter().find_map(|note| if let Note::Unmatched(time) = note { *time } else { None })
+    }
+
     /// For a row to which an operator with two inputs joined nothing.
     pub(super) fn absence(&self, plan: &Plan, lineage: Digest) -> Option<String> {
         plan.inputs.get(1)?;
-        let deadline = self.notes(plan, lineage).iter().find_map(|note| match note {
-            Note::Unmatched(Some(deadline)) => Some(format!(" came by the deadline, {deadline}")),
-            _ => None,
-        });
+        let deadline = self.deadline(plan, lineage).map(|deadline| format!(" came by the deadline, {deadline}"));
         Some(format!(
             "no {}{}",
             if is_exists(plan) { "witness" } else { "partner" },

@@ -3,7 +3,6 @@
 //! There may be thousands, in the process that also takes events. So what they cost is bounded: those that keep up share
 //! one [`Feed`], only a few at a time read for themselves or write, and one that is not read holds little memory.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fmt::Write;
 use std::sync::{Arc, Weak};
@@ -17,14 +16,13 @@ use epzilla_alerts::Renderer;
 use epzilla_client::{Client, Cursor, ErrorKind, Subscribe, Subscription, internal};
 use epzilla_common::Activity;
 use epzilla_common::security::Grant;
-use epzilla_model::Name;
-use epzilla_protocol::alerts::Criteria;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::feed::{Feed, Line, Recent};
+use super::filter::Filter;
 use crate::Shared;
 use crate::problem::Problem;
 
@@ -47,15 +45,6 @@ pub struct Followers {
     whole_pages: Arc<Semaphore>,
     /// Of alerts, and of rejects.
     feeds: [Mutex<Weak<Feed>>; 2],
-}
-
-/// Which items a request asks for.
-pub struct Filter {
-    pub rejects: bool,
-    /// All, if there are none.
-    pub names: BTreeSet<Name>,
-    pub owner: Option<Name>,
-    pub criteria: Criteria,
 }
 
 struct Follower {
@@ -94,24 +83,6 @@ impl Followers {
         let feed = known.upgrade().unwrap_or_else(|| Arc::new(Feed::start(client.clone(), rejects)));
         *known = Arc::downgrade(&feed);
         feed
-    }
-}
-
-impl Filter {
-    pub async fn open(&self, client: &Client, from: Subscribe) -> Result<Subscription<()>, epzilla_client::Error> {
-        internal::subscribe(client, self.narrow(from), self.rejects).await
-    }
-
-    pub fn narrow(&self, from: Subscribe) -> Subscribe {
-        let subscribe = self.names.iter().map(Name::as_str).fold(from, Subscribe::trigger);
-        let subscribe = self.owner.iter().map(Name::as_str).fold(subscribe, Subscribe::owner);
-        internal::with_criteria(subscribe, self.criteria.clone())
-    }
-
-    fn admits(&self, Line { item, .. }: &Line) -> bool {
-        (self.names.is_empty() || self.names.contains(&item.name))
-            && self.owner.as_ref().is_none_or(|owner| *owner == item.header.owner)
-            && self.criteria.admit(item)
     }
 }
 

@@ -1,7 +1,10 @@
 //! Gives alerts or rejects, in pages or as server-sent events.
 
+pub mod counts;
 mod feed;
+mod filter;
 mod follow;
+pub mod one;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -15,9 +18,7 @@ use epzilla_alerts::{Item, Renderer};
 use epzilla_client::{Cursor, Search, Subscribe, Subscription, internal};
 use epzilla_common::Activity;
 use epzilla_common::security::Grant;
-use epzilla_model::{Name, words};
-use epzilla_protocol::alerts::Criteria;
-use follow::Filter;
+use filter::Filter;
 pub use follow::Followers;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -26,7 +27,6 @@ use utoipa::ToSchema;
 
 use crate::Shared;
 use crate::problem::Problem;
-use crate::query::Query;
 
 const USUAL_LIMIT: usize = 1_000;
 const MOST_LIMIT: usize = 10_000;
@@ -63,6 +63,7 @@ struct Page {
         ("until" = Option<String>, Query, description = "Only those before this event time"),
         ("label" = Option<Vec<String>>, Query, description = "Only those with this `NAME=VALUE`"),
         ("id" = Option<String>, Query, description = "Only those whose id starts so"),
+        ("text" = Option<String>, Query, description = "Only those that have each of these words in a name, a label or a value"),
         ("order" = Option<String>, Query, description = "`oldest` first (the default), or `newest`"),
         ("limit" = Option<u32>, Query, minimum = 1, maximum = 10000, description = "The most in a page; 1,000 by default"),
         ("follow" = Option<bool>, Query, description = "Server-sent events, whatever `Accept` says"),
@@ -80,31 +81,13 @@ pub async fn read(
     uri: Uri,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let query = Query::of(
-        &uri,
-        &["from", "trigger", "owner", "rejects", "limit", "follow", "since", "until", "label", "id", "order"],
-    )?;
+    let (filter, query) = Filter::of(&uri, &["from", "limit", "follow", "order"], &grant, gateway.member.host().now())?;
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).filter(|value| !value.is_empty());
     let from = header("last-event-id").or(query.all("from").last()).unwrap_or("start");
     let subscribe = match from {
         "start" => Subscribe::from_start(),
         "now" => Subscribe::from_now(),
         cursor => Subscribe::after(cursor.parse()?),
-    };
-    let owner = grant.readable_owner(query.all("owner").last().map(Name::new).as_ref());
-    let owner = owner.map_err(|why| Problem::new(StatusCode::FORBIDDEN, why))?;
-    let (now, labels) = (gateway.member.host().now(), query.each("label", words::label)?);
-    let criteria = Criteria {
-        since: query.moment("since", now)?,
-        until: query.moment("until", now)?,
-        labels: labels.into_iter().map(|(name, value)| (Name::new(&name), value)).collect(),
-        id: query.each("id", words::id_prefix)?.pop(),
-    };
-    let filter = Filter {
-        rejects: query.flag("rejects")?,
-        names: query.all("trigger").map(Name::new).collect(),
-        owner,
-        criteria,
     };
     let (limit, is_backwards) =
         (query.limit(USUAL_LIMIT, MOST_LIMIT)?, query.choice("order", ["oldest", "newest"])? == Some(true));

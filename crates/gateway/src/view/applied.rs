@@ -1,5 +1,6 @@
 //! What an apply did.
 
+use epzilla_protocol::definitions::{Changed, Kind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -38,6 +39,9 @@ struct Outcome {
     /// What a dropped trigger takes along: open windows and deadlines, and events that wait for the watermark.
     discarded_deadlines: Option<u64>,
     discarded_events: Option<u64>,
+    /// A unified one of its SQL. Only the first 200 that change have one, in a dry run that has asked for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff: Option<String>,
 }
 
 impl Applied {
@@ -55,6 +59,7 @@ impl Applied {
             resumes_at: outcome.resumes_at().map(super::time),
             discarded_deadlines: outcome.discarded_deadlines(),
             discarded_events: outcome.discarded_events(),
+            diff: None,
         };
         let definitions = applied.outcomes().iter().map(outcome).collect();
         Self {
@@ -66,5 +71,16 @@ impl Applied {
             fingerprint: applied.fingerprint().into(),
             warnings: applied.warnings().into(),
         }
+    }
+
+    pub(crate) fn with_diffs(mut self, changes: Vec<Changed>) -> Self {
+        for Changed { name, kind, diff, .. } in changes {
+            // Sinks have names of their own.
+            let is_it = |it: &&mut Outcome| name.is(&it.name) && (it.kind == "sink") == (kind == Kind::Sink);
+            if let Some(outcome) = self.definitions.iter_mut().find(is_it) {
+                outcome.diff = Some(diff);
+            }
+        }
+        self
     }
 }

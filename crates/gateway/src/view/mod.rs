@@ -9,6 +9,7 @@ mod status;
 pub use act::Act;
 pub use applied::Applied;
 pub use revision::Revision;
+pub use sinks::{NewSilence, Refused, Silence};
 pub(crate) use status::{Connector, Member, Trigger};
 pub use status::{Status, health, http_address, state_name};
 
@@ -16,4 +17,10 @@ pub use status::{Status, health, http_address, state_name};
 pub fn time(time: std::time::SystemTime) -> String {
     epzilla_client::internal::from_std(time).to_string()
 }
-pub use sinks::{NewSilence, Refused, Silence};
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub(crate) struct Column {
+    pub name: String,
+    /// As SQL spells it.
+    pub r#type: String,
+}

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use epzilla_common::Role;
+use epzilla_catalog::PresenceChange;
+use epzilla_common::{MemberId, Role};
 use epzilla_model::Time;
 use epzilla_protocol::status::{
     self as wire, ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus,
@@ -32,9 +33,13 @@ pub struct Status {
     pub members: Vec<Member>,
     pub clusters: Vec<Cluster>,
     pub moves: Vec<Move>,
+    /// The oldest first.
+    pub member_changes: Vec<MemberChange>,
     pub shards: Vec<Shard>,
     pub streams: Vec<Stream>,
     pub triggers: Vec<Trigger>,
+    /// Also of those that `offset` and `limit` leave out.
+    pub trigger_count: usize,
     pub sinks: Vec<Connector>,
     pub sources: Vec<Connector>,
 }
@@ -95,6 +100,14 @@ pub struct Move {
 }
 
 #[derive(Serialize, ToSchema)]
+pub struct MemberChange {
+    pub time: String,
+    pub member: String,
+    /// `down`, `back` as the same process, or `restarted`.
+    pub change: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
 pub struct Shard {
     pub id: String,
     pub cluster: Option<String>,
@@ -104,7 +117,9 @@ pub struct Shard {
     pub slots: Vec<u16>,
     /// In percent of a thread.
     pub busy: Option<u64>,
+    /// Those that the status lists, and how many it has in all.
     pub triggers: Vec<String>,
+    pub trigger_count: usize,
     pub lag: Option<u64>,
     pub behind_seconds: Option<f64>,
     pub missing_replicas: usize,
@@ -238,8 +253,10 @@ impl Status {
                 .into_iter()
                 .map(|it| Move { time: it.time.to_string(), what: it.what, reason: it.reason })
                 .collect(),
+            member_changes: status.member_changes.into_iter().map(MemberChange::of).collect(),
             shards: status.shards.into_iter().map(Shard::of).collect(),
             streams: status.streams.into_iter().map(Stream::of).collect(),
+            trigger_count: status.triggers.len(),
             triggers: status.triggers.into_iter().map(Trigger::of).collect(),
             sinks: status.sinks.into_iter().map(Connector::of).collect(),
             sources: status.sources.into_iter().map(Connector::of).collect(),
@@ -280,6 +297,12 @@ impl Member {
     }
 }
 
+impl MemberChange {
+    fn of((time, member, change): (Time, MemberId, PresenceChange)) -> Self {
+        Self { time: time.to_string(), member: member.0, change: change.word() }
+    }
+}
+
 impl Shard {
     fn of(shard: ShardStatus) -> Self {
         let ShardStatus { id, cluster, nodes, leaving, slots, busy, triggers, lag, behind, missing_replicas } = shard;
@@ -292,6 +315,7 @@ impl Shard {
             slots,
             busy,
             triggers: texts(&triggers),
+            trigger_count: triggers.len(),
             lag,
             behind_seconds: behind.map(seconds),
             missing_replicas,

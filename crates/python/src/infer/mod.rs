@@ -10,8 +10,8 @@ mod time;
 use std::path::Path;
 
 use columns::Guess;
-use epzilla::embedding;
-use epzilla_formats::infer::{Sketch, infer};
+use epzilla_formats::infer::statement::{declaration, watermark};
+use epzilla_formats::infer::{self, Sketch, infer};
 use epzilla_sql::is_plain_name;
 pub use mentions::Mentions;
 use pyo3::prelude::*;
@@ -38,15 +38,10 @@ pub fn declare(all: &mut [&mut Data], mentions: &Mentions, watch: &Watch) -> PyR
         for path in others {
             widen(&mut sketch, self::sketch(path, watch)?);
         }
-        let names = embedding::column_names(&sketch.columns);
-        let stream = embedding::declaration("STREAM", &sql_name, &sketch, &names);
+        let names = infer::names::columns(&sketch.columns);
+        let stream = declaration("STREAM", &sql_name, &sketch, &names);
         let has_time = sketch.clock.take().is_some();
-        return Ok(Inferred {
-            name,
-            stream,
-            table: embedding::declaration("TABLE", &sql_name, &sketch, &names),
-            has_time,
-        });
+        return Ok(Inferred { name, stream, table: declaration("TABLE", &sql_name, &sketch, &names), has_time });
     }
     all.iter_mut().try_for_each(|data| data.keep(watch))?;
     let mut columns = columns::of(all, watch)?;
@@ -57,8 +52,8 @@ pub fn declare(all: &mut [&mut Data], mentions: &Mentions, watch: &Watch) -> PyR
     let table = statement("TABLE", &elements);
     if let Some(time) = time {
         let column = spelled(&columns[time].name);
-        let probe = statement("STREAM", &[elements[time].clone(), embedding::watermark(&column, 0)]);
-        elements.push(embedding::watermark(&column, time::disorder(all, probe, watch)?));
+        let probe = statement("STREAM", &[elements[time].clone(), watermark(&column, 0)]);
+        elements.push(watermark(&column, time::disorder(all, probe, watch)?));
     }
     Ok(Inferred { name, stream: statement("STREAM", &elements), table, has_time: time.is_some() })
 }

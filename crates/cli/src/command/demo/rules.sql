@@ -1,45 +1,89 @@
-CREATE STREAM sightings (
+CREATE STREAM payments (
   ts     TIMESTAMP FORMAT 'epoch_ms',
-  camera VARCHAR NOT NULL,
-  plate  VARCHAR NOT NULL,
-  speed  INT,
-  WATERMARK FOR ts AS ts - INTERVAL '1' SECOND
+  id     BIGINT NOT NULL,
+  card   VARCHAR NOT NULL,
+  shop   VARCHAR NOT NULL,
+  amount DECIMAL(10, 2) NOT NULL,
+  WATERMARK FOR ts AS ts - INTERVAL '2' SECOND
 );
 
-CREATE TABLE cameras (camera VARCHAR PRIMARY KEY, road VARCHAR, speed_limit INT);
-INSERT INTO cameras VALUES
-  ('N1', 'Ring North', 100), ('N2', 'Ring North', 100), ('S1', 'Ring South', 100), ('S2', 'Ring South', 100),
-  ('H1', 'Harbour Road', 100), ('H2', 'Harbour Road', 100), ('T-IN', 'Tunnel', 100), ('T-OUT', 'Tunnel', 100);
+CREATE STREAM confirmations (
+  ts      TIMESTAMP FORMAT 'epoch_ms',
+  payment BIGINT NOT NULL,
+  WATERMARK FOR ts AS ts - INTERVAL '2' SECOND
+);
 
-CREATE TRIGGER speeding WITH (severity = 'low') AS
-SELECT s.plate, c.road, s.speed
-FROM sightings s JOIN cameras c USING (camera)
-WHERE s.speed > c.speed_limit + 20;
+CREATE STREAM terminal_log (
+  timestamp TIMESTAMP,
+  hostname  VARCHAR,
+  message   VARCHAR,
+  WATERMARK FOR timestamp AS timestamp - INTERVAL '2' SECOND
+) WITH (source = 'syslog', protocol = 'udp', port = {syslog_port});
 
-CREATE TRIGGER stuck_in_tunnel WITH (severity = 'high') AS
-SELECT entered.plate, entered.ts AS entered
-FROM sightings entered
-WHERE entered.camera = 'T-IN' AND NOT EXISTS (
-  SELECT 1 FROM sightings later
-  WHERE later.plate = entered.plate AND later.camera = 'T-OUT'
-    AND later.ts BETWEEN entered.ts AND entered.ts + INTERVAL '20' SECOND);
+CREATE TABLE shops (shop VARCHAR PRIMARY KEY, city VARCHAR, lat DOUBLE, lon DOUBLE);
+INSERT INTO shops VALUES
+  ('Canal Bakery', 'Amsterdam', 52.37, 4.90), ('Tulip Cycles', 'Amsterdam', 52.36, 4.88),
+  ('Tram Stop Cafe', 'Lisbon', 38.71, -9.14), ('Tagus Market', 'Lisbon', 38.72, -9.13),
+  ('Fjord Outfitters', 'Oslo', 59.91, 10.75), ('Harbour Kiosk', 'Oslo', 59.90, 10.73),
+  ('Old Town Books', 'Vienna', 48.21, 16.37), ('Ring Pharmacy', 'Vienna', 48.20, 16.36);
 
-CREATE TRIGGER slow_car AS
-SELECT again.ts, again.plate, c.road
-FROM sightings seen
-JOIN sightings again
-  ON again.camera = seen.camera AND again.plate = seen.plate
- AND again.ts BETWEEN seen.ts + INTERVAL '5' SECOND AND seen.ts + INTERVAL '10' SECOND
-JOIN cameras c ON c.camera = again.camera;
+CREATE SINK case_desk WITH (
+  type = 'webhook', url = 'http://127.0.0.1:{desk_port}/',
+  labels = 'severity=high|critical');
 
-CREATE TRIGGER jam WITH (severity = 'high') AS
-SELECT road, count(DISTINCT plate) AS cars
-FROM TUMBLE(slow_car, ts, INTERVAL '15' SECOND)
-GROUP BY window_start, window_end, road
-HAVING count(DISTINCT plate) >= 5;
+CREATE TRIGGER card_testing
+WITH (severity = 'high') AS
+-- A thief tries a number with tiny amounts.
+SELECT ts, card, shop,
+  count(DISTINCT shop) OVER recent AS shops
+FROM payments
+WHERE amount < 2
+WINDOW recent AS (
+  PARTITION BY card ORDER BY ts
+  RANGE INTERVAL '10' MINUTE PRECEDING)
+QUALIFY shops >= 4
+SUPPRESS BY card FOR INTERVAL '1' HOUR;
 
-CREATE TRIGGER slow_traffic AS
-SELECT camera, round(avg(speed) OVER (PARTITION BY camera ORDER BY ts RANGE INTERVAL '10' SECOND PRECEDING)) AS mean_speed
-FROM sightings
-QUALIFY mean_speed < 25
-SUPPRESS BY camera FOR INTERVAL '1' MINUTE;
+CREATE TRIGGER testing_wave
+WITH (severity = 'critical') AS
+-- A list of card numbers has leaked.
+SELECT shop, count(*) AS cards
+FROM TUMBLE(card_testing, ts, INTERVAL '10' MINUTE)
+GROUP BY window_start, window_end, shop
+HAVING count(*) >= 4;
+
+CREATE VIEW in_store AS
+SELECT p.ts, p.card, p.amount, s.city, s.lat, s.lon
+FROM payments p JOIN shops s USING (shop);
+
+CREATE TRIGGER impossible_travel
+WITH (severity = 'high') AS
+SELECT a.card, a.city AS first_city, b.city AS second_city, b.amount
+FROM in_store a
+JOIN in_store b ON b.card = a.card
+  AND b.ts >= a.ts
+  AND b.ts <= a.ts + INTERVAL '20' MINUTE
+WHERE great_circle_distance(a.lat, a.lon, b.lat, b.lon) > 500
+SUPPRESS BY card FOR INTERVAL '1' HOUR;
+
+CREATE TRIGGER unconfirmed
+WITH (severity = 'medium') AS
+-- The holder must confirm these in an app.
+SELECT p.id, p.card, p.amount
+FROM payments p
+WHERE p.amount >= 100 AND NOT EXISTS (
+  SELECT 1 FROM confirmations c
+  WHERE c.payment = p.id AND c.ts >= p.ts
+    AND c.ts <= p.ts + INTERVAL '20' SECOND);
+
+CREATE TRIGGER large_payment
+WITH (severity = 'low') AS
+SELECT card, shop, amount
+FROM payments
+WHERE amount > {large};
+
+CREATE TRIGGER terminal_opened
+WITH (severity = 'critical') AS
+SELECT hostname, message
+FROM terminal_log
+WHERE message ILIKE '%tamper%';

@@ -54,6 +54,7 @@ fn report(triggers: u64, has_majority: bool) -> Report {
         bottlenecks: Vec::new(),
         clusters: Vec::new(),
         moves: Vec::new(),
+        member_changes: Vec::new(),
         position: Position(1_234),
         behind: None,
         holds_back: false,

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use epzilla_catalog::Moved;
-use epzilla_common::Role;
+use epzilla_catalog::{Moved, PresenceChange};
+use epzilla_common::{MemberId, Role};
 use epzilla_formats::write::printable;
 use epzilla_gateway::view::{health, http_address, state_name};
 use epzilla_model::{Interval, SECOND, SlotRange, Time};
@@ -17,17 +17,18 @@ use super::{Report, grid};
 use crate::console::counted;
 
 const BUSIEST: usize = 20;
-const RECENT_MOVES: usize = 5;
+const RECENT: usize = 5;
 const NOTHING: &str = "-";
 
 pub fn of(report: &Report, all: bool) -> String {
-    let (status, limit) = (&report.status, if all { usize::MAX } else { BUSIEST });
+    let (status, [limit, recent]) = (&report.status, if all { [usize::MAX; 2] } else { [BUSIEST, RECENT] });
     let sections = [
         head(report),
         members(&status.members),
         clusters(&status.clusters),
         shards(&status.shards),
-        moves(&status.moves, if all { usize::MAX } else { RECENT_MOVES }),
+        moves(&status.moves, recent),
+        member_changes(&status.member_changes, recent),
         streams(&status.streams, limit),
         triggers(&status.triggers, limit),
         sources(&status.sources),
@@ -123,6 +124,13 @@ fn moves(moves: &[Moved], limit: usize) -> Vec<String> {
     let row =
         |moved: &Moved| [Time(moved.time.0 / SECOND * SECOND).to_string(), moved.what.clone(), moved.reason.clone()];
     grid::lines(["TIME", "MOVE", "REASON"], moves[moves.len().saturating_sub(limit)..].iter().map(row))
+}
+
+fn member_changes(all: &[(Time, MemberId, PresenceChange)], limit: usize) -> Vec<String> {
+    let rows = all[all.len().saturating_sub(limit)..].iter().map(|(time, member, change)| {
+        [Time(time.0 / SECOND * SECOND).to_string(), member.to_string(), change.word().into()]
+    });
+    grid::lines(["TIME", "MEMBER", "CHANGE"], rows)
 }
 
 fn streams(streams: &[StreamStatus], limit: usize) -> Vec<String> {

@@ -49,9 +49,13 @@ pub struct Tail {
     #[arg(short, long = "label", value_name = "NAME=VALUE", value_parser = words::label, conflicts_with = "rejects")]
     labels: Vec<(String, String)>,
 
-    /// Only the alert with this id; its first digits will do
-    #[arg(long, value_name = "ID", value_parser = words::id_prefix, conflicts_with = "rejects")]
+    /// Only the alert with this id, or with --rejects its withdrawal; its first digits will do
+    #[arg(long, value_name = "ID", value_parser = words::id_prefix)]
     id: Option<String>,
+
+    /// Only those that have each of these words in a name, a label or a value
+    #[arg(long, value_name = "WORDS")]
+    text: Option<String>,
 
     /// Go backwards from the newest, or from before a cursor, and end at the oldest
     #[arg(long)]
@@ -110,6 +114,7 @@ impl Tail {
         let subscribe = self.labels.iter().fold(subscribe, |subscribe, (name, value)| subscribe.label(name, value));
         let subscribe = self.owner.as_deref().into_iter().fold(subscribe, Subscribe::owner);
         let subscribe = self.id.as_deref().into_iter().fold(subscribe, Subscribe::id);
+        let subscribe = self.text.as_deref().into_iter().fold(subscribe, Subscribe::text);
         let subscribe =
             self.until.into_iter().fold(self.since.into_iter().fold(subscribe, Subscribe::since), Subscribe::until);
         if self.newest_first {

@@ -130,8 +130,8 @@ pub fn answer(
 ) -> Result<Vec<String>> {
     let keys = Keys::resolve(subject, keys)?;
     let inquiry = Inquiry { subject, log: &Passes::new(subject.program, open, options)? };
-    let Some(prefix) = id else { return inquiry.about_events(&keys, at, within) };
-    inquiry.behind_alert(prefix)?.map_err(|alerts| {
+    let Some(prefix) = id else { return Ok(inquiry.about_events(&keys, at, within)?.lines) };
+    inquiry.behind_alert(prefix)?.map(|explanation| explanation.lines).map_err(|alerts| {
         Error::with_help(
             format!("no alert of {trigger} has an id that starts with {prefix}; it gives {}", counted(alerts, "alert")),
             "an id depends on the trigger's query and on the events: pass the same rules, inputs and options as to run",

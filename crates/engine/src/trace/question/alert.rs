@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use epzilla_model::Digest;
 use epzilla_model::words::counted;
+use epzilla_model::{Digest, Explanation};
 
 use super::{Inquiry, Log, Mistake, Watch};
 
 const IDS_LISTED: usize = 3;
 
-pub fn explain<L: Log>(inquiry: &Inquiry<L>, prefix: &str) -> Result<Result<Vec<String>, u64>, L::Error> {
+pub fn explain<L: Log>(inquiry: &Inquiry<L>, prefix: &str) -> Result<Result<Explanation, u64>, L::Error> {
     let lineage = match find(inquiry, prefix)? {
         Ok(lineage) => lineage,
         Err(alerts) => return Ok(Err(alerts)),
@@ -19,7 +19,7 @@ pub fn explain<L: Log>(inquiry: &Inquiry<L>, prefix: &str) -> Result<Result<Vec<
         let trace = inquiry.replay(Watch::Only(watched.clone()), |_| {})?;
         let provenance = trace.provenance(lineage, &|origin| inquiry.log.place(origin));
         if provenance.rows.is_subset(&watched) {
-            return Ok(Ok(provenance.lines));
+            return Ok(Ok(provenance.explanation));
         }
         watched.extend(provenance.rows);
     }

@@ -8,7 +8,7 @@ mod key;
 mod search;
 mod silence;
 
-use epzilla_model::{Alert, Chunk, Digest, Micros, Name, Origin, Position, Time};
+use epzilla_model::{Alert, Chunk, Digest, Explanation, Micros, Name, Origin, Position, Time};
 use epzilla_sql::did_you_mean;
 pub use key::Keys;
 
@@ -78,12 +78,12 @@ pub struct Inquiry<'a, L> {
 impl<'a, L: Log> Inquiry<'a, L> {
     /// The events behind the one alert whose id starts so. The inner error has the number of the trigger's alerts, if
     /// none of them does.
-    pub fn behind_alert(&self, prefix: &str) -> Result<Result<Vec<String>, u64>, L::Error> {
+    pub fn behind_alert(&self, prefix: &str) -> Result<Result<Explanation, u64>, L::Error> {
         alert::explain(self, prefix)
     }
 
     /// What became of the events that have these keys, within a span of a time or else at the end.
-    pub fn about_events(&self, keys: &Keys, at: Option<Time>, span: Option<Micros>) -> Result<Vec<String>, L::Error> {
+    pub fn about_events(&self, keys: &Keys, at: Option<Time>, span: Option<Micros>) -> Result<Explanation, L::Error> {
         silence::explain(self, keys, at, span)
     }
 

@@ -1,7 +1,7 @@
 //! `--key` and `--at`: what became of each of the key's events near the time.
 
 use epzilla_model::words::counted;
-use epzilla_model::{Interval, Micros, SECOND, Time};
+use epzilla_model::{Explanation, Interval, Micros, SECOND, Time};
 
 use super::search::{Content, Found, Records};
 use super::{Inquiry, Keys, Log, Watch};
@@ -14,7 +14,7 @@ pub fn explain<L: Log>(
     keys: &Keys,
     at: Option<Time>,
     span: Option<Micros>,
-) -> Result<Vec<String>, L::Error> {
+) -> Result<Explanation, L::Error> {
     let span = span.unwrap_or_else(|| inquiry.subject.reach().max(SHORTEST_SPAN));
     let records = Records::search(inquiry, keys, at.map(|at| (at, span.unsigned_abs())))?;
     let near = at.map(|at| format!(" within {} of {at}", Interval::in_words(span))).unwrap_or_default();
@@ -29,10 +29,8 @@ pub fn explain<L: Log>(
         ))
     });
     if shown.is_empty() {
-        return Ok([format!("{trigger} did not fire: there is no event{keys}{near}")]
-            .into_iter()
-            .chain(hint)
-            .collect());
+        let verdict = format!("{trigger} did not fire: there is no event{keys}{near}");
+        return Ok(Explanation { lines: [verdict].into_iter().chain(hint).collect(), ..Explanation::default() });
     }
 
     let trace = inquiry.replay(Watch::Onward(shown.iter().filter_map(lineage).collect()), |_| {})?;
@@ -41,8 +39,8 @@ pub fn explain<L: Log>(
         which = format!("{} {} of {which}", if at.is_some() { "nearest" } else { "last" }, shown.len());
     }
     let verdict = if trace.has_fired() { "fired" } else { "did not fire" };
-    let mut lines =
-        Vec::from_iter([format!("{trigger} {verdict} for the {which}{keys}{near}")].into_iter().chain(hint));
+    let lines = [format!("{trigger} {verdict} for the {which}{keys}{near}")].into_iter().chain(hint).collect();
+    let mut explanation = Explanation { lines, ..Explanation::default() };
     let places = |origin| inquiry.log.place(origin);
     for found in shown {
         let (record, outcomes) = match &found.content {
@@ -53,8 +51,9 @@ pub fn explain<L: Log>(
                 (format!("{}  {text}", places(found.origin)), vec![format!("malformed: {message}")])
             }
         };
-        lines.extend([String::new(), record]);
-        lines.extend(outcomes.iter().map(|outcome| format!("  {outcome}")));
+        explanation.add(String::new(), None);
+        explanation.add(record, lineage(&found).and_then(|lineage| trace.moment(lineage, "event")));
+        explanation.lines.extend(outcomes.iter().map(|outcome| format!("  {outcome}")));
     }
-    Ok(lines)
+    Ok(explanation)
 }

@@ -8,9 +8,11 @@ mod document;
 mod endings;
 mod lines;
 mod logs;
+pub mod names;
 mod pairs;
 mod profile;
 mod readings;
+pub mod statement;
 mod table;
 
 use std::io::Read;
@@ -130,6 +132,11 @@ struct Outline {
 
 /// Reads `input` to its end.
 pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
+    from_first_blocks(input, usize::MAX)
+}
+
+/// For a caller that cannot spend whatever time a compressed input asks for.
+pub fn from_first_blocks(input: Box<dyn Read + Send>, most_blocks: usize) -> Result<Sketch, ReadError> {
     let mut window = Window::new(Source::detecting(input)?);
     let mut outline = outline(&mut window)?;
     guess_zone(&as_text(window.bytes()), &mut outline);
@@ -143,7 +150,8 @@ pub fn infer(input: Box<dyn Read + Send>) -> Result<Sketch, ReadError> {
     let mut reader = open_as_text(window, &outline)?;
     let (mut tree, mut flat) = (Tree::default(), vec![Profile::default(); outline.places.len()]);
     let (mut records, mut rejects, mut first_reject) = (0, 0, None);
-    while let Some(block) = reader.next_block()? {
+    for _ in 0..most_blocks {
+        let Some(block) = reader.next_block()? else { break };
         let Decoded { batch, malformed, .. } = block.decode();
         for (index, column) in batch.columns.iter().enumerate() {
             for row in 0..batch.len() {

@@ -1,0 +1,111 @@
+// The processes, the shards on them, and what has happened to both.
+
+import { useStatus } from "../api/queries";
+import type { Schemas, Status } from "../api/types";
+import { counted, duration, number, percent } from "../lib/format";
+import { Badge, Card, Heading, Sentence, Time, type Tone } from "../ui/basics";
+import { Loaded } from "../ui/Loaded";
+import { Table, type TableColumn } from "../ui/Table";
+
+const STATES: Record<string, Tone> = { live: "good", spare: "plain", down: "bad" };
+const CHANGES: Record<string, string> = { down: "went down", back: "is back", restarted: "restarted" };
+
+const MEMBERS: TableColumn<Schemas["Member"]>[] = [
+  {
+    title: "Member",
+    kind: "main",
+    cell: (it) => (it.http ? <a href={`${it.http}/${location.hash}`}>{it.id}</a> : it.id),
+  },
+  {
+    title: "State",
+    kind: "bare",
+    cell: (it) => (
+      <span class="row tight">
+        <Badge tone={STATES[it.state]}>{it.state}</Badge> {it.leader && <Badge tone="info">leader</Badge>}{" "}
+        {it.draining && <Badge tone="warn">draining</Badge>}
+      </span>
+    ),
+  },
+  { title: "Role", cell: (it) => (it.cluster ? `${it.role} of ${it.cluster}` : it.role) },
+  { title: "Busy", kind: "number", cell: (it) => it.load && percent(it.load.busy) },
+  { title: "Memory", kind: "number", cell: (it) => it.load && percent(it.load.memory) },
+  { title: "Lag", kind: "number", cell: (it) => it.lag != null && number(it.lag) },
+  { title: "Address", cell: (it) => it.address },
+  { title: "Process", kind: "number", cell: (it) => it.pid },
+  { title: "Release", cell: (it) => it.release },
+];
+
+const SHARDS: TableColumn<Schemas["Shard"]>[] = [
+  { title: "Shard", cell: (it) => it.id },
+  {
+    title: "Nodes",
+    kind: "main",
+    cell: (it) => (
+      <>
+        {[...it.nodes, ...it.leaving.map((node) => `${node} (leaving)`)].join(", ")}{" "}
+        {it.missing_replicas > 0 && <Badge tone="bad">lacks {counted(it.missing_replicas, "replica")}</Badge>}
+      </>
+    ),
+  },
+  { title: "Cluster", cell: (it) => it.cluster },
+  { title: "Key slots", cell: (it) => it.slots.join("–") },
+  { title: "Triggers", kind: "number", cell: (it) => number(it.trigger_count) },
+  { title: "Busy", kind: "number", cell: (it) => percent(it.busy) },
+  { title: "Behind", kind: "number", cell: (it) => duration(it.behind_seconds) },
+];
+
+/** The newest first. */
+export function Happenings({ status, most }: { status: Status; most?: number }) {
+  const changes = status.member_changes.map(({ time, member, change }) => ({
+    time,
+    what: `${member} ${CHANGES[change] ?? change}`,
+    reason: "",
+  }));
+  const all = [...changes, ...status.moves].sort((a, b) => Date.parse(b.time) - Date.parse(a.time));
+  return (
+    <Table
+      rows={all.slice(0, most)}
+      rowKey={(it) => it.time + it.what}
+      empty="No member has restarted, and no shard has moved."
+      columns={[
+        { title: "Time (UTC)", kind: "bare", cell: (it) => <Time of={it.time} /> },
+        {
+          title: "What happened",
+          kind: "main",
+          cell: (it) => (
+            <>
+              <Sentence text={it.what} /> <span class="muted">{it.reason}</span>
+            </>
+          ),
+        },
+      ]}
+    />
+  );
+}
+
+export function Members() {
+  const status = useStatus();
+  return (
+    <>
+      <Heading
+        title="Members"
+        lead={status.data && `As ${status.data.answered_by} sees them. Lag counts positions of the log.`}
+      />
+      <Loaded query={status}>
+        {(status) => (
+          <>
+            <Card>
+              <Table rows={status.members} rowKey={(it) => it.id} columns={MEMBERS} empty="None has been heard." />
+            </Card>
+            <Card title="Shards">
+              <Table rows={status.shards} rowKey={(it) => it.id} columns={SHARDS} empty="There are none yet." />
+            </Card>
+            <Card title="Restarts and moves">
+              <Happenings status={status} />
+            </Card>
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}
