@@ -257,3 +257,22 @@ def test_arrow_and_dicts_get_the_same_verdicts(declared, options):
             direct, through_json = (epzilla.run(rules, {"s": data}) for data in (pa.Table.from_pylist(rows), rows))
             assert repr(list(direct)) == repr(list(through_json)), chosen
             assert direct.rejects == through_json.rejects, chosen
+
+
+@pytest.mark.parametrize("key", [uuid.UUID(int=2**127 + 10), uuid.UUID(bytes=b"sixteen letters!")])
+def test_an_arrow_uuid_has_its_dashes_at_any_depth(key):
+    keys, text = pa.array([key.bytes, None], pa.uuid()), str(key)
+    table = pa.table(
+        {
+            "id": keys,
+            "of": pa.StructArray.from_arrays([keys], ["id"]),
+            "ids": pa.ListArray.from_arrays([0, 1, 2], keys),
+            "named": pa.MapArray.from_arrays([0, 1, 1], pa.array(["k"]), keys[:1]),
+        }
+    )
+    assert read(table) == [
+        {"id": text, "of_id": text, "ids": [text], "named": f'{{"k":"{text}"}}'},
+        {"id": None, "of_id": None, "ids": [None], "named": "{}"},
+    ]
+    for columns in ("id VARCHAR, o VARCHAR FROM 'of.id'", "id VARCHAR, o VARCHAR FROM 'named.k'"):
+        assert read(table, columns) == [{"id": text, "o": text}, {"id": None, "o": None}]

@@ -85,7 +85,7 @@ fn as_they_are(batch: &RecordBatch, members: &[(&str, usize)]) -> Vec<u8> {
         let mut before = if nth == 0 { Vec::new() } else { vec![b','] };
         json::string(key, &mut before);
         before.push(b':');
-        (before, cells::cells(batch.column(column)), Times::default())
+        (before, cells::column(batch, column), Times::default())
     }));
     let mut text = Vec::new();
     for row in 0..batch.num_rows() {

@@ -3,7 +3,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, GenericStringArray, OffsetSizeTrait, RecordBatch};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
 use epzilla_formats::Names;
 use epzilla_model::read::{self, Step, TimeReader, fit_decimal, quote};
 use epzilla_model::{Batch, Column, ColumnDef, Derivation, Name, Origin, Schema, Time, Type, Value};
@@ -75,7 +75,8 @@ pub fn typed(batch: &RecordBatch, schema: &Schema, places: &[Option<Place>], fir
             continue;
         };
         let times = TimeReader { format: def.format.clone(), zone: zone.clone() };
-        Fitter { times, nullstr, token: Vec::new() }.fill(column, &def.ty, batch.column(place.column), place.steps)?;
+        let (field, array) = (batch.schema_ref().field(place.column), batch.column(place.column));
+        Fitter { times, nullstr, token: Vec::new() }.fill(column, &def.ty, field, array, place.steps)?;
         if def.why_it_must_be_given().is_some() && column.null_rows().next().is_some() {
             return None;
         }
@@ -104,17 +105,26 @@ struct Fitter<'a> {
 }
 
 impl Fitter<'_> {
-    fn fill(&mut self, column: &mut Column, ty: &Type, mut array: &dyn Array, steps: &[Step]) -> Option<()> {
+    fn fill<'a>(
+        &mut self,
+        column: &mut Column,
+        ty: &Type,
+        mut field: &'a Field,
+        mut array: &'a dyn Array,
+        steps: &[Step],
+    ) -> Option<()> {
         let mut outer_nulls = Vec::new();
         for step in steps {
             let Step::Key(key) = step else { return None };
             outer_nulls.extend(array.nulls().filter(|nulls| nulls.null_count() > 0));
-            array = array.as_struct_opt()?.column_by_name(key)?;
+            let object = array.as_struct_opt()?;
+            let (place, member) = object.fields().find(key)?;
+            (field, array) = (&**member, &**object.column(place));
         }
         if outer_nulls.is_empty() && array.null_count() == 0 && self.copy(column, ty, array).is_some() {
             return Some(());
         }
-        let cells = cells(array);
+        let cells = cells(field, array);
         for row in 0..array.len() {
             match if outer_nulls.iter().any(|nulls| nulls.is_null(row)) { Cell::NULL } else { cells(row) } {
                 Cell::Text(text) if *ty == Type::Varchar && self.nullstr != Some(&text) => column.push_text(&text),

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{Array, ArrowPrimitiveType, RecordBatch, downcast_dictionary_array, downcast_run_array};
-use arrow_schema::{DataType, IntervalUnit, TimeUnit};
+use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
 use epzilla_model::{DAY, Date, Interval, Micros, SECOND, Time, Value};
 use rust_decimal::Decimal;
 
@@ -15,11 +15,16 @@ pub type Cells<'a> = Box<dyn Fn(usize) -> Cell<'a> + 'a>;
 
 /// Each row as an object. `members` are keys, each with the place of its column.
 pub fn records<'a>(batch: &'a RecordBatch, members: &[(&'a str, usize)]) -> Cells<'a> {
-    object(members.iter().map(|&(key, place)| (key, cells(batch.column(place)))).collect())
+    object(members.iter().map(|&(key, place)| (key, column(batch, place))).collect())
 }
 
-pub fn cells<'a>(array: &'a dyn Array) -> Cells<'a> {
-    let cells = present(array);
+pub fn column(batch: &RecordBatch, place: usize) -> Cells<'_> {
+    cells(batch.schema_ref().field(place), batch.column(place))
+}
+
+/// An extension type shows only in the `field`.
+pub fn cells<'a>(field: &Field, array: &'a dyn Array) -> Cells<'a> {
+    let cells = present(field, array);
     match array.nulls().filter(|nulls| nulls.null_count() > 0) {
         Some(nulls) => Box::new(move |row| if nulls.is_null(row) { Cell::NULL } else { cells(row) }),
         None => cells,
@@ -27,7 +32,7 @@ pub fn cells<'a>(array: &'a dyn Array) -> Cells<'a> {
 }
 
 /// For the rows that are not NULL.
-fn present<'a>(array: &'a dyn Array) -> Cells<'a> {
+fn present<'a>(field: &Field, array: &'a dyn Array) -> Cells<'a> {
     macro_rules! by_row {
         ($typed:expr, $make:expr) => {{
             let typed = $typed;
@@ -35,8 +40,8 @@ fn present<'a>(array: &'a dyn Array) -> Cells<'a> {
         }};
     }
     macro_rules! list {
-        ($list:expr, |$typed:ident, $row:ident| $length:expr) => {{
-            let ($typed, elements) = ($list, cells($list.values()));
+        ($element:expr, $list:expr, |$typed:ident, $row:ident| $length:expr) => {{
+            let ($typed, elements) = ($list, cells($element, $list.values()));
             Box::new(move |$row| {
                 let start = $typed.value_offsets()[$row] as usize;
                 Cell::List((start..start + $length as usize).map(&elements).collect())
@@ -70,6 +75,9 @@ fn present<'a>(array: &'a dyn Array) -> Cells<'a> {
         DataType::Binary => by_row!(array.as_binary::<i32>(), bytes),
         DataType::LargeBinary => by_row!(array.as_binary::<i64>(), bytes),
         DataType::BinaryView => by_row!(array.as_binary_view(), bytes),
+        DataType::FixedSizeBinary(16) if field.extension_type_name() == Some("arrow.uuid") => {
+            by_row!(array.as_fixed_size_binary(), uuid)
+        }
         DataType::FixedSizeBinary(_) => by_row!(array.as_fixed_size_binary(), bytes),
         DataType::Timestamp(unit, zone) => {
             let counts = time_counts(array, *unit);
@@ -99,21 +107,22 @@ fn present<'a>(array: &'a dyn Array) -> Cells<'a> {
         DataType::Interval(IntervalUnit::MonthDayNano) => {
             each::<IntervalMonthDayNanoType>(array, |it| interval(it.months, it.days, it.nanoseconds / 1000))
         }
-        DataType::List(_) => list!(array.as_list::<i32>(), |list, row| list.value_length(row)),
-        DataType::LargeList(_) => list!(array.as_list::<i64>(), |list, row| list.value_length(row)),
-        DataType::ListView(_) => list!(array.as_list_view::<i32>(), |list, row| list.value_size(row)),
-        DataType::LargeListView(_) => list!(array.as_list_view::<i64>(), |list, row| list.value_size(row)),
-        &DataType::FixedSizeList(_, size) => {
-            let (elements, size) = (cells(array.as_fixed_size_list().values()), size as usize);
+        DataType::List(it) => list!(it, array.as_list::<i32>(), |list, row| list.value_length(row)),
+        DataType::LargeList(it) => list!(it, array.as_list::<i64>(), |list, row| list.value_length(row)),
+        DataType::ListView(it) => list!(it, array.as_list_view::<i32>(), |list, row| list.value_size(row)),
+        DataType::LargeListView(it) => list!(it, array.as_list_view::<i64>(), |list, row| list.value_size(row)),
+        DataType::FixedSizeList(element, size) => {
+            let (elements, size) = (cells(element, array.as_fixed_size_list().values()), *size as usize);
             Box::new(move |row| Cell::List((row * size..(row + 1) * size).map(&elements).collect()))
         }
         DataType::Struct(fields) => {
-            let columns = array.as_struct().columns().iter().map(|column| cells(column));
+            let columns = fields.iter().zip(array.as_struct().columns()).map(|(field, column)| cells(field, column));
             object(fields.iter().map(|field| field.name().as_str()).zip(columns).collect())
         }
         DataType::Map(..) => {
             let map = array.as_map();
-            let (keys, values, ends) = (cells(map.keys()), cells(map.values()), map.value_offsets());
+            let (fields, ends) = (map.entries().fields(), map.value_offsets());
+            let (keys, values) = (cells(&fields[0], map.keys()), cells(&fields[1], map.values()));
             Box::new(move |row| {
                 Cell::Object(
                     (ends[row] as usize..ends[row + 1] as usize).map(|at| (key(keys(at)), values(at))).collect(),
@@ -122,7 +131,7 @@ fn present<'a>(array: &'a dyn Array) -> Cells<'a> {
         }
         DataType::Union(fields, _) => {
             let union = array.as_union();
-            let kinds = Vec::from_iter(fields.iter().map(|(id, _)| (id, cells(union.child(id)))));
+            let kinds = Vec::from_iter(fields.iter().map(|(id, field)| (id, cells(field, union.child(id)))));
             Box::new(move |row| {
                 let kind = kinds.iter().find(|(id, _)| *id == union.type_id(row));
                 kind.map_or(Cell::NULL, |(_, cells)| cells(union.value_offset(row)))
@@ -130,14 +139,14 @@ fn present<'a>(array: &'a dyn Array) -> Cells<'a> {
         }
         DataType::Dictionary(..) => downcast_dictionary_array! {
             array => {
-                let values = cells(array.values());
+                let values = cells(field, array.values());
                 Box::new(move |row| array.key(row).map_or(Cell::NULL, &values))
             },
             other => unreachable!("{other} is no dictionary"),
         },
-        DataType::RunEndEncoded(..) => downcast_run_array! {
+        DataType::RunEndEncoded(_, field) => downcast_run_array! {
             array => {
-                let values = cells(array.values());
+                let values = cells(field, array.values());
                 Box::new(move |row| values(array.get_physical_index(row)))
             },
             other => unreachable!("{other} has no runs"),
@@ -161,6 +170,10 @@ fn key(cell: Cell<'_>) -> Cow<'_, str> {
     let mut json = Vec::new();
     cell.write(&mut Default::default(), &mut json);
     String::from_utf8_lossy(&json).trim_matches('"').to_owned().into()
+}
+
+fn uuid<'a>(bytes: &[u8]) -> Cell<'a> {
+    Cell::Text([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-").into())
 }
 
 fn integer<'a>(number: impl Into<i128>) -> Cell<'a> {
