@@ -249,3 +249,22 @@ def test_a_forked_child_connects_again(system):
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+def test_a_layout_takes_datetimes_whole_as_a_run_does(system):
+    rules = """CREATE STREAM s (at TIMESTAMP FORMAT '%d/%m/%y %H:%M', day DATE FORMAT '%d.%m.%Y')
+        WITH (timezone = 'Europe/Berlin'); CREATE TRIGGER t AS SELECT * FROM s;"""
+    system.apply(rules)
+    repeated_hour, day = datetime(2026, 10, 25, 0, 30, 1, 5, tzinfo=UTC), START.date()
+    inputs = [
+        [{"at": repeated_hour, "day": day}, {"at": "01/03/26 01:00", "day": "01.03.2026"}, {"at": day, "day": START}],
+        pd.DataFrame({"at": [datetime(1950, 3, 1, 1)], "day": [datetime(2026, 3, 1, 0, 30)]}),
+    ]
+    assert [system.send("s", data).accepted for data in inputs] == [3, 1]
+    times = [repeated_hour, START, START - timedelta(hours=1), START.replace(year=1950)]
+    expected = [{"at": time, "day": day} for time in times]
+    assert [it.row for it in system.subscribe(start="oldest", follow=False)] == expected
+    assert [it.row for data in inputs for it in epzilla.run(rules, {"s": data})] == expected
+    assert [it.row for it in system.decide("s", inputs[0][0]).alerts] == expected[:1]
+    with pytest.raises(epzilla.RejectError, match="does not fit FORMAT"):
+        system.send("s", {"at": START.isoformat()}, rejects="raise")

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_schema::DataType;
 use epzilla_formats::write::json::{self, Times};
 use epzilla_model::read::TimeFormat;
 use epzilla_model::{Schema, Time, Type, Value};
@@ -43,24 +44,23 @@ pub fn given(part: Part, schema: &Arc<Schema>, first_line: u64) -> Result<Vec<Gi
     Ok(runs)
 }
 
-/// For a running system, which reads by its own declaration. So a time becomes a number where a `FORMAT` expects one.
+/// For a running system, which reads by its own declaration. So a time is spelled in a way that its column's `FORMAT` takes.
 pub fn sent(part: Part, schema: &Schema) -> Result<Vec<u8>, String> {
     let (clocks, mut times, mut text) = (clocks(schema)?, Times::default(), Vec::new());
-    let counted = Vec::from_iter(schema.columns.iter().filter_map(|column| match column.format {
-        Some(TimeFormat::Epoch { unit_ns }) => Some((column, unit_ns)),
-        _ => None,
-    }));
+    let formatted = Vec::from_iter(schema.columns.iter().filter_map(|column| Some((column, column.format.as_ref()?))));
     if let Part::Arrow(batch) = &part {
         let header = header(batch);
         let members = members(&header, schema, true)?;
-        let is_counted =
-            |key: &str| counted.iter().any(|(column, _)| [column.field(), column.outermost_key()].contains(&key));
-        if members.iter().all(|&(key, column)| !is_counted(key) || batch.column(column).data_type().is_numeric()) {
+        let is_formatted =
+            |key: &str| formatted.iter().any(|(column, _)| [column.field(), column.outermost_key()].contains(&key));
+        let has_no_times =
+            |ty: &DataType| ty.is_numeric() || matches!(ty, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View);
+        if members.iter().all(|&(key, column)| !is_formatted(key) || has_no_times(batch.column(column).data_type())) {
             return Ok(as_they_are(batch, &members));
         }
     }
     each_record(part, schema, true, |mut record| {
-        for (column, unit_ns) in &counted {
+        for (column, format) in &formatted {
             let Some(cell) = record.read_by(column) else { continue };
             let of_clock = |clock| if column.ty == Type::Date { Some(clock) } else { clocks.of_clock(clock) };
             let time = match cell {
@@ -69,14 +69,23 @@ pub fn sent(part: Part, schema: &Schema) -> Result<Vec<u8>, String> {
                 Cell::Clock(clock) => of_clock(*clock),
                 _ => None,
             };
-            if let Some(Time(micros)) = time {
-                let count = Decimal::from(i128::from(micros) * 1000) / Decimal::from(*unit_ns);
-                *cell = Cell::Value(Value::Decimal(count.normalize()));
+            if let Some(time) = time {
+                *cell = spelled(time, format);
             }
         }
         record.write_line(&mut times, &mut text);
     })?;
     Ok(text)
+}
+
+fn spelled<'a>(time: Time, format: &TimeFormat) -> Cell<'a> {
+    match format {
+        TimeFormat::Epoch { unit_ns } => {
+            let count = Decimal::from(i128::from(time.0) * 1000) / Decimal::from(*unit_ns);
+            Cell::Value(Value::Decimal(count.normalize()))
+        }
+        TimeFormat::Layout(_) => Cell::Text(time.to_string().replace('Z', TimeFormat::IN_UTC).into()),
+    }
 }
 
 /// The rows as JSON lines, without making an object of each.

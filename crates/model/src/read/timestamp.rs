@@ -42,6 +42,10 @@ const EPOCHS: [(&str, i64); 4] =
 const BARE_MILLISECONDS: &str = "%-g";
 
 impl TimeFormat {
+    /// Every layout also takes a time in ISO 8601 that ends with this, as in RFC 9557. So a program can send an instant
+    /// whole, although the layout may have no fraction, year or zone.
+    pub const IN_UTC: &str = "Z[UTC]";
+
     pub fn parse(text: &str) -> Result<Self, String> {
         if let Some(&(_, unit_ns)) = EPOCHS.iter().find(|(name, _)| text.eq_ignore_ascii_case(name)) {
             return Ok(Self::Epoch { unit_ns });
@@ -145,10 +149,16 @@ impl TimeReader {
                 Ok(count) => since_epoch(text, count, *unit_ns),
                 Err(_) => Err(format!("{} is not the epoch number that the column's FORMAT announces", quote(text))),
             },
+            Some(TimeFormat::Layout(_)) if let Some(written) = marked_as_utc(text) => Ok(written),
             Some(TimeFormat::Layout(layout)) => by_layout(layout, text, self.zone.as_ref())
                 .map_err(|cause| format!("{} does not fit FORMAT {}: {cause}", quote(text), quote(layout))),
         }
     }
+}
+
+fn marked_as_utc(text: &str) -> Option<Written> {
+    let clock = spelling::iso(text.strip_suffix(TimeFormat::IN_UTC)?.as_bytes())?;
+    clock.offset_s.is_none().then_some(Written { offset_s: Some(0), ..clock })
 }
 
 fn undeclared(text: &str, home: Option<&TimeZone>) -> Result<Written, String> {
