@@ -238,3 +238,29 @@ def test_progress_is_shown_and_then_cleared(capsys, monkeypatch):
         epzilla.run(STREAM + "SELECT * FROM pays WHERE amount < 0", {"pays": endless()}, progress=True)
     _, shown, cleared, _ = capsys.readouterr().err.split("\r")
     assert shown.startswith("0 alerts") and cleared == " " * len(shown)
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet", "frames"])
+def test_a_list_of_inputs_has_the_columns_of_all(kind, tmp_path):
+    first = {"ts": START, "card": "a", "code": 1, "fee": None, "tip": 2}
+    second = {"ts": START + timedelta(seconds=1), "shop": "x", "code": "b7", "fee": 3, "tip": None}
+    data = [pd.DataFrame([first]), pd.DataFrame([second])]
+    if kind != "frames":
+        options = {"json": {"orient": "records", "lines": True, "date_format": "iso"}}.get(kind, {"index": False})
+        for nth, frame in enumerate(data):
+            typed = frame.astype({"fee": "Int64", "tip": "Int64"})
+            getattr(typed, f"to_{kind}")(tmp_path / f"{nth}.{kind}", **options)
+        data = sorted(tmp_path.iterdir())
+    result = epzilla.run("SELECT * FROM s", {"s": data})
+    assert [it.row for it in result] == [first | {"code": "1", "shop": None}, second | {"card": None}]
+    assert "sparse" in result.declarations and "sparse" not in epzilla.infer("s", data[:1] * 2)
+    table = epzilla.infer("t", data, table=True)
+    joined = epzilla.run([table, "SELECT shop FROM e JOIN t USING (code)"], {"e": [{"code": "b7"}], "t": data})
+    assert [it.row for it in joined] == [{"shop": "x"}]
+
+
+def test_files_may_spell_a_header_differently(tmp_path):
+    (tmp_path / "a.csv").write_text("Unit Price,n\n1,2\n")
+    (tmp_path / "b.csv").write_text("unit_price,N\n1.5,3\n")
+    result = epzilla.run("SELECT * FROM s", {"s": sorted(tmp_path.iterdir())})
+    assert [it.row for it in result] == [{"unit_price": 1, "n": 2}, {"unit_price": 1.5, "n": 3}]

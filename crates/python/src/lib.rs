@@ -24,6 +24,7 @@ mod live;
 mod object;
 mod rules;
 mod run;
+mod union;
 mod watch;
 
 #[global_allocator]

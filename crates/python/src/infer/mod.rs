@@ -52,8 +52,9 @@ pub fn declare(all: &mut [&mut Data], mentions: &Mentions, watch: &Watch) -> PyR
     let mut columns = columns::of(all, watch)?;
     let time = time::choose(all, &mut columns, mentions)?;
     let mut elements = Vec::from_iter(columns.iter().map(Guess::definition));
+    let options = crate::union::options(all, columns.iter().map(|column| &column.path[0]));
     let statement =
-        |kind, elements: &[String]| format!("CREATE {kind} {sql_name} (\n  {}\n);\n", elements.join(",\n  "));
+        |kind, elements: &[String]| format!("CREATE {kind} {sql_name} (\n  {}\n){options};\n", elements.join(",\n  "));
     let table = statement("TABLE", &elements);
     if let Some(time) = time {
         let column = spelled(&columns[time].name);
@@ -75,14 +76,9 @@ fn sketch(path: &Path, watch: &Watch) -> PyResult<Sketch> {
     Ok(sketch)
 }
 
-/// The first file decides which columns there are, and how they are read. The others may need wider numbers, or a longer delay.
+/// The first file decides which column is the time, and how values are read. The others may need more columns, wider types, or a longer delay.
 fn widen(sketch: &mut Sketch, other: Sketch) {
-    for column in sketch.columns.iter_mut().filter(|column| column.ty.is_numeric()) {
-        if let Some(same) = other.columns.iter().find(|it| it.field.labels == column.field.labels && it.ty.is_numeric())
-        {
-            column.ty = columns::common(column.ty.clone(), same.ty.clone());
-        }
-    }
+    crate::union::add_file(sketch, &other);
     if let (Some(clock), Some(other)) = (&mut sketch.clock, other.clock) {
         clock.disorder = clock.disorder.max(other.disorder);
     }

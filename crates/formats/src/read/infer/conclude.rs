@@ -43,7 +43,8 @@ pub(super) fn sketch(
             .collect();
         let ty = field.stated.as_ref().map_or(Type::Varchar, |stated| stated.ty.clone());
         let format = field.format.clone().filter(|_| ty == Type::Timestamp);
-        let mut guess = Guess { field, ty, format, greatest: None, joins: None, clock_digits: None };
+        let is_unknown = profile.values == 0 && !profile.holds_objects && field.stated.is_none();
+        let mut guess = Guess { field, ty, format, is_unknown, greatest: None, joins: None, clock_digits: None };
         if let Some((reading, fit)) = choose(&fits, &guess.field, &mut sketch.doubts) {
             (guess.ty, guess.format, guess.greatest) = (reading.ty.clone(), reading.format.clone(), fit.greatest);
             if guess.ty == Type::Timestamp {
@@ -132,6 +133,7 @@ fn join(pair: &Pair, columns: &mut Vec<Guess>) {
         field,
         ty: Type::Timestamp,
         format: None,
+        is_unknown: false,
         greatest: None,
         joins: Some((pair.date, pair.clock)),
         clock_digits: pair.digits,

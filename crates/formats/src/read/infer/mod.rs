@@ -46,11 +46,13 @@ pub struct Sketch {
     pub doubts: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Guess {
     pub field: Place,
     pub ty: Type,
     pub format: Option<String>,
+    /// Whether `ty` is only the default, since the file has neither a value nor a type for it.
+    pub is_unknown: bool,
     /// Of a column of numbers.
     pub greatest: Option<f64>,
     /// Of a computed column: the columns of its date and its time of day.
