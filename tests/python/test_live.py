@@ -268,3 +268,10 @@ def test_a_layout_takes_datetimes_whole_as_a_run_does(system):
     assert [it.row for it in system.decide("s", inputs[0][0]).alerts] == expected[:1]
     with pytest.raises(epzilla.RejectError, match="does not fit FORMAT"):
         system.send("s", {"at": START.isoformat()}, rejects="raise")
+
+
+def test_a_producer_takes_several_frames(system):
+    system.apply([STREAM, big(10)])
+    frames = [pd.DataFrame([pay(n), pay(n + 1)]) for n in (0, 2, 4)]
+    assert [system.send("pays", data).accepted for data in (iter(frames[:2]), frames[2:])] == [4, 2]
+    assert [it.row["card"] for it in system.subscribe(start="oldest", follow=False)] == [f"c{n}" for n in range(6)]

@@ -264,3 +264,27 @@ def test_files_may_spell_a_header_differently(tmp_path):
     (tmp_path / "b.csv").write_text("unit_price,N\n1.5,3\n")
     result = epzilla.run("SELECT * FROM s", {"s": sorted(tmp_path.iterdir())})
     assert [it.row for it in result] == [{"unit_price": 1, "n": 2}, {"unit_price": 1.5, "n": 3}]
+
+
+def test_a_generator_of_frames_is_one_input():
+    rows = pays(*range(0, 210, 30))
+
+    def frames():
+        yield pd.DataFrame(rows[:2])
+        yield pd.DataFrame(rows[:0])
+        yield rows[2]
+        yield pl.LazyFrame(rows[3:4])
+        yield pa.RecordBatch.from_pylist(rows[4:5])
+        yield pd.DataFrame(rows[5:], dtype=object)
+
+    expected = epzilla.run([STREAM, SPENT], {"pays": rows})
+    assert [it.row["total"] for it in expected] == [120, 180, 180, 180, 180, 180]
+    for rules in ([STREAM, SPENT], SPENT):
+        assert epzilla.run(rules, {"pays": frames()}) == expected
+    engine = epzilla.Engine([STREAM, SPENT])
+    engine.push("pays", frames())
+    engine.finish()
+    assert engine.take() == expected
+    with pytest.warns(epzilla.RejectWarning):
+        late = epzilla.run([STREAM, SPENT], {"pays": (pd.DataFrame(pays(*it)) for it in [(5, 6), (7, 0)])})
+    assert [it.line for it in late.rejects] == [4]

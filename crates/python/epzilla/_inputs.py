@@ -37,7 +37,8 @@ Rules: TypeAlias = PathLike | Sequence[PathLike]
 """SQL text, the path of a file or folder, or a list of those."""
 Event: TypeAlias = Mapping[str, Any] | Dataclass
 Events: TypeAlias = ArrowData | LazyData | Iterable[Any]
-"""A DataFrame, an Arrow table, or dicts. Dataclasses, named tuples and Pydantic models count as dicts."""
+"""A DataFrame, an Arrow table, or an iterable of those or of dicts. Dataclasses, named tuples and Pydantic models
+count as dicts."""
 Data: TypeAlias = PathLike | Events
 Moment: TypeAlias = datetime | date | str | timedelta
 """A text is in ISO 8601, and a `timedelta` is so long before now."""
@@ -108,11 +109,16 @@ def one_input(name: str, data: Any) -> Input:
         data = _frames.from_polars(data)
     is_column = _is_instance(data, "pandas", "Series") or _is_instance(data, "polars", "Series")
     if is_column or isinstance(data, Mapping | bytes) or not (_is_whole(data) or isinstance(data, Iterable)):
-        kinds = "a DataFrame, an Arrow table, a path or an iterable of dicts"
+        kinds = "a DataFrame, an Arrow table, a path, or an iterable of dicts or DataFrames"
         raise TypeError(f"the data of {name} must be {kinds}, not {type(data).__name__}")
     # Others would run a query to tell their length.
     knows_length = type(data).__module__.partition(".")[0] in ("builtins", "polars", "pyarrow")
     return Input(name, None, data, len(data) if knows_length and hasattr(data, "__len__") else None)
+
+
+def table_among_records(name: str, item: object) -> Input | None:
+    """For the native half: an iterable may give DataFrames and tables in place of records."""
+    return one_input(name, item) if _is_whole(item) and not isinstance(item, str | os.PathLike) else None
 
 
 def event(name: str, given: object) -> Input:

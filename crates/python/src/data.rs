@@ -10,7 +10,7 @@ use epzilla_model::Schema;
 use epzilla_pipeline::{Given, Inputs};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::PyIterator;
+use pyo3::types::{PyDict, PyIterator};
 
 use crate::cell::Cell;
 use crate::error::{self, bad_input};
@@ -78,10 +78,9 @@ impl Data {
             (Content::Passing(arrow_parts(reader, name.clone())), Some(pattern))
         } else {
             let part = if pattern.is_some() { Part::Rows } else { Part::Records };
-            let parts =
-                record_parts(data.try_iter()?.unbind(), name.clone(), at_once).map(move |cells| cells.map(part));
+            let parts = record_parts(data.try_iter()?.unbind(), name.clone(), at_once, part);
             let pattern = pattern.map(|row| object::to_cell(&row, 0)).transpose()?;
-            (Content::Passing(Box::new(parts)), pattern.map(|row| Part::Rows(vec![row])))
+            (Content::Passing(parts), pattern.map(|row| Part::Rows(vec![row])))
         };
         Ok(Self { name, pattern, rows, content })
     }
@@ -167,17 +166,22 @@ fn arrow_parts(reader: impl RecordBatchReader + Send + 'static, name: String) ->
     }))
 }
 
-/// The records before one that fails are given first, so that none of them is lost.
-fn record_parts(
-    records: Py<PyIterator>,
-    name: String,
-    at_once: usize,
-) -> impl Iterator<Item = PyResult<Vec<Cell<'static>>>> {
-    let (mut count, mut failure, mut has_ended) = (0_u64, None, false);
+/// The records before one that fails are given first, so that none of them is lost. A table among them stands for its rows.
+fn record_parts(records: Py<PyIterator>, name: String, at_once: usize, part: fn(Vec<Cell<'static>>) -> Part) -> Parts {
+    let (mut count, mut has_ended) = (0_u64, false);
+    // Stops early at a table, and gives its parts.
     let mut next = move |py: Python<'_>, cells: &mut Vec<Cell<'static>>| {
+        let mut record_class = py.get_type::<PyDict>();
         for record in records.bind(py).clone().take(at_once) {
             let record = record?;
             count += 1;
+            if !record.is_exact_instance(record_class.as_any()) {
+                let table = py.import("epzilla._inputs")?.call_method1("table_among_records", (&name, &record))?;
+                if !table.is_none() {
+                    return Ok(Some(Data::of(table.extract()?, PART_ROWS)?.parts()));
+                }
+                record_class = record.get_type();
+            }
             match object::to_cell(&record, 0) {
                 Ok(cell @ Cell::Object(_)) => cells.push(cell),
                 Ok(_) => {
@@ -187,14 +191,18 @@ fn record_parts(
                 Err(cause) => return Err(error::with_note(cause, format!("in {name}, record {count}"))),
             }
         }
-        Ok(())
+        Ok(None)
     };
-    iter::from_fn(move || {
-        let mut cells = Vec::new();
-        if !has_ended {
-            failure = Python::attach(|py| next(py, &mut cells)).err();
-            has_ended = cells.len() < at_once;
+    let steps = iter::from_fn(move || {
+        if has_ended {
+            return None;
         }
-        if cells.is_empty() { failure.take().map(Err) } else { Some(Ok(cells)) }
-    })
+        let mut cells = Vec::new();
+        let outcome = Python::attach(|py| next(py, &mut cells));
+        has_ended = cells.len() < at_once && !matches!(outcome, Ok(Some(_)));
+        let rest: Option<Parts> = outcome.unwrap_or_else(|error| Some(Box::new(iter::once(Err(error)))));
+        let records = if cells.is_empty() { None } else { Some(Ok(part(cells))) };
+        Some(records.into_iter().chain(rest.into_iter().flatten()))
+    });
+    Box::new(steps.flatten())
 }
