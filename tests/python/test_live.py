@@ -275,3 +275,38 @@ def test_a_producer_takes_several_frames(system):
     frames = [pd.DataFrame([pay(n), pay(n + 1)]) for n in (0, 2, 4)]
     assert [system.send("pays", data).accepted for data in (iter(frames[:2]), frames[2:])] == [4, 2]
     assert [it.row["card"] for it in system.subscribe(start="oldest", follow=False)] == [f"c{n}" for n in range(6)]
+
+
+def test_a_producer_reads_files_as_a_run_does(system, tmp_path):
+    rules = """CREATE STREAM s (ts TIMESTAMP FORMAT '%d.%m.%Y %H:%M', price DECIMAL(9,2) FROM 'Unit Price',
+        note VARCHAR, twice AS price * 2, WATERMARK FOR ts AS ts)
+        WITH (decimal_separator = ',', timezone = '+01:00', idle_timeout = 'never');
+        CREATE STREAM j (who VARCHAR FROM 'a.b', skus VARCHAR[] FROM 'lines[0].skus', x DOUBLE, took INTERVAL);
+        CREATE STREAM named (note VARCHAR, file VARCHAR METADATA FROM 'filename');
+        CREATE STREAM each (skus VARCHAR[] FROM 'lines[*].sku');
+        CREATE TABLE t (note VARCHAR, PRIMARY KEY (note));
+        CREATE TRIGGER of_s AS SELECT * FROM s; CREATE TRIGGER of_j AS SELECT * FROM j;"""
+    system.apply(rules)
+    one, other, bad, nested = (tmp_path / name for name in ("1.csv", "2.csv", "bad.csv", "j.json"))
+    header = "ts;Unit Price;note\n"
+    one.write_text(header + "01.03.2026 01:00;1,125;a\n01.03.2026 01:02;1.000,5;c\n")
+    other.write_text(header + "01.03.2026 01:01;;b\n")
+    bad.write_text(header + "01.03.2026 01:00;1;a\n" * 50_000 + "01.03.2026 01:00;much;a\n")
+    nested.write_text('[{"a": {"b": "ann"}, "lines": [{"skus": ["p", "q"]}], "x": 0.1, "took": "1 month"}]')
+    with system.producer() as producer:
+        with pytest.raises(epzilla.InputError, match=r"bad\.csv:50002.*much"):
+            producer.send("s", bad)
+        with pytest.raises(epzilla.InputError, match="file is a file's metadata"):
+            producer.send("named", one)
+        with pytest.raises(epzilla.InputError, match=r"skus has \[\*\] in its path"):
+            producer.send("each", nested)
+        with pytest.raises(FileNotFoundError):
+            producer.send("s", tmp_path / "none.csv")
+        assert producer.send("s", [one, str(other)]) == 3
+        assert (producer.send("j", nested), producer.send("t", one), producer.delete("t", other)) == (4, 6, 7)
+    alerts = list(system.subscribe("of_s", start="oldest", follow=False))
+    assert [(it.time.minute, it.row["price"]) for it in alerts] == [(0, Decimal("1.13")), (1, None), (2, 1000.5)]
+    result = epzilla.run(rules, {"s": [one, other], "j": nested})
+    assert alerts == result["of_s"]
+    (alert,) = system.subscribe("of_j", start="oldest", follow=False)
+    assert alert.row == result["of_j"][0].row == {"who": "ann", "skus": ["p", "q"], "x": 0.1, "took": timedelta(30)}

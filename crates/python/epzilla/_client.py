@@ -11,7 +11,7 @@ from _epzilla import native
 
 from . import _display, _inputs
 from ._errors import ConfigError, Error, OnRejects, checked_policy, tell_of_rejects, warn
-from ._inputs import Event, Events, Key, Moment, PathLike, Rules, micros_if, names
+from ._inputs import Data, Event, Key, Moment, PathLike, Rules, micros_if, names
 from ._producer import AsyncProducer, Producer
 from ._records import Alert, Applied, Decision, Receipt, Reject, Report, Revision
 from ._result import Result
@@ -114,9 +114,9 @@ class AsyncClient:
         return AsyncProducer(self._native.producer(backfill), self._wait, rejects)
 
     async def send(
-        self, name: str, data: Event | Events, *, backfill: bool = False, rejects: OnRejects = "warn"
+        self, name: str, data: Event | Data, *, backfill: bool = False, rejects: OnRejects = "warn"
     ) -> Receipt:
-        """Sends one event, a DataFrame, an Arrow table or an iterable of dicts, and waits until all are durable.
+        """Sends one event or any data that `run` takes, and waits until all are durable.
 
         An outage that outlasts the client's patience leaves some events in doubt. Only a `producer` can go on from
         there without a repeat. It is also much quicker for events that come one by one.

@@ -116,6 +116,12 @@ def one_input(name: str, data: Any) -> Input:
     return Input(name, None, data, len(data) if knows_length and hasattr(data, "__len__") else None)
 
 
+def paths(data: Any) -> list[PathLike]:
+    """Empty unless it is a path, or a list of nothing else."""
+    given = data if isinstance(data, list | tuple) else [data]
+    return [Path(it).expanduser() for it in given] if all(isinstance(it, str | os.PathLike) for it in given) else []
+
+
 def table_among_records(name: str, item: object) -> Input | None:
     """For the native half: an iterable may give DataFrames and tables in place of records."""
     return one_input(name, item) if _is_whole(item) and not isinstance(item, str | os.PathLike) else None

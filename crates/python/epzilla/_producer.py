@@ -10,7 +10,7 @@ from _epzilla import native
 
 from . import _display, _inputs
 from ._errors import Error, OnRejects, UnavailableError, checked_policy, tell_of_rejects, warn
-from ._inputs import Event, Events
+from ._inputs import Data, Event
 from ._records import Decision, Receipt, Reject
 from ._waiting import Wait, blocking, finish, on_thread
 
@@ -81,14 +81,16 @@ class AsyncProducer:
         """How many events it has taken, which is also the number of the last."""
         return self._native.taken
 
-    async def send(self, name: str, data: Event | Events) -> int:
-        """Takes one event, a DataFrame, an Arrow table or an iterable of dicts, and gives the number of the last event.
+    async def send(self, name: str, data: Event | Data) -> int:
+        """Takes one event or any data that `run` takes, and gives the number of the last event.
+
+        Files are checked first. If a record of theirs is malformed, that is an `InputError` and nothing is taken.
 
         It waits while 8 MiB of events have no answer. If it fails or is cancelled, `taken` tells how far it came.
         """
         return await self._send(name, data, deletes=False)
 
-    async def delete(self, table: str, keys: Event | Events) -> int:
+    async def delete(self, table: str, keys: Event | Data) -> int:
         """As `send`, but deletes the rows that have these primary keys."""
         return await self._send(table, keys, deletes=True)
 
@@ -101,12 +103,14 @@ class AsyncProducer:
         """Waits until every event so far is durable or rejected. It may be cancelled, or repeated after an error."""
         return await self._account.flush(self._wait, self._policy)
 
-    async def _send(self, name: str, data: Event | Events, deletes: bool) -> int:
-        given, before = _inputs.events(name, data), self.taken
-        if given.path is not None:
-            raise TypeError("a producer takes no file; read it into a DataFrame, or use the command `epzilla send`")
+    async def _send(self, name: str, data: Event | Data, deletes: bool) -> int:
+        paths, before = _inputs.paths(data), self.taken
+        if paths:
+            call = self._native.send_files(name, paths, deletes)
+        else:
+            call = self._native.send(_inputs.events(name, data), deletes)
         try:
-            number: int = await self._wait(self._native.send(given, deletes))
+            number: int = await self._wait(call)
         except Exception as error:
             error.add_note(f"The producer has taken {_display.counted(self.taken - before, 'event')} of this call.")
             raise

@@ -2,6 +2,7 @@
 
 mod call;
 mod client;
+mod files;
 mod pages;
 mod producer;
 

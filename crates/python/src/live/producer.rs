@@ -1,6 +1,8 @@
-//! Sends Arrow data and dicts through the SDK's producer.
+//! Sends Arrow data, dicts and files through the SDK's producer.
 
 use std::collections::HashMap;
+use std::future;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -12,8 +14,9 @@ use pyo3::prelude::*;
 
 use super::call::Call;
 use super::client::{Client, json};
+use super::files;
 use super::pages::Decision;
-use crate::data::{Argument, Data, PART_ROWS, Part};
+use crate::data::{Argument, Data, PART_ROWS, Part, Parts};
 use crate::error::{bad_input, of_client};
 use crate::lines;
 
@@ -41,6 +44,11 @@ impl Schemas {
         part: Part,
         deletes: bool,
     ) -> PyResult<Vec<u8>> {
+        let schema = self.of(sdk, target, deletes).await?;
+        lines::sent(part, &schema).map_err(|cause| bad_input(format_args!("cannot send this to {target}: {cause}")))
+    }
+
+    async fn of(&self, sdk: &epzilla_client::Client, target: &str, deletes: bool) -> PyResult<Arc<Schema>> {
         let name = Name::new(target);
         let known = self.0.lock().get(&name).filter(|(asked, _)| asked.elapsed() < SCHEMA_LASTS).cloned();
         let mut schema = match known {
@@ -55,7 +63,7 @@ impl Schemas {
         if deletes {
             schema = schema.of_keys().map_err(bad_input)?.into();
         }
-        lines::sent(part, &schema).map_err(|cause| bad_input(format_args!("cannot send this to {target}: {cause}")))
+        Ok(schema)
     }
 }
 
@@ -71,28 +79,22 @@ impl Producer {
     pub fn new(client: Client, sdk: epzilla_client::Producer) -> Self {
         Self { client, sdk: Arc::new(sdk.into()), taken: Arc::default() }
     }
-}
 
-#[pymethods]
-impl Producer {
-    #[getter]
-    fn taken(&self) -> u64 {
-        self.taken.load(Relaxed)
-    }
-
-    /// Gives the number of the last event. The events of a generator leave one by one, since it may wait between them.
-    fn send(&self, input: Argument<'_>, deletes: bool) -> PyResult<Call> {
-        let at_once = if input.rows.is_some() { PART_ROWS } else { 1 };
-        let (mut data, client) = (Data::of(input, at_once)?, self.client.clone());
-        let (producer, taken) = (self.sdk.clone(), self.taken.clone());
-        Ok(self.client.runtime.call(async move {
+    fn send_parts(
+        &self,
+        name: String,
+        parts: impl Future<Output = PyResult<Parts>> + Send + 'static,
+        deletes: bool,
+    ) -> Call {
+        let (client, producer, taken) = (self.client.clone(), self.sdk.clone(), self.taken.clone());
+        self.client.runtime.call(async move {
             let (mut last, mut turn) = (taken.load(Relaxed), Instant::now());
-            for part in data.parts() {
-                let text = client.schemas.lines(&client.sdk, &data.name, part?, deletes).await?;
+            for part in parts.await? {
+                let text = client.schemas.lines(&client.sdk, &name, part?, deletes).await?;
                 // It is not held while a generator runs, so that others can send or flush meanwhile.
                 let (mut producer, mut start) = (producer.lock().await, 0);
                 for end in memchr::memchr_iter(b'\n', &text) {
-                    last = internal::send_line(&mut producer, &data.name, &text[start..=end], deletes)
+                    last = internal::send_line(&mut producer, &name, &text[start..=end], deletes)
                         .await
                         .map_err(of_client)?;
                     taken.store(last, Relaxed);
@@ -105,7 +107,28 @@ impl Producer {
                 }
             }
             Ok(last)
-        }))
+        })
+    }
+}
+
+#[pymethods]
+impl Producer {
+    #[getter]
+    fn taken(&self) -> u64 {
+        self.taken.load(Relaxed)
+    }
+
+    /// Gives the number of the last event. The events of a generator leave one by one, since it may wait between them.
+    fn send(&self, input: Argument<'_>, deletes: bool) -> PyResult<Call> {
+        let at_once = if input.rows.is_some() { PART_ROWS } else { 1 };
+        let mut data = Data::of(input, at_once)?;
+        Ok(self.send_parts(data.name.clone(), future::ready(Ok(data.parts())), deletes))
+    }
+
+    fn send_files(&self, name: String, paths: Vec<PathBuf>, deletes: bool) -> Call {
+        let (client, target) = (self.client.clone(), name.clone());
+        let parts = async move { files::parts(paths, client.schemas.of(&client.sdk, &target, deletes).await?) };
+        self.send_parts(name, parts, deletes)
     }
 
     fn decide(&self, event: Argument<'_>, view: Option<String>) -> PyResult<Call> {
