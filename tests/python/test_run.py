@@ -288,3 +288,22 @@ def test_a_generator_of_frames_is_one_input():
     with pytest.warns(epzilla.RejectWarning):
         late = epzilla.run([STREAM, SPENT], {"pays": (pd.DataFrame(pays(*it)) for it in [(5, 6), (7, 0)])})
     assert [it.line for it in late.rejects] == [4]
+
+
+def test_a_result_can_be_pickled(monkeypatch):
+    rules = STREAM + SPENT + "CREATE TRIGGER none AS SELECT ts FROM pays WHERE amount < 0;"
+    rules += "CREATE TRIGGER each AS SELECT amount::DECIMAL(9,2) AS exact, ARRAY[card] AS cards FROM pays;"
+    with pytest.raises(epzilla.RejectError) as raised:
+        epzilla.run(rules, {"pays": pays(100, 0, 101)}, rejects="raise")
+    result, pickled = raised.value.result, pickle.dumps(raised.value)
+    loaded = pickle.loads(pickle.dumps(pickle.loads(pickled).result))
+    assert loaded == result and loaded.counts == {"spent": 1, "none": 0, "each": 3}
+    assert loaded.rejects == result.rejects and [it.line for it in loaded.rejects] == [2]
+    assert all(loaded.to_arrow(name) == result.to_arrow(name) for name in result.counts)
+    assert (repr(loaded), loaded._repr_html_()) == (repr(result), result._repr_html_())
+    with pytest.raises(epzilla.Error, match="cannot read its inputs again"):
+        loaded.why(loaded[0])
+    assert "CREATE STREAM pays" in pickle.loads(pickle.dumps(epzilla.run(SPENT, {"pays": pays(0)}))).declarations
+    monkeypatch.setattr(epzilla._result.native, "VERSION", "9.9.9")
+    with pytest.raises(epzilla.InputError, match="was pickled by epzilla"):
+        pickle.loads(pickled)

@@ -28,10 +28,6 @@ class RejectError(Error):
         self.result = result
         """What the call would have returned."""
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        """A result cannot leave its process."""
-        return type(self), self.args
-
 
 class InvalidError(Error):
     """The call was wrong and changed nothing. Repeating it does not help."""
@@ -77,9 +73,6 @@ class RejectWarning(EpzillaWarning):
     """Some records or rows were rejected. Where warnings are made errors, it is raised as a `RejectError` would be."""
 
     result: "Result | Receipt | None" = None
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), self.args
 
 
 def warn(warning: str | Warning) -> None:

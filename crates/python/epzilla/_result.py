@@ -5,12 +5,12 @@ import importlib.util
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Self, overload
 
 from _epzilla import native
 
 from . import _display, _frames, _inputs
-from ._errors import Error
+from ._errors import Error, InputError
 from ._inputs import Key, Moment
 from ._records import Alert, Reject, Report
 
@@ -20,6 +20,16 @@ if TYPE_CHECKING:
     import pyarrow
 
 _AT_ONCE = 1024
+
+
+class _RejectLines(list[str]):
+    """The rejects of a result that has been pickled. It gives them as `native.Found` does."""
+
+    def reject_count(self) -> int:
+        return len(self)
+
+    def rejects(self, most: int) -> list[str]:
+        return self[:most]
 
 
 class Result(Sequence[Alert]):
@@ -35,9 +45,26 @@ class Result(Sequence[Alert]):
         answer: Callable[[_inputs.Question], Report] | None = None,
     ) -> None:
         self._found = found
+        self._rejects: native.Found | _RejectLines = found
         self._answer = answer
         self.declarations = Report(declarations)
         """The `CREATE` statements that were inferred from the data. Apply them with the rules to deploy those."""
+
+    def __getstate__(self) -> tuple[str, bytes, list[str], str]:
+        """The inputs stay behind, so the result that is loaded has no `why`."""
+        rejects = self._rejects.rejects(self._rejects.reject_count())
+        return native.VERSION, native.pickle_alerts(self._found), rejects, str(self.declarations)
+
+    def __setstate__(self, state: tuple[str, bytes, list[str], str]) -> None:
+        if state[0] != native.VERSION:
+            raise InputError(f"this result was pickled by epzilla {state[0]}, and this is {native.VERSION}")
+        _, alerts, rejects, declarations = state
+        Result.__init__(self, native.unpickle_alerts(alerts), declarations)
+        self._rejects = _RejectLines(rejects)
+
+    def __copy__(self) -> Self:
+        """It never changes."""
+        return self
 
     def __len__(self) -> int:
         return len(self._found)
@@ -72,7 +99,7 @@ class Result(Sequence[Alert]):
     @cached_property
     def rejects(self) -> list[Reject]:
         """The records that could not be read or were late, and the rows on which a trigger failed."""
-        return [Reject._of(line) for line in self._found.rejects(self._found.reject_count())]
+        return [Reject._of(line) for line in self._rejects.rejects(self._rejects.reject_count())]
 
     def to_arrow(self, trigger: str | None = None) -> "pyarrow.Table":
         """The alerts of one trigger: its columns, then `alert_time` and `alert_id`.
@@ -117,7 +144,7 @@ class Result(Sequence[Alert]):
     ) -> Report:
         """As `epzilla.why`, with the rules and the inputs of this run. It reads those again."""
         if self._answer is None:
-            raise Error("only the result of run() can read its inputs again; use epzilla.why() or Client.why()")
+            raise Error("this result cannot read its inputs again; use epzilla.why() or Client.why()")
         return self._answer(_inputs.question(about, id, key, at, within))
 
     def _named(self, trigger: str | None) -> str:
@@ -132,7 +159,7 @@ class Result(Sequence[Alert]):
 
     def _headline(self) -> str:
         fired = sum(count > 0 for count in self.counts.values())
-        alerts, rejects = _display.counted(len(self), "alert"), _display.counted(self._found.reject_count(), "reject")
+        alerts, rejects = _display.counted(len(self), "alert"), _display.counted(self._rejects.reject_count(), "reject")
         return f"{alerts} from {fired:,} of {_display.counted(len(self.counts), 'trigger')}, {rejects}"
 
     def __repr__(self) -> str:
@@ -143,6 +170,6 @@ class Result(Sequence[Alert]):
         found, rows = self._found, _display.MOST_ROWS
         fired = [(name, count) for name, count in self.counts.items() if count][: _display.MOST_TRIGGERS]
         parts = [_display.alerts(found.alerts(found.places(name, rows)), count) for name, count in fired]
-        if found.reject_count():
-            parts.append(_display.rejects([Reject._of(line) for line in found.rejects(rows)], found.reject_count()))
+        if count := self._rejects.reject_count():
+            parts.append(_display.rejects([Reject._of(line) for line in self._rejects.rejects(rows)], count))
         return _display.page(self._headline(), parts)

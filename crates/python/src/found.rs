@@ -1,5 +1,7 @@
 //! The alerts and rejects of a run, which become Python objects or Arrow data only when they are asked for.
 
+pub mod pickled;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 

@@ -41,6 +41,7 @@ mod native {
     use crate::{
         engine::Engine,
         found::Found,
+        found::pickled::{pickle_alerts, unpickle_alerts},
         live::{Call, Client, Pages, Producer, connect},
         run::{declare, explain, run, why},
     };
