@@ -252,10 +252,15 @@ impl<'a> Linker<'a> {
         Some(Entry::Linked(export, index, met.names))
     }
 
-    /// Triggers come last in the hint: few are meant to be read.
-    fn unknown(&mut self, name: &Ident) -> Diagnostic {
+    /// Triggers come last in the hint: few are meant to be read. It leaves out what `reader` cannot read: itself, those
+    /// that wait for it, functions and sinks.
+    fn unknown(&mut self, name: &Ident, reader: &Name) -> Diagnostic {
         self.hints += 1;
         let mut known = if self.hints <= MOST_HINTS { self.library.names() } else { Vec::new() };
+        known.retain(|&(kind, name)| {
+            let is_cycle = name == reader || matches!(self.entries.get(name), Some(Entry::Underway));
+            !is_cycle && !matches!(kind, Some(Kind::Function | Kind::Sink))
+        });
         known.sort_by_key(|&(kind, name)| (kind == Some(Kind::Trigger), name));
         if known.first().is_some_and(|(kind, _)| *kind == Some(Kind::Trigger)) {
             known.clear();
@@ -285,7 +290,7 @@ impl Catalog for Attempt<'_, '_> {
         met.names.push(name.name.clone());
         if !linker.fetch(&name.name) {
             let dropped = linker.library.dropped(name, &subject.syntax.name.name);
-            return Err(Some(dropped.unwrap_or_else(|| linker.unknown(name))));
+            return Err(Some(dropped.unwrap_or_else(|| linker.unknown(name, &subject.syntax.name.name))));
         }
         match &linker.entries[&name.name] {
             Entry::Found(Found::Input(schema)) => Ok(Readable::Declared(schema)),
