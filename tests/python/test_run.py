@@ -1,11 +1,13 @@
 """`run` and what goes with it."""
 
 import doctest
+import itertools
 import json
 import pickle
 import random
 import signal
 import threading
+import time
 import warnings
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -307,3 +309,29 @@ def test_a_result_can_be_pickled(monkeypatch):
     monkeypatch.setattr(epzilla._result.native, "VERSION", "9.9.9")
     with pytest.raises(epzilla.InputError, match="was pickled by epzilla"):
         pickle.loads(pickled)
+
+
+def test_why_looks_for_signals_also_after_it_has_sorted():
+    """A handler runs only when the native code looks, so Ctrl-C waits as long as the gaps between its calls."""
+    rules = STREAM + SPENT
+    times = pd.date_range(START, periods=1_500_000, freq="s")[::-1]
+    inputs, looks = {"pays": pa.table(pd.DataFrame({"ts": times, "card": "a", "amount": 1}))}, [time.thread_time()]
+    before = signal.signal(signal.SIGVTALRM, lambda *_: looks.append(time.thread_time()))
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
+    try:
+        epzilla.why(rules, inputs, "spent", key="a", sort=True)
+        assert max(later - earlier for earlier, later in itertools.pairwise([*looks, time.thread_time()])) < 0.25
+        halfway = time.thread_time() + (looks[-1] - looks[0]) / 2
+
+        def interrupt(*_):
+            if time.thread_time() > halfway:
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGVTALRM, interrupt)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
+        with pytest.raises(KeyboardInterrupt):
+            epzilla.why(rules, inputs, "spent", key="a", sort=True)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)

@@ -36,6 +36,9 @@ impl Settings {
     fn open(&self, program: &Program, all: &mut [Data], watch: &Watch) -> PyResult<Inputs> {
         let mut inputs = Inputs::default();
         (inputs.sort, inputs.at_end) = (self.sort, if self.closes { AtEnd::Close } else { AtEnd::Hold });
+        // Once the inputs are sorted, nothing reads them any more, and `why` takes no results meanwhile either.
+        let watching = watch.clone();
+        inputs.monitor().cancel_if(move || watching.look().map_err(|error| watching.stop(error)).is_err());
         for data in all {
             data.add_to(&mut inputs, rules::schema(program, &data.name)?, watch)?;
         }

@@ -185,6 +185,6 @@ impl Inputs {
                 }
             });
         }
-        Ok(if self.sort { sort::each_stream(sources) } else { sources })
+        Ok(if self.sort { sort::each_stream(sources, &self.monitor) } else { sources })
     }
 }

@@ -1,8 +1,8 @@
 //! A handle on a reading that is under way, for any thread: how far it is, and a way to stop it.
 
 use std::io::{self, Read};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Default)]
 pub struct Monitor(Arc<Shared>);
@@ -11,6 +11,7 @@ pub struct Monitor(Arc<Shared>);
 struct Shared {
     bytes: AtomicU64,
     is_cancelled: AtomicBool,
+    should_cancel: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
 }
 
 impl Monitor {
@@ -24,7 +25,17 @@ impl Monitor {
         self.0.is_cancelled.store(true, Relaxed);
     }
 
+    /// For a caller that has no other thread to `cancel` from. Any thread of the reading may ask, and the calling one does
+    /// between two blocks, also while it sorts. Only the first function that is given counts.
+    pub fn cancel_if(&self, should_cancel: impl Fn() -> bool + Send + Sync + 'static) {
+        _ = self.0.should_cancel.set(Box::new(should_cancel));
+    }
+
     pub(crate) fn is_cancelled(&self) -> bool {
+        if !self.0.is_cancelled.load(Relaxed) && self.0.should_cancel.get().is_some_and(|should_cancel| should_cancel())
+        {
+            self.cancel();
+        }
         self.0.is_cancelled.load(Relaxed)
     }
 

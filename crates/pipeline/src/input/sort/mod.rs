@@ -9,8 +9,8 @@ use std::{env, io, mem};
 use epzilla_formats::Malformed;
 use epzilla_model::{Batch, Origin, Schema, Value, Watermark, codec};
 
-use super::InputReport;
 use super::source::{Events, Next, Source};
+use super::{InputReport, Monitor};
 use crate::{Error, Result};
 use runs::{SortedItems, Sorter};
 
@@ -23,7 +23,7 @@ const BLOCK_BYTES: usize = 128 << 10;
 type Stored<Values, Text> = (Origin, Values, Text, Vec<usize>);
 
 /// Tables and streams without time stay as they are.
-pub fn each_stream(sources: Vec<Box<dyn Source>>) -> Vec<Box<dyn Source>> {
+pub fn each_stream(sources: Vec<Box<dyn Source>>, monitor: &Monitor) -> Vec<Box<dyn Source>> {
     let mut kept = Vec::new();
     let mut streams: Vec<(Watermark, VecDeque<Box<dyn Source>>)> = Vec::new();
     for source in sources {
@@ -36,7 +36,7 @@ pub fn each_stream(sources: Vec<Box<dyn Source>>) -> Vec<Box<dyn Source>> {
     }
     let memory_bytes = (MEMORY_BYTES / streams.len().max(1)).max(LEAST_MEMORY_BYTES);
     for (watermark, inputs) in streams {
-        let (schema, sorter) = (inputs[0].schema().clone(), Sorter::new(memory_bytes));
+        let (schema, sorter) = (inputs[0].schema().clone(), Sorter::new(memory_bytes, monitor.clone()));
         let (time_column, merge, reports) = (watermark.column, None, Vec::new());
         kept.push(Box::new(Sorted { schema, time_column, inputs, sorter, merge, reports }));
     }

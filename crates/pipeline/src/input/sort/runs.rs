@@ -11,7 +11,11 @@ use std::ops::Range;
 use epzilla_model::Time;
 use epzilla_model::merge::{Lead, TimeMerge, Turn};
 
+use crate::Monitor;
+
 const FAN_IN: usize = 64;
+/// A merge of runs can take seconds, so it looks for a cancellation after so many items.
+const ITEMS_UNCHECKED: usize = 4096;
 const READ_BUFFER_BYTES: usize = 32 << 10;
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
@@ -20,6 +24,7 @@ type Run = Box<dyn Read + Send>;
 
 pub struct Sorter {
     memory_bytes: usize,
+    monitor: Monitor,
     bytes: Vec<u8>,
     items: Vec<(Time, Range<usize>)>,
     /// Oldest first, each with the number of merges that made it. That number never rises along the list.
@@ -27,8 +32,8 @@ pub struct Sorter {
 }
 
 impl Sorter {
-    pub fn new(memory_bytes: usize) -> Self {
-        Self { memory_bytes, bytes: Vec::new(), items: Vec::new(), runs: Vec::new() }
+    pub fn new(memory_bytes: usize, monitor: Monitor) -> Self {
+        Self { memory_bytes, monitor, bytes: Vec::new(), items: Vec::new(), runs: Vec::new() }
     }
 
     pub fn push(&mut self, time: Time, item: &[u8]) -> io::Result<()> {
@@ -47,7 +52,8 @@ impl Sorter {
         }
         let mut rest = Vec::with_capacity(self.held_bytes());
         self.write_held(&mut rest)?;
-        let spilled = mem::replace(self, Self::new(self.memory_bytes)).runs.into_iter().map(|(_, run)| run);
+        let spilled =
+            mem::replace(self, Self::new(self.memory_bytes, self.monitor.clone())).runs.into_iter().map(|(_, run)| run);
         SortedItems::new(spilled.chain([Box::new(Cursor::new(rest)) as Run]))
     }
 
@@ -76,9 +82,13 @@ impl Sorter {
         let level = last[0].0 + 1;
         let mut merge = SortedItems::new(last.into_iter().map(|(_, run)| run))?;
         let run = write_run(|out| {
-            let mut item = Vec::new();
+            let (mut item, mut count) = (Vec::new(), 0);
             while let Some(time) = merge.next(&mut item)? {
                 write_item(out, time, &item)?;
+                count += 1;
+                if count % ITEMS_UNCHECKED == 0 {
+                    self.monitor.check()?;
+                }
             }
             Ok(())
         })?;
@@ -147,7 +157,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut items: Vec<_> = (0..4300).map(|n| (Time(random.i64(-20..20)), format!("{n}").into_bytes())).collect();
         let sorted = [1, 100, 1000, 150_000, 1 << 20].map(|memory_bytes| {
-            let mut sorter = Sorter::new(memory_bytes);
+            let mut sorter = Sorter::new(memory_bytes, Monitor::default());
             for (time, item) in &items {
                 sorter.push(*time, item).unwrap();
                 assert!(sorter.runs.len() < 2 * FAN_IN);
