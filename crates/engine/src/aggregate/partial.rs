@@ -68,6 +68,12 @@ pub(super) fn two_sum(a: f64, b: f64) -> (f64, f64) {
     (total, (a - (total - added)) + (b - added))
 }
 
+fn combine_bits(total: &mut Value, later: &Value, combine: fn(i64, i64) -> i64) {
+    if let (Value::BigInt(total), Value::BigInt(later)) = (total, later) {
+        *total = combine(*total, *later);
+    }
+}
+
 impl Partial {
     /// The summary of one value, or `None` for a NULL that the function skips.
     #[inline(always)]
@@ -134,6 +140,9 @@ impl Partial {
                 let replaces = match function {
                     AggregateFunction::Min => other < picked,
                     AggregateFunction::Max => other > picked,
+                    AggregateFunction::BitAnd => return combine_bits(picked, other, |a, b| a & b),
+                    AggregateFunction::BitOr => return combine_bits(picked, other, |a, b| a | b),
+                    AggregateFunction::BitXor => return combine_bits(picked, other, |a, b| a ^ b),
                     other => matches!(other, AggregateFunction::Last { .. }),
                 };
                 if replaces {

@@ -69,6 +69,10 @@ pub enum AggregateFunction {
     Ewma(f64),
     /// The value of the only row. A second row is a failure.
     Only,
+    /// Of a `BIGINT`.
+    BitAnd,
+    BitOr,
+    BitXor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,7 +128,10 @@ impl Aggregate {
 impl AggregateFunction {
     /// Whether `DISTINCT` can change its result.
     pub(crate) fn counts_repeats(self) -> bool {
-        !matches!(self, Self::Min | Self::Max | Self::ArgMin | Self::ArgMax | Self::Estimate)
+        !matches!(
+            self,
+            Self::Min | Self::Max | Self::ArgMin | Self::ArgMax | Self::Estimate | Self::BitAnd | Self::BitOr
+        )
     }
 
     /// Whether `ORDER BY` can.
@@ -156,6 +163,9 @@ impl AggregateFunction {
             Self::Relation(statistic) => Statistic::NAMED.iter().find(|it| it.1 == statistic).map_or("", |it| it.0),
             Self::Ewma(_) => "ewma",
             Self::Only => "only",
+            Self::BitAnd => "bit_and",
+            Self::BitOr => "bit_or",
+            Self::BitXor => "bit_xor",
         }
     }
 }

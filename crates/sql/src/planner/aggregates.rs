@@ -27,6 +27,9 @@ pub const OF_ONE: &[&str] = &[
     "bool_and",
     "bool_or",
     "every",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
     "count_if",
     "array_agg",
     "median",
@@ -239,6 +242,13 @@ impl Binder<'_, '_> {
                     _ => (if name == "bool_or" { Max } else { Min }, truth, Type::Boolean),
                 }
             }
+            ("bit_and" | "bit_or" | "bit_xor", _) if !matches!(ty, Type::BigInt | Type::Null) => {
+                let message = format!("`{name}` needs an integer, not {ty}");
+                return self.planner.refuse(span, message, "cast the argument, as in `x::BIGINT`");
+            }
+            ("bit_and", _) => (AggregateFunction::BitAnd, expr, Type::BigInt),
+            ("bit_or", _) => (AggregateFunction::BitOr, expr, Type::BigInt),
+            ("bit_xor", _) => (AggregateFunction::BitXor, expr, Type::BigInt),
             ("sum", Some((number, ty))) => (Sum(number), expr, ty),
             ("avg", Some((number, ty))) => {
                 (Avg(number), expr, if number == Number::BigInt { Type::Double } else { ty })
