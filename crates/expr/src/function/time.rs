@@ -35,6 +35,12 @@ table! {
     "epoch_us"(time: Time) -> i64 = time.0;
     "to_timestamp"(seconds: f64) -> Try<Time> = timestamp(double_to_integer(seconds * SECOND as f64));
     "make_date"(year: i64, month: i64, day: i64) -> Try<Date> = make_date(year, month, day);
+    "make_interval"(years: i64, months: i64, weeks: i64, days: i64, hours: i64, mins: i64, secs: f64) -> Try<Interval> = {
+        let total = |parts: &[(i64, i64)]| parts.iter().map(|&(count, unit)| i128::from(count) * i128::from(unit)).sum::<i128>();
+        let micros = double_to_integer(secs * SECOND as f64)
+            .map(|micros| total(&[(weeks, 7 * DAY), (days, DAY), (hours, HOUR), (mins, MINUTE), (micros, 1)]));
+        interval(total(&[(years, 12), (months, 1)]).try_into().ok(), micros.and_then(|micros| micros.try_into().ok()))
+    };
 
     "millennium"(time: Time) -> i64 = (year(time.date()) + 999).div_euclid(1000);
     "century"(time: Time) -> i64 = (year(time.date()) + 99).div_euclid(100);

@@ -44,6 +44,7 @@ impl Parser<'_> {
             "timestampadd" | "timestampdiff" => Self::extract,
             "floor" | "ceil" | "ceiling" => Self::rounding,
             "json_value" => Self::json_value,
+            "make_interval" => Self::make_interval,
             "json_object" => Self::json_object,
             _ => return self.ordinary_call(name).map(ExprKind::Call),
         };
@@ -126,6 +127,29 @@ impl Parser<'_> {
         let kind = ExprKind::Call(Call::new(name.clone(), self.list(Self::expr)?));
         let span = self.since(name.span);
         if self.eat("RETURNING") { self.cast_to(Expr { kind, span }, true) } else { Ok(kind) }
+    }
+
+    /// Arguments by position, and then by name as in `mins => 5`. The call gets all seven, with 0 for the others.
+    fn make_interval(&mut self, name: &Ident) -> Parsed<ExprKind> {
+        const PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
+        let help = "it takes years, months, weeks, days, hours, mins and secs, in this order or as in `mins => 5`";
+        let (mut args, mut count, mut has_names) = ([const { None }; PARTS.len()], 0, false);
+        while !self.at(")") && (count == 0 || self.eat(",")) {
+            let (span, mut place) = (self.token.span, Some(count).filter(|_| !has_names));
+            if self.peek().is("=>") {
+                place = PARTS.iter().position(|part| self.token.content().eq_ignore_ascii_case(part));
+                has_names = true;
+                _ = (self.advance(), self.advance());
+            }
+            match place.and_then(|place| args.get_mut(place)) {
+                Some(arg @ None) => *arg = Some(self.expr()?),
+                Some(_) => return self.refuse(span, "this argument is given twice", help),
+                None => return self.refuse(span, "`make_interval` has no such argument", help),
+            }
+            count += 1;
+        }
+        let zero = || Expr { kind: ExprKind::Number("0".into()), span: name.span };
+        Ok(plain_call("make_interval", name.span, args.into_iter().map(|arg| arg.unwrap_or_else(zero)).collect()))
     }
 
     /// A key stands before `VALUE`, or before a comma.
