@@ -56,6 +56,7 @@ pub(super) fn call_of(name: &str, all: &mut Vec<Typed>) -> Option<Built> {
     let mut next = || next.next();
     Some(match (name, count) {
         ("json_value", 2) => json::extract(Extract::Scalar, next()?, next()?),
+        ("json_value on", 5) => json::value_or(next()?, next()?, next()?.ty, next()?, next()?),
         ("json_query", 2) => json::extract(Extract::Json, next()?, next()?),
         ("json_extract_string", 2) => json::extract(Extract::Text, next()?, next()?),
         ("json_exists", 2) => json::extract(Extract::Exists, next()?, next()?),

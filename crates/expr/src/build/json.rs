@@ -3,7 +3,10 @@
 use epzilla_model::read::{self, FieldPath, Step};
 use epzilla_model::{Type, Value};
 
+use super::call::call;
 use super::coerce::cast;
+use super::compare::{is_null, same};
+use super::logic::{and, case, not};
 use super::matching::text;
 use super::overload::resolve;
 use super::{Built, TypeError, Typed};
@@ -28,6 +31,21 @@ pub(super) fn extract(extract: Extract, whole: Typed, path: Typed) -> Built {
         return Err(TypeError::new(format!("{} is not a path of keys and positions", read::quote(written))).help(help));
     }
     along(extract, whole, steps, path)
+}
+
+/// `json_value` with `ON EMPTY` or `ON ERROR`. As in PostgreSQL, a NULL and JSON's `null` are neither, and a `strict` path
+/// that finds nothing is an error.
+pub(super) fn value_or(whole: Typed, path: Typed, ty: Type, on_empty: Typed, on_error: Typed) -> Built {
+    whole.check_repeats(5)?;
+    let (whole, null) = (text(whole, "JSON")?, cast(Typed::literal(Value::Null), ty.clone(), false)?);
+    let part = |how| extract(how, whole.clone(), path.clone());
+    let (value, on_empty) = (cast(part(Extract::Scalar)?, ty.clone(), true)?, cast(on_empty, ty.clone(), false)?);
+    let mut arms = vec![(is_null(whole.clone())?, null.clone())];
+    if !path.as_text().is_some_and(|path| path.trim_start().starts_with("strict ")) {
+        arms.push((and(vec![not(part(Extract::Exists)?)?, resolve("json_valid", vec![whole.clone()])?])?, on_empty));
+    }
+    arms.push((same(part(Extract::Json)?, Typed::literal(Value::text("null")))?, null));
+    call("coalesce", vec![value, case(None, arms, Some(cast(on_error, ty, false)?))?])
 }
 
 fn along(extract: Extract, whole: Typed, steps: Vec<Step>, path: Typed) -> Built {

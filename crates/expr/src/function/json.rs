@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::builtin::Builtin;
 use super::text::check_size;
 use super::variadic::open;
+use crate::Fault;
 use crate::fault::Try;
 
 table! {
@@ -20,6 +21,7 @@ table! {
     "?"(whole: &str, key: &str) -> Option<bool> = json::whole(read(whole)).map(|whole| has_key(whole, key));
     "@>"(whole: &str, part: &str) -> Option<bool> = contains(whole, part);
     "<@"(part: &str, whole: &str) -> Option<bool> = contains(whole, part);
+    "!fail"(message: &str) -> Try<Text> = Err(Fault::new(message.to_owned()));
     "json_valid"(text: &str) -> bool = json::whole(read(text)).is_some();
     "json_typeof"(text: &str) -> Option<Text> = json::whole(read(text)).map(type_of).map(Text::new);
     "json_array_length"(array: &str) -> Option<i64> = json::elements(read(array)).map(|all| all.len() as i64);

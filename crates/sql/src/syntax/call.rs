@@ -122,11 +122,52 @@ impl Parser<'_> {
         Ok(plain_call(if name.name.is("floor") { "floor to" } else { "ceil to" }, name.span, args))
     }
 
-    /// `RETURNING type` is a `TRY_CAST`.
+    /// `RETURNING type` is a `TRY_CAST`. With `ON EMPTY` or `ON ERROR`, the call gets three more arguments: a constant of that
+    /// type, and the values for the two cases.
     fn json_value(&mut self, name: &Ident) -> Parsed<ExprKind> {
-        let kind = ExprKind::Call(Call::new(name.clone(), self.list(Self::expr)?));
+        let mut args = self.list(Self::expr)?;
         let span = self.since(name.span);
-        if self.eat("RETURNING") { self.cast_to(Expr { kind, span }, true) } else { Ok(kind) }
+        let null = || Expr { kind: ExprKind::Null, span };
+        let returning = self.after("RETURNING", |parser| parser.cast_to(null(), true))?;
+        let returned = |kind| match returning.clone() {
+            Some(ExprKind::Cast { ty, lenient, length, .. }) => {
+                ExprKind::Cast { expr: Box::new(Expr { kind, span }), ty, lenient, length }
+            }
+            _ => kind,
+        };
+        let behaviours = self.json_behaviours()?;
+        if behaviours.iter().all(Option::is_none) || args.len() != 2 {
+            return Ok(returned(ExprKind::Call(Call::new(name.clone(), args))));
+        }
+        args.push(Expr { kind: returned(ExprKind::String(Default::default())), span });
+        args.extend(behaviours.map(|value| value.unwrap_or_else(null)));
+        Ok(returned(plain_call("json_value on", name.span, args)))
+    }
+
+    /// The values `ON EMPTY` and `ON ERROR`. That of `ERROR` is a call that fails.
+    fn json_behaviours(&mut self) -> Parsed<[Option<Expr>; 2]> {
+        const FAILURES: [&str; 2] =
+            ["the path of `json_value` finds nothing", "`json_value` finds no single value of its type"];
+        let mut values = [None, None];
+        while self.token.is_any(&["NULL", "DEFAULT", "ERROR"]) {
+            let span = self.token.span;
+            let value = if self.eat("ERROR") {
+                None
+            } else {
+                self.eat("DEFAULT");
+                Some(self.expr()?)
+            };
+            self.expect("ON")?;
+            let Some(case) = self.eat_one_of(&[("EMPTY", 0), ("ERROR", 1)]) else {
+                return self.expected("`EMPTY` or `ERROR`");
+            };
+            let message = Expr { kind: ExprKind::String(FAILURES[case].into()), span };
+            let value = value.unwrap_or_else(|| Expr { kind: plain_call("!fail", span, vec![message]), span });
+            if values[case].replace(value).is_some() {
+                return self.refuse(self.since(span), "this case has a value already", "remove one of the two");
+            }
+        }
+        Ok(values)
     }
 
     /// Arguments by position, and then by name as in `mins => 5`. The call gets all seven, with 0 for the others.
