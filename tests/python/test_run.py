@@ -1,11 +1,13 @@
 """`run` and what goes with it."""
 
 import doctest
+import itertools
 import json
 import pickle
 import random
 import signal
 import threading
+import time
 import warnings
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -238,3 +240,98 @@ def test_progress_is_shown_and_then_cleared(capsys, monkeypatch):
         epzilla.run(STREAM + "SELECT * FROM pays WHERE amount < 0", {"pays": endless()}, progress=True)
     _, shown, cleared, _ = capsys.readouterr().err.split("\r")
     assert shown.startswith("0 alerts") and cleared == " " * len(shown)
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet", "frames"])
+def test_a_list_of_inputs_has_the_columns_of_all(kind, tmp_path):
+    first = {"ts": START, "card": "a", "code": 1, "fee": None, "tip": 2}
+    second = {"ts": START + timedelta(seconds=1), "shop": "x", "code": "b7", "fee": 3, "tip": None}
+    data = [pd.DataFrame([first]), pd.DataFrame([second])]
+    if kind != "frames":
+        options = {"json": {"orient": "records", "lines": True, "date_format": "iso"}}.get(kind, {"index": False})
+        for nth, frame in enumerate(data):
+            typed = frame.astype({"fee": "Int64", "tip": "Int64"})
+            getattr(typed, f"to_{kind}")(tmp_path / f"{nth}.{kind}", **options)
+        data = sorted(tmp_path.iterdir())
+    result = epzilla.run("SELECT * FROM s", {"s": data})
+    assert [it.row for it in result] == [first | {"code": "1", "shop": None}, second | {"card": None}]
+    assert "sparse" in result.declarations and "sparse" not in epzilla.infer("s", data[:1] * 2)
+    table = epzilla.infer("t", data, table=True)
+    joined = epzilla.run([table, "SELECT shop FROM e JOIN t USING (code)"], {"e": [{"code": "b7"}], "t": data})
+    assert [it.row for it in joined] == [{"shop": "x"}]
+
+
+def test_files_may_spell_a_header_differently(tmp_path):
+    (tmp_path / "a.csv").write_text("Unit Price,n\n1,2\n")
+    (tmp_path / "b.csv").write_text("unit_price,N\n1.5,3\n")
+    result = epzilla.run("SELECT * FROM s", {"s": sorted(tmp_path.iterdir())})
+    assert [it.row for it in result] == [{"unit_price": 1, "n": 2}, {"unit_price": 1.5, "n": 3}]
+
+
+def test_a_generator_of_frames_is_one_input():
+    rows = pays(*range(0, 210, 30))
+
+    def frames():
+        yield pd.DataFrame(rows[:2])
+        yield pd.DataFrame(rows[:0])
+        yield rows[2]
+        yield pl.LazyFrame(rows[3:4])
+        yield pa.RecordBatch.from_pylist(rows[4:5])
+        yield pd.DataFrame(rows[5:], dtype=object)
+
+    expected = epzilla.run([STREAM, SPENT], {"pays": rows})
+    assert [it.row["total"] for it in expected] == [120, 180, 180, 180, 180, 180]
+    for rules in ([STREAM, SPENT], SPENT):
+        assert epzilla.run(rules, {"pays": frames()}) == expected
+    engine = epzilla.Engine([STREAM, SPENT])
+    engine.push("pays", frames())
+    engine.finish()
+    assert engine.take() == expected
+    with pytest.warns(epzilla.RejectWarning):
+        late = epzilla.run([STREAM, SPENT], {"pays": (pd.DataFrame(pays(*it)) for it in [(5, 6), (7, 0)])})
+    assert [it.line for it in late.rejects] == [4]
+
+
+def test_a_result_can_be_pickled(monkeypatch):
+    rules = STREAM + SPENT + "CREATE TRIGGER none AS SELECT ts FROM pays WHERE amount < 0;"
+    rules += "CREATE TRIGGER each AS SELECT amount::DECIMAL(9,2) AS exact, ARRAY[card] AS cards FROM pays;"
+    with pytest.raises(epzilla.RejectError) as raised:
+        epzilla.run(rules, {"pays": pays(100, 0, 101)}, rejects="raise")
+    result, pickled = raised.value.result, pickle.dumps(raised.value)
+    loaded = pickle.loads(pickle.dumps(pickle.loads(pickled).result))
+    assert loaded == result and loaded.counts == {"spent": 1, "none": 0, "each": 3}
+    assert loaded.rejects == result.rejects and [it.line for it in loaded.rejects] == [2]
+    assert all(loaded.to_arrow(name) == result.to_arrow(name) for name in result.counts)
+    assert (repr(loaded), loaded._repr_html_()) == (repr(result), result._repr_html_())
+    with pytest.raises(epzilla.Error, match="cannot read its inputs again"):
+        loaded.why(loaded[0])
+    assert "CREATE STREAM pays" in pickle.loads(pickle.dumps(epzilla.run(SPENT, {"pays": pays(0)}))).declarations
+    monkeypatch.setattr(epzilla._result.native, "VERSION", "9.9.9")
+    with pytest.raises(epzilla.InputError, match="was pickled by epzilla"):
+        pickle.loads(pickled)
+
+
+def test_why_looks_for_signals_also_after_it_has_sorted():
+    """A handler runs only when the native code looks, so Ctrl-C waits as long as the gaps between its calls."""
+    rules = STREAM + SPENT
+    times = pd.date_range(START, periods=1_500_000, freq="s")[::-1]
+    inputs, looks = {"pays": pa.table(pd.DataFrame({"ts": times, "card": "a", "amount": 1}))}, [time.thread_time()]
+    before = signal.signal(signal.SIGVTALRM, lambda *_: looks.append(time.thread_time()))
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
+    try:
+        epzilla.why(rules, inputs, "spent", key="a", sort=True)
+        assert max(later - earlier for earlier, later in itertools.pairwise([*looks, time.thread_time()])) < 0.25
+        halfway = time.thread_time() + (looks[-1] - looks[0]) / 2
+
+        def interrupt(*_):
+            if time.thread_time() > halfway:
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGVTALRM, interrupt)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01, 0.01)
+        with pytest.raises(KeyboardInterrupt):
+            epzilla.why(rules, inputs, "spent", key="a", sort=True)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)

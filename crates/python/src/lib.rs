@@ -24,6 +24,7 @@ mod live;
 mod object;
 mod rules;
 mod run;
+mod union;
 mod watch;
 
 #[global_allocator]
@@ -40,6 +41,7 @@ mod native {
     use crate::{
         engine::Engine,
         found::Found,
+        found::pickled::{pickle_alerts, unpickle_alerts},
         live::{Call, Client, Pages, Producer, connect},
         run::{declare, explain, run, why},
     };
