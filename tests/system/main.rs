@@ -18,6 +18,7 @@ mod forming;
 mod harness;
 mod health;
 mod http;
+mod investigating;
 mod lapses;
 mod late;
 mod live_time;

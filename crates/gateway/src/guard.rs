@@ -20,10 +20,10 @@ use crate::problem::Problem;
 use crate::{Gateway, Shared};
 
 const ALWAYS: [(HeaderName, &str); 5] = [
-    // The console's editor makes its own style sheet. A style can load nothing from elsewhere.
+    // The console's editor makes its own style sheet, with pictures in it. A style can load nothing from elsewhere.
     (
         header::CONTENT_SECURITY_POLICY,
-        "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
     ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CACHE_CONTROL, "no-store"),
