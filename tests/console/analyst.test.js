@@ -191,7 +191,7 @@ test("a value stays text, turns no neighbour round, and keeps every digit", asyn
   const shown = '<img src=x onerror="document.title=1">\\u{202e}evil';
   async function check(text) {
     await page.see(text);
-    await until("all is loaded", async () => !(await page.locator(".waiting").count()));
+    await page.loaded();
     assert.deepEqual(
       [await page.locator("main img").count(), (await page.locator("body").textContent()).includes("\u202e")],
       [0, false],

@@ -48,8 +48,7 @@ for (const [look, options] of Object.entries(LOOKS)) {
     await page.evaluate(axe.source);
     for (const [nth, address] of ADDRESSES.entries()) {
       await page.visit(address);
-      await page.polled("/healthz");
-      await until("all is loaded", async () => !(await page.locator(".waiting").count()));
+      await page.loaded();
       if (process.env.SCREENSHOTS)
         await page.screenshot({ path: `${process.env.SCREENSHOTS}/${look}-${nth}.png`, fullPage: true });
       const { violations } = await page.evaluate(() => globalThis.axe.run());

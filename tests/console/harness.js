@@ -127,6 +127,11 @@ export class System {
       async polled(path) {
         for (let nth = 0; nth < 2; nth++) await page.waitForResponse((response) => response.url().includes(path));
       },
+      /** Until all its parts have their first answer. */
+      async loaded() {
+        await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn))));
+        await page.waitForFunction(() => document.querySelector("h1") && !document.querySelector(".waiting"));
+      },
       async apply() {
         await page.button("Apply").click();
         await page.getByRole("dialog").waitFor({ state: "detached" });

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { payment, PAYMENTS, serve, System, until } from "./harness.js";
 
-const system = await new System().up("--ha");
+const system = await new System().up("--ha", "--spares", "1");
 let isRefusing = true;
 const delivered = [];
 const desk = await serve((body) =>
@@ -90,13 +90,12 @@ test("a member that dies and restarts leaves a trace, and so does a move", async
   process.kill(pid, "SIGSTOP");
   try {
     await page.see(`${node} went down`);
-    await page.see("lacks 1 replica");
+    const move = await until("the spare has its place", async () => (await system.api("status")).moves.at(-1));
+    await page.see(move.what.replaceAll("`", ""), page.card("Restarts and moves"));
   } finally {
     process.kill(pid, "SIGCONT");
   }
   await page.see(`${node} is back`);
-  const { moves } = await system.api("status");
-  for (const { what } of moves) await page.see(what.replaceAll("`", ""), page.card("Restarts and moves"));
   assert.match(system.run("status"), /node-1 +restarted/);
 });
 

@@ -56,7 +56,7 @@ test("a team sees its own part on every page, and in every answer", async (t) =>
   );
   for (const address of [...pages, "triggers/ours", "streams/e"]) {
     await page.visit(address);
-    await page.polled("/healthz");
+    await page.loaded();
   }
   assert.doesNotMatch((await Promise.all(answers)).join(), /hidden_/);
   await page.visit("alerts");

@@ -207,6 +207,7 @@ export interface components {
             doubts: string[];
             /** @description The first column that measures something, and a value that it reaches in some record. */
             measure?: string | null;
+            /** @description One that is taken gets a number, so that applying the SQL replaces nothing. */
             name: string;
             /** Format: int64 */
             records: number;
