@@ -195,7 +195,7 @@ impl OwnDefinitions {
         catalog: &Catalog,
         records: &mut Vec<Record>,
     ) {
-        let Finding { names, gained, lost, mut failures, reserved, troubles, .. } = finding;
+        let Finding { names, gained, lost, given_earlier, mut failures, reserved, troubles, .. } = finding;
         let own = |alerts: BTreeMap<_, (epzilla_model::Alert, bool)>| {
             let alerts = alerts.into_values().filter(|(alert, _)| names.contains(&alert.trigger.name));
             alerts.map(|(alert, seems_given)| (epzilla_model::Alert { position: at, ..alert }, seems_given))
@@ -215,6 +215,10 @@ impl OwnDefinitions {
         }
         let mut alerts = Vec::new();
         for (alert, seems_given) in own(gained) {
+            if given_earlier.contains(&alert.id()) && !self.amendments.knows(&alert) {
+                self.amendments.note(&alert, true, seems_given);
+                continue;
+            }
             let is_given = self.entries[&alert.trigger.name].paused_until.is_none_or(|until| arrival >= until);
             self.amendments.note(&alert, is_given, seems_given);
             alerts.push(alert);

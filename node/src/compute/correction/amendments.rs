@@ -57,6 +57,11 @@ impl Amendments {
         !self.fates.is_empty()
     }
 
+    /// Whether a correction has added or withdrawn it.
+    pub fn knows(&self, alert: &Alert) -> bool {
+        self.fates.contains_key(&alert.id())
+    }
+
     /// A row that holds again after it was withdrawn gets another, since a reader may drop an id that it has seen.
     pub fn id_of(&self, alert: &Alert) -> Digest {
         let id = alert.id();

@@ -14,6 +14,7 @@ use epzilla_sql::plan::{Logic, Plan, Step};
 
 use super::Brief;
 use super::amendments::Reserved;
+use super::eras::Eras;
 use super::focus::Focus;
 use crate::compute::part::Parts;
 use crate::compute::rehearsal::{Excess, birth};
@@ -34,6 +35,8 @@ pub struct Finding {
     /// By id, each with whether the log says that it was given.
     pub gained: BTreeMap<Digest, (Alert, bool)>,
     pub lost: BTreeMap<Digest, (Alert, bool)>,
+    /// The ids that were given before a backfill, which neither rehearsal can know.
+    pub given_earlier: BTreeSet<Digest>,
     pub failures: Vec<Failure>,
     /// As `Amendments::reserve`.
     pub reserved: BTreeMap<(Digest, KeyHash), (Name, Reserved)>,
@@ -65,10 +68,11 @@ pub struct Comparison {
     /// How many of the correction's events it has found where they can be put in their place.
     found: u64,
     watch: Option<Watch>,
-    /// Those of the two engines, and of the differences.
-    bytes: Arc<[AtomicU64; 3]>,
+    /// Those of the two engines, of the differences, and of one of the eras' engines.
+    bytes: Arc<[AtomicU64; 4]>,
     /// Without the late events, and with them.
     engines: Vec<Shard>,
+    eras: Eras,
     suppressions: BTreeMap<Digest, Suppression>,
     /// With how much more often the second engine has had each.
     failures: BTreeMap<Digest, (Failure, i64)>,
@@ -97,6 +101,7 @@ impl Comparison {
             watch,
             bytes: Arc::default(),
             engines: Vec::new(),
+            eras: Eras::default(),
             suppressions: BTreeMap::new(),
             failures: BTreeMap::new(),
         })
@@ -117,10 +122,11 @@ impl Comparison {
                 Ok(Scene::Chunk(chunk)) => {
                     let chunk = if let Some(focus) = &self.focus { focus.narrow(chunk) } else { chunk };
                     (0..2).try_for_each(|side| self.show(side, &chunk))?;
+                    self.eras.show(&chunk, &self.retelling, &self.script)?;
                 }
-                Ok(Scene::Cleared(table)) => self.engines.iter_mut().for_each(|engine| engine.clear_table(&table)),
+                Ok(Scene::Cleared(table)) => self.all_engines().for_each(|engine| engine.clear_table(&table)),
                 Ok(Scene::Born(name, states)) => {
-                    self.engines.iter_mut().for_each(|engine| engine.empty_operators(states.clone()));
+                    self.all_engines().for_each(|engine| engine.empty_operators(states.clone()));
                     for alerts in [&mut self.finding.gained, &mut self.finding.lost] {
                         alerts.retain(|_, (alert, _)| alert.trigger.name != name);
                     }
@@ -143,18 +149,22 @@ impl Comparison {
         }
         let Some((tables, parts)) = self.beginning.take() else { return Ok(None) };
         let keys = self.focus.as_ref().map(|focus| Arc::new(focus.keys()));
-        for side in 0..2 {
-            let (keys, watch) = (keys.as_ref(), self.watch_of(side));
-            self.engines.push(self.script.engine(&self.program, (&tables, parts.as_ref()), keys, watch)?);
-        }
+        let engine =
+            |place| self.script.engine(&self.program, (&tables, parts.as_ref()), keys.as_ref(), self.watch_of(place));
+        (self.engines, self.eras) = (vec![engine(0)?, engine(1)?], Eras::new(&self.script, || engine(3))?);
         self.steer();
         Ok(None)
     }
 
-    fn watch_of(&self, side: usize) -> Option<Watch> {
+    fn all_engines(&mut self) -> impl Iterator<Item = &mut Shard> {
+        self.engines.iter_mut().chain(self.eras.engines())
+    }
+
+    /// `place` is the engine's in `bytes`.
+    fn watch_of(&self, place: usize) -> Option<Watch> {
         let (watch, all) = (self.watch.clone()?, self.bytes.clone());
         Some(Arc::new(move |bytes| {
-            all[side].store(bytes, Relaxed);
+            all[place].store(bytes, Relaxed);
             watch(all.iter().map(|bytes| bytes.load(Relaxed)).sum())
         }))
     }
@@ -183,10 +193,7 @@ impl Comparison {
     }
 
     fn show(&mut self, side: usize, chunk: &Chunk) -> Result<(), Error> {
-        let engine = &mut self.engines[side];
-        engine.set_arrival(self.retelling.arrival);
-        engine.set_backfilled(engine.backfilled().max(self.retelling.backfilled));
-        engine.jump_to(chunk.first);
+        self.retelling.prepare(&mut self.engines[side], chunk);
         while self.engines[side].position() < chunk.end() {
             let mut output = Output::default();
             if let Some(excess) = self.script.stride(&mut self.engines[side], chunk, &mut output)? {
@@ -228,7 +235,7 @@ impl Comparison {
         let LogStart { checkpoint, backfill, .. } = &self.script.start;
         let may_be_off = self.retelling.has_shifted || !backfill.is_empty() || checkpoint.is_some() && !self.is_seeded;
         let (engine, control) = (self.engines.pop(), self.engines.pop().filter(|_| may_be_off));
-        let mut finding = Finding { engine, control, ..self.finding };
+        let mut finding = Finding { engine, control, given_earlier: self.eras.given, ..self.finding };
         for (state, Suppression { owner, triggers, passes }) in self.suppressions {
             let Passes { mut reserved, reserving, overruled, .. } =
                 std::mem::take(&mut *passes.lock().unwrap_or_else(PoisonError::into_inner));

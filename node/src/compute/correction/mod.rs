@@ -9,6 +9,7 @@
 
 mod amendments;
 mod comparison;
+mod eras;
 mod focus;
 mod work;
 

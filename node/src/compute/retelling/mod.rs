@@ -16,6 +16,7 @@ use std::sync::Arc;
 use epzilla_catalog::{Backfilled, Barrier, Catalog, Corrected, Correction, Derived, Input, Key, Row, Table, Write};
 use epzilla_common::LogIndex;
 use epzilla_definitions::Schemas;
+use epzilla_engine::Shard;
 use epzilla_model::{
     Batch, Chunk, Derivation, Digest, Entry, Layout, Name, Origin, Position, SchemaKind, Signature, TableChange, Time,
 };
@@ -168,7 +169,19 @@ impl Retelling {
         self.excuse(trigger).is_none()
     }
 
-    /// Why not.
+    /// Where the state that the system had for this definition, at the step that it is telling, was built.
+    pub fn born(&self, name: &Name) -> Position {
+        self.live.get(name).and_then(|row| row.birth.as_ref()).map_or(Position(0), |birth| birth.made)
+    }
+
+    /// Makes an engine ready for the chunk that it has just told.
+    pub fn prepare(&self, engine: &mut Shard, chunk: &Chunk) {
+        engine.set_arrival(self.arrival);
+        engine.set_backfilled(engine.backfilled().max(self.backfilled));
+        engine.jump_to(chunk.first);
+    }
+
+    /// Why the system has not given this trigger's alerts at that step, if so.
     pub fn excuse(&self, trigger: &Signature) -> Option<&'static str> {
         match self.live.get(&trigger.name).filter(|row| row.version == trigger.version) {
             Some(row) => row.is_paused(self.arrival).then_some("the trigger was paused"),

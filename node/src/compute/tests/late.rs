@@ -133,3 +133,14 @@ fn a_total_takes_late_events_although_the_checkpoints_lack_another() {
     assert_eq!((numbers(&records, "t1"), numbers(&records, "away")), (vec![100, 103], vec![100]));
     assert!(records.iter().any(|it| it.item.name.is("away") && json(it).contains("the log is too short")));
 }
+
+#[test]
+fn a_row_that_a_backfill_has_undone_and_a_late_event_restores_does_not_alert_again() {
+    let (mut log, tail) = (Log::new(1), "HAVING sum(n) > 0");
+    log.takes_late = true;
+    log.apply(&rules(&[&counted(tail)])).send("a", &[(1, 0, 5), (2, 1, -5)]).tick("a", 20);
+    log.backfill("a", &[(3, 0, -9)]).tick("a", 30);
+    log.send("a", &[(4, 0, 9), (5, 1, 6)]).correct();
+    // The second is the other key's, which has never alerted.
+    assert_eq!(numbers(&log.replay(Scope::All), "counted"), [1, 2]);
+}
