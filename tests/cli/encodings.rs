@@ -79,7 +79,7 @@ fn why_counts_a_record_with_invalid_bytes_once() {
     let sandbox = Sandbox::with(&[("r.sql", RULES)]);
     sandbox.write("e.csv", b"ts,k,n,note\n2026-01-01 00:00:01,a,1,caf\xe9\n");
     let answer = sandbox.run("why seen r.sql -i e=e.csv --key k=a").expect(0, &[]).stdout;
-    assert!(answer.starts_with("seen fired for the 1 event with k = 'a'"), "{answer}");
+    assert!(answer.starts_with("seen fired among the 1 event with k = 'a'"), "{answer}");
 }
 
 #[test]

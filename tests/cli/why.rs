@@ -120,7 +120,7 @@ fn long_lists_are_cut_with_a_count() {
     let window = Case::new(WINDOW, &events);
     let lines = window.behind();
     assert_eq!((lines.len(), &*lines[11]), (22, "  ... 480 rows not shown"));
-    window.says("--key a", &["t fired for the last 20 of 500 events with k = 'a'"]);
+    window.says("--key a", &["t fired among the last 20 of 500 events with k = 'a'"]);
     let total = Case::new("SELECT k FROM e QUALIFY row_number() OVER (ORDER BY ts) = 501", &(events + "02,a,1"));
     assert_eq!(total.behind()[1..3], ["its window functions also read 500 rows", "  ... 480 rows not shown"]);
 }
@@ -132,7 +132,7 @@ fn an_event_may_be_missing_malformed_late_filtered_or_fail() {
     case.says(
         "--key a --at 2026-01-01T00:00:03",
         &[
-            "t fired for the 7 events with k = 'a' within 1 minute of :03Z",
+            "t fired among the 7 events with k = 'a' within 1 minute of :03Z",
             ":01,a,3\n  filtered: `n > 5` is false, with n = 3",
             "e.csv:3  :02,a,x\n  malformed: ",
             ":03,a,7\n  failed: division by zero",
@@ -159,7 +159,7 @@ fn an_operator_says_what_it_lacked_or_waits_for() {
     let window = Case::new(WINDOW, events);
     window.says("--key b", &["its window that ends at :10Z: filtered: `sum(n) > 2` is false, with sum(n) = 1"]);
     let hourly = Case::new(&WINDOW.replace("10s", "INTERVAL '1' HOUR"), events);
-    hourly.says("--key a --at 2026-01-01T01:00", &["t fired for the 2 events with k = 'a' within 1 hour"]);
+    hourly.says("--key a --at 2026-01-01T01:00", &["t fired among the 2 events with k = 'a' within 1 hour"]);
     window.says("--key a --at-end hold", &["t did not fire", "still waiting for its window to close"]);
 }
 

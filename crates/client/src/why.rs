@@ -63,16 +63,20 @@ impl Why {
                 let id = words::id_prefix(id).map_err(|why| invalid(&why))?;
                 let wanted = Subscribe::from_now().trigger(why.trigger.as_str()).id(&id);
                 let mut search = Search::open(client, owner.into_iter().fold(wanted, Subscribe::owner), false).await?;
-                let found =
-                    [search.next().await?, if id.len() < words::ID_DIGITS { search.next().await? } else { None }];
-                if let [Some(one), Some(other)] = &found {
-                    return Err(invalid(&format!(
-                        "several alerts' ids start with {id}, such as {} and {}",
-                        one.id(),
-                        other.id()
-                    )));
+                let (mut found, enough) = (Vec::new(), if id.len() < words::ID_DIGITS { 2 } else { 1 });
+                while found.len() < enough
+                    && let Some(page) = search.next_page().await?
+                {
+                    found.extend(page.iter().filter_map(|(_, it)| Some((it.as_alert()?.clone(), it.header.is_late))));
                 }
-                (why.at, why.id) = (found[0].as_ref().and_then(|alert| alert.time()).map(time::clamped), Some(id));
+                if let [(one, _), (other, _), ..] = &found[..] {
+                    let (one, other) = (one.id, other.id);
+                    return Err(invalid(&format!("several alerts' ids start with {id}, such as {one} and {other}")));
+                }
+                if let Some((alert, is_late)) = found.pop() {
+                    (why.at, why.given) = (alert.time, Some(wire::Given { row: alert.row, is_late }));
+                }
+                why.id = Some(id);
             }
         }
         Ok(Question::Why(why))

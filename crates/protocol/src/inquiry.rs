@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use epzilla_alerts::Row;
 use epzilla_catalog::{Barrier, Catalog, Input, LogStart};
 use epzilla_common::MemberId;
 use epzilla_model::{Digest, Explanation, Micros, Name, Position, Signature, Time, Type, Value};
@@ -53,6 +54,17 @@ pub struct Why {
     pub within: Option<Micros>,
     /// Asks about the version that was live after this edition.
     pub edition: Option<u64>,
+    /// With an id, what the alert log has of that alert.
+    #[serde(default)]
+    pub given: Option<Given>,
+}
+
+/// Late events can change a row after its alert, so an id alone does not say which values are to be explained.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Given {
+    pub row: Row,
+    /// Such an alert may have a new id, if its row had been withdrawn before.
+    pub is_late: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

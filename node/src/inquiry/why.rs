@@ -2,13 +2,13 @@
 
 use std::cell::RefCell;
 
-use epzilla_alerts::json;
+use epzilla_alerts::{Row, json};
 use epzilla_catalog::Derived;
 use epzilla_engine::trace::question::{Inquiry, Keys, Log, Mistake, Passage};
 use epzilla_engine::trace::{Subject, events};
 use epzilla_engine::{Limits, Watch};
 use epzilla_model::{Chunk, Explanation, Origin, Position};
-use epzilla_protocol::inquiry::{Conclusion, Version, Why};
+use epzilla_protocol::inquiry::{Conclusion, Given, Version, Why};
 use epzilla_sql::{Definition, Program};
 
 use super::Desk;
@@ -22,9 +22,43 @@ const MOST_CORRECTIONS: usize = 8;
 const IN_THEIR_PLACE: &str = "late events are in their place here, so an alert from before they came may since be withdrawn, \
      have other values, or be one that SUPPRESS would now drop; `tail` and `tail --rejects` have what was given";
 const LEFT_OUT: &str = "late events that came after this alert are left out here, because with them the trigger does not \
-     give it; `tail --rejects` says whether it has been withdrawn";
+     give it, or gives other values; `tail --rejects` says whether it has been withdrawn";
+const GIVEN_AGAIN: &str = "this row had been withdrawn and holds again, so it is shown here under its first id";
+
+/// How an alert is recognised among those that the retained events give, from the surest way to the loosest.
+#[derive(Clone, Copy, PartialEq)]
+enum Likeness {
+    IdAndRow,
+    TimeAndRow,
+    Id,
+}
 
 pub fn compute(desk: &Desk, versions: Vec<Version>, question: &Why) -> Result<Conclusion, Error> {
+    let has_late = versions.iter().any(|version| !version.rules.start.late.is_empty());
+    let surer: &[Likeness] = match question.given.as_ref().filter(|_| has_late) {
+        Some(Given { is_late: true, .. }) => &[Likeness::IdAndRow, Likeness::TimeAndRow],
+        Some(_) => &[Likeness::IdAndRow],
+        None => &[],
+    };
+    for likeness in surer {
+        if let Ok(conclusion) = search(desk, versions.clone(), question, *likeness)? {
+            return Ok(conclusion);
+        }
+    }
+    search(desk, versions, question, Likeness::Id)?.map_err(|excuse| {
+        let (trigger, prefix) = (&question.trigger, question.id.as_deref().unwrap_or_default());
+        let message = format!("the retained events give no alert of {trigger} whose id starts with {prefix}");
+        Error::new([message].into_iter().chain(excuse).collect::<Vec<_>>().join("; "))
+    })
+}
+
+/// If it finds no such alert, the inner error may say why.
+fn search(
+    desk: &Desk,
+    versions: Vec<Version>,
+    question: &Why,
+    likeness: Likeness,
+) -> Result<Result<Conclusion, Option<String>>, Error> {
     let (mut excuse, mut earlier) = (None, Vec::new());
     for (nth, Version { rules, remarks, shortfall }) in versions.into_iter().enumerate() {
         let mut script =
@@ -32,10 +66,13 @@ pub fn compute(desk: &Desk, versions: Vec<Version>, question: &Why) -> Result<Co
         let program = script.program()?;
         script.stand_ins = present_tables(desk, &script, &program, None, &[])?;
         let has_late = !script.start.late.is_empty() && trigger_of(&program).keeps_state;
-        let notes = Vec::from_iter(remarks.iter().chain(&shortfall).cloned());
+        let mut notes = Vec::from_iter(remarks.iter().chain(&shortfall).cloned());
+        if likeness == Likeness::TimeAndRow {
+            notes.push(GIVEN_AGAIN.into());
+        }
         let log = Retained::new(desk, script.clone(), &program);
-        if let Some(answer) = log.answer(question)? {
-            return Ok(conclusion(answer, has_late.then_some(IN_THEIR_PLACE), notes));
+        if let Some(answer) = log.answer(question, likeness)? {
+            return Ok(Ok(conclusion(answer, (has_late && likeness == Likeness::Id).then_some(IN_THEIR_PLACE), notes)));
         }
         excuse = excuse.or(shortfall).or(remarks.into_iter().next_back().filter(|_| nth == 0));
         let corrected = log.corrected.into_inner();
@@ -47,15 +84,13 @@ pub fn compute(desk: &Desk, versions: Vec<Version>, question: &Why) -> Result<Co
         let first = corrected.first().filter(|_| corrected.len() > MOST_CORRECTIONS);
         for &before in corrected.iter().rev().take(MOST_CORRECTIONS).chain(first) {
             script.start.late.values_mut().for_each(|end| *end = before.min(*end));
-            if let Some(answer) = Retained::new(desk, script.clone(), &program).answer(question)? {
-                return Ok(conclusion(answer, Some(LEFT_OUT), notes));
+            if let Some(answer) = Retained::new(desk, script.clone(), &program).answer(question, likeness)? {
+                return Ok(Ok(conclusion(answer, Some(LEFT_OUT), notes)));
             }
         }
         excuse = excuse.or(Some("if late events have withdrawn it, `tail --rejects` has its row".into()));
     }
-    let (trigger, prefix) = (&question.trigger, question.id.as_deref().unwrap_or_default());
-    let message = format!("the retained events give no alert of {trigger} whose id starts with {prefix}");
-    Err(Error::new([message].into_iter().chain(excuse).collect::<Vec<_>>().join("; ")))
+    Ok(Err(excuse))
 }
 
 fn trigger_of(program: &Program) -> &Definition {
@@ -139,11 +174,18 @@ impl<'a> Retained<'a> {
     }
 
     /// `None` if it gives no alert with that id.
-    fn answer(&self, question: &Why) -> Result<Option<Explanation>, Error> {
+    fn answer(&self, question: &Why, likeness: Likeness) -> Result<Option<Explanation>, Error> {
         let subject = Subject::new(self.program, trigger_of(self.program));
         let inquiry = Inquiry { subject: &subject, log: self };
         let answer = match &question.id {
-            Some(prefix) => inquiry.behind_alert(prefix)?.ok(),
+            Some(prefix) if likeness == Likeness::Id => inquiry.behind_alert(prefix)?.ok(),
+            Some(prefix) => inquiry.behind_first(&|alert| {
+                let is_near = match likeness {
+                    Likeness::TimeAndRow => alert.time == question.at,
+                    _ => alert.id().hex().starts_with(prefix.as_bytes()),
+                };
+                is_near && question.given.as_ref().is_some_and(|given| given.row == Row::of(&alert.row))
+            })?,
             None => {
                 Some(inquiry.about_events(&Keys::resolve(&subject, &question.keys)?, question.at, question.within)?)
             }

@@ -3,23 +3,39 @@
 use std::collections::BTreeSet;
 
 use epzilla_model::words::counted;
-use epzilla_model::{Digest, Explanation};
+use epzilla_model::{Alert, Digest, Explanation};
 
 use super::{Inquiry, Log, Mistake, Watch};
 
 const IDS_LISTED: usize = 3;
 
 pub fn explain<L: Log>(inquiry: &Inquiry<L>, prefix: &str) -> Result<Result<Explanation, u64>, L::Error> {
-    let lineage = match find(inquiry, prefix)? {
-        Ok(lineage) => lineage,
-        Err(alerts) => return Ok(Err(alerts)),
-    };
+    match find(inquiry, prefix)? {
+        Ok(lineage) => follow(inquiry, lineage).map(Ok),
+        Err(alerts) => Ok(Err(alerts)),
+    }
+}
+
+pub fn explain_first<L: Log>(
+    inquiry: &Inquiry<L>,
+    is_it: &dyn Fn(&Alert) -> bool,
+) -> Result<Option<Explanation>, L::Error> {
+    let mut first = None;
+    inquiry.replay(Watch::Only(BTreeSet::new()), |alert| {
+        if first.is_none() && is_it(alert) {
+            first = Some(alert.rank.lineage);
+        }
+    })?;
+    first.map(|lineage| follow(inquiry, lineage)).transpose()
+}
+
+fn follow<L: Log>(inquiry: &Inquiry<L>, lineage: Digest) -> Result<Explanation, L::Error> {
     let mut watched = BTreeSet::from([lineage]);
     loop {
         let trace = inquiry.replay(Watch::Only(watched.clone()), |_| {})?;
         let provenance = trace.provenance(lineage, &|origin| inquiry.log.place(origin));
         if provenance.rows.is_subset(&watched) {
-            return Ok(Ok(provenance.explanation));
+            return Ok(provenance.explanation);
         }
         watched.extend(provenance.rows);
     }

@@ -82,6 +82,11 @@ impl<'a, L: Log> Inquiry<'a, L> {
         alert::explain(self, prefix)
     }
 
+    /// The events behind the first alert that passes the test, if any does.
+    pub fn behind_first(&self, is_it: &dyn Fn(&Alert) -> bool) -> Result<Option<Explanation>, L::Error> {
+        alert::explain_first(self, is_it)
+    }
+
     /// What became of the events that have these keys, within a span of a time or else at the end.
     pub fn about_events(&self, keys: &Keys, at: Option<Time>, span: Option<Micros>) -> Result<Explanation, L::Error> {
         silence::explain(self, keys, at, span)

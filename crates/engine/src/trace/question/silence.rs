@@ -38,8 +38,8 @@ pub fn explain<L: Log>(
     if records.count > shown.len() as u64 {
         which = format!("{} {} of {which}", if at.is_some() { "nearest" } else { "last" }, shown.len());
     }
-    let verdict = if trace.has_fired() { "fired" } else { "did not fire" };
-    let lines = [format!("{trigger} {verdict} for the {which}{keys}{near}")].into_iter().chain(hint).collect();
+    let verdict = if trace.has_fired() { "fired among" } else { "did not fire for" };
+    let lines = [format!("{trigger} {verdict} the {which}{keys}{near}")].into_iter().chain(hint).collect();
     let mut explanation = Explanation { lines, ..Explanation::default() };
     let places = |origin| inquiry.log.place(origin);
     for found in shown {
