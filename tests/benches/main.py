@@ -15,6 +15,7 @@ import against_duckdb
 import against_flink
 import against_rsigma
 import changes
+import console
 import delivery
 import elastic
 import faults
@@ -59,6 +60,7 @@ OTHERS: dict[str, Part] = {
     "changes": of_trials(changes.threshold, changes.warm_up, changes.decide),
     "late": of_trials(late.corrections),
     "delivery": of_trials(delivery.webhook),
+    "console": of_trials(console.questions),
     "phased": of_trials(elastic.phased, once=True),
 }
 PARTS = TARGETS | OTHERS

@@ -62,6 +62,19 @@ test("text, trigger, label and time filter them, and Back and reload keep the fi
   await page.see("the parameter");
 });
 
+test("the last minutes have no alert from the far future, and an alert's own value finds it", async (t) => {
+  await system.api(
+    "definitions",
+    "CREATE STREAM air (ts TIMESTAMP, celsius DOUBLE, WATERMARK FOR ts AS ts); CREATE TRIGGER hot AS SELECT celsius FROM air",
+  );
+  await system.send("air", { ts: new Date(), celsius: 40 }, { ts: "9999-12-31T23:59:59Z", celsius: 41 });
+  const page = await system.open(t, "alerts?trigger=hot&since=15m");
+  await page.getByRole("heading", { name: "1 alert", exact: true }).waitFor();
+  await page.link("hot").click();
+  await page.link("40.0").click();
+  await page.see("celsius 40.0");
+});
+
 test("dragging over the chart narrows the time", async (t) => {
   const page = await system.open(t, "alerts?trigger=large");
   const { x, y, width, height } = await page.locator(".u-over").boundingBox();

@@ -49,7 +49,7 @@ test("a stream shows its columns and its last events", async (t) => {
   assert.match(await page.card("Recent events").getByRole("row").nth(1).innerText(), /08:05:00.*card-5.*900\.00/s);
 });
 
-test("a draft survives Back, a reload and a closed tab, until it is discarded", async (t) => {
+test("a draft survives Back, a reload, another tab and a closed tab, until it is discarded", async (t) => {
   const page = await system.open(t, "triggers/large");
   await page.link("Edit").click();
   await page.field("SQL").fill("-- half a thought");
@@ -57,9 +57,13 @@ test("a draft survives Back, a reload and a closed tab, until it is discarded", 
   await page.goForward();
   await page.reload();
   assert.equal(await sqlIn(page), "-- half a thought");
-  await page.close();
+  const second = await system.tab(page.context(), "editor/large");
+  await second.field("SQL").fill("-- another thought");
+  await page.reload();
+  assert.equal(await sqlIn(page), "-- half a thought");
+  await Promise.all([page.close(), second.close()]);
   const other = await system.tab(page.context(), "editor/large");
-  assert.equal(await sqlIn(other), "-- half a thought");
+  assert.equal(await sqlIn(other), "-- another thought");
   await other.button("Discard the draft").click();
   await other.see("amount > 100");
 });
@@ -116,6 +120,26 @@ test("the review says what happens to state, and a loss needs a second yes", asy
   assert.doesNotMatch(await system.sqlOf("blocked"), /why/);
 });
 
+test("a table is edited with its rows, and a dialog stays until its apply has ended", async (t) => {
+  await system.api("definitions", "CREATE TABLE shops (shop VARCHAR); INSERT INTO shops VALUES ('a'), ('b')");
+  const page = await system.open(t, "editor/shops");
+  await page.button("Review and apply").click();
+  await page.see(/Nothing would change|It changes the rows/);
+  assert.doesNotMatch(await page.getByRole("dialog").innerText(), /removes/);
+  await page.keyboard.press("Escape");
+
+  await page.field("SQL").fill((await sqlIn(page)).replace("('b')", "('c')"));
+  await page.button("Review and apply").click();
+  await page.see("It removes 1 row");
+  const held = new Promise((hold) => page.route(/if_unchanged/, hold));
+  await page.button("Apply").click();
+  const request = await held;
+  await page.keyboard.press("Escape");
+  await page.locator("dialog[open] button:disabled").getByText("Cancel").waitFor();
+  await request.continue();
+  await page.see("shop c", page.card("Some rows"));
+});
+
 test("applying does not overwrite a trigger that someone else has made since the review", async (t) => {
   const page = await system.open(t, "editor");
   const [mine, theirs] = [1, 2].map(
@@ -158,6 +182,7 @@ test("a trigger of any name and owner is paused, resumed, dropped and brought ba
     await becomes(state);
   }
   await page.see("There is no such trigger");
+  for (const word of ["paused", "resumed"]) await page.see(word, page.card("History"));
   await page.button("Roll back", page.getByRole("article").filter({ hasText: "dropped" })).click();
   await page.apply();
   await becomes("running");

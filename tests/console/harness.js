@@ -48,6 +48,7 @@ export class System {
       cwd: this.folder,
       stdio: ["ignore", "pipe", "ignore"],
     });
+    this.child = child;
     const exit = once(child, "exit");
     endings.push(async () => {
       child.kill();
@@ -64,6 +65,12 @@ export class System {
 
   up(...flags) {
     return this.start(["up", "--dir", "run", ...flags]);
+  }
+
+  /** `up` has a dead member back at once, unless it stands still itself. Returns what lets it go on. */
+  holdRestarts() {
+    this.child.kill("SIGSTOP");
+    return () => this.child.kill("SIGCONT");
   }
 
   token(holder) {

@@ -58,11 +58,25 @@ test("every rule of the cookbook fits the example, and fires on it", async (t) =
     await page.see(`CREATE TRIGGER for_${recipe}_${recipe}`);
     await createAndSend(page);
     await page.see("Stored 7 events");
-    if (recipe === "silent") system.run("advance", "2999-01-01", "--stream", "for_silent", "--force");
+    if (recipe === "silent") {
+      await page.see("The rule waits for for_silent to pass");
+      system.run("advance", "2999-01-01", "--stream", "for_silent", "--force");
+    }
     await page.link(`for_${recipe}_${recipe}`).first().waitFor();
     await page.button("Start another").click();
     await page.button("Use an example").click();
   }
+});
+
+test("SQL that someone has changed stays, until they ask for the suggestion", async (t) => {
+  const page = await system.open(t, "start");
+  await page.button("Use an example").click();
+  await page.field("SQL").fill("-- by hand");
+  await page.field("Stream's name").fill("renamed");
+  await page.see("The stream renamed reads");
+  assert.equal(await page.field("SQL").innerText(), "-- by hand");
+  await page.button("Use the suggestion").click();
+  await page.see("CREATE STREAM renamed");
 });
 
 test("a sample that cannot be read says why", async (t) => {

@@ -28,12 +28,16 @@ test("the overview charts events, alerts and delay, and names the trigger that c
     ...Array.from({ length: 3000 }, (_, nth) => payment("08:00:00", `card-${nth % 1000}`, 1)),
     payment("08:01:00", "last", 1),
   );
-  const total = async (rate) => 5 * (await system.api("rates")).samples.reduce((sum, it) => sum + it[rate], 0);
+  async function total(rate) {
+    const { samples } = await system.api("rates");
+    const seconds = (nth) => (Date.parse(samples[nth + 1].time) - Date.parse(samples[nth].time)) / 1000;
+    return samples.slice(1).reduce((sum, it, nth) => sum + it[rate] * seconds(nth), 0);
+  }
+  const isAbout = (count, due) => Math.abs(count - due) < due / 20;
   await until(
     "the samples have them",
-    async () => (await total("events_a_second")) > 2000 && (await total("alerts_a_second")) > 600,
+    async () => isAbout(await total("events_a_second"), 3001) && (await total("alerts_a_second")) > 950,
   );
-  assert((await total("events_a_second")) <= 3001);
   const page = await system.open(t);
   for (const title of ["Events a second", "Alerts a second", "Delay of alerts"]) {
     await page
@@ -61,7 +65,8 @@ test("a failing source and alerts that were set aside are problems with a remedy
   await page.rows(1);
   await page.link("large").click();
   await page.button("Retry", page.card("Delivery")).click();
-  await page.see("was set aside", page.card("Delivery"));
+  await page.see("delivered", page.card("Delivery"));
+  assert.equal((await system.api("status")).sinks[0].count, 2);
   assert.deepEqual(delivered, ["a", "c"]);
 
   await page.link("Sinks and sources").click();
@@ -84,13 +89,16 @@ test("a member that dies and restarts leaves a trace, and so does a move", async
   process.kill((await members()).find((it) => it.id === "node-1").pid, "SIGKILL");
   await page.see("node-1 restarted", page.card("Restarts and moves"));
   await health(page, "healthy");
-  const [shard] = (await system.api("status")).shards;
+  const {
+    shards: [shard],
+    moves,
+  } = await system.api("status");
   const node = shard.nodes.at(-1);
   const { pid } = (await members()).find((it) => it.id === node);
   process.kill(pid, "SIGSTOP");
   try {
     await page.see(`${node} went down`);
-    const move = await until("the spare has its place", async () => (await system.api("status")).moves.at(-1));
+    const move = await until("the spare has its place", async () => (await system.api("status")).moves[moves.length]);
     await page.see(move.what.replaceAll("`", ""), page.card("Restarts and moves"));
   } finally {
     process.kill(pid, "SIGCONT");
@@ -130,8 +138,8 @@ test("when its dispatcher dies it blames no working system, and another shows th
   const [page, { id, pid }] = [await system.open(t, "alerts?text=every-tab"), await own()];
   await health(page, "healthy");
   await page.see("for-every-tab");
-  // `up` would have it back before the page has noticed.
-  await page.route(`${system.url}/**`, (route) => route.abort("connectionrefused"));
+  const resume = system.holdRestarts();
+  t.after(resume);
   process.kill(pid, "SIGKILL");
   await page.see("The system may well be working");
   await health(page, "unknown");
@@ -142,5 +150,7 @@ test("when its dispatcher dies it blames no working system, and another shows th
   await page.waitForURL((url) => url.origin !== system.url && url.hash === "#/alerts?text=every-tab");
   await page.see("for-every-tab");
   await page.link("Members").click();
+  await page.see(`${id} went down`);
+  resume();
   await page.see(`${id} restarted`);
 });

@@ -71,6 +71,8 @@ test("a team sees its own part on every page, and in every answer", async (t) =>
 test("a team applies as its owner, and signing out leaves neither token nor draft", async (t) => {
   const page = await system.open(t, "editor");
   await signIn(page, system.token("fraud"));
+  await page.field("SQL").fill("CREATE TRIGGER spy AS SELECT n FROM hidden_rule");
+  await page.locator(".remarks .bad").waitFor();
   await page.field("SQL").fill("CREATE TRIGGER more_of_ours AS SELECT n FROM e");
   await page.button("Review and apply").click();
   await page.apply();
@@ -104,17 +106,24 @@ test("a token that only subscribes gets the alerts, and nothing that would fail"
   );
 });
 
-test("a token that is revoked leads back to the form, and its draft waits", async (t) => {
+test("a token that is revoked leads back to the form, and its draft waits for it alone", async (t) => {
   const page = await system.open(t, "editor");
   await signIn(page, system.token("short"));
-  await page.field("SQL").fill("-- not lost");
+  await page.field("SQL").fill("SELECT 'not lost' AS x FROM e");
+  await page.button("Run the query").click();
+  await page.button("Rows 3").waitFor();
   admin("revoke", "short");
   await page.see(/not accepted.*revoked/);
+  await signIn(page, system.token("fraud"));
+  await page.card("Recent events").waitFor();
+  await page.loaded();
+  assert.doesNotMatch(await page.locator("main").innerText(), /not lost/);
+  await page.button("Sign out fraud").click();
   admin("revoke", "short", "--undo");
   await until("it is accepted again", async () => {
     const headers = { authorization: `Bearer ${system.token("short")}` };
     return (await page.request.get(`${system.url}/v1/token`, { headers })).ok();
   });
-  await page.reload();
-  await page.see("-- not lost");
+  await signIn(page, system.token("short"));
+  await page.see("not lost");
 });

@@ -6,7 +6,6 @@ import pickle
 import random
 import signal
 import threading
-import time
 import warnings
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal

@@ -188,7 +188,9 @@ fn with_credentials_it_needs_tls_and_the_right_token() {
     let (web, token) = (Web::secured(&system), |holder| system.token(holder));
     assert!(web.url.starts_with("https://") && web.client.get(web.url.replace("https", "http")).send().is_err());
     web.get("/healthz").expect(200);
-    for path in ["/v1/status", "/v1/alerts", "/v1/definitions", "/metrics"] {
+    for path in
+        ["/v1/status", "/v1/rates", "/v1/alerts", "/v1/alerts/counts", "/v1/alerts/0a", "/v1/definitions", "/metrics"]
+    {
         web.get(path).refused(401, "Bearer");
         web.get(path).bearer_auth(token("send").replace("~send~send", "~send~admin")).refused(401, "not issued");
         web.get(path).bearer_auth(token("send")).refused(403, "needs the right");
@@ -230,11 +232,16 @@ fn metrics_are_bounded_and_every_route_is_described() {
             "/healthz",
             "/metrics",
             "/v1/alerts",
+            "/v1/alerts/counts",
+            "/v1/alerts/{id}",
             "/v1/audit",
             "/v1/definitions",
+            "/v1/definitions/check",
             "/v1/definitions/history",
             "/v1/definitions/rollback",
+            "/v1/infer",
             "/v1/query",
+            "/v1/rates",
             "/v1/silences",
             "/v1/silences/{id}",
             "/v1/sinks/{name}/refused",
@@ -245,6 +252,7 @@ fn metrics_are_bounded_and_every_route_is_described() {
             "/v1/streams/{name}/decide",
             "/v1/streams/{name}/events",
             "/v1/streams/{name}/v1/logs",
+            "/v1/token",
             "/v1/triggers/{name}/why"
         ]
     );

@@ -93,11 +93,36 @@ fn each_alert_says_what_became_of_it_at_a_sink_also_after_a_restart() {
         web.get(&path).expect(200)["deliveries"][0]["state"].as_str().unwrap().to_owned()
     };
     let states = || Vec::from_iter(alerts.as_array().unwrap().iter().map(state)).join(" ");
-    let expected = "unknown silenced delivered silenced silenced refused cleared delivered waiting";
+    let expected = "unknown silenced delivered silenced silenced refused discarded delivered waiting";
     wait_until("all but the last are settled", || states() == expected);
     system.restart("accumulator-1", Signal::KILL);
     wait_until("it is in sync", || web.get("/v1/alerts/counts").send().unwrap().status() == 200);
     assert_eq!(states(), expected);
+
+    // Under other labels, nothing says that those alerts were this sink's.
+    system.apply("CREATE SINK desk WITH (type = 'webhook', url = 'http://127.0.0.1:1', labels = 'level=High|Low')");
+    let expected = "unknown unknown unknown unknown unknown refused unknown unknown waiting";
+    assert_eq!(states(), expected);
+}
+
+#[test]
+fn each_alert_is_explained_with_its_own_values_whatever_late_events_have_done_since() {
+    let (system, web) = start();
+    system.apply(
+        "CREATE TRIGGER total AS SELECT sum(n) AS total FROM TUMBLE(e, ts, INTERVAL '1' MINUTE)
+         GROUP BY window_start, window_end, who HAVING sum(n) > 10",
+    );
+    send(&web, &["08:00:00,again,20", "08:00:01,changed,21", "08:05:00,other,1"]);
+    for late in ["08:00:10,again,-15", "08:00:20,again,30", "08:00:30,changed,7"] {
+        system.alerts();
+        send(&web, &[late]);
+    }
+    let alerts = web.get("/v1/alerts?trigger=total").expect(200)["alerts"].clone();
+    let explained = alerts.as_array().unwrap().iter().map(|alert| {
+        let why = web.get(&format!("/v1/triggers/total/why?id={}", alert["id"].as_str().unwrap())).expect(200);
+        json!([alert["row"]["total"], each(&why["moments"], "/record/n")])
+    });
+    assert_eq!(Value::from_iter(explained), json!([[20, [20]], [21, [21]], [35, [20, -15, 30]]]));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_model::{Digest, Name, Text, Time};
+use epzilla_model::{Digest, Name, Text, Time, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::header::SharedHeader;
@@ -125,7 +125,13 @@ impl Item {
         self.header.labels.iter().for_each(|(_, value)| add(value));
         for cell in row.and_then(|row| row.cells().ok()).unwrap_or_default() {
             match cell {
-                Cell::Value(value) => add(&value),
+                Cell::Value(Value::Varchar(text)) => add(&text),
+                // As the alert shows it, such as `40.0`.
+                Cell::Value(value) => {
+                    let mut shown = Vec::new();
+                    crate::json::value(&value, &mut shown);
+                    add(&String::from_utf8_lossy(&shown));
+                }
                 Cell::Json(json) => add(&json),
             }
         }

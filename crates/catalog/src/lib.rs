@@ -27,7 +27,7 @@ pub use revisions::{Prior, Revised};
 pub use rows::*;
 pub use runs::*;
 use serde::{Deserialize, Serialize};
-pub use sinks::{Delivery, Exceptions, Refused, Silence, Sink, Withheld};
+pub use sinks::{Delivery, Exceptions, Refused, Resent, Silence, Sink, Withheld};
 pub use stored::Stored;
 pub use tables::{Filled, Holders, TablePart, TableVersion};
 pub use topology::*;

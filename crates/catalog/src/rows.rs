@@ -14,7 +14,7 @@ use super::births::{Backfilled, Birth, Pinned, WarmUp};
 use super::corrections::{Corrected, Correction, Horizon};
 use super::revisions::Revised;
 use super::runs::{Allowance, Delivered, Run};
-use super::sinks::{Delivery, Refused, Silence, Sink};
+use super::sinks::{Delivery, Refused, Resent, Silence, Sink};
 use super::tables::{Filled, Holders};
 use super::topology::{
     Checkpoint, Draining, Enlisted, Group, InSync, Leader, LoadIndex, Moved, Presence, Replicas, Shard,
@@ -94,6 +94,7 @@ tables! {
     Horizon by |_| Key::Only;
     Silence by |row| Key::Number(row.id.into());
     Refused by |row| Refused::key(&row.sink, &row.id);
+    Resent by |row| (&row.sink).into();
     Presence by |row| (&row.member).into();
 }
 

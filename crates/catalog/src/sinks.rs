@@ -151,6 +151,30 @@ pub struct Refused {
     pub page: Bytes,
 }
 
+/// The refused alerts that a sink has delivered after all. They are not in its `Delivery`, which only its feeder writes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resent {
+    pub sink: Name,
+    pub total: u64,
+    /// The places in the alert log of the last ones.
+    pub counts: Vec<u64>,
+}
+
+impl Resent {
+    const MOST_COUNTS: usize = 256;
+
+    pub fn after(earlier: Option<&Self>, alert: &Refused) -> Self {
+        let (total, counts) = earlier.map_or((0, &[][..]), |row| (row.total, &row.counts[..]));
+        let kept = &counts[counts.len().saturating_sub(Self::MOST_COUNTS - 1)..];
+        Self { sink: alert.sink.clone(), total: total + 1, counts: [kept, &[alert.count]].concat() }
+    }
+
+    /// Whether it has forgotten any.
+    pub fn is_partial(&self) -> bool {
+        self.total > self.counts.len() as u64
+    }
+}
+
 impl Refused {
     pub fn key(sink: &Name, id: &str) -> Key {
         Key::Pair(sink.clone(), Name::new(id))

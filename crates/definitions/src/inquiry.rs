@@ -6,13 +6,13 @@ use std::sync::Arc;
 use epzilla_catalog::{Backfilled, Catalog, Derived, Gap, Input, Row, Write};
 use epzilla_common::security::Grant;
 use epzilla_model::{MINUTE, Name, SchemaKind, Signature, Time, Type};
-use epzilla_protocol::definitions::{Apply, Kind, RulesFile};
+use epzilla_protocol::definitions::{Apply, Effect, Kind, RulesFile};
 use epzilla_protocol::inquiry::{Query, QueryTask, Rules, Task, Version, Why};
 use epzilla_sql::Diagnostic;
 use epzilla_sql::plan::{Reach, reaches};
 use epzilla_sql::stored::encode_schema;
 
-use crate::apply::{check_reads, plan_and_remark};
+use crate::apply::{NOWHERE, check_reads, plan_and_remark};
 use crate::history::{self, End};
 use crate::past::Past;
 use crate::{Facts, Plan, load, stored};
@@ -174,7 +174,15 @@ pub fn check(catalog: &Catalog, text: String, facts: Facts, grant: &Grant) -> (V
         (grant.limits.owner.clone().unwrap_or_default(), vec![RulesFile { name: String::new(), text }]);
     let (request, mut remarks) = (Apply { owner, files, allows_state_loss: true, ..Apply::default() }, Vec::new());
     let planned = plan_query(catalog, &request, &Facts { queries: Some(1), ..facts }, &mut remarks);
-    (remarks, planned.is_ok_and(|(plan, ..)| !plan.queries.is_empty()))
+    let Ok((plan, mut after, scanned)) = planned else { return (remarks, false) };
+    after.write(&plan.commit.writes);
+    after.write(&Vec::from_iter(scanned.map(|table| Write::Put(table.into_record()))));
+    let queries = plan.report.outcomes.iter().filter(|it| matches!(it.kind, Kind::View | Kind::Trigger));
+    let written = queries.filter(|it| it.effect != Effect::Dropped && it.because_of.is_none()).map(|it| &it.name);
+    match check_reads(&after, written.collect(), grant.limits.owner.as_deref(), grant) {
+        Ok(()) => (remarks, !plan.queries.is_empty()),
+        Err(why) => (vec![Diagnostic::error(NOWHERE, why)], false),
+    }
 }
 
 /// A bare query that reads only tables is planned with one of them as a stream of its rows, which is then given.

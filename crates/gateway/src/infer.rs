@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, Uri};
 use epzilla_catalog::{Derived, Input, Table};
 use epzilla_formats::infer::{Guess, from_first_blocks, names, statement};
-use epzilla_model::Name;
+use epzilla_model::{Interval, MINUTE, Name};
 use epzilla_protocol::catalog::Latest;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -62,6 +62,14 @@ pub async fn infer(
     let sketch = sketch.map_err(Problem::bad)?;
     let names = names::columns(&sketch.columns);
     let (measure, threshold) = statement::measure(&sketch, &names).unzip();
+    let disorder = sketch.clock.as_ref().map(|clock| clock.disorder).filter(|disorder| *disorder > MINUTE);
+    let wait = disorder.map(|disorder| {
+        let advice = "shorten the INTERVAL if live events come in better order";
+        format!(
+            "a record is {} behind an earlier one, and so windows wait that long; {advice}",
+            Interval::in_words(disorder)
+        )
+    });
     let column = |(name, guess): (&String, &Guess)| Column { name: name.clone(), r#type: guess.ty.to_string() };
     Ok(Json(Inferred {
         sql: statement::declaration("STREAM", &name, &sketch, &names),
@@ -71,6 +79,6 @@ pub async fn infer(
         measure: measure.map(Into::into),
         threshold,
         records: sketch.records,
-        doubts: sketch.doubts,
+        doubts: sketch.doubts.into_iter().chain(wait).collect(),
     }))
 }

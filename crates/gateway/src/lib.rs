@@ -62,6 +62,7 @@ struct Gateway {
     schemas: Schemas,
     connectors: &'static dyn Connectors,
     samples: rates::Samples,
+    withdrawals: alerts::one::Withdrawals,
     /// The names, besides addresses and `localhost`, under which it answers without credentials.
     hosts: Vec<String>,
 }
@@ -87,6 +88,7 @@ pub fn start(member: &Member, listener: TcpListener, connectors: &'static dyn Co
         schemas: Schemas::default(),
         connectors,
         samples: Default::default(),
+        withdrawals: Default::default(),
         hosts,
     });
     let address = listener.local_addr().ok().map(|address| match address.ip().is_unspecified() {

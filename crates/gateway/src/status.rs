@@ -26,7 +26,8 @@ impl Gateway {
     pub async fn status(&self, grant: &Grant) -> Result<Status, Problem> {
         let request = GetStatus { owner: grant.limits.owner.clone() };
         let (status, position) = tokio::join!(self.ask_as_member(&request), self.ask_as_member(&GetPosition {}));
-        let status = status?;
+        // Finding that there is no majority takes seconds, in which the first answer has grown old.
+        let status = if position.is_ok() { status? } else { self.ask_as_member(&request).await? };
         Ok(self.member.host().work(move || Status::of(status, position.is_ok())).await)
     }
 }

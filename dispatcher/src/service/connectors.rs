@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_catalog::{Catalog, Delivery, Input, Refused, Sink};
+use epzilla_catalog::{Catalog, Delivery, Input, Refused, Resent, Sink};
 use epzilla_common::Role;
 use epzilla_common::rpc::Answer;
 use epzilla_definitions::{SINK_TYPE, SOURCE_TYPE, sink_options, source_options};
@@ -33,7 +33,7 @@ pub async fn sinks(member: &Member, catalog: &Catalog) -> Vec<ConnectorStatus> {
         Some(ConnectorStatus {
             name: sink.name.clone(),
             protocol,
-            count,
+            count: count + catalog.get(&sink.name).map_or(0, |row: &Resent| row.total),
             silenced,
             refused,
             session_lost: None,

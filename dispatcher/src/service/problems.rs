@@ -88,9 +88,7 @@ fn of_member(facts: &StatusFacts, Beacon { id, role, vitals, folder, .. }: &Beac
     match vitals.disk {
         _ if facts.disowned.contains(id) => Some(disowned(id)),
         DiskHealth::Full => Some(format!("the disk of {id} is full; make room, and it goes on by itself")),
-        DiskHealth::Damaged => {
-            Some(format!("the folder of {id} is damaged, and no peer has had a copy; its log has more"))
-        }
+        DiskHealth::Damaged => Some(format!("the folder of {id} is damaged, and no peer has had a copy; read its log")),
         DiskHealth::Sound => {
             is_behind.then(|| format!("{id} has not caught up; it does so by itself, or else its log says why not"))
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use epzilla_catalog::{Catalog, Refused, Sink};
+use epzilla_catalog::{Catalog, Refused, Resent, Sink};
 use epzilla_common::Role;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_common::security::{Access, Grant};
@@ -83,16 +83,35 @@ pub async fn prompt(service: Arc<Service>, grant: &Grant, Prompt { sink, refused
     // It may have been sent, so the caller is not to try again by itself.
     let offered = service.member.caller().call_within(leader.address, &offer, OFFER_WITHIN).await;
     let offered = offered.unwrap_or_else(|refusal| Offered::Failed(refusal.message));
-    let mut transaction = catalog.begin();
     match (row, &offered) {
-        (Some(row), Offered::Delivered) => transaction.delete::<Refused>(Refused::key(&row.sink, &row.id)),
+        (Some(row), Offered::Delivered) => note_resent(&service, row).await?,
         (Some(row), Offered::Refused(explanation)) => {
-            let time = service.member.host().now();
+            let (mut transaction, time) = (catalog.begin(), service.member.host().now());
             transaction.put(Refused { explanation: explanation.clone(), time, ..row.clone() });
+            service.commit(transaction, None).await?;
         }
-        _ => return Ok(offered),
+        _ => {}
     }
-    service.commit(transaction, None).await.map(|()| offered)
+    Ok(offered)
+}
+
+/// Several may be sent at once, and none must stay in the list for that.
+async fn note_resent(service: &Arc<Service>, alert: &Refused) -> Answer<()> {
+    loop {
+        service.catch_up().await?;
+        let (catalog, key) = (service.catalog(), Refused::key(&alert.sink, &alert.id));
+        let mut transaction = catalog.begin();
+        if transaction.get::<Refused>(key.clone()).is_none() {
+            return Ok(());
+        }
+        let earlier = transaction.get(&alert.sink);
+        transaction.put(Resent::after(earlier, alert));
+        transaction.delete::<Refused>(key);
+        match service.commit(transaction, None).await {
+            Err(refusal) if refusal.cause == Cause::Conflict => {}
+            answer => return answer,
+        }
+    }
 }
 
 fn own_sink<'a>(catalog: &'a Catalog, grant: &Grant, name: &Name) -> Answer<&'a Sink> {

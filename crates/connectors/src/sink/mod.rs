@@ -203,7 +203,9 @@ impl Feeder<'_> {
         silences.into_iter().for_each(|catalog| self.follow(catalog));
         let (now, time) = (Instant::now(), self.job.member.host().now());
         if self.progress.read.exceptions.is_none() {
-            let known_after = alerts.first().map_or(next.count, |(first, _)| first - 1);
+            // What was settled under another selector was not judged under this one.
+            let unread = alerts.first().map_or(next.count, |(first, _)| first - 1);
+            let known_after = self.progress.read.settled.last().map_or(unread, |(_, last)| unread.max(*last));
             self.progress.read.exceptions =
                 Some(Exceptions { selector: self.selector_digest, known_after, stretches: Vec::new() });
             self.is_dirty = true;

@@ -39,6 +39,7 @@ use crate::readers::Readers;
 use crate::{births, holders, v1};
 use decisions::Decisions;
 pub(crate) use decisions::reported;
+pub(crate) use messages::NOWHERE;
 use overlay::Overlay;
 pub use permission::{check_permission, check_reads};
 use rows::Rows;

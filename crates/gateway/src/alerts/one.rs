@@ -1,18 +1,21 @@
 //! One alert, and what has become of it.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, Uri};
 use axum::{Extension, Json};
-use epzilla_alerts::{Item, Renderer};
-use epzilla_catalog::{self as catalog, Catalog, Refused, Sink, Table, Withheld};
+use epzilla_alerts::{Item, Renderer, Selector};
+use epzilla_catalog::{self as catalog, Catalog, Refused, Resent, Sink, Table, Withheld};
 use epzilla_common::Cursor;
-use epzilla_common::security::Grant;
+use epzilla_common::security::{Access, Grant};
 use epzilla_model::{Digest, Name, words};
 use epzilla_protocol::alerts::{Criteria, FindAlerts, FoundAlerts, ReadAlerts, Start};
 use epzilla_protocol::catalog::Latest;
+use lru::LruCache;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -22,6 +25,8 @@ use crate::events::path_part;
 use crate::problem::Problem;
 use crate::query::Query;
 use crate::{Gateway, Shared};
+
+const REMEMBERED_ALERTS: NonZeroUsize = NonZeroUsize::new(1_024).unwrap();
 
 #[derive(Serialize, ToSchema)]
 pub struct AlertReport {
@@ -39,7 +44,7 @@ pub struct AlertReport {
 struct Delivery {
     sink: String,
     state: DeliveryState,
-    /// The receiver's, while it is `refused`.
+    /// The receiver's, while it is `refused`, for a token that also has `apply`.
     explanation: Option<String>,
 }
 
@@ -51,8 +56,8 @@ enum DeliveryState {
     Silenced,
     /// It is set aside.
     Refused,
-    /// It was set aside, and has been sent again or discarded.
-    Cleared,
+    /// After it was set aside.
+    Discarded,
     /// It would have changed nothing about its incident at a pager.
     Needless,
     /// It is from before the sink's present labels, or older than what the sink remembers.
@@ -87,30 +92,39 @@ pub async fn read(
         Problem::new(StatusCode::NOT_FOUND, format!("no alert that is still kept has an id that starts with {prefix}"))
     })?;
     let withdrawal = ReadAlerts { from: Start::After(cursor), rejects: true, ..with_id(id.to_string()) };
-    let tables = Latest { tables: vec![Table::Sink, Table::Delivery, Table::Refused] };
-    let (withdrawn, catalog) = (gateway.has_any(withdrawal).await?, gateway.ask_as_member(&tables).await?);
-    let sinks = catalog.all::<Sink>().filter(|sink| grant.check_owner(&sink.owner).is_ok());
-    let sinks = sinks.filter(|sink| epzilla_definitions::selector(sink).admits(&item));
+    let tables = Latest { tables: vec![Table::Sink, Table::Delivery, Table::Refused, Table::Resent] };
+    let (withdrawn, catalog) = (gateway.is_withdrawn(id, withdrawal).await?, gateway.ask_as_member(&tables).await?);
+    let (sinks, may_explain) = (catalog.all::<Sink>(), grant.check(Access::Apply).is_ok());
+    let selectors = sinks.filter(|sink| grant.check_owner(&sink.owner).is_ok()).map(epzilla_definitions::selector);
+    let deliveries = selectors.filter(|selector| selector.admits(&item)).map(|selector| {
+        let delivery = delivery(&catalog, &selector, id, cursor.count);
+        Delivery { explanation: delivery.explanation.filter(|_| may_explain), ..delivery }
+    });
     let alert = Renderer::default().text(&item, Some(&cursor)).map_err(unreadable)?;
     Ok(Json(AlertReport {
         alert: RawValue::from_string(alert).map_err(unreadable)?,
         owner: item.header.owner.to_string(),
         withdrawn,
-        deliveries: sinks.map(|sink| delivery(&catalog, &sink.name, id, cursor.count)).collect(),
+        deliveries: deliveries.collect(),
     }))
 }
 
-fn delivery(catalog: &Catalog, sink: &Name, id: Digest, count: u64) -> Delivery {
+fn delivery(catalog: &Catalog, selector: &Selector, id: Digest, count: u64) -> Delivery {
+    let sink = &selector.sink;
     let refused = catalog.get::<Refused>(Refused::key(sink, &id.to_string()));
+    let resent = catalog.get::<Resent>(sink);
     let settled = catalog.get::<catalog::Delivery>(sink).filter(|row| row.has_settled(count));
-    let known = settled.and_then(|row| row.exceptions.as_ref()).filter(|it| count > it.known_after);
+    let known = settled.and_then(|row| row.exceptions.as_ref());
+    let known = known.filter(|it| it.selector == Digest::of(selector) && count > it.known_after);
     let state = match known.map(|exceptions| exceptions.of(count)) {
         _ if refused.is_some() => DeliveryState::Refused,
+        _ if resent.is_some_and(|row| row.counts.contains(&count)) => DeliveryState::Delivered,
         None if settled.is_none() => DeliveryState::Waiting,
         None => DeliveryState::Unknown,
         Some(None) => DeliveryState::Delivered,
         Some(Some(Withheld::Silenced)) => DeliveryState::Silenced,
-        Some(Some(Withheld::Refused)) => DeliveryState::Cleared,
+        Some(Some(Withheld::Refused)) if resent.is_some_and(Resent::is_partial) => DeliveryState::Unknown,
+        Some(Some(Withheld::Refused)) => DeliveryState::Discarded,
         Some(Some(Withheld::Needless)) => DeliveryState::Needless,
     };
     Delivery { sink: sink.to_string(), state, explanation: refused.map(|row| row.explanation.clone()) }
@@ -136,13 +150,35 @@ impl Gateway {
         }
     }
 
-    async fn has_any(&self, mut filter: ReadAlerts) -> Result<bool, Problem> {
+    /// `filter` finds the withdrawal. A page asks every few seconds, so each look goes on where the last one ended.
+    async fn is_withdrawn(&self, id: Digest, mut filter: ReadAlerts) -> Result<bool, Problem> {
         loop {
-            let counted = self.count(filter.clone(), 0).await?;
-            if counted.tally.total() > 0 || !counted.is_more {
-                return Ok(counted.tally.total() > 0);
+            match self.withdrawals.0.lock().get(&id) {
+                Some(Withdrawal::Found) => return Ok(true),
+                Some(Withdrawal::NoneBefore(cursor)) => filter.from = Start::After(*cursor),
+                None => {}
             }
-            filter.from = Start::After(counted.next);
+            let counted = self.count(filter.clone(), 0).await?;
+            let is_found = counted.tally.total() > 0;
+            let known = if is_found { Withdrawal::Found } else { Withdrawal::NoneBefore(counted.next) };
+            self.withdrawals.0.lock().put(id, known);
+            if is_found || !counted.is_more {
+                return Ok(is_found);
+            }
         }
+    }
+}
+
+/// What is known of the alerts that were last asked about.
+pub struct Withdrawals(Mutex<LruCache<Digest, Withdrawal>>);
+
+enum Withdrawal {
+    Found,
+    NoneBefore(Cursor),
+}
+
+impl Default for Withdrawals {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::new(REMEMBERED_ALERTS)))
     }
 }

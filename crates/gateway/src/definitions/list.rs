@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::Uri;
 use axum::{Extension, Json};
-use epzilla_catalog::{Catalog, Input, Table};
+use epzilla_catalog::{Catalog, Filled, Input, Table};
 use epzilla_common::security::Grant;
 use epzilla_definitions::Outlined;
 use epzilla_model::{Name, Type};
@@ -45,6 +45,9 @@ struct Definition {
     columns: Option<Vec<Column>>,
     /// Of a stream: the column that has the `WATERMARK`.
     time_column: Option<String>,
+    /// Of a table that was asked for by name, for its owner: the statements that fill it along with its declaration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows_sql: Option<String>,
 }
 
 /// Lists the streams, tables, views, triggers and sinks, but for other owners' triggers and sinks if the token has an owner.
@@ -82,8 +85,13 @@ pub async fn list(
         let more = all.len() > limit;
         all.truncate(limit);
         let mut columns = if has_columns { columns(&catalog, &all) } else { BTreeMap::new() };
+        let filling = |it: &Outlined| {
+            let is_asked = it.kind == Kind::Table && !names.is_empty() && grant.check_owner(it.owner).is_ok();
+            catalog.get::<Filled>(it.name).filter(|_| is_asked)
+        };
         let describe = |it: &Outlined| Definition {
             columns: Some(it).filter(|it| it.kind != Kind::Sink).and_then(|it| columns.remove(it.name)),
+            rows_sql: filling(it).map(|row| row.text.clone()),
             ..Definition::of(&catalog, it)
         };
         Definitions { definitions: all.iter().map(describe).collect(), more }
@@ -138,6 +146,7 @@ impl Definition {
             set: derived.map(|(_, set, _)| set.to_string()),
             stratum: derived.map(|(.., stratum)| stratum),
             columns: None,
+            rows_sql: None,
             time_column: stream.and_then(|it| Some(it.columns[it.kind.watermark()?.column].0.to_string())),
         }
     }

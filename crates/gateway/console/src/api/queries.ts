@@ -25,6 +25,9 @@ export const cache: QueryClient = new QueryClient({
   }),
 });
 
+/** Asking the same again would not help. */
+const isMistake = (error: Error): boolean => error instanceof Failure && [400, 403, 404].includes(error.status);
+
 export interface Polling {
   /** In seconds. With 0 it is asked for only when it is shown anew, and after a change. */
   every?: number;
@@ -38,7 +41,7 @@ export function usePolled<T>(path: string, parameters: Parameters = {}, polling:
   return useQuery<T>({
     queryKey: ["polled", path, parameters],
     queryFn: ({ signal }) => call<T>(path, { parameters, signal }),
-    refetchInterval: ({ state }) => 1000 * (state.error ? 3 : every) || false,
+    refetchInterval: ({ state: { error } }) => (error ? !isMistake(error) && 3000 : 1000 * every || false),
     placeholderData: keepsPrevious ? (previous) => previous : undefined,
     enabled,
   });

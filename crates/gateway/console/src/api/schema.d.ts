@@ -168,6 +168,7 @@ export interface components {
             name: string;
             owner: string;
             reads: string[];
+            rows_sql?: string | null;
             /** @description Of a view or trigger: the first name in its set. */
             set?: string | null;
             /** @description Those that a trigger names, with commas between. */
@@ -189,7 +190,7 @@ export interface components {
             state: components["schemas"]["DeliveryState"];
         };
         /** @enum {string} */
-        DeliveryState: "waiting" | "delivered" | "silenced" | "refused" | "cleared" | "needless" | "unknown";
+        DeliveryState: "waiting" | "delivered" | "silenced" | "refused" | "discarded" | "needless" | "unknown";
         Explanation: {
             /** @description For people, as `epzilla why` prints them. */
             lines: string[];

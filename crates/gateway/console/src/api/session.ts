@@ -5,7 +5,6 @@ import { useContext } from "preact/hooks";
 import { kept, keptKeys } from "../lib/kept";
 import { useStore } from "../lib/store";
 import { token } from "./client";
-import { cache } from "./queries";
 import type { Schemas } from "./types";
 
 export type Right = "send" | "tables" | "subscribe" | "apply" | "admin";
@@ -25,9 +24,10 @@ export function useDraft<T>(name: string): [T | undefined, (draft: T | undefined
   return [useStore(store), (draft) => store.set(draft)];
 }
 
+/** The page starts anew, so that nothing of an earlier token's is left in its memory. */
 export function signIn(text: string): void {
   token.set(text);
-  void cache.resetQueries();
+  location.reload();
 }
 
 /** Leaves nothing of the team's in the browser, in storage or in memory. */

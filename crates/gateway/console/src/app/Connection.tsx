@@ -76,7 +76,9 @@ export function Health() {
   const { data } = status;
   useEffect(() => {
     if (!data) return;
-    const others = data.members.flatMap(({ id, http }) => (http && id !== data.answered_by ? [{ id, http }] : []));
+    const others = data.members.flatMap(({ id, http, state }) =>
+      http && state !== "down" && id !== data.answered_by ? [{ id, http }] : [],
+    );
     if (JSON.stringify(others) !== JSON.stringify(peers.value)) peers.set(others);
   }, [data]);
   const isUnknown = useIsStale(status) || state === "lost";

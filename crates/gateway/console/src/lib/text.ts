@@ -28,3 +28,10 @@ export const quoted = (name: string): string => `"${name.replaceAll('"', '""')}"
 
 /** As SQL compares names. */
 export const isSameName = (one: string, other: string): boolean => one.toLowerCase() === other.toLowerCase();
+
+/** Items with commas between. */
+export const listOf = (text: string | null): string[] =>
+  (text ?? "")
+    .split(",")
+    .map((it) => it.trim())
+    .filter(Boolean);

@@ -8,19 +8,19 @@ import { useSession } from "../api/session";
 import type { AlertReport, Explanation as Answer, Schemas } from "../api/types";
 import { amend, link, useAddress } from "../lib/address";
 import { Explanation } from "../parts/Explanation";
+import { Retry } from "../parts/Retry";
 import { SilenceDialog } from "../parts/SilenceDialog";
 import { Marks, NameLink } from "../parts/values";
 import { Badge, Card, Empty, Facts, Heading, Notice, Time, type Tone } from "../ui/basics";
 import { Loaded } from "../ui/Loaded";
 import { Sql } from "../ui/sql";
-import { Retry } from "./Connectors";
 
 const DELIVERIES: Record<Schemas["DeliveryState"], [Tone, string, string?]> = {
   waiting: ["warn", "waiting"],
   delivered: ["good", "delivered"],
   silenced: ["plain", "silenced"],
   refused: ["bad", "set aside"],
-  cleared: ["plain", "was set aside", "It has since been sent again or discarded."],
+  discarded: ["plain", "discarded", "Its receiver had refused it."],
   needless: ["plain", "not needed", "It would have changed nothing about its incident."],
   unknown: [
     "plain",
@@ -48,7 +48,8 @@ export function AlertPage({ name: id }: { name: string }) {
 }
 
 function Report({ report: { alert, owner, withdrawn, deliveries } }: { report: AlertReport }) {
-  const mayAsk = useSession().may("apply");
+  const session = useSession();
+  const mayAsk = session.may("apply");
   const [isSilencing, setSilencing] = useState(false);
   const [silence, setSilence] = useState<Schemas["Silence"]>();
   const why = useComputed<Answer>(
@@ -60,7 +61,7 @@ function Report({ report: { alert, owner, withdrawn, deliveries } }: { report: A
   const sql = ownSql ?? liveSql;
   const value = (it: unknown) =>
     it === null ? (
-      <span class="muted">NULL</span>
+      <span class="null">NULL</span>
     ) : (
       <a class="plain" title="Alerts with this value" href={link("alerts", { text: valueText(it).slice(0, 100) })}>
         {valueText(it)}
@@ -83,7 +84,7 @@ function Report({ report: { alert, owner, withdrawn, deliveries } }: { report: A
           <>
             {alert.time && (
               <>
-                Fired at <Time of={alert.time} /> UTC ·{" "}
+                Event time <Time of={alert.time} /> UTC ·{" "}
               </>
             )}
             <code>{alert.id}</code>
@@ -106,7 +107,14 @@ function Report({ report: { alert, owner, withdrawn, deliveries } }: { report: A
         </Notice>
       )}
       {withdrawn && (
-        <Notice tone="warn">This alert has been withdrawn: an event that came late shows that it does not hold.</Notice>
+        <Notice tone="warn">
+          This alert has been withdrawn: an event that came late shows that it does not hold.{" "}
+          {mayAsk && alert.time && (
+            <a href={link("why", { trigger: alert.trigger, at: alert.time })}>
+              See the events of that time, with the late ones
+            </a>
+          )}
+        </Notice>
       )}
       {alert.late && (
         <Notice tone="info">This alert was given late, because one of its events came behind the watermark.</Notice>
@@ -153,7 +161,13 @@ function Report({ report: { alert, owner, withdrawn, deliveries } }: { report: A
                 </div>
               );
             })}
-            {!deliveries.length && <p class="muted">No sink takes it. Subscribers get it all the same.</p>}
+            {!deliveries.length && (
+              <p class="muted">
+                {session.owner
+                  ? "None of your team's sinks takes it. Those of others are not shown."
+                  : "No sink takes it. Subscribers get it all the same."}
+              </p>
+            )}
           </Card>
         </div>
       </div>

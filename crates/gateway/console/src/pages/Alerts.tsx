@@ -1,8 +1,9 @@
 import { useCounts } from "../api/counts";
 import type { Alert } from "../api/types";
-import { AlertChart, AlertTable, OlderPages, useNewest } from "../parts/alerts";
 import { go, link, linkWith, useAddress } from "../lib/address";
 import { counted, number } from "../lib/format";
+import { listOf } from "../lib/text";
+import { AlertChart, AlertTable, NONE_SO_FAR, OlderPages, useNewest } from "../parts/alerts";
 import { Badge, Card, type Choices, Heading, Select } from "../ui/basics";
 import { Filter, FIRST_PAGE } from "../ui/Filter";
 import { Loaded } from "../ui/Loaded";
@@ -18,12 +19,16 @@ const RANGES: Choices = [
 const BETWEEN = "between";
 const MOST_SHARES = 8;
 
-/** Items with commas between. */
-export const listOf = (text: string | null): string[] =>
-  (text ?? "")
-    .split(",")
-    .map((it) => it.trim())
-    .filter(Boolean);
+const HOUR_MS = 3_600_000;
+
+/** "The last hour" takes a clock that is a little ahead, but no time that is far off. This changes once an hour. */
+const soon = (): string => new Date((Math.floor(Date.now() / HOUR_MS) + 2) * HOUR_MS).toISOString();
+
+/** A value may hold a comma. A severity is shown without its name, and so needs none. */
+function labelsIn(text: string): string[] {
+  const labels = text.split(/\s*,\s*(?=[^,=]+=)/).filter(Boolean);
+  return labels.map((it) => (it.includes("=") ? it : `severity=${it}`));
+}
 
 function Range() {
   const { parameters } = useAddress();
@@ -58,17 +63,30 @@ export function Alerts() {
     until: get("until"),
     text: get("text"),
     trigger: listOf(parameters.get("trigger")),
-    label: listOf(parameters.get("label")),
+    label: labelsIn(get("label") ?? ""),
   };
   const inAddress = { ...filter, trigger: get("trigger"), label: get("label") };
-  const counts = useCounts(filter);
-  const page = useNewest<Alert>({ ...filter, from }, counts);
+  const isRecent = RANGES.some(([since]) => since && since === filter.since);
+  const asked = { ...filter, until: filter.until || (isRecent ? soon() : undefined) };
+  const counts = useCounts(asked);
+  const page = useNewest<Alert>({ ...asked, from }, counts);
   const isFiltered = Object.values(inAddress).some(Boolean);
   const labels = page.data?.alerts.flatMap((it) => Object.entries(it.labels ?? {}).map((label) => label.join("=")));
   const text = get("text") ?? "";
   return (
     <>
-      <Heading title="Alerts" badges={!from && !filter.until && !counts.error && <Badge tone="good">live</Badge>}>
+      <Heading
+        title="Alerts"
+        badges={
+          !from &&
+          !filter.until &&
+          !counts.error && (
+            <span class="if-in-contact">
+              <Badge tone="good">live</Badge>
+            </span>
+          )
+        }
+      >
         {/^[0-9a-f]{8,32}$/i.test(text) && (
           <a class="button" href={link(["alerts", text])}>
             Open the alert with this id
@@ -118,7 +136,7 @@ export function Alerts() {
                 <AlertTable
                   alerts={page.alerts}
                   view={JSON.stringify([filter, from])}
-                  empty={isFiltered ? "No alert matches." : "No trigger has fired yet."}
+                  empty={page.more ? NONE_SO_FAR : isFiltered ? "No alert matches." : "No trigger has fired yet."}
                 />
                 <OlderPages page={page} from={from} />
               </>

@@ -11,6 +11,7 @@ import { number } from "../lib/format";
 import { isSameName } from "../lib/text";
 import { alertLink } from "../parts/alerts";
 import { DefinitionPage } from "../parts/definition";
+import { resend, Retry } from "../parts/Retry";
 import { NameLink, Values } from "../parts/values";
 import { Badge, Card, Facts, Failed, Heading, Notice, Time, type Tone } from "../ui/basics";
 import { Loaded } from "../ui/Loaded";
@@ -40,7 +41,7 @@ const common = (kind: string, counted: string): TableColumn<Connector>[] => [
 
 const SINKS: TableColumn<Connector>[] = [
   ...common("sink", "Delivered"),
-  { title: "Waiting", kind: "number", cell: (it) => number(it.waiting) },
+  { title: "Waiting", kind: "number", cell: (it) => number(it.state === "waiting" ? null : it.waiting) },
   { title: "Silenced", kind: "number", cell: (it) => number(it.silenced) },
   {
     title: "Set aside",
@@ -75,21 +76,6 @@ export function Connectors() {
           </>
         )}
       </Loaded>
-    </>
-  );
-}
-
-const resend = (sink: string, id: string) =>
-  call(route("sinks", sink, "refused", id, "resend"), { method: "POST", seconds: 45 });
-
-export function Retry({ sink, id }: { sink: string; id: string }) {
-  const retry = useAction(() => resend(sink, id));
-  return (
-    <>
-      <button aria-busy={retry.isPending} onClick={() => retry.isPending || retry.mutate()}>
-        <RotateCw /> Retry
-      </button>
-      <Failed error={retry.error} />
     </>
   );
 }

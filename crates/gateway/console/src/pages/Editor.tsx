@@ -6,7 +6,7 @@ import { route } from "../api/client";
 import { useComputed, useDefinitions } from "../api/queries";
 import { useDraft, useSession } from "../api/session";
 import type { Answer, Definition, Schemas } from "../api/types";
-import { amend, go, useAddress } from "../lib/address";
+import { amend, go, link, useAddress } from "../lib/address";
 import { isSameName } from "../lib/text";
 import { Findings } from "../parts/Findings";
 import { RecentEvents } from "../parts/RecentEvents";
@@ -49,15 +49,27 @@ export function Editor({ name }: { name?: string }) {
   const draftName = `${isSink ? "sink" : "sql"}/${name}`;
   return (
     <Loaded query={found}>
-      {({ definitions: [live] }) => <Workbench title={`Edit ${name}`} draftName={draftName} live={live} />}
+      {({ definitions: [live] }) => (
+        <Workbench title={`Edit ${name}`} draftName={draftName} live={live} isMissing={!live} />
+      )}
     </Loaded>
   );
 }
 
-function Workbench({ title, draftName, live }: { title: string; draftName: string; live?: Definition }) {
+function Workbench({
+  title,
+  draftName,
+  live,
+  isMissing,
+}: {
+  title: string;
+  draftName: string;
+  live?: Definition;
+  isMissing?: boolean;
+}) {
   const [{ parameters }, session] = [useAddress(), useSession()];
   const [draft, setDraft] = useDraft<Draft>(draftName);
-  const liveText = live ? `${live.sql.replace(/\r\n?/g, "\n")};\n` : "";
+  const liveText = live ? `${live.sql};\n${live.rows_sql ?? ""}`.replace(/\r\n?/g, "\n") : "";
   const text = draft?.text ?? liveText;
   const setText = (text: string) => setDraft(text === liveText ? undefined : { text, base: draft?.base ?? liveText });
   const isQuery = useChecked(text)?.is_query ?? false;
@@ -78,11 +90,9 @@ function Workbench({ title, draftName, live }: { title: string; draftName: strin
   const [dialog, review] = useReview(({ definitions }: Schemas["Applied"]) => {
     setDraft(undefined);
     run(undefined);
-    const shown =
-      definitions.find((it) => it.name === live?.name) ??
-      definitions.findLast((it) => it.effect !== "unchanged") ??
-      definitions[0];
-    if (shown) go(pageOf(shown.kind, shown.name));
+    const changed = definitions.filter((it) => it.effect !== "unchanged" && !it.because_of);
+    const [only, ...others] = changed.length ? changed : definitions;
+    go(only && !others.length ? pageOf(only.kind, only.name) : link("history"));
   });
   const owner = session.owner ?? live?.owner ?? parameters.get("owner")?.trim();
   return (
@@ -91,6 +101,7 @@ function Workbench({ title, draftName, live }: { title: string; draftName: strin
       <Heading title={title} badges={draft && <Badge tone="info">draft</Badge>}>
         {draft && <button onClick={() => setDraft(undefined)}>Discard the draft</button>}
       </Heading>
+      {isMissing && !draft && <Notice tone="warn">There is no such definition now, or it is another team's.</Notice>}
       {draft && draft.base !== liveText && (
         <Notice tone="warn">
           It has been {live ? "changed" : "dropped"} since you began this draft. The review shows what applying yours

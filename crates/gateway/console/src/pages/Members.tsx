@@ -1,14 +1,14 @@
 // The processes, the shards on them, and what has happened to both.
 
 import { useStatus } from "../api/queries";
-import type { Schemas, Status } from "../api/types";
+import type { Schemas } from "../api/types";
 import { counted, duration, number, percent } from "../lib/format";
-import { Badge, Card, Heading, Sentence, Time, type Tone } from "../ui/basics";
+import { Happenings } from "../parts/Happenings";
+import { Badge, Card, Heading, type Tone } from "../ui/basics";
 import { Loaded } from "../ui/Loaded";
 import { Table, type TableColumn } from "../ui/Table";
 
 const STATES: Record<string, Tone> = { live: "good", spare: "plain", down: "bad" };
-const CHANGES: Record<string, string> = { down: "went down", back: "is back", restarted: "restarted" };
 
 const MEMBERS: TableColumn<Schemas["Member"]>[] = [
   {
@@ -53,35 +53,6 @@ const SHARDS: TableColumn<Schemas["Shard"]>[] = [
   { title: "Busy", kind: "number", cell: (it) => percent(it.busy) },
   { title: "Behind", kind: "number", cell: (it) => duration(it.behind_seconds) },
 ];
-
-/** The newest first. */
-export function Happenings({ status, most }: { status: Status; most?: number }) {
-  const changes = status.member_changes.map(({ time, member, change }) => ({
-    time,
-    what: `${member} ${CHANGES[change] ?? change}`,
-    reason: "",
-  }));
-  const all = [...changes, ...status.moves].sort((a, b) => Date.parse(b.time) - Date.parse(a.time));
-  return (
-    <Table
-      rows={all.slice(0, most)}
-      rowKey={(it) => it.time + it.what}
-      empty="No member has restarted, and no shard has moved."
-      columns={[
-        { title: "Time (UTC)", kind: "bare", cell: (it) => <Time of={it.time} /> },
-        {
-          title: "What happened",
-          kind: "main",
-          cell: (it) => (
-            <>
-              <Sentence text={it.what} /> <span class="muted">{it.reason}</span>
-            </>
-          ),
-        },
-      ]}
-    />
-  );
-}
 
 export function Members() {
   const status = useStatus();

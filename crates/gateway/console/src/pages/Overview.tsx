@@ -6,12 +6,12 @@ import { useSession } from "../api/session";
 import type { Schemas, Status } from "../api/types";
 import { amend, link, useAddress } from "../lib/address";
 import { about, counted, duration } from "../lib/format";
+import { Happenings } from "../parts/Happenings";
 import { TRIGGER_COLUMNS } from "../parts/triggers";
 import { Card, type Choices, Empty, Heading, Notice, Select, Sentence } from "../ui/basics";
 import { Chart } from "../ui/Chart";
 import { Loaded, useIsStale } from "../ui/Loaded";
 import { LiveTable } from "../ui/Table";
-import { Happenings } from "./Members";
 
 const RANGES: Choices = [
   ["15m", "Last 15 minutes"],
@@ -28,7 +28,7 @@ const RATES = [
 /** As when history is loaded. On a linear scale it would flatten all the rest. */
 function hasSpike(values: (number | null | undefined)[]): boolean {
   const sorted = values.map((it) => it ?? 0).sort((a, b) => a - b);
-  return (sorted.at(-1) ?? 0) > 50 * Math.max(1, sorted[(sorted.length - 1) >> 1] ?? 0);
+  return (sorted.at(-1) ?? 0) > 200 * Math.max(1, sorted[(sorted.length - 1) >> 1] ?? 0);
 }
 
 function Rates({ since }: { since: string }) {

@@ -2,13 +2,13 @@ import { useCounts } from "../api/counts";
 import type { Reject } from "../api/types";
 import { useAddress } from "../lib/address";
 import { counted } from "../lib/format";
-import { alertLink, OlderPages, useNewest } from "../parts/alerts";
+import { listOf } from "../lib/text";
+import { alertLink, NONE_SO_FAR, OlderPages, useNewest } from "../parts/alerts";
 import { NameLink, Values } from "../parts/values";
 import { Badge, Card, Heading } from "../ui/basics";
 import { Filter } from "../ui/Filter";
 import { Loaded, Stale } from "../ui/Loaded";
 import { LiveTable, type TableColumn } from "../ui/Table";
-import { listOf } from "./Alerts";
 
 const KINDS = ["stream", "table", "view", "trigger"] as const;
 const MOST_CHARACTERS = 1000;
@@ -69,7 +69,9 @@ export function Rejects() {
           suggestions={counts.data?.triggers.map((it) => it.name) ?? []}
         />
       </div>
-      <Card title={counts.data ? counted(counts.data.total, "reject") : "Rejects"}>
+      <Card
+        title={counts.data ? `${counted(counts.data.total, "reject")}${counts.data.more ? " so far" : ""}` : "Rejects"}
+      >
         <Stale query={counts} />
         <Loaded query={page} waiting="Searching">
           {(page) => (
@@ -79,7 +81,7 @@ export function Rejects() {
                 rows={page.alerts}
                 rowKey={(it, nth) => it.cursor ?? nth}
                 columns={COLUMNS}
-                empty="There are none."
+                empty={page.more ? NONE_SO_FAR : "There are none."}
               />
               <OlderPages page={page} from={from} />
             </>

@@ -3,8 +3,9 @@
 import { keepPreviousData, useQuery } from "@tanstack/preact-query";
 import { call, route } from "../api/client";
 import { useCounts } from "../api/counts";
+import { usePolled } from "../api/queries";
 import { useDraft } from "../api/session";
-import type { Schemas } from "../api/types";
+import type { Schemas, Status } from "../api/types";
 import { link } from "../lib/address";
 import { counted } from "../lib/format";
 import { Store, useSettled, useStore } from "../lib/store";
@@ -13,7 +14,8 @@ import { bodyOf, type Events, EventsInput, Sent, useSend } from "../parts/events
 import { type Choice, RecipePicker, triggerFor } from "../parts/recipes";
 import { useReview } from "../parts/Review";
 import { RuleEditor } from "../parts/RuleEditor";
-import { Card, Failed, Field, Heading, Message } from "../ui/basics";
+import { waitsFor } from "../parts/triggers";
+import { Card, Failed, Field, Heading, Message, Notice } from "../ui/basics";
 
 interface Progress {
   sample?: string;
@@ -65,11 +67,12 @@ export function Start() {
   const events = file ?? progress.sample ?? "";
   function setEvents(events: Events, name = progress.name) {
     chosenFile.set(typeof events === "string" ? undefined : events);
-    amend({ sample: typeof events === "string" ? events : undefined, name, sql: undefined });
+    amend({ sample: typeof events === "string" ? events : undefined, name });
   }
   const { stream, error, isCurrent } = useInferred(progress.created ? "" : events, progress.name || (file?.name ?? ""));
   const choice = progress.choice ?? {};
-  const sql = progress.sql ?? (stream ? `${stream.sql}\n${triggerFor(stream, choice)}` : "");
+  const suggestion = stream ? `${stream.sql}\n${triggerFor(stream, choice)}` : "";
+  const sql = progress.sql ?? suggestion;
 
   const send = useSend();
   const sendTo = (created: NonNullable<Progress["created"]>) =>
@@ -127,7 +130,7 @@ export function Start() {
             {counted(stream.columns.length, "column")}.{" "}
             {stream.time_column
               ? `${stream.time_column} gives each event its time.`
-              : "None gives each event a time, so only filters work on it, and no windows."}
+              : "None gives each event a time, so only filters work on it. For windows, add: ts TIMESTAMP METADATA FROM 'arrival_time', WATERMARK FOR ts AS ts"}
           </p>
           {stream.doubts.map((it) => (
             <Message key={it} tone="warn" text={it} />
@@ -137,12 +140,22 @@ export function Start() {
               <input
                 value={progress.name ?? ""}
                 placeholder={stream.name}
-                onInput={(event) => amend({ name: event.currentTarget.value, sql: undefined })}
+                onInput={(event) => amend({ name: event.currentTarget.value })}
               />
             </Field>
-            <RecipePicker subject={stream} choice={choice} onChange={(choice) => amend({ choice, sql: undefined })} />
+            <RecipePicker subject={stream} choice={choice} onChange={(choice) => amend({ choice })} />
           </div>
-          <RuleEditor text={sql} onChange={(sql) => amend({ sql })} />
+          {sql !== suggestion && (
+            <Notice tone="info">
+              <div class="row">
+                <span class="grow">
+                  You have changed the SQL, so it no longer follows the sample and the choices above.
+                </span>
+                <button onClick={() => amend({ sql: undefined })}>Use the suggestion</button>
+              </div>
+            </Notice>
+          )}
+          <RuleEditor text={sql} onChange={(sql) => amend({ sql: sql === suggestion ? undefined : sql })} />
           <div class="row">
             <button
               class="primary"
@@ -159,20 +172,37 @@ export function Start() {
   );
 }
 
+function whyNone({ streams, triggers }: Status, stream: string): string {
+  const { events = 0, rejects = 0 } = streams.find((it) => it.name === stream) ?? {};
+  const waiting = triggers.find((it) => it.waits_until);
+  if (!events) return "None, since the stream has no events.";
+  const rejected = rejects ? ` The stream has rejected ${counted(rejects, "record")}.` : "";
+  return `None so far. ${waiting ? `The rule waits for ${waitsFor(waiting)}.` : "The events may not meet the rule."}${rejected}`;
+}
+
 function Outcome({ stream, triggers }: { stream: string; triggers: string[] }) {
   const filter = { trigger: triggers };
+  const status = usePolled<Status>(route("status"), filter).data;
+  const watermark = status?.streams.find((it) => it.name === stream)?.watermark;
   const address = new URL(route("streams", stream, "events"), location.href).href;
   const credentials =
     location.protocol === "https:" ? ` \\\n  --cacert keys/authority.pem -H "Authorization: Bearer $TOKEN"` : "";
   return (
     <>
-      <Card title="Alerts" actions={<a href={link("why", { trigger: triggers[0] })}>Why no alert?</a>}>
+      <Card
+        title="Alerts"
+        actions={
+          <a href={link("why", { trigger: triggers[0], at: watermark, within: watermark && "30d" })}>
+            What became of each event?
+          </a>
+        }
+      >
         <LatestAlerts
           filter={filter}
           counts={useCounts(filter)}
-          empty="None yet. A rule with a window waits a few seconds, in case more events come."
+          empty={status ? whyNone(status, stream) : "None yet."}
         />
-        <p class="muted">Open one to see the events behind it.</p>
+        <p class="muted">Open an alert to see the events behind it.</p>
       </Card>
       <Card title="Next">
         <p>

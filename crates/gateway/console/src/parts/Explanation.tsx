@@ -75,6 +75,8 @@ function EventCard({ label, moment, text }: { label: string; moment: Moment; tex
           <div class="row tight">
             <Time of={moment.time} /> <strong>{moment.stream}</strong>{" "}
             {moment.role !== "event" && moment.role !== "row" && <Badge>{moment.role}</Badge>}
+            {/* Other lines call it so. */}
+            <span class="muted">{/([^\s:]*:\d+) {2}\{/.exec(text)?.[1]}</span>
           </div>
           <Values
             of={Object.fromEntries(Object.entries(moment.record).filter(([, it]) => !it || it !== moment.time))}
@@ -117,7 +119,11 @@ export function Explanation({ answer: { lines, moments }, firedAt }: { answer: A
                 class={moment ? "moment" : text.startsWith("note: ") ? "muted" : ""}
                 style={{ "--depth": (line.length - text.length) / 2 }}
               >
-                {moment ? <EventCard label={labelOf(moment)} moment={moment} text={text} /> : <Line text={text} />}
+                {moment ? (
+                  <EventCard label={labelOf(moment)} moment={moment} text={text} />
+                ) : (
+                  <Line text={text.replace(/^(note: .*); `tail.*/, "$1")} />
+                )}
               </li>
             )
           );

@@ -33,6 +33,9 @@ function send({ owner, what }: Change, more: Record<string, string | boolean>): 
   });
 }
 
+const isLoss = (it: Outcome): boolean =>
+  it.loses_state || (it.effect === "dropped" && ["stream", "table"].includes(it.kind));
+
 /** What happens to its state, in sentences. */
 function consequences(it: Outcome): string {
   const state = {
@@ -46,7 +49,8 @@ function consequences(it: Outcome): string {
     it.because_of && `It reads ${it.because_of}, which changes.`,
     state ?? (isQuery && (it.effect === "created" || it.effect === "replaced") && "It has no state."),
     it.effect === "updated" && !it.loses_state && "Any state that it has is kept.",
-    it.loses_state && "The state or rows that it has now are lost.",
+    isLoss(it) &&
+      (it.kind === "stream" ? "Its events can no longer be read." : "The state or rows that it has now are lost."),
     it.lacks_history &&
       `It reaches further back than the retained events${it.complete_at ? `, and is complete after ${time(it.complete_at)} UTC` : ""}.`,
     it.paused && `It is paused until ${it.resumes_at ? `${time(it.resumes_at)} UTC` : "it is resumed"}.`,
@@ -59,7 +63,7 @@ function consequences(it: Outcome): string {
 
 function Plan({ plan }: { plan: Applied }) {
   const changed = plan.definitions.filter((it) => it.effect !== "unchanged" || it.diff);
-  changed.sort((a, b) => Number(b.loses_state) - Number(a.loses_state));
+  changed.sort((a, b) => Number(isLoss(b)) - Number(isLoss(a)));
   return (
     <>
       {changed.slice(0, MOST_SHOWN).map((it) => (
@@ -74,7 +78,7 @@ function Plan({ plan }: { plan: Applied }) {
       {changed.length > MOST_SHOWN && <p>And {number(changed.length - MOST_SHOWN)} more definitions change.</p>}
       {plan.table_changes > 0 && <p>It changes the rows of tables with {counted(plan.table_changes, "statement")}.</p>}
       {plan.retracted_rows > 0 && (
-        <p>It removes {counted(plan.retracted_rows, "row")} that the SQL no longer inserts.</p>
+        <Notice tone="warn">It removes {counted(plan.retracted_rows, "row")} that the SQL no longer inserts.</Notice>
       )}
       {changed.length + plan.table_changes + plan.retracted_rows === 0 && (
         <p>Nothing would change: this is what is live.</p>
@@ -103,9 +107,7 @@ export function Review({ change, onClose, onApplied }: Props) {
   useEffect(() => rehearse(), [rehearse]);
 
   const status = apply.error instanceof Failure ? apply.error.status : undefined;
-  const losesState = seen?.definitions.some(
-    (it) => it.loses_state && (it.effect !== "dropped" || it.kind !== "trigger"),
-  );
+  const losesState = seen?.definitions.some((it) => isLoss(it) && (it.effect !== "dropped" || it.kind !== "trigger"));
   function confirm() {
     if (!seen || apply.isPending) return;
     apply.mutate(seen, {
@@ -121,7 +123,7 @@ export function Review({ change, onClose, onApplied }: Props) {
     });
   }
   return (
-    <Dialog title={change.title} onClose={onClose}>
+    <Dialog title={change.title} isBusy={apply.isPending} onClose={onClose}>
       {status === 412 && (
         <Notice tone="bad">
           Nothing was applied, since the live definitions have changed meanwhile. This is what it would do now.
@@ -137,7 +139,9 @@ export function Review({ change, onClose, onApplied }: Props) {
         </label>
       )}
       <div class="row buttons">
-        <button onClick={onClose}>Cancel</button>
+        <button disabled={apply.isPending} onClick={onClose}>
+          Cancel
+        </button>
         <button
           class="primary"
           disabled={!seen || (losesState && !allowsLoss)}

@@ -3,6 +3,7 @@
 import { Undo2 } from "lucide-preact";
 import { route } from "../api/client";
 import { usePolled } from "../api/queries";
+import { useSession } from "../api/session";
 import type { Schemas } from "../api/types";
 import { linkWith, useAddress } from "../lib/address";
 import { number } from "../lib/format";
@@ -71,7 +72,7 @@ export function Revisions({ name }: { name?: string }) {
     { name, before: from, limit: PAGE_REVISIONS },
     { every: 10 },
   );
-  const [dialog, review] = useReview();
+  const [[dialog, review], { owner }] = [useReview(), useSession()];
   return (
     <>
       {dialog}
@@ -81,7 +82,7 @@ export function Revisions({ name }: { name?: string }) {
             {revisions.map((it) => (
               <Revision key={it.edition} revision={it} review={review} />
             ))}
-            {!revisions.length && <Empty>The history has no such change.</Empty>}
+            {!revisions.length && <Empty>The history has no such change{owner && ` by ${owner}`}.</Empty>}
             <Pager
               links={[
                 ["Newest", from && linkWith({ from: null })],

@@ -58,7 +58,7 @@ export function SilenceDialog({ alert, owner, onClose, onAdded }: Props) {
     if (!add.isPending) add.mutate(undefined, { onSuccess: onAdded });
   }
   return (
-    <Dialog title="Silence alerts like this" onClose={onClose}>
+    <Dialog title="Silence alerts like this" isBusy={add.isPending} onClose={onClose}>
       <form class="stack" onSubmit={submit}>
         <fieldset class="stack tight">
           <legend>Alerts that have all of these reach no sink. They are still stored and shown here.</legend>
@@ -86,7 +86,7 @@ export function SilenceDialog({ alert, owner, onClose, onAdded }: Props) {
         </Field>
         <Failed error={add.error} />
         <div class="row buttons">
-          <button type="button" onClick={onClose}>
+          <button type="button" disabled={add.isPending} onClick={onClose}>
             Cancel
           </button>
           <button class="primary" disabled={!picked.length} aria-busy={add.isPending}>

@@ -4,7 +4,8 @@ import { useEffect, useRef } from "preact/hooks";
 import { route } from "../api/client";
 import type { Counts } from "../api/counts";
 import { type Query, usePolled } from "../api/queries";
-import type { Alert, Page, Reject } from "../api/types";
+import type { Alert, Page } from "../api/types";
+import { useWithdrawn } from "../api/withdrawn";
 import { go, link, linkWith, type Parameters } from "../lib/address";
 import { counted, duration } from "../lib/format";
 import { Empty, Notice, Time } from "../ui/basics";
@@ -13,7 +14,9 @@ import { Loaded } from "../ui/Loaded";
 import { LiveTable, Pager } from "../ui/Table";
 import { Marks, Values } from "./values";
 
-export const PAGE_ROWS = 50;
+const PAGE_ROWS = 50;
+
+export const NONE_SO_FAR = "None so far, but the search has not reached the oldest.";
 
 export const alertLink = ({ id, cursor }: { id: string; cursor?: string }): string => link(["alerts", id], { cursor });
 
@@ -58,16 +61,7 @@ interface ListProps {
 }
 
 export function AlertTable({ alerts, view, empty }: ListProps) {
-  // A withdrawal is a reject that comes after its alert.
-  const from = alerts.at(-1)?.cursor;
-  const trigger = [...new Set(alerts.map((it) => it.trigger))].sort();
-  const wanted = { rejects: true, text: "withdrawn", trigger, from, limit: 10_000 };
-  const rejects = usePolled<Page<Reject>>(route("alerts"), wanted, {
-    every: 10,
-    enabled: Boolean(from),
-    keepsPrevious: true,
-  });
-  const withdrawn = new Set(rejects.data?.alerts.map((it) => it.id));
+  const withdrawn = useWithdrawn(alerts);
   return (
     <LiveTable
       view={view}
@@ -77,7 +71,7 @@ export function AlertTable({ alerts, view, empty }: ListProps) {
       columns={[
         { title: "Time (UTC)", kind: "bare", cell: (it) => <Time of={it.time} /> },
         { title: "Trigger", kind: "bare", cell: (it) => <a href={alertLink(it)}>{it.trigger}</a> },
-        { title: "Labels", kind: "bare", cell: (it) => <Marks of={it} isWithdrawn={withdrawn.has(it.id)} /> },
+        { title: "Labels", kind: "bare", cell: (it) => <Marks of={it} isWithdrawn={withdrawn.includes(it.id)} /> },
         { title: "Values", kind: "main", cell: (it) => <Values of={it.row} /> },
       ]}
     />
@@ -91,7 +85,7 @@ export function LatestAlerts({ filter, counts, empty }: { filter: Parameters; co
     <Loaded query={page}>
       {({ alerts, more }) => (
         <>
-          <AlertTable alerts={alerts} view={JSON.stringify(filter)} empty={empty} />
+          <AlertTable alerts={alerts} view={JSON.stringify(filter)} empty={more ? NONE_SO_FAR : empty} />
           <Pager links={[["All alerts", more && link("alerts", filter)]]} />
         </>
       )}

@@ -19,8 +19,8 @@ export function Values({ of, isWhole }: { of: Row; isWhole?: boolean }) {
       {shown.map(([name, value]) => (
         <span key={name}>
           <bdi class="muted">{name}</bdi>{" "}
-          <bdi class={value === null ? "muted" : ""}>
-            {value === null ? "NULL" : clip(valueText(value)) || "''"}
+          <bdi class={value === null ? "null" : ""}>
+            {value === null ? "NULL" : clip(valueText(value)).replace(/\r/g, "\\r").replace(/\n/g, "\\n") || "''"}
           </bdi>{" "}
         </span>
       ))}

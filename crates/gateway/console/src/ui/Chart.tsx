@@ -92,7 +92,7 @@ function options(latest: { current: Props }, element: HTMLElement): uPlot.Option
     series: [
       { label: "UTC", value: (_, seconds: number | null) => (seconds === null ? "–" : time(1000 * seconds)) },
       ...series.map((it, nth): uPlot.Series => ({
-        label: it.label,
+        label: isLogarithmic ? `${it.label}, on a log scale` : it.label,
         stroke: colour(it.colour),
         fill: colour(it.colour) + (step ? "" : "22"),
         width: step ? 0 : 1.5,

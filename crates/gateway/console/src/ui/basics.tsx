@@ -143,8 +143,13 @@ export const Facts = ({ of }: { of: [name: string, value: ComponentChildren][] }
   </dl>
 );
 
-/** It is open for as long as it is drawn. The browser keeps the focus in it, and Escape closes it. */
-export function Dialog({ title, onClose, children }: Parent & { title: string; onClose: () => void }) {
+/** It is open for as long as it is drawn. The browser keeps the focus in it, and Escape closes it unless it `isBusy`. */
+export function Dialog({
+  title,
+  isBusy,
+  onClose,
+  children,
+}: Parent & { title: string; isBusy?: boolean; onClose: () => void }) {
   const [dialog, id] = [useRef<HTMLDialogElement>(null), useId()];
   useLayoutEffect(() => {
     const [element, opener] = [dialog.current, document.activeElement];
@@ -155,7 +160,7 @@ export function Dialog({ title, onClose, children }: Parent & { title: string; o
     };
   }, [dialog]);
   return (
-    <dialog ref={dialog} aria-labelledby={id} onClose={onClose}>
+    <dialog ref={dialog} aria-labelledby={id} onClose={() => (isBusy ? dialog.current?.showModal() : onClose())}>
       <div class="stack">
         <h2 id={id}>{title}</h2>
         {children}
