@@ -189,7 +189,7 @@ test("Back returns to where the list was scrolled", async (t) => {
   await page.link("large").nth(40).dispatchEvent("click");
   await page.card("Why it fired").waitFor();
   await page.goBack();
-  await page.rows(50);
+  await page.loaded();
   assert.deepEqual([before > 500, await page.evaluate(() => scrollY)], [true, before]);
 });
 

@@ -168,6 +168,7 @@ export interface components {
             name: string;
             owner: string;
             reads: string[];
+            /** @description Of a table that was asked for by name, for its owner: the statements that fill it along with its declaration. */
             rows_sql?: string | null;
             /** @description Of a view or trigger: the first name in its set. */
             set?: string | null;
@@ -184,7 +185,7 @@ export interface components {
             more: boolean;
         };
         Delivery: {
-            /** @description The receiver's, while it is `refused`. */
+            /** @description The receiver's, while it is `refused`, for a token that also has `apply`. */
             explanation?: string | null;
             sink: string;
             state: components["schemas"]["DeliveryState"];

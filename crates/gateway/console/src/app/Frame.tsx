@@ -21,7 +21,9 @@ export function Frame() {
 
   useLayoutEffect(() => {
     setMenuOpen(false);
-    scrollTo(0, scrolled.get(entry) ?? 0);
+    // Charts have their height only by the next frame.
+    const frame = requestAnimationFrame(() => scrollTo(0, scrolled.get(entry) ?? 0));
+    return () => cancelAnimationFrame(frame);
   }, [entry]);
   useLayoutEffect(() => {
     if (scrolled.size) main.current?.focus({ preventScroll: true });

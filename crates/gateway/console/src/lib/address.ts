@@ -28,7 +28,7 @@ export const link = (path: string | string[], parameters: Parameters = {}): stri
 function read(): Address {
   const [, path = "", search = ""] = /^#?\/?([^?]*)(.*)$/s.exec(location.hash) ?? [];
   const entry = typeof history.state === "number" ? history.state : Math.random();
-  history.replaceState(entry, "");
+  if (entry !== history.state) history.replaceState(entry, "");
   // Unlike decodeURIComponent, this takes a stray `%`.
   const decode = (part: string) => new URLSearchParams(`=${part.replace(/[+&]/g, encodeURIComponent)}`).get("") ?? "";
   return { path: path.split("/").map(decode), parameters: new URLSearchParams(search), entry };
