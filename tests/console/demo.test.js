@@ -77,8 +77,11 @@ test("the theme follows the system until someone chooses, and a phone has a menu
 });
 
 test("the README's picture is an alert with its explanation", async (t) => {
-  const page = await system.open(t, `alerts/${example.id}`, { viewport: { width: 1280, height: 760 } });
+  const [refused] = (await system.api("sinks/case_desk/refused")).refused;
+  await system.api(`sinks/case_desk/refused/${refused.id}/resend`, "");
+  const page = await system.open(t, `alerts/${example.id}`, { viewport: { width: 1280, height: 690 } });
   await page.see("delivered");
+  await page.see("healthy");
   await page.locator(".moment").nth(3).waitFor();
   if (process.env.UPDATE) await page.screenshot({ path: "docs/images/console.png" });
 });
