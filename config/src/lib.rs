@@ -98,7 +98,7 @@ pub struct Balance {
     /// A move must save more time within this than it costs.
     pub payback: Duration,
     pub merge_after: Duration,
-    /// A cluster gets a spare when its load index has been at least this for `wake_after`.
+    /// A cluster gets a spare when its load index has reached this, and has stayed about there for `wake_after`.
     pub wake_at: u8,
     pub wake_after: Duration,
     /// It gives one back when its index has been at most this for `release_after`.

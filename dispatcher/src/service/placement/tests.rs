@@ -69,6 +69,21 @@ fn a_spare_is_woken_by_a_lasting_high_index_and_given_back_after_a_lasting_low_o
 }
 
 #[test]
+fn a_dip_in_a_high_index_does_not_put_a_spare_off_and_a_burst_wakes_none() {
+    let woken_after = |indexes: &[u8]| {
+        let mut site = Site::new(1, &["a1", "a2", "s1"]);
+        indexes.iter().cycle().take(60).position(|index| {
+            site.set_index("a", *index);
+            site.after(1);
+            site.enlisted() == 1
+        })
+    };
+    assert_eq!(woken_after(&[7, 7, 7, 7, 7, 7, 7, 5, 6]), Some(10));
+    assert_eq!(woken_after(&[9, 9, 9, 3]), Some(10));
+    assert_eq!([woken_after(&[7, 6, 5]), woken_after(&[9, 9, 4, 4, 4, 4, 4]), woken_after(&[9, 9, 9, 1])], [None; 3]);
+}
+
+#[test]
 fn a_draining_node_runs_what_nobody_else_can() {
     let mut site = Site::new(2, &["a1", "b1"]);
     site.after(0);
