@@ -19,7 +19,10 @@ TYPES = 20
 PHASES = 10
 FILES_A_PHASE = 16
 EVENTS_A_FILE = 15_000
-NODE_SHARE = 0.3
+# With fewer, every node waits for whichever is the slowest at that moment.
+FILES_AHEAD = 6
+# Low enough that five nodes leave the other roles and the sender a whole core.
+NODE_SHARE = 0.12
 HEAVY = """CREATE TRIGGER heavy_{0} AS SELECT k, sum({1}) OVER (PARTITION BY k ORDER BY ts ROWS 20 PRECEDING) AS score
   FROM events WHERE type = {0} QUALIFY score > 1340;
 """
@@ -77,7 +80,7 @@ def run_phases(binary: Path, files: list[Path], *, balances: bool, spares: int) 
             started = time.monotonic()
             for file in files:
                 system.run("send", "events", file)
-                wait_until("the nodes have nearly caught up", lambda: backlog(system) < 2 * EVENTS_A_FILE)
+                wait_until("the nodes have nearly caught up", lambda: has_room(system))
             alerts = system.run("tail", "--from", "start", "--no-follow")
             elapsed_s = time.monotonic() - started
         without_cursors = "".join(line.rpartition(',"cursor"')[0] for line in alerts.splitlines())
@@ -86,8 +89,13 @@ def run_phases(binary: Path, files: list[Path], *, balances: bool, spares: int) 
         return elapsed_s, hashlib.sha256(without_cursors.encode()).digest()
 
 
-def backlog(system: System) -> int:
-    return int(max(member["lag"] or 0 for member in system.status()["members"] if member["role"] == "accumulator"))
+def has_room(system: System) -> bool:
+    """It pauses if not, since each status takes a little of every node's share."""
+    lag = max(member["lag"] or 0 for member in system.status()["members"] if member["role"] == "accumulator")
+    if lag >= FILES_AHEAD * EVENTS_A_FILE:
+        time.sleep(0.25)
+        return False
+    return True
 
 
 def phased(binary: Path) -> Readings:
@@ -98,7 +106,7 @@ def phased(binary: Path) -> Readings:
         raise RunError("balancing has changed the alerts")
     yield Measure("Ten phases without balancing", "s"), times[0]
     yield Measure("With balancing on four nodes, over that", "×", 0.65), times[1] / times[0]
-    yield Measure("With a spare too, over four nodes", "×", 1), times[2] / times[1]
+    yield Measure("With a spare too, over four nodes", "×", 0.95), times[2] / times[1]
 
 
 def large_move(binary: Path) -> Readings:
@@ -137,12 +145,30 @@ def role_cpu_s(binary: Path, shards: int, limit: float, events: Path) -> dict[st
         return {role: cpu_s([pid]) - before[role] for role, pid in pids.items()}
 
 
+def replicated_log(binary: Path, events: Path) -> tuple[float, float, int]:
+    """The CPU seconds of the leader of three dispatchers and of a follower, and the bytes of the leader's log."""
+    with up(binary, CACHE, "--dispatchers", "3") as system:
+        apply(system, "CREATE TRIGGER rare AS SELECT n FROM flow WHERE v < 0.001;")
+        dispatchers = [member for member in system.status()["members"] if member["role"] == "dispatcher"]
+        leader, *followers = sorted(dispatchers, key=lambda member: not member["leader"])
+        pids = [[leader["pid"]], [member["pid"] for member in followers]]
+        before = [cpu_s(group) for group in pids]
+        system.run("send", "flow", events)
+        system.run("tail", "--from", "now", "--no-follow")
+        leader_s, follower_s = ((cpu_s(group) - start) / len(group) for group, start in zip(pids, before, strict=True))
+        return leader_s, follower_s, sum(file.stat().st_size for file in (system.folder / leader["id"]).glob("log/*"))
+
+
 def sizes(binary: Path) -> Readings:
     rng, events = random.Random(1), CACHE / "flow.jsonl"
     line = '{{"ts":{},"n":{},"k":{},"v":{:.3f}}}\n'
     events.write_text("".join(line.format(1_767_225_600_000 + n, n, n % 997, rng.random()) for n in range(1_000_000)))
     one, eight, loud = (role_cpu_s(binary, *shape, events) for shape in [(1, 0.001), (8, 0.001), (8, 0.125)])
     yield Measure("The log: a dispatcher's CPU time for an event", "µs"), one["dispatcher"]
+    leader_s, follower_s, log_bytes = replicated_log(binary, events)
+    yield Measure("The same for the leader of three", "µs"), leader_s
+    yield Measure("The same for a follower", "µs"), follower_s
+    yield Measure("An event in the log", "bytes"), log_bytes / 1e6
     fan_out = (eight["dispatcher"] - one["dispatcher"]) / 7
     yield Measure("The fan-out: the same for each further shard that reads it", "µs"), fan_out
     yield Measure("The merge: an accumulator's CPU time for an alert", "µs"), loud["accumulator"] - eight["accumulator"]
