@@ -37,7 +37,7 @@ function join(earlier: Counts, later: Counts): Counts {
   };
 }
 
-export function useCounts(filter: Parameters, enabled = true): Query<Counts> {
+export function useCounts(filter: Parameters): Query<Counts> {
   const queryKey = ["polled", "counts", filter];
   async function count(signal: AbortSignal): Promise<Counts> {
     const known = cache.getQueryData<Counts>(queryKey);
@@ -51,6 +51,5 @@ export function useCounts(filter: Parameters, enabled = true): Query<Counts> {
     queryKey,
     queryFn: ({ signal }) => count(signal),
     refetchInterval: ({ state }) => (state.data?.more && !state.error ? 50 : 1500),
-    enabled,
   });
 }

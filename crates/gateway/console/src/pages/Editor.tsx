@@ -8,13 +8,14 @@ import { useDraft, useSession } from "../api/session";
 import type { Answer, Definition, Schemas } from "../api/types";
 import { amend, go, link, useAddress } from "../lib/address";
 import { isSameName } from "../lib/text";
+import { Columns } from "../parts/definition";
 import { Findings } from "../parts/Findings";
 import { RecentEvents } from "../parts/RecentEvents";
 import { type Choice, RecipePicker, triggerFor } from "../parts/recipes";
 import { useReview } from "../parts/Review";
 import { RuleEditor, useChecked, useReadable } from "../parts/RuleEditor";
 import { pageOf } from "../parts/values";
-import { Badge, Card, type Choices, Facts, Field, Heading, Notice, Select } from "../ui/basics";
+import { Badge, Card, type Choices, Field, Heading, Notice, Select } from "../ui/basics";
 import { Loaded } from "../ui/Loaded";
 
 interface Draft {
@@ -182,7 +183,7 @@ function Reference({ text, onRecipe }: { text: string; onRecipe?: (sql: string) 
           value={chosen.name}
           onChange={(stream) => amend({ stream })}
         />
-        <Facts of={chosen.columns?.map(({ name, type }) => [name, type]) ?? []} />
+        <Columns of={chosen} />
       </Card>
       {onRecipe && chosen.kind === "stream" && (
         <Card title="From the cookbook">

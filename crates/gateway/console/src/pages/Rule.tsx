@@ -10,7 +10,7 @@ import { link } from "../lib/address";
 import { bytes, number, percent } from "../lib/format";
 import { quoted } from "../lib/text";
 import { AlertChart, LatestAlerts } from "../parts/alerts";
-import { DefinitionPage } from "../parts/definition";
+import { Columns, DefinitionPage } from "../parts/definition";
 import type { Change } from "../parts/Review";
 import { Strata } from "../parts/Strata";
 import { State, TRIGGER_COLUMNS, waitsFor } from "../parts/triggers";
@@ -116,7 +116,7 @@ export function RulePage({ name }: { name: string }) {
               )}
               {it.columns && (
                 <Card title="Columns">
-                  <Facts of={it.columns.map(({ name, type }) => [name, type])} />
+                  <Columns of={it} />
                 </Card>
               )}
             </div>

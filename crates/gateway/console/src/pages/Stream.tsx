@@ -7,7 +7,7 @@ import { useDraft, useSession } from "../api/session";
 import type { Definition } from "../api/types";
 import { link } from "../lib/address";
 import { duration, number } from "../lib/format";
-import { DefinitionPage } from "../parts/definition";
+import { Columns, DefinitionPage } from "../parts/definition";
 import { EventsInput, Sent, useSend } from "../parts/events";
 import { RecentEvents } from "../parts/RecentEvents";
 import { Card, Facts, Failed, Time } from "../ui/basics";
@@ -84,7 +84,7 @@ export function StreamPage({ name }: { name: string }) {
             <div class="stack">
               {it.kind === "stream" && <Figures name={it.name} />}
               <Card title="Columns">
-                <Facts of={it.columns?.map(({ name, type }) => [name, type]) ?? []} />
+                <Columns of={it} />
               </Card>
             </div>
           </div>

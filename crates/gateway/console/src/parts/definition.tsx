@@ -7,20 +7,24 @@ import { useSession } from "../api/session";
 import type { Definition } from "../api/types";
 import { link } from "../lib/address";
 import { quoted } from "../lib/text";
-import { Badge, Card, Heading, Notice } from "../ui/basics";
+import { Badge, Card, Facts, Heading, Notice } from "../ui/basics";
 import { Loaded } from "../ui/Loaded";
 import { Sql } from "../ui/sql";
 import { type Change, useReview } from "./Review";
 import { Revisions } from "./Revisions";
 
 /** Sinks have names of their own, so the editor must be told. */
-export const editorLink = ({ name, kind }: Definition): string => link(["editor", name], { sink: kind === "sink" });
+const editorLink = ({ name, kind }: Definition): string => link(["editor", name], { sink: kind === "sink" });
+
+export const Columns = ({ of }: { of: Definition }) => (
+  <Facts of={of.columns?.map(({ name, type }) => [name, type]) ?? []} />
+);
 
 interface Props {
   name: string;
   kinds: string[];
   badges?: ComponentChildren;
-  actions?: (definition: Definition, review: (change: Change) => void, mayChange: boolean) => ComponentChildren;
+  actions?: (definition: Definition, review: (change: Change) => void) => ComponentChildren;
   /** `sql` is the card with its statement. */
   children: (definition: Definition, sql: ComponentChildren) => ComponentChildren;
 }
@@ -44,7 +48,7 @@ export function DefinitionPage({ name, kinds, badges, actions, children }: Props
         }
         lead={it && `Owned by ${it.owner}`}
       >
-        {it && actions?.(it, review, mayChange)}
+        {it && actions?.(it, review)}
         {it && mayChange && (
           <>
             <button
