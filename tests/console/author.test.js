@@ -33,7 +33,7 @@ test("the editor highlights, and completes streams and their columns", async (t)
 
 test("a mistake is marked in its place, also after letters of several bytes", async (t) => {
   const page = await system.open(t, "editor");
-  await page.field("SQL").fill("CREATE TRIGGER odd AS\nSELECT 'größe 🙂' AS size, amuont FROM payments");
+  await page.write("CREATE TRIGGER odd AS\nSELECT 'größe 🙂' AS size, amuont FROM payments");
   await page.see("did you mean `amount`?");
   assert.equal(await page.locator(".cm-lintRange-error").innerText(), "amuont");
   await page.getByRole("button", { name: "Line 2" }).click();
@@ -52,13 +52,15 @@ test("a stream shows its columns and its last events", async (t) => {
 test("a draft survives Back, a reload, another tab and a closed tab, until it is discarded", async (t) => {
   const page = await system.open(t, "triggers/large");
   await page.link("Edit").click();
-  await page.field("SQL").fill("-- half a thought");
+  await page.write("-- half a thought");
   await page.goBack();
+  await page.card("Definition").waitFor();
   await page.goForward();
+  assert.equal(await sqlIn(page), "-- half a thought");
   await page.reload();
   assert.equal(await sqlIn(page), "-- half a thought");
   const second = await system.tab(page.context(), "editor/large");
-  await second.field("SQL").fill("-- another thought");
+  await second.write("-- another thought");
   await page.reload();
   assert.equal(await sqlIn(page), "-- half a thought");
   await Promise.all([page.close(), second.close()]);
@@ -70,7 +72,7 @@ test("a draft survives Back, a reload, another tab and a closed tab, until it is
 
 test("a back-test charts what is gained and lost, and the review shows the diff before it is applied", async (t) => {
   const page = await system.open(t, "editor/large");
-  await page.field("SQL").fill((await system.sqlOf("large")).replace("amount > 100", "amount BETWEEN 55 AND 500"));
+  await page.write((await system.sqlOf("large")).replace("amount > 100", "amount BETWEEN 55 AND 500"));
   await page.button("Back-test").click();
   await page.getByRole("img", { name: "The rows over time" }).waitFor();
   assert.deepEqual(
@@ -102,7 +104,7 @@ test("the review says what happens to state, and a loss needs a second yes", asy
     [">= 3", ">= 4", "It keeps its state"],
     ["'5' MINUTE", "'5' HOUR", "built from the retained events"],
   ]) {
-    await page.field("SQL").fill(live.replace(from, to));
+    await page.write(live.replace(from, to));
     await page.button("Review and apply").click();
     await page.see(effect);
     await page.keyboard.press("Escape");
@@ -111,7 +113,7 @@ test("the review says what happens to state, and a loss needs a second yes", asy
   await system.send("blocked", { card: "c", why: "stolen" });
   await page.visit("editor/blocked");
   await page.see("CREATE TABLE blocked");
-  await page.field("SQL").fill("CREATE TABLE blocked (card VARCHAR PRIMARY KEY)");
+  await page.write("CREATE TABLE blocked (card VARCHAR PRIMARY KEY)");
   await page.button("Review and apply").click();
   await page.see("rows that it has now are lost");
   assert(await page.button("Apply").isDisabled());
@@ -128,7 +130,7 @@ test("a table is edited with its rows, and a dialog stays until its apply has en
   assert.doesNotMatch(await page.getByRole("dialog").innerText(), /removes/);
   await page.keyboard.press("Escape");
 
-  await page.field("SQL").fill((await sqlIn(page)).replace("('b')", "('c')"));
+  await page.write((await sqlIn(page)).replace("('b')", "('c')"));
   await page.button("Review and apply").click();
   await page.see("It removes 1 row");
   const held = new Promise((hold) => page.route(/if_unchanged/, hold));
@@ -145,7 +147,7 @@ test("applying does not overwrite a trigger that someone else has made since the
   const [mine, theirs] = [1, 2].map(
     (amount) => `CREATE TRIGGER shared AS SELECT card FROM payments WHERE amount = ${amount}`,
   );
-  await page.field("SQL").fill(mine);
+  await page.write(mine);
   await page.button("Review and apply").click();
   await page.see("created", page.getByRole("dialog"));
   await system.api("definitions", theirs);
@@ -157,7 +159,7 @@ test("applying does not overwrite a trigger that someone else has made since the
   assert.equal(await system.sqlOf("shared"), mine);
 
   await page.link("Edit").click();
-  await page.field("SQL").fill(`${mine}0`);
+  await page.write(`${mine}0`);
   await system.api("definitions", theirs);
   await page.see("changed since you began this draft");
 });

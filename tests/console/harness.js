@@ -139,6 +139,11 @@ export class System {
         await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn))));
         await page.waitForFunction(() => document.querySelector("h1") && !document.querySelector(".waiting"));
       },
+      /** Replaces the editor's text. `fill` selects behind CodeMirror's back, which then sometimes keeps the old text. */
+      async write(text) {
+        await page.field("SQL").press("ControlOrMeta+A");
+        await page.keyboard.insertText(text);
+      },
       async apply() {
         await page.button("Apply").click();
         await page.getByRole("dialog").waitFor({ state: "detached" });

@@ -71,7 +71,7 @@ test("every rule of the cookbook fits the example, and fires on it", async (t) =
 test("SQL that someone has changed stays, until they ask for the suggestion", async (t) => {
   const page = await system.open(t, "start");
   await page.button("Use an example").click();
-  await page.field("SQL").fill("-- by hand");
+  await page.write("-- by hand");
   await page.field("Stream's name").fill("renamed");
   await page.see("The stream renamed reads");
   assert.equal(await page.field("SQL").innerText(), "-- by hand");

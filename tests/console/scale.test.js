@@ -56,7 +56,7 @@ test("any trigger is found, shown and changed", async (t) => {
   await page.link("watch_19999").click();
   await page.getByRole("img", { name: "50 alerts over time" }).waitFor();
   await page.link("Edit").click();
-  await page.field("SQL").fill("CREATE TRIGGER watch_19999 AS SELECT card FROM e WHERE list >= 19998");
+  await page.write("CREATE TRIGGER watch_19999 AS SELECT card FROM e WHERE list >= 19998");
   await page.see("card-999999-x", page.card("Recent events"));
   await page.button("Back-test").click();
   await page.button("Gained 50").waitFor();

@@ -71,14 +71,14 @@ test("a team sees its own part on every page, and in every answer", async (t) =>
 test("a team applies as its owner, and signing out leaves neither token nor draft", async (t) => {
   const page = await system.open(t, "editor");
   await signIn(page, system.token("fraud"));
-  await page.field("SQL").fill("CREATE TRIGGER spy AS SELECT n FROM hidden_rule");
+  await page.write("CREATE TRIGGER spy AS SELECT n FROM hidden_rule");
   await page.locator(".remarks .bad").waitFor();
-  await page.field("SQL").fill("CREATE TRIGGER more_of_ours AS SELECT n FROM e");
+  await page.write("CREATE TRIGGER more_of_ours AS SELECT n FROM e");
   await page.button("Review and apply").click();
   await page.apply();
   await page.see("Owned by fraud");
   await page.link("Editor").click();
-  await page.field("SQL").fill("-- our secret plan");
+  await page.write("-- our secret plan");
   page.once("dialog", (question) => question.accept());
   await page.button("Sign out fraud").click();
   await page.field("Token").waitFor();
@@ -109,7 +109,7 @@ test("a token that only subscribes gets the alerts, and nothing that would fail"
 test("a token that is revoked leads back to the form, and its draft waits for it alone", async (t) => {
   const page = await system.open(t, "editor");
   await signIn(page, system.token("short"));
-  await page.field("SQL").fill("SELECT 'not lost' AS x FROM e");
+  await page.write("SELECT 'not lost' AS x FROM e");
   await page.button("Run the query").click();
   await page.button("Rows 3").waitFor();
   admin("revoke", "short");
