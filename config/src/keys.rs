@@ -81,6 +81,7 @@ keys! {
     "balance.release_at" in balance.release_at: |value| Ok(number(value, 0..=8)? as u8), i64::from;
     "balance.release_after" in balance.release_after: |value| duration(value, Duration::ZERO..=CENTURY), in_words;
     "limits.node_memory" in limits.node_memory: |value| size(value, 0), in_units;
+    "limits.crossing_buffer" in limits.crossing_buffer: |value| size(value, 1 << 20), in_units;
     "limits.trigger_cpu" in limits.pace: pace, |pace: Pace| (pace.a_second / PERCENT_OF_A_CORE) as i64;
 }
 

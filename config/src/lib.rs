@@ -110,6 +110,8 @@ pub struct Balance {
 pub struct Limits {
     /// The most that a node is to take, where that is less than the operating system allows. 0 for no such limit.
     pub node_memory: u64,
+    /// What a shard keeps of the rows that it has for later stages.
+    pub crossing_buffer: u64,
     /// A trigger that needs more runs in the background.
     pub pace: Pace,
 }
@@ -163,6 +165,7 @@ impl Default for Settings {
             },
             limits: Limits {
                 node_memory: 0,
+                crossing_buffer: 32 << 20,
                 pace: Pace { burst: 100_000_000, a_second: 100_000_000, a_position: 10_000 },
             },
             threads: 1,

@@ -10,6 +10,7 @@ mod background;
 mod buffer;
 pub mod compute;
 mod consult;
+mod crossing;
 mod digest;
 mod feed;
 mod fetch;

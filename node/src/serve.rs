@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::audit::AuditService;
 use crate::buffer::{Buffer, ReadOutcome};
+use crate::crossing::CrossingService;
 use crate::node::Node;
 use crate::replica::Replica;
 use crate::{consult, inquiry};
@@ -30,6 +31,7 @@ pub fn add_services(node: &Arc<Node>, router: &mut Router) {
         .add(CheckpointService::serve(server()), Serve::serve)
         .add(ReportService::serve(server()), Serve::serve)
         .add(QuestionService::serve(server()), Serve::serve)
+        .add(CrossingService::serve(server()), Serve::serve)
         .add(AuditService::serve(server()), Serve::serve);
 }
 
@@ -75,7 +77,7 @@ async fn read_output(node: Arc<Node>, request: ReadOutput) -> Answer<OutputPage>
     let (deadline, from) = (Instant::now() + POLL, request.from);
     node.note_durable(&request.reader, request.durable);
     let replica = replica(&node, request.shard, deadline).await?;
-    replica.trim(node.durable());
+    replica.trim(&node);
     let mut output = replica.output.subscribe();
     loop {
         let has_answer = |buffer: &Option<Buffer>| {
@@ -137,11 +139,11 @@ async fn read_part(node: Arc<Node>, ReadPart { barrier, part, held, offset, .. }
 }
 
 /// The caller may have heard of a placement before this node has, so it waits.
-async fn replica(node: &Node, shard: ShardId, deadline: Instant) -> Answer<Arc<Replica>> {
+pub async fn replica(node: &Node, shard: ShardId, deadline: Instant) -> Answer<Arc<Replica>> {
     _ = timeout_at(deadline, node.replicas.subscribe().wait_for(|replicas| replicas.contains_key(&shard))).await;
     node.replica(shard).ok_or_else(|| Cause::Unavailable.because(format!("{} does not run {shard}", node.member.id())))
 }
 
-fn halted(shard: ShardId, cause: &str) -> Refusal {
+pub fn halted(shard: ShardId, cause: &str) -> Refusal {
     Cause::Unavailable.because(format!("the replica of {shard} has halted: {cause}"))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_alerts::{Alert, Body, Header, Item, Kind};
-use epzilla_catalog::{Backfilled, Barrier, Catalog, Input, Row, TableVersion, Write};
+use epzilla_catalog::{Backfilled, Barrier, Catalog, Input, Row, Shard, TableVersion, Write};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_definitions::Reshaping;
 use epzilla_engine::TableRows;
@@ -15,7 +15,8 @@ use epzilla_protocol::definitions::RulesFile;
 use epzilla_protocol::log::{Action, Change, Events, Step};
 use epzilla_protocol::output::Record;
 
-use crate::compute::{self, Compute, GivenTable, Next, SavedLayer, SavedTable, Scope, Starting};
+use crate::compute::{self, Compute, Demand, GivenTable, Next, SavedLayer, SavedTable, Scope, Starting};
+use crate::crossing::Outlet;
 pub use crate::sketch::{Log, Whole};
 
 /// The values of the columns `ts` (in seconds), `k` and `n`. Any other column has 7.
@@ -168,6 +169,8 @@ pub struct Run {
     /// Each with its layers.
     pub parts: BTreeMap<(LogIndex, Part), Vec<Bytes>>,
     pub shards: BTreeMap<ShardId, Compute>,
+    outlets: BTreeMap<ShardId, Outlet>,
+    pub crossed_bytes: usize,
     /// Whether each checkpoint counts as complete at the next barrier, so that the shards save only changes.
     is_layered: bool,
 }
@@ -188,7 +191,9 @@ impl Run {
         self.shards
             .values_mut()
             .for_each(|shard| shard.feed([excerpted(trimmed(step, &shard.streams()), shard)], step.end));
-        let ids: Vec<_> = self.shards.keys().copied().collect();
+        let mut ids: Vec<_> = self.shards.keys().copied().collect();
+        // Feeders go first.
+        ids.sort_by_key(|id| self.shards[id].catalog().get::<Shard>(*id).map(|row| row.slots.first));
         for (id, next) in ids.into_iter().map(|id| (id, self.advance(id))).collect::<Vec<_>>() {
             if let Next::Parts { barrier, shards, tables } = next {
                 let parts = shards.into_iter().map(|source| self.parts[&(barrier.index, Part::Shard(source))].clone());
@@ -215,7 +220,13 @@ impl Run {
                 self.store(barrier, Part::Table(version.table_id()), SavedLayer { bytes, base: base.map(|it| it.0) });
             }
             portion.saved.into_iter().for_each(|(barrier, part)| self.store(barrier, Part::Shard(id), part.seal()));
-            if portion.next != Next::Advance && !portion.is_saving {
+            self.outlets.entry(id).or_insert_with(|| Outlet::new(before, usize::MAX)).push(portion.outgoing);
+            if let Next::Rows(demands) = portion.next {
+                let read = |it: Demand| (it.feeder, self.outlets[&it.feeder].read(it.from).unwrap().pick(it.slots));
+                let rows = Vec::from_iter(demands.into_iter().map(read));
+                self.crossed_bytes += rows.iter().map(|(_, it)| it.rows.len()).sum::<usize>();
+                self.shards.get_mut(&id).unwrap().take_rows(rows).unwrap();
+            } else if portion.next != Next::Advance && !portion.is_saving {
                 return portion.next;
             }
         }

@@ -28,6 +28,7 @@ import nexmark
 import payments
 import posts
 import small_changes
+import stages
 import system
 import threads
 import unseen
@@ -62,6 +63,7 @@ OTHERS: dict[str, Part] = {
     "delivery": of_trials(delivery.webhook),
     "console": of_trials(console.questions),
     "phased": of_trials(elastic.phased, once=True),
+    "stages": of_trials(stages.two_keys, stages.no_key, once=True),
 }
 PARTS = TARGETS | OTHERS
 

@@ -14,4 +14,5 @@ mod reports;
 mod sandbox;
 mod scenarios;
 mod sigma;
+mod stages;
 mod why;

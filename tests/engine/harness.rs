@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use epzilla_engine::{Limits, Output, RestoreError, Shard, ShardSpec, StatePiece, partition};
 use epzilla_model::codec::tagged;
-use epzilla_model::{Batch, Chunk, Origin, Position, Schema, Sequencer, Slot, SlotRange, TableChange, Value};
+use epzilla_model::{
+    Batch, Chunk, Origin, Position, Schema, Sequencer, SlotRange, Stage, StageSlot, TableChange, Value,
+};
 
 use epzilla_sql::{Program, Source};
 use fastrand::Rng;
@@ -56,21 +58,18 @@ impl Setup {
     }
 }
 
-/// Packs the sets into a few groups, and cuts the slots of each group that allows it at random.
-fn random_shards(program: &Program, rng: &mut Rng) -> Vec<ShardSpec> {
-    let mut groups = vec![Vec::new(); 4];
-    for (index, set) in program.sets.iter().enumerate() {
-        groups[rng.usize(..if set.splits { 4 } else { 2 })].push(index);
-    }
+/// Packs the sets into a few groups, and cuts the slots of each at random.
+pub fn random_shards(program: &Program, rng: &mut Rng) -> Vec<ShardSpec> {
+    let mut groups = vec![Vec::new(); 3];
+    (0..program.sets.len()).for_each(|set| groups[rng.usize(..3)].push(set));
     let mut shards = Vec::new();
     for sets in groups.into_iter().filter(|sets| !sets.is_empty()) {
-        let cuts = if sets.iter().all(|&set| program.sets[set].splits) { rng.usize(..4) } else { 0 };
-        let mut edges = rng.choose_multiple(1..Slot::COUNT, cuts);
-        edges.extend([0, Slot::COUNT]);
-        edges.sort_unstable();
-        let ranges =
-            edges.windows(2).map(|edge| SlotRange { first: Slot(edge[0] as u8), last: Slot((edge[1] - 1) as u8) });
-        shards.extend(ranges.map(|slots| ShardSpec { sets: sets.clone(), slots }));
+        let last = sets.iter().map(|&set| program.sets[set].last_stage).fold(Stage::FIRST, Stage::max);
+        let (first, cuts) = (if rng.bool() { 1 } else { 257 }, rng.usize(..4 + usize::from(last.0)));
+        let mut starts = rng.choose_multiple(first..=last.slots().last.0, cuts);
+        starts.sort_unstable();
+        let ranges = SlotRange::cut_at(starts.into_iter().map(StageSlot));
+        shards.extend(ranges.into_iter().map(|slots| ShardSpec { sets: sets.clone(), slots }));
     }
     shards
 }
@@ -78,13 +77,19 @@ fn random_shards(program: &Program, rng: &mut Rng) -> Vec<ShardSpec> {
 pub struct Engine<'a> {
     program: &'a Program,
     setup: &'a Setup,
-    shards: Vec<Shard>,
+    pub shards: Vec<Shard>,
+    /// Of the rows that have gone from one shard to another.
+    pub crossed_bytes: usize,
 }
 
 impl<'a> Engine<'a> {
     pub fn new(program: &'a Program, setup: &'a Setup) -> Self {
-        let shards = setup.shards.iter().map(|spec| Shard::new(program, spec, &setup.limits)).collect();
-        Self { program, setup, shards }
+        let shard = |spec: &ShardSpec| {
+            let mut shard = Shard::new(program, spec, &setup.limits);
+            shard.link(setup.shards.iter().filter(|other| other.sets == spec.sets).map(|other| other.slots));
+            shard
+        };
+        Self { program, setup, shards: setup.shards.iter().map(shard).collect(), crossed_bytes: 0 }
     }
 
     pub fn restored(program: &'a Program, setup: &'a Setup, pieces: &[StatePiece]) -> Result<Self, RestoreError> {
@@ -100,11 +105,27 @@ impl<'a> Engine<'a> {
         for chunk in sequence(self.program, steps, self.setup) {
             while self.position() < chunk.end() {
                 // Only a shard that is furthest behind takes a turn, so the others' output has to wait for it.
-                let behind = self.shards.iter_mut().zip(&mut parts).min_by_key(|(shard, _)| shard.position());
-                let (shard, part) = behind.expect("there is a shard");
-                let before = shard.position();
-                shard.apply(&chunk, part);
-                assert!(shard.position() > before, "a shard is stuck at {before:?}");
+                let (before, specs) = (self.position(), &self.setup.shards);
+                let own = self.shards.iter().position(|shard| shard.position() == before).expect("there is a shard");
+                let feeds = |shards: &[Shard], from: usize, to: usize| {
+                    specs[from].sets == specs[to].sets && shards[to].is_fed_by(specs[from].slots)
+                };
+                let feeders = (0..own).filter(|&other| feeds(&self.shards, other, own));
+                let limit = feeders.map(|other| self.shards[other].position()).fold(chunk.end(), Position::min);
+                self.shards[own].apply_before(limit, &chunk, &mut parts[own]);
+                assert!(self.shards[own].position() > before, "a shard is stuck at {before:?}");
+                self.shards[own].end_sums();
+                let (parcel, _) = self.shards[own].send();
+                for other in (0..specs.len()).filter(|&other| specs[other].sets == specs[own].sets) {
+                    let mut rows = Vec::new();
+                    parcel.copy_to(specs[other].slots, before, &mut rows);
+                    assert!(
+                        rows.is_empty() || feeds(&self.shards, own, other),
+                        "a shard gets rows that it does not wait for"
+                    );
+                    self.crossed_bytes += rows.len();
+                    self.shards[other].receive(&rows).unwrap();
+                }
                 append(&mut whole, Output::merge(&mut parts, self.position()));
             }
         }
@@ -135,7 +156,7 @@ pub fn append(output: &mut Output, later: Output) {
     output.failures.extend(later.failures);
 }
 
-fn sequence(program: &Program, steps: &[Step], setup: &Setup) -> Vec<Chunk> {
+pub fn sequence(program: &Program, steps: &[Step], setup: &Setup) -> Vec<Chunk> {
     let schema = |name: &str| program.schema(&name.into()).expect("every program declares the same inputs");
     let batches = [0, 1, 2].map(|of| {
         let events = steps.iter().enumerate().filter_map(|(position, step)| match step {

@@ -153,7 +153,7 @@ pub fn spent(case: &impl Trial, rng: &mut Rng) -> Verdict {
 }
 
 /// Compares by `Debug`, which unlike `==` tells `0` from `-0` and `1.0` from `1.00`.
-fn identical(expected: &Output, found: &Output) -> Verdict {
+pub fn identical(expected: &Output, found: &Output) -> Verdict {
     let alerts = |output: &Output| {
         let show = |it: &Alert| format!("{} {:?}", it.trigger.name, (it.id(), it.position, it.time, &it.row));
         output.alerts.iter().map(show).collect::<Vec<_>>()

@@ -4,6 +4,7 @@
 //! `EPZILLA_SEEDS=5000` tries more cases, and `EPZILLA_SEED=17` only that one, or so many from that one on.
 
 mod changes;
+mod cuts;
 mod differential;
 mod generate;
 mod harness;

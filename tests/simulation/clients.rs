@@ -153,11 +153,38 @@ fn rules(site: &Site, inputs: &str) -> Apply {
     if site.is_burdened {
         text += &burdens(site);
     }
+    if site.has_stages {
+        text += &stages(site);
+    }
     // Each shard of a split set quarantines by itself, and one engine has no twin of that.
     if site.below(12) == 0 && !site.may_split() {
         text += "CREATE TRIGGER frail AS SELECT n FROM b WHERE fault_panic(k = 4);";
     }
     Apply::new().sql("rules.sql", text).prune(true).allow_state_loss(true)
+}
+
+/// Triggers whose rows change their key, also before and after a step that is too slow.
+fn stages(site: &Site) -> String {
+    let frame = site.pick(&["", "", "RANGE INTERVAL '2' SECOND PRECEDING"]);
+    let always = format!(
+        "CREATE VIEW rekeyed AS SELECT ts, k, n, sum(n) OVER (PARTITION BY n % 7 ORDER BY ts {frame}) AS s FROM total_a;
+         CREATE TRIGGER two AS SELECT n, s FROM rekeyed WHERE s % 3 <> {};",
+        site.pick(&[0, 0, 0, 1])
+    );
+    let mut optional = vec![
+        "CREATE TRIGGER three AS SELECT x.n FROM rekeyed x WHERE NOT EXISTS (SELECT 1 FROM b
+         WHERE b.k = x.k AND b.ts BETWEEN x.ts AND x.ts + INTERVAL '1' SECOND);",
+        "CREATE TRIGGER above AS SELECT count(*) AS c, max(n) AS m FROM TUMBLE(total_b, ts, INTERVAL '1' SECOND) GROUP BY window_end;",
+        "CREATE VIEW copies AS SELECT ts, n + c AS n FROM b, UNNEST(ARRAY[1, 2, 3, 4, 5, 6]) AS u(c);
+         CREATE TRIGGER all_keys AS SELECT sum(n) AS n FROM HOP(copies, ts, INTERVAL '1' SECOND, INTERVAL '2' SECOND) GROUP BY window_end;",
+    ];
+    if site.is_burdened {
+        optional.extend([
+            "CREATE TRIGGER slow_before AS SELECT n, count(*) OVER (PARTITION BY n % 3 ORDER BY ts) AS c FROM slow;",
+            "CREATE TRIGGER slow_after AS SELECT s, w FROM (SELECT * FROM rekeyed WHERE s % 60 < 15) JOIN words ON (s + w) % 199 = 0;",
+        ]);
+    }
+    optional.into_iter().filter(|_| site.below(4) > 0).fold(always, |text, more| text + more)
 }
 
 /// Triggers whose cost comes and goes with the events' numbers, and readers of them.

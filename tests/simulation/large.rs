@@ -12,12 +12,26 @@ use tokio::time::{interval, sleep};
 use crate::clients;
 use crate::site::{self, JUDGE, Member, Site};
 
+/// At full rate, each comes once a second.
 const KEYS: u64 = 2_000;
-/// At full rate, with each key once a second, this keeps the mean node 60% busy.
-const MICROS_A_UNIT: u64 = 3_000;
-const RULES: &str = "
-    CREATE STREAM a (ts TIMESTAMP, k BIGINT, WATERMARK FOR ts AS ts);
-    CREATE TRIGGER often AS SELECT k, count(*) OVER (PARTITION BY k ORDER BY ts) AS c FROM a QUALIFY c = 5;";
+const SHOPS: u64 = 1_999;
+const STREAM: &str = "CREATE STREAM a (ts TIMESTAMP, k BIGINT, shop BIGINT, WATERMARK FOR ts AS ts);";
+
+/// With a cost of a unit of effort which, at full rate, keeps the mean node about 60% busy.
+struct Trigger {
+    sql: &'static str,
+    micros_a_unit: u64,
+}
+
+const ONE_KEY: Trigger = Trigger {
+    sql: "CREATE TRIGGER often AS SELECT k, count(*) OVER (PARTITION BY k ORDER BY ts) AS c FROM a QUALIFY c = 5;",
+    micros_a_unit: 3_000,
+};
+const TWO_KEYS: Trigger = Trigger {
+    sql: "CREATE TRIGGER often AS SELECT k, count(*) OVER (PARTITION BY k ORDER BY ts) AS c,
+          count(*) OVER (PARTITION BY shop ORDER BY ts) AS d FROM a QUALIFY c = 5 AND d > c;",
+    micros_a_unit: 1_150,
+};
 
 fn furnish(site: &mut Site) {
     [Role::NameServer, Role::Dispatcher, Role::Accumulator].into_iter().for_each(|role| site.add(role, None));
@@ -32,17 +46,21 @@ async fn rise(site: &Site, counter: fn(&Member) -> u64, work: impl Future) -> Ve
     site.of(Role::Node).zip(before).map(|(node, before)| (counter(node) - before) as f64).collect()
 }
 
-async fn play(site: Rc<Site>) -> Result<(), Error> {
-    site.set_cost(MICROS_A_UNIT);
+/// Gives the most bytes a second that a node then sends and receives while there is nothing to do.
+async fn play(site: Rc<Site>, trigger: Trigger) -> Result<f64, Error> {
+    site.set_cost(trigger.micros_a_unit);
     let client = clients::connect(&site, JUDGE).await;
-    client.apply(Apply::new().sql("rules.sql", RULES)).await?;
+    client.apply(Apply::new().sql("rules.sql", [STREAM, trigger.sql].concat())).await?;
     let (mut producer, mut pace, mut n) = (client.producer(), interval(Duration::from_millis(250)), 0);
     let mut send_for_a_second = async |rate: u64| {
         for _ in 0..4 {
             pace.tick().await;
             for _ in 0..rate / 4 {
                 n += 1;
-                producer.send("a", &json!({"ts": 1_767_225_600_000 + n, "k": n % KEYS})).await.unwrap();
+                producer
+                    .send("a", &json!({"ts": 1_767_225_600_000 + n, "k": n % KEYS, "shop": n % SHOPS}))
+                    .await
+                    .unwrap();
             }
         }
     };
@@ -65,11 +83,23 @@ async fn play(site: Rc<Site>) -> Result<(), Error> {
         "the busiest node has {unevenness:.2} times the mean; control traffic is {bytes_a_second:.0} bytes a second"
     );
     assert!(unevenness <= 1.25, "{loads:?}");
-    assert!(bytes_a_second < 64_000.0);
-    Ok(())
+    Ok(bytes_a_second)
+}
+
+fn share(trigger: Trigger) {
+    let story = async |site| match play(site, trigger).await.map_err(|error| error.to_string())? {
+        ..64_000.0 => Ok(()),
+        bytes => Err(format!("an idle node has {bytes} bytes a second")),
+    };
+    site::run(1, furnish, story).map(drop).unwrap();
 }
 
 #[test]
 fn fifty_nodes_share_one_trigger_evenly_and_talk_little() {
-    site::run(1, furnish, async |site| play(site).await.map_err(|error| error.to_string())).map(drop).unwrap();
+    share(ONE_KEY);
+}
+
+#[test]
+fn so_they_do_one_with_two_keys() {
+    share(TWO_KEYS);
 }

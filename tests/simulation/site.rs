@@ -34,6 +34,8 @@ pub struct Site {
     pub settings: Settings,
     /// Whether computing takes time there, and so work moves.
     pub is_elastic: bool,
+    /// Whether, besides, the rows of some triggers change their key, so that shards feed each other.
+    pub has_stages: bool,
     /// Whether some triggers are too slow or too large for their shards.
     pub is_burdened: bool,
     /// Whether nodes that start from now on have all the memory that they want.
@@ -61,9 +63,11 @@ pub fn run(
     story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static,
 ) -> Verdict<Trace> {
     trace::take();
-    let (members, settings, is_elastic, is_burdened, has_memory, retain_of_log, orders) = Default::default();
+    let (members, settings, is_elastic, has_stages, is_burdened, has_memory, retain_of_log, orders) =
+        Default::default();
     let chance = Rng::with_seed(seed).into();
-    let mut site = Site { members, chance, settings, is_elastic, is_burdened, has_memory, retain_of_log, orders };
+    let mut site =
+        Site { members, chance, settings, is_elastic, has_stages, is_burdened, has_memory, retain_of_log, orders };
     furnish(&mut site);
     site.settings.founders = site.of(Role::Dispatcher).map(|member| member.id.clone()).collect();
     let site = Rc::new(site);
@@ -128,7 +132,8 @@ pub fn address(id: &str) -> SocketAddr {
 
 impl Site {
     pub fn furnish_at_random(site: &mut Self) {
-        (site.is_elastic, site.is_burdened) = (site.below(4) == 0, site.below(3) == 0);
+        (site.is_elastic, site.is_burdened) = (site.below(5) < 2, site.below(3) == 0);
+        site.has_stages = site.is_elastic && site.below(3) > 0;
         let (dispatchers, clusters) = (site.pick(&[3, 3, 3, 3, 3, 3, 5, 1]), site.pick(&[&["a"][..], &["a", "b"]]));
         (0..2).for_each(|_| site.add(Role::NameServer, None));
         (0..dispatchers).for_each(|_| site.add(Role::Dispatcher, None));
@@ -142,6 +147,10 @@ impl Site {
             let (balance, soon) = (&mut settings.balance, millis(&[0, 300]));
             (balance.above, balance.wake_at, balance.release_at) = (4, 2, 0);
             (balance.merge_after, balance.wake_after, balance.release_after) = (soon, soon, soon);
+        }
+        if site.has_stages {
+            settings.balance.merge_after = millis(&[300, 3_000, 600_000]);
+            settings.limits.crossing_buffer = site.pick(&[1_000, 5_000, 1 << 20]);
         }
         if site.is_burdened {
             settings.limits.pace =

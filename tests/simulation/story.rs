@@ -68,7 +68,12 @@ impl Story {
     async fn tell(&self) -> Verdict {
         // Sometimes the storm meets the founding.
         sleep(Duration::from_millis(self.site.pick(&[0, 700, 700, 700]))).await;
-        if self.site.is_elastic || self.site.is_burdened && self.site.below(2) == 0 {
+        if self.site.has_stages && self.site.below(2) == 0 {
+            self.site.set_cost(600);
+            sleep(MOVE_WITHIN).await;
+            self.storm().await;
+            self.site.set_cost(0);
+        } else if self.site.is_elastic || self.site.is_burdened && self.site.below(2) == 0 {
             self.ambush_moves().await
         } else {
             self.storm().await

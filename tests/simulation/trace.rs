@@ -13,10 +13,12 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
-pub const CHANGES: [&str; 13] = [
+pub const CHANGES: [&str; 15] = [
     "moved s",
     "split slots",
     "split `",
+    "cut stage",
+    "cut the keys",
     "merged s",
     "woke ",
     "gives back",

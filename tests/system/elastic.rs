@@ -8,9 +8,9 @@ use crate::faults::under_load;
 use crate::harness::{Process, Signal, System, assert_same_lines, trades, wait_until};
 
 /// Any load at all counts as high.
-const EAGER: &str = "[balance]\nabove = 5\nmerge_after = '1s'\n";
+pub const EAGER: &str = "[balance]\nabove = 5\nmerge_after = '1s'\n";
 
-fn has_moved(system: &System, words: &str) -> bool {
+pub fn has_moved(system: &System, words: &str) -> bool {
     system.status()["moves"].as_array().unwrap().iter().any(|moved| moved["what"].as_str().unwrap().contains(words))
 }
 
@@ -21,7 +21,7 @@ fn runs_a_shard(system: &System, node: &str) -> bool {
 }
 
 /// Sends one stretch of events after another, until `is_done`.
-fn flood(system: &System, sent: &mut u64, what: &str, is_done: impl Fn() -> bool) {
+pub fn flood(system: &System, sent: &mut u64, what: &str, is_done: impl Fn() -> bool) {
     wait_until(what, || {
         system.send("trades", &trades::events(*sent..*sent + 5_000));
         *sent += 5_000;

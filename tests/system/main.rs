@@ -37,6 +37,7 @@ mod sdk;
 mod security;
 mod shippers;
 mod sinks;
+mod stages;
 mod state;
 mod stored;
 mod teams;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use epzilla_model::codec::tagged;
-use epzilla_model::{Digest, Name, Position, SchemaKind, Time, Type};
+use epzilla_model::{Digest, Name, Position, SchemaKind, Stage, Time, Type};
 use serde::{Deserialize, Serialize};
 
 use super::access::{Audited, Revoked};
@@ -242,8 +242,11 @@ pub struct Derived {
     pub keeps_state: bool,
     /// The plan identities of its own operators.
     pub operators: Vec<Digest>,
-    /// Whether ranges of key slots can run it apart, to any gain, whatever the rest of its set.
+    /// Whether all its operators have keys and are in the first stage, so that a split needs no rows to cross.
     pub splits: bool,
+    /// The last stage of its operators, if that is not the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_stage: Option<Stage>,
     #[serde(rename = "sink", deserialize_with = "tagged::one_or_many")]
     pub sinks: Vec<Name>,
     /// Its shard group.

@@ -37,6 +37,9 @@ pub struct Run {
     /// It runs on this shard's nodes.
     pub shard: ShardId,
     pub slots: SlotRange,
+    /// Whether rows of other slots may cross into those. It then computes the others too.
+    #[serde(default)]
+    pub is_fed: bool,
     pub members: Versions,
     /// The views, triggers and tables that the members read. It computes these too, and drops their alerts.
     pub needs: Versions,
@@ -119,6 +122,10 @@ impl Mark {
 impl Run {
     pub fn live(catalog: &Catalog) -> impl Iterator<Item = &Self> {
         catalog.all::<Self>().filter(|run| run.end.is_none())
+    }
+
+    pub fn computed_slots(&self) -> SlotRange {
+        if self.is_fed { self.slots.with_feeders() } else { self.slots }
     }
 
     pub fn has_ended_before(&self, barrier: &Barrier) -> bool {

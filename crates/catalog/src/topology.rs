@@ -1,6 +1,6 @@
 //! The catalog's rows about who does what. They are stored, like the others.
 
-use epzilla_model::{Position, SlotRange, Time};
+use epzilla_model::{Position, SlotRange, Stage, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Catalog, TablePart};
@@ -16,6 +16,15 @@ pub struct Shard {
     pub slots: SlotRange,
     /// The sum of the estimated costs of the shard group's definitions, in its first shard.
     pub weight: u64,
+}
+
+impl Shard {
+    /// Whether rows can cross from its operators to those of the other, if their key changes.
+    pub fn can_feed(&self, other: &Self) -> bool {
+        self.shard_group == other.shard_group
+            && self.slots.last < other.slots.first
+            && self.slots.first.stage().max(Stage::FIRST) < other.slots.last.stage()
+    }
 }
 
 /// Who computes a shard. Any node can start any shard from any checkpoint, so a change needs no barrier.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_catalog::{Catalog, Derived, Edition, Key, Row, Shard, Transaction, Write};
 use epzilla_common::ShardId;
-use epzilla_model::{Name, Slot, SlotRange};
+use epzilla_model::{Name, SlotRange, StageSlot};
 use foldhash::HashMap;
 use petgraph::unionfind::UnionFind;
 
@@ -42,6 +42,7 @@ pub struct Set<'a> {
 }
 
 impl Set<'_> {
+    /// As `Derived::splits`.
     pub fn splits(&self) -> bool {
         self.members.iter().all(|row| row.splits)
     }
@@ -85,11 +86,11 @@ impl<'a> Reshaping<'a> {
         sets.into_values().map(|members| Set { members }).collect()
     }
 
-    /// Gives the slots from `at` on to a new shard. All sets of the shard group must split.
-    pub fn split(&mut self, shard: ShardId, at: Slot) -> ShardId {
+    /// Gives the slots from `at` on to a new shard.
+    pub fn split(&mut self, shard: ShardId, at: StageSlot) -> ShardId {
         let lower = self.shards.get_mut(&shard).expect("a shard that exists is split");
         let (slots, shard_group) = (SlotRange { first: at, last: lower.slots.last }, lower.shard_group);
-        lower.slots.last = Slot(at.0 - 1);
+        lower.slots.last = StageSlot(at.0 - 1);
         self.add(|id| Shard { id, shard_group, slots, weight: 0 })
     }
 

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use epzilla_catalog::{Birth, Catalog, Derived, Edition, Input, Key, Row, Sink, Write};
-use epzilla_model::{Micros, Name, Schema, Signature, TableChange};
+use epzilla_model::{Micros, Name, Schema, Signature, Stage, TableChange};
 use epzilla_sql::live::{Found, Library, Linked, Linker, Statement, Unplanned, parse_v1};
 use epzilla_sql::plan::reaches;
-use epzilla_sql::{Definition, Source, stored};
+use epzilla_sql::{Definition, Source, Stages, stored};
 
 use crate::live::{Live, statement};
 
@@ -60,9 +60,9 @@ pub fn upgrade(catalog: &Catalog, names: &[Name]) -> Upgraded {
         let linked = linker.finish();
         let reaches = reaches(&linked.definitions, |_, _| false).into_iter().map(|reach| reach.nominal);
         let planned = BTreeMap::from_iter(linked.definitions.iter().zip(reaches).map(|it| (&it.0.signature.name, it)));
-        let mut writes = Vec::new();
+        let (stages, mut writes) = (Stages::new(&linked.definitions), Vec::new());
         for (name, row) in rows {
-            match with_plan(row, planned.get(name).copied(), &linked) {
+            match with_plan(row, planned.get(name).copied(), &linked, &stages) {
                 Ok(row) => writes.push(Write::Put(row.into_record())),
                 Err(cause) => _ = upgraded.failures.insert(name.clone(), cause.into()),
             }
@@ -98,6 +98,7 @@ fn with_plan(
     row: &Derived,
     definition: Option<(&Definition, Option<Micros>)>,
     linked: &Linked,
+    stages: &Stages,
 ) -> Result<Derived, &'static str> {
     let planned = definition.zip(linked.interface(&row.name));
     let ((definition, reach), (export, _)) =
@@ -113,7 +114,8 @@ fn with_plan(
         export.signature =
             Arc::new(Signature { name: name.clone(), version: *version, columns: columns.clone(), labels });
     }
-    Ok(Derived { plan: Some(stored::encode_plan(&export, &definition.plan).into()), birth, ..row.clone() })
+    let last_stage = Some(stages.last_of(definition)).filter(|stage| *stage > Stage::FIRST);
+    Ok(Derived { plan: Some(stored::encode_plan(&export, &definition.plan).into()), birth, last_stage, ..row.clone() })
 }
 
 /// The catalog as the definitions of one edition saw it.

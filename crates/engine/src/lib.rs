@@ -6,6 +6,7 @@
 //! no I/O, so chunk sizes, sharing, the split into shards, and a save and restore change no alert, id or order.
 
 mod aggregate;
+mod crossing;
 mod explain;
 mod index;
 mod meter;
@@ -21,6 +22,7 @@ mod snapshot;
 mod table;
 pub mod trace;
 
+pub use crossing::Parcel;
 pub use explain::{Explanation, explain};
 pub use meter::Watch;
 pub use operator::{KeySet, Passes, Steering, TextGauge};

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
-use crate::{Value, codec};
+use crate::{Slot, Value, codec};
 
 /// A 128-bit identity: of an alert, a definition's version, an operator or a row's lineage.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -119,56 +119,5 @@ impl KeyHash {
     #[inline]
     pub fn slot(self) -> Slot {
         Slot((self.0 >> 40) as u8)
-    }
-}
-
-/// One of the fixed parts into which every operator's keys fall.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Slot(pub u8);
-
-impl Slot {
-    pub const COUNT: usize = 256;
-
-    /// The slot that answers for what an event gives without any state. Consecutive events spread evenly.
-    #[inline]
-    pub fn of_event(ordinal: u64) -> Self {
-        Self((ordinal.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8)
-    }
-}
-
-/// The slots from `first` to `last`, both included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SlotRange {
-    pub first: Slot,
-    pub last: Slot,
-}
-
-impl SlotRange {
-    pub const ALL: Self = Self { first: Slot(0), last: Slot(u8::MAX) };
-
-    /// All slots, in at most `parts` ranges of nearly one size.
-    pub fn split(parts: usize) -> impl Iterator<Item = Self> {
-        let parts = parts.clamp(1, Slot::COUNT);
-        let edge = move |part| part * Slot::COUNT / parts;
-        (0..parts).map(move |part| Self { first: Slot(edge(part) as u8), last: Slot((edge(part + 1) - 1) as u8) })
-    }
-
-    #[inline]
-    pub fn contains(self, slot: Slot) -> bool {
-        self.first <= slot && slot <= self.last
-    }
-
-    pub fn overlaps(self, other: Self) -> bool {
-        self.first <= other.last && other.first <= self.last
-    }
-
-    pub fn count(self) -> usize {
-        usize::from(self.last.0 - self.first.0) + 1
-    }
-}
-
-impl fmt::Display for SlotRange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.first.0, self.last.0)
     }
 }

@@ -27,7 +27,7 @@ impl Signature {
 }
 
 /// Orders rows of equal time, by the arrival of the events behind them, and identifies a row within its query.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Rank {
     /// The position of the last event to arrive.
     pub arrival: Position,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, KeyHash, Slot, SlotRange};
+use crate::{Batch, KeyHash, Slot, SlotRange, Stage};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Route<Column> {
@@ -29,17 +29,17 @@ impl<Column> Route<Column> {
 
 impl Batch {
     /// For each row, whether any route leads it into `slots`. `ordinal` is that of the first.
-    pub fn routed(&self, routes: &[Route<usize>], slots: SlotRange, ordinal: u64) -> Vec<bool> {
+    pub fn routed(&self, routes: &[(Stage, Route<usize>)], slots: SlotRange, ordinal: u64) -> Vec<bool> {
         let (mut is_needed, mut key) = (vec![false; self.len()], Vec::new());
-        for route in routes {
+        for (stage, route) in routes {
             for (row, is_needed) in is_needed.iter_mut().enumerate().filter(|(_, is_needed)| !**is_needed) {
                 *is_needed = match route {
                     Route::Everywhere => true,
-                    Route::Event => slots.contains(Slot::of_event(ordinal + row as u64)),
+                    Route::Event => slots.contains(stage.slot(Slot::of_event(ordinal + row as u64))),
                     Route::Key(columns) => {
                         key.clear();
                         columns.iter().filter_map(|&at| self.columns.get(at)).for_each(|it| key.push(it.get(row)));
-                        slots.contains(KeyHash::of(&key).slot())
+                        slots.contains(stage.slot(KeyHash::of(&key).slot()))
                     }
                 };
             }

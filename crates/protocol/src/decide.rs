@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use epzilla_common::{ProducerId, RunId, ShardId};
-use epzilla_model::{Digest, Name, Position};
+use epzilla_model::{Digest, Micros, Name, Position};
 use serde::{Deserialize, Serialize};
 
 use crate::definitions::Pending;
@@ -51,15 +51,22 @@ pub enum Replicated {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Matter {
-    /// An encoded `Batch` of one event, with the columns of that version of the stream.
-    Event {
-        stream: Name,
-        version: Digest,
-        batch: Bytes,
-        ordinal: u64,
-        view: Option<Name>,
-    },
+    Event(Supposal),
     Pending(Vec<Name>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Supposal {
+    pub stream: Name,
+    pub version: Digest,
+    /// An encoded `Batch` of one event, with the columns of that version of the stream.
+    pub batch: Bytes,
+    pub ordinal: u64,
+    pub view: Option<Name>,
+    /// The event is taken to be at least so far ahead of the watermark.
+    pub lead: Micros,
+    /// All `Opinion::leaving` of the shards that feed this one.
+    pub arriving: Bytes,
 }
 
 /// Of the definitions that the replica runs.
@@ -69,4 +76,10 @@ pub struct Opinion {
     pub pending: Vec<(Name, Pending)>,
     /// Those that the matter concerns, and whose state is with a background run.
     pub absent: Vec<Name>,
+    /// How far it had come.
+    pub position: Position,
+    /// The rows that would cross to other shards.
+    pub leaving: Bytes,
+    /// By how much the watermark had passed a row of the event when that arrived.
+    pub overtaken_by: Option<Micros>,
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use epzilla_model::{Batch, Chunk, Entry, Name, Position, Route, SlotRange, Time, codec};
+use epzilla_model::{Batch, Chunk, Entry, Name, Position, Route, SlotRange, Stage, Time, codec};
 use serde::{Deserialize, Serialize};
 
 use super::log::Events;
@@ -13,7 +13,7 @@ use super::log::Events;
 pub struct Selection {
     pub slots: SlotRange,
     /// Keys name columns by their present place in the stream.
-    pub routes: Vec<(Name, Vec<Route<usize>>)>,
+    pub routes: Vec<(Name, Vec<(Stage, Route<usize>)>)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

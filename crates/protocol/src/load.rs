@@ -1,6 +1,6 @@
 //! From the dispatchers' leader to a node: how hard its replicas work, and on what.
 
-use epzilla_model::{Name, Position};
+use epzilla_model::{Name, Position, Stage};
 use serde::{Deserialize, Serialize};
 
 use crate::runs::RunLoad;
@@ -27,6 +27,9 @@ pub struct ShardLoad {
     pub state_bytes: u64,
     /// The definitions that have most of that.
     pub largest: Vec<(Name, u64)>,
+    /// How much of it each stage has.
+    #[serde(default)]
+    pub state_by_stage: Vec<(Stage, u64)>,
     pub profile: Profile,
     /// The corrections that it could take over at once, by number.
     #[serde(default)]
@@ -36,11 +39,18 @@ pub struct ShardLoad {
 /// Where a shard's recent work has gone, in units that compare only within it. Empty if it is nearly idle.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Profile {
+    /// By `StageSlot`, up to the last that has any.
     pub by_slot: Vec<u64>,
+    /// The rows a second that each stage gets from earlier ones.
+    #[serde(default)]
+    pub fed: Vec<(Stage, f64)>,
     /// The heaviest first. The many light ones are left out.
     pub by_definition: Vec<(Name, u64)>,
     /// A definition, and the key that has most of its rows, as JSON. The key is empty if it has none.
     pub hot_key: Option<(Name, String)>,
+    /// Whether `Stage::SUMS` could take the first step for that, and does not yet.
+    #[serde(default)]
+    pub takes_sums: bool,
 }
 
 impl Profile {

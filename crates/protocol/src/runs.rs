@@ -37,6 +37,9 @@ pub struct RunLoad {
     /// The share of a thread that it keeps busy.
     pub busy: f64,
     pub state_bytes: u64,
+    /// How much of that it holds only to feed its own slots.
+    #[serde(default)]
+    pub feeding_bytes: u64,
     /// The last position at which a shard would have taken it out.
     pub last_overdraft: Option<Position>,
     /// Of its members, or of some if they are many. The counts of alerts and rejects are in the catalog.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use epzilla_model::{Micros, Name, Position, SlotRange, Time};
+use epzilla_model::{Micros, Name, Position, Slot, Stage, Time};
 use serde::{Deserialize, Serialize};
 
 use super::connectors::Health;
@@ -115,7 +115,11 @@ pub struct ShardStatus {
     pub cluster: Option<String>,
     pub nodes: Vec<MemberId>,
     pub leaving: Vec<MemberId>,
-    pub slots: SlotRange,
+    /// Its first and last slot in each stage that its shard group has.
+    pub slots: Vec<(Stage, [Slot; 2])>,
+    /// Whether that has more than one.
+    pub is_cut: bool,
+    pub state_bytes: Option<u64>,
     /// The share of a thread that it keeps busy.
     pub busy: Option<f64>,
     pub triggers: Vec<Name>,

@@ -25,9 +25,11 @@ mod routes;
 mod rules;
 mod scalar;
 mod sinks;
+mod stages;
 pub mod stored;
 mod stratify;
 mod syntax;
+mod two_steps;
 
 pub use change::compile_changes;
 pub use compile::{compile, compile_with, defined_names};
@@ -37,5 +39,7 @@ pub use connector::{
 pub use diagnostic::{Diagnostic, Severity, Source, Span, did_you_mean, render};
 pub use incident::{INCIDENT_KEY, RESOLVES};
 pub use program::{Definition, Program, Set};
-pub use routes::routes;
+pub use routes::{Destination, routes};
+pub use stages::{Stages, Staging};
 pub use syntax::is_plain_name;
+pub use two_steps::{Doubts, TwoSteps};

@@ -279,8 +279,9 @@ impl Linked {
     pub fn into_program(self) -> Program {
         let Self { schemas, definitions, diagnostics, entries } = self;
         drop(entries);
-        let sets = stratify::sets(&definitions);
-        Program { schemas, table_changes: Vec::new(), definitions, sets, warnings: diagnostics }
+        let stages = crate::Stages::new(&definitions);
+        let sets = stratify::sets(&definitions, &stages);
+        Program { schemas, table_changes: Vec::new(), definitions, sets, stages, warnings: diagnostics }
     }
 }
 

@@ -8,7 +8,6 @@ pub use crate::linker::{Found, Library, Linked, Linker, Stored, Unplanned};
 pub use crate::planner::{Export, Planned};
 pub use crate::rules::{Body, Existent, Pause, Rules, Wish};
 pub use crate::sinks::SinkWish;
-pub use crate::stratify::keep_their_slots;
 pub use crate::syntax::ast::{CreateDerived, CreateInput, Existing, Ident, Kind, Statement};
 pub use crate::syntax::canonical::{Canonical, Form};
 pub use crate::syntax::change::Change;

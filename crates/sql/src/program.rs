@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use epzilla_model::{Digest, Name, Schema, Signature, TableChange, Type};
+use epzilla_model::{Digest, Name, Schema, Signature, Stage, TableChange, Type};
 
+use crate::Stages;
 use crate::diagnostic::Diagnostic;
 use crate::plan::{Plan, Step};
 
@@ -18,6 +19,7 @@ pub struct Program {
     pub definitions: Vec<Definition>,
     /// Every definition is in exactly one set.
     pub sets: Vec<Set>,
+    pub stages: Stages,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -42,8 +44,8 @@ pub struct Definition {
 pub struct Set {
     /// Indexes into the program's definitions, ascending.
     pub members: Vec<usize>,
-    /// Whether no row moves from one key slot to another, so that ranges of slots can run apart.
-    pub splits: bool,
+    /// It is the first if no row changes its key.
+    pub last_stage: Stage,
 }
 
 impl Definition {

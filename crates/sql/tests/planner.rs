@@ -384,8 +384,8 @@ fn state_and_alerts_join_definitions_into_sets() {
 }
 
 #[test]
-fn a_set_splits_unless_a_row_changes_its_key() {
-    let splits = |query: &str| program(&trigger(query)).sets[0].splits;
+fn a_set_has_one_stage_unless_a_row_changes_its_key() {
+    let splits = |query: &str| program(&trigger(query)).sets[0].last_stage.0 == 1;
     let counts = "SELECT k, upper(k) u, count(*) c FROM TUMBLE(s, ts, 1m) GROUP BY k, window_end";
     let pairs = "SELECT r.k, m FROM s JOIN r ON r.k = s.k AND r.ts = s.ts";
     assert!(splits(counts) && splits(pairs));

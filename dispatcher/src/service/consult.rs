@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use bytes::Bytes;
 use epzilla_catalog::{Catalog, Replicas, Run, Shard, Table};
 use epzilla_common::ShardId;
 use epzilla_common::rpc::{Answer, Cause};
 use epzilla_member::Sighting;
 use epzilla_model::{Name, Position};
-use epzilla_protocol::decide::{Consult, Matter, Opinion, Replicated};
-use futures::FutureExt;
+use epzilla_protocol::decide::{Consult, Matter, Opinion, Replicated, Supposal};
 use futures::future::{join_all, select_ok, try_join_all};
+use futures::{FutureExt, TryFutureExt};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Service;
@@ -37,9 +38,7 @@ impl Service {
                 self.ask_any(row, Consult { replica, position, matter: matter.clone() })
             });
             let shards = Vec::from_iter(catalog.all::<Shard>().filter(|shard| groups.contains(&shard.shard_group)));
-            let mut opinions =
-                try_join_all(shards.iter().map(|shard| ask(Replicated::Shard(shard.id), catalog.get(shard.id))))
-                    .await?;
+            let mut opinions = self.ask_shards(&catalog, &shards, position, matter).await?;
             let absent = || {
                 shards
                     .iter()
@@ -85,6 +84,38 @@ impl Service {
             {
                 return Ok((opinions, silent));
             }
+        }
+    }
+
+    /// All are asked at once. Those to which rows would cross are then asked again with those rows, until no more come.
+    async fn ask_shards(
+        &self,
+        catalog: &Catalog,
+        shards: &[&Shard],
+        position: Position,
+        matter: &Matter,
+    ) -> Answer<Vec<Opinion>> {
+        let ask = |shard: &Shard, position, matter| {
+            self.ask_any(catalog.get(shard.id), Consult { replica: Replicated::Shard(shard.id), position, matter })
+        };
+        let mut opinions = try_join_all(shards.iter().map(|shard| ask(shard, position, matter.clone()))).await?;
+        let Matter::Event(supposal) = matter else { return Ok(opinions) };
+        let mut given = vec![Bytes::new(); shards.len()];
+        loop {
+            let mut again = Vec::new();
+            for (nth, shard) in shards.iter().enumerate() {
+                let feeders = || shards.iter().zip(&opinions).filter(|(it, _)| it.can_feed(shard)).map(|(_, it)| it);
+                let arriving = Bytes::from(Vec::from_iter(feeders().map(|it| &it.leaving[..])).concat());
+                if std::mem::replace(&mut given[nth], arriving.clone()) != arriving {
+                    let position = feeders().map(|it| it.position).fold(position, Position::max);
+                    let asking = ask(shard, position, Matter::Event(Supposal { arriving, ..supposal.clone() }));
+                    again.push(asking.map_ok(move |opinion| (nth, opinion)));
+                }
+            }
+            if again.is_empty() {
+                return Ok(opinions);
+            }
+            try_join_all(again).await?.into_iter().for_each(|(nth, opinion)| opinions[nth] = opinion);
         }
     }
 

@@ -10,7 +10,7 @@ use epzilla_common::security::Grant;
 use epzilla_common::{Revision, ShardId};
 use epzilla_definitions::check_reads;
 use epzilla_model::{Batch, Interval, Name, SchemaKind, Time, codec};
-use epzilla_protocol::decide::{Decide, Decided, Matter};
+use epzilla_protocol::decide::{Decide, Decided, Matter, Supposal};
 use epzilla_protocol::ingest::{Payload, Submit};
 use epzilla_protocol::output::Record;
 use parking_lot::Mutex;
@@ -18,6 +18,8 @@ use parking_lot::Mutex;
 use super::{Service, control, decode, stamping};
 
 const MOST_BYTES: usize = 256 << 10;
+/// The watermark may pass the event while its rows cross from one shard to the next. It is then tried at a later time.
+const MOST_TRIES: usize = 4;
 
 /// For each stream that has been asked about, the shard groups whose triggers read it, as of a revision.
 #[derive(Default)]
@@ -47,8 +49,17 @@ pub async fn decide(service: Arc<Service>, grant: &Grant, request: Decide) -> An
     }
     let now = service.member.host().now();
     let batch = one_event(&service, input, payload, now).map_err(invalid)?;
-    let matter = Matter::Event { stream: stream.clone(), version: input.version, batch, ordinal, view: view.clone() };
-    let (opinions, mut undecided) = service.consult(&groups, position, &matter).await?;
+    let (version, arriving) = (input.version, Bytes::new());
+    let mut supposal =
+        Supposal { stream: stream.clone(), version, batch, ordinal, view: view.clone(), lead: 0, arriving };
+    let mut tries = 1..=MOST_TRIES;
+    let (opinions, mut undecided) = loop {
+        let (opinions, silent) = service.consult(&groups, position, &Matter::Event(supposal.clone())).await?;
+        match opinions.iter().filter_map(|it| it.overtaken_by).max().filter(|_| tries.next() < Some(MOST_TRIES)) {
+            Some(missed) => supposal.lead = supposal.lead.saturating_add(missed).saturating_mul(2),
+            None => break (opinions, silent),
+        }
+    };
 
     let stopped = catalog.all::<Quarantine>().filter(|stop| stop.holds(&catalog));
     let is_concerned = |row: &&Derived| {

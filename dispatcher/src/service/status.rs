@@ -11,7 +11,7 @@ use epzilla_catalog::{
 use epzilla_common::rpc::Answer;
 use epzilla_common::{MemberId, Role, ShardId};
 use epzilla_member::Sighting;
-use epzilla_model::{Name, Position, Time};
+use epzilla_model::{Name, Position, Stage, Time};
 use epzilla_protocol::load::ShardLoad;
 use epzilla_protocol::status::{
     GetReport, MemberStatus, Pulse, ShardReport, ShardStatus, State, Status, StreamStatus, TriggerReport, TriggerStatus,
@@ -203,19 +203,36 @@ impl StatusFacts {
         self.reports_of(shard).filter_map(|(_, report)| report.load.as_ref()).max_by(|a, b| a.busy.total_cmp(&b.busy))
     }
 
+    /// The first and the last of each shard group.
+    fn stages(&self) -> BTreeMap<ShardId, [Stage; 2]> {
+        let mut all = BTreeMap::new();
+        for Shard { shard_group, slots, .. } in self.catalog.all() {
+            let [first, last] = all.entry(*shard_group).or_insert([Stage::FIRST; 2]);
+            (*first, *last) = (slots.last.stage().min(*first), slots.first.stage().max(*last));
+        }
+        for (group, stage) in self.catalog.all::<Derived>().filter_map(|row| Some((row.shard, row.last_stage?))) {
+            all.entry(group).and_modify(|[_, last]| *last = stage.max(*last));
+        }
+        all
+    }
+
     fn shards(&self) -> Vec<ShardStatus> {
         let mut triggers = BTreeMap::<ShardId, Vec<Name>>::new();
         for trigger in self.shown_triggers() {
             triggers.entry(trigger.shard).or_default().push(trigger.name.clone());
         }
+        let stages = self.stages();
         let status = |&Shard { id, shard_group, slots, .. }| {
+            let [first, last] = stages[&shard_group];
             let row = self.catalog.get::<Replicas>(id);
             ShardStatus {
                 id,
                 cluster: row.map(|row| row.cluster.clone()),
                 nodes: row.map(|row| row.nodes.clone()).unwrap_or_default(),
                 leaving: row.map(|row| row.leaving.clone()).unwrap_or_default(),
-                slots,
+                slots: slots.by_stage(first, last).collect(),
+                is_cut: first < last,
+                state_bytes: self.load_of(id).map(|load| load.state_bytes),
                 busy: self.load_of(id).map(|load| load.busy),
                 triggers: triggers.get(&shard_group).cloned().unwrap_or_default(),
                 lag: self.reached(id).map(|position| self.lag(position)),

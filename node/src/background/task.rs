@@ -304,6 +304,7 @@ impl Attempt {
             claim.set(compute.state_bytes());
             let triggers = is_to_report.then(|| compute.report_of_run(MOST_REPORTED));
             let mut load = replica.load.lock();
+            load.feeding_bytes = if is_to_report { compute.feeding_bytes() } else { load.feeding_bytes };
             (load.state_bytes, load.last_overdraft) = (claim.bytes(), compute.last_overdraft());
             triggers.into_iter().for_each(|triggers| load.triggers = triggers);
             Ok(portion)

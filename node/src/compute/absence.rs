@@ -9,6 +9,7 @@
 //! | It has the largest operator, and the shard holds more than its allowance | The end of a step or of a stride |
 //! | It is created, and [needs state](super::cut_over) from the log or from elsewhere | Its creation |
 //! | It is created, and reads one that is absent | Its creation |
+//! | A shard that feeds it [lacks it](super::links) | Where that gap begins |
 //! | Shards merge, and it was absent from only some of them | The merge |
 //!
 //! Each gives a [`TakeOut`], which must be in the log before the shard's output passes it. A checkpoint cannot complete
@@ -21,7 +22,7 @@ use epzilla_catalog::{
 };
 use epzilla_common::{RunId, ShardId};
 use epzilla_engine::{Output, Overdraft};
-use epzilla_model::{Digest, Name, Pace, Position, Slot, SlotRange};
+use epzilla_model::{Digest, Name, Pace, Position, SlotRange, StageSlot};
 
 use super::Compute;
 use super::part::Parts;
@@ -34,6 +35,8 @@ pub const STRIDE: u64 = 256;
 pub struct TakeOut {
     pub shard: ShardId,
     pub slots: SlotRange,
+    /// As in `Run`.
+    is_fed: bool,
     pub members: Versions,
     /// What they read, also through others.
     pub needs: Versions,
@@ -50,7 +53,7 @@ impl TakeOut {
     /// Logs its runs, unless another replica has. It makes several if earlier runs have parts of its slots, so that
     /// each finds a definition's state for all its slots in one checkpoint.
     pub fn open_runs(&self, transaction: &mut Transaction) {
-        let Self { shard, slots, members, needs, kept, from, decided, cause, .. } = self.clone();
+        let Self { shard, slots, is_fed, members, needs, kept, from, decided, cause, .. } = self.clone();
         let id = Digest::of(&(shard, decided, slots, &members)).0[0];
         let latest = transaction.get::<Checkpoint>(Key::Only).map(|Checkpoint(barrier)| barrier.clone());
         if transaction.get::<Run>(RunId(id)).is_some() || latest.as_ref().is_some_and(|it| it.position > decided) {
@@ -58,22 +61,36 @@ impl TakeOut {
         }
         let has_predecessor =
             |run: &Run| run.members.keys().chain(run.former.keys()).any(|name| self.heirs.contains(name));
+        let computed = |slots: SlotRange| if is_fed { slots.with_feeders() } else { slots };
         let concerns = |run: &&Run| {
-            run.slots.overlaps(slots)
+            run.computed_slots().overlaps(computed(slots))
                 && (run.shares_members(&members) || run.shares_members(&needs) || has_predecessor(run))
         };
         let earlier: Vec<_> = transaction.all::<Run>().filter(concerns).collect();
-        let starts = |slot: u8| earlier.iter().any(|run| run.slots.first.0 == slot || run.slots.last.0 == slot - 1);
-        let all: Vec<_> = (slots.first.0..=slots.last.0).collect();
-        for (nth, range) in (0..).zip(all.chunk_by(|_, next| !starts(*next))) {
-            let slots = SlotRange { first: Slot(range[0]), last: Slot(range[range.len() - 1]) };
-            let inherited = earlier.iter().filter(|run| run.slots.overlaps(slots)).flat_map(|run| run.origins.clone());
+        let starts =
+            |slot: StageSlot| earlier.iter().any(|run| run.slots.first == slot || run.slots.last.0 == slot.0 - 1);
+        for (nth, slots) in (0..).zip(SlotRange::runs(slots.iter(), starts)) {
+            let overlapping = earlier.iter().filter(|run| run.computed_slots().overlaps(computed(slots)));
+            let inherited = overlapping.flat_map(|run| run.origins.clone());
             let mut origins: Vec<_> = inherited.chain([latest.clone()]).collect();
             origins.sort_by_key(|origin| origin.as_ref().map(|barrier| barrier.index));
             origins.dedup();
             let (id, members, needs) = (RunId(id.wrapping_add(nth)), members.clone(), needs.clone());
             let (kept, former) = (kept.clone(), Versions::new());
-            transaction.put(Run { id, shard, slots, members, needs, kept, former, from, cause, origins, end: None });
+            transaction.put(Run {
+                id,
+                shard,
+                slots,
+                is_fed,
+                members,
+                needs,
+                kept,
+                former,
+                from,
+                cause,
+                origins,
+                end: None,
+            });
         }
     }
 
@@ -185,14 +202,15 @@ impl Compute {
             let rows = || members.keys().chain(needs.keys()).filter_map(|name| self.catalog.get::<Derived>(name));
             let heirs = rows().filter(|row| row.kept_states().next().is_some()).map(|row| row.name.clone()).collect();
             let kept = rows().flat_map(Derived::kept_states).collect();
-            self.taken_out.push(TakeOut { shard, slots, members, needs, heirs, kept, from, decided, cause });
+            let is_fed = rows().any(|row| row.last_stage.is_some());
+            self.taken_out.push(TakeOut { shard, slots, is_fed, members, needs, heirs, kept, from, decided, cause });
         }
     }
 
     /// Before these are installed with the state of `parts`: those that it lacks for any slot are absent. Where it has
     /// their state, a run must take that over too.
     pub(super) fn note_absences(&mut self, parts: &Parts, names: &[Name]) {
-        let mut partly = BTreeMap::<(Slot, Slot), Vec<Name>>::new();
+        let mut partly = BTreeMap::<(StageSlot, StageSlot), Vec<Name>>::new();
         for (name, created) in versions(&self.catalog, names.iter().filter(|name| parts.lacks_any_of(name))) {
             let had = parts.slots_with(&name, created, self.scope.slots());
             if had != [self.scope.slots()] && Derived::present(&self.catalog, &name, created).is_some() {

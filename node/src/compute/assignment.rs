@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use epzilla_catalog::{Catalog, Input, Key, Row, Shard, Table, Write};
 use epzilla_common::ShardId;
-use epzilla_model::{Name, Route, SlotRange};
+use epzilla_model::{Name, Route, SlotRange, Stage};
 use epzilla_protocol::excerpt::Selection;
+use epzilla_sql::Destination;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Assignment {
@@ -38,15 +39,21 @@ impl Assignment {
 }
 
 /// Those of all definitions that the shard has had. One too many only costs events that are not needed.
-pub type Routes = BTreeSet<(Name, Route<Name>)>;
+pub type Routes = BTreeSet<(Name, Route<Name>, Destination)>;
 
-pub fn selection(routes: &Routes, slots: SlotRange, catalog: &Catalog) -> Selection {
-    let mut by_stream = BTreeMap::<Name, Vec<Route<usize>>>::new();
-    for (stream, route) in routes {
+pub fn selection(routes: &Routes, (slots, has_sums_stage): (SlotRange, bool), catalog: &Catalog) -> Selection {
+    let mut by_stream = BTreeMap::<Name, Vec<_>>::new();
+    for (stream, route, Destination { stage, takes_sums }) in routes {
         let columns = catalog.get::<Input>(stream).map_or(&[][..], |input| &input.columns);
-        let placed = route.through(|name| columns.iter().position(|(column, _)| column == name));
-        by_stream.entry(stream.clone()).or_default().push(placed);
+        let placed = match has_sums_stage && *takes_sums {
+            true => (Stage::SUMS, Route::Event),
+            false => (*stage, route.through(|name| columns.iter().position(|(column, _)| column == name))),
+        };
+        by_stream.entry(stream.clone()).or_default().extend(slots.has_any_of(placed.0).then_some(placed));
     }
-    by_stream.retain(|_, routes| !routes.contains(&Route::Everywhere));
+    let takes_all = |(stage, route): &(Stage, _)| {
+        *route == Route::Everywhere || slots.shared_with(stage.slots()) == Some(stage.slots())
+    };
+    by_stream.retain(|_, routes| !routes.iter().any(takes_all));
     Selection { slots, routes: by_stream.into_iter().collect() }
 }

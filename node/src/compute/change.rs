@@ -72,6 +72,7 @@ impl Compute {
         self.catalog.write(&change.writes);
         self.stopped.follow(&self.catalog);
         self.follow_allowance();
+        self.link();
         inputs.values().flatten().filter(|input| !input.is_table()).for_each(|input| self.declare(input));
         pending.tables = self.follow_tables(before);
         self.announce_stops(&change.writes, records);

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use epzilla_catalog::{Derived, Input};
 use epzilla_engine::{Supposed, Supposition};
-use epzilla_model::{Batch, Column, Name, Position, SchemaKind, Time, Value, codec};
-use epzilla_protocol::decide::{Decided, Matter, Opinion};
+use epzilla_model::{Batch, Column, Name, Position, SchemaKind, SlotRange, Time, Value, codec};
+use epzilla_protocol::decide::{Decided, Matter, Opinion, Supposal};
 use epzilla_protocol::definitions::Pending;
 
 use super::{Compute, Phase};
@@ -20,11 +20,11 @@ impl Compute {
         };
         (is_settled && self.position() >= position).then(|| match matter {
             Matter::Pending(names) => Ok(self.pending(names)),
-            Matter::Event { stream, version, batch, ordinal, view } => {
+            Matter::Event(supposal @ Supposal { stream, version, batch, .. }) => {
                 let input = self.catalog.get::<Input>(stream).filter(|input| input.version == *version).cloned();
                 let input = input.ok_or_else(|| format!("`{stream}` has changed meanwhile"))?;
                 let event = codec::decode(batch).map_err(|cause| cause.to_string())?;
-                self.suppose(&input, event, *ordinal, view.as_ref(), now)
+                self.suppose(&input, event, supposal, now)
             }
         })
     }
@@ -43,24 +43,24 @@ impl Compute {
         &mut self,
         input: &Input,
         mut event: Batch,
-        ordinal: u64,
-        view: Option<&Name>,
+        Supposal { ordinal, view, lead, arriving, .. }: &Supposal,
         now: Time,
     ) -> Result<Opinion, String> {
-        let (stream, catalog) = (&input.name, &self.catalog);
+        let (stream, catalog, view) = (&input.name, &self.catalog, view.as_ref());
         let mut is_late = false;
         if let (SchemaKind::Stream { watermark: Some(declared), .. }, Some(watermark)) =
-            (&input.kind, self.engine.watermark(stream))
+            (&input.kind, self.engine.watermark(stream).map(|it| it.plus(*lead)))
             && event.columns[declared.column].times()[0] < watermark
         {
             let mut column = Column::new(&input.columns[declared.column].1, 1);
             column.push(Value::Timestamp(watermark));
             (event.columns[declared.column], is_late) = (column, true);
         }
-        let keeps_its_key = |name: &Name| catalog.get::<Derived>(name).is_some_and(|row| row.splits);
-        let supposed =
-            self.engine.suppose(&Supposition { stream, event: &event, ordinal, view, keeps_its_key: &keeps_its_key });
-        let Supposed { mut output, mut undecided } = supposed.ok_or("the engine has panicked on this event")?;
+        let supposed = self.engine.suppose(&Supposition { stream, event: &event, ordinal: *ordinal, view, arriving });
+        let Supposed { mut output, mut undecided, leaving: parcel, overtaken_by } =
+            supposed.ok_or("the engine has panicked on this event")?;
+        let mut leaving = Vec::new();
+        parcel.copy_to(SlotRange::ALL, Position(0), &mut leaving);
         let matters = |name: &Name| {
             let row = catalog.get::<Derived>(name).filter(|_| self.scope.reports(name));
             row.is_some_and(|row| row.is_trigger && !row.is_paused(now) || Some(name) == view)
@@ -80,6 +80,9 @@ impl Compute {
         Ok(Opinion {
             decided: Decided { records, rows, undecided, is_late },
             absent: absent.into_iter().collect(),
+            position: self.position(),
+            leaving: leaving.into(),
+            overtaken_by,
             ..Opinion::default()
         })
     }

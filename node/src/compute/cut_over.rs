@@ -116,6 +116,7 @@ impl Compute {
         let tables = self.engine.tables().filter_map(|name| Some((name.clone(), self.table(name)?)));
         Script {
             slots: self.scope.slots(),
+            reported_slots: self.scope.reported_slots(),
             stand_ins: tables.collect(),
             states: Some(self.wanted_states(names)),
             limits: self.pace().filter(|_| self.scope.enforces_the_pace()).map(|pace| (pace, self.room)),

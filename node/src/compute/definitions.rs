@@ -9,7 +9,7 @@ use epzilla_engine::Output;
 use epzilla_model::{Failure, Name, Position, Rank, Reason, Signature, Time, Value};
 use epzilla_protocol::output::Record;
 
-use super::correction::{Amendments, Finding};
+use super::correction::{Amendments, Difference, Finding};
 
 #[derive(Default)]
 pub struct OwnDefinitions {
@@ -166,9 +166,6 @@ impl OwnDefinitions {
             let entry = self.entries.get_mut(&alert.trigger.name).expect("only a shard's own triggers give alerts");
             let is_given = entry.paused_until.is_none_or(|until| arrival >= until);
             entry.counts.alerts += u64::from(is_given);
-            if self.amendments.has_fates() {
-                self.amendments.note(alert, is_given, is_given);
-            }
             is_given
         });
         for failure in &output.failures {
@@ -196,12 +193,12 @@ impl OwnDefinitions {
         records: &mut Vec<Record>,
     ) {
         let Finding { names, gained, lost, given_earlier, mut failures, reserved, troubles, .. } = finding;
-        let own = |alerts: BTreeMap<_, (epzilla_model::Alert, bool)>| {
-            let alerts = alerts.into_values().filter(|(alert, _)| names.contains(&alert.trigger.name));
-            alerts.map(|(alert, seems_given)| (epzilla_model::Alert { position: at, ..alert }, seems_given))
-        };
-        for (alert, seems_given) in own(lost) {
-            let Some(id) = self.amendments.withdraw(&alert, seems_given) else { continue };
+        let own = |all: BTreeMap<_, Difference>| all.into_values().filter(|it| names.contains(&it.alert.trigger.name));
+        for Difference { mut alert, seems_given, is_own } in own(lost) {
+            let rehearsed_at = std::mem::replace(&mut alert.position, at);
+            let Some(id) = self.amendments.withdraw(&alert, rehearsed_at, seems_given).filter(|_| is_own) else {
+                continue;
+            };
             let record = Content::Alert { id, time: alert.time, row: Row::of(&alert.row) };
             let message = format!("a late event has shown that the alert {id} does not hold");
             let mut item = self.remark(&alert.trigger.name, (Reason::Withdrawn, message), record, catalog);
@@ -214,14 +211,15 @@ impl OwnDefinitions {
             records.push(Record { position: at, rank: Rank::default(), item });
         }
         let mut alerts = Vec::new();
-        for (alert, seems_given) in own(gained) {
+        for Difference { mut alert, seems_given, is_own } in own(gained) {
+            alert.position = at;
             if given_earlier.contains(&alert.id()) && !self.amendments.knows(&alert) {
                 self.amendments.note(&alert, true, seems_given);
                 continue;
             }
             let is_given = self.entries[&alert.trigger.name].paused_until.is_none_or(|until| arrival >= until);
             self.amendments.note(&alert, is_given, seems_given);
-            alerts.push(alert);
+            alerts.extend(is_own.then_some(alert));
         }
         failures.retain(|failure| names.contains(&failure.definition.name));
         failures.iter_mut().for_each(|failure| failure.position = at);

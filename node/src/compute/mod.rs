@@ -13,7 +13,7 @@
 //! the parts, as it would after a restart, so those two ways cannot differ.
 //!
 //! A definition that an apply brings gets its state from its predecessor or from the retained log: see [`cut_over`].
-//! Late events get into that state through a [`correction`].
+//! Late events get into that state through a [`correction`]. Rows whose key changes may come from other shards: see [`links`].
 //!
 //! A definition that panics, or that cannot be restored, must not take its shard with it. [`quarantine`] and
 //! [`stopped`] stop it, and put that decision into the log, so that every later run of the same steps agrees. One
@@ -27,6 +27,7 @@ mod correction;
 mod cut_over;
 mod definitions;
 mod delays;
+mod links;
 mod part;
 mod quarantine;
 mod rehearsal;
@@ -55,12 +56,14 @@ pub use delays::Delays;
 use epzilla_catalog::{Barrier, Catalog, Counts, Quarantine, Table, TableVersion, Versions};
 use epzilla_common::{LogIndex, ShardId};
 use epzilla_engine::{Limits, Shard, TableStore, Usage, Watch};
-use epzilla_model::{Name, Position, SlotRange, Time};
+use epzilla_model::{Name, Position, SlotRange, Stage, Time};
 use epzilla_protocol::excerpt::Selection;
 use epzilla_protocol::load::Profile;
 use epzilla_protocol::log::{Action, Step};
 use epzilla_protocol::output::Record;
 use epzilla_protocol::status::TriggerReport;
+use links::Links;
+pub use links::{Demand, Gap, Incoming, Lack as Lacking, Outgoing};
 use part::Parts;
 pub use part::{SavedLayer, Unsealed, unfit};
 pub use quarantine::message as panic_message;
@@ -148,6 +151,9 @@ pub struct Portion {
     pub is_partial: bool,
     /// These must be in the log before anything else of the portion is used.
     pub taken_out: Vec<TakeOut>,
+    pub outgoing: Outgoing,
+    /// The shards whose rows it reads.
+    pub feeders: Vec<ShardId>,
     pub next: Next,
 }
 
@@ -158,6 +164,8 @@ pub enum Next {
     Advance,
     /// More steps, through `feed`.
     Steps,
+    /// Rows from other shards, through `take_rows`.
+    Rows(Vec<Demand>),
     /// These shards' parts and these tables at this barrier, through `receive`: definitions arrive with them.
     Parts { barrier: Barrier, shards: Vec<ShardId>, tables: Vec<TableVersion> },
     /// That these are in the catalog, and then all of its rows through `quarantine`.
@@ -207,6 +215,7 @@ pub struct Compute {
     stopped: Stopped,
     /// Only while it has part of the slots.
     routes: Routes,
+    links: Links,
     draft: Option<Draft>,
     bases: Bases,
     saved_tables: Vec<SavedTable>,
@@ -247,6 +256,7 @@ impl Compute {
         // Bytes are limited instead, which drops no row.
         let limits = Limits { output_rows: PORTION_RECORDS, state_rows: usize::MAX };
         let mut engine = Shard::empty(scope.slots(), true, &limits);
+        engine.report_only(scope.reported_slots());
         engine.set_watch(watch);
         engine.set_table_store(tables);
         let mut compute = Self {
@@ -263,6 +273,7 @@ impl Compute {
             suspected: None,
             stopped: Stopped::default(),
             routes: Routes::default(),
+            links: Links::default(),
             draft: None,
             bases: Bases::default(),
             saved_tables: Vec::new(),
@@ -288,6 +299,8 @@ impl Compute {
         self.engine.skip_to(barrier.position);
         let own = self.scope.own(&self.catalog);
         self.follow_allowance();
+        self.link();
+        self.links.settled = barrier.position;
         self.engine.set_backfilled(parts.backfilled);
         self.routes = parts.routes(self.scope.slots());
         self.note_absences(&parts, &own);
@@ -317,7 +330,7 @@ impl Compute {
     fn proceed(&mut self) -> Result<Portion, Error> {
         let (mut records, mut saved, mut is_at_barrier) = (Vec::new(), None, false);
         let (was_partial, effort, mut weight) = (!self.stopped.is_empty(), self.effort(), 0);
-        let is_of_table_rows = self.is_at_table_rows();
+        let (is_of_table_rows, start, lacks) = (self.is_at_table_rows(), self.position(), self.lacks());
         let next = loop {
             if !self.stopped.unreported.is_empty() {
                 break Next::Quarantine(std::mem::take(&mut self.stopped.unreported));
@@ -340,10 +353,14 @@ impl Compute {
                     if !self.steps.is_empty() && self.is_at_table_rows() != is_of_table_rows {
                         break Next::Advance;
                     }
-                    let Some(step) = self.steps.pop_front() else {
-                        self.engine.skip_to(self.frontier);
-                        break Next::Steps;
-                    };
+                    let ahead = self.steps.front().map(|step| (step.first, self.needed_for(step), step.end));
+                    let (next, needed, soon) = ahead.unwrap_or((self.frontier, self.frontier, self.frontier));
+                    if let Some(lacking) = self.follow_feeders(next, needed, soon) {
+                        break lacking;
+                    } else if !self.stopped.unreported.is_empty() {
+                        continue;
+                    }
+                    let Some(step) = self.steps.pop_front() else { break Next::Steps };
                     self.entry = step.index;
                     if self.suspected.take_if(|entry| *entry == step.index).is_some() {
                         let culprits = self.culprits(&step)?;
@@ -353,6 +370,13 @@ impl Compute {
                     self.phase = self.begin(step, &mut records)?;
                 }
                 Phase::Applying(open_step) => {
+                    let (position, end) = (self.position(), open_step.end());
+                    if !open_step.is_change()
+                        && let Some(lacking) = self.follow_feeders(position, position.plus(1).min(end), end)
+                    {
+                        self.phase = Phase::Applying(open_step);
+                        break lacking;
+                    }
                     let before = records.len();
                     self.phase = self.apply(open_step, &mut records)?;
                     weight += records[before..].iter().map(|record| record.item.weight()).sum::<usize>();
@@ -409,6 +433,8 @@ impl Compute {
         let saved = saved.or_else(|| self.go_on_saving(saving::PORTION_BYTES));
         Ok(Portion {
             records,
+            outgoing: self.outgoing(start, lacks),
+            feeders: self.feeders(),
             frontier: self.position(),
             is_at_barrier,
             saved,
@@ -454,7 +480,7 @@ impl Compute {
     pub fn selection(&self) -> Option<Selection> {
         Some(self.scope.slots())
             .filter(|slots| *slots != SlotRange::ALL)
-            .map(|slots| assignment::selection(&self.routes, slots, &self.catalog))
+            .map(|slots| assignment::selection(&self.routes, (slots, self.engine.has_sums_stage()), &self.catalog))
     }
 
     /// In the engine's units, since it last started anew.
@@ -462,19 +488,29 @@ impl Compute {
         self.engine.effort()
     }
 
-    /// Where its work has gone since the last call, if that `is_wanted`.
-    pub fn take_profile(&mut self, is_wanted: bool) -> Profile {
-        let Usage { by_slot, mut by_definition, hot_key } =
+    /// Where its work has gone since the last call, so many `seconds` ago, if that `is_wanted`.
+    pub fn take_profile(&mut self, is_wanted: bool, seconds: f64) -> Profile {
+        let Usage { by_slot, fed, mut by_definition, hot_key, takes_sums } =
             if is_wanted { self.engine.usage() } else { Usage::default() };
         self.engine.reset_usage();
         by_definition.truncate(PROFILED_DEFINITIONS);
         let hot_key = hot_key.map(|(name, key)| (name, definitions::key_json(&key)));
-        Profile { by_slot, by_definition, hot_key }
+        let fed = fed.into_iter().map(|(stage, rows)| (stage, rows as f64 / seconds)).collect();
+        Profile { by_slot, fed, by_definition, hot_key, takes_sums }
     }
 
     /// An estimate.
     pub fn state_bytes(&mut self) -> u64 {
         self.engine.state_bytes()
+    }
+
+    pub fn state_by_stage(&self) -> Vec<(Stage, u64)> {
+        self.engine.bytes_by_stage()
+    }
+
+    /// How much of its state it holds only to feed the slots that it reports.
+    pub fn feeding_bytes(&mut self) -> u64 {
+        self.engine.state_bytes() - self.engine.reported_bytes()
     }
 
     /// Those that hold the most.
@@ -492,7 +528,7 @@ impl Compute {
         let mut triggers = self.report();
         triggers.retain(|trigger| self.scope.reports(&trigger.name));
         triggers.truncate(most);
-        self.take_profile(true).share_out(1.0, &mut triggers);
+        self.take_profile(true, 1.0).share_out(1.0, &mut triggers);
         triggers
     }
 

@@ -54,11 +54,12 @@ impl Stored {
     fn open(part: &[u8]) -> Result<Self, codec::Error> {
         match PART.unseal(part)? {
             (1, content) => {
-                let (position, slots, pieces, counts): (_, _, _, BTreeMap<Name, (u64, u64)>) = codec::decode(content)?;
+                let (position, (first, last), pieces, counts): (_, _, _, BTreeMap<Name, (u64, u64)>) =
+                    codec::decode(content)?;
                 let counts = counts.into_iter().map(|(name, (alerts, rejects))| (name, Counts { alerts, rejects }));
                 Ok(Self {
                     position,
-                    slots,
+                    slots: SlotRange::of_keys(first, last),
                     pieces,
                     carried: BTreeSet::new(),
                     notes: Notes { counts: counts.collect(), ..Notes::default() },
@@ -187,10 +188,9 @@ impl Parts {
         let lists = |all: &BTreeMap<Name, Vec<(u64, SlotRange)>>, slot| {
             all.get(name).into_iter().flatten().any(|(version, slots)| *version == created && slots.contains(slot))
         };
-        let all = (slots.first.0..=slots.last.0).map(Slot);
-        let had: Vec<_> = all.filter(|slot| !lists(&self.absent, *slot) || lists(&self.supplied, *slot)).collect();
-        let ranges = had.chunk_by(|slot, next| slot.0 + 1 == next.0);
-        ranges.map(|range| SlotRange { first: range[0], last: range[range.len() - 1] }).collect()
+        SlotRange::runs(slots.iter().filter(|slot| !lists(&self.absent, *slot) || lists(&self.supplied, *slot)), |_| {
+            false
+        })
     }
 }
 

@@ -125,6 +125,7 @@ impl Compute {
         // What it makes of the tables is not what the log makes of them.
         let environment = Environment { tables: Default::default(), ..self.environment() };
         let mut trial = Self::with(environment, scope, Some(origin))?;
+        trial.engine.receive_as(&self.engine);
         trial.feed([step.clone()], step.end);
         let run = || {
             while trial.proceed()?.next == Next::Advance {}

@@ -37,7 +37,10 @@ pub struct Script {
     pub tables: Vec<Name>,
     pub start: LogStart,
     pub end: Position,
+    /// It computes these, and all that feed them.
     pub slots: SlotRange,
+    /// Those whose rows it gives.
+    pub reported_slots: SlotRange,
     pub stand_ins: BTreeMap<Name, TableRows>,
     /// The tables whose stand-in stays for all time.
     pub frozen: BTreeSet<Name>,
@@ -77,6 +80,7 @@ impl Script {
             start,
             end,
             slots: SlotRange::ALL,
+            reported_slots: SlotRange::ALL,
             stand_ins,
             frozen,
             takes_namesakes: false,
@@ -95,6 +99,13 @@ impl Script {
             program.definitions.iter_mut().for_each(|definition| definition.is_trigger = false);
         }
         Ok(program)
+    }
+
+    /// A late event can move a row from any slot of a later stage to any other, so a correction must see them all.
+    pub(super) fn computed_slots(&self) -> SlotRange {
+        let wider = if self.correction.is_some() { SlotRange::ALL } else { self.slots.with_feeders() };
+        let has_cuts = || self.catalog.excerpt(&self.names).all().any(|row: &Derived| row.last_stage.is_some());
+        if wider != self.slots && has_cuts() { wider } else { self.slots }
     }
 
     /// Whether its definitions are the system's own, and go on from their state.
@@ -158,8 +169,12 @@ impl Script {
         keys: Option<&Arc<KeySet>>,
         watch: Option<Watch>,
     ) -> Result<Shard, Error> {
-        let mut engine =
-            Shard::empty(self.slots, false, &Limits { output_rows: PORTION_RECORDS, state_rows: usize::MAX });
+        let slots = self.computed_slots();
+        let mut engine = Shard::empty(slots, false, &Limits { output_rows: PORTION_RECORDS, state_rows: usize::MAX });
+        engine.report_only(self.reported_slots);
+        if self.correction.is_some() && slots == SlotRange::ALL && slots != self.reported_slots {
+            engine.keep_unreported();
+        }
         engine.set_watch(watch);
         engine.set_pace(self.limits.map(|(pace, _)| pace), self.limits.is_some());
         self.inputs().iter().for_each(|input| engine.declare(&bare_schema(input)));
@@ -197,7 +212,7 @@ impl Script {
         let Some((_, bytes)) = self.limits else { return Ok(None) };
         let overdrawn = Vec::from_iter(engine.overdrafts().into_iter().flat_map(|it| it.definitions));
         Ok(match overdrawn.is_empty() {
-            true => (engine.state_bytes() > bytes).then(|| (engine.largest(), RunCause::Memory)),
+            true => (engine.reported_bytes() > bytes).then(|| (engine.largest(), RunCause::Memory)),
             false => Some((overdrawn, RunCause::Time)),
         })
     }
@@ -214,7 +229,7 @@ impl Starting for Script {
         if seeds.is_empty() && !self.inputs().iter().any(is_in_parts) {
             return Vec::new();
         }
-        parts_with(seeds.into_iter(), self.slots, barrier, catalog)
+        parts_with(seeds.into_iter(), self.computed_slots(), barrier, catalog)
     }
 
     fn tables(&self, barrier: &Barrier, _: &Catalog) -> Vec<TableVersion> {

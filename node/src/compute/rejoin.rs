@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use epzilla_catalog::{Quarantine, Run, RunCause, Versions};
-use epzilla_model::{Name, Position, SlotRange};
+use epzilla_model::{Name, Position};
 use epzilla_protocol::log::Rejoining;
 use epzilla_protocol::output::Record;
 
@@ -51,7 +51,7 @@ impl Compute {
             for (name, counts) in delivered.counts.iter().filter(|_| own.contains(run.slots.first)) {
                 self.own.add_counts(name, *counts);
             }
-            let slots = SlotRange { first: own.first.max(run.slots.first), last: own.last.min(run.slots.last) };
+            let slots = own.shared_with(run.slots).expect("they overlap");
             let needs = run.needs.clone().into_iter().chain(others).collect();
             let run = Run { slots, members, needs, from: delivered.mark.position, ..run.clone() };
             runs.push(CatchUp { run, quarantines: self.catalog.all().cloned().collect() });

@@ -48,7 +48,7 @@ impl Starting for Scope {
             Self::Run(run) | Self::CatchUp(run) if barrier.runs.contains(&run.id) => vec![Part::Run(run.id)],
             Self::Run(run) | Self::CatchUp(run) => {
                 let rows = run.members.keys().chain(run.needs.keys()).filter_map(|name| catalog.get(name));
-                parts_with(rows, run.slots, barrier, catalog)
+                parts_with(rows, run.computed_slots(), barrier, catalog)
             }
         }
     }
@@ -236,9 +236,14 @@ impl ActiveScope {
     pub fn slots(&self) -> SlotRange {
         match *self {
             Self::Shard(Assignment { slots, .. }) | Self::Trial(_, slots, _) => slots,
-            Self::Run(ref run) => run.row.slots,
+            Self::Run(ref run) => run.row.computed_slots(),
             Self::All(_) => SlotRange::ALL,
         }
+    }
+
+    /// Those of its slots whose records it gives.
+    pub fn reported_slots(&self) -> SlotRange {
+        if let Self::Run(run) = self { run.row.slots } else { self.slots() }
     }
 
     pub fn shard(&self) -> Option<ShardId> {

@@ -32,6 +32,10 @@ impl OpenStep {
     pub fn is_change(&self) -> bool {
         self.pending.is_some()
     }
+
+    pub fn end(&self) -> Position {
+        self.chunk.end()
+    }
 }
 
 impl Compute {
@@ -55,6 +59,9 @@ impl Compute {
         self.engine.set_backfilled(self.engine.backfilled().max(step.backfill));
         self.enforce(records);
         self.barrier = step.barrier.clone();
+        if step.action.is_change() {
+            self.links.settled = end;
+        }
         let (mut sent, mut pending, mut tables) = (None, None, BTreeMap::new());
         let mut chunk = match step.action {
             Action::Events(events) => {
@@ -131,8 +138,10 @@ impl Compute {
         let mut output = Output::default();
         let limit = if self.position() < open_step.chunk.end() { self.enforce(records) } else { self.position() };
         let limit = if matches!(self.scope, ActiveScope::Trial(..)) { self.position().plus(1) } else { limit };
+        let limit = if open_step.is_change() { limit } else { limit.min(self.links.limit) };
         let end_of_stride = self.end_of_stride();
         self.engine.apply_before(limit.min(end_of_stride), &open_step.chunk, &mut output);
+        self.pack_rows(self.position() == open_step.end());
         self.take_out_overdrawn(&mut output);
         output.failures.retain(|failure| open_step.tables.get(&failure.definition.name) != Some(&false));
         let start = records.len();

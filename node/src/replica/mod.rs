@@ -3,12 +3,13 @@
 mod preparing;
 mod task;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use epzilla_common::ShardId;
 use epzilla_common::host::Host;
-use epzilla_model::{Name, Position};
+use epzilla_model::{Name, Position, Stage};
 use epzilla_protocol::load::{Profile, ShardLoad};
 use epzilla_protocol::status::{ShardReport, TriggerReport};
 use parking_lot::Mutex;
@@ -18,6 +19,7 @@ use tokio::time::Instant;
 use crate::buffer::Buffer;
 use crate::compute::Compute;
 use crate::consult::SharedCompute;
+use crate::crossing::{Leases, Outlet};
 use crate::digest::OutputDigest;
 use crate::meter::Meter;
 use crate::node::Node;
@@ -33,6 +35,11 @@ pub struct Replica {
     shard: ShardId,
     /// `None` while it starts.
     pub output: watch::Sender<Option<Buffer>>,
+    /// The same.
+    pub outlet: watch::Sender<Option<Outlet>>,
+    pub leases: Mutex<Leases>,
+    /// Whether it does not start for that reason.
+    pub lacks_memory: AtomicBool,
     pub compute: SharedCompute,
     last_report: Mutex<Figures>,
     pub digest: Mutex<OutputDigest>,
@@ -64,6 +71,7 @@ struct Measured {
     profile: Profile,
     state_bytes: u64,
     largest: Vec<(Name, u64)>,
+    by_stage: Vec<(Stage, u64)>,
 }
 
 impl Replica {
@@ -90,17 +98,28 @@ impl Replica {
         self.stop();
         // Readers that wait for output turn to another replica at once.
         self.output.send_modify(|_| {});
+        self.outlet.send_modify(|_| {});
     }
 
     /// Makes it compute its output again from the latest checkpoint, unless it is starting anyway.
     pub fn rewind(&self) {
+        self.outlet.send_replace(None);
         if self.output.send_if_modified(|buffer| buffer.take().is_some()) {
             self.rewind.notify_one();
         }
     }
 
-    /// Drops output before `durable`.
-    pub fn trim(&self, durable: Position) {
+    /// Drops the output and the rows that nobody needs.
+    pub fn trim(&self, node: &Node) {
+        let durable = node.durable();
+        self.outlet.send_if_modified(|outlet| {
+            outlet.as_mut().filter(|outlet| !outlet.is_empty()).is_some_and(|outlet| {
+                let needed = self.leases.lock().first_needed(durable);
+                let was_full = outlet.is_full();
+                outlet.trim(needed, node.checkpoint().map(|barrier| barrier.position).unwrap_or_default());
+                was_full != outlet.is_full()
+            })
+        });
         self.output.send_if_modified(|buffer| {
             buffer.as_mut().is_some_and(|buffer| {
                 let was_full = buffer.is_full();
@@ -122,6 +141,7 @@ impl Replica {
             busy,
             state_bytes,
             largest,
+            state_by_stage: measured.by_stage.clone(),
             profile,
             prepared: self.preparations.ready(position),
         })
@@ -130,11 +150,12 @@ impl Replica {
     /// It blocks, now and then.
     fn measure(&self, compute: &mut Compute) {
         let (now, state_bytes) = (Instant::now(), compute.state_bytes());
-        if self.measured.lock().at.is_none_or(|at| now - at >= PROFILE_EVERY) {
+        let elapsed = self.measured.lock().at.map_or(PROFILE_EVERY, |at| now - at);
+        if elapsed >= PROFILE_EVERY {
             let is_wanted = self.meter.lock().busy(now) >= PROFILED_ABOVE;
-            let profile = compute.take_profile(is_wanted);
-            let largest = compute.largest_definitions();
-            *self.measured.lock() = Measured { at: Some(now), profile, state_bytes, largest };
+            let profile = compute.take_profile(is_wanted, elapsed.as_secs_f64());
+            let (largest, by_stage) = (compute.largest_definitions(), compute.state_by_stage());
+            *self.measured.lock() = Measured { at: Some(now), profile, state_bytes, largest, by_stage };
         } else {
             self.measured.lock().state_bytes = state_bytes;
         }

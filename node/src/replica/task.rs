@@ -24,6 +24,7 @@ use crate::audit;
 use crate::background::catch_up::catch_up;
 use crate::buffer::Buffer;
 use crate::compute::{self, Compute, Finding, Next, Portion, Scope, TakeOut, panic_message};
+use crate::crossing::{Intake, Outlet};
 use crate::digest::OutputDigest;
 use crate::fetch::{Lack, Patience};
 use crate::memory::{Claim, Holder};
@@ -63,6 +64,7 @@ struct Task {
     replica: Arc<Replica>,
     is_saving: AtomicBool,
     claim: Claim,
+    intake: tokio::sync::Mutex<Intake>,
 }
 
 /// Ends the replica's busy time, however its work ends.
@@ -80,7 +82,7 @@ fn request_of(compute: &Compute, from: LogIndex) -> ReadLog {
 
 pub async fn run(node: Arc<Node>, replica: Arc<Replica>) -> Result<(), Fatal> {
     let (shard, claim) = (replica.shard, node.memory.claim(Holder::Shard));
-    let task = Task { node, replica, is_saving: AtomicBool::new(false), claim };
+    let task = Task { node, replica, is_saving: AtomicBool::new(false), claim, intake: Intake::new(shard).into() };
     tokio::select! {
         biased;
         () = task.replica.stop.notified() => tracing::info!(%shard, "stopped the replica"),
@@ -101,7 +103,7 @@ impl Task {
         loop {
             let reason = tokio::select! {
                 biased;
-                () = self.replica.rewind.notified() => "an accumulator needs earlier output",
+                () = self.replica.rewind.notified() => "a reader needs earlier output",
                 Err(interruption) = self.follow_log(suspected) => match interruption {
                     Interruption::Behind => "it has fallen behind a complete checkpoint",
                     Interruption::ShortOfMemory => {
@@ -130,13 +132,17 @@ impl Task {
         self.replica.output.send_replace(None);
         self.discard_state().await;
         self.replica.last_report.lock().warning = Some(warning);
+        self.replica.lacks_memory.store(true, Relaxed);
         while self.node.checkpoint() == checkpoint && self.node.memory.budget().is_some_and(|budget| budget < needed) {
             sleep(POLL).await;
         }
+        self.replica.lacks_memory.store(false, Relaxed);
     }
 
     /// Freeing a large state takes long.
     async fn discard_state(&self) {
+        self.replica.outlet.send_replace(None);
+        *self.intake.lock().await = Intake::new(self.replica.shard);
         let mut compute = self.replica.compute.clone().lock_owned().await;
         self.node.member.host().work(move || *compute = None).await;
         self.claim.set(0);
@@ -210,6 +216,8 @@ impl Task {
         let (position, request) = node.member.host().work(start).await?;
         tracing::info!(%shard, position = position.0, "started a replica");
         *self.replica.digest.lock() = OutputDigest::new(position);
+        let most_bytes = node.member.settings().limits.crossing_buffer as usize;
+        self.replica.outlet.send_replace(Some(Outlet::new(position, most_bytes)));
         self.replica.output.send_replace(Some(Buffer::new(position)));
         self.is_saving.store(false, Relaxed);
         Ok(request)
@@ -263,9 +271,14 @@ impl Task {
     async fn run_on(&self, mut portion: Portion) -> Outcome<()> {
         loop {
             self.log(&portion.taken_out).await?;
+            self.intake.lock().await.keep_only(&portion.feeders);
             portion = match self.publish(portion) {
                 Next::Steps => return Ok(()),
                 Next::Advance | Next::Checkpoint(_) | Next::Warm => self.advance(|_| Ok(())).await?,
+                Next::Rows(demands) => {
+                    let rows = self.intake.lock().await.take(&self.node, demands).await.ok_or(Interruption::Behind)?;
+                    self.advance(move |compute| compute.take_rows(rows)).await?
+                }
                 Next::Quarantine(culprits) => {
                     let all = self.node.quarantine(&culprits).await.map_err(Interruption::Halt)?;
                     let resume = move |compute: &mut Compute| {
@@ -334,13 +347,16 @@ impl Task {
         &self,
         prepare: impl FnOnce(&mut Compute) -> Result<(), compute::Error> + Send + 'static,
     ) -> Outcome<Portion> {
-        let mut output = self.replica.output.subscribe();
-        let has_room = |buffer: &Option<Buffer>| !buffer.as_ref().is_some_and(Buffer::is_full);
+        let (mut output, mut outlet) = (self.replica.output.subscribe(), self.replica.outlet.subscribe());
         // A position in a beacon wakes nobody, so a paused shard looks again at the beacons' pace.
         let pace = self.node.member.settings().timing.beacon_every;
         loop {
-            self.replica.trim(self.node.durable());
-            if timeout(pace, output.wait_for(has_room)).await.is_ok() {
+            self.replica.trim(&self.node);
+            let room = async {
+                _ = output.wait_for(|buffer| !buffer.as_ref().is_some_and(Buffer::is_full)).await.is_ok();
+                _ = outlet.wait_for(|outlet| !outlet.as_ref().is_some_and(Outlet::is_full)).await.is_ok();
+            };
+            if timeout(pace, room).await.is_ok() {
                 break;
             }
         }
@@ -382,8 +398,18 @@ impl Task {
     }
 
     fn publish(&self, portion: Portion) -> Next {
-        let Portion { records, frontier, is_at_barrier, saved, saved_tables, is_saving, is_partial, next, .. } =
-            portion;
+        let Portion {
+            records,
+            frontier,
+            is_at_barrier,
+            saved,
+            saved_tables,
+            is_saving,
+            is_partial,
+            outgoing,
+            next,
+            ..
+        } = portion;
         let mut digest = self.replica.digest.lock();
         if is_partial {
             // No other replica's range starts here, so none is compared with what came before.
@@ -398,6 +424,11 @@ impl Task {
         self.replica.output.send_modify(|buffer| {
             if let Some(buffer) = buffer {
                 buffer.push(records, frontier);
+            }
+        });
+        self.replica.outlet.send_modify(|outlet| {
+            if let Some(outlet) = outlet {
+                outlet.push(outgoing);
             }
         });
         let is_needed = |barrier| self.node.checkpoint().is_none_or(|complete| complete.index < barrier);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use epzilla_catalog::{Catalog, Derived, Input, Key, Reading, Retired, Row, Shard, Transaction, Write};
 use epzilla_common::ShardId;
-use epzilla_model::{Name, Schema, Signature};
+use epzilla_model::{Name, Schema, Signature, Stage};
 use epzilla_protocol::definitions::Effect;
-use epzilla_sql::Definition;
-use epzilla_sql::live::{Body, Canonical, CreateDerived, CreateInput, Export, Kind, Linked, keep_their_slots};
+use epzilla_sql::live::{Body, Canonical, CreateDerived, CreateInput, Export, Kind, Linked};
 use epzilla_sql::plan::Step;
 use epzilla_sql::stored::{decode_plan, encode_plan, encode_schema};
+use epzilla_sql::{Definition, Stages};
 
 use super::decisions::{Decision, Decisions};
 use super::{Context, inputs};
@@ -51,15 +51,15 @@ impl<'a> Rows<'a> {
             }
         }
         let definitions = &linked.definitions;
-        let stay = keep_their_slots(definitions);
-        for (place, definition) in definitions.iter().enumerate() {
+        let stages = Stages::new(definitions);
+        for definition in definitions {
             let Some(decision) = decisions.get(&definition.signature.name).filter(|decision| decision.is_new()) else {
                 continue;
             };
             let read = definition.reads.iter().map(|&read| definitions[read].signature.name.clone());
             rows.new_readings.extend(read.map(|read| (read, decision.name.clone())));
             let (export, names) = linked.interface(decision.name).expect("each definition is linked");
-            rows.define(decision, definition, export, names, stay[place] && has_keys(definition));
+            rows.define(decision, definition, export, names, stages.last_of(definition));
         }
         rows
     }
@@ -169,7 +169,14 @@ impl<'a> Rows<'a> {
         }
     }
 
-    fn define(&mut self, decision: &Decision, definition: &Definition, export: &Export, reads: &[Name], splits: bool) {
+    fn define(
+        &mut self,
+        decision: &Decision,
+        definition: &Definition,
+        export: &Export,
+        reads: &[Name],
+        last_stage: Stage,
+    ) {
         let (text, sinks) = match decision.body() {
             Some(Body::Derived(syntax)) => (self.context.text(syntax.span), sinks_of(syntax)),
             _ => {
@@ -190,7 +197,8 @@ impl<'a> Rows<'a> {
             reads: reads.to_vec(),
             keeps_state: definition.keeps_state,
             operators: stored::operators(definition),
-            splits,
+            splits: last_stage == Stage::FIRST && has_keys(definition),
+            last_stage: Some(last_stage).filter(|stage| *stage > Stage::FIRST),
             sinks,
             shard: ShardId::default(),
             birth: None,

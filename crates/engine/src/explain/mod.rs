@@ -5,7 +5,7 @@ mod steps;
 use std::collections::HashMap;
 use std::fmt;
 
-use epzilla_model::{Digest, Name};
+use epzilla_model::{Digest, Name, Stage};
 use epzilla_sql::plan::Plan;
 use epzilla_sql::{Definition, Program, Set};
 use serde::Serialize;
@@ -20,6 +20,8 @@ struct SetView {
     /// From 1.
     set: usize,
     splits_by_key: bool,
+    /// One more than its cuts.
+    stages: u8,
     /// By stratum.
     definitions: Vec<DefinitionView>,
 }
@@ -49,16 +51,25 @@ struct StepView {
     /// The watermark that the step waits for.
     #[serde(skip_serializing_if = "Option::is_none")]
     waits_for: Option<String>,
+    /// Of an operator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stage: Option<u8>,
+    /// Whether its rows come from an earlier stage.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    cut: bool,
+    /// Whether its rows can be summed up apart.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    two_steps: bool,
     /// How many definitions have this very step, and so run it once.
     shared_by: usize,
     inputs: Vec<StepView>,
 }
 
 /// For each step's identity, how many definitions have it.
-struct Sharing(HashMap<Digest, usize>);
+struct Sharing<'a>(HashMap<Digest, usize>, &'a Program);
 
 pub fn explain(program: &Program) -> Explanation {
-    let mut sharing = Sharing(HashMap::new());
+    let mut sharing = Sharing(HashMap::new(), program);
     for definition in &program.definitions {
         let mut ids = std::collections::BTreeSet::new();
         definition.plan.visit(&mut |plan| _ = ids.insert(plan.id));
@@ -69,12 +80,12 @@ pub fn explain(program: &Program) -> Explanation {
         let mut definitions: Vec<_> =
             set.members.iter().map(|&member| sharing.definition(&program.definitions[member])).collect();
         definitions.sort_by_key(|definition| definition.stratum);
-        SetView { set: number, splits_by_key: set.splits, definitions }
+        SetView { set: number, splits_by_key: set.last_stage < Stage::LAST, stages: set.last_stage.0, definitions }
     });
     Explanation { sets: sets.collect() }
 }
 
-impl Sharing {
+impl Sharing<'_> {
     fn definition(&self, definition: &Definition) -> DefinitionView {
         DefinitionView {
             name: definition.signature.name.clone(),
@@ -88,17 +99,23 @@ impl Sharing {
 
     fn step(&self, plan: &Plan) -> StepView {
         let inputs = plan.inputs.iter().map(|input| self.step(input)).collect();
-        StepView { shared_by: self.0[&plan.id], inputs, ..steps::describe(plan) }
+        let staging = self.1.stages.of(plan);
+        let (cut, two_steps) = (staging.is_some_and(|it| it.is_fed), self.1.takes_two_steps(plan));
+        let stage = staging.map(|it| it.stage.0);
+        StepView { shared_by: self.0[&plan.id], stage, cut, two_steps, inputs, ..steps::describe(plan) }
     }
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for set in &self.sets {
-            let placement = match (set.definitions.iter().any(|definition| definition.keeps_state), set.splits_by_key) {
-                (false, _) => "keeps no state, and splits by event",
-                (true, true) => "splits by key",
-                (true, false) => "runs whole, because its rows change key between operators",
+            let placement = match (set.definitions.iter().any(|definition| definition.keeps_state), set.stages) {
+                (false, _) => "keeps no state, and splits by event".into(),
+                (true, 1) => "splits by key".into(),
+                (true, stages) if set.splits_by_key => format!("splits by key, in {stages} stages"),
+                (true, stages) => {
+                    format!("has {stages} stages, and the last runs whole, because its key changes again")
+                }
             };
             writeln!(f, "{}set {}: {placement}", if set.set > 1 { "\n" } else { "" }, set.set)?;
             for DefinitionView { name, kind, stratum, columns, plan, .. } in &set.definitions {
@@ -115,6 +132,8 @@ impl StepView {
         writeln!(f, "{:indent$}{}", "", format!("{} {}", self.step, self.detail).trim_end())?;
         let notes = [
             ("key", Some(steps::list(&self.key))),
+            ("cut", self.stage.filter(|_| self.cut).map(|stage| format!("the key changes, and stage {stage} begins"))),
+            ("two steps", self.two_steps.then(|| "its rows can be summed up apart".into())),
             ("indexed", Some(self.indexed.join(", "))),
             ("state", self.state.clone()),
             ("waits for", self.waits_for.clone()),

@@ -14,7 +14,19 @@ pub struct Arrival {
     /// As in `Flow`.
     pub is_late: bool,
     pub reports: bool,
+    pub maker: Maker,
     pub row: Row,
+}
+
+/// Who has a row, which decides whether it must be sent on if its key is elsewhere.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Maker {
+    /// Any shard that has the event.
+    Any,
+    /// The same, but this one has the event's slot in `Stage::SUMS`.
+    Summer,
+    /// Only this shard, since it comes from an operator.
+    Operator,
 }
 
 #[derive(Default)]

@@ -7,11 +7,11 @@
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Name, SlotRange};
 use epzilla_sql::plan::{Logic, Plan, Step};
-use epzilla_sql::{Definition, Program};
+use epzilla_sql::{Definition, Program, Stages};
 use smallvec::SmallVec;
 
 use super::{DefinitionId, Edge, Form, Hop, Installed, Names, Network, Node, NodeId, Stateful, Wiring, Work, panes};
-use crate::operator::{self, Windows};
+use crate::operator::{self, Setup, Windows};
 use crate::schedule::Schedule;
 use crate::state_identity;
 
@@ -21,6 +21,7 @@ struct Installation<'a> {
     schedule: &'a mut Schedule,
     id: DefinitionId,
     birth_of: &'a dyn Fn(Digest) -> u64,
+    stages: &'a Stages,
     slots: SlotRange,
     cap: usize,
 }
@@ -49,7 +50,8 @@ impl Network {
             nodes: SmallVec::new(),
         }) as DefinitionId;
         self.by_name.insert(signature.name.clone(), id);
-        let mut installation = Installation { network: self, schedule, id, birth_of, slots, cap };
+        let mut installation =
+            Installation { network: self, schedule, id, birth_of, stages: &program.stages, slots, cap };
         let inputs = SmallVec::from_slice(&[installation.step(plan, Form::Plain)]);
         let output = installation.network.add_node(Work::Output(None), inputs, (Digest::default(), Form::Plain), None);
         installation.own(output);
@@ -205,7 +207,7 @@ impl Installation<'_> {
 
     fn work(
         &mut self,
-        Plan { step, inputs: sources, .. }: &Plan,
+        whole @ Plan { step, inputs: sources, .. }: &Plan,
         inputs: &[NodeId],
         form: Form,
         windows: Option<Windows>,
@@ -230,16 +232,18 @@ impl Installation<'_> {
                 let streams = plan.frontier.streams.iter().map(|stream| self.network.sources[stream].clock).collect();
                 let (node, depth) = (self.network.nodes.vacant_key() as NodeId, self.network.depth_after(inputs));
                 let lag = if plan.frontier.is_unbounded() { 0 } else { plan.frontier.lag };
-                let id = self.schedule.add(
-                    operator::new(plan, windows, width, self.slots, self.cap),
-                    node,
-                    depth,
-                    streams,
-                    lag,
-                );
+                let staging = self.stages.of(whole).expect("each operator has a stage").clone();
+                let setup = Setup { plan, width, stage: staging.stage, slots: self.slots, cap: self.cap };
+                let id = self.schedule.add(operator::new(setup, windows), node, depth, streams, lag);
                 let keys = plan.ports.iter().map(|port| port.key.clone()).collect();
-                self.network.operators += 1;
-                Work::Operator(Box::new(Stateful { id, keys, frames: Vec::new(), filters: Default::default() }))
+                self.network.census.count(&staging, 1);
+                Work::Operator(Box::new(Stateful {
+                    id,
+                    keys,
+                    staging,
+                    frames: Vec::new(),
+                    filters: Default::default(),
+                }))
             }
             Step::Scan { .. } | Step::Read(_) => unreachable!("`step` handles the steps without inputs"),
         }

@@ -21,6 +21,7 @@
 
 mod agenda;
 mod build;
+mod census;
 mod filters;
 mod flow;
 mod inputs;
@@ -33,10 +34,12 @@ mod source;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use agenda::Arrival;
+pub use agenda::{Arrival, Maker};
 pub use build::identity;
+pub use census::Census;
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Micros, Name, Signature};
+use epzilla_sql::Staging;
 use epzilla_sql::plan::{HopLayout, Lookup, WindowFunction};
 use filters::Filters;
 pub use filters::FiltersId;
@@ -65,7 +68,7 @@ pub struct Network {
     pub tables: Tables,
     /// Nodes whose readers have changed since the last `settle`.
     unsettled: Vec<NodeId>,
-    operators: usize,
+    pub census: Census,
     /// Operators that have lost their last owner, and wait for a definition that takes them over.
     orphans: Vec<NodeId>,
     /// In how many windows all its hops together put one row each.
@@ -138,6 +141,7 @@ struct Stateful {
     id: OperatorId,
     /// The columns of each port's key.
     keys: SmallVec<[Vec<usize>; 2]>,
+    staging: Staging,
     /// Its readers that are `Work::Frames`.
     frames: Vec<NodeId>,
     filters: Filters,
@@ -249,8 +253,10 @@ impl Network {
         &self.nodes[id as usize]
     }
 
-    fn has_operators(&self) -> bool {
-        self.operators > 0
+    /// Of an operator's node.
+    pub fn staging(&self, id: NodeId) -> &Staging {
+        let Work::Operator(stateful) = &self.node(id).work else { unreachable!("only operators have a stage") };
+        &stateful.staging
     }
 
     /// Those that read an operator's history, each with its frames.
@@ -309,7 +315,11 @@ impl Network {
     }
 
     pub fn operator(&self, identity: Digest) -> Option<OperatorId> {
-        self.node(*self.by_identity.get(&(identity, Form::Plain))?).operator()
+        self.node(self.find(identity)?).operator()
+    }
+
+    pub fn find(&self, identity: Digest) -> Option<NodeId> {
+        self.by_identity.get(&(identity, Form::Plain)).copied()
     }
 
     pub fn has_definition(&self, name: &Name) -> bool {

@@ -89,13 +89,15 @@ impl Network {
             }
             self.by_identity.remove(&(node.wiring.identity, node.wiring.form));
             match &node.work {
-                Work::Operator(stateful) => operators.push(stateful.id),
+                Work::Operator(stateful) => {
+                    self.census.count(&stateful.staging, -1);
+                    operators.push(stateful.id);
+                }
                 Work::Lookup(_, index, _) => self.tables.close_index(*index),
                 _ => {}
             }
         }
         readers.iter().for_each(|(input, readers)| self.disconnect(*input, readers));
-        self.operators -= operators.len();
         schedule.remove(&operators);
     }
 }

@@ -2,6 +2,7 @@
 
 use epzilla_expr::Expr;
 use epzilla_model::{Batch, Digest, Name, Schema, Type};
+use epzilla_sql::{Doubts, TwoSteps};
 
 use super::{Network, NodeId, Projection, Work};
 use crate::schedule::StreamId;
@@ -49,6 +50,15 @@ impl Source {
 }
 
 impl Network {
+    /// Of an operator's node, if its rows can be summed up apart with the streams' present types.
+    pub fn two_steps(&self, id: NodeId) -> Option<(&TwoSteps, Doubts)> {
+        let type_of = |stream: &Name, column: &Name| {
+            self.sources.get(stream).and_then(|it| Some(&it.types[*it.places.get(column)?]))
+        };
+        let plan = self.staging(id).two_steps.as_ref()?;
+        Some((plan, plan.doubts(type_of)?))
+    }
+
     /// Whether a stream's `reader` must not see an event, because it reads a column in which the event's field could not
     /// be read. To take that for NULL would make `IS NULL` and `count` wrong.
     #[cold]

@@ -13,7 +13,7 @@ use crate::row::{Row, Stamp};
 use crate::trace::Sources;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Aggregated {
+pub struct Aggregated {
     accumulators: SmallVec<[Accumulator; 1]>,
     /// Of the row that arrived last.
     pub latest: Stamp,
@@ -34,7 +34,7 @@ impl Aggregated {
     }
 
     /// Of groups that each take so many bytes with this in them.
-    pub fn footprint(aggregates: &[Aggregate], bytes: usize) -> Footprint {
+    pub(super) fn footprint(aggregates: &[Aggregate], bytes: usize) -> Footprint {
         let group = listed(bytes) + if aggregates.len() > 1 { aggregates.len() * size_of::<Accumulator>() } else { 0 };
         if aggregates.iter().any(aggregate::collects) {
             // Most of what is held are then values, and not groups.
@@ -60,23 +60,39 @@ impl Aggregated {
 
     /// Returns by how much `held` has grown.
     #[inline(always)]
-    pub fn add(&mut self, aggregates: &[Aggregate], row: &Row, turn: &mut Turn) -> usize {
+    pub(super) fn add(&mut self, aggregates: &[Aggregate], row: &Row, turn: &mut Turn) -> usize {
         let before = self.held();
+        self.add_untraced(aggregates, row);
+        turn.trace(|tracer| tracer.add_source(self.sources.get_or_insert_default(), &row.stamp, None));
+        self.held() - before
+    }
+
+    #[inline(always)]
+    pub fn add_untraced(&mut self, aggregates: &[Aggregate], row: &Row) {
         for (aggregate, accumulator) in aggregates.iter().zip(&mut self.accumulators) {
             if let Some(input) = aggregate::input(aggregate, &row.values) {
                 accumulator.add(aggregate, &input);
             }
         }
-        if row.stamp.rank > self.latest.rank {
-            self.latest = row.stamp;
+        self.note_stamp(&row.stamp);
+    }
+
+    #[inline(always)]
+    fn note_stamp(&mut self, stamp: &Stamp) {
+        if stamp.rank > self.latest.rank {
+            self.latest = *stamp;
         }
-        turn.trace(|tracer| tracer.add_source(self.sources.get_or_insert_default(), &row.stamp, None));
-        self.held() - before
+    }
+
+    /// As if it had had the other's rows itself.
+    pub(super) fn add_sum(&mut self, aggregates: &[Aggregate], sum: &Self, turn: &mut Turn) {
+        self.merge(aggregates, sum, turn);
+        self.note_stamp(&sum.latest);
     }
 
     /// Adds the rows of another, but keeps its stamp. No aggregate may collect.
     #[inline(always)]
-    pub fn merge(&mut self, aggregates: &[Aggregate], later: &Self, turn: &mut Turn) {
+    pub(super) fn merge(&mut self, aggregates: &[Aggregate], later: &Self, turn: &mut Turn) {
         for ((aggregate, own), later) in aggregates.iter().zip(&mut self.accumulators).zip(&later.accumulators) {
             if let Accumulator::Folded(later) = later {
                 own.add(aggregate, later);
@@ -90,7 +106,7 @@ impl Aggregated {
     /// Gives the group's row, whose first values `name` appends. `latest` gives its stamp, but for the lineage.
     /// Returns whether it has come to anything: no reader may want it.
     #[inline(always)]
-    pub fn emit(
+    pub(super) fn emit(
         &self,
         aggregates: &[Aggregate],
         name: impl FnOnce(&mut Vec<Value>),

@@ -37,6 +37,27 @@ impl Group {
     }
 }
 
+impl Groups {
+    /// The place of the row's group, or where that belongs.
+    #[inline(always)]
+    fn find(&self, plan: &Grouping, row: &Row) -> Result<usize, usize> {
+        let values = plan.groups.iter().map(|&column| &row.values[column]);
+        self.open.binary_search_by(|group| group.values.iter().cmp(values.clone()))
+    }
+
+    #[inline(always)]
+    fn find_or_open(&mut self, place: Result<usize, usize>, plan: &Grouping, row: &Row) -> &mut Aggregated {
+        if let Err(at) = place {
+            let aggregated = Aggregated::new(&plan.aggregates, row.stamp);
+            let group = self.open.insert_mut(at, Group { values: SmallVec::new(), aggregated });
+            plan.groups.iter().for_each(|&column| group.values.push(row.values[column].clone()));
+            self.held += 1;
+        }
+        let (Ok(at) | Err(at)) = place;
+        &mut self.open[at].aggregated
+    }
+}
+
 impl Logic for Grouping {
     type State = Groups;
 
@@ -63,8 +84,7 @@ impl Logic for Grouping {
 
     fn rows(&self, groups: &mut Groups, [rows, _]: &mut [Vec<Row>; 2], turn: &mut Turn) {
         for row in rows.drain(..) {
-            let values = self.groups.iter().map(|&column| &row.values[column]);
-            let place = groups.open.binary_search_by(|group| group.values.iter().cmp(values.clone()));
+            let place = groups.find(self, &row);
             let counts =
                 !matches!(self.closing, Closing::Session { filter: Some(column), .. } if !row.values[column].is_true());
             let may_grow = place.map_or(counts || groups.session.is_none(), |at| groups.open[at].aggregated.held() > 1);
@@ -76,17 +96,18 @@ impl Logic for Grouping {
                 groups.session = Some((groups.session.map_or(turn.now, |(first, _)| first), turn.now));
             }
             if counts {
-                if let Err(at) = place {
-                    let aggregated = Aggregated::new(&self.aggregates, row.stamp);
-                    let group = groups.open.insert_mut(at, Group { values: SmallVec::new(), aggregated });
-                    self.groups.iter().for_each(|&column| group.values.push(row.values[column].clone()));
-                    groups.held += 1;
-                }
-                let (Ok(at) | Err(at)) = place;
-                groups.held += groups.open[at].aggregated.add(&self.aggregates, &row, turn);
+                groups.held += groups.find_or_open(place, self, &row).add(&self.aggregates, &row, turn);
             }
             turn.discard(row);
         }
+    }
+
+    fn add_sum(&self, groups: &mut Groups, first: Row, sum: Aggregated, turn: &mut Turn) {
+        let place = groups.find(self, &first);
+        if place.is_err() && self.held(groups) >= turn.room {
+            return turn.refuse(0, first);
+        }
+        groups.find_or_open(place, self, &first).add_sum(&self.aggregates, &sum, turn);
     }
 
     fn timer(&self, groups: &mut Groups, key: &[Value], turn: &mut Turn) {

@@ -116,13 +116,28 @@ impl Hopping {
     /// Returns whether there was room.
     #[inline(always)]
     fn add(&self, panes: &mut Panes, start: Time, ends: [Time; 2], row: &Row, turn: &mut Turn) -> bool {
+        let Some(at) = self.find_or_open(panes, start, ends, row, turn) else { return false };
+        panes.held += panes.open[at].aggregated.add(&self.aggregates, row, turn);
+        true
+    }
+
+    /// The place of a pane that is about to change. `None` if there is no room for that.
+    #[inline(always)]
+    fn find_or_open(
+        &self,
+        panes: &mut Panes,
+        start: Time,
+        ends: [Time; 2],
+        row: &Row,
+        turn: &mut Turn,
+    ) -> Option<usize> {
         let place = match panes.open.back() {
             Some(last) if last.ends == ends => Ok(panes.open.len() - 1),
             Some(last) if last.ends > ends => panes.open.binary_search_by_key(&ends, |pane| pane.ends),
             _ => Err(panes.open.len()),
         };
         if panes.held >= turn.room && place.map_or(true, |at| panes.open[at].aggregated.held() > 1) {
-            return false;
+            return None;
         }
         if let Err(at) = place {
             // Each window that it opens will give a row.
@@ -135,8 +150,7 @@ impl Hopping {
             unwanted.until = unwanted.until.min(ends[0]);
         }
         let (Ok(at) | Err(at)) = place;
-        panes.held += panes.open[at].aggregated.add(&self.aggregates, row, turn);
-        true
+        Some(at)
     }
 
     /// That of the pane's last row in the window with this end.
@@ -236,6 +250,14 @@ impl Logic for Hopping {
                 turn.flow.hold((panes.held - before) * self.footprint(0).held);
             }
             turn.discard(row);
+        }
+    }
+
+    fn add_sum(&self, panes: &mut Panes, first: Row, sum: Aggregated, turn: &mut Turn) {
+        let [start, end] = self.edges.map(|edge| first.time_in(edge));
+        match self.find_or_open(panes, start, [end, self.windows.last_end(start, end)], &first, turn) {
+            Some(at) => panes.open[at].aggregated.add_sum(&self.aggregates, &sum, turn),
+            None => turn.refuse(0, first),
         }
     }
 

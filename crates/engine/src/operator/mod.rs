@@ -29,14 +29,16 @@ use std::any::Any;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+pub use aggregated::Aggregated;
 pub use draft::{Draft, SlotState};
-use epzilla_model::{KeyHash, Position, SlotRange, Time, Value, codec};
+use epzilla_model::{KeyHash, Position, Rank, SlotRange, Time, Value, codec};
 use epzilla_sql::plan::{self, SortKey};
 use footprint::Footprint;
 pub use footprint::TextGauge;
 pub use hopping::Windows;
 use join::{HasMatched, IntervalJoin, Summarised};
-use keyed::{Saved, Setup};
+use keyed::Saved;
+pub use keyed::Setup;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use suppress::{Passes, Steering};
@@ -81,6 +83,9 @@ pub trait Operator: Any + Send {
 
     fn key_hash(&self, port: usize, row: &Row) -> KeyHash;
 
+    /// The time at which a row has its turn. `None` if it takes rows as they come.
+    fn time_of(&self, port: usize, row: &Row) -> Option<Time>;
+
     /// Puts its state aside, unless it has, and goes on with a copy of one key's, or of all keys that have work before
     /// `watermark`. Returns how many keys and rows that takes, or `None` if it has them already. If they are more than
     /// `most`, it copies nothing.
@@ -90,6 +95,12 @@ pub trait Operator: Any + Send {
     fn take_state_back(&mut self);
 
     fn confine(&mut self, keys: Arc<KeySet>);
+
+    /// Forgets the keys of all other slots.
+    fn narrow(&mut self, slots: SlotRange);
+
+    /// The ports and ranks of its waiting rows.
+    fn waiting(&self) -> crate::HashSet<(usize, Rank)>;
 
     /// With their waiting rows. `None` stands for all.
     fn forget_keys(&mut self, keys: Option<&KeySet>);
@@ -138,16 +149,9 @@ impl Layering<'_> {
     pub const ALONE: Self = Self { removed: None, is_top: true };
 }
 
-/// Its rows have up to `width` columns. `cap` limits, for each slot, both the rows that wait and the rows that are kept.
 /// With `windows`, it is a grouping in which each row stands for several.
-pub fn new(
-    plan: &plan::Operator,
-    windows: Option<Windows>,
-    width: usize,
-    slots: SlotRange,
-    cap: usize,
-) -> Box<dyn Operator> {
-    let setup = Setup { plan, width, slots, cap };
+pub fn new(setup: Setup, windows: Option<Windows>) -> Box<dyn Operator> {
+    let Setup { plan, width, .. } = setup;
     match &plan.logic {
         plan::Logic::Pattern(pattern) => Box::new(setup.with(pattern::Recognizer::new(pattern, &plan.ports[0].key))),
         plan::Logic::AsOf(join) => Box::new(setup.with(join.clone())),
@@ -216,6 +220,11 @@ trait Logic: Send + 'static {
 
     /// Takes all of one key's rows of the time `turn.now`, by port and in order of arrival. Leaves `rows` empty.
     fn rows(&self, state: &mut Self::State, rows: &mut [Vec<Row>; 2], turn: &mut Turn);
+
+    /// Takes the sum of some rows of the group of `first`, ahead of their time.
+    fn add_sum(&self, _state: &mut Self::State, _first: Row, _sum: Aggregated, _turn: &mut Turn) {
+        unreachable!("only groupings have two steps")
+    }
 
     /// Does what is due at `turn.now`, when all rows up to that time have been seen.
     fn timer(&self, state: &mut Self::State, key: &[Value], turn: &mut Turn);

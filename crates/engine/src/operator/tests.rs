@@ -53,7 +53,9 @@ fn an_earlier_format_is_migrated_and_a_later_one_refused() {
         logic: plan::Logic::Suppress(1),
         ttl: None,
     };
-    let mut operator = Setup { plan: &plan, width: 1, slots: SlotRange::ALL, cap: 100 }.with(Count);
+    let mut operator =
+        Setup { plan: &plan, width: 1, stage: epzilla_model::Stage::FIRST, slots: SlotRange::ALL, cap: 100 }
+            .with(Count);
     let refusal = operator.load(3, &state(42_u64), Layering::ALONE).unwrap_err();
     assert_eq!(refusal.to_string(), "an operator's state has format version 3, and this release reads version 2");
     assert_eq!(operator.size(), StateSize::default());

@@ -7,7 +7,7 @@ mod steps;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use epzilla_model::{Micros, Name, Position, Slot, Time};
+use epzilla_model::{Micros, Name, Position, StageSlot, Time};
 use slab::Slab;
 use smallvec::SmallVec;
 pub use steps::Steps;
@@ -31,16 +31,19 @@ pub struct Schedule {
     touched: Vec<OperatorId>,
 }
 
-/// The events that have entered, and the rows that operators have taken.
+/// The events that have entered, the rows that operators have taken, and those that have come from or left for other shards.
 pub struct Tally {
     pub events: u64,
     pub rows: u64,
-    pub recent_by_slot: [u64; Slot::COUNT],
+    pub crossed: u64,
+    pub recent_by_slot: Box<[u64; StageSlot::COUNT]>,
+    /// The events that it has summed up for other shards.
+    pub recent_summed: u64,
 }
 
 impl Tally {
     #[inline(always)]
-    pub fn count(&mut self, slot: Slot) {
+    pub fn count(&mut self, slot: StageSlot) {
         self.recent_by_slot[usize::from(slot.0)] += 1;
         self.rows += 1;
     }
@@ -48,7 +51,7 @@ impl Tally {
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { events: 0, rows: 0, recent_by_slot: [0; Slot::COUNT] }
+        Self { events: 0, rows: 0, crossed: 0, recent_by_slot: Box::new([0; StageSlot::COUNT]), recent_summed: 0 }
     }
 }
 
@@ -209,6 +212,7 @@ impl Schedule {
 
     pub fn reset_recent(&mut self) {
         self.tally.recent_by_slot.fill(0);
+        self.tally.recent_summed = 0;
         self.clocks.iter_mut().for_each(|clock| clock.recent_events = 0);
         self.operators.iter_mut().for_each(|(_, scheduled)| scheduled.recent_rows = 0);
     }

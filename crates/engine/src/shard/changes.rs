@@ -72,7 +72,7 @@ impl Shard {
                 open.push(read);
             } else {
                 let (birth_of, cap) = (|plan| births(&next.signature.name, plan), self.limits.state_rows);
-                self.network.install(program, next, &birth_of, self.slots, cap, &mut self.schedule);
+                self.network.install(program, next, &birth_of, self.share.slots, cap, &mut self.schedule);
                 open.pop();
             }
         }
@@ -102,11 +102,11 @@ impl Shard {
         self.network.operator(identity).is_some()
     }
 
-    /// Takes the state of these operators from a shard with the same slots, which has come to the same watermarks.
+    /// Takes the state of these operators from a shard that has all its slots, and has come to the same watermarks.
     pub fn take_operators(&mut self, from: &mut Self, identities: impl IntoIterator<Item = Digest>) {
         for identity in identities {
             if let Some((own, other)) = self.network.operator(identity).zip(from.network.operator(identity)) {
-                from.schedule.touch(other);
+                from.schedule.touch(other).narrow(self.share.slots);
                 let [own_state, other_state] = [(&mut self.schedule, own), (&mut from.schedule, other)]
                     .map(|(schedule, id)| &mut schedule.operators[id as usize].operator);
                 std::mem::swap(own_state, other_state);

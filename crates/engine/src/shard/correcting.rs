@@ -17,6 +17,7 @@ impl Shard {
     pub fn take_keys(&mut self, from: &mut Self, identities: impl IntoIterator<Item = Digest>, keys: &KeySet) {
         for identity in identities {
             if let Some((own, other)) = self.network.operator(identity).zip(from.network.operator(identity)) {
+                from.schedule.touch(other).narrow(self.share.slots);
                 let operator = self.schedule.wake(own);
                 operator.forget_keys(Some(keys));
                 operator.take_state(from.schedule.touch(other));

@@ -53,6 +53,8 @@ impl<'a, 'f> Rounds<'a, 'f> {
             if events.is_none() && self.steps.is_empty() {
                 let quiet_until = self.schedule.quiet_until(source.clock);
                 let quiet = watermarks.partition_point(|watermark| *watermark <= quiet_until).min(watermarks.len() - 1);
+                let next_row = self.flow.scratch.inflow.first_position().unwrap_or(Position(u64::MAX));
+                let quiet = next_row.0.saturating_sub(self.position.0).min(quiet as u64) as usize;
                 (*self.position, watermarks) = (self.position.plus(quiet), &watermarks[quiet..]);
             }
             let offered = watermarks.len().min(*self.length - self.steps.len());

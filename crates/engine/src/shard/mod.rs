@@ -4,12 +4,13 @@ mod changes;
 mod correcting;
 mod events;
 mod holding;
+mod linking;
 mod metering;
 mod run_out;
 mod suppose;
 mod usage;
 
-use epzilla_model::{Chunk, Entry, Name, Position, Slot, SlotRange, Time};
+use epzilla_model::{Chunk, Entry, Name, Position, SlotRange, Time};
 use epzilla_sql::Program;
 use events::Rounds;
 pub use holding::{Holding, Pending, StateSize};
@@ -17,6 +18,7 @@ pub use metering::Overdraft;
 pub use suppose::{Supposed, Supposition};
 pub use usage::Usage;
 
+use crate::crossing::Share;
 use crate::network::{Events, Flow, Network, Scratch};
 use crate::schedule::Schedule;
 use crate::trace::Tracer;
@@ -42,7 +44,7 @@ pub struct Shard {
     pub(crate) schedule: Schedule,
     /// The next position to apply.
     pub(crate) position: Position,
-    pub(crate) slots: SlotRange,
+    pub(crate) share: Share,
     /// Counts its saves.
     pub(crate) epoch: Epoch,
     /// Of the shards that have a table, one reports the changes that fail.
@@ -65,7 +67,7 @@ impl Shard {
     /// As `new`, before the spec's members are added.
     pub fn declared(program: &Program, spec: &ShardSpec, limits: &Limits) -> Self {
         let reports_tables =
-            spec.slots.contains(Slot::of_event(0)) && (spec.sets.contains(&0) || program.sets.is_empty());
+            spec.slots.contains(SlotRange::ALL.first) && (spec.sets.contains(&0) || program.sets.is_empty());
         let mut shard = Self::empty(spec.slots, reports_tables, limits);
         program.schemas.iter().for_each(|schema| shard.declare(schema));
         shard
@@ -79,7 +81,7 @@ impl Shard {
             network,
             schedule,
             position,
-            slots,
+            share: Share::of(slots),
             epoch: 0,
             limits: limits.clone(),
             scratch,
@@ -90,6 +92,7 @@ impl Shard {
     /// Passes over positions at which nothing happens. It never goes back.
     pub fn skip_to(&mut self, position: Position) {
         self.position = self.position.max(position);
+        self.scratch.inflow.take_before(self.position, drop);
     }
 
     /// As `skip_to`, but also back: for events that are applied in the order of their time, and not of their arrival.
@@ -121,7 +124,7 @@ impl Shard {
     pub fn apply_before(&mut self, limit: Position, chunk: &Chunk, output: &mut Output) {
         assert!(chunk.first <= self.position, "the log has a gap before {:?}", chunk.first);
         self.network.settle();
-        self.scratch.alert_bytes = 0;
+        (self.scratch.alert_bytes, self.scratch.held_back) = (0, self.scratch.outflow.len());
         let full = self.limits.output_rows.max(output.len() + 1);
         let (next, stop) = ((self.position.0 - chunk.first.0) as usize, limit.0.saturating_sub(chunk.first.0) as usize);
         let mut end = 0;
@@ -153,9 +156,9 @@ impl Shard {
         output: &mut Output,
         full: usize,
     ) {
-        let Self { network, schedule, scratch, position, slots, round_length, .. } = self;
+        let Self { network, schedule, scratch, position, share, round_length, .. } = self;
         let mut rounds =
-            Rounds::new(Flow::new(network, scratch, output, *slots), schedule, position, round_length, full);
+            Rounds::new(Flow::new(network, scratch, output, *share), schedule, position, round_length, full);
         for (entry, done, watermarks) in entries {
             let source = match entry {
                 Entry::Events { stream, .. } | Entry::Elsewhere { stream, .. } | Entry::Tick { stream } => {

@@ -11,6 +11,7 @@ use epzilla_sql::{Definition, Program};
 
 use super::Shard;
 use crate::Output;
+use crate::crossing::Share;
 use crate::network::Flow;
 use crate::operator::{Layering, SlotState};
 use crate::schedule::Steps;
@@ -53,7 +54,7 @@ impl Shard {
         is_last_use: impl Fn(&Name) -> bool,
         output: &mut Output,
     ) -> bool {
-        let mut copy = Self::empty(self.slots, false, &self.limits);
+        let mut copy = Self::empty(self.share.slots, false, &self.limits);
         copy.set_pace(self.meter().pace, self.meter().enforces);
         copy.set_watch(self.watch());
         for stream in program.schemas.iter().filter(|schema| !schema.is_table()) {
@@ -67,7 +68,11 @@ impl Shard {
         copy.take_state_of(self, is_last_use);
         copy.network.settle();
         let Self { network, schedule, scratch, .. } = &mut copy;
-        Flow::new(network, scratch, output, self.slots).end_round(schedule, self.position, &mut Steps::standing());
+        Flow::new(network, scratch, output, Share::of(self.share.slots)).end_round(
+            schedule,
+            self.position,
+            &mut Steps::standing(),
+        );
         let is_whole = copy.meter().overdrawn.is_empty();
         self.meter().is_cancelled |= copy.is_cancelled();
         copy.remove(definitions.iter().map(|definition| &definition.signature.name));

@@ -1,30 +1,39 @@
 //! Where a shard's work goes. It counts rows and reads no clock, and nothing here changes an alert.
 
 use std::cell::LazyCell;
+use std::collections::BTreeMap;
 
-use epzilla_model::{Name, Slot, Value};
+use epzilla_model::{Name, SlotRange, Stage, Value};
 
 use super::Shard;
 use crate::HashMap;
 
 /// What a row costs in an operator, where an event that enters costs 1.
 const ROW_COST: u64 = 4;
+/// What it costs to send a row to another shard, and again to receive it.
+const CROSSING_COST: u64 = 2;
 /// The meter's units in one of these.
 const METERED: u64 = 50;
 
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
+    /// By `StageSlot`, up to the last that has any.
     pub by_slot: Vec<u64>,
+    /// For each stage, the rows that it has had from earlier ones. Those that would come as a few sums are left out.
+    pub fed: Vec<(Stage, u64)>,
     /// The heaviest first.
     pub by_definition: Vec<(Name, u64)>,
     /// Of the busiest operator: one of its definitions, and the key that has most of its rows.
     pub hot_key: Option<(Name, Vec<Value>)>,
+    /// Whether `Stage::SUMS` could take the first step for that, and does not yet.
+    pub takes_sums: bool,
 }
 
 impl Shard {
     /// All its work so far.
     pub fn effort(&self) -> u64 {
-        self.schedule.tally.events + ROW_COST * self.schedule.tally.rows + self.scratch.meter.spent / METERED
+        let tally = &self.schedule.tally;
+        tally.events + ROW_COST * tally.rows + CROSSING_COST * tally.crossed + self.scratch.meter.spent / METERED
     }
 
     /// Since the counts were last reset.
@@ -54,16 +63,33 @@ impl Shard {
             busiest.and_then(|it| Some((self.network.owners(it.node).min()?.clone(), it.operator.hot_key()?)));
         let mut by_definition: Vec<_> = by_definition.into_iter().map(|(name, cost)| (name.clone(), cost)).collect();
         by_definition.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
-        // Events follow the rows where there are any, and else spread evenly.
-        let rows = self.schedule.tally.recent_by_slot.iter().sum::<u64>() * ROW_COST;
-        let even = events.saturating_sub(rows).div_ceil(self.slots.count() as u64);
-        let cost =
-            |(slot, rows): (usize, &u64)| ROW_COST * rows + u64::from(self.slots.contains(Slot(slot as u8))) * even;
-        Usage {
-            by_slot: self.schedule.tally.recent_by_slot.iter().enumerate().map(cost).collect(),
-            by_definition,
-            hot_key,
+        let mut fed = BTreeMap::<_, u64>::new();
+        for (scheduled, staging) in busy().map(|it| (it, self.network.staging(it.node))) {
+            if staging.is_fed
+                && (self.network.two_steps(scheduled.node).is_none() || scheduled.operator.hot_key().is_none())
+            {
+                *fed.entry(staging.stage).or_default() += scheduled.recent_rows;
+            }
         }
+        let can_sum = |node| self.network.staging(node).reads_events && self.network.two_steps(node).is_some();
+        let takes_sums = !self.share.has_sums_stage && busiest.is_some_and(|it| can_sum(it.node));
+        Usage { by_slot: self.cost_by_slot(events), fed: fed.into_iter().collect(), by_definition, hot_key, takes_sums }
+    }
+
+    /// The cost of `events` follows the rows where there are any, and else spreads evenly.
+    fn cost_by_slot(&self, events: u64) -> Vec<u64> {
+        let tally = &self.schedule.tally;
+        let mut costs = Vec::from_iter(tally.recent_by_slot.iter().map(|rows| ROW_COST * rows));
+        let summed = ROW_COST * tally.recent_summed;
+        let rest = events.saturating_sub(summed + costs.iter().sum::<u64>());
+        let own = |stage: Stage| self.share.slots.shared_with(stage.slots());
+        let (sums, first) = (own(Stage::SUMS), own(Stage::FIRST));
+        for (slots, cost) in [(sums, summed), (first.or(sums), rest)] {
+            let each = cost.div_ceil(slots.map_or(1, SlotRange::count) as u64);
+            slots.into_iter().flat_map(SlotRange::iter).for_each(|slot| costs[usize::from(slot.0)] += each);
+        }
+        costs.truncate(costs.iter().rposition(|cost| *cost > 0).map_or(0, |last| last + 1));
+        costs
     }
 
     pub fn reset_usage(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use epzilla_model::{Digest, Position, Slot, codec};
+use epzilla_model::{Digest, Position, Slot, Stage, codec};
 
 use super::format::{Content, Stored};
 use super::{StateLayer, StatePiece};
@@ -46,11 +46,12 @@ pub fn restore(shards: &mut [Shard], pieces: &[StatePiece]) -> Result<(), Restor
             return Err(cause.into());
         }
         unclaimed.append(&mut unfit.unclaimed);
+        unclaimed.append(&mut loading.elsewhere);
     }
-    let has_slot = |slot| shards.iter().filter(move |shard| shard.slots.contains(slot));
-    let is_taken = |&(identity, slot): &_| has_slot(slot).any(|shard| shard.network.operator(identity).is_some());
-    let is_covered = pieces.iter().filter_map(|piece| piece.slot).all(|slot| has_slot(slot).next().is_some());
-    if is_covered && unclaimed.iter().all(is_taken) { Ok(()) } else { Err(RestoreError::Stray) }
+    let is_taken = |&(identity, slot): &_| shards.iter().any(|shard| shard.holder(identity, slot).is_some());
+    let is_covered = |slot| shards.iter().any(|shard| shard.has_in_some_stage(slot));
+    let is_whole = pieces.iter().filter_map(|piece| piece.slot).all(is_covered) && unclaimed.iter().all(is_taken);
+    if is_whole { Ok(()) } else { Err(RestoreError::Stray) }
 }
 
 impl Shard {
@@ -100,10 +101,11 @@ impl Shard {
         pieces: &[StatePiece],
         above: &[StateLayer],
         save: usize,
-        Loading { was_empty, sources, unfit }: &mut Loading,
+        Loading { was_empty, sources, unfit, elsewhere }: &mut Loading,
     ) -> Result<(), RestoreError> {
-        let (slots, is_top) = (self.slots, above.is_empty());
-        for piece in pieces.iter().filter(|piece| piece.slot.is_some_and(|slot| slots.contains(slot))) {
+        let is_top = above.is_empty();
+        for piece in Vec::from_iter(pieces.iter().filter(|it| it.slot.is_some_and(|slot| self.has_in_some_stage(slot))))
+        {
             let (identity, slot, format, state, removed) =
                 match if is_top { self.open(piece)? } else { Stored::open(&piece.bytes)?.content } {
                     Content::Operator { identity, slot, format, state } => (identity, slot, format, state, None),
@@ -115,8 +117,9 @@ impl Shard {
             if !above.iter().all(|layer| layer.carried.contains(&identity)) {
                 continue;
             }
-            let Some(id) = self.network.operator(identity).filter(|_| slots.contains(slot)) else {
-                unfit.unclaimed.insert((identity, slot));
+            let Some(id) = self.holder(identity, slot) else {
+                let is_known = self.network.operator(identity).is_some();
+                if is_known { &mut *elsewhere } else { &mut unfit.unclaimed }.insert((identity, slot));
                 continue;
             };
             let is_empty = || self.schedule.operators[id as usize].operator.size() == StateSize::default();
@@ -135,6 +138,19 @@ impl Shard {
         Ok(())
     }
 
+    fn has_in_some_stage(&self, slot: Slot) -> bool {
+        (Stage::FIRST.0..=Stage::LAST.0).any(|stage| self.share.slots.contains(Stage(stage).slot(slot)))
+    }
+
+    /// That operator, if it has this slot here.
+    fn holder(&self, identity: Digest, slot: Slot) -> Option<OperatorId> {
+        let has_slot = |id: &OperatorId| {
+            let stage = self.network.staging(self.schedule.operators[*id as usize].node).stage;
+            self.share.slots.contains(stage.slot(slot))
+        };
+        self.network.operator(identity).filter(has_slot)
+    }
+
     fn open(&self, piece: &StatePiece) -> Result<Content, RestoreError> {
         let Stored { position, content } = Stored::open(&piece.bytes)?;
         if position == self.position { Ok(content) } else { Err(RestoreError::Mixed(self.position, position)) }
@@ -146,6 +162,8 @@ struct Loading {
     was_empty: HashMap<OperatorId, bool>,
     sources: Sources,
     unfit: Unfit,
+    /// It has these operators, but in other slots.
+    elsewhere: BTreeSet<(Digest, Slot)>,
 }
 
 /// For each operator and slot, the save and the layer that it was last loaded from.

@@ -108,13 +108,24 @@ pub struct MemberChange {
 }
 
 #[derive(Serialize, ToSchema)]
+pub struct StageSlots {
+    pub stage: u8,
+    /// The first and the last.
+    pub slots: Vec<u16>,
+}
+
+#[derive(Serialize, ToSchema)]
 pub struct Shard {
     pub id: String,
     pub cluster: Option<String>,
     pub nodes: Vec<String>,
     pub leaving: Vec<String>,
-    /// The first and the last.
+    /// The first and the last. If it has several stages, those of the first.
     pub slots: Vec<u16>,
+    /// Empty unless its sets have several.
+    pub stages: Vec<StageSlots>,
+    /// An estimate.
+    pub state_bytes: Option<u64>,
     /// In percent of a thread.
     pub busy: Option<u64>,
     /// Those that the status lists, and how many it has in all.
@@ -305,15 +316,32 @@ impl MemberChange {
 
 impl Shard {
     fn of(shard: ShardStatus) -> Self {
-        let ShardStatus { id, cluster, nodes, leaving, slots, busy, triggers, lag, behind, missing_replicas } = shard;
-        let (slots, busy) = (vec![slots.first.0.into(), slots.last.0.into()], busy.map(percent));
+        let ShardStatus {
+            id,
+            cluster,
+            nodes,
+            leaving,
+            slots,
+            is_cut,
+            state_bytes,
+            busy,
+            triggers,
+            lag,
+            behind,
+            missing_replicas,
+        } = shard;
+        let stages = || {
+            slots.iter().map(|(stage, slots)| StageSlots { stage: stage.0, slots: slots.map(|it| it.0.into()).into() })
+        };
         Self {
             id: id.to_string(),
             cluster,
             nodes: texts(&nodes),
             leaving: texts(&leaving),
-            slots,
-            busy,
+            slots: stages().next().map(|it| it.slots).unwrap_or_default(),
+            stages: stages().filter(|_| is_cut).collect(),
+            state_bytes,
+            busy: busy.map(percent),
             triggers: texts(&triggers),
             trigger_count: triggers.len(),
             lag,

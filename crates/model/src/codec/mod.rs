@@ -32,6 +32,16 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
         .map_err(|error| Error::Damaged(error.to_string()))
 }
 
+/// As `decode`, of values that were encoded one after the other.
+pub fn decode_all<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<Vec<T>, Error> {
+    let mut all = Vec::new();
+    while !bytes.is_empty() {
+        let value = bincode::options().with_limit(bytes.len() as u64).deserialize_from(&mut bytes);
+        all.push(value.map_err(|error| Error::Damaged(error.to_string()))?);
+    }
+    Ok(all)
+}
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("this is not {0}")]

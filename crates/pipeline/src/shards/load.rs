@@ -14,8 +14,11 @@ const ROUND_DEFINITIONS: usize = 1024;
 
 pub fn load(program: &mut Arc<Program>, limits: &Limits, pool: &Pool) -> Vec<Shard> {
     let specs = partition(program, pool.workers());
-    let start =
-        |spec: &ShardSpec| (Shard::declared(program, spec, limits), spec.members(program).into_iter().peekable());
+    let start = |spec: &ShardSpec| {
+        let mut shard = Shard::declared(program, spec, limits);
+        shard.link(specs.iter().filter(|other| other.sets == spec.sets).map(|other| other.slots));
+        (shard, spec.members(program).into_iter().peekable())
+    };
     let mut loading: Vec<_> = specs.iter().map(start).collect();
     let (count, mut is_read) = (program.definitions.len(), vec![false; program.definitions.len()]);
     program.definitions.iter().flat_map(|definition| &definition.reads).for_each(|&read| is_read[read] = true);

@@ -1,10 +1,12 @@
 //! Shards on the pool: each works through its chunks a task at a time, and pauses while its output is not collected.
+//!
+//! A shard of a later stage goes only as far as those that feed it. Their pause bounds the rows that wait for it.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use epzilla_engine::{Output, Shard, StatePiece};
-use epzilla_model::{Chunk, Position};
+use epzilla_engine::{Output, Parcel, Shard, StatePiece};
+use epzilla_model::{Chunk, Position, SlotRange};
 use epzilla_pool::{Pool, Task};
 
 use crate::report::Reporter;
@@ -15,8 +17,17 @@ const OUTPUTS_IN_FLIGHT: usize = 6;
 pub struct PooledShards(Vec<Arc<PooledShard>>);
 
 impl PooledShards {
+    /// The shards of the same sets follow each other, in the order of their slots.
     pub fn new(shards: Vec<Shard>, pool: &Pool) -> Self {
-        Self(shards.into_iter().enumerate().map(|(home, shard)| PooledShard::new(shard, pool, home)).collect())
+        let mut pooled = VecDeque::<Arc<PooledShard>>::new();
+        for (home, shard) in shards.into_iter().enumerate().rev() {
+            let (slots, position) = (shard.slots(), shard.position());
+            let later = pooled.iter().take_while(|other| other.slots.first != SlotRange::ALL.first);
+            let readers = later.filter_map(|other| Some((other.clone(), other.add_feeder(slots, position)?))).collect();
+            let state = State { shard: Some(shard), ..State::default() };
+            pooled.push_front(Arc::new(PooledShard { pool: pool.clone(), home, slots, readers, state: state.into() }));
+        }
+        Self(pooled.into())
     }
 
     pub fn feed(&self, chunk: &Arc<Chunk>) {
@@ -70,25 +81,37 @@ impl Collector {
 struct PooledShard {
     pool: Pool,
     home: usize,
+    slots: SlotRange,
+    /// Each with this shard's place among its feeders.
+    readers: Vec<(Arc<Self>, usize)>,
     state: Mutex<State>,
 }
 
+#[derive(Default)]
 struct State {
     /// `None` while a task has it.
     shard: Option<Shard>,
     chunks: VecDeque<Arc<Chunk>>,
+    /// How far each of its feeders has come, and what they have sent since its last task began.
+    fed_until: Vec<Position>,
+    parcels: Vec<Arc<Parcel>>,
     /// Oldest first. Only the last can still be running.
     outputs: VecDeque<Task<(Output, Position)>>,
 }
 
 impl PooledShard {
-    fn new(shard: Shard, pool: &Pool, home: usize) -> Arc<Self> {
-        let state = State { shard: Some(shard), chunks: VecDeque::new(), outputs: VecDeque::new() };
-        Arc::new(Self { pool: pool.clone(), home, state: Mutex::new(state) })
+    /// Gives its place, if the shard with these slots is one.
+    fn add_feeder(self: &Arc<Self>, slots: SlotRange, position: Position) -> Option<usize> {
+        self.change(|state| {
+            state.shard.as_ref()?.is_fed_by(slots).then(|| {
+                state.fed_until.push(position);
+                state.fed_until.len() - 1
+            })
+        })
     }
 
     /// Waits for the shard's next output, and the position that it reached. That is never past a chunk's end.
-    /// The caller has fed a chunk that the outputs so far do not cover.
+    /// The caller has fed a chunk that the outputs so far do not cover, and has had later outputs of its feeders.
     fn next_output(self: &Arc<Self>) -> (Output, Position) {
         self.change(|state| state.outputs.pop_front()).expect("a task starts the next one before it ends").join()
     }
@@ -97,20 +120,40 @@ impl PooledShard {
     fn change<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let result = change(&mut state);
+        let limit = state.fed_until.iter().copied().min().unwrap_or(Position(u64::MAX));
         if state.outputs.len() < OUTPUTS_IN_FLIGHT
             && let Some(chunk) = state.chunks.front().cloned()
-            && let Some(shard) = state.shard.take()
+            && let Some(shard) = state.shard.take_if(|shard| shard.position() < limit)
         {
-            let this = self.clone();
-            state.outputs.push_back(self.pool.spawn_at(self.home, move || this.step(shard, &chunk)));
+            let (this, parcels) = (self.clone(), std::mem::take(&mut state.parcels));
+            state.outputs.push_back(self.pool.spawn_at(self.home, move || this.step(shard, &chunk, limit, parcels)));
         }
         result
     }
 
-    fn step(self: &Arc<Self>, mut shard: Shard, chunk: &Chunk) -> (Output, Position) {
-        let mut output = Output::default();
-        shard.apply(chunk, &mut output);
-        let reached = shard.position();
+    fn step(
+        self: &Arc<Self>,
+        mut shard: Shard,
+        chunk: &Chunk,
+        limit: Position,
+        parcels: Vec<Arc<Parcel>>,
+    ) -> (Output, Position) {
+        let (mut output, mut rows) = (Output::default(), Vec::new());
+        for parcel in parcels {
+            parcel.copy_to(self.slots, Position(0), &mut rows);
+            shard.receive(&rows).expect("what was just encoded loads");
+            rows.clear();
+        }
+        shard.apply_before(limit, chunk, &mut output);
+        shard.end_sums();
+        let (parcel, reached) = shard.send();
+        let parcel = Arc::new(parcel);
+        for (reader, place) in &self.readers {
+            reader.change(|state| {
+                state.fed_until[*place] = reached;
+                state.parcels.push(parcel.clone());
+            });
+        }
         self.change(|state| {
             state.chunks.pop_front_if(|chunk| reached >= chunk.end());
             state.shard = Some(shard);

@@ -223,7 +223,7 @@ fn fits(run: &Run, load: &RunLoad, facts: &RunFacts) -> bool {
     let groups = BTreeSet::from_iter(run.present(facts.catalog).map(|row| row.shard));
     let mut shards = facts.catalog.all::<Shard>();
     !shards.any(|shard| {
-        let held = facts.loads.state_bytes(shard.id) + load.state_bytes;
+        let held = facts.loads.state_bytes(shard.id) + load.state_bytes.saturating_sub(load.feeding_bytes);
         let is_full = held > allowance.bytes_of(shard.id) / 10 * 9;
         groups.contains(&shard.shard_group) && shard.slots.overlaps(run.slots) && is_full
     })

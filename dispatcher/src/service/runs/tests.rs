@@ -34,6 +34,7 @@ impl Case {
             id: RUN,
             shard: ShardId(1),
             slots: SlotRange::ALL,
+            is_fed: false,
             members: [("t".into(), 1)].into(),
             needs: Default::default(),
             kept: Default::default(),

@@ -53,10 +53,6 @@ impl Amendments {
         self.reserved.retain(|_, it| !is_over(&it.definition, it.time));
     }
 
-    pub fn has_fates(&self) -> bool {
-        !self.fates.is_empty()
-    }
-
     /// Whether a correction has added or withdrawn it.
     pub fn knows(&self, alert: &Alert) -> bool {
         self.fates.contains_key(&alert.id())
@@ -76,11 +72,13 @@ impl Amendments {
         }
     }
 
-    /// Of a row that no longer holds. Gives the id to withdraw, if it stands.
-    pub fn withdraw(&mut self, alert: &Alert, seems_given: bool) -> Option<Digest> {
-        let (fate, id) = (self.fates.get(&alert.id()).map(|it| it.what), self.id_of(alert));
-        let withdrawals = fate.map_or(0, |fate| fate.withdrawals) + 1;
-        fate.map_or(seems_given, |fate| fate.stands).then(|| self.set(alert, Fate { stands: false, withdrawals }))?;
+    /// Of a row that no longer holds, and that a rehearsal has given at `rehearsed_at`. Gives the id to withdraw, if it stands.
+    pub fn withdraw(&mut self, alert: &Alert, rehearsed_at: Position, seems_given: bool) -> Option<Digest> {
+        let (known, id) = (self.fates.get(&alert.id()), self.id_of(alert));
+        let withdrawals = known.map_or(0, |it| it.what.withdrawals) + 1;
+        // It may have become final since it was last amended, and in any shard.
+        let stands = known.filter(|it| it.at >= rehearsed_at).map_or(seems_given, |it| it.what.stands);
+        stands.then(|| self.set(alert, Fate { stands: false, withdrawals }))?;
         Some(id)
     }
 

@@ -32,9 +32,9 @@ pub struct Finding {
     /// The same without the late events, if both may differ from the live state for another reason: the log is cut, or
     /// has history that a definition does without. Then only the keys that the late events change are taken.
     pub control: Option<Shard>,
-    /// By id, each with whether the log says that it was given.
-    pub gained: BTreeMap<Digest, (Alert, bool)>,
-    pub lost: BTreeMap<Digest, (Alert, bool)>,
+    /// By id.
+    pub gained: BTreeMap<Digest, Difference>,
+    pub lost: BTreeMap<Digest, Difference>,
     /// The ids that were given before a backfill, which neither rehearsal can know.
     pub given_earlier: BTreeSet<Digest>,
     pub failures: Vec<Failure>,
@@ -46,6 +46,15 @@ pub struct Finding {
     pub troubles: BTreeMap<Name, String>,
     /// Those whose state it has not built right.
     pub unsound: BTreeSet<Name>,
+}
+
+/// An alert that only one of the rehearsals gives.
+pub struct Difference {
+    pub alert: Alert,
+    /// Whether the log says that it was given.
+    pub seems_given: bool,
+    /// If not, another shard tells of it. This one must know its fate all the same, since the row may come here later.
+    pub is_own: bool,
 }
 
 /// One `SUPPRESS`, with the triggers that end in it if nothing else reads its rows.
@@ -74,8 +83,8 @@ pub struct Comparison {
     engines: Vec<Shard>,
     eras: Eras,
     suppressions: BTreeMap<Digest, Suppression>,
-    /// With how much more often the second engine has had each.
-    failures: BTreeMap<Digest, (Failure, i64)>,
+    /// With how much more often the second engine has had each. One of another shard's slots is `None`.
+    failures: BTreeMap<Digest, (Name, Option<Failure>, i64)>,
     finding: Finding,
 }
 
@@ -128,9 +137,9 @@ impl Comparison {
                 Ok(Scene::Born(name, states)) => {
                     self.all_engines().for_each(|engine| engine.empty_operators(states.clone()));
                     for alerts in [&mut self.finding.gained, &mut self.finding.lost] {
-                        alerts.retain(|_, (alert, _)| alert.trigger.name != name);
+                        alerts.retain(|_, it| it.alert.trigger.name != name);
                     }
-                    self.failures.retain(|_, (failure, _)| failure.definition.name != name);
+                    self.failures.retain(|_, (definition, ..)| *definition != name);
                 }
                 Ok(Scene::Restarted(_)) => {}
                 Err(need) => return Ok(need),
@@ -200,27 +209,31 @@ impl Comparison {
                 self.engines.iter_mut().for_each(|engine| engine.remove(&excess.0));
                 self.finding.excess.push(excess);
             }
-            self.take(side, output);
+            self.take(side, output, true);
+            let unreported = self.engines[side].take_unreported();
+            self.take(side, unreported, false);
         }
         Ok(())
     }
 
     /// What both engines have given cancels out.
-    fn take(&mut self, side: usize, Output { alerts, failures }: Output) {
+    fn take(&mut self, side: usize, Output { alerts, failures }: Output, is_own: bool) {
         let Finding { gained, lost, .. } = &mut self.finding;
         let [own, other] = if side == 0 { [lost, gained] } else { [gained, lost] };
         for alert in alerts {
             if other.remove(&alert.id()).is_none() {
-                let is_given = self.retelling.has_given(&alert.trigger);
-                own.insert(alert.id(), (alert, is_given));
+                let seems_given = self.retelling.has_given(&alert.trigger);
+                own.insert(alert.id(), Difference { alert, seems_given, is_own });
             }
         }
         for failure in failures {
             let (id, count) = (Digest::of(&(failure.definition.version, failure.rank.lineage)), 2 * side as i64 - 1);
             match self.failures.entry(id) {
-                Entry::Vacant(place) => _ = place.insert((failure, count)),
-                Entry::Occupied(place) if place.get().1 == -count => _ = place.remove(),
-                Entry::Occupied(mut place) => place.get_mut().1 += count,
+                Entry::Vacant(place) => {
+                    _ = place.insert((failure.definition.name.clone(), is_own.then_some(failure), count))
+                }
+                Entry::Occupied(place) if place.get().2 == -count => _ = place.remove(),
+                Entry::Occupied(mut place) => place.get_mut().2 += count,
             }
         }
         self.bytes[2].store(((own.len() + other.len() + self.failures.len()) * Output::ROW_BYTES) as u64, Relaxed);
@@ -247,7 +260,7 @@ impl Comparison {
                 .for_each(|(key, time, lineage)| reserved.entry(key).or_default().push((time, lineage)));
             finding.reserved.extend(reserved.into_iter().map(|(key, passes)| ((state, key), (owner.clone(), passes))));
         }
-        finding.failures = self.failures.into_values().filter(|(_, count)| *count > 0).map(|(it, _)| it).collect();
+        finding.failures = self.failures.into_values().filter(|(.., count)| *count > 0).filter_map(|it| it.1).collect();
         let own = self.brief.correction.arrears.iter().filter(|(stream, _)| self.program.schema(stream).is_some());
         let missed = own.map(|(_, arrears)| arrears.count).sum::<u64>().saturating_sub(self.found);
         let trouble = || format!("the log was cut before {missed} late events were put in their place");
@@ -256,7 +269,7 @@ impl Comparison {
         let knows_all = self.is_seeded && correction.oldest().is_some_and(|it| it.index() < self.script.start.index());
         for (name, until) in correction.doubts.iter().filter(|(name, _)| !knows_all && finding.names.contains(name)) {
             for alerts in [&mut finding.gained, &mut finding.lost] {
-                alerts.retain(|_, (alert, _)| alert.trigger.name != *name || alert.time > Some(*until));
+                alerts.retain(|_, Difference { alert, .. }| alert.trigger.name != *name || alert.time > Some(*until));
             }
             finding.unsound.extend((*until >= correction.watermark).then(|| name.clone()));
             let rows = if *until == Time::END { "it".into() } else { format!("its rows up to {until}") };
@@ -274,10 +287,10 @@ fn last_operator(plan: &Plan) -> Digest {
 
 /// Whether a checkpoint has the state of all these definitions.
 pub fn has_state(script: &Script, log: &Catalog, parts: Option<&Parts>) -> bool {
+    let slots = script.computed_slots();
     let has = |row: &Derived| {
         let old = log.get::<Derived>(&row.name).filter(|old| row.states().all(|it| old.states().any(|own| own == it)));
-        old.zip(parts)
-            .is_some_and(|(old, parts)| parts.slots_with(&old.name, old.created, script.slots) == [script.slots])
+        old.zip(parts).is_some_and(|(old, parts)| parts.slots_with(&old.name, old.created, slots) == [slots])
     };
     script.catalog.excerpt(&script.names).all().filter(|row: &&Derived| !row.operators.is_empty()).all(has)
 }

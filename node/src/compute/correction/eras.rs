@@ -62,6 +62,7 @@ impl Eras {
                 if let Some((excess, _)) = script.stride(engine, chunk, &mut output)? {
                     engine.remove(&excess);
                 }
+                output.alerts.extend(engine.take_unreported().alerts);
                 let given = output.alerts.iter().filter(|alert| {
                     retelling.has_given(&alert.trigger) && era.contains(&retelling.born(&alert.trigger.name))
                 });

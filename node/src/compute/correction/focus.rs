@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use epzilla_catalog::Input;
 use epzilla_engine::KeySet;
-use epzilla_model::{Batch, Chunk, Entry, KeyHash, Micros, Name, Route, SlotRange, Time};
+use epzilla_model::{Batch, Chunk, Entry, KeyHash, Micros, Name, Route, SlotRange, Stage, Time};
 use epzilla_sql::Program;
 use epzilla_sql::plan::reaches;
 
@@ -44,7 +44,7 @@ impl Focus {
     /// `None` unless an event can concern only the keys that its own columns give.
     pub fn new(script: &Script, program: &Program) -> Option<Self> {
         let mut streams = BTreeMap::<_, Columns>::new();
-        for (stream, route) in epzilla_sql::routes(program) {
+        for (stream, route, _) in epzilla_sql::routes(program) {
             let Input { columns, kind, .. } = script.catalog.get(&stream)?;
             let new = || Columns { time: kind.watermark().map(|it| it.column), keys: Vec::new() };
             match route.through(|name| columns.iter().position(|(column, _)| column == name)) {
@@ -56,7 +56,7 @@ impl Focus {
         let all = reaches(&program.definitions, |_, _| false);
         let margin = all.iter().map(|it| it.certain.map_or(Micros::MAX, |it| it.saturating_mul(2))).max()?;
         let (present, spans) = (script.correction.as_ref()?.watermark, HashMap::default());
-        program.sets.iter().all(|set| set.splits).then_some(Self {
+        program.sets.iter().all(|set| set.last_stage == Stage::FIRST).then_some(Self {
             streams,
             slots: script.slots,
             margin,
@@ -72,7 +72,7 @@ impl Focus {
             let time = columns.time_of(batch, row).filter(|_| self.margin < Micros::MAX);
             let last = time.map(|time| time.plus(self.margin)).filter(|last| *last < self.present).unwrap_or(Time::END);
             let first = time.map_or(Time::START, |time| time.min(self.present).plus(-self.margin));
-            for key in columns.keys_of(batch, row).filter(|key| self.slots.contains(key.slot())) {
+            for key in columns.keys_of(batch, row).filter(|key| self.slots.contains(Stage::FIRST.slot(key.slot()))) {
                 let span = self.spans.entry(key).or_insert((first, last));
                 *span = (span.0.min(first), span.1.max(last));
             }

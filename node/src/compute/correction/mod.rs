@@ -17,10 +17,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use amendments::Amendments;
-pub use comparison::Finding;
+pub use comparison::{Difference, Finding};
 use epzilla_catalog::{Correction, Derived, RunCause};
 use epzilla_definitions::corrections;
-use epzilla_model::{Digest, Name, Position, Slot};
+use epzilla_model::{Digest, Name, Position, SlotRange};
 use epzilla_protocol::output::Record;
 pub use work::{Pending, Studio, work_off, work_off_in};
 
@@ -46,6 +46,7 @@ impl Compute {
         let digest = corrections::digest(&self.catalog, &names).and(Digest::of(&(&names, self.scope.slots())));
         let script = Script {
             slots: self.scope.slots(),
+            reported_slots: self.scope.reported_slots(),
             limits: allowance.map(|(allowance, shard)| (allowance.pace, allowance.bytes_of(shard))),
             correction: Some(correction.clone()),
             ..Script::new(self.catalog.clone(), names, Default::default(), Position(u64::MAX))
@@ -107,7 +108,9 @@ impl Compute {
                 }
             }
             // Of the shards that have them, one says so.
-            finding.troubles.retain(|name, _| self.scope.slots().contains(Slot(0)) && self.own.runs(name));
+            finding
+                .troubles
+                .retain(|name, _| self.scope.reported_slots().contains(SlotRange::ALL.first) && self.own.runs(name));
             self.own.amend(finding, (at, self.arrival), &self.catalog, &mut records);
         }
         records.sort_by(Record::order);

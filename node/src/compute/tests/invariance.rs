@@ -1,9 +1,9 @@
 //! Random logs, whose records and parts must depend on neither placement nor restarts.
 
-use epzilla_definitions::{Reshaping, Set};
+use epzilla_definitions::Reshaping;
 use epzilla_engine::{Limits, Output, Shard, partition};
 use epzilla_formats::write::{AlertWriter, JsonLines};
-use epzilla_model::{Chunk, Entry, Slot, SlotRange};
+use epzilla_model::{Chunk, Entry, SlotRange, Stage, StageSlot};
 use epzilla_protocol::checkpoint::Part;
 use epzilla_protocol::log::Action;
 use epzilla_sql::Source;
@@ -11,7 +11,7 @@ use fastrand::Rng;
 
 use super::{INPUTS, cold, total};
 use crate::compute::{Compute, Scope};
-use crate::testing::{Log, drain, json};
+use crate::testing::{Log, Run, drain, json};
 
 const SEEDS: u64 = 24;
 
@@ -37,6 +37,24 @@ fn pool() -> Vec<(String, &'static [usize])> {
         (near("j2", "todd", "twin"), &[4, 1]),
         (near("j3", "big", "vb"), &[5, 2]),
         (near("j4", "b", "odd"), &[3]),
+    ]);
+    let by = |key: &str| format!("OVER (PARTITION BY {key} ORDER BY ts)");
+    let in_windows =
+        |of: &str| format!("FROM HOP({of}, ts, INTERVAL '2' SECOND, INTERVAL '6' SECOND) GROUP BY window_end");
+    pool.extend([
+        (
+            format!("CREATE TRIGGER two AS SELECT k, sum(n) {} AS c, 9 / count(*) {} AS d FROM a;", by("k"), by("n")),
+            &[][..],
+        ),
+        (
+            format!(
+                "CREATE TRIGGER three AS SELECT n, lag(k) {} AS p FROM vb SUPPRESS BY p FOR INTERVAL '2' SECOND;",
+                by("n % 4")
+            ),
+            &[2],
+        ),
+        (format!("CREATE TRIGGER overall AS SELECT count(*), sum(12 / n) {};", in_windows("b")), &[]),
+        (format!("CREATE TRIGGER above AS SELECT max(n) {};", in_windows("ta")), &[0]),
     ]);
     pool.extend((0..6).map(|n| (format!("CREATE TRIGGER over{n} AS SELECT k FROM a WHERE n > {n};"), &[][..])));
     pool
@@ -72,8 +90,10 @@ fn reshape(shape: &mut Reshaping, random: &mut Rng) {
         (0 | 1, Some(next)) => shape.merge(one.id, next.id),
         (0, _) if is_whole && other.slots == SlotRange::ALL && one.id > other.id => shape.fold(one.id, other.id),
         (1, _) if is_whole && sets.len() > 1 => _ = shape.carve(&sets[random.usize(..sets.len())].members),
-        _ if sets.iter().all(Set::splits) && one.slots.count() > 1 => {
-            shape.split(one.id, Slot(random.u8(one.slots.first.0 + 1..=one.slots.last.0)));
+        _ if let Some(used) = one.slots.shared_with(SlotRange { last: Stage(3).slots().last, ..SlotRange::ALL })
+            && used.count() > 1 =>
+        {
+            shape.split(one.id, StageSlot(random.u16(used.first.0 + 1..=used.last.0)));
         }
         _ => {}
     }
@@ -142,15 +162,17 @@ fn shards_give_the_alerts_of_a_plain_engine() {
 
 #[test]
 fn placement_splits_and_merges_change_no_record() {
-    let mut moves = 0;
+    let (mut moves, mut with_crossings) = (0, 0);
     for seed in 0..SEEDS {
         let (log, _) = random_log(seed, 3, true);
-        let records = log.run().records;
+        let Run { records, crossed_bytes, .. } = log.run();
+        with_crossings += u64::from(crossed_bytes > 0);
         assert!(records == log.replay(Scope::All), "seed {seed}");
         assert!(records == random_log(seed, 1, true).0.run().records, "seed {seed}");
         moves += log.checkpoints.iter().map(|(barrier, _)| barrier.moves.len()).sum::<usize>();
     }
     assert!(moves >= SEEDS as usize / 2, "only {moves} moves were tried");
+    assert!(with_crossings >= SEEDS / 2, "rows have crossed in only {with_crossings} logs");
 }
 
 #[test]

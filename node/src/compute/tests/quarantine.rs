@@ -2,7 +2,7 @@
 
 use epzilla_catalog::Quarantine;
 use epzilla_common::ShardId;
-use epzilla_model::Slot;
+use epzilla_model::{Slot, Stage};
 use epzilla_protocol::output::Record;
 
 use super::{numbers, rules, total};
@@ -64,7 +64,7 @@ fn a_split_shard_finds_a_condition_that_panics_on_another_shards_event() {
     for before in 0..8 {
         let mut log = Log::new(1);
         log.apply(&rules(&[&total("TRIGGER", "sum", "a"), frail]));
-        log.reshape(|shape| _ = shape.split(ShardId(1), Slot(128)));
+        log.reshape(|shape| _ = shape.split(ShardId(1), Stage::FIRST.slot(Slot(128))));
         log.send("a", &vec![(1, 0, 0); before + 1]).send("a", &Vec::from_iter((0..8).map(|k| (2, k, 3))));
         assert_eq!(names(&survive(&log).1), ["frail"]);
     }

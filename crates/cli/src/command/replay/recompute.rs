@@ -121,7 +121,7 @@ impl<F: FnMut(Vec<Record>) -> Result<()>> Job<'_, F> {
                 Next::Warm => self.warm()?,
                 Next::Correct => self.correct()?,
                 Next::Advance | Next::Checkpoint(_) => {}
-                Next::Steps | Next::Parts { .. } | Next::CatchUp { .. } => {
+                Next::Steps | Next::Rows(_) | Next::Parts { .. } | Next::CatchUp { .. } => {
                     self.delays.follow(self.compute.catalog(), portion.frontier);
                     return Ok(());
                 }

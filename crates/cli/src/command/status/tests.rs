@@ -1,5 +1,5 @@
 use epzilla_common::{Role, ShardId};
-use epzilla_model::{Name, Position, SlotRange};
+use epzilla_model::{Name, Position, Slot, Stage};
 use epzilla_protocol::status::{MemberStatus, ShardStatus, State, TriggerReport, TriggerStatus};
 use serde_json::json;
 
@@ -27,7 +27,9 @@ fn report(triggers: u64, has_majority: bool) -> Report {
         cluster: cluster.clone(),
         nodes: vec![],
         leaving: vec![],
-        slots: SlotRange::ALL,
+        slots: vec![(Stage::FIRST, [Slot(0), Slot(255)])],
+        is_cut: false,
+        state_bytes: None,
         busy: None,
         triggers: names,
         lag: None,

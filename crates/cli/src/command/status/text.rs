@@ -6,7 +6,7 @@ use epzilla_catalog::{Moved, PresenceChange};
 use epzilla_common::{MemberId, Role};
 use epzilla_formats::write::printable;
 use epzilla_gateway::view::{health, http_address, state_name};
-use epzilla_model::{Interval, SECOND, SlotRange, Time};
+use epzilla_model::{Interval, SECOND, Slot, Stage, Time};
 use epzilla_protocol::status::{
     Background, ConnectorStatus, MemberStatus, ShardStatus, State, StreamStatus, TriggerStatus,
 };
@@ -111,13 +111,21 @@ fn shards(shards: &[ShardStatus]) -> Vec<String> {
             shard.id.to_string(),
             or_nothing(shard.cluster.as_ref()),
             or_nothing((!nodes.is_empty()).then(|| nodes.join(", "))),
-            if shard.slots == SlotRange::ALL { "all".into() } else { shard.slots.to_string() },
+            slots(shard),
             number(shard.triggers.len() as u64),
             or_nothing(shard.busy.map(|busy| format!("{:.0}%", 100.0 * busy))),
             shard.lag.map_or("not running".into(), number),
         ]
     };
     grid::lines(["SHARD", "CLUSTER", "NODES", "SLOTS", ">TRIGGERS", ">BUSY", ">LAG"], shards.iter().map(row))
+}
+
+fn slots(shard: &ShardStatus) -> String {
+    let words = |(stage, [first, last]): &(Stage, [Slot; 2])| {
+        let slots = if (first.0, last.0) == (0, u8::MAX) { "all".into() } else { format!("{}-{}", first.0, last.0) };
+        if shard.is_cut { format!("{slots} of stage {}", stage.0) } else { slots }
+    };
+    Vec::from_iter(shard.slots.iter().map(words)).join(", ")
 }
 
 fn moves(moves: &[Moved], limit: usize) -> Vec<String> {

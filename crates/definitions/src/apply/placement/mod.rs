@@ -2,8 +2,8 @@
 //!
 //! A set with live members stays where most of their weight is, and the others move there. Without any, it stays
 //! where the state is that it keeps from its predecessors. Wholly new sets go, the
-//! heaviest first, to the lightest shard group outside the loaded clusters. A shard group that is split takes only sets
-//! that split. A set that reads a table stays with the shard groups that hold it, so that no rows need be moved.
+//! heaviest first, to the lightest shard group outside the loaded clusters. A shard group that is split takes no new set
+//! whose rows would cross, since only the balancer knows whether that pays. A set that reads a table stays with the shard groups that hold it, so that no rows need be moved.
 
 mod sets;
 
@@ -41,14 +41,13 @@ pub fn place(
     decisions.ended().for_each(|row| shard_groups.relieve(row));
     let (mut flows, mut free) = (BTreeSet::new(), Vec::new());
     for set in sets::find(context, decisions, &rows.new) {
-        let splits = set.new.iter().all(|&place| rows.new[place].splits) && set.live.iter().all(|row| row.splits);
+        let splits = set.new.iter().all(|&place| rows.new[place].splits);
         let heirs = set.new.iter().map(|&place| &rows.new[place]).filter(|row| row.kept_states().next().is_some());
         let predecessors = Vec::from_iter(heirs.filter_map(|row| context.catalog.get::<Derived>(&row.name)));
         let Some(home) = heaviest(&set.live).or_else(|| heaviest(&predecessors)) else {
             free.push((set.new.iter().map(|&place| weight(&rows.new[place])).sum::<u64>(), splits, set.new));
             continue;
         };
-        let home = if splits || !is_split(context.catalog, home) { home } else { shard_groups.lightest(false, None) };
         for row in set.live.into_iter().filter(|row| row.shard != home) {
             flows.insert((row.shard, home));
             shard_groups.relieve(row);

@@ -33,11 +33,7 @@ pub fn find<'a>(context: &Context<'a>, decisions: &Decisions, new: &[Derived]) -
         }
     }
     let sets = graph.sets();
-    let can_stay = |set: &Set, row: &Derived| {
-        row.shard == set.live[0].shard
-            && (!super::is_split(context.catalog, row.shard) || set.new.iter().all(|&it| new[it].splits))
-    };
-    if sets.iter().all(|set| set.live.iter().all(|row| can_stay(set, row))) {
+    if sets.iter().all(|set| set.live.iter().all(|row| row.shard == set.live[0].shard)) {
         return sets;
     }
     graph.complete_live_sets();

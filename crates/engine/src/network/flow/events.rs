@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use epzilla_expr::Row as Operands;
-use epzilla_model::{Batch, Digest, KeyHash, Position, Put, Rank, Slot, SlotRange, Time, Value};
+use epzilla_model::{Batch, Digest, KeyHash, Position, Put, Rank, Slot, SlotRange, Stage, Time, Value};
 use smallvec::SmallVec;
 
 use super::{FAILED, Flow};
-use crate::network::{Arrival, Edge, Node, NodeId, Projection, Source, Work};
+use crate::network::{Arrival, Edge, Maker, Node, NodeId, Projection, Source, Work};
 use crate::row::{Row, Stamp};
 
 /// A round ends early once so many rows wait for their steps.
@@ -60,9 +60,16 @@ struct Round<'a> {
     times: &'a [Time],
     late: u64,
     reported: u64,
+    /// Those for which it takes the first steps.
+    summed: u64,
 }
 
 impl Round<'_> {
+    #[inline(always)]
+    fn maker(&self, at: usize) -> Maker {
+        if self.summed >> at & 1 == 1 { Maker::Summer } else { Maker::Any }
+    }
+
     #[inline(always)]
     fn stamp(&self, at: usize) -> Stamp {
         let lineage = Digest([self.source.identity, self.ordinal + at as u64]);
@@ -126,12 +133,18 @@ impl<'a> Flow<'a> {
             true => Chosen::those(taken, |at| times[at] < watermarks[at]),
             false => 0,
         };
-        let reported = match self.slots {
-            SlotRange::ALL => all,
-            slots => Chosen::those(taken, |at| slots.contains(Slot::of_event(ordinal + at as u64))),
+        let within = |slots: SlotRange, stage: Stage| match slots.shared_with(stage.slots()) {
+            None => 0,
+            Some(shared) if shared == stage.slots() => all,
+            Some(_) => Chosen::those(taken, |at| slots.contains(stage.slot(Slot::of_event(ordinal + at as u64)))),
         };
-        let round = &Round { source, batch, start, ordinal, first, times, late, reported };
-        let wanted = if self.network.has_operators() { all } else { reported };
+        let reported = within(self.share.reported, Stage::FIRST);
+        let summed = if self.share.has_sums_stage { within(self.share.slots, Stage::SUMS) } else { 0 };
+        let round = &Round { source, batch, start, ordinal, first, times, late, reported, summed };
+        let wanted = if self.needs_all_events { all } else { reported | summed };
+        if wanted == 0 {
+            return taken;
+        }
         let flawed = Chosen::those(if batch.unreadable.is_empty() { 0 } else { taken }, |at| {
             batch.unreadable_in(start + at).next().is_some()
         });
@@ -162,7 +175,7 @@ impl<'a> Flow<'a> {
     #[inline(always)]
     fn stand_at_event(&mut self, round: &Round, at: usize) {
         (self.position, self.is_late) = (round.first.plus(at), round.late >> at & 1 == 1);
-        self.reports = round.reported >> at & 1 == 1;
+        (self.reports, self.maker) = (round.reported >> at & 1 == 1, round.maker(at));
     }
 
     /// Whether it is a selection whose rows go to one step, and become no more there and then.
@@ -218,7 +231,7 @@ impl<'a> Flow<'a> {
         let reader = self.network.node(id);
         let (Work::Select { columns, .. }, Some(first)) = (&reader.work, Chosen(chosen).next()) else { return };
         self.stand_at_event(round, first);
-        if self.slots != SlotRange::ALL {
+        if self.share.slots != SlotRange::ALL {
             chosen &= !self.for_other_slots(round, reader, columns, chosen);
         }
         for at in Chosen(chosen) {
@@ -256,7 +269,7 @@ impl<'a> Flow<'a> {
             let list = self.scratch.agenda.wake(edge.node, || step.wiring.depth);
             for (at, row) in rows {
                 let (position, reports) = (round.first.plus(at), round.reported >> at & 1 == 1);
-                list.put(Arrival { position, port: edge.port, is_late: false, reports, row });
+                list.put(Arrival { position, port: edge.port, is_late: false, reports, maker: round.maker(at), row });
             }
             return;
         }
@@ -274,14 +287,17 @@ impl<'a> Flow<'a> {
     fn for_other_slots(&self, round: &Round, reader: &Node, columns: &Projection, chosen: u64) -> u64 {
         let Some((edge, Node { work: Work::Operator(stateful), .. })) = self.only_reader(reader) else { return 0 };
         let (key, may_fail) = (&stateful.keys[edge.port as usize], reader.wiring.names.is_some());
-        let mut others = 0;
-        for at in Chosen(chosen & !if may_fail { round.reported } else { 0 }) {
+        let (mut others, chosen) = (0, chosen & !if may_fail { round.reported } else { 0 });
+        if self.share.has_sums_stage && stateful.staging.takes_sums() {
+            return chosen & !round.summed;
+        }
+        for at in Chosen(chosen) {
             let mut hash = KeyHash::of([]);
             for &part in key {
                 let Some(column) = columns.copied(part) else { return 0 };
                 hash = round.batch.columns[column].hash_after(hash, round.start + at);
             }
-            others |= u64::from(!self.slots.contains(hash.slot())) << at;
+            others |= u64::from(!self.share.slots.contains(stateful.staging.stage.slot(hash.slot()))) << at;
         }
         others
     }

@@ -7,25 +7,27 @@
 //! Every step sees its rows in the order of their positions, so where rounds end changes nothing. Within a position the
 //! order is arbitrary: operators sort their arrivals, and the shard sorts its output.
 
+mod crossings;
 mod events;
 mod multiply;
 
 use std::sync::Arc;
 
 use epzilla_expr::{Expr, Fault, Row as Operands, measured};
-use epzilla_model::{Alert, Failure, Origin, Position, Put, Reason, Signature, SlotRange, Time, Value};
+use epzilla_model::{Alert, Failure, Origin, Position, Put, Reason, Signature, StageSlot, Time, Value};
 pub use events::Events;
 use events::MOST_WAITING_ROWS;
 
-use super::agenda::{Agenda, Arrival};
+use super::agenda::{Agenda, Arrival, Maker};
 use super::readers::Readers;
 use super::{Edge, Network, Node, NodeId, Projection, Work};
+use crate::crossing::{Crossing, Inflow, Outflow, Share};
 use crate::meter::Meter;
 use crate::operator::Shape;
 use crate::row::{Contents, Row, Spares, Stamp};
 use crate::schedule::{OperatorId, Schedule, Steps};
 use crate::trace::{Note, Tracer};
-use crate::{Output, index};
+use crate::{HashMap, Output, index};
 
 /// In place of a port: the reader's filter has failed. It is reported once the whole row is at hand.
 const FAILED: u32 = u32::MAX;
@@ -49,12 +51,20 @@ pub struct Scratch {
     /// Only while rows are traced.
     pub tracer: Option<Box<Tracer>>,
     pub meter: Meter,
+    pub outflow: Outflow,
+    /// How many rows that had as the present call began.
+    pub held_back: usize,
+    pub inflow: Inflow,
+    /// What the slots give that it does not report, if that is wanted.
+    pub unreported: Option<Output>,
+    /// Those that have come for the present round, by their operator's node.
+    pub sums: HashMap<NodeId, Vec<Crossing>>,
 }
 
 impl Scratch {
     #[inline]
     pub fn rows_in(&self, output: &Output) -> usize {
-        output.len() + self.alert_bytes / LARGE_ROW_BYTES
+        output.len() + self.outflow.len().saturating_sub(self.held_back) + self.alert_bytes / LARGE_ROW_BYTES
     }
 }
 
@@ -62,20 +72,33 @@ pub struct Flow<'a> {
     pub network: &'a Network,
     pub scratch: &'a mut Scratch,
     pub output: &'a mut Output,
-    slots: SlotRange,
+    pub share: Share,
+    needs_all_events: bool,
     pub position: Position,
     /// Only definitions without state see a late event, or one from the future.
     is_late: bool,
     /// Every shard of a split set sees an event, for the sake of its operators, but only one reports what it gives.
     reports: bool,
+    maker: Maker,
     /// What the operators held when that was last worked out.
     held_bytes: u64,
 }
 
 impl<'a> Flow<'a> {
-    pub fn new(network: &'a Network, scratch: &'a mut Scratch, output: &'a mut Output, slots: SlotRange) -> Self {
-        let position = Position::default();
-        Self { network, scratch, output, slots, position, is_late: false, reports: true, held_bytes: 0 }
+    pub fn new(network: &'a Network, scratch: &'a mut Scratch, output: &'a mut Output, share: Share) -> Self {
+        let needs_all_events = network.census.needs_all_events(&share);
+        Self {
+            network,
+            scratch,
+            output,
+            share,
+            needs_all_events,
+            position: Position::default(),
+            is_late: false,
+            reports: true,
+            maker: Maker::Any,
+            held_bytes: 0,
+        }
     }
 
     /// Runs every step that has work in the round that starts at `first`. It leaves `steps` empty.
@@ -84,6 +107,7 @@ impl<'a> Flow<'a> {
         for (node, depth) in schedule.take_woken() {
             self.scratch.agenda.wake(node, || depth);
         }
+        schedule.tally.crossed += self.let_in(first..first.plus(steps.len()));
         let spent = self.scratch.meter.spent;
         self.held_bytes = schedule.known_bytes();
         self.run_steps(|flow, id, arrivals| schedule.run(id, flow, arrivals, first, steps));
@@ -114,12 +138,19 @@ impl<'a> Flow<'a> {
     /// For what an operator gives at this position.
     #[inline(always)]
     pub fn stand_at(&mut self, position: Position) {
-        (self.position, self.is_late, self.reports) = (position, false, true);
+        (self.position, self.is_late, self.maker) = (position, false, Maker::Operator);
+    }
+
+    /// For what an operator gives for a key in this slot.
+    #[inline(always)]
+    pub fn speak_for(&mut self, slot: StageSlot) {
+        self.reports = self.share.reported.contains(slot);
     }
 
     #[inline(always)]
     fn resume(&mut self, arrival: Arrival) -> Row {
         (self.position, self.is_late, self.reports) = (arrival.position, arrival.is_late, arrival.reports);
+        self.maker = arrival.maker;
         arrival.row
     }
 
@@ -140,12 +171,13 @@ impl<'a> Flow<'a> {
     /// Leaves the row for a step that takes them in bulk.
     #[inline(always)]
     fn gather(&mut self, edge: Edge, node: &Node, row: Row) {
-        let Self { position, is_late, reports, .. } = *self;
+        let Self { position, is_late, reports, maker, .. } = *self;
         self.scratch.agenda.wake(edge.node, || node.wiring.depth).put(Arrival {
             position,
             port: edge.port,
             is_late,
             reports,
+            maker,
             row,
         });
         self.scratch.agenda.rows += 1;
@@ -246,17 +278,19 @@ impl<'a> Flow<'a> {
     #[inline]
     fn alert(&mut self, trigger: &Arc<Signature>, stamp: &Stamp, row: impl FnOnce() -> Arc<[Value]>) {
         let is_history = || stamp.origin.input == Origin::BACKFILL && Some(stamp.time) <= self.scratch.backfilled;
-        if self.reports && !is_history() {
+        if (self.reports || self.scratch.unreported.is_some()) && !is_history() {
             let time = (stamp.time != Time::START).then_some(stamp.time);
-            let row = row();
+            let (position, row) = (self.position, row());
             self.scratch.alert_bytes += row.iter().map(Value::heap_bytes).sum::<usize>();
-            self.output.alerts.put(Alert {
-                position: self.position,
-                time,
-                trigger: trigger.clone(),
-                rank: stamp.rank,
-                row,
-            });
+            self.destination().alerts.put(Alert { position, time, trigger: trigger.clone(), rank: stamp.rank, row });
+        }
+    }
+
+    #[inline(always)]
+    fn destination(&mut self) -> &mut Output {
+        match &mut self.scratch.unreported {
+            Some(unreported) if !self.reports => unreported,
+            _ => self.output,
         }
     }
 
@@ -372,10 +406,13 @@ impl<'a> Flow<'a> {
         });
         let row: Vec<_> = names.filter_map(|(place, name)| Some((name.clone(), values.get(*place)?.clone()))).collect();
         for owner in node.wiring.owners.iter().map(|&owner| &self.network.definitions[owner as usize]) {
-            if self.reports && owner.reports && !(self.is_late && owner.keeps_state) {
+            if (self.reports || self.scratch.unreported.is_some())
+                && owner.reports
+                && !(self.is_late && owner.keeps_state)
+            {
                 let (position, definition, Stamp { rank, origin, .. }) =
                     (self.position, owner.signature.clone(), *stamp);
-                self.output.failures.push(Failure {
+                self.destination().failures.push(Failure {
                     position,
                     definition,
                     rank,

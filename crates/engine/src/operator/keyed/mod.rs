@@ -15,6 +15,7 @@
 //! first changes, so the saved state is that of one position.
 
 mod aside;
+mod crossings;
 mod exchange;
 mod running;
 
@@ -22,7 +23,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use aside::Aside;
-use epzilla_model::{KeyHash, Micros, Slot, SlotRange, Time, Value, codec};
+use epzilla_model::{KeyHash, Micros, Rank, Slot, SlotRange, Stage, StageSlot, Time, Value, codec};
 use epzilla_sql::plan::{self, Port};
 use smallvec::SmallVec;
 
@@ -36,7 +37,7 @@ use crate::row::Row;
 use crate::schedule::Tally;
 use crate::{Epoch, Pending, StateSize};
 
-pub struct Keyed<L: Logic> {
+pub(super) struct Keyed<L: Logic> {
     logic: L,
     footprint: Footprint,
     width: usize,
@@ -44,6 +45,7 @@ pub struct Keyed<L: Logic> {
     ports: Vec<Port>,
     ttl: Option<Micros>,
     takes_rows_at_once: bool,
+    stage: Stage,
     slots: SlotRange,
     /// If it has only these of its slots' keys.
     only: Option<Arc<KeySet>>,
@@ -82,14 +84,17 @@ pub type Saved<S> = (Vec<Waiting>, Vec<(Key, Time, S)>);
 /// All of an operator but its logic.
 pub struct Setup<'a> {
     pub plan: &'a plan::Operator,
+    /// Its rows have up to so many columns.
     pub width: usize,
+    pub stage: Stage,
     pub slots: SlotRange,
+    /// It limits, for each slot, both the rows that wait and the rows that are kept.
     pub cap: usize,
 }
 
 impl Setup<'_> {
-    pub fn with<L: Logic>(self, logic: L) -> Keyed<L> {
-        let Self { plan, width, slots, cap } = self;
+    pub(super) fn with<L: Logic>(self, logic: L) -> Keyed<L> {
+        let Self { plan, width, stage, slots, cap } = self;
         Keyed {
             footprint: logic.footprint(width),
             logic,
@@ -98,6 +103,7 @@ impl Setup<'_> {
             ports: plan.ports.clone(),
             ttl: plan.ttl,
             takes_rows_at_once: plan.frontier.is_unbounded(),
+            stage,
             slots,
             only: None,
             cap: cap.min(i32::MAX as usize),
@@ -126,8 +132,13 @@ impl<L: Logic> Keyed<L> {
     }
 
     #[inline(always)]
+    fn slot(&self, hash: KeyHash) -> StageSlot {
+        self.stage.slot(hash.slot())
+    }
+
+    #[inline(always)]
     fn is_own(&self, hash: KeyHash) -> bool {
-        self.slots.contains(hash.slot()) && self.only.as_ref().is_none_or(|keys| keys.contains(&hash))
+        self.slots.contains(self.slot(hash)) && self.only.as_ref().is_none_or(|keys| keys.contains(&hash))
     }
 
     #[inline(always)]
@@ -206,8 +217,14 @@ impl<L: Logic> Operator for Keyed<L> {
         self.draft.take_if(|(_, limit)| *limit == 0).map(|(draft, _)| draft)
     }
 
+    #[inline(always)]
     fn key_hash(&self, port: usize, row: &Row) -> KeyHash {
         KeyHash::of(self.ports[port].key.iter().map(|&column| &row.values[column]))
+    }
+
+    #[inline(always)]
+    fn time_of(&self, port: usize, row: &Row) -> Option<Time> {
+        (!self.takes_rows_at_once).then(|| self.ports[port].order.map_or(row.stamp.time, |column| row.time_in(column)))
     }
 
     fn copy_state(&mut self, key: Option<KeyHash>, watermark: Time, most: usize) -> Option<usize> {
@@ -220,6 +237,17 @@ impl<L: Logic> Operator for Keyed<L> {
 
     fn confine(&mut self, keys: Arc<KeySet>) {
         self.only = Some(keys);
+    }
+
+    fn narrow(&mut self, slots: SlotRange) {
+        if std::mem::replace(&mut self.slots, slots) != slots {
+            let all = self.keys.iter().map(|entry| entry.hash()).chain(self.inbox.iter().map(|waiting| waiting.hash));
+            self.forget_all(Some(&all.filter(|hash| !slots.contains(self.slot(*hash))).collect()));
+        }
+    }
+
+    fn waiting(&self) -> crate::HashSet<(usize, Rank)> {
+        self.inbox.iter().map(|waiting| (waiting.port, waiting.row.stamp.rank)).collect()
     }
 
     fn forget_keys(&mut self, keys: Option<&KeySet>) {

@@ -4,17 +4,16 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use epzilla_model::{KeyHash, Put, Time, Value};
-use epzilla_sql::plan::Port;
 use smallvec::SmallVec;
 
 use super::{Keyed, rows_in};
-use crate::network::{Arrival, Flow};
+use crate::network::{Arrival, Flow, Maker};
 use crate::operator::inbox::Waiting;
 use crate::operator::keys::{Entry, Key, KeyId, Place};
 use crate::operator::queue::FEW;
-use crate::operator::{Due, Logic, Round, Turn};
+use crate::operator::{Due, Logic, Operator, Round, Turn};
 use crate::prefetch::{prefetch, prefetch_all};
-use crate::row::{Contents, Row, Spares};
+use crate::row::{Contents, Row};
 use crate::schedule::Tally;
 
 /// Enough to even out the coming and going of keys.
@@ -38,13 +37,30 @@ impl<L: Logic> Keyed<L> {
         flow: &mut Flow,
         tally: &mut Tally,
     ) -> Option<Time> {
-        let mut arrivals = std::mem::take(&mut self.arrivals);
+        let (mut arrivals, mut leaving) = (std::mem::take(&mut self.arrivals), Vec::new());
+        let takes_sums = flow.share.has_sums_stage && flow.network.staging(round.node).takes_sums();
         for arrival in arrived.drain(..) {
-            if let Some((at, waiting)) = self.receive(round, arrival, &mut flow.scratch.spares) {
-                tally.count(waiting.hash.slot());
+            let (maker, (at, waiting)) = (arrival.maker, self.receive(round, arrival));
+            // Whether no other shard takes care of it.
+            let is_charge = maker == Maker::Operator || takes_sums && maker == Maker::Summer;
+            if takes_sums && !is_charge || self.matches_nothing(&waiting) {
+                flow.scratch.spares.give(waiting.row);
+            } else if self.is_own(waiting.hash) {
+                self.vote.cast(waiting.hash, self.ports[waiting.port].key.iter().map(|&at| &waiting.row.values[at]));
+                tally.count(self.slot(waiting.hash));
                 arrivals.put((at, waiting));
+            } else if is_charge && flow.share.is_linked {
+                tally.recent_summed += u64::from(maker == Maker::Summer);
+                leaving.push((at, waiting));
+            } else {
+                flow.scratch.spares.give(waiting.row);
             }
         }
+        if !leaving.is_empty() {
+            tally.crossed += leaving.len() as u64;
+            self.send_across(round, &mut leaving, flow);
+        }
+        let mut sums = Self::sums(round, flow);
         // Within a position they come in an order that depends on the network's other triggers.
         arrivals.chunk_by_mut(|a, b| a.0 == b.0).filter(|peers| peers.len() > 1).for_each(sort_arrivals);
         self.prefetch_rows(&arrivals, *round.watermarks.last()?);
@@ -61,13 +77,19 @@ impl<L: Logic> Keyed<L> {
         };
         let (mut progress, mut done, mut rest) = (Progress { round, fetched_timers: 0 }, 0, arrivals.drain(..));
         loop {
-            let next = rest.next();
-            let at = next.as_ref().map_or(round.watermarks.len(), |(at, _)| *at);
-            self.work(done..at, &mut progress, &mut turn);
-            let Some((_, waiting)) = next else { break };
+            let next_row = rest.as_slice().first().map_or(round.watermarks.len(), |(at, _)| *at);
+            let next_sum = sums.last().map_or(usize::MAX, |sum| (sum.position.0 - round.first.0) as usize);
+            let at = next_row.min(next_sum);
+            self.work(std::mem::replace(&mut done, at)..at, &mut progress, &mut turn);
             turn.flow.stand_at(round.first.plus(at));
-            self.admit(waiting, &mut turn);
-            done = at;
+            if let Some(sum) = sums.pop_if(|_| next_sum == at) {
+                let hash = self.add_sum(sum, &mut turn);
+                tally.count(self.slot(hash));
+            } else if let Some((_, waiting)) = rest.next() {
+                self.admit(waiting, &mut turn);
+            } else {
+                break;
+            }
         }
         drop(rest);
         let next =
@@ -76,28 +98,17 @@ impl<L: Logic> Keyed<L> {
         next
     }
 
-    /// With the number of its position in the round. `None` if the row is of no concern here.
+    /// With the number of its position in the round.
     #[inline(always)]
-    fn receive(
-        &mut self,
-        round: Round,
-        Arrival { position, port, row, .. }: Arrival,
-        spares: &mut Spares,
-    ) -> Option<(usize, Waiting)> {
+    fn receive(&self, round: Round, Arrival { position, port, row, .. }: Arrival) -> (usize, Waiting) {
         let (at, port) = ((position.0 - round.first.0) as usize, port as usize);
-        let Port { order, key } = &self.ports[port];
-        let key = key.iter().map(|&column| &row.values[column]);
-        let hash = KeyHash::of(key.clone());
-        if !self.is_own(hash) || self.logic.ignores_null_keys(port) && key.clone().any(Value::is_null) {
-            spares.give(row);
-            return None;
-        }
-        self.vote.cast(hash, key);
-        let time = match self.takes_rows_at_once {
-            true => Time(round.watermarks[at].0.saturating_sub(1)),
-            false => order.map_or(row.stamp.time, |column| row.time_in(column)),
-        };
-        Some((at, Waiting { time, port, hash, row }))
+        let time = self.time_of(port, &row).unwrap_or_else(|| Time(round.watermarks[at].0.saturating_sub(1)));
+        (at, Waiting { time, port, hash: self.key_hash(port, &row), row })
+    }
+
+    #[inline(always)]
+    fn matches_nothing(&self, waiting: &Waiting) -> bool {
+        self.logic.ignores_null_keys(waiting.port) && self.key_of(waiting).any(Value::is_null)
     }
 
     /// Fetches the first rows before the watermark, and their keys.
@@ -142,6 +153,7 @@ impl<L: Logic> Keyed<L> {
             counts.waiting += 1;
             self.inbox.push(waiting);
         } else {
+            turn.flow.speak_for(self.slot(waiting.hash));
             let help = "a stream may be silent, or its delay too long";
             turn.refuse_because(
                 waiting.port,
@@ -230,6 +242,7 @@ impl<L: Logic> Keyed<L> {
 
     #[inline(always)]
     fn take_rows(&mut self, hash: KeyHash, turn: &mut Turn) {
+        turn.flow.speak_for(self.slot(hash));
         self.counts(hash).waiting -= (self.rows[0].len() + self.rows[1].len()) as u32;
         let port = usize::from(self.rows[0].is_empty());
         let (columns, values) = (&self.ports[port].key, &self.rows[port][0].values);
@@ -263,7 +276,7 @@ impl<L: Logic> Keyed<L> {
 
     /// Lets the logic change a key's state, and keeps the slot's count and the key's timer in step.
     #[inline(always)]
-    fn take_turn(
+    pub(super) fn take_turn(
         &mut self,
         id: KeyId,
         turn: &mut Turn,
@@ -289,6 +302,7 @@ impl<L: Logic> Keyed<L> {
         let Some(id) = self.keys.ring() else { return };
         self.before_changing(id);
         let last_seen = self.keys.get(id).last_seen;
+        turn.flow.speak_for(self.stage.slot(self.keys.get(id).slot()));
         let is_forgotten = self.remembered_until(last_seen) <= turn.now;
         self.take_turn(id, turn, |logic, state, key, _, turn| {
             if matches!(logic.due(state), Due::At(due) if due <= turn.now) {

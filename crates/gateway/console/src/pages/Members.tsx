@@ -2,7 +2,7 @@
 
 import { useStatus } from "../api/queries";
 import type { Schemas } from "../api/types";
-import { counted, duration, number, percent } from "../lib/format";
+import { bytes, counted, duration, number, percent } from "../lib/format";
 import { Happenings } from "../parts/Happenings";
 import { Badge, Card, Heading, type Tone } from "../ui/basics";
 import { Loaded } from "../ui/Loaded";
@@ -35,6 +35,10 @@ const MEMBERS: TableColumn<Schemas["Member"]>[] = [
   { title: "Release", cell: (it) => it.release },
 ];
 
+function slotsOf({ slots, stages }: Schemas["Shard"]) {
+  return stages.map((it) => `${it.slots.join("–")} of stage ${it.stage}`).join(", ") || slots.join("–");
+}
+
 const SHARDS: TableColumn<Schemas["Shard"]>[] = [
   { title: "Shard", cell: (it) => it.id },
   {
@@ -48,8 +52,9 @@ const SHARDS: TableColumn<Schemas["Shard"]>[] = [
     ),
   },
   { title: "Cluster", cell: (it) => it.cluster },
-  { title: "Key slots", cell: (it) => it.slots.join("–") },
+  { title: "Key slots", cell: slotsOf },
   { title: "Triggers", kind: "number", cell: (it) => number(it.trigger_count) },
+  { title: "State", kind: "number", cell: (it) => it.state_bytes != null && bytes(it.state_bytes) },
   { title: "Busy", kind: "number", cell: (it) => percent(it.busy) },
   { title: "Behind", kind: "number", cell: (it) => duration(it.behind_seconds) },
 ];

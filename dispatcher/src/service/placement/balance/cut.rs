@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use epzilla_catalog::{Derived, Replicas};
 use epzilla_common::ShardId;
 use epzilla_definitions::Set;
-use epzilla_model::{Slot, SlotRange};
+use epzilla_model::{SlotRange, StageSlot};
 
 use super::model::{Model, PlacedShard};
 
@@ -14,7 +14,7 @@ const LUMPY: f64 = 0.25;
 
 pub enum Cut<'a> {
     /// The slots from here on.
-    Slots(Slot),
+    Slots(StageSlot),
     Sets(Vec<&'a Derived>),
 }
 
@@ -22,25 +22,28 @@ impl<'a> Model<'a> {
     /// The best cut for a new part of about `wanted`, and that part's load.
     pub fn find_cut(&self, shard: ShardId, wanted: f64) -> Option<(Cut<'a>, f64)> {
         let (placed, row) = (&self.placed_shards[&shard], self.shard(shard));
+        let is_even = placed.stages().len() <= 1 && self.hot_slot(shard).is_none();
+        let by_slots = by_slots(placed, row.slots, wanted).filter(|_| is_even);
         if row.slots != SlotRange::ALL {
-            return by_slots(placed, row.slots, wanted);
-        }
-        let sets = self.shape.sets(row.shard_group);
-        let by_slots = by_slots(placed, row.slots, wanted).filter(|_| sets.iter().all(Set::splits));
-        if by_slots.is_some() && placed.by_slot.iter().all(|&load| load <= LUMPY * placed.load) {
             return by_slots;
         }
-        by_sets(placed, sets, wanted).or(by_slots)
+        let sets = self.shape.sets(row.shard_group);
+        let do_all_split = sets.iter().all(Set::splits);
+        if do_all_split && by_slots.is_some() && placed.by_slot.iter().all(|&load| load <= LUMPY * placed.load) {
+            return by_slots;
+        }
+        by_sets(placed, sets, wanted)
+            .or_else(|| by_slots.filter(|_| do_all_split || self.find_captives(shard).is_none()))
     }
 
-    /// The sets that split, if they have much of the load and share a shard group with others that keep it from being
-    /// split.
+    /// The sets that split, if they have much of the load and share a shard with others whose rows a split would send across.
     pub fn find_captives(&self, shard: ShardId) -> Option<(Cut<'a>, f64)> {
         let (placed, row) = (&self.placed_shards[&shard], self.shard(shard));
         let (captives, others): (Vec<_>, Vec<_>) = self.shape.sets(row.shard_group).into_iter().partition(Set::splits);
         let rows: Vec<_> = captives.into_iter().flat_map(|set| set.members).collect();
         let load = placed.load - others.iter().map(|set| load_of(placed, &set.members)).sum::<f64>();
-        (!others.is_empty() && !rows.is_empty() && load >= placed.load / 2.0).then_some((Cut::Sets(rows), load))
+        (row.slots == SlotRange::ALL && !others.is_empty() && !rows.is_empty() && load >= placed.load / 2.0)
+            .then_some((Cut::Sets(rows), load))
     }
 
     /// Returns the new shard, which is on the same nodes so far, and words for what it has.
@@ -71,10 +74,10 @@ impl<'a> Model<'a> {
     }
 }
 
-fn by_slots<'a>(placed: &PlacedShard, slots: SlotRange, wanted: f64) -> Option<(Cut<'a>, f64)> {
-    let upper = (slots.first.0..slots.last.0).rev().scan(0.0, |load, below| {
-        *load += placed.by_slot.get(usize::from(below) + 1)?;
-        Some((Slot(below + 1), *load))
+pub fn by_slots<'a>(placed: &PlacedShard, slots: SlotRange, wanted: f64) -> Option<(Cut<'a>, f64)> {
+    let upper = slots.iter().rev().take(slots.count() - 1).scan(0.0, |load, slot| {
+        *load += placed.by_slot[usize::from(slot.0)];
+        Some((slot, *load))
     });
     let real = upper.filter(|&(_, load)| load > 0.0 && load < 0.98 * placed.load);
     real.min_by(|a, b| (a.1 - wanted).abs().total_cmp(&(b.1 - wanted).abs())).map(|(at, load)| (Cut::Slots(at), load))

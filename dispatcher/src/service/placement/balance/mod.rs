@@ -8,6 +8,7 @@ mod cut;
 mod model;
 mod quiet;
 mod spread;
+mod stages;
 #[cfg(test)]
 mod tests;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use epzilla_catalog::{Commit, Replicas, Shard};
 use epzilla_common::{MemberId, ShardId};
 use epzilla_definitions::Reshaping;
-use epzilla_model::{Name, Slot, SlotRange};
+use epzilla_model::{Name, SlotRange, Stage, StageSlot};
 use epzilla_protocol::load::ShardLoad;
 
 use super::spread::FULL_OF_STATE;
@@ -53,26 +53,36 @@ pub struct PlacedShard {
     /// On each of its nodes.
     pub load: f64,
     pub state_bytes: f64,
-    /// These two are parts of `load`. They are empty if the shard is nearly idle.
+    /// These two are parts of `load`, unless the shard is nearly idle. The first is by `StageSlot`.
     pub by_slot: Vec<f64>,
     pub by_definition: BTreeMap<Name, f64>,
+    /// As in `Profile`.
+    pub fed: Vec<(Stage, f64)>,
+    pub takes_sums: bool,
 }
 
 impl PlacedShard {
-    /// Keys are taken to spread evenly over the slots.
+    /// Each stage's keys are taken to spread evenly over its slots.
     fn by_memory(
         row: &Replicas,
         slots: SlotRange,
-        ShardLoad { state_bytes, largest, .. }: &ShardLoad,
+        ShardLoad { state_bytes, largest, state_by_stage, .. }: &ShardLoad,
         unit: f64,
     ) -> Self {
-        let load = *state_bytes as f64 / unit;
-        let of_slot = |slot| if slots.contains(Slot(slot)) { load / slots.count() as f64 } else { 0.0 };
+        let (load, mut by_slot) = (*state_bytes as f64 / unit, vec![0.0; StageSlot::COUNT]);
+        let all = state_by_stage.iter().map(|(_, bytes)| bytes).sum::<u64>() as f64;
+        for (own, bytes) in
+            state_by_stage.iter().filter_map(|(it, bytes)| Some((slots.shared_with(it.slots())?, bytes)))
+        {
+            own.iter().for_each(|slot| by_slot[usize::from(slot.0)] = load * *bytes as f64 / all / own.count() as f64);
+        }
         Self {
             row: row.clone(),
             load,
             state_bytes: *state_bytes as f64,
-            by_slot: (0..=u8::MAX).map(of_slot).collect(),
+            by_slot,
+            fed: Vec::new(),
+            takes_sums: false,
             by_definition: largest.iter().map(|(name, bytes)| (name.clone(), *bytes as f64 / unit)).collect(),
         }
     }
@@ -110,11 +120,14 @@ impl<'a> Model<'a> {
             let of_definitions = total.max(profile.by_definition.iter().map(|(_, units)| units).sum::<u64>() as f64);
             let of_definition =
                 |(name, units): &(Name, u64)| (name.clone(), load.busy * *units as f64 / of_definitions);
+            let of_slot = |slot| profile.by_slot.get(slot).map_or(0.0, |&units| load.busy * units as f64 / total);
             model.add(PlacedShard {
                 row: row.clone(),
                 load: load.busy,
                 state_bytes: load.state_bytes as f64,
-                by_slot: profile.by_slot.iter().map(|&units| load.busy * units as f64 / total).collect(),
+                by_slot: (0..StageSlot::COUNT).map(of_slot).collect(),
+                fed: profile.fed.clone(),
+                takes_sums: profile.takes_sums && profile.hot_key.is_some(),
                 by_definition: profile.by_definition.iter().map(of_definition).collect(),
             });
         }

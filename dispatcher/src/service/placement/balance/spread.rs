@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 
 use epzilla_common::{MemberId, ShardId};
 
+use super::cut::Cut;
 use super::model::{Measure, Model};
+use super::stages;
 
 /// A shard that keeps its one thread this busy is split, however idle its node is.
 pub const FULL_THREAD: f64 = 0.85;
 /// A node gives state away from this share of its budget on, in percent, and takes none beyond it.
 pub const FULL_OF_STATE: u8 = 60;
 /// A node is left alone up to this many times the level.
-const TOLERANCE: f64 = 1.15;
+pub const TOLERANCE: f64 = 1.15;
 /// In threads. Less is noise.
 const LEAST_GAIN: f64 = 0.03;
 /// Each shard costs the dispatchers a feed and the accumulators a source.
@@ -71,20 +73,18 @@ fn relieve(model: &mut Model, giver: &MemberId, in_own_cluster: bool) -> Option<
         load <= TOLERANCE * wanted && is_good(model, shard, load, nodes)
     };
     let whole = options.iter().find(fits);
-    for (shard, _, wanted, nodes) in options.iter().filter(|_| whole.is_none()) {
-        if model.placed_shards.len()
-            >= MOST_SHARDS_A_THREAD * model.nodes.values().map(|node| node.threads as usize).sum::<usize>()
-        {
-            break;
-        }
-        if let Some((cut, load)) =
-            model.find_cut(*shard, *wanted).filter(|(_, load)| is_good(model, *shard, *load, nodes))
-        {
-            let (new, words) = model.cut(*shard, cut, load);
-            model.history.add(format!("split {words} of {shard} off as {new}, on {}", list(nodes)), reason);
-            model.relocate(new, nodes.clone());
+    let may_cut = model.placed_shards.len()
+        < MOST_SHARDS_A_THREAD * model.nodes.values().map(|node| node.threads as usize).sum::<usize>();
+    if let Some((shard, _, wanted, nodes)) = options.first().filter(|it| may_cut && is_good(model, it.0, it.2, &it.3))
+        && stages::share(model, *shard, (*wanted, nodes), &reason).is_some()
+    {
+        return Some(());
+    }
+    for (shard, _, wanted, nodes) in options.iter().filter(|_| may_cut && whole.is_none()) {
+        if let Some(cut) = model.find_cut(*shard, *wanted).filter(|(_, load)| is_good(model, *shard, *load, nodes)) {
+            split_off(model, *shard, cut, nodes, &reason);
             return Some(());
-        } else if is_good(model, *shard, *wanted, nodes) && free_captives(model, *shard).is_some() {
+        } else if is_good(model, *shard, *wanted, nodes) && make_way(model, *shard, excess).is_some() {
             return Some(());
         }
     }
@@ -123,18 +123,34 @@ fn gain(model: &Model, giver: &MemberId, shard: ShardId, load: f64, nodes: &[Mem
 }
 
 /// A cut makes both parts load their state again.
-fn pays(model: &Model, shard: ShardId, load: f64, gain: f64) -> bool {
+pub fn pays(model: &Model, shard: ShardId, load: f64, gain: f64) -> bool {
     let cost_s = FIXED_COST_S + model.placed_shards[&shard].state_bytes / STATE_BYTES_A_SECOND;
     let is_worth_it =
         model.measure == Measure::Memory || gain * model.facts.settings.balance.payback.as_secs_f64() > cost_s;
     load > 0.0 && gain >= LEAST_GAIN && is_worth_it
 }
 
-fn free_captives(model: &mut Model, shard: ShardId) -> Option<ShardId> {
-    let (cut, load) = model.find_captives(shard)?;
+pub fn split_off<'a>(
+    model: &mut Model<'a>,
+    shard: ShardId,
+    (cut, load): (Cut<'a>, f64),
+    nodes: &[MemberId],
+    reason: &str,
+) {
     let (new, words) = model.cut(shard, cut, load);
-    model.history.add(format!("split {words} of {shard} off as {new}"), "other sets there cannot be split by key");
-    Some(new)
+    model.history.add(format!("split {words} of {shard} off as {new}, on {}", list(nodes)), reason);
+    model.relocate(new, nodes.into());
+}
+
+/// Cuts a shard where it stands, so that a later step can take `relief` from it.
+fn make_way(model: &mut Model, shard: ShardId, relief: f64) -> Option<()> {
+    if stages::open_sums(model, shard).is_some() {
+        return Some(());
+    }
+    let Some((cut, load)) = model.find_captives(shard) else { return stages::cut(model, shard, relief) };
+    let (new, words) = model.cut(shard, cut, load);
+    model.history.add(format!("split {words} of {shard} off as {new}"), "other sets there have no common key");
+    Some(())
 }
 
 /// Halves a shard whose nodes have a thread to spare.
@@ -142,7 +158,7 @@ fn add_a_thread(model: &mut Model, shard: ShardId) -> Option<()> {
     let placed = &model.placed_shards[&shard];
     let has_thread = placed.row.nodes.iter().all(|id| model.nodes[id].threads - model.nodes[id].load >= FULL_THREAD);
     let half = Some(placed.load / 2.0).filter(|&half| has_thread && pays(model, shard, half, half))?;
-    let Some((cut, load)) = model.find_cut(shard, half) else { return free_captives(model, shard).map(drop) };
+    let Some((cut, load)) = model.find_cut(shard, half) else { return make_way(model, shard, half) };
     (load.min(2.0 * half - load) >= half / 4.0).then(|| {
         let (new, words) = model.cut(shard, cut, load);
         model
