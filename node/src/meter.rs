@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use epzilla_model::{Position, SlotRange};
 use tokio::time::Instant;
 
 /// Busy time is averaged over about this long.
@@ -44,6 +45,39 @@ impl Meter {
     /// How long it has worked in all.
     pub fn total_at(&self, now: Instant) -> Duration {
         self.total + self.working_since.map_or(Duration::ZERO, |since| now - since)
+    }
+}
+
+/// What a position has lately cost a shard. Unlike its busy time, that does not change while it waits for others or catches up.
+#[derive(Clone, Copy, Default)]
+pub struct PositionCost {
+    /// Its slots, its position and how long it had worked, as of the last sample.
+    last: Option<(SlotRange, Position, Duration)>,
+    /// Each earlier sample counts half as much as the next.
+    seconds: f64,
+    positions: f64,
+}
+
+impl PositionCost {
+    pub fn is_for(&self, slots: SlotRange) -> bool {
+        self.last.is_some_and(|(known, ..)| known == slots)
+    }
+
+    #[must_use]
+    pub fn after(self, slots: SlotRange, position: Position, worked: Duration) -> Self {
+        let last = Some((slots, position, worked));
+        match self.last.filter(|(known, earlier, _)| *known == slots && *earlier <= position) {
+            Some((_, earlier, before)) => Self {
+                last,
+                seconds: self.seconds / 2.0 + worked.saturating_sub(before).as_secs_f64(),
+                positions: self.positions / 2.0 + (position.0 - earlier.0) as f64,
+            },
+            None => Self { last, ..Self::default() },
+        }
+    }
+
+    pub fn seconds(&self) -> Option<f64> {
+        (self.positions >= 1.0).then(|| self.seconds / self.positions)
     }
 }
 

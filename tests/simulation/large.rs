@@ -21,16 +21,20 @@ const STREAM: &str = "CREATE STREAM a (ts TIMESTAMP, k BIGINT, shop BIGINT, WATE
 struct Trigger {
     sql: &'static str,
     micros_a_unit: u64,
+    /// What a node may send and receive in a second without events. Across a cut, each step of the clock is passed on.
+    idle_bytes: f64,
 }
 
 const ONE_KEY: Trigger = Trigger {
     sql: "CREATE TRIGGER often AS SELECT k, count(*) OVER (PARTITION BY k ORDER BY ts) AS c FROM a QUALIFY c = 5;",
     micros_a_unit: 3_000,
+    idle_bytes: 64_000.0,
 };
 const TWO_KEYS: Trigger = Trigger {
     sql: "CREATE TRIGGER often AS SELECT k, count(*) OVER (PARTITION BY k ORDER BY ts) AS c,
           count(*) OVER (PARTITION BY shop ORDER BY ts) AS d FROM a QUALIFY c = 5 AND d > c;",
     micros_a_unit: 1_150,
+    idle_bytes: 256_000.0,
 };
 
 fn furnish(site: &mut Site) {
@@ -46,8 +50,7 @@ async fn rise(site: &Site, counter: fn(&Member) -> u64, work: impl Future) -> Ve
     site.of(Role::Node).zip(before).map(|(node, before)| (counter(node) - before) as f64).collect()
 }
 
-/// Gives the most bytes a second that a node then sends and receives while there is nothing to do.
-async fn play(site: Rc<Site>, trigger: Trigger) -> Result<f64, Error> {
+async fn play(site: Rc<Site>, trigger: Trigger) -> Result<(), Error> {
     site.set_cost(trigger.micros_a_unit);
     let client = clients::connect(&site, JUDGE).await;
     client.apply(Apply::new().sql("rules.sql", [STREAM, trigger.sql].concat())).await?;
@@ -79,18 +82,17 @@ async fn play(site: Rc<Site>, trigger: Trigger) -> Result<f64, Error> {
     sleep(Duration::from_secs(2)).await;
     let traffic = |node: &Member| node.machine.lines.lock().unwrap().traffic as u64;
     let bytes_a_second = most(&rise(&site, traffic, sleep(Duration::from_secs(4))).await) / 4.0;
+    let busy = loads.iter().sum::<f64>() / loads.len() as f64 * trigger.micros_a_unit as f64 / 5e4;
     eprintln!(
-        "the busiest node has {unevenness:.2} times the mean; control traffic is {bytes_a_second:.0} bytes a second"
+        "the busiest node has {unevenness:.2} times the mean of {busy:.0}%; idle traffic is {bytes_a_second:.0} bytes a second"
     );
     assert!(unevenness <= 1.25, "{loads:?}");
-    Ok(bytes_a_second)
+    assert!(bytes_a_second < trigger.idle_bytes);
+    Ok(())
 }
 
 fn share(trigger: Trigger) {
-    let story = async |site| match play(site, trigger).await.map_err(|error| error.to_string())? {
-        ..64_000.0 => Ok(()),
-        bytes => Err(format!("an idle node has {bytes} bytes a second")),
-    };
+    let story = async |site| play(site, trigger).await.map_err(|error| error.to_string());
     site::run(1, furnish, story).map(drop).unwrap();
 }
 
@@ -100,6 +102,6 @@ fn fifty_nodes_share_one_trigger_evenly_and_talk_little() {
 }
 
 #[test]
-fn so_they_do_one_with_two_keys() {
+fn fifty_nodes_share_one_with_two_keys() {
     share(TWO_KEYS);
 }

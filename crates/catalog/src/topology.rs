@@ -19,6 +19,11 @@ pub struct Shard {
 }
 
 impl Shard {
+    /// Whether some shard of its group has only other stages than the first.
+    pub fn is_of_a_cut_group(&self, catalog: &Catalog) -> bool {
+        catalog.all::<Self>().any(|it| it.shard_group == self.shard_group && !it.slots.has_any_of(Stage::FIRST))
+    }
+
     /// Whether rows can cross from its operators to those of the other, if their key changes.
     pub fn can_feed(&self, other: &Self) -> bool {
         self.shard_group == other.shard_group

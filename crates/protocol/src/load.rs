@@ -23,6 +23,9 @@ pub struct ShardLoad {
     pub position: Position,
     /// The share of the last second for which it has kept a thread busy.
     pub busy: f64,
+    /// The seconds of work that a position has lately taken. `None` until it has computed some with its present slots.
+    #[serde(default)]
+    pub position_cost: Option<f64>,
     /// An estimate of the memory that its operators take.
     pub state_bytes: u64,
     /// The definitions that have most of that.
@@ -39,7 +42,8 @@ pub struct ShardLoad {
 /// Where a shard's recent work has gone, in units that compare only within it. Empty if it is nearly idle.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Profile {
-    /// By `StageSlot`, up to the last that has any.
+    /// By `StageSlot`, from the first to the last that has any.
+    pub first_slot: usize,
     pub by_slot: Vec<u64>,
     /// The rows a second that each stage gets from earlier ones.
     #[serde(default)]

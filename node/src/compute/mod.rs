@@ -446,6 +446,10 @@ impl Compute {
         })
     }
 
+    pub fn slots(&self) -> SlotRange {
+        self.scope.slots()
+    }
+
     /// The next position to compute.
     pub fn position(&self) -> Position {
         self.engine.position()
@@ -490,13 +494,14 @@ impl Compute {
 
     /// Where its work has gone since the last call, so many `seconds` ago, if that `is_wanted`.
     pub fn take_profile(&mut self, is_wanted: bool, seconds: f64) -> Profile {
-        let Usage { by_slot, fed, mut by_definition, hot_key, takes_sums } =
+        let Usage { mut by_slot, fed, mut by_definition, hot_key, takes_sums } =
             if is_wanted { self.engine.usage() } else { Usage::default() };
         self.engine.reset_usage();
         by_definition.truncate(PROFILED_DEFINITIONS);
         let hot_key = hot_key.map(|(name, key)| (name, definitions::key_json(&key)));
         let fed = fed.into_iter().map(|(stage, rows)| (stage, rows as f64 / seconds)).collect();
-        Profile { by_slot, fed, by_definition, hot_key, takes_sums }
+        let first_slot = by_slot.drain(..by_slot.iter().take_while(|cost| **cost == 0).count()).len();
+        Profile { first_slot, by_slot, fed, by_definition, hot_key, takes_sums }
     }
 
     /// An estimate.

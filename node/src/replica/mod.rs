@@ -21,7 +21,7 @@ use crate::compute::Compute;
 use crate::consult::SharedCompute;
 use crate::crossing::{Leases, Outlet};
 use crate::digest::OutputDigest;
-use crate::meter::Meter;
+use crate::meter::{Meter, PositionCost};
 use crate::node::Node;
 
 /// A report waits this long for its turn, and then gives the triggers' figures of the last one.
@@ -72,6 +72,7 @@ struct Measured {
     state_bytes: u64,
     largest: Vec<(Name, u64)>,
     by_stage: Vec<(Stage, u64)>,
+    cost: PositionCost,
 }
 
 impl Replica {
@@ -139,6 +140,7 @@ impl Replica {
             shard: self.shard,
             position,
             busy,
+            position_cost: measured.cost.seconds(),
             state_bytes,
             largest,
             state_by_stage: measured.by_stage.clone(),
@@ -151,11 +153,13 @@ impl Replica {
     fn measure(&self, compute: &mut Compute) {
         let (now, state_bytes) = (Instant::now(), compute.state_bytes());
         let elapsed = self.measured.lock().at.map_or(PROFILE_EVERY, |at| now - at);
-        if elapsed >= PROFILE_EVERY {
+        if elapsed >= PROFILE_EVERY || !self.measured.lock().cost.is_for(compute.slots()) {
             let is_wanted = self.meter.lock().busy(now) >= PROFILED_ABOVE;
-            let profile = compute.take_profile(is_wanted, elapsed.as_secs_f64());
+            let profile = compute.take_profile(is_wanted, elapsed.max(PROFILE_EVERY).as_secs_f64());
             let (largest, by_stage) = (compute.largest_definitions(), compute.state_by_stage());
-            *self.measured.lock() = Measured { at: Some(now), profile, state_bytes, largest, by_stage };
+            let worked = self.meter.lock().total_at(now);
+            let cost = self.measured.lock().cost.after(compute.slots(), compute.position(), worked);
+            *self.measured.lock() = Measured { at: Some(now), profile, state_bytes, largest, by_stage, cost };
         } else {
             self.measured.lock().state_bytes = state_bytes;
         }

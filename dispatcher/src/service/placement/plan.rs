@@ -164,8 +164,10 @@ impl Plan<'_> {
         Some(())
     }
 
+    /// The stages of a set stay close, until load parts them.
     fn can_move(&self, row: &Replicas) -> bool {
-        row.leaving.is_empty() && self.facts.catalog.get::<Shard>(row.shard).is_some()
+        let catalog = self.facts.catalog;
+        row.leaving.is_empty() && catalog.get::<Shard>(row.shard).is_some_and(|shard| !shard.is_of_a_cut_group(catalog))
     }
 
     fn write_members(&mut self, transaction: &mut Transaction) {

@@ -9,6 +9,7 @@ use epzilla_model::{Name, SlotRange, Stage, StageSlot};
 use epzilla_protocol::load::ShardLoad;
 
 use super::spread::FULL_OF_STATE;
+use super::stages;
 use crate::service::placement::history::History;
 use crate::service::placement::loads::Loads;
 use crate::service::placement::{NodePool, PlacementFacts};
@@ -108,22 +109,32 @@ impl<'a> Model<'a> {
         }
         let (placed_shards, history) = Default::default();
         let mut model = Self { measure, facts, nodes, placed_shards, shape: Reshaping::new(facts.catalog), history };
-        for &Shard { id, slots, .. } in facts.catalog.all() {
+        let busiest = |shard: &'a Shard| {
+            let row: &Replicas = facts.catalog.get(shard.id)?;
+            let staying =
+                row.nodes.iter().map(|node| loads.of(shard.id, node).filter(|_| model.nodes.contains_key(node)));
+            Some((shard, staying.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.busy.total_cmp(&b.busy))?))
+        };
+        let all = facts.catalog.all().map(busiest).collect::<Option<Vec<_>>>()?;
+        let paces = stages::common_paces(facts.catalog, &all);
+        for (&Shard { id, slots, shard_group, .. }, load) in all {
             let row: &Replicas = facts.catalog.get(id)?;
-            let staying = row.nodes.iter().map(|node| loads.of(id, node).filter(|_| model.nodes.contains_key(node)));
-            let load = staying.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.busy.total_cmp(&b.busy))?;
             if measure == Measure::Memory {
                 model.add(PlacedShard::by_memory(row, slots, load, unit));
                 continue;
             }
+            let busy = paces.get(&shard_group).zip(load.position_cost).map_or(load.busy, |(pace, cost)| pace * cost);
             let (profile, total) = (&load.profile, load.profile.by_slot.iter().sum::<u64>().max(1) as f64);
             let of_definitions = total.max(profile.by_definition.iter().map(|(_, units)| units).sum::<u64>() as f64);
-            let of_definition =
-                |(name, units): &(Name, u64)| (name.clone(), load.busy * *units as f64 / of_definitions);
-            let of_slot = |slot| profile.by_slot.get(slot).map_or(0.0, |&units| load.busy * units as f64 / total);
+            let of_definition = |(name, units): &(Name, u64)| (name.clone(), busy * *units as f64 / of_definitions);
+            let of_slot = |slot: usize| {
+                slot.checked_sub(profile.first_slot)
+                    .and_then(|at| profile.by_slot.get(at))
+                    .map_or(0.0, |&units| busy * units as f64 / total)
+            };
             model.add(PlacedShard {
                 row: row.clone(),
-                load: load.busy,
+                load: busy,
                 state_bytes: load.state_bytes as f64,
                 by_slot: (0..StageSlot::COUNT).map(of_slot).collect(),
                 fed: profile.fed.clone(),

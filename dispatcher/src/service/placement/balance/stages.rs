@@ -3,8 +3,12 @@
 //! It is first cut where it stands. A node that then takes some of it gets the same share of each stage. That keeps the parts
 //! close, spreads the state like the load, and needs no guess at which stage's rows cost more.
 
+use std::collections::BTreeMap;
+
+use epzilla_catalog::{Catalog, Shard};
 use epzilla_common::{MemberId, ShardId};
 use epzilla_model::{Slot, Stage, StageSlot};
+use epzilla_protocol::load::ShardLoad;
 
 use super::cut::{Cut, by_slots};
 use super::model::{Model, PlacedShard};
@@ -42,6 +46,23 @@ impl Model<'_> {
         let group = self.shard(shard).shard_group;
         self.placed_shards.values().filter(move |placed| self.shard(placed.row.shard).shard_group == group)
     }
+}
+
+/// For each shard group that is cut, the positions a second at which its shards would together be as busy as they are.
+///
+/// One that waits for a slow feeder looks idle, and one that runs ahead of its readers looks full. At one pace they compare.
+pub fn common_paces(catalog: &Catalog, all: &[(&Shard, &ShardLoad)]) -> BTreeMap<ShardId, f64> {
+    let mut sums = BTreeMap::<_, (f64, f64)>::new();
+    for (shard, load) in all.iter().filter(|(shard, _)| shard.is_of_a_cut_group(catalog)) {
+        if let Some(cost) = load.position_cost {
+            let (busy, costs) = sums.entry(shard.shard_group).or_default();
+            (*busy, *costs) = (*busy + load.busy, *costs + cost);
+        }
+    }
+    sums.into_iter()
+        .filter(|(_, (_, costs))| *costs > 0.0)
+        .map(|(group, (busy, costs))| (group, busy / costs))
+        .collect()
 }
 
 /// Parts its stages, if it then gains more by giving away `relief` than the rows cost that would cross.

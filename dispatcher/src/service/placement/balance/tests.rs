@@ -66,6 +66,7 @@ fn balance_work(site: &mut Site, work: Work) -> Vec<String> {
             let (busy, state_bytes) =
                 (work.each * by_definition.len() as f64 * part, (work.state_bytes as f64 * part) as u64);
             let profile = Profile {
+                first_slot: 0,
                 by_slot: SlotRange::ALL.iter().map(|slot| (share(slot) * 1e6) as u64).collect(),
                 fed: vec![(Stage(2), work.crossing_rows)],
                 by_definition,
