@@ -53,12 +53,20 @@ def payment_files() -> list[Path]:
     return files
 
 
+def has_reached(system: System, position: int) -> bool:
+    time.sleep(0.1)
+    status = system.status()
+    lags = [member["lag"] for member in status["members"] if member["role"] == "accumulator"]
+    return bool(status["position"] - max(lags) >= position)
+
+
 def work_off(system: System, files: list[Path]) -> float:
     started = time.monotonic()
     for file in files:
         system.run("send", "payments", file)
         wait_until("the nodes have nearly caught up", lambda: has_room(system))
-    system.run("tail", "--from", "now", "--no-follow")
+    end = system.status()["position"]
+    wait_until("all alerts are there", lambda: has_reached(system, end))
     return time.monotonic() - started
 
 

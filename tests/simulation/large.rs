@@ -61,7 +61,7 @@ async fn play(site: Rc<Site>, trigger: Trigger) -> Result<(), Error> {
             for _ in 0..rate / 4 {
                 n += 1;
                 producer
-                    .send("a", &json!({"ts": 1_767_225_600_000 + n, "k": n % KEYS, "shop": n % SHOPS}))
+                    .send("a", &json!({"ts": 1_767_225_600_000 + n / 2, "k": n % KEYS, "shop": n % SHOPS}))
                     .await
                     .unwrap();
             }
