@@ -225,7 +225,7 @@ impl Run {
                 let read = |it: Demand| (it.feeder, self.outlets[&it.feeder].read(it.from).unwrap().pick(it.slots));
                 let rows = Vec::from_iter(demands.into_iter().map(read));
                 self.crossed_bytes += rows.iter().map(|(_, it)| it.rows.len()).sum::<usize>();
-                self.shards.get_mut(&id).unwrap().take_rows(rows).unwrap();
+                self.shards.get_mut(&id).unwrap().take_rows(rows);
             } else if portion.next != Next::Advance && !portion.is_saving {
                 return portion.next;
             }

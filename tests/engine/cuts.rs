@@ -124,7 +124,7 @@ fn a_reader_can_go_on_at_another_replica_whose_calls_have_ended_elsewhere() {
         first[..=nth].iter().for_each(|(parcel, _)| parcel.copy_to(SlotRange::ALL, Position(0), &mut rows));
         second.iter().for_each(|(parcel, _)| parcel.copy_to(SlotRange::ALL, *reached, &mut rows));
         let mut found = Output::default();
-        reader.receive(&rows).unwrap();
+        reader.receive(rows);
         reader.apply(chunk, &mut found);
         identical(&expected, &found).unwrap();
     }

@@ -124,7 +124,7 @@ impl<'a> Engine<'a> {
                         "a shard gets rows that it does not wait for"
                     );
                     self.crossed_bytes += rows.len();
-                    self.shards[other].receive(&rows).unwrap();
+                    self.shards[other].receive(rows);
                 }
                 append(&mut whole, Output::merge(&mut parts, self.position()));
             }

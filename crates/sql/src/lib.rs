@@ -39,7 +39,7 @@ pub use connector::{
 pub use diagnostic::{Diagnostic, Severity, Source, Span, did_you_mean, render};
 pub use incident::{INCIDENT_KEY, RESOLVES};
 pub use program::{Definition, Program, Set};
-pub use routes::{Destination, routes};
+pub use routes::{Destination, Heading, routes};
 pub use stages::{Stages, Staging};
 pub use syntax::is_plain_name;
 pub use two_steps::{Doubts, TwoSteps};

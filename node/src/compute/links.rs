@@ -17,7 +17,7 @@ use epzilla_protocol::log::{Action, Step};
 use serde::{Deserialize, Serialize};
 
 use super::scope::ActiveScope;
-use super::{Compute, Error, Next};
+use super::{Compute, Next};
 
 /// Rows are encoded once there are so many, so that their storage is used again.
 const PARCEL_ROWS: usize = 1_024;
@@ -133,17 +133,14 @@ impl Compute {
     }
 
     /// Answers `Next::Rows`, with at least those that are urgent.
-    pub fn take_rows(&mut self, all: Vec<(ShardId, Incoming)>) -> Result<(), Error> {
+    pub fn take_rows(&mut self, all: Vec<(ShardId, Incoming)>) {
         let position = self.position();
         self.links.reached.retain(|_, reached| *reached > position);
         for (feeder, Incoming { rows, gaps, frontier }) in all {
-            self.engine
-                .receive(&rows)
-                .map_err(|cause| Error::new(format!("the rows of {feeder} do not load: {cause}")))?;
+            self.engine.receive(rows);
             self.links.gaps.extend(gaps.into_iter().map(|gap| (feeder, gap)));
             self.links.reached.insert(feeder, frontier);
         }
-        Ok(())
     }
 
     /// A replica may notice a gap some empty positions later than another, and still acts as of the same one. All gaps

@@ -277,7 +277,11 @@ impl Task {
                 Next::Advance | Next::Checkpoint(_) | Next::Warm => self.advance(|_| Ok(())).await?,
                 Next::Rows(demands) => {
                     let rows = self.intake.lock().await.take(&self.node, demands).await.ok_or(Interruption::Behind)?;
-                    self.advance(move |compute| compute.take_rows(rows)).await?
+                    let take = move |compute: &mut Compute| {
+                        compute.take_rows(rows);
+                        Ok(())
+                    };
+                    self.advance(take).await?
                 }
                 Next::Quarantine(culprits) => {
                     let all = self.node.quarantine(&culprits).await.map_err(Interruption::Halt)?;

@@ -5,13 +5,12 @@
 
 mod parcel;
 
-use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
+use bytes::Bytes;
 use epzilla_model::{Digest, KeyHash, Position, SlotRange, StageSlot};
 use epzilla_sql::TwoSteps;
-pub use parcel::Parcel;
-use serde::{Deserialize, Serialize};
+pub use parcel::{Parcel, Unpacking};
 
 use crate::HashMap;
 use crate::network::NodeId;
@@ -38,7 +37,6 @@ impl Share {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
 pub struct Crossing {
     pub position: Position,
     /// Its state identity.
@@ -115,27 +113,23 @@ impl Outflow {
 
 /// The rows that have come, until their positions are applied.
 #[derive(Clone, Default)]
-pub struct Inflow {
-    /// Each is in order of position, and none is empty.
-    queues: Vec<VecDeque<Crossing>>,
-}
+pub struct Inflow(Vec<Unpacking>);
 
 impl Inflow {
-    pub fn add(&mut self, rows: Vec<Crossing>) {
-        self.queues.extend((!rows.is_empty()).then(|| rows.into()));
+    pub fn add(&mut self, rows: Bytes) {
+        self.0.extend((!rows.is_empty()).then(|| Unpacking(rows)));
     }
 
     #[inline]
     pub fn first_position(&self) -> Option<Position> {
-        self.queues.iter().map(|queue| queue[0].position).min()
+        self.0.iter().filter_map(Unpacking::position).min()
     }
 
     /// In no particular order.
-    #[inline]
-    pub fn take_before(&mut self, end: Position, mut take: impl FnMut(Crossing)) {
-        self.queues.retain_mut(|queue| {
-            std::iter::from_fn(|| queue.pop_front_if(|it| it.position < end)).for_each(&mut take);
-            !queue.is_empty()
+    pub fn take_before(&mut self, end: Position, spares: &mut Spares, rows: &mut Vec<Crossing>) {
+        self.0.retain_mut(|unpacking| {
+            rows.extend(std::iter::from_fn(|| unpacking.next_before(end, spares)));
+            unpacking.position().is_some()
         });
     }
 }

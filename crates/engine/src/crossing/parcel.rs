@@ -1,8 +1,14 @@
 //! Rows that have left a shard. Each is encoded once, and copied for whichever reader has its slot.
 
-use epzilla_model::{Position, SlotRange, StageSlot, codec};
+use bytes::{Buf, Bytes};
+use epzilla_model::codec::{Error, fixed};
+use epzilla_model::{Position, Put, SlotRange, StageSlot};
 
 use super::Crossing;
+use crate::row::Spares;
+
+/// A row begins with its position, and the number of its bytes after that.
+const HEAD_BYTES: usize = 16;
 
 /// In order of position.
 #[derive(Default)]
@@ -20,9 +26,12 @@ struct Label {
 
 impl Parcel {
     pub(super) fn of(rows: &[(StageSlot, Crossing)]) -> Self {
-        let mut bytes = Vec::with_capacity(128 * rows.len());
+        let mut bytes = Vec::with_capacity(160 * rows.len());
         let label = |(slot, row): &(StageSlot, Crossing)| {
-            codec::encode_into(&mut bytes, row);
+            let (start, Crossing { position, operator, port, row: contents, sum }) = (bytes.len(), row);
+            fixed::encode_into(&mut bytes, &(position, 0_u64, operator, port, sum, &contents.stamp, &contents.values));
+            let length = (bytes.len() - start - HEAD_BYTES) as u64;
+            bytes[start + HEAD_BYTES / 2..start + HEAD_BYTES].copy_from_slice(&length.to_le_bytes());
             Label { position: row.position, slot: *slot, end: bytes.len() }
         };
         let labels = rows.iter().map(label).collect();
@@ -50,5 +59,35 @@ impl Parcel {
             }
             start = label.end;
         }
+    }
+}
+
+/// What `Parcel::copy_to` has given, in order of position. A row is decoded only as it is needed, into spare storage.
+#[derive(Clone)]
+pub struct Unpacking(pub Bytes);
+
+impl Unpacking {
+    /// Of the next row.
+    #[inline]
+    pub fn position(&self) -> Option<Position> {
+        self.0.first_chunk().map(|bytes| Position(u64::from_le_bytes(*bytes)))
+    }
+
+    #[inline]
+    pub fn next_before(&mut self, end: Position, spares: &mut Spares) -> Option<Crossing> {
+        self.position().filter(|position| *position < end)?;
+        Some(self.next(spares).expect("rows load as another shard has sent them"))
+    }
+
+    #[inline]
+    fn next(&mut self, spares: &mut Spares) -> Result<Crossing, Error> {
+        let mut reader = fixed::Reader::new(&self.0);
+        let (position, length, operator, port, sum, stamp, width): (_, usize, _, _, _, _, usize) = reader.read()?;
+        let mut row = spares.take(&stamp);
+        for _ in 0..width {
+            row.values.put(reader.read()?);
+        }
+        self.0.advance(HEAD_BYTES + length);
+        Ok(Crossing { position, operator, port, row, sum })
     }
 }

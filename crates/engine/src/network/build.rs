@@ -7,10 +7,12 @@
 use epzilla_expr::Expr;
 use epzilla_model::{Digest, Name, SlotRange};
 use epzilla_sql::plan::{Logic, Plan, Step};
-use epzilla_sql::{Definition, Program, Stages};
+use epzilla_sql::{Definition, Heading, Program, Stages};
 use smallvec::SmallVec;
 
-use super::{DefinitionId, Edge, Form, Hop, Installed, Names, Network, Node, NodeId, Stateful, Wiring, Work, panes};
+use super::{
+    DefinitionId, Edge, Form, Hop, Installed, Names, Network, Node, NodeId, Reporter, Stateful, Wiring, Work, panes,
+};
 use crate::operator::{self, Setup, Windows};
 use crate::schedule::Schedule;
 use crate::state_identity;
@@ -48,11 +50,12 @@ impl Network {
             reads,
             readers: 0,
             nodes: SmallVec::new(),
+            reporters: Vec::new(),
         }) as DefinitionId;
         self.by_name.insert(signature.name.clone(), id);
         let mut installation =
             Installation { network: self, schedule, id, birth_of, stages: &program.stages, slots, cap };
-        let inputs = SmallVec::from_slice(&[installation.step(plan, Form::Plain)]);
+        let inputs = SmallVec::from_slice(&[installation.step(plan, Form::Plain, &Heading::STATELESS)]);
         let output = installation.network.add_node(Work::Output(None), inputs, (Digest::default(), Form::Plain), None);
         installation.own(output);
     }
@@ -78,7 +81,8 @@ impl Network {
         let (depth, birth) = (self.depth_after(&inputs), self.birth_after(&inputs));
         self.windows += work.windows();
         let (readers, owners) = Default::default();
-        let wiring = Box::new(Wiring { owners, inputs: inputs.clone(), identity, form, birth, depth, names });
+        let wiring =
+            Box::new(Wiring { owners, keyed_owners: 0, inputs: inputs.clone(), identity, form, birth, depth, names });
         let node = Node { work, readers, stateless_owners: 0, is_indexed_exactly: false, wiring };
         let id = self.nodes.insert(node) as NodeId;
         (0..).zip(inputs).for_each(|(port, input)| self.connect(input, Edge { node: id, port }));
@@ -111,8 +115,17 @@ impl Installation<'_> {
         }
     }
 
+    /// Of a node that the definition has twice, the first counts.
+    fn note_reporter(&mut self, node: NodeId, input: &Heading) {
+        let reporters = &mut self.network.definitions[self.id as usize].reporters;
+        if let Some((stage, key)) = input.reporter().filter(|_| reporters.iter().all(|known| known.node != node)) {
+            reporters.push(Reporter { node, stage, key: key.into() });
+            self.network.nodes[node as usize].wiring.keyed_owners += 1;
+        }
+    }
+
     /// Gives the node from which its rows come.
-    fn step(&mut self, plan: &Plan, form: Form) -> NodeId {
+    fn step(&mut self, plan: &Plan, form: Form, heading: &Heading) -> NodeId {
         if let Step::Read(definition) = &plan.step {
             return self.network.output_of(&definition.name);
         }
@@ -128,9 +141,11 @@ impl Installation<'_> {
             Step::Select { .. } => form,
             _ => windows.map_or(Form::Plain, |_| Form::FirstWindow),
         };
+        let stages = self.stages;
+        let heading_of = |port| heading.of_input(plan, port, stages);
         let inputs = match scan {
             Some((stream, _)) => SmallVec::from_slice(&[self.network.sources[stream].node]),
-            None => plan.inputs.iter().map(|input| self.step(input, below)).collect(),
+            None => (0..).zip(&plan.inputs).map(|(port, input)| self.step(input, below, &heading_of(port))).collect(),
         };
         let birth = match plan.step {
             Step::Stateful(_) => (self.birth_of)(plan.id),
@@ -147,6 +162,9 @@ impl Installation<'_> {
             };
             (work, names)
         });
+        if *heading != Heading::STATELESS && plan.step.can_fail() {
+            self.note_reporter(id, &heading_of(0));
+        }
         match &plan.step {
             Step::Stateful(operator)
                 if let Logic::Sliding(sliding) = &operator.logic
@@ -257,19 +275,10 @@ pub fn identity(plan: &Plan, birth: u64) -> Digest {
 
 fn names(plan: &Plan) -> Option<Box<Names>> {
     let placed = |names: Vec<Name>| names.into_iter().enumerate().collect();
-    let can_fail = match &plan.step {
-        Step::Select { filter, columns } => filter.can_fail() || columns.iter().any(Expr::can_fail),
-        Step::Lookup(lookup) => lookup.can_fail(),
-        Step::Stateful(_) => {
-            let second_input = plan.inputs.get(1).map(Plan::names).map(placed).unwrap_or_default();
-            return Some(Box::new(Names {
-                inputs: placed(plan.input_names()),
-                second_input,
-                output: placed(plan.names()),
-                windows: None,
-            }));
-        }
-        _ => false,
-    };
-    can_fail.then(|| Box::new(Names { inputs: placed(plan.input_names()), ..Names::default() }))
+    if let Step::Stateful(_) = plan.step {
+        let second_input = plan.inputs.get(1).map(Plan::names).map(placed).unwrap_or_default();
+        let (inputs, output) = (placed(plan.input_names()), placed(plan.names()));
+        return Some(Box::new(Names { inputs, second_input, output, windows: None }));
+    }
+    plan.step.can_fail().then(|| Box::new(Names { inputs: placed(plan.input_names()), ..Names::default() }))
 }

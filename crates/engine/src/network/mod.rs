@@ -38,7 +38,7 @@ pub use agenda::{Arrival, Maker};
 pub use build::identity;
 pub use census::Census;
 use epzilla_expr::Expr;
-use epzilla_model::{Digest, Micros, Name, Signature};
+use epzilla_model::{Digest, Micros, Name, Signature, Stage};
 use epzilla_sql::Staging;
 use epzilla_sql::plan::{HopLayout, Lookup, WindowFunction};
 use filters::Filters;
@@ -99,6 +99,8 @@ pub struct Node {
 struct Wiring {
     /// The definitions whose plans hold this step. Each of them reports its failures.
     owners: SmallVec<[DefinitionId; 2]>,
+    /// How many of them have a `Reporter` for it.
+    keyed_owners: u32,
     inputs: SmallVec<[NodeId; 2]>,
     /// Of the plan's identity and the birth, which together decide what is shared.
     identity: Digest,
@@ -208,15 +210,15 @@ impl Projection {
     fn copied(&self, column: usize) -> Option<usize> {
         match self {
             Self::Plain(columns) => Some(columns[column].into()),
-            Self::Computed(columns) => {
-                if let Expr::Column(from) = columns[column] {
-                    Some(from)
-                } else {
-                    None
-                }
-            }
+            Self::Computed(columns) => copied(columns, column),
         }
     }
+}
+
+/// As `Projection::copied`.
+#[inline(always)]
+fn copied(columns: &[Expr], column: usize) -> Option<usize> {
+    if let Expr::Column(from) = columns[column] { Some(from) } else { None }
 }
 
 /// How a reject shows a row: the columns of each shape, with their places in the row.
@@ -245,6 +247,15 @@ struct Installed {
     readers: u32,
     /// Those that it owns, inputs first. The last is its output.
     nodes: SmallVec<[NodeId; 2]>,
+    reporters: Vec<Reporter>,
+}
+
+/// The slot that reports a step's failure on an event, if that is not the event's own.
+struct Reporter {
+    node: NodeId,
+    stage: Stage,
+    /// Among the columns of the step's input.
+    key: Box<[usize]>,
 }
 
 impl Network {

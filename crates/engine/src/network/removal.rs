@@ -75,6 +75,9 @@ impl Network {
             for &node in &installed.nodes {
                 self.nodes[node as usize].stateless_owners -= u32::from(!installed.keeps_state);
             }
+            for reporter in &installed.reporters {
+                self.nodes[reporter.node as usize].wiring.keyed_owners -= 1;
+            }
             touched.extend(installed.nodes);
         }
         touched

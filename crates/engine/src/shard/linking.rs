@@ -1,6 +1,7 @@
 //! How a shard gets the rows that other slots have for it: from their shards, or by computing those slots too.
 
-use epzilla_model::{Name, Position, SlotRange, Stage, codec};
+use bytes::Bytes;
+use epzilla_model::{Name, Position, SlotRange, Stage};
 
 use super::{Limits, Shard};
 use crate::network::Census;
@@ -55,8 +56,8 @@ impl Shard {
     }
 
     /// Takes rows from one shard's consecutive parcels.
-    pub fn receive(&mut self, rows: &[u8]) -> Result<(), codec::Error> {
-        codec::decode_all(rows).map(|rows| self.scratch.inflow.add(rows))
+    pub fn receive(&mut self, rows: impl Into<Bytes>) {
+        self.scratch.inflow.add(rows.into());
     }
 
     /// Takes a copy of what the other has received and not applied.

@@ -92,7 +92,7 @@ impl Shard {
     /// Passes over positions at which nothing happens. It never goes back.
     pub fn skip_to(&mut self, position: Position) {
         self.position = self.position.max(position);
-        self.scratch.inflow.take_before(self.position, drop);
+        self.scratch.inflow.take_before(self.position, &mut self.scratch.spares, &mut Vec::new());
     }
 
     /// As `skip_to`, but also back: for events that are applied in the order of their time, and not of their arrival.

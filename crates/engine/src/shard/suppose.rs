@@ -12,11 +12,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use epzilla_model::{Alert, Batch, Failure, KeyHash, Micros, Name, Pace, Position, SlotRange, Stage, Time, codec};
+use epzilla_model::{Alert, Batch, Failure, KeyHash, Micros, Name, Pace, Position, SlotRange, Stage, Time};
 use epzilla_sql::Staging;
 
 use super::Shard;
-use crate::crossing::{Crossing, Share};
+use crate::crossing::{Crossing, Share, Unpacking};
 use crate::network::{Arrival, Events, Flow, NodeId, Scratch};
 use crate::operator::Round;
 use crate::schedule::{OperatorId, Schedule, Scheduled, StreamId, Tally};
@@ -126,7 +126,8 @@ impl Involved {
         (position, time): (Position, Time),
     ) -> BTreeMap<NodeId, Micros> {
         let (mut by_operator, mut overtaken) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-        for crossing in codec::decode_all::<Crossing>(arriving).expect("rows load as they were sent") {
+        let mut arriving = Unpacking(arriving.to_vec().into());
+        while let Some(crossing) = arriving.next_before(SUPPOSED, &mut flow.scratch.spares) {
             let Some(id) = flow.network.operator(crossing.operator) else { continue };
             let Scheduled { operator, node, .. } = &schedule.operators[id as usize];
             let key = operator.key_hash(crossing.port as usize, &crossing.row);

@@ -7,6 +7,7 @@
 //! [`tagged`] writes each field with its name, so types can grow. It carries whatever is not bulk.
 
 mod envelope;
+pub mod fixed;
 pub mod tagged;
 
 use bincode::Options;
@@ -30,16 +31,6 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
         .with_limit(bytes.len() as u64)
         .deserialize(bytes)
         .map_err(|error| Error::Damaged(error.to_string()))
-}
-
-/// As `decode`, of values that were encoded one after the other.
-pub fn decode_all<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<Vec<T>, Error> {
-    let mut all = Vec::new();
-    while !bytes.is_empty() {
-        let value = bincode::options().with_limit(bytes.len() as u64).deserialize_from(&mut bytes);
-        all.push(value.map_err(|error| Error::Damaged(error.to_string()))?);
-    }
-    Ok(all)
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -138,12 +138,12 @@ impl PooledShard {
         limit: Position,
         parcels: Vec<Arc<Parcel>>,
     ) -> (Output, Position) {
-        let (mut output, mut rows) = (Output::default(), Vec::new());
         for parcel in parcels {
+            let mut rows = Vec::with_capacity(parcel.size());
             parcel.copy_to(self.slots, Position(0), &mut rows);
-            shard.receive(&rows).expect("what was just encoded loads");
-            rows.clear();
+            shard.receive(rows);
         }
+        let mut output = Output::default();
         shard.apply_before(limit, chunk, &mut output);
         shard.end_sums();
         let (parcel, reached) = shard.send();

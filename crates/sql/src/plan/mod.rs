@@ -148,6 +148,15 @@ struct Inessentials {
 }
 
 impl Step {
+    /// Whether it keeps no state, and may fail on a row.
+    pub fn can_fail(&self) -> bool {
+        match self {
+            Self::Select { filter, columns } => filter.can_fail() || columns.iter().any(Expr::can_fail),
+            Self::Lookup(lookup) => lookup.can_fail(),
+            _ => false,
+        }
+    }
+
     /// What changes no row is set aside meanwhile, so that it prevents no sharing.
     fn identity(&mut self) -> Digest {
         if let Self::Read(definition) = self {

@@ -11,16 +11,16 @@ use crate::network::{Edge, Maker, NodeId};
 impl Flow<'_> {
     /// Those of a round. Returns how many they are. One whose operator has gone is dropped, also at a position that was skipped.
     pub(super) fn let_in(&mut self, round: Range<Position>) -> u64 {
-        let (mut inflow, mut count, mut known) = (std::mem::take(&mut self.scratch.inflow), 0, None);
-        inflow.take_before(round.end, |crossing| {
+        let (mut rows, mut known) = (Vec::new(), None);
+        self.scratch.inflow.take_before(round.end, &mut self.scratch.spares, &mut rows);
+        let count = rows.len() as u64;
+        for crossing in rows {
             known.take_if(|(identity, _)| *identity != crossing.operator);
             let (_, node) = *known.get_or_insert_with(|| (crossing.operator, self.network.find(crossing.operator)));
             if let Some(node) = node.filter(|_| crossing.position >= round.start) {
                 self.bring(node, crossing);
-                count += 1;
             }
-        });
-        self.scratch.inflow = inflow;
+        }
         count
     }
 

@@ -11,7 +11,7 @@ use epzilla_model::{Batch, Digest, KeyHash, Position, Put, Rank, Slot, SlotRange
 use smallvec::SmallVec;
 
 use super::{FAILED, Flow};
-use crate::network::{Arrival, Edge, Maker, Node, NodeId, Projection, Source, Work};
+use crate::network::{Arrival, Edge, Maker, Node, NodeId, Projection, Source, Work, copied};
 use crate::row::{Row, Stamp};
 
 /// A round ends early once so many rows wait for their steps.
@@ -219,6 +219,9 @@ impl<'a> Flow<'a> {
                     noted += 1;
                 }
                 Work::Select { .. } => self.select(round, edge.node, 1 << at, scratch),
+                Work::Costly { columns, .. }
+                    if self.share.slots != SlotRange::ALL
+                        && self.for_other_slots(round, reader, |column| copied(columns, column), 1 << at) != 0 => {}
                 _ => self.deliver_whole(edge, round, at),
             }
         }
@@ -232,7 +235,7 @@ impl<'a> Flow<'a> {
         let (Work::Select { columns, .. }, Some(first)) = (&reader.work, Chosen(chosen).next()) else { return };
         self.stand_at_event(round, first);
         if self.share.slots != SlotRange::ALL {
-            chosen &= !self.for_other_slots(round, reader, columns, chosen);
+            chosen &= !self.for_other_slots(round, reader, |column| columns.copied(column), chosen);
         }
         for at in Chosen(chosen) {
             built.put(self.scratch.spares.take(&round.stamp(at)));
@@ -284,17 +287,24 @@ impl<'a> Flow<'a> {
     }
 
     /// If the selection feeds only an operator: the events whose rows that would drop. That spares building them.
-    fn for_other_slots(&self, round: &Round, reader: &Node, columns: &Projection, chosen: u64) -> u64 {
+    fn for_other_slots(
+        &self,
+        round: &Round,
+        reader: &Node,
+        copied: impl Fn(usize) -> Option<usize>,
+        chosen: u64,
+    ) -> u64 {
         let Some((edge, Node { work: Work::Operator(stateful), .. })) = self.only_reader(reader) else { return 0 };
-        let (key, may_fail) = (&stateful.keys[edge.port as usize], reader.wiring.names.is_some());
-        let (mut others, chosen) = (0, chosen & !if may_fail { round.reported } else { 0 });
+        let (key, wiring) = (&stateful.keys[edge.port as usize], &reader.wiring);
+        let fails_by_event = wiring.names.is_some() && wiring.owners.len() > wiring.keyed_owners as usize;
+        let (mut others, chosen) = (0, chosen & !if fails_by_event { round.reported } else { 0 });
         if self.share.has_sums_stage && stateful.staging.takes_sums() {
             return chosen & !round.summed;
         }
         for at in Chosen(chosen) {
             let mut hash = KeyHash::of([]);
             for &part in key {
-                let Some(column) = columns.copied(part) else { return 0 };
+                let Some(column) = copied(part) else { return 0 };
                 hash = round.batch.columns[column].hash_after(hash, round.start + at);
             }
             others |= u64::from(!self.share.slots.contains(stateful.staging.stage.slot(hash.slot()))) << at;

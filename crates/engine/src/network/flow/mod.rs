@@ -14,7 +14,7 @@ mod multiply;
 use std::sync::Arc;
 
 use epzilla_expr::{Expr, Fault, Row as Operands, measured};
-use epzilla_model::{Alert, Failure, Origin, Position, Put, Reason, Signature, StageSlot, Time, Value};
+use epzilla_model::{Alert, Failure, KeyHash, Origin, Position, Put, Reason, Signature, StageSlot, Time, Value};
 pub use events::Events;
 use events::MOST_WAITING_ROWS;
 
@@ -282,14 +282,20 @@ impl<'a> Flow<'a> {
             let time = (stamp.time != Time::START).then_some(stamp.time);
             let (position, row) = (self.position, row());
             self.scratch.alert_bytes += row.iter().map(Value::heap_bytes).sum::<usize>();
-            self.destination().alerts.put(Alert { position, time, trigger: trigger.clone(), rank: stamp.rank, row });
+            self.destination(self.reports).alerts.put(Alert {
+                position,
+                time,
+                trigger: trigger.clone(),
+                rank: stamp.rank,
+                row,
+            });
         }
     }
 
     #[inline(always)]
-    fn destination(&mut self) -> &mut Output {
+    fn destination(&mut self, reports: bool) -> &mut Output {
         match &mut self.scratch.unreported {
-            Some(unreported) if !self.reports => unreported,
+            Some(unreported) if !reports => unreported,
             _ => self.output,
         }
     }
@@ -406,13 +412,15 @@ impl<'a> Flow<'a> {
         });
         let row: Vec<_> = names.filter_map(|(place, name)| Some((name.clone(), values.get(*place)?.clone()))).collect();
         for owner in node.wiring.owners.iter().map(|&owner| &self.network.definitions[owner as usize]) {
-            if (self.reports || self.scratch.unreported.is_some())
-                && owner.reports
-                && !(self.is_late && owner.keeps_state)
-            {
+            let reporter = owner.reporters.iter().find(|it| std::ptr::eq(self.network.node(it.node), node));
+            let reports = reporter.filter(|_| self.maker != Maker::Operator).map_or(self.reports, |it| {
+                let key = KeyHash::of(it.key.iter().map(|&column| &row[column].1));
+                self.share.reported.contains(it.stage.slot(key.slot()))
+            });
+            if (reports || self.scratch.unreported.is_some()) && owner.reports && !(self.is_late && owner.keeps_state) {
                 let (position, definition, Stamp { rank, origin, .. }) =
                     (self.position, owner.signature.clone(), *stamp);
-                self.destination().failures.push(Failure {
+                self.destination(reports).failures.push(Failure {
                     position,
                     definition,
                     rank,
