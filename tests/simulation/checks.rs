@@ -69,40 +69,7 @@ pub fn expected_alerts(
         }
         let (first, before) = (step.first, whole.compute.catalog().clone());
         (is_plain, is_punctual) = (is_plain && step.backfill.is_none(), is_punctual && step.late_from.is_none());
-        let dbg = std::env::var("DBG").ok(); //DBG
-        if dbg.is_some() {
-            let k = match &step.action {
-                Action::Events(e) if step.backfill.is_some() => format!("backfill {}", e.stream),
-                Action::Correct(c) => format!(
-                    "correct {:?}",
-                    c.starts
-                        .iter()
-                        .map(|s| (s.start.checkpoint.as_ref().map(|b| b.position.0), s.serves))
-                        .collect::<Vec<_>>()
-                ),
-                Action::Rejoin(r) => format!("rejoin {}", r.len()),
-                Action::Change(c) => c
-                    .writes
-                    .iter()
-                    .filter_map(|w| {
-                        if let epzilla_catalog::Write::Put(r) = w {
-                            <Derived as epzilla_catalog::Row>::of(r)
-                                .map(|d| format!("{}@{}/{} ", d.name, d.created, &d.version.to_string()[..4]))
-                        } else {
-                            None
-                        }
-                    })
-                    .collect(),
-                _ => String::new(),
-            };
-            if !k.is_empty() {
-                eprintln!("DBG {} {k}", first.0);
-            }
-        } //DBG
         for record in whole.take(step).map_err(text)? {
-            if dbg.as_ref().is_some_and(|it| record.item.json().unwrap().contains(it)) {
-                eprintln!("DBG {} {}", record.position.0, record.item.json().unwrap());
-            } //DBG
             let row = (before.get(&record.item.name).map(|row: &Derived| row.version), record.rank.lineage);
             if let Body::Reject(reject) = &record.item.body {
                 standing.retain(|other| *other != row || !matches!(reject.record, Content::Alert { .. }));
@@ -199,9 +166,6 @@ pub async fn agreed_alerts(site: &Site, caller: &Caller, end: Position) -> Verdi
             same("the accumulators' logs", &items[..shared], &first[..shared])?;
             first.truncate(shared);
         }
-        if let Ok(it) = std::env::var("DBG") {
-            first.iter().flatten().filter(|(_, json)| json.contains(&it)).for_each(|it| eprintln!("DBG found {it:?}"));
-        } //DBG
         agreed = first.into_iter().flatten().map(|(_, json)| json).collect();
     }
     Ok(agreed)

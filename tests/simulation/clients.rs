@@ -145,7 +145,8 @@ fn rules(site: &Site, inputs: &str) -> Apply {
     ];
     let mut text =
         [inputs, "CREATE TRIGGER each AS SELECT n FROM a;", &total("total_a", "a"), &total("total_b", "b")].concat();
-    text.extend(optional.into_iter().filter(|_: &String| site.below(3) > 0));
+    // Many other sets would be parted before any is cut.
+    text.extend(optional.into_iter().filter(|_: &String| site.below(3) > u64::from(site.has_stages)));
     // It has no key, so its shard can be split only between sets.
     if site.is_elastic && site.below(3) == 0 {
         text += "CREATE TRIGGER overall AS SELECT n FROM b QUALIFY sum(n) OVER (ORDER BY ts) % 7 = 0;";
@@ -175,8 +176,6 @@ fn stages(site: &Site) -> String {
         "CREATE TRIGGER three AS SELECT x.n FROM rekeyed x WHERE NOT EXISTS (SELECT 1 FROM b
          WHERE b.k = x.k AND b.ts BETWEEN x.ts AND x.ts + INTERVAL '1' SECOND);",
         "CREATE TRIGGER above AS SELECT count(*) AS c, max(n) AS m FROM TUMBLE(total_b, ts, INTERVAL '1' SECOND) GROUP BY window_end;",
-        "CREATE VIEW copies AS SELECT ts, n + c AS n FROM b, UNNEST(ARRAY[1, 2, 3, 4, 5, 6]) AS u(c);
-         CREATE TRIGGER all_keys AS SELECT sum(n) AS n FROM HOP(copies, ts, INTERVAL '1' SECOND, INTERVAL '2' SECOND) GROUP BY window_end;",
     ];
     if site.is_burdened {
         optional.extend([
@@ -184,7 +183,12 @@ fn stages(site: &Site) -> String {
             "CREATE TRIGGER slow_after AS SELECT s, w FROM (SELECT * FROM rekeyed WHERE s % 60 < 15) JOIN words ON (s + w) % 199 = 0;",
         ]);
     }
-    optional.into_iter().filter(|_| site.below(4) > 0).fold(always, |text, more| text + more)
+    let copies = Vec::from_iter((0..if site.has_hot_key { 60 } else { 3 }).map(|c| c.to_string())).join(", ");
+    let total = format!(
+        "CREATE TRIGGER all_keys AS WITH copies AS (SELECT ts, n + c AS n FROM b, UNNEST(ARRAY[{copies}]) AS u(c))
+         SELECT sum(n) AS n FROM HOP(copies, ts, INTERVAL '1' SECOND, INTERVAL '2' SECOND) GROUP BY window_end;"
+    );
+    optional.into_iter().filter(|_| site.below(4) > 0).fold(always + &total, |text, more| text + more)
 }
 
 /// Triggers whose cost comes and goes with the events' numbers, and readers of them.

@@ -55,10 +55,9 @@ fn the_promises_hold_under_faults() {
         }
     };
     thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
-    let failed = failed.into_inner().unwrap();
-    assert!(failed.is_empty(), "seeds {failed:?} have failed; replay one with EPZILLA_SEEDS=N EPZILLA_LOG=info");
-    let changes = changes.into_inner().unwrap();
+    let (failed, changes) = (failed.into_inner().unwrap(), changes.into_inner().unwrap());
     eprintln!("met on the way: {changes:?}");
+    assert!(failed.is_empty(), "seeds {failed:?} have failed; replay one with EPZILLA_SEEDS=N EPZILLA_LOG=info");
     assert!(
         self::seeds() != QUICK_SEEDS || changes.iter().all(|(_, count)| *count > 0),
         "some kind of move was not tried"

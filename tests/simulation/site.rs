@@ -36,6 +36,8 @@ pub struct Site {
     pub is_elastic: bool,
     /// Whether, besides, the rows of some triggers change their key, so that shards feed each other.
     pub has_stages: bool,
+    /// Whether a total over all keys has most of their rows.
+    pub has_hot_key: bool,
     /// Whether some triggers are too slow or too large for their shards.
     pub is_burdened: bool,
     /// Whether nodes that start from now on have all the memory that they want.
@@ -63,11 +65,21 @@ pub fn run(
     story: impl AsyncFnOnce(Rc<Site>) -> Verdict + 'static,
 ) -> Verdict<Trace> {
     trace::take();
-    let (members, settings, is_elastic, has_stages, is_burdened, has_memory, retain_of_log, orders) =
+    let (members, settings, is_elastic, has_stages, has_hot_key, is_burdened, has_memory, retain_of_log, orders) =
         Default::default();
     let chance = Rng::with_seed(seed).into();
-    let mut site =
-        Site { members, chance, settings, is_elastic, has_stages, is_burdened, has_memory, retain_of_log, orders };
+    let mut site = Site {
+        members,
+        chance,
+        settings,
+        is_elastic,
+        has_stages,
+        has_hot_key,
+        is_burdened,
+        has_memory,
+        retain_of_log,
+        orders,
+    };
     furnish(&mut site);
     site.settings.founders = site.of(Role::Dispatcher).map(|member| member.id.clone()).collect();
     let site = Rc::new(site);
@@ -133,7 +145,8 @@ pub fn address(id: &str) -> SocketAddr {
 impl Site {
     pub fn furnish_at_random(site: &mut Self) {
         (site.is_elastic, site.is_burdened) = (site.below(5) < 2, site.below(3) == 0);
-        site.has_stages = site.is_elastic && site.below(3) > 0;
+        site.has_stages = site.is_elastic && site.below(4) > 0;
+        site.has_hot_key = site.has_stages && !site.is_burdened && site.below(2) == 0;
         let (dispatchers, clusters) = (site.pick(&[3, 3, 3, 3, 3, 3, 5, 1]), site.pick(&[&["a"][..], &["a", "b"]]));
         (0..2).for_each(|_| site.add(Role::NameServer, None));
         (0..dispatchers).for_each(|_| site.add(Role::Dispatcher, None));
@@ -185,7 +198,9 @@ impl Site {
         self.members.iter().filter(move |member| member.role == role)
     }
 
+    /// A hot key brings many more rows, so each then costs less.
     pub fn set_cost(&self, micros_a_unit: u64) {
+        let micros_a_unit = if self.has_hot_key { micros_a_unit / 8 } else { micros_a_unit };
         self.of(Role::Node).for_each(|node| node.machine.micros_a_unit.store(micros_a_unit, Relaxed));
     }
 

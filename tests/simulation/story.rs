@@ -68,10 +68,14 @@ impl Story {
     async fn tell(&self) -> Verdict {
         // Sometimes the storm meets the founding.
         sleep(Duration::from_millis(self.site.pick(&[0, 700, 700, 700]))).await;
-        if self.site.has_stages && self.site.below(2) == 0 {
-            self.site.set_cost(600);
-            sleep(MOVE_WITHIN).await;
-            self.storm().await;
+        if self.site.has_stages && self.site.below(3) > 0 {
+            self.site.set_cost(1_500);
+            _ = timeout(3 * MOVE_WITHIN, until(trace::has_cut)).await;
+            if self.site.below(2) == 0 {
+                self.storm().await
+            } else {
+                self.ambush_moves().await
+            }
             self.site.set_cost(0);
         } else if self.site.is_elastic || self.site.is_burdened && self.site.below(2) == 0 {
             self.ambush_moves().await

@@ -59,6 +59,12 @@ pub fn changes() -> usize {
     TRACE.with_borrow(|trace| trace.changes.iter().sum())
 }
 
+pub fn has_cut() -> bool {
+    TRACE.with_borrow(|trace| {
+        CHANGES.iter().zip(trace.changes).any(|(words, count)| words.starts_with("cut") && count > 0)
+    })
+}
+
 pub fn note(what: impl Hash) {
     TRACE.with_borrow_mut(|trace| (turmoil::sim_elapsed(), what).hash(&mut trace.fingerprint));
 }

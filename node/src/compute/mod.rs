@@ -212,6 +212,8 @@ pub struct Compute {
     arrival: Time,
     quarantines: Vec<Quarantine>,
     suspected: Option<LogIndex>,
+    /// Where its last call of the engine began. After a panic, the engine may stand anywhere within that.
+    attempted: Position,
     stopped: Stopped,
     /// Only while it has part of the slots.
     routes: Routes,
@@ -271,6 +273,7 @@ impl Compute {
             arrival: Time::START,
             quarantines: Vec::new(),
             suspected: None,
+            attempted: Position(0),
             stopped: Stopped::default(),
             routes: Routes::default(),
             links: Links::default(),

@@ -107,7 +107,7 @@ impl Compute {
         ranges.dedup();
         let panics: Vec<_> =
             ranges.into_iter().map(|slots| self.try_with(names, slots, state, step)).collect::<Result<_, _>>()?;
-        Ok(panics.into_iter().flatten().min_by_key(|(trial, _)| trial.position()))
+        Ok(panics.into_iter().flatten().min_by_key(|(trial, _)| trial.attempted))
     }
 
     fn try_with(
@@ -137,10 +137,10 @@ impl Compute {
         }
     }
 
-    /// A trial goes one position at a time, so it stands at the one that has failed.
+    /// A trial goes one position at a time, so its last attempt is the one that has failed.
     fn blame(&self, name: &Name, shard: ShardId, step: &Step, cause: &str) -> Option<Quarantine> {
         let Derived { name, created, .. } = self.catalog.get::<Derived>(name)?.clone();
-        let at = if matches!(step.action, Action::Change(_)) { step.first } else { self.position() };
+        let at = if matches!(step.action, Action::Change(_)) { step.first } else { self.attempted.max(step.first) };
         Some(Quarantine {
             name,
             created,

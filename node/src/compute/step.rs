@@ -140,6 +140,7 @@ impl Compute {
         let limit = if matches!(self.scope, ActiveScope::Trial(..)) { self.position().plus(1) } else { limit };
         let limit = if open_step.is_change() { limit } else { limit.min(self.links.limit) };
         let end_of_stride = self.end_of_stride();
+        self.attempted = self.position();
         self.engine.apply_before(limit.min(end_of_stride), &open_step.chunk, &mut output);
         self.pack_rows(self.position() == open_step.end());
         self.take_out_overdrawn(&mut output);

@@ -53,14 +53,16 @@ impl Shard {
         }
         let busy = || self.schedule.operators.iter().map(|(_, it)| it).filter(|it| it.recent_rows > 0);
         busy().for_each(|it| share_out(ROW_COST * it.recent_rows, self.network.owners(it.node).collect()));
-        for (node, units) in self.scratch.meter.recent() {
-            events += units / METERED;
-            share_out(units / METERED, self.network.owners(node).collect());
-        }
-
         let busiest = busy().max_by_key(|it| it.recent_rows);
         let hot_key =
             busiest.and_then(|it| Some((self.network.owners(it.node).min()?.clone(), it.operator.hot_key()?)));
+        let mut of_hot_key = 0;
+        for (node, units) in self.scratch.meter.recent() {
+            let is_hot = hot_key.as_ref().is_some_and(|(name, _)| self.network.owners(node).any(|owner| owner == name));
+            *if is_hot { &mut of_hot_key } else { &mut events } += units / METERED;
+            share_out(units / METERED, self.network.owners(node).collect());
+        }
+
         let mut by_definition: Vec<_> = by_definition.into_iter().map(|(name, cost)| (name.clone(), cost)).collect();
         by_definition.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
         let mut fed = BTreeMap::<_, u64>::new();
@@ -73,15 +75,22 @@ impl Shard {
         }
         let can_sum = |node| self.network.staging(node).reads_events && self.network.two_steps(node).is_some();
         let takes_sums = !self.share.has_sums_stage && busiest.is_some_and(|it| can_sum(it.node));
-        Usage { by_slot: self.cost_by_slot(events), fed: fed.into_iter().collect(), by_definition, hot_key, takes_sums }
+        Usage {
+            by_slot: self.cost_by_slot(events, of_hot_key),
+            fed: fed.into_iter().collect(),
+            by_definition,
+            hot_key,
+            takes_sums,
+        }
     }
 
     /// The cost of `events` follows the rows where there are any, and else spreads evenly.
-    fn cost_by_slot(&self, events: u64) -> Vec<u64> {
+    fn cost_by_slot(&self, events: u64, of_hot_key: u64) -> Vec<u64> {
         let tally = &self.schedule.tally;
         let mut costs = Vec::from_iter(tally.recent_by_slot.iter().map(|rows| ROW_COST * rows));
         let summed = ROW_COST * tally.recent_summed;
         let rest = events.saturating_sub(summed + costs.iter().sum::<u64>());
+        costs.iter_mut().max().into_iter().for_each(|hottest| *hottest += of_hot_key);
         let own = |stage: Stage| self.share.slots.shared_with(stage.slots());
         let (sums, first) = (own(Stage::SUMS), own(Stage::FIRST));
         for (slots, cost) in [(sums, summed), (first.or(sums), rest)] {

@@ -14,7 +14,7 @@ use epzilla_sql::plan::{Logic, Plan, Step};
 
 use super::Brief;
 use super::amendments::Reserved;
-use super::eras::Eras;
+use super::eras::{self, Eras};
 use super::focus::Focus;
 use crate::compute::part::Parts;
 use crate::compute::rehearsal::{Excess, birth};
@@ -275,6 +275,19 @@ impl Comparison {
             let rows = if *until == Time::END { "it".into() } else { format!("its rows up to {until}") };
             let trouble = format!("the log is too short to evaluate late events for {rows}");
             finding.troubles.insert(name.clone(), trouble);
+        }
+        for (name, read) in finding.names.iter().filter_map(|name| Some((name, eras::uneven_past(&self.script, name)?)))
+        {
+            let count = finding.gained.len() + finding.lost.len();
+            [&mut finding.gained, &mut finding.lost]
+                .into_iter()
+                .for_each(|all| all.retain(|_, it| it.alert.trigger.name != *name));
+            if finding.gained.len() + finding.lost.len() < count {
+                let trouble = format!(
+                    "late events add and withdraw none of its alerts, because `{read}` does without a backfill that it has"
+                );
+                finding.troubles.insert(name.clone(), trouble);
+            }
         }
         finding
     }

@@ -7,9 +7,9 @@
 
 use std::collections::BTreeSet;
 
-use epzilla_catalog::Derived;
+use epzilla_catalog::{Backfilled, Derived};
 use epzilla_engine::{Output, Shard};
-use epzilla_model::{Chunk, Digest, Entry, Origin, Position};
+use epzilla_model::{Chunk, Digest, Entry, Name, Origin, Position};
 
 use crate::compute::{Error, Retelling, Script};
 
@@ -71,4 +71,19 @@ impl Eras {
         }
         Ok(())
     }
+}
+
+/// A definition that this one reads, and whose state lacks a backfill that its own has. No engine can then tell what it has given.
+pub fn uneven_past(script: &Script, name: &Name) -> Option<Name> {
+    let made = script.catalog.get::<Derived>(name)?.birth.as_ref()?.made;
+    let batches =
+        Vec::from_iter(script.start.backfill.iter().filter(|batch| batch.clock.events > 0 && batch.first < made));
+    let lacks = |row: &Derived, batch: &Backfilled| {
+        let is_in_reach = |reach| batch.latest.plus(reach) >= batch.clock.watermark;
+        !row.operators.is_empty()
+            && row.birth.as_ref().is_some_and(|it| it.made < batch.first && it.reach.is_none_or(is_in_reach))
+            && script.catalog.streams_beneath(row).iter().any(|stream| stream.name == batch.stream)
+    };
+    let beneath = (!batches.is_empty()).then(|| script.catalog.excerpt([name]))?;
+    beneath.all().find(|row: &&Derived| batches.iter().any(|batch| lacks(row, batch))).map(|row| row.name.clone())
 }

@@ -144,3 +144,15 @@ fn a_row_that_a_backfill_has_undone_and_a_late_event_restores_does_not_alert_aga
     // The second is the other key's, which has never alerted.
     assert_eq!(numbers(&log.replay(Scope::All), "counted"), [1, 2]);
 }
+
+#[test]
+fn a_reader_repeats_no_alert_if_it_has_a_backfill_that_its_view_lacks() {
+    let (view, mut log) = (total("VIEW", "v", "a"), Log::new(1));
+    let reader = "CREATE TRIGGER odd AS SELECT n FROM v QUALIFY max(n) OVER (ORDER BY ts) % 2 = 1;";
+    log.takes_late = true;
+    log.apply(&rules(&[&view])).send("a", &[(1, 0, 2)]).tick("a", 10).backfill("a", &[(2, 0, 1)]);
+    log.apply(&rules(&[&view, reader])).send("a", &[(20, 0, 3)]).tick("a", 30).send("a", &[(15, 0, 1)]).correct();
+    let (rejects, alerts): (Vec<_>, Vec<_>) = log.replay(Scope::All).into_iter().partition(|it| it.item.is_reject());
+    assert_eq!(numbers(&alerts, "odd"), [5]);
+    assert!(json(&rejects[0]).contains("because `v` does without a backfill"));
+}

@@ -59,6 +59,20 @@ fn it_stops_at_the_very_event_with_its_readers_and_a_new_version_runs() {
 }
 
 #[test]
+fn it_stops_at_the_very_event_also_in_a_step_that_takes_a_round_at_once() {
+    let lookup = "SELECT a.n FROM a JOIN t ON t.k = a.k AND (fault_panic(a.n + t.n = 3) OR true)";
+    let window = "SELECT n FROM a QUALIFY fault_panic(max(n) OVER (ORDER BY ts) = 3) OR true";
+    for query in [lookup, window] {
+        let mut log = Log::new(1);
+        log.apply(&rules(&[&format!("CREATE TRIGGER frail AS {query};")])).fill("t", false, &[(0, 0, 0)]);
+        log.send("a", &[(10, 0, 1), (20, 0, 2), (30, 0, 3), (40, 0, 4), (50, 0, 5)]);
+        let (mut records, quarantines) = survive(&log);
+        records.retain(|record| !record.item.is_reject());
+        assert_eq!((names(&quarantines), numbers(&records, "frail")), (vec!["frail"], vec![1, 2]), "{query}");
+    }
+}
+
+#[test]
 fn a_split_shard_finds_a_condition_that_panics_on_another_shards_event() {
     let frail = "CREATE TRIGGER frail AS SELECT n FROM a WHERE fault_panic(n = 3);";
     for before in 0..8 {
