@@ -23,7 +23,8 @@ NODE_SHARE = 0.12
 STREAM = """CREATE STREAM payments (
   ts TIMESTAMP, card INT, shop INT, amount DOUBLE, text VARCHAR, WATERMARK FOR ts AS ts);\n"""
 SCORE = r"length(regexp_replace(text, '([a-f]+)([0-9]{1,2})', '\2', 'g'))"
-TWO_KEYS = f"""CREATE TRIGGER outlier AS SELECT card, shop, median(amount) OVER by_card AS own, sum({SCORE}) OVER by_card AS score,
+TWO_KEYS = f"""CREATE TRIGGER outlier AS SELECT card, shop,
+    median(amount) OVER by_card AS own, sum({SCORE}) OVER by_card AS score,
     median(amount) OVER by_shop AS usual, stddev(amount) OVER by_shop AS spread FROM payments
   WINDOW by_card AS (PARTITION BY card ORDER BY ts RANGE INTERVAL '2' MINUTE PRECEDING),
     by_shop AS (PARTITION BY shop ORDER BY ts RANGE INTERVAL '2' MINUTE PRECEDING)
@@ -46,7 +47,8 @@ def payment_files() -> list[Path]:
     for number, file in enumerate(files):
         start = 1_767_225_600_000 + number * EVENTS_A_FILE
         rows = (
-            f"{start + n},{rng.randrange(5000)},{rng.randrange(1000)},{rng.uniform(1, 100):.2f},{rng.randbytes(24).hex()}\n"
+            f"{start + n},{rng.randrange(5000)},{rng.randrange(1000)},"
+            f"{rng.uniform(1, 100):.2f},{rng.randbytes(24).hex()}\n"
             for n in range(EVENTS_A_FILE)
         )
         file.write_text("ts,card,shop,amount,text\n" + "".join(rows))

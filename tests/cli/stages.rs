@@ -29,7 +29,7 @@ fn sandbox(query: &str) -> Sandbox {
 fn threads_change_no_alert() {
     let money = total("sum(amount), avg(amount), min(amount), max(amount)");
     let zeros = total("sum(amount), min(amount), max(amount)").replace("GROUP", "WHERE amount = 0 GROUP");
-    for query in [TWO_KEYS, &money, &zeros, &total("sum(rate), sum(amount / 3)")] {
+    for query in [TWO_KEYS, &money, &zeros, &total("sum(rate), avg(amount / 3)")] {
         let sandbox = sandbox(query);
         let on = |threads| sandbox.run(&format!("run rules.sql --input payments=payments.csv --threads {threads}"));
         let [one, two, five] = [1, 2, 5].map(|threads| on(threads).expect(0, &[]).stdout);

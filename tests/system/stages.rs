@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::elastic::{flood, has_moved};
-use crate::harness::web::Web;
-use crate::harness::{Signal, System, assert_same_lines, trades, wait_until};
+use crate::harness::web::{Ask, Web};
+use crate::harness::{Signal, System, assert_same_lines, wait_until};
 use crate::sandbox::json_lines;
 
 /// Any load at all counts as high, and what is cut stays so.

@@ -13,8 +13,11 @@ use super::log::Events;
 pub struct Selection {
     pub slots: SlotRange,
     /// Keys name columns by their present place in the stream.
-    pub routes: Vec<(Name, Vec<(Stage, Route<usize>)>)>,
+    pub routes: Vec<(Name, Routes)>,
 }
+
+/// Each with the stage to whose slots it leads.
+type Routes = Vec<(Stage, Route<usize>)>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Excerpt {

@@ -102,12 +102,12 @@ impl Logic for Grouping {
         }
     }
 
-    fn add_sum(&self, groups: &mut Groups, first: Row, sum: Aggregated, turn: &mut Turn) {
-        let place = groups.find(self, &first);
+    fn add_sum(&self, groups: &mut Groups, first: &Row, sum: &Aggregated, turn: &mut Turn) {
+        let place = groups.find(self, first);
         if place.is_err() && self.held(groups) >= turn.room {
-            return turn.refuse(0, first);
+            return turn.refuse(0, first.clone());
         }
-        groups.find_or_open(place, self, &first).add_sum(&self.aggregates, &sum, turn);
+        groups.find_or_open(place, self, first).add_sum(&self.aggregates, sum, turn);
     }
 
     fn timer(&self, groups: &mut Groups, key: &[Value], turn: &mut Turn) {

@@ -253,11 +253,11 @@ impl Logic for Hopping {
         }
     }
 
-    fn add_sum(&self, panes: &mut Panes, first: Row, sum: Aggregated, turn: &mut Turn) {
+    fn add_sum(&self, panes: &mut Panes, first: &Row, sum: &Aggregated, turn: &mut Turn) {
         let [start, end] = self.edges.map(|edge| first.time_in(edge));
-        match self.find_or_open(panes, start, [end, self.windows.last_end(start, end)], &first, turn) {
-            Some(at) => panes.open[at].aggregated.add_sum(&self.aggregates, &sum, turn),
-            None => turn.refuse(0, first),
+        match self.find_or_open(panes, start, [end, self.windows.last_end(start, end)], first, turn) {
+            Some(at) => panes.open[at].aggregated.add_sum(&self.aggregates, sum, turn),
+            None => turn.refuse(0, first.clone()),
         }
     }
 

@@ -222,7 +222,7 @@ trait Logic: Send + 'static {
     fn rows(&self, state: &mut Self::State, rows: &mut [Vec<Row>; 2], turn: &mut Turn);
 
     /// Takes the sum of some rows of the group of `first`, ahead of their time.
-    fn add_sum(&self, _state: &mut Self::State, _first: Row, _sum: Aggregated, _turn: &mut Turn) {
+    fn add_sum(&self, _state: &mut Self::State, _first: &Row, _sum: &Aggregated, _turn: &mut Turn) {
         unreachable!("only groupings have two steps")
     }
 

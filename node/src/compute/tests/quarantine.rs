@@ -60,8 +60,8 @@ fn it_stops_at_the_very_event_with_its_readers_and_a_new_version_runs() {
 
 #[test]
 fn it_stops_at_the_very_event_also_in_a_step_that_takes_a_round_at_once() {
-    let lookup = "SELECT a.n FROM a JOIN t ON t.k = a.k AND (fault_panic(a.n + t.n = 3) OR true)";
-    let window = "SELECT n FROM a QUALIFY fault_panic(max(n) OVER (ORDER BY ts) = 3) OR true";
+    let lookup = "SELECT a.n FROM a JOIN t ON t.k = a.k AND fault_panic(a.n + t.n = 3) IS NOT NULL";
+    let window = "SELECT n FROM a QUALIFY fault_panic(max(n) OVER (ORDER BY ts) = 3) IS NOT NULL";
     for query in [lookup, window] {
         let mut log = Log::new(1);
         log.apply(&rules(&[&format!("CREATE TRIGGER frail AS {query};")])).fill("t", false, &[(0, 0, 0)]);

@@ -56,7 +56,8 @@ impl<L: Logic> Keyed<L> {
         // It makes the slot's counts, if this is the operator's first row.
         self.counts(hash);
         self.before_changing(id);
-        self.take_turn(id, turn, |logic, state, _, _, turn| logic.add_sum(state, row, sum, turn));
+        self.take_turn(id, turn, |logic, state, _, _, turn| logic.add_sum(state, &row, &sum, turn));
+        turn.discard(row);
         hash
     }
 }
