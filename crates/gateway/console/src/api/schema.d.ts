@@ -457,8 +457,15 @@ export interface components {
             leaving: string[];
             missing_replicas: number;
             nodes: string[];
-            /** @description The first and the last. */
+            /** @description The first and the last. If it has several stages, those of the first. */
             slots: number[];
+            /** @description Empty unless its sets have several. */
+            stages: components["schemas"]["StageSlots"][];
+            /**
+             * Format: int64
+             * @description An estimate.
+             */
+            state_bytes?: number | null;
             trigger_count: number;
             /** @description Those that the status lists, and how many it has in all. */
             triggers: string[];
@@ -484,6 +491,12 @@ export interface components {
         };
         Silences: {
             silences: components["schemas"]["Silence"][];
+        };
+        StageSlots: {
+            /** @description The first and the last. */
+            slots: number[];
+            /** Format: int32 */
+            stage: number;
         };
         Status: {
             answered_by: string;
