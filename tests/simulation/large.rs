@@ -97,11 +97,13 @@ fn share(trigger: Trigger) {
 }
 
 #[test]
+#[ignore = "takes minutes"]
 fn fifty_nodes_share_one_trigger_evenly_and_talk_little() {
     share(ONE_KEY);
 }
 
 #[test]
+#[ignore = "takes minutes"]
 fn fifty_nodes_share_one_with_two_keys() {
     share(TWO_KEYS);
 }

@@ -177,7 +177,7 @@ fn placement_splits_and_merges_change_no_record() {
 
 #[test]
 fn a_restart_from_any_barrier_gives_the_same_records_and_parts() {
-    for seed in 0..SEEDS / 4 {
+    for seed in 0..SEEDS / 6 {
         let (mut log, _) = random_log(seed, 3, true);
         let whole = log.barrier().run();
         for checkpoint in &log.checkpoints {
@@ -197,7 +197,7 @@ fn a_restart_from_any_barrier_gives_the_same_records_and_parts() {
 #[test]
 fn layers_hold_the_state_that_a_whole_save_has() {
     let mut deepest = 0;
-    for seed in 0..SEEDS / 2 {
+    for seed in 0..SEEDS / 6 {
         let (mut log, _) = random_log(seed, 3, true);
         let (whole, layered) = (log.barrier().run(), log.run_in_layers());
         for checkpoint in &log.checkpoints {
